@@ -1,0 +1,26 @@
+# The libraries that the headless program needs. The window's are in Window.cmake.
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(fmt REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(SQLite3 REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Vulkan REQUIRED)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+# shaderc's pkg-config files do not link on Debian 12, so its static library is linked with its parts.
+find_package(SPIRV-Tools REQUIRED)
+find_package(SPIRV-Tools-opt REQUIRED)
+find_package(glslang REQUIRED)
+find_library(SHADERC_LIBRARY shaderc_combined REQUIRED)
+add_library(wg::shaderc INTERFACE IMPORTED)
+target_link_libraries(wg::shaderc INTERFACE ${SHADERC_LIBRARY} glslang::glslang glslang::SPIRV SPIRV-Tools-opt)
+
+# Only ONNX's protobuf classes are used: its checker and shape inference are older than today's models.
+find_package(Protobuf REQUIRED)
+find_library(ONNX_PROTO_LIBRARY onnx_proto REQUIRED)
+add_library(wg::onnx_proto INTERFACE IMPORTED)
+target_link_libraries(wg::onnx_proto INTERFACE ${ONNX_PROTO_LIBRARY} protobuf::libprotobuf)
+target_compile_definitions(wg::onnx_proto INTERFACE ONNX_ML=1 ONNX_NAMESPACE=onnx)

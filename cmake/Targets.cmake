@@ -1,0 +1,37 @@
+# Functions that turn a folder of sources into a target.
+
+# The library wg_<last part of folder>. The other arguments go to target_link_libraries.
+function(wg_library folder)
+  cmake_path(GET folder FILENAME name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
+  add_library(wg_${name} STATIC ${sources} ${WG_PLACEHOLDER})
+  target_link_libraries(wg_${name} ${ARGN})
+endfunction()
+
+function(wg_program name folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
+  add_executable(${name} ${sources} ${WG_PLACEHOLDER})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+endfunction()
+
+# The GoogleTest program <last part of folder>_tests. Tests are not optimised, which halves their build.
+function(wg_tests folder)
+  cmake_path(GET folder FILENAME name)
+  wg_program(${name}_tests tests/${folder} GTest::gmock GTest::gtest_main wg_support ${ARGN})
+  target_compile_options(${name}_tests PRIVATE -O0)
+  set_target_properties(${name}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+endfunction()
+
+# Compiles a folder's text files into the target, behind `std::string_view wg::<function>(std::string_view file_name)`.
+function(wg_embed target function folder)
+  file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*)
+  set(output ${PROJECT_BINARY_DIR}/generated/${function}.cpp)
+  add_custom_command(
+    OUTPUT ${output}
+    COMMAND ${CMAKE_COMMAND} -DFUNCTION=${function} "-DFILES=${files}" -DOUTPUT=${output} -P
+            ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+    DEPENDS ${files} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+    VERBATIM)
+  target_sources(${target} PRIVATE ${output})
+endfunction()

@@ -1,0 +1,22 @@
+// The float64 interpreter that the GPU's results are judged by.
+#pragma once
+
+#include "engine/base/progress.h"
+#include "engine/graph/graph.h"
+
+namespace wg {
+
+// The type that the reference holds a value in: f64 for every float, and the value's own type otherwise.
+inline DType reference_dtype(DType dtype) { return is_float(dtype) ? DType::F64 : dtype; }
+
+// One primitive, on a tensor for each of its inputs. Float operands may be of any float type. Nothing is rounded but by
+// a Cast. Views, Concats and Gathers only move elements, and a Constant is its own tensor, so these may keep a
+// narrower float type; other results have the reference type.
+Tensor evaluate_value(const Graph& graph, ValueId id, const std::vector<Tensor>& operands);
+
+// The wanted values, in order. Only what lies between them and the known values or the constants is computed, at a cost
+// that follows that part of the graph alone, and each intermediate is freed after its last use.
+std::vector<Tensor> evaluate(const Graph& graph, const TensorMap& known, const std::vector<ValueId>& wanted,
+                             const Progress& progress = no_progress);
+
+}  // namespace wg
