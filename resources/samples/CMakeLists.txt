@@ -1,1 +1,16 @@
 # The sample models, written by the project's own code at build time.
+add_library(wg_samples STATIC model_writer.cpp)
+target_link_libraries(wg_samples PUBLIC wg_tensor PRIVATE wg_onnx wg::onnx_proto)
+
+add_executable(write_samples write_samples.cpp)
+target_link_libraries(write_samples PRIVATE wg_samples)
+set_target_properties(write_samples PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+set(folder ${PROJECT_BINARY_DIR}/share/warpglass/samples)
+add_custom_command(
+  OUTPUT ${folder}/transformer.onnx ${folder}/cnn.onnx
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${folder}
+  COMMAND write_samples ${folder}
+  DEPENDS write_samples
+  VERBATIM)
+add_custom_target(samples ALL DEPENDS ${folder}/transformer.onnx ${folder}/cnn.onnx)

@@ -1,0 +1,234 @@
+// Matrix products, and the operators with a sliding window: convolutions and pools.
+#include <algorithm>
+#include <cmath>
+
+#include "engine/onnx/lowering.h"
+
+namespace wg {
+namespace {
+
+using enum ScalarOp;
+
+ValueId lower_gemm(Lowering& node) {
+  if (node.rank(node[0]) != 2 || node.rank(node[1]) != 2) throw bad_input("its operands must be matrices");
+  const auto scaled = [&](ValueId id, const std::string& name) {
+    const double factor = node.real(name, 1);
+    return factor == 1 ? id : node.apply_number(Mul, id, factor);
+  };
+  const ValueId left = node.flag("transA") ? node.transpose(node[0], {1, 0}) : node[0];
+  const ValueId right = node.flag("transB") ? node.transpose(node[1], {1, 0}) : node[1];
+  const ValueId product = scaled(node.matmul(left, right), "alpha");
+  if (!node.has(2) || node.real("beta", 1) == 0) return product;
+  return node.apply(Add, {product, node.broadcast(scaled(node[2], "beta"), node.shape(product))});
+}
+
+// How a window moves along one spatial axis.
+struct Slide {
+  int64_t length;  // of the operand
+  int64_t kernel;
+  int64_t stride;
+  int64_t dilation;
+  int64_t pad_begin;
+  int64_t pad_end;
+  int64_t result_length = 0;
+
+  int64_t extent() const { return (kernel - 1) * dilation + 1; }
+  int64_t reach() const { return (result_length - 1) * stride + extent(); }
+  void share_padding(int64_t total, bool more_at_end) {
+    total = std::max<int64_t>(total, 0);
+    pad_begin = more_at_end ? total / 2 : total - total / 2;
+    pad_end = total - pad_begin;
+  }
+};
+
+// The upper bound keeps products of sizes from overflowing.
+Shape sizes_attribute(const Lowering& node, const std::string& name, Shape fallback, int64_t lowest) {
+  constexpr int64_t kHighest = int64_t{1} << 24;
+  const size_t count = fallback.size();
+  auto sizes = node.attribute<Shape>(name, std::move(fallback));
+  if (sizes.size() != count || std::ranges::min(sizes) < lowest || std::ranges::max(sizes) > kHighest) {
+    throw bad_input("the attribute '{}' needs {} values from {} to {}", name, count, lowest, kHighest);
+  }
+  return sizes;
+}
+
+Shape space_of(const Shape& shape) {
+  if (shape.size() < 3) throw bad_input("its operand of {} has no spatial axis", format_shape(shape));
+  return {shape.begin() + 2, shape.end()};
+}
+
+std::string auto_pad_of(const Lowering& node) {
+  return node.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
+}
+
+std::vector<Slide> read_slides(const Lowering& node, const Shape& kernel) {
+  const Shape space = space_of(node.shape(node[0]));
+  const size_t rank = space.size();
+  if (kernel.size() != rank || sizes_attribute(node, "kernel_shape", kernel, 1) != kernel) {
+    throw bad_input("a kernel of {} does not fit its operands and attributes", format_shape(kernel));
+  }
+  const Shape strides = sizes_attribute(node, "strides", Shape(rank, 1), 1);
+  const Shape dilations = sizes_attribute(node, "dilations", Shape(rank, 1), 1);
+  Shape pads(2 * rank, 0);
+  if (auto_pad_of(node) == "NOTSET") pads = sizes_attribute(node, "pads", pads, 0);
+  std::vector<Slide> slides(rank);
+  for (size_t i = 0; i < rank; ++i)
+    slides[i] = {space[i], kernel[i], strides[i], dilations[i], pads[i], pads[rank + i]};
+  return slides;
+}
+
+std::vector<Slide> forward_slides(const Lowering& node, const Shape& kernel) {
+  const std::string auto_pad = auto_pad_of(node);
+  std::vector<Slide> slides = read_slides(node, kernel);
+  for (Slide& slide : slides) {
+    if (auto_pad.starts_with("SAME")) {
+      slide.result_length = divide_up(slide.length, slide.stride);
+      slide.share_padding(slide.reach() - slide.length, auto_pad == "SAME_UPPER");
+      continue;
+    }
+    const bool rounds_up = auto_pad == "NOTSET" && node.flag("ceil_mode");
+    const int64_t padded = slide.length + slide.pad_begin + slide.pad_end;
+    const int64_t room = padded - slide.extent() + (rounds_up ? slide.stride - 1 : 0);
+    if (room < 0) throw bad_input("a window of {} does not fit a padded axis of {}", slide.extent(), padded);
+    slide.result_length = room / slide.stride + 1;
+    // No window starts in the padding at the end.
+    if (rounds_up && (slide.result_length - 1) * slide.stride >= slide.length + slide.pad_begin) --slide.result_length;
+  }
+  return slides;
+}
+
+std::vector<Slide> transposed_slides(const Lowering& node, const Shape& kernel) {
+  const std::string auto_pad = auto_pad_of(node);
+  std::vector<Slide> slides = read_slides(node, kernel);
+  const Shape extra = sizes_attribute(node, "output_padding", Shape(slides.size(), 0), 0);
+  const Shape asked = sizes_attribute(node, "output_shape", Shape(slides.size(), 0), 0);
+  for (size_t i = 0; i < slides.size(); ++i) {
+    Slide& slide = slides[i];
+    const int64_t whole = element_count(Shape{slide.length, slide.stride}) - slide.stride + slide.extent() + extra[i];
+    if (node.has("output_shape") || auto_pad.starts_with("SAME")) {
+      slide.result_length = node.has("output_shape") ? asked[i] : slide.length * slide.stride;
+      slide.share_padding(whole - slide.result_length, auto_pad == "SAME_UPPER");
+    } else {
+      slide.result_length = whole - slide.pad_begin - slide.pad_end;
+    }
+  }
+  return slides;
+}
+
+auto convolution(bool transposed) {
+  return [transposed](Lowering& node) {
+    const Shape weights = node.shape(node[1]);
+    const auto slides = (transposed ? transposed_slides : forward_slides)(node, space_of(weights));
+    Conv conv{.groups = node.integer("group", 1), .transposed = transposed};
+    Shape shape{node.shape(node[0])[0], transposed ? element_count(Shape{weights[1], conv.groups}) : weights[0]};
+    for (const Slide& slide : slides) {
+      conv.strides.push_back(slide.stride);
+      conv.dilations.push_back(slide.dilation);
+      conv.pads_begin.push_back(slide.pad_begin);
+      shape.push_back(slide.result_length);
+    }
+    const ValueId result = node.add(std::move(conv), {node[0], node[1]}, node.dtype(node[0]), shape);
+    if (!node.has(2)) return result;
+    return node.apply(Add, {result, node.broadcast(node.along(node[2], 1, std::ssize(shape)), shape)});
+  };
+}
+
+// [N, C, space...] as [N, C, result..., kernel...].
+ValueId windows_of(Lowering& node, ValueId id, const std::vector<Slide>& slides, double fill) {
+  const int64_t rank = std::ssize(slides);
+  for (int64_t i = 0; i < rank; ++i) {
+    const int64_t after = std::max<int64_t>(slides[i].reach() - slides[i].pad_begin - slides[i].length, 0);
+    if (slides[i].pad_begin + after == 0) continue;
+    id = node.pad(id, 2 + i, slides[i].pad_begin, after, node.scalar(node.dtype(id), fill));
+  }
+  Shape shape = node.shape(id);
+  View view{0, strides_of(shape)};
+  for (int64_t i = 0; i < rank; ++i) {
+    shape[2 + i] = slides[i].result_length;
+    shape.push_back(slides[i].kernel);
+    view.strides.push_back(view.strides[2 + i] * slides[i].dilation);
+    view.strides[2 + i] *= slides[i].stride;
+  }
+  return node.add(std::move(view), {id}, node.dtype(id), std::move(shape));
+}
+
+ValueId reduce_windows(Lowering& node, Reduce::Kind kind, ValueId windows) {
+  const int64_t rank = node.rank(windows);
+  return node.reduce(kind, windows, range(rank / 2 + 1, rank), false);
+}
+
+// The flat position in the operand of each window's maximum.
+ValueId positions_of_maxima(Lowering& node, ValueId windows, const std::vector<Slide>& slides) {
+  const Shape from = node.shape(node[0]);
+  const int64_t rank = std::ssize(from);
+  Shape order = range(0, rank);
+  if (node.flag("storage_order")) std::reverse(order.begin() + 2, order.end());
+  Shape stored = from;
+  for (int64_t axis = 0; axis < rank; ++axis) stored[axis] = from[order[axis]];
+  const ValueId positions = node.transpose(node.reshape(node.integers(range(0, element_count(from))), stored), order);
+
+  const ValueId best = reduce_windows(node, Reduce::Kind::ArgMax, windows);
+  const Rows rows = rows_of(node.shape(windows), rank, node.rank(windows));
+  const ValueId choices = node.reshape(windows_of(node, positions, slides, -1), {rows.outer, rows.length});
+  const ValueId chosen =
+      node.add(Gather{1}, {choices, node.reshape(best, {rows.outer, 1})}, DType::I64, {rows.outer, 1});
+  return node.reshape(chosen, node.shape(best));
+}
+
+ValueId lower_max_pool(Lowering& node) {
+  const auto slides = forward_slides(node, node.attribute<Shape>("kernel_shape"));
+  const DType dtype = node.dtype(node[0]);
+  const double lowest_integer = is_signed_integer(dtype) ? -std::ldexp(1, bits_of(dtype) - 1) : 0;
+  const ValueId windows = windows_of(node, node[0], slides, is_float(dtype) ? -HUGE_VAL : lowest_integer);
+  if (node.wants(1)) node.set_output(1, positions_of_maxima(node, windows, slides));
+  return reduce_windows(node, Reduce::Kind::Max, windows);
+}
+
+// How many elements each window averages: a scalar where they all agree.
+Tensor window_counts(const std::vector<Slide>& slides, bool counts_padding) {
+  Shape shape;
+  std::vector<double> counts{1};
+  for (const Slide& slide : slides) {
+    require_table_size(slide.result_length);
+    const int64_t first = counts_padding ? 0 : slide.pad_begin;
+    const int64_t end = slide.pad_begin + slide.length + (counts_padding ? slide.pad_end : 0);
+    Shape along(slide.result_length);
+    for (int64_t i = 0; i < slide.result_length; ++i) {
+      const auto taps_before = [&](int64_t place) {
+        return std::clamp<int64_t>(divide_up(place - i * slide.stride, slide.dilation), 0, slide.kernel);
+      };
+      along[i] = taps_before(end) - taps_before(first);
+    }
+    if (!along.empty() && std::ranges::count(along, along[0]) == std::ssize(along)) along.resize(1);
+    shape.push_back(std::ssize(along));
+    require_table_size(element_count(shape));
+    std::vector<double> finer;
+    for (const double count : counts) {
+      for (const int64_t factor : along) finer.push_back(count * static_cast<double>(factor));
+    }
+    counts = std::move(finer);
+  }
+  return tensor_from_reals(DType::F32, counts.size() == 1 ? Shape() : shape, counts);
+}
+
+ValueId lower_average_pool(Lowering& node) {
+  const auto slides = forward_slides(node, node.attribute<Shape>("kernel_shape"));
+  const ValueId sums = reduce_windows(node, Reduce::Kind::Sum, windows_of(node, node.widened(node[0]), slides, 0));
+  const ValueId counts = node.constant(window_counts(slides, node.flag("count_include_pad")));
+  return node.cast(node.apply(Div, {sums, counts}), node.dtype(node[0]));
+}
+
+}  // namespace
+
+std::vector<Operator> contraction_operators() {
+  return {
+      {"AveragePool", 1, lower_average_pool},
+      {"Conv", 1, convolution(false)},
+      {"ConvTranspose", 1, convolution(true)},
+      {"Gemm", 1, lower_gemm},
+      {"MatMul", 1, [](Lowering& node) { return node.matmul(node[0], node[1]); }},
+      {"MaxPool", 1, lower_max_pool},
+  };
+}
+
+}  // namespace wg

@@ -1,0 +1,137 @@
+#include "engine/onnx/lowering.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "engine/base/text.h"
+#include "engine/reference/reference.h"
+
+namespace wg {
+
+void ModelState::notice_once(std::string notice) {
+  if (std::ranges::count(model_.notices, notice) == 0) model_.notices.push_back(std::move(notice));
+}
+
+DType ModelState::computed(DType dtype) {
+  if (dtype != computed_dtype(dtype)) notice_once("the model's f64 tensors are computed as f32");
+  return computed_dtype(dtype);
+}
+
+Tensor ModelState::known_tensor(ValueId id) {
+  std::set<ValueId> seen;
+  for (std::vector<ValueId> pending{id}; !pending.empty();) {
+    const ValueId next = pending.back();
+    pending.pop_back();
+    if (!seen.insert(next).second) continue;
+    const Value& value = model_.graph[next];
+    if (value.is<Input>()) {
+      if (!known_.contains(next)) {
+        throw bad_input("the values of the input '{0}' decide a shape; give them with --input {0}=FILE", value.name);
+      }
+      notice_once(fmt::format("the input '{}' decides a shape, so the model is specialised to its values", value.name));
+    } else if (!known_.contains(next)) {
+      require_table_size(value.count());
+      pending.insert(pending.end(), value.inputs.begin(), value.inputs.end());
+    }
+  }
+  return known_[id] = evaluate(model_.graph, known_, {id})[0];
+}
+
+Lowering::Lowering(ModelState& state, const SourceNode& source, std::vector<ValueId> operands)
+    : Builder(state.graph()),
+      state_(state),
+      source_(source),
+      operands_(std::move(operands)),
+      outputs_(source.node.outputs.size(), kAbsent) {}
+
+ValueId Lowering::operator[](int64_t index) const {
+  if (!has(index)) throw bad_input("its input {} is missing", index);
+  return operands_[index];
+}
+
+Shape Lowering::known_integers(int64_t index) {
+  const Tensor tensor = state_.known_tensor((*this)[index]);
+  Shape values(tensor.count());
+  for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = tensor.integer(i);
+  return values;
+}
+
+std::vector<double> Lowering::known_reals(int64_t index) {
+  const ValueId id = (*this)[index];
+  // The reference computes in f64, and the model's own arithmetic would have rounded.
+  const Tensor tensor = convert(state_.known_tensor(id), dtype(id));
+  std::vector<double> values(tensor.count());
+  for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = tensor.real(i);
+  return values;
+}
+
+std::string Lowering::choice(const std::string& name, const std::vector<std::string>& choices) const {
+  auto value = attribute<std::string>(name, choices[0]);
+  if (std::ranges::count(choices, value) == 0) {
+    throw bad_input("the attribute '{}' is '{}', not one of {}", name, value, join(choices, ", "));
+  }
+  return value;
+}
+
+std::optional<Shape> Lowering::list(const std::string& name, int64_t index) {
+  if (has(name)) return attribute<Shape>(name);
+  if (has(index)) return known_integers(index);
+  return std::nullopt;
+}
+
+int64_t Lowering::axis(int64_t fallback) const { return resolve_axis(integer("axis", fallback), rank((*this)[0])); }
+
+ValueId Lowering::integers(const Shape& values) {
+  return constant(tensor_from_integers(DType::I64, {std::ssize(values)}, values));
+}
+
+ValueId Lowering::apply_number(ScalarOp op, ValueId id, double number) {
+  return apply(op, {id, scalar(dtype(id), number)});
+}
+
+ValueId Lowering::along(ValueId vector, int64_t axis, int64_t rank) {
+  Shape sizes = shape(vector);
+  if (std::ssize(sizes) > rank - axis) throw bad_input("the operand of {} has too many axes", format_shape(sizes));
+  sizes.resize(rank - axis, 1);
+  return reshape(vector, std::move(sizes));
+}
+
+ValueId Lowering::widened(ValueId id) { return is_float(dtype(id)) ? cast(id, DType::F32) : id; }
+
+ValueId Lowering::mean(ValueId id, const Shape& axes, bool keep_axes) {
+  const ValueId sum = reduce(Reduce::Kind::Sum, widened(id), axes, keep_axes);
+  const Shape sizes = shape(id);
+  double count = 1;
+  for (const int64_t axis : axes) count *= static_cast<double>(sizes[axis]);
+  return cast(apply_number(ScalarOp::Div, sum, count), dtype(id));
+}
+
+int64_t resolve_axis(int64_t axis, int64_t rank) {
+  if (axis < -rank || axis >= rank) throw bad_input("the axis {} is out of range for rank {}", axis, rank);
+  return axis < 0 ? axis + rank : axis;
+}
+
+Shape resolve_axes(Shape axes, int64_t rank) {
+  std::set<int64_t> seen;
+  for (int64_t& axis : axes) {
+    axis = resolve_axis(axis, rank);
+    if (!seen.insert(axis).second) throw bad_input("the axis {} is named twice", axis);
+  }
+  return axes;
+}
+
+Shape range(int64_t first, int64_t end) {
+  require_table_size(end - first);
+  Shape values(std::max<int64_t>(end - first, 0));
+  std::iota(values.begin(), values.end(), first);
+  return values;
+}
+
+void require_table_size(int64_t count) {
+  if (count > kTableLimit) {
+    throw bad_input("it needs a constant of {} elements, and the limit is {}", count, kTableLimit);
+  }
+}
+
+}  // namespace wg

@@ -1,0 +1,267 @@
+#include "engine/onnx/source.h"
+
+#include <google/protobuf/unknown_field_set.h>
+#include <onnx/onnx_pb.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <climits>
+#include <filesystem>
+
+#include "engine/base/error.h"
+#include "engine/onnx/origin.h"
+#include "engine/tensor/npy.h"
+
+namespace wg {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct TypeCode {
+  int code;
+  DType dtype;
+};
+constexpr std::array<TypeCode, 18> kTypeCodes{{{1, DType::F32},
+                                               {2, DType::U8},
+                                               {3, DType::I8},
+                                               {4, DType::U16},
+                                               {5, DType::I16},
+                                               {6, DType::I32},
+                                               {7, DType::I64},
+                                               {9, DType::Bool},
+                                               {10, DType::F16},
+                                               {11, DType::F64},
+                                               {12, DType::U32},
+                                               {13, DType::U64},
+                                               {16, DType::BF16},
+                                               {17, DType::F8E4M3},
+                                               {19, DType::F8E5M2},
+                                               {21, DType::U4},
+                                               {22, DType::I4},
+                                               {23, DType::F4E2M1}}};
+
+bool parse(ByteSpan bytes, google::protobuf::MessageLite& message) {
+  return bytes.size() <= INT_MAX && message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
+}
+
+// The files beside a model that hold its weights, each mapped once.
+class WeightFiles {
+ public:
+  explicit WeightFiles(const std::string& model_path) : model_(fs::absolute(model_path)) {}
+
+  SharedBytes read(const onnx::TensorProto& proto, int64_t size) {
+    std::map<std::string, std::string> fields{{"offset", "0"}};
+    for (const auto& entry : proto.external_data()) fields[entry.key()] = entry.value();
+    const std::string& location = fields["location"];
+    if (!mapped_.contains(location)) mapped_.emplace(location, map_file(resolve(location)));
+    const SharedBytes& file = mapped_.at(location);
+
+    const std::string& text = fields["offset"];
+    size_t offset = 0;
+    if (std::from_chars(text.data(), text.data() + text.size(), offset).ec != std::errc()) {
+      throw bad_input("its offset '{}' is not a position in a file", text);
+    }
+    if (fields.contains("length") && fields["length"] != std::to_string(size)) {
+      throw bad_input("it needs {} bytes, but its length is given as {}", size, fields["length"]);
+    }
+    if (offset > file.span.size() || static_cast<size_t>(size) > file.span.size() - offset) {
+      throw bad_input("the weights file '{}' is cut short: it has {} bytes, and {} are needed from offset {}", location,
+                      file.span.size(), size, offset);
+    }
+    return {file.span.subspan(offset, size), file.owner};
+  }
+
+ private:
+  static bool is_inside(const fs::path& path, const fs::path& folder) {
+    return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
+  }
+
+  std::string resolve(const std::string& location) const {
+    std::error_code error;
+    const fs::path folder = fs::canonical(model_.parent_path(), error);
+    const fs::path path = fs::weakly_canonical(folder / location, error);
+    // A model cache links the model and its weights into one other folder.
+    const bool stays = is_inside(path, folder) || path.parent_path() == fs::canonical(model_, error).parent_path();
+    if (fs::path(location).is_absolute() || !stays) {
+      throw bad_input("the weights path '{}' leaves the model's folder", location);
+    }
+    if (!fs::exists(path, error)) throw bad_input("the external weights file {} is missing", path.string());
+    return path;
+  }
+
+  fs::path model_;
+  std::map<std::string, SharedBytes> mapped_;
+};
+
+template <typename Field>
+ByteSpan bytes_of(const Field& field) {
+  return std::as_bytes(std::span(field.data(), field.size()));
+}
+
+// The typed fields hold narrow elements one to a word, as bit patterns; 4-bit elements are already in pairs.
+template <typename Field>
+SharedBytes low_bytes_of(const Field& field, DType dtype) {
+  const DType word = bits_of(dtype) == 32 ? DType::U32 : bits_of(dtype) == 16 ? DType::U16 : DType::U8;
+  return tensor_from_integers(word, {field.size()}, {field.begin(), field.end()}).bytes;
+}
+
+// The tensor shares the message's memory, which `owner` keeps alive.
+Tensor decode(const onnx::TensorProto& proto, const std::shared_ptr<const void>& owner, WeightFiles& files) {
+  Tensor tensor{dtype_from_onnx(proto.data_type()), {proto.dims().begin(), proto.dims().end()}, {{}, owner}};
+  const int64_t size = size_in_bytes(tensor.dtype, tensor.count());
+  if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
+    tensor.bytes = files.read(proto, size);
+  } else if (proto.has_raw_data()) {
+    tensor.bytes.span = as_bytes(proto.raw_data());
+  } else {
+    switch (tensor.dtype) {
+      case DType::F32: tensor.bytes.span = bytes_of(proto.float_data()); break;
+      case DType::F64: tensor.bytes.span = bytes_of(proto.double_data()); break;
+      case DType::I64: tensor.bytes.span = bytes_of(proto.int64_data()); break;
+      case DType::U64: tensor.bytes.span = bytes_of(proto.uint64_data()); break;
+      case DType::U32: tensor.bytes = low_bytes_of(proto.uint64_data(), tensor.dtype); break;
+      default: tensor.bytes = low_bytes_of(proto.int32_data(), tensor.dtype);
+    }
+  }
+  if (std::ssize(tensor.bytes.span) != size) {
+    throw bad_input("{} {} needs {} bytes, and it has {}", name_of(tensor.dtype), format_shape(tensor.shape), size,
+                    tensor.bytes.span.size());
+  }
+  return tensor;
+}
+
+struct ModelFile {
+  onnx::ModelProto proto;
+  WeightFiles weights;
+};
+
+StoredTensor stored(const onnx::TensorProto& proto, const std::shared_ptr<ModelFile>& file) {
+  return [&proto, file] {
+    try {
+      return decode(proto, file, file->weights);
+    } catch (const Error& error) {
+      throw Error(error.cause(), fmt::format("tensor '{}': {}", proto.name(), error.what()));
+    }
+  };
+}
+
+SourceAttribute read_attribute(const onnx::AttributeProto& proto, const std::shared_ptr<ModelFile>& file) {
+  switch (proto.type()) {
+    case onnx::AttributeProto::INT: return proto.i();
+    case onnx::AttributeProto::FLOAT: return double{proto.f()};
+    case onnx::AttributeProto::STRING: return proto.s();
+    case onnx::AttributeProto::INTS: return Shape(proto.ints().begin(), proto.ints().end());
+    case onnx::AttributeProto::FLOATS: return std::vector<double>(proto.floats().begin(), proto.floats().end());
+    case onnx::AttributeProto::TENSOR: return stored(proto.t(), file);
+    default: return {};
+  }
+}
+
+// ONNX 1.12 predates a node's metadata_props, so there they are among the unknown fields. Reading the node's bytes
+// again as nothing but unknown fields finds them with newer classes too.
+Metadata read_metadata(const onnx::NodeProto& proto) {
+  constexpr int kMetadataField = 9;
+  google::protobuf::UnknownFieldSet fields;
+  fields.ParseFromString(proto.SerializeAsString());
+  Metadata metadata;
+  for (int i = 0; i < fields.field_count(); ++i) {
+    const google::protobuf::UnknownField& field = fields.field(i);
+    onnx::StringStringEntryProto entry;
+    if (field.number() == kMetadataField && field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED &&
+        parse(as_bytes(field.length_delimited()), entry)) {
+      metadata[entry.key()] = entry.value();
+    }
+  }
+  return metadata;
+}
+
+bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+SourceNode read_node(const onnx::NodeProto& proto, const std::shared_ptr<ModelFile>& file) {
+  const Metadata metadata = read_metadata(proto);
+  SourceNode source{{.name = proto.name(),
+                     .op = is_standard(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
+                     .module = module_of(proto.name(), metadata),
+                     .source = source_line_of(metadata),
+                     .inputs = {proto.input().begin(), proto.input().end()},
+                     .outputs = {proto.output().begin(), proto.output().end()}}};
+  for (const auto& attribute : proto.attribute()) source.attributes[attribute.name()] = read_attribute(attribute, file);
+  return source;
+}
+
+SourceInput read_input(const onnx::ValueInfoProto& proto) {
+  if (!proto.type().has_tensor_type()) throw bad_input("the input '{}' is not a tensor", proto.name());
+  const auto& type = proto.type().tensor_type();
+  SourceInput input{{proto.name()}, type.has_shape()};
+  try {
+    input.dtype = dtype_from_onnx(type.elem_type());
+  } catch (const Error& error) {
+    throw bad_input("the input '{}': {}", proto.name(), error.what());
+  }
+  for (const auto& dim : type.shape().dim()) {
+    if (dim.has_dim_value() && dim.dim_value() >= 0) {
+      input.dims.push_back(std::to_string(dim.dim_value()));
+    } else if (dim.dim_param().empty() || dim.dim_param() == "?") {
+      input.dims.push_back(fmt::format("{}.{}", proto.name(), input.dims.size()));
+    } else {
+      input.dims.push_back(dim.dim_param());
+    }
+  }
+  return input;
+}
+
+}  // namespace
+
+DType dtype_from_onnx(int64_t code) {
+  const auto* found = std::ranges::find(kTypeCodes, code, &TypeCode::code);
+  if (found != kTypeCodes.end()) return found->dtype;
+  if (code == onnx::TensorProto::STRING) throw bad_input("strings are not supported");
+  throw bad_input("the ONNX element type {} is not supported", code);
+}
+
+int onnx_code_of(DType dtype) { return std::ranges::find(kTypeCodes, dtype, &TypeCode::dtype)->code; }
+
+Source read_source(const std::string& path) {
+  const SharedBytes bytes = map_file(path);
+  const auto file = std::make_shared<ModelFile>(ModelFile{{}, WeightFiles(path)});
+  const onnx::ModelProto& model = file->proto;
+  if (!parse(bytes.span, file->proto) || !model.has_graph() || model.opset_import().empty()) {
+    throw bad_input("{} is not an ONNX model, or is truncated", path);
+  }
+  Source source;
+  for (const auto& opset : model.opset_import()) {
+    if (is_standard(opset.domain())) source.opset = opset.version();
+  }
+  const onnx::GraphProto& graph = model.graph();
+  if (graph.sparse_initializer_size() > 0) throw bad_input("{} has sparse weights, which are not supported", path);
+  for (const auto& tensor : graph.initializer()) source.initializers[tensor.name()] = stored(tensor, file);
+  for (const auto& input : graph.input()) {
+    if (!source.initializers.contains(input.name())) source.inputs.push_back(read_input(input));
+  }
+  for (const auto& node : graph.node()) source.nodes.push_back(read_node(node, file));
+  for (const auto& output : graph.output()) source.outputs.push_back(output.name());
+  return source;
+}
+
+std::vector<ModelInput> read_model_inputs(const std::string& path) {
+  const Source source = read_source(path);
+  return {source.inputs.begin(), source.inputs.end()};
+}
+
+Tensor read_tensor_file(const std::string& path) {
+  const SharedBytes bytes = map_file(path);
+  if (path.ends_with(".npy") || as_text(bytes.span).starts_with("\x93NUMPY")) return read_npy(path);
+  const auto proto = std::make_shared<onnx::TensorProto>();
+  if (!parse(bytes.span, *proto) || proto->data_type() == onnx::TensorProto::UNDEFINED) {
+    throw bad_input("{} is neither a .npy file nor an ONNX tensor", path);
+  }
+  try {
+    WeightFiles files(path);
+    return decode(*proto, proto, files);
+  } catch (const Error& error) {
+    throw Error(error.cause(), fmt::format("cannot read {}: {}", path, error.what()));
+  }
+}
+
+}  // namespace wg
