@@ -1,0 +1,142 @@
+#include "capture/store/catalog.h"
+
+#include "capture/store/format.h"
+
+namespace wg::capture {
+namespace {
+
+// The row's first column is its id.
+template <typename Record>
+void append(std::vector<Record>& records, const Statement& row, Record record) {
+  record.id = row.integer(0);
+  if (record.id != std::ssize(records) + 1) throw bad_input("the capture is damaged: some of its records are missing");
+  records.push_back(std::move(record));
+}
+
+template <typename Records>
+Id optional_id(const Records& records, Id id, std::string_view what) {
+  return id == 0 ? 0 : by_id(records, id, what).id;
+}
+
+Extent extent_at(const Statement& row, int column) {
+  return {row.integer(column), row.integer(column + 1), row.integer(column + 2)};
+}
+
+void load_notes(const Database& db, Catalog& catalog) {
+  for (Statement row = db.query("SELECT key, value FROM info"); row.step();)
+    catalog.info.emplace_back(row.text(0), row.text(1));
+  for (Statement row = db.query("SELECT text FROM notice ORDER BY id"); row.step();)
+    catalog.notices.push_back(row.text(0));
+  for (Statement row = db.query("SELECT kind, count, detail FROM loss ORDER BY id"); row.step();) {
+    catalog.losses.push_back({row.text(0), row.integer(1), row.text(2)});
+  }
+}
+
+void load_graph(const Database& db, Catalog& catalog) {
+  for (Statement row = db.query("SELECT id, name, op, module, source FROM node ORDER BY id"); row.step();) {
+    append(catalog.nodes, row, {.name = row.text(1), .op = row.text(2), .module = row.text(3), .source = row.text(4)});
+  }
+  for (Statement row = db.query("SELECT node, is_output, name FROM node_tensor ORDER BY id"); row.step();) {
+    Node& node = by_id(catalog.nodes, row.integer(0), "node");
+    (row.integer(1) != 0 ? node.outputs : node.inputs).push_back(row.text(2));
+  }
+  for (Statement row = db.query("SELECT id, name, kind, module, flops, bytes FROM node_group ORDER BY id");
+       row.step();) {
+    append(catalog.groups, row,
+           {.name = row.text(1),
+            .kind = row.text(2),
+            .module = row.text(3),
+            .flops = row.integer(4),
+            .bytes = row.integer(5)});
+  }
+  for (Statement row = db.query("SELECT node_group, node FROM member ORDER BY id"); row.step();) {
+    by_id(catalog.groups, row.integer(0), "group").nodes.push_back(by_id(catalog.nodes, row.integer(1), "node").id);
+  }
+}
+
+void load_memory(const Database& db, Catalog& catalog) {
+  for (Statement row = db.query("SELECT id, name, size FROM buffer ORDER BY id"); row.step();) {
+    append(catalog.buffers, row, {.name = row.text(1), .size = checked_amount(row.integer(2))});
+  }
+  for (Statement row = db.query("SELECT id, name, kind, dtype, shape, buffer, start, size, first_step, last_step "
+                                "FROM tensor ORDER BY id");
+       row.step();) {
+    append(catalog.tensors, row,
+           {.name = row.text(1),
+            .kind = row.text(2),
+            .dtype = decode_dtype(row.text(3)),
+            .shape = decode_shape(row.text(4)),
+            .buffer = optional_id(catalog.buffers, row.integer(5), "buffer"),
+            .offset = checked_amount(row.integer(6)),
+            .size = checked_amount(row.integer(7)),
+            .first_step = row.integer(8),
+            .last_step = row.integer(9)});
+  }
+}
+
+void load_launches(const Database& db, Catalog& catalog) {
+  for (Statement row = db.query("SELECT id, name, api, x, y, z FROM kernel ORDER BY id"); row.step();) {
+    append(catalog.kernels, row, {.name = row.text(1), .api = row.text(2), .workgroup = extent_at(row, 3)});
+  }
+  for (Statement row = db.query("SELECT kernel, name, value FROM property ORDER BY id"); row.step();) {
+    by_id(catalog.kernels, row.integer(0), "kernel").properties.emplace_back(row.text(1), row.integer(2));
+  }
+  for (Statement row = db.query("SELECT id, node_group, kernel, name, x, y, z FROM launch ORDER BY id"); row.step();) {
+    append(catalog.launches, row,
+           {.group = by_id(catalog.groups, row.integer(1), "group").id,
+            .kernel = by_id(catalog.kernels, row.integer(2), "kernel").id,
+            .name = row.text(3),
+            .grid = extent_at(row, 4)});
+  }
+  catalog.uses.resize(catalog.tensors.size());
+  for (Statement row = db.query("SELECT launch, slot, role, buffer, start, size, tensor, written FROM binding "
+                                "ORDER BY launch, slot");
+       row.step();) {
+    Launch& launch = by_id(catalog.launches, row.integer(0), "launch");
+    const Binding binding{.slot = row.integer(1),
+                          .role = row.text(2),
+                          .buffer = optional_id(catalog.buffers, row.integer(3), "buffer"),
+                          .offset = checked_amount(row.integer(4)),
+                          .size = checked_amount(row.integer(5)),
+                          .tensor = row.integer(6),
+                          .written = row.integer(7) != 0};
+    if (binding.tensor != 0)
+      by_id(catalog.uses, binding.tensor, "tensor").push_back({launch.id, binding.slot, binding.written});
+    launch.bindings.push_back(binding);
+  }
+}
+
+void load_runs(const Database& db, Catalog& catalog) {
+  for (Statement row = db.query("SELECT id, kind, duration_ns, pass_count, first_pass, last_pass FROM run ORDER BY id");
+       row.step();) {
+    append(catalog.runs, row,
+           {.kind = decode_run_kind(row.text(1)),
+            .duration_ns = checked_amount(row.integer(2)),
+            .pass_count = checked_amount(row.integer(3))});
+    catalog.pass_ranges.emplace_back(row.integer(4), row.integer(5));
+  }
+}
+
+}  // namespace
+
+int64_t checked_amount(int64_t amount) {
+  constexpr int64_t kLimit = int64_t{1} << 61;
+  if (amount <= -kLimit || amount >= kLimit)
+    throw bad_input("the capture is damaged: it holds the time or size {}", amount);
+  return amount;
+}
+
+Catalog load_catalog(const Database& database) {
+  Catalog catalog;
+  // One transaction, as the capture may still be growing.
+  database.execute("BEGIN");
+  load_notes(database, catalog);
+  load_graph(database, catalog);
+  load_memory(database, catalog);
+  load_launches(database, catalog);
+  load_runs(database, catalog);
+  database.execute("COMMIT");
+  return catalog;
+}
+
+}  // namespace wg::capture

@@ -1,0 +1,36 @@
+// The description of the captured program, loaded whole and checked. Private to the store.
+#pragma once
+
+#include "capture/store/database.h"
+#include "capture/store/reader.h"
+#include "engine/base/error.h"
+
+namespace wg::capture {
+
+struct Catalog {
+  std::vector<std::pair<std::string, std::string>> info;
+  std::vector<std::string> notices;
+  std::vector<Loss> losses;
+  std::vector<Node> nodes;
+  std::vector<Group> groups;
+  std::vector<Kernel> kernels;
+  std::vector<Buffer> buffers;
+  std::vector<PlannedTensor> tensors;
+  std::vector<Launch> launches;
+  std::vector<Run> runs;
+  std::vector<std::vector<TensorUse>> uses;    // One for each tensor.
+  std::vector<std::pair<Id, Id>> pass_ranges;  // Each run's first and last pass.
+};
+
+Catalog load_catalog(const Database& database);
+
+template <typename Records>
+auto& by_id(Records& records, Id id, std::string_view what) {
+  if (id < 1 || id > std::ssize(records)) throw bad_input("the capture has no {} {}", what, id);
+  return records[static_cast<size_t>(id - 1)];
+}
+
+// Throws unless a time, size or count is so far from overflow that analysis can add and subtract it freely.
+int64_t checked_amount(int64_t amount);
+
+}  // namespace wg::capture

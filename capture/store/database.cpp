@@ -1,0 +1,108 @@
+#include "capture/store/database.h"
+
+#include <sqlite3.h>
+
+#include <cmath>
+#include <system_error>
+
+#include "engine/base/error.h"
+
+namespace wg::capture {
+
+Statement::Statement(const Database& database, const char* sql)
+    : database_(&database), handle_(nullptr, sqlite3_finalize) {
+  sqlite3_stmt* handle = nullptr;
+  database.check(sqlite3_prepare_v2(database.handle_.get(), sql, -1, &handle, nullptr));
+  handle_.reset(handle);
+}
+
+bool Statement::step() {
+  const int status = sqlite3_step(handle_.get());
+  database_->check(status);
+  return status == SQLITE_ROW;
+}
+
+void Statement::reset() { sqlite3_reset(handle_.get()); }
+
+int64_t Statement::integer(int column) const { return sqlite3_column_int64(handle_.get(), column); }
+
+double Statement::real(int column) const {
+  if (sqlite3_column_type(handle_.get(), column) == SQLITE_NULL) return NAN;
+  return sqlite3_column_double(handle_.get(), column);
+}
+
+ByteSpan Statement::bytes(int column) const {
+  const auto* data = static_cast<const std::byte*>(sqlite3_column_blob(handle_.get(), column));
+  return {data, static_cast<size_t>(sqlite3_column_bytes(handle_.get(), column))};
+}
+
+void Statement::bind(int index, int64_t value) { database_->check(sqlite3_bind_int64(handle_.get(), index, value)); }
+
+void Statement::bind(int index, double value) { database_->check(sqlite3_bind_double(handle_.get(), index, value)); }
+
+// A null pointer would store NULL in place of an empty string.
+void Statement::bind(int index, std::string_view value) {
+  database_->check(sqlite3_bind_text64(handle_.get(), index, value.empty() ? "" : value.data(), value.size(),
+                                       SQLITE_STATIC, SQLITE_UTF8));
+}
+
+void Statement::bind(int index, ByteSpan value) {
+  database_->check(value.empty()
+                       ? sqlite3_bind_zeroblob(handle_.get(), index, 0)
+                       : sqlite3_bind_blob64(handle_.get(), index, value.data(), value.size(), SQLITE_STATIC));
+}
+
+Database::Database(std::string path, Mode mode)
+    : path_(std::move(path)), mode_(mode), handle_(nullptr, sqlite3_close_v2) {
+  // SQLite gives names such as "file:x" and ":memory:" meanings of their own.
+  const std::string name = path_.starts_with('/') ? path_ : "./" + path_;
+  const int flags =
+      mode == Mode::Read ? SQLITE_OPEN_READONLY | SQLITE_OPEN_FULLMUTEX : SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
+  sqlite3* handle = nullptr;
+  const int status = sqlite3_open_v2(name.c_str(), &handle, flags, nullptr);
+  handle_.reset(handle);
+  check(status);
+  constexpr int kBusyTimeoutMs = 2000;
+  sqlite3_busy_timeout(handle, kBusyTimeoutMs);
+  if (mode == Mode::Read) {
+    // The reader needs tables alone, and a stranger's view could run for ever.
+    for (const int feature :
+         {SQLITE_DBCONFIG_ENABLE_VIEW, SQLITE_DBCONFIG_ENABLE_TRIGGER, SQLITE_DBCONFIG_TRUSTED_SCHEMA}) {
+      check(sqlite3_db_config(handle, feature, 0, nullptr));
+    }
+    check(sqlite3_drop_modules(handle, nullptr));
+    execute("PRAGMA cell_size_check = ON");
+  }
+}
+
+void Database::execute(const std::string& script) const {
+  check(sqlite3_exec(handle_.get(), script.c_str(), nullptr, nullptr, nullptr));
+}
+
+bool Database::in_transaction() const { return sqlite3_get_autocommit(handle_.get()) == 0; }
+
+int64_t Database::last_id() const { return sqlite3_last_insert_rowid(handle_.get()); }
+
+void Database::leave_log() const {
+  execute("PRAGMA wal_checkpoint(TRUNCATE)");
+  const int status = sqlite3_exec(handle_.get(), "PRAGMA journal_mode = DELETE", nullptr, nullptr, nullptr);
+  if (status != SQLITE_BUSY) check(status);
+}
+
+void Database::check(int status) const {
+  if (status == SQLITE_OK || status == SQLITE_ROW || status == SQLITE_DONE) return;
+  if (mode_ == Mode::Read) {
+    // The connection's own message may be another thread's.
+    const char* reason = status == SQLITE_ERROR ? "its tables are not a capture's" : sqlite3_errstr(status);
+    if (status == SQLITE_ERROR || status == SQLITE_CORRUPT || status == SQLITE_NOTADB) {
+      throw bad_input("{} is damaged: {}", path_, reason);
+    }
+    throw system_failure("cannot read {}: {}", path_, reason);
+  }
+  if (status == SQLITE_FULL) throw system_failure("cannot write {}: the disk is full", path_);
+  const int error = status == SQLITE_IOERR ? sqlite3_system_errno(handle_.get()) : 0;
+  throw system_failure("cannot write {}: {}", path_,
+                       error != 0 ? std::generic_category().message(error) : sqlite3_errmsg(handle_.get()));
+}
+
+}  // namespace wg::capture

@@ -1,0 +1,91 @@
+// SQLite's connection and statement as RAII types whose errors name the capture. Private to the store.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <unordered_map>
+
+#include "engine/base/file.h"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace wg::capture {
+
+class Database;
+
+class Statement {
+ public:
+  Statement(const Database& database, const char* sql);
+
+  // Rewinds the statement and fills its parameters in order. Text and bytes must outlive the steps.
+  template <typename... Args>
+  Statement& with(const Args&... args) {
+    reset();
+    [[maybe_unused]] int index = 0;
+    (bind(++index, args), ...);
+    return *this;
+  }
+  // Whether there is a row.
+  bool step();
+  void reset();
+
+  int64_t integer(int column) const;
+  double real(int column) const;  // NULL is NaN, as SQLite stores it.
+  ByteSpan bytes(int column) const;
+  std::string text(int column) const { return std::string(as_text(bytes(column))); }
+
+ private:
+  void bind(int index, int64_t value);
+  void bind(int index, bool value) { bind(index, int64_t{value ? 1 : 0}); }
+  void bind(int index, double value);
+  void bind(int index, std::string_view value);
+  void bind(int index, ByteSpan value);
+
+  const Database* database_;
+  std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> handle_;
+};
+
+class Database {
+ public:
+  enum class Mode { Read, Write };
+
+  // The file must exist. In Mode::Read, threads can share the connection if each has its own statements.
+  Database(std::string path, Mode mode);
+  Database(const Database&) = delete;
+  Database& operator=(const Database&) = delete;
+
+  const std::string& path() const { return path_; }
+  void execute(const std::string& script) const;
+  bool in_transaction() const;
+
+  template <typename... Args>
+  Statement query(const char* sql, const Args&... args) const {
+    Statement statement(*this, sql);
+    statement.with(args...);
+    return statement;
+  }
+
+  // Runs a string literal, which is compiled only once. Returns the id of the last row inserted.
+  template <typename... Args>
+  int64_t write(const char* sql, const Args&... args) {
+    compiled_.try_emplace(sql, *this, sql).first->second.with(args...).step();
+    return last_id();
+  }
+
+  // Folds the write-ahead log into the file. While someone is reading it, the emptied log has to stay.
+  void leave_log() const;
+
+ private:
+  friend class Statement;
+  void check(int status) const;
+  int64_t last_id() const;
+
+  std::string path_;
+  Mode mode_;
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
+  std::unordered_map<const char*, Statement> compiled_;
+};
+
+}  // namespace wg::capture

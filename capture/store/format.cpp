@@ -1,0 +1,49 @@
+#include "capture/store/format.h"
+
+#include <fmt/format.h>
+
+#include <charconv>
+
+#include "engine/base/error.h"
+
+namespace wg::capture {
+
+std::string_view name_of(RunKind kind) {
+  switch (kind) {
+    case RunKind::Bare: return "bare";
+    case RunKind::Timed: return "timed";
+    case RunKind::Values: return "values";
+    case RunKind::Recorded: break;
+  }
+  return "recorded";
+}
+
+std::string_view name_of(Moment moment) { return moment == Moment::Before ? "before" : "after"; }
+
+std::string encode_shape(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ",")); }
+
+Shape decode_shape(std::string_view text) {
+  constexpr size_t kMaxRank = 64;
+  Shape shape;
+  const char* const end = text.data() + text.size();
+  for (const char* separator = text.data(); end - separator > 2 && shape.size() < kMaxRank;) {
+    separator = std::from_chars(separator + 1, end, shape.emplace_back()).ptr;
+  }
+  if (encode_shape(shape) != text) throw bad_input("the capture holds a malformed shape");
+  element_count(shape);
+  return shape;
+}
+
+RunKind decode_run_kind(std::string_view name) {
+  for (const RunKind kind : {RunKind::Bare, RunKind::Timed, RunKind::Values, RunKind::Recorded}) {
+    if (name_of(kind) == name) return kind;
+  }
+  throw bad_input("the capture holds a run of the unknown kind '{}'", name);
+}
+
+DType decode_dtype(std::string_view name) {
+  if (const auto dtype = parse_dtype(name)) return *dtype;
+  throw bad_input("the capture holds the unknown element type '{}'", name);
+}
+
+}  // namespace wg::capture

@@ -1,0 +1,18 @@
+// What the writer and the reader agree on, beside the schema. Private to the store.
+#pragma once
+
+#include "capture/store/records.h"
+
+namespace wg::capture {
+
+constexpr uint32_t kApplicationId = 0x57474350;  // "WGCP"
+// 1: the first format.
+constexpr uint32_t kFormatVersion = 1;
+
+// "[2,64]", which SQLite's JSON functions can read.
+std::string encode_shape(const Shape& shape);
+Shape decode_shape(std::string_view text);
+RunKind decode_run_kind(std::string_view name);
+DType decode_dtype(std::string_view name);
+
+}  // namespace wg::capture

@@ -1,0 +1,237 @@
+#include "capture/store/reader.h"
+
+#include <algorithm>
+
+#include "capture/store/catalog.h"
+#include "capture/store/chunks.h"
+#include "capture/store/format.h"
+
+namespace wg::capture {
+namespace {
+
+// Judged from the header alone, since SQLite may leave side files beside a database that it only reads.
+const std::string& require_capture(const std::string& path) {
+  constexpr size_t kHeaderSize = 100;
+  constexpr size_t kVersionOffset = 60;
+  constexpr size_t kApplicationOffset = 68;
+  const SharedBytes file = map_file(path);
+  const auto word_at = [&](size_t offset) {
+    uint32_t word = 0;
+    for (const std::byte byte : file.span.subspan(offset, 4)) word = word << 8 | std::to_integer<uint32_t>(byte);
+    return word;
+  };
+  if (file.span.size() < kHeaderSize || !as_text(file.span).starts_with("SQLite format 3") ||
+      word_at(kApplicationOffset) != kApplicationId) {
+    throw bad_input("{} is not a Warpglass capture", path);
+  }
+  if (word_at(kVersionOffset) > kFormatVersion) {
+    throw bad_input("{} has the newer format version {}, and this Warpglass reads up to {}: update it", path,
+                    word_at(kVersionOffset), kFormatVersion);
+  }
+  return path;
+}
+
+constexpr std::string_view kSelectPass =
+    "SELECT id, run, step, launch, queue, start_ns, duration_ns, disturbed FROM pass ";
+
+Pass pass_from(const Statement& row, const Catalog& catalog) {
+  return {.id = row.integer(0),
+          .run = by_id(catalog.runs, row.integer(1), "run").id,
+          .step = row.integer(2),
+          .launch = by_id(catalog.launches, row.integer(3), "launch").id,
+          .queue = row.integer(4),
+          .start_ns = checked_amount(row.integer(5)),
+          .duration_ns = checked_amount(row.integer(6)),
+          .disturbed = row.integer(7) != 0};
+}
+
+template <typename... Args>
+std::vector<Snapshot> select_snapshots(const Database& database, std::string_view clauses, const Args&... args) {
+  const std::string sql = fmt::format(
+      "SELECT s.pass, s.slot, s.moment, v.id, v.dtype, v.shape, v.min, v.max, v.mean, v.nan_count, v.inf_count, "
+      "v.zero_count, v.hash, v.has_bytes FROM snapshot s JOIN value v ON v.id = s.value {}",
+      clauses);
+  std::vector<Snapshot> snapshots;
+  for (Statement row = database.query(sql.c_str(), args...); row.step();) {
+    const TensorStats stats{.min = row.real(6),
+                            .max = row.real(7),
+                            .mean = row.real(8),
+                            .nan_count = checked_amount(row.integer(9)),
+                            .inf_count = checked_amount(row.integer(10)),
+                            .zero_count = row.integer(11),
+                            .hash = static_cast<uint64_t>(row.integer(12))};
+    snapshots.push_back({.pass = row.integer(0),
+                         .slot = row.integer(1),
+                         .moment = row.integer(2) != 0 ? Moment::After : Moment::Before,
+                         .value = {.id = row.integer(3),
+                                   .dtype = decode_dtype(row.text(4)),
+                                   .shape = decode_shape(row.text(5)),
+                                   .stats = stats,
+                                   .has_bytes = row.integer(13) != 0}});
+  }
+  return snapshots;
+}
+
+}  // namespace
+
+struct Reader::State {
+  explicit State(const std::string& path)
+      : database(require_capture(path), Database::Mode::Read), catalog(load_catalog(database)) {}
+
+  Database database;
+  Catalog catalog;
+};
+
+Reader::Reader(const std::string& path) : state_(std::make_unique<State>(path)) {}
+Reader::~Reader() = default;
+
+const std::string& Reader::path() const { return state_->database.path(); }
+const std::vector<std::pair<std::string, std::string>>& Reader::info() const { return state_->catalog.info; }
+const std::vector<std::string>& Reader::notices() const { return state_->catalog.notices; }
+const std::vector<Loss>& Reader::losses() const { return state_->catalog.losses; }
+const std::vector<Node>& Reader::nodes() const { return state_->catalog.nodes; }
+const std::vector<Group>& Reader::groups() const { return state_->catalog.groups; }
+const std::vector<Kernel>& Reader::kernels() const { return state_->catalog.kernels; }
+const std::vector<Buffer>& Reader::buffers() const { return state_->catalog.buffers; }
+const std::vector<PlannedTensor>& Reader::tensors() const { return state_->catalog.tensors; }
+const std::vector<Launch>& Reader::launches() const { return state_->catalog.launches; }
+const std::vector<Run>& Reader::runs() const { return state_->catalog.runs; }
+
+const Node& Reader::node(Id id) const { return by_id(nodes(), id, "node"); }
+const Group& Reader::group(Id id) const { return by_id(groups(), id, "group"); }
+const Kernel& Reader::kernel(Id id) const { return by_id(kernels(), id, "kernel"); }
+const Buffer& Reader::buffer(Id id) const { return by_id(buffers(), id, "buffer"); }
+const PlannedTensor& Reader::tensor(Id id) const { return by_id(tensors(), id, "tensor"); }
+const Launch& Reader::launch(Id id) const { return by_id(launches(), id, "launch"); }
+const Run& Reader::run(Id id) const { return by_id(runs(), id, "run"); }
+const std::vector<TensorUse>& Reader::uses(Id tensor) const { return by_id(state_->catalog.uses, tensor, "tensor"); }
+
+std::string Reader::info(std::string_view key) const {
+  for (const auto& [name, value] : info()) {
+    if (name == key) return value;
+  }
+  return {};
+}
+
+const PlannedTensor* Reader::find_tensor(std::string_view name) const {
+  const auto found = std::ranges::find(tensors(), name, &PlannedTensor::name);
+  return found == tensors().end() ? nullptr : &*found;
+}
+
+Pass Reader::pass(Id id) const {
+  Statement row = state_->database.query(fmt::format("{} WHERE id = ?", kSelectPass).c_str(), id);
+  if (!row.step()) throw bad_input("the capture has no pass {}; `warpglass passes` lists them", id);
+  return pass_from(row, state_->catalog);
+}
+
+void Reader::for_each_pass(Id run, const std::function<void(const Pass&)>& visit) const {
+  const auto [first, last] = by_id(state_->catalog.pass_ranges, run, "run");
+  const std::string sql = fmt::format("{} WHERE id BETWEEN ? AND ? AND run = ? ORDER BY id", kSelectPass);
+  for (Statement row = state_->database.query(sql.c_str(), first, last, run); row.step();)
+    visit(pass_from(row, state_->catalog));
+}
+
+std::vector<Label> Reader::labels(Id run) const {
+  std::vector<Label> labels;
+  for (Statement row = state_->database.query(
+           "SELECT name, depth, start_ns, duration_ns, queue FROM label WHERE run = ? ORDER BY id", run);
+       row.step();) {
+    labels.push_back({.run = run,
+                      .name = row.text(0),
+                      .depth = checked_amount(row.integer(1)),
+                      .start_ns = checked_amount(row.integer(2)),
+                      .duration_ns = checked_amount(row.integer(3)),
+                      .queue = row.integer(4)});
+  }
+  return labels;
+}
+
+std::vector<Code> Reader::code(Id kernel) const {
+  std::vector<Code> stages;
+  for (Statement row = state_->database.query(
+           "SELECT stage, content, typeof(content) = 'blob' FROM code WHERE kernel = ? ORDER BY id", kernel);
+       row.step();) {
+    stages.push_back({row.text(0), row.text(1), row.integer(2) != 0});
+  }
+  return stages;
+}
+
+std::optional<std::string> Reader::attachment(std::string_view name) const {
+  Statement row = state_->database.query("SELECT content FROM attachment WHERE name = ?", name);
+  if (!row.step()) return std::nullopt;
+  return row.text(0);
+}
+
+std::vector<Snapshot> Reader::snapshots(Id pass) const {
+  const Pass asked = this->pass(pass);
+  std::vector<Snapshot> own = select_snapshots(state_->database, "WHERE s.pass = ? ORDER BY s.slot, s.moment", pass);
+  if (!own.empty()) return own;
+  return select_snapshots(
+      state_->database,
+      "WHERE s.pass = (SELECT p.id FROM snapshot t CROSS JOIN pass p ON p.id = t.pass JOIN run r ON r.id = p.run "
+      "WHERE t.launch = ? AND p.step = ? AND r.kind = 'values') ORDER BY s.slot, s.moment",
+      asked.launch, asked.step);
+}
+
+std::optional<Snapshot> Reader::snapshot(Id pass, int64_t slot, Moment moment) const {
+  const std::vector<Binding>& bindings = launch(this->pass(pass).launch).bindings;
+  const auto binding = std::ranges::find(bindings, slot, &Binding::slot);
+  const bool only_read = binding != bindings.end() && !binding->written;
+  std::optional<Snapshot> found;
+  for (const Snapshot& candidate : snapshots(pass)) {
+    if (candidate.slot != slot) continue;
+    if (candidate.moment == moment) return candidate;
+    if (only_read) found = candidate;
+  }
+  return found;
+}
+
+std::optional<Snapshot> Reader::tensor_snapshot(Id tensor) const {
+  std::vector<TensorUse> candidates = uses(tensor);
+  const auto readers = std::ranges::stable_partition(candidates, &TensorUse::written);
+  std::reverse(candidates.begin(), readers.begin());
+  for (const TensorUse& use : candidates) {
+    const std::vector<Snapshot> found = select_snapshots(
+        state_->database, "WHERE s.launch = ? AND s.slot = ? AND (s.moment OR NOT ?) ORDER BY s.pass, s.moment LIMIT 1",
+        use.launch, use.slot, use.written);
+    if (!found.empty()) return found.front();
+  }
+  return std::nullopt;
+}
+
+std::vector<Snapshot> Reader::non_finite_snapshots(int64_t limit) const {
+  return select_snapshots(state_->database,
+                          "WHERE v.nan_count > 0 OR v.inf_count > 0 ORDER BY s.pass, s.moment, s.slot LIMIT ?", limit);
+}
+
+bool Reader::has_snapshots() const { return state_->database.query("SELECT 1 FROM snapshot").step(); }
+
+void Reader::read_bytes(const Value& value, int64_t offset, std::span<std::byte> out) const {
+  if (!value.has_bytes)
+    throw bad_input("only the statistics of this tensor were kept; run again with --buffers all, or a larger --budget");
+  // The caller's type and shape may be another reading of the bytes.
+  Statement row = state_->database.query("SELECT dtype, shape FROM value WHERE id = ?", value.id);
+  const int64_t size =
+      row.step() ? size_in_bytes(decode_dtype(row.text(0)), element_count(decode_shape(row.text(1)))) : 0;
+  if (offset < 0 || offset > size - std::ssize(out)) {
+    throw bad_input("cannot read {} bytes at offset {} of a tensor of {}", out.size(), offset, size);
+  }
+  std::vector<std::byte> chunk;
+  while (!out.empty()) {
+    const int64_t position = offset / kChunkSize;
+    const auto chunk_size = static_cast<size_t>(std::min(kChunkSize, size - position * kChunkSize));
+    const auto skipped = static_cast<size_t>(offset % kChunkSize);
+    const size_t count = std::min(out.size(), chunk_size - skipped);
+    if (count == chunk_size) {
+      read_chunk(state_->database, value.id, position, out.first(count));
+    } else {
+      chunk.resize(chunk_size);
+      read_chunk(state_->database, value.id, position, chunk);
+      std::copy_n(&chunk[skipped], count, out.begin());
+    }
+    out = out.subspan(count);
+    offset += static_cast<int64_t>(count);
+  }
+}
+
+}  // namespace wg::capture

@@ -1,0 +1,88 @@
+// Reads a capture, which may come from a stranger, and never changes it.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "capture/store/records.h"
+
+namespace wg::capture {
+
+// A slot of a launch that is bound to some tensor.
+struct TensorUse {
+  Id launch = 0;
+  int64_t slot = 0;
+  bool written = false;
+};
+
+// Any number of threads can use one reader at once: share it as a std::shared_ptr<const Reader>.
+class Reader {
+ public:
+  // Refuses a file that is no capture, is damaged, or has a newer format.
+  explicit Reader(const std::string& path);
+  Reader(const Reader&) = delete;
+  Reader& operator=(const Reader&) = delete;
+  ~Reader();
+
+  // The description of the program is loaded and checked on opening, so this part never waits for the disk.
+  const std::string& path() const;
+  const std::vector<std::pair<std::string, std::string>>& info() const;
+  std::string info(std::string_view key) const;  // Empty where it is not set.
+  bool complete() const { return info("complete") == "1"; }
+  const std::vector<std::string>& notices() const;
+  const std::vector<Loss>& losses() const;
+
+  // In order of id: element i has the id i + 1.
+  const std::vector<Node>& nodes() const;
+  const std::vector<Group>& groups() const;
+  const std::vector<Kernel>& kernels() const;
+  const std::vector<Buffer>& buffers() const;
+  const std::vector<PlannedTensor>& tensors() const;
+  const std::vector<Launch>& launches() const;
+  const std::vector<Run>& runs() const;
+
+  // Each throws on an unknown id. A launch always has a group and a kernel; a binding's buffer or tensor may be 0.
+  const Node& node(Id id) const;
+  const Group& group(Id id) const;
+  const Kernel& kernel(Id id) const;
+  const Buffer& buffer(Id id) const;
+  const PlannedTensor& tensor(Id id) const;
+  const Launch& launch(Id id) const;
+  const Run& run(Id id) const;
+
+  const PlannedTensor* find_tensor(std::string_view name) const;
+  // Its writers and readers, in order of launch.
+  const std::vector<TensorUse>& uses(Id tensor) const;
+
+  // The rest reads the file.
+  Pass pass(Id id) const;
+  // In order of id.
+  void for_each_pass(Id run, const std::function<void(const Pass&)>& visit) const;
+  std::vector<Label> labels(Id run) const;
+  // In the order in which the compiler made them.
+  std::vector<Code> code(Id kernel) const;
+  std::optional<std::string> attachment(std::string_view name) const;
+
+  // The pass's own snapshots, or else those of its step in the values run. In order of slot, then moment.
+  std::vector<Snapshot> snapshots(Id pass) const;
+  // What the slot held at that moment. A slot that the pass only reads holds the same at both.
+  std::optional<Snapshot> snapshot(Id pass, int64_t slot, Moment moment) const;
+  // The tensor as its last writer left it, or else as its first reader saw it.
+  std::optional<Snapshot> tensor_snapshot(Id tensor) const;
+  // Those that hold a NaN or an infinity, earliest first.
+  std::vector<Snapshot> non_finite_snapshots(int64_t limit) const;
+  bool has_snapshots() const;
+
+  // Fills `out` from the value's bytes, touching only the chunks that the range covers.
+  void read_bytes(const Value& value, int64_t offset, std::span<std::byte> out) const;
+
+  // Reads that start and end on multiples of this decode each chunk once.
+  static constexpr int64_t kChunkSize = int64_t{1} << 20;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace wg::capture

@@ -1,0 +1,155 @@
+// What a capture holds, as plain values. The writer takes them and the reader gives them back.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "engine/tensor/stats.h"
+
+namespace wg::capture {
+
+// The writer numbers each kind of record from 1, and ignores the `id` of what it is given. 0 means none.
+using Id = int64_t;
+
+// Something that was dropped or cut short.
+struct Loss {
+  std::string kind;
+  int64_t count = 0;
+  std::string detail;
+};
+
+struct Node {
+  Id id = 0;
+  std::string name;
+  std::string op;
+  std::string module;
+  std::string source;  // "model.py:41"
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+};
+
+struct Group {
+  Id id = 0;
+  std::string name;
+  std::string kind;
+  std::string module;
+  int64_t flops = 0;  // Of one execution of all its passes, as is `bytes`. 0 where unknown.
+  int64_t bytes = 0;
+  std::vector<Id> nodes;
+};
+
+struct Extent {
+  int64_t x = 1;
+  int64_t y = 1;
+  int64_t z = 1;
+};
+
+struct Kernel {
+  Id id = 0;
+  std::string name;
+  std::string api;
+  Extent workgroup;
+  std::vector<std::pair<std::string, int64_t>> properties;  // "shared_bytes", "registers", ...
+};
+
+struct Code {
+  std::string stage;  // "glsl", "spirv", "cuda", "ptx", "cubin", ...
+  std::string content;
+  bool binary = false;
+};
+
+struct Buffer {
+  Id id = 0;
+  std::string name;
+  int64_t size = 0;
+};
+
+// A tensor's place in the memory plan. It is live from its first step to its last, both included.
+struct PlannedTensor {
+  Id id = 0;
+  std::string name;
+  std::string kind;  // "input", "weight", "activation", "output" or "stats"
+  DType dtype = DType::F32;
+  Shape shape;
+  Id buffer = 0;
+  int64_t offset = 0;
+  int64_t size = 0;
+  int64_t first_step = 0;
+  int64_t last_step = 0;
+};
+
+struct Binding {
+  int64_t slot = 0;
+  std::string role;  // "input", "output", "stats", "scales", "zero_points", ...
+  Id buffer = 0;
+  int64_t offset = 0;
+  int64_t size = 0;
+  Id tensor = 0;
+  bool written = false;  // Whether the pass may write it. The writer sets it for the role "output".
+};
+
+// All that the passes which repeat one another have in common.
+struct Launch {
+  Id id = 0;
+  Id group = 0;
+  Id kernel = 0;
+  std::string name;
+  Extent grid;
+  std::vector<Binding> bindings;
+};
+
+enum class RunKind { Bare, Timed, Values, Recorded };
+std::string_view name_of(RunKind kind);
+
+struct Run {
+  Id id = 0;
+  RunKind kind = RunKind::Timed;
+  int64_t duration_ns = 0;
+  int64_t pass_count = 0;
+};
+
+struct Pass {
+  Id id = 0;
+  Id run = 0;
+  int64_t step = 0;  // From 0.
+  Id launch = 0;
+  int64_t queue = 0;
+  int64_t start_ns = 0;  // From any origin that the run's passes and labels share.
+  int64_t duration_ns = 0;
+  bool disturbed = false;
+};
+
+// A named range of time above the passes of a run. Depth 0 is the outermost.
+struct Label {
+  Id run = 0;
+  std::string name;
+  int64_t depth = 0;
+  int64_t start_ns = 0;
+  int64_t duration_ns = 0;
+  int64_t queue = 0;
+};
+
+// The contents of a tensor, dense and row-major. Several snapshots can share one.
+struct Value {
+  Id id = 0;
+  DType dtype = DType::F32;
+  Shape shape;
+  TensorStats stats;
+  bool has_bytes = false;  // Set by the writer.
+
+  int64_t size() const { return size_in_bytes(dtype, element_count(shape)); }
+};
+
+enum class Moment { Before, After };
+std::string_view name_of(Moment moment);
+
+struct Snapshot {
+  Id pass = 0;
+  int64_t slot = 0;
+  Moment moment = Moment::After;
+  Value value;
+};
+
+}  // namespace wg::capture

@@ -1,0 +1,354 @@
+#include "capture/store/writer.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <optional>
+#include <system_error>
+
+#include "capture/store/chunks.h"
+#include "capture/store/format.h"
+#include "capture/store/reader.h"
+#include "engine/base/error.h"
+
+namespace wg {
+std::string_view schema_resource(std::string_view file_name);
+}
+
+namespace wg::capture {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+constexpr auto kCommitInterval = std::chrono::milliseconds(250);
+// Chunks are compressed side by side, this many bytes at a time.
+constexpr size_t kBatchSize = 16 * Reader::kChunkSize;
+
+Error file_error(std::string_view verb, const std::string& path) {
+  const int error = errno;
+  const bool users_fault =
+      error == ENOENT || error == ENOTDIR || error == EISDIR || error == EEXIST || error == ENAMETOOLONG;
+  return {users_fault ? Cause::BadInput : Cause::System,
+          fmt::format("cannot {} {}: {}", verb, path, std::generic_category().message(error))};
+}
+
+std::string partial_path(std::string_view path) {
+  constexpr std::string_view kExtension = ".wgcap";
+  if (path.ends_with(kExtension)) path.remove_suffix(kExtension.size());
+  return fmt::format("{}.partial{}", path, kExtension);
+}
+
+// SQLite would replay a killed writer's log into whichever file next has the name.
+void remove_side_files(const std::string& path) {
+  for (const char* suffix : {"-wal", "-shm", "-journal"}) unlink((path + suffix).c_str());
+}
+
+// An empty file, locked against other writers for as long as this lives.
+class ClaimedFile {
+ public:
+  ClaimedFile(const std::string& path, bool replace)
+      : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | (replace ? O_NOFOLLOW : O_EXCL), 0666)) {
+    if (descriptor_ < 0) throw file_error("create", path);
+    const bool taken = flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    if (taken || ftruncate(descriptor_, 0) != 0) {
+      close(descriptor_);
+      throw taken ? bad_input("{} is being written by another process", path) : file_error("empty", path);
+    }
+    remove_side_files(path);
+  }
+  ClaimedFile(const ClaimedFile&) = delete;
+  ClaimedFile& operator=(const ClaimedFile&) = delete;
+  ~ClaimedFile() { close(descriptor_); }
+
+  bool sync() const { return fdatasync(descriptor_) == 0; }
+
+ private:
+  int descriptor_;
+};
+
+}  // namespace
+
+void check_output_path(const std::string& path, bool force) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) == 0) {
+    if (!S_ISREG(status.st_mode)) throw bad_input("cannot write a capture to {}: it is not a file", path);
+    if (!force) throw bad_input("{} already exists; use --force to replace it", path);
+  }
+  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
+  if (access(folder.c_str(), W_OK) != 0) throw file_error("create", path);
+}
+
+struct Writer::State {
+  struct RunProgress {
+    RunKind kind = RunKind::Timed;
+    int64_t pass_count = 0;
+    Id first_pass = 0;
+    Id last_pass = 0;
+    bool changed = false;
+  };
+  struct Stream {
+    Id value = 0;
+    int64_t size = 0;
+    int64_t stored = 0;
+    std::vector<std::byte> pending;
+  };
+
+  std::string final_path;
+  std::string path;
+  std::optional<ClaimedFile> claim;  // Outlives the database, since closing it drops SQLite's own locks.
+  std::optional<Database> database;
+  Clock::time_point last_commit = Clock::now();
+  std::vector<RunProgress> runs;
+  std::vector<Id> changed_runs;
+  Stream stream;
+
+  Database& open_database() {
+    if (!database) throw std::logic_error("the capture is finished");
+    // SQLite rolls back by itself on a full disk; later records would refer to lost ones.
+    if (!database->in_transaction()) throw system_failure("cannot write {} after an earlier failure", path);
+    return *database;
+  }
+
+  void end_transaction() {
+    Database& db = open_database();
+    for (const Id id : changed_runs) {
+      RunProgress& run = runs[static_cast<size_t>(id - 1)];
+      db.write("UPDATE run SET pass_count = ?, first_pass = ?, last_pass = ? WHERE id = ?", run.pass_count,
+               run.first_pass, run.last_pass, id);
+      run.changed = false;
+    }
+    changed_runs.clear();
+    db.execute("COMMIT");
+  }
+
+  void commit() {
+    Database& db = open_database();
+    end_transaction();
+    db.execute("BEGIN");
+    last_commit = Clock::now();
+  }
+
+  // Commits fall between records, so that a reader never sees half of one.
+  Database& next_record() {
+    if (Clock::now() - last_commit > kCommitInterval) commit();
+    return open_database();
+  }
+
+  void close() {
+    Database& db = open_database();
+    end_transaction();
+    db.leave_log();
+    database.reset();
+  }
+
+  void store(ByteSpan bytes) {
+    write_chunks(next_record(), stream.value, stream.stored, bytes);
+    stream.stored += std::ssize(bytes);
+  }
+};
+
+Writer::Writer(const std::string& path, bool force) : state_(std::make_unique<State>()) {
+  check_output_path(path, force);
+  const bool replace = force && access(path.c_str(), F_OK) == 0;
+  state_->final_path = path;
+  state_->path = replace ? partial_path(path) : path;
+  state_->claim.emplace(state_->path, replace);
+  try {
+    // The schema goes into the file itself before the log starts, so that its header says what it is.
+    state_->database.emplace(state_->path, Database::Mode::Write)
+        .execute(fmt::format("PRAGMA page_size = 16384; PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; BEGIN;"
+                             "PRAGMA application_id = {0}; PRAGMA user_version = {1}; {2} {3}"
+                             "INSERT INTO info VALUES ('format_version', '{1}'), ('complete', '0'), ('source', ''),"
+                             "  ('device', ''), ('command', '');"
+                             "COMMIT; PRAGMA journal_mode = WAL; BEGIN",
+                             kApplicationId, kFormatVersion, schema_resource("tables.sql"),
+                             schema_resource("views.sql")));
+  } catch (const Error&) {
+    state_->database.reset();
+    unlink(state_->path.c_str());
+    throw;
+  }
+}
+
+Writer::~Writer() {
+  if (!state_->database) return;
+  try {
+    state_->close();
+  } catch (const std::exception&) {
+    // The error that led here is the one to report, and earlier commits are safe in the log.
+    state_->database.reset();
+  }
+}
+
+const std::string& Writer::current_path() const { return state_->path; }
+
+void Writer::set_info(std::string_view key, std::string_view value) {
+  state_->next_record().write("INSERT OR REPLACE INTO info VALUES (?, ?)", key, value);
+}
+
+void Writer::add_notice(std::string_view text) {
+  state_->next_record().write("INSERT INTO notice VALUES (NULL, ?)", text);
+}
+
+void Writer::add_loss(const Loss& loss) {
+  state_->next_record().write(
+      "INSERT INTO loss VALUES (NULL, ?, ?, ?) ON CONFLICT (kind, detail) DO UPDATE SET count = count + excluded.count",
+      loss.kind, loss.count, loss.detail);
+}
+
+void Writer::add_attachment(std::string_view name, ByteSpan bytes) {
+  state_->next_record().write("INSERT OR REPLACE INTO attachment VALUES (?, ?)", name, bytes);
+}
+
+Id Writer::add_node(const Node& node) {
+  Database& db = state_->next_record();
+  const Id id = db.write("INSERT INTO node VALUES (NULL, ?, ?, ?, ?)", node.name, node.op, node.module, node.source);
+  for (const bool is_output : {false, true}) {
+    for (const std::string& name : is_output ? node.outputs : node.inputs) {
+      db.write("INSERT INTO node_tensor VALUES (NULL, ?, ?, ?)", id, is_output, name);
+    }
+  }
+  return id;
+}
+
+Id Writer::add_group(const Group& group) {
+  Database& db = state_->next_record();
+  const Id id = db.write("INSERT INTO node_group VALUES (NULL, ?, ?, ?, ?, ?)", group.name, group.kind, group.module,
+                         group.flops, group.bytes);
+  for (const Id node : group.nodes) db.write("INSERT INTO member VALUES (NULL, ?, ?)", id, node);
+  return id;
+}
+
+Id Writer::add_kernel(const Kernel& kernel) {
+  Database& db = state_->next_record();
+  const Id id = db.write("INSERT INTO kernel VALUES (NULL, ?, ?, ?, ?, ?)", kernel.name, kernel.api, kernel.workgroup.x,
+                         kernel.workgroup.y, kernel.workgroup.z);
+  for (const auto& [name, value] : kernel.properties)
+    db.write("INSERT INTO property VALUES (NULL, ?, ?, ?)", id, name, value);
+  return id;
+}
+
+void Writer::add_code(Id kernel, const Code& code) {
+  const char* const sql = "INSERT OR REPLACE INTO code VALUES (NULL, ?, ?, ?)";
+  if (code.binary) {
+    state_->next_record().write(sql, kernel, code.stage, as_bytes(code.content));
+  } else {
+    state_->next_record().write(sql, kernel, code.stage, code.content);
+  }
+}
+
+Id Writer::add_buffer(const Buffer& buffer) {
+  return state_->next_record().write("INSERT INTO buffer VALUES (NULL, ?, ?)", buffer.name, buffer.size);
+}
+
+Id Writer::add_tensor(const PlannedTensor& tensor) {
+  return state_->next_record().write("INSERT INTO tensor VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tensor.name,
+                                     tensor.kind, name_of(tensor.dtype), encode_shape(tensor.shape), tensor.buffer,
+                                     tensor.offset, tensor.size, tensor.first_step, tensor.last_step);
+}
+
+Id Writer::add_launch(const Launch& launch) {
+  Database& db = state_->next_record();
+  const Id id = db.write("INSERT INTO launch VALUES (NULL, ?, ?, ?, ?, ?, ?)", launch.group, launch.kernel, launch.name,
+                         launch.grid.x, launch.grid.y, launch.grid.z);
+  for (const Binding& binding : launch.bindings) {
+    db.write("INSERT INTO binding VALUES (?, ?, ?, ?, ?, ?, ?, ?)", id, binding.slot, binding.role, binding.buffer,
+             binding.offset, binding.size, binding.tensor, binding.written || binding.role == "output");
+  }
+  return id;
+}
+
+Id Writer::add_run(RunKind kind, int64_t duration_ns) {
+  const Id id =
+      state_->next_record().write("INSERT INTO run (kind, duration_ns) VALUES (?, ?)", name_of(kind), duration_ns);
+  state_->runs.push_back({.kind = kind});
+  return id;
+}
+
+void Writer::set_run_duration(Id run, int64_t duration_ns) {
+  state_->next_record().write("UPDATE run SET duration_ns = ? WHERE id = ?", duration_ns, run);
+}
+
+Id Writer::add_pass(const Pass& pass) {
+  State::RunProgress& run = state_->runs.at(static_cast<size_t>(pass.run - 1));
+  run.last_pass = state_->next_record().write("INSERT INTO pass VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", pass.run,
+                                              pass.step, pass.launch, pass.queue, pass.start_ns, pass.duration_ns,
+                                              pass.disturbed || run.kind == RunKind::Values);
+  if (run.pass_count++ == 0) run.first_pass = run.last_pass;
+  if (!std::exchange(run.changed, true)) state_->changed_runs.push_back(pass.run);
+  return run.last_pass;
+}
+
+void Writer::add_label(const Label& label) {
+  state_->next_record().write("INSERT INTO label VALUES (NULL, ?, ?, ?, ?, ?, ?)", label.run, label.name, label.depth,
+                              label.start_ns, label.duration_ns, label.queue);
+}
+
+Id Writer::add_value(const Value& value) {
+  const TensorStats& stats = value.stats;
+  return state_->next_record().write(
+      "INSERT INTO value VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", name_of(value.dtype),
+      encode_shape(value.shape), encode_shape(strides_of(value.shape)), stats.min, stats.max, stats.mean,
+      stats.nan_count, stats.inf_count, stats.zero_count, static_cast<int64_t>(stats.hash), value.size() == 0);
+}
+
+void Writer::append_bytes(Id value, ByteSpan piece) {
+  State::Stream& stream = state_->stream;
+  if (stream.value != value) {
+    Statement row = state_->open_database().query("SELECT dtype, shape FROM value WHERE id = ?", value);
+    if (!row.step()) throw std::logic_error("bytes for an unknown value");
+    stream = {.value = value,
+              .size = size_in_bytes(decode_dtype(row.text(0)), element_count(decode_shape(row.text(1))))};
+  }
+  if (stream.stored + std::ssize(stream.pending) + std::ssize(piece) > stream.size) {
+    throw std::logic_error("more bytes than the value's shape holds");
+  }
+  while (!piece.empty()) {
+    const size_t batch_size = std::min(kBatchSize, static_cast<size_t>(stream.size - stream.stored));
+    const ByteSpan part = piece.first(std::min(piece.size(), batch_size - stream.pending.size()));
+    piece = piece.subspan(part.size());
+    if (part.size() == batch_size) {
+      state_->store(part);
+      continue;
+    }
+    stream.pending.insert(stream.pending.end(), part.begin(), part.end());
+    if (stream.pending.size() == batch_size) {
+      state_->store(stream.pending);
+      stream.pending.clear();
+    }
+  }
+  if (stream.stored == stream.size) state_->next_record().write("UPDATE value SET has_bytes = 1 WHERE id = ?", value);
+}
+
+Id Writer::add_value(const Tensor& tensor, bool keep_bytes) {
+  const Id id = add_value(Value{.dtype = tensor.dtype, .shape = tensor.shape, .stats = compute_stats(tensor)});
+  if (keep_bytes) append_bytes(id, tensor.bytes.span);
+  return id;
+}
+
+void Writer::add_snapshot(Id pass, int64_t slot, Moment moment, Id value) {
+  state_->next_record().write("INSERT OR REPLACE INTO snapshot SELECT id, ?, ?, ?, launch FROM pass WHERE id = ?", slot,
+                              moment == Moment::After, value, pass);
+}
+
+void Writer::commit() { state_->commit(); }
+
+void Writer::finish() {
+  set_info("complete", "1");
+  state_->close();
+  if (state_->path != state_->final_path) {
+    // The old capture may go only once the new one is on the disk.
+    if (state_->claim && !state_->claim->sync()) throw file_error("write", state_->path);
+    remove_side_files(state_->final_path);
+    if (std::rename(state_->path.c_str(), state_->final_path.c_str()) != 0)
+      throw file_error("replace", state_->final_path);
+    state_->path = state_->final_path;
+  }
+  state_->claim.reset();
+}
+
+}  // namespace wg::capture

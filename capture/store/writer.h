@@ -1,0 +1,64 @@
+// Writes a capture, committing as it goes.
+#pragma once
+
+#include <memory>
+
+#include "capture/store/records.h"
+
+namespace wg::capture {
+
+// Refuses a path that exists, unless `force`. Lets a source fail before it does any long work.
+void check_output_path(const std::string& path, bool force);
+
+// For one thread. Without finish(), the destructor keeps all that was added, in a capture marked incomplete.
+class Writer {
+ public:
+  // Over an existing file, `force` writes NAME.partial.wgcap, which finish() moves into place.
+  explicit Writer(const std::string& path, bool force = false);
+  Writer(const Writer&) = delete;
+  Writer& operator=(const Writer&) = delete;
+  ~Writer();
+
+  // The file that is being written.
+  const std::string& current_path() const;
+
+  // Sources set "source", "device" and "command", and "model", "api" and "precision" where they apply.
+  void set_info(std::string_view key, std::string_view value);
+  void add_notice(std::string_view text);
+  // Losses of the same kind and detail add up.
+  void add_loss(const Loss& loss);
+  void add_attachment(std::string_view name, ByteSpan bytes);
+
+  Id add_node(const Node& node);
+  Id add_group(const Group& group);
+  Id add_kernel(const Kernel& kernel);
+  void add_code(Id kernel, const Code& code);
+  Id add_buffer(const Buffer& buffer);
+  Id add_tensor(const PlannedTensor& tensor);
+  Id add_launch(const Launch& launch);
+
+  Id add_run(RunKind kind, int64_t duration_ns);
+  void set_run_duration(Id run, int64_t duration_ns);
+  // The passes of a values run are marked as disturbed.
+  Id add_pass(const Pass& pass);
+  void add_label(const Label& label);
+
+  // A value has bytes once all of them have been appended, in pieces of any size. One value takes bytes at a time:
+  // appending to another drops an unfinished one's.
+  Id add_value(const Value& value);
+  void append_bytes(Id value, ByteSpan piece);
+  // Both of the above, with the statistics computed here.
+  Id add_value(const Tensor& tensor, bool keep_bytes = true);
+  void add_snapshot(Id pass, int64_t slot, Moment moment, Id value);
+
+  // Makes all that was added survive a kill. Adding records also does so, a few times a second.
+  void commit();
+  // Marks the capture complete and closes it. Nothing can be added afterwards.
+  void finish();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace wg::capture

@@ -1,0 +1,50 @@
+-- The private tables of a capture. Ids count from 1 without gaps, and 0 means none.
+
+CREATE TABLE info (key TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;
+CREATE TABLE notice (id INTEGER PRIMARY KEY, text TEXT);
+CREATE TABLE loss (id INTEGER PRIMARY KEY, kind TEXT, count INTEGER, detail TEXT, UNIQUE (kind, detail));
+CREATE TABLE attachment (name TEXT PRIMARY KEY, content BLOB);
+
+CREATE TABLE node (id INTEGER PRIMARY KEY, name TEXT, op TEXT, module TEXT, source TEXT);
+CREATE TABLE node_tensor (id INTEGER PRIMARY KEY, node INTEGER, is_output INTEGER, name TEXT);
+CREATE TABLE node_group (id INTEGER PRIMARY KEY, name TEXT, kind TEXT, module TEXT, flops INTEGER, bytes INTEGER);
+CREATE TABLE member (id INTEGER PRIMARY KEY, node_group INTEGER, node INTEGER);
+
+CREATE TABLE kernel (id INTEGER PRIMARY KEY, name TEXT, api TEXT, x INTEGER, y INTEGER, z INTEGER);
+CREATE TABLE property (id INTEGER PRIMARY KEY, kernel INTEGER, name TEXT, value INTEGER);
+CREATE TABLE code (id INTEGER PRIMARY KEY, kernel INTEGER, stage TEXT, content, UNIQUE (kernel, stage));
+
+CREATE TABLE buffer (id INTEGER PRIMARY KEY, name TEXT, size INTEGER);
+CREATE TABLE tensor (
+  id INTEGER PRIMARY KEY, name TEXT, kind TEXT, dtype TEXT, shape TEXT,
+  buffer INTEGER, start INTEGER, size INTEGER, first_step INTEGER, last_step INTEGER);
+
+CREATE TABLE launch (
+  id INTEGER PRIMARY KEY, node_group INTEGER, kernel INTEGER, name TEXT, x INTEGER, y INTEGER, z INTEGER);
+CREATE TABLE binding (
+  launch INTEGER, slot INTEGER, role TEXT, buffer INTEGER, start INTEGER, size INTEGER, tensor INTEGER,
+  written INTEGER, PRIMARY KEY (launch, slot)) WITHOUT ROWID;
+
+-- A run's range of ids stands in for an index on pass, which would double the cost of a pass.
+CREATE TABLE run (
+  id INTEGER PRIMARY KEY, kind TEXT, duration_ns INTEGER,
+  pass_count INTEGER DEFAULT 0, first_pass INTEGER DEFAULT 0, last_pass INTEGER DEFAULT 0);
+CREATE TABLE pass (
+  id INTEGER PRIMARY KEY, run INTEGER, step INTEGER, launch INTEGER, queue INTEGER,
+  start_ns INTEGER, duration_ns INTEGER, disturbed INTEGER);
+CREATE TABLE label (
+  id INTEGER PRIMARY KEY, run INTEGER, name TEXT, depth INTEGER, start_ns INTEGER, duration_ns INTEGER, queue INTEGER);
+CREATE INDEX label_by_run ON label (run);
+
+CREATE TABLE value (
+  id INTEGER PRIMARY KEY, dtype TEXT, shape TEXT, strides TEXT, min REAL, max REAL, mean REAL,
+  nan_count INTEGER, inf_count INTEGER, zero_count INTEGER, hash INTEGER, has_bytes INTEGER);
+-- A moment is 0 before the pass and 1 after it. The launch is the pass's, repeated to be indexed.
+CREATE TABLE snapshot (
+  pass INTEGER, slot INTEGER, moment INTEGER, value INTEGER, launch INTEGER,
+  PRIMARY KEY (pass, slot, moment)) WITHOUT ROWID;
+CREATE INDEX snapshot_by_launch ON snapshot (launch, slot);
+
+-- The hash is XXH3-128 of the plain bytes.
+CREATE TABLE chunk (id INTEGER PRIMARY KEY, hash BLOB UNIQUE, compressed INTEGER, content BLOB);
+CREATE TABLE value_chunk (value INTEGER, position INTEGER, chunk INTEGER, PRIMARY KEY (value, position)) WITHOUT ROWID;

@@ -1,0 +1,36 @@
+-- The public views of a capture, which docs/capture-format.md describes. Columns are added and never removed.
+
+CREATE VIEW capture_info AS SELECT key, value FROM info;
+CREATE VIEW notices AS SELECT text FROM notice;
+CREATE VIEW losses AS SELECT kind, count, detail FROM loss;
+
+CREATE VIEW kernel_groups AS SELECT id, name, kind, module, flops, bytes FROM node_group;
+CREATE VIEW group_nodes AS
+  SELECT m.node_group AS group_id, n.name AS node, n.op, n.module, n.source FROM member m JOIN node n ON n.id = m.node;
+CREATE VIEW node_tensors AS
+  SELECT n.name AS node, CASE t.is_output WHEN 0 THEN 'input' ELSE 'output' END AS role, t.name AS tensor
+  FROM node_tensor t JOIN node n ON n.id = t.node;
+
+CREATE VIEW kernels AS SELECT id, name, api, x AS workgroup_x, y AS workgroup_y, z AS workgroup_z FROM kernel;
+CREATE VIEW kernel_properties AS SELECT kernel AS kernel_id, name, value FROM property;
+CREATE VIEW kernel_code AS SELECT kernel AS kernel_id, stage, content FROM code;
+
+CREATE VIEW runs AS SELECT id, kind, duration_ns, pass_count FROM run;
+CREATE VIEW passes AS
+  SELECT p.id, p.run, p.step, p.queue, p.disturbed, l.node_group AS group_id, l.kernel AS kernel_id, l.name,
+         p.start_ns, p.duration_ns, l.x AS grid_x, l.y AS grid_y, l.z AS grid_z
+  FROM pass p JOIN launch l ON l.id = p.launch;
+CREATE VIEW labels AS SELECT run, queue, name, depth, start_ns, duration_ns FROM label;
+
+CREATE VIEW buffers AS SELECT id, name, size FROM buffer;
+CREATE VIEW tensors AS
+  SELECT name, kind, dtype, shape, nullif(buffer, 0) AS buffer_id, start AS "offset", size, first_step, last_step
+  FROM tensor;
+CREATE VIEW bindings AS
+  SELECT p.id AS pass_id, b.slot, b.role, nullif(b.buffer, 0) AS buffer_id, b.start AS "offset", b.size,
+         t.name AS tensor, b.written
+  FROM pass p JOIN binding b ON b.launch = p.launch LEFT JOIN tensor t ON t.id = b.tensor;
+CREATE VIEW snapshots AS
+  SELECT s.pass AS pass_id, s.slot, CASE s.moment WHEN 0 THEN 'before' ELSE 'after' END AS moment,
+         v.dtype, v.shape, v.strides, v.min, v.max, v.mean, v.nan_count, v.inf_count, v.zero_count, v.hash, v.has_bytes
+  FROM snapshot s JOIN value v ON v.id = s.value;
