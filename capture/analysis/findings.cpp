@@ -1,0 +1,148 @@
+#include "capture/analysis/findings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "engine/base/text.h"
+
+namespace wg::capture {
+namespace {
+
+constexpr size_t kListed = 3;
+
+std::string percent(double share) { return fmt::format("{:.0f}%", share * 100); }
+
+void add_non_finite(const Reader& reader, std::vector<Finding>& findings) {
+  for (const Snapshot& snapshot : first_non_finite(reader, kListed)) {
+    const Launch& launch = reader.launch(reader.pass(snapshot.pass).launch);
+    const TensorStats& stats = snapshot.value.stats;
+    std::vector<std::string> counts;
+    if (stats.nan_count > 0) counts.push_back(counted(stats.nan_count, "NaN", "NaNs"));
+    if (stats.inf_count > 0) counts.push_back(counted(stats.inf_count, "infinity", "infinities"));
+    // Attention masks hold infinities on purpose, so one alone is no fault.
+    findings.push_back(
+        {.kind = "non_finite",
+         .severity = stats.nan_count > 0 ? Severity::Fault : Severity::Warning,
+         .title = fmt::format("{} holds {}", slot_name(reader, launch.id, snapshot.slot), join(counts, " and ")),
+         .detail = fmt::format("First seen {} pass {} ({}), among {}.", name_of(snapshot.moment), snapshot.pass,
+                               reader.group(launch.group).name,
+                               counted(element_count(snapshot.value.shape), "element", "elements")),
+         .pass = snapshot.pass,
+         .group = launch.group,
+         .slot = snapshot.slot,
+         .moment = snapshot.moment});
+  }
+}
+
+void add_latency(const Timing& timing, std::vector<Finding>& findings) {
+  const bool bare = timing.bare.count > 0;
+  const Distribution& runs = bare ? timing.bare : timing.timed;
+  if (runs.count == 0) return;
+  findings.push_back({.kind = "latency",
+                      .title = fmt::format("One run takes {}", format_duration(runs.median_ns)),
+                      .detail = fmt::format(
+                          "The median of {} {}; the middle half lies within {}.", counted(runs.count, "run", "runs"),
+                          bare ? "with no instrumentation" : "with each pass timed", format_duration(runs.spread_ns))});
+  if (!timing.disturbance) return;
+  constexpr double kHeavyDisturbance = 0.25;
+  const double disturbance = *timing.disturbance;
+  const bool heavy = std::abs(disturbance) > kHeavyDisturbance;
+  findings.push_back({.kind = "disturbance",
+                      .severity = heavy ? Severity::Warning : Severity::Note,
+                      .title = fmt::format("With each pass timed, a run is {} {}", percent(std::abs(disturbance)),
+                                           disturbance < 0 ? "faster" : "slower"),
+                      .detail = fmt::format("{} against {}.{}", format_duration(timing.timed.median_ns),
+                                            format_duration(timing.bare.median_ns),
+                                            heavy ? " Read the times of short passes as rough." : "")});
+}
+
+void add_breakdown(const Reader& reader, const Timing& timing, std::vector<Finding>& findings) {
+  if (timing.total_ns <= 0) return;
+  const std::vector<RollUp> kinds = roll_up(reader, timing, RollUpBy::Kind);
+  if (kinds.size() > 1) {
+    std::vector<std::string> parts;
+    for (size_t i = 1; i < std::min(kinds.size(), kListed + 1); ++i)
+      parts.push_back(kinds[i].name + " " + percent(kinds[i].share));
+    const StepTiming& slowest =
+        timing.steps[std::ranges::max(kinds.front().steps, {}, [&](size_t i) { return timing.steps[i].total_ns; })];
+    findings.push_back(
+        {.kind = "breakdown",
+         .title = fmt::format("{} of the time goes to {} groups", percent(kinds.front().share), kinds.front().name),
+         .detail = fmt::format("Then {}.", join(parts, ", ")),
+         .pass = slowest.pass,
+         .group = slowest.group});
+  }
+  std::vector<const GroupTiming*> groups;
+  groups.reserve(timing.groups.size());
+  for (const GroupTiming& group : timing.groups) groups.push_back(&group);
+  std::ranges::stable_sort(groups, std::greater{}, &GroupTiming::share);
+  groups.resize(std::min(groups.size(), kListed));
+  for (const GroupTiming* group : groups) {
+    std::vector<std::string> parts{percent(group->share) + " of the time"};
+    if (group->bytes_per_second > 0) parts.push_back(format_rate(group->bytes_per_second, "B/s"));
+    if (group->flops_per_second > 0) parts.push_back(format_rate(group->flops_per_second, "FLOP/s"));
+    findings.push_back(
+        {.kind = "slow_group",
+         .title = fmt::format("{} takes {}", reader.group(group->group).name, format_duration(group->time.median_ns)),
+         .detail = join(parts, ", ") + ".",
+         .pass = group->pass,
+         .group = group->group});
+  }
+}
+
+}  // namespace
+
+std::string_view name_of(Severity severity) {
+  if (severity == Severity::Fault) return "fault";
+  return severity == Severity::Warning ? "warning" : "note";
+}
+
+std::vector<Finding> list_findings(const Reader& reader, const Timing& timing) {
+  std::vector<Finding> findings;
+  if (!reader.complete()) {
+    findings.push_back({.kind = "incomplete",
+                        .severity = Severity::Warning,
+                        .title = "This capture is incomplete",
+                        .detail = "Its run was stopped, failed or is still going. What it holds can be read."});
+  }
+  add_non_finite(reader, findings);
+  add_latency(timing, findings);
+  add_breakdown(reader, timing, findings);
+  if (timing.steps.empty()) {
+    findings.push_back(
+        {.kind = "empty",
+         .title = "No passes were captured",
+         .detail = reader.complete() ? "The program ran no kernels." : "It ended before the first one."});
+  }
+  for (const Loss& loss : reader.losses()) {
+    findings.push_back({.kind = "loss",
+                        .severity = Severity::Warning,
+                        .title = fmt::format("Not captured: {} ({})", loss.kind, loss.count),
+                        .detail = loss.detail});
+  }
+  for (const std::string& notice : reader.notices()) findings.push_back({.kind = "notice", .title = notice});
+  std::ranges::stable_sort(findings, std::greater{}, &Finding::severity);
+  return findings;
+}
+
+std::vector<Snapshot> first_non_finite(const Reader& reader, size_t limit) {
+  // A mask is bound again in every layer, and must not crowd out what follows it.
+  constexpr int64_t kSnapshotsSearched = 65536;
+  std::set<Id> seen;
+  std::vector<Snapshot> first;
+  for (Snapshot& snapshot : reader.non_finite_snapshots(kSnapshotsSearched)) {
+    if (first.size() < limit && seen.insert(snapshot.value.id).second) first.push_back(std::move(snapshot));
+  }
+  return first;
+}
+
+std::string slot_name(const Reader& reader, Id launch, int64_t slot) {
+  for (const Binding& binding : reader.launch(launch).bindings) {
+    if (binding.slot == slot && binding.tensor != 0) return reader.tensor(binding.tensor).name;
+  }
+  return fmt::format("slot {}", slot);
+}
+
+}  // namespace wg::capture

@@ -1,0 +1,45 @@
+#include "capture/analysis/search.h"
+
+#include <algorithm>
+#include <cctype>
+
+namespace wg::capture {
+
+std::optional<TensorUse> origin_of(const Reader& reader, Id tensor) {
+  std::optional<TensorUse> origin;
+  for (const TensorUse& use : reader.uses(tensor)) {
+    if (!origin || use.written) origin = use;
+  }
+  return origin;
+}
+
+std::vector<SearchHit> search_names(const Reader& reader, std::string_view text, size_t limit) {
+  std::vector<SearchHit> hits;
+  const auto same_letter = [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); };
+  const auto offer = [&](std::string_view kind, const std::string& name, Id launch, std::optional<int64_t> slot = {}) {
+    if (hits.size() < limit && !std::ranges::search(name, text, same_letter).empty()) {
+      hits.push_back({kind, name, launch, slot});
+    }
+  };
+
+  std::vector<bool> seen_groups(reader.groups().size() + 1);
+  std::vector<bool> seen_kernels(reader.kernels().size() + 1);
+  for (const Launch& launch : reader.launches()) {
+    const Group& group = reader.group(launch.group);
+    if (!seen_groups[group.id]) {
+      offer("group", group.name, launch.id);
+      for (Id node : group.nodes) {
+        if (reader.node(node).name != group.name) offer("node", reader.node(node).name, launch.id);
+      }
+    }
+    if (!seen_kernels[launch.kernel]) offer("kernel", reader.kernel(launch.kernel).name, launch.id);
+    seen_groups[group.id] = true;
+    seen_kernels[launch.kernel] = true;
+  }
+  for (const PlannedTensor& tensor : reader.tensors()) {
+    if (const auto origin = origin_of(reader, tensor.id)) offer("tensor", tensor.name, origin->launch, origin->slot);
+  }
+  return hits;
+}
+
+}  // namespace wg::capture

@@ -1,0 +1,169 @@
+#include "capture/analysis/timing.h"
+
+#include <algorithm>
+#include <map>
+
+namespace wg::capture {
+namespace {
+
+size_t index_of(Id id) { return static_cast<size_t>(id - 1); }
+
+bool is_measured(const Run& run) { return run.kind == RunKind::Timed || run.kind == RunKind::Recorded; }
+
+void for_all_passes(const Reader& reader, const Progress& progress, const std::function<void(const Pass&)>& visit) {
+  constexpr int64_t kPassesPerReport = 16384;
+  int64_t done = 0;
+  for (const Run& run : reader.runs()) {
+    reader.for_each_pass(run.id, [&](const Pass& pass) {
+      if (done++ % kPassesPerReport == 0) progress("Reading passes", run.id - 1, std::ssize(reader.runs()));
+      visit(pass);
+    });
+  }
+}
+
+// A sum for each run that has a sample. The samples come run by run.
+struct RunSums {
+  Id run = 0;
+  std::vector<int64_t> sums_ns;
+
+  void add(const Pass& pass) {
+    if (std::exchange(run, pass.run) != pass.run) sums_ns.push_back(0);
+    if (__builtin_add_overflow(sums_ns.back(), pass.duration_ns, &sums_ns.back())) sums_ns.back() = INT64_MAX;
+  }
+};
+
+double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
+
+void add_run_figures(const Reader& reader, Timing& timing) {
+  std::vector<int64_t> bare_ns;
+  std::vector<int64_t> timed_ns;
+  std::vector<std::pair<int64_t, Id>> candidates;
+  for (const Run& run : reader.runs()) {
+    if (run.kind == RunKind::Bare) bare_ns.push_back(run.duration_ns);
+    if (is_measured(run)) timed_ns.push_back(run.duration_ns);
+    if (run.pass_count == 0) continue;
+    timing.typical_run = run.id;
+    if (is_measured(run)) candidates.emplace_back(run.duration_ns, run.id);
+  }
+  std::ranges::sort(candidates);
+  if (!candidates.empty()) timing.typical_run = candidates[(candidates.size() - 1) / 2].second;
+  timing.bare = distribution_of(std::move(bare_ns));
+  timing.timed = distribution_of(std::move(timed_ns));
+  if (timing.bare.median_ns > 0 && timing.timed.count > 0)
+    timing.disturbance = timing.timed.median_ns / timing.bare.median_ns - 1;
+}
+
+void add_shares_and_rates(const Reader& reader, Timing& timing) {
+  constexpr double kNsPerSecond = 1e9;
+  for (const GroupTiming& group : timing.groups) timing.total_ns += group.time.median_ns;
+  for (StepTiming& step : timing.steps) step.share = ratio(step.total_ns, timing.total_ns);
+  for (GroupTiming& group : timing.groups) {
+    const Group& record = reader.group(group.group);
+    group.pass = timing.steps[group.steps.front()].pass;
+    group.share = ratio(group.time.median_ns, timing.total_ns);
+    group.bytes_per_second = ratio(static_cast<double>(record.bytes) * kNsPerSecond, group.time.median_ns);
+    group.flops_per_second = ratio(static_cast<double>(record.flops) * kNsPerSecond, group.time.median_ns);
+  }
+}
+
+}  // namespace
+
+Distribution distribution_of(std::vector<int64_t> samples_ns) {
+  if (samples_ns.empty()) return {};
+  std::ranges::sort(samples_ns);
+  const auto quantile = [&](double fraction) {
+    const double position = fraction * static_cast<double>(samples_ns.size() - 1);
+    const auto below = static_cast<size_t>(position);
+    const size_t above = std::min(below + 1, samples_ns.size() - 1);
+    return std::lerp(static_cast<double>(samples_ns[below]), static_cast<double>(samples_ns[above]),
+                     position - static_cast<double>(below));
+  };
+  return {.count = std::ssize(samples_ns),
+          .median_ns = quantile(0.5),
+          .spread_ns = quantile(0.75) - quantile(0.25),
+          .min_ns = quantile(0),
+          .max_ns = quantile(1)};
+}
+
+const StepTiming* Timing::step_of(Id launch) const {
+  // In a model, launches run in order of id.
+  if (index_of(launch) < steps.size() && steps[index_of(launch)].launch == launch) return &steps[index_of(launch)];
+  const auto found = std::ranges::find(steps, launch, &StepTiming::launch);
+  return found == steps.end() ? nullptr : &*found;
+}
+
+Timing analyse_timing(const Reader& reader, const Progress& progress) {
+  struct LaunchSamples {
+    std::optional<size_t> step;
+    std::vector<int64_t> each_ns;
+    RunSums by_run;
+  };
+  struct GroupSamples {
+    std::optional<size_t> group;
+    RunSums by_run;
+  };
+  std::vector<LaunchSamples> launches(reader.launches().size());
+  std::vector<GroupSamples> groups(reader.groups().size());
+  Timing timing;
+  for_all_passes(reader, progress, [&](const Pass& pass) {
+    const Id group_id = reader.launch(pass.launch).group;
+    LaunchSamples& launch = launches[index_of(pass.launch)];
+    GroupSamples& group = groups[index_of(group_id)];
+    if (!group.group) {
+      group.group = timing.groups.size();
+      timing.groups.push_back({.group = group_id});
+    }
+    if (!launch.step) {
+      launch.step = timing.steps.size();
+      timing.groups[*group.group].steps.push_back(timing.steps.size());
+      timing.steps.push_back({.launch = pass.launch, .group = group_id, .step = pass.step, .pass = pass.id});
+    }
+    const Run& run = reader.run(pass.run);
+    StepTiming& step = timing.steps[*launch.step];
+    if (run.kind == RunKind::Values && pass.step == step.step) step.pass = pass.id;
+    if (pass.disturbed || !is_measured(run)) return;
+    launch.each_ns.push_back(pass.duration_ns);
+    launch.by_run.add(pass);
+    group.by_run.add(pass);
+  });
+  for (StepTiming& step : timing.steps) {
+    LaunchSamples& samples = launches[index_of(step.launch)];
+    step.time = distribution_of(std::move(samples.each_ns));
+    step.total_ns = distribution_of(std::move(samples.by_run.sums_ns)).median_ns;
+  }
+  for (GroupTiming& group : timing.groups)
+    group.time = distribution_of(std::move(groups[index_of(group.group)].by_run.sums_ns));
+  add_run_figures(reader, timing);
+  add_shares_and_rates(reader, timing);
+  return timing;
+}
+
+std::vector<int64_t> launch_samples_ns(const Reader& reader, Id launch, const Progress& progress) {
+  std::vector<int64_t> samples_ns;
+  for_all_passes(reader, progress, [&](const Pass& pass) {
+    if (pass.launch == launch && !pass.disturbed && is_measured(reader.run(pass.run)))
+      samples_ns.push_back(pass.duration_ns);
+  });
+  return samples_ns;
+}
+
+std::vector<RollUp> roll_up(const Reader& reader, const Timing& timing, RollUpBy by) {
+  std::map<std::string_view, size_t> positions;
+  std::vector<RollUp> rows;
+  for (size_t i = 0; i < timing.steps.size(); ++i) {
+    const StepTiming& step = timing.steps[i];
+    const Group& group = reader.group(step.group);
+    std::string_view name = by == RollUpBy::Kind ? group.kind : group.module;
+    if (by == RollUpBy::Kernel) name = reader.kernel(reader.launch(step.launch).kernel).name;
+    const auto [position, added] = positions.try_emplace(name, rows.size());
+    if (added) rows.push_back({.name = std::string(name.empty() ? "(none)" : name)});
+    RollUp& row = rows[position->second];
+    row.steps.push_back(i);
+    row.total_ns += step.total_ns;
+    row.share += step.share;
+  }
+  std::ranges::stable_sort(rows, std::greater{}, &RollUp::total_ns);
+  return rows;
+}
+
+}  // namespace wg::capture

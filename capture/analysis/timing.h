@@ -1,0 +1,74 @@
+// Where the time went: figures for each step and group over the undisturbed passes of a capture.
+#pragma once
+
+#include "capture/store/reader.h"
+#include "engine/base/progress.h"
+
+namespace wg::capture {
+
+// All zeros where there are no samples.
+struct Distribution {
+  int64_t count = 0;
+  double median_ns = 0;
+  double spread_ns = 0;  // The interquartile range.
+  double min_ns = 0;
+  double max_ns = 0;
+};
+
+// Quartiles are interpolated linearly, as NumPy's are.
+Distribution distribution_of(std::vector<int64_t> samples_ns);
+
+// The passes that share a launch: in a model, one step in all its runs.
+struct StepTiming {
+  Id launch = 0;
+  Id group = 0;
+  int64_t step = 0;
+  Id pass = 0;          // One that stands for the step: of the values run, where there is one.
+  Distribution time;    // Of one pass.
+  double total_ns = 0;  // The median over the runs of its passes' sum.
+  double share = 0;     // From 0 to 1.
+};
+
+struct GroupTiming {
+  Id group = 0;
+  Id pass = 0;                // That of its first step.
+  std::vector<size_t> steps;  // Indices into Timing::steps.
+  Distribution time;          // Of its passes' sum in each run.
+  double share = 0;
+  double bytes_per_second = 0;  // 0 where unknown, as is the next.
+  double flops_per_second = 0;
+};
+
+struct Timing {
+  std::vector<StepTiming> steps;    // In order of execution, as are the groups.
+  std::vector<GroupTiming> groups;  // Those that have a pass.
+  Distribution bare;                // Whole runs with no instrumentation.
+  Distribution timed;               // Whole runs with a timestamp to a pass, or recorded ones.
+  double total_ns = 0;              // The sum of the groups' medians.
+  // How much longer a timed run takes than a bare one: 0.25 is a quarter. Needs both kinds.
+  std::optional<double> disturbance;
+  // The timed or recorded run of median length, or else any with passes; 0 where there is none.
+  Id typical_run = 0;
+
+  // Null for a launch that never ran.
+  const StepTiming* step_of(Id launch) const;
+};
+
+Timing analyse_timing(const Reader& reader, const Progress& progress = no_progress);
+
+// The duration of each undisturbed pass of the launch, in order.
+std::vector<int64_t> launch_samples_ns(const Reader& reader, Id launch, const Progress& progress = no_progress);
+
+enum class RollUpBy { Kernel, Kind, Module };
+
+struct RollUp {
+  std::string name;
+  std::vector<size_t> steps;  // Indices into Timing::steps.
+  double total_ns = 0;        // The sum of the steps' totals.
+  double share = 0;
+};
+
+// Slowest first.
+std::vector<RollUp> roll_up(const Reader& reader, const Timing& timing, RollUpBy by);
+
+}  // namespace wg::capture

@@ -1,0 +1,270 @@
+#include "capture/analysis/values.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "engine/base/error.h"
+
+namespace wg::capture {
+namespace {
+
+constexpr std::string_view kStage = "Reading values";
+
+// The elements of a value, with the one chunk in memory that was last asked for.
+class Cursor {
+ public:
+  Cursor(const Reader& reader, const Value& value, const Progress& progress)
+      : reader_(reader),
+        value_(value),
+        progress_(progress),
+        per_chunk_(Reader::kChunkSize * 8 / bits_of(value.dtype)) {}
+
+  double real(int64_t index) {
+    seek(index);
+    return load_real(value_.dtype, chunk_.data(), index - first_);
+  }
+
+  // Bit for bit, which keeps a NaN's payload and all of a 64-bit integer.
+  void copy(int64_t index, std::byte* out, int64_t out_index) {
+    seek(index);
+    const int64_t width = bits_of(value_.dtype) / 8;
+    if (width == 0) {
+      store_integer(DType::U4, out, out_index, load_integer(DType::U4, chunk_.data(), index - first_));
+    } else {
+      std::copy_n(chunk_.data() + (index - first_) * width, width, out + out_index * width);
+    }
+  }
+
+ private:
+  void seek(int64_t index) {
+    if (index >= first_ && index < end_) return;
+    const int64_t position = index / per_chunk_;
+    const int64_t offset = position * Reader::kChunkSize;
+    progress_(kStage, offset, value_.size());
+    chunk_.resize(static_cast<size_t>(std::min(Reader::kChunkSize, value_.size() - offset)));
+    reader_.read_bytes(value_, offset, chunk_);
+    first_ = position * per_chunk_;
+    end_ = first_ + per_chunk_;
+  }
+
+  const Reader& reader_;
+  const Value& value_;
+  const Progress& progress_;
+  int64_t per_chunk_;
+  int64_t first_ = 0;
+  int64_t end_ = 0;
+  std::vector<std::byte> chunk_;
+};
+
+int64_t axis_size(const Shape& shape, int axis) {
+  if (axis < -1 || axis >= std::ssize(shape)) throw bad_input("the shape {} has no axis {}", format_shape(shape), axis);
+  return axis < 0 ? 1 : shape[static_cast<size_t>(axis)];
+}
+
+Region clip(const Shape& shape, const Slice& slice, const Region& region) {
+  const int64_t rows = row_count(shape, slice);
+  const int64_t columns = column_count(shape, slice);
+  const int64_t row = std::clamp<int64_t>(region.row, 0, rows);
+  const int64_t column = std::clamp<int64_t>(region.column, 0, columns);
+  if (element_count(shape) == 0) return {row, column, 0, 0};
+  return {row, column, std::clamp<int64_t>(region.rows, 0, rows - row),
+          std::clamp<int64_t>(region.columns, 0, columns - column)};
+}
+
+// Calls visit(row, column, flat index) over a clipped region, in the order of memory, so that no chunk is read twice.
+template <typename Visit>
+void walk(const Shape& shape, const Slice& slice, const Region& region, Visit visit) {
+  if (region.rows == 0 || region.columns == 0) return;
+  if (slice.index.size() != shape.size() || (slice.row_axis >= 0 && slice.row_axis == slice.column_axis)) {
+    throw bad_input("a slice of {} needs two different axes, and an index for each axis", format_shape(shape));
+  }
+  const Shape strides = strides_of(shape);
+  int64_t origin = 0;
+  int64_t row_stride = 0;
+  int64_t column_stride = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (static_cast<int>(axis) == slice.row_axis) {
+      row_stride = strides[axis];
+    } else if (static_cast<int>(axis) == slice.column_axis) {
+      column_stride = strides[axis];
+    } else if (slice.index[axis] < 0 || slice.index[axis] >= shape[axis]) {
+      throw bad_input("axis {} of {} has no index {}", axis, format_shape(shape), slice.index[axis]);
+    } else {
+      origin += slice.index[axis] * strides[axis];
+    }
+  }
+  origin += region.row * row_stride + region.column * column_stride;
+  const bool rows_outside = slice.row_axis < slice.column_axis;
+  for (int64_t outer = 0; outer < (rows_outside ? region.rows : region.columns); ++outer) {
+    for (int64_t inner = 0; inner < (rows_outside ? region.columns : region.rows); ++inner) {
+      const int64_t row = rows_outside ? outer : inner;
+      const int64_t column = rows_outside ? inner : outer;
+      visit(row, column, origin + row * row_stride + column * column_stride);
+    }
+  }
+}
+
+Shape parse_shape(std::string_view text, std::string_view layout) {
+  Shape shape;
+  if (text == "scalar") return shape;
+  for (size_t start = 0; start <= text.size();) {
+    const std::string_view part = text.substr(start, text.find('x', start) - start);
+    const auto [end, error] = std::from_chars(part.data(), part.data() + part.size(), shape.emplace_back());
+    if (error != std::errc{} || end != part.data() + part.size()) {
+      throw bad_input("'{}' is no type and shape; write them as in f16:2x64, f16 or 2x64", layout);
+    }
+    start += part.size() + 1;
+  }
+  return shape;
+}
+
+// The hash stays 0: it describes stored values alone.
+TensorStats scan_stats(const Reader& reader, const Value& value, const Progress& progress) {
+  Cursor cursor(reader, value, progress);
+  TensorStats stats;
+  double sum = 0;
+  const int64_t count = element_count(value.shape);
+  for (int64_t i = 0; i < count; ++i) {
+    const double element = cursor.real(i);
+    if (!std::isfinite(element)) {
+      ++(std::isnan(element) ? stats.nan_count : stats.inf_count);
+      continue;
+    }
+    stats.min = std::fmin(stats.min, element);
+    stats.max = std::fmax(stats.max, element);
+    stats.zero_count += element == 0 ? 1 : 0;
+    sum += element;
+  }
+  if (const int64_t finite = count - stats.nan_count - stats.inf_count; finite > 0)
+    stats.mean = sum / static_cast<double>(finite);
+  return stats;
+}
+
+}  // namespace
+
+Value reinterpret(const Reader& reader, const Value& value, std::string_view layout, const Progress& progress) {
+  Value result = value;
+  const size_t colon = layout.find(':');
+  const std::optional<DType> dtype = parse_dtype(layout.substr(0, colon));
+  if (colon != std::string_view::npos && !dtype)
+    throw bad_input("'{}' is no element type; try f32, f16, bf16, i32 or u8", layout.substr(0, colon));
+  result.dtype = dtype.value_or(value.dtype);
+  if (dtype && colon == std::string_view::npos) {
+    result.shape = {value.size() * 8 / bits_of(*dtype)};
+  } else {
+    result.shape = parse_shape(dtype ? layout.substr(colon + 1) : layout, layout);
+  }
+  if (result.size() > value.size())
+    throw bad_input("{} needs {} bytes, and the tensor has {}", layout, result.size(), value.size());
+  result.stats = scan_stats(reader, result, progress);
+  return result;
+}
+
+Slice default_slice(const Shape& shape) {
+  const int rank = static_cast<int>(shape.size());
+  return {.row_axis = std::max(rank - 2, -1), .column_axis = rank - 1, .index = Shape(shape.size(), 0)};
+}
+
+int64_t row_count(const Shape& shape, const Slice& slice) { return axis_size(shape, slice.row_axis); }
+int64_t column_count(const Shape& shape, const Slice& slice) { return axis_size(shape, slice.column_axis); }
+
+HeatMap heat_map(const Reader& reader, const Value& value, const Slice& slice, int64_t max_rows, int64_t max_columns,
+                 const Region& region, const Progress& progress) {
+  constexpr int64_t kMaxSide = 16384;
+  HeatMap map{.region = clip(value.shape, slice, region)};
+  map.rows = std::min(map.region.rows, std::clamp<int64_t>(max_rows, 1, kMaxSide));
+  map.columns = std::min(map.region.columns, std::clamp<int64_t>(max_columns, 1, kMaxSide));
+  map.cells.resize(static_cast<size_t>(map.rows * map.columns));
+  Cursor cursor(reader, value, progress);
+  double min = INFINITY;
+  double max = -min;
+  walk(value.shape, slice, map.region, [&](int64_t row, int64_t column, int64_t index) {
+    const double element = cursor.real(index);
+    double& cell = map.cells[static_cast<size_t>(row * map.rows / map.region.rows * map.columns +
+                                                 column * map.columns / map.region.columns)];
+    if (std::isnan(element) || std::abs(element) > std::abs(cell)) cell = element;
+    if (std::isfinite(element)) {
+      min = std::min(min, element);
+      max = std::max(max, element);
+    }
+  });
+  if (min <= max) {
+    map.min = min;
+    map.max = max;
+  }
+  return map;
+}
+
+Tensor read_region(const Reader& reader, const Value& value, const Slice& slice, const Region& region,
+                   const Progress& progress) {
+  const Region clipped = clip(value.shape, slice, region);
+  std::vector<std::byte> bytes(static_cast<size_t>(size_in_bytes(value.dtype, clipped.rows * clipped.columns)));
+  Cursor cursor(reader, value, progress);
+  walk(value.shape, slice, clipped, [&](int64_t row, int64_t column, int64_t index) {
+    cursor.copy(index, bytes.data(), row * clipped.columns + column);
+  });
+  return tensor_from_bytes(value.dtype, {clipped.rows, clipped.columns}, std::move(bytes));
+}
+
+Histogram histogram(const Reader& reader, const Value& value, int bins, const Progress& progress) {
+  if (bins < 1 || !std::isfinite(value.stats.min) || !std::isfinite(value.stats.max)) return {};
+  Histogram result{
+      .min = value.stats.min, .max = value.stats.max, .counts = std::vector<int64_t>(static_cast<size_t>(bins))};
+  // Halved, so that the widest range of doubles does not overflow.
+  const double half_range = result.max / 2 - result.min / 2;
+  Cursor cursor(reader, value, progress);
+  const int64_t count = element_count(value.shape);
+  for (int64_t i = 0; i < count; ++i) {
+    const double element = cursor.real(i);
+    if (!std::isfinite(element)) continue;
+    const double bin = half_range > 0 ? (element / 2 - result.min / 2) / half_range * bins : 0;
+    ++result.counts[static_cast<size_t>(std::clamp(bin, 0.0, bins - 1.0))];
+  }
+  return result;
+}
+
+std::optional<int64_t> find_non_finite(const Reader& reader, const Value& value, const Progress& progress) {
+  if (value.stats.nan_count + value.stats.inf_count == 0) return std::nullopt;
+  Cursor cursor(reader, value, progress);
+  const int64_t count = element_count(value.shape);
+  for (int64_t i = 0; i < count; ++i) {
+    if (!std::isfinite(cursor.real(i))) return i;
+  }
+  return std::nullopt;
+}
+
+Tensor read_tensor(const Reader& reader, const Value& value, const Progress& progress) {
+  const int64_t size = value.size();
+  // The last byte first, so that a shape which lies about the size reserves nothing.
+  std::vector<std::byte> bytes(size > 0 ? 1 : 0);
+  reader.read_bytes(value, size - std::ssize(bytes), bytes);
+  bytes.reserve(static_cast<size_t>(size));
+  for (int64_t offset = 0; offset < size; offset += Reader::kChunkSize) {
+    progress(kStage, offset, size);
+    bytes.resize(static_cast<size_t>(std::min(offset + Reader::kChunkSize, size)));
+    reader.read_bytes(value, offset, std::span(bytes).subspan(static_cast<size_t>(offset)));
+  }
+  return tensor_from_bytes(value.dtype, value.shape, std::move(bytes));
+}
+
+std::string format_element(const Tensor& tensor, int64_t index) {
+  if (tensor.dtype == DType::U64) return std::to_string(static_cast<uint64_t>(tensor.integer(index)));
+  if (!is_float(tensor.dtype)) return std::to_string(tensor.integer(index));
+  const double element = tensor.real(index);
+  if (std::isnan(element)) return "NaN";
+  if (std::isinf(element)) return element > 0 ? "Inf" : "-Inf";
+  if (tensor.dtype == DType::F32) return fmt::format("{}", static_cast<float>(element));
+  // Shortening the whole part would show 65504 as 65500.
+  constexpr int kNarrowDigits = 5;
+  if (tensor.dtype == DType::F64 || (element == std::trunc(element) && std::abs(element) < 1e6))
+    return fmt::format("{}", element);
+  for (int digits = 1; digits < kNarrowDigits; ++digits) {
+    std::string text = fmt::format("{:.{}g}", element, digits);
+    double parsed = 0;
+    std::from_chars(text.data(), text.data() + text.size(), parsed);
+    if (round_to(tensor.dtype, parsed) == element) return text;
+  }
+  return fmt::format("{:.{}g}", element, kNarrowDigits);
+}
+
+}  // namespace wg::capture

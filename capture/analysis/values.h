@@ -1,0 +1,71 @@
+// Looks into a stored value a chunk at a time. `progress` is called for each chunk, and cancels by throwing.
+#pragma once
+
+#include "capture/store/reader.h"
+#include "engine/base/progress.h"
+
+namespace wg::capture {
+
+// The same bytes read as "f16:2x64", "f16" (all of them, flat) or "2x64" (the same type). The new layout may cover
+// only the start of the bytes. The result has statistics of its own, and serves wherever a value does.
+Value reinterpret(const Reader& reader, const Value& value, std::string_view layout,
+                  const Progress& progress = no_progress);
+
+// Two axes of a value. An axis of -1 has one element, which is how vectors and scalars are shown.
+struct Slice {
+  int row_axis = -1;
+  int column_axis = -1;
+  Shape index;  // One for each axis; those of the two shown are ignored.
+};
+
+// The last two axes, at index 0 of the rest.
+Slice default_slice(const Shape& shape);
+int64_t row_count(const Shape& shape, const Slice& slice);
+int64_t column_count(const Shape& shape, const Slice& slice);
+
+// A rectangle of a slice. Whatever lies past the slice's edge is cut off, so the default is all of it.
+struct Region {
+  int64_t row = 0;
+  int64_t column = 0;
+  int64_t rows = INT64_MAX;
+  int64_t columns = INT64_MAX;
+};
+
+struct HeatMap {
+  Region region;  // What it covers.
+  int64_t rows = 0;
+  int64_t columns = 0;
+  // Row-major. A cell is NaN if any of its elements is, else infinite if any is, else the one of largest magnitude.
+  std::vector<double> cells;
+  double min = NAN;  // Of the region's finite elements, as is max.
+  double max = NAN;
+};
+
+// Row r of the region falls in the cell row r * rows / region.rows, and columns likewise.
+HeatMap heat_map(const Reader& reader, const Value& value, const Slice& slice, int64_t max_rows, int64_t max_columns,
+                 const Region& region = {}, const Progress& progress = no_progress);
+
+// The exact elements of a region, as a matrix of the value's type.
+Tensor read_region(const Reader& reader, const Value& value, const Slice& slice, const Region& region,
+                   const Progress& progress = no_progress);
+
+// Equal bins from the least finite element to the greatest; no bins where there is none.
+struct Histogram {
+  double min = 0;
+  double max = 0;
+  std::vector<int64_t> counts;
+};
+
+Histogram histogram(const Reader& reader, const Value& value, int bins, const Progress& progress = no_progress);
+
+// The flat index of the first NaN or infinity.
+std::optional<int64_t> find_non_finite(const Reader& reader, const Value& value,
+                                       const Progress& progress = no_progress);
+
+// The whole value in memory, as for saving it.
+Tensor read_tensor(const Reader& reader, const Value& value, const Progress& progress = no_progress);
+
+// The shortest text that tells the element from its neighbours in its type.
+std::string format_element(const Tensor& tensor, int64_t index);
+
+}  // namespace wg::capture

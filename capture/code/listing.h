@@ -1,0 +1,26 @@
+// A kernel's code as text that can be read, with its lines linked to the source.
+#pragma once
+
+#include "capture/store/records.h"
+
+namespace wg::capture {
+
+struct InstructionCount {
+  std::string name;
+  int64_t count = 0;
+};
+
+struct Listing {
+  std::string stage;
+  std::string text;
+  // For each line of the text, the line of the source stage that it came from, counted from 1; 0 where unknown.
+  // Empty for a stage with no such links.
+  std::vector<int> source_lines;
+  // The instructions in function bodies, commonest first. Empty for a source language.
+  std::vector<InstructionCount> instruction_mix;
+};
+
+// SPIR-V is disassembled. Where a binary cannot be read, the text says why.
+Listing make_listing(const Code& code);
+
+}  // namespace wg::capture
