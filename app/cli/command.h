@@ -1,0 +1,61 @@
+// How a command declares its options. The parser stays in main.cpp, so that a command's file compiles quickly.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/base/progress.h"
+
+namespace wg::cli {
+
+// Names are "--runs" or "-o,--output"; one without dashes, such as "FILE", is positional. A variable keeps its value
+// where its option is not given. Every command also takes --json and --progress.
+class Command {
+ public:
+  struct Context {
+    bool json = false;
+    // Draws on standard error, and throws an Error with Cause::Interrupted after SIGINT or SIGTERM.
+    Progress progress;
+    // As it was typed, quoted for a shell.
+    std::string command_line;
+  };
+
+  virtual ~Command() = default;
+
+  virtual void flag(const std::string& names, bool& value, const std::string& help) = 0;
+  virtual void required(const std::string& names, std::string& value, const std::string& help) = 0;
+  virtual void option(const std::string& names, std::string& value, const std::string& help) = 0;
+  virtual void option(const std::string& names, int64_t& value, const std::string& help) = 0;
+  virtual void option(const std::string& names, std::optional<int64_t>& value, const std::string& help) = 0;
+  // Can be repeated, with one value each time.
+  virtual void option(const std::string& names, std::vector<std::string>& values, const std::string& help) = 0;
+  virtual void choice(const std::string& names, std::string& value, const std::vector<std::string>& choices,
+                      const std::string& help) = 0;
+  // The action returns the exit status. It must own the variables above: capture a std::shared_ptr to them.
+  virtual void action(std::function<int(const Context&)> run) = 0;
+};
+
+using Context = Command::Context;
+
+class Commands {
+ public:
+  virtual ~Commands() = default;
+  virtual Command& add(const std::string& name, const std::string& help) = 0;
+};
+
+void add_devices_command(Commands& commands);
+void add_run_command(Commands& commands);
+void add_report_command(Commands& commands);
+void add_passes_command(Commands& commands);
+void add_tensor_command(Commands& commands);
+void add_code_command(Commands& commands);
+void add_view_command(Commands& commands);
+
+// What `warpglass report` prints for the capture: by default its 20 slowest groups, and all of them in JSON.
+void print_report(const std::string& path, const Context& context);
+
+}  // namespace wg::cli

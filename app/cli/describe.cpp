@@ -1,0 +1,48 @@
+#include "app/cli/describe.h"
+
+#include <sys/stat.h>
+
+#include "engine/base/error.h"
+
+namespace wg::cli {
+
+std::string format_layout(DType dtype, const Shape& shape) {
+  return fmt::format("{}:{}", name_of(dtype), format_shape(shape));
+}
+
+std::string format_statistic(double statistic) {
+  return std::isnan(statistic) ? "-" : fmt::format("{:.6g}", statistic);
+}
+
+std::string format_extent(const capture::Extent& extent) {
+  return fmt::format("{}x{}x{}", extent.x, extent.y, extent.z);
+}
+
+Json to_json(const capture::Extent& extent) { return Json::array(Shape{extent.x, extent.y, extent.z}); }
+
+Json to_json(const capture::Snapshot& snapshot) {
+  const capture::Value& value = snapshot.value;
+  return Json::object({{"pass", snapshot.pass},
+                       {"slot", snapshot.slot},
+                       {"moment", name_of(snapshot.moment)},
+                       {"dtype", name_of(value.dtype)},
+                       {"shape", Json::array(value.shape)},
+                       {"min", value.stats.min},
+                       {"max", value.stats.max},
+                       {"mean", value.stats.mean},
+                       {"nan_count", value.stats.nan_count},
+                       {"inf_count", value.stats.inf_count},
+                       {"zero_count", value.stats.zero_count},
+                       {"has_bytes", value.has_bytes}});
+}
+
+void require_other_file(const std::string& output, const std::string& capture_path) {
+  struct stat first {};
+  struct stat second {};
+  if (stat(output.c_str(), &first) == 0 && stat(capture_path.c_str(), &second) == 0 && first.st_dev == second.st_dev &&
+      first.st_ino == second.st_ino) {
+    throw bad_input("{} is the capture itself; choose another name for -o", output);
+  }
+}
+
+}  // namespace wg::cli

@@ -1,0 +1,21 @@
+// What the commands that read a capture have in common.
+#pragma once
+
+#include "app/cli/output.h"
+#include "capture/store/records.h"
+
+namespace wg::cli {
+
+// "f16:2x64", as --as takes it.
+std::string format_layout(DType dtype, const Shape& shape);
+// Six digits, or "-" where there was no finite element.
+std::string format_statistic(double statistic);
+std::string format_extent(const capture::Extent& extent);
+
+Json to_json(const capture::Extent& extent);
+Json to_json(const capture::Snapshot& snapshot);
+
+// Throws where saving to `output` would destroy the capture.
+void require_other_file(const std::string& output, const std::string& capture_path);
+
+}  // namespace wg::cli

@@ -1,0 +1,142 @@
+// The `warpglass` program: parses the command line, runs one command, and turns errors into exit statuses.
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <charconv>
+#include <cstdio>
+#include <list>
+
+#include "app/cli/command.h"
+#include "app/cli/output.h"
+#include "engine/base/error.h"
+#include "engine/base/text.h"
+
+namespace wg::cli {
+namespace {
+
+constexpr const char* kVersion = "warpglass 0.1.0";
+
+// CLI11's own conversion reads 010 as octal, and clamps what overflows.
+int64_t parse_integer(const std::string& names, const std::string& text) {
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc{} || end != text.data() + text.size())
+    throw bad_input("{} takes a whole number, not '{}'", names, text);
+  return value;
+}
+
+class ParsedCommand final : public Command {
+ public:
+  explicit ParsedCommand(CLI::App& app) : app_(app) {}
+
+  void flag(const std::string& names, bool& value, const std::string& help) override {
+    app_.add_flag_callback(
+        names, [&value] { value = true; }, help);
+  }
+  void required(const std::string& names, std::string& value, const std::string& help) override {
+    add(names, help, [&value](const std::string& text) { value = text; }).required();
+  }
+  void option(const std::string& names, std::string& value, const std::string& help) override {
+    add(names, help, [&value](const std::string& text) { value = text; });
+  }
+  void option(const std::string& names, int64_t& value, const std::string& help) override {
+    add(names, help, [&value, names](const std::string& text) { value = parse_integer(names, text); }).type_name("N");
+  }
+  void option(const std::string& names, std::optional<int64_t>& value, const std::string& help) override {
+    add(names, help, [&value, names](const std::string& text) { value = parse_integer(names, text); }).type_name("N");
+  }
+  void option(const std::string& names, std::vector<std::string>& values, const std::string& help) override {
+    add(names, help, [&values](const std::string& text) { values.push_back(text); }).take_all();
+  }
+  void choice(const std::string& names, std::string& value, const std::vector<std::string>& choices,
+              const std::string& help) override {
+    add(names, help, [&value, names, choices](const std::string& text) {
+      if (std::ranges::find(choices, text) == choices.end())
+        throw bad_input("{} takes one of {}, not '{}'", names, join(choices, ", "), text);
+      value = text;
+    }).type_name(join(choices, "|"));
+  }
+  void action(std::function<int(const Context&)> run) override {
+    run_ = std::move(run);
+    flag("--json", json_, "Print the result as JSON");
+    choice("--progress", progress_, {"auto", "lines", "none"}, "How to show progress on standard error");
+  }
+
+  bool chosen() const { return app_.parsed(); }
+  int run(const std::string& command_line) const { return run_({json_, make_progress(progress_), command_line}); }
+
+ private:
+  CLI::Option& add(const std::string& names, const std::string& help, std::function<void(const std::string&)> take) {
+    const auto take_each = [take = std::move(take)](const CLI::results_t& texts) {
+      for (const std::string& text : texts) take(text);
+      return true;
+    };
+    return *app_.add_option(names, CLI::callback_t(take_each), help)->type_name(names.starts_with('-') ? "TEXT" : "");
+  }
+
+  CLI::App& app_;
+  std::function<int(const Context&)> run_;
+  bool json_ = false;
+  std::string progress_ = "auto";
+};
+
+class Program final : public Commands {
+ public:
+  Program() : app_("Warpglass: a profiler and debugger for work on a GPU.", "warpglass") {
+    app_.set_version_flag("--version", std::string(kVersion));
+    app_.require_subcommand(0, 1);
+  }
+
+  Command& add(const std::string& name, const std::string& help) override {
+    return commands_.emplace_back(*app_.add_subcommand(name, help));
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      const std::vector<CLI::App*> chosen = app_.get_subcommands();
+      throw bad_input("{}; see `warpglass {}--help`", error.what(),
+                      chosen.empty() ? "" : chosen.front()->get_name() + " ");
+    }
+    std::string command_line = "warpglass";
+    for (int i = 1; i < argc; ++i) command_line += " " + shell_quoted(argv[i]);
+    for (const ParsedCommand& command : commands_) {
+      if (command.chosen()) return command.run(command_line);
+    }
+    throw bad_input("a command is needed\n{}", app_.help());
+  }
+
+ private:
+  CLI::App app_;
+  std::list<ParsedCommand> commands_;
+};
+
+}  // namespace
+}  // namespace wg::cli
+
+int main(int argc, char** argv) {
+  using namespace wg::cli;
+  try {
+    Program program;
+    for (const auto add : {add_devices_command, add_run_command, add_report_command, add_passes_command,
+                           add_tensor_command, add_code_command, add_view_command}) {
+      add(program);
+    }
+    const int status = program.run(argc, argv);
+    clear_progress();
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      throw wg::system_failure("cannot write to standard output");
+    return status;
+  } catch (const wg::Error& error) {
+    print_note(error.what());
+    return static_cast<int>(error.cause());
+  } catch (const std::bad_alloc&) {
+    print_note("out of memory");
+  } catch (const std::exception& error) {
+    print_note(std::string("internal error: ") + error.what());
+  }
+  return static_cast<int>(wg::Cause::System);
+}

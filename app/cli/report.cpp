@@ -1,0 +1,185 @@
+// `warpglass report`: findings, and the time of each group.
+#include <algorithm>
+
+#include "app/cli/command.h"
+#include "app/cli/output.h"
+#include "capture/analysis/findings.h"
+#include "engine/base/error.h"
+#include "engine/base/text.h"
+
+namespace wg::cli {
+namespace {
+
+using namespace capture;
+
+struct Options {
+  std::string path;
+  std::string by = "group";
+  int64_t top = 20;
+};
+
+std::string percent(double share) { return fmt::format("{:.1f}%", share * 100); }
+std::string rate(double per_second, std::string_view unit) {
+  return per_second > 0 ? format_rate(per_second, unit) : "-";
+}
+Json known(double figure) { return figure > 0 ? Json(figure) : Json(); }
+Json id_or_null(Id id) { return id != 0 ? Json(id) : Json(); }
+
+Json to_json(const Distribution& time) {
+  if (time.count == 0) return {};
+  return Json::object({{"count", time.count},
+                       {"median_ns", time.median_ns},
+                       {"spread_ns", time.spread_ns},
+                       {"min_ns", time.min_ns},
+                       {"max_ns", time.max_ns}});
+}
+
+std::vector<GroupTiming> slowest_first(const Timing& timing) {
+  std::vector<GroupTiming> groups = timing.groups;
+  std::ranges::stable_sort(groups, std::greater{}, &GroupTiming::share);
+  return groups;
+}
+
+std::vector<RollUp> rolled_up(const Reader& reader, const Timing& timing, const std::string& by) {
+  if (by == "kernel") return roll_up(reader, timing, RollUpBy::Kernel);
+  return roll_up(reader, timing, by == "kind" ? RollUpBy::Kind : RollUpBy::Module);
+}
+
+Json group_json(const Reader& reader, const Timing& timing, const GroupTiming& row) {
+  const Group& group = reader.group(row.group);
+  std::vector<Json> nodes;
+  for (const Id node : group.nodes) nodes.emplace_back(reader.node(node).name);
+  std::vector<Json> passes;
+  for (const size_t index : row.steps) {
+    const StepTiming& step = timing.steps[index];
+    passes.push_back(Json::object({{"pass", step.pass},
+                                   {"step", step.step},
+                                   {"kernel", reader.kernel(reader.launch(step.launch).kernel).name},
+                                   {"time", to_json(step.time)}}));
+  }
+  return Json::object({{"id", group.id},
+                       {"name", group.name},
+                       {"kind", group.kind},
+                       {"module", group.module},
+                       {"pass", row.pass},
+                       {"time", to_json(row.time)},
+                       {"share", row.share},
+                       {"bytes_per_second", known(row.bytes_per_second)},
+                       {"flops_per_second", known(row.flops_per_second)},
+                       {"nodes", Json::array(nodes)},
+                       {"passes", Json::array(passes)}});
+}
+
+void print_json(const Reader& reader, const Timing& timing, const Options& options) {
+  std::vector<Json> findings;
+  for (const Finding& finding : list_findings(reader, timing)) {
+    findings.push_back(Json::object({{"kind", finding.kind},
+                                     {"severity", name_of(finding.severity)},
+                                     {"title", finding.title},
+                                     {"detail", finding.detail},
+                                     {"pass", id_or_null(finding.pass)},
+                                     {"slot", finding.slot ? Json(*finding.slot) : Json()}}));
+  }
+  std::vector<Json> groups;
+  for (const GroupTiming& row : slowest_first(timing)) groups.push_back(group_json(reader, timing, row));
+  std::vector<std::pair<std::string, Json>> members{
+      {"info", Json::object({reader.info().begin(), reader.info().end()})},
+      {"complete", reader.complete()},
+      {"latency", to_json(timing.bare)},
+      {"timed", to_json(timing.timed)},
+      {"disturbance", timing.disturbance ? Json(*timing.disturbance) : Json()},
+      {"total_ns", timing.total_ns},
+      {"findings", Json::array(findings)},
+      {"groups", Json::array(groups)}};
+  if (options.by != "group") {
+    std::vector<Json> rows;
+    for (const RollUp& row : rolled_up(reader, timing, options.by)) {
+      rows.push_back(Json::object(
+          {{"name", row.name}, {"steps", row.steps.size()}, {"total_ns", row.total_ns}, {"share", row.share}}));
+    }
+    members.emplace_back("roll_up", Json::array(rows));
+  }
+  Json::object(members).print();
+}
+
+void print_summary(const Reader& reader, const Timing& timing) {
+  std::vector<std::string> parts{reader.path()};
+  for (const char* key : {"model", "device", "api", "precision"}) {
+    if (std::string value = reader.info(key); !value.empty()) parts.push_back(std::move(value));
+  }
+  const int64_t passes = timing.typical_run != 0 ? reader.run(timing.typical_run).pass_count : 0;
+  parts.push_back(fmt::format("{} in {}", counted(passes, "pass", "passes"),
+                              counted(std::ssize(timing.groups), "group", "groups")));
+  print_line(join(parts, " · "));
+  print_line();
+  for (const Finding& finding : list_findings(reader, timing)) {
+    if (finding.kind == "slow_group") continue;  // The table shows them.
+    print_line(fmt::format("{}{}{}{}",
+                           finding.severity == Severity::Note ? "" : fmt::format("{}: ", name_of(finding.severity)),
+                           finding.title, finding.detail.empty() ? "" : ". ", finding.detail));
+  }
+}
+
+// Each of the next two returns how many rows it left out.
+size_t print_groups(const Reader& reader, const Timing& timing, size_t top) {
+  Table table({">Pass", ">Median", ">Spread", ">Share", ">Memory", ">Arithmetic", "Kind", "Group"});
+  std::vector<GroupTiming> rows = slowest_first(timing);
+  rows.resize(std::min(rows.size(), top));
+  for (const GroupTiming& row : rows) {
+    const Group& group = reader.group(row.group);
+    std::string passes = std::to_string(row.pass);
+    if (row.steps.size() > 1)
+      passes += row.steps.size() == 2 ? fmt::format(",{}", timing.steps[row.steps[1]].pass) : ",…";
+    table.add({passes, row.time.count > 0 ? format_duration(row.time.median_ns) : "-",
+               row.time.count > 1 ? format_duration(row.time.spread_ns) : "-", percent(row.share),
+               rate(row.bytes_per_second, "B/s"), rate(row.flops_per_second, "FLOP/s"), group.kind, group.name});
+  }
+  table.print();
+  return timing.groups.size() - rows.size();
+}
+
+size_t print_roll_up(const Timing& timing, const std::vector<RollUp>& rows, size_t top) {
+  Table table({">Pass", ">Time", ">Share", ">Steps", "Name"});
+  const size_t shown = std::min(rows.size(), top);
+  for (const RollUp& row : std::span(rows).first(shown)) {
+    table.add({std::to_string(timing.steps[row.steps.front()].pass), format_duration(row.total_ns), percent(row.share),
+               std::to_string(row.steps.size()), row.name});
+  }
+  table.print();
+  return rows.size() - shown;
+}
+
+void report(const Options& options, const Context& context) {
+  if (options.top < 0) throw bad_input("--top takes a number of rows, or 0 for all");
+  const Reader reader(options.path);
+  const Timing timing = analyse_timing(reader, context.progress);
+  if (context.json) {
+    print_json(reader, timing, options);
+    return;
+  }
+  print_summary(reader, timing);
+  if (timing.steps.empty()) return;
+  print_line();
+  const size_t top = options.top == 0 ? SIZE_MAX : static_cast<size_t>(options.top);
+  const size_t left_out = options.by == "group" ? print_groups(reader, timing, top)
+                                                : print_roll_up(timing, rolled_up(reader, timing, options.by), top);
+  if (left_out > 0) print_line(fmt::format("and {} more: `warpglass report --top 0` shows all", left_out));
+}
+
+}  // namespace
+
+void print_report(const std::string& path, const Context& context) { report({.path = path}, context); }
+
+void add_report_command(Commands& commands) {
+  const auto options = std::make_shared<Options>();
+  Command& command = commands.add("report", "Show where a capture's time went");
+  command.required("FILE", options->path, "The capture");
+  command.choice("--by", options->by, {"group", "kernel", "kind", "module"}, "What a row stands for");
+  command.option("--top", options->top, "Rows in the table; 0 for all (default 20)");
+  command.action([options](const Context& context) {
+    report(*options, context);
+    return 0;
+  });
+}
+
+}  // namespace wg::cli

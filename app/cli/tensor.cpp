@@ -1,0 +1,230 @@
+// `warpglass tensor`: the list of tensors, or one's statistics and values.
+#include <algorithm>
+#include <numeric>
+
+#include "app/cli/command.h"
+#include "app/cli/describe.h"
+#include "capture/analysis/findings.h"
+#include "capture/analysis/values.h"
+#include "engine/base/error.h"
+#include "engine/base/text.h"
+#include "engine/tensor/npy.h"
+
+namespace wg::cli {
+namespace {
+
+using namespace capture;
+
+constexpr std::string_view kNothingKept = "run again with --buffers all, and an --only that takes it in";
+
+struct Options {
+  std::string path;
+  std::string name;
+  std::optional<int64_t> pass;
+  std::optional<int64_t> slot;
+  bool before = false;
+  std::string layout;
+  std::string output;
+};
+
+// The fewest edits that turn `typed` into some part of `name`.
+size_t distance_to_part(std::string_view typed, std::string_view name) {
+  std::vector<size_t> column(typed.size() + 1);
+  std::iota(column.begin(), column.end(), 0);
+  size_t best = column.back();
+  for (const char letter : name) {
+    size_t diagonal = 0;
+    for (size_t i = 1; i < column.size(); ++i) {
+      const size_t replaced = diagonal + (typed[i - 1] == letter ? 0 : 1);
+      diagonal = std::exchange(column[i], std::min({replaced, column[i] + 1, column[i - 1] + 1}));
+    }
+    best = std::min(best, column.back());
+  }
+  return best;
+}
+
+Error unknown_tensor(const Reader& reader, const std::string& name) {
+  constexpr size_t kComparedLength = 128;
+  constexpr size_t kSuggestions = 5;
+  const std::string typed = name.substr(0, kComparedLength);
+  std::vector<std::pair<size_t, std::string_view>> near;
+  for (const PlannedTensor& tensor : reader.tensors()) {
+    const size_t distance = distance_to_part(typed, tensor.name);
+    if (distance <= typed.size() / 3) near.emplace_back(distance, tensor.name);
+  }
+  std::ranges::sort(near);
+  std::vector<std::string> names;
+  for (size_t i = 0; i < std::min(near.size(), kSuggestions); ++i) names.emplace_back(near[i].second);
+  if (names.empty())
+    return bad_input("there is no tensor '{}'; `warpglass tensor {}` lists them", name, shell_quoted(reader.path()));
+  return bad_input("there is no tensor '{}'; the nearest are: {}", name, join(names, ", "));
+}
+
+Snapshot snapshot_by_name(const Reader& reader, const std::string& name) {
+  const PlannedTensor* tensor = reader.find_tensor(name);
+  if (tensor == nullptr) {
+    for (const Node& node : reader.nodes()) {
+      if (std::ranges::find(node.outputs, name) == node.outputs.end()) continue;
+      throw bad_input(
+          "'{}' has no memory of its own, as its node '{}' was fused or folded; --no-fuse keeps more tensors", name,
+          node.name);
+    }
+    throw unknown_tensor(reader, name);
+  }
+  if (const auto snapshot = reader.tensor_snapshot(tensor->id)) return *snapshot;
+  throw bad_input("no values of '{}' were kept; {}", name, kNothingKept);
+}
+
+Snapshot snapshot_by_slot(const Reader& reader, Id pass, int64_t slot, Moment moment) {
+  if (const auto snapshot = reader.snapshot(pass, slot, moment)) return *snapshot;
+  const std::vector<Binding>& bindings = reader.launch(reader.pass(pass).launch).bindings;
+  if (std::ranges::find(bindings, slot, &Binding::slot) == bindings.end()) {
+    throw bad_input("pass {0} has no slot {1}; `warpglass passes {2} --pass {0}` lists them", pass, slot,
+                    shell_quoted(reader.path()));
+  }
+  if (reader.snapshot(pass, slot, moment == Moment::Before ? Moment::After : Moment::Before)) {
+    throw bad_input("pass {} writes slot {}, and what it held {} the pass was not kept", pass, slot, name_of(moment));
+  }
+  throw bad_input("no values of slot {} of pass {} were kept; {}", slot, pass, kNothingKept);
+}
+
+void list_tensors(const Reader& reader, bool json) {
+  Table table({"Kind", "Type", ">Min", ">Max", ">NaN", ">Inf", "Kept", "Tensor"});
+  std::vector<Json> rows;
+  for (const PlannedTensor& tensor : reader.tensors()) {
+    const std::optional<Snapshot> snapshot = reader.tensor_snapshot(tensor.id);
+    if (json) {
+      rows.push_back(Json::object({{"name", tensor.name},
+                                   {"kind", tensor.kind},
+                                   {"dtype", name_of(tensor.dtype)},
+                                   {"shape", Json::array(tensor.shape)},
+                                   {"snapshot", snapshot ? to_json(*snapshot) : Json()}}));
+    } else if (snapshot) {
+      const TensorStats& stats = snapshot->value.stats;
+      table.add({tensor.kind, format_layout(tensor.dtype, tensor.shape), format_statistic(stats.min),
+                 format_statistic(stats.max), std::to_string(stats.nan_count), std::to_string(stats.inf_count),
+                 snapshot->value.has_bytes ? "bytes" : "stats", tensor.name});
+    } else {
+      table.add({tensor.kind, format_layout(tensor.dtype, tensor.shape), "-", "-", "-", "-", "-", tensor.name});
+    }
+  }
+  if (json) {
+    Json::object({{"tensors", Json::array(rows)}}).print();
+  } else {
+    table.print();
+  }
+}
+
+// The first rows and columns, with all axes but the last taken as rows.
+Tensor corner_of(const Reader& reader, Value value) {
+  constexpr int64_t kSide = 8;
+  const int64_t count = element_count(value.shape);
+  const int64_t columns = value.shape.empty() || count == 0 ? 1 : value.shape.back();
+  value.shape = {count / columns, columns};
+  return read_region(reader, value, default_slice(value.shape), {.rows = kSide, .columns = kSide});
+}
+
+// JSON has no NaN or infinity, so those are strings.
+Json corner_json(const Tensor& corner) {
+  std::vector<Json> rows;
+  for (int64_t row = 0; row < corner.shape[0]; ++row) {
+    std::vector<Json> cells;
+    for (int64_t i = row * corner.shape[1]; i < (row + 1) * corner.shape[1]; ++i) {
+      const double element = corner.real(i);
+      if (!std::isfinite(element)) {
+        cells.emplace_back(format_element(corner, i));
+      } else {
+        cells.push_back(is_float(corner.dtype) || corner.dtype == DType::U64 ? Json(element) : Json(corner.integer(i)));
+      }
+    }
+    rows.push_back(Json::array(cells));
+  }
+  return Json::array(rows);
+}
+
+void print_corner(const Tensor& corner, const Shape& shape) {
+  if (corner.count() == 0) return;
+  const int64_t columns = corner.shape[1];
+  const int64_t all_columns = shape.empty() ? 1 : shape.back();
+  Table table(std::vector<std::string>(static_cast<size_t>(columns + 1), ">"));
+  for (int64_t row = 0; row < corner.shape[0]; ++row) {
+    std::vector<std::string> cells;
+    for (int64_t column = 0; column < columns; ++column)
+      cells.push_back(format_element(corner, row * columns + column));
+    if (columns < all_columns) cells.emplace_back("…");
+    table.add(std::move(cells));
+  }
+  if (corner.shape[0] * all_columns < element_count(shape)) table.add({"…"});
+  print_line();
+  table.print();
+}
+
+void print_tensor(const Reader& reader, const std::string& name, const Snapshot& snapshot, const Context& context) {
+  const Value& value = snapshot.value;
+  const std::optional<int64_t> fault =
+      value.has_bytes ? find_non_finite(reader, value, context.progress) : std::nullopt;
+  if (context.json) {
+    to_json(snapshot)
+        .with({{"name", name},
+               {"first_non_finite", fault ? Json::array(unravel(*fault, value.shape)) : Json()},
+               {"preview", value.has_bytes ? corner_json(corner_of(reader, value)) : Json()}})
+        .print();
+    return;
+  }
+  print_line(fmt::format("{} · {} · slot {} {} pass {}", name, format_layout(value.dtype, value.shape), snapshot.slot,
+                         name_of(snapshot.moment), snapshot.pass));
+  print_line(fmt::format("min {}  max {}  mean {}  zeros {}  NaN {}  Inf {}", format_statistic(value.stats.min),
+                         format_statistic(value.stats.max), format_statistic(value.stats.mean), value.stats.zero_count,
+                         value.stats.nan_count, value.stats.inf_count));
+  if (fault) {
+    std::vector<std::string> index;
+    for (const int64_t coordinate : unravel(*fault, value.shape)) index.push_back(std::to_string(coordinate));
+    print_line(fmt::format("The first that is not finite is at [{}].", join(index, ", ")));
+  }
+  if (value.has_bytes) {
+    print_corner(corner_of(reader, value), value.shape);
+  } else {
+    print_line("Only its statistics were kept: run again with --buffers all, or a larger --budget.");
+  }
+}
+
+int show_tensor(const Options& options, const Context& context) {
+  const bool by_slot = options.pass || options.slot || options.before;
+  if (by_slot && (!options.pass || !options.slot || !options.name.empty())) {
+    throw bad_input("give either a tensor's name, or --pass ID --slot N [--before]");
+  }
+  const Reader reader(options.path);
+  if (!by_slot && options.name.empty()) {
+    if (!options.layout.empty() || !options.output.empty())
+      throw bad_input("--as and -o need a tensor's name, or --pass and --slot");
+    list_tensors(reader, context.json);
+    return 0;
+  }
+  Snapshot snapshot =
+      by_slot ? snapshot_by_slot(reader, *options.pass, *options.slot, options.before ? Moment::Before : Moment::After)
+              : snapshot_by_name(reader, options.name);
+  if (!options.layout.empty()) snapshot.value = reinterpret(reader, snapshot.value, options.layout, context.progress);
+  if (!options.output.empty()) {
+    require_other_file(options.output, options.path);
+    write_npy(options.output, read_tensor(reader, snapshot.value, context.progress));
+  }
+  print_tensor(reader, slot_name(reader, reader.pass(snapshot.pass).launch, snapshot.slot), snapshot, context);
+  return 0;
+}
+
+}  // namespace
+
+void add_tensor_command(Commands& commands) {
+  const auto options = std::make_shared<Options>();
+  Command& command = commands.add("tensor", "Show or save a captured tensor, or list them all");
+  command.required("FILE", options->path, "The capture");
+  command.option("NAME", options->name, "The tensor");
+  command.option("--pass", options->pass, "A pass of any run, in place of a name");
+  command.option("--slot", options->slot, "The slot of that pass");
+  command.flag("--before", options->before, "What the slot held before the pass");
+  command.option("--as", options->layout, "Read the bytes as another type and shape, such as f16:2x64");
+  command.option("-o,--output", options->output, "Save the values as .npy");
+  command.action([options](const Context& context) { return show_tensor(*options, context); });
+}
+
+}  // namespace wg::cli
