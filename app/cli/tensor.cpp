@@ -161,12 +161,13 @@ void print_corner(const Tensor& corner, const Shape& shape) {
 
 void print_tensor(const Reader& reader, const std::string& name, const Snapshot& snapshot, const Context& context) {
   const Value& value = snapshot.value;
-  const std::optional<int64_t> fault =
-      value.has_bytes ? find_non_finite(reader, value, context.progress) : std::nullopt;
+  std::optional<int64_t> fault;
+  if (value.has_bytes) fault = find_non_finite(reader, value, context.progress);
+  const Shape position = fault ? unravel(*fault, value.shape) : Shape();
   if (context.json) {
     to_json(snapshot)
         .with({{"name", name},
-               {"first_non_finite", fault ? Json::array(unravel(*fault, value.shape)) : Json()},
+               {"first_non_finite", fault ? Json::array(position) : Json()},
                {"preview", value.has_bytes ? corner_json(corner_of(reader, value)) : Json()}})
         .print();
     return;
@@ -178,7 +179,7 @@ void print_tensor(const Reader& reader, const std::string& name, const Snapshot&
                          value.stats.nan_count, value.stats.inf_count));
   if (fault) {
     std::vector<std::string> index;
-    for (const int64_t coordinate : unravel(*fault, value.shape)) index.push_back(std::to_string(coordinate));
+    for (const int64_t coordinate : position) index.push_back(std::to_string(coordinate));
     print_line(fmt::format("The first that is not finite is at [{}].", join(index, ", ")));
   }
   if (value.has_bytes) {
