@@ -14,7 +14,7 @@
 namespace wg::cli {
 namespace {
 
-constexpr const char* kVersion = "warpglass 0.1.0";
+constexpr const char* kVersion = "warpglass " WG_VERSION;
 
 // CLI11's own conversion reads 010 as octal, and clamps what overflows.
 int64_t parse_integer(const std::string& names, const std::string& text) {
@@ -121,8 +121,8 @@ int main(int argc, char** argv) {
   using namespace wg::cli;
   try {
     Program program;
-    for (const auto add : {add_devices_command, add_run_command, add_report_command, add_passes_command,
-                           add_tensor_command, add_code_command, add_view_command}) {
+    for (const auto add : {add_devices_command, add_inputs_command, add_run_command, add_report_command, add_passes_command,
+                           add_tensor_command, add_code_command, add_view_command, add_conformance_command}) {
       add(program);
     }
     const int status = program.run(argc, argv);

@@ -1,0 +1,122 @@
+// warpglass conformance: runs cases in ONNX's test layout, and compares their outputs with the expected ones.
+#include <algorithm>
+#include <filesystem>
+
+#include "app/cli/command.h"
+#include "app/cli/output.h"
+#include "engine/base/error.h"
+#include "engine/gpu/runner.h"
+#include "engine/onnx/import.h"
+
+namespace wg::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct ConformanceFlags {
+  std::string folder;
+  std::vector<std::string> devices;
+  bool no_fuse = false;
+  int64_t min_pass_percent = 100;
+};
+
+struct Outcome {
+  std::string verdict;  // "passed", "refused" with a reason, or "wrong"
+  std::string detail;
+};
+
+// The folders that hold a model and its expected outputs.
+std::vector<fs::path> find_cases(const std::string& folder) {
+  std::vector<fs::path> cases;
+  std::error_code error;
+  for (const auto& entry :
+       fs::recursive_directory_iterator(folder, fs::directory_options::follow_directory_symlink, error)) {
+    const fs::path parent = entry.path().parent_path();
+    if (entry.path().filename() == "model.onnx" && fs::exists(parent / "test_data_set_0/output_0.pb"))
+      cases.push_back(parent);
+  }
+  if (error) throw bad_input("cannot read {}: {}", folder, error.message());
+  if (cases.empty())
+    throw bad_input("{} holds no case: a folder with model.onnx and test_data_set_0/output_0.pb", folder);
+  std::ranges::sort(cases);
+  return cases;
+}
+
+// The relative L2 error allowed: integers are exact, and anything that went through a 16-bit float is judged as such.
+double tolerance_for(const Program& program, const Tensor& expected) {
+  const auto narrow = [](DType dtype) { return is_float(dtype) && bits_of(dtype) < 32; };
+  if (!is_float(expected.dtype)) return 0;
+  const bool through_halves =
+      std::ranges::any_of(program.plan.graph.values, [&](const Value& value) { return narrow(value.dtype); }) ||
+      std::ranges::any_of(program.tensors, [&](const ProgramTensor& tensor) { return narrow(tensor.stored.dtype); });
+  return through_halves ? 1e-2 : 1e-4;
+}
+
+Outcome run_case(const fs::path& folder, const DeviceInfo& device, const PlanOptions& options) {
+  const fs::path data = folder / "test_data_set_0";
+  const Model model = import_model(folder / "model.onnx", {.input_folder = data});
+  const std::unique_ptr<Runner> runner = make_runner(model.graph, model.inputs, options, device);
+  runner->run(false);
+  const std::vector<Tensor> outputs = runner->outputs();
+  double worst = 0;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor expected = read_tensor_file(data / fmt::format("output_{}.pb", i));
+    if (outputs[i].shape != expected.shape || (outputs[i].dtype != expected.dtype && expected.dtype != DType::F64)) {
+      return {"wrong",
+              fmt::format("output {} is {} {}, not {} {}", i, name_of(outputs[i].dtype), format_shape(outputs[i].shape),
+                          name_of(expected.dtype), format_shape(expected.shape))};
+    }
+    const double error = relative_l2_error(outputs[i], expected);
+    if (error > tolerance_for(runner->program(), expected))
+      return {"wrong", fmt::format("output {} has the relative L2 error {:.1e}", i, error)};
+    worst = std::max(worst, error);
+  }
+  return {"passed", fmt::format("error {:.1e}, {} passes", worst, runner->program().passes.size())};
+}
+
+int run_cases(const ConformanceFlags& flags, const Context& context) {
+  const std::vector<fs::path> cases = find_cases(flags.folder);
+  PlanOptions options;
+  if (flags.no_fuse) options.no_fuse = {"*"};
+  std::vector<Json> results;
+  int64_t passed = 0;
+  bool good = true;
+  for (const std::string& id : flags.devices.empty() ? std::vector<std::string>{""} : flags.devices) {
+    const DeviceInfo device = choose_device(id);
+    const int64_t passed_before = passed;
+    for (const fs::path& folder : cases) {
+      context.progress(device.id, &folder - cases.data(), std::ssize(cases));
+      Outcome outcome;
+      try {
+        outcome = run_case(folder, device, options);
+      } catch (const Error& error) {
+        outcome = {error.cause() == Cause::BadInput ? "refused" : "wrong", error.what()};
+      }
+      passed += outcome.verdict == "passed" ? 1 : 0;
+      good &= outcome.verdict != "wrong";
+      const std::string name = folder.filename();
+      results.push_back(Json::object(
+          {{"case", name}, {"device", device.id}, {"verdict", outcome.verdict}, {"detail", outcome.detail}}));
+      if (!context.json) print_line(fmt::format("{:8} {:9} {}: {}", outcome.verdict, device.id, name, outcome.detail));
+    }
+    good &= (passed - passed_before) * 100 >= flags.min_pass_percent * std::ssize(cases);
+  }
+  context.json ? Json::object({{"cases", Json::array(results)}}).print()
+               : print_line(fmt::format("{} passed, {} failed", passed, std::ssize(results) - passed));
+  return good ? 0 : 1;
+}
+
+}  // namespace
+
+void add_conformance_command(Commands& commands) {
+  const auto flags = std::make_shared<ConformanceFlags>();
+  Command& command = commands.add("conformance", "Run a folder of ONNX test cases and compare their outputs");
+  command.required("DIR", flags->folder, "A case, or a folder of cases at any depth");
+  command.option("--device", flags->devices, "A device to run them on; can be repeated");
+  command.flag("--no-fuse", flags->no_fuse, "Give each node a group of its own");
+  command.option("--min-pass", flags->min_pass_percent,
+                 "The percentage that must pass; the rest may be refused, but not wrong");
+  command.action([flags](const Context& context) { return run_cases(*flags, context); });
+}
+
+}  // namespace wg::cli

@@ -1,0 +1,40 @@
+// warpglass devices: what a model can run on here, and why an API has nothing to offer.
+#include "app/cli/command.h"
+#include "app/cli/output.h"
+#include "engine/base/text.h"
+#include "engine/gpu/device.h"
+
+namespace wg::cli {
+namespace {
+
+int show_devices(const Context& context) {
+  const DeviceList list = list_devices();
+  std::vector<Json> devices;
+  std::vector<Json> unavailable;
+  Table table({"Device", "Name", "Kind", ">Memory", "Driver"});
+  for (const DeviceInfo& device : list.devices) {
+    table.add({device.id, device.name, device.kind, format_bytes(device.memory_bytes), device.driver});
+    devices.push_back(Json::object({{"id", device.id},
+                                    {"name", device.name},
+                                    {"api", device.api},
+                                    {"kind", device.kind},
+                                    {"memory_bytes", device.memory_bytes},
+                                    {"driver", device.driver}}));
+  }
+  if (!context.json) table.print();
+  for (const auto& [api, reason] : list.unavailable) {
+    unavailable.push_back(Json::object({{"api", api}, {"reason", reason}}));
+    if (!context.json) print_line(join({"No", api, "device:", reason}, " "));
+  }
+  if (context.json)
+    Json::object({{"devices", Json::array(devices)}, {"unavailable", Json::array(unavailable)}}).print();
+  return 0;
+}
+
+}  // namespace
+
+void add_devices_command(Commands& commands) {
+  commands.add("devices", "List the devices, the best first").action(show_devices);
+}
+
+}  // namespace wg::cli

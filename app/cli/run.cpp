@@ -1,0 +1,122 @@
+// warpglass run: profiles an ONNX model into a capture.
+#include <charconv>
+#include <cmath>
+#include <filesystem>
+
+#include "app/cli/command.h"
+#include "app/cli/output.h"
+#include "capture/model/record.h"
+#include "engine/base/error.h"
+#include "engine/tensor/npy.h"
+
+namespace wg::cli {
+namespace {
+
+constexpr int64_t kMostRuns = 1'000'000;
+
+struct RunFlags {
+  capture::RecordOptions options;
+  std::vector<std::string> inputs;
+  std::vector<std::string> dims;
+  int64_t seed = 0;
+  bool no_fuse = false;
+  std::string buffers = "all";
+  std::string budget = "2GiB";
+  std::string outputs;
+};
+
+// Splits at the first '=', since paths hold one more often than names do.
+std::map<std::string, std::string> named_values(const std::vector<std::string>& given, std::string_view flag,
+                                                std::string_view form) {
+  std::map<std::string, std::string> values;
+  for (const std::string& text : given) {
+    const size_t equals = text.find('=');
+    if (equals == 0 || equals == std::string::npos) throw bad_input("{} takes {}, not '{}'", flag, form, text);
+    if (!values.emplace(text.substr(0, equals), text.substr(equals + 1)).second)
+      throw bad_input("{} gives '{}' twice", flag, text.substr(0, equals));
+  }
+  return values;
+}
+
+int64_t parse_dim(const std::string& name, const std::string& text) {
+  int64_t size = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size);
+  if (error != std::errc() || *end != 0 || size < 0)
+    throw bad_input("--dim {} takes a whole number, not '{}'", name, text);
+  return size;
+}
+
+// "512", "64k", "1.5GiB", "200 MB". As in GNU tools, kB and MB count in thousands and the other forms in 1024s.
+int64_t parse_size(const std::string& text) {
+  double number = -1;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
+  std::string unit;
+  for (; *end != 0; ++end) {
+    if (*end != ' ') unit += static_cast<char>(std::tolower(static_cast<unsigned char>(*end)));
+  }
+  const size_t power = unit.empty() ? 0 : std::string_view("kmgt").find(unit[0]) + 1;
+  const std::string rest = unit.substr(power > 0 ? 1 : 0);
+  const double bytes = number * std::pow(rest == "b" ? 1000 : 1024, power);
+  if (!(bytes >= 0 && bytes < 0x1p62) || !(rest.empty() || rest == "b" || (power > 0 && rest == "ib"))) {
+    throw bad_input("--budget takes a size such as 500MiB or 2GiB, not '{}'", text);
+  }
+  return static_cast<int64_t>(bytes);
+}
+
+capture::RecordOptions options_from(const RunFlags& flags) {
+  capture::RecordOptions options = flags.options;
+  options.import.input_files = named_values(flags.inputs, "--input", "NAME=FILE");
+  for (const auto& [name, text] : named_values(flags.dims, "--dim", "NAME=N"))
+    options.import.dims[name] = parse_dim(name, text);
+  options.import.seed = flags.seed;
+  if (flags.no_fuse) options.plan.no_fuse = {"*"};
+  if (options.runs && (*options.runs < 1 || *options.runs > kMostRuns))
+    throw bad_input("--runs takes 1 to {}, not {}", kMostRuns, *options.runs);
+  options.values.keep = flags.buffers == "all"
+                            ? capture::Keep::All
+                            : (flags.buffers == "stats" ? capture::Keep::Stats : capture::Keep::None);
+  options.values.budget_bytes = parse_size(flags.budget);
+  return options;
+}
+
+int run(const RunFlags& flags, const Context& context) {
+  capture::RecordOptions options = options_from(flags);
+  options.command = context.command_line;
+  if (!flags.outputs.empty()) {
+    std::error_code error;
+    std::filesystem::create_directories(flags.outputs, error);
+    if (error) throw bad_input("cannot make the folder {} for --outputs: {}", flags.outputs, error.message());
+  }
+  const std::vector<Tensor> outputs =
+      capture::record_model(options, context.progress, [](const std::string& text) { print_note(text); });
+  for (size_t i = 0; !flags.outputs.empty() && i < outputs.size(); ++i)
+    write_npy(fmt::format("{}/output_{}.npy", flags.outputs, i), outputs[i]);
+  print_report(options.capture_path, context);
+  return 0;
+}
+
+}  // namespace
+
+void add_run_command(Commands& commands) {
+  const auto flags = std::make_shared<RunFlags>();
+  capture::RecordOptions& options = flags->options;
+  Command& command = commands.add("run", "Profile an ONNX model into a capture, and print its report");
+  command.required("MODEL", options.model_path, "The .onnx file");
+  command.required("-o,--output", options.capture_path, "The capture to write, a .wgcap file");
+  command.flag("--force", options.force, "Replace the capture if it exists");
+  command.option("--device", options.device, "cpu or vulkan[:N]; by default the best one present");
+  command.option("--input", flags->inputs, "NAME=FILE, a .npy or .pb file; inputs not given are seeded");
+  command.option("--inputs", options.import.input_folder, "A folder of input_N.pb or NAME.npy files");
+  command.option("--dim", flags->dims, "NAME=N, the size of a symbolic dimension");
+  command.option("--seed", flags->seed, "The seed for inputs that are not given");
+  command.option("--runs", options.runs, "How many runs to time; by default 20, or fewer of a slow model");
+  command.flag("--no-fuse", flags->no_fuse, "Give each node a group of its own");
+  command.choice("--buffers", flags->buffers, {"none", "stats", "all"}, "What to keep of each pass's buffers");
+  command.option("--budget", flags->budget, "The most bytes of buffers to keep (default 2GiB)");
+  command.option("--only", options.values.only,
+                 "Keep buffers only for the nodes, modules, kernels or tensors that match this glob");
+  command.option("--outputs", flags->outputs, "A folder to write the model's outputs to, as output_N.npy");
+  command.action([flags](const Context& context) { return run(*flags, context); });
+}
+
+}  // namespace wg::cli

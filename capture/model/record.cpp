@@ -1,0 +1,92 @@
+#include "capture/model/record.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "capture/model/values.h"
+#include "engine/base/error.h"
+
+namespace wg::capture {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Returns a warm run's latency. The first run pays for lazy compilation, and a GPU's clocks take a while to rise.
+int64_t warm_up(Runner& runner, const DeviceInfo& device, const Progress& progress) {
+  progress("Warming up", 0, 1);
+  int64_t latency_ns = runner.run(device.api != "cpu").duration_ns;
+  if (device.api == "cpu") return latency_ns;
+  const auto end = std::chrono::steady_clock::now() + (device.kind == "software" ? 0ms : 100ms);
+  do {
+    progress("Warming up", 0, 1);
+    latency_ns = runner.run(false).duration_ns;
+  } while (std::chrono::steady_clock::now() < end);
+  return latency_ns;
+}
+
+// About five seconds of each kind of run, at most.
+int64_t default_runs(int64_t latency_ns) {
+  return std::clamp<int64_t>(5'000'000'000 / std::max<int64_t>(latency_ns, 1), 1, 20);
+}
+
+std::string precision_of(const Program& program) {
+  const bool has_halves = std::ranges::any_of(program.tensors, [](const ProgramTensor& tensor) {
+    return tensor.kind == TensorKind::Activation && tensor.stored.dtype == DType::F16;
+  });
+  return has_halves ? "fp16" : "fp32";
+}
+
+void write_heading(Writer& writer, const RecordOptions& options, const DeviceInfo& device, const Model& model) {
+  writer.set_info("source", "model");
+  writer.set_info("model", options.model_path);
+  writer.set_info("command", options.command);
+  writer.set_info("device", device.name);
+  writer.set_info("api", device.api);
+  if (!device.driver.empty()) writer.set_info("driver", device.driver);
+  for (const std::string& notice : model.notices) writer.add_notice(notice);
+  write_nodes(writer, model.graph);
+}
+
+}  // namespace
+
+std::vector<Tensor> record_model(const RecordOptions& options, const Progress& progress,
+                                 const std::function<void(const std::string&)>& notice) {
+  check_output_path(options.capture_path, options.force);
+  const DeviceInfo device = choose_device(options.device);
+  progress("Reading the model", 0, 1);
+  Model model = import_model(options.model_path, options.import);
+  if (notice) std::ranges::for_each(model.notices, notice);
+
+  std::unique_ptr<Runner> runner;
+  try {
+    runner = make_runner(model.graph, model.inputs, options.plan, device, progress);
+  } catch (const Error& error) {
+    if (error.cause() != Cause::Interrupted) throw;
+    Writer stopped(options.capture_path, options.force);
+    write_heading(stopped, options, device, model);
+    throw;
+  }
+  Writer writer(options.capture_path, options.force);
+  write_heading(writer, options, device, model);
+  model = {};
+  writer.set_info("precision", device.api == "cpu" ? "fp64" : precision_of(runner->program()));
+  RunWriter runs(writer, runner->program(), device);
+  writer.commit();
+
+  // The two kinds take turns, so that a drift in clocks or load touches both alike.
+  const int64_t count = options.runs.value_or(default_runs(warm_up(*runner, device, progress)));
+  for (int64_t run = 0; run < count; ++run) {
+    progress("Timing", run, count);
+    const RunTimes bare = runner->run(false);
+    const RunTimes timed = runner->run(true);
+    runs.add(RunKind::Bare, bare);
+    runs.add(RunKind::Timed, timed);
+  }
+  writer.commit();
+  record_values(writer, runs, *runner, options.values, progress);
+  std::vector<Tensor> outputs = runner->outputs();
+  writer.finish();
+  return outputs;
+}
+
+}  // namespace wg::capture

@@ -1,0 +1,36 @@
+// Runs a model and records it: its latency, its passes' times and its values, each from runs of their own.
+#pragma once
+
+#include <optional>
+
+#include "engine/onnx/import.h"
+#include "engine/plan/plan.h"
+
+namespace wg::capture {
+
+enum class Keep { None, Stats, All };
+
+struct ValueOptions {
+  Keep keep = Keep::All;
+  int64_t budget_bytes = int64_t{2} << 30;
+  std::vector<std::string> only;  // globs of node, module, kernel and tensor names
+};
+
+struct RecordOptions {
+  std::string model_path;
+  std::string capture_path;
+  bool force = false;
+  std::string command;  // as typed, to be kept in the capture
+  std::string device;   // empty for the best one
+  ImportOptions import;
+  PlanOptions plan;
+  std::optional<int64_t> runs;  // of each kind; by default 20, or fewer of a slow model
+  ValueOptions values;
+};
+
+// Returns the model's outputs. Bad input is refused before the capture is touched, and stopping through `progress`
+// leaves one that is marked incomplete.
+std::vector<Tensor> record_model(const RecordOptions& options, const Progress& progress = no_progress,
+                                 const std::function<void(const std::string&)>& notice = {});
+
+}  // namespace wg::capture

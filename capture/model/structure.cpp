@@ -1,0 +1,119 @@
+#include "capture/model/structure.h"
+
+#include <algorithm>
+
+namespace wg::capture {
+namespace {
+
+constexpr int64_t kLabelDepths = 3;
+
+// "a.b.0.c" gives "a", "a.b.0" and "a.b.0.c": a list and its index are one level.
+std::vector<std::string> enclosing_modules(const std::string& module) {
+  std::vector<std::string> modules;
+  for (size_t end = 1; end <= module.size(); ++end) {
+    if (end == module.size() || (module[end] == '.' && std::isdigit(static_cast<unsigned char>(module[end + 1])) == 0))
+      modules.push_back(module.substr(0, end));
+  }
+  return modules;
+}
+
+Id write_kernel(Writer& writer, const ProgramPass& pass, const DeviceInfo& device) {
+  const Id id = writer.add_kernel({.name = pass.source.name,
+                                   .api = device.api,
+                                   .workgroup = {pass.source.workgroup_size},
+                                   .properties = pass.compiled.properties});
+  if (!pass.source.text.empty()) writer.add_code(id, {device.api == "vulkan" ? "glsl" : device.api, pass.source.text});
+  for (const CodeStage& stage : pass.compiled.stages) writer.add_code(id, {stage.name, stage.content, stage.binary});
+  return id;
+}
+
+}  // namespace
+
+void write_nodes(Writer& writer, const Graph& graph) {
+  for (const wg::Node& node : graph.nodes)
+    writer.add_node({0, node.name, node.op, node.module, node.source, node.inputs, node.outputs});
+}
+
+std::string module_of(const Graph& graph, const wg::Group& group) {
+  const auto namesake = std::ranges::find(group.nodes, group.name, [&](NodeId node) { return graph.nodes[node].name; });
+  return namesake == group.nodes.end() ? "" : graph.nodes[*namesake].module;
+}
+
+RunWriter::RunWriter(Writer& writer, const Program& program, const DeviceInfo& device) : writer_(writer) {
+  std::vector<Id> groups;
+  for (const wg::Group& group : program.plan.groups) {
+    Group record{0, group.name, group.kind, module_of(program.plan.graph, group), group.flops, group.bytes, {}};
+    for (const NodeId node : group.nodes) record.nodes.push_back(node + 1);
+    groups.push_back(writer.add_group(record));
+  }
+  std::vector<Id> buffers;
+  buffers.reserve(program.buffers.size());
+  for (const ProgramBuffer& buffer : program.buffers)
+    buffers.push_back(writer.add_buffer({0, buffer.name, buffer.size}));
+  std::vector<Id> tensors;
+  tensors.reserve(program.tensors.size());
+  for (const ProgramTensor& tensor : program.tensors) {
+    tensors.push_back(writer.add_tensor({0, tensor.stored.name, std::string(name_of(tensor.kind)), tensor.stored.dtype,
+                                         tensor.stored.shape, buffers[tensor.range.buffer], tensor.range.offset,
+                                         tensor.range.size, tensor.first_step, tensor.last_step}));
+  }
+  for (const ProgramPass& pass : program.passes) {
+    Launch launch{0, groups[pass.group], write_kernel(writer, pass, device), pass.name, {pass.grid_x, pass.grid_y}, {}};
+    for (int64_t slot = 0; slot < std::ssize(pass.tensors); ++slot) {
+      const BufferRange& range = program.tensors[pass.tensors[slot]].range;
+      const Slot& use = pass.source.slots[slot];
+      launch.bindings.push_back({slot, std::string(name_of(use.role)), buffers[range.buffer], range.offset, range.size,
+                                 tensors[pass.tensors[slot]], use.writes});
+    }
+    launches_.push_back(writer.add_launch(launch));
+  }
+  find_stretches(program);
+}
+
+void RunWriter::find_stretches(const Program& program) {
+  std::vector<Stretch> all;
+  std::vector<size_t> open;  // by depth
+  for (size_t step = 0; step < program.passes.size(); ++step) {
+    const auto modules =
+        enclosing_modules(module_of(program.plan.graph, program.plan.groups[program.passes[step].group]));
+    for (size_t depth = 0; depth < modules.size(); ++depth) {
+      if (depth >= open.size() || all[open[depth]].name != modules[depth]) {
+        open.resize(depth);
+        open.push_back(all.size());
+        all.push_back({modules[depth], static_cast<int64_t>(depth), step, step});
+      }
+      all[open[depth]].last_step = step;
+    }
+    if (!modules.empty()) open.resize(modules.size());
+  }
+  // A level that is one module from end to end tells nothing.
+  int64_t top = 0;
+  while (std::ranges::count(all, top, &Stretch::depth) == 1 && std::ranges::count(all, top + 1, &Stretch::depth) > 0)
+    ++top;
+  for (Stretch& stretch : all) {
+    stretch.depth -= top;
+    if (stretch.depth >= 0 && stretch.depth < kLabelDepths) stretches_.push_back(std::move(stretch));
+  }
+}
+
+std::vector<Id> RunWriter::add(RunKind kind, const RunTimes& times) {
+  const Id run = writer_.add_run(kind, times.duration_ns);
+  std::vector<Id> passes;
+  passes.reserve(times.passes.size());
+  for (int64_t step = 0; step < std::ssize(times.passes); ++step) {
+    passes.push_back(writer_.add_pass(
+        {0, run, step, launches_[step], 0, clock_ns_ + times.passes[step].start_ns, times.passes[step].duration_ns}));
+  }
+  for (const Stretch& stretch : stretches_) {
+    if (passes.empty()) break;
+    const int64_t start_ns = times.passes[stretch.first_step].start_ns;
+    const Interval& last = times.passes[stretch.last_step];
+    writer_.add_label(
+        {run, stretch.name, stretch.depth, clock_ns_ + start_ns, last.start_ns + last.duration_ns - start_ns});
+  }
+  // Runs are laid end to end, so that no two passes of a capture overlap.
+  clock_ns_ += times.duration_ns;
+  return passes;
+}
+
+}  // namespace wg::capture

@@ -1,0 +1,39 @@
+// Writes what is the same in every run of a program, and then the runs' passes and labels.
+#pragma once
+
+#include "capture/store/writer.h"
+#include "engine/gpu/program.h"
+
+namespace wg::capture {
+
+// Node i of the graph gets the id i + 1.
+void write_nodes(Writer& writer, const Graph& graph);
+
+// The module of the node that the group is named after.
+std::string module_of(const Graph& graph, const wg::Group& group);
+
+class RunWriter {
+ public:
+  // Writes the groups, kernels, buffers, tensors and launches.
+  RunWriter(Writer& writer, const Program& program, const DeviceInfo& device);
+
+  // Returns the ids of the run's passes, by step.
+  std::vector<Id> add(RunKind kind, const RunTimes& times);
+
+ private:
+  // A stretch of steps inside one module.
+  struct Stretch {
+    std::string name;
+    int64_t depth;
+    size_t first_step;
+    size_t last_step;
+  };
+  void find_stretches(const Program& program);
+
+  Writer& writer_;
+  std::vector<Id> launches_;
+  std::vector<Stretch> stretches_;
+  int64_t clock_ns_ = 0;
+};
+
+}  // namespace wg::capture

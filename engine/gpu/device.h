@@ -1,0 +1,94 @@
+// The little that the engine asks of a GPU.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "engine/kernels/kernel.h"
+
+namespace wg {
+
+struct DeviceInfo {
+  std::string id;  // as --device takes it
+  std::string name;
+  std::string api;
+  std::string kind;  // "discrete", "integrated", "virtual", "software" or "reference"
+  std::string driver;
+  int64_t memory_bytes = 0;
+};
+
+struct BufferRange {
+  int buffer = 0;
+  int64_t offset = 0;
+  int64_t size = 0;
+};
+
+struct CodeStage {
+  std::string name;
+  std::string content;
+  bool binary = false;
+};
+
+struct CompiledKernel {
+  int handle = -1;
+  std::vector<CodeStage> stages;  // those after the source
+  std::vector<std::pair<std::string, int64_t>> properties;
+};
+
+struct Dispatch {
+  int kernel = -1;
+  int64_t grid_x = 1;
+  int64_t grid_y = 1;
+  std::vector<BufferRange> bindings;
+  std::vector<uint32_t> arguments;
+};
+
+struct Interval {
+  int64_t start_ns = 0;
+  int64_t duration_ns = 0;
+};
+
+// Times are the device's own, from the start of the run.
+struct RunTimes {
+  int64_t duration_ns = 0;
+  std::vector<Interval> passes;  // empty for a bare run
+};
+
+// Dispatches that are bound once and then run in order, in one submission, any number of times.
+class Sequence {
+ public:
+  virtual ~Sequence() = default;
+  virtual RunTimes run() = 0;
+};
+
+using ByteSink = std::function<void(ByteSpan piece)>;
+
+// Buffers and kernels last as long as the device. Only compile() may be called from several threads.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+  virtual const Target& target() const = 0;
+
+  virtual int allocate(int64_t size) = 0;
+  // Both go through a staging area of fixed size.
+  virtual void write(int buffer, int64_t offset, ByteSpan bytes) = 0;
+  virtual void read(const BufferRange& range, const ByteSink& sink) = 0;
+
+  virtual CompiledKernel compile(const KernelSource& source) = 0;
+  virtual std::unique_ptr<Sequence> record(std::span<const Dispatch> dispatches, bool time_each) = 0;
+};
+
+struct DeviceList {
+  std::vector<DeviceInfo> devices;                               // the best first, and the CPU reference last
+  std::vector<std::pair<std::string, std::string>> unavailable;  // an API, and why it has no device
+};
+
+DeviceList list_devices();
+
+// For "cpu", "vulkan", "vulkan:1" and so on, or "" for the best one.
+DeviceInfo choose_device(const std::string& id);
+std::unique_ptr<Device> open_device(const DeviceInfo& info);
+
+}  // namespace wg

@@ -1,0 +1,192 @@
+// Loads a program onto a device and runs it there. Statistics are taken by kernels, so they need no tensor read back.
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <future>
+#include <thread>
+#include <utility>
+
+#include "engine/gpu/runner.h"
+#include "engine/kernels/stats.h"
+#include "engine/plan/memory.h"
+
+namespace wg {
+namespace {
+
+// Room for the partial statistics of one submission.
+constexpr int64_t kPartialsBytes = int64_t{16} << 20;
+
+class GpuRunner : public Runner {
+ public:
+  GpuRunner(Program program, std::shared_ptr<Device> device, const Progress& progress)
+      : Runner(std::move(program)), device_(std::move(device)) {
+    compile_kernels(progress);
+    for (const ProgramBuffer& buffer : program_.buffers) buffers_.push_back(device_->allocate(buffer.size));
+    for (const ProgramTensor& tensor : program_.tensors) {
+      progress("Loading weights", &tensor - program_.tensors.data(), std::ssize(program_.tensors));
+      if (tensor.kind <= TensorKind::Weight)
+        device_->write(buffers_[tensor.range.buffer], tensor.range.offset, program_.given.at(tensor.value).bytes.span);
+    }
+    for (const ProgramPass& pass : program_.passes) {
+      Dispatch dispatch{pass.compiled.handle, pass.grid_x, pass.grid_y, {}, {}};
+      for (const int tensor : pass.tensors) dispatch.bindings.push_back(on_device(program_.tensors[tensor]));
+      dispatches_.push_back(std::move(dispatch));
+    }
+  }
+
+  RunTimes run(bool time_each) override {
+    std::unique_ptr<Sequence>& sequence = time_each ? timed_ : bare_;
+    if (!sequence) sequence = device_->record(dispatches_, time_each);
+    return sequence->run();
+  }
+
+  // Work is submitted only when bytes must be read before a later pass overwrites them.
+  RunTimes observe(std::span<const Probe> probes, const Observer& observer) override {
+    if (partials_ < 0) partials_ = device_->allocate(kPartialsBytes);
+    RunTimes times;
+    Batch batch;
+    size_t next = 0;
+    const auto look = [&](int step, bool after) {
+      for (; next < probes.size() && probes[next].step == step && probes[next].after == after; ++next) {
+        add_stats(batch, next, program_.tensors[probes[next].tensor]);
+        if (!probes[next].wants_bytes && batch.partials_bytes < kPartialsBytes / 2) continue;
+        submit(std::exchange(batch, {}), observer, times);
+        if (probes[next].wants_bytes)
+          device_->read(on_device(program_.tensors[probes[next].tensor]),
+                        [&](ByteSpan piece) { observer.bytes(next, piece); });
+      }
+    };
+    for (int step = 0; step < std::ssize(dispatches_); ++step) {
+      look(step, false);
+      batch.passes.push_back(batch.dispatches.size());
+      batch.dispatches.push_back(dispatches_[step]);
+      look(step, true);
+    }
+    submit(batch, observer, times);
+    return times;
+  }
+
+ private:
+  struct Pending {
+    size_t probe;
+    const ProgramTensor* tensor;
+    std::vector<BufferRange> partials;  // for each page
+  };
+
+  struct Batch {
+    std::vector<Dispatch> dispatches;
+    std::vector<size_t> passes;  // which of the dispatches are the program's own
+    std::vector<Pending> pending;
+    int64_t partials_bytes = 0;
+  };
+
+  BufferRange on_device(const ProgramTensor& tensor) const {
+    return {buffers_[tensor.range.buffer], tensor.range.offset, tensor.range.size};
+  }
+
+  Tensor read(const ProgramTensor& tensor) override {
+    return tensor_from_bytes(tensor.stored.dtype, program_.plan.graph[tensor.value].shape,
+                             read_whole(on_device(tensor)));
+  }
+
+  std::vector<std::byte> read_whole(const BufferRange& range) {
+    std::vector<std::byte> bytes;
+    bytes.reserve(range.size);
+    device_->read(range, [&](ByteSpan piece) { bytes.insert(bytes.end(), piece.begin(), piece.end()); });
+    return bytes;
+  }
+
+  // Kernels that differ in comments alone, as those of repeated layers do, are compiled once.
+  void compile_kernels(const Progress& progress) {
+    std::map<std::string, std::vector<ProgramPass*>> by_code;
+    for (ProgramPass& pass : program_.passes) by_code[without_comments(pass.source.text)].push_back(&pass);
+    std::vector<std::vector<ProgramPass*>> jobs;
+    jobs.reserve(by_code.size());
+    for (auto& entry : by_code) jobs.push_back(std::move(entry.second));
+
+    std::atomic<size_t> next = 0;
+    const auto work = [&](const Progress& report) {
+      try {
+        for (size_t job = next++; job < jobs.size(); job = next++) {
+          report("Compiling kernels", static_cast<int64_t>(job), std::ssize(jobs));
+          const CompiledKernel compiled = device_->compile(jobs[job][0]->source);
+          for (ProgramPass* pass : jobs[job]) pass->compiled = compiled;
+        }
+      } catch (...) {
+        next = jobs.size();
+        throw;
+      }
+    };
+    std::vector<std::future<void>> helpers;
+    while (helpers.size() + 1 < std::min<size_t>(std::thread::hardware_concurrency(), jobs.size()))
+      helpers.push_back(std::async(std::launch::async, work, no_progress));
+    work(progress);
+    for (auto& helper : helpers) helper.get();
+  }
+
+  void add_stats(Batch& batch, size_t probe, const ProgramTensor& tensor) {
+    const DType dtype = tensor.stored.dtype;
+    const Limits& limits = device_->target().limits;
+    if (!stats_kernels_.contains(dtype))
+      stats_kernels_[dtype] = device_->compile(stats_kernel(dtype, device_->target())).handle;
+    const BufferRange whole = on_device(tensor);
+    // The kernel counts a page's bits in 32-bit words and its elements in 32 bits.
+    const int64_t page_bytes = std::min<int64_t>(limits.page_bytes, 1 << 30);
+    Pending pending{probe, &tensor, {}};
+    for (int64_t start = 0; start < whole.size; start += page_bytes) {
+      const int64_t size = std::min(page_bytes, whole.size - start);
+      const int64_t count =
+          std::min(size * 8 / bits_of(dtype), element_count(tensor.stored.shape) - start * 8 / bits_of(dtype));
+      const int64_t workgroups = stats_workgroups(size, limits);
+      const BufferRange partials{partials_, batch.partials_bytes,
+                                 workgroups * static_cast<int64_t>(sizeof(PartialStats))};
+      batch.dispatches.push_back(
+          {stats_kernels_[dtype],
+           workgroups,
+           1,
+           {{whole.buffer, whole.offset + start, round_up(size, 16)}, partials},
+           {static_cast<uint32_t>(count), static_cast<uint32_t>(start / 4), static_cast<uint32_t>(workgroups)}});
+      batch.partials_bytes += round_up(partials.size, kBlockAlignment);
+      pending.partials.push_back(partials);
+    }
+    batch.pending.push_back(std::move(pending));
+  }
+
+  // The batch's times go on from the last one's, leaving out what the host did in between.
+  void submit(const Batch& batch, const Observer& observer, RunTimes& times) {
+    if (batch.dispatches.empty()) return;
+    const RunTimes ran = device_->record(batch.dispatches, true)->run();
+    for (const size_t index : batch.passes)
+      times.passes.push_back({times.duration_ns + ran.passes[index].start_ns, ran.passes[index].duration_ns});
+    times.duration_ns += ran.duration_ns;
+
+    const std::vector<std::byte> bytes = read_whole({partials_, 0, batch.partials_bytes});
+    for (const Pending& pending : batch.pending) {
+      std::vector<PartialStats> partials;
+      for (const BufferRange& range : pending.partials) {
+        const size_t first = partials.size();
+        partials.resize(first + range.size / sizeof(PartialStats));
+        std::memcpy(&partials[first], &bytes[range.offset], range.size);
+      }
+      observer.stats(pending.probe,
+                     add_up(partials, pending.tensor->stored.dtype, element_count(pending.tensor->stored.shape)));
+    }
+  }
+
+  std::shared_ptr<Device> device_;
+  std::vector<int> buffers_;
+  std::vector<Dispatch> dispatches_;
+  std::unique_ptr<Sequence> bare_;
+  std::unique_ptr<Sequence> timed_;
+  int partials_ = -1;
+  std::map<DType, int> stats_kernels_;
+};
+
+}  // namespace
+
+std::unique_ptr<Runner> make_gpu_runner(Program program, std::shared_ptr<Device> device, const Progress& progress) {
+  require_memory(program, device->info());
+  return std::make_unique<GpuRunner>(std::move(program), std::move(device), progress);
+}
+
+}  // namespace wg

@@ -1,0 +1,57 @@
+// Runs a program, on a GPU or on the reference, and looks at its tensors on the way.
+#pragma once
+
+#include "engine/gpu/program.h"
+#include "engine/tensor/stats.h"
+
+namespace wg {
+
+// A look at a tensor just before or after a step.
+struct Probe {
+  int step = 0;
+  bool after = false;
+  int tensor = 0;
+  bool wants_bytes = false;
+};
+
+// Told of each probe in turn: its statistics, and then its bytes in pieces if they were wanted.
+struct Observer {
+  std::function<void(size_t probe, const TensorStats& stats)> stats;
+  std::function<void(size_t probe, ByteSpan piece)> bytes;
+};
+
+class Runner {
+ public:
+  virtual ~Runner() = default;
+
+  const Program& program() const { return program_; }
+
+  // With nothing between the passes, or with each one timed.
+  virtual RunTimes run(bool time_each) = 0;
+  // A run with probes, which must be in the order of their moments.
+  virtual RunTimes observe(std::span<const Probe> probes, const Observer& observer) = 0;
+
+  // The graph's outputs from the last run, in the types that the model gives them.
+  std::vector<Tensor> outputs();
+
+ protected:
+  explicit Runner(Program program) : program_(std::move(program)) {}
+  virtual Tensor read(const ProgramTensor& tensor) = 0;
+
+  Program program_;
+};
+
+// Both refuse a program that needs more than the device's memory.
+std::unique_ptr<Runner> make_gpu_runner(Program program, std::shared_ptr<Device> device,
+                                        const Progress& progress = no_progress);
+std::unique_ptr<Runner> make_reference_runner(Program program, const DeviceInfo& info);
+void require_memory(const Program& program, const DeviceInfo& info);
+
+// Opens the device, makes the program for it, and loads it.
+std::unique_ptr<Runner> make_runner(const Graph& graph, const TensorMap& inputs, const PlanOptions& options,
+                                    const DeviceInfo& info, const Progress& progress = no_progress);
+
+// A probe for each value that the program holds: before an input or weight is first read, and after each write.
+std::vector<Probe> probe_everything(const Program& program);
+
+}  // namespace wg

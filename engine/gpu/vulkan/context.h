@@ -1,0 +1,52 @@
+// A logical Vulkan device with one compute queue, and the making of buffers and command buffers on it.
+#pragma once
+
+#include "engine/gpu/device.h"
+#include "engine/gpu/vulkan/instance.h"
+
+namespace wg::vulkan {
+
+class Context {
+ public:
+  explicit Context(int index);
+
+  Instance vk;
+  VkDevice device = VK_NULL_HANDLE;
+  DeviceInfo info;
+  Target target;
+  double tick_ns = 1;
+  uint64_t tick_mask = 0;
+
+  // Makes an object that lasts as long as `owner`.
+  template <typename Info, typename Handle>
+  Handle make(Cleanup& owner, VkResult (*create)(VkDevice, const Info*, const VkAllocationCallbacks*, Handle*),
+              void (*destroy)(VkDevice, Handle, const VkAllocationCallbacks*), const Info& description,
+              const char* doing) {
+    Handle handle = VK_NULL_HANDLE;
+    check(create(device, &description, nullptr, &handle), doing);
+    owner.add([this, destroy, handle] { destroy(device, handle, nullptr); });
+    return handle;
+  }
+
+  // In the device's own memory or, given `mapped`, in cached host memory.
+  VkBuffer make_buffer(Cleanup& owner, int64_t size, void** mapped = nullptr);
+  VkCommandBuffer make_commands(Cleanup& owner);
+
+  // What is recorded between these sees all earlier work, and the host sees what it copies.
+  void begin(VkCommandBuffer commands) const;
+  void end(VkCommandBuffer commands) const;
+  void barrier(VkCommandBuffer commands, VkPipelineStageFlags from, VkPipelineStageFlags to) const;
+  void submit_and_wait(VkCommandBuffer commands);
+
+  // Throws if the kernel uses a feature that the device lacks.
+  void require_features(const KernelSource& source) const;
+
+ private:
+  VkPhysicalDevice physical_ = VK_NULL_HANDLE;
+  uint32_t family_ = 0;
+  VkQueue queue_ = VK_NULL_HANDLE;
+  std::vector<std::string> missing_extensions_;  // of GLSL
+  Cleanup cleanup_;
+};
+
+}  // namespace wg::vulkan

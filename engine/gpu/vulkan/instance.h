@@ -1,0 +1,70 @@
+// A Vulkan instance, with the functions that the engine calls.
+#pragma once
+
+#define VK_NO_PROTOTYPES
+#include <vulkan/vulkan_core.h>
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace wg::vulkan {
+
+// clang-format off
+#define WG_VULKAN_FUNCTIONS(X) \
+  X(AllocateCommandBuffers) X(AllocateDescriptorSets) X(AllocateMemory) X(BeginCommandBuffer) X(BindBufferMemory) \
+  X(CmdBindDescriptorSets) X(CmdBindPipeline) X(CmdCopyBuffer) X(CmdDispatch) X(CmdPipelineBarrier) \
+  X(CmdPushConstants) X(CmdResetQueryPool) X(CmdWriteTimestamp) X(CreateBuffer) X(CreateCommandPool) \
+  X(CreateComputePipelines) X(CreateDebugUtilsMessengerEXT) X(CreateDescriptorPool) X(CreateDescriptorSetLayout) \
+  X(CreateDevice) X(CreatePipelineLayout) X(CreateQueryPool) X(CreateShaderModule) X(DestroyBuffer) \
+  X(DestroyCommandPool) X(DestroyDebugUtilsMessengerEXT) X(DestroyDescriptorPool) X(DestroyDescriptorSetLayout) \
+  X(DestroyDevice) X(DestroyInstance) X(DestroyPipeline) X(DestroyPipelineLayout) X(DestroyQueryPool) \
+  X(DestroyShaderModule) X(EndCommandBuffer) X(EnumeratePhysicalDevices) X(FreeMemory) X(GetBufferMemoryRequirements) \
+  X(GetDeviceQueue) X(GetPhysicalDeviceFeatures2) X(GetPhysicalDeviceMemoryProperties) \
+  X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceProperties2) X(GetPhysicalDeviceQueueFamilyProperties) \
+  X(GetQueryPoolResults) X(MapMemory) X(QueueSubmit) X(QueueWaitIdle) X(UpdateDescriptorSets)
+// clang-format on
+
+// Throws a system failure that says what was being done.
+void check(VkResult result, const char* doing);
+
+// Undoes things in the opposite order to that in which they were made.
+class Cleanup {
+ public:
+  Cleanup() = default;
+  Cleanup(const Cleanup&) = delete;
+  Cleanup& operator=(const Cleanup&) = delete;
+  ~Cleanup();
+  void add(std::function<void()> undo);
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::function<void()>> undos_;
+};
+
+class Instance {
+ public:
+  Instance();
+
+#define WG_DECLARE(name) PFN_vk##name name = nullptr;
+  WG_VULKAN_FUNCTIONS(WG_DECLARE)
+#undef WG_DECLARE
+
+  // Those of Vulkan 1.2 or later.
+  std::vector<VkPhysicalDevice> physical_devices() const;
+  void throw_if_invalid();
+
+ private:
+  static VKAPI_ATTR VkBool32 VKAPI_CALL on_message(VkDebugUtilsMessageSeverityFlagBitsEXT severity,
+                                                   VkDebugUtilsMessageTypeFlagsEXT type,
+                                                   const VkDebugUtilsMessengerCallbackDataEXT* data, void* self);
+
+  VkInstance handle_ = VK_NULL_HANDLE;
+  std::mutex mutex_;
+  std::string first_message_;
+  Cleanup cleanup_;
+};
+
+}  // namespace wg::vulkan

@@ -1,0 +1,17 @@
+// The Vulkan backend. The loader is opened when first needed, so the program starts without one.
+#pragma once
+
+#include "engine/gpu/device.h"
+
+namespace wg::vulkan {
+
+// Throws, with the reason, where there are none.
+std::vector<DeviceInfo> list_devices();
+
+// With WARPGLASS_VALIDATE=1 in the environment, any message from the validation layer becomes an error.
+std::unique_ptr<Device> open_device(int index);
+
+// GLSL to SPIR-V with line information, through the disk cache.
+std::string compile_glsl(const std::string& text);
+
+}  // namespace wg::vulkan

@@ -1,0 +1,110 @@
+#include "engine/kernels/code.h"
+
+#include <fmt/core.h>
+
+#include "engine/base/text.h"
+
+namespace wg {
+namespace {
+
+// index = whole * divisor + rest.
+struct Split {
+  Index whole;
+  Index rest;
+};
+
+Split split(const Index& index, int64_t divisor) {
+  Split parts{{.offset = index.offset / divisor}, {.offset = index.offset % divisor}};
+  for (Index::Term term : index.terms) {
+    const bool divides = term.factor % divisor == 0;
+    if (divides) term.factor /= divisor;
+    (divides ? parts.whole : parts.rest).terms.push_back(std::move(term));
+  }
+  return parts;
+}
+
+std::string bracketed(const Index& index) {
+  return index.terms.size() == 1 && index.offset == 0 ? index.text() : "(" + index.text() + ")";
+}
+
+}  // namespace
+
+int64_t Index::largest() const {
+  int64_t sum = offset;
+  for (const Term& term : terms) sum += (term.range - 1) * term.factor;
+  return sum;
+}
+
+std::string Index::text() const {
+  std::vector<std::string> parts;
+  parts.reserve(terms.size() + 1);
+  for (const Term& term : terms)
+    parts.push_back(term.factor == 1 ? term.variable : fmt::format("{} * {}u", term.variable, term.factor));
+  if (offset != 0 || parts.empty()) parts.push_back(fmt::format("{}u", offset));
+  return join(parts, " + ");
+}
+
+Index variable(std::string name, int64_t range) { return range <= 1 ? Index{} : Index{{{std::move(name), range}}}; }
+
+Index operator+(Index left, const Index& right) {
+  left.terms.insert(left.terms.end(), right.terms.begin(), right.terms.end());
+  left.offset += right.offset;
+  return left;
+}
+
+Index operator*(Index index, int64_t factor) {
+  if (factor == 0) return {};
+  for (Index::Term& term : index.terms) term.factor *= factor;
+  index.offset *= factor;
+  return index;
+}
+
+void Code::line(const std::string& text) { text_ += std::string(2 * scopes_.size(), ' ') + text + "\n"; }
+
+void Code::open(const std::string& head) {
+  line(head + " {");
+  scopes_.emplace_back();
+}
+
+void Code::reopen(const std::string& head) {
+  scopes_.pop_back();
+  open("} " + head);
+}
+
+void Code::close() {
+  scopes_.pop_back();
+  line("}");
+}
+
+std::string Code::fresh(std::string_view stem) { return fmt::format("{}{}", stem, counts_[std::string(stem)]++); }
+
+std::string Code::recall(const std::string& key) const {
+  for (const auto& scope : scopes_) {
+    if (const auto found = scope.find(key); found != scope.end()) return found->second;
+  }
+  return {};
+}
+
+Index Code::bind(const std::string& expression, int64_t range) {
+  if (range <= 1) return {};
+  std::string name = recall(expression);
+  if (name.empty()) {
+    name = fresh("i");
+    line(fmt::format("uint {} = {};", name, expression));
+    note(expression, name);
+  }
+  return variable(name, range);
+}
+
+Index Code::quotient(const Index& index, int64_t divisor) {
+  const Split parts = split(index, divisor);
+  return parts.whole +
+         bind(fmt::format("{} / {}u", bracketed(parts.rest), divisor), parts.rest.largest() / divisor + 1);
+}
+
+Index Code::remainder(const Index& index, int64_t divisor) {
+  const Index rest = split(index, divisor).rest;
+  return rest.largest() < divisor ? rest : bind(fmt::format("{} % {}u", bracketed(rest), divisor), divisor);
+}
+
+}  // namespace wg

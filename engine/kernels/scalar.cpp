@@ -1,0 +1,153 @@
+#include "engine/kernels/scalar.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "engine/base/error.h"
+
+namespace wg {
+namespace {
+
+std::string integer_literal(DType dtype, int64_t value) {
+  if (dtype == DType::U64) return fmt::format("{}ul", static_cast<uint64_t>(value));
+  if (dtype == DType::U32) return fmt::format("{}u", value);
+  const char* suffix = dtype == DType::I64 ? "l" : "";
+  // The lowest integer has no positive twin to negate.
+  if (value == INT64_MIN || value == INT32_MIN) return fmt::format("({0}{1} - 1{1})", value + 1, suffix);
+  return value < 0 ? fmt::format("({}{})", value, suffix) : fmt::format("{}{}", value, suffix);
+}
+
+int64_t highest_integer(DType dtype) {
+  if (dtype == DType::Bool) return 1;
+  return static_cast<int64_t>(UINT64_MAX >> (64 - bits_of(dtype) + (is_signed_integer(dtype) ? 1 : 0)));
+}
+
+// {0} to {2} are the operands and {3} their type.
+struct Spelling {
+  std::string_view real;
+  std::string_view integer;
+};
+
+Spelling spelling_of(ScalarOp op) {
+  using enum ScalarOp;
+  switch (op) {
+    case Neg: return {"-{0}", "{3}(0) - {0}"};
+    case Abs: return {"abs({0})", "{0} < {3}(0) ? {3}(0) - {0} : {0}"};
+    case Sign: return {"signum({0})", "{3}({0} > {3}(0)) - {3}({0} < {3}(0))"};
+    case Relu: return {"relu({0})", "{0} < {3}(0) ? {3}(0) : {0}"};
+    case Floor: return {"floor({0})"};
+    case Ceil: return {"ceil({0})"};
+    case Round: return {"roundEven({0})"};
+    case Sqrt: return {"root({0})"};
+    case Reciprocal: return {"divide(1.0f, {0})"};
+    case Exp: return {"exponential({0})"};
+    case Log: return {"logarithm({0})"};
+    case Sin: return {"sine({0})"};
+    case Cos: return {"cosine({0})"};
+    case Tanh: return {"hyperbolic_tangent({0})"};
+    case Erf: return {"error_function({0})"};
+    case Sigmoid: return {"sigmoid({0})"};
+    case Softplus: return {"softplus({0})"};
+    case Gelu: return {"gelu({0})"};
+    case GeluTanh: return {"gelu_tanh({0})"};
+    case IsNan: return {"int(is_nan({0}))"};
+    case IsInf: return {"int(is_inf({0}))"};
+    case Not: return {{}, "{0} ^ 1"};
+    case Add: return {"{0} + {1}", "{0} + {1}"};
+    case Sub: return {"{0} - {1}", "{0} - {1}"};
+    case Mul: return {"{0} * {1}", "{0} * {1}"};
+    case Div: return {"divide({0}, {1})", "divide_{3}({0}, {1})"};
+    case Pow: return {"power({0}, {1})", "power_{3}({0}, {1})"};
+    case Min: return {"minimum({0}, {1})", "{0} < {1} ? {0} : {1}"};
+    case Max: return {"maximum({0}, {1})", "{0} > {1} ? {0} : {1}"};
+    case Mod: return {"float_modulo({0}, {1})", "modulo_{3}({0}, {1})"};
+    case Fmod: return {"float_remainder({0}, {1})", "remainder_{3}({0}, {1})"};
+    case Equal: return {"int(!unordered({0}, {1}) && {0} == {1})", "int({0} == {1})"};
+    case Less: return {"int(!unordered({0}, {1}) && {0} < {1})", "int({0} < {1})"};
+    case LessEqual: return {"int(!unordered({0}, {1}) && {0} <= {1})", "int({0} <= {1})"};
+    case And: return {{}, "{0} & {1}"};
+    case Or: return {{}, "{0} | {1}"};
+    case Xor: return {{}, "{0} ^ {1}"};
+    case Where: return {{}, "{0} != 0 ? {1} : {2}"};
+    case Dequantize: return {"({0} - {2}) * {1}", "float({0} - {2}) * {1}"};
+    case Cast: break;
+  }
+  return {};
+}
+
+std::string cast(DType from, DType to, const std::string& value) {
+  const std::string_view type = computed_type(to);
+  if (to == DType::Bool) {
+    return is_float(from) ? fmt::format("int(is_nan({0}) || {0} != 0.0f)", value)
+                          : fmt::format("int({} != {}(0))", value, computed_type(from));
+  }
+  const std::string converted = type == computed_type(from) ? value : fmt::format("{}({})", type, value);
+  if (is_float(to)) return bits_of(to) >= 32 ? converted : decode(to, encode(to, converted));
+  return wrap(to, is_float(from) ? fmt::format("is_nan({}) ? {}(0) : {}", value, type, converted) : converted);
+}
+
+}  // namespace
+
+std::string_view computed_type(DType dtype) {
+  switch (dtype) {
+    case DType::I64: return "int64_t";
+    case DType::U64: return "uint64_t";
+    case DType::U32: return "uint";
+    default: return is_float(dtype) ? "float" : "int";
+  }
+}
+
+std::string_view entry_type(DType dtype) {
+  if (bits_of(dtype) >= 32) return computed_type(dtype);
+  return bits_of(dtype) == 16 ? "uint16_t" : "uint8_t";
+}
+
+std::string float_literal(double value) {
+  const auto single = static_cast<float>(value);
+  if (std::isnan(single)) return "not_a_number()";
+  std::string text = std::isinf(single) ? "infinity()" : fmt::format("{}", std::abs(single));
+  if (std::isfinite(single)) text += text.find_first_of(".e") == std::string::npos ? ".0f" : "f";
+  return std::signbit(single) ? "(-" + text + ")" : text;
+}
+
+std::string literal(const Tensor& scalar) {
+  return is_float(scalar.dtype) ? float_literal(scalar.real(0)) : integer_literal(scalar.dtype, scalar.integer(0));
+}
+
+std::string lowest_literal(DType dtype) {
+  if (is_float(dtype)) return float_literal(-INFINITY);
+  return integer_literal(dtype, is_signed_integer(dtype) ? -highest_integer(dtype) - 1 : 0);
+}
+
+std::string highest_literal(DType dtype) {
+  return is_float(dtype) ? float_literal(INFINITY) : integer_literal(dtype, highest_integer(dtype));
+}
+
+std::string decode(DType dtype, const std::string& bits) {
+  if (is_float(dtype)) return fmt::format("{}_value({})", name_of(dtype), bits);
+  const std::string value = fmt::format("int({})", bits);
+  return is_signed_integer(dtype) ? wrap(dtype, value) : value;
+}
+
+std::string encode(DType dtype, const std::string& value) {
+  return is_float(dtype) ? fmt::format("{}_bits({})", name_of(dtype), value) : fmt::format("uint({})", value);
+}
+
+std::string wrap(DType dtype, const std::string& value) {
+  if (is_float(dtype) || bits_of(dtype) >= 32 || dtype == DType::Bool) return value;
+  if (is_signed_integer(dtype)) return fmt::format("((({0}) << {1}) >> {1})", value, 32 - bits_of(dtype));
+  return fmt::format("(({}) & {})", value, highest_integer(dtype));
+}
+
+std::string apply(ScalarOp op, DType operand_dtype, DType result_dtype, const std::vector<std::string>& operands) {
+  if (op == ScalarOp::Cast) return cast(operand_dtype, result_dtype, operands[0]);
+  if (op == ScalarOp::Pow && operands[1] == "2.0f") return operands[0] + " * " + operands[0];
+  const std::string_view spelling = is_float(operand_dtype) ? spelling_of(op).real : spelling_of(op).integer;
+  if (spelling.empty()) throw bad_input("{} is not defined for {}", name_of(op), name_of(operand_dtype));
+  const auto operand = [&](size_t i) { return i < operands.size() ? operands[i] : ""; };
+  return wrap(result_dtype,
+              fmt::format(fmt::runtime(spelling), operand(0), operand(1), operand(2), computed_type(operand_dtype)));
+}
+
+}  // namespace wg

@@ -1,0 +1,183 @@
+#include "engine/kernels/source.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace wg {
+
+std::string_view kernel_resource(std::string_view name);
+
+namespace {
+
+std::vector<std::string_view> split(std::string_view text, std::string_view separator) {
+  std::vector<std::string_view> parts;
+  while (!text.empty()) {
+    const size_t end = std::min(text.find(separator), text.size());
+    parts.push_back(text.substr(0, end));
+    text.remove_prefix(std::min(end + separator.size(), text.size()));
+  }
+  return parts;
+}
+
+std::string replaced(std::string text, std::string_view from, std::string_view to) {
+  for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size()))
+    text.replace(at, from.size(), to);
+  return text;
+}
+
+std::string expand(std::string_view text, const Draft& draft) {
+  std::string expanded;
+  std::vector<bool> taken;
+  for (const std::string_view line : split(text, "\n")) {
+    if (line.starts_with("@if ")) {
+      taken.push_back(draft.flags.contains(line.substr(4)));
+    } else if (line == "@else") {
+      taken.back() = !taken.back();
+    } else if (line == "@end") {
+      taken.pop_back();
+    } else if (std::ranges::find(taken, false) == taken.end()) {
+      expanded.append(line).append("\n");
+    }
+  }
+  for (const auto& [name, word] : draft.words) expanded = replaced(std::move(expanded), "${" + name + "}", word);
+  return expanded;
+}
+
+bool calls(std::string_view code, const std::string& function) {
+  for (size_t at = code.find(function); at != std::string::npos; at = code.find(function, at + 1)) {
+    if (at == 0 || (std::isalnum(code[at - 1]) == 0 && code[at - 1] != '_')) return true;
+  }
+  return false;
+}
+
+// The library functions that the code needs. Each is a paragraph that calls only earlier ones, and one that mentions $T
+// is there for every integer type.
+std::string library_for(const std::string& code, const Draft& draft) {
+  std::vector<std::string> paragraphs;
+  for (const char* file : {"bits.kernel", "glsl.kernel", "math.kernel"}) {
+    for (const std::string_view paragraph : split(kernel_resource(file), "\n\n")) {
+      for (const char* type : {"int", "uint", "int64_t", "uint64_t"}) {
+        paragraphs.push_back(replaced(std::string(paragraph), "$T", type));
+        if (paragraph.find("$T") == std::string::npos) break;
+      }
+    }
+  }
+  std::string callers = without_comments(code);
+  std::string library;
+  for (auto paragraph = paragraphs.rbegin(); paragraph != paragraphs.rend(); ++paragraph) {
+    const size_t bracket = paragraph->find('(', paragraph->find("FN "));
+    const size_t name = paragraph->rfind(' ', bracket) + 1;
+    if (!calls(callers, paragraph->substr(name, bracket + 1 - name))) continue;
+    const std::string text = expand(*paragraph, draft) + "\n";
+    callers += text;
+    library.insert(0, text);
+  }
+  return library;
+}
+
+// A kernel's parts, in no language yet.
+struct Parts {
+  std::string globals;  // constants and shared memory
+  std::string functions;
+};
+
+Parts gather_parts(const Draft& draft) {
+  const std::string own = draft.functions + expand(kernel_resource(draft.template_file), draft);
+  Parts parts{fmt::format("const uint WORKGROUP_SIZE = {}u;\n", draft.workgroup_size), {}};
+  if (draft.workgroups > 0) parts.globals += fmt::format("const uint WORKGROUPS = {}u;\n", draft.workgroups);
+  for (const auto& [name, value] : draft.constants) parts.globals += fmt::format("const uint {} = {}u;\n", name, value);
+  const std::string all = library_for(own, draft) + own;
+  for (const std::string_view line : split(all, "\n")) {
+    (line.starts_with("shared ") || line.starts_with("const ") ? parts.globals : parts.functions)
+        .append(line)
+        .append("\n");
+  }
+  parts.functions = replaced(std::move(parts.functions), "\n\n\n", "\n\n");
+  return parts;
+}
+
+// Respells the code of each line, leaving its comment alone.
+std::string respelled(std::string_view text,
+                      std::initializer_list<std::pair<std::string_view, std::string_view>> spellings) {
+  std::string result;
+  for (const std::string_view line : split(text, "\n")) {
+    std::string code(line.substr(0, line.find("//")));
+    const std::string_view remark = line.substr(code.size());
+    for (const auto& [from, to] : spellings) code = replaced(std::move(code), from, to);
+    result.append(code).append(remark).append("\n");
+  }
+  return result;
+}
+
+std::string glsl_text(const Draft& draft, const Parts& parts) {
+  std::string body = fmt::format("layout(local_size_x = {}) in;\n", draft.workgroup_size);
+  for (size_t binding = 0; binding < draft.buffers.size(); ++binding) {
+    const Draft::Buffer& buffer = draft.buffers[binding];
+    const char* access = !buffer.slot.writes ? "readonly " : (buffer.slot.reads ? "" : "writeonly ");
+    const std::string contents = buffer.slot.pages == 1
+                                     ? fmt::format("{}[]; }}", buffer.name)
+                                     : fmt::format("page[]; }} {}[{}]", buffer.name, buffer.slot.pages);
+    body += fmt::format("layout(std430, binding = {0}) restrict {1}buffer Slot{0} {{ {2} {3};  {4}\n", binding, access,
+                        buffer.entry_type, contents, comment(buffer.comment));
+  }
+  if (!draft.arguments.empty()) {
+    body += "layout(push_constant) uniform Arguments {";
+    for (const std::string& argument : draft.arguments) body += fmt::format(" uint {};", argument);
+    body += " };\n";
+  }
+  body += "\n" + parts.globals + "\n" + respelled(parts.functions, {{"FN ", ""}, {"UNROLL ", "[[unroll]] "}});
+  body += fmt::format(
+      "\nvoid main() {{\n  uint workgroup = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;\n"
+      "  if (workgroup < {}) run(workgroup, gl_LocalInvocationID.x);\n}}\n",
+      draft.workgroups > 0 ? "WORKGROUPS" : "workgroups");
+
+  // A device need have only the features that its kernels use.
+  const std::string code = without_comments(body);
+  std::string head = "#version 450\n#extension GL_EXT_control_flow_attributes : require\n";
+  for (const auto& [sign, extension] : {std::pair{"subgroup", "GL_KHR_shader_subgroup_arithmetic"},
+                                        {"int64_t", "GL_EXT_shader_explicit_arithmetic_types_int64"},
+                                        {"uint16_t", "GL_EXT_shader_16bit_storage"},
+                                        {"uint8_t", "GL_EXT_shader_8bit_storage"}}) {
+    if (code.find(sign) != std::string::npos) head += fmt::format("#extension {} : require\n", extension);
+  }
+  return head + "\n" + body;
+}
+
+// FNV-1a, folded to 24 bits: enough to tell a model's kernels apart by name.
+uint32_t short_hash(std::string_view text) {
+  uint32_t hash = 0x811c9dc5;
+  for (const char c : text) hash = (hash ^ static_cast<uint8_t>(c)) * 0x01000193;
+  return (hash >> 24) ^ (hash & 0xffffff);
+}
+
+}  // namespace
+
+std::string comment(std::string_view text) {
+  std::string safe(text);
+  // A backslash would join the next line to the comment.
+  std::ranges::replace_if(
+      safe, [](char c) { return static_cast<uint8_t>(c) < ' ' || c == '\\'; }, '?');
+  return "// " + safe;
+}
+
+std::string without_comments(std::string_view text) {
+  std::string code;
+  for (const std::string_view line : split(text, "\n")) code.append(line.substr(0, line.find("//"))).append("\n");
+  return code;
+}
+
+KernelSource assemble(Draft draft, const Target& target) {
+  draft.flag("APPROXIMATE_DIVISION", !target.is_cpu);
+  draft.words["UNROLL_IF_FAST"] = target.is_cpu ? "" : "UNROLL ";
+  const Parts parts = gather_parts(draft);
+  KernelSource kernel{.workgroup_size = draft.workgroup_size,
+                      .argument_count = static_cast<int>(draft.arguments.size())};
+  kernel.name = fmt::format("{}_{:06x}", draft.name, short_hash(without_comments(parts.globals + parts.functions)));
+  for (const std::string& line : draft.heading) kernel.text += comment(line) + "\n";
+  kernel.text += glsl_text(draft, parts);
+  for (const Draft::Buffer& buffer : draft.buffers) kernel.slots.push_back(buffer.slot);
+  return kernel;
+}
+
+}  // namespace wg

@@ -1,0 +1,42 @@
+// Puts a kernel's text together from a template, generated functions and the library functions that they call.
+#pragma once
+
+#include <set>
+
+#include "engine/kernels/kernel.h"
+
+namespace wg {
+
+// A template is written in what GLSL and CUDA share, and defines `run(workgroup, lane)`. In it `${NAME}` stands for a
+// word, `@if FLAG`, `@else` and `@end` choose lines, FN opens a function and UNROLL marks a loop.
+struct Draft {
+  struct Buffer {
+    std::string name;
+    std::string_view entry_type;
+    Slot slot;
+    std::string comment;
+  };
+
+  std::string name;
+  std::string template_file;
+  int workgroup_size = 256;
+  int64_t workgroups = 0;  // 0 if it is given at launch, in the argument `workgroups`
+  std::vector<std::string> heading;
+  std::vector<Buffer> buffers;
+  std::vector<std::string> arguments;
+  std::vector<std::pair<std::string, int64_t>> constants;
+  std::map<std::string, std::string, std::less<>> words;
+  std::set<std::string, std::less<>> flags;
+  std::string functions;
+
+  void flag(const std::string& flag_name, bool on) {
+    if (on) flags.insert(flag_name);
+  }
+};
+
+KernelSource assemble(Draft draft, const Target& target);
+
+// A comment that holds a user's text on one line.
+std::string comment(std::string_view text);
+
+}  // namespace wg

@@ -1,0 +1,25 @@
+// The kernel that computes a tensor's statistics where the tensor lies, and the adding up of its partial results.
+#pragma once
+
+#include <array>
+
+#include "engine/kernels/kernel.h"
+#include "engine/tensor/stats.h"
+
+namespace wg {
+
+// What one workgroup writes.
+struct PartialStats {
+  std::array<std::byte, 8> low, high;
+  float sum, huge_sum;
+  uint32_t nan_count, inf_count, zero_count, hash_low, hash_high, unused;
+};
+
+// Its slots are one page of the tensor, rounded up to 16 bytes, and the partials. Its arguments are the page's element
+// count, the number of 32-bit words before the page, and the number of workgroups.
+KernelSource stats_kernel(DType dtype, const Target& target);
+int64_t stats_workgroups(int64_t page_bytes, const Limits& limits);
+
+TensorStats add_up(std::span<const PartialStats> partials, DType dtype, int64_t count);
+
+}  // namespace wg

@@ -1,0 +1,132 @@
+#include "engine/plan/plan.h"
+
+#include <algorithm>
+#include <set>
+
+#include "engine/base/error.h"
+#include "engine/base/text.h"
+#include "engine/plan/fusion.h"
+#include "engine/plan/rewrites.h"
+
+namespace wg {
+namespace {
+
+std::string kind_of(const Graph& graph, const Group& group) {
+  if (group.softmax != kNoValue) return "attention";
+  if (group.anchor != kNoValue) {
+    const Value& anchor = graph[group.anchor];
+    if (anchor.is<Normalize>()) return anchor.as<Normalize>()->centre ? "layer_norm" : "rms_norm";
+    if (anchor.is<MatMul>()) return "matmul";
+    if (anchor.is<Conv>()) return "conv";
+    if (anchor.is<Softmax>()) return "softmax";
+    if (anchor.is<Reduce>()) return "reduce";
+    if (anchor.is<Scan>()) return "scan";
+    return anchor.is<TopK>() ? "topk" : "scatter";
+  }
+  const auto has = [&]<typename Kind>(Kind) {
+    return std::ranges::any_of(group.members, [&](ValueId id) { return graph[id].is<Kind>(); });
+  };
+  if (has(Gather{})) return "gather";
+  return has(Elementwise{}) ? "elementwise" : "copy";
+}
+
+// A multiply-add is two operations, and any other scalar function one.
+int64_t flops_of(const Graph& graph, const Value& value) {
+  if (value.is<MatMul>() || value.is<Conv>()) {
+    const auto [batch, m, n, k] = product_sizes(graph, value);
+    const auto* conv = value.as<Conv>();
+    return 2 * batch * m * n * k / (conv != nullptr && conv->transposed ? element_count(conv->strides) : 1);
+  }
+  if (value.is<Softmax>() || value.is<Normalize>()) return 5 * value.count();
+  if (value.is<Reduce>() || value.is<Scan>() || value.is<TopK>()) return graph[value.inputs[0]].count();
+  return value.is<Elementwise>() && !value.is(ScalarOp::Cast) ? value.count() : 0;
+}
+
+// Slices and gathers read only a part of their input.
+int64_t bytes_of(const Plan& plan, const Group& group) {
+  const Graph& graph = plan.graph;
+  std::map<ValueId, int64_t> read{{group.output, graph[group.output].count()}};
+  for (auto id = group.members.rbegin(); id != group.members.rend(); ++id) {
+    const Value& value = graph[*id];
+    const bool in_step = value.is<View>() || value.is<Gather>() || value.is<Elementwise>();
+    for (const ValueId input : value.inputs) {
+      read[input] = std::min(graph[input].count(), read[input] + (in_step ? read[*id] : graph[input].count()));
+    }
+  }
+  int64_t bytes = size_in_bytes(plan.stored.at(group.output).dtype, read[group.output]);
+  for (const ValueId input : group.inputs) bytes += size_in_bytes(plan.stored.at(input).dtype, read[input]);
+  return bytes;
+}
+
+void describe(const Plan& plan, Group& group) {
+  const Graph& graph = plan.graph;
+  std::set<NodeId> nodes;
+  for (const ValueId id : group.members) {
+    group.flops += flops_of(graph, graph[id]);
+    const bool views_constant = graph[under_views(graph, id)].is<Constant>() && id != group.output;
+    if (!views_constant) nodes.insert(graph[id].nodes.begin(), graph[id].nodes.end());
+  }
+  group.nodes.assign(nodes.begin(), nodes.end());
+  group.kind = kind_of(graph, group);
+  group.bytes = bytes_of(plan, group);
+  const ValueId anchor = group.softmax == kNoValue ? group.anchor : group.softmax;
+  const Value& namesake = graph[anchor == kNoValue ? group.output : anchor];
+  group.name = namesake.nodes.empty() ? plan.stored.at(group.output).name : graph.nodes[namesake.nodes.back()].name;
+}
+
+// A step inside a node goes by the name and shape of the model's tensor that it is reshaped to, if there is one.
+Stored stored_form(const Graph& graph, const std::vector<std::vector<ValueId>>& users, ValueId id) {
+  ValueId shown = id;
+  while (graph[shown].name.empty() && users[shown].size() == 1 && is_reshape(graph, graph[users[shown][0]]))
+    shown = users[shown][0];
+  const Value& value = graph[id];
+  Stored stored{graph[shown].name, value.dtype, graph[shown].shape};
+  if (stored.name.empty()) {
+    stored.name = fmt::format("{}#{}", value.nodes.empty() ? "value" : graph.nodes[value.nodes.back()].name, id);
+    stored.shape = value.shape;
+  }
+  // Two invocations cannot write the halves of one byte.
+  if (bits_of(value.dtype) == 4 && !value.inputs.empty()) {
+    stored.dtype = is_float(value.dtype) ? DType::F16 : (is_signed_integer(value.dtype) ? DType::I8 : DType::U8);
+  }
+  return stored;
+}
+
+}  // namespace
+
+ProductSizes product_sizes(const Graph& graph, const Value& value) {
+  const Shape& shape = value.shape;
+  if (const auto* conv = value.as<Conv>()) {
+    const int64_t window = element_count(std::span(graph[value.inputs[1]].shape).subspan(2));
+    const int64_t places = shape[0] * element_count(std::span(shape).subspan(2));
+    return {conv->groups, shape[1] / conv->groups, places, graph[value.inputs[0]].shape[1] / conv->groups * window};
+  }
+  const size_t rank = shape.size();
+  return {element_count(std::span(shape).first(rank - 2)), shape[rank - 2], shape[rank - 1],
+          graph[value.inputs[0]].shape.back()};
+}
+
+Plan make_plan(const Graph& graph, const PlanOptions& options, const Limits& limits, const Progress& progress) {
+  std::vector<bool> unfused_nodes;
+  for (const Node& node : graph.nodes) unfused_nodes.push_back(matches_any_glob(options.no_fuse, node.name));
+
+  Graph rewritten = remove_dead_values(graph);
+  rewritten = fold_constants(rewritten, progress);
+  rewritten = remove_dead_values(rewritten);
+  rewritten = split_wide_concats(rewritten, limits);
+  rewritten = split_long_products(rewritten, limits);
+  Plan plan{.definition = rewritten, .graph = std::move(rewritten)};
+  recognise_norms(plan.graph, unfused_nodes);
+  recognise_gelus(plan.graph, unfused_nodes);
+  plan.groups = fuse(plan.graph, unfused_nodes, limits);
+
+  const auto users = users_of(plan.graph);
+  for (Group& group : plan.groups) {
+    for (const ValueId id : group.inputs) plan.stored.try_emplace(id, stored_form(plan.graph, users, id));
+    plan.stored.try_emplace(group.output, stored_form(plan.graph, users, group.output));
+    describe(plan, group);
+  }
+  return plan;
+}
+
+}  // namespace wg

@@ -1,0 +1,63 @@
+// A graph, rewritten for a device and cut into groups.
+#pragma once
+
+#include "engine/base/progress.h"
+#include "engine/graph/graph.h"
+#include "engine/plan/limits.h"
+
+namespace wg {
+
+constexpr ValueId kNoValue = -1;
+
+struct PlanOptions {
+  std::vector<std::string> no_fuse;  // globs of the nodes that get groups of their own
+};
+
+// Values computed by one kernel, of which only the output reaches memory. Beside at most one anchor, a primitive with a
+// kernel template of its own, the members can each be computed for a single element, in a load or store hook.
+struct Group {
+  std::string name;
+  std::string kind;
+  std::vector<NodeId> nodes;
+  std::vector<ValueId> members;  // ascending; a View may be a member of several groups
+  std::vector<ValueId> inputs;   // what it reads from memory
+  ValueId output = kNoValue;
+  ValueId anchor = kNoValue;
+  // In attention the anchor is the product with V, and these two come before it.
+  ValueId scores = kNoValue;
+  ValueId softmax = kNoValue;
+  int64_t flops = 0;
+  int64_t bytes = 0;  // the least that it must read and write
+};
+
+// How a value that reaches memory is kept and shown.
+struct Stored {
+  std::string name;
+  DType dtype;
+  Shape shape;
+};
+
+struct Plan {
+  // The same values under the same ids, before and after norms and GELUs are recognised. Kernels come from `graph`;
+  // `definition` still has each node's own steps, and is what they are judged by.
+  Graph definition;
+  Graph graph;
+  std::vector<Group> groups;  // in running order
+  std::map<ValueId, Stored> stored;
+};
+
+Plan make_plan(const Graph& graph, const PlanOptions& options, const Limits& limits,
+               const Progress& progress = no_progress);
+
+// Whether the value is written into the code, needing no binding.
+inline bool is_literal(const Value& value) {
+  return value.count() == 0 || (value.is<Constant>() && value.count() == 1);
+}
+
+// The sizes of a MatMul or Conv, seen as `batch` products of [m, k] by [k, n].
+struct ProductSizes {
+  int64_t batch, m, n, k;
+};
+ProductSizes product_sizes(const Graph& graph, const Value& value);
+
+}  // namespace wg

@@ -1,0 +1,154 @@
+#include "engine/plan/rewrites.h"
+
+#include <algorithm>
+
+#include "engine/reference/reference.h"
+
+namespace wg {
+namespace {
+
+// Folding may make a constant this large from small ones; past it, recomputing is cheaper than storing.
+constexpr int64_t kLargestGrownConstant = int64_t{1} << 22;
+
+bool is_foldable(const Graph& graph, const Value& value) {
+  if (value.inputs.empty() || value.is<View>()) return false;
+  if (value.is(ScalarOp::Dequantize) && value.shape.size() > 1) return false;
+  int64_t source_count = 0;
+  for (const ValueId input : value.inputs) {
+    const Value& source = graph[under_views(graph, input)];
+    if (!source.is<Constant>()) return false;
+    source_count += source.count();
+  }
+  return value.count() <= std::max(source_count, kLargestGrownConstant);
+}
+
+// A product's sum, as the sum of products over slices of the given axes of its two operands.
+ValueId sum_of_slices(Builder& builder, const Value& value, int64_t left_axis, int64_t right_axis, int64_t parts) {
+  const int64_t length = builder.shape(value.inputs[0])[left_axis];
+  const int64_t step = divide_up(length, parts);
+  ValueId sum = kNoValue;
+  for (int64_t start = 0; start < length; start += step) {
+    const int64_t count = std::min(step, length - start);
+    const ValueId left = builder.slice(value.inputs[0], left_axis, start, count);
+    const ValueId right = builder.slice(value.inputs[1], right_axis, start, count);
+    const ValueId part = builder.add(value.primitive, {left, right}, value.dtype, value.shape);
+    sum = sum == kNoValue ? part : builder.apply(ScalarOp::Add, {sum, part});
+  }
+  return sum;
+}
+
+void renumber(std::vector<ValueId>& ids, const std::vector<ValueId>& new_ids) {
+  for (ValueId& id : ids) id = new_ids[id];
+}
+
+}  // namespace
+
+Graph rebuild(const Graph& graph, const Rule& rule) {
+  Graph rebuilt{.nodes = graph.nodes, .inputs = graph.inputs, .outputs = graph.outputs};
+  Builder builder(rebuilt);
+  std::vector<ValueId> new_ids;
+  for (Value value : graph.values) {
+    renumber(value.inputs, new_ids);
+    builder.set_nodes(value.nodes);
+    if (const std::optional<ValueId> replacement = rule(builder, rebuilt, value)) {
+      rebuilt.values[*replacement].name = value.name;
+      new_ids.push_back(*replacement);
+    } else {
+      new_ids.push_back(rebuilt.size());
+      rebuilt.values.push_back(std::move(value));
+    }
+  }
+  renumber(rebuilt.inputs, new_ids);
+  renumber(rebuilt.outputs, new_ids);
+  return rebuilt;
+}
+
+std::vector<bool> live_values(const Graph& graph) {
+  std::vector<bool> live(graph.size());
+  for (const ValueId id : graph.outputs) live[id] = true;
+  for (ValueId id = graph.size(); id-- > 0;) {
+    if (!live[id]) continue;
+    for (const ValueId input : graph[id].inputs) live[input] = true;
+  }
+  return live;
+}
+
+ValueId under_views(const Graph& graph, ValueId id) {
+  while (graph[id].is<View>()) id = graph[id].inputs[0];
+  return id;
+}
+
+ValueId under_reshapes(const Graph& graph, ValueId id) {
+  while (is_reshape(graph, graph[id])) id = graph[id].inputs[0];
+  return id;
+}
+
+std::optional<double> uniform_value(const Graph& graph, ValueId id) {
+  const auto* constant = graph[under_views(graph, id)].as<Constant>();
+  if (constant == nullptr || constant->tensor.count() != 1) return std::nullopt;
+  return constant->tensor.real(0);
+}
+
+Graph remove_dead_values(const Graph& graph) {
+  const std::vector<bool> live = live_values(graph);
+  Graph kept{.nodes = graph.nodes, .inputs = graph.inputs, .outputs = graph.outputs};
+  std::vector<ValueId> new_ids(graph.size());
+  for (ValueId id = 0; id < graph.size(); ++id) {
+    if (!live[id] && !graph[id].is<Input>()) continue;
+    new_ids[id] = kept.size();
+    renumber(kept.values.emplace_back(graph[id]).inputs, new_ids);
+  }
+  renumber(kept.inputs, new_ids);
+  renumber(kept.outputs, new_ids);
+  return kept;
+}
+
+Graph fold_constants(const Graph& graph, const Progress& progress) {
+  Graph folded = graph;
+  for (ValueId id = 0; id < folded.size(); ++id) {
+    Value& value = folded.values[id];
+    if (value.is<Input>()) continue;
+    if (value.count() == 0) {
+      value.primitive = Constant{tensor_from_bytes(value.dtype, value.shape, {})};
+    } else if (is_foldable(folded, value)) {
+      progress("Folding constants", id, folded.size());
+      value.primitive = Constant{convert(evaluate(folded, {}, {id})[0], value.dtype)};
+    } else {
+      continue;
+    }
+    value.inputs.clear();
+  }
+  return folded;
+}
+
+Graph split_wide_concats(const Graph& graph, const Limits& limits) {
+  const auto width = static_cast<size_t>(std::clamp<int64_t>(limits.bindings / 2, 2, 16));
+  return rebuild(graph, [&](Builder& builder, const Graph&, const Value& value) -> std::optional<ValueId> {
+    if (!value.is<Concat>() || value.inputs.size() <= width) return std::nullopt;
+    const int64_t axis = value.as<Concat>()->axis;
+    std::vector<ValueId> parts = value.inputs;
+    while (parts.size() > width) {
+      std::vector<ValueId> joined;
+      for (size_t first = 0; first < parts.size(); first += width) {
+        const auto some = std::span(parts).subspan(first, std::min(width, parts.size() - first));
+        joined.push_back(builder.concat({some.begin(), some.end()}, axis));
+      }
+      parts = std::move(joined);
+    }
+    return builder.add(value.primitive, parts, value.dtype, value.shape);
+  });
+}
+
+Graph split_long_products(const Graph& graph, const Limits& limits) {
+  return rebuild(graph, [&](Builder& builder, const Graph& rebuilt, const Value& value) -> std::optional<ValueId> {
+    const auto* conv = value.as<Conv>();
+    if (!value.is<MatMul>() && (conv == nullptr || conv->groups > 1)) return std::nullopt;
+    const int64_t parts = divide_up(product_sizes(rebuilt, value).k, limits.loop_iterations / 2);
+    if (parts <= 1) return std::nullopt;
+    const int64_t rank = std::ssize(value.shape);
+    return conv == nullptr ? sum_of_slices(builder, value, rank - 1, rank - 2, parts)
+                           : sum_of_slices(builder, value, 1, conv->transposed ? 0 : 1, parts);
+  });
+}
+
+}  // namespace wg
