@@ -1,0 +1,42 @@
+#include <QApplication>
+#include <QCommandLineParser>
+#include <QDir>
+#include <QPalette>
+#include <QSettings>
+#include <QStandardPaths>
+#include <QThreadPool>
+
+#include "app/desktop/main_window.h"
+#include "views/common/theme.h"
+
+int main(int argc, char** argv) {
+  const QApplication application(argc, argv);
+  QApplication::setOrganizationName("warpglass");
+  QApplication::setApplicationName("warpglass-gui");
+  QApplication::setApplicationVersion(WG_VERSION);
+
+  QCommandLineParser parser;
+  parser.setApplicationDescription("The Warpglass window.");
+  parser.addHelpOption();
+  parser.addVersionOption();
+  parser.addPositionalArgument("file", "A capture, or a .onnx model to profile.", "[FILE]");
+  parser.process(application);
+
+  const bool desktop_is_dark = QApplication::palette().window().color().lightness() < 128;
+  wg::apply_theme(QSettings().value("dark", desktop_is_dark).toBool());
+
+  const QDir programs(QApplication::applicationDirPath());
+  int status = 0;
+  {
+    wg::MainWindow window(
+        {.program = programs.filePath("warpglass"),
+         .samples = QDir::cleanPath(programs.filePath("../share/warpglass/samples")),
+         .captures = QStandardPaths::writableLocation(QStandardPaths::GenericDataLocation) + "/warpglass/captures"});
+    window.show();
+    if (!parser.positionalArguments().isEmpty()) window.open(parser.positionalArguments().constFirst());
+    status = QApplication::exec();
+  }
+  // The window has cancelled its jobs, which still report to the application as they end.
+  QThreadPool::globalInstance()->waitForDone();
+  return status;
+}

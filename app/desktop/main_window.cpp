@@ -1,0 +1,281 @@
+#include "app/desktop/main_window.h"
+
+#include <QApplication>
+#include <QDragEnterEvent>
+#include <QFileDialog>
+#include <QMenuBar>
+#include <QMessageBox>
+#include <QMimeData>
+#include <QScreen>
+#include <QSettings>
+#include <QToolBar>
+#include <QToolButton>
+
+#include "app/desktop/search_box.h"
+#include "app/desktop/workspace.h"
+#include "views/common/theme.h"
+#include "views/common/widgets.h"
+#include "views/setup/setup_view.h"
+#include "views/start/start_view.h"
+
+namespace wg {
+namespace {
+
+constexpr int kMostRecentFiles = 10;
+
+QStringList recent_files() { return QSettings().value("recent").toStringList(); }
+
+QString dropped_file(const QMimeData& data) {
+  return data.urls().isEmpty() ? QString() : data.urls().constFirst().toLocalFile();
+}
+
+QString describe(const capture::Reader& reader) {
+  QStringList parts{QFileInfo(qs(reader.path())).fileName()};
+  for (const char* key : {"device", "api", "precision"}) parts << qs(reader.info(key));
+  if (!reader.complete()) parts << "incomplete";
+  parts.removeAll(QString());
+  return parts.join("  ·  ");
+}
+
+}  // namespace
+
+MainWindow::MainWindow(const Places& places)
+    : pages_(new QStackedWidget),
+      search_(new SearchBox(session_)),
+      subject_(new ElidedLabel({}, "muted")),
+      open_jobs_([this](const QString& message) { show_problem(message); }) {
+  start_ = new StartView(places.samples,
+                         {.choose_model = [this] { choose("Profile a model", "ONNX models (*.onnx)"); },
+                          .choose_capture = [this] { choose("Open a capture", "Captures (*.wgcap);;All files (*)"); },
+                          .open = [this](const QString& path) { open(path); }});
+  setup_ = new SetupView(
+      places.program, places.captures,
+      {.state_changed = [this] { show_state(); }, .captured = [this](const QString& path) { open(path); }});
+  workspace_ = new Workspace(session_);
+  for (QWidget* page : std::initializer_list<QWidget*>{start_, setup_, workspace_}) pages_->addWidget(page);
+  session_.on_selection = [this] { show_state(); };
+  session_.reveal = [this](const QString& title) {
+    show_page(workspace_);
+    workspace_->reveal(title);
+  };
+
+  auto* centre = new QWidget;
+  auto* column = make_column(centre);
+  column->addWidget(make_banner());
+  column->addWidget(pages_, 1);
+  setCentralWidget(centre);
+  make_menus();
+  setAcceptDrops(true);
+  setContextMenuPolicy(Qt::NoContextMenu);
+  setWindowIcon(icon("warpglass"));
+
+  const QSettings settings;
+  if (!restoreGeometry(settings.value("geometry").toByteArray()))
+    resize(QSize(1500, 920).boundedTo(screen()->availableSize()));
+  workspace_->restore_layout(settings.value("layout").toByteArray());
+  start_->set_recent_files(recent_files());
+  show_page(start_);
+}
+
+// The views refer to the session, so they go first.
+MainWindow::~MainWindow() { delete centralWidget(); }
+
+QWidget* MainWindow::make_banner() {
+  banner_ = new QWidget;
+  QHBoxLayout* bar = add_bar(make_column(banner_));
+  bar->setContentsMargins(12, 8, 12, 8);
+  bar->addWidget(problem_ = make_label({}, "fault"), 1);
+  bar->addWidget(make_link("Dismiss", [this] { banner_->hide(); }));
+  problem_->setObjectName("problem");
+  problem_->setWordWrap(true);
+  problem_->setMinimumWidth(1);
+  banner_->hide();
+  return banner_;
+}
+
+QAction* MainWindow::add_command(QMenu* menu, const QString& text, std::string_view icon_name, const QKeySequence& keys,
+                                 const std::function<void()>& act, const std::function<bool()>& is_available) {
+  QAction* action = menu->addAction(text, keys, this, act);
+  action->setObjectName(action->iconText());
+  if (!icon_name.empty()) action->setIcon(icon(icon_name, icon_name == "run" ? &Theme::good : &Theme::text));
+  if (!keys.isEmpty()) action->setToolTip(action->iconText() + "  (" + keys.toString(QKeySequence::NativeText) + ")");
+  if (is_available) refreshers_.emplace_back([action, is_available] { action->setEnabled(is_available()); });
+  return action;
+}
+
+void MainWindow::make_menus() {
+  const auto has_capture = [this] { return session_.capture() != nullptr; };
+  const auto has_model = [this] { return !setup_->model().isEmpty(); };
+  const auto exploring = [this] { return pages_->currentWidget() == workspace_; };
+  QToolBar* tools = addToolBar("Tools");
+  tools->setMovable(false);
+  tools->setIconSize({16, 16});
+  const auto add_labelled = [tools](QAction* action) {
+    tools->addAction(action);
+    static_cast<QToolButton*>(tools->widgetForAction(action))->setToolButtonStyle(Qt::ToolButtonTextBesideIcon);
+  };
+  const auto add_page = [&](QAction* action, QWidget* page) {
+    add_labelled(action);
+    action->setCheckable(true);
+    action->setIconVisibleInMenu(false);
+    refreshers_.emplace_back([this, action, page] { action->setChecked(pages_->currentWidget() == page); });
+  };
+  QMenu* file = menuBar()->addMenu("&File");
+  QMenu* run = menuBar()->addMenu("&Run");
+  QMenu* go = menuBar()->addMenu("&Go");
+  QMenu* view = menuBar()->addMenu("&View");
+  QMenu* help = menuBar()->addMenu("&Help");
+
+  add_command(file, "&Open…", "open", QKeySequence::Open,
+              [this] { choose("Open", "Models and captures (*.onnx *.wgcap);;All files (*)"); });
+  QMenu* recent = file->addMenu("Open &recent");
+  connect(file, &QMenu::aboutToShow, this, [this, recent] {
+    recent->clear();
+    for (const QString& path : recent_files())
+      recent->addAction(without_mnemonic(path), this, [this, path] { open(path); });
+    recent->setEnabled(!recent->isEmpty());
+  });
+  file->addSeparator();
+  add_command(file, "&Quit", {}, QKeySequence("Ctrl+Q"), [this] { close(); });
+
+  add_page(add_command(view, "&Start", "home", {}, [this] { show_page(start_); }), start_);
+  add_page(add_command(
+               view, "Set-&up", "setup", QKeySequence("Ctrl+R"), [this] { show_page(setup_); }, has_model),
+           setup_);
+  add_page(add_command(
+               view, "&Capture", "capture", {}, [this] { show_page(workspace_); }, has_capture),
+           workspace_);
+  tools->addSeparator();
+  const auto start_run = [this] {
+    show_page(setup_);
+    setup_->run();
+  };
+  add_labelled(
+      add_command(run, "&Run", "run", Qt::Key_F5, start_run, [=, this] { return has_model() && !setup_->running(); }));
+  add_labelled(add_command(
+      run, "&Stop", "stop", QKeySequence("Shift+F5"), [this] { setup_->stop(); },
+      [this] { return setup_->running(); }));
+
+  const auto add_move = [&](const QString& text, std::string_view icon_name, const char* keys,
+                            void (Session::*travel)(int), bool (Session::*can_travel)(int) const, int distance) {
+    tools->addAction(add_command(
+        go, text, icon_name, QKeySequence(keys), [=, this] { (session_.*travel)(distance); },
+        [=, this] { return exploring() && (session_.*can_travel)(distance); }));
+  };
+  tools->addSeparator();
+  add_move("&Back", "back", "Alt+Left", &Session::retrace, &Session::can_retrace, -1);
+  add_move("&Forward", "forward", "Alt+Right", &Session::retrace, &Session::can_retrace, 1);
+  tools->addSeparator();
+  add_move("&Previous pass", "previous", "Shift+F10", &Session::step, &Session::can_step, -1);
+  add_move("&Next pass", "next", "F10", &Session::step, &Session::can_step, 1);
+  go->addSeparator();
+  add_command(
+      go, "&Search", "search", QKeySequence::Find, [this] { search_->take_focus(); }, exploring);
+  tools->addSeparator();
+  QAction* search = tools->addWidget(search_);
+  refreshers_.emplace_back([search, exploring] { search->setEnabled(exploring()); });
+  subject_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
+  subject_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
+  auto* rest = new QWidget;
+  rest->setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Preferred);
+  make_column(rest)->addWidget(subject_);
+  rest->setContentsMargins(12, 0, 6, 0);
+  tools->addWidget(rest);
+
+  view->addSeparator();
+  int number = 0;
+  for (const QString& title : workspace_->tab_titles()) {
+    add_command(
+        view, title, {}, QKeySequence(QString("Ctrl+%1").arg(++number)), [this, title] { session_.reveal(title); },
+        has_capture);
+  }
+  view->addSeparator();
+  view->addActions(workspace_->dock_actions());
+  refreshers_.emplace_back([this, exploring] {
+    for (QAction* action : workspace_->dock_actions()) action->setEnabled(exploring());
+  });
+  add_command(
+      view, "Reset &layout", {}, {}, [this] { workspace_->reset_layout(); }, exploring);
+  view->addSeparator();
+  QAction* dark = add_command(view, "&Dark theme", {}, QKeySequence("Ctrl+Shift+D"), [] {
+    apply_theme(!theme().dark);
+    QSettings().setValue("dark", theme().dark);
+  });
+  dark->setCheckable(true);
+  dark->setChecked(theme().dark);
+
+  add_command(help, "&About Warpglass", {}, {}, [this] {
+    QMessageBox::about(
+        this, "About Warpglass",
+        "Warpglass " + QApplication::applicationVersion() +
+            "\nA profiler and debugger for work on a GPU.\n\nFree software under the GNU GPL, version 3 or later.");
+  });
+}
+
+void MainWindow::choose(const QString& title, const QString& filter) {
+  const QString path = QFileDialog::getOpenFileName(this, title, QFileInfo(recent_files().value(0)).path(), filter);
+  if (!path.isEmpty()) open(path);
+}
+
+void MainWindow::open(const QString& path) {
+  banner_->hide();
+  if (!path.endsWith(".onnx", Qt::CaseInsensitive)) {
+    subject_->setText("Opening " + QFileInfo(path).fileName() + "…");
+    open_jobs_.start(
+        [path](const Progress& progress) { return std::make_shared<const OpenCapture>(path.toStdString(), progress); },
+        [this, path](std::shared_ptr<const OpenCapture> capture) {
+          session_.set_capture(std::move(capture));
+          remember(path);
+          show_page(workspace_);
+        });
+  } else if (setup_->running()) {
+    show_problem("A model is running. Stop it before opening another.");
+  } else if (!QFileInfo::exists(path)) {
+    show_problem("There is no file " + path);
+  } else {
+    open_jobs_.cancel();
+    show_page(setup_);
+    setup_->set_model(path);
+    remember(path);
+    show_state();
+  }
+}
+
+void MainWindow::remember(const QString& path) {
+  QStringList paths = QStringList(QFileInfo(path).absoluteFilePath()) + recent_files();
+  paths.removeDuplicates();
+  QSettings().setValue("recent", paths.mid(0, kMostRecentFiles));
+  start_->set_recent_files(recent_files());
+}
+
+void MainWindow::show_page(QWidget* page) {
+  pages_->setCurrentWidget(page);
+  show_state();
+}
+
+void MainWindow::show_problem(const QString& message) {
+  problem_->setText(as_sentence(message));
+  banner_->show();
+  show_state();
+}
+
+void MainWindow::show_state() {
+  for (const auto& refresh : refreshers_) refresh();
+  const auto& capture = session_.capture();
+  subject_->setText(capture ? describe(capture->reader) : QString());
+  setWindowTitle(capture ? QFileInfo(qs(capture->reader.path())).fileName() + " — Warpglass" : "Warpglass");
+}
+
+void MainWindow::closeEvent(QCloseEvent* /*event*/) {
+  QSettings settings;
+  settings.setValue("geometry", saveGeometry());
+  settings.setValue("layout", workspace_->layout_state());
+}
+
+void MainWindow::dragEnterEvent(QDragEnterEvent* event) {
+  if (!dropped_file(*event->mimeData()).isEmpty()) event->acceptProposedAction();
+}
+
+void MainWindow::dropEvent(QDropEvent* event) { open(dropped_file(*event->mimeData())); }
+
+}  // namespace wg

@@ -1,0 +1,63 @@
+// The window: menus, the toolbar, and the three pages Start, Run set-up and the open capture.
+#pragma once
+
+#include <QMainWindow>
+
+#include "views/common/jobs.h"
+#include "views/common/session.h"
+
+class QLabel;
+class QStackedWidget;
+
+namespace wg {
+
+class SearchBox;
+class SetupView;
+class StartView;
+class Workspace;
+
+struct Places {
+  QString program;  // `warpglass`
+  QString samples;  // A folder, as is the next.
+  QString captures;
+};
+
+class MainWindow : public QMainWindow {
+ public:
+  explicit MainWindow(const Places& places);
+  ~MainWindow() override;
+
+  // A model, by its .onnx ending, or else a capture.
+  void open(const QString& path);
+  const Session& session() const { return session_; }
+
+ protected:
+  void closeEvent(QCloseEvent* event) override;
+  void dragEnterEvent(QDragEnterEvent* event) override;
+  void dropEvent(QDropEvent* event) override;
+
+ private:
+  QWidget* make_banner();
+  void make_menus();
+  QAction* add_command(QMenu* menu, const QString& text, std::string_view icon_name, const QKeySequence& keys,
+                       const std::function<void()>& act, const std::function<bool()>& is_available = {});
+  void choose(const QString& title, const QString& filter);
+  void remember(const QString& path);
+  void show_page(QWidget* page);
+  void show_problem(const QString& message);
+  void show_state();
+
+  Session session_;
+  QStackedWidget* pages_;
+  StartView* start_;
+  SetupView* setup_;
+  Workspace* workspace_;
+  SearchBox* search_;
+  QLabel* subject_;
+  QWidget* banner_ = nullptr;
+  QLabel* problem_ = nullptr;
+  std::vector<std::function<void()>> refreshers_;
+  Jobs open_jobs_;
+};
+
+}  // namespace wg

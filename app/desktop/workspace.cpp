@@ -1,0 +1,87 @@
+#include "app/desktop/workspace.h"
+
+#include <QDockWidget>
+#include <QScrollArea>
+#include <QTabWidget>
+#include <utility>
+
+#include "views/bindings/bindings_view.h"
+#include "views/code/code_view.h"
+#include "views/common/widgets.h"
+#include "views/groups/groups_view.h"
+#include "views/memory/memory_view.h"
+#include "views/summary/summary_view.h"
+#include "views/tensor/tensor_view.h"
+#include "views/timeline/timeline_view.h"
+
+namespace wg {
+
+Workspace::Workspace(Session& session) : tabs_(new QTabWidget) {
+  setWindowFlags(Qt::Widget);
+  for (View* view : std::initializer_list<View*>{new SummaryView(session), new TensorView(session),
+                                                 new CodeView(session), new MemoryView(session)}) {
+    tabs_->addTab(view, view->windowTitle());
+  }
+  setCentralWidget(tabs_);
+
+  auto* lanes = new QScrollArea;
+  lanes->setWidgetResizable(true);
+  lanes->setWidget(new TimelineView(session));
+  timeline_ = make_dock("Timeline", lanes);
+  groups_ = make_dock("Groups", new GroupsView(session));
+  bindings_ = make_dock("Bindings", new BindingsView(session));
+  setCorner(Qt::BottomLeftCorner, Qt::LeftDockWidgetArea);
+  reset_layout();
+}
+
+QDockWidget* Workspace::make_dock(const QString& title, QWidget* content) {
+  auto* dock = new QDockWidget(title, this);
+  dock->setObjectName(title + " dock");
+  dock->setWidget(content);
+  // A bare heading drags and floats the dock as the usual bar does; the View menu closes it.
+  QLabel* heading = make_label(title, "heading");
+  heading->setContentsMargins(8, 4, 8, 3);
+  heading->setIndent(0);
+  dock->setTitleBarWidget(heading);
+  return dock;
+}
+
+void Workspace::reset_layout() {
+  for (const auto& [dock, area] : {std::pair{timeline_, Qt::TopDockWidgetArea},
+                                   {groups_, Qt::LeftDockWidgetArea},
+                                   {bindings_, Qt::BottomDockWidgetArea}}) {
+    dock->setFloating(false);
+    addDockWidget(area, dock);
+    dock->show();
+  }
+  const int line = fontMetrics().height() + 6;
+  resizeDocks({groups_}, {width() * 36 / 100}, Qt::Horizontal);
+  resizeDocks({timeline_, bindings_},
+              {std::max(timeline_->findChild<QWidget*>("Timeline")->minimumHeight() + line + 4, line * 4),
+               std::max(line * 7 + 6, height() / 5)},
+              Qt::Vertical);
+}
+
+void Workspace::showEvent(QShowEvent* /*event*/) {
+  if (!std::exchange(laid_out_, true) && !restoreState(saved_layout_)) reset_layout();
+}
+
+void Workspace::reveal(const QString& title) {
+  if (const qsizetype tab = tab_titles().indexOf(title); tab >= 0) tabs_->setCurrentIndex(static_cast<int>(tab));
+  if (auto* dock = findChild<QDockWidget*>(title + " dock")) {
+    dock->show();
+    dock->raise();
+  }
+}
+
+QStringList Workspace::tab_titles() const {
+  QStringList titles;
+  for (int i = 0; i < tabs_->count(); ++i) titles << tabs_->widget(i)->windowTitle();
+  return titles;
+}
+
+QList<QAction*> Workspace::dock_actions() const {
+  return {timeline_->toggleViewAction(), groups_->toggleViewAction(), bindings_->toggleViewAction()};
+}
+
+}  // namespace wg

@@ -1,0 +1,40 @@
+// The views of an open capture, in docks around a set of tabs.
+#pragma once
+
+#include <QMainWindow>
+
+#include "views/common/session.h"
+
+class QTabWidget;
+
+namespace wg {
+
+class Workspace : public QMainWindow {
+ public:
+  explicit Workspace(Session& session);
+
+  // Brings the tab or dock of that title to the front.
+  void reveal(const QString& title);
+  QStringList tab_titles() const;
+  QList<QAction*> dock_actions() const;
+
+  // Sizes follow the window's, so the layout is applied when the workspace is first shown.
+  void restore_layout(const QByteArray& state) { saved_layout_ = state; }
+  QByteArray layout_state() const { return laid_out_ ? saveState() : saved_layout_; }
+  void reset_layout();
+
+ protected:
+  void showEvent(QShowEvent* event) override;
+
+ private:
+  QDockWidget* make_dock(const QString& title, QWidget* content);
+
+  QTabWidget* tabs_;
+  QDockWidget* timeline_;
+  QDockWidget* groups_;
+  QDockWidget* bindings_;
+  QByteArray saved_layout_;
+  bool laid_out_ = false;
+};
+
+}  // namespace wg

@@ -1,0 +1,38 @@
+# The views, the window and their tests.
+find_package(Qt6 6.4 REQUIRED COMPONENTS Widgets Svg PrintSupport)
+find_package(QCustomPlotQt6 REQUIRED)
+
+# Parsing Qt's headers is most of a file's compile time, so they are precompiled once. clang-tidy cannot read GCC's
+# precompiled headers: the compile database lists the same files under a twin target, which is never built.
+function(wg_precompile_qt target)
+  target_compile_options(${target} PRIVATE -O1)
+  get_target_property(sources ${target} SOURCES)
+  add_library(${target}_lint OBJECT EXCLUDE_FROM_ALL ${sources})
+  target_link_libraries(${target}_lint PRIVATE $<TARGET_PROPERTY:${target},LINK_LIBRARIES>)
+  set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  target_precompile_headers(${target} ${ARGN})
+endfunction()
+
+wg_library(views PUBLIC wg_analysis wg_code Qt6::Widgets Qt6::Svg Qt6::PrintSupport QCustomPlotQt6::QCustomPlotQt6)
+wg_precompile_qt(wg_views PRIVATE <QtWidgets>)
+wg_embed(wg_views icon_resource resources/icons)
+
+# All of the window but main(), so that the tests drive the real thing.
+wg_library(app/desktop PUBLIC wg_views)
+get_target_property(desktop_sources wg_desktop SOURCES)
+list(FILTER desktop_sources EXCLUDE REGEX "/main\\.cpp$")
+set_target_properties(wg_desktop PROPERTIES SOURCES "${desktop_sources}")
+wg_precompile_qt(wg_desktop REUSE_FROM wg_views)
+
+add_executable(warpglass-gui app/desktop/main.cpp)
+target_link_libraries(warpglass-gui PRIVATE wg_desktop)
+target_compile_definitions(warpglass-gui PRIVATE WG_VERSION="${PROJECT_VERSION}")
+
+if(WARPGLASS_TESTS)
+  find_package(Qt6 REQUIRED COMPONENTS Test)
+  find_package(GTest REQUIRED)
+  # One program for the views and the window, since they share a QApplication and a capture to look at.
+  wg_tests(app/desktop wg_desktop wg_samples Qt6::Test)
+  file(GLOB view_tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/views/*.cpp)
+  target_sources(desktop_tests PRIVATE ${view_tests})
+endif()

@@ -1,0 +1,256 @@
+#include <gmock/gmock.h>
+
+#include <QApplication>
+#include <QClipboard>
+#include <QFileDialog>
+#include <QLabel>
+#include <QLineEdit>
+#include <QMimeData>
+#include <QPlainTextEdit>
+#include <QPushButton>
+#include <QSpinBox>
+#include <QTabBar>
+#include <QTableView>
+#include <QTest>
+#include <QTimer>
+#include <QTreeView>
+
+#include "app/desktop/main_window.h"
+#include "engine/tensor/npy.h"
+#include "resources/samples/model_writer.h"
+#include "tests/views/support.h"
+#include "views/common/widgets.h"
+#include "views/tensor/plots.h"
+
+namespace wg {
+namespace {
+
+using testing::HasSubstr;
+
+void click(QWidget* widget, QPoint point = {}) {
+  ASSERT_TRUE(widget->isVisible() && widget->isEnabled());
+  QTest::mouseClick(widget, Qt::LeftButton, {}, point);
+  settle();
+}
+
+void click_cell(QAbstractItemView* view, int row, int column) {
+  const QModelIndex index = view->model()->index(row, column);
+  ASSERT_TRUE(index.isValid());
+  view->scrollTo(index);
+  click(view->viewport(), view->visualRect(index).center());
+}
+
+class Window : public WindowTest {
+ protected:
+  Window() {
+    window.resize(1366, 768);
+    window.show();
+    EXPECT_TRUE(QTest::qWaitForWindowActive(&window));
+  }
+
+  void open_small(bool keep_bytes = true) {
+    write_small_capture(folder / "small.wgcap", keep_bytes);
+    window.open(qs(folder / "small.wgcap"));
+    settle();
+  }
+
+  void press(Qt::Key key, Qt::KeyboardModifiers modifiers = {}) {
+    QTest::keyClick(window.windowHandle(), key, modifiers);
+    settle();
+  }
+
+  void click_tab(const QString& title) {
+    auto* tabs = window.findChild<QTabWidget*>();
+    click(tabs->tabBar(), tabs->tabBar()->tabRect(tabs->indexOf(named(window, title))).center());
+  }
+
+  void click_link(const QString& view, const QString& text) {
+    for (QPushButton* link : named(window, view)->findChildren<QPushButton*>()) {
+      if (link->isVisible() && link->text() == text) return click(link);
+    }
+    FAIL() << "no link " << text.toStdString();
+  }
+
+  QTreeView* table_of(const QString& view) { return named(window, view)->findChild<QTreeView*>(); }
+  std::string current_group() {
+    return table_of("Groups")->currentIndex().siblingAtColumn(1).data().toString().toStdString();
+  }
+
+  std::string readout() {
+    auto* label = named<QLabel>(window, "readout");
+    EXPECT_TRUE(eventually([&] { return !label->text().endsWith("= "); }));
+    return label->text().toStdString();
+  }
+
+  std::string read_cell(int row, int column) {
+    click_cell(named<QTableView>(window, "values"), row, column);
+    return readout();
+  }
+
+  MainWindow window{{WG_PROGRAM, WG_SAMPLES, qs(folder / "captures")}};
+};
+
+TEST_F(Window, RunsAModelAndShowsAKnownValue) {
+  ModelWriter model;
+  model.input("x", DType::F32, {"batch", int64_t{3}});
+  model.initializer("w", tensor_from_reals(DType::F32, {3, 2}, {1, -1, 10, -2, 100, 0.5}));
+  model.output(model.node("y", "Relu", {model.node("product", "MatMul", {"x", "w"})}));
+  model.save(folder / "tiny model.onnx");
+  write_npy(folder / "x.npy", tensor_from_reals(DType::F32, {2, 3}, {1, 2, 3, 4, 5, 6}));
+
+  QTimer::singleShot(0, &window, [this] {
+    auto* dialog = window.findChild<QFileDialog*>();
+    auto* name = named<QLineEdit>(*dialog, "fileNameEdit");
+    name->setText(qs(folder / "tiny model.onnx"));
+    QTest::keyClick(name, Qt::Key_Return);
+  });
+  click(named(window, "Profile a model…"));
+  auto* log = named<QPlainTextEdit>(window, "log");
+  ASSERT_TRUE(eventually([&] { return !named<QLabel>(window, "status")->text().startsWith("Reading"); }));
+  QTest::keyClicks(named(window, "--inputx="), qs(folder / "x.npy"));
+  QTest::keyClicks(named(window, "--dimbatch="), "2");
+  QTest::keyClicks(named(window, "--runs"), "3");
+  EXPECT_THAT(named<QPlainTextEdit>(window, "command")->toPlainText().toStdString(),
+              testing::AllOf(HasSubstr("tiny model.onnx' -o "), HasSubstr("--runs 3"), HasSubstr("--dim batch=2")));
+
+  click(named<QPushButton>(window, "run"));
+  ASSERT_TRUE(eventually([&] { return named<QPushButton>(window, "run")->isEnabled(); }));
+  settle();
+  ASSERT_TRUE(named(window, "Summary")->isVisible()) << log->toPlainText().toStdString();
+  EXPECT_EQ(window.session().capture()->timing.timed.count, 3);
+
+  click_cell(table_of("Groups"), table_of("Groups")->model()->rowCount() - 1, 1);
+  click_tab("Tensor");
+  EXPECT_EQ(read_cell(1, 0), "[1, 0] = 654");  // 4·1 + 5·10 + 6·100
+  EXPECT_EQ(read_cell(1, 1), "[1, 1] = 0");    // relu(-4 - 10 + 3)
+  click_tab("Code");
+  EXPECT_THAT(named(window, "Code")->findChild<QPlainTextEdit*>()->toPlainText().toStdString(), HasSubstr("main"));
+}
+
+TEST_F(Window, AFailedRunSaysWhyAndOpensNothing) {
+  write_file(folder / "broken.onnx", as_bytes("not a model"));
+  window.open(qs(folder / "broken.onnx"));
+  press(Qt::Key_F5);
+  ASSERT_TRUE(eventually([&] { return named<QPushButton>(window, "run")->isEnabled(); }));
+  settle();
+  EXPECT_THAT(named<QPlainTextEdit>(window, "log")->toPlainText().toStdString(), HasSubstr("broken.onnx"));
+  EXPECT_EQ(window.session().capture(), nullptr);
+}
+
+TEST_F(Window, OpensADroppedCaptureAndStepsThroughIt) {
+  write_small_capture(folder / "small.wgcap");
+  QMimeData dragged;
+  dragged.setUrls({QUrl::fromLocalFile(qs(folder / "small.wgcap"))});
+  QDragEnterEvent enter({50, 200}, Qt::CopyAction, &dragged, Qt::LeftButton, {});
+  QDropEvent drop({50, 200}, Qt::CopyAction, &dragged, Qt::LeftButton, {});
+  QApplication::sendEvent(&window, &enter);
+  QApplication::sendEvent(&window, &drop);
+  settle();
+  EXPECT_EQ(current_group(), "<b>head</b>");  // the slowest
+
+  click_cell(table_of("Groups"), 0, 1);
+  click_tab("Tensor");
+  EXPECT_EQ(read_cell(2, 3), "[0, 2, 3] = 111");
+  press(Qt::Key_F10);
+  EXPECT_EQ(current_group(), "softmax 1");
+  EXPECT_EQ(readout(), "[0, 2, 3] = 211");
+  QTest::keyClick(named<QSpinBox>(window, "axis 0"), Qt::Key_Up);
+  EXPECT_EQ(readout(), "[1, 2, 3] = 223");
+  press(Qt::Key_F10, Qt::ShiftModifier);
+  EXPECT_EQ(current_group(), "embed");
+  press(Qt::Key_Left, Qt::AltModifier);
+  EXPECT_EQ(current_group(), "softmax 1");
+  press(Qt::Key_Right, Qt::AltModifier);
+  EXPECT_EQ(current_group(), "embed");
+}
+
+TEST_F(Window, BindingsLeadToTheTensorAndItsWriter) {
+  open_small();
+  QTreeView* bindings = table_of("Bindings");
+  click_cell(bindings, 0, 2);
+  QTest::mouseDClick(bindings->viewport(), Qt::LeftButton, {}, bindings->visualRect(bindings->currentIndex()).center());
+  settle();
+  EXPECT_EQ(read_cell(0, 1), "[0, 0, 1] = 301");
+  press(Qt::Key_C, Qt::ControlModifier);
+  EXPECT_EQ(QApplication::clipboard()->text().toStdString(), "301\n");
+  click_link("Bindings", "softmax 2");
+  EXPECT_EQ(current_group(), "softmax 2");
+}
+
+TEST_F(Window, AFindingLeadsToTheNan) {
+  open_small();
+  click_cell(table_of("Groups"), 0, 1);
+  click_link("Summary", "Show values");
+  click_link("Tensor", "1 NaN");
+  EXPECT_THAT(readout(), testing::StrCaseEq("[1, 2, 1] = NaN"));
+  // The element is the second of four, in the last of three rows.
+  const QImage picture = named(window, "heat map")->grab().toImage();
+  EXPECT_EQ(picture.pixel(picture.width() * 38 / 100, picture.height() * 3 / 4), kNanColour);
+}
+
+TEST_F(Window, ReadsBytesAsAnotherTypeOrSaysWhyNot) {
+  open_small();
+  click_tab("Tensor");
+  auto* layout = named<QLineEdit>(window, "read as");
+  QTest::keyClicks(layout, "u32:6x4\r");
+  settle();
+  EXPECT_EQ(read_cell(0, 0), "[0, 0] = 1137180672");  // 400.0f is 0x43c80000
+  QTest::keyClicks(layout, "00\r");
+  settle();
+  EXPECT_TRUE(named(*named(window, "Tensor"), "reason")->isVisible());
+}
+
+TEST_F(Window, TheTimelineSelectsAndFilters) {
+  open_small();
+  QWidget* timeline = named(window, "Timeline");
+  const auto at = [&](int percent) {
+    return QPoint(timeline->width() * percent / 100, timeline->fontMetrics().height() * 2);
+  };
+  click(timeline, at(45));
+  EXPECT_EQ(current_group(), "softmax 2");
+  QTest::mousePress(timeline, Qt::LeftButton, {}, at(70));
+  QTest::mouseMove(timeline, at(90));
+  QTest::mouseRelease(timeline, Qt::LeftButton, {}, at(90));
+  settle();
+  EXPECT_EQ(table_of("Groups")->model()->rowCount(), 1);
+  click_link("Groups", "Clear range");
+  EXPECT_EQ(table_of("Groups")->model()->rowCount(), 3);
+}
+
+TEST_F(Window, SearchSelectsByName) {
+  open_small();
+  press(Qt::Key_F, Qt::ControlModifier);
+  QTest::keyClicks(QApplication::focusWidget(), "KERNEL1\r");
+  settle();
+  EXPECT_EQ(current_group(), "softmax 1");
+}
+
+TEST_F(Window, MissingBytesAndForeignFilesAreExplained) {
+  open_small(false);
+  click_tab("Tensor");
+  EXPECT_THAT(named<QLabel>(*named(window, "Tensor"), "reason")->text().toStdString(),
+              HasSubstr("Only statistics were kept: min 400"));
+
+  write_file(folder / "notes.txt", as_bytes("not a capture"));
+  window.open(qs(folder / "notes.txt"));
+  settle();
+  EXPECT_THAT(named<QLabel>(window, "problem")->text().toStdString(), HasSubstr("notes.txt"));
+  EXPECT_EQ(current_group(), "<b>head</b>");
+}
+
+TEST_F(Window, RecentFilesAndDocksPersist) {
+  open_small();
+  named(window, "Timeline dock")->close();
+  window.close();
+
+  MainWindow second({WG_PROGRAM, WG_SAMPLES, qs(folder.path())});
+  second.show();
+  for (QPushButton* link : second.findChildren<QPushButton*>()) {
+    if (link->text() == "small.wgcap") click(link);
+  }
+  EXPECT_TRUE(named(second, "Groups")->isVisible());
+  EXPECT_FALSE(named(second, "Timeline")->isVisible());
+}
+
+}  // namespace
+}  // namespace wg

@@ -1,0 +1,151 @@
+#include "views/code/code_view.h"
+
+#include <QComboBox>
+#include <QLineEdit>
+#include <QSplitter>
+#include <QToolButton>
+#include <QToolTip>
+#include <QTreeView>
+
+#include "engine/base/text.h"
+#include "views/code/code_editor.h"
+#include "views/common/widgets.h"
+
+namespace wg {
+namespace {
+
+using capture::Listing;
+
+QString describe_resources(const capture::Kernel& kernel) {
+  QStringList parts{qs(kernel.name)};
+  for (const auto& [name, value] : kernel.properties) {
+    const bool is_size = name.ends_with("_bytes");
+    parts << qs(name).chopped(is_size ? 6 : 0).replace('_', ' ') + " " +
+                 (is_size ? qs(format_bytes(value)) : QString::number(value));
+  }
+  return parts.join("  ·  ");
+}
+
+std::vector<Row> mix_rows(const Listing& listing) {
+  std::vector<Row> rows;
+  for (const auto& [name, count] : listing.instruction_mix) {
+    rows.push_back({{{qs(name)},
+                     {.text = QString::number(count),
+                      .number = count,
+                      .bar = double(count) / double(listing.instruction_mix.front().count)}}});
+  }
+  return rows;
+}
+
+// 0 where unknown. A stage with no links is the source, whose lines are their own.
+int source_line(const Listing& listing, int line) {
+  if (listing.source_lines.empty()) return listing.instruction_mix.empty() ? line : 0;
+  return line <= std::ssize(listing.source_lines) ? listing.source_lines[line - 1] : 0;
+}
+
+}  // namespace
+
+CodeView::CodeView(Session& shared)
+    : View(shared, "Code"),
+      mix_(new TableModel({{"Instruction"}, {"Count", 11, true}}, this)),
+      jobs_([this](const QString& message) { body_->show_reason(message); }) {
+  auto* content = new QWidget;
+  auto* column = make_column(content);
+  QHBoxLayout* bar = add_bar(column);
+  auto* halves = new QSplitter;
+  column->addWidget(halves, 1);
+  for (size_t side = 0; side < panes_.size(); ++side) {
+    Pane& pane = panes_[side];
+    bar->addWidget(pane.stage = new QComboBox);
+    pane.stage->setSizeAdjustPolicy(QComboBox::AdjustToContents);
+    pane.stage->setToolTip(side == 0 ? "The stage on the left" : "The stage on the right");
+    halves->addWidget(pane.editor = new CodeEditor);
+    connect(pane.stage, &QComboBox::activated, this, [this, side] { show_stage(side); });
+    connect(pane.editor, &QPlainTextEdit::cursorPositionChanged, this, [this, side] { link_lines(side); });
+  }
+  QTreeView* mix_table = make_table(mix_, mix_->columns());
+  halves->addWidget(mix_table);
+  halves->setSizes({4000, 3000, 3000});
+  mix_table->hide();
+
+  bar->addWidget(resources_ = new ElidedLabel({}, "muted"), 1);
+  auto* toggle = new QToolButton;
+  toggle->setText("Instruction mix");
+  toggle->setCheckable(true);
+  connect(toggle, &QToolButton::toggled, mix_table, &QWidget::setVisible);
+  bar->addWidget(toggle);
+  bar->addWidget(search_ = make_search_box("Find in code"));
+  search_->setFixedWidth(170);
+  connect(search_, &QLineEdit::textEdited, this, [this] { find(true); });
+  connect(search_, &QLineEdit::returnPressed, this, [this] { find(false); });
+  make_column(this)->addWidget(body_ = new ContentOrReason(content));
+}
+
+void CodeView::selection_changed() {
+  if (session().selection().launch == 0) {
+    jobs_.cancel();
+    return body_->show_reason("This capture has no passes.", "Run the model on a GPU device.");
+  }
+  const Id kernel = shown()->reader.launch(session().selection().launch).kernel;
+  if (std::exchange(kernel_, kernel) == kernel) return;
+  resources_->setText(describe_resources(shown()->reader.kernel(kernel)));
+  jobs_.start(
+      [capture = shown(), kernel](const Progress&) {
+        std::vector<Listing> listings;
+        for (const capture::Code& code : capture->reader.code(kernel)) listings.push_back(capture::make_listing(code));
+        return listings;
+      },
+      [this](std::vector<Listing> listings) { show_listings(std::move(listings)); });
+}
+
+void CodeView::show_listings(std::vector<Listing> listings) {
+  listings_ = std::move(listings);
+  if (listings_.empty())
+    return body_->show_reason("The capture holds no code for this kernel.", "Step to another pass with F10.");
+  for (size_t side = 0; side < panes_.size(); ++side) {
+    QComboBox* box = panes_[side].stage;
+    const QString chosen = box->currentText();
+    box->clear();
+    for (const Listing& listing : listings_) box->addItem(qs(listing.stage));
+    const int kept = box->findText(chosen);
+    box->setCurrentIndex(kept >= 0 ? kept : std::min(static_cast<int>(side), box->count() - 1));
+  }
+  show_stage(0);
+  show_stage(1);
+  panes_[1].stage->setVisible(listings_.size() > 1);
+  panes_[1].editor->setVisible(listings_.size() > 1);
+  body_->show_content();
+}
+
+void CodeView::show_stage(size_t side) {
+  const Listing& listing = listings_[panes_[side].stage->currentIndex()];
+  const QSignalBlocker quiet(panes_[side].editor);
+  panes_[side].editor->set_code(qs(listing.stage), qs(listing.text));
+  const Listing& right = listings_[panes_[1].stage->currentIndex()];
+  mix_->set_rows(mix_rows(right.instruction_mix.empty() ? listings_[panes_[0].stage->currentIndex()] : right));
+}
+
+void CodeView::link_lines(size_t from) {
+  if (listings_.empty()) return;
+  active_side_ = from;
+  const Pane& here = panes_[from];
+  const Pane& there = panes_[1 - from];
+  const int wanted = source_line(listings_[here.stage->currentIndex()], here.editor->current_line());
+  std::vector<int> lines;
+  for (int line = 1; wanted != 0 && line <= there.editor->blockCount(); ++line) {
+    if (source_line(listings_[there.stage->currentIndex()], line) == wanted) lines.push_back(line);
+  }
+  here.editor->mark_lines({here.editor->current_line()}, false);
+  there.editor->mark_lines(lines, true);
+}
+
+void CodeView::find(bool stay) {
+  const QString text = search_->text();
+  if (text.isEmpty() || panes_[active_side_].editor->find_next(text, stay) ||
+      panes_[1 - active_side_].editor->find_next(text, stay)) {
+    return QToolTip::hideText();
+  }
+  QToolTip::showText(search_->mapToGlobal(search_->rect().bottomLeft()), "No match", search_);
+}
+
+}  // namespace wg

@@ -1,0 +1,108 @@
+// What all the views share: the open capture, the one selection with its history, and the range of time that filters.
+#pragma once
+
+#include <QWidget>
+#include <set>
+
+#include "capture/analysis/findings.h"
+#include "capture/analysis/timeline.h"
+
+namespace wg {
+
+using capture::Id;
+
+struct Selection {
+  Id launch = 0;
+  Id pass = 0;                  // Left at 0, the one that stands for the launch's step.
+  std::optional<int64_t> slot;  // Left out, the first that the launch writes.
+  capture::Moment moment = capture::Moment::After;
+
+  bool operator==(const Selection&) const = default;
+};
+
+// A capture and the analyses that the views paint from. Immutable, so jobs share it freely.
+struct OpenCapture {
+  // Reads the file, so it belongs in a job.
+  explicit OpenCapture(const std::string& path, const Progress& progress = no_progress);
+
+  capture::Reader reader;
+  capture::Timing timing;
+  capture::Timeline timeline;
+  std::vector<capture::Finding> findings;
+  std::vector<Selection> evidence;  // For each finding; its launch is 0 where there is none.
+  std::set<Id> non_finite_launches;
+};
+
+struct TimeRange {
+  double start_ns = 0;
+  double end_ns = 0;
+};
+
+class View;
+
+class Session {
+ public:
+  // Null until a capture is open.
+  const std::shared_ptr<const OpenCapture>& capture() const { return capture_; }
+  void set_capture(std::shared_ptr<const OpenCapture> capture);
+
+  // Its launch is 0 only in a capture with no passes.
+  const Selection& selection() const { return history_[position_]; }
+  const capture::Binding* selected_binding() const;
+  void select(Selection selection);
+  void select_tensor(Id tensor);
+
+  // Through the history: -1 is Back.
+  bool can_retrace(int distance) const;
+  void retrace(int distance);
+  // Through the passes, in order of execution.
+  bool can_step(int distance) const;
+  void step(int distance);
+
+  const std::optional<TimeRange>& range() const { return range_; }
+  void set_range(const std::optional<TimeRange>& range);
+
+  // The window sets these: the first follows the selection, and the second brings the view of that title to the front.
+  std::function<void()> on_selection = [] {};
+  std::function<void(const QString& title)> reveal = [](const QString& /*title*/) {};
+
+ private:
+  friend class View;
+  void notify(bool View::*change);
+  int64_t step_index() const;
+
+  std::shared_ptr<const OpenCapture> capture_;
+  std::vector<Selection> history_{1};
+  size_t position_ = 0;
+  std::optional<TimeRange> range_;
+  std::vector<View*> views_;
+};
+
+// A view hears of changes only while it is on screen, and catches up when it is shown.
+class View : public QWidget {
+ public:
+  View(Session& session, const QString& title);
+  ~View() override;
+
+ protected:
+  // A new capture is followed by the other two.
+  virtual void capture_changed() {}
+  virtual void range_changed() {}
+  virtual void selection_changed() {}
+
+  Session& session() const { return session_; }
+  // As of the last capture_changed(), so that a hidden view's rows never meet another capture's ids.
+  const std::shared_ptr<const OpenCapture>& shown() const { return shown_; }
+  void showEvent(QShowEvent* event) override;
+
+ private:
+  friend class Session;
+  void catch_up();
+
+  Session& session_;
+  std::shared_ptr<const OpenCapture> shown_;
+  bool range_is_stale_ = false;
+  bool selection_is_stale_ = false;
+};
+
+}  // namespace wg

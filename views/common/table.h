@@ -1,0 +1,63 @@
+// A table of ready-made rows, two levels deep, and the look that all tables share.
+#pragma once
+
+#include <QAbstractItemModel>
+#include <optional>
+#include <vector>
+
+#include "views/common/session.h"
+
+class QTreeView;
+
+namespace wg {
+
+struct Cell {
+  QString text;
+  std::optional<double> number;  // Sorts in the text's place.
+  QString tooltip;               // Plain text; left empty, the text itself.
+  bool muted = false;
+  bool alarming = false;
+  std::string swatch;         // The kind whose colour it shows.
+  std::optional<double> bar;  // From 0 to 1.
+};
+
+struct Row {
+  std::vector<Cell> cells;
+  Selection target;
+  std::vector<Row> children;
+};
+
+struct Column {
+  QString title;
+  int width = 0;  // In digits; 0 takes what is left.
+  bool numeric = false;
+};
+
+class TableModel : public QAbstractItemModel {
+ public:
+  enum Role { kSortRole = Qt::UserRole, kBarRole };
+
+  TableModel(std::vector<Column> columns, QObject* parent) : QAbstractItemModel(parent), columns_(std::move(columns)) {}
+
+  void set_rows(std::vector<Row> rows);
+  const std::vector<Column>& columns() const { return columns_; }
+  const Row& row_at(const QModelIndex& index) const;
+  // The innermost row that leads to the launch.
+  QModelIndex find_launch(Id launch) const;
+
+  QModelIndex index(int row, int column, const QModelIndex& parent = {}) const override;
+  QModelIndex parent(const QModelIndex& index) const override;
+  int rowCount(const QModelIndex& parent = {}) const override;
+  int columnCount(const QModelIndex& parent = {}) const override;
+  QVariant data(const QModelIndex& index, int role) const override;
+  QVariant headerData(int section, Qt::Orientation orientation, int role) const override;
+
+ private:
+  std::vector<Column> columns_;
+  std::vector<Row> rows_;
+};
+
+// `model` is a TableModel with these columns, or a proxy of one.
+QTreeView* make_table(QAbstractItemModel* model, const std::vector<Column>& columns);
+
+}  // namespace wg

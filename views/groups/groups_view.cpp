@@ -1,0 +1,179 @@
+#include "views/groups/groups_view.h"
+
+#include <QComboBox>
+#include <QHeaderView>
+#include <QLineEdit>
+#include <QPainter>
+#include <QScopedValueRollback>
+#include <QSortFilterProxyModel>
+#include <QTreeView>
+
+#include "engine/base/text.h"
+#include "views/common/theme.h"
+#include "views/common/widgets.h"
+
+namespace wg {
+
+// A histogram of one launch's durations, with the median marked.
+class SpreadPlot : public QWidget {
+ public:
+  static constexpr int kBins = 60;
+  using Counts = std::vector<int64_t>;
+
+  SpreadPlot() { setFixedHeight(fontMetrics().height() + 26); }
+
+  static Counts count(const std::vector<int64_t>& samples_ns, const capture::Distribution& time) {
+    Counts counts(kBins);
+    for (int64_t sample : samples_ns) {
+      ++counts[std::clamp(static_cast<int>(place(static_cast<double>(sample), time) * kBins), 0, kBins - 1)];
+    }
+    return counts;
+  }
+
+  void set(Counts counts, const capture::Distribution& time) {
+    counts_ = std::move(counts);
+    time_ = time;
+    update();
+  }
+
+ protected:
+  void paintEvent(QPaintEvent* /*event*/) override {
+    QPainter painter(this);
+    painter.setPen(theme().muted);
+    if (time_.count == 0) return painter.drawText(rect(), Qt::AlignCenter, "No undisturbed times.");
+    const int floor = height() - fontMetrics().height() - 2;
+    painter.drawText(rect(), Qt::AlignLeft | Qt::AlignBottom, qs(format_duration(time_.min_ns)));
+    painter.drawText(rect(), Qt::AlignRight | Qt::AlignBottom, qs(format_duration(time_.max_ns)));
+    painter.drawText(rect(), Qt::AlignHCenter | Qt::AlignBottom,
+                     qs(counted(time_.count, "timed pass", "timed passes")));
+    painter.fillRect(0, floor, width(), 1, theme().border);
+    const auto most = static_cast<double>(std::ranges::max(counts_));
+    const double bin_width = width() / double{kBins};
+    for (int bin = 0; bin < kBins; ++bin) {
+      if (counts_[bin] == 0) continue;
+      const double bar = std::max(3.0, (floor - 2) * static_cast<double>(counts_[bin]) / most);
+      painter.fillRect(QRectF(bin * bin_width, floor - bar, bin_width - 1, bar), theme().accent);
+    }
+    painter.fillRect(QRectF(place(time_.median_ns, time_) * (width() - 1), 0, 1, floor + 3), theme().text);
+  }
+
+ private:
+  static double place(double duration_ns, const capture::Distribution& time) {
+    return time.max_ns > time.min_ns ? (duration_ns - time.min_ns) / (time.max_ns - time.min_ns) : 0.5;
+  }
+
+  Counts counts_;
+  capture::Distribution time_;
+};
+
+GroupsView::GroupsView(Session& shared)
+    : View(shared, "Groups"),
+      model_(new TableModel(group_columns(), this)),
+      sorted_(new QSortFilterProxyModel(this)),
+      row_jobs_([this](const QString& message) { body_->show_reason(message); }),
+      sample_jobs_([this](const QString& message) { figures_->setText(message); }) {
+  auto* column = make_column(this);
+  QHBoxLayout* bar = add_bar(column);
+  bar->addWidget(filter_ = make_search_box("Filter"), 1);
+  bar->addWidget(clear_range_ = make_link("Clear range", [this] { session().set_range({}); }));
+  bar->addWidget(roll_up_ = new QComboBox);
+  roll_up_->addItem("By group");
+  roll_up_->addItem("By kernel", static_cast<int>(capture::RollUpBy::Kernel));
+  roll_up_->addItem("By kind", static_cast<int>(capture::RollUpBy::Kind));
+  roll_up_->addItem("By module", static_cast<int>(capture::RollUpBy::Module));
+  connect(filter_, &QLineEdit::textChanged, this, &GroupsView::load_rows);
+  connect(roll_up_, &QComboBox::currentIndexChanged, this, &GroupsView::load_rows);
+
+  sorted_->setSourceModel(model_);
+  sorted_->setSortRole(TableModel::kSortRole);
+  table_ = make_table(sorted_, model_->columns());
+  table_->setRootIsDecorated(true);
+  table_->setTreePosition(1);
+  table_->setSortingEnabled(true);
+  table_->sortByColumn(0, Qt::AscendingOrder);
+  table_->header()->setSortIndicatorShown(false);
+  connect(table_->header(), &QHeaderView::sortIndicatorChanged, this,
+          [this](int section) { table_->header()->setSortIndicatorShown(section != 0); });
+  column->addWidget(body_ = new ContentOrReason(table_), 1);
+  connect(table_->selectionModel(), &QItemSelectionModel::currentRowChanged, this, [this](const QModelIndex& index) {
+    if (following_ || !index.isValid()) return;
+    const QScopedValueRollback leading(following_, true);
+    session().select(model_->row_at(sorted_->mapToSource(index)).target);
+  });
+
+  auto* footer = make_column(nullptr, 2);
+  footer->setContentsMargins(10, 6, 10, 6);
+  footer->addWidget(name_ = new ElidedLabel({}, "strong"));
+  footer->addWidget(figures_ = new ElidedLabel({}, "muted"));
+  footer->addWidget(spread_ = new SpreadPlot);
+  make_saveable(spread_, "spread.png");
+  column->addLayout(footer);
+}
+
+void GroupsView::capture_changed() {
+  model_->set_rows({});
+  const QSignalBlocker quiet(filter_);
+  filter_->clear();
+}
+
+void GroupsView::range_changed() {
+  clear_range_->setVisible(session().range().has_value());
+  load_rows();
+}
+
+void GroupsView::load_rows() {
+  GroupsQuery query{.text = filter_->text(), .range = session().range()};
+  if (roll_up_->currentIndex() > 0) query.roll_up = static_cast<capture::RollUpBy>(roll_up_->currentData().toInt());
+  row_jobs_.start([capture = shown(), query](const Progress&) { return group_rows(*capture, query); },
+                  [this](std::vector<Row> rows) {
+                    if (shown()->timing.steps.empty()) {
+                      body_->show_reason("This capture has no passes.", "Run the model on a GPU device.");
+                    } else if (rows.empty()) {
+                      body_->show_reason("No group matches.", "Clear the filter or the timeline's range.");
+                    } else {
+                      body_->show_content();
+                    }
+                    model_->set_rows(std::move(rows));
+                    follow_selection();
+                  });
+}
+
+void GroupsView::follow_selection() {
+  if (following_) return;
+  const QScopedValueRollback guard(following_, true);
+  const QModelIndex index = sorted_->mapFromSource(model_->find_launch(session().selection().launch));
+  table_->selectionModel()->setCurrentIndex(index, QItemSelectionModel::ClearAndSelect | QItemSelectionModel::Rows);
+  table_->scrollTo(index);
+}
+
+void GroupsView::selection_changed() {
+  follow_selection();
+  const capture::StepTiming* step = shown()->timing.step_of(session().selection().launch);
+  for (QWidget* part : std::initializer_list<QWidget*>{name_, figures_, spread_}) part->setVisible(step != nullptr);
+  if (step == nullptr) return sample_jobs_.cancel();
+
+  name_->setText(qs(shown()->reader.launch(step->launch).name));
+  QStringList figures{"median " + qs(format_duration(step->time.median_ns)),
+                      "spread " + qs(format_duration(step->time.spread_ns))};
+  const auto group = std::ranges::find(shown()->timing.groups, step->group, &capture::GroupTiming::group);
+  if (group->bytes_per_second > 0) figures << qs(format_rate(group->bytes_per_second, "B/s"));
+  if (group->flops_per_second > 0) figures << qs(format_rate(group->flops_per_second, "FLOP/s"));
+  figures_->setText(figures.join("  ·  "));
+  sample_jobs_.start(
+      [capture = shown(), step](const Progress& progress) {
+        return SpreadPlot::count(capture::launch_samples_ns(capture->reader, step->launch, progress), step->time);
+      },
+      [this, time = step->time](SpreadPlot::Counts counts) { spread_->set(std::move(counts), time); });
+}
+
+// The last columns give way to the names when the dock is narrow; the footer has the same figures.
+void GroupsView::resizeEvent(QResizeEvent* /*event*/) {
+  constexpr int kAlwaysShown = 5;
+  int digits = 36;
+  for (int i = 0; i < model_->columnCount(); ++i) {
+    digits += model_->columns()[i].width + 1;
+    table_->setColumnHidden(i, i >= kAlwaysShown && digits * fontMetrics().horizontalAdvance('0') > width());
+  }
+}
+
+}  // namespace wg

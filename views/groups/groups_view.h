@@ -1,0 +1,55 @@
+// Groups and their passes: sorted, filtered or rolled up, and the spread of the selected pass's times.
+#pragma once
+
+#include "views/common/jobs.h"
+#include "views/common/table.h"
+
+class QComboBox;
+class QLabel;
+class QLineEdit;
+class QPushButton;
+class QSortFilterProxyModel;
+
+namespace wg {
+
+class ContentOrReason;
+class SpreadPlot;
+
+struct GroupsQuery {
+  std::optional<capture::RollUpBy> roll_up;
+  QString text;  // Matches names, kinds, modules and nodes.
+  std::optional<TimeRange> range;
+};
+
+std::vector<Column> group_columns();
+std::vector<Row> group_rows(const OpenCapture& capture, const GroupsQuery& query);
+
+class GroupsView : public View {
+ public:
+  explicit GroupsView(Session& session);
+
+ protected:
+  void capture_changed() override;
+  void range_changed() override;
+  void selection_changed() override;
+  void resizeEvent(QResizeEvent* event) override;
+
+ private:
+  void load_rows();
+  void follow_selection();
+
+  TableModel* model_;
+  QSortFilterProxyModel* sorted_;
+  QTreeView* table_;
+  ContentOrReason* body_;
+  QLineEdit* filter_;
+  QComboBox* roll_up_;
+  QPushButton* clear_range_;
+  QLabel* name_;
+  QLabel* figures_;
+  SpreadPlot* spread_;
+  bool following_ = false;
+  Jobs row_jobs_, sample_jobs_;
+};
+
+}  // namespace wg

@@ -1,0 +1,50 @@
+// The options of `warpglass run` as a table, and a form made from such a table.
+#pragma once
+
+#include <QWidget>
+#include <functional>
+#include <vector>
+
+class QFormLayout;
+class QLineEdit;
+
+namespace wg {
+
+struct Option {
+  enum class Kind { Choice, Number, Text, Folder, File, Switch };
+
+  QString flag;
+  QString label;
+  Kind kind = Kind::Text;
+  QString fallback;  // what applies when the flag is left out; it is shown, and never passed
+  QString help;
+  QStringList choices;
+  QString prefix;  // goes before the value, as "NAME=" does
+};
+
+struct OptionSection {
+  QString title;
+  std::vector<Option> options;
+};
+
+std::vector<OptionSection> run_options();
+
+// A row for each option. Each editor's object name is its flag and prefix.
+class OptionForm : public QWidget {
+ public:
+  explicit OptionForm(std::function<void()> changed);
+
+  QWidget* add(const Option& option);
+  void add_heading(const QString& title);
+  void clear();
+  QStringList arguments() const;
+
+ private:
+  QWidget* with_browser(QLineEdit* edit, const Option& option);
+
+  std::function<void()> changed_;
+  QFormLayout* form_;
+  std::vector<std::function<QStringList()>> readers_;
+};
+
+}  // namespace wg

@@ -1,0 +1,256 @@
+#include "views/setup/setup_view.h"
+
+#include <QApplication>
+#include <QClipboard>
+#include <QComboBox>
+#include <QDateTime>
+#include <QDir>
+#include <QFileInfo>
+#include <QJsonArray>
+#include <QJsonDocument>
+#include <QJsonObject>
+#include <QLineEdit>
+#include <QPlainTextEdit>
+#include <QProgressBar>
+#include <QScrollArea>
+#include <QStyle>
+
+#include "views/common/theme.h"
+#include "views/common/widgets.h"
+#include "views/setup/options.h"
+
+namespace wg {
+namespace {
+
+constexpr int kProgressSteps = 1000;
+
+QPlainTextEdit* make_terminal(const char* name) {
+  auto* text = new QPlainTextEdit;
+  text->setObjectName(name);
+  text->setProperty("look", "card");
+  text->setReadOnly(true);
+  text->setFont(code_font());
+  text->document()->setDocumentMargin(8);
+  return text;
+}
+
+}  // namespace
+
+SetupView::SetupView(const QString& program, QString captures_folder, Events events)
+    : captures_folder_(std::move(captures_folder)),
+      events_(std::move(events)),
+      run_(program),
+      devices_(program),
+      inputs_(program) {
+  auto* column = make_column(this, 2);
+  column->setContentsMargins(20, 12, 20, 14);
+  column->addWidget(title_ = new ElidedLabel({}, "title"));
+  column->addWidget(folder_ = new ElidedLabel({}, "muted"));
+  column->addSpacing(10);
+  auto* halves = new QHBoxLayout;
+  halves->setSpacing(12);
+  halves->addWidget(make_form(), 4);
+  halves->addLayout(make_console(), 5);
+  column->addLayout(halves, 1);
+}
+
+QWidget* SetupView::make_form() {
+  form_ = new QWidget;
+  auto* column = make_column(form_, 12);
+  column->setContentsMargins(0, 0, 12, 0);
+  column->addWidget(input_form_ = new OptionForm([this] { show_command(); }));
+  column->addWidget(option_form_ = new OptionForm([this] { show_command(); }));
+  column->addStretch();
+  option_form_->add_heading("Capture");
+  capture_path_ = static_cast<QLineEdit*>(
+      option_form_->add({"-o", "Save as", Option::Kind::Text, "a .wgcap file", "The capture to write."}));
+  for (const OptionSection& section : run_options()) {
+    option_form_->add_heading(section.title);
+    for (const Option& option : section.options) option_form_->add(option);
+  }
+  auto* scroll = new QScrollArea;
+  scroll->setWidgetResizable(true);
+  scroll->setWidget(form_);
+  return scroll;
+}
+
+QLayout* SetupView::make_console() {
+  auto* column = make_column(nullptr, 6);
+  auto* heading = new QHBoxLayout;
+  heading->addWidget(make_label("Command line", "heading"), 1);
+  heading->addWidget(make_link("Copy", [this] { QApplication::clipboard()->setText(command_->toPlainText()); }));
+  column->addLayout(heading);
+  column->addWidget(command_ = make_terminal("command"));
+  command_->setFixedHeight(command_->fontMetrics().lineSpacing() * 4 + 20);
+
+  auto* controls = new QHBoxLayout;
+  controls->setContentsMargins(0, 6, 0, 0);
+  controls->addWidget(run_button_ = new QPushButton("Run"));
+  controls->addWidget(stop_button_ = new QPushButton("Stop"));
+  controls->addSpacing(6);
+  controls->addWidget(status_ = new ElidedLabel, 1);
+  run_button_->setObjectName("run");
+  run_button_->setProperty("look", "primary");
+  stop_button_->setObjectName("stop");
+  stop_button_->setEnabled(false);
+  status_->setObjectName("status");
+  connect(run_button_, &QPushButton::clicked, this, &SetupView::run);
+  connect(stop_button_, &QPushButton::clicked, this, &SetupView::stop);
+  column->addLayout(controls);
+
+  column->addWidget(progress_ = new QProgressBar);
+  progress_->setTextVisible(false);
+  column->addSpacing(4);
+  column->addWidget(make_label("Log", "heading"));
+  column->addWidget(log_ = make_terminal("log"), 1);
+  log_->setPlaceholderText("Notices, errors and the report appear here.");
+  log_->setMaximumBlockCount(10'000);
+  return column;
+}
+
+void SetupView::set_model(const QString& path) {
+  const QFileInfo file(path);
+  model_ = file.absoluteFilePath();
+  title_->setText(file.fileName());
+  folder_->setText(file.absolutePath());
+  run_button_->setText("Run");
+  log_->clear();
+  progress_->reset();
+  show_status("Reading the model's inputs…");
+  input_form_->clear();
+  propose_capture_path();
+  show_command();
+  inputs_.start({"inputs", model_, "--json"}, {[this](const Child::Result& result) { show_inputs(result); }});
+  if (!std::exchange(devices_listed_, true)) {
+    devices_.start({"devices", "--json"}, {[this](const Child::Result& result) { show_devices(result); }});
+  }
+  run_button_->setFocus();
+}
+
+void SetupView::propose_capture_path() {
+  const QFileInfo file(model_);
+  // Exporters call every model model.onnx, and leave its name to the folder.
+  const QString stem = file.completeBaseName() == "model" ? file.dir().dirName() : file.completeBaseName();
+  const QDir folder(captures_folder_);
+  proposed_path_ = folder.filePath(stem + ".wgcap");
+  for (int n = 2; QFileInfo::exists(proposed_path_); ++n) {
+    proposed_path_ = folder.filePath(stem + "-" + QString::number(n) + ".wgcap");
+  }
+  capture_path_->setText(proposed_path_);
+}
+
+void SetupView::show_devices(const Child::Result& result) {
+  auto* box = option_form_->findChild<QComboBox*>("--device");
+  const QJsonObject answer = QJsonDocument::fromJson(result.output).object();
+  for (const auto& entry : answer["devices"].toArray()) {
+    const QJsonObject device = entry.toObject();
+    const QString id = device["id"].toString();
+    if (box->count() == 1) box->setItemText(0, "Best: " + device["name"].toString());
+    box->addItem(id + "  " + device["name"].toString(), id);
+  }
+  for (const auto& entry : answer["unavailable"].toArray()) {
+    const QJsonObject api = entry.toObject();
+    log_->appendPlainText(api["api"].toString() + " is unavailable: " + api["reason"].toString());
+  }
+}
+
+void SetupView::show_inputs(const Child::Result& result) {
+  if (result.status != 0) {
+    log_->appendPlainText(result.messages);
+    if (!running()) show_status(result.messages.section('\n', 0, 0), true);
+    return;
+  }
+  if (status_->text().startsWith("Reading")) show_status({});
+  QStringList symbols;
+  const QJsonArray inputs = QJsonDocument::fromJson(result.output).object().value("inputs").toArray();
+  if (!inputs.isEmpty()) input_form_->add_heading("Inputs");
+  for (const auto& entry : inputs) {
+    const QJsonObject input = entry.toObject();
+    const QStringList dims = input["dims"].toVariant().toStringList();
+    for (const QString& dim : dims) {
+      bool is_number = false;
+      dim.toLongLong(&is_number);
+      if (!is_number && !dim.isEmpty() && dim != "?") symbols << dim;
+    }
+    const QString name = input["name"].toString();
+    const QString type = input["dtype"].toString() + " " + (dims.isEmpty() ? "scalar" : dims.join(" × "));
+    input_form_->add({"--input", name, Option::Kind::File, type + ", seeded", "A .npy or .pb file.", {}, name + "="});
+  }
+  symbols.removeDuplicates();
+  if (!symbols.isEmpty()) input_form_->add_heading("Dimensions");
+  for (const QString& symbol : symbols) {
+    input_form_->add({"--dim", symbol, Option::Kind::Number, "1", "The size of this dimension.", {}, symbol + "="});
+  }
+}
+
+QStringList SetupView::arguments() const {
+  return QStringList{"run", model_} + option_form_->arguments() + input_form_->arguments();
+}
+
+void SetupView::show_command() { command_->setPlainText("warpglass " + shell_line(arguments())); }
+
+void SetupView::show_status(const QString& text, bool failed) {
+  status_->setText(text);
+  status_->setProperty("look", failed ? "fault" : "muted");
+  status_->style()->polish(status_);
+}
+
+void SetupView::show_state() {
+  form_->setEnabled(!running());
+  run_button_->setEnabled(!running());
+  stop_button_->setEnabled(running());
+  events_.state_changed();
+}
+
+void SetupView::run() {
+  if (running() || model_.isEmpty()) return;
+  if (capture_path_->text() == proposed_path_) {
+    QDir().mkpath(captures_folder_);
+    if (!arguments().contains("--force")) propose_capture_path();
+  }
+  log_->clear();
+  progress_->setRange(0, 0);
+  show_status("Starting…");
+  const QString path = capture_path_->text();
+  const QDateTime written_before = QFileInfo(path).lastModified();
+  run_.start(arguments() + QStringList{"--progress", "lines"},
+             {.finished =
+                  [this, path, written_before](const Child::Result& result) {
+                    finish(result, QFileInfo(path).lastModified() == written_before ? QString() : path);
+                  },
+              .progress =
+                  [this](const QString& stage, qint64 done, qint64 total) {
+                    progress_->setRange(0, total > 0 ? kProgressSteps : 0);
+                    if (total > 0) progress_->setValue(qRound(kProgressSteps * double(done) / double(total)));
+                    show_status(total > 1
+                                    ? QString("%1: %2 of %3").arg(stage, QString::number(done), QString::number(total))
+                                    : stage);
+                  },
+              .message = [this](const QString& line) { log_->appendPlainText(line); }});
+  show_state();
+}
+
+void SetupView::stop() {
+  if (!running()) return;
+  show_status("Stopping… Press Stop again to kill it.");
+  run_.stop();
+}
+
+// `path` is empty where the run wrote no capture.
+void SetupView::finish(const Child::Result& result, const QString& path) {
+  if (!result.output.isEmpty()) log_->appendPlainText(QString::fromUtf8(result.output));
+  progress_->setRange(0, kProgressSteps);
+  progress_->setValue(result.status == 0 ? kProgressSteps : 0);
+  run_button_->setText("Run again");
+  // Status 1 is a failed check, whose capture is the very thing to look at.
+  const bool usable = result.status == 0 || result.status == 1 || result.status == Child::kInterrupted;
+  if (usable) {
+    show_status(result.status == Child::kInterrupted ? "Stopped." : "Finished.");
+  } else {
+    show_status("The run failed; the log says why.", true);
+  }
+  show_state();
+  if (usable && !path.isEmpty()) events_.captured(path);
+}
+
+}  // namespace wg

@@ -1,0 +1,27 @@
+// The first page: profile a model, open a capture, the samples and recent files.
+#pragma once
+
+#include <QWidget>
+#include <functional>
+
+class QVBoxLayout;
+
+namespace wg {
+
+class StartView : public QWidget {
+ public:
+  struct Actions {
+    std::function<void()> choose_model;
+    std::function<void()> choose_capture;
+    std::function<void(const QString& path)> open;
+  };
+
+  StartView(const QString& samples_folder, Actions actions);
+  void set_recent_files(const QStringList& paths);
+
+ private:
+  Actions actions_;
+  QVBoxLayout* recent_;
+};
+
+}  // namespace wg

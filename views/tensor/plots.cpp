@@ -1,0 +1,254 @@
+#include "views/tensor/plots.h"
+
+#include <qcustomplot.h>
+
+#include <cmath>
+
+#include "views/common/painting.h"
+#include "views/common/theme.h"
+#include "views/common/widgets.h"
+
+namespace wg {
+namespace {
+
+QCPColorGradient viridis() {
+  constexpr std::array<QRgb, 9> kStops = {0x440154, 0x472d7b, 0x3b528b, 0x2c728e, 0x21918c,
+                                          0x28ae80, 0x5ec962, 0xaddc30, 0xfde725};
+  QCPColorGradient gradient;
+  for (size_t i = 0; i < kStops.size(); ++i) gradient.setColorStopAt(double(i) / (kStops.size() - 1), kStops[i]);
+  return gradient;
+}
+
+// Never empty, so that a constant tensor has a scale too.
+QCPRange range_of(double min, double max) {
+  if (!(min <= max)) return {0, 1};
+  const double margin = min == max ? std::max(1.0, std::abs(min)) : 0;
+  return {min - margin, max + margin};
+}
+
+class IndexTicker : public QCPAxisTicker {
+ protected:
+  double getTickStep(const QCPRange& range) override { return std::max(1.0, round_step(range.size() / 6)); }
+  QString getTickLabel(double tick, const QLocale& /*locale*/, QChar /*format*/, int /*precision*/) override {
+    return format_value(tick + 0.0);
+  }
+};
+
+// Element i covers i - 0.5 to i + 0.5 of its axis.
+QCPRange whole_axis(int64_t count) { return {-0.5, double(std::max<int64_t>(count, 1)) - 0.5}; }
+
+std::pair<int64_t, int64_t> visible_elements(const QCPAxis& axis) {
+  const int64_t first = std::max<int64_t>(0, std::llround(axis.range().lower));
+  return {first, static_cast<int64_t>(std::ceil(axis.range().upper + 0.5)) - first};
+}
+
+// QCPColorMap paints an infinity as the lowest value and cannot show an axis of one element, so cells are coloured
+// here.
+QImage colour_cells(const capture::HeatMap& map) {
+  QImage image(static_cast<int>(map.columns), static_cast<int>(map.rows), QImage::Format_RGB32);
+  QCPColorGradient gradient = viridis();
+  const QCPRange range = range_of(map.min, map.max);
+  for (int row = 0; row < map.rows; ++row) {
+    for (int column = 0; column < map.columns; ++column) {
+      const double value = map.cells[row * map.columns + column];
+      image.setPixel(column, row,
+                     std::isnan(value)   ? kNanColour
+                     : std::isinf(value) ? kInfColour
+                                         : gradient.color(value, range));
+    }
+  }
+  return image;
+}
+
+}  // namespace
+
+class HeatLayer : public QCPLayerable {
+ public:
+  explicit HeatLayer(QCustomPlot* plot) : QCPLayerable(plot, "main") {}
+
+  QImage image;
+  capture::Region region;
+  std::optional<capture::Region> marked;
+
+ protected:
+  void applyDefaultAntialiasingHint(QCPPainter* painter) const override { painter->setAntialiasing(false); }
+  QRect clipRect() const override { return parentPlot()->axisRect()->rect(); }
+
+  void draw(QCPPainter* painter) override {
+    if (image.isNull()) return;
+    painter->drawImage(pixels_of(region), image);
+    if (!marked) return;
+    const QRectF box = pixels_of(*marked).adjusted(-1, -1, 1, 1);
+    painter->setPen(QPen(Qt::black, 3));
+    painter->drawRect(box);
+    painter->setPen(QPen(Qt::white, 1));
+    painter->drawRect(box);
+  }
+
+ private:
+  QRectF pixels_of(const capture::Region& cells) const {
+    const auto corner = [this](int64_t row, int64_t column) {
+      return QPointF(parentPlot()->xAxis->coordToPixel(double(column) - 0.5),
+                     parentPlot()->yAxis->coordToPixel(double(row) - 0.5));
+    };
+    return {corner(cells.row, cells.column), corner(cells.row + cells.rows, cells.column + cells.columns)};
+  }
+};
+
+TensorPlots::TensorPlots(Picked picked, const Jobs::Failed& failed)
+    : heat_(new QCustomPlot),
+      scale_(new QCPColorScale(heat_)),
+      layer_(new HeatLayer(heat_)),
+      histogram_(new QCustomPlot),
+      bars_(new QCPBars(histogram_->xAxis, histogram_->yAxis)),
+      heat_jobs_(failed),
+      histogram_jobs_(failed) {
+  auto* column = make_column(this);
+  column->addWidget(heat_, 3);
+  column->addWidget(histogram_, 1);
+  heat_->setObjectName("heat map");
+
+  heat_->plotLayout()->addElement(0, 1, scale_);
+  heat_->plotLayout()->setColumnSpacing(0);
+  heat_->axisRect()->setMinimumMargins({36, 10, 6, 0});
+  auto* margins = new QCPMarginGroup(heat_);
+  heat_->axisRect()->setMarginGroup(QCP::msTop | QCP::msBottom, margins);
+  scale_->setMarginGroup(QCP::msTop | QCP::msBottom, margins);
+  scale_->setGradient(viridis());
+  scale_->setBarWidth(8);
+  scale_->setRangeDrag(false);
+  scale_->setRangeZoom(false);
+  scale_->axis()->setNumberPrecision(3);
+  scale_->axis()->setNumberFormat("g");
+  heat_->yAxis->setRangeReversed(true);
+  heat_->setInteractions(QCP::iRangeDrag | QCP::iRangeZoom);
+  for (QCPAxis* axis : {heat_->xAxis, heat_->yAxis}) {
+    axis->setTicker(QSharedPointer<IndexTicker>::create());
+    connect(axis, qOverload<const QCPRange&>(&QCPAxis::rangeChanged), this, [this, axis](const QCPRange& range) {
+      const QCPRange whole = whole_axis(axis == heat_->xAxis ? shown_.columns() : shown_.rows());
+      const QSignalBlocker quiet(axis);
+      axis->setRange((range.size() < 1 ? QCPRange(range.center() - 0.5, range.center() + 0.5) : range)
+                         .bounded(whole.lower, whole.upper));
+      reload_soon_.start();
+    });
+  }
+  connect(heat_, &QCustomPlot::mousePress, this, [this, picked = std::move(picked)](QMouseEvent* event) {
+    if (event->button() != Qt::LeftButton || !heat_->axisRect()->rect().contains(event->pos())) return;
+    picked(std::llround(heat_->yAxis->pixelToCoord(event->position().y())),
+           std::llround(heat_->xAxis->pixelToCoord(event->position().x())));
+  });
+  connect(heat_, &QCustomPlot::mouseDoubleClick, this, &TensorPlots::fit);
+  heat_->addAction("Zoom to fit", this, [this] { fit(); });
+  reload_soon_.setSingleShot(true);
+  reload_soon_.setInterval(40);
+  connect(&reload_soon_, &QTimer::timeout, this, &TensorPlots::load_heat_map);
+
+  histogram_->setMinimumHeight(64);
+  histogram_->setMaximumHeight(140);
+  histogram_->setToolTip("Histogram of the whole tensor. Heights are logarithmic, so that outliers show.");
+  histogram_->axisRect()->setMinimumMargins({36, 4, 24, 0});
+  histogram_->yAxis->setVisible(false);
+  histogram_->xAxis->setNumberFormat("g");
+  bars_->setPen(Qt::NoPen);
+  bars_->setAntialiased(false);
+  make_saveable(heat_, "heat-map.png");
+  make_saveable(histogram_, "histogram.png");
+  restyle();
+}
+
+void TensorPlots::restyle() {
+  for (QCPAxis* axis : {heat_->xAxis, heat_->yAxis, histogram_->xAxis}) axis->grid()->setVisible(false);
+  for (QCPAxis* axis : scale_->axis()->axisRect()->axes() + QList{heat_->xAxis, heat_->yAxis, histogram_->xAxis}) {
+    axis->setBasePen(axis == histogram_->xAxis ? QPen(theme().border) : QPen(Qt::NoPen));
+    axis->setTickPen(theme().border);
+    axis->setTickLength(0, 3);
+    axis->setSubTicks(false);
+    axis->setTickLabelColor(theme().muted);
+    axis->setTickLabelFont(font());
+    axis->setTickLabelPadding(2);
+  }
+  bars_->setBrush(theme().accent);
+  for (QCustomPlot* plot : {heat_, histogram_}) {
+    plot->setBackground(theme().base);
+    plot->replot(QCustomPlot::rpQueuedReplot);
+  }
+}
+
+void TensorPlots::changeEvent(QEvent* event) {
+  if (event->type() == QEvent::PaletteChange) restyle();
+}
+
+void TensorPlots::resizeEvent(QResizeEvent* /*event*/) { reload_soon_.start(); }
+
+void TensorPlots::set_slice(ShownSlice shown) {
+  const ShownSlice old = std::exchange(shown_, std::move(shown));
+  if (old.rows() != shown_.rows() || old.columns() != shown_.columns()) {
+    layer_->image = {};
+    layer_->marked.reset();
+    fit();
+  }
+  load_heat_map();
+  if (old.capture != shown_.capture || old.value.id != shown_.value.id || old.value.dtype != shown_.value.dtype ||
+      old.value.shape != shown_.value.shape) {
+    load_histogram();
+  }
+}
+
+void TensorPlots::mark(int64_t row, int64_t column) {
+  layer_->marked = capture::Region{row, column, 1, 1};
+  heat_->replot(QCustomPlot::rpQueuedReplot);
+}
+
+void TensorPlots::fit() {
+  heat_->xAxis->setRange(whole_axis(shown_.columns()));
+  heat_->yAxis->setRange(whole_axis(shown_.rows()));
+  heat_->replot(QCustomPlot::rpQueuedReplot);
+}
+
+void TensorPlots::load_heat_map() {
+  reload_soon_.stop();
+  if (!shown_.capture) return heat_jobs_.cancel();
+  capture::Region region;
+  std::tie(region.row, region.rows) = visible_elements(*heat_->yAxis);
+  std::tie(region.column, region.columns) = visible_elements(*heat_->xAxis);
+  // A cell is over a pixel wide, so that scaling the picture never drops the one that holds a NaN.
+  const QSize cells = ((heat_->size() - QSize(120, 40)) / 2).expandedTo({8, 8});
+  heat_jobs_.start(
+      [shown = shown_, region, cells](const Progress& progress) {
+        return capture::heat_map(shown.capture->reader, shown.value, shown.slice, cells.height(), cells.width(), region,
+                                 progress);
+      },
+      [this](const capture::HeatMap& map) {
+        layer_->image = colour_cells(map);
+        layer_->region = map.region;
+        scale_->setDataRange(range_of(map.min, map.max));
+        heat_->replot(QCustomPlot::rpQueuedReplot);
+      });
+}
+
+void TensorPlots::load_histogram() {
+  if (!shown_.capture) return histogram_jobs_.cancel();
+  constexpr int kBins = 96;
+  histogram_jobs_.start(
+      [shown = shown_](const Progress& progress) {
+        return capture::histogram(shown.capture->reader, shown.value, kBins, progress);
+      },
+      [this](const capture::Histogram& histogram) {
+        const QCPRange range = range_of(histogram.min, histogram.max);
+        const double bin_width = (histogram.max - histogram.min) / kBins;
+        bars_->data()->clear();
+        double tallest = 1;
+        for (size_t bin = 0; bin < histogram.counts.size(); ++bin) {
+          if (histogram.counts[bin] == 0) continue;
+          const double height = std::log1p(double(histogram.counts[bin]));
+          bars_->addData(histogram.min + (double(bin) + 0.5) * bin_width, height);
+          tallest = std::max(tallest, height);
+        }
+        bars_->setWidth(range.size() / kBins);
+        histogram_->xAxis->setRange(range);
+        histogram_->yAxis->setRange(0, tallest);
+        histogram_->replot(QCustomPlot::rpQueuedReplot);
+      });
+}
+
+}  // namespace wg

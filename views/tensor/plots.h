@@ -1,0 +1,50 @@
+// A slice's heat map over its value's histogram.
+#pragma once
+
+#include <QTimer>
+#include <QWidget>
+
+#include "views/tensor/value_model.h"
+
+class QCPBars;
+class QCPColorScale;
+class QCustomPlot;
+
+namespace wg {
+
+class HeatLayer;
+
+// The colours that no finite value has.
+inline constexpr QRgb kNanColour = 0xffff2bd1;
+inline constexpr QRgb kInfColour = 0xffff5a1f;
+
+class TensorPlots : public QWidget {
+ public:
+  using Picked = std::function<void(int64_t row, int64_t column)>;
+
+  TensorPlots(Picked picked, const Jobs::Failed& failed);
+
+  void set_slice(ShownSlice shown);
+  void mark(int64_t row, int64_t column);
+
+ protected:
+  void changeEvent(QEvent* event) override;
+  void resizeEvent(QResizeEvent* event) override;
+
+ private:
+  void restyle();
+  void fit();
+  void load_heat_map();
+  void load_histogram();
+
+  ShownSlice shown_;
+  QCustomPlot* heat_;
+  QCPColorScale* scale_;
+  HeatLayer* layer_;
+  QCustomPlot* histogram_;
+  QCPBars* bars_;
+  QTimer reload_soon_;
+  Jobs heat_jobs_, histogram_jobs_;
+};
+
+}  // namespace wg

@@ -1,0 +1,285 @@
+#include "views/tensor/tensor_view.h"
+
+#include <QAction>
+#include <QApplication>
+#include <QClipboard>
+#include <QComboBox>
+#include <QFileDialog>
+#include <QHeaderView>
+#include <QLineEdit>
+#include <QSplitter>
+#include <QTableView>
+
+#include "engine/base/text.h"
+#include "engine/tensor/npy.h"
+#include "views/common/theme.h"
+#include "views/common/widgets.h"
+#include "views/tensor/plots.h"
+#include "views/tensor/slice_picker.h"
+
+namespace wg {
+namespace {
+
+using namespace capture;
+
+QString describe(const TensorStats& stats) {
+  if (std::isnan(stats.min)) return "no finite element";
+  return QString("min %1  ·  max %2  ·  mean %3  ·  %4")
+      .arg(format_value(stats.min, 4), format_value(stats.max, 4), format_value(stats.mean, 4),
+           qs(counted(stats.zero_count, "zero", "zeros")));
+}
+
+QIcon swatch(QRgb colour) {
+  QPixmap square(9, 9);
+  square.fill(colour);
+  return square;
+}
+
+QString as_rows(const Tensor& matrix, int64_t columns) {
+  std::string text;
+  for (int64_t i = 0; i < matrix.count(); ++i)
+    text += format_element(matrix, i) + ((i + 1) % columns == 0 ? '\n' : '\t');
+  return qs(text);
+}
+
+}  // namespace
+
+TensorView::TensorView(Session& shared)
+    : View(shared, "Tensor"),
+      value_jobs_([this](const QString& message) {
+        show_nothing(message, layout_->text().isEmpty() ? "" : "Clear “Read as” to see the tensor as it was stored.");
+      }),
+      search_jobs_([this](const QString& message) { readout_->setText(message); }),
+      export_jobs_([this](const QString& message) { readout_->setText(message); }) {
+  auto* column = make_column(this);
+  make_controls(add_bar(column));
+  column->addWidget(body_ = new ContentOrReason(make_content()), 1);
+}
+
+void TensorView::make_controls(QHBoxLayout* bar) {
+  bar->addWidget(slot_ = new QComboBox, 3);
+  slot_->setObjectName("slot");
+  slot_->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
+  bar->addWidget(moment_ = new QComboBox);
+  moment_->addItem("Before", static_cast<int>(Moment::Before));
+  moment_->addItem("After", static_cast<int>(Moment::After));
+  moment_->setToolTip("The slot's contents before or after the pass");
+  for (QComboBox* box : {slot_, moment_}) {
+    connect(box, &QComboBox::activated, this, [this] {
+      Selection selection = session().selection();
+      selection.slot = slot_->currentData().toLongLong();
+      selection.moment = static_cast<Moment>(moment_->currentData().toInt());
+      session().select(selection);
+    });
+  }
+  bar->addWidget(type_ = new ElidedLabel({}, "muted"), 2);
+  bar->addWidget(layout_ = new QLineEdit);
+  layout_->setObjectName("read as");
+  layout_->setPlaceholderText("Read as, e.g. f16:2x64");
+  layout_->setFixedWidth(160);
+  layout_->setClearButtonEnabled(true);
+  connect(layout_, &QLineEdit::returnPressed, this, &TensorView::load_value);
+  connect(layout_, &QLineEdit::textEdited, this, [this](const QString& text) {
+    if (text.isEmpty()) load_value();
+  });
+  bar->addWidget(save_ = make_tool_button("save", "Save as .npy…", [this] { save(); }));
+}
+
+QWidget* TensorView::make_content() {
+  auto* content = new QWidget;
+  auto* column = make_column(content);
+  add_bar(column)->addWidget(picker_ = new SlicePicker([this] { show_slice(); }));
+
+  const auto failed = [this](const QString& message) { show_nothing(message, {}); };
+  plots_ = new TensorPlots([this](int64_t row, int64_t at) { show_cell(row, at); }, failed);
+  table_ = new QTableView;
+  table_->setObjectName("values");
+  table_->setModel(model_ = new ValueModel(this, failed));
+  table_->setWordWrap(false);
+  table_->setSelectionMode(QAbstractItemView::ContiguousSelection);
+  table_->horizontalHeader()->setDefaultSectionSize(fontMetrics().horizontalAdvance("-0.0000000000") + 10);
+  table_->verticalHeader()->setMinimumSectionSize(1);
+  table_->verticalHeader()->setDefaultSectionSize(fontMetrics().height() + 5);
+  table_->addAction("Copy", QKeySequence::Copy, this, [this] { copy_cells(); })->setShortcutContext(Qt::WidgetShortcut);
+  table_->setContextMenuPolicy(Qt::ActionsContextMenu);
+  for (QHeaderView* header : {table_->horizontalHeader(), table_->verticalHeader()})
+    header->setHighlightSections(false);
+  connect(table_->selectionModel(), &QItemSelectionModel::currentChanged, this, &TensorView::show_readout);
+  connect(model_, &ValueModel::dataChanged, this, &TensorView::show_readout);
+
+  auto* halves = new QSplitter;
+  halves->addWidget(plots_);
+  halves->addWidget(table_);
+  halves->setSizes({5500, 4500});
+  column->addWidget(halves, 1);
+
+  QHBoxLayout* footer = add_bar(column);
+  footer->addWidget(statistics_ = new ElidedLabel({}, "muted"));
+  footer->addLayout(faults_ = new QHBoxLayout);
+  footer->addWidget(readout_ = new ElidedLabel, 1);
+  readout_->setObjectName("readout");
+  readout_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
+  return content;
+}
+
+void TensorView::capture_changed() { show_nothing({}, {}); }
+
+void TensorView::selection_changed() {
+  const Selection selection = session().selection();
+  slot_->clear();
+  layout_->clear();
+  for (QWidget* control : std::initializer_list<QWidget*>{slot_, moment_, layout_})
+    control->setEnabled(selection.slot.has_value());
+  if (!selection.slot) {
+    value_jobs_.cancel();
+    return show_nothing(
+        selection.launch == 0 ? "This capture has no passes." : "No bindings were recorded for this pass.", {});
+  }
+  for (const Binding& binding : shown()->reader.launch(selection.launch).bindings) {
+    slot_->addItem(qs(binding.role + "   " + slot_name(shown()->reader, selection.launch, binding.slot)),
+                   qlonglong{binding.slot});
+  }
+  slot_->setCurrentIndex(slot_->findData(qlonglong{*selection.slot}));
+  moment_->setCurrentIndex(moment_->findData(static_cast<int>(selection.moment)));
+  load_value();
+}
+
+void TensorView::load_value() {
+  struct Loaded {
+    std::optional<Value> value;
+    bool capture_has_values = true;
+  };
+  search_jobs_.cancel();
+  value_jobs_.start(
+      [capture = shown(), selection = session().selection(),
+       layout = layout_->text().trimmed().toStdString()](const Progress& progress) {
+        const auto snapshot = capture->reader.snapshot(selection.pass, *selection.slot, selection.moment);
+        if (!snapshot) return Loaded{{}, capture->reader.has_snapshots()};
+        if (layout.empty() || !snapshot->value.has_bytes) return Loaded{snapshot->value};
+        return Loaded{reinterpret(capture->reader, snapshot->value, layout, progress)};
+      },
+      [this](const Loaded& loaded) {
+        if (loaded.value) return show_value(*loaded.value);
+        if (!loaded.capture_has_values) return show_nothing("No values were kept.", "Run again with --buffers all.");
+        if (session().selection().moment == Moment::Before) {
+          return show_nothing("Nothing was kept of this slot from before the pass.",
+                              "Choose After to see what the pass wrote.");
+        }
+        show_nothing("This tensor was not kept.", "Run again without --only, or with a pattern that matches it.");
+      });
+}
+
+void TensorView::show_nothing(const QString& reason, const QString& advice) {
+  value_.reset();
+  type_->clear();
+  save_->setEnabled(false);
+  show_slice();
+  body_->show_reason(reason, advice);
+}
+
+void TensorView::show_value(const Value& value) {
+  if (!value.has_bytes) {
+    show_nothing(QString("Only statistics were kept: %1  ·  %2 NaN  ·  %3 Inf")
+                     .arg(describe(value.stats))
+                     .arg(value.stats.nan_count)
+                     .arg(value.stats.inf_count),
+                 "Run again with --buffers all and a larger --budget, or narrow it with --only.");
+  } else if (element_count(value.shape) == 0) {
+    show_nothing("This tensor has no elements.", {});
+  } else {
+    value_ = value;
+    save_->setEnabled(true);
+    statistics_->setText(describe(value.stats));
+    clear_layout(faults_);
+    for (const auto& [count, name, colour] :
+         {std::tuple{value.stats.nan_count, " NaN", kNanColour}, {value.stats.inf_count, " Inf", kInfColour}}) {
+      if (count == 0) continue;
+      QPushButton* link = make_link(QString::number(count) + name, [this] { go_to_non_finite(); });
+      link->setIcon(swatch(colour));
+      link->setToolTip("Go to the first element that is not finite");
+      faults_->addWidget(link);
+    }
+    picker_->set_shape(value.shape);
+    body_->show_content();
+    show_slice();
+  }
+  type_->setText(
+      qs(std::string(name_of(value.dtype)) + " " + format_shape(value.shape) + "  ·  " + format_bytes(value.size())));
+}
+
+ShownSlice TensorView::shown_slice() const {
+  return value_ ? ShownSlice{shown(), *value_, picker_->slice()} : ShownSlice();
+}
+
+void TensorView::show_slice() {
+  model_->set_slice(shown_slice());
+  plots_->set_slice(shown_slice());
+  show_readout();
+}
+
+void TensorView::show_cell(int64_t row, int64_t column) {
+  const QModelIndex index = model_->reach(row, column);
+  table_->setCurrentIndex(index);
+  table_->scrollTo(index, QAbstractItemView::PositionAtCenter);
+}
+
+void TensorView::show_readout() {
+  const QModelIndex index = table_->currentIndex();
+  if (!value_ || !index.isValid()) {
+    const bool is_paged = model_->rowCount() < shown_slice().rows() || model_->columnCount() < shown_slice().columns();
+    return readout_->setText(is_paged ? "The table is one page: click the heat map for another." : "");
+  }
+  QStringList coordinates;
+  for (int64_t at : shown_slice().coordinates(model_->row_of(index), model_->column_of(index)))
+    coordinates << QString::number(at);
+  // Asking for a cell that has scrolled far away would load its window in place of the one on screen.
+  if (table_->viewport()->rect().intersects(table_->visualRect(index)) || sender() != model_) {
+    readout_->setText("[" + coordinates.join(", ") + "] = " + index.data().toString());
+  }
+  plots_->mark(model_->row_of(index), model_->column_of(index));
+}
+
+void TensorView::go_to_non_finite() {
+  search_jobs_.start(
+      [shown = shown_slice()](const Progress& progress) {
+        return find_non_finite(shown.capture->reader, shown.value, progress);
+      },
+      [this](std::optional<int64_t> element) {
+        if (!element || !value_) return;
+        const Shape index = unravel(*element, value_->shape);
+        picker_->set_index(index);
+        show_slice();
+        const Slice& slice = picker_->slice();
+        show_cell(slice.row_axis < 0 ? 0 : index[slice.row_axis], slice.column_axis < 0 ? 0 : index[slice.column_axis]);
+      });
+}
+
+void TensorView::copy_cells() {
+  constexpr int64_t kMostCells = 1'000'000;
+  const QItemSelection ranges = table_->selectionModel()->selection();
+  if (ranges.isEmpty()) return;
+  const QItemSelectionRange& range = ranges.first();
+  const Region region{model_->row_of(range.topLeft()), model_->column_of(range.topLeft()), range.height(),
+                      range.width()};
+  if (region.rows * region.columns > kMostCells)
+    return readout_->setText("Over a million cells: save as .npy instead.");
+  export_jobs_.start(
+      [shown = shown_slice(), region](const Progress& progress) {
+        return as_rows(read_region(shown.capture->reader, shown.value, shown.slice, region, progress), region.columns);
+      },
+      [](const QString& text) { QApplication::clipboard()->setText(text); });
+}
+
+void TensorView::save() {
+  const ShownSlice whole = shown_slice();
+  const QString path = QFileDialog::getSaveFileName(this, "Save tensor", "tensor.npy", "NumPy arrays (*.npy)");
+  if (path.isEmpty()) return;
+  export_jobs_.start(
+      [whole, path](const Progress& progress) {
+        write_npy(path.toStdString(), read_tensor(whole.capture->reader, whole.value, progress));
+        return "Saved " + path;
+      },
+      [this](const QString& message) { readout_->setText(message); });
+}
+
+}  // namespace wg

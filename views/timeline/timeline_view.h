@@ -1,0 +1,53 @@
+// The passes of a typical run: a lane to a queue, labels above, zoomed with the wheel or WASD.
+#pragma once
+
+#include "views/common/session.h"
+
+namespace wg {
+
+class TimelineView : public View {
+ public:
+  explicit TimelineView(Session& session);
+
+ protected:
+  void capture_changed() override;
+  void range_changed() override { update(); }
+  void selection_changed() override;
+
+  bool event(QEvent* event) override;
+  void paintEvent(QPaintEvent* event) override;
+  void wheelEvent(QWheelEvent* event) override;
+  void keyPressEvent(QKeyEvent* event) override;
+  void mousePressEvent(QMouseEvent* event) override;
+  void mouseMoveEvent(QMouseEvent* event) override;
+  void mouseReleaseEvent(QMouseEvent* event) override;
+
+ private:
+  capture::Viewport viewport() const;
+  double x_of(double time_ns) const;
+  double time_at(double x) const;
+  int row_height() const { return fontMetrics().height() + 4; }
+  int lane_height() const { return row_height() + 8; }
+  int label_rows() const;
+  int lanes_top() const { return row_height() * (1 + label_rows()) + 4; }
+  QRectF span_rect(int64_t start_ns, int64_t end_ns, int top, int height) const;
+  QRectF rect_of(const capture::TimelineBlock& block) const;
+  QRectF rect_of(const capture::Label& label) const;
+  std::optional<capture::TimelineBlock> block_at(const QPointF& point) const;
+  QString tooltip_at(const QPointF& point) const;
+
+  void show_span(double start_ns, double length_ns);
+  void fit();
+  void zoom(double factor, double x);
+  void pan(double pixels);
+
+  void paint_ruler(QPainter& painter) const;
+  void paint_blocks(QPainter& painter) const;
+  void paint_range(QPainter& painter) const;
+
+  TimeRange visible_;
+  QPointF pressed_at_;
+  std::optional<TimeRange> dragged_;
+};
+
+}  // namespace wg
