@@ -41,6 +41,7 @@ struct Dispatch {
   int64_t grid_y = 1;
   std::vector<BufferRange> bindings;
   std::vector<uint32_t> arguments;
+  int64_t page_bytes = int64_t{1} << 40;  // as the kernel was generated for
 };
 
 struct Interval {

@@ -28,7 +28,7 @@ class GpuRunner : public Runner {
         device_->write(buffers_[tensor.range.buffer], tensor.range.offset, program_.given.at(tensor.value).bytes.span);
     }
     for (const ProgramPass& pass : program_.passes) {
-      Dispatch dispatch{pass.compiled.handle, pass.grid_x, pass.grid_y, {}, {}};
+      Dispatch dispatch{pass.compiled.handle, pass.grid_x, pass.grid_y, {}, {}, program_.limits.page_bytes};
       for (const int tensor : pass.tensors) dispatch.bindings.push_back(on_device(program_.tensors[tensor]));
       dispatches_.push_back(std::move(dispatch));
     }
@@ -126,11 +126,11 @@ class GpuRunner : public Runner {
 
   void add_stats(Batch& batch, size_t probe, const ProgramTensor& tensor) {
     const DType dtype = tensor.stored.dtype;
-    const Limits& limits = device_->target().limits;
+    const Limits& limits = program_.limits;
     if (!stats_kernels_.contains(dtype))
       stats_kernels_[dtype] = device_->compile(stats_kernel(dtype, device_->target())).handle;
     const BufferRange whole = on_device(tensor);
-    // The kernel counts a page's bits in 32-bit words and its elements in 32 bits.
+    // The kernel counts a page's elements in 32 bits.
     const int64_t page_bytes = std::min<int64_t>(limits.page_bytes, 1 << 30);
     Pending pending{probe, &tensor, {}};
     for (int64_t start = 0; start < whole.size; start += page_bytes) {

@@ -96,7 +96,7 @@ std::string_view name_of(TensorKind kind) {
 Program make_program(const Graph& graph, const std::vector<Tensor>& inputs, const PlanOptions& options,
                      const std::optional<Target>& target, const Progress& progress) {
   const Limits limits = target ? target->limits : Limits{.bindings = Limits::kNone};
-  Program program{make_plan(graph, options, limits, progress)};
+  Program program{make_plan(graph, options, limits, progress), limits};
   Plan& plan = program.plan;
   for (size_t i = 0; i < inputs.size(); ++i) program.given[plan.graph.inputs[i]] = inputs[i];
   for (int index = 0; index < std::ssize(plan.groups); ++index) {

@@ -36,6 +36,7 @@ struct ProgramPass {
 
 struct Program {
   Plan plan;
+  Limits limits;
   std::vector<ProgramPass> passes;  // by step
   std::vector<ProgramTensor> tensors;
   std::vector<ProgramBuffer> buffers;

@@ -143,6 +143,10 @@ std::string wrap(DType dtype, const std::string& value) {
 std::string apply(ScalarOp op, DType operand_dtype, DType result_dtype, const std::vector<std::string>& operands) {
   if (op == ScalarOp::Cast) return cast(operand_dtype, result_dtype, operands[0]);
   if (op == ScalarOp::Pow && operands[1] == "2.0f") return operands[0] + " * " + operands[0];
+  for (size_t side = 0; op == ScalarOp::Mul && side < 2; ++side) {
+    if (operands[side] == "0.0f" || operands[side] == "(-0.0f)")
+      return fmt::format("times_zero({}, {})", operands[1 - side], operands[side]);
+  }
   const std::string_view spelling = is_float(operand_dtype) ? spelling_of(op).real : spelling_of(op).integer;
   if (spelling.empty()) throw bad_input("{} is not defined for {}", name_of(op), name_of(operand_dtype));
   const auto operand = [&](size_t i) { return i < operands.size() ? operands[i] : ""; };

@@ -74,12 +74,11 @@ class VulkanSequence : public Sequence {
   }
 
  private:
-  int64_t pages_of(const BufferRange& range) const { return context_.target.limits.pages(range.size); }
-
   VkDescriptorPool make_descriptor_pool(std::span<const Dispatch> dispatches) {
     VkDescriptorPoolSize size{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1};
     for (const Dispatch& dispatch : dispatches) {
-      for (const BufferRange& range : dispatch.bindings) size.descriptorCount += pages_of(range);
+      for (const BufferRange& range : dispatch.bindings)
+        size.descriptorCount += divide_up(range.size, dispatch.page_bytes);
     }
     const VkDescriptorPoolCreateInfo create{.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
                                             .maxSets = static_cast<uint32_t>(dispatches.size() + 1),
@@ -96,7 +95,7 @@ class VulkanSequence : public Sequence {
                                                .pSetLayouts = &pipeline.set_layout};
     VkDescriptorSet set = VK_NULL_HANDLE;
     check(vk_.AllocateDescriptorSets(context_.device, &allocate, &set), "making descriptors");
-    const int64_t page_bytes = context_.target.limits.page_bytes;
+    const int64_t page_bytes = dispatch.page_bytes;
     for (uint32_t slot = 0; slot < dispatch.bindings.size(); ++slot) {
       const BufferRange& range = dispatch.bindings[slot];
       std::vector<VkDescriptorBufferInfo> pages;

@@ -1,13 +1,9 @@
 // The commands that read a capture, through the real program.
 #include <gmock/gmock.h>
-#include <sys/wait.h>
-
-#include <cstdlib>
-#include <nlohmann/json.hpp>
 
 #include "engine/tensor/npy.h"
+#include "tests/app/cli/program.h"
 #include "tests/capture/store/example.h"
-#include "tests/support/temp_dir.h"
 
 namespace wg {
 namespace {
@@ -15,24 +11,9 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
-class Reading : public testing::Test {
+class Reading : public ProgramTest {
  protected:
   Reading() { capture::write_example(dir / "a.wgcap"); }
-
-  std::string contents(const std::string& name) const { return std::string(as_text(map_file(dir / name).span)); }
-
-  // What the program printed: on standard output where it should succeed, and otherwise on standard error.
-  std::string run(const std::string& arguments, int expected_status = 0) const {
-    const std::string command = "cd '" + dir.path() +
-                                "' && env -u DISPLAY -u WAYLAND_DISPLAY -u QT_QPA_PLATFORM '" WG_PROGRAM "' " +
-                                arguments + " >out 2>err";
-    const int status = std::system(command.c_str());
-    EXPECT_EQ(WEXITSTATUS(status), expected_status) << arguments << "\n" << contents("err");
-    return contents(expected_status == 0 ? "out" : "err");
-  }
-  nlohmann::json json(const std::string& arguments) const { return nlohmann::json::parse(run(arguments + " --json")); }
-
-  TempDir dir;
 };
 
 TEST_F(Reading, ReportGivesFiguresAndKeepsNamesOffTheTerminal) {

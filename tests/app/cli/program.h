@@ -1,0 +1,33 @@
+// Runs the real program in a folder of its own.
+#pragma once
+
+#include <gmock/gmock.h>
+#include <sys/wait.h>
+
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+
+#include "engine/base/file.h"
+#include "tests/support/temp_dir.h"
+
+namespace wg {
+
+class ProgramTest : public testing::Test {
+ protected:
+  std::string contents(const std::string& name) const { return std::string(as_text(map_file(dir / name).span)); }
+
+  // What the program printed: on standard output where it should succeed, and otherwise on standard error.
+  std::string run(const std::string& arguments, int expected_status = 0) const {
+    const std::string command = "cd '" + dir.path() +
+                                "' && env -u DISPLAY -u WAYLAND_DISPLAY -u QT_QPA_PLATFORM '" WG_PROGRAM "' " +
+                                arguments + " >out 2>err";
+    const int status = std::system(command.c_str());
+    EXPECT_EQ(WEXITSTATUS(status), expected_status) << arguments << "\n" << contents("err");
+    return contents(expected_status == 0 ? "out" : "err");
+  }
+  nlohmann::json json(const std::string& arguments) const { return nlohmann::json::parse(run(arguments + " --json")); }
+
+  TempDir dir;
+};
+
+}  // namespace wg

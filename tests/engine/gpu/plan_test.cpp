@@ -1,0 +1,114 @@
+// Rewrites, fusion and the memory plan, which need no device.
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "engine/graph/builder.h"
+#include "engine/plan/memory.h"
+#include "engine/plan/plan.h"
+
+namespace wg {
+namespace {
+
+using enum ScalarOp;
+using testing::ElementsAre;
+
+class Planning : public testing::Test {
+ protected:
+  ValueId scalar(double value) { return b.scalar(DType::F32, value); }
+  ValueId mean(ValueId id, int64_t axis) {
+    return b.apply(Div,
+                   {b.reduce(Reduce::Kind::Sum, id, {axis}, true), scalar(static_cast<double>(b.shape(id)[axis]))});
+  }
+  std::vector<std::string> kinds(ValueId output) {
+    graph.outputs = {output};
+    plan = make_plan(graph, options, {});
+    std::vector<std::string> found;
+    found.reserve(plan.groups.size());
+    for (const Group& group : plan.groups) found.push_back(group.kind);
+    return found;
+  }
+  const Value& result() const { return plan.graph[plan.graph.outputs[0]]; }
+
+  Graph graph;
+  Builder b{graph};
+  ValueId x = b.input("x", DType::F32, {8, 8});
+  PlanOptions options;
+  Plan plan;
+};
+
+TEST_F(Planning, RecognisesLayerNorm) {
+  const ValueId centred = b.apply(Sub, {x, mean(x, 1)});
+  const ValueId deviation = b.apply(Sqrt, {b.apply(Add, {mean(b.apply(Pow, {centred, scalar(2)}), 1), scalar(0.25)})});
+  EXPECT_THAT(kinds(b.apply(Div, {centred, deviation})), ElementsAre("layer_norm"));
+  EXPECT_EQ(result().as<Normalize>()->epsilon, 0.25);
+}
+
+TEST_F(Planning, RecognisesRmsNormButNotOneAcrossTheWrongAxis) {
+  const ValueId factor =
+      b.apply(Reciprocal, {b.apply(Sqrt, {b.apply(Add, {scalar(1e-6), mean(b.apply(Mul, {x, x}), 1)})})});
+  EXPECT_THAT(kinds(b.apply(Mul, {factor, x})), ElementsAre("rms_norm"));
+  EXPECT_THAT(kinds(b.apply(Mul, {b.reshape(factor, {1, 8}), x})), ElementsAre("reduce", "elementwise"));
+}
+
+TEST_F(Planning, RecognisesGeluButNotALookalike) {
+  const auto gelu = [&](double divisor) {
+    return b.apply(Mul,
+                   {b.apply(Mul, {x, b.apply(Add, {b.apply(Erf, {b.apply(Div, {x, scalar(divisor)})}), scalar(1)})}),
+                    scalar(0.5)});
+  };
+  kinds(gelu(std::sqrt(2.0)));
+  EXPECT_TRUE(result().is(Gelu));
+  kinds(gelu(1.415));
+  EXPECT_TRUE(result().is(Mul));
+}
+
+TEST_F(Planning, FoldsConstantsDropsDeadValuesAndCopiesNoViews) {
+  const ValueId weights = b.apply(Exp, {b.constant(tensor_from_reals(DType::F32, {8, 1}, std::vector<double>(8)))});
+  b.apply(Sqrt, {x});
+  EXPECT_THAT(kinds(b.apply(Relu, {b.matmul(b.slice(b.transpose(x, {1, 0}), 0, 2, 4), weights)})),
+              ElementsAre("matmul"));
+  EXPECT_EQ(plan.groups[0].flops, 2 * 4 * 8 + 4);
+  EXPECT_EQ(plan.groups[0].bytes, 4 * (32 + 8 + 4));
+}
+
+TEST_F(Planning, NoFuseGivesANodeItsOwnGroup) {
+  ValueId y = x;
+  for (const char* name : {"a", "b", "c", "d"}) {
+    b.set_nodes({static_cast<NodeId>(graph.nodes.size())});
+    graph.nodes.push_back({.name = name});
+    y = b.apply(Neg, {b.apply(Exp, {y})});
+    graph.values[y].name = name;
+  }
+  EXPECT_EQ(kinds(y).size(), 1);
+  options.no_fuse = {"b"};
+  EXPECT_EQ(kinds(y).size(), 3);
+  options.no_fuse = {"*"};
+  EXPECT_EQ(kinds(y).size(), 4);
+}
+
+TEST(MemoryPlan, BlocksThatLiveTogetherNeverOverlap) {
+  std::mt19937 generator(7);
+  std::vector<Block> blocks;
+  int64_t total = 0;
+  for (int step = 0; step < 300; ++step) {
+    blocks.push_back({static_cast<int64_t>(generator() % 9000 + 1), step, step + static_cast<int>(generator() % 12)});
+    total += blocks.back().size;
+  }
+  const std::vector<int64_t> sizes = place_blocks(blocks, 30'000);
+  for (const Block& one : blocks) {
+    ASSERT_EQ(one.offset % 256, 0);
+    ASSERT_LE(one.offset + one.size, sizes[one.buffer]);
+    for (const Block& other : blocks) {
+      if (&one == &other || one.buffer != other.buffer || one.last_step < other.first_step ||
+          other.last_step < one.first_step)
+        continue;
+      ASSERT_TRUE(one.offset + one.size <= other.offset || other.offset + other.size <= one.offset);
+    }
+  }
+  EXPECT_THAT(sizes, testing::Each(testing::Le(30'000)));
+  EXPECT_LT(std::ssize(sizes) * 30'000, total / 8);
+}
+
+}  // namespace
+}  // namespace wg
