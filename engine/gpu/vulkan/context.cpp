@@ -61,7 +61,7 @@ VkAccessFlags accesses_of(VkPipelineStageFlags stages, bool reads) {
 }  // namespace
 
 std::vector<DeviceInfo> list_devices() {
-  const Instance vk;
+  const Instance& vk = Instance::get();
   std::vector<DeviceInfo> devices;
   for (VkPhysicalDevice device : vk.physical_devices()) devices.push_back(describe(vk, device, devices.size()));
   return devices;

@@ -10,7 +10,7 @@ class Context {
  public:
   explicit Context(int index);
 
-  Instance vk;
+  Instance& vk = Instance::get();
   VkDevice device = VK_NULL_HANDLE;
   DeviceInfo info;
   Target target;

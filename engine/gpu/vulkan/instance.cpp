@@ -43,6 +43,11 @@ void Cleanup::add(std::function<void()> undo) {
   undos_.push_back(std::move(undo));
 }
 
+Instance& Instance::get() {
+  static auto* const instance = new Instance;
+  return *instance;
+}
+
 Instance::Instance() {
   static const PFN_vkGetInstanceProcAddr find = open_loader();
   const char* setting = std::getenv("WARPGLASS_VALIDATE");
@@ -69,7 +74,7 @@ Instance::Instance() {
 #define WG_LOAD(name) (name) = reinterpret_cast<PFN_vk##name>(find(handle_, "vk" #name));
   WG_VULKAN_FUNCTIONS(WG_LOAD)
 #undef WG_LOAD
-  cleanup_.add([this] { DestroyInstance(handle_, nullptr); });
+
   if (!validate) return;
 
   const VkDebugUtilsMessengerCreateInfoEXT listen{
@@ -81,7 +86,6 @@ Instance::Instance() {
       .pUserData = this};
   VkDebugUtilsMessengerEXT messenger = VK_NULL_HANDLE;
   check(CreateDebugUtilsMessengerEXT(handle_, &listen, nullptr, &messenger), "starting validation");
-  cleanup_.add([this, messenger] { DestroyDebugUtilsMessengerEXT(handle_, messenger, nullptr); });
 }
 
 VkBool32 Instance::on_message(VkDebugUtilsMessageSeverityFlagBitsEXT /*severity*/,

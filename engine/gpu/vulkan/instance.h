@@ -19,8 +19,8 @@ namespace wg::vulkan {
   X(CmdPushConstants) X(CmdResetQueryPool) X(CmdWriteTimestamp) X(CreateBuffer) X(CreateCommandPool) \
   X(CreateComputePipelines) X(CreateDebugUtilsMessengerEXT) X(CreateDescriptorPool) X(CreateDescriptorSetLayout) \
   X(CreateDevice) X(CreatePipelineLayout) X(CreateQueryPool) X(CreateShaderModule) X(DestroyBuffer) \
-  X(DestroyCommandPool) X(DestroyDebugUtilsMessengerEXT) X(DestroyDescriptorPool) X(DestroyDescriptorSetLayout) \
-  X(DestroyDevice) X(DestroyInstance) X(DestroyPipeline) X(DestroyPipelineLayout) X(DestroyQueryPool) \
+  X(DestroyCommandPool) X(DestroyDescriptorPool) X(DestroyDescriptorSetLayout) \
+  X(DestroyDevice) X(DestroyPipeline) X(DestroyPipelineLayout) X(DestroyQueryPool) \
   X(DestroyShaderModule) X(EndCommandBuffer) X(EnumeratePhysicalDevices) X(FreeMemory) X(GetBufferMemoryRequirements) \
   X(GetDeviceQueue) X(GetPhysicalDeviceFeatures2) X(GetPhysicalDeviceMemoryProperties) \
   X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceProperties2) X(GetPhysicalDeviceQueueFamilyProperties) \
@@ -46,7 +46,8 @@ class Cleanup {
 
 class Instance {
  public:
-  Instance();
+  // The process's one instance, which is never destroyed: NVIDIA's driver stops loading after some twenty unloads.
+  static Instance& get();
 
 #define WG_DECLARE(name) PFN_vk##name name = nullptr;
   WG_VULKAN_FUNCTIONS(WG_DECLARE)
@@ -57,6 +58,7 @@ class Instance {
   void throw_if_invalid();
 
  private:
+  Instance();
   static VKAPI_ATTR VkBool32 VKAPI_CALL on_message(VkDebugUtilsMessageSeverityFlagBitsEXT severity,
                                                    VkDebugUtilsMessageTypeFlagsEXT type,
                                                    const VkDebugUtilsMessengerCallbackDataEXT* data, void* self);
@@ -64,7 +66,6 @@ class Instance {
   VkInstance handle_ = VK_NULL_HANDLE;
   std::mutex mutex_;
   std::string first_message_;
-  Cleanup cleanup_;
 };
 
 }  // namespace wg::vulkan
