@@ -16,6 +16,8 @@ endfunction()
 wg_library(views PUBLIC wg_analysis wg_code Qt6::Widgets Qt6::Svg Qt6::PrintSupport QCustomPlotQt6::QCustomPlotQt6)
 wg_precompile_qt(wg_views PRIVATE <QtWidgets>)
 wg_embed(wg_views icon_resource resources/icons)
+# A style sheet can name a picture only by its path.
+qt_add_resources(wg_views style PREFIX / BASE resources FILES resources/icons/chevron.svg)
 
 # All of the window but main(), so that the tests drive the real thing.
 wg_library(app/desktop PUBLIC wg_views)

@@ -22,7 +22,11 @@ SearchBox::SearchBox(Session& session)
   QTreeView* popup = make_table(hits_, hits_->columns());
   popup->setHeaderHidden(true);
   popup->setSelectionMode(QAbstractItemView::SingleSelection);
+  popup->setProperty("look", "popup");
+  // The completer swaps in a delegate of its own, whose rows are cramped.
+  QAbstractItemDelegate* delegate = popup->itemDelegate();
   completer_->setPopup(popup);
+  popup->setItemDelegate(delegate);
   popup->header()->setSectionResizeMode(0, QHeaderView::Stretch);
   completer_->setWidget(edit_);
   completer_->setCompletionMode(QCompleter::UnfilteredPopupCompletion);

@@ -55,7 +55,7 @@ void Workspace::reset_layout() {
     dock->show();
   }
   const int line = fontMetrics().height() + 6;
-  resizeDocks({groups_}, {width() * 36 / 100}, Qt::Horizontal);
+  resizeDocks({groups_}, {width() * 38 / 100}, Qt::Horizontal);
   resizeDocks({timeline_, bindings_},
               {std::max(timeline_->findChild<QWidget*>("Timeline")->minimumHeight() + line + 4, line * 4),
                std::max(line * 7 + 6, height() / 5)},

@@ -2,6 +2,7 @@
 
 #include <QComboBox>
 #include <QLineEdit>
+#include <QScrollBar>
 #include <QSplitter>
 #include <QToolButton>
 #include <QToolTip>
@@ -65,7 +66,7 @@ CodeView::CodeView(Session& shared)
   }
   QTreeView* mix_table = make_table(mix_, mix_->columns());
   halves->addWidget(mix_table);
-  halves->setSizes({4000, 3000, 3000});
+  halves->setSizes({5000, 4000, 3000});
   mix_table->hide();
 
   bar->addWidget(resources_ = new ElidedLabel({}, "muted"), 1);
@@ -121,6 +122,10 @@ void CodeView::show_stage(size_t side) {
   const Listing& listing = listings_[panes_[side].stage->currentIndex()];
   const QSignalBlocker quiet(panes_[side].editor);
   panes_[side].editor->set_code(qs(listing.stage), qs(listing.text));
+  // A listing that links to the source opens at its first instruction, past the declarations.
+  const auto first = std::ranges::find_if(listing.source_lines, [](int line) { return line != 0; });
+  if (first != listing.source_lines.end())
+    panes_[side].editor->verticalScrollBar()->setValue(static_cast<int>(first - listing.source_lines.begin()));
   const Listing& right = listings_[panes_[1].stage->currentIndex()];
   mix_->set_rows(mix_rows(right.instruction_mix.empty() ? listings_[panes_[0].stage->currentIndex()] : right));
 }

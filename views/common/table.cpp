@@ -119,7 +119,8 @@ QTreeView* make_table(QAbstractItemModel* model, const std::vector<Column>& colu
   table->setRootIsDecorated(false);
   table->setAlternatingRowColors(true);
   table->setAllColumnsShowFocus(true);
-  table->setTextElideMode(Qt::ElideMiddle);
+  // A model's names share their beginnings.
+  table->setTextElideMode(Qt::ElideLeft);
   table->setIconSize({13, 13});
   table->setIndentation(14);
   QHeaderView* header = table->header();

@@ -83,6 +83,7 @@ QMenuBar::item:selected { background: @selection; }
 QToolBar { background: @window; border: 0; border-bottom: 1px solid @border; padding: 3px 6px; spacing: 2px; }
 QToolBar::separator { background: @border; width: 1px; margin: 5px 6px; }
 QToolButton { border: 0; border-radius: 4px; padding: 4px 5px; }
+QToolButton[toolButtonStyle="2"] { padding: 4px 0 4px 6px; }
 QToolButton:hover { background: @border; }
 QToolButton:pressed, QToolButton:checked { background: @selection; }
 QStatusBar { border-top: 1px solid @border; color: @muted; }
@@ -100,7 +101,12 @@ QHeaderView::section, QTableCornerButton::section { background: @base; color: @m
   border-bottom: 1px solid @border; padding: 3px 5px; }
 QHeaderView::section:vertical { border-bottom: 0; border-right: 1px solid @border; padding: 0 6px; }
 QLineEdit { background: @base; border: 1px solid @border; border-radius: 4px; padding: 3px 4px; }
-QLineEdit:focus { border-color: @accent; }
+QComboBox { background: @raised; border: 1px solid @border; border-radius: 4px; padding: 3px 4px 3px 7px;
+  combobox-popup: 0; }
+QComboBox::drop-down { border: 0; width: 18px; }
+QComboBox::down-arrow { image: url(:/icons/chevron.svg); width: 12px; height: 12px; }
+QComboBox QAbstractItemView, QTreeView[look=popup] { border: 1px solid @muted; }
+QLineEdit:focus, QComboBox:focus, QComboBox:hover { border-color: @accent; }
 QPushButton { background: @raised; border: 1px solid @border; border-radius: 4px; padding: 4px 12px; }
 QPushButton:hover, QPushButton:focus { border-color: @accent; }
 QPushButton[look=primary] { background: @accent; border-color: @accent; color: @base; font-weight: bold;
@@ -118,6 +124,8 @@ QLabel[look=heading] { color: @muted; font-weight: bold; }
 QLabel[look=title] { font-size: 15pt; }
 QProgressBar { background: @border; border: 0; border-radius: 2px; max-height: 4px; }
 QProgressBar::chunk { background: @accent; border-radius: 2px; }
+QSlider::groove { background: @border; height: 4px; border-radius: 2px; }
+QSlider::handle { background: @accent; width: 12px; margin: -4px 0; border-radius: 6px; }
 QScrollBar { background: @base; border: 0; }
 QScrollBar:vertical { width: 11px; }
 QScrollBar:horizontal { height: 11px; }

@@ -65,7 +65,7 @@ QLabel* make_label(const QString& text, const char* look) {
 
 QPushButton* make_link(const QString& text, const std::function<void()>& clicked) {
   auto* link = new QPushButton;
-  link->setText(without_mnemonic(link->fontMetrics().elidedText(text, Qt::ElideMiddle, 260)));
+  link->setText(without_mnemonic(link->fontMetrics().elidedText(text, Qt::ElideLeft, 300)));
   link->setToolTip(plain_tooltip(text));
   link->setProperty("look", "link");
   link->setCursor(Qt::PointingHandCursor);

@@ -129,9 +129,9 @@ class RowMaker {
 std::vector<Column> group_columns() {
   return {{"#", 3, true},
           {"Name"},
-          {"Kind", 12},
+          {"Kind", 11},
           {"Time", 7, true},
-          {"Share", 11, true},
+          {"Share", 10, true},
           {"Spread", 8, true},
           {"Bandwidth", 10, true},
           {"Compute", 12, true}};

@@ -87,7 +87,7 @@ GroupsView::GroupsView(Session& shared)
   sorted_->setSourceModel(model_);
   sorted_->setSortRole(TableModel::kSortRole);
   table_ = make_table(sorted_, model_->columns());
-  table_->setRootIsDecorated(true);
+
   table_->setTreePosition(1);
   table_->setSortingEnabled(true);
   table_->sortByColumn(0, Qt::AscendingOrder);
@@ -124,18 +124,20 @@ void GroupsView::range_changed() {
 void GroupsView::load_rows() {
   GroupsQuery query{.text = filter_->text(), .range = session().range()};
   if (roll_up_->currentIndex() > 0) query.roll_up = static_cast<capture::RollUpBy>(roll_up_->currentData().toInt());
-  row_jobs_.start([capture = shown(), query](const Progress&) { return group_rows(*capture, query); },
-                  [this](std::vector<Row> rows) {
-                    if (shown()->timing.steps.empty()) {
-                      body_->show_reason("This capture has no passes.", "Run the model on a GPU device.");
-                    } else if (rows.empty()) {
-                      body_->show_reason("No group matches.", "Clear the filter or the timeline's range.");
-                    } else {
-                      body_->show_content();
-                    }
-                    model_->set_rows(std::move(rows));
-                    follow_selection();
-                  });
+  row_jobs_.start(
+      [capture = shown(), query](const Progress&) { return group_rows(*capture, query); },
+      [this](std::vector<Row> rows) {
+        if (shown()->timing.steps.empty()) {
+          body_->show_reason("This capture has no passes.", "Run the model on a GPU device.");
+        } else if (rows.empty()) {
+          body_->show_reason("No group matches.", "Clear the filter or the timeline's range.");
+        } else {
+          body_->show_content();
+        }
+        table_->setRootIsDecorated(std::ranges::any_of(rows, [](const Row& row) { return !row.children.empty(); }));
+        model_->set_rows(std::move(rows));
+        follow_selection();
+      });
 }
 
 void GroupsView::follow_selection() {

@@ -39,8 +39,9 @@ class MemoryPlot : public QWidget {
     for (Id id : use_.tensors) {
       const capture::PlannedTensor& tensor = reader().tensor(id);
       const bool live = step == nullptr || (tensor.first_step <= step->step && step->step <= tensor.last_step);
-      painter.fillRect(rect_of(tensor), blend(colour_of(tensor), theme().base, live ? 0 : 0.3));
-      draw_name(painter, rect_of(tensor), qs(tensor.name), kInk);
+      painter.fillRect(rect_of(tensor), blend(colour_of(tensor), theme().base, live ? 0 : 0.22));
+      // PyTorch ends nearly every name alike, which would leave small boxes all reading the same.
+      draw_name(painter, rect_of(tensor), qs(tensor.name).remove("_output_0"), kInk);
     }
     const capture::Binding* binding = session_.selected_binding();
     if (binding != nullptr && binding->tensor != 0 && reader().tensor(binding->tensor).buffer == use_.buffer) {

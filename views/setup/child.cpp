@@ -24,6 +24,8 @@ void Child::start(const QStringList& arguments, Handlers handlers) {
   process_ = new QProcess;
   process_->setReadChannel(QProcess::StandardError);
   process_->setStandardInputFile(QProcess::nullDevice());
+  // A window started in the background inherits an ignored SIGINT, and would pass that on.
+  process_->setChildProcessModifier([] { std::signal(SIGINT, SIG_DFL); });
   QObject::connect(process_, &QProcess::readyRead, process_, [this] { read_messages(); });
   QObject::connect(process_, &QProcess::finished, process_, [this](int status, QProcess::ExitStatus how) {
     read_messages();

@@ -24,7 +24,7 @@ std::vector<OptionSection> run_options() {
         {"--only", "Only", Text, "every name", "A glob over node, tensor and kernel names."}}},
       {"Files",
        {{"--inputs", "Inputs folder", Folder, "none", "Holds input_N.pb or NAME.npy."},
-        {"--seed", "Seed", Number, "default", "For the inputs that no file gives."},
+        {"--seed", "Seed", Number, "0", "For the inputs that no file gives."},
         {"--outputs", "Outputs folder", Folder, "none", "Receives output_N.npy."},
         {"--force", "Replace the capture if it exists", Switch, {}, "Otherwise each run gets a new file."}}},
   };

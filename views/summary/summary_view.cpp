@@ -145,7 +145,8 @@ void SummaryView::add_findings() {
     auto* row = new QHBoxLayout;
     row->addWidget(new SeverityMark(finding.severity), 0, Qt::AlignTop);
     auto* words = make_column(nullptr, 1);
-    words->addWidget(make_paragraph(finding.title, finding.severity == Severity::Fault ? "fault" : ""));
+    const std::string title = finding.kind == "notice" ? as_sentence(qs(finding.title)).toStdString() : finding.title;
+    words->addWidget(make_paragraph(title, finding.severity == Severity::Fault ? "fault" : ""));
     if (!finding.detail.empty()) words->addWidget(make_paragraph(finding.detail, "muted"));
     row->addLayout(words, 1);
     if (const Selection evidence = shown()->evidence[i]; evidence.launch != 0) {

@@ -57,7 +57,7 @@ TensorView::TensorView(Session& shared)
 }
 
 void TensorView::make_controls(QHBoxLayout* bar) {
-  bar->addWidget(slot_ = new QComboBox, 3);
+  bar->addWidget(slot_ = new QComboBox, 2);
   slot_->setObjectName("slot");
   slot_->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
   bar->addWidget(moment_ = new QComboBox);
@@ -72,7 +72,7 @@ void TensorView::make_controls(QHBoxLayout* bar) {
       session().select(selection);
     });
   }
-  bar->addWidget(type_ = new ElidedLabel({}, "muted"), 2);
+  bar->addWidget(type_ = new ElidedLabel({}, "muted"), 1);
   bar->addWidget(layout_ = new QLineEdit);
   layout_->setObjectName("read as");
   layout_->setPlaceholderText("Read as, e.g. f16:2x64");
@@ -136,8 +136,11 @@ void TensorView::selection_changed() {
         selection.launch == 0 ? "This capture has no passes." : "No bindings were recorded for this pass.", {});
   }
   for (const Binding& binding : shown()->reader.launch(selection.launch).bindings) {
-    slot_->addItem(qs(binding.role + "   " + slot_name(shown()->reader, selection.launch, binding.slot)),
-                   qlonglong{binding.slot});
+    const QString name = qs(slot_name(shown()->reader, selection.launch, binding.slot));
+    slot_->addItem(
+        qs(binding.role) + "   " + fontMetrics().elidedText(name, Qt::ElideLeft, std::max(slot_->width() - 90, 160)),
+        qlonglong{binding.slot});
+    slot_->setItemData(slot_->count() - 1, plain_tooltip(name), Qt::ToolTipRole);
   }
   slot_->setCurrentIndex(slot_->findData(qlonglong{*selection.slot}));
   moment_->setCurrentIndex(moment_->findData(static_cast<int>(selection.moment)));
