@@ -17,7 +17,8 @@ std::vector<SearchHit> search_names(const Reader& reader, std::string_view text,
   std::vector<SearchHit> hits;
   const auto same_letter = [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); };
   const auto offer = [&](std::string_view kind, const std::string& name, Id launch, std::optional<int64_t> slot = {}) {
-    if (hits.size() < limit && !std::ranges::search(name, text, same_letter).empty()) {
+    if (hits.size() < limit &&
+        std::search(name.begin(), name.end(), text.begin(), text.end(), same_letter) != name.end()) {
       hits.push_back({kind, name, launch, slot});
     }
   };

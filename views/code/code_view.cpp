@@ -85,7 +85,7 @@ CodeView::CodeView(Session& shared)
 void CodeView::selection_changed() {
   if (session().selection().launch == 0) {
     jobs_.cancel();
-    return body_->show_reason("This capture has no passes.", "Run the model on a GPU device.");
+    return body_->show_reason("This capture has no passes.", "Run the model again, and let it finish.");
   }
   const Id kernel = shown()->reader.launch(session().selection().launch).kernel;
   if (std::exchange(kernel_, kernel) == kernel) return;

@@ -124,6 +124,9 @@ QLabel[look=heading] { color: @muted; font-weight: bold; }
 QLabel[look=title] { font-size: 15pt; }
 QProgressBar { background: @border; border: 0; border-radius: 2px; max-height: 4px; }
 QProgressBar::chunk { background: @accent; border-radius: 2px; }
+QCheckBox::indicator { width: 8px; height: 8px; background: @base; border: 1px solid @muted; border-radius: 3px;
+  padding: 2px; }
+QCheckBox::indicator:checked { background: @accent; border-color: @accent; }
 QSlider::groove { background: @border; height: 4px; border-radius: 2px; }
 QSlider::handle { background: @accent; width: 12px; margin: -4px 0; border-radius: 6px; }
 QScrollBar { background: @base; border: 0; }

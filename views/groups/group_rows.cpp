@@ -129,7 +129,7 @@ class RowMaker {
 std::vector<Column> group_columns() {
   return {{"#", 3, true},
           {"Name"},
-          {"Kind", 11},
+          {"Kind", 12},
           {"Time", 7, true},
           {"Share", 10, true},
           {"Spread", 8, true},

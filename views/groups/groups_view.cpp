@@ -128,7 +128,7 @@ void GroupsView::load_rows() {
       [capture = shown(), query](const Progress&) { return group_rows(*capture, query); },
       [this](std::vector<Row> rows) {
         if (shown()->timing.steps.empty()) {
-          body_->show_reason("This capture has no passes.", "Run the model on a GPU device.");
+          body_->show_reason("This capture has no passes.", "Run the model again, and let it finish.");
         } else if (rows.empty()) {
           body_->show_reason("No group matches.", "Clear the filter or the timeline's range.");
         } else {

@@ -151,8 +151,7 @@ void MemoryView::capture_changed() {
               [this](std::vector<capture::BufferUse> uses) {
                 uses_ = std::move(uses);
                 if (uses_.empty())
-                  return body_->show_reason("This capture has no memory plan.",
-                                            "Run a model on a GPU device to get one.");
+                  return body_->show_reason("This capture has no memory plan.", "Profile a model to get one.");
                 for (const capture::BufferUse& use : uses_) {
                   const capture::Buffer& buffer = shown()->reader.buffer(use.buffer);
                   buffer_->addItem(qs(buffer.name + "  (" + format_bytes(buffer.size) + ")"), qlonglong{buffer.id});

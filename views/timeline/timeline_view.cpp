@@ -174,7 +174,7 @@ void TimelineView::paintEvent(QPaintEvent* /*event*/) {
   painter.fillRect(rect(), theme().base);
   painter.setPen(theme().muted);
   if (!shown() || shown()->timeline.queues().empty()) {
-    return painter.drawText(rect(), Qt::AlignCenter, "No pass was timed. Run the model on a GPU device, to its end.");
+    return painter.drawText(rect(), Qt::AlignCenter, "No pass was timed. Run the model again, and let it finish.");
   }
   if (label_rows() > 0) painter.drawText(QRect(8, row_height() + 3, kGutter, row_height()), Qt::AlignVCenter, "labels");
   int top = lanes_top();
