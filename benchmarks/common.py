@@ -28,4 +28,5 @@ def query(capture: Path, sql: str, *values: object) -> list[Any]:
 
 def pass_ns(capture: Path, name: str) -> float:
     """The median time of the named pass over the timed runs."""
-    return float(statistics.median(query(capture, "SELECT duration_ns FROM passes WHERE name = ? AND NOT disturbed", name)))
+    times = query(capture, "SELECT duration_ns FROM passes WHERE name = ? AND NOT disturbed", name)
+    return float(statistics.median(times))

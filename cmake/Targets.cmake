@@ -4,13 +4,13 @@
 function(wg_library folder)
   cmake_path(GET folder FILENAME name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
-  add_library(wg_${name} STATIC ${sources} ${WG_PLACEHOLDER})
+  add_library(wg_${name} STATIC ${sources})
   target_link_libraries(wg_${name} ${ARGN})
 endfunction()
 
 function(wg_program name folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
-  add_executable(${name} ${sources} ${WG_PLACEHOLDER})
+  add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE ${ARGN})
 endfunction()
 

@@ -107,7 +107,8 @@ class ValueRecorder {
     // Weights go last: the model file has them too.
     std::vector<size_t> order(probes_.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_partition(order, [&](size_t probe) { return tensor_of(probe).kind != TensorKind::Weight; });
+    std::stable_partition(order.begin(), order.end(),
+                          [&](size_t probe) { return tensor_of(probe).kind != TensorKind::Weight; });
     int64_t left_out = 0;
     for (const size_t probe : order) {
       if (!is_shown_[probe] || probes_[probe].wants_bytes) continue;

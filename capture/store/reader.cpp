@@ -188,8 +188,8 @@ std::optional<Snapshot> Reader::snapshot(Id pass, int64_t slot, Moment moment) c
 
 std::optional<Snapshot> Reader::tensor_snapshot(Id tensor) const {
   std::vector<TensorUse> candidates = uses(tensor);
-  const auto readers = std::ranges::stable_partition(candidates, &TensorUse::written);
-  std::reverse(candidates.begin(), readers.begin());
+  const auto readers = std::stable_partition(candidates.begin(), candidates.end(), std::mem_fn(&TensorUse::written));
+  std::reverse(candidates.begin(), readers);
   for (const TensorUse& use : candidates) {
     const std::vector<Snapshot> found = select_snapshots(
         state_->database, "WHERE s.launch = ? AND s.slot = ? AND (s.moment OR NOT ?) ORDER BY s.pass, s.moment LIMIT 1",

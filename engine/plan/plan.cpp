@@ -115,7 +115,7 @@ Plan make_plan(const Graph& graph, const PlanOptions& options, const Limits& lim
   rewritten = remove_dead_values(rewritten);
   rewritten = split_wide_concats(rewritten, limits);
   rewritten = split_long_products(rewritten, limits);
-  Plan plan{.definition = rewritten, .graph = std::move(rewritten)};
+  Plan plan{.definition = rewritten, .graph = rewritten};
   recognise_norms(plan.graph, unfused_nodes);
   recognise_gelus(plan.graph, unfused_nodes);
   plan.groups = fuse(plan.graph, unfused_nodes, limits);

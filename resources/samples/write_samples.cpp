@@ -3,7 +3,6 @@
 #include <cfloat>
 #include <cmath>
 #include <cstdio>
-#include <source_location>
 
 #include "engine/base/error.h"
 #include "resources/samples/model_writer.h"
@@ -34,7 +33,7 @@ class Module {
 
   // The node's source line is that of the call.
   Name operator()(const std::string& op, const std::vector<Name>& inputs, const Attributes& attributes = {},
-                  Name output = "", std::source_location caller = std::source_location::current()) {
+                  Name output = "", int line = __builtin_LINE()) const {
     std::string name = "/" + qualified(op);
     std::ranges::replace(name, '.', '/');
     if (const int repeat = counts_[op]++; repeat > 0) name += fmt::format("_{}", repeat);
@@ -46,7 +45,7 @@ class Module {
                  .name = name,
                  .metadata = {{"pkg.torch.onnx.name_scopes", fmt::format("['{}', '{}']", path_, op)},
                               {"pkg.torch.onnx.stack_trace",
-                               fmt::format("File \"write_samples.cpp\", line {}, in forward", caller.line())}}});
+                               fmt::format("File \"write_samples.cpp\", line {}, in forward", line)}}});
     return output;
   }
 
@@ -55,7 +54,7 @@ class Module {
 
   ModelWriter& writer_;
   std::string path_;
-  std::map<std::string, int> counts_;
+  mutable std::map<std::string, int> counts_;  // of each operator, to number its nodes
 };
 
 // The bound of uniform weights that keep the variance of a sum of this many terms.
@@ -67,16 +66,16 @@ constexpr int64_t kWidth = 64;
 constexpr int64_t kHeads = 4;
 constexpr int64_t kHeadWidth = kWidth / kHeads;
 
-Name linear(Module module, const Name& x, int64_t from, int64_t to, const Name& output = "") {
+Name linear(const Module& module, const Name& x, int64_t from, int64_t to, const Name& output = "") {
   const Name product = module("MatMul", {x, module.weights("weight", {from, to}, weight_scale(from))});
   return module("Add", {product, module.weights("bias", {to}, 0.1)}, {}, output);
 }
 
-Name layer_norm(Module module, const Name& x) {
+Name layer_norm(const Module& module, const Name& x) {
   return module("LayerNormalization", {x, module.filled("weight", {kWidth}, 1), module.weights("bias", {kWidth}, 0.1)});
 }
 
-Name attention(Module module, const Name& x, const Name& mask) {
+Name attention(const Module& module, const Name& x, const Name& mask) {
   const Name by_head = module.integers("head_shape", {0, 0, kHeads, kHeadWidth});
   const auto heads = [&](const std::string& name, const Shape& permutation) {
     const Name split = module("Reshape", {linear(module / name, x, kWidth, kWidth), by_head});
@@ -94,23 +93,23 @@ Name attention(Module module, const Name& x, const Name& mask) {
   return linear(module / "output", mixed, kWidth, kWidth);
 }
 
-Name feed_forward(Module module, const Name& x) {
+Name feed_forward(const Module& module, const Name& x) {
   const Name hidden = module("Gelu", {linear(module / "up", x, kWidth, 4 * kWidth)});
   return linear(module / "down", hidden, 4 * kWidth, kWidth);
 }
 
-Name transformer_layer(Module module, Name x, const Name& mask) {
+Name transformer_layer(const Module& module, Name x, const Name& mask) {
   x = module("Add", {x, attention(module / "attention", layer_norm(module / "attention_norm", x), mask)});
   return module("Add", {x, feed_forward(module / "mlp", layer_norm(module / "mlp_norm", x))});
 }
 
-Name embed(Module module, const Name& ids) {
+Name embed(const Module& module, const Name& ids) {
   const Name tokens = module("Gather", {module.weights("tokens", {kVocabulary, kWidth}, 1), ids});
   return module("Add", {tokens, module.weights("positions", {kTokens, kWidth}, 0.5)});
 }
 
 // 0 for a token that may be attended to, and the lowest float for padding.
-Name additive_mask(Module module, const Name& mask) {
+Name additive_mask(const Module& module, const Name& mask) {
   constexpr int64_t kOnnxBool = 9;
   const Name spread = module("Unsqueeze", {mask, module.integers("axes", {1, 2})});
   const Name kept = module("Cast", {spread}, {{"to", kOnnxBool}});
@@ -128,29 +127,29 @@ void write_transformer(const std::string& path) {
   writer.save(path);
 }
 
-Name convolution(Module module, const Name& x, int64_t from, int64_t to, int64_t stride = 1) {
+Name convolution(const Module& module, const Name& x, int64_t from, int64_t to, int64_t stride = 1) {
   return module(
       "Conv",
       {x, module.weights("weight", {to, from, 3, 3}, weight_scale(from * 9)), module.weights("bias", {to}, 0.1)},
       {{"pads", Shape{1, 1, 1, 1}}, {"strides", Shape{stride, stride}}});
 }
 
-Name stem(Module module, const Name& image, int64_t channels) {
+Name stem(const Module& module, const Name& image, int64_t channels) {
   const Name features = module("Relu", {convolution(module / "conv", image, 3, channels)});
   return module("MaxPool", {features}, {{"kernel_shape", Shape{2, 2}}, {"strides", Shape{2, 2}}});
 }
 
-Name residual_block(Module module, const Name& x, int64_t channels) {
+Name residual_block(const Module& module, const Name& x, int64_t channels) {
   Name branch = module("Relu", {convolution(module / "conv1", x, channels, channels)});
   branch = convolution(module / "conv2", branch, channels, channels);
   return module("Relu", {module("Add", {branch, x})});
 }
 
-Name downsample(Module module, const Name& x, int64_t channels) {
+Name downsample(const Module& module, const Name& x, int64_t channels) {
   return module("Relu", {convolution(module / "conv", x, channels, 2 * channels, 2)});
 }
 
-Name classify(Module module, const Name& x, int64_t channels, int64_t classes) {
+Name classify(const Module& module, const Name& x, int64_t channels, int64_t classes) {
   const Name features = module("Flatten", {module("GlobalAveragePool", {x})});
   const Name logits = module("Gemm",
                              {features, module.weights("weight", {classes, channels}, weight_scale(channels)),
