@@ -94,6 +94,7 @@ class Importer {
       graph.outputs.push_back(copy == output_copies_.end() ? value_of(state, source_.outputs[i])
                                                            : first_outputs[copy->second]);
     }
+    check_given_indices(model);
     seed_inputs(options.seed, model);
     return model;
   }

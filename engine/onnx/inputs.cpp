@@ -5,12 +5,14 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <random>
 #include <set>
 
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 #include "engine/graph/builder.h"
+#include "engine/reference/reference.h"
 
 namespace wg {
 namespace {
@@ -69,6 +71,19 @@ std::map<std::string, std::string> find_files(const std::vector<SourceInput>& in
   return files;
 }
 
+Tensor narrowed(const Tensor& tensor, const SourceInput& input, const std::string& path) {
+  const DType dtype = computed_dtype(input.dtype);
+  if (tensor.dtype == dtype) return tensor;
+  const double largest = largest_of(dtype);
+  for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
+    if (const double value = tensor.real(i); std::isfinite(value) && std::abs(value) > largest) {
+      throw bad_input("the input '{}' is computed as {}, which cannot hold the value {} at element {} of {}",
+                      input.name, name_of(dtype), value, i, path);
+    }
+  }
+  return convert(tensor, dtype);
+}
+
 // Reads an input's file, and binds the symbols in its shape.
 Tensor read_input(const SourceInput& input, const std::string& path, Sizes& sizes) {
   const Tensor tensor = read_tensor_file(path);
@@ -91,7 +106,7 @@ Tensor read_input(const SourceInput& input, const std::string& path, Sizes& size
     const int64_t size = fixed ? *fixed : sizes.emplace(dim, tensor.shape[axis]).first->second;
     if (size != tensor.shape[axis]) throw wrong_shape(fixed ? "" : fmt::format(" with {}={}", dim, size));
   }
-  return convert(tensor, computed_dtype(input.dtype));
+  return narrowed(tensor, input, path);
 }
 
 Shape shape_from_dims(const SourceInput& input, Sizes& sizes, std::vector<std::string>& notices) {
@@ -109,6 +124,41 @@ Shape shape_from_dims(const SourceInput& input, Sizes& sizes, std::vector<std::s
   return shape;
 }
 
+// The length of the axis that a Gather or a Scatter indexes.
+int64_t indexed_length(const Graph& graph, const Value& value) {
+  return graph[value.inputs[0]].shape[value.is<Gather>() ? value.as<Gather>()->axis : value.as<Scatter>()->axis];
+}
+
+// Looks through the views that only repeat or reorder a value, which can be far larger than it.
+ValueId before_spreading(const Graph& graph, ValueId id) {
+  while (const View* view = graph[id].as<View>()) {
+    int64_t distinct = 1;
+    for (size_t axis = 0; axis < view->strides.size(); ++axis) {
+      if (view->strides[axis] != 0) distinct *= graph[id].shape[axis];
+    }
+    if (distinct != graph[graph[id].inputs[0]].count()) break;
+    id = graph[id].inputs[0];
+  }
+  return id;
+}
+
+// For each value that integer steps make from given inputs and constants, one of those inputs; negative for the others.
+std::vector<ValueId> given_origins(const Model& model) {
+  constexpr ValueId kConstant = -1;
+  constexpr ValueId kUnknown = -2;
+  std::vector<ValueId> origins(model.graph.size(), kConstant);
+  for (ValueId id = 0; id < model.graph.size(); ++id) {
+    const Value& value = model.graph[id];
+    ValueId& origin = origins[id];
+    if (value.is<Input>()) origin = model.inputs.contains(id) ? id : kUnknown;
+    for (const ValueId input : value.inputs) {
+      if (origin == kConstant || origins[input] == kUnknown) origin = origins[input];
+    }
+    if (origin != kConstant && is_float(value.dtype)) origin = kUnknown;
+  }
+  return origins;
+}
+
 // For each integer value that ends up as an index, the length of the shortest axis that it indexes; 0 for the others.
 std::vector<int64_t> index_limits(const Graph& graph) {
   std::vector<int64_t> limits(graph.size());
@@ -119,8 +169,7 @@ std::vector<int64_t> index_limits(const Graph& graph) {
   for (ValueId id = graph.size() - 1; id >= 0; --id) {
     const Value& value = graph[id];
     if (value.is<Gather>() || value.is<Scatter>()) {
-      const int64_t axis = value.is<Gather>() ? value.as<Gather>()->axis : value.as<Scatter>()->axis;
-      limit(value.inputs[1], std::max<int64_t>(graph[value.inputs[0]].shape[axis], 1));
+      limit(value.inputs[1], std::max<int64_t>(indexed_length(graph, value), 1));
       if (limits[id] > 0) limit(value.inputs[0], limits[id]);
     } else if (limits[id] > 0) {
       // Only zero is sure to stay in range when it is scaled or summed.
@@ -187,6 +236,25 @@ void bind_inputs(const std::vector<SourceInput>& inputs, const ImportOptions& op
                       name_of(dtype), format_shape(shape), format_bytes(size));
     }
     builder.input(input.name, dtype, shape);
+  }
+}
+
+void check_given_indices(const Model& model) {
+  const Graph& graph = model.graph;
+  const std::vector<ValueId> origins = given_origins(model);
+  TensorMap known = model.inputs;
+  for (const Value& value : graph.values) {
+    if (!(value.is<Gather>() || value.is<Scatter>()) || origins[value.inputs[1]] < 0) continue;
+    const ValueId id = before_spreading(graph, value.inputs[1]);
+    const Tensor indices = known[id] = evaluate(graph, known, {id})[0];
+    const int64_t length = indexed_length(graph, value);
+    for (int64_t i = 0, count = indices.count(); i < count; ++i) {
+      if (const int64_t index = indices.integer(i); index < -length || index >= length) {
+        throw bad_input("the input '{}' gives the index {}, but node '{}' indexes a table of {}",
+                        graph[origins[id]].name, index, graph.nodes[value.nodes[0]].name,
+                        counted(length, "entry", "entries"));
+      }
+    }
   }
 }
 

@@ -11,4 +11,8 @@ void bind_inputs(const std::vector<SourceInput>& inputs, const ImportOptions& op
 // Makes up the other tensors. It takes the lowered graph, which shows how each input is used.
 void seed_inputs(uint64_t seed, Model& model);
 
+// Throws if an index that follows from the given inputs is out of range, since kernels would clamp it silently. Indices
+// that pass through floats or seeded inputs are not checked.
+void check_given_indices(const Model& model);
+
 }  // namespace wg

@@ -103,9 +103,10 @@ void require_table_size(int64_t count);
 constexpr int64_t kNewestOpset = 29;
 
 struct Operator {
-  std::string_view name;
-  int64_t first_opset;  // the lowering follows the specification from this opset to the newest
+  std::string_view name;  // "Conv", or with its domain in front: "com.microsoft.Gelu"
+  int64_t first_opset;    // the lowering follows the specification from this opset of ONNX's own domain to the newest
   std::function<ValueId(Lowering&)> lower;
+  std::string_view note;  // for the user: what it leaves out or needs
 };
 
 // The table, by topic.
@@ -114,5 +115,6 @@ std::vector<Operator> shape_operators();
 std::vector<Operator> reduction_operators();
 std::vector<Operator> contraction_operators();
 std::vector<Operator> resize_operators();
+std::vector<Operator> quantised_operators();
 
 }  // namespace wg

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cmath>
+
 #include "engine/base/error.h"
 #include "engine/reference/reference.h"
 #include "engine/tensor/npy.h"
@@ -224,6 +226,21 @@ TEST_F(Import, ReadsAFolderOfInputsAndNarrowsDoubles) {
   const Model model = load();
   EXPECT_EQ(model.inputs.at(1).dtype, DType::F32);
   EXPECT_THAT(output_of(model), ElementsAre(4, 5));
+}
+
+TEST_F(Import, RefusesADoubleThatAFloatCannotHold) {
+  add_negation({2});
+  give("x", vector_of({INFINITY, 1e39}, DType::F64));
+  EXPECT_THAT(refusal(), HasSubstr("'x' is computed as f32, which cannot hold the value 1e+39 at element 1"));
+}
+
+TEST_F(Import, RefusesAGivenIndexThatIsOutOfRange) {
+  node("first_two", "Slice", {input("ids", DType::I64, {3}), integers("start", {0}), integers("end", {2})});
+  output(node("embed", "Gather", {weights("table", {3, 2}, 1), "first_two"}));
+  give("ids", vector_of({-3, 2, 99999}, DType::I64));
+  EXPECT_EQ(output_of(load()).size(), 4);
+  give("ids", vector_of({0, 3, 0}, DType::I64));
+  EXPECT_EQ(refusal(), "the input 'ids' gives the index 3, but node 'embed' indexes a table of 3 entries");
 }
 
 TEST_F(Import, ComputesDoublesAsFloatsWithANotice) {
