@@ -202,8 +202,10 @@ class Fuser {
     std::set<ValueId> path;
     const ValueId softmax = find_aligned<Softmax>(anchor.inputs[0], path);
     if (softmax == kNoValue || facts_[draft.group.anchor].unfused) return;
-    const ValueId scores = find_aligned<MatMul>(graph_[softmax].inputs[0], path);
+    std::set<ValueId> before;
+    const ValueId scores = find_aligned<MatMul>(graph_[softmax].inputs[0], before);
     if (scores == kNoValue) return;
+    path.insert(before.begin(), before.end());
 
     const ProductSizes first = product_sizes(graph_, graph_[scores]);
     const ProductSizes second = product_sizes(graph_, anchor);
@@ -215,8 +217,11 @@ class Fuser {
 
     std::vector<ValueId> steps;
     for (auto id = path.rbegin(); id != path.rend(); ++id) {
-      const bool inside = std::ranges::all_of(
-          users_[*id], [&](ValueId user) { return path.contains(user) || user == draft.group.anchor; });
+      // The scores are gone once the softmax is taken, so nothing after it may read what came before.
+      const bool is_before = before.contains(*id);
+      const bool inside = std::ranges::all_of(users_[*id], [&](ValueId user) {
+        return is_before ? before.contains(user) || user == softmax : path.contains(user) || user == draft.group.anchor;
+      });
       if (!inside || (*id != softmax && *id != scores && !is_aligned(*id))) return;
       if (!graph_[*id].is<View>()) steps.push_back(*id);
     }

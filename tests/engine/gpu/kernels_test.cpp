@@ -92,6 +92,17 @@ TEST_P(OnDevice, MaskedAttentionIsOneGroup) {
   EXPECT_EQ(program.plan.groups[0].kind, "attention");
 }
 
+TEST_P(OnDevice, ScoresThatAreReadAfterTheSoftmaxReachMemory) {
+  const ValueId scores = b.matmul(random({5, 4}), random({4, 6}));
+  const ValueId weights = b.add(Softmax{{5, 6, 1}, false}, {scores}, DType::F32, {5, 6});
+  expect_agreement({b.matmul(b.apply(Mul, {weights, scores}), random({6, 3}))});
+}
+
+TEST_P(OnDevice, TanhAfterSoftmaxKeepsItsValue) {
+  const ValueId x = input(tensor_from_reals(DType::F32, {2, 3}, {5.6, -1.6, -14, 1.3, 0, -5.7}));
+  expect_agreement({b.apply(Tanh, {b.add(Softmax{{2, 3, 1}, false}, {x}, DType::F32, {2, 3})})});
+}
+
 TEST_P(OnDevice, IndexingScansAndScatters) {
   const ValueId x = random({4, 70, 3});
   const ValueId padded = b.pad(b.slice(x, 1, 68, 20, -3), 2, 1, 2, b.scalar(DType::F32, 9));
