@@ -1,9 +1,11 @@
 """What the benchmarks share: running warpglass, and reading its captures through the public views."""
 
 import argparse
+import re
 import sqlite3
 import statistics
 import subprocess
+import time
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -16,9 +18,18 @@ def parse_arguments(description: str | None) -> argparse.Namespace:
     return parser.parse_args()
 
 
-def profile(program: str, model: Path, capture: Path, *flags: str) -> None:
+def profile(program: str, model: Path, capture: Path, *flags: str) -> int:
+    """Returns the run's peak resident memory in bytes, sampled, since a child's rusage starts from its parent's."""
     command = [program, "run", str(model), "-o", str(capture), "--force", *flags]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    peak_bytes = 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
+        while child.poll() is None:
+            if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child.pid}/status").read_text()):
+                peak_bytes = int(found[1]) * 1024
+            time.sleep(0.005)
+    if child.returncode != 0:
+        raise subprocess.CalledProcessError(child.returncode, command)
+    return peak_bytes
 
 
 def query(capture: Path, sql: str, *values: object) -> list[Any]:

@@ -4,8 +4,11 @@
 
 #include "app/cli/command.h"
 #include "app/cli/output.h"
+#include "app/cli/plan_flags.h"
 #include "engine/base/error.h"
+#include "engine/gpu/cuda/cuda.h"
 #include "engine/gpu/runner.h"
+#include "engine/kernels/stats.h"
 #include "engine/onnx/import.h"
 
 namespace wg::cli {
@@ -16,7 +19,8 @@ namespace fs = std::filesystem;
 struct ConformanceFlags {
   std::string folder;
   std::vector<std::string> devices;
-  bool no_fuse = false;
+  std::vector<std::string> architectures;
+  PlanFlags plan;
   int64_t min_pass_percent = 100;
 };
 
@@ -74,21 +78,36 @@ Outcome run_case(const fs::path& folder, const DeviceInfo& device, const PlanOpt
   return {"passed", fmt::format("error {:.1e}, {} passes", worst, runner->program().passes.size())};
 }
 
+// Needs no GPU, so it runs nothing.
+Outcome compile_case(const fs::path& folder, const std::string& architecture, const PlanOptions& options) {
+  const Model model = import_model(folder / "model.onnx", {.input_folder = folder / "test_data_set_0"});
+  const Program program = make_program(model.graph, {}, options, cuda::target());
+  for (const ProgramPass& pass : program.passes) cuda::compile(without_comments(pass.source.text), architecture);
+  for (const ProgramTensor& tensor : program.tensors)
+    cuda::compile(without_comments(stats_kernel(tensor.stored.dtype, cuda::target()).text), architecture);
+  return {"passed", fmt::format("compiled {} kernels", program.passes.size())};
+}
+
 int run_cases(const ConformanceFlags& flags, const Context& context) {
   const std::vector<fs::path> cases = find_cases(flags.folder);
-  PlanOptions options;
-  if (flags.no_fuse) options.no_fuse = {"*"};
+  const PlanOptions options = flags.plan.options();
   std::vector<Json> results;
   int64_t passed = 0;
   bool good = true;
-  for (const std::string& id : flags.devices.empty() ? std::vector<std::string>{""} : flags.devices) {
-    const DeviceInfo device = choose_device(id);
+  std::vector<DeviceInfo> devices;
+  for (const std::string& id : flags.devices) devices.push_back(choose_device(id));
+  for (const std::string& architecture : flags.architectures) {
+    cuda::require_compiler();
+    devices.push_back({.id = architecture});
+  }
+  if (devices.empty()) devices.push_back(choose_device(""));
+  for (const DeviceInfo& device : devices) {
     const int64_t passed_before = passed;
     for (const fs::path& folder : cases) {
       context.progress(device.id, &folder - cases.data(), std::ssize(cases));
       Outcome outcome;
       try {
-        outcome = run_case(folder, device, options);
+        outcome = device.api.empty() ? compile_case(folder, device.id, options) : run_case(folder, device, options);
       } catch (const Error& error) {
         outcome = {error.cause() == Cause::BadInput ? "refused" : "wrong", error.what()};
       }
@@ -113,7 +132,9 @@ void add_conformance_command(Commands& commands) {
   Command& command = commands.add("conformance", "Run a folder of ONNX test cases and compare their outputs");
   command.required("DIR", flags->folder, "A case, or a folder of cases at any depth");
   command.option("--device", flags->devices, "A device to run them on; can be repeated");
-  command.flag("--no-fuse", flags->no_fuse, "Give each node a group of its own");
+  command.option("--compile-for", flags->architectures,
+                 "Only compile their CUDA kernels, for an architecture such as sm_90; can be repeated");
+  flags->plan.add_to(command);
   command.option("--min-pass", flags->min_pass_percent,
                  "The percentage that must pass; the rest may be refused, but not wrong");
   command.action([flags](const Context& context) { return run_cases(*flags, context); });

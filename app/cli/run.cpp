@@ -5,6 +5,7 @@
 
 #include "app/cli/command.h"
 #include "app/cli/output.h"
+#include "app/cli/plan_flags.h"
 #include "capture/model/record.h"
 #include "engine/base/error.h"
 #include "engine/tensor/npy.h"
@@ -19,7 +20,7 @@ struct RunFlags {
   std::vector<std::string> inputs;
   std::vector<std::string> dims;
   int64_t seed = 0;
-  bool no_fuse = false;
+  PlanFlags plan;
   std::string buffers = "all";
   std::string budget = "2GiB";
   std::string outputs;
@@ -69,7 +70,7 @@ capture::RecordOptions options_from(const RunFlags& flags) {
   for (const auto& [name, text] : named_values(flags.dims, "--dim", "NAME=N"))
     options.import.dims[name] = parse_dim(name, text);
   options.import.seed = flags.seed;
-  if (flags.no_fuse) options.plan.no_fuse = {"*"};
+  options.plan = flags.plan.options();
   if (options.runs && (*options.runs < 1 || *options.runs > kMostRuns))
     throw bad_input("--runs takes 1 to {}, not {}", kMostRuns, *options.runs);
   options.values.keep = flags.buffers == "all"
@@ -104,13 +105,13 @@ void add_run_command(Commands& commands) {
   command.required("MODEL", options.model_path, "The .onnx file");
   command.required("-o,--output", options.capture_path, "The capture to write, a .wgcap file");
   command.flag("--force", options.force, "Replace the capture if it exists");
-  command.option("--device", options.device, "cpu or vulkan[:N]; by default the best one present");
+  command.option("--device", options.device, "cpu, vulkan[:N] or cuda[:N]; by default the best one present");
   command.option("--input", flags->inputs, "NAME=FILE, a .npy or .pb file; inputs not given are seeded");
   command.option("--inputs", options.import.input_folder, "A folder of input_N.pb or NAME.npy files");
   command.option("--dim", flags->dims, "NAME=N, the size of a symbolic dimension");
   command.option("--seed", flags->seed, "The seed for inputs that are not given");
   command.option("--runs", options.runs, "How many runs to time; by default 20, or fewer of a slow model");
-  command.flag("--no-fuse", flags->no_fuse, "Give each node a group of its own");
+  flags->plan.add_to(command);
   command.choice("--buffers", flags->buffers, {"none", "stats", "all"}, "What to keep of each pass's buffers");
   command.option("--budget", flags->budget, "The most bytes of buffers to keep (default 2GiB)");
   command.option("--only", options.values.only,

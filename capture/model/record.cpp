@@ -11,12 +11,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
+bool is_software(const DeviceInfo& device) { return device.kind == "software" || device.api == "cpu"; }
+
 // Returns a warm run's latency. The first run pays for lazy compilation, and a GPU's clocks take a while to rise.
 int64_t warm_up(Runner& runner, const DeviceInfo& device, const Progress& progress) {
   progress("Warming up", 0, 1);
-  int64_t latency_ns = runner.run(device.api != "cpu").duration_ns;
+  int64_t latency_ns = runner.run(false).duration_ns;
   if (device.api == "cpu") return latency_ns;
-  const auto end = std::chrono::steady_clock::now() + (device.kind == "software" ? 0ms : 100ms);
+  const auto end = std::chrono::steady_clock::now() + (is_software(device) ? 0ms : 100ms);
   do {
     progress("Warming up", 0, 1);
     latency_ns = runner.run(false).duration_ns;
@@ -55,6 +57,8 @@ std::vector<Tensor> record_model(const RecordOptions& options, const Progress& p
   const DeviceInfo device = choose_device(options.device);
   progress("Reading the model", 0, 1);
   Model model = import_model(options.model_path, options.import);
+  if (device.api == "cpu" && options.plan.half_activations)
+    model.notices.emplace_back("the reference computes in float64 whatever --precision says");
   if (notice) std::ranges::for_each(model.notices, notice);
 
   std::unique_ptr<Runner> runner;
@@ -70,17 +74,23 @@ std::vector<Tensor> record_model(const RecordOptions& options, const Progress& p
   write_heading(writer, options, device, model);
   model = {};
   writer.set_info("precision", device.api == "cpu" ? "fp64" : precision_of(runner->program()));
+  if (options.plan.weights) writer.set_info("weights", name_of(options.plan.weights->dtype));
   RunWriter runs(writer, runner->program(), device);
   writer.commit();
 
-  // The two kinds take turns, so that a drift in clocks or load touches both alike.
+  // The bare runs come first, so that no profiling library is even loaded during them.
   const int64_t count = options.runs.value_or(default_runs(warm_up(*runner, device, progress)));
-  for (int64_t run = 0; run < count; ++run) {
-    progress("Timing", run, count);
-    const RunTimes bare = runner->run(false);
-    const RunTimes timed = runner->run(true);
-    runs.add(RunKind::Bare, bare);
-    runs.add(RunKind::Timed, timed);
+  for (const RunKind kind : {RunKind::Bare, RunKind::Timed}) {
+    // Its first run pays for setting the instrumentation up.
+    if (kind == RunKind::Timed && !is_software(device)) runner->run(true);
+    for (int64_t run = 0; run < count; ++run) {
+      progress("Timing", kind == RunKind::Bare ? run : count + run, 2 * count);
+      runs.add(kind, runner->run(kind == RunKind::Timed));
+    }
+  }
+  for (const std::string& text : runner->notices()) {
+    writer.add_notice(text);
+    if (notice) notice(text);
   }
   writer.commit();
   record_values(writer, runs, *runner, options.values, progress);

@@ -92,8 +92,9 @@ class ValueRecorder {
       if (!std::exchange(probes_[probe].wants_bytes, true)) total += tensor_of(probe).range.size;
     };
     const auto faulty = std::ranges::find_if(sightings_, [&](const Sighting& sighting) {
+      const TensorStats& stats = stats_[sighting.probe];
       return sighting.moment == Moment::After &&
-             stats_[sighting.probe].nan_count + stats_[sighting.probe].inf_count > 0;
+             (stats.nan_count > 0 || (stats.inf_count > 0 && !tensor_of(sighting.probe).stored.is_mask));
     });
     for (Sighting& sighting : sightings_) {
       if (faulty == sightings_.end() || program_.passes[sighting.step].group != program_.passes[faulty->step].group)

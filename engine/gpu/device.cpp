@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "engine/base/error.h"
 #include "engine/base/text.h"
+#include "engine/gpu/cuda/cuda.h"
 #include "engine/gpu/vulkan/vulkan.h"
 
 namespace wg {
@@ -18,7 +20,8 @@ struct Api {
   std::unique_ptr<Device> (*open)(int index);
 };
 
-constexpr std::array kApis{Api{"vulkan", vulkan::list_devices, vulkan::open_device}};
+constexpr std::array kApis{Api{"cuda", cuda::list_devices, cuda::open_device},
+                           Api{"vulkan", vulkan::list_devices, vulkan::open_device}};
 
 DeviceInfo reference_device() {
   return {"cpu", "float64 reference", "cpu", "reference", "", sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE)};
@@ -36,6 +39,22 @@ const Api* find_api(const std::string& id) {
 }
 
 }  // namespace
+
+void Device::write(int buffer, int64_t offset, ByteSpan bytes) {
+  for (int64_t done = 0; done < std::ssize(bytes); done += kStagingBytes) {
+    const int64_t size = std::min(kStagingBytes, std::ssize(bytes) - done);
+    std::memcpy(staging(), &bytes[done], size);
+    copy_to_device({buffer, offset + done, size});
+  }
+}
+
+void Device::read(const BufferRange& range, const ByteSink& sink) {
+  for (int64_t done = 0; done < range.size; done += kStagingBytes) {
+    const int64_t size = std::min(kStagingBytes, range.size - done);
+    copy_to_host({range.buffer, range.offset + done, size});
+    sink({static_cast<const std::byte*>(staging()), static_cast<size_t>(size)});
+  }
+}
 
 DeviceList list_devices() {
   DeviceList list;

@@ -71,14 +71,23 @@ class Device {
 
   virtual const DeviceInfo& info() const = 0;
   virtual const Target& target() const = 0;
+  // What it has had to do differently so far, for the user.
+  virtual std::vector<std::string> notices() const { return {}; }
 
   virtual int allocate(int64_t size) = 0;
   // Both go through a staging area of fixed size.
-  virtual void write(int buffer, int64_t offset, ByteSpan bytes) = 0;
-  virtual void read(const BufferRange& range, const ByteSink& sink) = 0;
+  void write(int buffer, int64_t offset, ByteSpan bytes);
+  void read(const BufferRange& range, const ByteSink& sink);
 
   virtual CompiledKernel compile(const KernelSource& source) = 0;
   virtual std::unique_ptr<Sequence> record(std::span<const Dispatch> dispatches, bool time_each) = 0;
+
+ protected:
+  static constexpr int64_t kStagingBytes = int64_t{32} << 20;
+  virtual void* staging() = 0;
+  // Between the range and the start of the staging area.
+  virtual void copy_to_device(const BufferRange& range) = 0;
+  virtual void copy_to_host(const BufferRange& range) = 0;
 };
 
 struct DeviceList {

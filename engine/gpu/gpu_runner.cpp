@@ -34,6 +34,8 @@ class GpuRunner : public Runner {
     }
   }
 
+  std::vector<std::string> notices() const override { return device_->notices(); }
+
   RunTimes run(bool time_each) override {
     std::unique_ptr<Sequence>& sequence = time_each ? timed_ : bare_;
     if (!sequence) sequence = device_->record(dispatches_, time_each);
@@ -43,6 +45,7 @@ class GpuRunner : public Runner {
   // Work is submitted only when bytes must be read before a later pass overwrites them.
   RunTimes observe(std::span<const Probe> probes, const Observer& observer) override {
     if (partials_ < 0) partials_ = device_->allocate(kPartialsBytes);
+    const bool timed = std::ranges::none_of(probes, &Probe::wants_bytes);
     RunTimes times;
     Batch batch;
     size_t next = 0;
@@ -58,7 +61,7 @@ class GpuRunner : public Runner {
     };
     for (int step = 0; step < std::ssize(dispatches_); ++step) {
       look(step, false);
-      batch.passes.push_back(batch.dispatches.size());
+      if (timed) batch.passes.push_back(batch.dispatches.size());
       batch.dispatches.push_back(dispatches_[step]);
       look(step, true);
     }
@@ -75,7 +78,7 @@ class GpuRunner : public Runner {
 
   struct Batch {
     std::vector<Dispatch> dispatches;
-    std::vector<size_t> passes;  // which of the dispatches are the program's own
+    std::vector<size_t> passes;  // which of the dispatches are the program's own, to be timed
     std::vector<Pending> pending;
     int64_t partials_bytes = 0;
   };
@@ -155,7 +158,7 @@ class GpuRunner : public Runner {
   // The batch's times go on from the last one's, leaving out what the host did in between.
   void submit(const Batch& batch, const Observer& observer, RunTimes& times) {
     if (batch.dispatches.empty()) return;
-    const RunTimes ran = device_->record(batch.dispatches, true)->run();
+    const RunTimes ran = device_->record(batch.dispatches, !batch.passes.empty())->run();
     for (const size_t index : batch.passes)
       times.passes.push_back({times.duration_ns + ran.passes[index].start_ns, ran.passes[index].duration_ns});
     times.duration_ns += ran.duration_ns;

@@ -26,9 +26,11 @@ class Runner {
 
   const Program& program() const { return program_; }
 
+  virtual std::vector<std::string> notices() const { return {}; }
+
   // With nothing between the passes, or with each one timed.
   virtual RunTimes run(bool time_each) = 0;
-  // A run with probes, which must be in the order of their moments.
+  // A run with probes, which must be in the order of their moments. Its passes are timed if no bytes are wanted.
   virtual RunTimes observe(std::span<const Probe> probes, const Observer& observer) = 0;
 
   // The graph's outputs from the last run, in the types that the model gives them.

@@ -5,7 +5,7 @@
 
 namespace wg {
 
-enum class Language { Glsl };
+enum class Language { Glsl, Cuda };
 
 struct Target {
   Language language = Language::Glsl;

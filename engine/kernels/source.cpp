@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "engine/base/text.h"
+
 namespace wg {
 
 std::string_view kernel_resource(std::string_view name);
@@ -53,9 +55,9 @@ bool calls(std::string_view code, const std::string& function) {
 
 // The library functions that the code needs. Each is a paragraph that calls only earlier ones, and one that mentions $T
 // is there for every integer type.
-std::string library_for(const std::string& code, const Draft& draft) {
+std::string library_for(const std::string& code, const Draft& draft, Language language) {
   std::vector<std::string> paragraphs;
-  for (const char* file : {"bits.kernel", "glsl.kernel", "math.kernel"}) {
+  for (const char* file : {"bits.kernel", language == Language::Glsl ? "glsl.kernel" : "cuda.kernel", "math.kernel"}) {
     for (const std::string_view paragraph : split(kernel_resource(file), "\n\n")) {
       for (const char* type : {"int", "uint", "int64_t", "uint64_t"}) {
         paragraphs.push_back(replaced(std::string(paragraph), "$T", type));
@@ -82,12 +84,12 @@ struct Parts {
   std::string functions;
 };
 
-Parts gather_parts(const Draft& draft) {
+Parts gather_parts(const Draft& draft, Language language) {
   const std::string own = draft.functions + expand(kernel_resource(draft.template_file), draft);
   Parts parts{fmt::format("const uint WORKGROUP_SIZE = {}u;\n", draft.workgroup_size), {}};
   if (draft.workgroups > 0) parts.globals += fmt::format("const uint WORKGROUPS = {}u;\n", draft.workgroups);
   for (const auto& [name, value] : draft.constants) parts.globals += fmt::format("const uint {} = {}u;\n", name, value);
-  const std::string all = library_for(own, draft) + own;
+  const std::string all = library_for(own, draft, language) + own;
   for (const std::string_view line : split(all, "\n")) {
     (line.starts_with("shared ") || line.starts_with("const ") ? parts.globals : parts.functions)
         .append(line)
@@ -144,6 +146,44 @@ std::string glsl_text(const Draft& draft, const Parts& parts) {
   return head + "\n" + body;
 }
 
+// The functions are members of a struct that holds the parameters, so that they reach buffers as GLSL's do.
+std::string cuda_text(const Draft& draft, const Parts& parts, const std::string& name) {
+  std::string members;
+  std::vector<std::string> parameters;
+  std::vector<std::string> names;
+  for (const Draft::Buffer& buffer : draft.buffers) {
+    const std::string type = fmt::format("{}{}*", buffer.slot.writes ? "" : "const ", buffer.entry_type);
+    members += fmt::format("{} {};  {}\n", type, buffer.name, comment(buffer.comment));
+    parameters.push_back(fmt::format("{} __restrict__ {}", type, buffer.name));
+    names.push_back(buffer.name);
+  }
+  for (const std::string& argument : draft.arguments) {
+    members += fmt::format("uint {};\n", argument);
+    parameters.push_back("uint " + argument);
+    names.push_back(argument);
+  }
+  members += "\n" + respelled(parts.functions, {{"FN ", "__device__ __forceinline__ "},
+                                                {"UNROLL ", "_Pragma(\"unroll\") "},
+                                                {"precise ", ""},
+                                                {"barrier()", "__syncthreads()"},
+                                                {"floatBitsToUint", "__float_as_uint"},
+                                                {"uintBitsToFloat", "__uint_as_float"},
+                                                {"roundEven", "rintf"}});
+
+  std::string text =
+      "using uint = unsigned;\nusing uint8_t = unsigned char;\nusing uint16_t = unsigned short;\n"
+      "using int64_t = long;\nusing uint64_t = unsigned long;\nusing uvec4 = uint4;\n\n";
+  text += respelled(parts.globals, {{"shared ", "__shared__ "}}) + "\nstruct Kernel {\n";
+  for (const std::string_view line : split(members, "\n"))
+    text.append(line.empty() ? "" : "  ").append(line).append("\n");
+  return text + fmt::format(
+                    "}};\n\nextern \"C\" __global__ __launch_bounds__(WORKGROUP_SIZE) void {}(\n    {}) {{\n"
+                    "  uint workgroup = blockIdx.y * gridDim.x + blockIdx.x;\n  if (workgroup < {}) "
+                    "Kernel{{{}}}.run(workgroup, threadIdx.x);\n}}\n",
+                    name, join(parameters, ",\n    "), draft.workgroups > 0 ? "WORKGROUPS" : "workgroups",
+                    join(names, ", "));
+}
+
 // FNV-1a, folded to 24 bits: enough to tell a model's kernels apart by name.
 uint32_t short_hash(std::string_view text) {
   uint32_t hash = 0x811c9dc5;
@@ -170,12 +210,12 @@ std::string without_comments(std::string_view text) {
 KernelSource assemble(Draft draft, const Target& target) {
   draft.flag("APPROXIMATE_DIVISION", !target.is_cpu);
   draft.words["UNROLL_IF_FAST"] = target.is_cpu ? "" : "UNROLL ";
-  const Parts parts = gather_parts(draft);
+  const Parts parts = gather_parts(draft, target.language);
   KernelSource kernel{.workgroup_size = draft.workgroup_size,
                       .argument_count = static_cast<int>(draft.arguments.size())};
   kernel.name = fmt::format("{}_{:06x}", draft.name, short_hash(without_comments(parts.globals + parts.functions)));
   for (const std::string& line : draft.heading) kernel.text += comment(line) + "\n";
-  kernel.text += glsl_text(draft, parts);
+  kernel.text += target.language == Language::Glsl ? glsl_text(draft, parts) : cuda_text(draft, parts, kernel.name);
   for (const Draft::Buffer& buffer : draft.buffers) kernel.slots.push_back(buffer.slot);
   return kernel;
 }

@@ -6,6 +6,7 @@
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 #include "engine/plan/fusion.h"
+#include "engine/plan/masks.h"
 #include "engine/plan/rewrites.h"
 
 namespace wg {
@@ -113,6 +114,7 @@ Plan make_plan(const Graph& graph, const PlanOptions& options, const Limits& lim
   Graph rewritten = remove_dead_values(graph);
   rewritten = fold_constants(rewritten, progress);
   rewritten = remove_dead_values(rewritten);
+  if (options.weights) rewritten = remove_dead_values(pack_weights(rewritten, *options.weights, progress));
   rewritten = split_wide_concats(rewritten, limits);
   rewritten = split_long_products(rewritten, limits);
   Plan plan{.definition = rewritten, .graph = rewritten};
@@ -121,9 +123,19 @@ Plan make_plan(const Graph& graph, const PlanOptions& options, const Limits& lim
   plan.groups = fuse(plan.graph, unfused_nodes, limits);
 
   const auto users = users_of(plan.graph);
+  const std::vector<bool> masks = mask_values(plan.graph);
+  const auto store = [&](ValueId id) {
+    if (plan.stored.contains(id)) return;
+    Stored& stored = plan.stored[id] = stored_form(plan.graph, users, id);
+    stored.is_mask = masks[id];
+    // A half would turn a mask's lowest float into -Inf, and a fully hidden row into NaN.
+    const bool is_activation = !plan.graph[id].inputs.empty();
+    if (options.half_activations && is_activation && stored.dtype == DType::F32 && !stored.is_mask)
+      stored.dtype = DType::F16;
+  };
   for (Group& group : plan.groups) {
-    for (const ValueId id : group.inputs) plan.stored.try_emplace(id, stored_form(plan.graph, users, id));
-    plan.stored.try_emplace(group.output, stored_form(plan.graph, users, group.output));
+    std::ranges::for_each(group.inputs, store);
+    store(group.output);
     describe(plan, group);
   }
   return plan;

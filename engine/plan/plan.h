@@ -1,9 +1,12 @@
 // A graph, rewritten for a device and cut into groups.
 #pragma once
 
+#include <optional>
+
 #include "engine/base/progress.h"
 #include "engine/graph/graph.h"
 #include "engine/plan/limits.h"
+#include "engine/plan/weights.h"
 
 namespace wg {
 
@@ -11,6 +14,8 @@ constexpr ValueId kNoValue = -1;
 
 struct PlanOptions {
   std::vector<std::string> no_fuse;  // globs of the nodes that get groups of their own
+  bool half_activations = false;
+  std::optional<WeightFormat> weights;
 };
 
 // Values computed by one kernel, of which only the output reaches memory. Beside at most one anchor, a primitive with a
@@ -35,6 +40,7 @@ struct Stored {
   std::string name;
   DType dtype;
   Shape shape;
+  bool is_mask = false;  // it may hold -Inf or the lowest float, for a softmax
 };
 
 struct Plan {

@@ -1,6 +1,7 @@
 // A logical Vulkan device with one compute queue, and the making of buffers and command buffers on it.
 #pragma once
 
+#include "engine/gpu/cleanup.h"
 #include "engine/gpu/device.h"
 #include "engine/gpu/vulkan/instance.h"
 

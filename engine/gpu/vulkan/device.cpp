@@ -1,15 +1,12 @@
 // Buffers, pipelines and recorded sequences on a Vulkan device.
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "engine/gpu/vulkan/context.h"
 #include "engine/gpu/vulkan/vulkan.h"
 
 namespace wg::vulkan {
 namespace {
-
-constexpr int64_t kStagingBytes = int64_t{32} << 20;
 
 struct Pipeline {
   VkDescriptorSetLayout set_layout;
@@ -138,22 +135,6 @@ class VulkanDevice : public Device {
     return static_cast<int>(buffers_.size()) - 1;
   }
 
-  void write(int buffer, int64_t offset, ByteSpan bytes) override {
-    for (int64_t done = 0; done < std::ssize(bytes); done += kStagingBytes) {
-      const int64_t size = std::min(kStagingBytes, std::ssize(bytes) - done);
-      std::memcpy(staged_, &bytes[done], size);
-      copy(staging_, 0, buffers_[buffer], offset + done, size);
-    }
-  }
-
-  void read(const BufferRange& range, const ByteSink& sink) override {
-    for (int64_t done = 0; done < range.size; done += kStagingBytes) {
-      const int64_t size = std::min(kStagingBytes, range.size - done);
-      copy(buffers_[range.buffer], range.offset + done, staging_, 0, size);
-      sink({static_cast<const std::byte*>(staged_), static_cast<size_t>(size)});
-    }
-  }
-
   CompiledKernel compile(const KernelSource& source) override {
     context_.require_features(source);
     std::string spirv = compile_glsl(without_comments(source.text));
@@ -168,6 +149,14 @@ class VulkanDevice : public Device {
   }
 
  private:
+  void* staging() override { return staged_; }
+  void copy_to_device(const BufferRange& range) override {
+    copy(staging_, 0, buffers_[range.buffer], range.offset, range.size);
+  }
+  void copy_to_host(const BufferRange& range) override {
+    copy(buffers_[range.buffer], range.offset, staging_, 0, range.size);
+  }
+
   void copy(VkBuffer from, VkDeviceSize from_offset, VkBuffer to, VkDeviceSize to_offset, VkDeviceSize size) {
     const VkBufferCopy region{from_offset, to_offset, size};
     context_.begin(commands_);

@@ -34,15 +34,6 @@ void check(VkResult result, const char* doing) {
   }
 }
 
-Cleanup::~Cleanup() {
-  for (; !undos_.empty(); undos_.pop_back()) undos_.back()();
-}
-
-void Cleanup::add(std::function<void()> undo) {
-  const std::lock_guard lock(mutex_);
-  undos_.push_back(std::move(undo));
-}
-
 Instance& Instance::get() {
   static auto* const instance = new Instance;
   return *instance;

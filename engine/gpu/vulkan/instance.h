@@ -4,8 +4,6 @@
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
 
-#include <functional>
-#include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -29,20 +27,6 @@ namespace wg::vulkan {
 
 // Throws a system failure that says what was being done.
 void check(VkResult result, const char* doing);
-
-// Undoes things in the opposite order to that in which they were made.
-class Cleanup {
- public:
-  Cleanup() = default;
-  Cleanup(const Cleanup&) = delete;
-  Cleanup& operator=(const Cleanup&) = delete;
-  ~Cleanup();
-  void add(std::function<void()> undo);
-
- private:
-  std::mutex mutex_;
-  std::vector<std::function<void()>> undos_;
-};
 
 class Instance {
  public:

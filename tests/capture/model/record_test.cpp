@@ -49,7 +49,8 @@ class Recording : public testing::TestWithParam<const char*> {
                         .runs = 2};
 };
 
-INSTANTIATE_TEST_SUITE_P(On, Recording, testing::Values("cpu", "vulkan"), [](const auto& api) { return api.param; });
+INSTANTIATE_TEST_SUITE_P(On, Recording, testing::Values("cpu", "vulkan", "cuda"),
+                         [](const auto& api) { return api.param; });
 
 TEST_P(Recording, StoredTensorsMatchTheReferenceEvenWhereMemoryIsReused) {
   for (const char* sample : {WG_SAMPLES "/cnn.onnx", WG_SAMPLES "/transformer.onnx"}) {
@@ -86,7 +87,7 @@ TEST_P(Recording, LatencyPassTimesAndValuesComeFromSeparateRuns) {
     reader.for_each_pass(run.id, [&](const Pass& pass) { EXPECT_EQ(pass.disturbed, run.kind == RunKind::Values); });
   }
   EXPECT_THAT(kinds,
-              testing::ElementsAre(RunKind::Bare, RunKind::Timed, RunKind::Bare, RunKind::Timed, RunKind::Values));
+              testing::ElementsAre(RunKind::Bare, RunKind::Bare, RunKind::Timed, RunKind::Timed, RunKind::Values));
   EXPECT_TRUE(reader.complete());
 }
 

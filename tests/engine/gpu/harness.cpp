@@ -7,7 +7,7 @@
 
 namespace wg {
 
-INSTANTIATE_TEST_SUITE_P(Gpu, OnDevice, testing::Values("vulkan"), [](const auto& api) { return api.param; });
+INSTANTIATE_TEST_SUITE_P(Gpu, OnDevice, testing::Values("vulkan", "cuda"), [](const auto& api) { return api.param; });
 
 void OnDevice::SetUp() {
   setenv("WARPGLASS_VALIDATE", "1", 0);

@@ -114,7 +114,7 @@ TEST_P(OnDevice, IndexingScansAndScatters) {
 }
 
 TEST_P(OnDevice, SplitsWorkPastTheLimitsOnRangeGridBindingsAndLoops) {
-  target.limits.page_bytes = 16384;
+  if (target.language == Language::Glsl) target.limits.page_bytes = 16384;
   target.limits.buffer_bytes = 32768;
   target.limits.grid_width = 7;
   target.limits.bindings = 8;

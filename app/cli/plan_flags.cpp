@@ -1,0 +1,30 @@
+#include "app/cli/plan_flags.h"
+
+#include "engine/base/error.h"
+
+namespace wg::cli {
+
+void PlanFlags::add_to(Command& command) {
+  command.flag("--no-fuse", no_fuse_, "Give each node a group of its own");
+  command.choice("--precision", precision_, {"fp32", "fp16"}, "How activations are stored; sums are kept in fp32");
+  command.choice("--weights", weights_, {"fp16", "fp8", "fp4", "int8", "int4"},
+                 "Pack the weights of matrix products, convolutions and embeddings");
+  command.option("--block", block_, "How many packed weights share a scale (default 32)");
+}
+
+PlanOptions PlanFlags::options() const {
+  PlanOptions options{.half_activations = precision_ == "fp16"};
+  if (no_fuse_) options.no_fuse = {"*"};
+  if (block_ && (weights_.empty() || weights_ == "fp16"))
+    throw bad_input("--block needs --weights fp8, fp4, int8 or int4");
+  if (block_ && (*block_ < 1 || *block_ > INT32_MAX))
+    throw bad_input("--block takes 1 to {}, not {}", INT32_MAX, *block_);
+  if (!weights_.empty()) {
+    const std::map<std::string, DType> formats{
+        {"fp16", DType::F16}, {"fp8", DType::F8E4M3}, {"fp4", DType::F4E2M1}, {"int8", DType::I8}, {"int4", DType::I4}};
+    options.weights = WeightFormat{formats.at(weights_), block_.value_or(WeightFormat{}.block)};
+  }
+  return options;
+}
+
+}  // namespace wg::cli

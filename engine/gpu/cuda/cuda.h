@@ -1,0 +1,25 @@
+// The CUDA backend. The driver, NVRTC and CUPTI are opened when first needed, so building takes no toolkit.
+#pragma once
+
+#include "engine/gpu/device.h"
+
+namespace wg::cuda {
+
+// Throws where there are none, saying whether the driver, a GPU or the toolkit is missing.
+std::vector<DeviceInfo> list_devices();
+std::unique_ptr<Device> open_device(int index);
+
+// What kernels are generated for on every CUDA device.
+Target target();
+
+struct Compiled {
+  std::string ptx;
+  std::string cubin;
+};
+
+// For an architecture such as "sm_90", through the disk cache. It needs no GPU.
+Compiled compile(const std::string& text, const std::string& architecture);
+// Throws if there is no NVRTC.
+void require_compiler();
+
+}  // namespace wg::cuda

@@ -1,0 +1,257 @@
+// Buffers, modules and graphs on a CUDA device.
+#include <array>
+#include <cmath>
+
+#include "engine/base/error.h"
+#include "engine/base/text.h"
+#include "engine/gpu/cleanup.h"
+#include "engine/gpu/cuda/activity.h"
+#include "engine/gpu/cuda/cuda.h"
+#include "engine/gpu/cuda/library.h"
+
+namespace wg::cuda {
+namespace {
+
+// From the driver API's enumerations.
+constexpr int kIntegrated = 18;
+constexpr int kThreadsPerMultiprocessor = 39;
+constexpr int kCapabilityMajor = 75;
+constexpr int kCapabilityMinor = 76;
+constexpr int kFunctionSharedBytes = 1;
+constexpr int kFunctionLocalBytes = 3;
+constexpr int kFunctionRegisters = 4;
+constexpr unsigned kNonBlockingStream = 1;
+constexpr int kThreadLocalCapture = 1;
+constexpr unsigned kEventAsGraphNode = 1;
+
+int attribute_of(int device, int attribute) {
+  const Driver& cu = Driver::get();
+  int value = 0;
+  cu.check(cu.device_attribute(&value, attribute, device), "asking about the device");
+  return value;
+}
+
+DeviceInfo describe(int index) {
+  const Driver& cu = Driver::get();
+  std::array<char, 256> name{};
+  size_t memory_bytes = 0;
+  int version = 0;
+  cu.check(cu.device_name(name.data(), name.size() - 1, index), "asking about the device");
+  cu.check(cu.device_memory(&memory_bytes, index), "asking about the device");
+  cu.check(cu.version(&version), "asking about the driver");
+  return {fmt::format("cuda:{}", index),
+          name.data(),
+          "cuda",
+          attribute_of(index, kIntegrated) != 0 ? "integrated" : "discrete",
+          fmt::format("CUDA {}.{}", version / 1000, version % 1000 / 10),
+          static_cast<int64_t>(memory_bytes)};
+}
+
+struct Function {
+  Handle handle;
+  int block_size;
+};
+
+enum class Timing { EventsAtEnds, EventsBetween, ActivityRecords };
+
+// One CUDA graph. Its events are nodes of it, so that they leave out the time that launching takes.
+class GraphSequence : public Sequence {
+ public:
+  GraphSequence(Handle stream, const std::vector<Address>& buffers, const std::vector<Function>& functions,
+                std::span<const Dispatch> dispatches, Timing timing)
+      : stream_(stream), timing_(timing), pass_count_(dispatches.size()) {
+    cu_.check(cu_.begin_capture(stream, kThreadLocalCapture), kDoing);
+    if (timing != Timing::ActivityRecords) add_event();
+    for (const Dispatch& dispatch : dispatches) {
+      add_kernel(dispatch, functions[dispatch.kernel], buffers);
+      if (timing == Timing::EventsBetween) add_event();
+    }
+    if (timing == Timing::EventsAtEnds) add_event();
+    Handle graph = nullptr;
+    cu_.check(cu_.end_capture(stream, &graph), kDoing);
+    cleanup_.add([this, graph] { cu_.destroy_graph(graph); });
+    cu_.check(cu_.instantiate_graph(&executable_, graph, 0), kDoing);
+    cleanup_.add([this] { cu_.destroy_executable(executable_); });
+  }
+
+  RunTimes run() override {
+    const auto launch = [&] {
+      cu_.check(cu_.launch_graph(executable_, stream_), "launching the graph");
+      cu_.check(cu_.wait(stream_), "running kernels");
+    };
+    RunTimes times;
+    if (timing_ == Timing::ActivityRecords) {
+      times.passes = trace_kernels(launch);
+      if (times.passes.size() != pass_count_)
+        throw system_failure("CUPTI timed {} of {} kernels", times.passes.size(), pass_count_);
+      if (pass_count_ > 0) times.duration_ns = times.passes.back().start_ns + times.passes.back().duration_ns;
+      return times;
+    }
+    launch();
+    for (size_t event = 1; event < events_.size(); ++event) {
+      float elapsed_ms = 0;
+      cu_.check(cu_.elapsed_ms(&elapsed_ms, events_[event - 1], events_[event]), "reading events");
+      const int64_t elapsed_ns = std::llround(elapsed_ms * 1e6);
+      if (timing_ == Timing::EventsBetween) times.passes.push_back({times.duration_ns, elapsed_ns});
+      times.duration_ns += elapsed_ns;
+    }
+    return times;
+  }
+
+ private:
+  static constexpr const char* kDoing = "building the graph";
+
+  void add_event() {
+    Handle event = nullptr;
+    cu_.check(cu_.create_event(&event, 0), kDoing);
+    cleanup_.add([this, event] { cu_.destroy_event(event); });
+    cu_.check(cu_.record_event(event, stream_, kEventAsGraphNode), kDoing);
+    events_.push_back(event);
+  }
+
+  void add_kernel(const Dispatch& dispatch, const Function& function, const std::vector<Address>& buffers) {
+    std::vector<Address> addresses(dispatch.bindings.size());
+    std::vector<uint32_t> arguments = dispatch.arguments;
+    std::vector<void*> parameters;
+    for (size_t slot = 0; slot < addresses.size(); ++slot) {
+      addresses[slot] = buffers[dispatch.bindings[slot].buffer] + dispatch.bindings[slot].offset;
+      parameters.push_back(&addresses[slot]);
+    }
+    for (uint32_t& argument : arguments) parameters.push_back(&argument);
+    cu_.check(cu_.launch(function.handle, dispatch.grid_x, dispatch.grid_y, 1, function.block_size, 1, 1, 0, stream_,
+                         parameters.data(), nullptr),
+              kDoing);
+  }
+
+  const Driver& cu_ = Driver::get();
+  Handle stream_;
+  Timing timing_;
+  size_t pass_count_;
+  std::vector<Handle> events_;
+  Handle executable_ = nullptr;
+  Cleanup cleanup_;
+};
+
+class CudaDevice : public Device {
+ public:
+  // The primary context is never released: making it again would cost each later device a third of a second.
+  explicit CudaDevice(int index) : index_(index), info_(describe(index)) {
+    cu_.check(cu_.retain_context(&context_, index), "opening the device");
+    cu_.check(cu_.set_context(context_), "opening the device");
+    cu_.check(cu_.create_stream(&stream_, kNonBlockingStream), "opening the device");
+    cleanup_.add([this] { cu_.destroy_stream(stream_); });
+    cu_.check(cu_.allocate_host(&staged_, kStagingBytes), "allocating the staging buffer");
+    cleanup_.add([this] { cu_.free_host(staged_); });
+  }
+
+  const DeviceInfo& info() const override { return info_; }
+  const Target& target() const override { return target_; }
+  std::vector<std::string> notices() const override { return notices_; }
+
+  int allocate(int64_t size) override {
+    Address address = 0;
+    cu_.check(cu_.allocate(&address, size), "allocating the model's buffers");
+    cleanup_.add([this, address] { cu_.free(address); });
+    buffers_.push_back(address);
+    return static_cast<int>(buffers_.size()) - 1;
+  }
+
+  CompiledKernel compile(const KernelSource& source) override {
+    const char* doing = "loading a kernel";
+    Compiled code = cuda::compile(
+        without_comments(source.text),
+        fmt::format("sm_{}{}", attribute_of(index_, kCapabilityMajor), attribute_of(index_, kCapabilityMinor)));
+    Handle module = nullptr;
+    Handle function = nullptr;
+    cu_.check(cu_.set_context(context_), doing);
+    cu_.check(cu_.load_module(&module, code.cubin.data()), doing);
+    cleanup_.add([this, module] { cu_.unload_module(module); });
+    cu_.check(cu_.find_function(&function, module, source.name.c_str()), doing);
+
+    CompiledKernel kernel{.stages = {{"ptx", std::move(code.ptx)}, {"cubin", std::move(code.cubin), true}}};
+    int value = 0;
+    for (const auto& [name, attribute] : {std::pair{"registers", kFunctionRegisters},
+                                          {"shared_bytes", kFunctionSharedBytes},
+                                          {"local_bytes", kFunctionLocalBytes}}) {
+      cu_.check(cu_.function_attribute(&value, attribute, function), doing);
+      kernel.properties.emplace_back(name, value);
+    }
+    cu_.check(cu_.resident_blocks(&value, function, source.workgroup_size, 0), doing);
+    kernel.properties.emplace_back(
+        "occupancy_percent", 100 * value * source.workgroup_size / attribute_of(index_, kThreadsPerMultiprocessor));
+
+    const std::lock_guard lock(mutex_);
+    kernel.handle = static_cast<int>(functions_.size());
+    functions_.push_back({function, source.workgroup_size});
+    return kernel;
+  }
+
+  std::unique_ptr<Sequence> record(std::span<const Dispatch> dispatches, bool time_each) override {
+    return std::make_unique<GraphSequence>(stream_, buffers_, functions_, dispatches,
+                                           time_each ? pass_timing() : Timing::EventsAtEnds);
+  }
+
+ private:
+  void* staging() override { return staged_; }
+
+  void copy_to_device(const BufferRange& range) override {
+    cu_.check(cu_.copy_to_device(buffers_[range.buffer] + range.offset, staged_, range.size, stream_),
+              "copying to the device");
+    cu_.check(cu_.wait(stream_), "copying to the device");
+  }
+
+  void copy_to_host(const BufferRange& range) override {
+    cu_.check(cu_.copy_to_host(staged_, buffers_[range.buffer] + range.offset, range.size, stream_),
+              "copying to the host");
+    cu_.check(cu_.wait(stream_), "copying to the host");
+  }
+
+  Timing pass_timing() {
+    try {
+      if (notices_.empty()) require_activity_records();
+    } catch (const Error& error) {
+      notices_.push_back(fmt::format(
+          "passes were timed with events, which count the gaps between kernels too, because {}", error.what()));
+    }
+    return notices_.empty() ? Timing::ActivityRecords : Timing::EventsBetween;
+  }
+
+  const Driver& cu_ = Driver::get();
+  int index_;
+  DeviceInfo info_;
+  Target target_ = cuda::target();
+  std::vector<std::string> notices_;
+  Handle context_ = nullptr;
+  Handle stream_ = nullptr;
+  void* staged_ = nullptr;
+  std::vector<Address> buffers_;
+  std::mutex mutex_;
+  std::vector<Function> functions_;
+  Cleanup cleanup_;
+};
+
+}  // namespace
+
+Target target() { return {.language = Language::Cuda, .limits = {.bindings = 64, .grid_width = 1 << 30}}; }
+
+std::vector<DeviceInfo> list_devices() {
+  std::vector<std::string> missing;
+  int count = 0;
+  for (const std::function<void()>& need :
+       {std::function<void()>([&] { Driver::get().device_count(&count); }), {require_compiler}}) {
+    try {
+      need();
+    } catch (const Error& error) {
+      missing.emplace_back(error.what());
+    }
+  }
+  if (missing.empty() && count == 0) missing.emplace_back("the NVIDIA driver finds no GPU");
+  if (!missing.empty()) throw system_failure("{}", join(missing, ", and "));
+  std::vector<DeviceInfo> devices(count);
+  for (int index = 0; index < count; ++index) devices[index] = describe(index);
+  return devices;
+}
+
+std::unique_ptr<Device> open_device(int index) { return std::make_unique<CudaDevice>(index); }
+
+}  // namespace wg::cuda

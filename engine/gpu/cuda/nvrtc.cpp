@@ -1,0 +1,64 @@
+// CUDA source to PTX and cubin.
+#include <array>
+
+#include "engine/base/error.h"
+#include "engine/gpu/cache.h"
+#include "engine/gpu/cuda/cuda.h"
+#include "engine/gpu/cuda/library.h"
+
+namespace wg::cuda {
+namespace {
+
+struct Nvrtc {
+  static const Nvrtc& get() {
+    static const Nvrtc nvrtc{Library::from_toolkit("nvrtc", "compiler")};
+    return nvrtc;
+  }
+
+  // One of a program's results: "PTX", "CUBIN" or "ProgramLog".
+  std::string result(Handle program, const std::string& kind) const {
+    int (*get_size)(Handle, size_t*) = library[("nvrtcGet" + kind + "Size").c_str()];
+    int (*get_bytes)(Handle, char*) = library[("nvrtcGet" + kind).c_str()];
+    size_t size = 0;
+    get_size(program, &size);
+    std::string bytes(size, 0);
+    get_bytes(program, bytes.data());
+    return bytes;
+  }
+
+  Library library;
+  int (*version)(int*, int*) = library["nvrtcVersion"];
+  int (*create)(Handle*, const char*, const char*, int, const char* const*,
+                const char* const*) = library["nvrtcCreateProgram"];
+  int (*compile)(Handle, int, const char* const*) = library["nvrtcCompileProgram"];
+  int (*destroy)(Handle*) = library["nvrtcDestroyProgram"];
+};
+
+}  // namespace
+
+void require_compiler() { Nvrtc::get(); }
+
+Compiled compile(const std::string& text, const std::string& architecture) {
+  const Nvrtc& nvrtc = Nvrtc::get();
+  int major = 0;
+  int minor = 0;
+  nvrtc.version(&major, &minor);
+  // The PTX ends in a NUL, which parts it from the cubin.
+  const std::string both = cached(fmt::format("nvrtc {}.{} for {}\n{}", major, minor, architecture, text), [&] {
+    Handle program = nullptr;
+    if (nvrtc.create(&program, text.c_str(), "kernel.cu", 0, nullptr, nullptr) != 0)
+      throw system_failure("NVRTC could not start");
+    const std::unique_ptr<Handle, int (*)(Handle*)> owner(&program, nvrtc.destroy);
+    const std::string target = "--gpu-architecture=" + architecture;
+    const std::array options{target.c_str(), "--std=c++17", "--generate-line-info", "--disable-warnings"};
+    if (nvrtc.compile(program, options.size(), options.data()) != 0) {
+      throw system_failure("NVRTC {}.{} did not compile a kernel for {}: {}", major, minor, architecture,
+                           nvrtc.result(program, "ProgramLog").c_str());
+    }
+    return nvrtc.result(program, "PTX") + nvrtc.result(program, "CUBIN");
+  });
+  const size_t end = both.find('\0');
+  return {both.substr(0, end), both.substr(end + 1)};
+}
+
+}  // namespace wg::cuda

@@ -1,0 +1,14 @@
+// Finds the values that are on their way into a softmax, where -Inf and the lowest float mean "hidden".
+#pragma once
+
+#include "engine/graph/graph.h"
+
+namespace wg {
+
+// The values that reach a softmax through nothing but moves and simple arithmetic.
+std::vector<bool> values_before_softmax(const Graph& graph);
+
+// Those of them that may hold masking values: they come in the same way from a huge constant, a logarithm or an input.
+std::vector<bool> mask_values(const Graph& graph);
+
+}  // namespace wg
