@@ -1,0 +1,113 @@
+// The operators of models that arrive quantised.
+#include <algorithm>
+
+#include "engine/graph/decoding.h"
+#include "engine/onnx/lowering.h"
+
+namespace wg {
+namespace {
+
+using enum ScalarOp;
+
+// The scale is the second operand of both QuantizeLinear and DequantizeLinear.
+Blocks blocks_of(const Lowering& node) {
+  if (element_count(node.shape(node[1])) == 1) return {};
+  const Blocks blocks{node.axis(1), node.integer("block_size", 0)};
+  if (blocks.size != 0 && node.rank(node[1]) != node.rank(node[0]))
+    throw bad_input("with a block size, its scales need the rank of its input");
+  return blocks;
+}
+
+ValueId zero_points_of(Lowering& node, DType dtype) {
+  if (!node.has(2)) return node.scalar(dtype, 0);
+  const Shape shape = node.shape(node[2]);
+  if (element_count(shape) != 1 && shape != node.shape(node[1])) {
+    throw bad_input("zero points of {} do not fit scales of {}", format_shape(shape),
+                    format_shape(node.shape(node[1])));
+  }
+  if (node.dtype(node[2]) != dtype)
+    throw bad_input("its zero points are {} and its codes {}", name_of(node.dtype(node[2])), name_of(dtype));
+  return node[2];
+}
+
+DType output_dtype(Lowering& node, DType fallback) {
+  const int64_t code = node.integer("output_dtype", 0);
+  return code == 0 ? fallback : node.computed(dtype_from_onnx(code));
+}
+
+ValueId lower_dequantize(Lowering& node) {
+  const ValueId decoded = decode(node, {node[0], node[1], zero_points_of(node, node.dtype(node[0])), blocks_of(node)});
+  return node.cast(decoded, output_dtype(node, node.dtype(node[1])));
+}
+
+ValueId lower_quantize(Lowering& node) {
+  const DType dtype = output_dtype(node, node.has(2) ? node.dtype(node[2]) : DType::U8);
+  if (bits_of(dtype) > 16 || dtype == DType::Bool) throw bad_input("{} is no type for codes", name_of(dtype));
+  if (is_float(dtype) && bits_of(dtype) == 8 && !node.flag("saturate", true))
+    throw bad_input("8-bit floats always saturate, and it has saturate = 0");
+  const Shape shape = node.shape(node[0]);
+  const auto spread = [&](ValueId id) {
+    return spread_over_blocks(node, node.cast(id, DType::F32), shape, blocks_of(node));
+  };
+  ValueId code = node.apply(Div, {node.cast(node[0], DType::F32), spread(node[1])});
+  if (!is_float(dtype)) code = node.apply(Round, {code});
+  if (node.has(2)) code = node.apply(Add, {code, spread(zero_points_of(node, dtype))});
+  if (!is_float(dtype)) {
+    const int count = 1 << bits_of(dtype);
+    const int lowest = is_signed_integer(dtype) ? -count / 2 : 0;
+    code = node.apply_number(Min, node.apply_number(Max, code, lowest), lowest + count - 1);
+  }
+  return node.cast(code, dtype);
+}
+
+// The first `columns` codes of each row of bytes, which hold their first code in their lowest bits.
+ValueId unpack(Lowering& node, ValueId bytes, int64_t bits, int64_t rows, int64_t columns) {
+  const int64_t row_bytes = divide_up(columns * bits, 8);
+  if (node.dtype(bytes) != DType::U8 || element_count(node.shape(bytes)) != element_count(Shape{rows, row_bytes})) {
+    throw bad_input("{} rows of {} codes of {} bits need u8 {}x{}, not {} {}", rows, columns, bits, rows, row_bytes,
+                    name_of(node.dtype(bytes)), format_shape(node.shape(bytes)));
+  }
+  if (bits == 8) return node.reshape(bytes, {rows, columns});
+  bytes = node.reshape(bytes, {rows, row_bytes, 1});
+  std::vector<ValueId> parts{bytes};
+  for (int64_t shift = bits; shift < 8; shift += bits) parts.push_back(node.apply_number(Div, bytes, 1 << shift));
+  ValueId codes = node.slice(node.reshape(node.concat(parts, 2), {rows, row_bytes * 8 / bits}), 1, 0, columns);
+  if (bits == 2) codes = node.apply_number(Mod, codes, 4);
+  return node.cast(codes, DType::U4);
+}
+
+// A by the transpose of B, which is N rows of K codes, each row padded to whole blocks.
+ValueId lower_matmul_nbits(Lowering& node) {
+  constexpr int64_t kLongest = int64_t{1} << 31;
+  const auto depth = node.attribute<int64_t>("K");
+  const auto rows = node.attribute<int64_t>("N");
+  const auto block = node.attribute<int64_t>("block_size");
+  const int64_t bits = node.integer("bits", 4);
+  if (bits != 2 && bits != 4 && bits != 8) throw bad_input("it has codes of {} bits, not 2, 4 or 8", bits);
+  if (std::min({depth, rows, block}) < 1 || std::max({depth, rows, block}) > kLongest || block % 8 != 0)
+    throw bad_input("K = {}, N = {} and block_size = {} describe no weight", depth, rows, block);
+  if (node.has(4)) throw bad_input("its input g_idx is not supported");
+
+  const int64_t block_count = divide_up(depth, block);
+  const ValueId codes = unpack(node, node[1], bits, rows, block_count * block);
+  ValueId zero_points = node.scalar(node.dtype(codes), 1 << (bits - 1));
+  if (node.has(3)) {
+    zero_points = is_float(node.dtype(node[3])) ? node.reshape(node[3], {rows, block_count})
+                                                : unpack(node, node[3], bits, rows, block_count);
+  }
+  const ValueId decoded = decode(node, {codes, node.reshape(node[2], {rows, block_count}), zero_points, {1, block}});
+  const ValueId product = node.matmul(node[0], node.transpose(node.slice(decoded, 1, 0, depth), {1, 0}));
+  return node.has(5) ? node.apply(Add, {product, node.broadcast(node[5], node.shape(product))}) : product;
+}
+
+}  // namespace
+
+std::vector<Operator> quantised_operators() {
+  return {
+      {"DequantizeLinear", 10, lower_dequantize},
+      {"QuantizeLinear", 10, lower_quantize, "8-bit floats only with `saturate`; divides in f32"},
+      {"com.microsoft.MatMulNBits", 1, lower_matmul_nbits, "2, 4 or 8 bits; no `g_idx`"},
+  };
+}
+
+}  // namespace wg
