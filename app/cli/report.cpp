@@ -29,7 +29,7 @@ Json to_json(const Distribution& time) {
   if (time.count == 0) return {};
   return Json::object({{"count", time.count},
                        {"median_ns", time.median_ns},
-                       {"spread_ns", time.spread_ns},
+                       {"spread_ns", time.count > 1 ? Json(time.spread_ns) : Json()},
                        {"min_ns", time.min_ns},
                        {"max_ns", time.max_ns}});
 }

@@ -26,7 +26,7 @@ Workspace::Workspace(Session& session) : tabs_(new QTabWidget) {
 
   auto* lanes = new QScrollArea;
   lanes->setWidgetResizable(true);
-  lanes->setWidget(new TimelineView(session));
+  lanes->setWidget(new TimelineView(session, [this] { fit_timeline(); }));
   timeline_ = make_dock("Timeline", lanes);
   groups_ = make_dock("Groups", new GroupsView(session));
   bindings_ = make_dock("Bindings", new BindingsView(session));
@@ -54,16 +54,22 @@ void Workspace::reset_layout() {
     addDockWidget(area, dock);
     dock->show();
   }
-  const int line = fontMetrics().height() + 6;
   resizeDocks({groups_}, {width() * 38 / 100}, Qt::Horizontal);
-  resizeDocks({timeline_, bindings_},
-              {std::max(timeline_->findChild<QWidget*>("Timeline")->minimumHeight() + line + 4, line * 4),
-               std::max(line * 7 + 6, height() / 5)},
+  // Its headings and six slots, which a product with quantised weights and a bias has.
+  resizeDocks({bindings_}, {std::max(line_height() * 10, height() / 5)}, Qt::Vertical);
+  fit_timeline();
+}
+
+void Workspace::fit_timeline() {
+  const int lanes = timeline_->findChild<QWidget*>("Timeline")->minimumHeight();
+  resizeDocks({timeline_},
+              {std::clamp(lanes + line_height() + 4, line_height() * 4, std::max(line_height() * 4, height() / 2))},
               Qt::Vertical);
 }
 
 void Workspace::showEvent(QShowEvent* /*event*/) {
-  if (!std::exchange(laid_out_, true) && !restoreState(saved_layout_)) reset_layout();
+  if (std::exchange(laid_out_, true)) return;
+  restoreState(saved_layout_) ? fit_timeline() : reset_layout();
 }
 
 void Workspace::reveal(const QString& title) {

@@ -28,6 +28,8 @@ class Workspace : public QMainWindow {
 
  private:
   QDockWidget* make_dock(const QString& title, QWidget* content);
+  int line_height() const { return fontMetrics().height() + 6; }
+  void fit_timeline();
 
   QTabWidget* tabs_;
   QDockWidget* timeline_;

@@ -40,11 +40,13 @@ void add_latency(const Timing& timing, std::vector<Finding>& findings) {
   const bool bare = timing.bare.count > 0;
   const Distribution& runs = bare ? timing.bare : timing.timed;
   if (runs.count == 0) return;
+  const std::string_view how = bare ? "with no instrumentation" : "with each pass timed";
   findings.push_back({.kind = "latency",
                       .title = fmt::format("One run takes {}", format_duration(runs.median_ns)),
-                      .detail = fmt::format(
-                          "The median of {} {}; the middle half lies within {}.", counted(runs.count, "run", "runs"),
-                          bare ? "with no instrumentation" : "with each pass timed", format_duration(runs.spread_ns))});
+                      .detail = runs.count == 1
+                                    ? fmt::format("A single run {}.", how)
+                                    : fmt::format("The median of {} runs {}; the middle half lies within {}.",
+                                                  runs.count, how, format_duration(runs.spread_ns))});
   if (!timing.disturbance) return;
   constexpr double kHeavyDisturbance = 0.25;
   const double disturbance = *timing.disturbance;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <set>
 
 namespace wg::capture {
 
@@ -23,6 +24,9 @@ std::vector<SearchHit> search_names(const Reader& reader, std::string_view text,
     }
   };
 
+  std::set<std::string_view> seen_tensors;
+  for (const PlannedTensor& tensor : reader.tensors()) seen_tensors.insert(tensor.name);
+  std::vector<std::pair<const std::string*, Id>> fused;
   std::vector<bool> seen_groups(reader.groups().size() + 1);
   std::vector<bool> seen_kernels(reader.kernels().size() + 1);
   for (const Launch& launch : reader.launches()) {
@@ -31,6 +35,9 @@ std::vector<SearchHit> search_names(const Reader& reader, std::string_view text,
       offer("group", group.name, launch.id);
       for (Id node : group.nodes) {
         if (reader.node(node).name != group.name) offer("node", reader.node(node).name, launch.id);
+        for (const std::string& output : reader.node(node).outputs) {
+          if (seen_tensors.insert(output).second) fused.emplace_back(&output, launch.id);
+        }
       }
     }
     if (!seen_kernels[launch.kernel]) offer("kernel", reader.kernel(launch.kernel).name, launch.id);
@@ -40,6 +47,7 @@ std::vector<SearchHit> search_names(const Reader& reader, std::string_view text,
   for (const PlannedTensor& tensor : reader.tensors()) {
     if (const auto origin = origin_of(reader, tensor.id)) offer("tensor", tensor.name, origin->launch, origin->slot);
   }
+  for (const auto& [name, launch] : fused) offer("fused", *name, launch);
   return hits;
 }
 

@@ -6,10 +6,10 @@
 namespace wg::capture {
 
 struct SearchHit {
-  std::string_view kind;  // "group", "node", "kernel" or "tensor"
+  std::string_view kind;  // "group", "node", "kernel", "tensor", or "fused": a tensor that its group never stores
   std::string name;
   Id launch = 0;                // The first that has it.
-  std::optional<int64_t> slot;  // Of a tensor.
+  std::optional<int64_t> slot;  // Of a stored tensor.
 };
 
 // Whatever no launch uses is left out. ASCII letters match in either case.

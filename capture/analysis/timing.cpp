@@ -49,7 +49,7 @@ void add_run_figures(const Reader& reader, Timing& timing) {
   if (!candidates.empty()) timing.typical_run = candidates[(candidates.size() - 1) / 2].second;
   timing.bare = distribution_of(std::move(bare_ns));
   timing.timed = distribution_of(std::move(timed_ns));
-  if (timing.bare.median_ns > 0 && timing.timed.count > 0)
+  if (timing.bare.median_ns > 0 && timing.timed.count > 0 && timing.typical_run != 0)
     timing.disturbance = timing.timed.median_ns / timing.bare.median_ns - 1;
 }
 

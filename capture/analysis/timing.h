@@ -45,7 +45,7 @@ struct Timing {
   Distribution bare;                // Whole runs with no instrumentation.
   Distribution timed;               // Whole runs with a timestamp to a pass, or recorded ones.
   double total_ns = 0;              // The sum of the groups' medians.
-  // How much longer a timed run takes than a bare one: 0.25 is a quarter. Needs both kinds.
+  // How much longer a timed run takes than a bare one: 0.25 is a quarter. Needs both kinds, and a pass.
   std::optional<double> disturbance;
   // The timed or recorded run of median length, or else any with passes; 0 where there is none.
   Id typical_run = 0;

@@ -22,7 +22,7 @@ std::string_view next_word(std::string_view& line) {
   return word;
 }
 
-// A string, such as the source in OpSource, can run over several lines.
+// A string can run over several lines.
 bool ends_in_string(std::string_view line, bool in_string) {
   for (size_t i = 0; i < line.size(); ++i) {
     if (line[i] == '\\') {
@@ -66,9 +66,33 @@ void link_and_count(Listing& listing) {
   std::ranges::stable_sort(listing.instruction_mix, std::greater{}, &InstructionCount::count);
 }
 
+// The source is a stage of its own, so the copy in OpSource would only push the instructions down.
+std::vector<uint32_t> without_source_text(std::span<const uint32_t> words) {
+  constexpr size_t kHeaderWords = 5;
+  constexpr uint32_t kOpSourceContinued = 2;
+  constexpr uint32_t kOpSource = 3;
+  constexpr uint32_t kWordsBeforeText = 4;
+  std::vector<uint32_t> kept;
+  for (size_t at = 0; at < words.size();) {
+    const size_t length = at == 0 ? kHeaderWords : words[at] >> 16;
+    // The disassembler says what is wrong with it.
+    if (length == 0 || length > words.size() - at) return {words.begin(), words.end()};
+    const auto instruction = words.subspan(at, length);
+    const uint32_t opcode = at == 0 ? 0 : instruction[0] & 0xffff;
+    if (opcode == kOpSource && length > kWordsBeforeText) {
+      kept.insert(kept.end(), {kWordsBeforeText << 16 | kOpSource, instruction[1], instruction[2], instruction[3]});
+    } else if (opcode != kOpSourceContinued) {
+      kept.insert(kept.end(), instruction.begin(), instruction.end());
+    }
+    at += length;
+  }
+  return kept;
+}
+
 Listing disassemble_spirv(const Code& code) {
   std::vector<uint32_t> words(code.content.size() / sizeof(uint32_t));
   if (!words.empty()) std::memcpy(words.data(), code.content.data(), words.size() * sizeof(uint32_t));
+  words = without_source_text(words);
   const std::unique_ptr<spv_context_t, void (*)(spv_context)> context(spvContextCreate(SPV_ENV_UNIVERSAL_1_6),
                                                                       spvContextDestroy);
   spv_text text = nullptr;

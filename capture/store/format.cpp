@@ -20,6 +20,23 @@ std::string_view name_of(RunKind kind) {
 
 std::string_view name_of(Moment moment) { return moment == Moment::Before ? "before" : "after"; }
 
+std::optional<uint32_t> format_version_of(const std::string& path) {
+  constexpr size_t kHeaderSize = 100;
+  constexpr size_t kVersionOffset = 60;
+  constexpr size_t kApplicationOffset = 68;
+  const SharedBytes file = map_file(path);
+  const auto word_at = [&](size_t offset) {
+    uint32_t word = 0;
+    for (const std::byte byte : file.span.subspan(offset, 4)) word = word << 8 | std::to_integer<uint32_t>(byte);
+    return word;
+  };
+  if (file.span.size() < kHeaderSize || !as_text(file.span).starts_with("SQLite format 3") ||
+      word_at(kApplicationOffset) != kApplicationId) {
+    return std::nullopt;
+  }
+  return word_at(kVersionOffset);
+}
+
 std::string encode_shape(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ",")); }
 
 Shape decode_shape(std::string_view text) {

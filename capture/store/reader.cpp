@@ -1,6 +1,10 @@
 #include "capture/store/reader.h"
 
+#include <sys/file.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <cstdio>
 
 #include "capture/store/catalog.h"
 #include "capture/store/chunks.h"
@@ -9,25 +13,27 @@
 namespace wg::capture {
 namespace {
 
-// Judged from the header alone, since SQLite may leave side files beside a database that it only reads.
-const std::string& require_capture(const std::string& path) {
-  constexpr size_t kHeaderSize = 100;
-  constexpr size_t kVersionOffset = 60;
-  constexpr size_t kApplicationOffset = 68;
-  const SharedBytes file = map_file(path);
-  const auto word_at = [&](size_t offset) {
-    uint32_t word = 0;
-    for (const std::byte byte : file.span.subspan(offset, 4)) word = word << 8 | std::to_integer<uint32_t>(byte);
-    return word;
-  };
-  if (file.span.size() < kHeaderSize || !as_text(file.span).starts_with("SQLite format 3") ||
-      word_at(kApplicationOffset) != kApplicationId) {
-    throw bad_input("{} is not a Warpglass capture", path);
+// A killed writer leaves its last commits in a log beside the file, which a copy of the file alone would lack.
+void fold_orphaned_log(const std::string& path) {
+  if (access((path + "-wal").c_str(), F_OK) != 0) return;
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "r+e"), std::fclose);
+  // A live writer holds this lock.
+  if (!file || flock(fileno(file.get()), LOCK_EX | LOCK_NB) != 0) return;
+  try {
+    Database(path, Database::Mode::Write).leave_log();
+  } catch (const Error&) {
+    // The log is read where it lies.
   }
-  if (word_at(kVersionOffset) > kFormatVersion) {
-    throw bad_input("{} has the newer format version {}, and this Warpglass reads up to {}: update it", path,
-                    word_at(kVersionOffset), kFormatVersion);
+}
+
+const std::string& prepare_capture(const std::string& path) {
+  const std::optional<uint32_t> version = format_version_of(path);
+  if (!version) throw bad_input("{} is not a Warpglass capture", path);
+  if (*version > kFormatVersion) {
+    throw bad_input("{} has the newer format version {}, and this Warpglass reads up to {}: update it", path, *version,
+                    kFormatVersion);
   }
+  fold_orphaned_log(path);
   return path;
 }
 
@@ -76,7 +82,7 @@ std::vector<Snapshot> select_snapshots(const Database& database, std::string_vie
 
 struct Reader::State {
   explicit State(const std::string& path)
-      : database(require_capture(path), Database::Mode::Read), catalog(load_catalog(database)) {}
+      : database(prepare_capture(path), Database::Mode::Read), catalog(load_catalog(database)) {}
 
   Database database;
   Catalog catalog;

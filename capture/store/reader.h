@@ -1,4 +1,4 @@
-// Reads a capture, which may come from a stranger, and never changes it.
+// Reads a capture, which may come from a stranger, and never changes what it holds.
 #pragma once
 
 #include <functional>
@@ -19,7 +19,7 @@ struct TensorUse {
 // Any number of threads can use one reader at once: share it as a std::shared_ptr<const Reader>.
 class Reader {
  public:
-  // Refuses a file that is no capture, is damaged, or has a newer format.
+  // Refuses a file that is no capture, is damaged, or has a newer format. Folds in the log of a killed writer.
   explicit Reader(const std::string& path);
   Reader(const Reader&) = delete;
   Reader& operator=(const Reader&) = delete;

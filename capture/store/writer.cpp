@@ -36,10 +36,12 @@ Error file_error(std::string_view verb, const std::string& path) {
           fmt::format("cannot {} {}: {}", verb, path, std::generic_category().message(error))};
 }
 
-std::string partial_path(std::string_view path) {
-  constexpr std::string_view kExtension = ".wgcap";
-  if (path.ends_with(kExtension)) path.remove_suffix(kExtension.size());
-  return fmt::format("{}.partial{}", path, kExtension);
+void require_replaceable(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return;
+  if (!S_ISREG(status.st_mode)) throw bad_input("cannot write a capture to {}: it is not a file", path);
+  if (status.st_size > 0 && !format_version_of(path))
+    throw bad_input("{} is not a Warpglass capture, so it is never replaced; choose another name for -o", path);
 }
 
 // SQLite would replay a killed writer's log into whichever file next has the name.
@@ -72,11 +74,17 @@ class ClaimedFile {
 
 }  // namespace
 
+std::string partial_path(std::string_view path) {
+  constexpr std::string_view kExtension = ".wgcap";
+  if (path.ends_with(kExtension)) path.remove_suffix(kExtension.size());
+  return fmt::format("{}.partial{}", path, kExtension);
+}
+
 void check_output_path(const std::string& path, bool force) {
-  struct stat status {};
-  if (stat(path.c_str(), &status) == 0) {
-    if (!S_ISREG(status.st_mode)) throw bad_input("cannot write a capture to {}: it is not a file", path);
+  if (access(path.c_str(), F_OK) == 0) {
+    require_replaceable(path);
     if (!force) throw bad_input("{} already exists; use --force to replace it", path);
+    require_replaceable(partial_path(path));
   }
   const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
   if (access(folder.c_str(), W_OK) != 0) throw file_error("create", path);

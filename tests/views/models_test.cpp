@@ -9,6 +9,7 @@
 #include "engine/base/error.h"
 #include "tests/views/support.h"
 #include "views/bindings/bindings_view.h"
+#include "views/common/painting.h"
 #include "views/groups/groups_view.h"
 #include "views/setup/child.h"
 #include "views/tensor/value_model.h"
@@ -19,6 +20,13 @@ namespace {
 using testing::ElementsAre;
 
 constexpr auto kWarn = QAbstractItemModelTester::FailureReportingMode::Warning;
+
+TEST(Names, KeepWhatTellsThemApart) {
+  EXPECT_EQ(telling_parts("/l.0/self/query/MatMul", "/Where", "/l.0/self/key/MatMul"), "query/MatMul");
+  EXPECT_EQ(telling_parts("/l.1/Add", "/l.0/Add", ""), "l.1/Add");
+  EXPECT_EQ(telling_parts("node_linear_3", "node_mul", ""), "linear_3");
+  EXPECT_EQ(last_part("model.encoder.layer.0"), "layer.0");
+}
 
 std::vector<std::string> column_of(const QAbstractItemModel& model, int column, const QModelIndex& parent = {}) {
   std::vector<std::string> texts;

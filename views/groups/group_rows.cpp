@@ -69,7 +69,7 @@ class RowMaker {
                                         qs(capture_.reader.kernel(launch.kernel).name)}
                                 .join('\n');
       if (!words.contains(query_.text, Qt::CaseInsensitive)) continue;
-      row.cells.push_back(duration_cell(step.time.spread_ns));
+      row.cells.push_back(step.time.count > 1 ? duration_cell(step.time.spread_ns) : Cell());
       rows.push_back(std::move(row));
     }
     return rows;
@@ -89,7 +89,7 @@ class RowMaker {
       if (passes.empty()) continue;
       Row row = make_row(capture_.timing.steps[group.steps.front()], capture_.reader.group(group.group).name,
                          group.time.median_ns, group.share);
-      row.cells.push_back(duration_cell(group.time.spread_ns));
+      row.cells.push_back(group.time.count > 1 ? duration_cell(group.time.spread_ns) : Cell());
       row.cells.push_back(rate_cell(group.bytes_per_second, "B/s"));
       row.cells.push_back(rate_cell(group.flops_per_second, "FLOP/s"));
       if (group.steps.size() > 1) adopt(row, std::move(passes));

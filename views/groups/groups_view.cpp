@@ -155,8 +155,8 @@ void GroupsView::selection_changed() {
   if (step == nullptr) return sample_jobs_.cancel();
 
   name_->setText(qs(shown()->reader.launch(step->launch).name));
-  QStringList figures{"median " + qs(format_duration(step->time.median_ns)),
-                      "spread " + qs(format_duration(step->time.spread_ns))};
+  QStringList figures{"median " + qs(format_duration(step->time.median_ns))};
+  if (step->time.count > 1) figures << "spread " + qs(format_duration(step->time.spread_ns));
   const auto group = std::ranges::find(shown()->timing.groups, step->group, &capture::GroupTiming::group);
   if (group->bytes_per_second > 0) figures << qs(format_rate(group->bytes_per_second, "B/s"));
   if (group->flops_per_second > 0) figures << qs(format_rate(group->flops_per_second, "FLOP/s"));

@@ -36,12 +36,12 @@ class MemoryPlot : public QWidget {
           QRectF(x_of(double(step->step)), area().top(), std::max(1.0, area().width() / steps_), area().height()),
           theme().selection);
     }
-    for (Id id : use_.tensors) {
-      const capture::PlannedTensor& tensor = reader().tensor(id);
+    for (size_t i = 0; i < use_.tensors.size(); ++i) {
+      const capture::PlannedTensor& tensor = reader().tensor(use_.tensors[i]);
       const bool live = step == nullptr || (tensor.first_step <= step->step && step->step <= tensor.last_step);
       painter.fillRect(rect_of(tensor), blend(colour_of(tensor), theme().base, live ? 0 : 0.22));
-      // PyTorch ends nearly every name alike, which would leave small boxes all reading the same.
-      draw_name(painter, rect_of(tensor), qs(tensor.name).remove("_output_0"), kInk);
+      if (has_room_for_name(painter, rect_of(tensor)))
+        draw_name(painter, rect_of(tensor), telling_parts(name_at(i), name_at(i - 1), name_at(i + 1)), kInk);
     }
     const capture::Binding* binding = session_.selected_binding();
     if (binding != nullptr && binding->tensor != 0 && reader().tensor(binding->tensor).buffer == use_.buffer) {
@@ -78,6 +78,10 @@ class MemoryPlot : public QWidget {
 
  private:
   const capture::Reader& reader() const { return capture_->reader; }
+  // PyTorch ends nearly every name alike.
+  QString name_at(size_t index) const {
+    return index < use_.tensors.size() ? qs(reader().tensor(use_.tensors[index]).name).remove("_output_0") : QString();
+  }
   QRectF area() const {
     return QRectF(rect()).adjusted(74, fontMetrics().height() + 8, -14, -fontMetrics().height() - 10);
   }

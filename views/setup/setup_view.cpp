@@ -15,6 +15,7 @@
 #include <QScrollArea>
 #include <QStyle>
 
+#include "capture/store/writer.h"
 #include "views/common/theme.h"
 #include "views/common/widgets.h"
 #include "views/setup/options.h"
@@ -212,11 +213,15 @@ void SetupView::run() {
   progress_->setRange(0, 0);
   show_status("Starting…");
   const QString path = capture_path_->text();
-  const QDateTime written_before = QFileInfo(path).lastModified();
+  // A run that is stopped while it replaces a capture leaves its own beside the old one.
+  const QString partial = qs(capture::partial_path(path.toStdString()));
+  const auto written = [](const QString& file) { return QFileInfo(file).lastModified(); };
   run_.start(arguments() + QStringList{"--progress", "lines"},
              {.finished =
-                  [this, path, written_before](const Child::Result& result) {
-                    finish(result, QFileInfo(path).lastModified() == written_before ? QString() : path);
+                  [this, path, partial, written, path_time = written(path),
+                   partial_time = written(partial)](const Child::Result& result) {
+                    if (written(path) != path_time) return finish(result, path);
+                    finish(result, written(partial) != partial_time ? partial : QString());
                   },
               .progress =
                   [this](const QString& stage, qint64 done, qint64 total) {

@@ -18,9 +18,22 @@ constexpr int kRightMargin = 10;
 constexpr int64_t kMostLabelRows = 4;
 constexpr double kShortestSpanNs = 20;
 
+// Beside the groups that run before and after its own, which has at most two passes in a model.
+QString short_name(const capture::Reader& reader, const capture::Launch& launch) {
+  const auto neighbour = [&](Id distance) {
+    for (const Id id : {launch.id + distance, launch.id + 2 * distance}) {
+      if (id >= 1 && id <= std::ssize(reader.launches()) && reader.launch(id).group != launch.group)
+        return qs(reader.launch(id).name);
+    }
+    return QString();
+  };
+  return telling_parts(qs(launch.name), neighbour(-1), neighbour(1));
+}
+
 }  // namespace
 
-TimelineView::TimelineView(Session& shared) : View(shared, "Timeline") {
+TimelineView::TimelineView(Session& shared, std::function<void()> height_changed)
+    : View(shared, "Timeline"), height_changed_(std::move(height_changed)) {
   setFocusPolicy(Qt::WheelFocus);
   addAction("Zoom to fit", QKeySequence(Qt::Key_Home), this, [this] { fit(); })->setShortcutContext(Qt::WidgetShortcut);
   addAction("Clear range", QKeySequence(Qt::Key_Escape), this, [this] {
@@ -32,6 +45,7 @@ TimelineView::TimelineView(Session& shared) : View(shared, "Timeline") {
 void TimelineView::capture_changed() {
   setMinimumHeight(lanes_top() + lane_height() * std::max<int>(1, static_cast<int>(shown()->timeline.queues().size())) +
                    4);
+  height_changed_();
   fit();
 }
 
@@ -213,7 +227,7 @@ void TimelineView::paint_blocks(QPainter& painter) const {
   for (const capture::Label& label : shown()->timeline.labels(viewport())) {
     if (label.depth >= label_rows()) continue;
     painter.fillRect(rect_of(label), blend(theme().base, theme().muted, 0.2));
-    draw_name(painter, rect_of(label), qs(label.name), theme().text);
+    draw_name(painter, rect_of(label), last_part(qs(label.name)), theme().text);
   }
   QList<QRectF> selected;
   for (const capture::TimelineBlock& block : shown()->timeline.blocks(viewport())) {
@@ -221,7 +235,9 @@ void TimelineView::paint_blocks(QPainter& painter) const {
     const QRectF box = rect_of(block);
     const QColor colour = kind_colour(reader.group(launch.group).kind);
     painter.fillRect(box, block.count == 1 ? colour : blend(colour, theme().muted, 0.6));
-    draw_name(painter, box, block.count == 1 ? qs(launch.name) : QString("%1 passes").arg(block.count), kInk);
+    if (has_room_for_name(painter, box))
+      draw_name(painter, box, block.count == 1 ? short_name(reader, launch) : QString("%1 passes").arg(block.count),
+                kInk);
     if (shown()->non_finite_launches.contains(block.launch))
       painter.fillRect(box.adjusted(0, box.height() - 3, 0, 0), theme().fault);
     if (block.launch == session().selection().launch) selected << box;

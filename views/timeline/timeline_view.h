@@ -7,7 +7,8 @@ namespace wg {
 
 class TimelineView : public View {
  public:
-  explicit TimelineView(Session& session);
+  // The callback follows each new capture, whose labels and queues set the minimum height.
+  TimelineView(Session& session, std::function<void()> height_changed);
 
  protected:
   void capture_changed() override;
@@ -45,6 +46,7 @@ class TimelineView : public View {
   void paint_blocks(QPainter& painter) const;
   void paint_range(QPainter& painter) const;
 
+  std::function<void()> height_changed_;
   TimeRange visible_;
   QPointF pressed_at_;
   std::optional<TimeRange> dragged_;

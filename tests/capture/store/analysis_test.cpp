@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "capture/analysis/findings.h"
+#include "capture/analysis/search.h"
 #include "capture/analysis/timeline.h"
 #include "capture/analysis/values.h"
 #include "capture/code/listing.h"
@@ -120,6 +121,37 @@ TEST_F(Analysis, BytesCanBeReadAsAnotherType) {
   EXPECT_EQ(reinterpret(reader, value, "u4").shape, Shape{16});
   for (const char* layout : {"f16:5", "f17:2", "2x", "-1", "", "f32:"})
     EXPECT_THROW(reinterpret(reader, value, layout), Error) << layout;
+}
+
+TEST_F(Analysis, OneRunHasNoSpreadAndNoPassesNoDisturbance) {
+  Writer writer(path);
+  writer.add_run(RunKind::Bare, 100);
+  writer.add_run(RunKind::Timed, 300);
+  writer.finish();
+  const Reader reader(path);
+  const Timing timing = analyse_timing(reader);
+  EXPECT_FALSE(timing.disturbance);
+  EXPECT_EQ(list_findings(reader, timing).at(0).detail, "A single run with no instrumentation.");
+}
+
+TEST_F(Analysis, AFusedTensorLeadsToItsGroup) {
+  Writer writer(path);
+  const Id group = writer.add_group({.name = "fc", .nodes = {writer.add_node({.name = "fc", .outputs = {"product"}})}});
+  const Id launch = writer.add_launch({.group = group, .kernel = writer.add_kernel({})});
+  writer.finish();
+  const std::vector<SearchHit> hits = search_names(Reader(path), "prod", 10);
+  ASSERT_EQ(hits.size(), 1U);
+  EXPECT_EQ(hits[0].launch, launch);
+  EXPECT_FALSE(hits[0].slot);
+}
+
+TEST(Listing, SpirvLeavesOutItsCopyOfTheSource) {
+  const std::vector<uint32_t> words{0x07230203, 0x10000, 0,    2, 0,         // The header.
+                                    0x30007,    1,       0x61,               // %1 = OpString "a"
+                                    0x50003,    2,       450,  1, 0x7a7a7a,  // OpSource GLSL 450 %1 "zzz"
+                                    0x20002,    0x7a7a7a};                   // OpSourceContinued "zzz"
+  const std::string text = make_listing({"spirv", std::string(as_text(std::as_bytes(std::span(words)))), true}).text;
+  EXPECT_TRUE(text.ends_with("OpSource GLSL 450 %1\n")) << text;
 }
 
 TEST(Listing, SpirvLinesLeadToTheirSource) {

@@ -160,6 +160,19 @@ TEST_F(Store, AKilledWriterKeepsWhatItCommitted) {
   const Reader reader(path);
   EXPECT_FALSE(reader.complete());
   EXPECT_EQ(reader.pass(12).step, 2);
+
+  EXPECT_FALSE(exists(path + "-wal") || exists(path + "-shm"));
+  write_file(dir / "copy.wgcap", as_bytes(contents(path)));
+  EXPECT_EQ(Reader(dir / "copy.wgcap").pass(12).step, 2);
+}
+
+TEST_F(Store, ForceNeverReplacesAnotherKindOfFile) {
+  write_file(path, as_bytes("a model"));
+  EXPECT_THAT(error_of([&] { const Writer writer(path, true); }), HasSubstr("never replaced"));
+  EXPECT_EQ(contents(path), "a model");
+  write_file(path, as_bytes(""));
+  Writer(path, true).finish();
+  EXPECT_TRUE(Reader(path).complete());
 }
 
 TEST_F(Store, AFailedWriteIsASystemErrorAndKeepsEarlierCommits) {
