@@ -53,11 +53,13 @@ int show_code(const Options& options, const Context& context) {
   const Listing listing = make_listing(*code);
   if (!options.output.empty()) {
     require_other_file(options.output, options.path);
-    write_file(options.output, as_bytes(options.raw ? code->content : listing.text));
+    write_file(options.output, as_bytes(options.raw || listing.opaque ? code->content : listing.text));
   }
   if (context.json) {
     print_json(kernel, stages, listing);
   } else if (options.output.empty()) {
+    // On standard error, so that the code's lines keep their numbers.
+    if (!kernel.properties.empty()) print_note(kernel.name + ": " + join(describe_resources(kernel), ", "));
     print_lines(listing.text);
   }
   return 0;
@@ -70,9 +72,9 @@ void add_code_command(Commands& commands) {
   Command& command = commands.add("code", "Show the code of a pass's kernel");
   command.required("FILE", options->path, "The capture");
   command.option("--pass", options->pass, "A pass of any run");
-  command.option("--stage", options->stage, "Such as glsl or spirv (default: the source)");
+  command.option("--stage", options->stage, "glsl or spirv; cuda, ptx or cubin (default: the source)");
   command.option("-o,--output", options->output, "Write the code to a file");
-  command.flag("--raw", options->raw, "With -o, write a binary stage as it is, without disassembling it");
+  command.flag("--raw", options->raw, "With -o, write SPIR-V as it is, without disassembling it");
   command.action([options](const Context& context) { return show_code(*options, context); });
 }
 

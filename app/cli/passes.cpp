@@ -2,6 +2,7 @@
 #include "app/cli/command.h"
 #include "app/cli/describe.h"
 #include "capture/analysis/timing.h"
+#include "capture/code/listing.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 
@@ -90,7 +91,7 @@ void print_pass(const Reader& reader, const Pass& pass) {
   }
   facts.add({"Kernel", kernel.name});
   facts.add({"Grid", fmt::format("{} workgroups of {}", format_extent(launch.grid), format_extent(kernel.workgroup))});
-  for (const auto& [name, value] : kernel.properties) facts.add({name, std::to_string(value)});
+  if (!kernel.properties.empty()) facts.add({"Resources", join(describe_resources(kernel), ", ")});
   facts.add({"Time", format_duration(static_cast<double>(pass.duration_ns)) + (pass.disturbed ? " (disturbed)" : "")});
   facts.print();
   print_line();

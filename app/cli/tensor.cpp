@@ -23,6 +23,7 @@ struct Options {
   std::optional<int64_t> pass;
   std::optional<int64_t> slot;
   bool before = false;
+  bool decoded = false;
   std::string layout;
   std::string output;
 };
@@ -88,6 +89,27 @@ Snapshot snapshot_by_slot(const Reader& reader, Id pass, int64_t slot, Moment mo
   throw bad_input("no values of slot {} of pass {} were kept; {}", slot, pass, kNothingKept);
 }
 
+Json quantisation_json(const Reader& reader, const Quantisation* quantisation) {
+  if (quantisation == nullptr) return {};
+  const auto parameter = [&](const Quantisation::Parameter& given) {
+    return given.tensor == 0 ? Json(given.number) : Json(reader.tensor(given.tensor).name);
+  };
+  return Json::object({{"scales", parameter(quantisation->scales)},
+                       {"zero_points", parameter(quantisation->zero_points)},
+                       {"axis", quantisation->blocks.axis},
+                       {"block", quantisation->blocks.size}});
+}
+
+void print_quantisation(const Reader& reader, const Quantisation& quantisation, bool is_decoded) {
+  std::string text = describe(quantisation);
+  if (quantisation.scales.tensor != 0) text += "; the scales are " + reader.tensor(quantisation.scales.tensor).name;
+  if (quantisation.zero_points.tensor != 0)
+    text += "; the zero points are " + reader.tensor(quantisation.zero_points.tensor).name;
+  print_line(is_decoded
+                 ? fmt::format("Decoded from {} codes: {}.", name_of(reader.tensor(quantisation.codes).dtype), text)
+                 : fmt::format("Codes: {}. --decoded shows what they stand for.", text));
+}
+
 void list_tensors(const Reader& reader, bool json) {
   Table table({"Kind", "Type", ">Min", ">Max", ">NaN", ">Inf", "Kept", "Tensor"});
   std::vector<Json> rows;
@@ -98,6 +120,7 @@ void list_tensors(const Reader& reader, bool json) {
                                    {"kind", tensor.kind},
                                    {"dtype", name_of(tensor.dtype)},
                                    {"shape", Json::array(tensor.shape)},
+                                   {"quantisation", quantisation_json(reader, reader.quantisation(tensor.id))},
                                    {"snapshot", snapshot ? to_json(*snapshot) : Json()}}));
     } else if (snapshot) {
       const TensorStats& stats = snapshot->value.stats;
@@ -159,7 +182,9 @@ void print_corner(const Tensor& corner, const Shape& shape) {
   table.print();
 }
 
-void print_tensor(const Reader& reader, const std::string& name, const Snapshot& snapshot, const Context& context) {
+void print_tensor(const Reader& reader, const Snapshot& snapshot, const Quantisation* quantisation,
+                  const Context& context) {
+  const std::string name = slot_name(reader, reader.pass(snapshot.pass).launch, snapshot.slot);
   const Value& value = snapshot.value;
   std::optional<int64_t> fault;
   if (value.has_bytes) fault = find_non_finite(reader, value, context.progress);
@@ -167,6 +192,7 @@ void print_tensor(const Reader& reader, const std::string& name, const Snapshot&
   if (context.json) {
     to_json(snapshot)
         .with({{"name", name},
+               {"quantisation", quantisation_json(reader, quantisation)},
                {"first_non_finite", fault ? Json::array(position) : Json()},
                {"preview", value.has_bytes ? corner_json(corner_of(reader, value)) : Json()}})
         .print();
@@ -174,6 +200,7 @@ void print_tensor(const Reader& reader, const std::string& name, const Snapshot&
   }
   print_line(fmt::format("{} · {} · slot {} {} pass {}", name, format_layout(value.dtype, value.shape), snapshot.slot,
                          name_of(snapshot.moment), snapshot.pass));
+  if (quantisation != nullptr) print_quantisation(reader, *quantisation, value.decoder != nullptr);
   print_line(fmt::format("min {}  max {}  mean {}  zeros {}  NaN {}  Inf {}", format_statistic(value.stats.min),
                          format_statistic(value.stats.max), format_statistic(value.stats.mean), value.stats.zero_count,
                          value.stats.nan_count, value.stats.inf_count));
@@ -194,22 +221,30 @@ int show_tensor(const Options& options, const Context& context) {
   if (by_slot && (!options.pass || !options.slot || !options.name.empty())) {
     throw bad_input("give either a tensor's name, or --pass ID --slot N [--before]");
   }
+  if (options.decoded && !options.layout.empty()) throw bad_input("give either --as or --decoded");
   const Reader reader(options.path);
   if (!by_slot && options.name.empty()) {
-    if (!options.layout.empty() || !options.output.empty())
-      throw bad_input("--as and -o need a tensor's name, or --pass and --slot");
+    if (!options.layout.empty() || !options.output.empty() || options.decoded)
+      throw bad_input("--as, --decoded and -o need a tensor's name, or --pass and --slot");
     list_tensors(reader, context.json);
     return 0;
   }
   Snapshot snapshot =
       by_slot ? snapshot_by_slot(reader, *options.pass, *options.slot, options.before ? Moment::Before : Moment::After)
               : snapshot_by_name(reader, options.name);
+  const Quantisation* quantisation =
+      options.layout.empty() ? quantisation_at(reader, reader.pass(snapshot.pass).launch, snapshot.slot) : nullptr;
+  if (options.decoded) {
+    if (quantisation == nullptr)
+      throw bad_input("--decoded needs a tensor of codes with scales, and this one has none");
+    snapshot.value = decoded(reader, snapshot.value, *quantisation, context.progress);
+  }
   if (!options.layout.empty()) snapshot.value = reinterpret(reader, snapshot.value, options.layout, context.progress);
   if (!options.output.empty()) {
     require_other_file(options.output, options.path);
     write_npy(options.output, read_tensor(reader, snapshot.value, context.progress));
   }
-  print_tensor(reader, slot_name(reader, reader.pass(snapshot.pass).launch, snapshot.slot), snapshot, context);
+  print_tensor(reader, snapshot, quantisation, context);
   return 0;
 }
 
@@ -224,6 +259,7 @@ void add_tensor_command(Commands& commands) {
   command.option("--slot", options->slot, "The slot of that pass");
   command.flag("--before", options->before, "What the slot held before the pass");
   command.option("--as", options->layout, "Read the bytes as another type and shape, such as f16:2x64");
+  command.flag("--decoded", options->decoded, "Show or save what a quantised tensor's codes stand for");
   command.option("-o,--output", options->output, "Save the values as .npy");
   command.action([options](const Context& context) { return show_tensor(*options, context); });
 }

@@ -6,26 +6,47 @@
 #include "engine/base/error.h"
 
 namespace wg::capture {
+
+struct Decoder {
+  DType codes_dtype;
+  BlockLayout layout;
+  Tensor scales;
+  Tensor zero_points;
+
+  float element(double code, int64_t index) const {
+    const int64_t block = layout.scale_index(index);
+    const auto at = [block](const Tensor& tensor) { return tensor.real(tensor.shape.empty() ? 0 : block); };
+    return static_cast<float>((code - at(zero_points)) * at(scales));
+  }
+};
+
 namespace {
 
 constexpr std::string_view kStage = "Reading values";
+
+Value as_stored(Value value) {
+  if (value.decoder) value.dtype = value.decoder->codes_dtype;
+  return value;
+}
 
 // The elements of a value, with the one chunk in memory that was last asked for.
 class Cursor {
  public:
   Cursor(const Reader& reader, const Value& value, const Progress& progress)
       : reader_(reader),
-        value_(value),
+        value_(as_stored(value)),
         progress_(progress),
-        per_chunk_(Reader::kChunkSize * 8 / bits_of(value.dtype)) {}
+        per_chunk_(Reader::kChunkSize * 8 / bits_of(value_.dtype)) {}
 
   double real(int64_t index) {
     seek(index);
-    return load_real(value_.dtype, chunk_.data(), index - first_);
+    const double stored = load_real(value_.dtype, chunk_.data(), index - first_);
+    return value_.decoder ? value_.decoder->element(stored, index) : stored;
   }
 
   // Bit for bit, which keeps a NaN's payload and all of a 64-bit integer.
   void copy(int64_t index, std::byte* out, int64_t out_index) {
+    if (value_.decoder) return store_real(DType::F32, out, out_index, real(index));
     seek(index);
     const int64_t width = bits_of(value_.dtype) / 8;
     if (width == 0) {
@@ -48,7 +69,7 @@ class Cursor {
   }
 
   const Reader& reader_;
-  const Value& value_;
+  Value value_;
   const Progress& progress_;
   int64_t per_chunk_;
   int64_t first_ = 0;
@@ -160,6 +181,64 @@ Value reinterpret(const Reader& reader, const Value& value, std::string_view lay
   return result;
 }
 
+Value parameter_value(const Reader& reader, Id tensor) {
+  if (const auto snapshot = reader.tensor_snapshot(tensor)) return snapshot->value;
+  throw bad_input("no values of '{}' were kept; run again with an --only that takes it in", reader.tensor(tensor).name);
+}
+
+Value decoded(const Reader& reader, const Value& codes, const Quantisation& quantisation, const Progress& progress) {
+  const auto require_count = [](const Shape& shape, const Shape& expected) {
+    if (element_count(shape) != element_count(expected))
+      throw bad_input("the capture is damaged: its codes and scales do not fit together");
+  };
+  // One number for all the blocks is held as a scalar.
+  const auto load = [&](const Quantisation::Parameter& parameter) {
+    if (parameter.tensor == 0) return tensor_from_reals(DType::F64, {}, {parameter.number});
+    const Value value = parameter_value(reader, parameter.tensor);
+    if (!value.has_bytes) {
+      throw bad_input("only the statistics of '{}' were kept; run again with --buffers all, or a larger --budget",
+                      reader.tensor(parameter.tensor).name);
+    }
+    Tensor tensor = read_tensor(reader, value, progress);
+    if (tensor.count() == 1) return Tensor{tensor.dtype, {}, tensor.bytes};
+    require_count(tensor.shape, quantisation.scales_shape);
+    return tensor;
+  };
+  require_count(codes.shape, quantisation.codes_shape);
+  Value result = codes;
+  result.dtype = DType::F32;
+  result.shape = quantisation.codes_shape;
+  result.decoder = std::make_shared<Decoder>(
+      Decoder{codes.dtype, block_layout(quantisation.codes_shape, quantisation.scales_shape, quantisation.blocks),
+              load(quantisation.scales), load(quantisation.zero_points)});
+  result.stats = scan_stats(reader, result, progress);
+  return result;
+}
+
+const Quantisation* quantisation_at(const Reader& reader, Id launch, int64_t slot) {
+  for (const Binding& binding : reader.launch(launch).bindings) {
+    if (binding.slot == slot) return reader.quantisation(binding.tensor);
+  }
+  return nullptr;
+}
+
+std::string describe(const Quantisation& quantisation) {
+  const Blocks& blocks = quantisation.blocks;
+  std::string text;
+  if (quantisation.scales.tensor == 0) {
+    text = fmt::format("scale {:g}", quantisation.scales.number);
+  } else if (element_count(quantisation.scales_shape) == 1) {
+    text = "one scale";
+  } else if (blocks.size == 0) {
+    text = fmt::format("a scale for each index of axis {}", blocks.axis);
+  } else {
+    const bool runs_on = quantisation.scales_shape.size() < quantisation.codes_shape.size();
+    text = fmt::format("blocks of {} {} axis {}", blocks.size, runs_on ? "from" : "along", blocks.axis);
+  }
+  if (quantisation.zero_points.number != 0) text += fmt::format(", zero point {:g}", quantisation.zero_points.number);
+  return text;
+}
+
 Slice default_slice(const Shape& shape) {
   const int rank = static_cast<int>(shape.size());
   return {.row_axis = std::max(rank - 2, -1), .column_axis = rank - 1, .index = Shape(shape.size(), 0)};
@@ -234,6 +313,11 @@ std::optional<int64_t> find_non_finite(const Reader& reader, const Value& value,
 }
 
 Tensor read_tensor(const Reader& reader, const Value& value, const Progress& progress) {
+  if (value.decoder) {
+    Value flat = value;
+    flat.shape = {element_count(value.shape)};
+    return {value.dtype, value.shape, read_region(reader, flat, default_slice(flat.shape), {}, progress).bytes};
+  }
   const int64_t size = value.size();
   // The last byte first, so that a shape which lies about the size reserves nothing.
   std::vector<std::byte> bytes(size > 0 ? 1 : 0);

@@ -11,6 +11,20 @@ namespace wg::capture {
 Value reinterpret(const Reader& reader, const Value& value, std::string_view layout,
                   const Progress& progress = no_progress);
 
+// The f32 elements that a value of codes stands for. Only the scales and zero points are held in memory. The result has
+// statistics of its own, and serves wherever a value does, except in reinterpret().
+Value decoded(const Reader& reader, const Value& codes, const Quantisation& quantisation,
+              const Progress& progress = no_progress);
+
+// The value of a tensor of scales or zero points. Throws if it was not kept.
+Value parameter_value(const Reader& reader, Id tensor);
+
+// Null unless the slot is bound to a tensor of codes.
+const Quantisation* quantisation_at(const Reader& reader, Id launch, int64_t slot);
+
+// "blocks of 32 along axis 0, zero point 8", "a scale for each of axis 0", "scale 0.5".
+std::string describe(const Quantisation& quantisation);
+
 // Two axes of a value. An axis of -1 has one element, which is how vectors and scalars are shown.
 struct Slice {
   int row_axis = -1;

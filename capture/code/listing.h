@@ -18,9 +18,14 @@ struct Listing {
   std::vector<int> source_lines;
   // The instructions in function bodies, commonest first. Empty for a source language.
   std::vector<InstructionCount> instruction_mix;
+  // The text only says what the stage is, so saving it means saving the binary.
+  bool opaque = false;
 };
 
-// SPIR-V is disassembled. Where a binary cannot be read, the text says why.
+// SPIR-V is disassembled, and it and PTX are linked to the source. Where a binary cannot be read, the text says why.
 Listing make_listing(const Code& code);
+
+// "40 registers", "shared 4.00 KiB", "theoretical occupancy 75%": one for each of the kernel's properties.
+std::vector<std::string> describe_resources(const Kernel& kernel);
 
 }  // namespace wg::capture

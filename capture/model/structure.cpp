@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "engine/graph/decoding.h"
+#include "engine/plan/rewrites.h"
+
 namespace wg::capture {
 namespace {
 
@@ -25,6 +28,28 @@ Id write_kernel(Writer& writer, const ProgramPass& pass, const DeviceInfo& devic
   if (!pass.source.text.empty()) writer.add_code(id, {device.api == "vulkan" ? "glsl" : device.api, pass.source.text});
   for (const CodeStage& stage : pass.compiled.stages) writer.add_code(id, {stage.name, stage.content, stage.binary});
   return id;
+}
+
+// `tensors` are the ids of the program's. Codes whose scales never reach memory are left as plain numbers.
+void write_quantisations(Writer& writer, const Program& program, const std::vector<Id>& tensors) {
+  const Graph& graph = program.plan.graph;
+  const auto parameter = [&](ValueId id) -> std::optional<Quantisation::Parameter> {
+    if (const auto number = uniform_value(graph, id)) return {{.number = *number}};
+    while (!program.tensor_of.contains(id) && is_reshape(graph, graph[id])) id = graph[id].inputs[0];
+    const auto found = program.tensor_of.find(id);
+    if (found == program.tensor_of.end()) return std::nullopt;
+    return {{.tensor = tensors[found->second]}};
+  };
+  for (ValueId id = 0; id < graph.size(); ++id) {
+    const std::optional<Decoding> decoding = decoding_of(graph, id);
+    if (!decoding) continue;
+    const auto codes = parameter(decoding->codes);
+    const auto scales = parameter(decoding->scales);
+    const auto zero_points = parameter(decoding->zero_points);
+    if (!codes || codes->tensor == 0 || !scales || !zero_points) continue;
+    writer.add_quantisation(
+        {codes->tensor, *scales, *zero_points, graph[id].shape, graph[decoding->scales].shape, decoding->blocks});
+  }
 }
 
 }  // namespace
@@ -57,6 +82,7 @@ RunWriter::RunWriter(Writer& writer, const Program& program, const DeviceInfo& d
                                          tensor.stored.shape, buffers[tensor.range.buffer], tensor.range.offset,
                                          tensor.range.size, tensor.first_step, tensor.last_step}));
   }
+  write_quantisations(writer, program, tensors);
   for (const ProgramPass& pass : program.passes) {
     Launch launch{0, groups[pass.group], write_kernel(writer, pass, device), pass.name, {pass.grid_x, pass.grid_y}, {}};
     for (int64_t slot = 0; slot < std::ssize(pass.tensors); ++slot) {

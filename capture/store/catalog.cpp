@@ -72,6 +72,19 @@ void load_memory(const Database& db, Catalog& catalog) {
             .first_step = row.integer(8),
             .last_step = row.integer(9)});
   }
+  for (Statement row =
+           db.query("SELECT tensor, scales, scale, zero_points, zero_point, codes_shape, scales_shape, axis, "
+                    "block FROM quantisation");
+       row.step();) {
+    const Id codes = by_id(catalog.tensors, row.integer(0), "tensor").id;
+    catalog.quantisations[codes] = {
+        .codes = codes,
+        .scales = {optional_id(catalog.tensors, row.integer(1), "tensor"), row.real(2)},
+        .zero_points = {optional_id(catalog.tensors, row.integer(3), "tensor"), row.real(4)},
+        .codes_shape = decode_shape(row.text(5)),
+        .scales_shape = decode_shape(row.text(6)),
+        .blocks = {row.integer(7), row.integer(8)}};
+  }
 }
 
 void load_launches(const Database& db, Catalog& catalog) {

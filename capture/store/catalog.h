@@ -1,6 +1,8 @@
 // The description of the captured program, loaded whole and checked. Private to the store.
 #pragma once
 
+#include <map>
+
 #include "capture/store/database.h"
 #include "capture/store/reader.h"
 #include "engine/base/error.h"
@@ -16,6 +18,7 @@ struct Catalog {
   std::vector<Kernel> kernels;
   std::vector<Buffer> buffers;
   std::vector<PlannedTensor> tensors;
+  std::map<Id, Quantisation> quantisations;  // By the tensor of codes.
   std::vector<Launch> launches;
   std::vector<Run> runs;
   std::vector<std::vector<TensorUse>> uses;    // One for each tensor.

@@ -4,7 +4,9 @@
 #include <zstd.h>
 
 #include <algorithm>
-#include <future>
+#include <atomic>
+#include <thread>
+#include <utility>
 
 #include "capture/store/reader.h"
 #include "engine/base/error.h"
@@ -20,19 +22,17 @@ std::string hash_of(ByteSpan bytes) {
   return {std::begin(hash.digest), std::end(hash.digest)};
 }
 
-// Empty unless it saves a fifth. Dense floats save about a tenth, which is not worth the time.
-std::vector<std::byte> compress(ByteSpan bytes) {
-  std::vector<std::byte> packed(ZSTD_compressBound(bytes.size()));
-  const size_t size = ZSTD_compress(packed.data(), packed.size(), bytes.data(), bytes.size(), 1);
-  if (ZSTD_isError(size) != 0 || size > bytes.size() / 5 * 4) return {};
-  packed.resize(size);
-  return packed;
+// The packed size, or 0 unless that saves a fifth. Dense floats save about a tenth, which is not worth the time.
+size_t compress(ZSTD_CCtx* context, ByteSpan bytes, std::byte* packed) {
+  const size_t size = ZSTD_compressCCtx(context, packed, bytes.size() / 5 * 4, bytes.data(), bytes.size(), 1);
+  return ZSTD_isError(size) != 0 ? 0 : size;
 }
 
-std::vector<std::byte> compress_if_sample_does(ByteSpan bytes) {
+size_t compress_if_sample_does(ZSTD_CCtx* context, ByteSpan bytes, std::byte* packed) {
   constexpr size_t kSampleSize = 8192;
-  if (bytes.size() > 4 * kSampleSize && compress(bytes.subspan(bytes.size() / 2, kSampleSize)).empty()) return {};
-  return compress(bytes);
+  if (bytes.size() > 4 * kSampleSize && compress(context, bytes.subspan(bytes.size() / 2, kSampleSize), packed) == 0)
+    return 0;
+  return compress(context, bytes, packed);
 }
 
 Id find_chunk(const Database& database, const std::string& hash) {
@@ -42,31 +42,49 @@ Id find_chunk(const Database& database, const std::string& hash) {
 
 }  // namespace
 
-void write_chunks(Database& database, Id value, int64_t offset, ByteSpan bytes) {
-  struct Piece {
-    ByteSpan plain;
-    std::string hash;
-    std::future<std::vector<std::byte>> packed;
-  };
-  std::vector<Piece> pieces;
-  const auto policy = bytes.size() > kChunkSize ? std::launch::async : std::launch::deferred;
-  for (size_t start = 0; start < bytes.size(); start += kChunkSize) {
-    Piece& piece = pieces.emplace_back();
-    piece.plain = bytes.subspan(start, std::min(kChunkSize, bytes.size() - start));
-    piece.hash = hash_of(piece.plain);
-    if (find_chunk(database, piece.hash) == 0) piece.packed = std::async(policy, compress_if_sample_does, piece.plain);
-  }
-  int64_t position = offset / Reader::kChunkSize;
-  for (Piece& piece : pieces) {
-    // Asked again, since an earlier piece of this batch may be equal.
-    Id chunk = find_chunk(database, piece.hash);
-    if (chunk == 0) {
-      const std::vector<std::byte> packed = piece.packed.get();
-      chunk = database.write("INSERT INTO chunk VALUES (NULL, ?, ?, ?)", as_bytes(piece.hash), !packed.empty(),
-                             packed.empty() ? piece.plain : ByteSpan(packed));
+void ChunkWriter::add(Database& database, Id value, int64_t offset, ByteSpan bytes, bool is_last) {
+  Batch& batch = spare_;
+  batch.value = value;
+  batch.first_position = offset / Reader::kChunkSize;
+  batch.is_last = is_last;
+  batch.chunks.resize(divide_up(std::ssize(bytes), Reader::kChunkSize));
+  if (batch.room.size() < bytes.size()) batch.room.resize(bytes.size());
+
+  std::atomic<size_t> next = 0;
+  const auto prepare = [&] {
+    const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(), ZSTD_freeCCtx);
+    for (size_t index = next++; index < batch.chunks.size(); index = next++) {
+      const size_t start = index * kChunkSize;
+      const ByteSpan plain = bytes.subspan(start, std::min(kChunkSize, bytes.size() - start));
+      const size_t packed_size = compress_if_sample_does(context.get(), plain, &batch.room[start]);
+      if (packed_size == 0) std::ranges::copy(plain, &batch.room[start]);
+      batch.chunks[index] = {
+          hash_of(plain), packed_size > 0, {&batch.room[start], packed_size > 0 ? packed_size : plain.size()}};
     }
-    database.write("INSERT OR REPLACE INTO value_chunk VALUES (?, ?, ?)", value, position++, chunk);
+  };
+  {
+    const size_t thread_count =
+        bytes.size() < kChunkSize ? 0 : std::min<size_t>(batch.chunks.size(), std::thread::hardware_concurrency() - 1);
+    std::vector<std::jthread> threads(thread_count);
+    for (std::jthread& thread : threads) thread = std::jthread(prepare);
+    flush(database);
+    prepare();
   }
+  std::swap(ready_, spare_);
+}
+
+void ChunkWriter::flush(Database& database) {
+  const Id value = std::exchange(ready_.value, 0);
+  if (value == 0) return;
+  int64_t position = ready_.first_position;
+  for (const Chunk& chunk : ready_.chunks) {
+    Id id = find_chunk(database, chunk.hash);
+    if (id == 0)
+      id = database.write("INSERT INTO chunk VALUES (NULL, ?, ?, ?)", as_bytes(chunk.hash), chunk.compressed,
+                          chunk.content);
+    database.write("INSERT OR REPLACE INTO value_chunk VALUES (?, ?, ?)", value, position++, id);
+  }
+  if (ready_.is_last) database.write("UPDATE value SET has_bytes = 1 WHERE id = ?", value);
 }
 
 void read_chunk(const Database& database, Id value, int64_t position, std::span<std::byte> out) {

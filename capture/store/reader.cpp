@@ -124,6 +124,11 @@ const PlannedTensor* Reader::find_tensor(std::string_view name) const {
   return found == tensors().end() ? nullptr : &*found;
 }
 
+const Quantisation* Reader::quantisation(Id tensor) const {
+  const auto found = state_->catalog.quantisations.find(tensor);
+  return found == state_->catalog.quantisations.end() ? nullptr : &found->second;
+}
+
 Pass Reader::pass(Id id) const {
   Statement row = state_->database.query(fmt::format("{} WHERE id = ?", kSelectPass).c_str(), id);
   if (!row.step()) throw bad_input("the capture has no pass {}; `warpglass passes` lists them", id);

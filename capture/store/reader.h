@@ -52,6 +52,8 @@ class Reader {
   const Run& run(Id id) const;
 
   const PlannedTensor* find_tensor(std::string_view name) const;
+  // Null unless the tensor holds codes.
+  const Quantisation* quantisation(Id tensor) const;
   // Its writers and readers, in order of launch.
   const std::vector<TensorUse>& uses(Id tensor) const;
 

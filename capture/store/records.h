@@ -1,11 +1,13 @@
 // What a capture holds, as plain values. The writer takes them and the reader gives them back.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "engine/tensor/blocks.h"
 #include "engine/tensor/stats.h"
 
 namespace wg::capture {
@@ -80,6 +82,22 @@ struct PlannedTensor {
   int64_t last_step = 0;
 };
 
+// A tensor of codes stands for (code - zero point) * scale.
+struct Quantisation {
+  // A tensor with an element for each block, or else one number for them all.
+  struct Parameter {
+    Id tensor = 0;
+    double number = 0;
+  };
+  Id codes = 0;
+  Parameter scales;
+  Parameter zero_points;
+  // These lay the scales over the codes. The tensors may hold the same elements under other shapes.
+  Shape codes_shape;
+  Shape scales_shape;
+  Blocks blocks;
+};
+
 struct Binding {
   int64_t slot = 0;
   std::string role;  // "input", "output", "stats", "scales", "zero_points", ...
@@ -131,13 +149,16 @@ struct Label {
   int64_t queue = 0;
 };
 
+struct Decoder;
+
 // The contents of a tensor, dense and row-major. Several snapshots can share one.
 struct Value {
   Id id = 0;
   DType dtype = DType::F32;
   Shape shape;
   TensorStats stats;
-  bool has_bytes = false;  // Set by the writer.
+  bool has_bytes = false;                  // Set by the writer.
+  std::shared_ptr<const Decoder> decoder;  // Set by decoded(), where the bytes are codes for the elements.
 
   int64_t size() const { return size_in_bytes(dtype, element_count(shape)); }
 };

@@ -26,7 +26,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 constexpr auto kCommitInterval = std::chrono::milliseconds(250);
 // Chunks are compressed side by side, this many bytes at a time.
-constexpr size_t kBatchSize = 16 * Reader::kChunkSize;
+constexpr size_t kBatchSize = 32 * Reader::kChunkSize;
 
 Error file_error(std::string_view verb, const std::string& path) {
   const int error = errno;
@@ -113,6 +113,7 @@ struct Writer::State {
   std::vector<RunProgress> runs;
   std::vector<Id> changed_runs;
   Stream stream;
+  ChunkWriter chunks;
 
   Database& open_database() {
     if (!database) throw std::logic_error("the capture is finished");
@@ -148,13 +149,14 @@ struct Writer::State {
 
   void close() {
     Database& db = open_database();
+    chunks.flush(db);
     end_transaction();
     db.leave_log();
     database.reset();
   }
 
   void store(ByteSpan bytes) {
-    write_chunks(next_record(), stream.value, stream.stored, bytes);
+    chunks.add(next_record(), stream.value, stream.stored, bytes, stream.stored + std::ssize(bytes) == stream.size);
     stream.stored += std::ssize(bytes);
   }
 };
@@ -259,6 +261,13 @@ Id Writer::add_tensor(const PlannedTensor& tensor) {
                                      tensor.offset, tensor.size, tensor.first_step, tensor.last_step);
 }
 
+void Writer::add_quantisation(const Quantisation& quantisation) {
+  const auto& [codes, scales, zero_points, codes_shape, scales_shape, blocks] = quantisation;
+  state_->next_record().write("INSERT OR IGNORE INTO quantisation VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", codes,
+                              scales.tensor, scales.number, zero_points.tensor, zero_points.number,
+                              encode_shape(codes_shape), encode_shape(scales_shape), blocks.axis, blocks.size);
+}
+
 Id Writer::add_launch(const Launch& launch) {
   Database& db = state_->next_record();
   const Id id = db.write("INSERT INTO launch VALUES (NULL, ?, ?, ?, ?, ?, ?)", launch.group, launch.kernel, launch.name,
@@ -329,7 +338,6 @@ void Writer::append_bytes(Id value, ByteSpan piece) {
       stream.pending.clear();
     }
   }
-  if (stream.stored == stream.size) state_->next_record().write("UPDATE value SET has_bytes = 1 WHERE id = ?", value);
 }
 
 Id Writer::add_value(const Tensor& tensor, bool keep_bytes) {
@@ -343,9 +351,19 @@ void Writer::add_snapshot(Id pass, int64_t slot, Moment moment, Id value) {
                               moment == Moment::After, value, pass);
 }
 
-void Writer::commit() { state_->commit(); }
+void Writer::commit() {
+  state_->chunks.flush(state_->open_database());
+  state_->commit();
+}
+
+void Writer::skip_log() {
+  state_->end_transaction();
+  state_->database->leave_log();
+  state_->database->execute("BEGIN");
+}
 
 void Writer::finish() {
+  state_->chunks.flush(state_->open_database());
   set_info("complete", "1");
   state_->close();
   if (state_->path != state_->final_path) {

@@ -38,6 +38,7 @@ class Writer {
   void add_code(Id kernel, const Code& code);
   Id add_buffer(const Buffer& buffer);
   Id add_tensor(const PlannedTensor& tensor);
+  void add_quantisation(const Quantisation& quantisation);
   Id add_launch(const Launch& launch);
 
   Id add_run(RunKind kind, int64_t duration_ns);
@@ -56,6 +57,9 @@ class Writer {
 
   // Makes all that was added survive a kill. Adding records also does so, a few times a second.
   void commit();
+  // From here on, writes go straight into the file, which more than doubles their speed. They still survive a kill, but
+  // readers have to wait for a commit.
+  void skip_log();
   // Marks the capture complete and closes it. Nothing can be added afterwards.
   void finish();
 

@@ -18,6 +18,10 @@ CREATE TABLE buffer (id INTEGER PRIMARY KEY, name TEXT, size INTEGER);
 CREATE TABLE tensor (
   id INTEGER PRIMARY KEY, name TEXT, kind TEXT, dtype TEXT, shape TEXT,
   buffer INTEGER, start INTEGER, size INTEGER, first_step INTEGER, last_step INTEGER);
+-- Where `scales` or `zero_points` is 0, the one number beside it serves every code.
+CREATE TABLE quantisation (
+  tensor INTEGER PRIMARY KEY, scales INTEGER, scale REAL, zero_points INTEGER, zero_point REAL,
+  codes_shape TEXT, scales_shape TEXT, axis INTEGER, block INTEGER);
 
 CREATE TABLE launch (
   id INTEGER PRIMARY KEY, node_group INTEGER, kernel INTEGER, name TEXT, x INTEGER, y INTEGER, z INTEGER);

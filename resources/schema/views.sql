@@ -26,6 +26,12 @@ CREATE VIEW buffers AS SELECT id, name, size FROM buffer;
 CREATE VIEW tensors AS
   SELECT name, kind, dtype, shape, nullif(buffer, 0) AS buffer_id, start AS "offset", size, first_step, last_step
   FROM tensor;
+CREATE VIEW quantised_tensors AS
+  SELECT t.name AS tensor, s.name AS scales, CASE q.scales WHEN 0 THEN q.scale END AS scale,
+         z.name AS zero_points, CASE q.zero_points WHEN 0 THEN q.zero_point END AS zero_point,
+         q.codes_shape, q.scales_shape, q.axis, q.block
+  FROM quantisation q JOIN tensor t ON t.id = q.tensor
+  LEFT JOIN tensor s ON s.id = q.scales LEFT JOIN tensor z ON z.id = q.zero_points;
 CREATE VIEW bindings AS
   SELECT p.id AS pass_id, b.slot, b.role, nullif(b.buffer, 0) AS buffer_id, b.start AS "offset", b.size,
          t.name AS tensor, b.written

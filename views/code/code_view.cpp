@@ -1,6 +1,7 @@
 #include "views/code/code_view.h"
 
 #include <QComboBox>
+#include <QFileDialog>
 #include <QLineEdit>
 #include <QScrollBar>
 #include <QSplitter>
@@ -17,16 +18,6 @@ namespace {
 
 using capture::Listing;
 
-QString describe_resources(const capture::Kernel& kernel) {
-  QStringList parts{qs(kernel.name)};
-  for (const auto& [name, value] : kernel.properties) {
-    const bool is_size = name.ends_with("_bytes");
-    parts << qs(name).chopped(is_size ? 6 : 0).replace('_', ' ') + " " +
-                 (is_size ? qs(format_bytes(value)) : QString::number(value));
-  }
-  return parts.join("  ·  ");
-}
-
 std::vector<Row> mix_rows(const Listing& listing) {
   std::vector<Row> rows;
   for (const auto& [name, count] : listing.instruction_mix) {
@@ -40,7 +31,7 @@ std::vector<Row> mix_rows(const Listing& listing) {
 
 // 0 where unknown. A stage with no links is the source, whose lines are their own.
 int source_line(const Listing& listing, int line) {
-  if (listing.source_lines.empty()) return listing.instruction_mix.empty() ? line : 0;
+  if (listing.source_lines.empty()) return listing.instruction_mix.empty() && !listing.opaque ? line : 0;
   return line <= std::ssize(listing.source_lines) ? listing.source_lines[line - 1] : 0;
 }
 
@@ -49,17 +40,22 @@ int source_line(const Listing& listing, int line) {
 CodeView::CodeView(Session& shared)
     : View(shared, "Code"),
       mix_(new TableModel({{"Instruction"}, {"Count", 11, true}}, this)),
-      jobs_([this](const QString& message) { body_->show_reason(message); }) {
+      jobs_([this](const QString& message) { body_->show_reason(message); }),
+      save_jobs_([this](const QString& message) { show_note(as_sentence(message)); }) {
   auto* content = new QWidget;
   auto* column = make_column(content);
   QHBoxLayout* bar = add_bar(column);
   auto* halves = new QSplitter;
   column->addWidget(halves, 1);
+  add_bar(column)->addWidget(resources_ = new ElidedLabel({}, "muted"), 1);
+  resources_->setObjectName("resources");
   for (size_t side = 0; side < panes_.size(); ++side) {
     Pane& pane = panes_[side];
     bar->addWidget(pane.stage = new QComboBox);
     pane.stage->setSizeAdjustPolicy(QComboBox::AdjustToContents);
     pane.stage->setToolTip(side == 0 ? "The stage on the left" : "The stage on the right");
+    bar->addWidget(pane.save = make_tool_button("save", "Save this stage…", [this, side] { save(side); }));
+    pane.save->setObjectName(side == 0 ? "save left" : "save right");
     halves->addWidget(pane.editor = new CodeEditor);
     connect(pane.stage, &QComboBox::activated, this, [this, side] { show_stage(side); });
     connect(pane.editor, &QPlainTextEdit::cursorPositionChanged, this, [this, side] { link_lines(side); });
@@ -69,7 +65,7 @@ CodeView::CodeView(Session& shared)
   halves->setSizes({5000, 4000, 3000});
   mix_table->hide();
 
-  bar->addWidget(resources_ = new ElidedLabel({}, "muted"), 1);
+  bar->addStretch();
   auto* toggle = new QToolButton;
   toggle->setText("Instruction mix");
   toggle->setCheckable(true);
@@ -89,7 +85,9 @@ void CodeView::selection_changed() {
   }
   const Id kernel = shown()->reader.launch(session().selection().launch).kernel;
   if (std::exchange(kernel_, kernel) == kernel) return;
-  resources_->setText(describe_resources(shown()->reader.kernel(kernel)));
+  std::vector<std::string> parts = capture::describe_resources(shown()->reader.kernel(kernel));
+  parts.insert(parts.begin(), shown()->reader.kernel(kernel).name);
+  resources_->setText(qs(join(parts, "  ·  ")));
   jobs_.start(
       [capture = shown(), kernel](const Progress&) {
         std::vector<Listing> listings;
@@ -114,6 +112,7 @@ void CodeView::show_listings(std::vector<Listing> listings) {
   show_stage(0);
   show_stage(1);
   panes_[1].stage->setVisible(listings_.size() > 1);
+  panes_[1].save->setVisible(listings_.size() > 1);
   panes_[1].editor->setVisible(listings_.size() > 1);
   body_->show_content();
 }
@@ -142,6 +141,25 @@ void CodeView::link_lines(size_t from) {
   }
   here.editor->mark_lines({here.editor->current_line()}, false);
   there.editor->mark_lines(lines, true);
+}
+
+// The stage as the compiler made it, so that other tools can take it.
+void CodeView::save(size_t side) {
+  const int index = panes_[side].stage->currentIndex();
+  const QString stage = panes_[side].stage->currentText();
+  const QString extension = stage == "cuda" ? "cu" : (stage == "spirv" ? "spv" : stage);
+  const QString path = QFileDialog::getSaveFileName(this, "Save code", "kernel." + extension);
+  if (path.isEmpty()) return;
+  save_jobs_.start(
+      [capture = shown(), kernel = kernel_, index, path](const Progress&) {
+        write_file(path.toStdString(), as_bytes(capture->reader.code(kernel).at(index).content));
+        return "Saved " + path;
+      },
+      [this](const QString& message) { show_note(message); });
+}
+
+void CodeView::show_note(const QString& text) {
+  QToolTip::showText(panes_[0].save->mapToGlobal(panes_[0].save->rect().bottomLeft()), plain_tooltip(text), this);
 }
 
 void CodeView::find(bool stay) {

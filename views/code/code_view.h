@@ -27,12 +27,15 @@ class CodeView : public View {
  private:
   struct Pane {
     QComboBox* stage = nullptr;
+    QWidget* save = nullptr;
     CodeEditor* editor = nullptr;
   };
 
   void show_listings(std::vector<capture::Listing> listings);
   void show_stage(size_t side);
   void link_lines(size_t from);
+  void save(size_t side);
+  void show_note(const QString& text);
   void find(bool stay);
 
   std::array<Pane, 2> panes_;
@@ -43,7 +46,7 @@ class CodeView : public View {
   ContentOrReason* body_;
   std::vector<capture::Listing> listings_;
   Id kernel_ = 0;
-  Jobs jobs_;
+  Jobs jobs_, save_jobs_;
 };
 
 }  // namespace wg

@@ -22,6 +22,21 @@ namespace {
 
 using namespace capture;
 
+// What to show of a quantised tensor.
+enum class Form { Codes, Scales, ZeroPoints, Decoded };
+
+Value in_form(const Reader& reader, const Value& value, const Quantisation* quantisation, Form form,
+              const Progress& progress) {
+  if (quantisation == nullptr || form == Form::Codes) return value;
+  if (form == Form::Decoded) return decoded(reader, value, *quantisation, progress);
+  return parameter_value(reader, (form == Form::Scales ? quantisation->scales : quantisation->zero_points).tensor);
+}
+
+const Quantisation* selected_quantisation(const Session& session) {
+  const Binding* binding = session.selected_binding();
+  return binding == nullptr ? nullptr : session.capture()->reader.quantisation(binding->tensor);
+}
+
 QString describe(const TensorStats& stats) {
   if (std::isnan(stats.min)) return "no finite element";
   return QString("min %1  ·  max %2  ·  mean %3  ·  %4")
@@ -72,7 +87,14 @@ void TensorView::make_controls(QHBoxLayout* bar) {
       session().select(selection);
     });
   }
-  bar->addWidget(type_ = new ElidedLabel({}, "muted"), 1);
+  bar->addWidget(form_ = new QComboBox);
+  form_->setObjectName("form");
+  form_->setSizeAdjustPolicy(QComboBox::AdjustToContents);
+  connect(form_, &QComboBox::activated, this, [this] {
+    layout_->clear();
+    load_value();
+  });
+  bar->addWidget(type_ = new ElidedLabel({}, "muted"), 2);
   bar->addWidget(layout_ = new QLineEdit);
   layout_->setObjectName("read as");
   layout_->setPlaceholderText("Read as, e.g. f16:2x64");
@@ -128,6 +150,7 @@ void TensorView::selection_changed() {
   const Selection selection = session().selection();
   slot_->clear();
   layout_->clear();
+  offer_forms();
   for (QWidget* control : std::initializer_list<QWidget*>{slot_, moment_, layout_})
     control->setEnabled(selection.slot.has_value());
   if (!selection.slot) {
@@ -147,19 +170,37 @@ void TensorView::selection_changed() {
   load_value();
 }
 
+// The choice lasts from one quantised tensor to the next.
+void TensorView::offer_forms() {
+  const Quantisation* quantisation = selected_quantisation(session());
+  form_->setVisible(quantisation != nullptr);
+  if (quantisation == nullptr) return;
+  const QVariant chosen = form_->currentData();
+  form_->clear();
+  form_->addItem("Codes", static_cast<int>(Form::Codes));
+  if (quantisation->scales.tensor != 0) form_->addItem("Scales", static_cast<int>(Form::Scales));
+  if (quantisation->zero_points.tensor != 0) form_->addItem("Zero points", static_cast<int>(Form::ZeroPoints));
+  form_->addItem("Decoded", static_cast<int>(Form::Decoded));
+  form_->setCurrentIndex(std::max(0, form_->findData(chosen)));
+}
+
 void TensorView::load_value() {
   struct Loaded {
     std::optional<Value> value;
     bool capture_has_values = true;
   };
   search_jobs_.cancel();
+  const Quantisation* quantisation = selected_quantisation(session());
+  const auto form = static_cast<Form>(form_->currentData().toInt());
+  layout_->setEnabled(quantisation == nullptr || form != Form::Decoded);
   value_jobs_.start(
-      [capture = shown(), selection = session().selection(),
+      [capture = shown(), selection = session().selection(), quantisation, form,
        layout = layout_->text().trimmed().toStdString()](const Progress& progress) {
         const auto snapshot = capture->reader.snapshot(selection.pass, *selection.slot, selection.moment);
         if (!snapshot) return Loaded{{}, capture->reader.has_snapshots()};
-        if (layout.empty() || !snapshot->value.has_bytes) return Loaded{snapshot->value};
-        return Loaded{reinterpret(capture->reader, snapshot->value, layout, progress)};
+        const Value value = in_form(capture->reader, snapshot->value, quantisation, form, progress);
+        if (layout.empty() || !value.has_bytes) return Loaded{value};
+        return Loaded{reinterpret(capture->reader, value, layout, progress)};
       },
       [this](const Loaded& loaded) {
         if (loaded.value) return show_value(*loaded.value);
@@ -206,8 +247,9 @@ void TensorView::show_value(const Value& value) {
     body_->show_content();
     show_slice();
   }
-  type_->setText(
-      qs(std::string(name_of(value.dtype)) + " " + format_shape(value.shape) + "  ·  " + format_bytes(value.size())));
+  const Quantisation* quantisation = selected_quantisation(session());
+  type_->setText(qs(std::string(name_of(value.dtype)) + " " + format_shape(value.shape) + "  ·  " +
+                    (quantisation != nullptr ? capture::describe(*quantisation) : format_bytes(value.size()))));
 }
 
 ShownSlice TensorView::shown_slice() const {

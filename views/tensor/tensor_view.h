@@ -26,6 +26,7 @@ class TensorView : public View {
  private:
   void make_controls(QHBoxLayout* bar);
   QWidget* make_content();
+  void offer_forms();
   void load_value();
   void show_value(const capture::Value& value);
   void show_nothing(const QString& reason, const QString& advice);
@@ -39,6 +40,7 @@ class TensorView : public View {
 
   QComboBox* slot_ = nullptr;
   QComboBox* moment_ = nullptr;
+  QComboBox* form_ = nullptr;
   QLineEdit* layout_ = nullptr;
   QWidget* save_ = nullptr;
   QLabel* type_ = nullptr;
