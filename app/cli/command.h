@@ -49,6 +49,7 @@ class Commands {
 
 void add_devices_command(Commands& commands);
 void add_inputs_command(Commands& commands);
+void add_operators_command(Commands& commands);
 void add_run_command(Commands& commands);
 void add_conformance_command(Commands& commands);
 void add_report_command(Commands& commands);

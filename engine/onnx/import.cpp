@@ -5,24 +5,12 @@
 #include <unordered_map>
 
 #include "engine/base/text.h"
+#include "engine/onnx/flatten.h"
 #include "engine/onnx/inputs.h"
 #include "engine/onnx/lowering.h"
 
 namespace wg {
 namespace {
-
-const Operator* find_operator(std::string_view name) {
-  static const auto kTable = [] {
-    std::map<std::string_view, Operator> table;
-    for (const auto& topic : {elementwise_operators(), shape_operators(), reduction_operators(),
-                              contraction_operators(), resize_operators()}) {
-      for (const Operator& entry : topic) table.emplace(entry.name, entry);
-    }
-    return table;
-  }();
-  const auto found = kTable.find(name);
-  return found == kTable.end() ? nullptr : &found->second;
-}
 
 // An output that is an input, a weight or a repeat gets a node, so that each output is a value of its own.
 // Gives the position of that node for each such output.
@@ -39,6 +27,13 @@ std::map<size_t, size_t> add_output_copies(Source& source) {
         {{.name = fmt::format("output_{}", i), .op = "Identity", .inputs = {name}, .outputs = {name}}});
   }
   return copies;
+}
+
+// The tensors that must be made before the node, including the condition of its branch.
+std::vector<std::string> prerequisites_of(const SourceNode& entry) {
+  std::vector<std::string> names = entry.node.inputs;
+  if (entry.guard) names.push_back(entry.guard->condition);
+  return names;
 }
 
 // The first node with a name keeps it.
@@ -59,10 +54,12 @@ class Importer {
  public:
   explicit Importer(Source source) : source_(std::move(source)) {
     if (source_.outputs.empty()) throw bad_input("the model has no outputs");
+    flatten(source_);
     const size_t own_count = source_.nodes.size();
     output_copies_ = add_output_copies(source_);
     make_names_unique(source_.nodes);
     find_producers(own_count);
+    for (const SourceNode& entry : source_.nodes) prerequisites_.push_back(prerequisites_of(entry));
     sort_nodes();
     find_needed_nodes();
   }
@@ -81,10 +78,14 @@ class Importer {
 
     std::vector<ValueId> first_outputs(source_.nodes.size());
     for (const size_t index : order_) {
-      const Node& node = graph.nodes.emplace_back(source_.nodes[index].node);
-      if (!needed_[index]) continue;
+      SourceNode& entry = source_.nodes[index];
+      const Node& node = entry.node;
+      if (!needed_[index] && !entry.guard) graph.nodes.push_back(node);
       try {
-        first_outputs[index] = lower(state, source_.nodes[index]);
+        if (!needed_[index] || (entry.guard && !is_taken(state, *entry.guard))) continue;
+        if (node.op == "If") drop_other_branch(state, entry.node);
+        graph.nodes.push_back(node);
+        first_outputs[index] = lower(state, entry);
       } catch (const Error& error) {
         throw Error(error.cause(), fmt::format("node '{}' ({}): {}", node.name, node.op, error.what()));
       }
@@ -93,6 +94,9 @@ class Importer {
       const auto copy = output_copies_.find(i);
       graph.outputs.push_back(copy == output_copies_.end() ? value_of(state, source_.outputs[i])
                                                            : first_outputs[copy->second]);
+      if (state.sequences().contains(graph.outputs.back())) {
+        throw bad_input("the model's output '{}' is a sequence, not a tensor", source_.outputs[i]);
+      }
     }
     check_given_indices(model);
     seed_inputs(options.seed, model);
@@ -148,8 +152,8 @@ class Importer {
       for (visit(root); !stack.empty();) {
         Visit& top = stack.back();
         const Node& node = source_.nodes[top.index].node;
-        if (top.next_input < node.inputs.size()) {
-          visit(producer_of(node.inputs[top.next_input++], node));
+        if (top.next_input < prerequisites_[top.index].size()) {
+          visit(producer_of(prerequisites_[top.index][top.next_input++], node));
         } else {
           marks[top.index] = Mark::Done;
           order_.push_back(top.index);
@@ -169,7 +173,7 @@ class Importer {
     for (auto index = order_.rbegin(); index != order_.rend(); ++index) {
       if (!needed_[*index]) continue;
       const Node& node = source_.nodes[*index].node;
-      for (const std::string& name : node.inputs) need(producer_of(name, node));
+      for (const std::string& name : prerequisites_[*index]) need(producer_of(name, node));
     }
   }
 
@@ -177,10 +181,9 @@ class Importer {
     std::map<std::string, std::vector<std::string>> unsupported;
     for (const size_t index : order_) {
       const Node& node = source_.nodes[index].node;
-      const Operator* entry = find_operator(node.op);
-      if (!needed_[index] || (entry != nullptr && source_.opset >= entry->first_opset)) continue;
-      unsupported[entry == nullptr ? node.op : fmt::format("{} before opset {}", node.op, entry->first_opset)]
-          .push_back(node.name);
+      // A branch that is not taken may hold anything.
+      if (!needed_[index] || source_.nodes[index].guard) continue;
+      if (const auto op = describe_unsupported(node.op, source_.opset)) unsupported[*op].push_back(node.name);
     }
     if (unsupported.empty()) return;
     constexpr int64_t kNodesShown = 8;
@@ -205,8 +208,28 @@ class Importer {
     return values_[name] = id;
   }
 
+  bool holds(ModelState& state, const std::string& condition) {
+    const auto found = conditions_.find(condition);
+    if (found != conditions_.end()) return found->second;
+    const Tensor tensor = state.known_tensor(value_of(state, condition), "which branch of an If is taken");
+    if (tensor.count() != 1) throw bad_input("the condition of an If has {} elements, not 1", tensor.count());
+    return conditions_[condition] = tensor.integer(0) != 0;
+  }
+
+  bool is_taken(ModelState& state, const Guard& guard) {
+    return values_.contains(guard.condition) && holds(state, guard.condition) == guard.holds;
+  }
+
+  void drop_other_branch(ModelState& state, Node& node) {
+    const int64_t count = std::ssize(node.outputs);
+    const auto first = node.inputs.begin() + 1 + (holds(state, node.inputs[0]) ? count : 0);
+    node.inputs.erase(first, first + count);
+  }
+
   // Lowers the node that was last added to the graph, and gives its first output.
   ValueId lower(ModelState& state, const SourceNode& source) {
+    if (const auto op = describe_unsupported(source.node.op, source_.opset))
+      throw bad_input("{} is not supported", *op);
     Graph& graph = state.graph();
     std::vector<ValueId> operands;
     operands.reserve(source.node.inputs.size());
@@ -234,9 +257,11 @@ class Importer {
   Source source_;
   std::map<size_t, size_t> output_copies_;
   std::unordered_map<std::string, size_t> producers_;
+  std::vector<std::vector<std::string>> prerequisites_;
   std::vector<size_t> order_;
   std::vector<bool> needed_;
   std::unordered_map<std::string, ValueId> values_;
+  std::unordered_map<std::string, bool> conditions_;
 };
 
 }  // namespace

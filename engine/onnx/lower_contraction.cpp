@@ -10,12 +10,14 @@ namespace {
 using enum ScalarOp;
 
 ValueId lower_gemm(Lowering& node) {
-  if (node.rank(node[0]) != 2 || node.rank(node[1]) != 2) throw bad_input("its operands must be matrices");
+  if (node.rank(node[1]) != 2) throw bad_input("its second operand must be a matrix");
   const auto scaled = [&](ValueId id, const std::string& name) {
     const double factor = node.real(name, 1);
     return factor == 1 ? id : node.apply_number(Mul, id, factor);
   };
-  const ValueId left = node.flag("transA") ? node.transpose(node[0], {1, 0}) : node[0];
+  Shape order = range(0, node.rank(node[0]));
+  if (node.flag("transA") && order.size() >= 2) std::reverse(order.end() - 2, order.end());
+  const ValueId left = node.transpose(node[0], order);
   const ValueId right = node.flag("transB") ? node.transpose(node[1], {1, 0}) : node[1];
   const ValueId product = scaled(node.matmul(left, right), "alpha");
   if (!node.has(2) || node.real("beta", 1) == 0) return product;

@@ -48,6 +48,8 @@ ValueId lower_erf(Lowering& node) {
   return node.cast(node.apply(Erf, {is_float(dtype) ? node[0] : node.cast(node[0], DType::F32)}), dtype);
 }
 
+ValueId lower_tan(Lowering& node) { return node.apply(Div, {unary(Sin)(node), unary(Cos)(node)}); }
+
 ValueId lower_is_inf(Lowering& node) {
   ValueId result = node.apply(IsInf, {node[0]});
   const auto zero = [&] { return node.scalar(node.dtype(node[0]), 0); };
@@ -72,6 +74,8 @@ ValueId cast_to(Lowering& node, DType dtype) {
   return node.cast(node[0], node.computed(dtype));
 }
 
+ValueId lower_cast(Lowering& node) { return cast_to(node, dtype_from_onnx(node.attribute<int64_t>("to"))); }
+
 }  // namespace
 
 std::vector<Operator> elementwise_operators() {
@@ -79,7 +83,7 @@ std::vector<Operator> elementwise_operators() {
       {"Abs", 1, unary(Abs)},
       {"Add", 7, binary(Add)},
       {"And", 7, binary(And)},
-      {"Cast", 6, [](Lowering& node) { return cast_to(node, dtype_from_onnx(node.attribute<int64_t>("to"))); }},
+      {"Cast", 6, lower_cast, "No strings; casts to 8-bit floats must saturate"},
       {"CastLike", 15, [](Lowering& node) { return cast_to(node, node.dtype(node[1])); }},
       {"Ceil", 1, unary(Ceil)},
       {"Clip", 1, lower_clip},
@@ -117,6 +121,7 @@ std::vector<Operator> elementwise_operators() {
       {"Sqrt", 1, unary(Sqrt)},
       {"Sub", 7, binary(Sub)},
       {"Sum", 1, variadic(Add)},
+      {"Tan", 7, lower_tan},
       {"Tanh", 1, unary(Tanh)},
       {"Where", 9,
        [](Lowering& node) {

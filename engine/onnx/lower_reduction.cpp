@@ -21,6 +21,54 @@ ValueId lower_reduce_mean(Lowering& node) {
   return node.mean(node[0], reduced_axes(node), node.flag("keepdims", true));
 }
 
+ValueId squared(Lowering& node, ValueId id) { return node.apply(Mul, {id, id}); }
+
+ValueId sum_of(Lowering& node, ValueId id) {
+  return node.reduce(Kind::Sum, id, reduced_axes(node), node.flag("keepdims", true));
+}
+
+// The first operand as f32, in which roots and logarithms exist and squares fit.
+ValueId real_operand(Lowering& node) { return node.cast(node[0], DType::F32); }
+
+ValueId narrowed(Lowering& node, ValueId id) { return node.cast(id, node.dtype(node[0])); }
+
+ValueId lower_reduce_l1(Lowering& node) { return sum_of(node, node.apply(Abs, {node[0]})); }
+
+ValueId lower_reduce_sum_square(Lowering& node) {
+  return narrowed(node, sum_of(node, squared(node, node.widened(node[0]))));
+}
+
+ValueId lower_reduce_l2(Lowering& node) {
+  return narrowed(node, node.apply(Sqrt, {sum_of(node, squared(node, real_operand(node)))}));
+}
+
+ValueId lower_reduce_log_sum(Lowering& node) {
+  return narrowed(node, node.apply(Log, {sum_of(node, real_operand(node))}));
+}
+
+ValueId lower_reduce_log_sum_exp(Lowering& node) {
+  const ValueId id = real_operand(node);
+  const ValueId highest = node.reduce(Kind::Max, id, reduced_axes(node), true);
+  // Taking off an infinite maximum would make NaNs.
+  const ValueId shift = node.apply(Where, {node.apply(IsInf, {highest}), node.scalar(DType::F32, 0), highest});
+  const ValueId sum = sum_of(node, node.apply(Exp, {node.apply(Sub, {id, shift})}));
+  return narrowed(node, node.apply(Add, {node.apply(Log, {sum}), node.reshape(shift, node.shape(sum))}));
+}
+
+ValueId lower_cum_sum(Lowering& node) {
+  const Shape shape = node.shape(node[0]);
+  const int64_t axis = resolve_axis(node.known_integer(1), std::ssize(shape));
+  const int64_t length = shape[axis];
+  const auto ordered = [&](ValueId id) {
+    return node.flag("reverse") ? node.slice(id, axis, length - 1, length, -1) : id;
+  };
+  ValueId terms = ordered(node[0]);
+  if (node.flag("exclusive") && length > 0) {
+    terms = node.pad(node.slice(terms, axis, 0, length - 1), axis, 1, 0, node.scalar(node.dtype(terms), 0));
+  }
+  return ordered(node.add(Scan{rows_of(shape, axis, axis + 1)}, {terms}, node.dtype(terms), shape));
+}
+
 auto position_of(Kind first, Kind last) {
   return [=](Lowering& node) {
     return node.reduce(node.flag("select_last_index") ? last : first, node[0], {node.axis(0)},
@@ -37,23 +85,34 @@ int64_t image_rank(const Lowering& node) {
 
 Shape spatial_axes(const Lowering& node) { return range(2, image_rank(node)); }
 
+// Before opset 13, a row takes in all the axes from `axis` on.
+Rows softmax_rows(const Lowering& node) {
+  const bool flattens = node.opset() < 13;
+  const int64_t axis = node.axis(flattens ? 1 : -1);
+  return rows_of(node.shape(node[0]), axis, flattens ? node.rank(node[0]) : axis + 1);
+}
+
 auto softmax(bool log) {
   return [log](Lowering& node) {
-    const Shape shape = node.shape(node[0]);
-    // Before opset 13, a row takes in all the axes from `axis` on.
-    const bool flattens = node.opset() < 13;
-    const int64_t axis = node.axis(flattens ? 1 : -1);
-    return node.add(Softmax{rows_of(shape, axis, flattens ? std::ssize(shape) : axis + 1), log}, {node[0]},
-                    node.dtype(node[0]), shape);
+    return node.add(Softmax{softmax_rows(node), log}, {node[0]}, node.dtype(node[0]), node.shape(node[0]));
   };
+}
+
+ValueId lower_hardmax(Lowering& node) {
+  const Rows rows = softmax_rows(node);
+  const ValueId best = node.add(Reduce{Kind::ArgMax, rows}, {node[0]}, DType::I64, {rows.outer, 1, rows.inner});
+  const ValueId hot = node.apply(Equal, {best, node.unsqueeze(node.integers(range(0, rows.length)), 1)});
+  return node.reshape(narrowed(node, hot), node.shape(node[0]));
 }
 
 double epsilon_of(const Lowering& node) { return node.real("epsilon", 1e-5F); }
 
+ValueId normalize(Lowering& node, ValueId id, Rows rows, bool centre, double epsilon) {
+  return node.add(Normalize{rows, centre, epsilon}, {id}, node.dtype(id), node.shape(id));
+}
+
 ValueId normalize_from(Lowering& node, int64_t axis, bool centre) {
-  const Shape shape = node.shape(node[0]);
-  return node.add(Normalize{rows_of(shape, axis, std::ssize(shape)), centre, epsilon_of(node)}, {node[0]},
-                  node.dtype(node[0]), shape);
+  return normalize(node, node[0], rows_of(node.shape(node[0]), axis, node.rank(node[0])), centre, epsilon_of(node));
 }
 
 // Unlike `apply`, this does not let the factor or the bias enlarge the result.
@@ -63,7 +122,7 @@ ValueId adjust(Lowering& node, ScalarOp op, ValueId id, ValueId operand) {
 
 ValueId variance(Lowering& node, ValueId id, const Shape& axes, bool keep_axes) {
   const ValueId deviation = node.apply(Sub, {id, node.mean(id, axes, true)});
-  return node.mean(node.apply(Mul, {deviation, deviation}), axes, keep_axes);
+  return node.mean(squared(node, deviation), axes, keep_axes);
 }
 
 ValueId deviation_from(Lowering& node, ValueId variance) {
@@ -89,6 +148,46 @@ ValueId lower_rms_norm(Lowering& node) {
   return adjust(node, Mul, node.cast(normalize_from(node, node.axis(-1), false), node.dtype(node[1])), node[1]);
 }
 
+// ONNX Runtime's residual sum and norm in one. Only the centred form has a shift, which comes before the sum's bias.
+auto skip_norm(bool centre) {
+  return [centre](Lowering& node) {
+    const int64_t bias = centre ? 4 : 3;
+    ValueId sum = adjust(node, Add, node[0], node[1]);
+    if (node.has(bias)) sum = adjust(node, Add, sum, node[bias]);
+    if (node.wants(3)) node.set_output(3, sum);
+    const Rows rows = rows_of(node.shape(sum), node.axis(-1), node.rank(sum));
+    const ValueId scaled = adjust(node, Mul, normalize(node, sum, rows, centre, node.real("epsilon", 1e-12F)), node[2]);
+    return centre && node.has(3) ? adjust(node, Add, scaled, node[3]) : scaled;
+  };
+}
+
+ValueId lower_lp_norm(Lowering& node) {
+  const int64_t order = node.integer("p", 2);
+  if (order != 1 && order != 2) throw bad_input("the attribute 'p' is {}, not 1 or 2", order);
+  const ValueId id = real_operand(node);
+  ValueId norm = node.reduce(Kind::Sum, order == 1 ? node.apply(Abs, {id}) : squared(node, id), {node.axis(-1)}, true);
+  if (order == 2) norm = node.apply(Sqrt, {norm});
+  // A row of zeros stays zeros.
+  norm = node.apply(Where, {node.apply_number(Equal, norm, 0), node.scalar(DType::F32, 1), norm});
+  return narrowed(node, node.apply(Div, {id, norm}));
+}
+
+ValueId lower_lrn(Lowering& node) {
+  const auto size = node.attribute<int64_t>("size");
+  if (size < 1 || size > kTableLimit) throw bad_input("the attribute 'size' is {}", size);
+  const int64_t rank = image_rank(node);
+  const ValueId id = real_operand(node);
+  const ValueId padded = node.pad(squared(node, id), 1, (size - 1) / 2, size / 2, node.scalar(DType::F32, 0));
+  View windows{0, strides_of(node.shape(padded))};
+  windows.strides.push_back(windows.strides[1]);
+  Shape shape = node.shape(id);
+  shape.push_back(size);
+  const ValueId sums = node.reduce(Kind::Sum, node.add(std::move(windows), {padded}, DType::F32, shape), {rank}, false);
+  const ValueId scaled = node.apply_number(Mul, sums, node.real("alpha", 1e-4F) / static_cast<double>(size));
+  const ValueId base = node.apply_number(Add, scaled, node.real("bias", 1));
+  return narrowed(node, node.apply(Div, {id, node.apply_number(Pow, base, node.real("beta", 0.75))}));
+}
+
 ValueId scale_channels(Lowering& node, ValueId id, ValueId factor, ValueId bias) {
   const int64_t rank = image_rank(node);
   const ValueId scaled = adjust(node, Mul, id, node.along(factor, 1, rank));
@@ -97,6 +196,24 @@ ValueId scale_channels(Lowering& node, ValueId id, ValueId factor, ValueId bias)
 
 ValueId lower_instance_norm(Lowering& node) {
   return scale_channels(node, normalize_from(node, resolve_axis(2, image_rank(node)), true), node[1], node[2]);
+}
+
+ValueId lower_group_norm(Lowering& node) {
+  const Rows channels = rows_of(node.shape(node[0]), resolve_axis(1, image_rank(node)), 2);
+  const auto groups = node.attribute<int64_t>("num_groups");
+  if (groups < 1 || channels.length % groups != 0) {
+    throw bad_input("{} channels do not split into {} groups", channels.length, groups);
+  }
+  const int64_t width = channels.length / groups;
+  // Before opset 21, the factors and biases are one to a group.
+  const auto by_channel = [&](ValueId id) {
+    if (node.shape(id) != Shape{groups}) return id;
+    return node.reshape(node.broadcast(node.unsqueeze(id, 1), {groups, width}), {channels.length});
+  };
+  const ValueId normal =
+      normalize(node, node[0], {channels.outer * groups, width * channels.inner, 1}, true, epsilon_of(node));
+  const ValueId factor = by_channel(node[1]);
+  return scale_channels(node, normal, factor, by_channel(node[2]));
 }
 
 ValueId lower_batch_norm(Lowering& node) {
@@ -130,18 +247,31 @@ std::vector<Operator> reduction_operators() {
       {"ArgMax", 1, position_of(Kind::ArgMax, Kind::ArgMaxLast)},
       {"ArgMin", 1, position_of(Kind::ArgMin, Kind::ArgMinLast)},
       {"BatchNormalization", 7, lower_batch_norm},
+      {"CumSum", 11, lower_cum_sum},
       {"GlobalAveragePool", 1, [](Lowering& node) { return node.mean(node[0], spatial_axes(node), true); }},
       {"GlobalMaxPool", 1, [](Lowering& node) { return node.reduce(Kind::Max, node[0], spatial_axes(node), true); }},
+      {"GroupNormalization", 18, lower_group_norm},
+      {"Hardmax", 1, lower_hardmax},
       {"InstanceNormalization", 1, lower_instance_norm},
-      {"LayerNormalization", 17, lower_layer_norm},
+      {"LRN", 1, lower_lrn},
+      {"LayerNormalization", 1, lower_layer_norm, "Before opset 17, as ONNX Runtime writes it"},
       {"LogSoftmax", 1, softmax(true)},
+      {"LpNormalization", 1, lower_lp_norm},
       {"RMSNormalization", 23, lower_rms_norm},
+      {"ReduceL1", 1, lower_reduce_l1},
+      {"ReduceL2", 1, lower_reduce_l2},
+      {"ReduceLogSum", 1, lower_reduce_log_sum},
+      {"ReduceLogSumExp", 1, lower_reduce_log_sum_exp},
       {"ReduceMax", 1, reduction(Kind::Max)},
       {"ReduceMean", 1, lower_reduce_mean},
       {"ReduceMin", 1, reduction(Kind::Min)},
       {"ReduceProd", 1, reduction(Kind::Prod)},
       {"ReduceSum", 1, reduction(Kind::Sum)},
+      {"ReduceSumSquare", 1, lower_reduce_sum_square},
+      {"SimplifiedLayerNormalization", 1, lower_rms_norm, "From ONNX Runtime; no statistics as outputs"},
       {"Softmax", 1, softmax(false)},
+      {"com.microsoft.SkipLayerNormalization", 1, skip_norm(true), "No statistics as outputs"},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", 1, skip_norm(false), "No statistics as outputs"},
   };
 }
 

@@ -96,19 +96,19 @@ std::vector<Stretch> read_stretches(Lowering& node, const Method& method) {
 double source_of(const Stretch& stretch, const std::string& coordinates, int64_t index) {
   const auto x = static_cast<double>(index);
   const auto length = static_cast<double>(stretch.length);
-  const double exact_length = length * stretch.scale;
+  const auto result_length = static_cast<double>(stretch.result_length);
   const bool single = stretch.result_length == 1;
   if (coordinates == "asymmetric") return x / stretch.scale;
   if (coordinates == "tf_half_pixel_for_nn") return (x + 0.5) / stretch.scale;
-  if (coordinates == "align_corners") return single ? 0 : x * (length - 1) / (exact_length - 1);
+  if (coordinates == "align_corners") return single ? 0 : x * (length - 1) / (result_length - 1);
   if (coordinates == "tf_crop_and_resize") {
-    const double fraction = single ? 0.5 : x / (exact_length - 1);
+    const double fraction = single ? 0.5 : x / (result_length - 1);
     return (stretch.crop_start + fraction * (stretch.crop_end - stretch.crop_start)) * (length - 1);
   }
   if (coordinates == "pytorch_half_pixel" && single) return 0;
   const double centred = (x + 0.5) / stretch.scale - 0.5;
   if (coordinates != "half_pixel_symmetric") return centred;
-  return centred + length / 2 * (1 - static_cast<double>(stretch.result_length) / exact_length);
+  return centred + length / 2 * (1 - result_length / (length * stretch.scale));
 }
 
 int64_t clamped(double position, const Stretch& stretch) {

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <numeric>
 
 #include "engine/onnx/lowering.h"
 
@@ -12,10 +11,6 @@ namespace {
 Tensor tensor_attribute(Lowering& node, const std::string& name) {
   const Tensor tensor = node.attribute<StoredTensor>(name)();
   return convert(tensor, node.computed(tensor.dtype));
-}
-
-Shape required_list(Lowering& node, const std::string& name, int64_t index) {
-  return node.has(name) ? node.attribute<Shape>(name) : node.known_integers(index);
 }
 
 ValueId lower_constant(Lowering& node) {
@@ -91,7 +86,7 @@ ValueId lower_size(Lowering& node) {
 
 ValueId lower_reshape(Lowering& node) {
   const Shape from = node.shape(node[0]);
-  Shape shape = required_list(node, "shape", 1);
+  Shape shape = node.required_list("shape", 1);
   for (size_t axis = 0; axis < shape.size() && !node.flag("allowzero"); ++axis) {
     if (shape[axis] != 0) continue;
     if (axis >= from.size()) throw bad_input("{} has no axis {} to copy", format_shape(from), axis);
@@ -129,7 +124,7 @@ ValueId lower_squeeze(Lowering& node) {
 
 ValueId lower_unsqueeze(Lowering& node) {
   Shape shape = node.shape(node[0]);
-  Shape axes = required_list(node, "axes", 1);
+  Shape axes = node.required_list("axes", 1);
   axes = resolve_axes(axes, std::ssize(shape) + std::ssize(axes));
   std::ranges::sort(axes);
   for (const int64_t axis : axes) shape.insert(shape.begin() + axis, 1);
@@ -154,8 +149,8 @@ ValueId lower_expand(Lowering& node) {
 }
 
 ValueId lower_slice(Lowering& node) {
-  const Shape starts = required_list(node, "starts", 1);
-  const Shape ends = required_list(node, "ends", 2);
+  const Shape starts = node.required_list("starts", 1);
+  const Shape ends = node.required_list("ends", 2);
   const Shape axes = resolve_axes(node.list("axes", 3).value_or(range(0, std::ssize(starts))), node.rank(node[0]));
   const Shape steps = node.has(4) ? node.known_integers(4) : Shape(starts.size(), 1);
   if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size()) {
@@ -184,74 +179,23 @@ ValueId lower_split(Lowering& node) {
     sizes.assign(count, divide_up(length, count));
     sizes.back() = length - sizes[0] * (count - 1);
   }
-  if (std::ssize(sizes) != count || std::ranges::min(sizes) < 0 || std::ranges::max(sizes) > length ||
-      std::accumulate(sizes.begin(), sizes.end(), int64_t{0}) != length) {
-    throw bad_input("the sizes do not split an axis of {} into {} outputs", length, count);
-  }
-  for (int64_t i = 0, start = 0; i < count; start += sizes[i++]) {
-    node.set_output(i, node.slice(node[0], axis, start, sizes[i]));
-  }
-  return node.outputs()[0];
+  if (std::ssize(sizes) != count) throw bad_input("it has {} sizes for {} outputs", sizes.size(), count);
+  const std::vector<ValueId> parts = node.split(node[0], axis, sizes);
+  for (int64_t i = 0; i < count; ++i) node.set_output(i, parts[i]);
+  return parts[0];
 }
 
-ValueId lower_concat(Lowering& node) {
-  std::vector<ValueId> parts(node.operand_count());
-  for (int64_t i = 0; i < node.operand_count(); ++i) parts[i] = node[i];
-  return node.concat(std::move(parts), node.axis(1));
-}
-
-ValueId lower_gather_elements(Lowering& node) {
-  const int64_t axis = node.axis(0);
-  const Shape shape = node.shape(node[1]);
-  ValueId data = node[0];
-  for (int64_t other = 0; other < std::ssize(shape); ++other) {
-    if (other != axis) data = node.slice(data, other, 0, shape[other]);
-  }
-  return node.add(Gather{axis}, {data, node[1]}, node.dtype(data), shape);
-}
-
-// The indexed axes are merged into one, and each tuple of indices into a position along it.
-ValueId lower_gather_nd(Lowering& node) {
-  const Shape from = node.shape(node[0]);
-  Shape shape = node.shape(node[1]);
-  const int64_t first = node.integer("batch_dims", 0);
-  const int64_t tuple_axis = std::ssize(shape) - 1;
-  if (first < 0 || first > tuple_axis || shape.back() < 1 || first + shape.back() > std::ssize(from) ||
-      !std::equal(shape.begin(), shape.begin() + first, from.begin())) {
-    throw bad_input("indices of {} do not fit data of {}", format_shape(shape), format_shape(from));
-  }
-  const int64_t end = first + shape.back();
-  const ValueId tuples = node.cast(node[1], DType::I64);
-  const auto index_along = [&](int64_t axis) {
-    const ValueId index = node.slice(tuples, tuple_axis, axis - first, 1);
-    return node.apply_number(ScalarOp::Mod, index, static_cast<double>(from[axis]));
-  };
-  ValueId position = index_along(first);
-  for (int64_t axis = first + 1; axis < end; ++axis) {
-    position = node.apply_number(ScalarOp::Mul, position, static_cast<double>(from[axis]));
-    position = node.apply(ScalarOp::Add, {position, index_along(axis)});
-  }
-  const Rows rows = rows_of(from, first, end);
-  const Shape gathered{rows.outer, rows_of(shape, first, tuple_axis).length, rows.inner};
-  const ValueId data = node.reshape(node[0], {rows.outer, rows.length, rows.inner});
-  position = node.add(View{0, {gathered[1], 1, 0}}, {position}, DType::I64, gathered);
-  shape.pop_back();
-  shape.insert(shape.end(), from.begin() + end, from.end());
-  return node.reshape(node.add(Gather{1}, {data, position}, node.dtype(data), gathered), shape);
-}
+ValueId lower_concat(Lowering& node) { return node.concat(node.operands(), node.axis(1)); }
 
 }  // namespace
 
 std::vector<Operator> shape_operators() {
   return {
       {"Concat", 1, lower_concat},
-      {"Constant", 1, lower_constant},
+      {"Constant", 1, lower_constant, "Dense tensors and numbers"},
       {"ConstantOfShape", 9, lower_constant_of_shape},
       {"Expand", 8, lower_expand},
       {"Flatten", 1, lower_flatten},
-      {"Gather", 1, [](Lowering& node) { return node.take(node[0], node[1], node.axis(0)); }},
-      {"GatherElements", 11, lower_gather_elements},
-      {"GatherND", 11, lower_gather_nd},
       {"Range", 11, lower_range},
       {"Reshape", 1, lower_reshape},
       {"Shape", 1, lower_shape},

@@ -18,7 +18,7 @@ DType ModelState::computed(DType dtype) {
   return computed_dtype(dtype);
 }
 
-Tensor ModelState::known_tensor(ValueId id) {
+Tensor ModelState::known_tensor(ValueId id, std::string_view decides) {
   std::set<ValueId> seen;
   for (std::vector<ValueId> pending{id}; !pending.empty();) {
     const ValueId next = pending.back();
@@ -27,9 +27,11 @@ Tensor ModelState::known_tensor(ValueId id) {
     const Value& value = model_.graph[next];
     if (value.is<Input>()) {
       if (!known_.contains(next)) {
-        throw bad_input("the values of the input '{0}' decide a shape; give them with --input {0}=FILE", value.name);
+        throw bad_input("the values of the input '{0}' decide {1}; give them with --input {0}=FILE", value.name,
+                        decides);
       }
-      notice_once(fmt::format("the input '{}' decides a shape, so the model is specialised to its values", value.name));
+      notice_once(
+          fmt::format("the input '{}' decides {}, so the model is specialised to its values", value.name, decides));
     } else if (!known_.contains(next)) {
       require_table_size(value.count());
       pending.insert(pending.end(), value.inputs.begin(), value.inputs.end());
@@ -47,7 +49,32 @@ Lowering::Lowering(ModelState& state, const SourceNode& source, std::vector<Valu
 
 ValueId Lowering::operator[](int64_t index) const {
   if (!has(index)) throw bad_input("its input {} is missing", index);
+  if (state_.sequences().contains(operands_[index])) throw bad_input("its input {} is a sequence, not a tensor", index);
   return operands_[index];
+}
+
+std::vector<ValueId> Lowering::operands() const {
+  std::vector<ValueId> all(operand_count());
+  for (int64_t i = 0; i < operand_count(); ++i) all[i] = (*this)[i];
+  return all;
+}
+
+const std::vector<ValueId>& Lowering::sequence(int64_t index) const {
+  const auto found = state_.sequences().find(has(index) ? operands_[index] : kAbsent);
+  if (found == state_.sequences().end()) throw bad_input("its input {} is not a sequence", index);
+  return found->second;
+}
+
+ValueId Lowering::make_sequence(std::vector<ValueId> items) {
+  const ValueId id = integers({});
+  state_.sequences()[id] = std::move(items);
+  return id;
+}
+
+int64_t Lowering::known_integer(int64_t index) {
+  const Shape values = known_integers(index);
+  if (values.size() != 1) throw bad_input("its input {} has {} elements, not 1", index, values.size());
+  return values[0];
 }
 
 Shape Lowering::known_integers(int64_t index) {
@@ -80,6 +107,10 @@ std::optional<Shape> Lowering::list(const std::string& name, int64_t index) {
   return std::nullopt;
 }
 
+Shape Lowering::required_list(const std::string& name, int64_t index) {
+  return has(name) ? attribute<Shape>(name) : known_integers(index);
+}
+
 int64_t Lowering::axis(int64_t fallback) const { return resolve_axis(integer("axis", fallback), rank((*this)[0])); }
 
 ValueId Lowering::integers(const Shape& values) {
@@ -95,6 +126,25 @@ ValueId Lowering::along(ValueId vector, int64_t axis, int64_t rank) {
   if (std::ssize(sizes) > rank - axis) throw bad_input("the operand of {} has too many axes", format_shape(sizes));
   sizes.resize(rank - axis, 1);
   return reshape(vector, std::move(sizes));
+}
+
+ValueId Lowering::unsqueeze(ValueId id, int64_t axis) {
+  Shape sizes = shape(id);
+  sizes.insert(sizes.begin() + resolve_axis(axis, rank(id) + 1), 1);
+  return reshape(id, std::move(sizes));
+}
+
+std::vector<ValueId> Lowering::split(ValueId id, int64_t axis, const Shape& sizes) {
+  const int64_t length = shape(id)[axis];
+  std::vector<ValueId> parts;
+  int64_t start = 0;
+  for (const int64_t size : sizes) {
+    if (size < 0 || size > length - start) break;
+    parts.push_back(slice(id, axis, start, size));
+    start += size;
+  }
+  if (parts.size() != sizes.size() || start != length) throw bad_input("the sizes do not split an axis of {}", length);
+  return parts;
 }
 
 ValueId Lowering::widened(ValueId id) { return is_float(dtype(id)) ? cast(id, DType::F32) : id; }

@@ -16,8 +16,11 @@ class ModelState {
   int64_t opset() const { return opset_; }
   // The type to compute in, with a notice the first time that it differs.
   DType computed(DType dtype);
-  // The value, from constants and the inputs that the user gave.
-  Tensor known_tensor(ValueId id);
+  // The value, from constants and the inputs that the user gave. Messages say what it decides.
+  Tensor known_tensor(ValueId id, std::string_view decides = "a shape");
+
+  // An empty constant stands for each sequence, whose items are kept here.
+  std::map<ValueId, std::vector<ValueId>>& sequences() { return sequences_; }
 
  private:
   void notice_once(std::string notice);
@@ -25,6 +28,7 @@ class ModelState {
   Model& model_;
   int64_t opset_;
   TensorMap known_;
+  std::map<ValueId, std::vector<ValueId>> sequences_;
 };
 
 // One node's operands and attributes, with a builder to lower it in.
@@ -40,7 +44,11 @@ class Lowering : public Builder {
   int64_t operand_count() const { return std::ssize(operands_); }
   bool has(int64_t index) const { return index < operand_count() && operands_[index] != kAbsent; }
   ValueId operator[](int64_t index) const;
+  std::vector<ValueId> operands() const;
+  const std::vector<ValueId>& sequence(int64_t index) const;
+  ValueId make_sequence(std::vector<ValueId> items);
   // An operand whose value decides a shape.
+  int64_t known_integer(int64_t index);
   Shape known_integers(int64_t index);
   std::vector<double> known_reals(int64_t index);
 
@@ -64,6 +72,7 @@ class Lowering : public Builder {
   std::string choice(const std::string& name, const std::vector<std::string>& choices) const;
   // A list that older opsets hold in an attribute, and newer ones in an operand.
   std::optional<Shape> list(const std::string& name, int64_t index);
+  Shape required_list(const std::string& name, int64_t index);
   // The attribute "axis", as an axis of the first operand.
   int64_t axis(int64_t fallback) const;
 
@@ -78,6 +87,9 @@ class Lowering : public Builder {
   ValueId apply_number(ScalarOp op, ValueId id, double number);
   // The vector, shaped to broadcast along that axis of a tensor of that rank.
   ValueId along(ValueId vector, int64_t axis, int64_t rank);
+  // With a new axis of size 1.
+  ValueId unsqueeze(ValueId id, int64_t axis);
+  std::vector<ValueId> split(ValueId id, int64_t axis, const Shape& sizes);
   // Narrow floats as f32, in which a long sum and its count fit.
   ValueId widened(ValueId id);
   ValueId mean(ValueId id, const Shape& axes, bool keep_axes);
@@ -115,6 +127,16 @@ std::vector<Operator> shape_operators();
 std::vector<Operator> reduction_operators();
 std::vector<Operator> contraction_operators();
 std::vector<Operator> resize_operators();
+std::vector<Operator> activation_operators();
+std::vector<Operator> indexing_operators();
+std::vector<Operator> einsum_operators();
+std::vector<Operator> attention_operators();
+std::vector<Operator> control_operators();
 std::vector<Operator> quantised_operators();
+
+// Null if the table lacks it.
+const Operator* find_operator(std::string_view name);
+// The operator as a refusal names it, or nothing if it can be lowered.
+std::optional<std::string> describe_unsupported(const std::string& name, int64_t opset);
 
 }  // namespace wg

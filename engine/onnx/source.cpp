@@ -7,6 +7,7 @@
 #include <array>
 #include <charconv>
 #include <climits>
+#include <deque>
 #include <filesystem>
 
 #include "engine/base/error.h"
@@ -134,6 +135,7 @@ Tensor decode(const onnx::TensorProto& proto, const std::shared_ptr<const void>&
 struct ModelFile {
   onnx::ModelProto proto;
   WeightFiles weights;
+  std::deque<onnx::AttributeProto> defaults;  // of functions; parsed apart from the model
 };
 
 StoredTensor stored(const onnx::TensorProto& proto, const std::shared_ptr<ModelFile>& file) {
@@ -146,6 +148,8 @@ StoredTensor stored(const onnx::TensorProto& proto, const std::shared_ptr<ModelF
   };
 }
 
+SourceGraph read_graph(const onnx::GraphProto& proto, const std::shared_ptr<ModelFile>& file);
+
 SourceAttribute read_attribute(const onnx::AttributeProto& proto, const std::shared_ptr<ModelFile>& file) {
   switch (proto.type()) {
     case onnx::AttributeProto::INT: return proto.i();
@@ -154,40 +158,99 @@ SourceAttribute read_attribute(const onnx::AttributeProto& proto, const std::sha
     case onnx::AttributeProto::INTS: return Shape(proto.ints().begin(), proto.ints().end());
     case onnx::AttributeProto::FLOATS: return std::vector<double>(proto.floats().begin(), proto.floats().end());
     case onnx::AttributeProto::TENSOR: return stored(proto.t(), file);
+    case onnx::AttributeProto::GRAPH: return std::make_shared<const SourceGraph>(read_graph(proto.g(), file));
     default: return {};
   }
 }
 
-// ONNX 1.12 predates a node's metadata_props, so there they are among the unknown fields. Reading the node's bytes
-// again as nothing but unknown fields finds them with newer classes too.
-Metadata read_metadata(const onnx::NodeProto& proto) {
-  constexpr int kMetadataField = 9;
-  google::protobuf::UnknownFieldSet fields;
-  fields.ParseFromString(proto.SerializeAsString());
-  Metadata metadata;
-  for (int i = 0; i < fields.field_count(); ++i) {
-    const google::protobuf::UnknownField& field = fields.field(i);
-    onnx::StringStringEntryProto entry;
-    if (field.number() == kMetadataField && field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED &&
-        parse(as_bytes(field.length_delimited()), entry)) {
-      metadata[entry.key()] = entry.value();
-    }
+// ONNX 1.12 predates these fields, so there they are among the unknown ones. Reading a message's bytes again as nothing
+// but unknown fields finds them with newer classes too.
+class NewerFields {
+ public:
+  static constexpr int kNodeOverload = 8;
+  static constexpr int kNodeMetadata = 9;
+  static constexpr int kFunctionDefaults = 11;
+  static constexpr int kFunctionOverload = 13;
+
+  explicit NewerFields(const google::protobuf::MessageLite& message) {
+    fields_.ParseFromString(message.SerializeAsString());
   }
-  return metadata;
-}
+
+  std::vector<std::string> all(int number) const {
+    std::vector<std::string> values;
+    for (int i = 0; i < fields_.field_count(); ++i) {
+      const google::protobuf::UnknownField& field = fields_.field(i);
+      if (field.number() == number && field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED) {
+        values.emplace_back(field.length_delimited());
+      }
+    }
+    return values;
+  }
+
+  std::string text(int number) const {
+    const std::vector<std::string> values = all(number);
+    return values.empty() ? "" : values.back();
+  }
+
+ private:
+  google::protobuf::UnknownFieldSet fields_;
+};
 
 bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
+std::string qualified(const std::string& domain, const std::string& name) {
+  return is_standard(domain) ? name : domain + "." + name;
+}
+
 SourceNode read_node(const onnx::NodeProto& proto, const std::shared_ptr<ModelFile>& file) {
-  const Metadata metadata = read_metadata(proto);
+  const NewerFields newer(proto);
+  Metadata metadata;
+  for (const std::string& bytes : newer.all(NewerFields::kNodeMetadata)) {
+    if (onnx::StringStringEntryProto entry; parse(as_bytes(bytes), entry)) metadata[entry.key()] = entry.value();
+  }
   SourceNode source{{.name = proto.name(),
-                     .op = is_standard(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
+                     .op = qualified(proto.domain(), proto.op_type()),
                      .module = module_of(proto.name(), metadata),
                      .source = source_line_of(metadata),
                      .inputs = {proto.input().begin(), proto.input().end()},
                      .outputs = {proto.output().begin(), proto.output().end()}}};
-  for (const auto& attribute : proto.attribute()) source.attributes[attribute.name()] = read_attribute(attribute, file);
+  source.overload = newer.text(NewerFields::kNodeOverload);
+  for (const auto& attribute : proto.attribute()) {
+    if (attribute.ref_attr_name().empty()) {
+      source.attributes[attribute.name()] = read_attribute(attribute, file);
+    } else {
+      source.references[attribute.name()] = attribute.ref_attr_name();
+    }
+  }
   return source;
+}
+
+SourceGraph read_graph(const onnx::GraphProto& proto, const std::shared_ptr<ModelFile>& file) {
+  if (proto.sparse_initializer_size() > 0) throw bad_input("the model has sparse weights, which are not supported");
+  SourceGraph graph;
+  for (const auto& tensor : proto.initializer()) graph.initializers[tensor.name()] = stored(tensor, file);
+  for (const auto& node : proto.node()) graph.nodes.push_back(read_node(node, file));
+  for (const auto& output : proto.output()) graph.outputs.push_back(output.name());
+  return graph;
+}
+
+void read_function(const onnx::FunctionProto& proto, const std::shared_ptr<ModelFile>& file, Source& source) {
+  const NewerFields newer(proto);
+  SourceFunction function;
+  function.inputs = {proto.input().begin(), proto.input().end()};
+  function.outputs = {proto.output().begin(), proto.output().end()};
+  for (const auto& node : proto.node()) function.nodes.push_back(read_node(node, file));
+  for (const std::string& bytes : newer.all(NewerFields::kFunctionDefaults)) {
+    onnx::AttributeProto& attribute = file->defaults.emplace_back();
+    if (!parse(as_bytes(bytes), attribute)) throw bad_input("the function '{}' has a broken attribute", proto.name());
+    function.defaults[attribute.name()] = read_attribute(attribute, file);
+  }
+  source.functions[{qualified(proto.domain(), proto.name()), newer.text(NewerFields::kFunctionOverload)}] =
+      std::move(function);
+  // A model whose graph only calls functions need not name ONNX's own opset.
+  for (const auto& opset : proto.opset_import()) {
+    if (source.opset == 0 && is_standard(opset.domain())) source.opset = opset.version();
+  }
 }
 
 SourceInput read_input(const onnx::ValueInfoProto& proto) {
@@ -229,18 +292,14 @@ Source read_source(const std::string& path) {
   if (!parse(bytes.span, file->proto) || !model.has_graph() || model.opset_import().empty()) {
     throw bad_input("{} is not an ONNX model, or is truncated", path);
   }
-  Source source;
+  Source source{read_graph(model.graph(), file)};
   for (const auto& opset : model.opset_import()) {
     if (is_standard(opset.domain())) source.opset = opset.version();
   }
-  const onnx::GraphProto& graph = model.graph();
-  if (graph.sparse_initializer_size() > 0) throw bad_input("{} has sparse weights, which are not supported", path);
-  for (const auto& tensor : graph.initializer()) source.initializers[tensor.name()] = stored(tensor, file);
-  for (const auto& input : graph.input()) {
+  for (const auto& function : model.functions()) read_function(function, file, source);
+  for (const auto& input : model.graph().input()) {
     if (!source.initializers.contains(input.name())) source.inputs.push_back(read_input(input));
   }
-  for (const auto& node : graph.node()) source.nodes.push_back(read_node(node, file));
-  for (const auto& output : graph.output()) source.outputs.push_back(output.name());
   return source;
 }
 

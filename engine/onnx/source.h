@@ -11,25 +11,47 @@ namespace wg {
 // Stored tensors are decoded, and external ones mapped, only when a needed node reads them.
 using StoredTensor = std::function<Tensor()>;
 
-// Graphs, sparse tensors and lists of strings are held as std::monostate.
+struct SourceGraph;
+using Subgraph = std::shared_ptr<const SourceGraph>;
+
+// Sparse tensors, and lists of strings, tensors or graphs, are held as std::monostate.
 using SourceAttribute =
-    std::variant<std::monostate, int64_t, double, std::string, Shape, std::vector<double>, StoredTensor>;
+    std::variant<std::monostate, int64_t, double, std::string, Shape, std::vector<double>, StoredTensor, Subgraph>;
+
+// A node from a branch is lowered only if this tensor is made, and has this value.
+struct Guard {
+  std::string condition;
+  bool holds;
+};
 
 struct SourceNode {
   Node node;  // its name may be empty or repeated, and its op has the domain in front unless that is ONNX's own
   std::map<std::string, SourceAttribute> attributes;
+  std::map<std::string, std::string>
+      references;        // in a function: the attributes that are the caller's, and its names for them
+  std::string overload;  // which of the functions with the op's name it calls
+  std::optional<Guard> guard;
+};
+
+struct SourceGraph {
+  std::map<std::string, StoredTensor> initializers;
+  std::vector<SourceNode> nodes;  // in the file's order
+  std::vector<std::string> outputs;
+};
+
+struct SourceFunction : SourceGraph {
+  std::vector<std::string> inputs;
+  std::map<std::string, SourceAttribute> defaults;
 };
 
 struct SourceInput : ModelInput {
   bool has_rank = true;
 };
 
-struct Source {
+struct Source : SourceGraph {
   int64_t opset = 0;
-  std::vector<SourceInput> inputs;  // without those that have initializers
-  std::map<std::string, StoredTensor> initializers;
-  std::vector<SourceNode> nodes;  // in the file's order
-  std::vector<std::string> outputs;
+  std::vector<SourceInput> inputs;                                          // without those that have initializers
+  std::map<std::pair<std::string, std::string>, SourceFunction> functions;  // by op and overload
 };
 
 Source read_source(const std::string& path);

@@ -35,6 +35,8 @@ void describe(onnx::ValueInfoProto& proto, const std::string& name, DType dtype,
   }
 }
 
+void fill(onnx::NodeProto& proto, const NodeSpec& spec);
+
 void fill(onnx::AttributeProto& proto, const std::string& name, const Attribute& value) {
   proto.set_name(name);
   if (const auto* integer = std::get_if<int64_t>(&value)) {
@@ -52,6 +54,13 @@ void fill(onnx::AttributeProto& proto, const std::string& name, const Attribute&
   } else if (const auto* reals = std::get_if<std::vector<float>>(&value)) {
     proto.set_type(onnx::AttributeProto::FLOATS);
     proto.mutable_floats()->Add(reals->begin(), reals->end());
+  } else if (const auto* body = std::get_if<Body>(&value)) {
+    proto.set_type(onnx::AttributeProto::GRAPH);
+    onnx::GraphProto& graph = *proto.mutable_g();
+    for (const NodeSpec& spec : body->nodes) fill(*graph.add_node(), spec);
+    for (const std::string& output : body->outputs) graph.add_output()->set_name(output);
+  } else if (const auto* reference = std::get_if<AttributeReference>(&value)) {
+    proto.set_ref_attr_name(reference->name);
   } else {
     proto.set_type(onnx::AttributeProto::TENSOR);
     fill(*proto.mutable_t(), name, std::get<Tensor>(value));
@@ -61,6 +70,21 @@ void fill(onnx::AttributeProto& proto, const std::string& name, const Attribute&
 void fill(onnx::StringStringEntryProto& entry, const std::string& key, const std::string& value) {
   entry.set_key(key);
   entry.set_value(value);
+}
+
+void fill(onnx::NodeProto& proto, const NodeSpec& spec) {
+  proto.set_op_type(spec.op);
+  proto.set_name(spec.name);
+  proto.set_domain(spec.domain);
+  for (const std::string& name : spec.inputs) proto.add_input(name);
+  for (const std::string& name : spec.outputs) proto.add_output(name);
+  for (const auto& [name, value] : spec.attributes) fill(*proto.add_attribute(), name, value);
+  for (const auto& [key, value] : spec.metadata) {
+    constexpr int kMetadataField = 9;  // metadata_props, which ONNX 1.12 does not know
+    onnx::StringStringEntryProto entry;
+    fill(entry, key, value);
+    proto.mutable_unknown_fields()->AddLengthDelimited(kMetadataField, entry.SerializeAsString());
+  }
 }
 
 }  // namespace
@@ -117,19 +141,21 @@ std::string ModelWriter::node(const std::string& name, const std::string& op, co
   return name;
 }
 
-void ModelWriter::add(const NodeSpec& spec) {
-  onnx::NodeProto& proto = *state_->graph.add_node();
-  proto.set_op_type(spec.op);
-  proto.set_name(spec.name);
-  proto.set_domain(spec.domain);
-  for (const std::string& name : spec.inputs) proto.add_input(name);
-  for (const std::string& name : spec.outputs) proto.add_output(name);
-  for (const auto& [name, value] : spec.attributes) fill(*proto.add_attribute(), name, value);
-  for (const auto& [key, value] : spec.metadata) {
-    constexpr int kMetadataField = 9;  // metadata_props, which ONNX 1.12 does not know
-    onnx::StringStringEntryProto entry;
-    fill(entry, key, value);
-    proto.mutable_unknown_fields()->AddLengthDelimited(kMetadataField, entry.SerializeAsString());
+void ModelWriter::add(const NodeSpec& spec) { fill(*state_->graph.add_node(), spec); }
+
+void ModelWriter::function(const std::string& domain, const std::string& name, const std::vector<std::string>& inputs,
+                           const Body& body, const std::map<std::string, Attribute>& defaults) {
+  onnx::FunctionProto& proto = *state_->model.add_functions();
+  proto.set_domain(domain);
+  proto.set_name(name);
+  for (const std::string& parameter : inputs) proto.add_input(parameter);
+  for (const std::string& result : body.outputs) proto.add_output(result);
+  for (const NodeSpec& spec : body.nodes) fill(*proto.add_node(), spec);
+  for (const auto& [key, value] : defaults) {
+    constexpr int kDefaultsField = 11;  // attribute_proto, which ONNX 1.12 does not know
+    onnx::AttributeProto attribute;
+    fill(attribute, key, value);
+    proto.mutable_unknown_fields()->AddLengthDelimited(kDefaultsField, attribute.SerializeAsString());
   }
 }
 

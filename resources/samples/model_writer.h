@@ -8,7 +8,21 @@
 
 namespace wg {
 
-using Attribute = std::variant<int64_t, float, std::string, Shape, std::vector<float>, Tensor>;
+struct NodeSpec;
+
+// The body of a branch or a function.
+struct Body {
+  std::vector<NodeSpec> nodes;
+  std::vector<std::string> outputs;
+};
+
+// In a function, an attribute of its caller.
+struct AttributeReference {
+  std::string name;
+};
+
+using Attribute =
+    std::variant<int64_t, float, std::string, Shape, std::vector<float>, Tensor, Body, AttributeReference>;
 
 // A size, or a symbol for --dim.
 using Dim = std::variant<int64_t, std::string>;
@@ -44,6 +58,8 @@ class ModelWriter {
                    const std::map<std::string, Attribute>& attributes = {});
 
   void add(const NodeSpec& spec);
+  void function(const std::string& domain, const std::string& name, const std::vector<std::string>& inputs,
+                const Body& body, const std::map<std::string, Attribute>& defaults = {});
   // An output with no stated type.
   void output(const std::string& name);
   void output(const std::string& name, DType dtype, const std::vector<Dim>& dims);

@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "engine/base/error.h"
+#include "engine/onnx/operators.h"
 #include "engine/reference/reference.h"
 #include "engine/tensor/npy.h"
 #include "engine/tensor/stats.h"
@@ -113,7 +114,10 @@ TEST_F(Import, ListsEveryNeededUnsupportedOperatorWithItsNodes) {
   node("unused", "Unique", {"x"});
   add({.op = "Relu", .inputs = {"second"}, .outputs = {"y"}, .name = "third", .domain = "com.example"});
   output("y");
-  EXPECT_EQ(refusal(), "the model has 2 unsupported operators:\n  NonZero: first, second\n  com.example.Relu: third");
+  output(node("fourth", "Loop", {"x"}));
+  EXPECT_EQ(refusal(),
+            "the model has 3 unsupported operators:\n  Loop (a loop): fourth\n"
+            "  NonZero (its shape depends on the data): first, second\n  com.example.Relu: third");
 }
 
 TEST_F(Import, NamesTheNodeWhoseOperandsDoNotFit) {
@@ -294,6 +298,71 @@ TEST_F(Import, ReadsATensorFromItsTypedField) {
   EXPECT_THAT(read_as(onnx::TensorProto::INT64), ElementsAre(-3, -4));
   EXPECT_THAT(read_as(onnx::TensorProto::UINT32), ElementsAre(3, 4));
   EXPECT_THAT(refusal_of([&] { read_as(onnx::TensorProto::STRING); }), HasSubstr("strings are not supported"));
+}
+
+TEST_F(Import, InlinesNestedFunctionsWithTheirAttributes) {
+  function("local", "Leak", {"x"},
+           {{{"LeakyRelu", {"x"}, {"y"}, {{"alpha", AttributeReference{"slope"}}}}}, {"y", "x"}}, {{"slope", 0.5F}});
+  function("local", "Twice", {"x"},
+           {{{.op = "Leak", .inputs = {"x"}, .outputs = {"t", "same"}, .domain = "local"},
+             {.op = "Leak",
+              .inputs = {"t"},
+              .outputs = {"y"},
+              .attributes = {{"slope", AttributeReference{"second"}}},
+              .domain = "local"}},
+            {"y", "same"}});
+  initializer("t", vector_of({-8}));
+  add({.op = "Twice", .inputs = {"t"}, .outputs = {"a", "b"}, .attributes = {{"second", 0.25F}}, .domain = "local"});
+  add({.op = "Twice", .inputs = {"t"}, .outputs = {"c"}, .domain = "local"});
+  for (const char* name : {"a", "b", "c"}) output(name);
+  const Model model = load();
+  EXPECT_THAT(output_of(model, 0), ElementsAre(-1));
+  EXPECT_THAT(output_of(model, 1), ElementsAre(-8));
+  EXPECT_THAT(output_of(model, 2), ElementsAre(-2));
+}
+
+TEST_F(Import, RefusesAFunctionThatCallsItself) {
+  function("", "Ping", {"x"}, {{{"Pong", {"x"}, {"y"}}}, {"y"}});
+  function("", "Pong", {"x"}, {{{"Ping", {"x"}, {"y"}}}, {"y"}});
+  output(node("y", "Ping", {input("x", DType::F32, {})}));
+  EXPECT_EQ(refusal(), "the function 'Ping' calls itself");
+}
+
+TEST_F(Import, LowersOnlyTheBranchThatIsTaken) {
+  const Body negate{{{"Neg", {"x"}, {"r"}}}, {"r"}};
+  const Body unsupported{{{"NonZero", {"x"}, {"r"}}}, {"r"}};
+  const Body nested{{{"If", {"inner"}, {"s"}, {{"then_branch", unsupported}, {"else_branch", negate}}}}, {"s"}};
+  output(
+      node("y", "If", {input("outer", DType::Bool, {1})}, {{"then_branch", Body{{}, {"x"}}}, {"else_branch", nested}}));
+  node("x", "Abs", {initializer("w", vector_of({-3}))});
+  input("inner", DType::Bool, {1});
+  EXPECT_THAT(refusal(), HasSubstr("'outer' decide which branch of an If is taken"));
+  give("outer", vector_of({1}, DType::Bool));
+  EXPECT_THAT(output_of(load()), ElementsAre(3));
+  give("outer", vector_of({0}, DType::Bool));
+  give("inner", vector_of({0}, DType::Bool));
+  EXPECT_THAT(output_of(load()), ElementsAre(-3));
+  give("inner", vector_of({1}, DType::Bool));
+  EXPECT_THAT(refusal(), HasSubstr("NonZero (its shape depends on the data) is not supported"));
+}
+
+TEST_F(Import, ResolvesSequencesButGivesNoneAsAnOutput) {
+  node("parts", "SplitToSequence",
+       {initializer("x", vector_of({1, 2, 3})), initializer("size", tensor_from_integers(DType::I64, {}, {2}))});
+  output(node("last", "SequenceAt", {"parts", integers("position", {-1})}));
+  output(node("stacked", "ConcatFromSequence", {node("pair", "SequenceConstruct", {"x", "x"})},
+              {{"axis", -1}, {"new_axis", 1}}));
+  EXPECT_THAT(output_of(load(), 0), ElementsAre(3));
+  EXPECT_THAT(output_of(load(), 1), ElementsAre(1, 1, 2, 2, 3, 3));
+  output("parts");
+  EXPECT_EQ(refusal(), "the model's output 'parts' is a sequence, not a tensor");
+}
+
+TEST(Operators, TheManualHoldsTheCurrentTable) {
+  const std::string here = __FILE__;
+  const SharedBytes manual = map_file(here.substr(0, here.rfind("tests/")) + "docs/operators.md");
+  EXPECT_TRUE(as_text(manual.span).ends_with("\n\n" + operators_as_markdown()))
+      << "replace the table in docs/operators.md with the output of `warpglass operators --markdown`";
 }
 
 TEST(Samples, RunAtAnyBatchWithFiniteOutputs) {

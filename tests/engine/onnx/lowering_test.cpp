@@ -132,6 +132,7 @@ TEST(Lowering, Norms) {
 }
 
 TEST(Lowering, GemmTransposesAndScales) {
+  expect({"Gemm", {f32({1, 2, 1}, {1, -1}), matrix()}, {{"transA", 1}}, 29}, f32({1, 1, 3}, {-3, -3, -3}));
   expect({"Gemm", {f32({1, 3}, {1, 0, 1}), matrix(), f32({1, 2})}, {{"transB", 1}, {"alpha", 2.0F}, {"beta", 10.0F}}},
          f32({1, 2}, {18, 40}));
 }
@@ -166,12 +167,114 @@ TEST(Lowering, Resize) {
           {f32({0, 6}), none, none, i64({4})},
           {{"mode", "linear"}, {"coordinate_transformation_mode", "align_corners"}}},
          f32({0, 2, 4, 6}));
+  expect({"Resize",
+          {f32({1, 2, 3, 4}), none, f32({0.6})},
+          {{"mode", "linear"}, {"coordinate_transformation_mode", "align_corners"}}},
+         f32({1, 4}));
   expect({"Resize", {f32({0, 32, 0, 0}), none, none, i64({1})}, {{"mode", "cubic"}}}, f32({19}));
   expect(
       {"Resize",
        {f32({0, 4}), f32({0.5, 1.5}), none, i64({3})},
        {{"mode", "linear"}, {"coordinate_transformation_mode", "tf_crop_and_resize"}, {"extrapolation_value", 9.0F}}},
       f32({2, 4, 9}));
+}
+
+TEST(Lowering, Activations) {
+  const Tensor x = f32({-2, 3});
+  expect({"Elu", {x}, {{"alpha", 2.0F}}}, f32({2 * std::expm1(-2), 3}));
+  expect({"Celu", {x}, {{"alpha", 2.0F}}}, f32({2 * std::expm1(-1), 3}));
+  expect({"PRelu", {x, f32({0.25})}}, f32({-0.5, 3}));
+  expect({"HardSwish", {x}}, f32({-1.0 / 3, 3}));
+  expect({"Softsign", {x}}, f32({-2.0 / 3, 0.75}));
+  expect({"ThresholdedRelu", {f32({1, 1.5})}}, f32({0, 1.5}));
+  expect({"com.microsoft.BiasGelu", {x, f32({3, -3})}}, f32({0.84134475, 0}));
+}
+
+TEST(Lowering, PadsInEveryMode) {
+  const Tensor x = f32({1, 2, 3});
+  expect({"Pad", {x}, {{"pads", Shape{-1, 1}}, {"value", 9.0F}}, 10}, f32({2, 3, 9}));
+  expect({"Pad", {x, i64({3, 1})}, {{"mode", "reflect"}}}, f32({2, 3, 2, 1, 2, 3, 2}));
+  expect({"Pad", {x, i64({2, 0})}, {{"mode", "edge"}}}, f32({1, 1, 1, 2, 3}));
+  expect({"Pad", {x, i64({1, 1})}, {{"mode", "wrap"}}}, f32({3, 1, 2, 3, 1}));
+  expect_refusal({"Pad", {x, i64({-2, -2})}}, "remove more than the whole");
+}
+
+TEST(Lowering, Scatters) {
+  expect(
+      {"ScatterElements", {matrix(), i64({1, 2}, {-1, 2}), f32({1, 2}, {10, 20})}, {{"axis", 1}, {"reduction", "add"}}},
+      f32({2, 3}, {1, 2, 33, 4, 5, 6}));
+  expect({"ScatterElements", {f32({1, 2}), i64({0, 0}), f32({3, 8})}, {{"reduction", "mean"}}, 29}, f32({4, 2}));
+  expect({"ScatterND", {matrix(), i64({1, 2}, {-1, -3}), f32({9})}}, f32({2, 3}, {1, 2, 3, 9, 5, 6}));
+}
+
+TEST(Lowering, Positions) {
+  expect({"Tile", {f32({2, 1}, {1, 2}), i64({2, 2})}}, f32({4, 2}, {1, 1, 2, 2, 1, 1, 2, 2}));
+  expect({"Trilu", {matrix(), i64({}, {1})}}, f32({2, 3}, {0, 2, 3, 0, 0, 6}));
+  expect({"EyeLike", {matrix()}, {{"k", -1}}}, f32({2, 3}, {0, 0, 0, 1, 0, 0}));
+  expect({"OneHot", {i64({-1, 5}), i64({2}), f32({3, 7})}}, f32({2, 2}, {3, 7, 3, 3}));
+  expect({"TopK", {f32({1, 5, 5, 2})}, {{"k", 3}}, 9}, f32({5, 5, 2}), i64({1, 2, 3}));
+  expect({"Hardmax", {f32({1, 5, 5})}}, f32({0, 1, 0}));
+  expect({"CumSum", {f32({1, 2, 3}), i64({}, {0})}, {{"exclusive", 1}, {"reverse", 1}}}, f32({5, 3, 0}));
+  expect({"DepthToSpace", {f32({1, 8, 1, 1}, {0, 1, 2, 3, 4, 5, 6, 7})}, {{"blocksize", 2}}},
+         f32({1, 2, 2, 2}, {0, 2, 4, 6, 1, 3, 5, 7}));
+}
+
+TEST(Lowering, LogSumExpNeitherOverflowsNorMakesNaNs) {
+  expect({"ReduceLogSumExp", {f32({2, 2}, {1000, 1000, -INFINITY, -INFINITY}), i64({1})}, {{"keepdims", 0}}},
+         f32({1000 + std::log(2), -INFINITY}));
+}
+
+TEST(Lowering, NormsOverChannels) {
+  const Tensor x = f32({1, 2, 1}, {1, 7});
+  expect({"GroupNormalization", {x, f32({5}), f32({1})}, {{"num_groups", 1}, {"epsilon", 16.0F}}, 18},
+         f32({1, 2, 1}, {-2, 4}));
+  expect({"LRN", {x}, {{"size", 2}, {"alpha", 2.0F}, {"beta", 1.0F}}}, f32({1, 2, 1}, {1.0 / 51, 7.0 / 50}));
+  expect({"LpNormalization", {f32({2, 2}, {3, 4, 0, 0})}}, f32({2, 2}, {0.6, 0.8, 0, 0}));
+  expect({"com.microsoft.SkipLayerNormalization",
+          {f32({0, 3}), f32({1, 1}), f32({5, 10}), f32({1, 1}), f32({0, 3})},
+          {{"epsilon", 16.0F}}},
+         f32({-2, 7}));
+}
+
+TEST(Lowering, Einsum) {
+  const auto einsum = [](const std::string& equation, const std::vector<Tensor>& operands) {
+    return Call{"Einsum", operands, {{"equation", equation}}};
+  };
+  expect(einsum("ba", {matrix()}), f32({3, 2}, {1, 4, 2, 5, 3, 6}));
+  expect(einsum("ii", {f32({2, 2}, {1, 2, 3, 4})}), f32({}, {5}));
+  expect(einsum("...i, ...i -> ...", {matrix(), f32({1, 0, 1})}), f32({4, 10}));
+  expect(einsum("ij,kj,k->i", {matrix(), matrix(), f32({1, -1})}), f32({-18, -45}));
+  expect_refusal(einsum("ij->k", {matrix()}), "new or a repeated letter");
+  expect_refusal(einsum("i", {matrix()}), "does not fit 2x3");
+}
+
+// With queries of zero, attention is the mean of the values that each may see.
+TEST(Lowering, AttentionMasks) {
+  const auto tokens = [](const Reals& values) { return f32({1, 1, std::ssize(values), 1}, values); };
+  const Tensor zeros = tokens({0, 0, 0});
+  const Tensor values = tokens({2, 4, 12});
+  expect({"Attention", {zeros, values, values}, {{"is_causal", 1}}, 23}, tokens({2, 3, 6}));
+  expect({"Attention", {zeros, values, values}, {{"left_window_size", 0}, {"right_window_size", 1}}, 25},
+         tokens({3, 8, 12}));
+  const Tensor short_mask = convert(i64({3, 2}, {0, 0, 0, 1, 1, 1}), DType::Bool);
+  expect({"Attention", {zeros, values, values, short_mask}, {}, 24}, tokens({0, 4, 3}));
+  const Tensor two_heads = f32({1, 1, 2}, {5, 7});
+  expect(
+      {"Attention", {f32({1, 1, 4}, Reals(4, 0)), two_heads, two_heads}, {{"q_num_heads", 4}, {"kv_num_heads", 2}}, 23},
+      f32({1, 1, 4}, {5, 5, 7, 7}));
+}
+
+TEST(Lowering, RotaryEmbeddingTurnsPairs) {
+  Call quarter_turn{"RotaryEmbedding", {f32({1, 1, 1, 4}, {1, 2, 3, 4}), signal({0, 0}), signal({1, 1})}, {}, 23};
+  expect(quarter_turn, f32({1, 1, 1, 4}, {-3, -4, 1, 2}));
+  quarter_turn.attributes["interleaved"] = 1;
+  expect(quarter_turn, f32({1, 1, 1, 4}, {-2, 1, -4, 3}));
+}
+
+TEST(Lowering, DropoutPassesItsOperandOnUnlessItIsRandom) {
+  const Tensor yes = convert(i64({}, {1}), DType::Bool);
+  expect({"Dropout", {f32({}, {4}), f32({}, {0}), yes}}, f32({}, {4}), yes);
+  expect_refusal({"Dropout", {matrix(), f32({}, {0.5}), yes}}, "random");
 }
 
 TEST(Lowering, BadOperandsAndAttributesAreNamed) {

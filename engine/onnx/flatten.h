@@ -1,0 +1,12 @@
+// Calls of a model's own functions and the branches of its Ifs become plain nodes of its one graph.
+#pragma once
+
+#include "engine/onnx/source.h"
+
+namespace wg {
+
+// Names from inside a function or a branch get the outer node's name in front. A branch's nodes get a guard, and an If
+// takes as inputs its condition, the results of its then-branch and those of its else-branch.
+void flatten(Source& source);
+
+}  // namespace wg
