@@ -135,6 +135,7 @@ class ValueRecorder {
 
   // The statistics that are kept are those taken beside the bytes.
   void keep_bytes(int64_t total, const Progress& progress) {
+    if (total > (int64_t{128} << 20)) writer_.skip_log();
     int64_t done = 0;
     runner_.observe(probes_, {[&](size_t probe, const TensorStats& stats) { stats_[probe] = stats; },
                               [&](size_t probe, ByteSpan piece) {

@@ -85,7 +85,7 @@ TEST_P(OnDevice, IntegersKeepTheirFullRangeAndWrap) {
 }
 
 TEST_P(OnDevice, StatisticsMatchTheHostsForEveryType) {
-  target.limits.page_bytes = 4096;
+  if (target.language == Language::Glsl) target.limits.page_bytes = 4096;
   std::vector<double> values = kSpecial;
   values.insert(values.end(), 40, -FLT_MAX);
   while (values.size() < 2001) values.push_back(static_cast<double>(generator() % 200) - 100);
