@@ -145,6 +145,24 @@ TEST_F(Analysis, AFusedTensorLeadsToItsGroup) {
   EXPECT_FALSE(hits[0].slot);
 }
 
+TEST(Listing, PtxLinesLeadToTheirSource) {
+  const Listing listing = make_listing({"ptx",
+                                        ".visible .entry k()\n{\n"
+                                        "\t.loc\t1 7 3\n"
+                                        "\tld.global.f32 \t%f1, [%rd1];\n"
+                                        "\t.loc\t2 900 1, function_name $L__info_string0, inlined_at 1 7 3\n"
+                                        "\tcall.uni (r),\n\tslow_path,\n\t(p);\n"
+                                        "\t.loc\t1 9 1\n"
+                                        "\t@%p1 ld.global.nc.u8 \t%r1, [%rd2]; // a comment\n"
+                                        "}\n"});
+  EXPECT_EQ(listing.source_lines, (std::vector<int>{0, 0, 7, 7, 7, 7, 7, 7, 9, 9, 0}));
+  ASSERT_EQ(listing.instruction_mix.size(), 2U);
+  EXPECT_EQ(listing.instruction_mix[0].name, "ld.global");
+  EXPECT_EQ(listing.instruction_mix[0].count, 2);
+  EXPECT_EQ(describe_resources({.properties = {{"registers", 40}, {"local_bytes", 0}, {"occupancy_percent", 75}}}),
+            (std::vector<std::string>{"40 registers", "local 0 B", "theoretical occupancy 75%"}));
+}
+
 TEST(Listing, SpirvLeavesOutItsCopyOfTheSource) {
   const std::vector<uint32_t> words{0x07230203, 0x10000, 0,    2, 0,         // The header.
                                     0x30007,    1,       0x61,               // %1 = OpString "a"
