@@ -35,7 +35,7 @@ MergedIndexing merge_indexed_axes(Lowering& node) {
     throw bad_input("indices of {} do not fit data of {}", format_shape(shape), format_shape(from));
   }
   const int64_t end = first + shape.back();
-  const ValueId tuples = node.cast(node[1], DType::I64);
+  const ValueId tuples = node[1];
   // Looking an index up makes a negative one positive, and has a given one checked against its own axis.
   const auto index_along = [&](int64_t axis) {
     return node.take(node.integers(range(0, from[axis])), node.slice(tuples, tuple_axis, axis - first, 1), 0);
@@ -52,7 +52,7 @@ MergedIndexing merge_indexed_axes(Lowering& node) {
   shape.pop_back();
   shape.insert(shape.end(), from.begin() + end, from.end());
   return {node.reshape(node[0], {rows.outer, rows.length, rows.inner}),
-          node.add(View{0, {spread[1], 1, 0}}, {position}, DType::I64, spread), shape};
+          node.add(View{0, {spread[1], 1, 0}}, {position}, node.dtype(position), spread), shape};
 }
 
 ValueId lower_gather_nd(Lowering& node) {

@@ -97,10 +97,11 @@ double source_of(const Stretch& stretch, const std::string& coordinates, int64_t
   const auto x = static_cast<double>(index);
   const auto length = static_cast<double>(stretch.length);
   const auto result_length = static_cast<double>(stretch.result_length);
+  const double exact_length = length * stretch.scale;
   const bool single = stretch.result_length == 1;
   if (coordinates == "asymmetric") return x / stretch.scale;
   if (coordinates == "tf_half_pixel_for_nn") return (x + 0.5) / stretch.scale;
-  if (coordinates == "align_corners") return single ? 0 : x * (length - 1) / (result_length - 1);
+  if (coordinates == "align_corners") return single ? 0 : x * (length - 1) / (exact_length - 1);
   if (coordinates == "tf_crop_and_resize") {
     const double fraction = single ? 0.5 : x / (result_length - 1);
     return (stretch.crop_start + fraction * (stretch.crop_end - stretch.crop_start)) * (length - 1);
@@ -108,7 +109,7 @@ double source_of(const Stretch& stretch, const std::string& coordinates, int64_t
   if (coordinates == "pytorch_half_pixel" && single) return 0;
   const double centred = (x + 0.5) / stretch.scale - 0.5;
   if (coordinates != "half_pixel_symmetric") return centred;
-  return centred + length / 2 * (1 - result_length / (length * stretch.scale));
+  return centred + length / 2 * (1 - result_length / exact_length);
 }
 
 int64_t clamped(double position, const Stretch& stretch) {
@@ -184,6 +185,14 @@ ValueId lower_resize(Lowering& node) {
     }
     if (!moves) continue;
     if (stretch.length == 0) throw bad_input("an empty axis cannot be resized");
+    // ONNX's releases disagree here: older ones use the fractional length, and newer ones the whole one.
+    const double fraction =
+        static_cast<double>(stretch.length) * stretch.scale - static_cast<double>(stretch.result_length);
+    if (method.coordinates == "align_corners" && fraction > 1e-3) {
+      node.notice(
+          "a Resize aligns corners to a fractional length, which ONNX Runtime rounds down; export it with sizes "
+          "instead of scales to make the two agree");
+    }
     // Before opset 11, shrinking rounded up.
     const std::string rounding = node.opset() < 11 && stretch.scale < 1 ? "ceil" : method.rounding;
     result = nearest ? take_nearest(node, result, stretch, sources, rounding)
@@ -195,6 +204,9 @@ ValueId lower_resize(Lowering& node) {
 
 }  // namespace
 
-std::vector<Operator> resize_operators() { return {{"Resize", 10, lower_resize}, {"Upsample", 7, lower_resize}}; }
+std::vector<Operator> resize_operators() {
+  return {{"Resize", 10, lower_resize, "align_corners does not round a scaled length down first"},
+          {"Upsample", 7, lower_resize}};
+}
 
 }  // namespace wg

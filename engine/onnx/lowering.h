@@ -14,6 +14,7 @@ class ModelState {
 
   Graph& graph() { return model_.graph; }
   int64_t opset() const { return opset_; }
+  void notice_once(std::string notice);
   // The type to compute in, with a notice the first time that it differs.
   DType computed(DType dtype);
   // The value, from constants and the inputs that the user gave. Messages say what it decides.
@@ -23,8 +24,6 @@ class ModelState {
   std::map<ValueId, std::vector<ValueId>>& sequences() { return sequences_; }
 
  private:
-  void notice_once(std::string notice);
-
   Model& model_;
   int64_t opset_;
   TensorMap known_;
@@ -40,6 +39,7 @@ class Lowering : public Builder {
 
   int64_t opset() const { return state_.opset(); }
   DType computed(DType dtype) { return state_.computed(dtype); }
+  void notice(std::string text) { state_.notice_once(std::move(text)); }
 
   int64_t operand_count() const { return std::ssize(operands_); }
   bool has(int64_t index) const { return index < operand_count() && operands_[index] != kAbsent; }

@@ -167,16 +167,22 @@ TEST(Lowering, Resize) {
           {f32({0, 6}), none, none, i64({4})},
           {{"mode", "linear"}, {"coordinate_transformation_mode", "align_corners"}}},
          f32({0, 2, 4, 6}));
-  expect({"Resize",
-          {f32({1, 2, 3, 4}), none, f32({0.6})},
-          {{"mode", "linear"}, {"coordinate_transformation_mode", "align_corners"}}},
-         f32({1, 4}));
   expect({"Resize", {f32({0, 32, 0, 0}), none, none, i64({1})}, {{"mode", "cubic"}}}, f32({19}));
   expect(
       {"Resize",
        {f32({0, 4}), f32({0.5, 1.5}), none, i64({3})},
        {{"mode", "linear"}, {"coordinate_transformation_mode", "tf_crop_and_resize"}, {"extrapolation_value", 9.0F}}},
       f32({2, 4, 9}));
+}
+
+TEST(Lowering, AligningCornersToAFractionalLengthIsNoticed) {
+  Call resize{"Resize",
+              {f32({1, 2, 3, 4}), f32({0}, {}), f32({0.6})},
+              {{"mode", "linear"}, {"coordinate_transformation_mode", "align_corners"}}};
+  expect(resize, f32({1, 1 + 3 / 1.4}));
+  EXPECT_THAT(import_call(resize, 1).notices, testing::ElementsAre(testing::HasSubstr("ONNX Runtime")));
+  resize.inputs[2] = f32({0.5});
+  EXPECT_TRUE(import_call(resize, 1).notices.empty());
 }
 
 TEST(Lowering, Activations) {
