@@ -94,7 +94,7 @@ void TensorView::make_controls(QHBoxLayout* bar) {
     layout_->clear();
     load_value();
   });
-  bar->addWidget(type_ = new ElidedLabel({}, "muted"), 2);
+  bar->addWidget(type_ = new ElidedLabel({}, "muted"), 1);
   bar->addWidget(layout_ = new QLineEdit);
   layout_->setObjectName("read as");
   layout_->setPlaceholderText("Read as, e.g. f16:2x64");
@@ -110,7 +110,9 @@ void TensorView::make_controls(QHBoxLayout* bar) {
 QWidget* TensorView::make_content() {
   auto* content = new QWidget;
   auto* column = make_column(content);
-  add_bar(column)->addWidget(picker_ = new SlicePicker([this] { show_slice(); }));
+  QHBoxLayout* header = add_bar(column);
+  header->addWidget(picker_ = new SlicePicker([this] { show_slice(); }), 1);
+  header->addWidget(blocks_ = new ElidedLabel({}, "muted"));
 
   const auto failed = [this](const QString& message) { show_nothing(message, {}); };
   plots_ = new TensorPlots([this](int64_t row, int64_t at) { show_cell(row, at); }, failed);
@@ -174,7 +176,9 @@ void TensorView::selection_changed() {
 void TensorView::offer_forms() {
   const Quantisation* quantisation = selected_quantisation(session());
   form_->setVisible(quantisation != nullptr);
+  blocks_->setVisible(quantisation != nullptr);
   if (quantisation == nullptr) return;
+  blocks_->setText(qs(capture::describe(*quantisation)));
   const QVariant chosen = form_->currentData();
   form_->clear();
   form_->addItem("Codes", static_cast<int>(Form::Codes));
@@ -247,9 +251,8 @@ void TensorView::show_value(const Value& value) {
     body_->show_content();
     show_slice();
   }
-  const Quantisation* quantisation = selected_quantisation(session());
-  type_->setText(qs(std::string(name_of(value.dtype)) + " " + format_shape(value.shape) + "  ·  " +
-                    (quantisation != nullptr ? capture::describe(*quantisation) : format_bytes(value.size()))));
+  type_->setText(
+      qs(std::string(name_of(value.dtype)) + " " + format_shape(value.shape) + "  ·  " + format_bytes(value.size())));
 }
 
 ShownSlice TensorView::shown_slice() const {

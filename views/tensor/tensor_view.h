@@ -44,6 +44,7 @@ class TensorView : public View {
   QLineEdit* layout_ = nullptr;
   QWidget* save_ = nullptr;
   QLabel* type_ = nullptr;
+  QLabel* blocks_ = nullptr;
   SlicePicker* picker_ = nullptr;
   TensorPlots* plots_ = nullptr;
   ValueModel* model_ = nullptr;

@@ -16,6 +16,7 @@
 #include <QTreeView>
 
 #include "app/desktop/main_window.h"
+#include "capture/store/writer.h"
 #include "engine/tensor/npy.h"
 #include "resources/samples/model_writer.h"
 #include "tests/views/support.h"
@@ -125,6 +126,63 @@ TEST_F(Window, RunsAModelAndShowsAKnownValue) {
   EXPECT_EQ(read_cell(1, 1), "[1, 1] = 0");    // relu(-4 - 10 + 3)
   click_tab("Code");
   EXPECT_THAT(named(window, "Code")->findChild<QPlainTextEdit*>()->toPlainText().toStdString(), HasSubstr("main"));
+}
+
+// One pass of a CUDA kernel, which reads the codes {1, 2, 3} with the scales {0.5, 10} in blocks of 2.
+void write_quantised_capture(const std::string& path) {
+  capture::Writer writer(path);
+  const Id kernel = writer.add_kernel({.name = "k", .api = "cuda", .properties = {{"registers", 40}}});
+  writer.add_code(kernel, {"cuda", "void k() {}\n"});
+  writer.add_code(kernel, {"cubin", "machine code", true});
+  const Id codes = writer.add_tensor({.name = "w", .dtype = DType::I4, .shape = {1, 3}});
+  const Id scales = writer.add_tensor({.name = "w.scales", .shape = {1, 2}});
+  writer.add_quantisation({codes, {scales}, {}, {1, 3}, {1, 2}, {1, 2}});
+  const Id launch = writer.add_launch({.group = writer.add_group({}),
+                                       .kernel = kernel,
+                                       .bindings = {{.slot = 0, .tensor = codes}, {.slot = 1, .tensor = scales}}});
+  const Id pass = writer.add_pass({.run = writer.add_run(capture::RunKind::Values, 1), .launch = launch});
+  const auto before = capture::Moment::Before;
+  writer.add_snapshot(pass, 0, before, writer.add_value(tensor_from_integers(DType::I4, {1, 3}, {1, 2, 3})));
+  writer.add_snapshot(pass, 1, before, writer.add_value(tensor_from_reals(DType::F32, {1, 2}, {0.5, 10})));
+  writer.finish();
+}
+
+TEST_F(Window, ShowsCodesScalesAndDecodedValuesAndSavesACubin) {
+  write_quantised_capture(folder / "q.wgcap");
+  window.open(qs(folder / "q.wgcap"));
+  settle();
+  click_tab("Tensor");
+  for (const char* expected : {"[0, 1] = 2", "[0, 1] = 10", "[0, 1] = 1"}) {
+    EXPECT_EQ(read_cell(1, 0), expected);  // A vector is shown as a column.
+    QTest::keyClick(named(window, "form"), Qt::Key_Down);
+    settle();
+  }
+
+  click_tab("Code");
+  EXPECT_THAT(named<QLabel>(window, "resources")->text().toStdString(), HasSubstr("40 registers"));
+  QTimer::singleShot(0, &window, [this] {
+    auto* name = named<QLineEdit>(*window.findChild<QFileDialog*>(), "fileNameEdit");
+    name->setText(qs(folder / "k.cubin"));
+    QTest::keyClick(name, Qt::Key_Return);
+  });
+  click(named(window, "save right"));
+  EXPECT_EQ(as_text(map_file(folder / "k.cubin").span), "machine code");
+}
+
+TEST_F(Window, AStoppedReplacementOpensItsPartialCapture) {
+  ModelWriter model;
+  model.output(model.node("y", "Relu", {model.input("x", DType::F32, {int64_t{4}})}));
+  model.save(folder / "m.onnx");
+  write_small_capture(folder / "old.wgcap");
+  window.open(qs(folder / "m.onnx"));
+  named<QLineEdit>(window, "-o")->setText(qs(folder / "old.wgcap"));
+  named<QLineEdit>(window, "--runs")->setText("1000000");
+  named<QAbstractButton>(window, "--force")->setChecked(true);
+  press(Qt::Key_F5);
+  ASSERT_TRUE(eventually([&] { return named<QLabel>(window, "status")->text().startsWith("Timing"); }));
+  press(Qt::Key_F5, Qt::ShiftModifier);
+  ASSERT_TRUE(eventually([&] { return window.session().capture() != nullptr; }));
+  EXPECT_EQ(window.session().capture()->reader.path(), folder / "old.partial.wgcap");
 }
 
 TEST_F(Window, AFailedRunSaysWhyAndOpensNothing) {
