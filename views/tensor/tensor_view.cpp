@@ -110,9 +110,9 @@ void TensorView::make_controls(QHBoxLayout* bar) {
 QWidget* TensorView::make_content() {
   auto* content = new QWidget;
   auto* column = make_column(content);
-  QHBoxLayout* header = add_bar(column);
-  header->addWidget(picker_ = new SlicePicker([this] { show_slice(); }), 1);
-  header->addWidget(blocks_ = new ElidedLabel({}, "muted"));
+  QHBoxLayout* bar = add_bar(column);
+  bar->addWidget(picker_ = new SlicePicker([this] { show_slice(); }), 1);
+  bar->addWidget(blocks_ = new ElidedLabel({}, "muted"));
 
   const auto failed = [this](const QString& message) { show_nothing(message, {}); };
   plots_ = new TensorPlots([this](int64_t row, int64_t at) { show_cell(row, at); }, failed);
