@@ -55,6 +55,7 @@ CodeEditor::CodeEditor() : gutter_(new QWidget(this)) {
   setTextInteractionFlags(Qt::TextSelectableByMouse | Qt::TextSelectableByKeyboard);
   setLineWrapMode(NoWrap);
   setFont(code_font());
+  setTabStopDistance(fontMetrics().horizontalAdvance("    "));
   gutter_->installEventFilter(this);
   connect(this, &QPlainTextEdit::updateRequest, gutter_, [this] { gutter_->update(); });
 }

@@ -169,6 +169,24 @@ TEST_F(Window, ShowsCodesScalesAndDecodedValuesAndSavesACubin) {
   EXPECT_EQ(as_text(map_file(folder / "k.cubin").span), "machine code");
 }
 
+TEST_F(Window, TheTimelineDockFitsEachNewCapture) {
+  capture::Writer writer(folder / "deep.wgcap");
+  const Id run = writer.add_run(capture::RunKind::Timed, 10);
+  writer.add_pass(
+      {.run = run, .launch = writer.add_launch({.group = writer.add_group({}), .kernel = writer.add_kernel({})})});
+  writer.add_label({.run = run, .name = "inner", .depth = 3});
+  writer.finish();
+
+  open_small();
+  const int shallow = named(window, "Timeline dock")->height();
+  window.open(qs(folder / "deep.wgcap"));
+  settle();
+  EXPECT_GT(named(window, "Timeline dock")->height(), shallow);
+  window.open(qs(folder / "small.wgcap"));
+  settle();
+  EXPECT_EQ(named(window, "Timeline dock")->height(), shallow);
+}
+
 TEST_F(Window, AStoppedReplacementOpensItsPartialCapture) {
   ModelWriter model;
   model.output(model.node("y", "Relu", {model.input("x", DType::F32, {int64_t{4}})}));
