@@ -19,11 +19,8 @@ PlanOptions PlanFlags::options() const {
     throw bad_input("--block needs --weights fp8, fp4, int8 or int4");
   if (block_ && (*block_ < 1 || *block_ > INT32_MAX))
     throw bad_input("--block takes 1 to {}, not {}", INT32_MAX, *block_);
-  if (!weights_.empty()) {
-    const std::map<std::string, DType> formats{
-        {"fp16", DType::F16}, {"fp8", DType::F8E4M3}, {"fp4", DType::F4E2M1}, {"int8", DType::I8}, {"int4", DType::I4}};
-    options.weights = WeightFormat{formats.at(weights_), block_.value_or(WeightFormat{}.block)};
-  }
+  if (!weights_.empty())
+    options.weights = WeightFormat{parse_weight_dtype(weights_), block_.value_or(WeightFormat{}.block)};
   return options;
 }
 

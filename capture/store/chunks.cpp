@@ -51,8 +51,7 @@ void ChunkWriter::add(Database& database, Id value, int64_t offset, ByteSpan byt
   if (batch.room.size() < bytes.size()) batch.room.resize(bytes.size());
 
   std::atomic<size_t> next = 0;
-  const auto prepare = [&] {
-    const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(), ZSTD_freeCCtx);
+  const auto prepare = [&](const std::shared_ptr<ZSTD_CCtx>& context) {
     for (size_t index = next++; index < batch.chunks.size(); index = next++) {
       const size_t start = index * kChunkSize;
       const ByteSpan plain = bytes.subspan(start, std::min(kChunkSize, bytes.size() - start));
@@ -65,10 +64,11 @@ void ChunkWriter::add(Database& database, Id value, int64_t offset, ByteSpan byt
   {
     const size_t thread_count =
         bytes.size() < kChunkSize ? 0 : std::min<size_t>(batch.chunks.size(), std::thread::hardware_concurrency() - 1);
+    while (contexts_.size() <= thread_count) contexts_.emplace_back(ZSTD_createCCtx(), ZSTD_freeCCtx);
     std::vector<std::jthread> threads(thread_count);
-    for (std::jthread& thread : threads) thread = std::jthread(prepare);
+    for (size_t i = 0; i < thread_count; ++i) threads[i] = std::jthread(prepare, contexts_[i + 1]);
     flush(database);
-    prepare();
+    prepare(contexts_[0]);
   }
   std::swap(ready_, spare_);
 }

@@ -4,6 +4,8 @@
 #include "capture/store/database.h"
 #include "capture/store/records.h"
 
+struct ZSTD_CCtx_s;
+
 namespace wg::capture {
 
 // Hashes and compresses each batch of bytes on other threads, while this one stores the batch before it.
@@ -28,6 +30,7 @@ class ChunkWriter {
     std::vector<std::byte> room;  // Kept between batches, since fresh pages cost more than the copy.
   };
 
+  std::vector<std::shared_ptr<ZSTD_CCtx_s>> contexts_;  // One for each thread.
   Batch ready_;
   Batch spare_;
 };

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <system_error>
 
+#include "capture/store/write_behind.h"
 #include "engine/base/error.h"
 
 namespace wg::capture {
@@ -83,10 +84,18 @@ bool Database::in_transaction() const { return sqlite3_get_autocommit(handle_.ge
 
 int64_t Database::last_id() const { return sqlite3_last_insert_rowid(handle_.get()); }
 
-void Database::leave_log() const {
+bool Database::leave_log() const {
   execute("PRAGMA wal_checkpoint(TRUNCATE)");
   const int status = sqlite3_exec(handle_.get(), "PRAGMA journal_mode = DELETE", nullptr, nullptr, nullptr);
   if (status != SQLITE_BUSY) check(status);
+  return status == SQLITE_OK;
+}
+
+void Database::gather_writes(int descriptor) {
+  if (write_behind_) return;
+  sqlite3_file* file = nullptr;
+  check(sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file)));
+  write_behind_ = write_behind(*file, descriptor);
 }
 
 void Database::check(int status) const {

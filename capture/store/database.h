@@ -74,8 +74,11 @@ class Database {
     return last_id();
   }
 
-  // Folds the write-ahead log into the file. While someone is reading it, the emptied log has to stay.
-  void leave_log() const;
+  // Folds the write-ahead log into the file. While someone is reading it, the emptied log has to stay, and this returns
+  // false.
+  bool leave_log() const;
+  // Once the log is left: makes large writes faster, through another descriptor of the file that outlives this.
+  void gather_writes(int descriptor);
 
  private:
   friend class Statement;
@@ -84,6 +87,7 @@ class Database {
 
   std::string path_;
   Mode mode_;
+  std::shared_ptr<void> write_behind_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
   std::unordered_map<const char*, Statement> compiled_;
 };

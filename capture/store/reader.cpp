@@ -13,9 +13,10 @@
 namespace wg::capture {
 namespace {
 
-// A killed writer leaves its last commits in a log beside the file, which a copy of the file alone would lack.
+// A killed writer leaves its last commits in a log beside the file, which a copy of the file alone would lack,
+// or a journal that only a writer can roll back.
 void fold_orphaned_log(const std::string& path) {
-  if (access((path + "-wal").c_str(), F_OK) != 0) return;
+  if (access((path + "-wal").c_str(), F_OK) != 0 && access((path + "-journal").c_str(), F_OK) != 0) return;
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "r+e"), std::fclose);
   // A live writer holds this lock.
   if (!file || flock(fileno(file.get()), LOCK_EX | LOCK_NB) != 0) return;

@@ -66,6 +66,7 @@ class ClaimedFile {
   ClaimedFile& operator=(const ClaimedFile&) = delete;
   ~ClaimedFile() { close(descriptor_); }
 
+  int descriptor() const { return descriptor_; }
   bool sync() const { return fdatasync(descriptor_) == 0; }
 
  private:
@@ -358,7 +359,7 @@ void Writer::commit() {
 
 void Writer::skip_log() {
   state_->end_transaction();
-  state_->database->leave_log();
+  if (state_->database->leave_log()) state_->database->gather_writes(state_->claim->descriptor());
   state_->database->execute("BEGIN");
 }
 

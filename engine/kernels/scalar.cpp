@@ -82,6 +82,9 @@ std::string cast(DType from, DType to, const std::string& value) {
     return is_float(from) ? fmt::format("int(is_nan({0}) || {0} != 0.0f)", value)
                           : fmt::format("int({} != {}(0))", value, computed_type(from));
   }
+  // lavapipe takes a widened negative number for a positive one where it is compared, unless it is built from halves.
+  if (computed_type(from) == "int" && type == "int64_t")
+    return fmt::format("int64_t(uint64_t(uint({0} >> 31)) << 32 | uint64_t(uint({0})))", value);
   const std::string converted = type == computed_type(from) ? value : fmt::format("{}({})", type, value);
   if (is_float(to)) return bits_of(to) >= 32 ? converted : decode(to, encode(to, converted));
   return wrap(to, is_float(from) ? fmt::format("is_nan({}) ? {}(0) : {}", value, type, converted) : converted);

@@ -68,6 +68,9 @@ ValueId unpack(Lowering& node, ValueId bytes, int64_t bits, int64_t rows, int64_
                     name_of(node.dtype(bytes)), format_shape(node.shape(bytes)));
   }
   if (bits == 8) return node.reshape(bytes, {rows, columns});
+  // Four-bit codes are packed as they are here, so a weight needs no copy.
+  if (const Constant* stored = node.constant_at(bytes); stored != nullptr && bits == 4 && columns % 2 == 0)
+    return node.constant({DType::U4, {rows, columns}, stored->tensor.bytes});
   bytes = node.reshape(bytes, {rows, row_bytes, 1});
   std::vector<ValueId> parts{bytes};
   for (int64_t shift = bits; shift < 8; shift += bits) parts.push_back(node.apply_number(Div, bytes, 1 << shift));

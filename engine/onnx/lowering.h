@@ -47,6 +47,8 @@ class Lowering : public Builder {
   std::vector<ValueId> operands() const;
   const std::vector<ValueId>& sequence(int64_t index) const;
   ValueId make_sequence(std::vector<ValueId> items);
+  // Null unless the value is a constant itself.
+  const Constant* constant_at(ValueId id) const { return state_.graph()[id].as<Constant>(); }
   // An operand whose value decides a shape.
   int64_t known_integer(int64_t index);
   Shape known_integers(int64_t index);

@@ -117,6 +117,7 @@ Plan make_plan(const Graph& graph, const PlanOptions& options, const Limits& lim
   if (options.weights) rewritten = remove_dead_values(pack_weights(rewritten, *options.weights, progress));
   rewritten = split_wide_concats(rewritten, limits);
   rewritten = split_long_products(rewritten, limits);
+  rewritten = decode_at_each_use(rewritten);
   Plan plan{.definition = rewritten, .graph = rewritten};
   recognise_norms(plan.graph, unfused_nodes);
   recognise_gelus(plan.graph, unfused_nodes);

@@ -123,7 +123,7 @@ Graph pack_weights(const Graph& graph, const WeightFormat& format, const Progres
   });
   // The weight's name goes to its codes, which are what memory holds.
   for (auto& entry : names) packed.values[entry.first].name = std::move(entry.second);
-  return decode_at_each_use(packed);
+  return packed;
 }
 
 Graph decode_at_each_use(const Graph& graph) {

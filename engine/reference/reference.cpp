@@ -250,7 +250,7 @@ std::map<ValueId, int> count_reads(const Graph& graph, const TensorMap& known, s
 Tensor evaluate_value(const Graph& graph, ValueId id, const std::vector<Tensor>& operands) {
   const Value& value = graph[id];
   // The other axes of an empty value may be of any length, and must not be looped over.
-  if (value.count() == 0 && !value.inputs.empty()) return {reference_dtype(value.dtype), value.shape, {}};
+  if (value.count() == 0 && !value.is<Constant>()) return {reference_dtype(value.dtype), value.shape, {}};
   return std::visit(Interpreter(graph, value, operands), value.primitive);
 }
 

@@ -166,6 +166,26 @@ TEST_F(Store, AKilledWriterKeepsWhatItCommitted) {
   EXPECT_EQ(Reader(dir / "copy.wgcap").pass(12).step, 2);
 }
 
+TEST_F(Store, LargeWritesPastTheLogAreWholeAndSurviveAKill) {
+  const Tensor large = tensor_from_bytes(DType::U8, {40 << 20}, noise(40 << 20));
+  const auto write_and_die = [&] {
+    Writer writer(path);
+    write_example(writer);
+    writer.skip_log();
+    writer.add_snapshot(1, 0, Moment::Before, writer.add_value(large));
+    writer.commit();
+    writer.add_attachment("never committed", large.bytes.span);
+    std::raise(SIGKILL);
+  };
+  EXPECT_EXIT(write_and_die(), testing::KilledBySignal(SIGKILL), "");
+  const Reader reader(path);
+  EXPECT_FALSE(exists(path + "-journal"));
+  EXPECT_FALSE(reader.attachment("never committed"));
+  std::vector<std::byte> bytes(large.count());
+  reader.read_bytes(reader.snapshots(1).at(0).value, 0, bytes);
+  EXPECT_TRUE(std::ranges::equal(bytes, large.bytes.span));
+}
+
 TEST_F(Store, ForceNeverReplacesAnotherKindOfFile) {
   write_file(path, as_bytes("a model"));
   EXPECT_THAT(error_of([&] { const Writer writer(path, true); }), HasSubstr("never replaced"));

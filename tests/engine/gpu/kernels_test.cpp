@@ -131,6 +131,14 @@ TEST_P(OnDevice, SplitsWorkPastTheLimitsOnRangeGridBindingsAndLoops) {
   EXPECT_EQ(std::ranges::count(program.plan.groups, "matmul", &Group::kind), 5);
 }
 
+TEST_P(OnDevice, NegativeIndicesSurviveAWideningCast) {
+  for (const DType narrow : {DType::I8, DType::I32, DType::U32}) {
+    const auto indices = [&] { return b.cast(random_integers({40}, -9, 8, narrow), DType::I64); };
+    expect_agreement({b.take(random({9, 3}), indices(), 0), b.apply(Less, {indices(), b.scalar(DType::I64, 0)}),
+                      b.apply(Add, {indices(), b.scalar(DType::I64, 9)}), b.apply(Abs, {indices()})});
+  }
+}
+
 TEST_P(OnDevice, GathersFromAnEmbeddingOfGpt2sSize) {
   std::vector<std::byte> table(size_t{50257} * 768 * 4);
   for (const int64_t row : {0, 43690, 50256})
