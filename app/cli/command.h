@@ -33,6 +33,9 @@ class Command {
   virtual void option(const std::string& names, std::optional<int64_t>& value, const std::string& help) = 0;
   // Can be repeated, with one value each time.
   virtual void option(const std::string& names, std::vector<std::string>& values, const std::string& help) = 0;
+  // A flag that stands for `bare` by itself, and takes another value only after '='. Can be repeated.
+  virtual void flag(const std::string& name, std::vector<std::string>& values, const std::string& bare,
+                    const std::string& help) = 0;
   virtual void choice(const std::string& names, std::string& value, const std::vector<std::string>& choices,
                       const std::string& help) = 0;
   // The action returns the exit status. It must own the variables above: capture a std::shared_ptr to them.
@@ -53,6 +56,7 @@ void add_operators_command(Commands& commands);
 void add_run_command(Commands& commands);
 void add_conformance_command(Commands& commands);
 void add_report_command(Commands& commands);
+void add_check_command(Commands& commands);
 void add_passes_command(Commands& commands);
 void add_tensor_command(Commands& commands);
 void add_code_command(Commands& commands);

@@ -5,16 +5,16 @@
 namespace wg::cli {
 
 void PlanFlags::add_to(Command& command) {
-  command.flag("--no-fuse", no_fuse_, "Give each node a group of its own");
+  command.flag("--no-fuse", no_fuse_, "*", "Give each node a group of its own; with =GLOB, only the nodes that match");
   command.choice("--precision", precision_, {"fp32", "fp16"}, "How activations are stored; sums are kept in fp32");
+  command.option("--keep-fp32", keep_fp32_, "Store the groups of the nodes that match this glob in fp32");
   command.choice("--weights", weights_, {"fp16", "fp8", "fp4", "int8", "int4"},
                  "Pack the weights of matrix products, convolutions and embeddings");
   command.option("--block", block_, "How many packed weights share a scale (default 32)");
 }
 
 PlanOptions PlanFlags::options() const {
-  PlanOptions options{.half_activations = precision_ == "fp16"};
-  if (no_fuse_) options.no_fuse = {"*"};
+  PlanOptions options{.no_fuse = no_fuse_, .half_activations = precision_ == "fp16", .keep_fp32 = keep_fp32_};
   if (block_ && (weights_.empty() || weights_ == "fp16"))
     throw bad_input("--block needs --weights fp8, fp4, int8 or int4");
   if (block_ && (*block_ < 1 || *block_ > INT32_MAX))

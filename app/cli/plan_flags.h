@@ -12,7 +12,8 @@ class PlanFlags {
   PlanOptions options() const;
 
  private:
-  bool no_fuse_ = false;
+  std::vector<std::string> no_fuse_;
+  std::vector<std::string> keep_fp32_;
   std::string precision_ = "fp32";
   std::string weights_;
   std::optional<int64_t> block_;

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
+#include "capture/analysis/faults.h"
 #include "engine/base/text.h"
 
 namespace wg::capture {
@@ -14,25 +14,42 @@ constexpr size_t kListed = 3;
 
 std::string percent(double share) { return fmt::format("{:.0f}%", share * 100); }
 
-void add_non_finite(const Reader& reader, std::vector<Finding>& findings) {
-  for (const Snapshot& snapshot : first_non_finite(reader, kListed)) {
-    const Launch& launch = reader.launch(reader.pass(snapshot.pass).launch);
-    const TensorStats& stats = snapshot.value.stats;
-    std::vector<std::string> counts;
-    if (stats.nan_count > 0) counts.push_back(counted(stats.nan_count, "NaN", "NaNs"));
-    if (stats.inf_count > 0) counts.push_back(counted(stats.inf_count, "infinity", "infinities"));
-    // Attention masks hold infinities on purpose, so one alone is no fault.
+void add_faults(const Reader& reader, std::vector<Finding>& findings) {
+  const std::vector<Fault> faults = reader.faults();
+  for (const Severity severity : {Severity::Fault, Severity::Warning}) {
+    size_t seen = 0;
+    for (const Fault& fault : faults) {
+      if (fault.severity != severity || ++seen > kListed) continue;
+      const std::string operands = fault.operands.empty() ? "" : fmt::format(" There, {}.", format_operands(fault));
+      findings.push_back({.kind = fault.kind,
+                          .severity = severity,
+                          .title = headline(reader, fault),
+                          .detail = fault.detail + operands + (fault.advice.empty() ? "" : " " + fault.advice),
+                          .pass = fault.pass,
+                          .group = reader.launch(reader.pass(fault.pass).launch).group,
+                          .slot = fault.slot,
+                          .moment = fault.moment,
+                          .element = fault.element});
+    }
+    if (seen <= kListed) continue;
     findings.push_back(
-        {.kind = "non_finite",
-         .severity = stats.nan_count > 0 ? Severity::Fault : Severity::Warning,
-         .title = fmt::format("{} holds {}", slot_name(reader, launch.id, snapshot.slot), join(counts, " and ")),
-         .detail = fmt::format("First seen {} pass {} ({}), among {}.", name_of(snapshot.moment), snapshot.pass,
-                               reader.group(launch.group).name,
-                               counted(element_count(snapshot.value.shape), "element", "elements")),
-         .pass = snapshot.pass,
-         .group = launch.group,
-         .slot = snapshot.slot,
-         .moment = snapshot.moment});
+        {.kind = "more_faults",
+         .severity = severity,
+         .title = fmt::format("{} more {}{}", seen - kListed, name_of(severity), seen == kListed + 1 ? "" : "s"),
+         .detail = "`warpglass check` lists them all."});
+  }
+  if (reader.info("examined") == "reference" && std::ranges::count(faults, Severity::Fault, &Fault::severity) == 0) {
+    const std::vector<Comparison> all = reader.comparisons();
+    const auto last = std::find_if(all.rbegin(), all.rend(),
+                                   [](const Comparison& one) { return !std::isnan(one.accumulated_error); });
+    if (last == all.rend()) return;
+    findings.push_back(
+        {.kind = "checked",
+         .title = "Every group matches the reference",
+         .detail = fmt::format("The accumulated error at the last of them is {:.1e}.", last->accumulated_error),
+         .pass = last->pass,
+         .group = reader.launch(reader.pass(last->pass).launch).group,
+         .slot = last->slot});
   }
 }
 
@@ -96,11 +113,6 @@ void add_breakdown(const Reader& reader, const Timing& timing, std::vector<Findi
 
 }  // namespace
 
-std::string_view name_of(Severity severity) {
-  if (severity == Severity::Fault) return "fault";
-  return severity == Severity::Warning ? "warning" : "note";
-}
-
 std::vector<Finding> list_findings(const Reader& reader, const Timing& timing) {
   std::vector<Finding> findings;
   if (!reader.complete()) {
@@ -109,7 +121,7 @@ std::vector<Finding> list_findings(const Reader& reader, const Timing& timing) {
                         .title = "This capture is incomplete",
                         .detail = "Its run was stopped, failed or is still going. What it holds can be read."});
   }
-  add_non_finite(reader, findings);
+  add_faults(reader, findings);
   add_latency(timing, findings);
   add_breakdown(reader, timing, findings);
   if (timing.steps.empty()) {
@@ -127,17 +139,6 @@ std::vector<Finding> list_findings(const Reader& reader, const Timing& timing) {
   for (const std::string& notice : reader.notices()) findings.push_back({.kind = "notice", .title = notice});
   std::ranges::stable_sort(findings, std::greater{}, &Finding::severity);
   return findings;
-}
-
-std::vector<Snapshot> first_non_finite(const Reader& reader, size_t limit) {
-  // A mask is bound again in every layer, and must not crowd out what follows it.
-  constexpr int64_t kSnapshotsSearched = 65536;
-  std::set<Id> seen;
-  std::vector<Snapshot> first;
-  for (Snapshot& snapshot : reader.non_finite_snapshots(kSnapshotsSearched)) {
-    if (first.size() < limit && seen.insert(snapshot.value.id).second) first.push_back(std::move(snapshot));
-  }
-  return first;
 }
 
 std::string slot_name(const Reader& reader, Id launch, int64_t slot) {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 #include <thread>
 #include <utility>
 
@@ -56,7 +57,7 @@ void ChunkWriter::add(Database& database, Id value, int64_t offset, ByteSpan byt
       const size_t start = index * kChunkSize;
       const ByteSpan plain = bytes.subspan(start, std::min(kChunkSize, bytes.size() - start));
       const size_t packed_size = compress_if_sample_does(context.get(), plain, &batch.room[start]);
-      if (packed_size == 0) std::ranges::copy(plain, &batch.room[start]);
+      if (packed_size == 0) std::memcpy(&batch.room[start], plain.data(), plain.size());
       batch.chunks[index] = {
           hash_of(plain), packed_size > 0, {&batch.room[start], packed_size > 0 ? packed_size : plain.size()}};
     }

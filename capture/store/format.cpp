@@ -20,6 +20,11 @@ std::string_view name_of(RunKind kind) {
 
 std::string_view name_of(Moment moment) { return moment == Moment::Before ? "before" : "after"; }
 
+std::string_view name_of(Severity severity) {
+  if (severity == Severity::Fault) return "fault";
+  return severity == Severity::Warning ? "warning" : "note";
+}
+
 std::optional<uint32_t> format_version_of(const std::string& path) {
   constexpr size_t kHeaderSize = 100;
   constexpr size_t kVersionOffset = 60;

@@ -52,30 +52,32 @@ Pass pass_from(const Statement& row, const Catalog& catalog) {
           .disturbed = row.integer(7) != 0};
 }
 
+constexpr std::string_view kValueColumns =
+    "v.id, v.dtype, v.shape, v.min, v.max, v.mean, v.nan_count, v.inf_count, v.zero_count, v.hash, v.has_bytes";
+
+Value value_from(const Statement& row) {
+  return {.id = row.integer(0),
+          .dtype = decode_dtype(row.text(1)),
+          .shape = decode_shape(row.text(2)),
+          .stats = {.min = row.real(3),
+                    .max = row.real(4),
+                    .mean = row.real(5),
+                    .nan_count = checked_amount(row.integer(6)),
+                    .inf_count = checked_amount(row.integer(7)),
+                    .zero_count = row.integer(8),
+                    .hash = static_cast<uint64_t>(row.integer(9))},
+          .has_bytes = row.integer(10) != 0};
+}
+
+Moment moment_from(int64_t code) { return code != 0 ? Moment::After : Moment::Before; }
+
 template <typename... Args>
 std::vector<Snapshot> select_snapshots(const Database& database, std::string_view clauses, const Args&... args) {
   const std::string sql = fmt::format(
-      "SELECT s.pass, s.slot, s.moment, v.id, v.dtype, v.shape, v.min, v.max, v.mean, v.nan_count, v.inf_count, "
-      "v.zero_count, v.hash, v.has_bytes FROM snapshot s JOIN value v ON v.id = s.value {}",
-      clauses);
+      "SELECT {}, s.pass, s.slot, s.moment FROM snapshot s JOIN value v ON v.id = s.value {}", kValueColumns, clauses);
   std::vector<Snapshot> snapshots;
-  for (Statement row = database.query(sql.c_str(), args...); row.step();) {
-    const TensorStats stats{.min = row.real(6),
-                            .max = row.real(7),
-                            .mean = row.real(8),
-                            .nan_count = checked_amount(row.integer(9)),
-                            .inf_count = checked_amount(row.integer(10)),
-                            .zero_count = row.integer(11),
-                            .hash = static_cast<uint64_t>(row.integer(12))};
-    snapshots.push_back({.pass = row.integer(0),
-                         .slot = row.integer(1),
-                         .moment = row.integer(2) != 0 ? Moment::After : Moment::Before,
-                         .value = {.id = row.integer(3),
-                                   .dtype = decode_dtype(row.text(4)),
-                                   .shape = decode_shape(row.text(5)),
-                                   .stats = stats,
-                                   .has_bytes = row.integer(13) != 0}});
-  }
+  for (Statement row = database.query(sql.c_str(), args...); row.step();)
+    snapshots.push_back({row.integer(11), row.integer(12), moment_from(row.integer(13)), value_from(row)});
   return snapshots;
 }
 
@@ -211,9 +213,49 @@ std::optional<Snapshot> Reader::tensor_snapshot(Id tensor) const {
   return std::nullopt;
 }
 
-std::vector<Snapshot> Reader::non_finite_snapshots(int64_t limit) const {
-  return select_snapshots(state_->database,
-                          "WHERE v.nan_count > 0 OR v.inf_count > 0 ORDER BY s.pass, s.moment, s.slot LIMIT ?", limit);
+Value Reader::value(Id id) const {
+  Statement row = state_->database.query(fmt::format("SELECT {} FROM value v WHERE id = ?", kValueColumns).c_str(), id);
+  if (!row.step()) throw bad_input("the capture has no value {}", id);
+  return value_from(row);
+}
+
+std::vector<Fault> Reader::faults() const {
+  std::multimap<Id, Fault::Operand> operands;
+  for (Statement row = state_->database.query("SELECT fault, name, value FROM operand ORDER BY id"); row.step();)
+    operands.insert({row.integer(0), {row.text(1), row.real(2)}});
+  std::vector<Fault> faults;
+  for (Statement row =
+           state_->database.query("SELECT id, kind, severity, pass, slot, moment, element, node, tensor, place, count, "
+                                  "detail, advice FROM fault ORDER BY pass, moment, id");
+       row.step();) {
+    Fault fault{.id = row.integer(0),
+                .kind = row.text(1),
+                .severity = static_cast<Severity>(std::clamp<int64_t>(row.integer(2), 0, 2)),
+                .pass = row.integer(3),
+                .slot = row.integer(4),
+                .moment = moment_from(row.integer(5)),
+                .node = row.integer(7) == 0 ? 0 : node(row.integer(7)).id,
+                .tensor = row.text(8),
+                .count = row.integer(10),
+                .detail = row.text(11),
+                .advice = row.text(12)};
+    if (row.integer(6) >= 0) fault.element = row.integer(6);
+    if (!row.text(9).empty()) fault.index = decode_shape(row.text(9));
+    for (auto [operand, end] = operands.equal_range(fault.id); operand != end; ++operand)
+      fault.operands.push_back(operand->second);
+    faults.push_back(std::move(fault));
+  }
+  return faults;
+}
+
+std::vector<Comparison> Reader::comparisons() const {
+  std::vector<Comparison> comparisons;
+  for (Statement row = state_->database.query("SELECT pass, slot, local_error, accumulated_error, local_reference, "
+                                              "accumulated_reference FROM comparison ORDER BY pass, slot");
+       row.step();) {
+    comparisons.push_back({row.integer(0), row.integer(1), row.real(2), row.real(3), row.integer(4), row.integer(5)});
+  }
+  return comparisons;
 }
 
 bool Reader::has_snapshots() const { return state_->database.query("SELECT 1 FROM snapshot").step(); }

@@ -72,9 +72,13 @@ class Reader {
   std::optional<Snapshot> snapshot(Id pass, int64_t slot, Moment moment) const;
   // The tensor as its last writer left it, or else as its first reader saw it.
   std::optional<Snapshot> tensor_snapshot(Id tensor) const;
-  // Those that hold a NaN or an infinity, earliest first.
-  std::vector<Snapshot> non_finite_snapshots(int64_t limit) const;
   bool has_snapshots() const;
+  Value value(Id id) const;
+
+  // Faults, warnings and notes, earliest first.
+  std::vector<Fault> faults() const;
+  // In order of pass.
+  std::vector<Comparison> comparisons() const;
 
   // Fills `out` from the value's bytes, touching only the chunks that the range covers.
   void read_bytes(const Value& value, int64_t offset, std::span<std::byte> out) const;

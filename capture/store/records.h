@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -171,6 +172,46 @@ struct Snapshot {
   int64_t slot = 0;
   Moment moment = Moment::After;
   Value value;
+};
+
+enum class Severity { Note, Warning, Fault };
+std::string_view name_of(Severity severity);
+
+// A wrong value at the place where it is made, or with a lesser severity, one that is merely worth knowing of.
+struct Fault {
+  struct Operand {
+    std::string name;
+    double value = 0;
+  };
+  Id id = 0;
+  // Faults are "nan", "inf", "mismatch", "unwritten", "overrun" or "unstable". Warnings are "near_limit", or "nan" and
+  // "inf" that never leave their group. Notes are "spread": a pass that only hands a NaN or an Inf on.
+  std::string kind;
+  Severity severity = Severity::Fault;
+  // The snapshot that shows it, and the flat index there of the first element that it touches.
+  Id pass = 0;
+  int64_t slot = 0;
+  Moment moment = Moment::After;
+  std::optional<int64_t> element;
+  // Where it is made, which may be inside a fused group, in a tensor that never reaches memory.
+  Id node = 0;
+  std::string tensor;
+  std::optional<Shape> index;
+  int64_t count = 0;              // Of elements, or of bytes for an overrun. 0 where unknown.
+  std::vector<Operand> operands;  // At the index.
+  std::string detail;             // Sentences, as is the advice.
+  std::string advice;
+};
+
+// A pass's output against the reference. Errors are relative L2, and NaN where they were not taken.
+struct Comparison {
+  Id pass = 0;
+  int64_t slot = 0;
+  double local_error = NAN;        // The reference was fed the pass's own inputs, so this is the kernel's doing.
+  double accumulated_error = NAN;  // The reference ran the user's model from the start.
+  // The two references' values, or 0 where they were not kept.
+  Id local_reference = 0;
+  Id accumulated_reference = 0;
 };
 
 }  // namespace wg::capture

@@ -352,6 +352,22 @@ void Writer::add_snapshot(Id pass, int64_t slot, Moment moment, Id value) {
                               moment == Moment::After, value, pass);
 }
 
+void Writer::add_fault(const Fault& fault) {
+  Database& db = state_->next_record();
+  const Id id = db.write("INSERT INTO fault VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", fault.kind,
+                         static_cast<int64_t>(fault.severity), fault.pass, fault.slot, fault.moment == Moment::After,
+                         fault.element.value_or(-1), fault.node, fault.tensor,
+                         fault.index ? encode_shape(*fault.index) : "", fault.count, fault.detail, fault.advice);
+  for (const Fault::Operand& operand : fault.operands)
+    db.write("INSERT INTO operand VALUES (NULL, ?, ?, ?)", id, operand.name, operand.value);
+}
+
+void Writer::add_comparison(const Comparison& comparison) {
+  state_->next_record().write("INSERT OR REPLACE INTO comparison VALUES (?, ?, ?, ?, ?, ?)", comparison.pass,
+                              comparison.slot, comparison.local_error, comparison.accumulated_error,
+                              comparison.local_reference, comparison.accumulated_reference);
+}
+
 void Writer::commit() {
   state_->chunks.flush(state_->open_database());
   state_->commit();

@@ -55,6 +55,11 @@ class Writer {
   Id add_value(const Tensor& tensor, bool keep_bytes = true);
   void add_snapshot(Id pass, int64_t slot, Moment moment, Id value);
 
+  // A source that has looked for faults sets the info "examined" once it has added them all: to "reference" if it
+  // compared the passes with one, else to "values".
+  void add_fault(const Fault& fault);
+  void add_comparison(const Comparison& comparison);
+
   // Makes all that was added survive a kill. Adding records also does so, a few times a second.
   void commit();
   // From here on, writes go straight into the file, which more than doubles their speed. They still survive a kill, but

@@ -138,6 +138,13 @@ Plan make_plan(const Graph& graph, const PlanOptions& options, const Limits& lim
     std::ranges::for_each(group.inputs, store);
     store(group.output);
     describe(plan, group);
+    DType& dtype = plan.stored.at(group.output).dtype;
+    if (dtype == DType::F16 && std::ranges::any_of(group.nodes, [&](NodeId node) {
+          return matches_any_glob(options.keep_fp32, graph.nodes[node].name);
+        })) {
+      dtype = DType::F32;
+      group.bytes = bytes_of(plan, group);
+    }
   }
   return plan;
 }

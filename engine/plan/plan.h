@@ -15,6 +15,7 @@ constexpr ValueId kNoValue = -1;
 struct PlanOptions {
   std::vector<std::string> no_fuse;  // globs of the nodes that get groups of their own
   bool half_activations = false;
+  std::vector<std::string> keep_fp32;  // globs of the nodes whose groups never store halves
   std::optional<WeightFormat> weights;
 };
 

@@ -49,6 +49,15 @@ CREATE TABLE snapshot (
   PRIMARY KEY (pass, slot, moment)) WITHOUT ROWID;
 CREATE INDEX snapshot_by_launch ON snapshot (launch, slot);
 
+-- A severity is 0 for a note, 1 for a warning and 2 for a fault. An unknown element is -1, and an unknown place ''.
+CREATE TABLE fault (
+  id INTEGER PRIMARY KEY, kind TEXT, severity INTEGER, pass INTEGER, slot INTEGER, moment INTEGER, element INTEGER,
+  node INTEGER, tensor TEXT, place TEXT, count INTEGER, detail TEXT, advice TEXT);
+CREATE TABLE operand (id INTEGER PRIMARY KEY, fault INTEGER, name TEXT, value REAL);
+CREATE TABLE comparison (
+  pass INTEGER, slot INTEGER, local_error REAL, accumulated_error REAL, local_reference INTEGER,
+  accumulated_reference INTEGER, PRIMARY KEY (pass, slot)) WITHOUT ROWID;
+
 -- The hash is XXH3-128 of the plain bytes.
 CREATE TABLE chunk (id INTEGER PRIMARY KEY, hash BLOB UNIQUE, compressed INTEGER, content BLOB);
 CREATE TABLE value_chunk (value INTEGER, position INTEGER, chunk INTEGER, PRIMARY KEY (value, position)) WITHOUT ROWID;

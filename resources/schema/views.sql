@@ -40,3 +40,9 @@ CREATE VIEW snapshots AS
   SELECT s.pass AS pass_id, s.slot, CASE s.moment WHEN 0 THEN 'before' ELSE 'after' END AS moment,
          v.dtype, v.shape, v.strides, v.min, v.max, v.mean, v.nan_count, v.inf_count, v.zero_count, v.hash, v.has_bytes
   FROM snapshot s JOIN value v ON v.id = s.value;
+
+CREATE VIEW faults AS
+  SELECT f.id, f.kind, CASE f.severity WHEN 2 THEN 'fault' WHEN 1 THEN 'warning' ELSE 'note' END AS severity,
+         f.pass AS pass_id, f.slot, n.name AS node, f.tensor, nullif(f.place, '') AS "index", f.count, f.detail, f.advice
+  FROM fault f LEFT JOIN node n ON n.id = f.node;
+CREATE VIEW errors AS SELECT pass AS pass_id, slot, local_error, accumulated_error FROM comparison;

@@ -16,9 +16,8 @@ OpenCapture::OpenCapture(const std::string& path, const Progress& progress)
     evidence.push_back(
         {finding.pass == 0 ? 0 : reader.pass(finding.pass).launch, finding.pass, finding.slot, finding.moment});
   }
-  constexpr int64_t kMostMarks = 10'000;
-  for (const capture::Snapshot& snapshot : reader.non_finite_snapshots(kMostMarks)) {
-    if (snapshot.moment == capture::Moment::After) non_finite_launches.insert(reader.pass(snapshot.pass).launch);
+  for (const capture::Fault& fault : reader.faults()) {
+    if (fault.severity == capture::Severity::Fault) faulty_launches.insert(reader.pass(fault.pass).launch);
   }
 }
 

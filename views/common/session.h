@@ -30,7 +30,7 @@ struct OpenCapture {
   capture::Timeline timeline;
   std::vector<capture::Finding> findings;
   std::vector<Selection> evidence;  // For each finding; its launch is 0 where there is none.
-  std::set<Id> non_finite_launches;
+  std::set<Id> faulty_launches;
 };
 
 struct TimeRange {

@@ -51,7 +51,7 @@ class RowMaker {
     return {{{.text = QString::number(first.step), .number = first.step, .muted = true},
              {.text = qs(name),
               .tooltip = describe(capture_.reader, group),
-              .alarming = capture_.non_finite_launches.contains(first.launch)},
+              .alarming = capture_.faulty_launches.contains(first.launch)},
              {.text = qs(group.kind), .muted = true, .swatch = group.kind},
              duration_cell(time_ns),
              {.text = format_share(share), .number = share, .bar = share}},

@@ -238,7 +238,7 @@ void TimelineView::paint_blocks(QPainter& painter) const {
     if (has_room_for_name(painter, box))
       draw_name(painter, box, block.count == 1 ? short_name(reader, launch) : QString("%1 passes").arg(block.count),
                 kInk);
-    if (shown()->non_finite_launches.contains(block.launch))
+    if (shown()->faulty_launches.contains(block.launch))
       painter.fillRect(box.adjusted(0, box.height() - 3, 0, 0), theme().fault);
     if (block.launch == session().selection().launch) selected << box;
   }

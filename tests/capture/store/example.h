@@ -68,6 +68,17 @@ inline void write_example(Writer& writer) {
   writer.add_snapshot(11, 0, Moment::Before, hidden_value);
   writer.add_snapshot(12, 1, Moment::After,
                       writer.add_value(tensor_from_reals(DType::F32, {2, 3}, {0, 0, 1, 0, 1, 0}), false));
+  writer.add_fault({.kind = "nan",
+                    .pass = 10,
+                    .slot = 1,
+                    .element = 4,
+                    .node = node,
+                    .tensor = "hidden",
+                    .index = Shape{1, 1},
+                    .count = 1,
+                    .operands = {{"x", 5}, {"w", -INFINITY}},
+                    .detail = "MatMul has no result for its operands."});
+  writer.set_info("examined", "values");
 }
 
 inline void write_example(const std::string& path) {
