@@ -23,7 +23,7 @@ wg_library(engine/gpu PUBLIC wg_kernels PRIVATE wg::shaderc Vulkan::Headers PkgC
 wg_library(capture/store PUBLIC wg_tensor PRIVATE SQLite::SQLite3 PkgConfig::zstd PkgConfig::xxhash)
 wg_embed(wg_store schema_resource resources/schema)
 wg_library(capture/code PUBLIC wg_store PRIVATE SPIRV-Tools-static)
-wg_library(capture/analysis PUBLIC wg_store)
+wg_library(capture/analysis PUBLIC wg_store wg_reference)
 wg_library(capture/model PUBLIC wg_store wg_onnx wg_gpu)
 
 wg_program(warpglass app/cli wg_model wg_analysis wg_code CLI11::CLI11 nlohmann_json::nlohmann_json)

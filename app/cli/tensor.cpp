@@ -1,10 +1,14 @@
 // `warpglass tensor`: the list of tensors, or one's statistics and values.
 #include <algorithm>
+#include <charconv>
 #include <numeric>
 
 #include "app/cli/command.h"
 #include "app/cli/describe.h"
+#include "capture/analysis/faults.h"
 #include "capture/analysis/findings.h"
+#include "capture/analysis/references.h"
+#include "capture/analysis/trace.h"
 #include "capture/analysis/values.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
@@ -24,6 +28,9 @@ struct Options {
   std::optional<int64_t> slot;
   bool before = false;
   bool decoded = false;
+  std::string reference;
+  bool difference = false;
+  std::string trace;
   std::string layout;
   std::string output;
 };
@@ -148,18 +155,18 @@ Tensor corner_of(const Reader& reader, Value value) {
 }
 
 // JSON has no NaN or infinity, so those are strings.
+Json element_json(const Tensor& tensor, int64_t index) {
+  const double element = tensor.real(index);
+  if (!std::isfinite(element)) return format_element(tensor, index);
+  return is_float(tensor.dtype) || tensor.dtype == DType::U64 ? Json(element) : Json(tensor.integer(index));
+}
+
 Json corner_json(const Tensor& corner) {
   std::vector<Json> rows;
   for (int64_t row = 0; row < corner.shape[0]; ++row) {
     std::vector<Json> cells;
-    for (int64_t i = row * corner.shape[1]; i < (row + 1) * corner.shape[1]; ++i) {
-      const double element = corner.real(i);
-      if (!std::isfinite(element)) {
-        cells.emplace_back(format_element(corner, i));
-      } else {
-        cells.push_back(is_float(corner.dtype) || corner.dtype == DType::U64 ? Json(element) : Json(corner.integer(i)));
-      }
-    }
+    for (int64_t i = row * corner.shape[1]; i < (row + 1) * corner.shape[1]; ++i)
+      cells.push_back(element_json(corner, i));
     rows.push_back(Json::array(cells));
   }
   return Json::array(rows);
@@ -183,7 +190,7 @@ void print_corner(const Tensor& corner, const Shape& shape) {
 }
 
 void print_tensor(const Reader& reader, const Snapshot& snapshot, const Quantisation* quantisation,
-                  const Context& context) {
+                  const std::string& shown, const Context& context) {
   const std::string name = slot_name(reader, reader.pass(snapshot.pass).launch, snapshot.slot);
   const Value& value = snapshot.value;
   std::optional<int64_t> fault;
@@ -192,28 +199,91 @@ void print_tensor(const Reader& reader, const Snapshot& snapshot, const Quantisa
   if (context.json) {
     to_json(snapshot)
         .with({{"name", name},
+               {"shown", shown.empty() ? "values" : shown},
                {"quantisation", quantisation_json(reader, quantisation)},
                {"first_non_finite", fault ? Json::array(position) : Json()},
                {"preview", value.has_bytes ? corner_json(corner_of(reader, value)) : Json()}})
         .print();
     return;
   }
-  print_line(fmt::format("{} · {} · slot {} {} pass {}", name, format_layout(value.dtype, value.shape), snapshot.slot,
-                         name_of(snapshot.moment), snapshot.pass));
+  print_line(fmt::format("{} · {} · slot {} {} pass {}{}", name, format_layout(value.dtype, value.shape), snapshot.slot,
+                         name_of(snapshot.moment), snapshot.pass, shown.empty() ? "" : " · " + shown));
   if (quantisation != nullptr) print_quantisation(reader, *quantisation, value.decoder != nullptr);
   print_line(fmt::format("min {}  max {}  mean {}  zeros {}  NaN {}  Inf {}", format_statistic(value.stats.min),
                          format_statistic(value.stats.max), format_statistic(value.stats.mean), value.stats.zero_count,
                          value.stats.nan_count, value.stats.inf_count));
-  if (fault) {
-    std::vector<std::string> index;
-    for (const int64_t coordinate : position) index.push_back(std::to_string(coordinate));
-    print_line(fmt::format("The first that is not finite is at [{}].", join(index, ", ")));
-  }
+  if (fault) print_line(fmt::format("The first that is not finite is at {}.", format_index(position)));
   if (value.has_bytes) {
     print_corner(corner_of(reader, value), value.shape);
   } else {
     print_line("Only its statistics were kept: run again with --buffers all, or a larger --budget.");
   }
+}
+
+// "5,17" or "[5, 17]", or one flat index.
+int64_t parse_element(std::string text, const Shape& shape) {
+  const auto refusal = bad_input("--trace takes an index into {}, such as {}, not '{}'", format_shape(shape),
+                                 format_index(Shape(shape.size())), text);
+  std::erase_if(text, [](char c) { return c == '[' || c == ']' || c == ' '; });
+  Shape index;
+  for (size_t start = 0; !text.empty() && start <= text.size();) {
+    const std::string_view part = std::string_view(text).substr(start, text.find(',', start) - start);
+    const auto [end, error] = std::from_chars(part.data(), part.data() + part.size(), index.emplace_back());
+    if (error != std::errc{} || end != part.data() + part.size()) throw Error(refusal);
+    start += part.size() + 1;
+  }
+  const Shape sizes = index.size() == 1 ? Shape{element_count(shape)} : shape;
+  if (index.size() != sizes.size()) throw Error(refusal);
+  int64_t element = 0;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (index[axis] < 0 || index[axis] >= sizes[axis]) throw Error(refusal);
+    element = element * sizes[axis] + index[axis];
+  }
+  return element;
+}
+
+void print_trace(const Reader& reader, const Snapshot& snapshot, const std::string& index, const Context& context) {
+  const std::vector<Binding>& bindings = reader.launch(reader.pass(snapshot.pass).launch).bindings;
+  const auto binding = std::ranges::find(bindings, snapshot.slot, &Binding::slot);
+  if (binding == bindings.end() || binding->tensor == 0)
+    throw bad_input("--trace needs a tensor of a model, and slot {} holds none", snapshot.slot);
+  const PlannedTensor& tensor = reader.tensor(binding->tensor);
+  const Trace trace = trace_element(reader, tensor.id, parse_element(index, tensor.shape), context.progress);
+  Table table({">#", ">Value", "Operation", "Index", "Node", "Tensor"});
+  std::vector<Json> lines;
+  for (const TraceLine& line : trace.lines) {
+    const std::string node = line.node == 0 ? "" : reader.node(line.node).name;
+    lines.push_back(Json::object({{"operation", line.operation},
+                                  {"operands", Json::array(line.operands)},
+                                  {"node", line.node == 0 ? Json() : Json(node)},
+                                  {"tensor", line.tensor.empty() ? Json() : Json(line.tensor)},
+                                  {"index", Json::array(line.index)},
+                                  {"value", element_json(line.value, 0)}}));
+    table.add({std::to_string(lines.size()), format_element(line.value, 0), describe(line), format_index(line.index),
+               node, line.tensor});
+  }
+  if (context.json) {
+    return Json::object({{"name", tensor.name},
+                         {"group", reader.group(trace.group).name},
+                         {"trace", Json::array(lines)},
+                         {"captured", trace.captured ? element_json(*trace.captured, 0) : Json()}})
+        .print();
+  }
+  table.print();
+  if (!trace.captured) return;
+  print_line();
+  print_line(fmt::format("The device wrote {}.", format_element(*trace.captured, 0)));
+}
+
+Value compared_value(const Reader& reader, const Snapshot& snapshot, const Options& options, const Context& context) {
+  const Comparisons comparisons(reader);
+  const Comparison* comparison =
+      comparisons.find(reader, reader.pass(snapshot.pass).launch, snapshot.slot, snapshot.moment);
+  if (comparisons.all().empty()) throw bad_input("{} holds no reference: run again with --check", reader.path());
+  if (comparison == nullptr) throw bad_input("this tensor has no reference, as it is no group's output");
+  const Value reference =
+      reference_value(reader, *comparison, options.reference == "local" ? Reference::Local : Reference::Accumulated);
+  return options.difference ? difference(reader, snapshot.value, reference, context.progress) : reference;
 }
 
 int show_tensor(const Options& options, const Context& context) {
@@ -222,18 +292,35 @@ int show_tensor(const Options& options, const Context& context) {
     throw bad_input("give either a tensor's name, or --pass ID --slot N [--before]");
   }
   if (options.decoded && !options.layout.empty()) throw bad_input("give either --as or --decoded");
+  if (options.difference && options.reference.empty())
+    throw bad_input("--difference needs --reference local or --reference accumulated");
+  if (options.decoded && !options.reference.empty()) throw bad_input("give either --reference or --decoded");
+  const bool shapes_values =
+      !options.layout.empty() || !options.output.empty() || options.decoded || !options.reference.empty();
+  if (!options.trace.empty() && shapes_values)
+    throw bad_input("--trace goes with none of --as, --decoded, --reference and -o");
   const Reader reader(options.path);
   if (!by_slot && options.name.empty()) {
-    if (!options.layout.empty() || !options.output.empty() || options.decoded)
-      throw bad_input("--as, --decoded and -o need a tensor's name, or --pass and --slot");
+    if (shapes_values || !options.trace.empty())
+      throw bad_input("--as, --decoded, --reference, --trace and -o need a tensor's name, or --pass and --slot");
     list_tensors(reader, context.json);
     return 0;
   }
   Snapshot snapshot =
       by_slot ? snapshot_by_slot(reader, *options.pass, *options.slot, options.before ? Moment::Before : Moment::After)
               : snapshot_by_name(reader, options.name);
-  const Quantisation* quantisation =
-      options.layout.empty() ? quantisation_at(reader, reader.pass(snapshot.pass).launch, snapshot.slot) : nullptr;
+  if (!options.trace.empty()) {
+    print_trace(reader, snapshot, options.trace, context);
+    return 0;
+  }
+  std::string shown;
+  if (!options.reference.empty()) {
+    snapshot.value = compared_value(reader, snapshot, options, context);
+    shown = options.reference + (options.difference ? " difference" : " reference");
+  }
+  const Quantisation* quantisation = options.layout.empty() && shown.empty()
+                                         ? quantisation_at(reader, reader.pass(snapshot.pass).launch, snapshot.slot)
+                                         : nullptr;
   if (options.decoded) {
     if (quantisation == nullptr)
       throw bad_input("--decoded needs a tensor of codes with scales, and this one has none");
@@ -244,7 +331,7 @@ int show_tensor(const Options& options, const Context& context) {
     require_other_file(options.output, options.path);
     write_npy(options.output, read_tensor(reader, snapshot.value, context.progress));
   }
-  print_tensor(reader, snapshot, quantisation, context);
+  print_tensor(reader, snapshot, quantisation, shown, context);
   return 0;
 }
 
@@ -260,6 +347,10 @@ void add_tensor_command(Commands& commands) {
   command.flag("--before", options->before, "What the slot held before the pass");
   command.option("--as", options->layout, "Read the bytes as another type and shape, such as f16:2x64");
   command.flag("--decoded", options->decoded, "Show or save what a quantised tensor's codes stand for");
+  command.choice("--reference", options->reference, {"local", "accumulated"},
+                 "Show or save the reference's values: from the group's own inputs, or from the model's");
+  command.flag("--difference", options->difference, "With --reference, the tensor less that reference");
+  command.option("--trace", options->trace, "Show one element, such as 5,17, at each node of the group that writes it");
   command.option("-o,--output", options->output, "Save the values as .npy");
   command.action([options](const Context& context) { return show_tensor(*options, context); });
 }

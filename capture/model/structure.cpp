@@ -1,8 +1,10 @@
 #include "capture/model/structure.h"
 
 #include <algorithm>
+#include <set>
 
 #include "engine/graph/decoding.h"
+#include "engine/graph/spelling.h"
 #include "engine/plan/rewrites.h"
 
 namespace wg::capture {
@@ -52,6 +54,41 @@ void write_quantisations(Writer& writer, const Program& program, const std::vect
   }
 }
 
+// The values from the group's inputs to its output, as the model defines them. Empty if that takes anything large which
+// the group does not bind.
+std::vector<Term> definition_of(const Program& program, const wg::Group& group, const std::vector<Id>& tensors) {
+  constexpr int64_t kLargestConstantBytes = 64 << 10;
+  const Graph& graph = program.plan.definition;
+  const std::set<ValueId> inputs(group.inputs.begin(), group.inputs.end());
+  std::map<ValueId, int64_t> places;
+  for (std::vector<ValueId> pending{group.output}; !pending.empty();) {
+    const ValueId id = pending.back();
+    pending.pop_back();
+    if (places.try_emplace(id).second && !inputs.contains(id))
+      pending.insert(pending.end(), graph[id].inputs.begin(), graph[id].inputs.end());
+  }
+  std::vector<Term> terms;
+  for (auto& [id, place] : places) {
+    place = std::ssize(terms);
+    const wg::Value& value = graph[id];
+    const bool is_bound = inputs.contains(id);
+    Spelling spelling = spell(is_bound ? Input{} : value.primitive);
+    Term term{std::move(spelling.name), std::move(spelling.numbers), {}, value.dtype, value.shape};
+    if (is_bound || id == group.output) term.tensor = tensors[program.tensor_of.at(id)];
+    if (!is_bound) {
+      term.name = value.name;
+      term.node = value.nodes.empty() ? 0 : value.nodes.back() + 1;
+      for (const ValueId operand : value.inputs) term.operands.push_back(places.at(operand));
+      if (const auto* constant = value.as<Constant>()) {
+        if (std::ssize(constant->tensor.bytes.span) > kLargestConstantBytes) return {};
+        term.bytes = as_text(constant->tensor.bytes.span);
+      }
+    }
+    terms.push_back(std::move(term));
+  }
+  return terms;
+}
+
 }  // namespace
 
 void write_nodes(Writer& writer, const Graph& graph) {
@@ -83,6 +120,8 @@ RunWriter::RunWriter(Writer& writer, const Program& program, const DeviceInfo& d
                                          tensor.range.size, tensor.first_step, tensor.last_step}));
   }
   write_quantisations(writer, program, tensors);
+  for (size_t i = 0; i < groups.size(); ++i)
+    writer.add_definition(groups[i], definition_of(program, program.plan.groups[i], tensors));
   for (const ProgramPass& pass : program.passes) {
     Launch launch{0, groups[pass.group], write_kernel(writer, pass, device), pass.name, {pass.grid_x, pass.grid_y}, {}};
     for (int64_t slot = 0; slot < std::ssize(pass.tensors); ++slot) {

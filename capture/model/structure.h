@@ -14,7 +14,7 @@ std::string module_of(const Graph& graph, const wg::Group& group);
 
 class RunWriter {
  public:
-  // Writes the groups, kernels, buffers, tensors and launches.
+  // Writes the groups with their definitions, and the kernels, buffers, tensors and launches.
   RunWriter(Writer& writer, const Program& program, const DeviceInfo& device);
 
   // Returns the ids of the run's passes, by step.

@@ -44,14 +44,19 @@ std::optional<uint32_t> format_version_of(const std::string& path) {
 
 std::string encode_shape(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ",")); }
 
+std::vector<int64_t> decode_integers(std::string_view text, size_t most) {
+  std::vector<int64_t> list;
+  const char* const end = text.data() + text.size();
+  for (const char* separator = text.data(); end - separator > 2 && list.size() < most;) {
+    separator = std::from_chars(separator + 1, end, list.emplace_back()).ptr;
+  }
+  if (encode_shape(list) != text) throw bad_input("the capture holds a malformed shape or list");
+  return list;
+}
+
 Shape decode_shape(std::string_view text) {
   constexpr size_t kMaxRank = 64;
-  Shape shape;
-  const char* const end = text.data() + text.size();
-  for (const char* separator = text.data(); end - separator > 2 && shape.size() < kMaxRank;) {
-    separator = std::from_chars(separator + 1, end, shape.emplace_back()).ptr;
-  }
-  if (encode_shape(shape) != text) throw bad_input("the capture holds a malformed shape");
+  Shape shape = decode_integers(text, kMaxRank);
   element_count(shape);
   return shape;
 }

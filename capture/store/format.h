@@ -17,6 +17,7 @@ std::optional<uint32_t> format_version_of(const std::string& path);
 
 // "[2,64]", which SQLite's JSON functions can read.
 std::string encode_shape(const Shape& shape);
+std::vector<int64_t> decode_integers(std::string_view text, size_t most);
 Shape decode_shape(std::string_view text);
 RunKind decode_run_kind(std::string_view name);
 DType decode_dtype(std::string_view name);

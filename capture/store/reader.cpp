@@ -170,6 +170,27 @@ std::vector<Code> Reader::code(Id kernel) const {
   return stages;
 }
 
+std::vector<Term> Reader::definition(Id group) const {
+  constexpr size_t kMostNumbers = 65536;
+  std::vector<Term> terms;
+  for (Statement row =
+           state_->database.query("SELECT primitive, parameters, operands, dtype, shape, node, name, tensor, "
+                                  "bytes FROM term WHERE node_group = ? ORDER BY place",
+                                  group);
+       row.step();) {
+    terms.push_back({.primitive = row.text(0),
+                     .parameters = decode_integers(row.text(1), kMostNumbers),
+                     .operands = decode_integers(row.text(2), kMostNumbers),
+                     .dtype = decode_dtype(row.text(3)),
+                     .shape = decode_shape(row.text(4)),
+                     .node = row.integer(5) == 0 ? 0 : node(row.integer(5)).id,
+                     .name = row.text(6),
+                     .tensor = row.integer(7) == 0 ? 0 : tensor(row.integer(7)).id,
+                     .bytes = row.text(8)});
+  }
+  return terms;
+}
+
 std::optional<std::string> Reader::attachment(std::string_view name) const {
   Statement row = state_->database.query("SELECT content FROM attachment WHERE name = ?", name);
   if (!row.step()) return std::nullopt;
@@ -261,6 +282,7 @@ std::vector<Comparison> Reader::comparisons() const {
 bool Reader::has_snapshots() const { return state_->database.query("SELECT 1 FROM snapshot").step(); }
 
 void Reader::read_bytes(const Value& value, int64_t offset, std::span<std::byte> out) const {
+  if (value.source) return (*value.source)(offset, out);
   if (!value.has_bytes)
     throw bad_input("only the statistics of this tensor were kept; run again with --buffers all, or a larger --budget");
   // The caller's type and shape may be another reading of the bytes.

@@ -64,6 +64,8 @@ class Reader {
   std::vector<Label> labels(Id run) const;
   // In the order in which the compiler made them.
   std::vector<Code> code(Id kernel) const;
+  // Empty where the capture does not say what the group computes. Its nodes and tensors exist; the rest is unchecked.
+  std::vector<Term> definition(Id group) const;
   std::optional<std::string> attachment(std::string_view name) const;
 
   // The pass's own snapshots, or else those of its step in the values run. In order of slot, then moment.

@@ -1,6 +1,7 @@
 // What a capture holds, as plain values. The writer takes them and the reader gives them back.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -41,6 +42,20 @@ struct Group {
   int64_t flops = 0;  // Of one execution of all its passes, as is `bytes`. 0 where unknown.
   int64_t bytes = 0;
   std::vector<Id> nodes;
+};
+
+// One value in the definition of a group: a primitive of engine/graph, applied to earlier terms. The last term is the
+// group's output.
+struct Term {
+  std::string primitive;  // With the parameters, a Spelling.
+  std::vector<int64_t> parameters;
+  std::vector<int64_t> operands;  // Places among the group's terms, from 0.
+  DType dtype = DType::F32;
+  Shape shape;
+  Id node = 0;
+  std::string name;   // The model's name for the tensor; empty for a step inside a node.
+  Id tensor = 0;      // Where it lies in memory: of an "input", and of the last term.
+  std::string bytes;  // Of a "constant".
 };
 
 struct Extent {
@@ -151,6 +166,7 @@ struct Label {
 };
 
 struct Decoder;
+using ByteSource = std::function<void(int64_t offset, std::span<std::byte> out)>;
 
 // The contents of a tensor, dense and row-major. Several snapshots can share one.
 struct Value {
@@ -160,6 +176,8 @@ struct Value {
   TensorStats stats;
   bool has_bytes = false;                  // Set by the writer.
   std::shared_ptr<const Decoder> decoder;  // Set by decoded(), where the bytes are codes for the elements.
+  // Set by difference(), whose bytes are computed as they are read.
+  std::shared_ptr<const ByteSource> source;
 
   int64_t size() const { return size_in_bytes(dtype, element_count(shape)); }
 };

@@ -269,6 +269,16 @@ void Writer::add_quantisation(const Quantisation& quantisation) {
                               encode_shape(codes_shape), encode_shape(scales_shape), blocks.axis, blocks.size);
 }
 
+void Writer::add_definition(Id group, const std::vector<Term>& terms) {
+  Database& db = state_->next_record();
+  for (int64_t place = 0; place < std::ssize(terms); ++place) {
+    const Term& term = terms[static_cast<size_t>(place)];
+    db.write("INSERT INTO term VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", group, place, term.primitive,
+             encode_shape(term.parameters), encode_shape(term.operands), name_of(term.dtype), encode_shape(term.shape),
+             term.node, term.name, term.tensor, as_bytes(term.bytes));
+  }
+}
+
 Id Writer::add_launch(const Launch& launch) {
   Database& db = state_->next_record();
   const Id id = db.write("INSERT INTO launch VALUES (NULL, ?, ?, ?, ?, ?, ?)", launch.group, launch.kernel, launch.name,

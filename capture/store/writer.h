@@ -39,6 +39,7 @@ class Writer {
   Id add_buffer(const Buffer& buffer);
   Id add_tensor(const PlannedTensor& tensor);
   void add_quantisation(const Quantisation& quantisation);
+  void add_definition(Id group, const std::vector<Term>& terms);
   Id add_launch(const Launch& launch);
 
   Id add_run(RunKind kind, int64_t duration_ns);

@@ -9,6 +9,10 @@ CREATE TABLE node (id INTEGER PRIMARY KEY, name TEXT, op TEXT, module TEXT, sour
 CREATE TABLE node_tensor (id INTEGER PRIMARY KEY, node INTEGER, is_output INTEGER, name TEXT);
 CREATE TABLE node_group (id INTEGER PRIMARY KEY, name TEXT, kind TEXT, module TEXT, flops INTEGER, bytes INTEGER);
 CREATE TABLE member (id INTEGER PRIMARY KEY, node_group INTEGER, node INTEGER);
+-- What a group computes, a row to a primitive. Parameters and operands are JSON arrays of integers.
+CREATE TABLE term (
+  node_group INTEGER, place INTEGER, primitive TEXT, parameters TEXT, operands TEXT, dtype TEXT, shape TEXT,
+  node INTEGER, name TEXT, tensor INTEGER, bytes BLOB, PRIMARY KEY (node_group, place)) WITHOUT ROWID;
 
 CREATE TABLE kernel (id INTEGER PRIMARY KEY, name TEXT, api TEXT, x INTEGER, y INTEGER, z INTEGER);
 CREATE TABLE property (id INTEGER PRIMARY KEY, kernel INTEGER, name TEXT, value INTEGER);
