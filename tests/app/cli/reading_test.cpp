@@ -18,7 +18,7 @@ class Reading : public ProgramTest {
 
 TEST_F(Reading, ReportGivesFiguresAndKeepsNamesOffTheTerminal) {
   const std::string text = run("report a.wgcap");
-  EXPECT_THAT(text, HasSubstr("hidden holds 1 NaN"));
+  EXPECT_THAT(text, HasSubstr("fc makes 1 NaN at [1, 1]"));
   EXPECT_THAT(text, HasSubstr("80.0%"));
   EXPECT_THAT(text, HasSubstr("soft\\x1b[2Jmax"));
   EXPECT_THAT(text, Not(HasSubstr("\x1b")));

@@ -57,7 +57,7 @@ TEST_F(Analysis, ANanLeadsTheFindingsAndPointsAtItsWriter) {
   write_example(path);
   const Reader reader(path);
   const std::vector<Finding> findings = list_findings(reader, analyse_timing(reader));
-  EXPECT_EQ(findings.at(0).title, "hidden holds 1 NaN");
+  EXPECT_EQ(findings.at(0).title, "fc makes 1 NaN at [1, 1]");
   EXPECT_EQ(findings.at(0).pass, 10);
   EXPECT_EQ(findings.at(0).slot, 1);
   EXPECT_EQ(findings.at(1).kind, "latency");

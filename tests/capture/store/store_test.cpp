@@ -63,7 +63,7 @@ class Store : public testing::Test {
 TEST_F(Store, PublicViewsHoldTheDocumentedColumns) {
   write_example(path);
   EXPECT_EQ(sql(path, "SELECT key, value FROM capture_info"),
-            "command|\ncomplete|1\ndevice|Test GPU\nformat_version|1\nsource|\n");
+            "command|\ncomplete|1\ndevice|Test GPU\nexamined|values\nformat_version|1\nsource|\n");
   EXPECT_EQ(sql(path, "SELECT id, name, kind, flops, bytes FROM kernel_groups LIMIT 1"), "1|fc|matmul|4000|1000\n");
   EXPECT_EQ(sql(path, "SELECT group_id, node, op FROM group_nodes"), "1|fc|MatMul\n");
   EXPECT_EQ(sql(path, "SELECT id, name, api FROM kernels"), "1|k|vulkan\n");
