@@ -47,14 +47,6 @@ void write_line(std::FILE* stream, std::string line) {
 
 std::string printable(std::string_view text) { return escape(text, ""); }
 
-std::string shell_quoted(std::string_view text) {
-  constexpr std::string_view kPlain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=:,./@%";
-  if (!text.empty() && text.find_first_not_of(kPlain) == std::string_view::npos) return std::string(text);
-  std::string quoted = "'";
-  for (const char letter : text) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
-  return quoted + "'";
-}
-
 void print_line(std::string_view text) { write_line(stdout, printable(text)); }
 
 void print_lines(std::string_view text) { write_line(stdout, escape(text, "\n\t")); }

@@ -16,9 +16,6 @@ namespace wg::cli {
 // Control characters and broken UTF-8 become escapes such as \x1b, so that no name can drive the terminal.
 std::string printable(std::string_view text);
 
-// As one word for a POSIX shell.
-std::string shell_quoted(std::string_view text);
-
 // Each of these makes its text printable, and first clears any line of progress.
 void print_line(std::string_view text = {});
 void print_lines(std::string_view text);  // Keeps line breaks and tabs.

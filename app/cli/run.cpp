@@ -88,12 +88,12 @@ int run(const RunFlags& flags, const Context& context) {
     std::filesystem::create_directories(flags.outputs, error);
     if (error) throw bad_input("cannot make the folder {} for --outputs: {}", flags.outputs, error.message());
   }
-  const std::vector<Tensor> outputs =
+  const auto [outputs, is_faulty] =
       capture::record_model(options, context.progress, [](const std::string& text) { print_note(text); });
   for (size_t i = 0; !flags.outputs.empty() && i < outputs.size(); ++i)
     write_npy(fmt::format("{}/output_{}.npy", flags.outputs, i), outputs[i]);
   print_report(options.capture_path, context);
-  return 0;
+  return options.check && is_faulty ? 1 : 0;
 }
 
 }  // namespace
@@ -116,6 +116,7 @@ void add_run_command(Commands& commands) {
   command.option("--budget", flags->budget, "The most bytes of buffers to keep (default 2GiB)");
   command.option("--only", options.values.only,
                  "Keep buffers only for the nodes, modules, kernels or tensors that match this glob");
+  command.flag("--check", options.check, "Compare every group with the reference, and exit with 1 on any fault");
   command.option("--outputs", flags->outputs, "A folder to write the model's outputs to, as output_N.npy");
   command.action([flags](const Context& context) { return run(*flags, context); });
 }

@@ -11,6 +11,7 @@
 #include "app/cli/output.h"
 #include "capture/store/reader.h"
 #include "engine/base/error.h"
+#include "engine/base/text.h"
 
 namespace wg::cli {
 namespace {

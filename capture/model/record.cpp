@@ -5,6 +5,7 @@
 
 #include "capture/model/values.h"
 #include "engine/base/error.h"
+#include "engine/base/text.h"
 
 namespace wg::capture {
 namespace {
@@ -38,6 +39,14 @@ std::string precision_of(const Program& program) {
   return has_halves ? "fp16" : "fp32";
 }
 
+void require_matches(const Graph& graph, std::string_view flag, const std::vector<std::string>& globs) {
+  for (const std::string& glob : globs) {
+    if (glob != "*" &&
+        std::ranges::none_of(graph.nodes, [&](const wg::Node& node) { return matches_glob(glob, node.name); }))
+      throw bad_input("{} '{}' matches none of the model's nodes", flag, glob);
+  }
+}
+
 void write_heading(Writer& writer, const RecordOptions& options, const DeviceInfo& device, const Model& model) {
   writer.set_info("source", "model");
   writer.set_info("model", options.model_path);
@@ -51,19 +60,25 @@ void write_heading(Writer& writer, const RecordOptions& options, const DeviceInf
 
 }  // namespace
 
-std::vector<Tensor> record_model(const RecordOptions& options, const Progress& progress,
-                                 const std::function<void(const std::string&)>& notice) {
+Recorded record_model(const RecordOptions& options, const Progress& progress,
+                      const std::function<void(const std::string&)>& notice) {
+  if (options.check && options.values.keep == Keep::None)
+    throw bad_input("--check needs --buffers stats or --buffers all");
   check_output_path(options.capture_path, options.force);
   const DeviceInfo device = choose_device(options.device);
   progress("Reading the model", 0, 1);
   Model model = import_model(options.model_path, options.import);
   if (device.api == "cpu" && options.plan.half_activations)
     model.notices.emplace_back("the reference computes in float64 whatever --precision says");
+  require_matches(model.graph, "--no-fuse", options.plan.no_fuse);
+  require_matches(model.graph, "--keep-fp32", options.plan.keep_fp32);
   if (notice) std::ranges::for_each(model.notices, notice);
 
   std::unique_ptr<Runner> runner;
   try {
-    runner = make_runner(model.graph, model.inputs, options.plan, device, progress);
+    PlanOptions plan = options.plan;
+    plan.guards = options.check;
+    runner = make_runner(model.graph, model.inputs, plan, device, progress, options.edit);
   } catch (const Error& error) {
     if (error.cause() != Cause::Interrupted) throw;
     Writer stopped(options.capture_path, options.force);
@@ -72,7 +87,7 @@ std::vector<Tensor> record_model(const RecordOptions& options, const Progress& p
   }
   Writer writer(options.capture_path, options.force);
   write_heading(writer, options, device, model);
-  model = {};
+  if (!options.check) model = {};
   writer.set_info("precision", device.api == "cpu" ? "fp64" : precision_of(runner->program()));
   if (options.plan.weights) writer.set_info("weights", name_of(options.plan.weights->dtype));
   RunWriter runs(writer, runner->program(), device);
@@ -93,10 +108,10 @@ std::vector<Tensor> record_model(const RecordOptions& options, const Progress& p
     if (notice) notice(text);
   }
   writer.commit();
-  record_values(writer, runs, *runner, options.values, progress);
-  std::vector<Tensor> outputs = runner->outputs();
+  Recorded recorded{runner->outputs()};
+  recorded.is_faulty = record_values(writer, runs, *runner, options.values, options.check ? &model : nullptr, progress);
   writer.finish();
-  return outputs;
+  return recorded;
 }
 
 }  // namespace wg::capture

@@ -3,8 +3,8 @@
 
 #include <optional>
 
+#include "engine/gpu/runner.h"
 #include "engine/onnx/import.h"
-#include "engine/plan/plan.h"
 
 namespace wg::capture {
 
@@ -26,11 +26,18 @@ struct RecordOptions {
   PlanOptions plan;
   std::optional<int64_t> runs;  // of each kind; by default 20, or fewer of a slow model
   ValueOptions values;
+  bool check = false;  // compares every group with the reference
+  ProgramEdit edit;
 };
 
-// Returns the model's outputs. Bad input is refused before the capture is touched, and stopping through `progress`
+struct Recorded {
+  std::vector<Tensor> outputs;  // the model's
+  bool is_faulty = false;
+};
+
+// Bad input is refused before the capture is touched, and stopping through `progress`
 // leaves one that is marked incomplete.
-std::vector<Tensor> record_model(const RecordOptions& options, const Progress& progress = no_progress,
-                                 const std::function<void(const std::string&)>& notice = {});
+Recorded record_model(const RecordOptions& options, const Progress& progress = no_progress,
+                      const std::function<void(const std::string&)>& notice = {});
 
 }  // namespace wg::capture

@@ -6,6 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "capture/model/examine.h"
+#include "capture/model/fault_words.h"
 #include "engine/base/text.h"
 
 namespace wg::capture {
@@ -26,18 +28,29 @@ class ValueRecorder {
   }
 
   // Statistics come first, from a run of their own, because they decide which bytes matter most.
-  void record(RunWriter& runs, const Progress& progress) {
+  bool record(RunWriter& runs, const Model* model, const Progress& progress) {
     progress("Taking statistics", 0, 1);
     const RunTimes times =
         runner_.observe(probes_, {[&](size_t probe, const TensorStats& stats) { stats_[probe] = stats; }, {}});
     const std::vector<Id> passes = runs.add(RunKind::Values, times);
     try {
-      if (const int64_t total = choose_bytes(); total > 0) keep_bytes(total, progress);
+      if (options_.keep == Keep::All) choose_bytes();
+      const int64_t spare_bytes = options_.keep == Keep::All ? options_.budget_bytes - total_bytes_ : 0;
+      faulty_groups_ = examine(writer_, runner_, {probes_, stats_, passes}, model, spare_bytes, progress);
+      if (!faulty_groups_.empty()) choose_group(faulty_groups_.front());
+      if (total_bytes_ > 0) {
+        const std::vector<TensorStats> first_stats = stats_;
+        keep_bytes(progress);
+        find_unstable_group(first_stats, passes);
+      }
     } catch (...) {
-      write_snapshots(passes);
+      // After a failed write there is nothing to add to, and trying would hide the cause.
+      if (writer_.is_usable()) write_snapshots(passes);
       throw;
     }
     write_snapshots(passes);
+    writer_.set_info("examined", model == nullptr ? "values" : "reference");
+    return !faulty_groups_.empty();
   }
 
  private:
@@ -85,26 +98,34 @@ class ValueRecorder {
     }
   }
 
-  // Marks the probes whose bytes are kept, and returns their total size.
-  int64_t choose_bytes() {
-    int64_t total = 0;
-    const auto take = [&](size_t probe) {
-      if (!std::exchange(probes_[probe].wants_bytes, true)) total += tensor_of(probe).range.size;
-    };
-    const auto faulty = std::ranges::find_if(sightings_, [&](const Sighting& sighting) {
-      const TensorStats& stats = stats_[sighting.probe];
-      return sighting.moment == Moment::After &&
-             (stats.nan_count > 0 || (stats.inf_count > 0 && !tensor_of(sighting.probe).stored.is_mask));
-    });
+  void take(size_t probe) {
+    if (!std::exchange(probes_[probe].wants_bytes, true)) total_bytes_ += tensor_of(probe).range.size;
+  }
+
+  void choose_group(int group) {
     for (Sighting& sighting : sightings_) {
-      if (faulty == sightings_.end() || program_.passes[sighting.step].group != program_.passes[faulty->step].group)
-        continue;
+      if (program_.passes[sighting.step].group != group) continue;
       sighting.is_shown = true;
-      is_shown_[sighting.probe] = true;
       take(sighting.probe);
     }
-    if (options_.keep != Keep::All) return total;
+  }
 
+  // The two runs had the same inputs up to the first tensor in which they differ.
+  void find_unstable_group(const std::vector<TensorStats>& first_stats, const std::vector<Id>& passes) {
+    size_t probe = 0;
+    while (probe < probes_.size() &&
+           (tensor_of(probe).value == kNoValue || first_stats[probe].hash == stats_[probe].hash))
+      ++probe;
+    if (probe == probes_.size()) return;
+    const int step = probes_[probe].step;
+    // An earlier fault, such as an overrun, explains it.
+    if (!faulty_groups_.empty() && faulty_groups_.front() <= program_.passes[step].group) return;
+    faulty_groups_.push_back(program_.passes[step].group);
+    writer_.add_fault(FaultWords(program_, passes, step).unstable());
+  }
+
+  // Marks the probes whose bytes are kept.
+  void choose_bytes() {
     // Weights go last: the model file has them too.
     std::vector<size_t> order(probes_.size());
     std::iota(order.begin(), order.end(), 0);
@@ -113,7 +134,7 @@ class ValueRecorder {
     int64_t left_out = 0;
     for (const size_t probe : order) {
       if (!is_shown_[probe] || probes_[probe].wants_bytes) continue;
-      if (total + tensor_of(probe).range.size <= options_.budget_bytes) {
+      if (total_bytes_ + tensor_of(probe).range.size <= options_.budget_bytes) {
         take(probe);
       } else {
         ++left_out;
@@ -124,7 +145,6 @@ class ValueRecorder {
                         fmt::format("tensors kept as statistics alone, past the --budget of {}",
                                     format_bytes(options_.budget_bytes))});
     }
-    return total;
   }
 
   Id value_for(size_t probe) {
@@ -134,12 +154,12 @@ class ValueRecorder {
   }
 
   // The statistics that are kept are those taken beside the bytes.
-  void keep_bytes(int64_t total, const Progress& progress) {
-    if (total > (int64_t{128} << 20)) writer_.skip_log();
+  void keep_bytes(const Progress& progress) {
+    if (total_bytes_ > (int64_t{128} << 20)) writer_.skip_log();
     int64_t done = 0;
     runner_.observe(probes_, {[&](size_t probe, const TensorStats& stats) { stats_[probe] = stats; },
                               [&](size_t probe, ByteSpan piece) {
-                                progress("Keeping values", done >> 10, total >> 10);
+                                progress("Keeping values", done >> 10, total_bytes_ >> 10);
                                 writer_.append_bytes(value_for(probe), piece);
                                 done += std::ssize(piece);
                               }});
@@ -162,13 +182,15 @@ class ValueRecorder {
   std::vector<Id> values_;
   std::vector<bool> is_shown_;
   std::vector<Sighting> sightings_;
+  std::vector<int> faulty_groups_;
+  int64_t total_bytes_ = 0;
 };
 
 }  // namespace
 
-void record_values(Writer& writer, RunWriter& runs, Runner& runner, const ValueOptions& options,
+bool record_values(Writer& writer, RunWriter& runs, Runner& runner, const ValueOptions& options, const Model* model,
                    const Progress& progress) {
-  if (options.keep != Keep::None) ValueRecorder(writer, runner, options).record(runs, progress);
+  return options.keep != Keep::None && ValueRecorder(writer, runner, options).record(runs, model, progress);
 }
 
 }  // namespace wg::capture

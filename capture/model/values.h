@@ -7,7 +7,8 @@
 
 namespace wg::capture {
 
-void record_values(Writer& writer, RunWriter& runs, Runner& runner, const ValueOptions& options,
+// It also looks for faults: given the model, against the reference. Returns whether there is one.
+bool record_values(Writer& writer, RunWriter& runs, Runner& runner, const ValueOptions& options, const Model* model,
                    const Progress& progress);
 
 }  // namespace wg::capture

@@ -197,6 +197,8 @@ Writer::~Writer() {
 
 const std::string& Writer::current_path() const { return state_->path; }
 
+bool Writer::is_usable() const { return state_->database && state_->database->in_transaction(); }
+
 void Writer::set_info(std::string_view key, std::string_view value) {
   state_->next_record().write("INSERT OR REPLACE INTO info VALUES (?, ?)", key, value);
 }

@@ -25,6 +25,9 @@ class Writer {
   // The file that is being written.
   const std::string& current_path() const;
 
+  // False once a failed write has been rolled back.
+  bool is_usable() const;
+
   // Sources set "source", "device" and "command", and "model", "api" and "precision" where they apply.
   void set_info(std::string_view key, std::string_view value);
   void add_notice(std::string_view text);

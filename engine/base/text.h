@@ -17,6 +17,9 @@ std::string counted(int64_t count, std::string_view one, std::string_view many);
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 
+// As one word for a POSIX shell.
+std::string shell_quoted(std::string_view text);
+
 // Whether the name equals the pattern, or matches it as a shell glob in which `*` also crosses slashes.
 bool matches_glob(const std::string& pattern, const std::string& name);
 bool matches_any_glob(const std::vector<std::string>& patterns, const std::string& name);

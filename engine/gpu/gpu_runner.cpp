@@ -29,7 +29,11 @@ class GpuRunner : public Runner {
     }
     for (const ProgramPass& pass : program_.passes) {
       Dispatch dispatch{pass.compiled.handle, pass.grid_x, pass.grid_y, {}, {}, program_.limits.page_bytes};
-      for (const int tensor : pass.tensors) dispatch.bindings.push_back(on_device(program_.tensors[tensor]));
+      for (const int tensor : pass.tensors) {
+        // A device may drop a write past its binding, and the guard is there to catch one.
+        dispatch.bindings.push_back(on_device(program_.tensors[tensor]));
+        dispatch.bindings.back().size += program_.tensors[tensor].guard_bytes;
+      }
       dispatches_.push_back(std::move(dispatch));
     }
   }
@@ -69,6 +73,18 @@ class GpuRunner : public Runner {
     return times;
   }
 
+  void run_steps(int first, int end) override {
+    if (first < end) device_->record(std::span(dispatches_).subspan(first, end - first), false)->run();
+  }
+
+  std::vector<std::byte> read_range(const BufferRange& range) override {
+    return read_whole({buffers_[range.buffer], range.offset, range.size});
+  }
+
+  void write_range(const BufferRange& range, ByteSpan bytes) override {
+    device_->write(buffers_[range.buffer], range.offset, bytes);
+  }
+
  private:
   struct Pending {
     size_t probe;
@@ -85,11 +101,6 @@ class GpuRunner : public Runner {
 
   BufferRange on_device(const ProgramTensor& tensor) const {
     return {buffers_[tensor.range.buffer], tensor.range.offset, tensor.range.size};
-  }
-
-  Tensor read(const ProgramTensor& tensor) override {
-    return tensor_from_bytes(tensor.stored.dtype, program_.plan.graph[tensor.value].shape,
-                             read_whole(on_device(tensor)));
   }
 
   std::vector<std::byte> read_whole(const BufferRange& range) {

@@ -62,6 +62,15 @@ void add_passes(Program& program, int group_index, GroupSource source, const Lim
   }
 }
 
+// A guard is bound with its tensor, so it ends where the tensor's last page does.
+void add_guards(Program& program, const Limits& limits) {
+  constexpr int64_t kGuardBytes = 4096;
+  for (ProgramTensor& tensor : program.tensors) {
+    if (tensor.kind > TensorKind::Weight)
+      tensor.guard_bytes = std::min(kGuardBytes, round_up(tensor.range.size, limits.page_bytes) - tensor.range.size);
+  }
+}
+
 // Inputs and weights are read by every run, so only what the passes write is ever overlaid.
 void place_tensors(Program& program, const Limits& limits) {
   const int last_step = static_cast<int>(program.passes.size()) - 1;
@@ -75,7 +84,7 @@ void place_tensors(Program& program, const Limits& limits) {
   for (const auto& [name, tensors] : pools) {
     std::vector<Block> blocks;
     for (const ProgramTensor* tensor : tensors)
-      blocks.push_back({tensor->range.size, tensor->first_step, tensor->last_step});
+      blocks.push_back({tensor->range.size + tensor->guard_bytes, tensor->first_step, tensor->last_step});
     const std::vector<int64_t> sizes = place_blocks(blocks, limits.buffer_bytes);
     for (size_t i = 0; i < blocks.size(); ++i) {
       tensors[i]->range.buffer = static_cast<int>(program.buffers.size()) + blocks[i].buffer;
@@ -108,6 +117,7 @@ Program make_program(const Graph& graph, const std::vector<Tensor>& inputs, cons
   for (const ValueId id : plan.graph.outputs) {
     if (!plan.graph[id].inputs.empty()) program.tensors[program.tensor_of.at(id)].kind = TensorKind::Output;
   }
+  if (options.guards) add_guards(program, limits);
   place_tensors(program, limits);
   return program;
 }

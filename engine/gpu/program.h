@@ -17,6 +17,7 @@ struct ProgramTensor {
   BufferRange range;
   int first_step = 0;
   int last_step = 0;
+  int64_t guard_bytes = 0;  // left free just after it
 };
 
 struct ProgramBuffer {

@@ -46,19 +46,26 @@ class ReferenceRunner : public Runner {
     return times;
   }
 
+  void run_steps(int first, int end) override {
+    for (int step = first; step < end; ++step) execute(program_.passes[step]);
+  }
+
+  std::vector<std::byte> read_range(const BufferRange& range) override {
+    return {place_of(range).begin(), place_of(range).end()};
+  }
+
+  void write_range(const BufferRange& range, ByteSpan bytes) override {
+    std::ranges::copy(bytes, place_of(range).begin());
+  }
+
  private:
-  std::span<std::byte> place_of(const ProgramTensor& tensor) {
-    return std::span(buffers_[tensor.range.buffer]).subspan(tensor.range.offset, tensor.range.size);
+  std::span<std::byte> place_of(const BufferRange& range) {
+    return std::span(buffers_[range.buffer]).subspan(range.offset, range.size);
   }
 
   Tensor view(const ProgramTensor& tensor) {
     if (tensor.kind <= TensorKind::Weight) return program_.given.at(tensor.value);
-    return {tensor.stored.dtype, program_.plan.graph[tensor.value].shape, {place_of(tensor), nullptr}};
-  }
-
-  Tensor read(const ProgramTensor& tensor) override {
-    const Tensor seen = view(tensor);
-    return tensor_from_bytes(seen.dtype, seen.shape, {seen.bytes.span.begin(), seen.bytes.span.end()});
+    return {tensor.stored.dtype, program_.plan.graph[tensor.value].shape, {place_of(tensor.range), nullptr}};
   }
 
   void execute(const ProgramPass& pass) {
@@ -68,7 +75,7 @@ class ReferenceRunner : public Runner {
       if (index != pass.tensors.back()) known[program_.tensors[index].value] = view(program_.tensors[index]);
     }
     const Tensor result = convert(evaluate(program_.plan.definition, known, {output.value})[0], output.stored.dtype);
-    std::ranges::copy(result.bytes.span, place_of(output).begin());
+    std::ranges::copy(result.bytes.span, place_of(output.range).begin());
   }
 
   std::vector<std::vector<std::byte>> buffers_;  // inputs and weights are read where they lie

@@ -7,6 +7,12 @@
 
 namespace wg {
 
+Tensor Runner::read(const ProgramTensor& tensor) {
+  if (tensor.kind <= TensorKind::Weight) return program_.given.at(tensor.value);
+  const Shape& shape = tensor.value == kNoValue ? tensor.stored.shape : program_.plan.graph[tensor.value].shape;
+  return tensor_from_bytes(tensor.stored.dtype, shape, read_range(tensor.range));
+}
+
 std::vector<Tensor> Runner::outputs() {
   std::vector<Tensor> tensors;
   for (const ValueId id : program_.plan.graph.outputs) {
@@ -33,14 +39,16 @@ void require_memory(const Program& program, const DeviceInfo& info) {
 }
 
 std::unique_ptr<Runner> make_runner(const Graph& graph, const TensorMap& inputs, const PlanOptions& options,
-                                    const DeviceInfo& info, const Progress& progress) {
+                                    const DeviceInfo& info, const Progress& progress, const ProgramEdit& edit) {
   std::vector<Tensor> ordered;
   ordered.reserve(graph.inputs.size());
   for (const ValueId id : graph.inputs) ordered.push_back(inputs.at(id));
   if (info.api == "cpu")
     return make_reference_runner(make_program(graph, ordered, options, std::nullopt, progress), info);
   const std::shared_ptr<Device> device = open_device(info);
-  return make_gpu_runner(make_program(graph, ordered, options, device->target(), progress), device, progress);
+  Program program = make_program(graph, ordered, options, device->target(), progress);
+  if (edit) edit(program);
+  return make_gpu_runner(std::move(program), device, progress);
 }
 
 std::vector<Probe> probe_everything(const Program& program) {

@@ -33,12 +33,18 @@ class Runner {
   // A run with probes, which must be in the order of their moments. Its passes are timed if no bytes are wanted.
   virtual RunTimes observe(std::span<const Probe> probes, const Observer& observer) = 0;
 
+  // For going through a run bit by bit: the passes from `first` up to `end`, and the memory that they write.
+  virtual void run_steps(int first, int end) = 0;
+  virtual std::vector<std::byte> read_range(const BufferRange& range) = 0;
+  virtual void write_range(const BufferRange& range, ByteSpan bytes) = 0;
+  // As it is stored now, in its value's shape.
+  Tensor read(const ProgramTensor& tensor);
+
   // The graph's outputs from the last run, in the types that the model gives them.
   std::vector<Tensor> outputs();
 
  protected:
   explicit Runner(Program program) : program_(std::move(program)) {}
-  virtual Tensor read(const ProgramTensor& tensor) = 0;
 
   Program program_;
 };
@@ -49,9 +55,13 @@ std::unique_ptr<Runner> make_gpu_runner(Program program, std::shared_ptr<Device>
 std::unique_ptr<Runner> make_reference_runner(Program program, const DeviceInfo& info);
 void require_memory(const Program& program, const DeviceInfo& info);
 
+// Changes a program before it is loaded, as one does to plant a fault in a kernel.
+using ProgramEdit = std::function<void(Program& program)>;
+
 // Opens the device, makes the program for it, and loads it.
 std::unique_ptr<Runner> make_runner(const Graph& graph, const TensorMap& inputs, const PlanOptions& options,
-                                    const DeviceInfo& info, const Progress& progress = no_progress);
+                                    const DeviceInfo& info, const Progress& progress = no_progress,
+                                    const ProgramEdit& edit = {});
 
 // A probe for each value that the program holds: before an input or weight is first read, and after each write.
 std::vector<Probe> probe_everything(const Program& program);

@@ -99,15 +99,17 @@ double source_of(const Stretch& stretch, const std::string& coordinates, int64_t
   const auto result_length = static_cast<double>(stretch.result_length);
   const double exact_length = length * stretch.scale;
   const bool single = stretch.result_length == 1;
-  if (coordinates == "asymmetric") return x / stretch.scale;
-  if (coordinates == "tf_half_pixel_for_nn") return (x + 0.5) / stretch.scale;
+  // In f32, as the scale is, so that 4 over 0.8 is 5.
+  const auto unscaled = [&](double position) { return round_to(DType::F32, position / stretch.scale); };
+  if (coordinates == "asymmetric") return unscaled(x);
+  if (coordinates == "tf_half_pixel_for_nn") return unscaled(x + 0.5);
   if (coordinates == "align_corners") return single ? 0 : x * (length - 1) / (exact_length - 1);
   if (coordinates == "tf_crop_and_resize") {
     const double fraction = single ? 0.5 : x / (result_length - 1);
     return (stretch.crop_start + fraction * (stretch.crop_end - stretch.crop_start)) * (length - 1);
   }
   if (coordinates == "pytorch_half_pixel" && single) return 0;
-  const double centred = (x + 0.5) / stretch.scale - 0.5;
+  const double centred = unscaled(x + 0.5) - 0.5;
   if (coordinates != "half_pixel_symmetric") return centred;
   return centred + length / 2 * (1 - result_length / exact_length);
 }

@@ -150,7 +150,9 @@ std::vector<ValueId> Lowering::split(ValueId id, int64_t axis, const Shape& size
 ValueId Lowering::widened(ValueId id) { return is_float(dtype(id)) ? cast(id, DType::F32) : id; }
 
 ValueId Lowering::mean(ValueId id, const Shape& axes, bool keep_axes) {
-  const ValueId sum = reduce(Reduce::Kind::Sum, widened(id), axes, keep_axes);
+  const bool is_narrow_integer = !is_float(dtype(id)) && bits_of(dtype(id)) < 64;
+  const ValueId sum =
+      reduce(Reduce::Kind::Sum, is_narrow_integer ? cast(id, DType::I64) : widened(id), axes, keep_axes);
   const Shape sizes = shape(id);
   double count = 1;
   for (const int64_t axis : axes) count *= static_cast<double>(sizes[axis]);

@@ -75,6 +75,20 @@ void describe(const Plan& plan, Group& group) {
   group.name = namesake.nodes.empty() ? plan.stored.at(group.output).name : graph.nodes[namesake.nodes.back()].name;
 }
 
+// The values that reach a Sin or a Cos through pointwise steps. As halves, a rotary embedding's large angles are
+// useless.
+std::vector<bool> angle_values(const Graph& graph) {
+  std::vector<bool> angles(graph.size());
+  for (ValueId id = graph.size(); id-- > 0;) {
+    const Value& value = graph[id];
+    const bool passes = value.is<View>() || value.is<Concat>() || value.is(ScalarOp::Cast) || value.is(ScalarOp::Mul) ||
+                        value.is(ScalarOp::Div) || (value.is<MatMul>() && product_sizes(graph, value).k == 1);
+    if (!value.is(ScalarOp::Sin) && !value.is(ScalarOp::Cos) && !(angles[id] && passes)) continue;
+    for (const ValueId input : value.inputs) angles[input] = true;
+  }
+  return angles;
+}
+
 // A step inside a node goes by the name and shape of the model's tensor that it is reshaped to, if there is one.
 Stored stored_form(const Graph& graph, const std::vector<std::vector<ValueId>>& users, ValueId id) {
   ValueId shown = id;
@@ -125,13 +139,14 @@ Plan make_plan(const Graph& graph, const PlanOptions& options, const Limits& lim
 
   const auto users = users_of(plan.graph);
   const std::vector<bool> masks = mask_values(plan.graph);
+  const std::vector<bool> angles = angle_values(plan.graph);
   const auto store = [&](ValueId id) {
     if (plan.stored.contains(id)) return;
     Stored& stored = plan.stored[id] = stored_form(plan.graph, users, id);
     stored.is_mask = masks[id];
     // A half would turn a mask's lowest float into -Inf, and a fully hidden row into NaN.
     const bool is_activation = !plan.graph[id].inputs.empty();
-    if (options.half_activations && is_activation && stored.dtype == DType::F32 && !stored.is_mask)
+    if (options.half_activations && is_activation && stored.dtype == DType::F32 && !stored.is_mask && !angles[id])
       stored.dtype = DType::F16;
   };
   for (Group& group : plan.groups) {

@@ -17,6 +17,7 @@ struct PlanOptions {
   bool half_activations = false;
   std::vector<std::string> keep_fp32;  // globs of the nodes whose groups never store halves
   std::optional<WeightFormat> weights;
+  bool guards = false;  // leaves room after each tensor that is written, to catch an overrun in
 };
 
 // Values computed by one kernel, of which only the output reaches memory. Beside at most one anchor, a primitive with a

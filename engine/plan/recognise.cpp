@@ -49,7 +49,7 @@ class NormMatcher {
       if (centred != kNoValue && rows_ == rows && centred == under_centring(squared) && rows_ == rows) {
         return {{{rows, true, epsilon}, centred}};
       }
-      if (same(x, squared)) return {{{rows, false, epsilon}, x}};
+      if (same(x, squared)) return {{{rows, false, epsilon}, under_reshapes(graph_, x)}};
     }
     return std::nullopt;
   }

@@ -5,6 +5,7 @@
 
 #include "engine/base/error.h"
 #include "engine/graph/decoding.h"
+#include "engine/plan/masks.h"
 #include "engine/plan/rewrites.h"
 
 namespace wg {
@@ -33,6 +34,8 @@ Axes axis_under_views(const Graph& graph, ValueId id, int64_t axis) {
 // Each weight, with the axes that its first reader sums over. An embedding's rows are summed over by what reads them.
 std::map<ValueId, Axes> find_weights(const Graph& graph) {
   std::map<ValueId, Axes> weights;
+  // A table of attention biases may hold masking values, beside which a block's other entries would vanish.
+  const std::vector<bool> biases = values_before_softmax(graph);
   const auto consider = [&](ValueId operand, int64_t axis, bool through_last = false) {
     const ValueId id = under_views(graph, operand);
     const Value& weight = graph[id];
@@ -50,7 +53,8 @@ std::map<ValueId, Axes> find_weights(const Graph& graph) {
       consider(value.inputs[1], rank - 2);
     } else if (const auto* conv = value.as<Conv>()) {
       consider(value.inputs[1], conv->transposed ? 0 : 1, !conv->transposed);
-    } else if (value.is<Gather>() && rank == 2 && value.as<Gather>()->axis == 0) {
+    } else if (value.is<Gather>() && rank == 2 && value.as<Gather>()->axis == 0 &&
+               !biases[&value - graph.values.data()]) {
       consider(value.inputs[0], 1);
     }
   }

@@ -118,9 +118,22 @@ class Interpreter {
 
   Tensor operator()(const Input& /*input*/) const { throw bad_input("the input '{}' has no value", value_.name); }
   Tensor operator()(const Constant& constant) const { return constant.tensor; }
-  Tensor operator()(const Elementwise& /*elementwise*/) const { return evaluate_elementwise(value_, operands_); }
+
   Tensor operator()(const MatMul& /*product*/) const { return evaluate_matmul(value_, operands_[0], operands_[1]); }
   Tensor operator()(const Conv& /*conv*/) const { return evaluate_conv(value_, operands_[0], operands_[1]); }
+
+  // Which side of a step a number falls on is decided in the 32 bits that models are written for: 10 * 0.7f is 7.
+  Tensor operator()(const Elementwise& elementwise) const {
+    using enum ScalarOp;
+    const bool steps =
+        !is_float(value_.dtype) || elementwise.op == Floor || elementwise.op == Ceil || elementwise.op == Round;
+    std::vector<Tensor> operands = operands_;
+    for (size_t slot = 0; steps && slot < operands.size(); ++slot) {
+      if (operands[slot].dtype == DType::F64 && graph_[value_.inputs[slot]].dtype != DType::F64)
+        operands[slot] = convert(operands[slot], DType::F32);
+    }
+    return evaluate_elementwise(value_, operands);
+  }
 
   Tensor operator()(const View& view) const {
     const Tensor& from = operands_[0];

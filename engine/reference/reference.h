@@ -10,8 +10,8 @@ namespace wg {
 inline DType reference_dtype(DType dtype) { return is_float(dtype) ? DType::F64 : dtype; }
 
 // One primitive, on a tensor for each of its inputs. Float operands may be of any float type. Nothing is rounded but by
-// a Cast. Views, Concats and Gathers only move elements, and a Constant is its own tensor, so these may keep a
-// narrower float type; other results have the reference type.
+// a Cast, and to f32 before a comparison or a rounding to whole numbers. Views, Concats and Gathers only move elements,
+// and a Constant is its own tensor, so these may keep a narrower float type; other results have the reference type.
 Tensor evaluate_value(const Graph& graph, ValueId id, const std::vector<Tensor>& operands);
 
 // The wanted values, in order. Only what lies between them and the known values or the constants is computed, at a cost

@@ -20,9 +20,10 @@ struct Nvrtc {
     int (*get_size)(Handle, size_t*) = library[("nvrtcGet" + kind + "Size").c_str()];
     int (*get_bytes)(Handle, char*) = library[("nvrtcGet" + kind).c_str()];
     size_t size = 0;
-    get_size(program, &size);
+    const int status = get_size(program, &size);
     std::string bytes(size, 0);
-    get_bytes(program, bytes.data());
+    if (status != 0 || size == 0 || get_bytes(program, bytes.data()) != 0)
+      throw system_failure("NVRTC gave no {}", kind);
     return bytes;
   }
 

@@ -9,7 +9,7 @@
 #include "engine/base/error.h"
 #include "engine/gpu/device.h"
 #include "engine/reference/reference.h"
-#include "tests/support/temp_dir.h"
+#include "tests/capture/model/recording.h"
 
 namespace wg::capture {
 namespace {
@@ -20,15 +20,8 @@ Tensor stored_tensor(const Reader& reader, const Value& value) {
   return tensor_from_bytes(value.dtype, value.shape, std::move(bytes));
 }
 
-class Recording : public testing::TestWithParam<const char*> {
+class Recording : public OnEachApi {
  protected:
-  void SetUp() override {
-    setenv("WARPGLASS_VALIDATE", "1", 0);
-    for (const auto& [api, reason] : list_devices().unavailable) {
-      if (api == GetParam()) GTEST_SKIP() << "needs a " << api << " device: " << reason;
-    }
-  }
-
   // How many tensors have statistics, and how many have bytes.
   std::pair<int, int> kept() const {
     const Reader reader(options.capture_path);
@@ -40,13 +33,6 @@ class Recording : public testing::TestWithParam<const char*> {
     }
     return counts;
   }
-
-  TempDir dir;
-  RecordOptions options{.model_path = WG_SAMPLES "/cnn.onnx",
-                        .capture_path = dir / "a.wgcap",
-                        .force = true,
-                        .device = GetParam(),
-                        .runs = 2};
 };
 
 INSTANTIATE_TEST_SUITE_P(On, Recording, testing::Values("cpu", "vulkan", "cuda"),

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/base/error.h"
+#include "engine/graph/builder.h"
 #include "engine/onnx/import.h"
 #include "engine/reference/reference.h"
 #include "resources/samples/model_writer.h"
@@ -296,6 +297,24 @@ TEST(Lowering, BadOperandsAndAttributesAreNamed) {
   expect_refusal({"Resize", {matrix()}, {{"mode", "sinc"}}}, "not one of nearest, linear, cubic");
   expect_refusal({"Range", {i64({0}), i64({1}), i64({0})}}, "no end");
   expect_refusal({"Range", {i64({0}), i64({INT64_MAX}), i64({1})}}, "the limit is");
+}
+
+TEST(Lowering, WholeNumbersAreDecidedInF32) {
+  // As ONNX Runtime has it: 4 over 0.8f is 5.
+  expect({"Resize",
+          {signal({0, 1, 2, 3, 4, 5, 6}), f32({0}, {}), f32({1, 1, 0.8})},
+          {{"coordinate_transformation_mode", "asymmetric"}, {"nearest_mode", "floor"}}},
+         signal({0, 1, 2, 3, 5}));
+  Graph graph;
+  Builder builder(graph);
+  const ValueId length =
+      builder.apply(ScalarOp::Mul, {builder.scalar(DType::F32, 10), builder.scalar(DType::F32, 0.7)});
+  EXPECT_EQ(evaluate(graph, {}, {builder.apply(ScalarOp::Floor, {length})})[0].real(0), 7);
+}
+
+TEST(Lowering, AMeanOfIntegersDoesNotOverflow) {
+  expect({"ReduceMean", {tensor_from_integers(DType::I32, {3}, {1'000'000'000, 1'000'000'000, 1'000'000'000})}},
+         tensor_from_integers(DType::I32, {1}, {1'000'000'000}));
 }
 
 }  // namespace

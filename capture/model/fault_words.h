@@ -1,0 +1,42 @@
+// Turns what the engine's checks find into a capture's faults: their place, their reason and a cure to try.
+#pragma once
+
+#include "capture/store/records.h"
+#include "engine/check/bounds.h"
+#include "engine/check/origins.h"
+#include "engine/check/poison.h"
+
+namespace wg::capture {
+
+// For one group. Its faults point at the output of its last pass.
+class FaultWords {
+ public:
+  // `passes` are the values run's, by step.
+  FaultWords(const Program& program, const std::vector<Id>& passes, int last_step);
+
+  Fault origin(const Origin& origin) const;
+  // An input or a weight that the pass at `step` is the first to read.
+  Fault arrival(int step, int tensor, bool nans, const Flags& elements) const;
+  Fault spread(const Flags& elements) const;
+  Fault near_limit(double magnitude) const;
+  Fault past_limit(double magnitude, int64_t tensor_count) const;
+
+  Fault mismatch(const Expected& expected, const Tensor& actual, const Flags& elements) const;
+  Fault unwritten(const Trial& trial) const;
+  Fault overrun(const Trial::Overrun& overrun) const;
+  Fault unstable(const Trial& trial) const;
+  // Where only the hashes of two runs are known.
+  Fault unstable() const;
+
+ private:
+  Fault in_output(std::string kind, const Flags& elements, std::string detail) const;
+  Fault of_kernel(std::string kind, const Flags& elements, std::string detail) const;
+
+  const Program& program_;
+  const std::vector<Id>& passes_;
+  int step_;
+  const wg::Group& group_;
+  const Stored& stored_;
+};
+
+}  // namespace wg::capture

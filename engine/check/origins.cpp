@@ -1,0 +1,269 @@
+#include "engine/check/origins.h"
+
+#include <cmath>
+#include <set>
+
+#include "engine/plan/rewrites.h"
+#include "engine/reference/reference.h"
+
+namespace wg {
+namespace {
+
+using FlagMap = std::map<ValueId, Flags>;
+
+Flags both(const Flags& first, const Flags& second) {
+  return flag_where(second.empty() ? 0 : std::ssize(first), [&](int64_t i) { return first[i] && second[i]; });
+}
+
+Flags without(const Flags& first, const Flags& second) {
+  return flag_where(std::ssize(first), [&](int64_t i) { return first[i] && !is_set(second, i); });
+}
+
+Flags either(const Flags& first, const Flags& second) {
+  return flag_where(std::max(std::ssize(first), std::ssize(second)),
+                    [&](int64_t i) { return is_set(first, i) || is_set(second, i); });
+}
+
+NodeId node_of(const Value& value) { return value.nodes.empty() ? -1 : value.nodes.back(); }
+
+bool only_moves(const Value& value) {
+  return value.inputs.empty() || value.is<View>() || value.is<Concat>() || value.is<Gather>() ||
+         value.is(ScalarOp::Where);
+}
+
+class Tracer {
+ public:
+  Tracer(const Plan& plan, const std::vector<Infinities>& intended, const Group& group, const TensorMap& inputs,
+         const Tensor& output)
+      : plan_(plan),
+        graph_(plan.definition),
+        intended_(intended),
+        group_(group),
+        output_(output),
+        steps_(steps_between(graph_, inputs, group.output)),
+        values_(inputs),
+        spoilt_(non_finite(output, intended[group.output])) {
+    for (const ValueId id : steps_) {
+      const Tensor exact = evaluate_value(graph_, id, operands_of(id));
+      // A GPU computes every float in 32 bits, whatever it is stored in.
+      values_[id] = exact.dtype == DType::F64 && output.dtype != DType::F64 ? convert(exact, DType::F32) : exact;
+    }
+  }
+
+  std::vector<Origin> run() {
+    FlagMap wrong;
+    for (const auto& entry : values_) wrong[entry.first] = non_finite(entry.second, intended_[entry.first]);
+    blame(wrong, Origin::How::Computed);
+    Flags unexplained = without(spoilt_, wrong.at(group_.output));
+
+    if (bits_of(output_.dtype) < 32 && !unexplained.empty()) {
+      FlagMap large;
+      for (const auto& entry : values_) large[entry.first] = is_step(entry.first) ? too_large(entry.first) : Flags{};
+      const Flags overflowed = both(unexplained, large.at(group_.output));
+      // What no node made too large came in so, in a wider type.
+      add(Origin::How::Stored, group_.output, without(overflowed, blame(large, Origin::How::Stored)));
+      unexplained = without(unexplained, overflowed);
+    }
+    // Kernels may order their work otherwise, and so spread what they are given differently.
+    const bool was_given_some =
+        std::ranges::any_of(wrong, [&](const auto& entry) { return !is_step(entry.first) && !entry.second.empty(); });
+    if (!was_given_some) add(Origin::How::Kernel, group_.output, unexplained);
+    std::ranges::stable_sort(origins_, {}, &Origin::node);
+    return origins_;
+  }
+
+ private:
+  bool is_step(ValueId id) const { return std::ranges::binary_search(steps_, id); }
+
+  std::vector<Tensor> operands_of(ValueId id) const {
+    std::vector<Tensor> operands;
+    for (const ValueId input : graph_[id].inputs) operands.push_back(values_.at(input));
+    return operands;
+  }
+
+  Flags too_large(ValueId id) const {
+    const Tensor& tensor = values_.at(id);
+    return flag_where(is_float(tensor.dtype) ? tensor.count() : 0, [&](int64_t i) {
+      const double x = tensor.real(i);
+      return std::isfinite(x) && std::isinf(round_to(output_.dtype, x)) && !(x < 0 && intended_[id].negative);
+    });
+  }
+
+  // The elements of a step that are computed from flagged ones.
+  Flags reached(ValueId id, const FlagMap& flags) const {
+    const Value& value = graph_[id];
+    const auto flags_of = [&](ValueId input) -> const Flags& {
+      static const Flags none;
+      const auto found = flags.find(input);
+      return found == flags.end() ? none : found->second;
+    };
+    if (!is_float(value.dtype) ||
+        std::ranges::all_of(value.inputs, [&](ValueId input) { return flags_of(input).empty(); }))
+      return {};
+    Flags result;
+    if (value.is<Elementwise>() && !value.is(ScalarOp::Where)) {
+      for (const ValueId input : value.inputs) result = either(result, flags_of(input));
+      return result;
+    }
+    if (const Rows* rows = whole_rows(value)) {
+      const Flags& operand = flags_of(value.inputs[0]);
+      result.resize(value.count());
+      for_each_row(*rows, [&](const Shape& row) {
+        const bool any = std::ranges::any_of(row, [&](int64_t i) { return operand[i]; });
+        for (const int64_t i : row) result[i] = any;
+      });
+      return result;
+    }
+    // Every other primitive keeps a NaN, so running it on NaNs and ones shows where they go.
+    std::vector<Tensor> operands = operands_of(id);
+    for (size_t slot = 0; slot < operands.size(); ++slot) {
+      if (!is_float(operands[slot].dtype)) continue;
+      const Flags& flagged = flags_of(value.inputs[slot]);
+      std::vector<double> dye(operands[slot].count(), 1);
+      for (size_t i = 0; i < flagged.size(); ++i) dye[i] = flagged[i] ? NAN : 1;
+      operands[slot] = tensor_from_reals(DType::F32, operands[slot].shape, dye);
+    }
+    const Tensor dyed = evaluate_value(graph_, id, operands);
+    return flag_where(dyed.count(), [&](int64_t i) { return std::isnan(dyed.real(i)); });
+  }
+
+  // Adds an origin for each node that makes wrong elements. Returns those of the output that they account for.
+  Flags blame(const FlagMap& wrong, Origin::How how) {
+    std::map<NodeId, FlagMap> made;
+    for (const ValueId id : steps_) {
+      const bool is_nan_literal = graph_[id].inputs.empty() && !wrong.at(id).empty();
+      if (wrong.at(id).empty() || (only_moves(graph_[id]) && !(is_nan_literal && how == Origin::How::Computed)))
+        continue;
+      if (Flags fresh = without(wrong.at(id), reached(id, wrong)); !fresh.empty())
+        made[maker_of(id)][id] = std::move(fresh);
+    }
+    Flags accounted;
+    for (auto& entry : made) {
+      FlagMap& trail = entry.second;
+      ValueId shown = kNoValue;
+      for (const ValueId id : steps_) {
+        trail[id] = either(trail[id], both(wrong.at(id), reached(id, trail)));
+        // A node's steps may pass through an Inf on purpose; only what comes out of it counts.
+        const bool has_result = shown != kNoValue && !graph_[shown].name.empty() && !trail[shown].empty();
+        if (node_of(graph_[id]) == entry.first && !has_result && !graph_[id].inputs.empty()) shown = id;
+      }
+      if (shown == kNoValue) shown = group_.output;
+      const Flags spoils = both(trail[group_.output], spoilt_);
+      accounted = either(accounted, spoils);
+      if (spoils.empty()) {
+        if (how == Origin::How::Computed && !graph_[shown].name.empty())
+          add(Origin::How::Absorbed, shown, trail[shown], {});
+        continue;
+      }
+      // Of the elements that are too large, only those that reach the output overflow.
+      const bool in_step =
+          how == Origin::How::Stored && trail[shown].size() == spoils.size() && without(spoils, trail[shown]).empty();
+      add(how, shown, in_step ? spoils : trail[shown], spoils);
+    }
+    return accounted;
+  }
+
+  // A constant is laid at the door of the node that reads it.
+  NodeId maker_of(ValueId id) const {
+    if (!graph_[id].inputs.empty()) return node_of(graph_[id]);
+    return node_of(graph_[*std::ranges::find_if(
+        steps_, [&](ValueId user) { return std::ranges::count(graph_[user].inputs, id) > 0; })]);
+  }
+
+  void add(Origin::How how, ValueId id, const Flags& elements) { add(how, id, elements, elements); }
+
+  void add(Origin::How how, ValueId id, const Flags& elements, const Flags& spoils) {
+    const Tensor& seen = how == Origin::How::Kernel ? output_ : values_.at(id);
+    const bool is_stored = id == group_.output;
+    for (const bool nans : {true, false}) {
+      const Flags those =
+          flag_where(std::ssize(elements), [&](int64_t i) { return elements[i] && std::isnan(seen.real(i)) == nans; });
+      if (those.empty()) continue;
+      const int64_t first = first_set(those);
+      Origin origin{.how = how,
+                    .is_nan = nans,
+                    .node = node_of(graph_[id]),
+                    .tensor = is_stored ? plan_.stored.at(id).name : name_of(id),
+                    .index = unravel(first, is_stored ? plan_.stored.at(id).shape : graph_[id].shape),
+                    .count = count_set(those),
+                    .value = values_.at(id).real(first)};
+      if (how != Origin::How::Kernel) note_operands(id, first, origin);
+      if (!spoils.empty())
+        origin.output_element = spoils.size() == those.size() && spoils[first] ? first : first_set(spoils);
+      origins_.push_back(std::move(origin));
+    }
+  }
+
+  std::string name_of(ValueId id) const {
+    while (graph_[id].name.empty() && graph_[id].is<View>()) id = graph_[id].inputs[0];
+    const Value& value = graph_[id];
+    if (!value.name.empty()) return value.name;
+    if (value.is(ScalarOp::Dequantize) || value.is(ScalarOp::Cast)) return name_of(value.inputs[0]);
+    return value.nodes.empty() || value.inputs.empty() ? "a constant"
+                                                       : "a step of " + graph_.nodes[value.nodes.back()].name;
+  }
+
+  // The flat index among `count` at which `size` is greatest.
+  template <typename Size>
+  static int64_t largest(int64_t count, Size size) {
+    int64_t best = 0;
+    for (int64_t i = 1; i < count; ++i) best = std::abs(size(i)) > std::abs(size(best)) ? i : best;
+    return best;
+  }
+
+  // What the node read for that element of its step. Of a sum, it is the largest term or operand.
+  void note_operands(ValueId id, int64_t element, Origin& origin) const {
+    const auto note = [&](ValueId input, int64_t index, std::string_view suffix) {
+      const std::pair operand{name_of(input) + std::string(suffix), values_.at(input).real(index)};
+      if (std::ranges::count(origin.operands, operand.first, &std::pair<std::string, double>::first) == 0)
+        origin.operands.push_back(operand);
+    };
+    const Value& value = graph_[id];
+    const std::vector<Tensor> operands = operands_of(id);
+    if (std::ranges::any_of(operands, [](const Tensor& operand) { return operand.count() == 0; })) return;
+    if (value.is<MatMul>()) {
+      const ProductSizes sizes = product_sizes(graph_, value);
+      const auto left = [&](int64_t k) { return element / sizes.n * sizes.k + k; };
+      const auto right = [&](int64_t k) {
+        return (element / (sizes.m * sizes.n) * sizes.k + k) * sizes.n + element % sizes.n;
+      };
+      const int64_t k =
+          largest(sizes.k, [&](int64_t i) { return operands[0].real(left(i)) * operands[1].real(right(i)); });
+      note(value.inputs[0], left(k), " in the largest term");
+      note(value.inputs[1], right(k), " in the largest term");
+      return;
+    }
+    const bool in_step = value.is<Elementwise>() || is_reshape(graph_, value) || whole_rows(value) != nullptr;
+    for (size_t slot = 0; slot < operands.size(); ++slot) {
+      const ValueId input = value.inputs[slot];
+      const Value& from = graph_[input];
+      if (!in_step) {
+        note(input, largest(from.count(), [&](int64_t i) { return operands[slot].real(i); }), " at its largest");
+      } else if (is_step(input) && from.name.empty() && !from.inputs.empty() &&
+                 (!from.is<View>() || is_reshape(graph_, from))) {
+        note_operands(input, element, origin);
+      } else if (name_of(input) != "a constant") {
+        note(input, element, "");
+      }
+    }
+  }
+
+  const Plan& plan_;
+  const Graph& graph_;
+  const std::vector<Infinities>& intended_;
+  const Group& group_;
+  const Tensor& output_;
+  std::vector<ValueId> steps_;
+  TensorMap values_;  // the inputs and the steps
+  Flags spoilt_;      // in the device's output
+  std::vector<Origin> origins_;
+};
+
+}  // namespace
+
+std::vector<Origin> find_origins(const Plan& plan, const std::vector<Infinities>& intended, const Group& group,
+                                 const TensorMap& inputs, const Tensor& output) {
+  return Tracer(plan, intended, group, inputs, output).run();
+}
+
+}  // namespace wg

@@ -1,0 +1,32 @@
+#include "engine/check/steps.h"
+
+#include <cmath>
+#include <set>
+
+namespace wg {
+
+std::vector<ValueId> steps_between(const Graph& graph, const TensorMap& known, ValueId output) {
+  std::set<ValueId> steps;
+  for (std::vector<ValueId> open{output}; !open.empty();) {
+    const ValueId id = open.back();
+    open.pop_back();
+    if (!known.contains(id) && steps.insert(id).second)
+      open.insert(open.end(), graph[id].inputs.begin(), graph[id].inputs.end());
+  }
+  return {steps.begin(), steps.end()};
+}
+
+Flags non_finite(const Tensor& tensor, const Infinities& intended) {
+  return flag_where(is_float(tensor.dtype) ? tensor.count() : 0, [&](int64_t i) {
+    const double x = tensor.real(i);
+    return std::isnan(x) || (std::isinf(x) && !(x < 0 ? intended.negative : intended.positive));
+  });
+}
+
+const Rows* whole_rows(const Value& value) {
+  if (const auto* softmax = value.as<Softmax>()) return &softmax->rows;
+  const auto* norm = value.as<Normalize>();
+  return norm == nullptr ? nullptr : &norm->rows;
+}
+
+}  // namespace wg
