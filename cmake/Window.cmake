@@ -1,6 +1,7 @@
 # The views, the window and their tests.
 find_package(Qt6 6.4 REQUIRED COMPONENTS Widgets Svg PrintSupport)
 find_package(QCustomPlotQt6 REQUIRED)
+pkg_check_modules(graphviz REQUIRED IMPORTED_TARGET libgvc)
 
 # Parsing Qt's headers is most of a file's compile time, so they are precompiled once. clang-tidy cannot read GCC's
 # precompiled headers: the compile database lists the same files under a twin target, which is never built.
@@ -13,7 +14,8 @@ function(wg_precompile_qt target)
   target_precompile_headers(${target} ${ARGN})
 endfunction()
 
-wg_library(views PUBLIC wg_analysis wg_code Qt6::Widgets Qt6::Svg Qt6::PrintSupport QCustomPlotQt6::QCustomPlotQt6)
+wg_library(views PUBLIC wg_analysis wg_code Qt6::Widgets Qt6::Svg Qt6::PrintSupport QCustomPlotQt6::QCustomPlotQt6
+           PRIVATE PkgConfig::graphviz)
 wg_precompile_qt(wg_views PRIVATE <QtWidgets>)
 wg_embed(wg_views icon_resource resources/icons)
 # A style sheet can name a picture only by its path.
@@ -37,4 +39,5 @@ if(WARPGLASS_TESTS)
   wg_tests(app/desktop wg_desktop wg_samples Qt6::Test)
   file(GLOB view_tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/views/*.cpp)
   target_sources(desktop_tests PRIVATE ${view_tests})
+  add_dependencies(desktop_tests samples)
 endif()

@@ -29,6 +29,11 @@ QString dropped_file(const QMimeData& data) {
   return data.urls().isEmpty() ? QString() : data.urls().constFirst().toLocalFile();
 }
 
+void add_labelled(QToolBar* tools, QAction* action) {
+  tools->addAction(action);
+  static_cast<QToolButton*>(tools->widgetForAction(action))->setToolButtonStyle(Qt::ToolButtonTextBesideIcon);
+}
+
 QString describe(const capture::Reader& reader) {
   QStringList parts{QFileInfo(qs(reader.path())).fileName()};
   for (const char* key : {"device", "api", "precision"}) parts << qs(reader.info(key));
@@ -47,7 +52,11 @@ MainWindow::MainWindow(const Places& places)
   start_ = new StartView(places.samples,
                          {.choose_model = [this] { choose("Profile a model", "ONNX models (*.onnx)"); },
                           .choose_capture = [this] { choose("Open a capture", "Captures (*.wgcap);;All files (*)"); },
-                          .open = [this](const QString& path) { open(path); }});
+                          .open = [this](const QString& path) { open(path); },
+                          .open_sample =
+                              [this](const QString& path, const QStringList& flags) {
+                                set_up({path, flags});
+                              }});
   setup_ = new SetupView(
       places.program, places.captures,
       {.state_changed = [this] { show_state(); }, .captured = [this](const QString& path) { open(path); }});
@@ -58,6 +67,7 @@ MainWindow::MainWindow(const Places& places)
     show_page(workspace_);
     workspace_->reveal(title);
   };
+  session_.rerun = [this](const QStringList& flags) { rerun(flags); };
 
   auto* centre = new QWidget;
   auto* column = make_column(centre);
@@ -110,12 +120,8 @@ void MainWindow::make_menus() {
   QToolBar* tools = addToolBar("Tools");
   tools->setMovable(false);
   tools->setIconSize({16, 16});
-  const auto add_labelled = [tools](QAction* action) {
-    tools->addAction(action);
-    static_cast<QToolButton*>(tools->widgetForAction(action))->setToolButtonStyle(Qt::ToolButtonTextBesideIcon);
-  };
   const auto add_page = [&](QAction* action, QWidget* page) {
-    add_labelled(action);
+    add_labelled(tools, action);
     action->setCheckable(true);
     action->setIconVisibleInMenu(false);
     refreshers_.emplace_back([this, action, page] { action->setChecked(pages_->currentWidget() == page); });
@@ -150,11 +156,11 @@ void MainWindow::make_menus() {
     show_page(setup_);
     setup_->run();
   };
-  add_labelled(
-      add_command(run, "&Run", "run", Qt::Key_F5, start_run, [=, this] { return has_model() && !setup_->running(); }));
-  add_labelled(add_command(
-      run, "&Stop", "stop", QKeySequence("Shift+F5"), [this] { setup_->stop(); },
-      [this] { return setup_->running(); }));
+  add_labelled(tools, add_command(run, "&Run", "run", Qt::Key_F5, start_run,
+                                  [=, this] { return has_model() && !setup_->running(); }));
+  add_labelled(tools, add_command(
+                          run, "&Stop", "stop", QKeySequence("Shift+F5"), [this] { setup_->stop(); },
+                          [this] { return setup_->running(); }));
 
   const auto add_move = [&](const QString& text, std::string_view icon_name, const char* keys,
                             void (Session::*travel)(int), bool (Session::*can_travel)(int) const, int distance) {
@@ -168,6 +174,13 @@ void MainWindow::make_menus() {
   tools->addSeparator();
   add_move("&Previous pass", "previous", "Shift+F10", &Session::step, &Session::can_step, -1);
   add_move("&Next pass", "next", "F10", &Session::step, &Session::can_step, 1);
+  add_command(
+      go, "&Writer of this tensor", "writer", QKeySequence("Alt+Up"),
+      [this] {
+        if (const auto writer = session_.writer()) session_.select(*writer);
+      },
+      [=, this] { return exploring() && session_.writer(); });
+  add_fault_commands(go, tools);
   go->addSeparator();
   add_command(
       go, "&Search", "search", QKeySequence::Find, [this] { search_->take_focus(); }, exploring);
@@ -212,33 +225,72 @@ void MainWindow::make_menus() {
   });
 }
 
+void MainWindow::add_fault_commands(QMenu* menu, QToolBar* tools) {
+  const auto add = [&](const QString& text, std::string_view icon_name, const char* keys,
+                       const std::function<std::optional<size_t>()>& find) {
+    const auto go_there = [this, find] {
+      if (const auto fault = find()) session_.show_element(session_.capture()->faults[*fault].place);
+    };
+    return add_command(menu, text, icon_name, QKeySequence(keys), go_there, [find] { return find().has_value(); });
+  };
+  menu->addSeparator();
+  tools->addSeparator();
+  QAction* first = add("F&irst fault", {}, "Ctrl+F8", [this] { return session_.first_fault(); });
+  first->setIcon(icon("warning", &Theme::fault));
+  add_labelled(tools, first);
+  tools->addAction(add("P&revious fault", "up", "Shift+F8", [this] { return session_.adjacent_fault(-1); }));
+  tools->addAction(add("N&ext fault", "down", "F8", [this] { return session_.adjacent_fault(1); }));
+}
+
+void MainWindow::set_up(const Rerun& run) {
+  if (open_model(run.model)) setup_->set_arguments(run);
+}
+
+void MainWindow::rerun(const QStringList& flags) {
+  const capture::Reader& reader = session_.capture()->reader;
+  std::optional<Rerun> run = rerun_of(reader);
+  if (!run) {
+    return show_problem("The model " + qs(reader.info("model")) + " was not found. Open it, or run it again with " +
+                        shell_line(flags));
+  }
+  run->arguments << flags;
+  set_up(*run);
+}
+
 void MainWindow::choose(const QString& title, const QString& filter) {
   const QString path = QFileDialog::getOpenFileName(this, title, QFileInfo(recent_files().value(0)).path(), filter);
   if (!path.isEmpty()) open(path);
 }
 
 void MainWindow::open(const QString& path) {
-  banner_->hide();
-  if (!path.endsWith(".onnx", Qt::CaseInsensitive)) {
-    subject_->setText("Opening " + QFileInfo(path).fileName() + "…");
-    open_jobs_.start(
-        [path](const Progress& progress) { return std::make_shared<const OpenCapture>(path.toStdString(), progress); },
-        [this, path](std::shared_ptr<const OpenCapture> capture) {
-          session_.set_capture(std::move(capture));
-          remember(path);
-          show_page(workspace_);
-        });
-  } else if (setup_->running()) {
-    show_problem("A model is running. Stop it before opening another.");
-  } else if (!QFileInfo::exists(path)) {
-    show_problem("There is no file " + path);
-  } else {
-    open_jobs_.cancel();
-    show_page(setup_);
-    setup_->set_model(path);
-    remember(path);
-    show_state();
+  if (path.endsWith(".onnx", Qt::CaseInsensitive)) {
+    open_model(path);
+    return;
   }
+  banner_->hide();
+  subject_->setText("Opening " + QFileInfo(path).fileName() + "…");
+  open_jobs_.start(
+      [path](const Progress& progress) { return std::make_shared<const OpenCapture>(path.toStdString(), progress); },
+      [this, path](std::shared_ptr<const OpenCapture> capture) {
+        session_.set_capture(std::move(capture));
+        remember(path);
+        show_page(workspace_);
+      });
+}
+
+bool MainWindow::open_model(const QString& path) {
+  if (setup_->running() || !QFileInfo::exists(path)) {
+    show_problem(setup_->running() ? "A model is running. Stop it before opening another."
+                                   : "There is no file " + path);
+    return false;
+  }
+  banner_->hide();
+  open_jobs_.cancel();
+  show_page(setup_);
+  setup_->set_model(path);
+  remember(path);
+  show_state();
+  return true;
 }
 
 void MainWindow::remember(const QString& path) {

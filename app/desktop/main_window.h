@@ -15,6 +15,7 @@ class SearchBox;
 class SetupView;
 class StartView;
 class Workspace;
+struct Rerun;
 
 struct Places {
   QString program;  // `warpglass`
@@ -41,6 +42,10 @@ class MainWindow : public QMainWindow {
   void make_menus();
   QAction* add_command(QMenu* menu, const QString& text, std::string_view icon_name, const QKeySequence& keys,
                        const std::function<void()>& act, const std::function<bool()>& is_available = {});
+  void add_fault_commands(QMenu* menu, QToolBar* tools);
+  bool open_model(const QString& path);
+  void set_up(const Rerun& run);
+  void rerun(const QStringList& flags);
   void choose(const QString& title, const QString& filter);
   void remember(const QString& path);
   void show_page(QWidget* page);

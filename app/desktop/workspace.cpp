@@ -2,24 +2,30 @@
 
 #include <QDockWidget>
 #include <QScrollArea>
+#include <QTabBar>
 #include <QTabWidget>
 #include <utility>
 
 #include "views/bindings/bindings_view.h"
 #include "views/code/code_view.h"
 #include "views/common/widgets.h"
+#include "views/faults/error_view.h"
+#include "views/faults/faults_view.h"
+#include "views/graph/graph_view.h"
 #include "views/groups/groups_view.h"
 #include "views/memory/memory_view.h"
 #include "views/summary/summary_view.h"
 #include "views/tensor/tensor_view.h"
 #include "views/timeline/timeline_view.h"
+#include "views/trace/trace_view.h"
 
 namespace wg {
 
 Workspace::Workspace(Session& session) : tabs_(new QTabWidget) {
   setWindowFlags(Qt::Widget);
-  for (View* view : std::initializer_list<View*>{new SummaryView(session), new TensorView(session),
-                                                 new CodeView(session), new MemoryView(session)}) {
+  for (View* view : std::initializer_list<View*>{
+           new SummaryView(session), new GraphView(session), new TensorView(session), new CodeView(session),
+           new MemoryView(session), new FaultsView(session), new ErrorView(session)}) {
     tabs_->addTab(view, view->windowTitle());
   }
   setCentralWidget(tabs_);
@@ -29,7 +35,7 @@ Workspace::Workspace(Session& session) : tabs_(new QTabWidget) {
   lanes->setWidget(new TimelineView(session, [this] { fit_timeline(); }));
   timeline_ = make_dock("Timeline", lanes);
   groups_ = make_dock("Groups", new GroupsView(session));
-  bindings_ = make_dock("Bindings", new BindingsView(session));
+  bindings_ = make_tabbed_dock({new BindingsView(session), new TraceView(session)});
   setCorner(Qt::BottomLeftCorner, Qt::LeftDockWidgetArea);
   reset_layout();
 }
@@ -42,6 +48,26 @@ QDockWidget* Workspace::make_dock(const QString& title, QWidget* content) {
   QLabel* heading = make_label(title, "heading");
   heading->setContentsMargins(8, 4, 8, 3);
   heading->setIndent(0);
+  dock->setTitleBarWidget(heading);
+  return dock;
+}
+
+// The tabs take the heading's place, and so cost no height.
+QDockWidget* Workspace::make_tabbed_dock(const std::vector<View*>& views) {
+  auto* pages = new QStackedWidget;
+  dock_tabs_ = new QTabBar;
+  dock_tabs_->setObjectName("dock tabs");
+  dock_tabs_->setProperty("look", "heading");
+  dock_tabs_->setDrawBase(false);
+  for (View* view : views) {
+    pages->addWidget(view);
+    dock_tabs_->addTab(view->windowTitle());
+  }
+  connect(dock_tabs_, &QTabBar::currentChanged, pages, &QStackedWidget::setCurrentIndex);
+  QDockWidget* dock = make_dock(views.front()->windowTitle(), pages);
+  auto* heading = new QWidget;
+  make_column(heading)->addWidget(dock_tabs_, 0, Qt::AlignLeft);
+  const std::unique_ptr<QWidget> plain_heading(dock->titleBarWidget());
   dock->setTitleBarWidget(heading);
   return dock;
 }
@@ -74,7 +100,13 @@ void Workspace::showEvent(QShowEvent* /*event*/) {
 
 void Workspace::reveal(const QString& title) {
   if (const qsizetype tab = tab_titles().indexOf(title); tab >= 0) tabs_->setCurrentIndex(static_cast<int>(tab));
-  if (auto* dock = findChild<QDockWidget*>(title + " dock")) {
+  auto* dock = findChild<QDockWidget*>(title + " dock");
+  for (int tab = 0; tab < dock_tabs_->count(); ++tab) {
+    if (dock_tabs_->tabText(tab) != title) continue;
+    dock_tabs_->setCurrentIndex(tab);
+    dock = bindings_;
+  }
+  if (dock != nullptr) {
     dock->show();
     dock->raise();
   }

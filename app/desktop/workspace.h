@@ -5,6 +5,7 @@
 
 #include "views/common/session.h"
 
+class QTabBar;
 class QTabWidget;
 
 namespace wg {
@@ -28,10 +29,12 @@ class Workspace : public QMainWindow {
 
  private:
   QDockWidget* make_dock(const QString& title, QWidget* content);
+  QDockWidget* make_tabbed_dock(const std::vector<View*>& views);
   int line_height() const { return fontMetrics().height() + 6; }
   void fit_timeline();
 
   QTabWidget* tabs_;
+  QTabBar* dock_tabs_ = nullptr;
   QDockWidget* timeline_;
   QDockWidget* groups_;
   QDockWidget* bindings_;

@@ -53,6 +53,23 @@ const Comparison* Comparisons::find(const Reader& reader, Id launch, int64_t slo
   return found == places_.end() ? nullptr : &all_[found->second].comparison;
 }
 
+ErrorRange error_range(const Comparisons& comparisons, std::initializer_list<double Comparison::*> kinds) {
+  constexpr double kSmallest = 1e-18;
+  constexpr double kLargest = 1e18;
+  ErrorRange range{kLargest, 0};
+  for (const LaunchComparison& one : comparisons.all()) {
+    for (const auto kind : kinds) {
+      const double error = one.comparison.*kind;
+      if (!std::isfinite(error) || error <= 0) continue;
+      range.least = std::clamp(error, kSmallest, range.least);
+      range.most = std::clamp(error, range.most, kLargest);
+    }
+  }
+  // With no error at all, the scale starts near f32's precision.
+  if (range.most == 0) range.least = 1e-7;
+  return {range.least, std::max(range.most, range.least * 10)};
+}
+
 std::optional<TensorUse> writer_of(const Reader& reader, Id launch, int64_t slot) {
   const Binding* binding = binding_at(reader, launch, slot);
   if (binding == nullptr || binding->tensor == 0) return std::nullopt;

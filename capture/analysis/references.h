@@ -31,6 +31,14 @@ class Comparisons {
   std::map<std::pair<Id, int64_t>, size_t> places_;
 };
 
+// Ends for a logarithmic scale that takes in all the positive, finite errors of those kinds. They are a decade apart at
+// least.
+struct ErrorRange {
+  double least = 0;
+  double most = 0;
+};
+ErrorRange error_range(const Comparisons& comparisons, std::initializer_list<double Comparison::*> kinds);
+
 // The last launch before this one to write the tensor that the slot is bound to.
 std::optional<TensorUse> writer_of(const Reader& reader, Id launch, int64_t slot);
 

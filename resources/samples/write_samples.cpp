@@ -1,4 +1,5 @@
-// Writes the bundled models, a small transformer and a small CNN with seeded weights, into the folder that it is given.
+// Writes the bundled models into the folder that it is given: a small transformer, the same with a planted overflow,
+// and a small CNN, all with seeded weights.
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
@@ -24,8 +25,10 @@ class Module {
     return writer_.weights(qualified(name), shape, scale);
   }
   Name filled(const std::string& name, const Shape& shape, double value) const {
-    return writer_.initializer(qualified(name),
-                               tensor_from_reals(DType::F32, shape, std::vector(element_count(shape), value)));
+    return reals(name, shape, std::vector(element_count(shape), value));
+  }
+  Name reals(const std::string& name, const Shape& shape, const std::vector<double>& values) const {
+    return writer_.initializer(qualified(name), tensor_from_reals(DType::F32, shape, values));
   }
   Name integers(const std::string& name, const Shape& values) const {
     return writer_.integers(qualified(name), values);
@@ -116,12 +119,30 @@ Name additive_mask(const Module& module, const Name& mask) {
   return module("Where", {kept, module.filled("open", {}, 0), module.filled("closed", {}, -FLT_MAX)});
 }
 
-void write_transformer(const std::string& path) {
+// One hidden channel is huge, and the weights that read it are tiny to match, as happens in trained models. In fp32
+// that is harmless. In fp16 the channel overflows for a few tokens, and the Tanh turns the infinities into plausible
+// numbers.
+Name outlier_adapter(const Module& module, const Name& x) {
+  constexpr int64_t kOutlier = 41;
+  std::vector<double> gains(kWidth, 1);
+  gains[kOutlier] = 40000;
+  const Module up = module / "up";
+  const Module down = module / "down";
+  const Name wide =
+      up("Mul", {linear(up, layer_norm(module / "norm", x), kWidth, kWidth), up.reals("gains", {kWidth}, gains)});
+  const Name weights = down(
+      "Div", {down.weights("weight", {kWidth, kWidth}, weight_scale(kWidth)), down.reals("gains", {kWidth, 1}, gains)});
+  return module("Add", {x, down("Tanh", {down("MatMul", {wide, weights})})});
+}
+
+void write_transformer(const std::string& path, bool with_outlier) {
   ModelWriter writer;
   const Module model(writer);
   Name x = embed(model / "embeddings", writer.input("input_ids", DType::I64, {"batch", kTokens}));
   const Name mask = additive_mask(model / "mask", writer.input("attention_mask", DType::I64, {"batch", kTokens}));
-  for (const char* layer : {"layers.0", "layers.1"}) x = transformer_layer(model / layer, x, mask);
+  x = transformer_layer(model / "layers.0", x, mask);
+  if (with_outlier) x = outlier_adapter(model / "adapter", x);
+  x = transformer_layer(model / "layers.1", x, mask);
   x = linear(model / "head", layer_norm(model / "norm", x), kWidth, kVocabulary, "logits");
   writer.output(x, DType::F32, {"batch", kTokens, kVocabulary});
   writer.save(path);
@@ -178,7 +199,8 @@ int main(int argc, char** argv) {
   try {
     if (argc != 2) throw wg::bad_input("usage: write_samples FOLDER");
     const std::string folder = argv[1];
-    wg::write_transformer(folder + "/transformer.onnx");
+    wg::write_transformer(folder + "/transformer.onnx", false);
+    wg::write_transformer(folder + "/overflow.onnx", true);
     wg::write_cnn(folder + "/cnn.onnx");
     return 0;
   } catch (const std::exception& error) {

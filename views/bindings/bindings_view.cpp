@@ -136,7 +136,9 @@ void BindingsView::show_links() {
     if (uses.empty()) continue;
     links_->addWidget(make_label(written ? "Written by" : "Read by", "muted"));
     const auto go_to = [this](const TensorUse& use) {
-      return [this, use] { session().select({use.launch, 0, use.slot}); };
+      return [this, use] {
+        session().select({.launch = use.launch, .slot = use.slot, .element = session().selection().element});
+      };
     };
     if (uses.size() == 1) {
       links_->addWidget(make_link(qs(reader.launch(uses[0].launch).name), go_to(uses[0])));

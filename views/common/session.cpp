@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "capture/analysis/faults.h"
 #include "capture/analysis/search.h"
 
 namespace wg {
@@ -10,14 +11,23 @@ namespace wg {
 OpenCapture::OpenCapture(const std::string& path, const Progress& progress)
     : reader(path),
       timing(capture::analyse_timing(reader, progress)),
-      findings(capture::list_findings(reader, timing)) {
+      findings(capture::list_findings(reader, timing)),
+      comparisons(reader) {
   if (timing.typical_run != 0) timeline = capture::Timeline(reader, timing.typical_run, progress);
-  for (const capture::Finding& finding : findings) {
-    evidence.push_back(
-        {finding.pass == 0 ? 0 : reader.pass(finding.pass).launch, finding.pass, finding.slot, finding.moment});
-  }
   for (const capture::Fault& fault : reader.faults()) {
-    if (fault.severity == capture::Severity::Fault) faulty_launches.insert(reader.pass(fault.pass).launch);
+    const Id launch = reader.pass(fault.pass).launch;
+    faults.push_back({fault,
+                      capture::headline(reader, fault),
+                      {launch, fault.pass, fault.slot, fault.moment, fault.element, faults.size()}});
+    if (fault.severity == capture::Severity::Fault) faulty_launches.insert(launch);
+  }
+  for (const capture::Finding& finding : findings) {
+    const auto fault = std::ranges::find_if(faults, [&](const ListedFault& listed) {
+      return listed.fault.pass == finding.pass && listed.headline == finding.title;
+    });
+    evidence.push_back(fault != faults.end() ? fault->place
+                                             : Selection{finding.pass == 0 ? 0 : reader.pass(finding.pass).launch,
+                                                         finding.pass, finding.slot, finding.moment, finding.element});
   }
 }
 
@@ -56,6 +66,47 @@ void Session::select(Selection selection) {
 
 void Session::select_tensor(Id tensor) {
   if (const auto origin = capture::origin_of(capture_->reader, tensor)) select({origin->launch, 0, origin->slot});
+}
+
+void Session::point_at(std::optional<int64_t> element) {
+  if (std::exchange(history_[position_].element, element) != element) notify(&View::selection_is_stale_);
+}
+
+void Session::show_element(const Selection& selection) {
+  select(selection);
+  reveal("Tensor");
+  const capture::Binding* binding = selected_binding();
+  if (selection.element && binding != nullptr && binding->tensor != 0) reveal("Trace");
+}
+
+std::optional<Selection> Session::writer() const {
+  const capture::Binding* binding = selected_binding();
+  if (binding == nullptr) return std::nullopt;
+  const auto use = capture::writer_of(capture_->reader, selection().launch, binding->slot);
+  if (!use) return std::nullopt;
+  return Selection{.launch = use->launch, .slot = use->slot, .element = selection().element};
+}
+
+std::optional<size_t> Session::first_fault() const {
+  for (size_t i = 0; capture_ && i < capture_->faults.size(); ++i) {
+    if (capture_->faults[i].fault.severity == capture::Severity::Fault) return i;
+  }
+  return std::nullopt;
+}
+
+std::optional<size_t> Session::adjacent_fault(int distance) const {
+  if (selection().launch == 0) return std::nullopt;
+  const capture::StepTiming* here = capture_->timing.step_of(selection().launch);
+  std::optional<size_t> found;
+  for (size_t i = 0; i < capture_->faults.size(); ++i) {
+    const ListedFault& listed = capture_->faults[i];
+    const capture::StepTiming* there = capture_->timing.step_of(listed.place.launch);
+    if (listed.fault.severity != capture::Severity::Fault || there == nullptr || i == selection().fault) continue;
+    const bool is_later = selection().fault ? i > selection().fault : there >= here;
+    if (distance > 0 && is_later) return i;
+    if (distance < 0 && !is_later) found = i;
+  }
+  return found;
 }
 
 bool Session::can_retrace(int distance) const { return position_ + distance < history_.size(); }

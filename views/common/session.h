@@ -5,6 +5,7 @@
 #include <set>
 
 #include "capture/analysis/findings.h"
+#include "capture/analysis/references.h"
 #include "capture/analysis/timeline.h"
 
 namespace wg {
@@ -16,8 +17,16 @@ struct Selection {
   Id pass = 0;                  // Left at 0, the one that stands for the launch's step.
   std::optional<int64_t> slot;  // Left out, the first that the launch writes.
   capture::Moment moment = capture::Moment::After;
+  std::optional<int64_t> element;  // A flat index into what the slot holds.
+  std::optional<size_t> fault;     // The one of OpenCapture::faults that led here.
 
   bool operator==(const Selection&) const = default;
+};
+
+struct ListedFault {
+  capture::Fault fault;
+  std::string headline;
+  Selection place;
 };
 
 // A capture and the analyses that the views paint from. Immutable, so jobs share it freely.
@@ -30,7 +39,9 @@ struct OpenCapture {
   capture::Timeline timeline;
   std::vector<capture::Finding> findings;
   std::vector<Selection> evidence;  // For each finding; its launch is 0 where there is none.
+  std::vector<ListedFault> faults;  // With the warnings and notes, earliest first.
   std::set<Id> faulty_launches;
+  capture::Comparisons comparisons;
 };
 
 struct TimeRange {
@@ -51,6 +62,16 @@ class Session {
   const capture::Binding* selected_binding() const;
   void select(Selection selection);
   void select_tensor(Id tensor);
+  // Changes the element alone, which adds nothing to the history.
+  void point_at(std::optional<int64_t> element);
+  // Selects, and brings the element's values and its trace to the front.
+  void show_element(const Selection& selection);
+  // The same element, as the pass that wrote the selected tensor left it.
+  std::optional<Selection> writer() const;
+
+  // Places in OpenCapture::faults, of faults proper. A distance of 1 is the next after the selection.
+  std::optional<size_t> first_fault() const;
+  std::optional<size_t> adjacent_fault(int distance) const;
 
   // Through the history: -1 is Back.
   bool can_retrace(int distance) const;
@@ -62,9 +83,11 @@ class Session {
   const std::optional<TimeRange>& range() const { return range_; }
   void set_range(const std::optional<TimeRange>& range);
 
-  // The window sets these: the first follows the selection, and the second brings the view of that title to the front.
+  // The window sets these: the first follows the selection, the second brings the view of that title to the front, and
+  // the third sets up the capture's own run with some more flags.
   std::function<void()> on_selection = [] {};
   std::function<void(const QString& title)> reveal = [](const QString& /*title*/) {};
+  std::function<void(const QStringList& flags)> rerun = [](const QStringList& /*flags*/) {};
 
  private:
   friend class View;

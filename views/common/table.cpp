@@ -98,6 +98,7 @@ QVariant TableModel::data(const QModelIndex& index, int role) const {
       return cell.muted ? theme().muted : QVariant();
     case Qt::DecorationRole:
       if (cell.alarming && !column.numeric) return icon("warning", &Theme::fault);
+      if (cell.warning) return icon("warning", &Theme::warning);
       return cell.swatch.empty() ? QVariant() : kind_colour(cell.swatch);
     case kSortRole: return column.numeric ? QVariant(cell.number.value_or(0)) : cell.text;
     case kBarRole: return cell.bar ? *cell.bar : QVariant();

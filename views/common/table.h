@@ -17,6 +17,7 @@ struct Cell {
   QString tooltip;               // Plain text; left empty, the text itself.
   bool muted = false;
   bool alarming = false;
+  bool warning = false;
   std::string swatch;         // The kind whose colour it shows.
   std::optional<double> bar;  // From 0 to 1.
 };

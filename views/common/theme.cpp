@@ -92,6 +92,8 @@ QDockWidget { color: @muted; }
 QDockWidget::title { background: @window; padding: 3px 8px; }
 QTabWidget::pane { border: 0; border-top: 1px solid @border; }
 QTabBar::tab { color: @muted; padding: 6px 14px; border: 0; border-bottom: 2px solid transparent; }
+QTabBar[look=heading] { font-weight: bold; }
+QTabBar[look=heading]::tab { padding: 4px 0 1px; margin: 0 6px 2px 8px; }
 QTabBar::tab:hover { color: @text; }
 QTabBar::tab:selected { color: @text; border-bottom-color: @accent; }
 QTreeView, QTableView, QListView, QPlainTextEdit, QScrollArea { border: 0; }

@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "capture/store/reader.h"
 #include "views/common/theme.h"
 
 namespace wg {
@@ -55,11 +56,35 @@ QString format_value(double value, int digits) {
 
 QString format_share(double share) { return QString::number(share * 100, 'f', 1) + "%"; }
 
+QString format_error(double error) {
+  if (!std::isfinite(error)) return std::isnan(error) ? "–" : "Inf";
+  return error == 0 ? "0" : QString::number(error, 'e', 1);
+}
+
+QString describe_group(const capture::Reader& reader, const capture::Group& group) {
+  QString text = qs(group.name);
+  if (!group.module.empty()) text += "\nin " + qs(group.module);
+  for (capture::Id id : group.nodes) {
+    const capture::Node& node = reader.node(id);
+    text += "\n  " + qs(node.op) + "  " + qs(node.name) + "  " + qs(node.source);
+  }
+  return text;
+}
+
 QLabel* make_label(const QString& text, const char* look) {
   auto* label = new QLabel;
   label->setTextFormat(Qt::PlainText);
   label->setText(text);
   label->setProperty("look", look);
+  return label;
+}
+
+QLabel* make_paragraph(std::string_view text, const char* look) {
+  QLabel* label = make_label(qs(text), look);
+  label->setWordWrap(true);
+  label->setTextInteractionFlags(Qt::TextSelectableByMouse);
+  // A long name with no spaces must not widen the page.
+  label->setMinimumWidth(1);
   return label;
 }
 
@@ -117,6 +142,17 @@ QVBoxLayout* add_card(QBoxLayout* parent, int stretch) {
   return column;
 }
 
+void add_legend_entry(QBoxLayout* row, const QColor& colour, const QString& text) {
+  QPixmap square(11, 11);
+  square.fill(theme().border);
+  QPainter(&square).fillRect(1, 1, 9, 9, colour);
+  auto* swatch = new QLabel;
+  swatch->setPixmap(square);
+  row->addWidget(swatch);
+  row->addWidget(make_label(text, "muted"));
+  row->addSpacing(4);
+}
+
 void clear_layout(QLayout* layout) {
   while (QLayoutItem* item = layout->takeAt(0)) {
     if (item->layout() != nullptr) clear_layout(item->layout());
@@ -147,7 +183,8 @@ void ElidedLabel::paintEvent(QPaintEvent* /*event*/) {
                    fontMetrics().elidedText(text(), Qt::ElideMiddle, width() + 1));
 }
 
-ContentOrReason::ContentOrReason(QWidget* content) : reason_(make_label({})), advice_(make_label({}, "muted")) {
+ContentOrReason::ContentOrReason(QWidget* content)
+    : reason_(make_label({})), advice_(make_label({}, "muted")), offer_(make_column()) {
   auto* page = new QWidget;
   auto* column = make_column(page, 4);
   column->setContentsMargins(24, 4, 24, 4);
@@ -157,6 +194,7 @@ ContentOrReason::ContentOrReason(QWidget* content) : reason_(make_label({})), ad
     label->setWordWrap(true);
     column->addWidget(label);
   }
+  column->addLayout(offer_);
   column->addStretch();
   reason_->setObjectName("reason");
   addWidget(page);
@@ -166,7 +204,15 @@ ContentOrReason::ContentOrReason(QWidget* content) : reason_(make_label({})), ad
 void ContentOrReason::show_reason(const QString& reason, const QString& advice) {
   reason_->setText(as_sentence(reason));
   advice_->setText(advice);
+  clear_layout(offer_);
   setCurrentIndex(0);
+}
+
+void ContentOrReason::offer(const QString& text, const std::function<void()>& clicked) {
+  auto* button = new QPushButton(without_mnemonic(text));
+  connect(button, &QPushButton::clicked, this, clicked);
+  offer_->addSpacing(8);
+  offer_->addWidget(button, 0, Qt::AlignCenter);
 }
 
 QString selection_as_text(const QAbstractItemView& view) {

@@ -14,6 +14,11 @@ class QMenu;
 
 namespace wg {
 
+namespace capture {
+class Reader;
+struct Group;
+}  // namespace capture
+
 inline QString qs(std::string_view text) { return QString::fromUtf8(text.data(), static_cast<qsizetype>(text.size())); }
 
 // Qt guesses whether a tooltip is markup, so this escapes the text and leaves no doubt.
@@ -25,9 +30,15 @@ QString as_sentence(QString message);
 // Six significant digits, "NaN" or "-Inf"; whole numbers in full.
 QString format_value(double value, int digits = 6);
 QString format_share(double share);
+// "1.2e-07", "0", "Inf", or a dash for one that was not taken.
+QString format_error(double error);
+// Its name and module, and a line for each node.
+QString describe_group(const capture::Reader& reader, const capture::Group& group);
 
 // `look` is one of the theme's: muted, strong, heading, title, fault.
 QLabel* make_label(const QString& text, const char* look = "");
+// Wraps, and can be selected.
+QLabel* make_paragraph(std::string_view text, const char* look);
 QPushButton* make_link(const QString& text, const std::function<void()>& clicked);
 QWidget* make_tool_button(std::string_view icon_name, const QString& tip, const std::function<void()>& clicked);
 QLineEdit* make_search_box(const QString& placeholder);
@@ -38,6 +49,7 @@ QVBoxLayout* make_column(QWidget* parent = nullptr, int spacing = 0);
 QHBoxLayout* add_bar(QBoxLayout* column);
 // Adds a bordered panel.
 QVBoxLayout* add_card(QBoxLayout* parent, int stretch = 0);
+void add_legend_entry(QBoxLayout* row, const QColor& colour, const QString& text);
 void clear_layout(QLayout* layout);
 
 // Gives way in the middle when there is no room, and keeps the whole text in its tooltip.
@@ -57,10 +69,13 @@ class ContentOrReason : public QStackedWidget {
   explicit ContentOrReason(QWidget* content);
   void show_content() { setCurrentIndex(1); }
   void show_reason(const QString& reason, const QString& advice = {});
+  // A button under the reason, until the next one is shown.
+  void offer(const QString& text, const std::function<void()>& clicked);
 
  private:
   QLabel* reason_;
   QLabel* advice_;
+  QVBoxLayout* offer_;
 };
 
 // The selected cells as tab-separated text, in the order shown.

@@ -15,16 +15,6 @@ Cell rate_cell(double per_second, std::string_view unit) {
   return {per_second > 0 ? qs(format_rate(per_second, unit)) : QString(), per_second};
 }
 
-QString describe(const Reader& reader, const Group& group) {
-  QString text = qs(group.name);
-  if (!group.module.empty()) text += "\nin " + qs(group.module);
-  for (Id id : group.nodes) {
-    const Node& node = reader.node(id);
-    text += "\n  " + qs(node.op) + "  " + qs(node.name) + "  " + qs(node.source);
-  }
-  return text;
-}
-
 class RowMaker {
  public:
   RowMaker(const OpenCapture& capture, const GroupsQuery& query) : capture_(capture), query_(query) {
@@ -50,7 +40,7 @@ class RowMaker {
     const Group& group = capture_.reader.group(first.group);
     return {{{.text = QString::number(first.step), .number = first.step, .muted = true},
              {.text = qs(name),
-              .tooltip = describe(capture_.reader, group),
+              .tooltip = describe_group(capture_.reader, group),
               .alarming = capture_.faulty_launches.contains(first.launch)},
              {.text = qs(group.kind), .muted = true, .swatch = group.kind},
              duration_cell(time_ns),

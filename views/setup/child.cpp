@@ -87,4 +87,24 @@ QString shell_line(const QStringList& words) {
   return quoted.join(' ');
 }
 
+QStringList shell_words(const QString& line) {
+  QStringList words;
+  bool in_word = false;
+  bool in_quotes = false;
+  for (qsizetype at = 0; at < line.size(); ++at) {
+    if (!in_quotes && line[at].isSpace()) {
+      in_word = false;
+      continue;
+    }
+    if (!std::exchange(in_word, true)) words << QString();
+    if (line[at] == '\'') {
+      in_quotes = !in_quotes;
+    } else {
+      if (!in_quotes && line[at] == '\\' && at + 1 < line.size()) ++at;
+      words.last() += line[at];
+    }
+  }
+  return words;
+}
+
 }  // namespace wg

@@ -49,5 +49,7 @@ class Child {
 
 // The words as one line that a POSIX shell splits back into them.
 QString shell_line(const QStringList& words);
+// The reverse. Only single quotes and backslashes are special, and nothing is expanded.
+QStringList shell_words(const QString& line);
 
 }  // namespace wg

@@ -8,8 +8,29 @@
 #include <QRegularExpressionValidator>
 
 #include "views/common/widgets.h"
+#include "views/setup/child.h"
 
 namespace wg {
+namespace {
+
+QStringList with_value(const Option& option, const QString& value) {
+  if (value.isEmpty()) return {};
+  return option.flag.endsWith('=') ? QStringList(option.flag + value) : QStringList{option.flag, option.prefix + value};
+}
+
+QStringList values_in(const QStringList& words, const Option& option) {
+  const QString joined = option.flag.endsWith('=') ? option.flag : option.flag + '=';
+  QStringList values;
+  for (qsizetype i = 0; i < words.size(); ++i) {
+    if (words[i] != option.flag && !words[i].startsWith(joined)) continue;
+    const QString value = words[i] == option.flag ? words.value(i + 1) : words[i].mid(joined.size());
+    if (value.startsWith(option.prefix)) values << value.mid(option.prefix.size());
+  }
+  values.removeDuplicates();
+  return values;
+}
+
+}  // namespace
 
 std::vector<OptionSection> run_options() {
   using enum Option::Kind;
@@ -17,9 +38,12 @@ std::vector<OptionSection> run_options() {
       {"Measure",
        {{"--device", "Device", Choice, "The best one present", "Where the model runs."},
         {"--runs", "Timed runs", Number, "20", "More runs give steadier medians."},
-        {"--no-fuse", "One group to a node (no fusion)", Switch, {}, "Shows every node's time and values."}}},
+        {"--check", "Check every group against the reference", Switch, {}, "Finds wrong kernels, and measures drift."},
+        {"--no-fuse", "One group to a node (no fusion)", Switch, {}, "Shows every node's time and values."},
+        {"--no-fuse=", "Do not fuse", Globs, "no node", "Globs of node names, with spaces between them."}}},
       {"Precision",
        {{"--precision", "Activations", Choice, "fp32", "fp16 stores halves, and sums in fp32.", {"fp16"}},
+        {"--keep-fp32", "Keep in fp32", Globs, "no node", "Globs of the nodes whose groups never store halves."},
         {"--weights",
          "Weights",
          Choice,
@@ -30,7 +54,7 @@ std::vector<OptionSection> run_options() {
       {"Values",
        {{"--buffers", "Keep", Choice, "all", "Bytes and statistics, statistics alone, or nothing.", {"stats", "none"}},
         {"--budget", "Budget", Text, "2GiB", "The most bytes to keep. Statistics are always kept."},
-        {"--only", "Only", Text, "every name", "A glob over node, tensor and kernel names."}}},
+        {"--only", "Only", Globs, "every name", "Globs over node, tensor and kernel names."}}},
       {"Files",
        {{"--inputs", "Inputs folder", Folder, "none", "Holds input_N.pb or NAME.npy."},
         {"--seed", "Seed", Number, "0", "For the inputs that no file gives."},
@@ -49,9 +73,6 @@ OptionForm::OptionForm(std::function<void()> changed) : changed_(std::move(chang
 QWidget* OptionForm::add(const Option& option) {
   QWidget* editor = nullptr;
   QWidget* field = nullptr;
-  const auto with_value = [option](const QString& value) {
-    return value.isEmpty() ? QStringList() : QStringList{option.flag, option.prefix + value};
-  };
   if (option.kind == Option::Kind::Switch) {
     auto* box = new QCheckBox(option.label);
     connect(box, &QCheckBox::toggled, this, changed_);
@@ -63,7 +84,7 @@ QWidget* OptionForm::add(const Option& option) {
     box->addItem(option.fallback);
     for (const QString& choice : option.choices) box->addItem(choice, choice);
     connect(box, &QComboBox::currentIndexChanged, this, changed_);
-    readers_.emplace_back([box, with_value] { return with_value(box->currentData().toString()); });
+    readers_.emplace_back([box, option] { return with_value(option, box->currentData().toString()); });
     editor = field = box;
   } else {
     auto* edit = new QLineEdit;
@@ -72,7 +93,13 @@ QWidget* OptionForm::add(const Option& option) {
       edit->setValidator(new QRegularExpressionValidator(QRegularExpression("[0-9]{0,18}"), edit));
     }
     connect(edit, &QLineEdit::textChanged, this, changed_);
-    readers_.emplace_back([edit, with_value] { return with_value(edit->text()); });
+    readers_.emplace_back([edit, option] {
+      QStringList words;
+      for (const QString& value :
+           option.kind == Option::Kind::Globs ? shell_words(edit->text()) : QStringList(edit->text()))
+        words << with_value(option, value);
+      return words;
+    });
     editor = edit;
     field =
         option.kind == Option::Kind::Folder || option.kind == Option::Kind::File ? with_browser(edit, option) : edit;
@@ -82,6 +109,7 @@ QWidget* OptionForm::add(const Option& option) {
   auto* label = new ElidedLabel(option.kind == Option::Kind::Switch ? QString() : option.label);
   label->setFixedWidth(label->fontMetrics().averageCharWidth() * 17);
   form_->addRow(label, field);
+  editors_.emplace_back(option, editor);
   return editor;
 }
 
@@ -109,6 +137,7 @@ void OptionForm::add_heading(const QString& title) {
 
 void OptionForm::clear() {
   readers_.clear();
+  editors_.clear();
   while (form_->rowCount() > 0) form_->removeRow(0);
 }
 
@@ -116,6 +145,28 @@ QStringList OptionForm::arguments() const {
   QStringList words;
   for (const auto& read : readers_) words << read();
   return words;
+}
+
+void OptionForm::set_arguments(const QStringList& words, const QDir& folder) {
+  using enum Option::Kind;
+  for (const auto& [option, editor] : editors_) {
+    if (QStringList{"-o", "--outputs", "--force"}.contains(option.flag)) continue;
+    const QStringList values = values_in(words, option);
+    const QString value = values.value(values.size() - 1);
+    if (option.kind == Switch) {
+      static_cast<QCheckBox*>(editor)->setChecked(words.contains(option.flag));
+    } else if (option.kind == Choice) {
+      auto* box = static_cast<QComboBox*>(editor);
+      const bool is_default = value.isEmpty() || value == option.fallback;
+      if (!is_default && box->findData(value) < 0) box->addItem(value, value);
+      box->setCurrentIndex(is_default ? 0 : box->findData(value));
+    } else if (option.kind == Globs) {
+      static_cast<QLineEdit*>(editor)->setText(shell_line(values));
+    } else {
+      const bool is_path = !value.isEmpty() && (option.kind == Folder || option.kind == File);
+      static_cast<QLineEdit*>(editor)->setText(is_path ? folder.absoluteFilePath(value) : value);
+    }
+  }
 }
 
 }  // namespace wg

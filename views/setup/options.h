@@ -5,15 +5,16 @@
 #include <functional>
 #include <vector>
 
+class QDir;
 class QFormLayout;
 class QLineEdit;
 
 namespace wg {
 
 struct Option {
-  enum class Kind { Choice, Number, Text, Folder, File, Switch };
+  enum class Kind { Choice, Number, Text, Globs, Folder, File, Switch };
 
-  QString flag;
+  QString flag;  // one that ends in "=" takes its value in the same word
   QString label;
   Kind kind = Kind::Text;
   QString fallback;  // what applies when the flag is left out; it is shown, and never passed
@@ -38,6 +39,9 @@ class OptionForm : public QWidget {
   void add_heading(const QString& title);
   void clear();
   QStringList arguments() const;
+  // Sets every option as the command line has it, but for those that say where to write: the line may be a stranger's.
+  // Relative paths start in `folder`.
+  void set_arguments(const QStringList& words, const QDir& folder);
 
  private:
   QWidget* with_browser(QLineEdit* edit, const Option& option);
@@ -45,6 +49,7 @@ class OptionForm : public QWidget {
   std::function<void()> changed_;
   QFormLayout* form_;
   std::vector<std::function<QStringList()>> readers_;
+  std::vector<std::pair<Option, QWidget*>> editors_;
 };
 
 }  // namespace wg

@@ -119,13 +119,21 @@ void SetupView::set_model(const QString& path) {
   progress_->reset();
   show_status("Reading the model's inputs…");
   input_form_->clear();
+  pending_.reset();
   propose_capture_path();
   show_command();
   inputs_.start({"inputs", model_, "--json"}, {[this](const Child::Result& result) { show_inputs(result); }});
   if (!std::exchange(devices_listed_, true)) {
     devices_.start({"devices", "--json"}, {[this](const Child::Result& result) { show_devices(result); }});
   }
+  show_state();
   run_button_->setFocus();
+}
+
+void SetupView::set_arguments(const Rerun& run) {
+  option_form_->set_arguments(run.arguments, run.folder);
+  pending_ = run;
+  show_state();
 }
 
 void SetupView::propose_capture_path() {
@@ -143,11 +151,14 @@ void SetupView::propose_capture_path() {
 void SetupView::show_devices(const Child::Result& result) {
   auto* box = option_form_->findChild<QComboBox*>("--device");
   const QJsonObject answer = QJsonDocument::fromJson(result.output).object();
-  for (const auto& entry : answer["devices"].toArray()) {
+  const QJsonArray devices = answer["devices"].toArray();
+  if (!devices.isEmpty()) box->setItemText(0, "Best: " + devices[0].toObject().value("name").toString());
+  for (const auto& entry : devices) {
     const QJsonObject device = entry.toObject();
     const QString id = device["id"].toString();
-    if (box->count() == 1) box->setItemText(0, "Best: " + device["name"].toString());
-    box->addItem(id + "  " + device["name"].toString(), id);
+    // A run that was set up again may have named it already.
+    if (box->findData(id) < 0) box->addItem(id, id);
+    box->setItemText(box->findData(id), id + "  " + device["name"].toString());
   }
   for (const auto& entry : answer["unavailable"].toArray()) {
     const QJsonObject api = entry.toObject();
@@ -156,6 +167,8 @@ void SetupView::show_devices(const Child::Result& result) {
 }
 
 void SetupView::show_inputs(const Child::Result& result) {
+  const std::optional<Rerun> pending = std::exchange(pending_, {});
+  show_state();
   if (result.status != 0) {
     log_->appendPlainText(result.messages);
     if (!running()) show_status(result.messages.section('\n', 0, 0), true);
@@ -182,6 +195,9 @@ void SetupView::show_inputs(const Child::Result& result) {
   for (const QString& symbol : symbols) {
     input_form_->add({"--dim", symbol, Option::Kind::Number, "1", "The size of this dimension.", {}, symbol + "="});
   }
+  if (!pending) return;
+  input_form_->set_arguments(pending->arguments, pending->folder);
+  run_button_->setFocus();
 }
 
 QStringList SetupView::arguments() const {
@@ -198,13 +214,13 @@ void SetupView::show_status(const QString& text, bool failed) {
 
 void SetupView::show_state() {
   form_->setEnabled(!running());
-  run_button_->setEnabled(!running());
+  run_button_->setEnabled(!running() && !pending_);
   stop_button_->setEnabled(running());
   events_.state_changed();
 }
 
 void SetupView::run() {
-  if (running() || model_.isEmpty()) return;
+  if (running() || pending_ || model_.isEmpty()) return;
   if (capture_path_->text() == proposed_path_) {
     QDir().mkpath(captures_folder_);
     if (!arguments().contains("--force")) propose_capture_path();
@@ -250,7 +266,8 @@ void SetupView::finish(const Child::Result& result, const QString& path) {
   // Status 1 is a failed check, whose capture is the very thing to look at.
   const bool usable = result.status == 0 || result.status == 1 || result.status == Child::kInterrupted;
   if (usable) {
-    show_status(result.status == Child::kInterrupted ? "Stopped." : "Finished.");
+    show_status(result.status == Child::kInterrupted ? "Stopped."
+                                                     : (result.status == 1 ? "Finished, with faults." : "Finished."));
   } else {
     show_status("The run failed; the log says why.", true);
   }

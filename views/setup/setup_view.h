@@ -4,7 +4,7 @@
 #include <QWidget>
 #include <functional>
 
-#include "views/setup/child.h"
+#include "views/setup/rerun.h"
 
 class QLabel;
 class QLineEdit;
@@ -27,6 +27,8 @@ class SetupView : public QWidget {
   SetupView(const QString& program, QString captures_folder, Events events);
 
   void set_model(const QString& path);
+  // Fills in the form for the model that was just set. Nothing runs until the user says so.
+  void set_arguments(const Rerun& run);
   const QString& model() const { return model_; }
   bool running() const { return run_.running(); }
   void run();
@@ -48,6 +50,7 @@ class SetupView : public QWidget {
   Events events_;
   QString model_;
   QString proposed_path_;
+  std::optional<Rerun> pending_;  // Until the model's inputs have their fields.
   bool devices_listed_ = false;
   Child run_, devices_, inputs_;
 

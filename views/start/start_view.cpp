@@ -51,7 +51,8 @@ StartView::StartView(const QString& samples_folder, Actions actions) : actions_(
   auto* words = make_column(nullptr, 2);
   words->addStretch();
   words->addWidget(make_label("Warpglass", "title"));
-  words->addWidget(make_label("Where the time went on the GPU, and what was in the buffers.", "muted"));
+  words->addWidget(
+      make_label("Where the time went on the GPU, what was in the buffers, and which pass first went wrong.", "muted"));
   words->addStretch();
   masthead->addLayout(words, 1);
   column->addLayout(masthead);
@@ -66,17 +67,23 @@ StartView::StartView(const QString& samples_folder, Actions actions) : actions_(
     const char* file;
     const char* title;
     const char* detail;
+    QStringList flags;
   };
   bool has_samples = false;
   for (const Sample& sample : {Sample{"transformer.onnx", "Transformer", "Attention, norms and matrix products"},
-                               Sample{"cnn.onnx", "Convolutional network", "Convolutions and pooling"}}) {
+                               Sample{"cnn.onnx", "Convolutional network", "Convolutions and pooling"},
+                               Sample{"overflow.onnx",
+                                      "Hidden overflow",
+                                      "An fp16 fault that the output does not show",
+                                      {"--precision", "fp16", "--check"}}}) {
     const QString path = QDir(samples_folder).filePath(sample.file);
     if (!QFileInfo::exists(path)) continue;
     if (!std::exchange(has_samples, true)) {
       choices->addSpacing(12);
       choices->addWidget(make_label("Samples", "heading"));
     }
-    choices->addWidget(make_choice("run", sample.title, sample.detail, [this, path] { actions_.open(path); }));
+    choices->addWidget(make_choice("run", sample.title, sample.detail,
+                                   [this, path, flags = sample.flags] { actions_.open_sample(path, flags); }));
   }
   choices->addStretch();
 

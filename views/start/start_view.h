@@ -14,6 +14,7 @@ class StartView : public QWidget {
     std::function<void()> choose_model;
     std::function<void()> choose_capture;
     std::function<void(const QString& path)> open;
+    std::function<void(const QString& path, const QStringList& flags)> open_sample;
   };
 
   StartView(const QString& samples_folder, Actions actions);

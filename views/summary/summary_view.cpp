@@ -70,15 +70,6 @@ class SeverityMark : public QWidget {
   QIcon icon_;
 };
 
-QLabel* make_paragraph(std::string_view text, const char* look) {
-  QLabel* label = make_label(qs(text), look);
-  label->setWordWrap(true);
-  label->setTextInteractionFlags(Qt::TextSelectableByMouse);
-  // A long name with no spaces must not widen the page.
-  label->setMinimumWidth(1);
-  return label;
-}
-
 }  // namespace
 
 SummaryView::SummaryView(Session& shared) : View(shared, "Summary") {
@@ -151,11 +142,14 @@ void SummaryView::add_findings() {
     row->addLayout(words, 1);
     if (const Selection evidence = shown()->evidence[i]; evidence.launch != 0) {
       const auto follow = [this, evidence] {
+        if (evidence.slot) return session().show_element(evidence);
         session().select(evidence);
-        session().reveal(evidence.slot ? "Tensor" : "Groups");
+        session().reveal("Groups");
       };
       row->addWidget(make_link(evidence.slot ? "Show values" : "Select", follow), 0, Qt::AlignTop);
     }
+    if (finding.kind == "more_faults")
+      row->addWidget(make_link("List them", [this] { session().reveal("Faults"); }), 0, Qt::AlignTop);
     card->addLayout(row);
   }
   if (card->count() == 1) card->addWidget(make_label("Nothing stands out.", "muted"));

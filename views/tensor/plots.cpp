@@ -1,12 +1,8 @@
 #include "views/tensor/plots.h"
 
-#include <qcustomplot.h>
-
 #include <cmath>
 
-#include "views/common/painting.h"
-#include "views/common/theme.h"
-#include "views/common/widgets.h"
+#include "views/common/plot_style.h"
 
 namespace wg {
 namespace {
@@ -25,14 +21,6 @@ QCPRange range_of(double min, double max) {
   const double margin = min == max ? std::max(1.0, std::abs(min)) : 0;
   return {min - margin, max + margin};
 }
-
-class IndexTicker : public QCPAxisTicker {
- protected:
-  double getTickStep(const QCPRange& range) override { return std::max(1.0, round_step(range.size() / 6)); }
-  QString getTickLabel(double tick, const QLocale& /*locale*/, QChar /*format*/, int /*precision*/) override {
-    return format_value(tick + 0.0);
-  }
-};
 
 // Element i covers i - 0.5 to i + 0.5 of its axis.
 QCPRange whole_axis(int64_t count) { return {-0.5, double(std::max<int64_t>(count, 1)) - 0.5}; }
@@ -158,15 +146,9 @@ TensorPlots::TensorPlots(Picked picked, const Jobs::Failed& failed)
 
 void TensorPlots::restyle() {
   for (QCPAxis* axis : {heat_->xAxis, heat_->yAxis, histogram_->xAxis}) axis->grid()->setVisible(false);
-  for (QCPAxis* axis : scale_->axis()->axisRect()->axes() + QList{heat_->xAxis, heat_->yAxis, histogram_->xAxis}) {
-    axis->setBasePen(axis == histogram_->xAxis ? QPen(theme().border) : QPen(Qt::NoPen));
-    axis->setTickPen(theme().border);
-    axis->setTickLength(0, 3);
-    axis->setSubTicks(false);
-    axis->setTickLabelColor(theme().muted);
-    axis->setTickLabelFont(font());
-    axis->setTickLabelPadding(2);
-  }
+  for (QCPAxis* axis : scale_->axis()->axisRect()->axes() + QList{heat_->xAxis, heat_->yAxis, histogram_->xAxis})
+    style_axis(*axis, font());
+  histogram_->xAxis->setBasePen(theme().border);
   bars_->setBrush(theme().accent);
   for (QCustomPlot* plot : {heat_, histogram_}) {
     plot->setBackground(theme().base);
@@ -189,7 +171,7 @@ void TensorPlots::set_slice(ShownSlice shown) {
   }
   load_heat_map();
   if (old.capture != shown_.capture || old.value.id != shown_.value.id || old.value.dtype != shown_.value.dtype ||
-      old.value.shape != shown_.value.shape) {
+      old.value.shape != shown_.value.shape || old.value.source != shown_.value.source) {
     load_histogram();
   }
 }

@@ -9,6 +9,7 @@
 #include <QLineEdit>
 #include <QSplitter>
 #include <QTableView>
+#include <numeric>
 
 #include "engine/base/text.h"
 #include "engine/tensor/npy.h"
@@ -21,21 +22,6 @@ namespace wg {
 namespace {
 
 using namespace capture;
-
-// What to show of a quantised tensor.
-enum class Form { Codes, Scales, ZeroPoints, Decoded };
-
-Value in_form(const Reader& reader, const Value& value, const Quantisation* quantisation, Form form,
-              const Progress& progress) {
-  if (quantisation == nullptr || form == Form::Codes) return value;
-  if (form == Form::Decoded) return decoded(reader, value, *quantisation, progress);
-  return parameter_value(reader, (form == Form::Scales ? quantisation->scales : quantisation->zero_points).tensor);
-}
-
-const Quantisation* selected_quantisation(const Session& session) {
-  const Binding* binding = session.selected_binding();
-  return binding == nullptr ? nullptr : session.capture()->reader.quantisation(binding->tensor);
-}
 
 QString describe(const TensorStats& stats) {
   if (std::isnan(stats.min)) return "no finite element";
@@ -68,6 +54,7 @@ TensorView::TensorView(Session& shared)
       export_jobs_([this](const QString& message) { readout_->setText(message); }) {
   auto* column = make_column(this);
   make_controls(add_bar(column));
+  column->addWidget(make_fault_bar());
   column->addWidget(body_ = new ContentOrReason(make_content()), 1);
 }
 
@@ -82,7 +69,8 @@ void TensorView::make_controls(QHBoxLayout* bar) {
   for (QComboBox* box : {slot_, moment_}) {
     connect(box, &QComboBox::activated, this, [this] {
       Selection selection = session().selection();
-      selection.slot = slot_->currentData().toLongLong();
+      if (const int64_t slot = slot_->currentData().toLongLong(); slot != selection.slot)
+        selection = {selection.launch, selection.pass, slot};
       selection.moment = static_cast<Moment>(moment_->currentData().toInt());
       session().select(selection);
     });
@@ -104,15 +92,33 @@ void TensorView::make_controls(QHBoxLayout* bar) {
   connect(layout_, &QLineEdit::textEdited, this, [this](const QString& text) {
     if (text.isEmpty()) load_value();
   });
+  bar->addWidget(writer_ = make_tool_button("writer", "Go to the pass that wrote this tensor (Alt+Up)", [this] {
+                   if (const auto writer = session().writer()) session().select(*writer);
+                 }));
+  writer_->setObjectName("writer");
   bar->addWidget(save_ = make_tool_button("save", "Save as .npy…", [this] { save(); }));
+}
+
+QWidget* TensorView::make_fault_bar() {
+  fault_bar_ = new QWidget;
+  QHBoxLayout* bar = add_bar(make_column(fault_bar_));
+  bar->setContentsMargins(8, 1, 8, 2);
+  bar->addWidget(headline_ = new ElidedLabel({}, "fault"), 1);
+  headline_->setObjectName("headline");
+  bar->addWidget(make_link("Why, and what to try", [this] { session().reveal("Faults"); }));
+  return fault_bar_;
 }
 
 QWidget* TensorView::make_content() {
   auto* content = new QWidget;
   auto* column = make_column(content);
   QHBoxLayout* bar = add_bar(column);
-  bar->addWidget(picker_ = new SlicePicker([this] { show_slice(); }), 1);
-  bar->addWidget(blocks_ = new ElidedLabel({}, "muted"));
+  bar->addWidget(picker_ = new SlicePicker([this] {
+                   show_slice();
+                   share_element();
+                 }),
+                 1);
+  bar->addWidget(form_note_ = new ElidedLabel({}, "muted"));
 
   const auto failed = [this](const QString& message) { show_nothing(message, {}); };
   plots_ = new TensorPlots([this](int64_t row, int64_t at) { show_cell(row, at); }, failed);
@@ -128,7 +134,10 @@ QWidget* TensorView::make_content() {
   table_->setContextMenuPolicy(Qt::ActionsContextMenu);
   for (QHeaderView* header : {table_->horizontalHeader(), table_->verticalHeader()})
     header->setHighlightSections(false);
-  connect(table_->selectionModel(), &QItemSelectionModel::currentChanged, this, &TensorView::show_readout);
+  connect(table_->selectionModel(), &QItemSelectionModel::currentChanged, this, [this] {
+    show_readout();
+    share_element();
+  });
   connect(model_, &ValueModel::dataChanged, this, &TensorView::show_readout);
 
   auto* halves = new QSplitter;
@@ -143,13 +152,27 @@ QWidget* TensorView::make_content() {
   footer->addWidget(readout_ = new ElidedLabel, 1);
   readout_->setObjectName("readout");
   readout_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
+  footer->addWidget(trace_ = make_link("Trace", [this] { session().reveal("Trace"); }));
+  trace_->setToolTip("Show this element at each node of the group that writes it");
   return content;
 }
 
-void TensorView::capture_changed() { show_nothing({}, {}); }
+void TensorView::capture_changed() {
+  followed_ = {};
+  value_jobs_.cancel();
+  show_nothing({}, {});
+}
 
 void TensorView::selection_changed() {
   const Selection selection = session().selection();
+  const Selection before = std::exchange(followed_, selection);
+  fault_bar_->setVisible(selection.fault.has_value());
+  if (selection.fault) headline_->setText(qs(shown()->faults[*selection.fault].headline));
+  writer_->setEnabled(session().writer().has_value());
+  if (selection.slot && selection.pass == before.pass && selection.slot == before.slot &&
+      selection.moment == before.moment && (shows_elements_ || !selection.element)) {
+    return follow_element();
+  }
   slot_->clear();
   layout_->clear();
   offer_forms();
@@ -172,20 +195,17 @@ void TensorView::selection_changed() {
   load_value();
 }
 
-// The choice lasts from one quantised tensor to the next.
+Form TensorView::form() const { return static_cast<Form>(form_->currentData().toInt()); }
+
+// The choice lasts from one tensor to the next, unless it would hide the selected element.
 void TensorView::offer_forms() {
-  const Quantisation* quantisation = selected_quantisation(session());
-  form_->setVisible(quantisation != nullptr);
-  blocks_->setVisible(quantisation != nullptr);
-  if (quantisation == nullptr) return;
-  blocks_->setText(qs(capture::describe(*quantisation)));
-  const QVariant chosen = form_->currentData();
+  if (form_->count() > 1) chosen_form_ = form();
+  if (session().selection().element && !keeps_elements(chosen_form_)) chosen_form_ = Form::Values;
   form_->clear();
-  form_->addItem("Codes", static_cast<int>(Form::Codes));
-  if (quantisation->scales.tensor != 0) form_->addItem("Scales", static_cast<int>(Form::Scales));
-  if (quantisation->zero_points.tensor != 0) form_->addItem("Zero points", static_cast<int>(Form::ZeroPoints));
-  form_->addItem("Decoded", static_cast<int>(Form::Decoded));
-  form_->setCurrentIndex(std::max(0, form_->findData(chosen)));
+  for (const auto& [offered, name] : forms_of(*shown(), session().selection()))
+    form_->addItem(name, static_cast<int>(offered));
+  form_->setCurrentIndex(std::max(0, form_->findData(static_cast<int>(chosen_form_))));
+  form_->setVisible(form_->count() > 1);
 }
 
 void TensorView::load_value() {
@@ -194,15 +214,17 @@ void TensorView::load_value() {
     bool capture_has_values = true;
   };
   search_jobs_.cancel();
-  const Quantisation* quantisation = selected_quantisation(session());
-  const auto form = static_cast<Form>(form_->currentData().toInt());
-  layout_->setEnabled(quantisation == nullptr || form != Form::Decoded);
+  is_loading_ = true;
+  shows_elements_ = keeps_elements(form()) && layout_->text().trimmed().isEmpty();
+  if (!shows_elements_) session().point_at({});
+  layout_->setEnabled(form() != Form::Decoded);
+  form_note_->setText(describe_form(*shown(), session().selection(), form()));
   value_jobs_.start(
-      [capture = shown(), selection = session().selection(), quantisation, form,
+      [capture = shown(), selection = session().selection(), form = form(),
        layout = layout_->text().trimmed().toStdString()](const Progress& progress) {
         const auto snapshot = capture->reader.snapshot(selection.pass, *selection.slot, selection.moment);
         if (!snapshot) return Loaded{{}, capture->reader.has_snapshots()};
-        const Value value = in_form(capture->reader, snapshot->value, quantisation, form, progress);
+        const Value value = in_form(*capture, selection, snapshot->value, form, progress);
         if (layout.empty() || !value.has_bytes) return Loaded{value};
         return Loaded{reinterpret(capture->reader, value, layout, progress)};
       },
@@ -250,6 +272,8 @@ void TensorView::show_value(const Value& value) {
     picker_->set_shape(value.shape);
     body_->show_content();
     show_slice();
+    is_loading_ = false;
+    follow_element();
   }
   type_->setText(
       qs(std::string(name_of(value.dtype)) + " " + format_shape(value.shape) + "  ·  " + format_bytes(value.size())));
@@ -271,8 +295,44 @@ void TensorView::show_cell(int64_t row, int64_t column) {
   table_->scrollTo(index, QAbstractItemView::PositionAtCenter);
 }
 
+void TensorView::show_element(int64_t element) {
+  if (element >= element_count(value_->shape)) return;
+  const Shape index = unravel(element, value_->shape);
+  picker_->set_index(index);
+  show_slice();
+  const Slice& slice = picker_->slice();
+  show_cell(slice.row_axis < 0 ? 0 : index[slice.row_axis], slice.column_axis < 0 ? 0 : index[slice.column_axis]);
+  // The cell may have been current already, in another slice.
+  share_element();
+}
+
+std::optional<int64_t> TensorView::current_element() const {
+  const QModelIndex index = table_->currentIndex();
+  if (!value_ || !index.isValid()) return std::nullopt;
+  const Shape at = shown_slice().coordinates(model_->row_of(index), model_->column_of(index));
+  return std::inner_product(at.begin(), at.end(), strides_of(value_->shape).begin(), int64_t{0});
+}
+
+// A job can end while the view is hidden and the selection has moved on.
+bool TensorView::is_in_step() const {
+  return value_ && !is_loading_ && shows_elements_ && shown() == session().capture() &&
+         followed_ == session().selection();
+}
+
+// With no element selected, the table keeps its place from one pass to the next, and that becomes the element.
+void TensorView::follow_element() {
+  if (!is_in_step()) return;
+  if (const auto element = followed_.element; element && element != current_element()) return show_element(*element);
+  share_element();
+}
+
+void TensorView::share_element() {
+  if (const auto element = current_element(); element && is_in_step()) session().point_at(element);
+}
+
 void TensorView::show_readout() {
   const QModelIndex index = table_->currentIndex();
+  trace_->setVisible(index.isValid() && shows_elements_);
   if (!value_ || !index.isValid()) {
     const bool is_paged = model_->rowCount() < shown_slice().rows() || model_->columnCount() < shown_slice().columns();
     return readout_->setText(is_paged ? "The table is one page: click the heat map for another." : "");
@@ -293,12 +353,7 @@ void TensorView::go_to_non_finite() {
         return find_non_finite(shown.capture->reader, shown.value, progress);
       },
       [this](std::optional<int64_t> element) {
-        if (!element || !value_) return;
-        const Shape index = unravel(*element, value_->shape);
-        picker_->set_index(index);
-        show_slice();
-        const Slice& slice = picker_->slice();
-        show_cell(slice.row_axis < 0 ? 0 : index[slice.row_axis], slice.column_axis < 0 ? 0 : index[slice.column_axis]);
+        if (element && value_) show_element(*element);
       });
 }
 

@@ -1,6 +1,7 @@
-// The values at the selected slot: heat map, histogram and table, before or after the pass.
+// The values at the selected slot: heat map, histogram and table, in any of their forms.
 #pragma once
 
+#include "views/tensor/forms.h"
 #include "views/tensor/value_model.h"
 
 class QComboBox;
@@ -25,13 +26,20 @@ class TensorView : public View {
 
  private:
   void make_controls(QHBoxLayout* bar);
+  QWidget* make_fault_bar();
   QWidget* make_content();
+  Form form() const;
   void offer_forms();
   void load_value();
   void show_value(const capture::Value& value);
   void show_nothing(const QString& reason, const QString& advice);
   void show_slice();
   void show_cell(int64_t row, int64_t column);
+  void show_element(int64_t element);
+  std::optional<int64_t> current_element() const;
+  bool is_in_step() const;
+  void follow_element();
+  void share_element();
   void show_readout();
   void go_to_non_finite();
   void copy_cells();
@@ -42,9 +50,12 @@ class TensorView : public View {
   QComboBox* moment_ = nullptr;
   QComboBox* form_ = nullptr;
   QLineEdit* layout_ = nullptr;
+  QWidget* writer_ = nullptr;
   QWidget* save_ = nullptr;
+  QWidget* fault_bar_ = nullptr;
+  QLabel* headline_ = nullptr;
   QLabel* type_ = nullptr;
-  QLabel* blocks_ = nullptr;
+  QLabel* form_note_ = nullptr;
   SlicePicker* picker_ = nullptr;
   TensorPlots* plots_ = nullptr;
   ValueModel* model_ = nullptr;
@@ -52,8 +63,13 @@ class TensorView : public View {
   QLabel* statistics_ = nullptr;
   QHBoxLayout* faults_ = nullptr;
   QLabel* readout_ = nullptr;
+  QWidget* trace_ = nullptr;
   ContentOrReason* body_ = nullptr;
   std::optional<capture::Value> value_;
+  Selection followed_;
+  Form chosen_form_ = Form::Values;
+  bool is_loading_ = false;      // Then value_ is the one from before.
+  bool shows_elements_ = false;  // Whether a cell is an element of the slot, and no other reading of it.
   Jobs value_jobs_, search_jobs_, export_jobs_;
 };
 

@@ -1,0 +1,169 @@
+#include "views/faults/faults_view.h"
+
+#include <QGridLayout>
+#include <QScopedValueRollback>
+#include <QScrollArea>
+#include <QSplitter>
+#include <QTreeView>
+
+#include "capture/analysis/faults.h"
+#include "engine/base/text.h"
+#include "views/common/widgets.h"
+#include "views/setup/rerun.h"
+
+namespace wg {
+namespace {
+
+using namespace capture;
+
+Row row_of(const OpenCapture& capture, const ListedFault& listed) {
+  const Fault& fault = listed.fault;
+  const StepTiming* step = capture.timing.step_of(listed.place.launch);
+  const bool is_note = fault.severity == Severity::Note;
+  return {{{.text = step == nullptr ? QString() : QString::number(step->step), .muted = true},
+           {.text = qs(fault.kind).replace('_', ' '),
+            .tooltip = qs(name_of(fault.severity)),
+            .muted = is_note,
+            .alarming = fault.severity == Severity::Fault,
+            .warning = fault.severity == Severity::Warning},
+           {.text = qs(listed.headline), .muted = is_note}},
+          listed.place};
+}
+
+QString describe_counts(const std::vector<ListedFault>& faults) {
+  const auto count = [&](Severity severity) {
+    return std::ranges::count(faults, severity, [](const ListedFault& listed) { return listed.fault.severity; });
+  };
+  return qs(join(
+      {counted(count(Severity::Fault), "fault", "faults"), counted(count(Severity::Warning), "warning", "warnings"),
+       counted(count(Severity::Note), "spread", "spreads")},
+      "  ·  "));
+}
+
+}  // namespace
+
+FaultsView::FaultsView(Session& shared)
+    : View(shared, "Faults"),
+      model_(new TableModel({{"#", 3, true}, {"Kind", 12}, {"What"}}, this)),
+      table_(make_table(model_, model_->columns())) {
+  auto* content = new QWidget;
+  auto* column = make_column(content);
+  QHBoxLayout* bar = add_bar(column);
+  bar->addWidget(counts_ = new ElidedLabel({}, "muted"), 1);
+  counts_->setObjectName("fault counts");
+  bar->addWidget(check_ = make_link("Set up a run with --check", [this] { session().rerun({"--check"}); }));
+  check_->setToolTip("Only NaN and Inf were looked for. --check also compares each group with the reference.");
+
+  auto* page = new QWidget;
+  page->setBackgroundRole(QPalette::Base);
+  details_ = make_column(page, 7);
+  details_->setContentsMargins(12, 8, 10, 8);
+  auto* scroll = new QScrollArea;
+  scroll->setObjectName("fault details");
+  scroll->setWidgetResizable(true);
+  scroll->setWidget(page);
+  auto* halves = new QSplitter;
+  halves->addWidget(table_);
+  halves->addWidget(scroll);
+  halves->setSizes({4600, 5400});
+  column->addWidget(halves, 1);
+  make_column(this)->addWidget(body_ = new ContentOrReason(content));
+
+  connect(table_->selectionModel(), &QItemSelectionModel::currentRowChanged, this, [this](const QModelIndex& index) {
+    if (!following_ && index.isValid()) session().select(model_->row_at(index).target);
+  });
+  // The row that is shown by default is current already, so a click on it changes nothing above.
+  connect(table_, &QTreeView::clicked, this,
+          [this](const QModelIndex& index) { session().select(model_->row_at(index).target); });
+  connect(table_, &QTreeView::activated, this,
+          [this](const QModelIndex& index) { session().show_element(model_->row_at(index).target); });
+}
+
+bool FaultsView::could_check() const {
+  return shown()->reader.info("examined") != "reference" && !shown()->reader.info("model").empty();
+}
+
+void FaultsView::capture_changed() {
+  std::vector<Row> rows;
+  for (const ListedFault& listed : shown()->faults) rows.push_back(row_of(*shown(), listed));
+  model_->set_rows(std::move(rows));
+  const std::string unexamined = why_unexamined(shown()->reader);
+  if (!shown()->faults.empty()) {
+    counts_->setText(describe_counts(shown()->faults) + (unexamined.empty() ? "" : "  ·  there may be more"));
+    check_->setVisible(could_check());
+    return body_->show_content();
+  }
+  if (!unexamined.empty()) {
+    body_->show_reason("This capture holds too little to be checked.", as_sentence(qs(unexamined)));
+  } else if (shown()->reader.info("examined") == "reference") {
+    body_->show_reason("No faults: every group matches the reference.", "Errors shows by how much.");
+  } else {
+    body_->show_reason("No pass makes a NaN or an infinity.", "Wrong but finite values were not looked for.");
+  }
+  if (could_check()) body_->offer("Set up a run with --check", [this] { session().rerun({"--check"}); });
+}
+
+// The selected fault, or else the selected pass's first, or else the one that was shown.
+void FaultsView::selection_changed() {
+  const std::vector<ListedFault>& faults = shown()->faults;
+  if (faults.empty()) return;
+  const Selection& selection = session().selection();
+  QModelIndex index =
+      selection.fault ? model_->index(static_cast<int>(*selection.fault), 0) : model_->find_launch(selection.launch);
+  if (!index.isValid()) index = table_->currentIndex();
+  if (!index.isValid()) index = model_->index(static_cast<int>(session().first_fault().value_or(0)), 0);
+  const QScopedValueRollback guard(following_, true);
+  if (table_->currentIndex().row() != index.row()) table_->setCurrentIndex(index);
+  show_details(faults[index.row()]);
+}
+
+void FaultsView::show_details(const ListedFault& listed) {
+  const Fault& fault = listed.fault;
+  const Reader& reader = shown()->reader;
+  clear_layout(details_);
+  details_->addWidget(make_paragraph(listed.headline, fault.severity == Severity::Fault ? "fault" : "strong"));
+  add_actions(listed);
+  auto* grid = new QGridLayout;
+  grid->setColumnStretch(1, 1);
+  grid->setHorizontalSpacing(12);
+  grid->setVerticalSpacing(3);
+  const auto add = [grid](const char* name, const std::string& text) {
+    if (text.empty()) return;
+    const int row = grid->rowCount();
+    grid->addWidget(make_label(name, "muted"), row, 0, Qt::AlignTop);
+    grid->addWidget(make_paragraph(text, ""), row, 1);
+  };
+  add("Why", fault.detail);
+  add("Operands", format_operands(fault));
+  add("Try", fault.advice);
+  if (fault.node != 0) {
+    const Node& node = reader.node(fault.node);
+    add("Node", node.name + " (" + node.op + ")" + (node.source.empty() ? "" : ", " + node.source));
+  }
+  add("Tensor", fault.tensor);
+  add("Pass", reader.launch(listed.place.launch).name);
+  details_->addLayout(grid);
+  details_->addStretch();
+}
+
+void FaultsView::add_actions(const ListedFault& listed) {
+  auto* row = new QHBoxLayout;
+  const auto add = [this, row](const QString& text, const QString& tip, const std::function<void()>& clicked) {
+    auto* button = new QPushButton(text);
+    button->setToolTip(plain_tooltip(tip));
+    connect(button, &QPushButton::clicked, this, clicked);
+    row->addWidget(button);
+  };
+  add("Show values", "Go to the element in the Tensor view",
+      [this, place = listed.place] { session().show_element(place); });
+  if (!shown()->reader.info("model").empty()) {
+    for (const QStringList& cure : cures_in(qs(listed.fault.advice))) {
+      add("Try " + cure[0].section('=', 0, 0) + "…", "Set up the same run with " + shell_line(cure),
+          [this, cure] { session().rerun(cure); });
+    }
+  }
+  row->addStretch();
+  details_->addLayout(row);
+}
+
+}  // namespace wg

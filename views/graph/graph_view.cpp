@@ -1,0 +1,69 @@
+#include "views/graph/graph_view.h"
+
+#include <QComboBox>
+#include <QEvent>
+
+#include "engine/base/text.h"
+#include "views/common/widgets.h"
+#include "views/graph/canvas.h"
+
+namespace wg {
+
+GraphView::GraphView(Session& shared)
+    : View(shared, "Graph"),
+      canvas_(new GraphCanvas(shared)),
+      jobs_([this](const QString& message) { body_->show_reason(message, "Groups lists them all."); }) {
+  auto* content = new QWidget;
+  auto* column = make_column(content);
+  QHBoxLayout* bar = add_bar(column);
+  bar->addWidget(colour_by_ = new QComboBox);
+  colour_by_->setObjectName("colour by");
+  colour_by_->setToolTip("What the colours stand for");
+  // In the order of ColourBy.
+  colour_by_->addItems({"Time", "Local error", "Accumulated error", "Faults"});
+  connect(colour_by_, &QComboBox::activated, this, &GraphView::show_colours);
+  bar->addSpacing(4);
+  bar->addLayout(legend_ = new QHBoxLayout);
+  bar->addWidget(size_ = new ElidedLabel({}, "muted"), 1);
+  size_->setObjectName("graph size");
+  size_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
+  bar->addWidget(make_tool_button("fit", "Zoom to fit (Home)", [this] { canvas_->fit(); }));
+  bar->addWidget(make_tool_button("search", "Zoom to the selection (End)", [this] { canvas_->close_in(); }));
+  column->addWidget(canvas_, 1);
+  make_column(this)->addWidget(body_ = new ContentOrReason(content));
+}
+
+void GraphView::capture_changed() {
+  canvas_->set_scene(nullptr);
+  body_->show_reason("Laying out the graph…");
+  colour_by_->setCurrentIndex(static_cast<int>(shown()->faulty_launches.empty() ? ColourBy::Time : ColourBy::Faults));
+  jobs_.start([capture = shown()](const Progress& progress) { return std::make_shared<GraphScene>(capture, progress); },
+              [this](const std::shared_ptr<GraphScene>& scene) {
+                if (shown()->timing.steps.empty()) return body_->show_reason("This capture has no passes.");
+                if (scene->flow().vertices.empty()) {
+                  return body_->show_reason("This capture does not say which tensors its passes read and write.",
+                                            "Profile a model to get a graph.");
+                }
+                size_->setText(qs(counted(std::ssize(shown()->timing.groups), "group", "groups")) +
+                               (scene->layout().by_graphviz ? "" : ", in plain layers: too large for Graphviz"));
+                canvas_->set_scene(scene);
+                show_colours();
+                body_->show_content();
+              });
+}
+
+void GraphView::selection_changed() { canvas_->follow_selection(); }
+
+void GraphView::changeEvent(QEvent* event) {
+  if (event->type() == QEvent::PaletteChange && shown()) show_colours();
+}
+
+void GraphView::show_colours() {
+  Colouring colouring = colour_groups(*shown(), static_cast<ColourBy>(colour_by_->currentIndex()));
+  clear_layout(legend_);
+  for (const Colouring::Mark& mark : colouring.legend) add_legend_entry(legend_, mark.colour, mark.text);
+  if (!colouring.note.isEmpty()) legend_->addWidget(make_label(colouring.note, "muted"));
+  canvas_->set_colouring(std::move(colouring));
+}
+
+}  // namespace wg

@@ -1,0 +1,24 @@
+// The run that made a capture, read back from its command line so that it can be set up again.
+#pragma once
+
+#include <QDir>
+#include <QStringList>
+
+#include "capture/store/reader.h"
+#include "views/setup/child.h"
+
+namespace wg {
+
+struct Rerun {
+  QString model;
+  QStringList arguments;
+  QDir folder;  // Where its relative paths start.
+};
+
+// The model is looked for from the current folder, and then from the capture's. Empty where it is in neither.
+std::optional<Rerun> rerun_of(const capture::Reader& reader);
+
+// The flags that a fault's advice proposes, each as the words to add to a command line.
+std::vector<QStringList> cures_in(const QString& advice);
+
+}  // namespace wg
