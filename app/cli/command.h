@@ -57,6 +57,7 @@ void add_run_command(Commands& commands);
 void add_conformance_command(Commands& commands);
 void add_report_command(Commands& commands);
 void add_check_command(Commands& commands);
+void add_diff_command(Commands& commands);
 void add_passes_command(Commands& commands);
 void add_tensor_command(Commands& commands);
 void add_code_command(Commands& commands);

@@ -1,0 +1,216 @@
+// warpglass diff: compares two captures, and serves as a gate in CI.
+#include "capture/analysis/diff.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "app/cli/command.h"
+#include "app/cli/output.h"
+#include "engine/base/error.h"
+#include "engine/base/text.h"
+
+namespace wg::cli {
+namespace {
+
+using namespace capture;
+
+struct Flags {
+  Both<std::string> paths;
+  std::vector<std::string> slower_than;
+  std::vector<std::string> tolerance;
+  bool all = false;
+};
+
+using Gates = std::vector<std::pair<std::string, Gate>>;
+
+// An empty value, as from an unset variable in CI, must not switch a gate off.
+std::optional<double> parse_limit(std::string_view flag, const std::vector<std::string>& given, std::string_view unit) {
+  if (given.empty()) return std::nullopt;
+  std::string_view text = given.back();
+  if (text.ends_with(unit)) text.remove_suffix(unit.size());
+  double limit = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), limit);
+  if (error != std::errc{} || end != text.data() + text.size() || !std::isfinite(limit) || limit < 0)
+    throw bad_input("{} takes a number from 0 up, not '{}'", flag, given.back());
+  return limit;
+}
+
+// JSON has no infinity, and null would read as no error.
+Json error_json(double error) { return std::isinf(error) ? Json("inf") : Json(error); }
+
+Json to_json(const TimeChange& change) {
+  return Json::object({{"verdict", name_of(change.verdict)},
+                       {"a_ns", change.time_ns[kA]},
+                       {"b_ns", change.time_ns[kB]},
+                       {"change_ns", change.change_ns()},
+                       {"change_percent", 100 * change.change()},
+                       {"noise_ns", change.noise_ns}});
+}
+
+Json to_json(const TensorChange& change) {
+  const bool has_element = change.evidence == Evidence::Bytes;
+  return Json::object({{"tensor", change.name},
+                       {"kind", change.kind},
+                       {"error", error_json(change.error)},
+                       {"evidence", name_of(change.evidence)},
+                       {"a_pass", change.places[kA].pass},
+                       {"b_pass", change.places[kB].pass},
+                       {"a_slot", change.places[kA].slot},
+                       {"b_slot", change.places[kB].slot},
+                       {"index", has_element ? Json::array(change.index) : Json()}});
+}
+
+Json to_json(const ValueDiff& values) {
+  const auto list = [](const std::vector<TensorChange>& changes) {
+    std::vector<Json> entries;
+    entries.reserve(changes.size());
+    for (const TensorChange& change : changes) entries.push_back(to_json(change));
+    return Json::array(entries);
+  };
+  return Json::object({{"tolerance", values.tolerance},
+                       {"compared", values.compared},
+                       {"differing", values.differing},
+                       {"first", values.first ? to_json(*values.first) : Json()},
+                       {"worst", values.worst ? to_json(*values.worst) : Json()},
+                       {"given", list(values.given)},
+                       {"tensors", list(values.changes)}});
+}
+
+void print_json(const Readers& readers, const Diff& diff, const Gates& gates) {
+  const auto about = [](const Reader& reader) {
+    return Json::object({{"path", reader.path()}, {"device", reader.info("device")}, {"api", reader.info("api")}});
+  };
+  std::vector<Json> groups;
+  for (const size_t i : diff.time.ranking) {
+    const Match& match = diff.alignment.matches[i];
+    const std::optional<ValueError>& error = diff.values.by_match[i];
+    groups.push_back(to_json(diff.time.matches[i])
+                         .with({{"name", match.name},
+                                {"share", diff.time.matches[i].share},
+                                {"a_passes", match.passes[kA]},
+                                {"b_passes", match.passes[kB]},
+                                {"added", match.added()},
+                                {"removed", match.removed()},
+                                {"code", name_of(diff.code[i])},
+                                {"error", error ? error_json(error->error) : Json()}}));
+  }
+  std::vector<Json> outcomes;
+  for (const auto& [flag, gate] : gates)
+    outcomes.push_back(Json::object({{"gate", flag}, {"outcome", name_of(gate.outcome)}, {"reason", gate.reason}}));
+  Json::object({{"a", about(*readers[kA])},
+                {"b", about(*readers[kB])},
+                {"aligned_by", diff.alignment.by_node ? "node" : "name"},
+                {"time", to_json(diff.time.whole).with({{"of", diff.time.is_latency ? "latency" : "passes"}})},
+                {"groups", Json::array(groups)},
+                {"values", to_json(diff.values)},
+                {"notes", Json::array(summarise(readers, diff).notes)},
+                {"gates", Json::array(outcomes)}})
+      .print();
+}
+
+void print_rest(size_t count, size_t shown) {
+  if (count > shown) print_line(fmt::format("and {} more; --all lists them", count - shown));
+}
+
+void print_matches(const Diff& diff, bool all) {
+  constexpr size_t kMostRows = 20;
+  Table table({"name", ">A", ">B", ">change", ">", ">noise", "time", ">passes", "code"});
+  size_t count = 0;
+  for (const size_t i : diff.time.ranking) {
+    const Match& match = diff.alignment.matches[i];
+    const TimeChange& time = diff.time.matches[i];
+    const bool same_passes = match.added() + match.removed() == 0;
+    const bool new_code = diff.code[i] == CodeVerdict::Changed;
+    if (!all && !time.is_significant() && same_passes && !new_code) continue;
+    if (++count > kMostRows && !all) continue;
+    const auto duration = [&](size_t side) {
+      return time.time_ns[side] > 0 ? format_duration(time.time_ns[side]) : "-";
+    };
+    const bool is_judged = match.is_shared() && time.verdict != TimeVerdict::Unknown;
+    table.add({match.name, duration(kA), duration(kB), format_time_change(time.change_ns()),
+               format_change(time.change()), is_judged ? format_duration(time.noise_ns) : "-",
+               std::string(name_of(time.verdict)), format_passes(match), new_code ? "changed" : ""});
+  }
+  if (count == 0) return;
+  print_line();
+  table.print();
+  if (!all) print_rest(count, kMostRows);
+}
+
+// From where they part; the worst and the last are always among the rows.
+void print_errors(const ValueDiff& values, bool all) {
+  constexpr size_t kMostRows = 12;
+  if (!values.worst || (!values.first && !all)) return;
+  Table table({"tensor", ">pass in A", ">in B", ">error", "largest difference"});
+  const auto add = [&](const TensorChange& change) {
+    table.add({change.name, std::to_string(change.places[kA].pass), std::to_string(change.places[kB].pass),
+               format_error(change), format_largest_difference(change)});
+  };
+  if (all) std::ranges::for_each(values.given, add);
+  size_t count = 0;
+  size_t shown = 0;
+  for (const TensorChange& change : values.changes) {
+    if (!all && count == 0 && change.within(values.tolerance)) continue;
+    const bool stands_out = &change == &values.changes.back() || change.places[kA] == values.worst->places[kA];
+    if (++count > kMostRows && !all && !stands_out) continue;
+    add(change);
+    ++shown;
+  }
+  print_line();
+  table.print();
+  print_rest(count, shown);
+}
+
+void print_text(const Readers& readers, const Diff& diff, const Gates& gates, bool all) {
+  const DiffSummary summary = summarise(readers, diff);
+  Table heading({"", ""});
+  for (const size_t side : {kA, kB})
+    heading.add(
+        {side == kA ? "A" : "B", fmt::format("{}  ({})", readers[side]->path(), describe_origin(*readers[side]))});
+  heading.add({"time", summary.time});
+  heading.add({"passes", summary.passes});
+  heading.add({"code", summary.code});
+  heading.add({"values", summary.values});
+  for (const std::string& note : summary.notes) heading.add({"note", note});
+  heading.print();
+  print_matches(diff, all);
+  print_errors(diff.values, all);
+  if (!gates.empty()) print_line();
+  for (const auto& [flag, gate] : gates) print_line(fmt::format("{} {}: {}", flag, name_of(gate.outcome), gate.reason));
+}
+
+int run_diff(const Flags& flags, const Context& context) {
+  const std::optional<double> percent = parse_limit("--slower-than", flags.slower_than, "%");
+  const std::optional<double> tolerance = parse_limit("--tolerance", flags.tolerance, "");
+  const Reader a(flags.paths[kA]);
+  const Reader b(flags.paths[kB]);
+  const Readers readers{&a, &b};
+  const Diff diff = diff_captures(readers, tolerance.value_or(kRoundingError), context.progress);
+  Gates gates;
+  if (percent) gates.emplace_back("--slower-than", time_gate(readers, diff, *percent));
+  if (tolerance) gates.emplace_back("--tolerance", value_gate(readers, diff));
+  context.json ? print_json(readers, diff, gates) : print_text(readers, diff, gates, flags.all);
+
+  if (std::ranges::any_of(gates, [](const auto& one) { return one.second.outcome == Gate::Outcome::Failed; })) return 1;
+  for (const auto& [flag, gate] : gates) {
+    if (gate.outcome == Gate::Outcome::Unjudged)
+      throw bad_input("the captures hold too little to judge {}: {}", flag, gate.reason);
+  }
+  return 0;
+}
+
+}  // namespace
+
+void add_diff_command(Commands& commands) {
+  const auto flags = std::make_shared<Flags>();
+  Command& command = commands.add("diff", "Compare two captures: time, passes, code and values");
+  command.required("A", flags->paths[kA], "The baseline");
+  command.required("B", flags->paths[kB], "The capture to judge against it");
+  command.option("--slower-than", flags->slower_than,
+                 "Exit with 1 if B, or a group that matters, is slower by more than this percentage and the noise");
+  command.option("--tolerance", flags->tolerance, "Exit with 1 if a tensor's relative L2 error exceeds this");
+  command.flag("--all", flags->all, "List every group, and every tensor that differs");
+  command.action([flags](const Context& context) { return run_diff(*flags, context); });
+}
+
+}  // namespace wg::cli

@@ -1,0 +1,29 @@
+#include "capture/store/snapshot_hashes.h"
+
+#include "capture/store/database.h"
+
+namespace wg::capture {
+
+struct SnapshotHashes::State {
+  // One transaction, or each look-up would lock the file anew.
+  explicit State(const std::string& path) : database(path, Database::Mode::Read) { database.execute("BEGIN"); }
+
+  Database database;
+  Statement rows{database,
+                 "SELECT s.slot, s.moment, v.id, v.hash FROM snapshot s JOIN value v ON v.id = s.value "
+                 "WHERE s.pass = ? ORDER BY s.slot, s.moment"};
+};
+
+SnapshotHashes::SnapshotHashes(const Reader& reader) : state_(std::make_unique<State>(reader.path())) {}
+SnapshotHashes::~SnapshotHashes() = default;
+
+std::vector<SnapshotHash> SnapshotHashes::of(Id pass) {
+  std::vector<SnapshotHash> hashes;
+  for (Statement& row = state_->rows.with(pass); row.step();) {
+    hashes.push_back({row.integer(0), row.integer(1) != 0 ? Moment::After : Moment::Before, row.integer(2),
+                      static_cast<uint64_t>(row.integer(3))});
+  }
+  return hashes;
+}
+
+}  // namespace wg::capture
