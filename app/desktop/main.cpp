@@ -8,6 +8,7 @@
 
 #include "app/desktop/main_window.h"
 #include "views/common/theme.h"
+#include "views/compare/compare_view.h"
 
 int main(int argc, char** argv) {
   const QApplication application(argc, argv);
@@ -20,6 +21,7 @@ int main(int argc, char** argv) {
   parser.addHelpOption();
   parser.addVersionOption();
   parser.addPositionalArgument("file", "A capture, or a .onnx model to profile.", "[FILE]");
+  parser.addOption({"compare", "A second capture, to compare with the first.", "capture"});
   parser.process(application);
 
   const bool desktop_is_dark = QApplication::palette().window().color().lightness() < 128;
@@ -34,6 +36,10 @@ int main(int argc, char** argv) {
          .captures = QStandardPaths::writableLocation(QStandardPaths::GenericDataLocation) + "/warpglass/captures"});
     window.show();
     if (!parser.positionalArguments().isEmpty()) window.open(parser.positionalArguments().constFirst());
+    if (parser.isSet("compare")) {
+      dynamic_cast<wg::CompareView&>(*window.findChild<QWidget*>("Compare")).compare_with(parser.value("compare"));
+      window.session().reveal("Compare");
+    }
     status = QApplication::exec();
   }
   // The window has cancelled its jobs, which still report to the application as they end.

@@ -9,6 +9,7 @@
 #include "views/bindings/bindings_view.h"
 #include "views/code/code_view.h"
 #include "views/common/widgets.h"
+#include "views/compare/compare_view.h"
 #include "views/faults/error_view.h"
 #include "views/faults/faults_view.h"
 #include "views/graph/graph_view.h"
@@ -25,7 +26,7 @@ Workspace::Workspace(Session& session) : tabs_(new QTabWidget) {
   setWindowFlags(Qt::Widget);
   for (View* view : std::initializer_list<View*>{
            new SummaryView(session), new GraphView(session), new TensorView(session), new CodeView(session),
-           new MemoryView(session), new FaultsView(session), new ErrorView(session)}) {
+           new MemoryView(session), new FaultsView(session), new ErrorView(session), new CompareView(session)}) {
     tabs_->addTab(view, view->windowTitle());
   }
   setCentralWidget(tabs_);

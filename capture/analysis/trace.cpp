@@ -64,6 +64,16 @@ Trace trace_element(const Reader& reader, Id tensor, int64_t element, const Prog
       line.stored_in = term.tensor;
       line.element = at.second;
     }
+    // A node that ends by reshaping its result gets one line, under the name and the index that the model has.
+    if (term.primitive == "view") {
+      TraceLine& result = trace.lines[line.operands[0]];
+      if (result.tensor.empty() && result.node == term.node) {
+        result.tensor = line.tensor;
+        result.index = line.index;
+        line_of[at] = line.operands[0];
+        continue;
+      }
+    }
     line_of[at] = trace.lines.size();
     trace.lines.push_back(std::move(line));
   }

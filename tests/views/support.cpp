@@ -101,8 +101,10 @@ void write_small_capture(const std::string& path, bool keep_bytes) {
       if (kind != RunKind::Values) continue;
       writer.add_snapshot(pass, 0, Moment::Before, values[n]);
       writer.add_snapshot(pass, 1, Moment::After, values[n + 1]);
+      if (n == 3) writer.add_fault({.kind = "nan", .pass = pass, .slot = 1, .element = 21, .tensor = "y", .count = 1});
     }
   }
+  writer.set_info("examined", "values");
   writer.finish();
 }
 

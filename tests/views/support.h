@@ -24,7 +24,7 @@ Widget* named(const QObject& parent, const QString& name) {
 }
 
 // Four passes of 10, 20, 30 and 40 µs in a chain, x -> a -> b -> c -> y: "embed", the two of the group "softmax", and
-// "<b>head</b>". Every tensor is f32 2x3x4, and element i of the nth holds 100 n + i, but y[1, 2, 1] is NaN.
+// "<b>head</b>". Every tensor is f32 2x3x4, and element i of the nth holds 100 n + i, but y[1, 2, 1] is NaN, a fault.
 void write_small_capture(const std::string& path, bool keep_bytes = true);
 
 // Gives each test an application with no display, empty settings and a folder.

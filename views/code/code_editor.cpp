@@ -22,9 +22,27 @@ const QRegularExpression& tokens_of(const QString& stage) {
       R"([biud]?vec[234]|mat[234])\b|)" +
       literal);
   static const QRegularExpression spirv(R"((;.*)|\b(Op[A-Z]\w*)|(%\w+)|)" + literal);
-  static const QRegularExpression assembly(R"((//.*)|(^\s*(?:@!?%\w+\s+)?[a-z.][\w.:]*)|(%\w+)|)" + literal);
+  // Line information is a third of PTX, and is set back as comments are.
+  static const QRegularExpression assembly(R"((//.*|^\s*\.loc\s.*)|(^\s*(?:@!?%\w+\s+)?[a-z.][\w.:]*)|(%\w+)|)" +
+                                           literal);
   if (stage == "glsl" || stage == "hlsl" || stage == "cuda") return source;
   return stage == "spirv" ? spirv : assembly;
+}
+
+// Qt's tab stops are in pixels, and a tab that starts a fraction short of one takes no room at all.
+QString without_tabs(const QString& text) {
+  constexpr qsizetype kTabWidth = 4;
+  QString spaced;
+  qsizetype line_start = 0;
+  for (const QChar letter : text) {
+    if (letter == '\t') {
+      spaced.resize(spaced.size() + kTabWidth - (spaced.size() - line_start) % kTabWidth, ' ');
+      continue;
+    }
+    spaced += letter;
+    if (letter == '\n') line_start = spaced.size();
+  }
+  return spaced;
 }
 
 class Highlighter : public QSyntaxHighlighter {
@@ -55,7 +73,6 @@ CodeEditor::CodeEditor() : gutter_(new QWidget(this)) {
   setTextInteractionFlags(Qt::TextSelectableByMouse | Qt::TextSelectableByKeyboard);
   setLineWrapMode(NoWrap);
   setFont(code_font());
-  setTabStopDistance(fontMetrics().horizontalAdvance("    "));
   gutter_->installEventFilter(this);
   connect(this, &QPlainTextEdit::updateRequest, gutter_, [this] { gutter_->update(); });
 }
@@ -63,7 +80,7 @@ CodeEditor::CodeEditor() : gutter_(new QWidget(this)) {
 void CodeEditor::set_code(const QString& stage, const QString& text) {
   delete highlighter_;
   setExtraSelections({});
-  setPlainText(text);
+  setPlainText(without_tabs(text));
   highlighter_ = new Highlighter(document(), stage);
   place_gutter();
 }

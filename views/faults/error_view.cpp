@@ -51,6 +51,7 @@ ErrorView::ErrorView(Session& shared)
   plot_->axisRect()->setMinimumMargins({46, 10, 14, 0});
   plot_->xAxis->setTicker(QSharedPointer<IndexTicker>::create());
   plot_->xAxis->grid()->setVisible(false);
+  plot_->yAxis->setNumberFormat("g");
   plot_->setInteractions(QCP::iRangeDrag | QCP::iRangeZoom);
   plot_->axisRect()->setRangeDrag(Qt::Horizontal);
   plot_->axisRect()->setRangeZoom(Qt::Horizontal);

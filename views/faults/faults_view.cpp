@@ -19,6 +19,8 @@ using namespace capture;
 Row row_of(const OpenCapture& capture, const ListedFault& listed) {
   const Fault& fault = listed.fault;
   const StepTiming* step = capture.timing.step_of(listed.place.launch);
+  const std::string& maker =
+      fault.node != 0 ? capture.reader.node(fault.node).name : capture.reader.launch(listed.place.launch).name;
   const bool is_note = fault.severity == Severity::Note;
   return {{{.text = step == nullptr ? QString() : QString::number(step->step), .muted = true},
            {.text = qs(fault.kind).replace('_', ' '),
@@ -26,7 +28,10 @@ Row row_of(const OpenCapture& capture, const ListedFault& listed) {
             .muted = is_note,
             .alarming = fault.severity == Severity::Fault,
             .warning = fault.severity == Severity::Warning},
-           {.text = qs(listed.headline), .muted = is_note}},
+           {.text = qs(fault.moment == Moment::Before ? fault.tensor : maker),
+            .tooltip = qs(listed.headline),
+            .muted = is_note},
+           {.text = fault.count == 0 ? QString() : QString::number(fault.count), .muted = is_note}},
           listed.place};
 }
 
@@ -44,7 +49,7 @@ QString describe_counts(const std::vector<ListedFault>& faults) {
 
 FaultsView::FaultsView(Session& shared)
     : View(shared, "Faults"),
-      model_(new TableModel({{"#", 3, true}, {"Kind", 12}, {"What"}}, this)),
+      model_(new TableModel({{"#", 3, true}, {"Kind", 11}, {"Where"}, {"Count", 7, true}}, this)),
       table_(make_table(model_, model_->columns())) {
   auto* content = new QWidget;
   auto* column = make_column(content);

@@ -113,11 +113,11 @@ std::optional<GraphLayout> lay_out_by_dot(const std::vector<QSizeF>& sizes, cons
   std::future<std::optional<GraphLayout>> result = task.get_future();
   std::thread(std::move(task)).detach();
   const auto deadline = std::chrono::steady_clock::now() + kPatience;
-  while (result.wait_for(20ms) != std::future_status::ready) {
+  while (std::chrono::steady_clock::now() < deadline) {
     progress("Laying out", 0, 0);
-    if (std::chrono::steady_clock::now() > deadline) return std::nullopt;
+    if (result.wait_for(20ms) == std::future_status::ready) return result.get();
   }
-  return result.get();
+  return std::nullopt;
 }
 
 }  // namespace

@@ -50,7 +50,7 @@ std::vector<OptionSection> run_options() {
          "as in the model",
          "Packs the weights of products, convolutions and embeddings.",
          {"fp16", "fp8", "fp4", "int8", "int4"}},
-        {"--block", "Weights to a scale", Number, "32", "For the 8- and 4-bit formats."}}},
+        {"--block", "Block", Number, "32", "How many weights share a scale, in the 8- and 4-bit formats."}}},
       {"Values",
        {{"--buffers", "Keep", Choice, "all", "Bytes and statistics, statistics alone, or nothing.", {"stats", "none"}},
         {"--budget", "Budget", Text, "2GiB", "The most bytes to keep. Statistics are always kept."},

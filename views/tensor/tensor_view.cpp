@@ -82,11 +82,12 @@ void TensorView::make_controls(QHBoxLayout* bar) {
     layout_->clear();
     load_value();
   });
-  bar->addWidget(type_ = new ElidedLabel({}, "muted"), 1);
+  bar->addWidget(type_ = new ElidedLabel({}, "muted"));
   bar->addWidget(layout_ = new QLineEdit);
   layout_->setObjectName("read as");
-  layout_->setPlaceholderText("Read as, e.g. f16:2x64");
-  layout_->setFixedWidth(160);
+  layout_->setPlaceholderText("Read as f16:2x64");
+  layout_->setToolTip("Read the bytes as another type and shape: f16:2x64, u8 or 2x64");
+  layout_->setFixedWidth(136);
   layout_->setClearButtonEnabled(true);
   connect(layout_, &QLineEdit::returnPressed, this, &TensorView::load_value);
   connect(layout_, &QLineEdit::textEdited, this, [this](const QString& text) {

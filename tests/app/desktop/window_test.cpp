@@ -3,93 +3,22 @@
 #include <QApplication>
 #include <QClipboard>
 #include <QFileDialog>
-#include <QLabel>
 #include <QLineEdit>
 #include <QMimeData>
 #include <QPlainTextEdit>
-#include <QPushButton>
 #include <QSpinBox>
-#include <QTabBar>
-#include <QTableView>
-#include <QTest>
 #include <QTimer>
-#include <QTreeView>
 
-#include "app/desktop/main_window.h"
 #include "capture/store/writer.h"
 #include "engine/tensor/npy.h"
 #include "resources/samples/model_writer.h"
-#include "tests/views/support.h"
-#include "views/common/widgets.h"
+#include "tests/app/desktop/window.h"
 #include "views/tensor/plots.h"
 
 namespace wg {
 namespace {
 
 using testing::HasSubstr;
-
-void click(QWidget* widget, QPoint point = {}) {
-  ASSERT_TRUE(widget->isVisible() && widget->isEnabled());
-  QTest::mouseClick(widget, Qt::LeftButton, {}, point);
-  settle();
-}
-
-void click_cell(QAbstractItemView* view, int row, int column) {
-  const QModelIndex index = view->model()->index(row, column);
-  ASSERT_TRUE(index.isValid());
-  view->scrollTo(index);
-  click(view->viewport(), view->visualRect(index).center());
-}
-
-class Window : public WindowTest {
- protected:
-  Window() {
-    window.resize(1366, 768);
-    window.show();
-    EXPECT_TRUE(QTest::qWaitForWindowActive(&window));
-  }
-
-  void open_small(bool keep_bytes = true) {
-    write_small_capture(folder / "small.wgcap", keep_bytes);
-    window.open(qs(folder / "small.wgcap"));
-    settle();
-  }
-
-  void press(Qt::Key key, Qt::KeyboardModifiers modifiers = {}) {
-    QTest::keyClick(window.windowHandle(), key, modifiers);
-    settle();
-  }
-
-  void click_tab(const QString& title) {
-    auto* tabs = window.findChild<QTabWidget*>();
-    click(tabs->tabBar(), tabs->tabBar()->tabRect(tabs->indexOf(named(window, title))).center());
-  }
-
-  void click_link(const QString& view, const QString& text) {
-    for (QPushButton* link : named(window, view)->findChildren<QPushButton*>()) {
-      if (link->isVisible() && link->text() == text) return click(link);
-    }
-    FAIL() << "no link " << text.toStdString();
-  }
-
-  QTreeView* table_of(const QString& view) { return named(window, view)->findChild<QTreeView*>(); }
-  std::string current_group() {
-    return table_of("Groups")->currentIndex().siblingAtColumn(1).data().toString().toStdString();
-  }
-
-  std::string readout() {
-    auto* label = named<QLabel>(window, "readout");
-    EXPECT_TRUE(eventually([&] { return !label->text().endsWith("= "); }));
-    return label->text().toStdString();
-  }
-
-  std::string read_cell(int row, int column) {
-    click_cell(named<QTableView>(window, "values"), row, column);
-    return readout();
-  }
-
-  MainWindow window{{WG_PROGRAM, WG_SAMPLES, qs(folder / "captures")}};
-};
 
 TEST_F(Window, RunsAModelAndShowsAKnownValue) {
   ModelWriter model;
@@ -257,8 +186,10 @@ TEST_F(Window, AFindingLeadsToTheNan) {
   open_small();
   click_cell(table_of("Groups"), 0, 1);
   click_link("Summary", "Show values");
+  EXPECT_EQ(readout(), "[1, 2, 1] = NaN");
+  EXPECT_EQ(read_cell(0, 0), "[1, 0, 0] = 412");
   click_link("Tensor", "1 NaN");
-  EXPECT_THAT(readout(), testing::StrCaseEq("[1, 2, 1] = NaN"));
+  EXPECT_EQ(readout(), "[1, 2, 1] = NaN");
   // The element is the second of four, in the last of three rows.
   const QImage picture = named(window, "heat map")->grab().toImage();
   EXPECT_EQ(picture.pixel(picture.width() * 38 / 100, picture.height() * 3 / 4), kNanColour);
