@@ -48,7 +48,6 @@ Json to_json(const TimeChange& change) {
 }
 
 Json to_json(const TensorChange& change) {
-  const bool has_element = change.evidence == Evidence::Bytes;
   return Json::object({{"tensor", change.name},
                        {"kind", change.kind},
                        {"error", error_json(change.error)},
@@ -57,7 +56,7 @@ Json to_json(const TensorChange& change) {
                        {"b_pass", change.places[kB].pass},
                        {"a_slot", change.places[kA].slot},
                        {"b_slot", change.places[kB].slot},
-                       {"index", has_element ? Json::array(change.index) : Json()}});
+                       {"index", change.flat_index ? Json::array(change.index) : Json()}});
 }
 
 Json to_json(const ValueDiff& values) {

@@ -31,9 +31,11 @@ std::string window_program() {
   return path.substr(0, path.rfind('/') + 1) + "warpglass-gui";
 }
 
-int view(const std::string& path) {
+int view(const std::string& path, const std::string& other) {
+  if (!other.empty() && path.empty()) throw bad_input("--compare needs a first capture: warpglass view A --compare B");
   // A bad capture is refused here, where the user is looking. The window sets up a run for a model.
   if (!path.empty() && !path.ends_with(".onnx")) const capture::Reader checked(path);
+  if (!other.empty()) const capture::Reader checked(other);
   const std::string program = window_program();
   if (!has_display()) {
     throw system_failure(
@@ -47,7 +49,8 @@ int view(const std::string& path) {
         program);
   }
   const std::string argument = path.starts_with('-') ? "./" + path : path;
-  execl(program.c_str(), program.c_str(), path.empty() ? nullptr : argument.c_str(), nullptr);
+  execl(program.c_str(), program.c_str(), path.empty() ? nullptr : argument.c_str(),
+        other.empty() ? nullptr : "--compare", other.c_str(), nullptr);
   throw system_failure("cannot start {}: {}", program, std::generic_category().message(errno));
 }
 
@@ -55,9 +58,11 @@ int view(const std::string& path) {
 
 void add_view_command(Commands& commands) {
   const auto path = std::make_shared<std::string>();
+  const auto other = std::make_shared<std::string>();
   Command& command = commands.add("view", "Open the window");
   command.option("FILE", *path, "A capture to show");
-  command.action([path](const Context& /*context*/) { return view(*path); });
+  command.option("--compare", *other, "A second capture, to compare with the first");
+  command.action([path, other](const Context& /*context*/) { return view(*path, *other); });
 }
 
 }  // namespace wg::cli

@@ -156,7 +156,7 @@ std::string format_error(const ValueError& error) {
 }
 
 std::string format_largest_difference(const ValueError& error) {
-  if (error.evidence != Evidence::Bytes || !error.differs()) return {};
+  if (!error.flat_index) return {};
   std::vector<std::string> index;
   index.reserve(error.index.size());
   for (const int64_t position : error.index) index.push_back(std::to_string(position));

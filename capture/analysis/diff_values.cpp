@@ -52,7 +52,6 @@ ValueError measure(const Readers& readers, const Both<Value>& values, const Prog
   double distance = 0;
   double norm = 0;
   double largest = 0;
-  int64_t largest_at = 0;
   for (int64_t start = 0; start < count; start += Reader::kChunkSize) {
     progress(kStage, start, count);
     const int64_t length = std::min(Reader::kChunkSize, count - start);
@@ -67,12 +66,12 @@ ValueError measure(const Readers& readers, const Both<Value>& values, const Prog
       distance += gap * gap;
       if (gap <= largest) continue;
       largest = gap;
-      largest_at = start + i;
+      result.flat_index = start + i;
       result.elements = {a, b};
     }
   }
   result.error = std::isinf(distance) ? distance : std::sqrt(norm > 0 ? distance / norm : distance);
-  if (largest > 0) result.index = unravel(largest_at, values[kA].shape);
+  if (result.flat_index) result.index = unravel(*result.flat_index, values[kA].shape);
   return result;
 }
 

@@ -21,6 +21,7 @@ struct ValueError {
   Evidence evidence = Evidence::Hash;
   double error = 0;  // |B - A| / |A|, as relative_l2_error() has it.
   // With Evidence::Bytes, the element that differs most, and what it holds.
+  std::optional<int64_t> flat_index;
   Shape index;
   Both<double> elements{};
 

@@ -1,0 +1,166 @@
+#include "views/compare/compare_rows.h"
+
+#include <QPainter>
+#include <QStyledItemDelegate>
+
+#include "engine/base/text.h"
+#include "views/common/theme.h"
+#include "views/common/widgets.h"
+
+namespace wg {
+namespace {
+
+using namespace capture;
+
+Cell number_cell(size_t index) {
+  return {.text = QString::number(index + 1), .number = static_cast<double>(index + 1), .muted = true};
+}
+
+Cell error_cell(const ValueError& error, double tolerance) {
+  return {.text = qs(format_error(error)),
+          .number = error.error,
+          .tooltip = error.evidence == Evidence::Statistics ? "The bytes differ, and only statistics were kept"
+                                                            : "Relative L2 error of B against A",
+          .muted = error.within(tolerance),
+          .alarming = std::isinf(error.error)};
+}
+
+QString change_tip(const TimeChange& time) {
+  if (time.verdict == TimeVerdict::Unknown) return "Too few undisturbed samples to tell this from noise";
+  if (std::isnan(time.change())) return qs(format_time_change(time.change_ns()));
+  return QString("%1, %2 the noise of %3")
+      .arg(qs(format_time_change(time.change_ns())), time.is_significant() ? "beyond" : "within",
+           qs(format_duration(time.noise_ns)));
+}
+
+Row match_row(const Compared& compared, size_t index, double longest_ns) {
+  const Match& match = compared.diff.alignment.matches[index];
+  const TimeChange& time = compared.diff.time.matches[index];
+  const auto duration = [&](size_t side) {
+    return Cell{.text = time.time_ns[side] > 0 ? qs(format_duration(time.time_ns[side])) : "–",
+                .number = time.time_ns[side]};
+  };
+  const std::vector<Id>& own = match.launches[compared.own_side];
+  const size_t side = own.empty() ? 1 - compared.own_side : compared.own_side;
+  const Reader& reader = *compared.captures[side];
+  const std::optional<ValueError>& error = compared.diff.values.by_match[index];
+  const CodeVerdict code = compared.diff.code[index];
+  const double significant_ns = time.is_significant() ? time.change_ns() : 0;
+  return {{number_cell(index),
+           {.text = qs(match.name), .swatch = reader.group(reader.launch(match.launches[side].front()).group).kind},
+           duration(kA),
+           duration(kB),
+           {.number = std::ranges::max(time.time_ns), .bar = std::ranges::max(time.time_ns) / longest_ns},
+           {.text = qs(match.is_shared() ? format_change(time.change()) : name_of(time.verdict)),
+            .number = significant_ns,
+            .tooltip = change_tip(time),
+            .muted = significant_ns == 0,
+            .alarming = significant_ns > 0},
+           {.text = qs(format_passes(match)),
+            .number = static_cast<double>(match.added() - match.removed()),
+            .muted = match.added() + match.removed() == 0},
+           error ? error_cell(*error, compared.diff.values.tolerance) : Cell{.number = -1},
+           {.text = code == CodeVerdict::Same || code == CodeVerdict::Changed ? qs(name_of(code)) : "",
+            .muted = code == CodeVerdict::Same}},
+          {own.empty() ? 0 : own.front()}};
+}
+
+Row value_row(const Compared& compared, const TensorChange& change, size_t index) {
+  // From fp32's last bit to no likeness at all.
+  constexpr double kDecades = 8;
+  const TensorChange::Place& place = change.places[compared.own_side];
+  const double bar = change.error > 0 ? std::clamp(1 + std::log10(change.error) / kDecades, 0.0, 1.0) : 0;
+  return {
+      {number_cell(index),
+       {.text = qs(change.name)},
+       {.text = qs(change.kind), .muted = true},
+       {.number = change.error, .bar = bar},
+       error_cell(change, compared.diff.values.tolerance),
+       {.text = qs(format_largest_difference(change)), .number = std::abs(change.elements[kB] - change.elements[kA])}},
+      {place.launch, place.pass, place.slot, place.moment, change.flat_index}};
+}
+
+class Bars : public QStyledItemDelegate {
+ public:
+  using Draw = std::function<void(QPainter&, const QRectF& area, const QModelIndex&)>;
+
+  Bars(QObject* parent, Draw draw) : QStyledItemDelegate(parent), draw_(std::move(draw)) {}
+
+  void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
+    QStyleOptionViewItem plain = option;
+    plain.state &= ~QStyle::State_HasFocus;
+    QStyledItemDelegate::paint(painter, plain, index);
+    QRectF area = option.rect.adjusted(10, 4, -2, -4);
+    area.setWidth(std::max(1.0, area.width() * index.data(TableModel::kBarRole).toDouble()));
+    draw_(*painter, area, index);
+  }
+
+ private:
+  Draw draw_;
+};
+
+double number_at(const QModelIndex& index, int column) {
+  return index.siblingAtColumn(column).data(TableModel::kSortRole).toDouble();
+}
+
+}  // namespace
+
+Compared::Compared(const std::shared_ptr<const OpenCapture>& open, const std::string& other_path, size_t own,
+                   const Progress& progress)
+    : own_side(own) {
+  captures.at(own) = {open, &open->reader};
+  captures.at(1 - own) = std::make_shared<const Reader>(other_path);
+  diff = diff_captures(readers(), kRoundingError, progress);
+  summary = summarise(readers(), diff);
+  double longest_ns = 1;
+  for (const TimeChange& time : diff.time.matches) longest_ns = std::max(longest_ns, std::ranges::max(time.time_ns));
+  for (size_t i = 0; i < diff.alignment.matches.size(); ++i) match_rows.push_back(match_row(*this, i, longest_ns));
+  // Packed weights all differ, and would bury the computed tensors.
+  const auto add_given = [&](std::string_view kind) {
+    for (const TensorChange& change : diff.values.given) {
+      if (change.kind == kind) value_rows.push_back(value_row(*this, change, value_rows.size()));
+    }
+  };
+  add_given("input");
+  for (const TensorChange& change : diff.values.changes)
+    value_rows.push_back(value_row(*this, change, value_rows.size()));
+  add_given("weight");
+}
+
+std::vector<Column> match_columns() {
+  return {{"#", 4, true},      {"Name"},
+          {"A", 8, true},      {"B", 8, true},
+          {"", 11, true},      {"Change", 9, true},
+          {"Passes", 8, true}, {"Error", 10, true},
+          {"Code", 8}};
+}
+
+std::vector<Column> value_columns() {
+  return {{"#", 4, true}, {"Tensor"},          {"Kind", 9},
+          {"", 11, true}, {"Error", 10, true}, {"Largest difference", 32, true}};
+}
+
+QAbstractItemDelegate* make_time_bars(QObject* parent) {
+  return new Bars(parent, [](QPainter& painter, const QRectF& area, const QModelIndex& index) {
+    const double change_ns = number_at(index, kChangeColumn);
+    const QColor changed = change_ns > 0 ? theme().fault : theme().good;
+    const Both<QColor> colours{blend(theme().muted, theme().base, 0.45), change_ns == 0 ? theme().accent : changed};
+    const double height = std::floor((area.height() - 1) / 2);
+    for (const size_t side : {kA, kB}) {
+      const double time_ns = number_at(index, kTimeBarsColumn - (side == kA ? 2 : 1));
+      if (time_ns <= 0) continue;
+      painter.fillRect(QRectF(area.left(), area.top() + (side == kA ? 0 : height + 1),
+                              std::max(1.0, area.width() * time_ns / number_at(index, kTimeBarsColumn)), height),
+                       colours[side]);
+    }
+  });
+}
+
+QAbstractItemDelegate* make_error_bars(QObject* parent) {
+  return new Bars(parent, [](QPainter& painter, const QRectF& area, const QModelIndex& index) {
+    const bool parts = number_at(index, kErrorBarColumn) > kRoundingError;
+    painter.fillRect(area.adjusted(0, 2, 0, -2), parts ? theme().warning : theme().accent);
+  });
+}
+
+}  // namespace wg
