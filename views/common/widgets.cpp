@@ -44,7 +44,7 @@ QString as_sentence(QString message) {
   // A message may start with a file's name, whose case matters.
   const QString first_word = message.section(' ', 0, 0);
   if (std::ranges::all_of(first_word, [](QChar c) { return c.isLetter(); })) message[0] = message[0].toUpper();
-  return message.endsWith('.') ? message : message + '.';
+  return message.endsWith('.') || message.endsWith("…") ? message : message + '.';
 }
 
 QString format_value(double value, int digits) {

@@ -104,19 +104,25 @@ QString GraphScene::describe(size_t box) const {
 }
 
 void GraphScene::paint_edges(QPainter& painter, const QRectF& area, const Highlight& highlight) const {
-  const bool is_close = scale_of(painter) >= kBlockScale;
-  for (const bool marked : {false, true}) {
-    for (size_t i = 0; i < paths_.size(); ++i) {
-      const Dataflow::Edge& edge = flow_.edges[i];
-      if (marked != (edge.tensor == highlight.tensor) ||
-          !paths_[i].controlPointRect().adjusted(-4, 0, 4, 0).intersects(area))
-        continue;
-      const QColor colour = marked ? theme().accent : line_colour();
+  constexpr size_t kMostCurves = 1000;
+  std::vector<size_t> plain;
+  std::vector<size_t> marked;
+  for (size_t i = 0; i < paths_.size(); ++i) {
+    if (paths_[i].controlPointRect().adjusted(-4, 0, 4, 0).intersects(area))
+      (flow_.edges[i].tensor == highlight.tensor ? marked : plain).push_back(i);
+  }
+  for (const std::vector<size_t>* edges : {&plain, &marked}) {
+    // A thicket of smooth curves would hold the window up, and none of them could be followed anyway.
+    const bool is_thicket = edges->size() > kMostCurves;
+    const bool is_fine = scale_of(painter) >= kBlockScale && !is_thicket;
+    const QColor colour = edges == &marked ? theme().accent : line_colour();
+    painter.setRenderHint(QPainter::Antialiasing, is_fine);
+    painter.setPen(pixel_pen(colour, edges == &marked && is_fine ? 2 : 1));
+    for (const size_t i : *edges) {
       const QPolygonF& curve = layout_.curves[i];
-      painter.setPen(pixel_pen(colour, marked && is_close ? 2 : 1));
       painter.setBrush(Qt::NoBrush);
-      painter.drawPath(paths_[i]);
-      if (!is_close) continue;
+      is_thicket ? painter.drawLine(curve.first(), curve.last()) : painter.drawPath(paths_[i]);
+      if (!is_fine) continue;
       QLineF shaft(curve.last(), curve[curve.size() - 2]);
       shaft.setLength(7);
       const QPointF across = QPointF(shaft.dy(), -shaft.dx()) * 0.45;
@@ -143,7 +149,7 @@ void GraphScene::paint_group(QPainter& painter, size_t box, const Colouring::Mar
   painter.drawRect(body.adjusted(0, 0, 0, -8));
 
   QRectF line(frame.left() + kPadding, frame.top(), frame.width() - 2 * kPadding, kHeadingHeight);
-  const QColor ink = qGray(mark.colour.rgb()) > 135 ? QColor(kInk) : QColor(Qt::white);
+  const QColor ink = qGray(mark.colour.rgb()) > 150 ? QColor(kInk) : QColor(Qt::white);
   put_text(painter, line, Qt::AlignRight, mark.text, ink);
   put_text(painter, line, Qt::AlignLeft, qs(group.name), ink);
   const auto line_at = [&](size_t row) {
@@ -189,17 +195,21 @@ void GraphScene::paint(QPainter& painter, const QRectF& area, const Colouring& c
   font.setPixelSize(12);
   font.setHintingPreference(QFont::PreferNoHinting);
   painter.setFont(font);
-  painter.setRenderHint(QPainter::Antialiasing, is_close);
   paint_edges(painter, area, highlight);
+  painter.setRenderHint(QPainter::Antialiasing, is_close);
   const Colouring::Mark plain{blend(theme().raised, theme().border, is_close ? 0.4 : 1)};
   const double pixel = 1 / scale_of(painter);
+  // The whole of a long chain would be a hairline.
+  const double least_width = (bounds_.width() < 100 * pixel ? 40 : 1) * pixel;
   for (size_t box = 0; box < layout_.boxes.size(); ++box) {
     const QRectF& frame = layout_.boxes[box];
     if (!frame.intersects(area)) continue;
     const auto found = colouring.groups.find(flow_.vertices[box].group);
     const Colouring::Mark& mark = found == colouring.groups.end() ? plain : found->second;
     if (!is_close) {
-      painter.fillRect(QRectF(frame.topLeft(), frame.size().expandedTo({6 * pixel, pixel})), mark.colour);
+      QRectF block({}, frame.size().expandedTo({least_width, pixel}));
+      block.moveCenter(frame.center());
+      painter.fillRect(block, mark.colour);
     } else if (flow_.vertices[box].group == 0) {
       paint_tensor(painter, box);
     } else {
@@ -209,7 +219,9 @@ void GraphScene::paint(QPainter& painter, const QRectF& area, const Colouring& c
   if (!highlight.box) return;
   painter.setPen(pixel_pen(theme().accent, 2));
   painter.setBrush(Qt::NoBrush);
-  painter.drawRoundedRect(layout_.boxes[*highlight.box].adjusted(-pixel, -pixel, pixel, pixel), 6, 6);
+  QRectF outline({}, layout_.boxes[*highlight.box].size().expandedTo({least_width, pixel}) + QSizeF(2, 2) * pixel);
+  outline.moveCenter(layout_.boxes[*highlight.box].center());
+  painter.drawRoundedRect(outline, 6, 6);
 }
 
 }  // namespace wg

@@ -128,7 +128,7 @@ QWidget* TensorView::make_content() {
   table_->setModel(model_ = new ValueModel(this, failed));
   table_->setWordWrap(false);
   table_->setSelectionMode(QAbstractItemView::ContiguousSelection);
-  table_->horizontalHeader()->setDefaultSectionSize(fontMetrics().horizontalAdvance("-0.0000000000") + 10);
+  table_->horizontalHeader()->setDefaultSectionSize(fontMetrics().horizontalAdvance("-0.000000000000") + 10);
   table_->verticalHeader()->setMinimumSectionSize(1);
   table_->verticalHeader()->setDefaultSectionSize(fontMetrics().height() + 5);
   table_->addAction("Copy", QKeySequence::Copy, this, [this] { copy_cells(); })->setShortcutContext(Qt::WidgetShortcut);
