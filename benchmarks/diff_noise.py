@@ -155,7 +155,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        models = {Path(scratch, "transformer.onnx"): 512, Path(scratch, "resnet50.onnx"): 4096}
+        models = {Path(scratch, "transformer.onnx"): 512, Path(scratch, "resnet50.onnx"): 8192}
         for save, model in zip((save_transformer, save_resnet50), models, strict=True):
             save(model)
         held = [measure(arguments, device, *entry, folder) for device in arguments.device for entry in models.items()]

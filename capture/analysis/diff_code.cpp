@@ -176,9 +176,11 @@ LineDiff diff_lines(const Both<std::string_view>& texts, std::string_view stage,
   for (const size_t side : {kA, kB}) {
     for (const Line& line : lines[side]) symbols[side].push_back(codes(line.code));
   }
-  const std::vector<Gap> gaps =
-      gaps_between(common_subsequence(symbols[kA], symbols[kB], progress), {lines[kA].size(), lines[kB].size()});
+  const std::vector<Both<size_t>> pairs = common_subsequence(symbols[kA], symbols[kB], progress);
+  const std::vector<Gap> gaps = gaps_between(pairs, {lines[kA].size(), lines[kB].size()});
   LineDiff diff{.unified = unified_text(lines, gaps)};
+  for (const Both<size_t>& pair : pairs)
+    diff.paired.push_back({lines[kA][pair[kA]].number, lines[kB][pair[kB]].number});
   for (const Gap& gap : gaps) {
     for (const size_t side : {kA, kB}) {
       for (size_t i = gap.start[side]; i < gap.end[side]; ++i) diff.changed[side].push_back(lines[side][i].number);

@@ -17,7 +17,8 @@ std::vector<Id> kernels_of(const Reader& reader, const std::vector<Id>& launches
 
 struct LineDiff {
   Both<std::vector<int>> changed;  // The lines with no counterpart, counted from 1.
-  // Those lines, marked with - and +, among a few of their neighbours. Each stretch starts with a line of @@.
+  std::vector<Both<int>> paired;
+  // The changed lines, marked with - and +, among a few of their neighbours. Each stretch starts with a line of @@.
   std::string unified;
 };
 

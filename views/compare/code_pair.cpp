@@ -2,6 +2,7 @@
 
 #include <QComboBox>
 #include <QEvent>
+#include <QScopedValueRollback>
 #include <QScrollBar>
 #include <QSplitter>
 #include <QTextBlock>
@@ -51,6 +52,8 @@ CodePair::CodePair()
     connect(kernels_[side], &QComboBox::activated, this, [this] { load(); });
     halves->addWidget(editors_[side] = new CodeEditor);
     editors_[side]->setObjectName(side == kA ? "code of A" : "code of B");
+    connect(editors_[side]->verticalScrollBar(), &QScrollBar::valueChanged, this, [this, side] { follow(side); });
+    connect(editors_[side]->horizontalScrollBar(), &QScrollBar::valueChanged, this, [this, side] { follow(side); });
   }
   bar->addWidget(stage_);
   bar->addWidget(verdict_, 1);
@@ -166,10 +169,23 @@ void CodePair::show_texts() {
   for (const size_t side : {kA, kB}) {
     kernels_[side]->setToolTip(plain_tooltip(kernels_[side]->currentText()));
     editors_[side]->set_code(texts_.stage[side], texts_.text[side]);
-    if (!texts_.lines.changed[side].empty())
-      editors_[side]->verticalScrollBar()->setValue(texts_.lines.changed[side].front() - 3);
   }
+  const Both<std::vector<int>>& changed = texts_.lines.changed;
+  const size_t first = changed[kA].empty() || (!changed[kB].empty() && changed[kB][0] < changed[kA][0]) ? kB : kA;
+  if (!changed[first].empty()) editors_[first]->verticalScrollBar()->setValue(changed[first][0] - 3);
   colour_lines();
+}
+
+// Keeps the first paired line on screen level with its counterpart.
+void CodePair::follow(size_t leader) {
+  if (following_) return;
+  const QScopedValueRollback once(following_, true);
+  const int top = editors_[leader]->verticalScrollBar()->value();
+  const auto& paired = texts_.lines.paired;
+  const auto pair = std::ranges::upper_bound(paired, top, {}, [leader](const Both<int>& one) { return one[leader]; });
+  if (pair == paired.end()) return;
+  editors_[1 - leader]->verticalScrollBar()->setValue(top + (*pair)[1 - leader] - (*pair)[leader]);
+  editors_[1 - leader]->horizontalScrollBar()->setValue(editors_[leader]->horizontalScrollBar()->value());
 }
 
 void CodePair::colour_lines() {

@@ -36,12 +36,14 @@ class CodePair : public QWidget {
                     const Progress& progress);
   void load();
   void show_texts();
+  void follow(size_t leader);
   void colour_lines();
 
   std::shared_ptr<const Compared> compared_;
   size_t match_ = capture::Alignment::kNone;
   Id launch_ = 0;
   Texts texts_;
+  bool following_ = false;
   capture::Both<QComboBox*> kernels_{};
   capture::Both<CodeEditor*> editors_{};
   CodeEditor* unified_;

@@ -13,7 +13,7 @@ namespace {
 using namespace capture;
 
 Cell number_cell(size_t index) {
-  return {.text = QString::number(index + 1), .number = static_cast<double>(index + 1), .muted = true};
+  return {.text = QString::number(index), .number = static_cast<double>(index), .muted = true};
 }
 
 Cell error_cell(const ValueError& error, double tolerance) {

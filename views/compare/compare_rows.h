@@ -8,7 +8,7 @@ class QAbstractItemDelegate;
 
 namespace wg {
 
-// Immutable, so jobs share it freely. The first cell of each row holds its number, counted from 1.
+// Immutable, so jobs share it freely.
 struct Compared {
   // Reads both files, so it belongs in a job. `own` is the side of the open capture, which the rows' targets lead into.
   Compared(const std::shared_ptr<const OpenCapture>& open, const std::string& other_path, size_t own,

@@ -104,6 +104,11 @@ CompareView::Table CompareView::add_table(const std::vector<Column>& columns, co
   table.view->setObjectName(name);
   table.view->setSortingEnabled(true);
   table.view->sortByColumn(0, Qt::AscendingOrder);
+  // The first column has no room for the arrow.
+  QHeaderView* header = table.view->header();
+  header->setSortIndicatorShown(false);
+  connect(header, &QHeaderView::sortIndicatorChanged, this,
+          [header](int section) { header->setSortIndicatorShown(section != 0); });
   connect(table.view->selectionModel(), &QItemSelectionModel::currentRowChanged, this,
           [this, sorted = table.sorted, chosen](const QModelIndex& index) {
             if (index.isValid() && !marking_ && compared_) (this->*chosen)(sorted->mapToSource(index).row());

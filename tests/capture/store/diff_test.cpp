@@ -272,6 +272,7 @@ TEST(DiffLines, ShowsChangesAmongTheirNeighbours) {
   const LineDiff diff = diff_lines({"a\nb\nc\nd\ne\nf\ng\nh\ni\n", "// new\na\nB\nc\nd\ne\nf\ng\nh\ni\nj"}, "glsl");
   EXPECT_THAT(diff.changed[kA], ElementsAre(2));
   EXPECT_THAT(diff.changed[kB], ElementsAre(3, 11));
+  EXPECT_THAT(diff.paired[1], ElementsAre(3, 4));
   EXPECT_EQ(diff.unified, "@@ -1 +2 @@\n  a\n- b\n+ B\n  c\n  d\n  e\n@@ -7 +8 @@\n  g\n  h\n  i\n+ j\n");
 }
 
