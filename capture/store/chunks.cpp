@@ -4,8 +4,6 @@
 #include <zstd.h>
 
 #include <algorithm>
-#include <atomic>
-#include <cstring>
 #include <thread>
 #include <utility>
 
@@ -43,49 +41,40 @@ Id find_chunk(const Database& database, const std::string& hash) {
 
 }  // namespace
 
-void ChunkWriter::add(Database& database, Id value, int64_t offset, ByteSpan bytes, bool is_last) {
-  Batch& batch = spare_;
-  batch.value = value;
-  batch.first_position = offset / Reader::kChunkSize;
-  batch.is_last = is_last;
-  batch.chunks.resize(divide_up(std::ssize(bytes), Reader::kChunkSize));
-  if (batch.room.size() < bytes.size()) batch.room.resize(bytes.size());
+ChunkWriter::ChunkWriter() : slots_(std::clamp<size_t>(size_t{2} * std::thread::hardware_concurrency(), 2, 32)) {}
 
-  std::atomic<size_t> next = 0;
-  const auto prepare = [&](const std::shared_ptr<ZSTD_CCtx>& context) {
-    for (size_t index = next++; index < batch.chunks.size(); index = next++) {
-      const size_t start = index * kChunkSize;
-      const ByteSpan plain = bytes.subspan(start, std::min(kChunkSize, bytes.size() - start));
-      const size_t packed_size = compress_if_sample_does(context.get(), plain, &batch.room[start]);
-      if (packed_size == 0) std::memcpy(&batch.room[start], plain.data(), plain.size());
-      batch.chunks[index] = {
-          hash_of(plain), packed_size > 0, {&batch.room[start], packed_size > 0 ? packed_size : plain.size()}};
-    }
-  };
-  {
-    const size_t thread_count =
-        bytes.size() < kChunkSize ? 0 : std::min<size_t>(batch.chunks.size(), std::thread::hardware_concurrency() - 1);
-    while (contexts_.size() <= thread_count) contexts_.emplace_back(ZSTD_createCCtx(), ZSTD_freeCCtx);
-    std::vector<std::jthread> threads(thread_count);
-    for (size_t i = 0; i < thread_count; ++i) threads[i] = std::jthread(prepare, contexts_[i + 1]);
-    flush(database);
-    prepare(contexts_[0]);
+void ChunkWriter::add(Database& database, Id value, int64_t offset, ByteSpan bytes, bool is_last) {
+  for (size_t start = 0; start < bytes.size(); start += kChunkSize) {
+    Slot& slot = slots_[std::exchange(oldest_, (oldest_ + 1) % slots_.size())];
+    store(database, slot);
+    const ByteSpan plain = bytes.subspan(start, std::min(kChunkSize, bytes.size() - start));
+    slot.value = value;
+    slot.position = (offset + static_cast<int64_t>(start)) / Reader::kChunkSize;
+    slot.is_last = is_last && start + plain.size() == bytes.size();
+    slot.plain.assign(plain.data(), plain.data() + plain.size());
+    slot.packed_size = std::async(plain.size() < kChunkSize / 16 ? std::launch::deferred : std::launch::async, [&slot] {
+      if (!slot.context) slot.context.reset(ZSTD_createCCtx(), ZSTD_freeCCtx);
+      slot.packed.resize(std::max(slot.packed.size(), slot.plain.size()));
+      slot.hash = hash_of(slot.plain);
+      return compress_if_sample_does(slot.context.get(), slot.plain, slot.packed.data());
+    });
   }
-  std::swap(ready_, spare_);
 }
 
 void ChunkWriter::flush(Database& database) {
-  const Id value = std::exchange(ready_.value, 0);
-  if (value == 0) return;
-  int64_t position = ready_.first_position;
-  for (const Chunk& chunk : ready_.chunks) {
-    Id id = find_chunk(database, chunk.hash);
-    if (id == 0)
-      id = database.write("INSERT INTO chunk VALUES (NULL, ?, ?, ?)", as_bytes(chunk.hash), chunk.compressed,
-                          chunk.content);
-    database.write("INSERT OR REPLACE INTO value_chunk VALUES (?, ?, ?)", value, position++, id);
+  for (size_t i = 0; i < slots_.size(); ++i) store(database, slots_[(oldest_ + i) % slots_.size()]);
+}
+
+void ChunkWriter::store(Database& database, Slot& slot) {
+  if (!slot.packed_size.valid()) return;
+  const size_t packed_size = slot.packed_size.get();
+  Id id = find_chunk(database, slot.hash);
+  if (id == 0) {
+    id = database.write("INSERT INTO chunk VALUES (NULL, ?, ?, ?)", as_bytes(slot.hash), packed_size > 0,
+                        packed_size > 0 ? ByteSpan(slot.packed).first(packed_size) : ByteSpan(slot.plain));
   }
-  if (ready_.is_last) database.write("UPDATE value SET has_bytes = 1 WHERE id = ?", value);
+  database.write("INSERT OR REPLACE INTO value_chunk VALUES (?, ?, ?)", slot.value, slot.position, id);
+  if (slot.is_last) database.write("UPDATE value SET has_bytes = 1 WHERE id = ?", slot.value);
 }
 
 void read_chunk(const Database& database, Id value, int64_t position, std::span<std::byte> out) {

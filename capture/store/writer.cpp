@@ -25,8 +25,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 constexpr auto kCommitInterval = std::chrono::milliseconds(250);
-// Chunks are compressed side by side, this many bytes at a time.
-constexpr size_t kBatchSize = 32 * Reader::kChunkSize;
 
 Error file_error(std::string_view verb, const std::string& path) {
   const int error = errno;
@@ -56,7 +54,8 @@ class ClaimedFile {
       : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | (replace ? O_NOFOLLOW : O_EXCL), 0666)) {
     if (descriptor_ < 0) throw file_error("create", path);
     const bool taken = flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    if (taken || ftruncate(descriptor_, 0) != 0) {
+    // ext4 waits for the disk on closing a file that was ever truncated.
+    if (taken || (lseek(descriptor_, 0, SEEK_END) != 0 && ftruncate(descriptor_, 0) != 0)) {
       close(descriptor_);
       throw taken ? bad_input("{} is being written by another process", path) : file_error("empty", path);
     }
@@ -338,15 +337,15 @@ void Writer::append_bytes(Id value, ByteSpan piece) {
     throw std::logic_error("more bytes than the value's shape holds");
   }
   while (!piece.empty()) {
-    const size_t batch_size = std::min(kBatchSize, static_cast<size_t>(stream.size - stream.stored));
-    const ByteSpan part = piece.first(std::min(piece.size(), batch_size - stream.pending.size()));
+    const auto chunk_size = static_cast<size_t>(std::min(Reader::kChunkSize, stream.size - stream.stored));
+    const ByteSpan part = piece.first(std::min(piece.size(), chunk_size - stream.pending.size()));
     piece = piece.subspan(part.size());
-    if (part.size() == batch_size) {
+    if (part.size() == chunk_size) {
       state_->store(part);
       continue;
     }
     stream.pending.insert(stream.pending.end(), part.begin(), part.end());
-    if (stream.pending.size() == batch_size) {
+    if (stream.pending.size() == chunk_size) {
       state_->store(stream.pending);
       stream.pending.clear();
     }
