@@ -23,6 +23,8 @@ wg_library(engine/check PUBLIC wg_gpu)
 
 wg_library(capture/store PUBLIC wg_tensor PRIVATE SQLite::SQLite3 PkgConfig::zstd PkgConfig::xxhash)
 wg_embed(wg_store schema_resource resources/schema)
+wg_library(capture/spool PUBLIC Threads::Threads)
+set_target_properties(wg_spool PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 wg_library(capture/code PUBLIC wg_store PRIVATE SPIRV-Tools-static)
 wg_library(capture/analysis PUBLIC wg_store wg_reference)
 wg_library(capture/model PUBLIC wg_store wg_onnx wg_check)

@@ -1,0 +1,192 @@
+// What a recorder inside another program tells `warpglass record`. Both ends come from one build, so this can change.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <variant>
+#include <vector>
+
+namespace wg::spool {
+
+// A recorder numbers each kind of record from 1, within its process. 0 means none. A record may refer only to earlier
+// ones. Times are nanoseconds of CLOCK_MONOTONIC. Types are named as engine/tensor/dtype.h names them.
+using Id = int64_t;
+
+struct Extent {
+  int64_t x = 1;
+  int64_t y = 1;
+  int64_t z = 1;
+  static auto fields(auto& r) { return std::tie(r.x, r.y, r.z); }
+};
+
+struct Device {
+  std::string name;
+  std::string api;  // "vulkan" or "cuda"
+  std::string driver;
+  static auto fields(auto& r) { return std::tie(r.name, r.api, r.driver); }
+};
+
+// A Vulkan queue, a CUDA stream, or a thread of the host.
+struct Lane {
+  Id id = 0;
+  std::string name;
+  bool is_host = false;
+  static auto fields(auto& r) { return std::tie(r.id, r.name, r.is_host); }
+};
+
+struct Buffer {
+  Id id = 0;
+  std::string name;
+  int64_t size = 0;
+  static auto fields(auto& r) { return std::tie(r.id, r.name, r.size); }
+};
+
+struct Code {
+  Id id = 0;
+  std::string stage;
+  std::string content;
+  bool binary = false;
+  static auto fields(auto& r) { return std::tie(r.id, r.stage, r.content, r.binary); }
+};
+
+struct Property {
+  std::string name;
+  int64_t value = 0;
+  static auto fields(auto& r) { return std::tie(r.name, r.value); }
+};
+
+// A part of a launch's argument bytes.
+struct Parameter {
+  std::string name;
+  std::string dtype;  // or "pointer"; anything else is shown as bytes
+  int64_t offset = 0;
+  int64_t size = 0;  // of all its elements
+  static auto fields(auto& r) { return std::tie(r.name, r.dtype, r.offset, r.size); }
+};
+
+// Equal kernels, of any process, become one.
+struct Kernel {
+  Id id = 0;
+  std::string name;
+  std::string short_name;  // for its passes, where the name is long
+  std::string api;
+  Extent workgroup;
+  std::vector<Property> properties;
+  std::vector<Id> code;  // in the order of its stages
+  std::vector<Parameter> parameters;
+  static auto fields(auto& r) {
+    return std::tie(r.id, r.name, r.short_name, r.api, r.workgroup, r.properties, r.code, r.parameters);
+  }
+};
+
+struct Binding {
+  std::string place;  // "set 0, binding 1[2]", "push constants +8", "argument 2 +16"
+  std::string name;   // the kernel's own name for it, if it has one
+  std::string role;   // "input", "output", "inout" or "uniform"; the middle two may be written
+  Id buffer = 0;
+  int64_t offset = 0;
+  int64_t size = 0;
+  static auto fields(auto& r) { return std::tie(r.place, r.name, r.role, r.buffer, r.offset, r.size); }
+};
+
+// Passes that differ only in time should share one. A binding's slot is its position.
+struct Launch {
+  Id id = 0;
+  Id kernel = 0;
+  Extent grid;
+  std::string arguments;
+  std::vector<Binding> bindings;
+  static auto fields(auto& r) { return std::tie(r.id, r.kernel, r.grid, r.arguments, r.bindings); }
+};
+
+// One opening of a label. It lasts from the first pass inside it to the last that follows without a break in a lane.
+struct Scope {
+  Id id = 0;
+  Id parent = 0;
+  std::string name;
+  static auto fields(auto& r) { return std::tie(r.id, r.parent, r.name); }
+};
+
+struct Pass {
+  int64_t number = 0;  // from 1, in the order in which the process submitted its passes; they may arrive in any order
+  Id launch = 0;
+  Id lane = 0;
+  Id scope = 0;
+  int64_t start_ns = 0;
+  int64_t duration_ns = 0;
+  int64_t correlation = 0;  // shared with the host's call that submitted it
+  bool disturbed = false;
+  static auto fields(auto& r) {
+    return std::tie(r.number, r.launch, r.lane, r.scope, r.start_ns, r.duration_ns, r.correlation, r.disturbed);
+  }
+};
+
+// The passes numbered from `first_number` are about to go to the device. Those whose Pass never comes were in flight.
+struct Submitted {
+  int64_t first_number = 0;
+  Id lane = 0;
+  std::vector<Id> launches;
+  static auto fields(auto& r) { return std::tie(r.first_number, r.lane, r.launches); }
+};
+
+struct Event {
+  std::string kind;  // "copy" or "fill" on a device; "submit", "launch", "wait", "allocate" or "free" on the host
+  std::string name;
+  Id lane = 0;
+  int64_t start_ns = 0;
+  int64_t duration_ns = 0;
+  int64_t bytes = 0;
+  int64_t correlation = 0;
+  static auto fields(auto& r) {
+    return std::tie(r.kind, r.name, r.lane, r.start_ns, r.duration_ns, r.bytes, r.correlation);
+  }
+};
+
+// Bytes that Writer::keep has put into the spool, as the places of their pieces in it.
+struct Kept {
+  struct Piece {
+    int64_t position = 0;
+    int64_t size = 0;
+    static auto fields(auto& r) { return std::tie(r.position, r.size); }
+    bool operator==(const Piece&) const = default;
+  };
+  std::vector<Piece> pieces;
+  static auto fields(auto& r) { return std::tie(r.pieces); }
+};
+
+struct SlotValues {
+  int64_t slot = 0;
+  std::string dtype;  // empty where it is unknown
+  bool is_guess = false;
+  std::vector<int64_t> shape;  // empty for a flat array
+  Kept before;
+  Kept after;  // of the same range; empty for a slot that is only read
+  static auto fields(auto& r) { return std::tie(r.slot, r.dtype, r.is_guess, r.shape, r.before, r.after); }
+};
+
+// A pass's snapshots, in the order of execution, and before its Pass.
+struct Values {
+  int64_t number = 0;
+  Id launch = 0;
+  std::vector<SlotValues> slots;
+  static auto fields(auto& r) { return std::tie(r.number, r.launch, r.slots); }
+};
+
+// Those of the same kind and detail add up.
+struct Loss {
+  std::string kind;
+  int64_t count = 0;
+  std::string detail;
+  static auto fields(auto& r) { return std::tie(r.kind, r.count, r.detail); }
+};
+
+struct Notice {
+  std::string text;
+  static auto fields(auto& r) { return std::tie(r.text); }
+};
+
+using Record =
+    std::variant<Device, Lane, Buffer, Code, Kernel, Launch, Scope, Pass, Submitted, Event, Values, Loss, Notice>;
+
+}  // namespace wg::spool

@@ -1,0 +1,41 @@
+// What `warpglass record` asks of the recorders, through the environment of the program that it starts.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+namespace wg::spool {
+
+struct Request {
+  // The most that is read of one binding, and of all of a pass's at one moment.
+  static constexpr int64_t kMostBindingBytes = int64_t{256} << 20;
+  static constexpr int64_t kMostPassBytes = int64_t{512} << 20;
+
+  std::string folder;  // for the spools
+  int64_t parent = 0;  // the process that reads them
+  bool snapshots = false;
+  std::vector<std::string> only;  // globs
+  int64_t first_pass = 1;
+  int64_t last_pass = INT64_MAX;
+  int64_t budget_bytes = 0;
+  bool code = false;  // where it is large and has to be asked for
+  bool counters = false;
+
+  static auto fields(auto& r) {
+    return std::tie(r.folder, r.parent, r.snapshots, r.only, r.first_pass, r.last_pass, r.budget_bytes, r.code,
+                    r.counters);
+  }
+
+  bool chooses_number(int64_t number) const { return number >= first_pass && number <= last_pass; }
+  // `names` are a pass's kernel's and its labels'.
+  bool chooses_names(const std::vector<std::string>& names) const;
+};
+
+// "NAME=VALUE", and back from this process's environment. Nothing where the process is not being recorded.
+std::string to_environment(const Request& request);
+std::optional<Request> request_from_environment();
+
+}  // namespace wg::spool
