@@ -27,9 +27,10 @@ wg_library(capture/spool PUBLIC Threads::Threads)
 set_target_properties(wg_spool PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 wg_library(capture/code PUBLIC wg_store PRIVATE SPIRV-Tools-static)
 wg_library(capture/analysis PUBLIC wg_store wg_reference)
+wg_library(capture/record PUBLIC wg_store wg_spool PRIVATE PkgConfig::xxhash)
 wg_library(capture/model PUBLIC wg_store wg_onnx wg_check)
 
-wg_program(warpglass app/cli wg_model wg_analysis wg_code CLI11::CLI11 nlohmann_json::nlohmann_json)
+wg_program(warpglass app/cli wg_model wg_record wg_analysis wg_code CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(app/cli/main.cpp PROPERTIES COMPILE_DEFINITIONS WG_VERSION="${PROJECT_VERSION}")
 add_subdirectory(resources/samples)
 

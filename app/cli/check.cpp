@@ -66,7 +66,8 @@ void print_json(const Reader& reader, const std::vector<Fault>& faults) {
                 {"warnings", those(Severity::Warning)},
                 {"notes", those(Severity::Note)},
                 {"errors", Json::array(errors)},
-                {"examined", reader.info("examined")}})
+                {"examined", reader.info("examined")},
+                {"unexamined_passes", std::atoll(reader.info("unexamined_passes").c_str())}})
       .print();
 }
 
@@ -106,6 +107,11 @@ void print_text(const Reader& reader, const std::vector<Fault>& faults, bool wit
       if (fault.severity == severity) print_fault(reader, fault);
     }
   }
+  if (const auto masks = std::ranges::count_if(
+          faults, [](const Fault& fault) { return fault.severity == Severity::Note && fault.kind == "inf"; });
+      masks > 0)
+    print_line(fmt::format("note: -Inf is written {}, which may be a mask; --json lists where.",
+                           counted(masks, "time", "times")));
   const auto spreads = std::ranges::count(faults, "spread", &Fault::kind);
   const auto count = [&](Severity severity) { return std::ranges::count(faults, severity, &Fault::severity); };
   print_line(fmt::format("{}, {}{}.", counted(count(Severity::Fault), "fault", "faults"),
@@ -113,6 +119,8 @@ void print_text(const Reader& reader, const std::vector<Fault>& faults, bool wit
                          spreads == 0 ? ""
                                       : fmt::format("; {} on NaN or Inf made earlier",
                                                     counted(spreads, "group only hands", "groups only hand"))));
+  if (const std::string skipped = reader.info("unexamined_passes"); !skipped.empty() && skipped != "0")
+    print_line(fmt::format("Passes that were not examined, for lack of snapshots or of element types: {}.", skipped));
   if (reader.info("examined") == "values" && !reader.nodes().empty())
     print_line(
         "Only NaN and Inf were looked for. `warpglass run --check` also compares each group with the reference.");

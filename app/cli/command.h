@@ -22,6 +22,8 @@ class Command {
     Progress progress;
     // As it was typed, quoted for a shell.
     std::string command_line;
+    // What follows "--" in `record`, word for word.
+    std::vector<std::string> program;
   };
 
   virtual ~Command() = default;
@@ -54,6 +56,7 @@ void add_devices_command(Commands& commands);
 void add_inputs_command(Commands& commands);
 void add_operators_command(Commands& commands);
 void add_run_command(Commands& commands);
+void add_record_command(Commands& commands);
 void add_conformance_command(Commands& commands);
 void add_report_command(Commands& commands);
 void add_check_command(Commands& commands);

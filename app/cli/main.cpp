@@ -67,7 +67,9 @@ class ParsedCommand final : public Command {
   }
 
   bool chosen() const { return app_.parsed(); }
-  int run(const std::string& command_line) const { return run_({json_, make_progress(progress_), command_line}); }
+  int run(const std::string& command_line, const std::vector<std::string>& program) const {
+    return run_({json_, make_progress(progress_), command_line, program});
+  }
 
  private:
   CLI::Option& add(const std::string& names, const std::string& help, std::function<void(const std::string&)> take) {
@@ -96,8 +98,12 @@ class Program final : public Commands {
   }
 
   int run(int argc, char** argv) {
+    // The parser would read a program's words as lists and flags.
+    char** const end = argv + argc;
+    const bool records = argc > 1 && std::string_view(argv[1]) == "record";
+    char** const dashes = records ? std::find(argv, end, std::string_view("--")) : end;
     try {
-      app_.parse(argc, argv);
+      app_.parse(static_cast<int>(dashes - argv), argv);
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
@@ -108,7 +114,7 @@ class Program final : public Commands {
     std::string command_line = "warpglass";
     for (int i = 1; i < argc; ++i) command_line += " " + shell_quoted(argv[i]);
     for (const ParsedCommand& command : commands_) {
-      if (command.chosen()) return command.run(command_line);
+      if (command.chosen()) return command.run(command_line, {dashes == end ? end : dashes + 1, end});
     }
     throw bad_input("a command is needed\n{}", app_.help());
   }
@@ -125,9 +131,10 @@ int main(int argc, char** argv) {
   using namespace wg::cli;
   try {
     Program program;
-    for (const auto add : {add_devices_command, add_inputs_command, add_run_command, add_report_command,
-                           add_check_command, add_diff_command, add_passes_command, add_tensor_command,
-                           add_code_command, add_view_command, add_operators_command, add_conformance_command}) {
+    for (const auto add :
+         {add_devices_command, add_inputs_command, add_run_command, add_record_command, add_report_command,
+          add_check_command, add_diff_command, add_passes_command, add_tensor_command, add_code_command,
+          add_view_command, add_operators_command, add_conformance_command}) {
       add(program);
     }
     const int status = program.run(argc, argv);

@@ -1,11 +1,11 @@
 // warpglass run: profiles an ONNX model into a capture.
 #include <charconv>
-#include <cmath>
 #include <filesystem>
 
 #include "app/cli/command.h"
 #include "app/cli/output.h"
 #include "app/cli/plan_flags.h"
+#include "app/cli/value_flags.h"
 #include "capture/model/record.h"
 #include "engine/base/error.h"
 #include "engine/tensor/npy.h"
@@ -21,8 +21,7 @@ struct RunFlags {
   std::vector<std::string> dims;
   int64_t seed = 0;
   PlanFlags plan;
-  std::string buffers = "all";
-  std::string budget = "2GiB";
+  ValueFlags values{"all"};
   std::string outputs;
 };
 
@@ -47,23 +46,6 @@ int64_t parse_dim(const std::string& name, const std::string& text) {
   return size;
 }
 
-// "512", "64k", "1.5GiB", "200 MB". As in GNU tools, kB and MB count in thousands and the other forms in 1024s.
-int64_t parse_size(const std::string& text) {
-  double number = -1;
-  const char* end = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
-  std::string unit;
-  for (; *end != 0; ++end) {
-    if (*end != ' ') unit += static_cast<char>(std::tolower(static_cast<unsigned char>(*end)));
-  }
-  const size_t power = unit.empty() ? 0 : std::string_view("kmgt").find(unit[0]) + 1;
-  const std::string rest = unit.substr(power > 0 ? 1 : 0);
-  const double bytes = number * std::pow(rest == "b" ? 1000 : 1024, power);
-  if (!(bytes >= 0 && bytes < 0x1p62) || !(rest.empty() || rest == "b" || (power > 0 && rest == "ib"))) {
-    throw bad_input("--budget takes a size such as 500MiB or 2GiB, not '{}'", text);
-  }
-  return static_cast<int64_t>(bytes);
-}
-
 capture::RecordOptions options_from(const RunFlags& flags) {
   capture::RecordOptions options = flags.options;
   options.import.input_files = named_values(flags.inputs, "--input", "NAME=FILE");
@@ -73,10 +55,7 @@ capture::RecordOptions options_from(const RunFlags& flags) {
   options.plan = flags.plan.options();
   if (options.runs && (*options.runs < 1 || *options.runs > kMostRuns))
     throw bad_input("--runs takes 1 to {}, not {}", kMostRuns, *options.runs);
-  options.values.keep = flags.buffers == "all"
-                            ? capture::Keep::All
-                            : (flags.buffers == "stats" ? capture::Keep::Stats : capture::Keep::None);
-  options.values.budget_bytes = parse_size(flags.budget);
+  options.values = flags.values.options();
   return options;
 }
 
@@ -112,10 +91,7 @@ void add_run_command(Commands& commands) {
   command.option("--seed", flags->seed, "The seed for inputs that are not given");
   command.option("--runs", options.runs, "How many runs to time; by default 20, or fewer of a slow model");
   flags->plan.add_to(command);
-  command.choice("--buffers", flags->buffers, {"none", "stats", "all"}, "What to keep of each pass's buffers");
-  command.option("--budget", flags->budget, "The most bytes of buffers to keep (default 2GiB)");
-  command.option("--only", options.values.only,
-                 "Keep buffers only for the nodes, modules, kernels or tensors that match this glob");
+  flags->values.add_to(command, "nodes, modules, kernels or tensors");
   command.flag("--check", options.check, "Compare every group with the reference, and exit with 1 on any fault");
   command.option("--outputs", flags->outputs, "A folder to write the model's outputs to, as output_N.npy");
   command.action([flags](const Context& context) { return run(*flags, context); });

@@ -9,6 +9,7 @@ namespace wg::capture {
 std::string why_unexamined(const Reader& reader) {
   if (!reader.info("examined").empty()) return {};
   if (!reader.complete()) return "its run ended before every pass had been examined: run it again";
+  if (reader.has_snapshots()) return "none of its snapshots is of a written buffer with a known element type";
   return "no values were kept: run again with --buffers stats or --buffers all";
 }
 

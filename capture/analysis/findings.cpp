@@ -144,6 +144,7 @@ std::vector<Finding> list_findings(const Reader& reader, const Timing& timing) {
 std::string slot_name(const Reader& reader, Id launch, int64_t slot) {
   for (const Binding& binding : reader.launch(launch).bindings) {
     if (binding.slot == slot && binding.tensor != 0) return reader.tensor(binding.tensor).name;
+    if (binding.slot == slot && !binding.name.empty()) return binding.name;
   }
   return fmt::format("slot {}", slot);
 }

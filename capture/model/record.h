@@ -3,18 +3,11 @@
 
 #include <optional>
 
+#include "capture/store/value_options.h"
 #include "engine/gpu/runner.h"
 #include "engine/onnx/import.h"
 
 namespace wg::capture {
-
-enum class Keep { None, Stats, All };
-
-struct ValueOptions {
-  Keep keep = Keep::All;
-  int64_t budget_bytes = int64_t{2} << 30;
-  std::vector<std::string> only;  // globs of node, module, kernel and tensor names
-};
 
 struct RecordOptions {
   std::string model_path;

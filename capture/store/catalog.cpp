@@ -102,8 +102,9 @@ void load_launches(const Database& db, Catalog& catalog) {
             .grid = extent_at(row, 4)});
   }
   catalog.uses.resize(catalog.tensors.size());
-  for (Statement row = db.query("SELECT launch, slot, role, buffer, start, size, tensor, written FROM binding "
-                                "ORDER BY launch, slot");
+  for (Statement row =
+           db.query("SELECT launch, slot, role, buffer, start, size, tensor, written, place, name FROM binding "
+                    "ORDER BY launch, slot");
        row.step();) {
     Launch& launch = by_id(catalog.launches, row.integer(0), "launch");
     const Binding binding{.slot = row.integer(1),
@@ -112,7 +113,9 @@ void load_launches(const Database& db, Catalog& catalog) {
                           .offset = checked_amount(row.integer(4)),
                           .size = checked_amount(row.integer(5)),
                           .tensor = row.integer(6),
-                          .written = row.integer(7) != 0};
+                          .written = row.integer(7) != 0,
+                          .place = row.text(8),
+                          .name = row.text(9)};
     if (binding.tensor != 0)
       by_id(catalog.uses, binding.tensor, "tensor").push_back({launch.id, binding.slot, binding.written});
     launch.bindings.push_back(binding);
@@ -120,6 +123,8 @@ void load_launches(const Database& db, Catalog& catalog) {
 }
 
 void load_runs(const Database& db, Catalog& catalog) {
+  for (Statement row = db.query("SELECT name, is_host FROM queue ORDER BY id"); row.step();)
+    catalog.queues.push_back({row.text(0), row.integer(1) != 0});
   for (Statement row = db.query("SELECT id, kind, duration_ns, pass_count, first_pass, last_pass FROM run ORDER BY id");
        row.step();) {
     append(catalog.runs, row,

@@ -21,6 +21,7 @@ struct Catalog {
   std::map<Id, Quantisation> quantisations;  // By the tensor of codes.
   std::vector<Launch> launches;
   std::vector<Run> runs;
+  std::vector<Queue> queues;
   std::vector<std::vector<TensorUse>> uses;    // One for each tensor.
   std::vector<std::pair<Id, Id>> pass_ranges;  // Each run's first and last pass.
 };

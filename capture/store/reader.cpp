@@ -39,7 +39,7 @@ const std::string& prepare_capture(const std::string& path) {
 }
 
 constexpr std::string_view kSelectPass =
-    "SELECT id, run, step, launch, queue, start_ns, duration_ns, disturbed FROM pass ";
+    "SELECT id, run, step, launch, queue, start_ns, duration_ns, disturbed, correlation FROM pass ";
 
 Pass pass_from(const Statement& row, const Catalog& catalog) {
   return {.id = row.integer(0),
@@ -49,11 +49,13 @@ Pass pass_from(const Statement& row, const Catalog& catalog) {
           .queue = row.integer(4),
           .start_ns = checked_amount(row.integer(5)),
           .duration_ns = checked_amount(row.integer(6)),
-          .disturbed = row.integer(7) != 0};
+          .disturbed = row.integer(7) != 0,
+          .correlation = row.integer(8)};
 }
 
 constexpr std::string_view kValueColumns =
-    "v.id, v.dtype, v.shape, v.min, v.max, v.mean, v.nan_count, v.inf_count, v.zero_count, v.hash, v.has_bytes";
+    "v.id, v.dtype, v.shape, v.min, v.max, v.mean, v.nan_count, v.inf_count, v.zero_count, v.hash, v.has_bytes, "
+    "v.is_guess";
 
 Value value_from(const Statement& row) {
   return {.id = row.integer(0),
@@ -66,7 +68,8 @@ Value value_from(const Statement& row) {
                     .inf_count = checked_amount(row.integer(7)),
                     .zero_count = row.integer(8),
                     .hash = static_cast<uint64_t>(row.integer(9))},
-          .has_bytes = row.integer(10) != 0};
+          .has_bytes = row.integer(10) != 0,
+          .is_guess = row.integer(11) != 0};
 }
 
 Moment moment_from(int64_t code) { return code != 0 ? Moment::After : Moment::Before; }
@@ -77,7 +80,7 @@ std::vector<Snapshot> select_snapshots(const Database& database, std::string_vie
       "SELECT {}, s.pass, s.slot, s.moment FROM snapshot s JOIN value v ON v.id = s.value {}", kValueColumns, clauses);
   std::vector<Snapshot> snapshots;
   for (Statement row = database.query(sql.c_str(), args...); row.step();)
-    snapshots.push_back({row.integer(11), row.integer(12), moment_from(row.integer(13)), value_from(row)});
+    snapshots.push_back({row.integer(12), row.integer(13), moment_from(row.integer(14)), value_from(row)});
   return snapshots;
 }
 
@@ -105,6 +108,8 @@ const std::vector<Buffer>& Reader::buffers() const { return state_->catalog.buff
 const std::vector<PlannedTensor>& Reader::tensors() const { return state_->catalog.tensors; }
 const std::vector<Launch>& Reader::launches() const { return state_->catalog.launches; }
 const std::vector<Run>& Reader::runs() const { return state_->catalog.runs; }
+
+const std::vector<Queue>& Reader::queues() const { return state_->catalog.queues; }
 
 const Node& Reader::node(Id id) const { return by_id(nodes(), id, "node"); }
 const Group& Reader::group(Id id) const { return by_id(groups(), id, "group"); }
@@ -160,6 +165,36 @@ std::vector<Label> Reader::labels(Id run) const {
   return labels;
 }
 
+void Reader::for_each_event(Id run, const std::function<void(const Event&)>& visit) const {
+  for (Statement row = state_->database.query(
+           "SELECT kind, name, queue, start_ns, duration_ns, bytes, correlation FROM event WHERE run = ? ORDER BY id",
+           run);
+       row.step();) {
+    visit({run, row.text(0), row.text(1), row.integer(2), checked_amount(row.integer(3)),
+           checked_amount(row.integer(4)), checked_amount(row.integer(5)), row.integer(6)});
+  }
+}
+
+Arguments Reader::arguments(Id launch) const {
+  Arguments arguments;
+  if (Statement row = state_->database.query("SELECT argument_bytes FROM launch WHERE id = ?", launch); row.step())
+    arguments.bytes = row.text(0);
+  for (Statement row =
+           state_->database.query("SELECT name, value FROM argument WHERE launch = ? ORDER BY position", launch);
+       row.step();)
+    arguments.values.emplace_back(row.text(0), row.text(1));
+  return arguments;
+}
+
+std::vector<ByteRange> Reader::changes(Id pass, int64_t slot) const {
+  std::vector<ByteRange> ranges;
+  for (Statement row = state_->database.query(
+           "SELECT start, size FROM change WHERE pass = ? AND slot = ? ORDER BY start", pass, slot);
+       row.step();)
+    ranges.push_back({checked_amount(row.integer(0)), checked_amount(row.integer(1))});
+  return ranges;
+}
+
 std::vector<Code> Reader::code(Id kernel) const {
   std::vector<Code> stages;
   for (Statement row = state_->database.query(
@@ -200,7 +235,7 @@ std::optional<std::string> Reader::attachment(std::string_view name) const {
 std::vector<Snapshot> Reader::snapshots(Id pass) const {
   const Pass asked = this->pass(pass);
   std::vector<Snapshot> own = select_snapshots(state_->database, "WHERE s.pass = ? ORDER BY s.slot, s.moment", pass);
-  if (!own.empty()) return own;
+  if (!own.empty() || run(asked.run).kind == RunKind::Recorded) return own;
   return select_snapshots(
       state_->database,
       "WHERE s.pass = (SELECT p.id FROM snapshot t CROSS JOIN pass p ON p.id = t.pass JOIN run r ON r.id = p.run "

@@ -41,6 +41,8 @@ class Reader {
   const std::vector<PlannedTensor>& tensors() const;
   const std::vector<Launch>& launches() const;
   const std::vector<Run>& runs() const;
+  // By number. Empty where the capture names none.
+  const std::vector<Queue>& queues() const;
 
   // Each throws on an unknown id. A launch always has a group and a kernel; a binding's buffer or tensor may be 0.
   const Node& node(Id id) const;
@@ -62,6 +64,11 @@ class Reader {
   // In order of id.
   void for_each_pass(Id run, const std::function<void(const Pass&)>& visit) const;
   std::vector<Label> labels(Id run) const;
+  // In order of id, which need not be that of time.
+  void for_each_event(Id run, const std::function<void(const Event&)>& visit) const;
+  Arguments arguments(Id launch) const;
+  // What the pass changed at the slot, in order. Many small ranges are merged, so one may hold unchanged bytes.
+  std::vector<ByteRange> changes(Id pass, int64_t slot) const;
   // In the order in which the compiler made them.
   std::vector<Code> code(Id kernel) const;
   // Empty where the capture does not say what the group computes. Its nodes and tensors exist; the rest is unchecked.

@@ -122,6 +122,15 @@ struct Binding {
   int64_t size = 0;
   Id tensor = 0;
   bool written = false;  // Whether the pass may write it. The writer sets it for the role "output".
+  // In a recorded program: "set 0, binding 1", and the kernel's own name for it.
+  std::string place;
+  std::string name;
+};
+
+// The push constants or parameters of a launch.
+struct Arguments {
+  std::string bytes;
+  std::vector<std::pair<std::string, std::string>> values;  // By name, as text.
 };
 
 // All that the passes which repeat one another have in common.
@@ -153,6 +162,31 @@ struct Pass {
   int64_t start_ns = 0;  // From any origin that the run's passes and labels share.
   int64_t duration_ns = 0;
   bool disturbed = false;
+  int64_t correlation = 0;  // Shared with the host's call that submitted it, where that is known.
+};
+
+// A queue, a stream or a thread of the host. They are numbered from 0, and a capture need not name them.
+struct Queue {
+  std::string name;
+  bool is_host = false;
+};
+
+// What takes time and is no pass.
+struct Event {
+  Id run = 0;
+  std::string kind;  // "copy" or "fill" on a device; "submit", "launch", "wait", "allocate" or "free" on the host.
+  std::string name;
+  int64_t queue = 0;
+  int64_t start_ns = 0;
+  int64_t duration_ns = 0;
+  int64_t bytes = 0;
+  int64_t correlation = 0;
+};
+
+struct ByteRange {
+  int64_t offset = 0;
+  int64_t size = 0;
+  bool operator==(const ByteRange&) const = default;
 };
 
 // A named range of time above the passes of a run. Depth 0 is the outermost.
@@ -178,6 +212,7 @@ struct Value {
   std::shared_ptr<const Decoder> decoder;  // Set by decoded(), where the bytes are codes for the elements.
   // Set by difference(), whose bytes are computed as they are read.
   std::shared_ptr<const ByteSource> source;
+  bool is_guess = false;  // The type is, since the program does not state it.
 
   int64_t size() const { return size_in_bytes(dtype, element_count(shape)); }
 };

@@ -280,13 +280,16 @@ void Writer::add_definition(Id group, const std::vector<Term>& terms) {
   }
 }
 
-Id Writer::add_launch(const Launch& launch) {
+Id Writer::add_launch(const Launch& launch, const Arguments& arguments) {
   Database& db = state_->next_record();
-  const Id id = db.write("INSERT INTO launch VALUES (NULL, ?, ?, ?, ?, ?, ?)", launch.group, launch.kernel, launch.name,
-                         launch.grid.x, launch.grid.y, launch.grid.z);
+  const Id id = db.write("INSERT INTO launch VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", launch.group, launch.kernel,
+                         launch.name, launch.grid.x, launch.grid.y, launch.grid.z, as_bytes(arguments.bytes));
+  for (int64_t position = 0; const auto& [name, value] : arguments.values)
+    db.write("INSERT INTO argument VALUES (?, ?, ?, ?)", id, position++, name, value);
   for (const Binding& binding : launch.bindings) {
-    db.write("INSERT INTO binding VALUES (?, ?, ?, ?, ?, ?, ?, ?)", id, binding.slot, binding.role, binding.buffer,
-             binding.offset, binding.size, binding.tensor, binding.written || binding.role == "output");
+    db.write("INSERT INTO binding VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", id, binding.slot, binding.role,
+             binding.buffer, binding.offset, binding.size, binding.tensor, binding.written || binding.role == "output",
+             binding.place, binding.name);
   }
   return id;
 }
@@ -304,9 +307,9 @@ void Writer::set_run_duration(Id run, int64_t duration_ns) {
 
 Id Writer::add_pass(const Pass& pass) {
   State::RunProgress& run = state_->runs.at(static_cast<size_t>(pass.run - 1));
-  run.last_pass = state_->next_record().write("INSERT INTO pass VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", pass.run,
+  run.last_pass = state_->next_record().write("INSERT INTO pass VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", pass.run,
                                               pass.step, pass.launch, pass.queue, pass.start_ns, pass.duration_ns,
-                                              pass.disturbed || run.kind == RunKind::Values);
+                                              pass.disturbed || run.kind == RunKind::Values, pass.correlation);
   if (run.pass_count++ == 0) run.first_pass = run.last_pass;
   if (!std::exchange(run.changed, true)) state_->changed_runs.push_back(pass.run);
   return run.last_pass;
@@ -317,12 +320,27 @@ void Writer::add_label(const Label& label) {
                               label.start_ns, label.duration_ns, label.queue);
 }
 
+int64_t Writer::add_queue(const Queue& queue) {
+  return state_->next_record().write("INSERT INTO queue SELECT count(*), ?, ? FROM queue", queue.name, queue.is_host);
+}
+
+void Writer::add_event(const Event& event) {
+  state_->next_record().write("INSERT INTO event VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", event.run, event.kind,
+                              event.name, event.queue, event.start_ns, event.duration_ns, event.bytes,
+                              event.correlation);
+}
+
+void Writer::add_change(Id pass, int64_t slot, const ByteRange& range) {
+  state_->next_record().write("INSERT INTO change VALUES (?, ?, ?, ?)", pass, slot, range.offset, range.size);
+}
+
 Id Writer::add_value(const Value& value) {
   const TensorStats& stats = value.stats;
-  return state_->next_record().write(
-      "INSERT INTO value VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", name_of(value.dtype),
-      encode_shape(value.shape), encode_shape(strides_of(value.shape)), stats.min, stats.max, stats.mean,
-      stats.nan_count, stats.inf_count, stats.zero_count, static_cast<int64_t>(stats.hash), value.size() == 0);
+  return state_->next_record().write("INSERT INTO value VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                                     name_of(value.dtype), encode_shape(value.shape),
+                                     encode_shape(strides_of(value.shape)), stats.min, stats.max, stats.mean,
+                                     stats.nan_count, stats.inf_count, stats.zero_count,
+                                     static_cast<int64_t>(stats.hash), value.size() == 0, value.is_guess);
 }
 
 void Writer::append_bytes(Id value, ByteSpan piece) {
@@ -390,9 +408,9 @@ void Writer::skip_log() {
   state_->database->execute("BEGIN");
 }
 
-void Writer::finish() {
+void Writer::finish(bool complete) {
   state_->chunks.flush(state_->open_database());
-  set_info("complete", "1");
+  set_info("complete", complete ? "1" : "0");
   state_->close();
   if (state_->path != state_->final_path) {
     // The old capture may go only once the new one is on the disk.

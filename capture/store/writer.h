@@ -43,13 +43,15 @@ class Writer {
   Id add_tensor(const PlannedTensor& tensor);
   void add_quantisation(const Quantisation& quantisation);
   void add_definition(Id group, const std::vector<Term>& terms);
-  Id add_launch(const Launch& launch);
+  Id add_launch(const Launch& launch, const Arguments& arguments = {});
+  int64_t add_queue(const Queue& queue);
 
   Id add_run(RunKind kind, int64_t duration_ns);
   void set_run_duration(Id run, int64_t duration_ns);
   // The passes of a values run are marked as disturbed.
   Id add_pass(const Pass& pass);
   void add_label(const Label& label);
+  void add_event(const Event& event);
 
   // A value has bytes once all of them have been appended, in pieces of any size. One value takes bytes at a time:
   // appending to another drops an unfinished one's.
@@ -58,6 +60,8 @@ class Writer {
   // Both of the above, with the statistics computed here.
   Id add_value(const Tensor& tensor, bool keep_bytes = true);
   void add_snapshot(Id pass, int64_t slot, Moment moment, Id value);
+  // Bytes that the pass changed, from the start of the binding.
+  void add_change(Id pass, int64_t slot, const ByteRange& range);
 
   // A source that has looked for faults sets the info "examined" once it has added them all: to "reference" if it
   // compared the passes with one, else to "values".
@@ -69,8 +73,8 @@ class Writer {
   // From here on, writes go straight into the file, which more than doubles their speed. They still survive a kill, but
   // readers have to wait for a commit.
   void skip_log();
-  // Marks the capture complete and closes it. Nothing can be added afterwards.
-  void finish();
+  // Closes the capture and moves it into place. Nothing can be added afterwards.
+  void finish(bool complete = true);
 
  private:
   struct State;

@@ -28,10 +28,12 @@ CREATE TABLE quantisation (
   codes_shape TEXT, scales_shape TEXT, axis INTEGER, block INTEGER);
 
 CREATE TABLE launch (
-  id INTEGER PRIMARY KEY, node_group INTEGER, kernel INTEGER, name TEXT, x INTEGER, y INTEGER, z INTEGER);
+  id INTEGER PRIMARY KEY, node_group INTEGER, kernel INTEGER, name TEXT, x INTEGER, y INTEGER, z INTEGER,
+  argument_bytes BLOB);
+CREATE TABLE argument (launch INTEGER, position INTEGER, name TEXT, value TEXT, PRIMARY KEY (launch, position)) WITHOUT ROWID;
 CREATE TABLE binding (
   launch INTEGER, slot INTEGER, role TEXT, buffer INTEGER, start INTEGER, size INTEGER, tensor INTEGER,
-  written INTEGER, PRIMARY KEY (launch, slot)) WITHOUT ROWID;
+  written INTEGER, place TEXT, name TEXT, PRIMARY KEY (launch, slot)) WITHOUT ROWID;
 
 -- A run's range of ids stands in for an index on pass, which would double the cost of a pass.
 CREATE TABLE run (
@@ -39,19 +41,24 @@ CREATE TABLE run (
   pass_count INTEGER DEFAULT 0, first_pass INTEGER DEFAULT 0, last_pass INTEGER DEFAULT 0);
 CREATE TABLE pass (
   id INTEGER PRIMARY KEY, run INTEGER, step INTEGER, launch INTEGER, queue INTEGER,
-  start_ns INTEGER, duration_ns INTEGER, disturbed INTEGER);
+  start_ns INTEGER, duration_ns INTEGER, disturbed INTEGER, correlation INTEGER);
+CREATE TABLE queue (id INTEGER PRIMARY KEY, name TEXT, is_host INTEGER);
+CREATE TABLE event (
+  id INTEGER PRIMARY KEY, run INTEGER, kind TEXT, name TEXT, queue INTEGER, start_ns INTEGER, duration_ns INTEGER,
+  bytes INTEGER, correlation INTEGER);
 CREATE TABLE label (
   id INTEGER PRIMARY KEY, run INTEGER, name TEXT, depth INTEGER, start_ns INTEGER, duration_ns INTEGER, queue INTEGER);
 CREATE INDEX label_by_run ON label (run);
 
 CREATE TABLE value (
   id INTEGER PRIMARY KEY, dtype TEXT, shape TEXT, strides TEXT, min REAL, max REAL, mean REAL,
-  nan_count INTEGER, inf_count INTEGER, zero_count INTEGER, hash INTEGER, has_bytes INTEGER);
+  nan_count INTEGER, inf_count INTEGER, zero_count INTEGER, hash INTEGER, has_bytes INTEGER, is_guess INTEGER);
 -- A moment is 0 before the pass and 1 after it. The launch is the pass's, repeated to be indexed.
 CREATE TABLE snapshot (
   pass INTEGER, slot INTEGER, moment INTEGER, value INTEGER, launch INTEGER,
   PRIMARY KEY (pass, slot, moment)) WITHOUT ROWID;
 CREATE INDEX snapshot_by_launch ON snapshot (launch, slot);
+CREATE TABLE change (pass INTEGER, slot INTEGER, start INTEGER, size INTEGER, PRIMARY KEY (pass, slot, start)) WITHOUT ROWID;
 
 -- A severity is 0 for a note, 1 for a warning and 2 for a fault. An unknown element is -1, and an unknown place ''.
 CREATE TABLE fault (

@@ -18,8 +18,12 @@ CREATE VIEW kernel_code AS SELECT kernel AS kernel_id, stage, content FROM code;
 CREATE VIEW runs AS SELECT id, kind, duration_ns, pass_count FROM run;
 CREATE VIEW passes AS
   SELECT p.id, p.run, p.step, p.queue, p.disturbed, l.node_group AS group_id, l.kernel AS kernel_id, l.name,
-         p.start_ns, p.duration_ns, l.x AS grid_x, l.y AS grid_y, l.z AS grid_z
+         p.start_ns, p.duration_ns, l.x AS grid_x, l.y AS grid_y, l.z AS grid_z, nullif(p.correlation, 0) AS correlation
   FROM pass p JOIN launch l ON l.id = p.launch;
+CREATE VIEW arguments AS SELECT p.id AS pass_id, a.name, a.value FROM pass p JOIN argument a ON a.launch = p.launch;
+CREATE VIEW queues AS SELECT id, name, is_host FROM queue;
+CREATE VIEW events AS
+  SELECT run, kind, name, queue, start_ns, duration_ns, bytes, nullif(correlation, 0) AS correlation FROM event;
 CREATE VIEW labels AS SELECT run, queue, name, depth, start_ns, duration_ns FROM label;
 
 CREATE VIEW buffers AS SELECT id, name, size FROM buffer;
@@ -34,12 +38,14 @@ CREATE VIEW quantised_tensors AS
   LEFT JOIN tensor s ON s.id = q.scales LEFT JOIN tensor z ON z.id = q.zero_points;
 CREATE VIEW bindings AS
   SELECT p.id AS pass_id, b.slot, b.role, nullif(b.buffer, 0) AS buffer_id, b.start AS "offset", b.size,
-         t.name AS tensor, b.written
+         t.name AS tensor, b.written, b.place, b.name
   FROM pass p JOIN binding b ON b.launch = p.launch LEFT JOIN tensor t ON t.id = b.tensor;
 CREATE VIEW snapshots AS
   SELECT s.pass AS pass_id, s.slot, CASE s.moment WHEN 0 THEN 'before' ELSE 'after' END AS moment,
-         v.dtype, v.shape, v.strides, v.min, v.max, v.mean, v.nan_count, v.inf_count, v.zero_count, v.hash, v.has_bytes
+         v.dtype, v.shape, v.strides, v.min, v.max, v.mean, v.nan_count, v.inf_count, v.zero_count, v.hash, v.has_bytes,
+         v.is_guess AS dtype_is_guess
   FROM snapshot s JOIN value v ON v.id = s.value;
+CREATE VIEW changes AS SELECT pass AS pass_id, slot, start AS "offset", size FROM change;
 
 CREATE VIEW faults AS
   SELECT f.id, f.kind, CASE f.severity WHEN 2 THEN 'fault' WHEN 1 THEN 'warning' ELSE 'note' END AS severity,

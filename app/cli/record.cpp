@@ -1,0 +1,81 @@
+// warpglass record: records a program's work on the GPU into a capture.
+#include "capture/record/record.h"
+
+#include <unistd.h>
+
+#include <charconv>
+
+#include "app/cli/command.h"
+#include "app/cli/output.h"
+#include "app/cli/value_flags.h"
+#include "capture/store/reader.h"
+#include "engine/base/error.h"
+#include "engine/base/text.h"
+
+namespace wg::cli {
+namespace {
+
+struct RecordFlags {
+  capture::ProgramOptions options;
+  ValueFlags values{"none"};
+  std::string passes;
+};
+
+// "3:7", "3:", ":7" or "3".
+std::pair<int64_t, int64_t> parse_passes(std::string_view text) {
+  const auto number = [&](std::string_view part, int64_t value) {
+    const auto [end, error] = std::from_chars(part.begin(), part.end(), value);
+    if (!part.empty() && (error != std::errc() || end != part.end() || value < 0))
+      throw bad_input("--passes takes A:B, the first and the last pass as `warpglass passes` numbers them, not '{}'",
+                      text);
+    return value;
+  };
+  const size_t colon = text.find(':');
+  const std::pair range{number(text.substr(0, colon), 1), number(text.substr(colon + 1), INT64_MAX)};
+  if (range.second < std::max<int64_t>(range.first, 1))
+    throw bad_input("--passes {} holds no pass; they count from 1", text);
+  return range;
+}
+
+// Standard output is the program's own.
+void summarise(const std::string& path) {
+  const capture::Reader reader(path);
+  for (const std::string& notice : reader.notices()) print_note(notice);
+  for (const capture::Loss& loss : reader.losses())
+    print_note(fmt::format("not captured, {} ({}): {}", loss.kind, loss.count, loss.detail));
+  print_note(fmt::format("recorded {} of {} in {}; see `warpglass report {}`",
+                         counted(reader.run(1).pass_count, "pass", "passes"),
+                         counted(std::ssize(reader.kernels()), "kernel", "kernels"), path, shell_quoted(path)));
+}
+
+int record(const RecordFlags& flags, const Context& context) {
+  capture::ProgramOptions options = flags.options;
+  if (context.program.empty())
+    throw bad_input("a program is needed after --, as in: warpglass record -o out.wgcap -- ./program ARG");
+  options.program = context.program;
+  options.command = context.command_line;
+  options.values = flags.values.options();
+  std::tie(options.first_pass, options.last_pass) = parse_passes(flags.passes);
+  if (options.values.keep == capture::Keep::None && !(options.values.only.empty() && flags.passes.empty()))
+    throw bad_input(
+        "--only and --passes choose which passes get snapshots, so they need --buffers stats or --buffers all");
+  // A line of progress would tear the program's own on a terminal.
+  const int status = capture::record_program(options, isatty(STDERR_FILENO) != 0 ? no_progress : context.progress);
+  context.json ? print_report(options.capture_path, context) : summarise(options.capture_path);
+  return status;
+}
+
+}  // namespace
+
+void add_record_command(Commands& commands) {
+  const auto flags = std::make_shared<RecordFlags>();
+  Command& command =
+      commands.add("record", "Record any program's GPU work: record -o FILE [OPTIONS] -- PROGRAM ARG...");
+  command.required("-o,--output", flags->options.capture_path, "The capture to write, a .wgcap file");
+  command.flag("--force", flags->options.force, "Replace the capture if it exists");
+  flags->values.add_to(command, "kernels or labels");
+  command.option("--passes", flags->passes, "A:B, keep buffers only from pass A to pass B, counted from 1");
+  command.action([flags](const Context& context) { return record(*flags, context); });
+}
+
+}  // namespace wg::cli

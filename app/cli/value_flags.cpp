@@ -1,0 +1,42 @@
+#include "app/cli/value_flags.h"
+
+#include <charconv>
+#include <cmath>
+
+#include "engine/base/error.h"
+
+namespace wg::cli {
+namespace {
+
+// "512", "64k", "1.5GiB", "200 MB". As in GNU tools, kB and MB count in thousands and the other forms in 1024s.
+int64_t parse_size(const std::string& text) {
+  double number = -1;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
+  std::string unit;
+  for (; *end != 0; ++end) {
+    if (*end != ' ') unit += static_cast<char>(std::tolower(static_cast<unsigned char>(*end)));
+  }
+  const size_t power = unit.empty() ? 0 : std::string_view("kmgt").find(unit[0]) + 1;
+  const std::string rest = unit.substr(power > 0 ? 1 : 0);
+  const double bytes = number * std::pow(rest == "b" ? 1000 : 1024, power);
+  if (!(bytes >= 0 && bytes < 0x1p62) || !(rest.empty() || rest == "b" || (power > 0 && rest == "ib"))) {
+    throw bad_input("--budget takes a size such as 500MiB or 2GiB, not '{}'", text);
+  }
+  return static_cast<int64_t>(bytes);
+}
+
+}  // namespace
+
+void ValueFlags::add_to(Command& command, const std::string& names) {
+  command.choice("--buffers", buffers_, {"none", "stats", "all"},
+                 fmt::format("What to keep of each pass's buffers (default {})", buffers_));
+  command.option("--budget", budget_, "The most bytes of buffers to keep (default 2GiB)");
+  command.option("--only", only_, fmt::format("Keep buffers only for the {} that match this glob", names));
+}
+
+capture::ValueOptions ValueFlags::options() const {
+  using capture::Keep;
+  return {buffers_ == "all" ? Keep::All : (buffers_ == "stats" ? Keep::Stats : Keep::None), parse_size(budget_), only_};
+}
+
+}  // namespace wg::cli

@@ -1,0 +1,54 @@
+#include "capture/record/changes.h"
+
+#include <cstring>
+#include <utility>
+
+namespace wg::capture {
+namespace {
+
+constexpr size_t kMostRanges = 1024;
+constexpr size_t kMostElements = 64;
+
+// The end of the run of elements from `start` that all differ, or all do not.
+template <typename Word>
+size_t end_of_run(ByteSpan before, ByteSpan after, size_t start, bool differing) {
+  while (start + sizeof(Word) <= after.size() &&
+         (std::memcmp(&before[start], &after[start], sizeof(Word)) != 0) == differing)
+    start += sizeof(Word);
+  return start;
+}
+
+}  // namespace
+
+void Changes::compare(int64_t offset, ByteSpan before, ByteSpan after, bool may_be_non_finite) {
+  const auto run =
+      width_ == 8 ? end_of_run<uint64_t>
+                  : (width_ == 4 ? end_of_run<uint32_t> : (width_ == 2 ? end_of_run<uint16_t> : end_of_run<uint8_t>));
+  for (int64_t end = 0;;) {
+    const auto start = static_cast<int64_t>(run(before, after, end, false));
+    end = static_cast<int64_t>(run(before, after, start, true));
+    if (start == end) return;
+    add({offset + start, end - start});
+    for (int64_t i = start / width_; may_be_non_finite && i < end / width_; ++i) {
+      const double x = load_real(dtype_, after.data(), i);
+      if (std::isfinite(x)) continue;
+      Written& written = std::isnan(x) ? nans : (x > 0 ? infinities : negative_infinities);
+      ++written.count;
+      if (written.first_elements.size() < kMostElements) written.first_elements.push_back(offset / width_ + i);
+    }
+  }
+}
+
+void Changes::add(const ByteRange& range) {
+  if (!ranges.empty() && range.offset - ranges.back().offset - ranges.back().size <= merged_gap_) {
+    ranges.back().size = range.offset + range.size - ranges.back().offset;
+    return;
+  }
+  ranges.push_back(range);
+  while (ranges.size() > kMostRanges) {
+    merged_gap_ = 2 * merged_gap_ + width_;
+    for (const ByteRange& old : std::exchange(ranges, {})) add(old);
+  }
+}
+
+}  // namespace wg::capture

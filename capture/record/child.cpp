@@ -1,0 +1,66 @@
+#include "capture/record/child.h"
+
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <atomic>
+#include <csignal>
+#include <system_error>
+
+#include "engine/base/error.h"
+
+namespace wg::capture {
+namespace {
+
+std::atomic<pid_t> running = 0;
+std::atomic<int> signals_seen = 0;
+
+void hand_on(int signal, siginfo_t* info, void* /*context*/) {
+  const pid_t child = running;
+  const bool is_repeat = signals_seen++ > 0;
+  // The terminal signals the whole group, so the child has that one already.
+  if (child != 0 && (is_repeat || info->si_code != SI_KERNEL)) kill(child, is_repeat ? SIGKILL : signal);
+}
+
+std::vector<char*> pointers_to(const std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (const std::string& text : texts) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace
+
+Child::Child(const std::vector<std::string>& command, const std::vector<std::string>& environment) {
+  struct sigaction action {};
+  action.sa_sigaction = hand_on;
+  action.sa_flags = SA_SIGINFO | SA_RESTART;
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    // One that is ignored, as under nohup, stays so for the child.
+    struct sigaction old {};
+    if (sigaction(signal, nullptr, &old) == 0 && old.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);
+  }
+  const int error = posix_spawnp(&process_, command[0].c_str(), nullptr, nullptr, pointers_to(command).data(),
+                                 pointers_to(environment).data());
+  if (error != 0) throw bad_input("cannot start {}: {}", command[0], std::generic_category().message(error));
+  running = process_;
+  // A capture that outgrows the limit on file sizes is then an error like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+Child::~Child() { reap(0); }
+
+std::optional<Ending> Child::poll() {
+  reap(WNOHANG);
+  return ending_;
+}
+
+void Child::reap(int options) {
+  int status = 0;
+  if (ending_ || waitpid(process_, &status, options) == 0) return;
+  running = 0;
+  ending_ = WIFSIGNALED(status) ? Ending{.signal = WTERMSIG(status)} : Ending{.code = WEXITSTATUS(status)};
+}
+
+}  // namespace wg::capture

@@ -1,0 +1,24 @@
+// Runs any program with the recorders loaded into it, and writes what they see into a capture.
+#pragma once
+
+#include "capture/store/value_options.h"
+#include "engine/base/progress.h"
+
+namespace wg::capture {
+
+struct ProgramOptions {
+  std::vector<std::string> program;  // with its arguments
+  std::string capture_path;
+  bool force = false;
+  std::string command;  // as typed, to be kept in the capture
+  ValueOptions values{.keep = Keep::None};
+  // The passes that get snapshots, counted from 1 in each process.
+  int64_t first_pass = 1;
+  int64_t last_pass = INT64_MAX;
+};
+
+// Returns the program's exit status. If the capture cannot be written, the program still runs to its end before this
+// throws, and what was committed stays.
+int record_program(const ProgramOptions& options, const Progress& progress = no_progress);
+
+}  // namespace wg::capture
