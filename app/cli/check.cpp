@@ -123,7 +123,8 @@ void print_text(const Reader& reader, const std::vector<Fault>& faults, bool wit
     print_line(fmt::format("Passes that were not examined, for lack of snapshots or of element types: {}.", skipped));
   if (reader.info("examined") == "values" && !reader.nodes().empty())
     print_line(
-        "Only NaN and Inf were looked for. `warpglass run --check` also compares each group with the reference.");
+        "Only NaN and Inf that reach memory were looked for. `warpglass run --check` also looks inside each group, "
+        "and compares it with the reference.");
 }
 
 int check(const std::string& path, bool with_errors, const Context& context) {

@@ -46,23 +46,36 @@ Tensor read_elements(const Reader& reader, Value value, int64_t start, int64_t c
   return tensor_from_bytes(value.dtype, {count}, std::move(bytes));
 }
 
-ValueError measure(const Readers& readers, const Both<Value>& values, const Progress& progress) {
+// Flat indices, as [first, end). In order of their starts.
+using Stretches = std::vector<std::pair<int64_t, int64_t>>;
+
+ValueError measure(const Readers& readers, const Both<Value>& values, const Stretches& stretches,
+                   const Progress& progress) {
   const int64_t count = element_count(values[kA].shape);
   ValueError result{.evidence = Evidence::Bytes};
   double distance = 0;
   double norm = 0;
   double largest = 0;
-  for (int64_t start = 0; start < count; start += Reader::kChunkSize) {
+  auto stretch = stretches.begin();
+  for (int64_t start = 0; stretch != stretches.end() && std::max(start, stretch->first) < count;
+       start += Reader::kChunkSize) {
+    start = std::max(start, stretch->first / Reader::kChunkSize * Reader::kChunkSize);
     progress(kStage, start, count);
     const int64_t length = std::min(Reader::kChunkSize, count - start);
     const Tensor piece_a = read_elements(*readers[kA], values[kA], start, length);
     const Tensor piece_b = read_elements(*readers[kB], values[kB], start, length);
     for (int64_t i = 0; i < length; ++i) {
+      while (stretch != stretches.end() && stretch->second <= start + i) ++stretch;
+      if (stretch == stretches.end() || start + i < stretch->first) continue;
       const double a = piece_a.real(i);
       const double b = piece_b.real(i);
       if (std::isfinite(a)) norm += a * a;
-      if (a == b || (std::isnan(a) && std::isnan(b))) continue;
-      const double gap = std::isfinite(a) && std::isfinite(b) ? std::abs(a - b) : INFINITY;
+      // Past 2^53, different integers can be the same double.
+      const bool hides_gap =
+          a == b && !is_float(piece_a.dtype) && !is_float(piece_b.dtype) && piece_a.integer(i) != piece_b.integer(i);
+      if ((a == b && !hides_gap) || (std::isnan(a) && std::isnan(b))) continue;
+      const double gap =
+          std::isfinite(a) && std::isfinite(b) ? std::max(std::abs(a - b), hides_gap ? 1.0 : 0.0) : INFINITY;
       distance += gap * gap;
       if (gap <= largest) continue;
       largest = gap;
@@ -78,8 +91,30 @@ ValueError measure(const Readers& readers, const Both<Value>& values, const Prog
 ValueError compare(const Readers& readers, const Both<Value>& values, const Progress& progress) {
   if (element_count(values[kA].shape) != element_count(values[kB].shape)) return {Evidence::Shape, INFINITY};
   if (!values[kA].decoder && !values[kB].decoder && same_bytes(values[kA], values[kB])) return {};
-  if (values[kA].has_bytes && values[kB].has_bytes) return measure(readers, values, progress);
+  if (values[kA].has_bytes && values[kB].has_bytes) return measure(readers, values, {{0, INT64_MAX}}, progress);
   return {Evidence::Statistics, least_error(values)};
+}
+
+// What neither pass changed is stale data, which may differ for no reason.
+ValueError compare_written(const Readers& readers, const Both<Value>& values, const Both<TensorChange::Place>& places,
+                           const Progress& progress) {
+  Stretches stretches;
+  for (const size_t side : {kA, kB}) {
+    const Reader& reader = *readers[side];
+    const TensorChange::Place& place = places[side];
+    const bool knows_changes = place.moment == Moment::After &&
+                               reader.snapshot(place.pass, place.slot, Moment::Before) &&
+                               reader.run(reader.pass(place.pass).run).kind == RunKind::Recorded;
+    if (!knows_changes) return compare(readers, values, progress);
+    const int64_t width = size_in_bytes(values[side].dtype, 1);
+    for (const ByteRange& range : reader.changes(place.pass, place.slot))
+      stretches.emplace_back(range.offset / width, divide_up(range.offset + range.size, width));
+  }
+  if (stretches.empty()) return {};
+  std::ranges::sort(stretches);
+  const bool measurable = values[kA].has_bytes && values[kB].has_bytes &&
+                          element_count(values[kA].shape) == element_count(values[kB].shape);
+  return measurable ? measure(readers, values, stretches, progress) : compare(readers, values, progress);
 }
 
 std::optional<Value> kept_value(const Reader& reader, Id tensor) {
@@ -164,13 +199,21 @@ class ValueComparer {
       const auto other = others.find(name);
       const std::optional<Snapshot> a = readers_[kA]->tensor_snapshot(tensor->id);
       const auto b = other == others.end() ? std::nullopt : readers_[kB]->tensor_snapshot(other->second->id);
-      if (tensor->kind == "output" && a.has_value() != b.has_value()) ++diff_.missing;
+      if (tensor->kind == "output" && !(a && b)) ++diff_.missing;
       if (!a || !b) continue;
+      if (tensor->kind == "output" && tensor->shape != other->second->shape) {
+        found.push_back(
+            {{Evidence::Shape, INFINITY}, tensor->name, tensor->kind, {place_of(kA, *a), place_of(kB, *b)}});
+        continue;
+      }
       const Progress inner = [&](std::string_view, int64_t, int64_t) { progress_(kStage, done, std::ssize(own)); };
       found.push_back({compare_tensors(readers_, {tensor->id, other->second->id}, {a->value, b->value}, inner),
                        tensor->name,
                        tensor->kind,
                        {place_of(kA, *a), place_of(kB, *b)}});
+    }
+    for (const auto& [name, tensor] : others) {
+      if (tensor->kind == "output" && !own.contains(name)) ++diff_.missing;
     }
     std::ranges::stable_sort(found, {}, [](const TensorChange& one) { return one.places[kA].pass; });
     for (const TensorChange& one : found) {
@@ -217,7 +260,7 @@ class ValueComparer {
     const Both<Value> values{readers_[kA]->value(snapshots[kA].value), readers_[kB]->value(snapshots[kB].value)};
     const Binding* binding = binding_at(readers_[kA]->launch(steps[kA].launch), snapshots[kA].slot);
     const std::string& owner = alignment_.matches[alignment_.match_of(kA, steps[kA].launch)].name;
-    return {compare(readers_, values, progress),
+    return {compare_written(readers_, values, change.places, progress),
             binding != nullptr && binding->tensor != 0 ? readers_[kA]->tensor(binding->tensor).name
                                                        : fmt::format("slot {} of {}", snapshots[kA].slot, owner),
             "output", change.places};

@@ -13,7 +13,7 @@ enum class Evidence {
   Hash,        // The bytes are the same.
   Bytes,       // Every element.
   Statistics,  // The bytes differ and were not kept, so the error is a lower bound.
-  Shape,       // The element counts differ, and the error is infinite.
+  Shape,       // The element counts differ, or an output's shapes, and the error is infinite.
 };
 std::string_view name_of(Evidence evidence);
 
@@ -49,7 +49,7 @@ struct ValueDiff {
   int64_t compared = 0;  // Computed tensors, as are the next three.
   int64_t differing = 0;
   int64_t unmeasured = 0;  // Those with Evidence::Statistics.
-  int64_t missing = 0;     // Results that only one capture kept.
+  int64_t missing = 0;     // Results that only one capture kept, and a model's outputs that neither did.
   // The first that is not known to be within the tolerance, and the one with the largest error.
   std::optional<TensorChange> first;
   std::optional<TensorChange> worst;

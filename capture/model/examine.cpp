@@ -39,7 +39,7 @@ class Examiner {
         program_(runner.program()),
         plan_(program_.plan),
         seen_(seen),
-        intended_(intended_infinities(plan_.definition)),
+        intended_(intended_infinities(plan_.definition, program_.given)),
         budget_bytes_(budget_bytes),
         stats_(program_.tensors.size()),
         steps_(plan_.groups.size()),
@@ -83,7 +83,15 @@ class Examiner {
     return program_.tensors[program_.tensor_of.at(plan_.groups[group].output)];
   }
   const TensorStats& stats_of(int group) const { return stats_[program_.tensor_of.at(plan_.groups[group].output)]; }
-  FaultWords words(int group) const { return {program_, seen_.passes, steps_[group].end - 1}; }
+  FaultWords words(int group) const {
+    double magnitude = 0;
+    for (const ValueId id : plan_.groups[group].inputs) {
+      const auto tensor = program_.tensor_of.find(id);
+      if (tensor != program_.tensor_of.end() && !intended_[id].negative)
+        magnitude = std::fmax(magnitude, magnitude_of(stats_[tensor->second]));
+    }
+    return {program_, seen_.passes, steps_[group].end - 1, magnitude};
+  }
   void add(int group, Fault fault) { faults_.emplace(group, std::move(fault)); }
 
   // A group's inputs outlive its passes. One that a kernel has no use for is never loaded.
@@ -125,9 +133,8 @@ class Examiner {
     const TensorStats stats = compute_stats(output);
     bool is_traced = true;
     if (is_handed_some && stats.inf_count == 0 && !reference_) {
-      // Where all is NaN, nothing new can be told apart.
-      is_traced = stats.nan_count < output.count() && (spread_flops_ += group.flops) <= kSpreadFlops;
-      if (!is_traced && stats.nan_count < output.count())
+      is_traced = (spread_flops_ += group.flops) <= kSpreadFlops;
+      if (!is_traced)
         writer_.add_loss(
             {"untraced", 1,
              "groups that were handed NaNs were taken to make none of their own; --check traces them all"});
@@ -231,7 +238,7 @@ class Examiner {
         faulty.push_back(group);
         if ((fault.kind == "nan" || fault.kind == "inf") && fault.moment == Moment::After)
           fault.detail += escapes[plan_.groups[group].output]
-                              ? " It spreads to the model's output."
+                              ? " NaN or Inf spreads from its group to the model's output."
                               : " It turns finite again before any output, which hides it.";
       }
       writer_.add_fault(fault);

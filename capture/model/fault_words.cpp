@@ -19,10 +19,11 @@ std::string keep_advice(const std::string& node) {
 
 }  // namespace
 
-FaultWords::FaultWords(const Program& program, const std::vector<Id>& passes, int last_step)
+FaultWords::FaultWords(const Program& program, const std::vector<Id>& passes, int last_step, double input_magnitude)
     : program_(program),
       passes_(passes),
       step_(last_step),
+      input_magnitude_(input_magnitude),
       group_(program.plan.groups[program.passes[last_step].group]),
       stored_(program.plan.stored.at(group_.output)) {}
 
@@ -45,6 +46,15 @@ Fault FaultWords::in_output(std::string kind, const Flags& elements, std::string
 
 Fault FaultWords::of_kernel(std::string kind, const Flags& elements, std::string detail) const {
   Fault fault = in_output(std::move(kind), elements, std::move(detail));
+  const bool is_of_values = fault.kind == "mismatch" || fault.kind == "nan" || fault.kind == "inf";
+  if (is_of_values && input_magnitude_ * input_magnitude_ > largest_of(DType::F32)) {
+    fault.detail += fmt::format(
+        " Its inputs reach {:.3g}, so a square, product or partial sum can overflow fp32, as in the float64 reference "
+        "it does not.",
+        input_magnitude_);
+    fault.advice = "Find what makes its inputs so large.";
+    return fault;
+  }
   fault.advice = group_.nodes.size() > 1
                      ? fmt::format("Run again with --no-fuse={} to see whether the fusion of its {} nodes is at fault.",
                                    shell_quoted(group_.name), group_.nodes.size())
@@ -69,7 +79,7 @@ Fault FaultWords::origin(const Origin& origin) const {
   const wg::Node& node = program_.plan.graph.nodes[origin.node];
   fault.node = origin.node + 1;
   if (origin.how == Origin::How::Stored) {
-    fault.detail = fmt::format("{} gives {:.7g}, and {} is stored as {}, which ends at {:g}.", node.op, origin.value,
+    fault.detail = fmt::format("{} gives {:.7g}, and '{}' is stored as {}, which ends at {:g}.", node.op, origin.value,
                                stored_.name, name_of(stored_.dtype), largest_of(stored_.dtype));
     if (stored_.dtype == DType::F16) fault.advice = keep_advice(node.name);
     return fault;
@@ -77,6 +87,14 @@ Fault FaultWords::origin(const Origin& origin) const {
   fault.detail = fmt::format(fmt::runtime(origin.is_nan ? "{} has no result for these operands."
                                                         : "{} overflows, or meets a pole, on these operands."),
                              node.op);
+  if (origin.is_nan && node.op.ends_with("Softmax") && !origin.operands.empty() &&
+      origin.operands[0].second == -INFINITY)
+    fault.detail = "Every element of the row is masked, which leaves the softmax nothing to choose.";
+  if (!origin.is_nan && node.op.starts_with("Cast")) {
+    fault.detail = "The model itself casts to a type that is too narrow for it; f16 ends at 65504.";
+    fault.advice = "Scale or clamp it before the cast, or export this part of the model in fp32.";
+    if (origin.how == Origin::How::Computed) return fault;
+  }
   if (origin.how == Origin::How::Absorbed) {
     fault.severity = Severity::Warning;
     fault.detail += " The rest of its group makes it finite again.";
@@ -91,7 +109,7 @@ Fault FaultWords::origin(const Origin& origin) const {
     if (stored.dtype != DType::F16 || value.inputs.empty() || value.nodes.empty() ||
         std::ranges::count(origin.operands, std::pair{stored.name, 0.0}) == 0)
       continue;
-    fault.detail += fmt::format(" {} is stored as f16, where anything under 3e-8 is 0.", stored.name);
+    fault.detail += fmt::format(" '{}' is stored as f16, where anything under 3e-8 is 0.", stored.name);
     fault.advice = keep_advice(program_.plan.graph.nodes[value.nodes.back()].name);
   }
   return fault;

@@ -11,8 +11,8 @@ namespace wg::capture {
 // For one group. Its faults point at the output of its last pass.
 class FaultWords {
  public:
-  // `passes` are the values run's, by step.
-  FaultWords(const Program& program, const std::vector<Id>& passes, int last_step);
+  // `passes` are the values run's, by step. `input_magnitude` is the largest among the group's inputs.
+  FaultWords(const Program& program, const std::vector<Id>& passes, int last_step, double input_magnitude = 0);
 
   Fault origin(const Origin& origin) const;
   // An input or a weight that the pass at `step` is the first to read.
@@ -35,6 +35,7 @@ class FaultWords {
   const Program& program_;
   const std::vector<Id>& passes_;
   int step_;
+  double input_magnitude_;
   const wg::Group& group_;
   const Stored& stored_;
 };

@@ -37,6 +37,24 @@ bool holds_huge_value(const Tensor& tensor) {
   return false;
 }
 
+const Tensor* known_tensor(const Graph& graph, const TensorMap& inputs, ValueId id) {
+  if (const auto* constant = graph[id].as<Constant>()) return &constant->tensor;
+  const auto found = inputs.find(id);
+  return found == inputs.end() ? nullptr : &found->second;
+}
+
+// Those of a tensor that holds nothing but infinities and zeros. Only a constant's may be positive.
+Infinities masking_infinities(const Tensor& tensor, bool is_constant) {
+  Infinities found;
+  for (int64_t i = 0, count = is_float(tensor.dtype) ? tensor.count() : 0; i < count; ++i) {
+    const double x = tensor.real(i);
+    if (x != 0 && !std::isinf(x)) return {};
+    found.negative |= x < 0;
+    found.positive |= x > 0 && is_constant;
+  }
+  return found;
+}
+
 }  // namespace
 
 std::vector<bool> values_before_softmax(const Graph& graph) {
@@ -48,25 +66,39 @@ std::vector<bool> values_before_softmax(const Graph& graph) {
   return before;
 }
 
-std::vector<bool> mask_values(const Graph& graph) {
+std::vector<bool> mask_values(const Graph& graph, const TensorMap& inputs) {
   std::vector<bool> masks = values_before_softmax(graph);
   for (ValueId id = 0; id < graph.size(); ++id) {
     const Value& value = graph[id];
-    if (!masks[id] || value.is<Input>() || value.is(ScalarOp::Log)) continue;
-    masks[id] =
-        value.is<Constant>()
-            ? holds_huge_value(value.as<Constant>()->tensor)
-            : passes_masks(value) && std::ranges::any_of(value.inputs, [&](ValueId input) { return masks[input]; });
+    if (!masks[id] || value.is(ScalarOp::Log)) continue;
+    if (value.inputs.empty()) {
+      const Tensor* known = known_tensor(graph, inputs, id);
+      masks[id] = known == nullptr || holds_huge_value(*known);
+    } else {
+      masks[id] = passes_masks(value) && std::ranges::any_of(value.inputs, [&](ValueId input) { return masks[input]; });
+    }
   }
   return masks;
 }
 
-std::vector<Infinities> intended_infinities(const Graph& graph) {
+std::vector<Infinities> intended_infinities(const Graph& graph, const TensorMap& inputs) {
   using enum ScalarOp;
+  const std::vector<bool> masks = mask_values(graph, inputs);
+  // An infinity that only Min and Max read is the lack of a bound.
+  std::vector<bool> is_bound(graph.size(), true);
+  for (ValueId id = graph.size(); id-- > 0;) {
+    const Value& value = graph[id];
+    for (const ValueId input : value.inputs)
+      is_bound[input] = is_bound[input] && (value.is(Min) || value.is(Max) || (value.is<View>() && is_bound[id]));
+  }
   std::vector<Infinities> intended(graph.size());
   for (ValueId id = 0; id < graph.size(); ++id) {
     const Value& value = graph[id];
-    if (const auto number = uniform_value(graph, id)) intended[id] = {*number == -INFINITY, *number == INFINITY};
+    if (const Tensor* known = known_tensor(graph, inputs, id))
+      intended[id] = value.is<Constant>() && is_bound[id] ? Infinities{true, true}
+                                                          : masking_infinities(*known, value.is<Constant>());
+    const auto* softmax = value.as<Softmax>();
+    if (softmax != nullptr && softmax->log) intended[id].negative = masks[value.inputs[0]];
     if (!is_move(value) && !value.is(Cast) && !value.is(Neg) && !value.is(Add) && !value.is(Sub)) continue;
     for (size_t slot = 0; slot < value.inputs.size(); ++slot) {
       const Infinities& from = intended[value.inputs[slot]];
@@ -75,7 +107,6 @@ std::vector<Infinities> intended_infinities(const Graph& graph) {
       intended[id].positive |= flips ? from.negative : from.positive;
     }
   }
-  const std::vector<bool> masks = mask_values(graph);
   for (ValueId id = 0; id < graph.size(); ++id) intended[id].negative |= masks[id];
   return intended;
 }

@@ -9,14 +9,16 @@ namespace wg {
 std::vector<bool> values_before_softmax(const Graph& graph);
 
 // Those of them that may hold masking values: they come in the same way from a huge constant, a logarithm or an input.
-std::vector<bool> mask_values(const Graph& graph);
+// An input whose values are given counts only if they are huge.
+std::vector<bool> mask_values(const Graph& graph, const TensorMap& inputs = {});
 
 struct Infinities {
   bool negative = false;
   bool positive = false;
 };
 
-// Those that each value may hold on purpose: a mask's, and a scalar constant's that is only moved about or added.
-std::vector<Infinities> intended_infinities(const Graph& graph);
+// Those that each value may hold on purpose: a softmax's mask's, a missing bound's, and those of a tensor of
+// nothing but zeros and infinities that is only moved about or added.
+std::vector<Infinities> intended_infinities(const Graph& graph, const TensorMap& inputs);
 
 }  // namespace wg

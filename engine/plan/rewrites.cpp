@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/reference/reference.h"
+#include "engine/tensor/stats.h"
 
 namespace wg {
 namespace {
@@ -20,6 +21,11 @@ bool is_foldable(const Graph& graph, const Value& value) {
     source_count += source.count();
   }
   return value.count() <= std::max(source_count, kLargestGrownConstant);
+}
+
+bool is_finite(const Tensor& tensor) {
+  const TensorStats stats = compute_stats(tensor);
+  return stats.nan_count + stats.inf_count == 0;
 }
 
 // A product's sum, as the sum of products over slices of the given axes of its two operands.
@@ -112,7 +118,13 @@ Graph fold_constants(const Graph& graph, const Progress& progress) {
       value.primitive = Constant{tensor_from_bytes(value.dtype, value.shape, {})};
     } else if (is_foldable(folded, value)) {
       progress("Folding constants", id, folded.size());
-      value.primitive = Constant{convert(evaluate(folded, {}, {id})[0], value.dtype)};
+      const Tensor result = convert(evaluate(folded, {}, {id})[0], value.dtype);
+      // A node that makes a NaN or an Inf is left to run, so that it can be named.
+      const auto is_source = [&](ValueId input) {
+        return !is_finite(folded[under_views(folded, input)].as<Constant>()->tensor);
+      };
+      if (!is_finite(result) && std::ranges::none_of(value.inputs, is_source)) continue;
+      value.primitive = Constant{result};
     } else {
       continue;
     }

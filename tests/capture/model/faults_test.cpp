@@ -110,6 +110,33 @@ TEST_P(Faults, ANanInAnInputIsTheInputsFault) {
   EXPECT_EQ(faults[1].kind, "spread");
 }
 
+TEST_P(Faults, AnOverflowJustBeforeASoftmaxIsNoMask) {
+  finish({model.node("soft", "Softmax",
+                     {model.node("ratio", "Div", {given("x", {2}, {-1, 1}), given("y", {2}, {0, 1})})})});
+  options.plan.no_fuse = {"*"};
+  const std::vector<Fault> faults = record_faults();
+  ASSERT_EQ(faults.size(), 1);
+  EXPECT_EQ(node_name(faults[0]), "ratio");
+}
+
+TEST_P(Faults, InfinitiesThatHideOrBoundNothingAreNoFaults) {
+  const std::string x = given("x", {2}, {1, 2});
+  const std::string masked = model.node("masked", "Add", {x, constant("mask", {2}, {0, -INFINITY})});
+  finish({model.node("top", "ReduceMax", {masked}), model.node("log", "LogSoftmax", {masked}),
+          model.node("capped", "Min", {x, constant("cap", {2}, {0.5, INFINITY})})});
+  options.check = true;
+  EXPECT_THAT(record_faults(), IsEmpty());
+}
+
+TEST_P(Faults, ANanFromConstantsAloneIsStillItsNodes) {
+  finish(
+      {model.node("sum", "Add", {given("x", {2}, {1, 2}), model.node("log", "Log", {constant("w", {2}, {1, -1})})})});
+  const std::vector<Fault> faults = record_faults();
+  ASSERT_EQ(faults.size(), 1);
+  EXPECT_EQ(node_name(faults[0]), "log");
+  EXPECT_EQ(faults[0].operands.at(0).name, "w");
+}
+
 TEST_P(Faults, QuantisationDriftsButBlamesNoKernel) {
   options.model_path = WG_SAMPLES "/transformer.onnx";
   options.plan.weights = WeightFormat{DType::I4};
