@@ -31,6 +31,24 @@ TEST_F(DiffCommand, GatesSetTheExitStatus) {
   EXPECT_THAT(run("view a --compare missing", 2), HasSubstr("missing"));
 }
 
+TEST_F(DiffCommand, TheToleranceGateLooksAtEveryOutput) {
+  const auto record = [&](const std::string& name, const Shape& shape, bool has_second, const std::string& flags = "") {
+    ModelWriter model;
+    const std::string exp = model.node("exp", "Softmax", {model.input("x", DType::F32, {2, 3})});
+    model.output(model.node("y", "Reshape", {model.node("soft", "Softmax", {exp}), model.integers("shape", shape)}));
+    if (has_second) model.output(model.node("z", "Neg", {exp}));
+    model.save(dir / "model.onnx");
+    run("run model.onnx --runs 1 --device cpu -o " + name + flags);
+  };
+  record("wide", {2, 3}, false);
+  record("tall", {3, 2}, false);
+  record("more", {2, 3}, true);
+  record("part", {2, 3}, false, " --only exp");
+  run("diff wide wide --tolerance 0");
+  run("diff wide tall --tolerance 1", 1);
+  for (const char* pair : {"wide more", "more wide", "part part"}) run(std::string("diff --tolerance 1 ") + pair, 2);
+}
+
 TEST_F(DiffCommand, AlignsRunsThatDifferInDeviceFusionAndWeights) {
   ModelWriter model;
   const std::string product = model.node("fc", "MatMul", {model.input("x", DType::F32, {4, 64}), "w"});
