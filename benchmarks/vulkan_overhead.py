@@ -1,0 +1,91 @@
+"""What does `warpglass record` add to a tiny Vulkan dispatch, and what do a million cost in memory and on disk?"""
+
+import argparse
+import json
+import re
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from common import query
+
+ROUND = 1000  # distinct dispatches, as in vulkan_overhead.cpp
+
+
+@dataclass
+class Cost:
+    """Times are for one dispatch."""
+
+    device: str
+    gpu_ns: float
+    host_ns: float  # on the program's own thread
+    background_ns: float  # processor time of its other threads
+    peak_bytes: int
+    parent_peak_bytes: int
+    seconds: float
+
+
+def measure(command: list[str]) -> Cost:
+    """The peak of the process that it starts is sampled, since rusage would mix it with its child's."""
+    started = time.monotonic()
+    peak_bytes = 0
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        while process.poll() is None:
+            if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
+                peak_bytes = int(found[1]) * 1024
+            time.sleep(0.005)
+        printed, _ = process.communicate()
+    if process.returncode != 0:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return Cost(**json.loads(printed), parent_peak_bytes=peak_bytes, seconds=time.monotonic() - started)
+
+
+def print_cost(name: str, cost: Cost, bare: Cost) -> None:
+    pairs = [(cost.gpu_ns, bare.gpu_ns), (cost.host_ns, bare.host_ns), (cost.background_ns, bare.background_ns)]
+    print(f"{name:<24}" + "".join(f"{ns / 1e3:>9.2f} ({(ns - base) / 1e3:+6.2f})" for ns, base in pairs))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--program", default="build/bin/warpglass", help="the warpglass to measure")
+    parser.add_argument("--workload", default="build/tests/vulkan_overhead", help="the build of vulkan_overhead.cpp")
+    parser.add_argument("--dispatches", type=int, default=1_000_000, help="in the long recording; the rest run a tenth")
+    arguments = parser.parse_args()
+    rounds = arguments.dispatches // ROUND
+    few = max(rounds // 10, 20)
+
+    with tempfile.TemporaryDirectory() as folder:
+        capture = Path(folder, "run.wgcap")
+
+        def run(count: int, mode: str, recorded: bool = False) -> Cost:
+            record = [arguments.program, "record", "-o", str(capture), "--force", "--"] if recorded else []
+            return measure([*record, arguments.workload, str(count), mode])
+
+        bare, stamped = run(few, "plain"), run(few, "stamped")
+        again, again_recorded = run(few, "resubmitted"), run(few, "resubmitted", recorded=True)
+        recorded = run(rounds, "plain", recorded=True)
+        (passes,) = query(capture, "SELECT count(*) FROM passes WHERE duration_ns > 0")
+        (launches,) = query(capture, "SELECT count(DISTINCT value) FROM arguments WHERE pass_id <= ?", 2 * ROUND)
+        disk_bytes = capture.stat().st_size
+    if (passes, launches) != (rounds * ROUND, ROUND):
+        raise SystemExit(f"the capture holds {passes} timed passes of {launches} launches")
+
+    print(f"{bare.device}: microseconds a dispatch, and in brackets what is added to the bare one")
+    print(f"{'':<24}{'GPU':>18}{'host':>18}{'other threads':>18}")
+    print_cost("bare", bare, bare)
+    print_cost("its own timestamp", stamped, bare)
+    print_cost("recorded", recorded, bare)
+    print_cost("resubmitted, bare", again, again)
+    print_cost("resubmitted, recorded", again_recorded, again)
+    in_program = recorded.peak_bytes - bare.peak_bytes
+    print(
+        f"{passes:,} passes of {launches:,} launches in {recorded.seconds:.1f} s: {disk_bytes / passes:.1f} bytes each"
+        f" on disk, and {(in_program + recorded.parent_peak_bytes) / 1e6:.1f} MB of extra memory"
+        f" ({in_program / 1e6:.1f} in the program, {recorded.parent_peak_bytes / 1e6:.1f} in warpglass)"
+    )
+
+
+if __name__ == "__main__":
+    main()
