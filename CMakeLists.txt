@@ -32,6 +32,7 @@ wg_library(capture/model PUBLIC wg_store wg_onnx wg_check)
 
 wg_program(warpglass app/cli wg_model wg_record wg_analysis wg_code CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(app/cli/main.cpp PROPERTIES COMPILE_DEFINITIONS WG_VERSION="${PROJECT_VERSION}")
+include(cmake/Recorders.cmake)
 add_subdirectory(resources/samples)
 
 if(WARPGLASS_TESTS)

@@ -1,0 +1,135 @@
+// The Vulkan calls that the layer makes or hooks, including a few that are newer than the oldest headers it builds
+// with.
+#pragma once
+
+#include <vulkan/vulkan_core.h>
+
+#include <cstdint>
+#include <span>
+
+namespace wg::layer {
+
+// Vulkan 1.4 and VK_KHR_maintenance5 and 6. They have names of ours, so that newer headers do not clash with them.
+constexpr auto kPipelineFlags2 = static_cast<VkStructureType>(1000470005);
+constexpr auto kBufferUsage2 = static_cast<VkStructureType>(1000470006);
+
+struct Flags2Info {
+  VkStructureType sType;
+  const void* pNext;
+  uint64_t flags;
+};
+
+struct BindSetsInfo {
+  VkBaseInStructure header;
+  VkShaderStageFlags stages;
+  VkPipelineLayout layout;
+  uint32_t first;
+  uint32_t count;
+  const VkDescriptorSet* sets;
+  uint32_t offset_count;
+  const uint32_t* offsets;
+};
+
+struct PushConstantsInfo {
+  VkBaseInStructure header;
+  VkPipelineLayout layout;
+  VkShaderStageFlags stages;
+  uint32_t offset;
+  uint32_t size;
+  const void* values;
+};
+
+struct PushSetInfo {
+  VkBaseInStructure header;
+  VkShaderStageFlags stages;
+  VkPipelineLayout layout;
+  uint32_t set;
+  uint32_t count;
+  const VkWriteDescriptorSet* writes;
+};
+
+struct PushTemplateInfo {
+  VkBaseInStructure header;
+  VkDescriptorUpdateTemplate update;
+  VkPipelineLayout layout;
+  uint32_t set;
+  const void* data;
+};
+
+using PFN_vkCmdBindDescriptorSets2 = void (*)(VkCommandBuffer, const BindSetsInfo*);
+using PFN_vkCmdPushConstants2 = void (*)(VkCommandBuffer, const PushConstantsInfo*);
+using PFN_vkCmdPushDescriptorSet = PFN_vkCmdPushDescriptorSetKHR;
+using PFN_vkCmdPushDescriptorSet2 = void (*)(VkCommandBuffer, const PushSetInfo*);
+using PFN_vkCmdPushDescriptorSetWithTemplate = PFN_vkCmdPushDescriptorSetWithTemplateKHR;
+using PFN_vkCmdPushDescriptorSetWithTemplate2 = void (*)(VkCommandBuffer, const PushTemplateInfo*);
+using PFN_vkCmdBindShadersEXT = void (*)(VkCommandBuffer, uint32_t, const VkShaderStageFlagBits*, const void*);
+
+// A core name stands for its KHR and EXT aliases too.
+// clang-format off
+#define WG_DEVICE_CALLS(X)                                                                                             \
+  X(GetDeviceProcAddr) X(DestroyDevice) X(GetDeviceQueue) X(GetDeviceQueue2) X(GetCalibratedTimestampsEXT)             \
+  X(QueueSubmit) X(QueueSubmit2) X(QueueWaitIdle) X(DeviceWaitIdle) X(WaitSemaphores) X(GetSemaphoreCounterValue)      \
+  X(CreateFence) X(DestroyFence) X(ResetFences) X(GetFenceStatus) X(WaitForFences) X(DestroySemaphore)                 \
+  X(CreateQueryPool) X(DestroyQueryPool) X(ResetQueryPool) X(GetQueryPoolResults)                                      \
+  X(CmdResetQueryPool) X(CmdWriteTimestamp) X(CmdCopyQueryPoolResults)                                                 \
+  X(AllocateMemory) X(FreeMemory) X(MapMemory) X(InvalidateMappedMemoryRanges)                                         \
+  X(CreateBuffer) X(DestroyBuffer) X(BindBufferMemory) X(BindBufferMemory2) X(GetBufferDeviceAddress)                  \
+  X(GetBufferMemoryRequirements) X(GetDeviceBufferMemoryRequirements) X(CreateBufferView) X(DestroyBufferView)         \
+  X(CreateImage) X(DestroyImage) X(GetDeviceImageMemoryRequirements) X(CreateImageView) X(DestroyImageView)            \
+  X(CreateDescriptorSetLayout) X(DestroyDescriptorSetLayout) X(CreatePipelineLayout) X(DestroyPipelineLayout)          \
+  X(AllocateDescriptorSets) X(FreeDescriptorSets) X(ResetDescriptorPool) X(DestroyDescriptorPool)                      \
+  X(UpdateDescriptorSets) X(UpdateDescriptorSetWithTemplate)                                                           \
+  X(CreateDescriptorUpdateTemplate) X(DestroyDescriptorUpdateTemplate)                                                 \
+  X(CreateShaderModule) X(DestroyShaderModule) X(CreateComputePipelines) X(DestroyPipeline)                            \
+  X(GetPipelineExecutablePropertiesKHR) X(GetPipelineExecutableStatisticsKHR)                                          \
+  X(GetPipelineExecutableInternalRepresentationsKHR)                                                                   \
+  X(CreateCommandPool) X(DestroyCommandPool) X(ResetCommandPool) X(AllocateCommandBuffers) X(FreeCommandBuffers)       \
+  X(BeginCommandBuffer) X(EndCommandBuffer) X(ResetCommandBuffer) X(CmdExecuteCommands)                                \
+  X(CmdBindPipeline) X(CmdBindShadersEXT) X(CmdBindDescriptorSets) X(CmdBindDescriptorSets2)                           \
+  X(CmdPushConstants) X(CmdPushConstants2) X(CmdPushDescriptorSet) X(CmdPushDescriptorSet2)                            \
+  X(CmdPushDescriptorSetWithTemplate) X(CmdPushDescriptorSetWithTemplate2)                                             \
+  X(CmdDispatch) X(CmdDispatchBase) X(CmdDispatchIndirect) X(CmdPipelineBarrier) X(CmdWaitEvents) X(CmdWaitEvents2)    \
+  X(CmdCopyBuffer) X(CmdCopyBuffer2) X(CmdCopyImage) X(CmdCopyImage2) X(CmdUpdateBuffer) X(CmdFillBuffer)              \
+  X(CmdCopyBufferToImage) X(CmdCopyBufferToImage2) X(CmdCopyImageToBuffer) X(CmdCopyImageToBuffer2)                    \
+  X(CmdClearColorImage) X(CmdClearDepthStencilImage) X(CmdBlitImage) X(CmdBlitImage2)                                  \
+  X(CmdResolveImage) X(CmdResolveImage2) X(CmdBeginRenderPass) X(CmdBeginRenderPass2) X(CmdBeginRendering)             \
+  X(CmdDraw) X(CmdDrawIndexed) X(CmdDrawIndirect) X(CmdDrawIndexedIndirect) X(CmdDrawIndirectCount)                    \
+  X(CmdDrawIndexedIndirectCount) X(CmdDrawMultiEXT) X(CmdDrawMultiIndexedEXT) X(CmdDrawMeshTasksEXT)                   \
+  X(CmdDrawMeshTasksIndirectEXT) X(CmdDrawMeshTasksIndirectCountEXT)                                                   \
+  X(CmdTraceRaysKHR) X(CmdTraceRaysIndirectKHR) X(CmdTraceRaysIndirect2KHR) X(CmdTraceRaysNV)                          \
+  X(CmdBuildAccelerationStructuresKHR) X(CmdExecuteGeneratedCommandsNV) X(CmdCuLaunchKernelNVX)                        \
+  X(CmdBeginVideoCodingKHR)                                                                                            \
+  X(SetDebugUtilsObjectNameEXT) X(CmdBeginDebugUtilsLabelEXT) X(CmdEndDebugUtilsLabelEXT)                              \
+  X(QueueBeginDebugUtilsLabelEXT) X(QueueEndDebugUtilsLabelEXT)                                                        \
+  X(DebugMarkerSetObjectNameEXT) X(CmdDebugMarkerBeginEXT) X(CmdDebugMarkerEndEXT)
+
+#define WG_INSTANCE_CALLS(X)                                                                                           \
+  X(GetInstanceProcAddr) X(DestroyInstance) X(EnumerateDeviceExtensionProperties) X(GetPhysicalDeviceProperties)       \
+  X(GetPhysicalDeviceProperties2) X(GetPhysicalDeviceMemoryProperties) X(GetPhysicalDeviceQueueFamilyProperties)       \
+  X(GetPhysicalDeviceImageFormatProperties) X(GetPhysicalDeviceCalibrateableTimeDomainsEXT)
+// clang-format on
+
+// The next layer's functions; null where it has none.
+#define WG_MEMBER(name) PFN_vk##name name = nullptr;
+struct Calls {
+  WG_DEVICE_CALLS(WG_MEMBER)
+};
+struct InstanceCalls {
+  WG_INSTANCE_CALLS(WG_MEMBER)
+};
+#undef WG_MEMBER
+
+template <typename Structure>
+const Structure* find_in_chain(const void* chain, VkStructureType type) {
+  const auto* link = static_cast<const VkBaseInStructure*>(chain);
+  while (link != nullptr && link->sType != type) link = link->pNext;
+  return reinterpret_cast<const Structure*>(link);
+}
+
+inline void memory_barrier(const Calls& vk, VkCommandBuffer commands, VkPipelineStageFlags from, VkAccessFlags written,
+                           VkPipelineStageFlags to, VkAccessFlags accessed) {
+  const VkMemoryBarrier barrier{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, written, accessed};
+  vk.CmdPipelineBarrier(commands, from, to, 0, 1, &barrier, 0, nullptr, 0, nullptr);
+}
+
+}  // namespace wg::layer

@@ -1,0 +1,25 @@
+# The libraries that `warpglass record` loads into other programs. They lie in ../lib/warpglass from the programs.
+set(WG_RECORDER_DIR ${PROJECT_BINARY_DIR}/lib/warpglass)
+
+# The library libwarpglass_<last part of folder>.so. It exports only what the folder's exports.map lists, brings no
+# shared library of its own into the program, and stays loaded, since it has threads and exit handlers.
+function(wg_recorder folder)
+  cmake_path(GET folder FILENAME name)
+  set(exports ${PROJECT_SOURCE_DIR}/${folder}/exports.map)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
+  add_library(warpglass_${name} MODULE ${sources})
+  target_link_libraries(warpglass_${name} PRIVATE wg_spool ${ARGN})
+  target_link_options(warpglass_${name} PRIVATE -static-libstdc++ -static-libgcc
+                      LINKER:--version-script=${exports},--gc-sections,--as-needed,-z,nodelete)
+  set_target_properties(
+    warpglass_${name} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON LINK_DEPENDS ${exports}
+                                 LIBRARY_OUTPUT_DIRECTORY ${WG_RECORDER_DIR})
+  add_dependencies(warpglass warpglass_${name})
+endfunction()
+
+find_path(SPIRV_HEADERS_DIR spirv/unified1/spirv.hpp REQUIRED)
+wg_recorder(capture/vulkan Vulkan::Headers)
+target_include_directories(warpglass_vulkan SYSTEM PRIVATE ${SPIRV_HEADERS_DIR})
+target_compile_definitions(warpglass_vulkan PRIVATE VK_NO_PROTOTYPES)
+configure_file(${PROJECT_SOURCE_DIR}/capture/vulkan/warpglass_layer.json ${WG_RECORDER_DIR}/warpglass_layer.json
+               COPYONLY)
