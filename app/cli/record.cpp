@@ -56,9 +56,11 @@ int record(const RecordFlags& flags, const Context& context) {
   options.command = context.command_line;
   options.values = flags.values.options();
   std::tie(options.first_pass, options.last_pass) = parse_passes(flags.passes);
-  if (options.values.keep == capture::Keep::None && !(options.values.only.empty() && flags.passes.empty()))
+  if (options.values.keep == capture::Keep::None && !options.counters &&
+      !(options.values.only.empty() && flags.passes.empty()))
     throw bad_input(
-        "--only and --passes choose which passes get snapshots, so they need --buffers stats or --buffers all");
+        "--only and --passes choose which passes get snapshots, so they need --buffers stats, --buffers all or "
+        "--counters");
   // A line of progress would tear the program's own on a terminal.
   const int status = capture::record_program(options, isatty(STDERR_FILENO) != 0 ? no_progress : context.progress);
   context.json ? print_report(options.capture_path, context) : summarise(options.capture_path);
@@ -75,6 +77,10 @@ void add_record_command(Commands& commands) {
   command.flag("--force", flags->options.force, "Replace the capture if it exists");
   flags->values.add_to(command, "kernels or labels");
   command.option("--passes", flags->passes, "A:B, keep buffers only from pass A to pass B, counted from 1");
+  command.flag("--code", flags->options.code,
+               "Keep each launched CUDA kernel's cubin, and its PTX where the program holds any");
+  command.flag("--counters", flags->options.counters,
+               "Read the hardware counters of the CUDA kernels that --only and --passes choose");
   command.action([flags](const Context& context) { return record(*flags, context); });
 }
 

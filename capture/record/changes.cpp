@@ -31,12 +31,28 @@ void Changes::compare(int64_t offset, ByteSpan before, ByteSpan after, bool may_
     add({offset + start, end - start});
     for (int64_t i = start / width_; may_be_non_finite && i < end / width_; ++i) {
       const double x = load_real(dtype_, after.data(), i);
+      note(x, after.subspan(i * width_, width_));
       if (std::isfinite(x)) continue;
       Written& written = std::isnan(x) ? nans : (x > 0 ? infinities : negative_infinities);
       ++written.count;
       if (written.first_elements.size() < kMostElements) written.first_elements.push_back(offset / width_ + i);
     }
   }
+}
+
+void Changes::note(double value, ByteSpan element) {
+  const double reach = std::sqrt(largest_of(dtype_));
+  ++searched_;
+  tiny_ += value != 0 && std::abs(value) < 1 / reach ? 1 : 0;
+  huge_ += std::abs(value) > reach && std::abs(value) < largest_of(dtype_) / 2 ? 1 : 0;
+  if (!std::isnan(value) || width_ < 2) return;
+  const int64_t top = load_integer(DType::U16, element.last(2).data(), 0);
+  const int64_t quiet = dtype_ == DType::F16 ? 0x7e00 : (dtype_ == DType::F64 ? 0x7ff8 : 0x7fc0);
+  odd_nans_ += top != 0x7fff && (top & 0x7fff) != quiet ? 1 : 0;
+}
+
+bool Changes::seem_of_another_type() const {
+  return 2 * odd_nans_ > nans.count || std::min(tiny_, huge_) * 20 > searched_;
 }
 
 void Changes::add(const ByteRange& range) {

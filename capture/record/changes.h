@@ -22,12 +22,21 @@ class Changes {
   Written infinities;
   Written negative_infinities;
 
+  // Whether the changed bytes look like noise as this type, as those of any other do. Arithmetic makes few kinds of
+  // NaN, and no tensor is full of both tiny and huge numbers.
+  bool seem_of_another_type() const;
+
  private:
+  void note(double value, ByteSpan element);
   void add(const ByteRange& range);
 
   DType dtype_;
   int64_t width_;
   int64_t merged_gap_ = 0;
+  int64_t odd_nans_ = 0;
+  int64_t tiny_ = 0;
+  int64_t huge_ = 0;
+  int64_t searched_ = 0;
 };
 
 }  // namespace wg::capture

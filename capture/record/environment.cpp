@@ -33,6 +33,11 @@ std::vector<std::string> recording_environment(const spool::Request& request) {
   if (variables.contains("VK_LAYER_PATH")) put_first("VK_LAYER_PATH", folder);
   put_first("VK_INSTANCE_LAYERS", "VK_LAYER_WARPGLASS_record");
 
+  if (const std::filesystem::path cuda = folder / "libwarpglass_cuda.so"; exists(cuda)) {
+    variables["CUDA_INJECTION64_PATH"] = cuda;
+    variables["NVTX_INJECTION64_PATH"] = cuda;
+  }
+
   std::vector<std::string> entries;
   entries.reserve(variables.size());
   for (const auto& [name, value] : variables) entries.push_back(fmt::format("{}={}", name, value));

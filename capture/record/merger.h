@@ -53,6 +53,7 @@ class Merger {
   void take(const spool::Submitted& submitted);
   void take(const spool::Event& event);
   void take(const spool::Values& values);
+  void take(const spool::Counted& counted) { counted_[counted.number] = counted.counters; }
   void take(const spool::Loss& loss) { recording_.writer.add_loss({loss.kind, loss.count, loss.detail}); }
   void take(const spool::Notice& notice) { recording_.writer.add_notice(notice.text); }
 
@@ -79,7 +80,8 @@ class Merger {
   int64_t next_number_ = 1;
   std::map<int64_t, spool::Pass> early_;
   std::map<int64_t, spool::Submitted> submitted_;  // by last number
-  std::map<int64_t, PassValues> values_;           // by number
+  std::map<int64_t, PassValues> values_;           // by number, as is the next
+  std::map<int64_t, std::vector<spool::Counted::Counter>> counted_;
 };
 
 }  // namespace wg::capture

@@ -132,7 +132,9 @@ int record_program(const ProgramOptions& options, const Progress& progress) {
                                                                       .only = options.values.only,
                                                                       .first_pass = options.first_pass,
                                                                       .last_pass = options.last_pass,
-                                                                      .budget_bytes = options.values.budget_bytes});
+                                                                      .budget_bytes = options.values.budget_bytes,
+                                                                      .code = options.code,
+                                                                      .counters = options.counters});
   progress("Recording", 0, 0);
 
   std::optional<Writer> writer(std::in_place, options.capture_path, options.force);

@@ -15,6 +15,9 @@ struct ProgramOptions {
   // The passes that get snapshots, counted from 1 in each process.
   int64_t first_pass = 1;
   int64_t last_pass = INT64_MAX;
+  // For CUDA: the launched kernels' modules, and the hardware counters of the passes that are chosen.
+  bool code = false;
+  bool counters = false;
 };
 
 // Returns the program's exit status. If the capture cannot be written, the program still runs to its end before this

@@ -174,16 +174,18 @@ PassValues SnapshotTaker::take(const SpoolReader& spool, const spool::Values& va
         result.snapshots.emplace_back(Snapshot{0, slot.slot, Moment::Before, value_of(spool, slot, slot.before)}).value;
     was_given_some |= bindings.at(slot.slot).role != "output" && before.stats.nan_count + before.stats.inf_count > 0;
   }
-  bool is_examined = false;
+  bool is_examined =
+      std::ranges::all_of(values.slots, [](const spool::SlotValues& slot) { return slot.after.pieces.empty(); });
   for (const spool::SlotValues& slot : values.slots) {
     if (slot.after.pieces.empty()) continue;
     const Snapshot after{0, slot.slot, Moment::After, value_of(spool, slot, slot.after)};
     result.snapshots.push_back(after);
     const Changes changes = find_changes(spool, slot, after.value);
     for (const ByteRange& range : changes.ranges) result.changes.emplace_back(slot.slot, range);
-    add_faults(changes, after, bindings.at(slot.slot), is_spread, was_given_some, result);
-    is_examined |= !slot.dtype.empty();
-    if (slot.dtype.empty() && !changes.ranges.empty())
+    const bool is_typed = !slot.dtype.empty() && !(slot.is_guess && changes.seem_of_another_type());
+    if (is_typed) add_faults(changes, after, bindings.at(slot.slot), is_spread, was_given_some, result);
+    is_examined |= is_typed;
+    if (!is_typed && !changes.ranges.empty())
       writer_.add_loss({"untyped", 1, "written buffers of no known element type were not searched for NaN or Inf"});
   }
   examined_passes_ += is_examined ? 1 : 0;

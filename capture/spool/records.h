@@ -173,6 +173,18 @@ struct Values {
   static auto fields(auto& r) { return std::tie(r.number, r.launch, r.slots); }
 };
 
+// A pass's hardware counters, before its Pass.
+struct Counted {
+  struct Counter {
+    std::string name;
+    double value = 0;
+    static auto fields(auto& r) { return std::tie(r.name, r.value); }
+  };
+  int64_t number = 0;
+  std::vector<Counter> counters;
+  static auto fields(auto& r) { return std::tie(r.number, r.counters); }
+};
+
 // Those of the same kind and detail add up.
 struct Loss {
   std::string kind;
@@ -186,7 +198,7 @@ struct Notice {
   static auto fields(auto& r) { return std::tie(r.text); }
 };
 
-using Record =
-    std::variant<Device, Lane, Buffer, Code, Kernel, Launch, Scope, Pass, Submitted, Event, Values, Loss, Notice>;
+using Record = std::variant<Device, Lane, Buffer, Code, Kernel, Launch, Scope, Pass, Submitted, Event, Values, Loss,
+                            Notice, Counted>;
 
 }  // namespace wg::spool

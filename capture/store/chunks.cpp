@@ -15,12 +15,6 @@ namespace {
 
 constexpr auto kChunkSize = static_cast<size_t>(Reader::kChunkSize);
 
-std::string hash_of(ByteSpan bytes) {
-  XXH128_canonical_t hash;
-  XXH128_canonicalFromHash(&hash, XXH3_128bits(bytes.data(), bytes.size()));
-  return {std::begin(hash.digest), std::end(hash.digest)};
-}
-
 // The packed size, or 0 unless that saves a fifth. Dense floats save about a tenth, which is not worth the time.
 size_t compress(ZSTD_CCtx* context, ByteSpan bytes, std::byte* packed) {
   const size_t size = ZSTD_compressCCtx(context, packed, bytes.size() / 5 * 4, bytes.data(), bytes.size(), 1);
@@ -40,6 +34,12 @@ Id find_chunk(const Database& database, const std::string& hash) {
 }
 
 }  // namespace
+
+std::string hash_of(ByteSpan bytes) {
+  XXH128_canonical_t hash;
+  XXH128_canonicalFromHash(&hash, XXH3_128bits(bytes.data(), bytes.size()));
+  return {std::begin(hash.digest), std::end(hash.digest)};
+}
 
 ChunkWriter::ChunkWriter() : slots_(std::clamp<size_t>(size_t{2} * std::thread::hardware_concurrency(), 2, 32)) {}
 

@@ -10,6 +10,9 @@ struct ZSTD_CCtx_s;
 
 namespace wg::capture {
 
+// XXH3-128, as 16 bytes.
+std::string hash_of(ByteSpan bytes);
+
 // Hashes and compresses chunks on other threads, while this one stores those that are ready.
 class ChunkWriter {
  public:

@@ -198,7 +198,9 @@ std::vector<ByteRange> Reader::changes(Id pass, int64_t slot) const {
 std::vector<Code> Reader::code(Id kernel) const {
   std::vector<Code> stages;
   for (Statement row = state_->database.query(
-           "SELECT stage, content, typeof(content) = 'blob' FROM code WHERE kernel = ? ORDER BY id", kernel);
+           "SELECT stage, content, typeof(content) = 'blob' FROM code c JOIN listing l ON l.id = c.listing "
+           "WHERE kernel = ? ORDER BY c.id",
+           kernel);
        row.step();) {
     stages.push_back({row.text(0), row.text(1), row.integer(2) != 0});
   }

@@ -245,12 +245,12 @@ Id Writer::add_kernel(const Kernel& kernel) {
 }
 
 void Writer::add_code(Id kernel, const Code& code) {
-  const char* const sql = "INSERT OR REPLACE INTO code VALUES (NULL, ?, ?, ?)";
-  if (code.binary) {
-    state_->next_record().write(sql, kernel, code.stage, as_bytes(code.content));
-  } else {
-    state_->next_record().write(sql, kernel, code.stage, code.content);
-  }
+  Database& db = state_->next_record();
+  const std::string hash = hash_of(as_bytes(code.content)) + (code.binary ? "b" : "t");
+  const char* const sql = "INSERT OR IGNORE INTO listing VALUES (NULL, ?, ?)";
+  code.binary ? db.write(sql, as_bytes(hash), as_bytes(code.content)) : db.write(sql, as_bytes(hash), code.content);
+  db.write("INSERT OR REPLACE INTO code SELECT NULL, ?, ?, id FROM listing WHERE hash = ?", kernel, code.stage,
+           as_bytes(hash));
 }
 
 Id Writer::add_buffer(const Buffer& buffer) {
@@ -328,6 +328,10 @@ void Writer::add_event(const Event& event) {
   state_->next_record().write("INSERT INTO event VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", event.run, event.kind,
                               event.name, event.queue, event.start_ns, event.duration_ns, event.bytes,
                               event.correlation);
+}
+
+void Writer::add_counter(Id pass, std::string_view name, double value) {
+  state_->next_record().write("INSERT OR REPLACE INTO counter VALUES (?, ?, ?)", pass, name, value);
 }
 
 void Writer::add_change(Id pass, int64_t slot, const ByteRange& range) {

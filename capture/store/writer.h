@@ -52,6 +52,7 @@ class Writer {
   Id add_pass(const Pass& pass);
   void add_label(const Label& label);
   void add_event(const Event& event);
+  void add_counter(Id pass, std::string_view name, double value);
 
   // A value has bytes once all of them have been appended, in pieces of any size. One value takes bytes at a time:
   // appending to another drops an unfinished one's.

@@ -16,7 +16,9 @@ CREATE TABLE term (
 
 CREATE TABLE kernel (id INTEGER PRIMARY KEY, name TEXT, api TEXT, x INTEGER, y INTEGER, z INTEGER);
 CREATE TABLE property (id INTEGER PRIMARY KEY, kernel INTEGER, name TEXT, value INTEGER);
-CREATE TABLE code (id INTEGER PRIMARY KEY, kernel INTEGER, stage TEXT, content, UNIQUE (kernel, stage));
+CREATE TABLE code (id INTEGER PRIMARY KEY, kernel INTEGER, stage TEXT, listing INTEGER, UNIQUE (kernel, stage));
+-- Kernels that come from one module, or compile to the same code, share it.
+CREATE TABLE listing (id INTEGER PRIMARY KEY, hash BLOB UNIQUE, content);
 
 CREATE TABLE buffer (id INTEGER PRIMARY KEY, name TEXT, size INTEGER);
 CREATE TABLE tensor (
@@ -42,6 +44,7 @@ CREATE TABLE run (
 CREATE TABLE pass (
   id INTEGER PRIMARY KEY, run INTEGER, step INTEGER, launch INTEGER, queue INTEGER,
   start_ns INTEGER, duration_ns INTEGER, disturbed INTEGER, correlation INTEGER);
+CREATE TABLE counter (pass INTEGER, name TEXT, value REAL, PRIMARY KEY (pass, name)) WITHOUT ROWID;
 CREATE TABLE queue (id INTEGER PRIMARY KEY, name TEXT, is_host INTEGER);
 CREATE TABLE event (
   id INTEGER PRIMARY KEY, run INTEGER, kind TEXT, name TEXT, queue INTEGER, start_ns INTEGER, duration_ns INTEGER,

@@ -13,7 +13,7 @@ CREATE VIEW node_tensors AS
 
 CREATE VIEW kernels AS SELECT id, name, api, x AS workgroup_x, y AS workgroup_y, z AS workgroup_z FROM kernel;
 CREATE VIEW kernel_properties AS SELECT kernel AS kernel_id, name, value FROM property;
-CREATE VIEW kernel_code AS SELECT kernel AS kernel_id, stage, content FROM code;
+CREATE VIEW kernel_code AS SELECT c.kernel AS kernel_id, c.stage, l.content FROM code c JOIN listing l ON l.id = c.listing;
 
 CREATE VIEW runs AS SELECT id, kind, duration_ns, pass_count FROM run;
 CREATE VIEW passes AS
@@ -21,6 +21,7 @@ CREATE VIEW passes AS
          p.start_ns, p.duration_ns, l.x AS grid_x, l.y AS grid_y, l.z AS grid_z, nullif(p.correlation, 0) AS correlation
   FROM pass p JOIN launch l ON l.id = p.launch;
 CREATE VIEW arguments AS SELECT p.id AS pass_id, a.name, a.value FROM pass p JOIN argument a ON a.launch = p.launch;
+CREATE VIEW counters AS SELECT pass AS pass_id, name, value FROM counter;
 CREATE VIEW queues AS SELECT id, name, is_host FROM queue;
 CREATE VIEW events AS
   SELECT run, kind, name, queue, start_ns, duration_ns, bytes, nullif(correlation, 0) AS correlation FROM event;
