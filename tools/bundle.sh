@@ -29,6 +29,10 @@ done <<<"$libraries"
 # Off the run path, so that the host's own Vulkan loader wins. The program falls back on this one.
 pack "$(pkg-config --variable=libdir vulkan)/libvulkan.so.1" lib/vulkan/libvulkan.so.1
 
+# The recorders are loaded into other programs, so they need nothing from the bundle.
+for recorder in "$build"/lib/warpglass/*.so; do pack "$recorder" "lib/warpglass/${recorder##*/}"; done
+cp "$build"/lib/warpglass/*.json "$root/lib/warpglass/"
+
 mkdir -p "$root/share/warpglass"
 cp -r "$build/share/warpglass/samples" "$root/share/warpglass/"
 cp LICENSE "$root/"

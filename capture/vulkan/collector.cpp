@@ -10,7 +10,7 @@ constexpr auto kPollInterval = std::chrono::milliseconds(2);
 constexpr int kPollsBeforeIdle = 50;
 constexpr int kPollsPerProgress = 50;
 constexpr int64_t kRoomPatienceNs = 5'000'000'000;
-constexpr uint64_t kLastFencePatienceNs = 2'000'000'000;
+constexpr int64_t kEndPatienceNs = 1'000'000'000;
 
 // Signals are for the program's own threads, and a new thread inherits this one's mask.
 class SignalsBlocked {
@@ -26,22 +26,19 @@ class SignalsBlocked {
   sigset_t before_;
 };
 
+void pause(std::unique_lock<std::mutex>& lock) {
+  lock.unlock();
+  std::this_thread::sleep_for(kPollInterval);
+  lock.lock();
+}
+
 }  // namespace
 
 Collector::Collector(const Driver& driver, Launches& launches) : driver_(driver), results_(driver, launches) {}
 
 Collector::~Collector() {
   if (driver_.session == nullptr) return;
-  stop();
-  // The program's work is done, but a fence that follows it can still be on its way.
-  for (const auto& queue : queues_) {
-    if (queue->marks.empty()) continue;
-    driver_.vk.WaitForFences(driver_.handle, 1, &queue->marks.back().fence, VK_TRUE, kLastFencePatienceNs);
-  }
-  guarded(*driver_.session, [&] {
-    collect();
-    driver_.session->spool.flush();
-  });
+  guarded(*driver_.session, [&] { finish(); });
   for (const auto& queue : queues_) {
     queue->executions.clear();
     driver_.vk.DestroyCommandPool(driver_.handle, queue->tail_pool, nullptr);
@@ -126,6 +123,7 @@ void Collector::recycle(Queue& queue, const Mark& mark) {
 void Collector::collect() {
   const std::scoped_lock lock(mutex_);
   poll();
+  driver_.session->spool.flush();
 }
 
 void Collector::settle(const Recording& recording) {
@@ -142,7 +140,6 @@ void Collector::reached(VkSemaphore semaphore, uint64_t value) {
     for (const Signal& signal : queue->signals) {
       if (signal.semaphore != semaphore) continue;
       if (signal.value > value) break;
-      // A greater value may have come from another queue or from the host only after this one was signalled.
       queue->finished_serial = std::max(queue->finished_serial, signal.serial);
     }
   }
@@ -233,19 +230,20 @@ bool Collector::wait_for_room() {
   for (const int64_t start_ns = spool::now_ns(); spool::now_ns() - start_ns < kRoomPatienceNs;) {
     poll();
     if (snapshots_in_flight_ < before) return true;
-    lock.unlock();
-    std::this_thread::sleep_for(kPollInterval);
-    lock.lock();
+    pause(lock);
   }
   stalled_serial_ = oldest;
   return false;
 }
 
+bool Collector::is_quiet() const {
+  return std::ranges::all_of(queues_, [](const auto& queue) { return queue->marks.empty(); });
+}
+
 void Collector::run() {
   std::unique_lock lock(mutex_);
   for (int64_t polls = 1, quiet_polls = 0; !is_stopped_ && !is_lost_; ++polls) {
-    const bool is_quiet = std::ranges::all_of(queues_, [](const auto& queue) { return queue->marks.empty(); });
-    quiet_polls = is_quiet ? quiet_polls + 1 : 0;
+    quiet_polls = is_quiet() ? quiet_polls + 1 : 0;
     // Waking it would cost every submit of a busy program a system call.
     is_idle_ = quiet_polls > kPollsBeforeIdle;
     if (is_idle_) {
@@ -260,13 +258,22 @@ void Collector::run() {
   }
 }
 
-void Collector::stop() {
+void Collector::finish() {
   std::unique_lock lock(mutex_);
   is_stopped_ = true;
   std::thread thread = std::move(thread_);
   lock.unlock();
   wake_.notify_one();
   if (thread.joinable()) thread.join();
+  lock.lock();
+  // Even where the program has seen its work end, the fence that follows it can still be on its way.
+  for (const int64_t start_ns = spool::now_ns();;) {
+    poll();
+    if (is_quiet() || is_lost_ || spool::now_ns() - start_ns > kEndPatienceNs) break;
+    pause(lock);
+  }
+  report_progress(false);
+  driver_.session->spool.flush();
 }
 
 }  // namespace wg::layer

@@ -38,10 +38,11 @@ class Collector {
   void lose_device();
   // Waits a while for snapshots in flight to give back their staging, and says whether any did.
   bool wait_for_room();
-  // Ends the thread, which must not be in the driver while the process exits.
-  void stop();
+  // Ends the thread, which must not be in the driver while the process exits, and waits briefly for what is left.
+  void finish();
 
  private:
+  bool is_quiet() const;
   void run();
   void poll();
   void report_finished();

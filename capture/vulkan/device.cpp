@@ -28,10 +28,7 @@ void finish_at_exit() {
   for (Entry* entry = first_entry; lock && entry != nullptr; entry = entry->next) {
     Device* device = entry->device;
     if (device == nullptr || device->session == nullptr || !device->session->is_this_process()) continue;
-    guarded(*device->session, [&] {
-      device->collector.stop();
-      device->session->spool.flush();
-    });
+    guarded(*device->session, [&] { device->collector.finish(); });
   }
 }
 

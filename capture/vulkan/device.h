@@ -29,7 +29,8 @@ struct Device : Driver {
   Table<VkCommandPool, CommandPool> command_pools;
   Table<VkCommandBuffer, CommandBuffer> command_buffers;
   Table<VkQueue, Queue> queues;
-  std::mutex new_queue_mutex;
+  std::mutex queues_mutex;
+  int64_t number = 0;  // among the process's devices, from its first submit; that mutex guards it
 
   Launches launches{*this, addresses};
   Collector collector{*this, launches};

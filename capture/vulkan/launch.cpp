@@ -166,6 +166,11 @@ std::shared_ptr<Launch> Launches::remember(std::shared_ptr<Launch> launch) {
   return known_.try_emplace(key, std::move(launch)).first->second;
 }
 
+void Launches::retire(const Kernel& kernel) {
+  const std::scoped_lock lock(mutex_);
+  known_bytes_ += sizeof kernel + (kernel.module ? std::span(kernel.module->spirv).size_bytes() : 0);
+}
+
 Id Launches::describe(Launch& launch) {
   const std::scoped_lock lock(describe_mutex_);
   if (launch.id != 0) return launch.id;

@@ -41,6 +41,8 @@ class Launches {
 
   std::shared_ptr<Launch> find(const ComputeState& state, const Grid& grid);
   std::shared_ptr<Launch> with_grid(const Launch& launch, const Grid& grid);
+  // Its pipeline is gone, so what known launches keep of it now counts against their limit.
+  void retire(const Kernel& kernel);
   // Writes it to the spool the first time, with its kernel and buffers.
   Id id(Launch& launch) { return launch.id != 0 ? launch.id.load() : describe(launch); }
 

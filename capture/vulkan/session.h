@@ -48,6 +48,7 @@ class Session {
   std::atomic<int64_t> submitted_passes = 0;
   std::atomic<int64_t> waiting_passes = 0;  // recorded, and not yet submitted
   std::atomic<int64_t> submits = 0;
+  std::atomic<int64_t> devices = 0;  // that have been given work
 
  private:
   const int process_;

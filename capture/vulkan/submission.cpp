@@ -7,12 +7,15 @@ namespace {
 
 constexpr size_t kMostAnnounced = 1 << 14;  // passes in one record
 
-std::string lane_name(const Device& device, const Queue& queue) {
+std::string lane_name(Device& device, const Queue& queue) {
+  const std::scoped_lock lock(device.queues_mutex);
+  if (device.number == 0) device.number = ++device.session->devices;
   if (std::string given = queue.name.get(); !given.empty()) return given;
   const VkQueueFlags flags = device.families[queue.family].queueFlags;
   const bool only_copies = (flags & (VK_QUEUE_COMPUTE_BIT | VK_QUEUE_GRAPHICS_BIT)) == 0;
-  return (only_copies ? "Transfer queue " : "Queue ") + std::to_string(queue.family) + "." +
-         std::to_string(queue.index);
+  const std::string name =
+      (only_copies ? "Transfer queue " : "Queue ") + std::to_string(queue.family) + "." + std::to_string(queue.index);
+  return device.number == 1 ? name : name + " of device " + std::to_string(device.number);
 }
 
 }  // namespace

@@ -70,6 +70,10 @@ VkResult create_pipelines(VkDevice handle, VkPipelineCache cache, uint32_t count
   return result;
 }
 
+void destroy_pipeline(Device& device, VkPipeline handle, const VkAllocationCallbacks*) {
+  if (const std::shared_ptr<Kernel> kernel = device.kernels.take(handle)) device.launches.retire(*kernel);
+}
+
 void bind_pipeline(CommandBuffer& commands, VkPipelineBindPoint point, VkPipeline handle) {
   if (point == VK_PIPELINE_BIND_POINT_COMPUTE) commands.state.kernel = commands.device().kernels.find(handle);
 }
@@ -84,7 +88,7 @@ Hooks pipeline_hooks() {
   return {WG_SHAPED(after, CreateShaderModule, add_module),
           WG_SHAPED(before, DestroyShaderModule, forget<&Device::modules>),
           WG_HOOK(CreateComputePipelines, create_pipelines),
-          WG_SHAPED(before, DestroyPipeline, forget<&Device::kernels>),
+          WG_SHAPED(before, DestroyPipeline, destroy_pipeline),
           WG_SHAPED(command, CmdBindPipeline, bind_pipeline),
           WG_SHAPED(command, CmdBindShadersEXT, bind_shaders)};
 }

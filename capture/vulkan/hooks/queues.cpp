@@ -7,7 +7,7 @@ namespace {
 
 void add_queue(Device& device, VkQueue handle, uint32_t family, uint32_t index) {
   guarded(*device.session, [&] {
-    const std::scoped_lock lock(device.new_queue_mutex);
+    const std::scoped_lock lock(device.queues_mutex);
     if (handle == VK_NULL_HANDLE || device.queues.peek(handle) != nullptr) return;
     auto queue = std::make_shared<Queue>();
     queue->family = family;
