@@ -23,3 +23,7 @@ target_include_directories(warpglass_vulkan SYSTEM PRIVATE ${SPIRV_HEADERS_DIR})
 target_compile_definitions(warpglass_vulkan PRIVATE VK_NO_PROTOTYPES)
 configure_file(${PROJECT_SOURCE_DIR}/capture/vulkan/warpglass_layer.json ${WG_RECORDER_DIR}/warpglass_layer.json
                COPYONLY)
+
+if(CUPTI_INCLUDE_DIR)
+  wg_recorder(capture/cuda wg_counters)
+endif()

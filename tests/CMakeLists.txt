@@ -16,3 +16,8 @@ add_dependencies(cli_tests warpglass)
 add_dependencies(model_tests samples)
 add_dependencies(onnx_tests samples)
 add_subdirectory(capture/vulkan)
+
+if(CUPTI_INCLUDE_DIR)
+  wg_tests(capture/cuda $<TARGET_OBJECTS:warpglass_cuda> wg_record wg_counters)
+  add_dependencies(cuda_tests warpglass_cuda)
+endif()

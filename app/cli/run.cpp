@@ -93,6 +93,7 @@ void add_run_command(Commands& commands) {
   flags->plan.add_to(command);
   flags->values.add_to(command, "nodes, modules, kernels or tensors");
   command.flag("--check", options.check, "Compare every group with the reference, and exit with 1 on any fault");
+  command.flag("--counters", options.counters, "On CUDA, read the hardware counters of the passes that --only chooses");
   command.option("--outputs", flags->outputs, "A folder to write the model's outputs to, as output_N.npy");
   command.action([flags](const Context& context) { return run(*flags, context); });
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "capture/model/ceilings.h"
 #include "capture/model/values.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
@@ -58,6 +59,29 @@ void write_heading(Writer& writer, const RecordOptions& options, const DeviceInf
   write_nodes(writer, model.graph);
 }
 
+// A kernel that fails costs only its own counters, unless the first three all do.
+void record_counters(Writer& writer, Runner& runner, const std::vector<Id>& passes, const ValueOptions& options,
+                     const Progress& progress) {
+  constexpr int kMostFailures = 3;
+  const Program& program = runner.program();
+  int failures = 0;
+  bool any_counted = false;
+  for (int step = 0; step < std::ssize(passes) && (any_counted || failures < kMostFailures); ++step) {
+    progress("Reading counters", step, std::ssize(passes));
+    try {
+      if (is_chosen(program, program.passes[step], options.only)) {
+        for (const auto& [name, value] : runner.count_step(step)) writer.add_counter(passes[step], name, value);
+        any_counted = true;
+        continue;
+      }
+    } catch (const Error& error) {
+      writer.add_loss({"counters", 1, error.what()});
+      ++failures;
+    }
+    runner.run_steps(step, step + 1);
+  }
+}
+
 }  // namespace
 
 Recorded record_model(const RecordOptions& options, const Progress& progress,
@@ -66,6 +90,7 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
     throw bad_input("--check needs --buffers stats or --buffers all");
   check_output_path(options.capture_path, options.force);
   const DeviceInfo device = choose_device(options.device);
+  if (options.counters && device.api != "cuda") throw bad_input("--counters needs --device cuda");
   progress("Reading the model", 0, 1);
   Model model = import_model(options.model_path, options.import);
   if (device.api == "cpu" && options.plan.half_activations)
@@ -95,12 +120,13 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
 
   // The bare runs come first, so that no profiling library is even loaded during them.
   const int64_t count = options.runs.value_or(default_runs(warm_up(*runner, device, progress)));
+  std::vector<Id> last_passes;
   for (const RunKind kind : {RunKind::Bare, RunKind::Timed}) {
     // Its first run pays for setting the instrumentation up.
     if (kind == RunKind::Timed && !is_software(device)) runner->run(true);
     for (int64_t run = 0; run < count; ++run) {
       progress("Timing", kind == RunKind::Bare ? run : count + run, 2 * count);
-      runs.add(kind, runner->run(kind == RunKind::Timed));
+      last_passes = runs.add(kind, runner->run(kind == RunKind::Timed));
     }
   }
   for (const std::string& text : runner->notices()) {
@@ -110,6 +136,9 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   writer.commit();
   Recorded recorded{runner->outputs()};
   recorded.is_faulty = record_values(writer, runs, *runner, options.values, options.check ? &model : nullptr, progress);
+  if (options.counters) record_counters(writer, *runner, last_passes, options.values, progress);
+  runner.reset();
+  write_ceilings(writer, device, progress);
   writer.finish();
   return recorded;
 }

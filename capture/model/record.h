@@ -19,7 +19,8 @@ struct RecordOptions {
   PlanOptions plan;
   std::optional<int64_t> runs;  // of each kind; by default 20, or fewer of a slow model
   ValueOptions values;
-  bool check = false;  // compares every group with the reference
+  bool check = false;     // compares every group with the reference
+  bool counters = false;  // of the passes that values.only chooses
   ProgramEdit edit;
 };
 

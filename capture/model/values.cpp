@@ -65,21 +65,12 @@ class ValueRecorder {
 
   const ProgramTensor& tensor_of(size_t probe) const { return program_.tensors[probes_[probe].tensor]; }
 
-  bool is_chosen(const ProgramPass& pass) const {
-    const Graph& graph = program_.plan.graph;
-    const auto matches = [&](const std::string& name) { return matches_any_glob(options_.only, name); };
-    return options_.only.empty() || matches(pass.name) || matches(pass.source.name) ||
-           std::ranges::any_of(program_.plan.groups[pass.group].nodes, [&](NodeId node) {
-             return matches(graph.nodes[node].name) || matches(graph.nodes[node].module);
-           });
-  }
-
   void find_sightings() {
     std::vector<size_t> latest(program_.tensors.size());
     size_t next = 0;
     for (int step = 0; step < std::ssize(program_.passes); ++step) {
       const ProgramPass& pass = program_.passes[step];
-      const bool chosen = is_chosen(pass);
+      const bool chosen = is_chosen(program_, pass, options_.only);
       for (const bool after : {false, true}) {
         for (; next < probes_.size() && probes_[next].step == step && probes_[next].after == after; ++next)
           latest[probes_[next].tensor] = next;
@@ -187,6 +178,15 @@ class ValueRecorder {
 };
 
 }  // namespace
+
+bool is_chosen(const Program& program, const ProgramPass& pass, const std::vector<std::string>& only) {
+  const Graph& graph = program.plan.graph;
+  const auto matches = [&](const std::string& name) { return matches_any_glob(only, name); };
+  return only.empty() || matches(pass.name) || matches(pass.source.name) ||
+         std::ranges::any_of(program.plan.groups[pass.group].nodes, [&](NodeId node) {
+           return matches(graph.nodes[node].name) || matches(graph.nodes[node].module);
+         });
+}
 
 bool record_values(Writer& writer, RunWriter& runs, Runner& runner, const ValueOptions& options, const Model* model,
                    const Progress& progress) {

@@ -7,6 +7,9 @@
 
 namespace wg::capture {
 
+// Whether --only lets the pass through, by its own name or that of its kernel, a node or a module.
+bool is_chosen(const Program& program, const ProgramPass& pass, const std::vector<std::string>& only);
+
 // It also looks for faults: given the model, against the reference. Returns whether there is one.
 bool record_values(Writer& writer, RunWriter& runs, Runner& runner, const ValueOptions& options, const Model* model,
                    const Progress& progress);

@@ -9,6 +9,7 @@
 #include <list>
 #include <thread>
 
+#include "capture/model/ceilings.h"
 #include "capture/record/child.h"
 #include "capture/record/environment.h"
 #include "capture/record/merger.h"
@@ -89,7 +90,7 @@ class Processes {
 };
 
 std::string why_empty(const Recording& recording, const Processes& processes) {
-  if (recording.has_devices())
+  if (!recording.devices().empty())
     return "the program opened a device but ran no compute kernels on it; drawing is not recorded";
   if (processes.count() > 0) return "the program loaded a GPU API but opened no device";
   std::string reason =
@@ -116,6 +117,11 @@ void conclude(const ProgramOptions& options, Recording& recording, Processes& pr
         "no pass that writes a buffer of a known type got snapshots: see --only, --passes and the losses");
   }
   recording.commit();
+  // One set of ceilings cannot stand for different devices.
+  const std::vector<spool::Device>& devices = recording.devices();
+  if (complete && recording.pass_count() > 0 && !devices.empty() &&
+      std::ranges::all_of(devices, [&](const spool::Device& one) { return one.name == devices[0].name; }))
+    write_ceilings(writer, {.name = devices[0].name, .api = devices[0].api, .driver = devices[0].driver}, no_progress);
   writer.finish(complete);
 }
 

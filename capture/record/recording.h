@@ -27,7 +27,7 @@ class Recording {
   void add_event(Event event);
 
   int64_t pass_count() const { return pass_count_; }
-  bool has_devices() const { return !devices_.empty(); }
+  const std::vector<spool::Device>& devices() const { return devices_; }
   int64_t latest_ns() const { return origin_ns_ + end_ns_; }
   // Brings the run's length up to date, and commits.
   void commit();

@@ -56,6 +56,8 @@ void Device::read(const BufferRange& range, const ByteSink& sink) {
   }
 }
 
+Figures Device::count(const Dispatch& /*dispatch*/) { throw bad_input("counters can be read only with --device cuda"); }
+
 DeviceList list_devices() {
   DeviceList list;
   for (const Api& api : kApis) {

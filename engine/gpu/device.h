@@ -62,6 +62,7 @@ class Sequence {
   virtual RunTimes run() = 0;
 };
 
+using Figures = std::vector<std::pair<std::string, double>>;
 using ByteSink = std::function<void(ByteSpan piece)>;
 
 // Buffers and kernels last as long as the device. Only compile() may be called from several threads.
@@ -74,6 +75,9 @@ class Device {
   // What it has had to do differently so far, for the user.
   virtual std::vector<std::string> notices() const { return {}; }
 
+  // What decides a kernel's occupancy, where the API tells: "multiprocessors", "registers_per_multiprocessor", ...
+  virtual Figures facts() const { return {}; }
+
   virtual int allocate(int64_t size) = 0;
   // Both go through a staging area of fixed size.
   void write(int buffer, int64_t offset, ByteSpan bytes);
@@ -81,6 +85,8 @@ class Device {
 
   virtual CompiledKernel compile(const KernelSource& source) = 0;
   virtual std::unique_ptr<Sequence> record(std::span<const Dispatch> dispatches, bool time_each) = 0;
+  // Runs the dispatch and reads its hardware counters, as engine/counters/counters.h names them.
+  virtual Figures count(const Dispatch& dispatch);
 
  protected:
   static constexpr int64_t kStagingBytes = int64_t{32} << 20;

@@ -77,6 +77,8 @@ class GpuRunner : public Runner {
     if (first < end) device_->record(std::span(dispatches_).subspan(first, end - first), false)->run();
   }
 
+  Figures count_step(int step) override { return device_->count(dispatches_[step]); }
+
   std::vector<std::byte> read_range(const BufferRange& range) override {
     return read_whole({buffers_[range.buffer], range.offset, range.size});
   }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "engine/base/error.h"
 #include "engine/gpu/runner.h"
 #include "engine/reference/reference.h"
 
@@ -49,6 +50,8 @@ class ReferenceRunner : public Runner {
   void run_steps(int first, int end) override {
     for (int step = first; step < end; ++step) execute(program_.passes[step]);
   }
+
+  Figures count_step(int /*step*/) override { throw bad_input("the reference has no counters"); }
 
   std::vector<std::byte> read_range(const BufferRange& range) override {
     return {place_of(range).begin(), place_of(range).end()};

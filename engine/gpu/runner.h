@@ -35,6 +35,8 @@ class Runner {
 
   // For going through a run bit by bit: the passes from `first` up to `end`, and the memory that they write.
   virtual void run_steps(int first, int end) = 0;
+  // Runs one pass, and reads its hardware counters.
+  virtual Figures count_step(int step) = 0;
   virtual std::vector<std::byte> read_range(const BufferRange& range) = 0;
   virtual void write_range(const BufferRange& range, ByteSpan bytes) = 0;
   // As it is stored now, in its value's shape.

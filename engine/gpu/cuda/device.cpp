@@ -4,6 +4,7 @@
 
 #include "engine/base/error.h"
 #include "engine/base/text.h"
+#include "engine/counters/counters.h"
 #include "engine/gpu/cleanup.h"
 #include "engine/gpu/cuda/activity.h"
 #include "engine/gpu/cuda/cuda.h"
@@ -13,10 +14,15 @@ namespace wg::cuda {
 namespace {
 
 // From the driver API's enumerations.
+constexpr int kMultiprocessors = 16;
 constexpr int kIntegrated = 18;
 constexpr int kThreadsPerMultiprocessor = 39;
 constexpr int kCapabilityMajor = 75;
 constexpr int kCapabilityMinor = 76;
+constexpr int kSharedBytesPerMultiprocessor = 81;
+constexpr int kRegistersPerMultiprocessor = 82;
+constexpr int kBlocksPerMultiprocessor = 106;
+constexpr int kReservedSharedBytes = 111;
 constexpr int kFunctionSharedBytes = 1;
 constexpr int kFunctionLocalBytes = 3;
 constexpr int kFunctionRegisters = 4;
@@ -52,6 +58,22 @@ struct Function {
   int block_size;
 };
 
+void launch_kernel(Handle stream, const Dispatch& dispatch, const Function& function,
+                   const std::vector<Address>& buffers) {
+  const Driver& cu = Driver::get();
+  std::vector<Address> addresses(dispatch.bindings.size());
+  std::vector<uint32_t> arguments = dispatch.arguments;
+  std::vector<void*> parameters;
+  for (size_t slot = 0; slot < addresses.size(); ++slot) {
+    addresses[slot] = buffers[dispatch.bindings[slot].buffer] + dispatch.bindings[slot].offset;
+    parameters.push_back(&addresses[slot]);
+  }
+  for (uint32_t& argument : arguments) parameters.push_back(&argument);
+  cu.check(cu.launch(function.handle, dispatch.grid_x, dispatch.grid_y, 1, function.block_size, 1, 1, 0, stream,
+                     parameters.data(), nullptr),
+           "launching a kernel");
+}
+
 enum class Timing { EventsAtEnds, EventsBetween, ActivityRecords };
 
 // One CUDA graph. Its events are nodes of it, so that they leave out the time that launching takes.
@@ -63,7 +85,7 @@ class GraphSequence : public Sequence {
     cu_.check(cu_.begin_capture(stream, kThreadLocalCapture), kDoing);
     if (timing != Timing::ActivityRecords) add_event();
     for (const Dispatch& dispatch : dispatches) {
-      add_kernel(dispatch, functions[dispatch.kernel], buffers);
+      launch_kernel(stream, dispatch, functions[dispatch.kernel], buffers);
       if (timing == Timing::EventsBetween) add_event();
     }
     if (timing == Timing::EventsAtEnds) add_event();
@@ -109,20 +131,6 @@ class GraphSequence : public Sequence {
     events_.push_back(event);
   }
 
-  void add_kernel(const Dispatch& dispatch, const Function& function, const std::vector<Address>& buffers) {
-    std::vector<Address> addresses(dispatch.bindings.size());
-    std::vector<uint32_t> arguments = dispatch.arguments;
-    std::vector<void*> parameters;
-    for (size_t slot = 0; slot < addresses.size(); ++slot) {
-      addresses[slot] = buffers[dispatch.bindings[slot].buffer] + dispatch.bindings[slot].offset;
-      parameters.push_back(&addresses[slot]);
-    }
-    for (uint32_t& argument : arguments) parameters.push_back(&argument);
-    cu_.check(cu_.launch(function.handle, dispatch.grid_x, dispatch.grid_y, 1, function.block_size, 1, 1, 0, stream_,
-                         parameters.data(), nullptr),
-              kDoing);
-  }
-
   const Driver& cu_ = Driver::get();
   Handle stream_;
   Timing timing_;
@@ -158,9 +166,9 @@ class CudaDevice : public Device {
 
   CompiledKernel compile(const KernelSource& source) override {
     const char* doing = "loading a kernel";
-    Compiled code = cuda::compile(
-        without_comments(source.text),
-        fmt::format("sm_{}{}", attribute_of(index_, kCapabilityMajor), attribute_of(index_, kCapabilityMinor)));
+    Compiled code = cuda::compile(without_comments(source.text),
+                                  // Hopper's own instructions need its own target.
+                                  fmt::format("sm_{}{}", capability(), capability() == 90 ? "a" : ""));
     Handle module = nullptr;
     Handle function = nullptr;
     cu_.check(cu_.set_context(context_), doing);
@@ -191,7 +199,39 @@ class CudaDevice : public Device {
                                            time_each ? pass_timing() : Timing::EventsAtEnds);
   }
 
+  Figures facts() const override {
+    Figures figures{{"compute_capability", capability()}};
+    for (const auto& [name, attribute] : {std::pair{"multiprocessors", kMultiprocessors},
+                                          {"threads_per_multiprocessor", kThreadsPerMultiprocessor},
+                                          {"registers_per_multiprocessor", kRegistersPerMultiprocessor},
+                                          {"shared_bytes_per_multiprocessor", kSharedBytesPerMultiprocessor},
+                                          {"blocks_per_multiprocessor", kBlocksPerMultiprocessor},
+                                          {"reserved_shared_bytes_per_block", kReservedSharedBytes}}) {
+      figures.emplace_back(name, attribute_of(index_, attribute));
+    }
+    return figures;
+  }
+
+  Figures count([[maybe_unused]] const Dispatch& dispatch) override {
+#ifdef WG_HAS_CUPTI
+    try {
+      if (!counters_) counters_ = std::make_shared<nvidia::Counters>();
+      counters_->begin();
+      launch_kernel(stream_, dispatch, functions_[dispatch.kernel], buffers_);
+      cu_.check(cu_.wait(stream_), "running a kernel");
+      return counters_->end();
+    } catch (const std::runtime_error& error) {
+      throw system_failure("{}", error.what());
+    }
+#else
+    throw system_failure("this Warpglass was built without the CUDA toolkit's CUPTI headers");
+#endif
+  }
+
  private:
+  int capability() const {
+    return 10 * attribute_of(index_, kCapabilityMajor) + attribute_of(index_, kCapabilityMinor);
+  }
   void* staging() override { return staged_; }
 
   void copy_to_device(const BufferRange& range) override {
@@ -228,6 +268,7 @@ class CudaDevice : public Device {
   std::mutex mutex_;
   std::vector<Function> functions_;
   Cleanup cleanup_;
+  std::shared_ptr<nvidia::Counters> counters_;
 };
 
 }  // namespace

@@ -1,0 +1,191 @@
+#include "engine/counters/counters.h"
+
+#include <cupti_profiler_host.h>
+#include <cupti_profiler_target.h>
+#include <cupti_range_profiler.h>
+#include <cupti_target.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <stdexcept>
+#include <utility>
+
+#include "engine/counters/nvidia.h"
+
+namespace wg::nvidia {
+namespace {
+
+constexpr const char* kSettingUp = "setting counters up";
+constexpr const char* kReading = "reading counters";
+
+// A counter is the weighted sum of its metrics.
+struct Metric {
+  const char* counter;
+  const char* name;
+  double weight = 1;
+};
+
+constexpr std::array<Metric, 15> kMetrics{{
+    {"duration_ns", "gpu__time_duration.sum"},
+    {"dram_read_bytes", "dram__bytes_read.sum"},
+    {"dram_write_bytes", "dram__bytes_write.sum"},
+    {"l2_hit_percent", "lts__t_sector_hit_rate.pct"},
+    {"occupancy_percent", "sm__warps_active.avg.pct_of_peak_sustained_active"},
+    {"sm_percent", "sm__throughput.avg.pct_of_peak_sustained_elapsed"},
+    {"tensor_percent", "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed"},
+    {"fp32_flops", "smsp__sass_thread_inst_executed_op_fadd_pred_on.sum"},
+    {"fp32_flops", "smsp__sass_thread_inst_executed_op_fmul_pred_on.sum"},
+    {"fp32_flops", "smsp__sass_thread_inst_executed_op_ffma_pred_on.sum", 2},
+    {"tensor_flops", "sm__ops_path_tensor_src_fp16.sum"},
+    {"tensor_flops", "sm__ops_path_tensor_src_bf16_dst_fp32.sum"},
+    {"tensor_flops", "sm__ops_path_tensor_src_tf32_dst_fp32.sum"},
+    {"tensor_flops", "sm__ops_path_tensor_src_fp8.sum"},
+    {"tensor_flops", "sm__ops_path_tensor_src_int8.sum"},
+}};
+
+}  // namespace
+
+struct Counters::State {
+  CUcontext context = nullptr;
+  CUpti_Profiler_Host_Object* host = nullptr;
+  CUpti_RangeProfiler_Object* profiler = nullptr;
+  std::vector<const Metric*> metrics;
+  std::vector<const char*> names;
+  std::vector<uint8_t> configuration;
+  std::vector<uint8_t> data;
+
+  ~State() {
+    disable();
+    CUpti_Profiler_Host_Deinitialize_Params end{CUpti_Profiler_Host_Deinitialize_Params_STRUCT_SIZE, nullptr, host};
+    if (host != nullptr) NV(cuptiProfilerHostDeinitialize)(&end);
+  }
+
+  void disable() {
+    CUpti_RangeProfiler_Disable_Params end{CUpti_RangeProfiler_Disable_Params_STRUCT_SIZE, nullptr,
+                                           std::exchange(profiler, nullptr)};
+    if (end.pRangeProfilerObject != nullptr) NV(cuptiRangeProfilerDisable)(&end);
+  }
+
+  void open_host() {
+    CUpti_Profiler_Initialize_Params start{CUpti_Profiler_Initialize_Params_STRUCT_SIZE};
+    check(NV(cuptiProfilerInitialize)(&start), kSettingUp);
+    CUdevice device = 0;
+    check(NV(cuCtxGetCurrent)(&context), kSettingUp);
+    check(NV(cuCtxGetDevice)(&device), kSettingUp);
+    CUpti_Device_GetChipName_Params chip{CUpti_Device_GetChipName_Params_STRUCT_SIZE, nullptr,
+                                         static_cast<size_t>(device)};
+    check(NV(cuptiDeviceGetChipName)(&chip), kSettingUp);
+
+    CUpti_Profiler_GetCounterAvailability_Params available{CUpti_Profiler_GetCounterAvailability_Params_STRUCT_SIZE,
+                                                           nullptr, context};
+    check(NV(cuptiProfilerGetCounterAvailability)(&available), kSettingUp);
+    std::vector<uint8_t> availability(available.counterAvailabilityImageSize);
+    available.pCounterAvailabilityImage = availability.data();
+    check(NV(cuptiProfilerGetCounterAvailability)(&available), kSettingUp);
+
+    CUpti_Profiler_Host_Initialize_Params opened{CUpti_Profiler_Host_Initialize_Params_STRUCT_SIZE, nullptr,
+                                                 CUPTI_PROFILER_TYPE_RANGE_PROFILER, chip.pChipName,
+                                                 availability.data()};
+    check(NV(cuptiProfilerHostInitialize)(&opened), kSettingUp);
+    host = opened.pHostObject;
+  }
+
+  // Chips differ in the metrics that they have.
+  void configure() {
+    for (const Metric& metric : kMetrics) {
+      const char* name = metric.name;
+      CUpti_Profiler_Host_ConfigAddMetrics_Params added{CUpti_Profiler_Host_ConfigAddMetrics_Params_STRUCT_SIZE,
+                                                        nullptr, host, &name, 1};
+      if (NV(cuptiProfilerHostConfigAddMetrics)(&added) != CUPTI_SUCCESS) continue;
+      metrics.push_back(&metric);
+      names.push_back(name);
+    }
+    if (metrics.empty()) throw std::runtime_error("CUPTI knows no counters of this device");
+    CUpti_Profiler_Host_GetConfigImageSize_Params size{CUpti_Profiler_Host_GetConfigImageSize_Params_STRUCT_SIZE,
+                                                       nullptr, host};
+    check(NV(cuptiProfilerHostGetConfigImageSize)(&size), kSettingUp);
+    configuration.resize(size.configImageSize);
+    CUpti_Profiler_Host_GetConfigImage_Params image{CUpti_Profiler_Host_GetConfigImage_Params_STRUCT_SIZE, nullptr,
+                                                    host, configuration.size(), configuration.data()};
+    check(NV(cuptiProfilerHostGetConfigImage)(&image), kSettingUp);
+  }
+
+  void enable() {
+    CUpti_RangeProfiler_Enable_Params enabled{CUpti_RangeProfiler_Enable_Params_STRUCT_SIZE, nullptr, context};
+    check(NV(cuptiRangeProfilerEnable)(&enabled), kSettingUp);
+    profiler = enabled.pRangeProfilerObject;
+    CUpti_RangeProfiler_GetCounterDataSize_Params size{
+        CUpti_RangeProfiler_GetCounterDataSize_Params_STRUCT_SIZE, nullptr, profiler, names.data(), names.size(), 1, 1};
+    check(NV(cuptiRangeProfilerGetCounterDataSize)(&size), kSettingUp);
+    data.resize(size.counterDataSize);
+  }
+};
+
+Counters::Counters() : state_(std::make_unique<State>()) {
+  state_->open_host();
+  state_->configure();
+  state_->enable();
+}
+
+Counters::~Counters() = default;
+
+void Counters::begin() {
+  State& s = *state_;
+  if (s.profiler == nullptr) s.enable();
+  CUpti_RangeProfiler_CounterDataImage_Initialize_Params cleared{
+      CUpti_RangeProfiler_CounterDataImage_Initialize_Params_STRUCT_SIZE, nullptr, s.profiler, s.data.size(),
+      s.data.data()};
+  check(NV(cuptiRangeProfilerCounterDataImageInitialize)(&cleared), kReading);
+  CUpti_RangeProfiler_SetConfig_Params set{.structSize = CUpti_RangeProfiler_SetConfig_Params_STRUCT_SIZE,
+                                           .pRangeProfilerObject = s.profiler,
+                                           .configSize = s.configuration.size(),
+                                           .pConfig = s.configuration.data(),
+                                           .counterDataImageSize = s.data.size(),
+                                           .pCounterDataImage = s.data.data(),
+                                           .range = CUPTI_AutoRange,
+                                           .replayMode = CUPTI_KernelReplay,
+                                           .maxRangesPerPass = 1,
+                                           .numNestingLevels = 1,
+                                           .minNestingLevel = 1,
+                                           .targetNestingLevel = 1};
+  check(NV(cuptiRangeProfilerSetConfig)(&set), kReading);
+  CUpti_RangeProfiler_Start_Params start{CUpti_RangeProfiler_Start_Params_STRUCT_SIZE, nullptr, s.profiler};
+  check(NV(cuptiRangeProfilerStart)(&start), kReading);
+}
+
+Counts Counters::end() {
+  State& s = *state_;
+  std::vector<double> values(s.names.size());
+  try {
+    CUpti_RangeProfiler_Stop_Params stop{CUpti_RangeProfiler_Stop_Params_STRUCT_SIZE, nullptr, s.profiler};
+    check(NV(cuptiRangeProfilerStop)(&stop), kReading);
+    CUpti_RangeProfiler_DecodeData_Params decoded{CUpti_RangeProfiler_DecodeData_Params_STRUCT_SIZE, nullptr,
+                                                  s.profiler};
+    check(NV(cuptiRangeProfilerDecodeData)(&decoded), kReading);
+    CUpti_Profiler_Host_EvaluateToGpuValues_Params evaluated{CUpti_Profiler_Host_EvaluateToGpuValues_Params_STRUCT_SIZE,
+                                                             nullptr,
+                                                             s.host,
+                                                             s.data.data(),
+                                                             s.data.size(),
+                                                             0,
+                                                             s.names.data(),
+                                                             s.names.size(),
+                                                             values.data()};
+    check(NV(cuptiProfilerHostEvaluateToGpuValues)(&evaluated), kReading);
+  } catch (const std::runtime_error&) {
+    // The next kernel starts afresh.
+    s.disable();
+    throw;
+  }
+  Counts counts;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (!std::isfinite(values[i])) continue;
+    if (counts.empty() || counts.back().first != s.metrics[i]->counter) counts.emplace_back(s.metrics[i]->counter, 0);
+    counts.back().second += s.metrics[i]->weight * values[i];
+  }
+  if (counts.empty()) throw std::runtime_error("CUPTI gave no counters for the kernel");
+  return counts;
+}
+
+}  // namespace wg::nvidia
