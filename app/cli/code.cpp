@@ -42,7 +42,7 @@ int show_code(const Options& options, const Context& context) {
   if (!options.pass)
     throw bad_input("--pass ID is needed; `warpglass passes {}` lists them", shell_quoted(options.path));
   const Kernel& kernel = reader.kernel(reader.launch(reader.pass(*options.pass).launch).kernel);
-  const std::vector<Code> codes = reader.code(kernel.id);
+  const std::vector<Code> codes = stages_of(reader, kernel.id);
   if (codes.empty()) throw bad_input("the capture holds no code for the kernel {}", kernel.name);
   std::vector<std::string> stages;
   for (const Code& code : codes) stages.push_back(code.stage);
@@ -60,6 +60,8 @@ int show_code(const Options& options, const Context& context) {
   } else if (options.output.empty()) {
     // On standard error, so that the code's lines keep their numbers.
     if (!kernel.properties.empty()) print_note(kernel.name + ": " + join(describe_resources(kernel), ", "));
+    if (options.stage.empty() && !is_source_stage(listing.stage) && stages.size() > 1)
+      print_note(fmt::format("this is its {}; --stage takes {}", listing.stage, join(stages, ", ")));
     print_lines(listing.text);
   }
   return 0;
@@ -72,7 +74,8 @@ void add_code_command(Commands& commands) {
   Command& command = commands.add("code", "Show the code of a pass's kernel");
   command.required("FILE", options->path, "The capture");
   command.option("--pass", options->pass, "A pass of any run");
-  command.option("--stage", options->stage, "glsl or spirv; cuda, ptx or cubin (default: the source)");
+  command.option("--stage", options->stage,
+                 "glsl, spirv, constants, cuda, ptx, cubin, or one of the driver's (default: the first)");
   command.option("-o,--output", options->output, "Write the code to a file");
   command.flag("--raw", options->raw, "With -o, write SPIR-V as it is, without disassembling it");
   command.action([options](const Context& context) { return show_code(*options, context); });

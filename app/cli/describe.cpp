@@ -10,6 +10,10 @@ std::string format_layout(DType dtype, const Shape& shape) {
   return fmt::format("{}:{}", name_of(dtype), format_shape(shape));
 }
 
+std::string format_layout(const capture::Value& value) {
+  return format_layout(value.dtype, value.shape) + (value.is_guess ? " (guessed)" : "");
+}
+
 std::string format_statistic(double statistic) {
   return std::isnan(statistic) ? "-" : fmt::format("{:.6g}", statistic);
 }
@@ -33,7 +37,15 @@ Json to_json(const capture::Snapshot& snapshot) {
                        {"nan_count", value.stats.nan_count},
                        {"inf_count", value.stats.inf_count},
                        {"zero_count", value.stats.zero_count},
-                       {"has_bytes", value.has_bytes}});
+                       {"has_bytes", value.has_bytes},
+                       {"dtype_is_guess", value.is_guess}});
+}
+
+Json to_json(const std::vector<capture::ByteRange>& changes) {
+  std::vector<Json> ranges;
+  ranges.reserve(changes.size());
+  for (const auto& [offset, size] : changes) ranges.push_back(Json::object({{"offset", offset}, {"size", size}}));
+  return Json::array(ranges);
 }
 
 void require_other_file(const std::string& output, const std::string& capture_path) {

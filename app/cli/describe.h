@@ -8,12 +8,15 @@ namespace wg::cli {
 
 // "f16:2x64", as --as takes it.
 std::string format_layout(DType dtype, const Shape& shape);
+// The same, marked where the type is a guess.
+std::string format_layout(const capture::Value& value);
 // Six digits, or "-" where there was no finite element.
 std::string format_statistic(double statistic);
 std::string format_extent(const capture::Extent& extent);
 
 Json to_json(const capture::Extent& extent);
 Json to_json(const capture::Snapshot& snapshot);
+Json to_json(const std::vector<capture::ByteRange>& changes);
 
 // Throws where saving to `output` would destroy the capture.
 void require_other_file(const std::string& output, const std::string& capture_path);

@@ -1,6 +1,11 @@
 // `warpglass passes`: the passes of one run, or one pass with its bindings.
+#include <algorithm>
+
 #include "app/cli/command.h"
 #include "app/cli/describe.h"
+#include "capture/analysis/changes.h"
+#include "capture/analysis/findings.h"
+#include "capture/analysis/timeline.h"
 #include "capture/analysis/timing.h"
 #include "capture/code/listing.h"
 #include "engine/base/error.h"
@@ -15,7 +20,13 @@ struct Options {
   std::string path;
   std::optional<int64_t> run;
   std::optional<int64_t> pass;
+  std::optional<int64_t> from;
+  std::optional<int64_t> limit;
+  std::vector<std::string> only;
 };
+
+// To the microsecond, however long the program has run.
+std::string format_start(int64_t start_ns) { return fmt::format("{:.3f} ms", static_cast<double>(start_ns) / 1e6); }
 
 Json pass_json(const Reader& reader, const Pass& pass) {
   const Launch& launch = reader.launch(pass.launch);
@@ -29,34 +40,92 @@ Json pass_json(const Reader& reader, const Pass& pass) {
                        {"grid", to_json(launch.grid)},
                        {"start_ns", pass.start_ns},
                        {"duration_ns", pass.duration_ns},
-                       {"disturbed", pass.disturbed}});
+                       {"disturbed", pass.disturbed},
+                       {"queue_name", queue_of(reader, pass.queue).name},
+                       {"correlation", pass.correlation != 0 ? Json(pass.correlation) : Json()}});
 }
 
-void list_passes(const Reader& reader, Id run_id, bool json) {
-  const Run& run = reader.run(run_id);
-  if (json) {
-    std::vector<Json> passes;
-    reader.for_each_pass(run.id, [&](const Pass& pass) { passes.push_back(pass_json(reader, pass)); });
-    Json::object({{"run", run.id}, {"kind", name_of(run.kind)}, {"passes", Json::array(passes)}}).print();
-    return;
+struct Chosen {
+  std::vector<Pass> passes;
+  int64_t left_out = 0;  // Past the limit.
+  Id next = 0;           // The first of those.
+};
+
+Chosen choose_passes(const Reader& reader, Id run, const Options& options, const Context& context) {
+  constexpr int64_t kDefaultRows = 1000;
+  constexpr int64_t kPassesPerReport = 16384;
+  const int64_t limit = options.limit.value_or(context.json ? 0 : kDefaultRows);
+  std::vector<bool> matches;
+  for (const Launch& launch : reader.launches()) {
+    matches.push_back(options.only.empty() || matches_any_glob(options.only, launch.name) ||
+                      matches_any_glob(options.only, reader.kernel(launch.kernel).name) ||
+                      matches_any_glob(options.only, reader.group(launch.group).name));
   }
+  Chosen chosen;
+  int64_t done = 0;
+  reader.for_each_pass(run, [&](const Pass& pass) {
+    if (done++ % kPassesPerReport == 0) context.progress("Reading passes", done, reader.run(run).pass_count);
+    if (pass.id < options.from.value_or(0) || !matches[pass.launch - 1]) return;
+    if (limit == 0 || std::ssize(chosen.passes) < limit) return chosen.passes.push_back(pass);
+    if (chosen.left_out++ == 0) chosen.next = pass.id;
+  });
+  return chosen;
+}
+
+// A pass at a time, since the tree of a million would take gigabytes.
+void print_passes_json(const Reader& reader, const Run& run, const Chosen& chosen) {
+  print_line(fmt::format(R"({{"run": {}, "kind": "{}", "pass_count": {}, "left_out": {}, "passes": [)", run.id,
+                         name_of(run.kind), run.pass_count, chosen.left_out));
+  for (const Pass& pass : chosen.passes) {
+    if (&pass != chosen.passes.data()) print_line(",");
+    pass_json(reader, pass).print();
+  }
+  print_line("]}");
+}
+
+void print_passes(const Reader& reader, const Run& run, const Chosen& chosen) {
   print_line(fmt::format("Run {} of {} ({}): {}", run.id, reader.runs().size(), name_of(run.kind),
                          counted(run.pass_count, "pass", "passes")));
-  Table table({">Pass", ">Step", ">Time", ">Grid", "Kernel", "Name"});
-  reader.for_each_pass(run.id, [&](const Pass& pass) {
+  const bool is_recorded = run.kind == RunKind::Recorded;
+  Table table(is_recorded ? std::vector<std::string>{">Pass", ">Start", ">Time", ">Grid", "Queue", "Kernel", "Label"}
+                          : std::vector<std::string>{">Pass", ">Step", ">Time", ">Grid", "Kernel", "Name"});
+  for (const Pass& pass : chosen.passes) {
     const Launch& launch = reader.launch(pass.launch);
-    table.add({std::to_string(pass.id), std::to_string(pass.step),
-               pass.disturbed ? "disturbed" : format_duration(static_cast<double>(pass.duration_ns)),
-               format_extent(launch.grid), reader.kernel(launch.kernel).name, launch.name});
-  });
+    const std::string time = pass.disturbed ? "disturbed" : format_duration(static_cast<double>(pass.duration_ns));
+    const Group& group = reader.group(launch.group);
+    if (is_recorded) {
+      table.add({std::to_string(pass.id), format_start(pass.start_ns), time, format_extent(launch.grid),
+                 queue_of(reader, pass.queue).name, launch.name, group.kind == "kernel" ? "" : group.name});
+    } else {
+      table.add({std::to_string(pass.id), std::to_string(pass.step), time, format_extent(launch.grid),
+                 reader.kernel(launch.kernel).name, launch.name});
+    }
+  }
   table.print();
+  if (chosen.left_out > 0)
+    print_line(fmt::format("and {} more: --from {} goes on, and --limit 0 shows all", chosen.left_out, chosen.next));
 }
 
 std::string tensor_name(const Reader& reader, const Binding& binding) {
   return binding.tensor != 0 ? reader.tensor(binding.tensor).name : "";
 }
-std::string buffer_name(const Reader& reader, const Binding& binding) {
-  return binding.buffer != 0 ? reader.buffer(binding.buffer).name : "";
+
+std::optional<Event> call_of(const Reader& reader, const Pass& pass) {
+  std::optional<Event> call;
+  if (pass.correlation == 0) return call;
+  reader.for_each_event(pass.run, [&](const Event& event) {
+    if (!call && event.correlation == pass.correlation && queue_of(reader, event.queue).is_host) call = event;
+  });
+  return call;
+}
+
+Json call_json(const Reader& reader, const std::optional<Event>& call) {
+  if (!call) return {};
+  return Json::object({{"kind", call->kind},
+                       {"name", call->name},
+                       {"thread", queue_of(reader, call->queue).name},
+                       {"start_ns", call->start_ns},
+                       {"duration_ns", call->duration_ns}});
 }
 
 void print_pass_json(const Reader& reader, const Pass& pass) {
@@ -64,21 +133,31 @@ void print_pass_json(const Reader& reader, const Pass& pass) {
   std::vector<Json> bindings;
   for (const Binding& binding : reader.launch(pass.launch).bindings) {
     std::vector<Json> own;
-    for (const Snapshot& snapshot : snapshots) {
-      if (snapshot.slot == binding.slot) own.push_back(to_json(snapshot));
-    }
-    bindings.push_back(Json::object({{"slot", binding.slot},
-                                     {"role", binding.role},
-                                     {"tensor", tensor_name(reader, binding)},
-                                     {"buffer", buffer_name(reader, binding)},
-                                     {"offset", binding.offset},
-                                     {"size", binding.size},
-                                     {"snapshots", Json::array(own)}}));
+    for (const Snapshot& snapshot : std::ranges::equal_range(snapshots, binding.slot, {}, &Snapshot::slot))
+      own.push_back(to_json(snapshot));
+    bindings.push_back(Json::object(
+        {{"slot", binding.slot},
+         {"role", binding.role},
+         {"tensor", tensor_name(reader, binding)},
+         {"buffer", buffer_name(reader, binding.buffer)},
+         {"offset", binding.offset},
+         {"size", binding.size},
+         {"snapshots", Json::array(own)},
+         {"place", binding.place},
+         {"name", binding.name},
+         {"changes", has_changes(snapshots, binding.slot) ? to_json(reader.changes(pass.id, binding.slot)) : Json()}}));
   }
-  pass_json(reader, pass).with({{"bindings", Json::array(bindings)}}).print();
+  std::vector<Json> arguments;
+  for (const auto& [name, value] : reader.arguments(pass.launch).values)
+    arguments.push_back(Json::object({{"name", name}, {"value", value}}));
+  pass_json(reader, pass)
+      .with({{"bindings", Json::array(bindings)},
+             {"arguments", Json::array(arguments)},
+             {"call", call_json(reader, call_of(reader, pass))}})
+      .print();
 }
 
-void print_pass(const Reader& reader, const Pass& pass) {
+void print_facts(const Reader& reader, const Pass& pass) {
   const Launch& launch = reader.launch(pass.launch);
   const Kernel& kernel = reader.kernel(launch.kernel);
   Table facts({"", ""});
@@ -92,41 +171,74 @@ void print_pass(const Reader& reader, const Pass& pass) {
   facts.add({"Kernel", kernel.name});
   facts.add({"Grid", fmt::format("{} workgroups of {}", format_extent(launch.grid), format_extent(kernel.workgroup))});
   if (!kernel.properties.empty()) facts.add({"Resources", join(describe_resources(kernel), ", ")});
-  facts.add({"Time", format_duration(static_cast<double>(pass.duration_ns)) + (pass.disturbed ? " (disturbed)" : "")});
+  facts.add({"Time", describe_time(pass.duration_ns, pass.disturbed)});
+  if (!reader.queues().empty())
+    facts.add({"Start", fmt::format("{} on {}", format_start(pass.start_ns), queue_of(reader, pass.queue).name)});
+  if (const auto call = call_of(reader, pass)) {
+    facts.add({"Call", fmt::format("{} at {} on {}", call->name, format_start(call->start_ns),
+                                   queue_of(reader, call->queue).name)});
+  }
+  for (const auto& [name, value] : reader.arguments(pass.launch).values)
+    facts.add({"Argument", fmt::format("{} = {}", name, value)});
   facts.print();
-  print_line();
+}
 
-  Table table({">Slot", "Role", "Buffer", ">Offset", ">Size", "Type", ">Min", ">Max", ">NaN", ">Inf", "Tensor"});
-  for (const Binding& binding : launch.bindings) {
-    std::vector<std::string> row{std::to_string(binding.slot), binding.role, buffer_name(reader, binding),
+// The type and the statistics, as the pass left them.
+std::vector<std::string> value_cells(const Reader& reader, const Binding& binding, const Snapshot* snapshot) {
+  if (snapshot != nullptr) {
+    const TensorStats& stats = snapshot->value.stats;
+    return {format_layout(snapshot->value), format_statistic(stats.min), format_statistic(stats.max),
+            std::to_string(stats.nan_count), std::to_string(stats.inf_count)};
+  }
+  std::vector<std::string> cells(5, "-");
+  if (binding.tensor != 0)
+    cells[0] = format_layout(reader.tensor(binding.tensor).dtype, reader.tensor(binding.tensor).shape);
+  return cells;
+}
+
+void print_pass(const Reader& reader, const Pass& pass) {
+  print_facts(reader, pass);
+  const std::vector<Binding>& bindings = reader.launch(pass.launch).bindings;
+  if (bindings.empty()) return;
+  const std::vector<Snapshot> snapshots = reader.snapshots(pass.id);
+  const bool is_recorded = reader.run(pass.run).kind == RunKind::Recorded;
+  const bool shows_values = !is_recorded || !snapshots.empty();
+  const auto append = [](std::vector<std::string>& row, const std::vector<std::string>& cells) {
+    row.insert(row.end(), cells.begin(), cells.end());
+  };
+  std::vector<std::string> headings{">Slot", "Role", "Buffer", ">Offset", ">Size"};
+  if (shows_values) append(headings, {"Type", ">Min", ">Max", ">NaN", ">Inf"});
+  if (shows_values && is_recorded) append(headings, {"Changed"});
+  is_recorded ? append(headings, {"Place", "Name"}) : append(headings, {"Tensor"});
+  Table table(headings);
+  for (const Binding& binding : bindings) {
+    std::vector<std::string> row{std::to_string(binding.slot), binding.role, buffer_name(reader, binding.buffer),
                                  std::to_string(binding.offset), format_bytes(binding.size)};
-    if (const auto snapshot = reader.snapshot(pass.id, binding.slot, Moment::After)) {
-      const Value& value = snapshot->value;
-      row.insert(row.end(), {format_layout(value.dtype, value.shape), format_statistic(value.stats.min),
-                             format_statistic(value.stats.max), std::to_string(value.stats.nan_count),
-                             std::to_string(value.stats.inf_count)});
-    } else {
-      row.push_back(binding.tensor != 0
-                        ? format_layout(reader.tensor(binding.tensor).dtype, reader.tensor(binding.tensor).shape)
-                        : "-");
-      row.insert(row.end(), 4, "-");
-    }
-    row.push_back(tensor_name(reader, binding));
+    if (shows_values) append(row, value_cells(reader, binding, latest_snapshot(snapshots, binding.slot)));
+    if (shows_values && is_recorded)
+      row.push_back(has_changes(snapshots, binding.slot) ? describe_changes(reader.changes(pass.id, binding.slot))
+                                                         : "-");
+    is_recorded ? append(row, {binding.place, binding.name}) : append(row, {tensor_name(reader, binding)});
     table.add(std::move(row));
   }
+  print_line();
   table.print();
 }
 
 int show_passes(const Options& options, const Context& context) {
   if (options.pass && options.run) throw bad_input("give --pass or --run, not both");
+  if (options.pass && (options.from || options.limit || !options.only.empty()))
+    throw bad_input("--from, --limit and --only choose from a list, so they do not go with --pass");
+  if (options.limit.value_or(0) < 0) throw bad_input("--limit takes a number of passes, or 0 for all");
   const Reader reader(options.path);
   if (options.pass) {
     (context.json ? print_pass_json : print_pass)(reader, reader.pass(*options.pass));
     return 0;
   }
-  const Id run = options.run ? *options.run : analyse_timing(reader, context.progress).typical_run;
-  if (run == 0 && !options.run) throw bad_input("{} holds no passes", options.path);
-  list_passes(reader, run, context.json);
+  const Id run = options.run ? *options.run : typical_run(reader);
+  if (run == 0 && !options.run) throw bad_input("{} holds no passes. {}", options.path, why_no_passes(reader));
+  (context.json ? print_passes_json : print_passes)(reader, reader.run(run),
+                                                    choose_passes(reader, run, options, context));
   return 0;
 }
 
@@ -138,6 +250,9 @@ void add_passes_command(Commands& commands) {
   command.required("FILE", options->path, "The capture");
   command.option("--run", options->run, "The run to list (default: the timed run of median length)");
   command.option("--pass", options->pass, "The pass to show");
+  command.option("--from", options->from, "List from this pass on");
+  command.option("--limit", options->limit, "The most passes to list; 0 for all (default 1000, and all in JSON)");
+  command.option("--only", options->only, "List only the passes whose kernel or group matches this glob");
   command.action([options](const Context& context) { return show_passes(*options, context); });
 }
 

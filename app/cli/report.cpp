@@ -34,6 +34,27 @@ Json to_json(const Distribution& time) {
                        {"max_ns", time.max_ns}});
 }
 
+Json with_totals(const Json& object, const Totals& totals) {
+  return object.with({{"pass_count", totals.passes},
+                      {"disturbed_passes", totals.passes - totals.timed},
+                      {"longest_pass", id_or_null(totals.longest_pass)}});
+}
+
+double share_of(const Timing& timing, const Totals& totals) {
+  return timing.whole.total_ns > 0 ? totals.total_ns / timing.whole.total_ns : 0;
+}
+
+// A recording's group may have any number of launches, of which only the slowest are listed.
+std::vector<size_t> listed_steps(const Timing& timing, const GroupTiming& row) {
+  constexpr size_t kMostLaunches = 100;
+  std::vector<size_t> steps = row.steps;
+  if (!timing.is_recording || steps.size() <= kMostLaunches) return steps;
+  std::ranges::stable_sort(steps, std::greater{}, [&](size_t step) { return timing.steps[step].total_ns; });
+  steps.resize(kMostLaunches);
+  std::ranges::sort(steps);
+  return steps;
+}
+
 std::vector<GroupTiming> slowest_first(const Timing& timing) {
   std::vector<GroupTiming> groups = timing.groups;
   std::ranges::stable_sort(groups, std::greater{}, &GroupTiming::share);
@@ -50,24 +71,43 @@ Json group_json(const Reader& reader, const Timing& timing, const GroupTiming& r
   std::vector<Json> nodes;
   for (const Id node : group.nodes) nodes.emplace_back(reader.node(node).name);
   std::vector<Json> passes;
-  for (const size_t index : row.steps) {
+  for (const size_t index : listed_steps(timing, row)) {
     const StepTiming& step = timing.steps[index];
     passes.push_back(Json::object({{"pass", step.pass},
                                    {"step", step.step},
                                    {"kernel", reader.kernel(reader.launch(step.launch).kernel).name},
                                    {"time", to_json(step.time)}}));
   }
-  return Json::object({{"id", group.id},
-                       {"name", group.name},
-                       {"kind", group.kind},
-                       {"module", group.module},
-                       {"pass", row.pass},
-                       {"time", to_json(row.time)},
-                       {"share", row.share},
-                       {"bytes_per_second", known(row.bytes_per_second)},
-                       {"flops_per_second", known(row.flops_per_second)},
-                       {"nodes", Json::array(nodes)},
-                       {"passes", Json::array(passes)}});
+  Totals totals;
+  for (const size_t index : row.steps) totals.add(timing.by_launch[timing.steps[index].launch - 1]);
+  const Json object = Json::object({{"id", group.id},
+                                    {"name", group.name},
+                                    {"kind", group.kind},
+                                    {"module", group.module},
+                                    {"pass", row.pass},
+                                    {"time", to_json(row.time)},
+                                    {"share", row.share},
+                                    {"bytes_per_second", known(row.bytes_per_second)},
+                                    {"flops_per_second", known(row.flops_per_second)},
+                                    {"nodes", Json::array(nodes)},
+                                    {"passes", Json::array(passes)},
+                                    {"launch_count", row.steps.size()}});
+  return with_totals(object, totals);
+}
+
+Json recording_json(const Reader& reader, const Timing& timing) {
+  if (!timing.is_recording) return {};
+  const auto figures = [](const Json& object, const Totals& totals) {
+    return with_totals(object.with({{"total_ns", totals.timed > 0 ? Json(totals.total_ns) : Json()}}), totals);
+  };
+  std::vector<Json> kernels;
+  for (const Bundle& kernel : bundle_launches(reader, timing.by_launch, BundleBy::Kernel, SIZE_MAX)) {
+    kernels.push_back(figures(
+        Json::object({{"name", name_of(reader, kernel, BundleBy::Kernel)}, {"share", share_of(timing, kernel.totals)}}),
+        kernel.totals));
+  }
+  return figures(Json::object({{"span_ns", timing.timed.median_ns}}), timing.whole)
+      .with({{"kernels", Json::array(kernels)}});
 }
 
 void print_json(const Reader& reader, const Timing& timing, const Options& options) {
@@ -91,6 +131,7 @@ void print_json(const Reader& reader, const Timing& timing, const Options& optio
       {"total_ns", timing.total_ns},
       {"findings", Json::array(findings)},
       {"groups", Json::array(groups)}};
+  members.emplace_back("recording", recording_json(reader, timing));
   if (options.by != "group") {
     std::vector<Json> rows;
     for (const RollUp& row : rolled_up(reader, timing, options.by)) {
@@ -120,7 +161,7 @@ void print_summary(const Reader& reader, const Timing& timing) {
   }
 }
 
-// Each of the next two returns how many rows it left out.
+// Each of the next three returns how many rows it left out.
 size_t print_groups(const Reader& reader, const Timing& timing, size_t top) {
   Table table({">Pass", ">Median", ">Spread", ">Share", ">Memory", ">Arithmetic", "Kind", "Group"});
   std::vector<GroupTiming> rows = slowest_first(timing);
@@ -149,9 +190,33 @@ size_t print_roll_up(const Timing& timing, const std::vector<RollUp>& rows, size
   return rows.size() - shown;
 }
 
+size_t print_recording(const Reader& reader, const Timing& timing, BundleBy by, size_t top) {
+  Table table({">Pass", ">Passes", ">Time", ">Share", ">Mean", ">Longest", by == BundleBy::Group ? "Group" : "Kernel"});
+  const std::vector<Bundle> rows = bundle_launches(reader, timing.by_launch, by, top);
+  for (const Bundle& row : rows) {
+    if (row.folded > 0) break;
+    const Totals& totals = row.totals;
+    const auto if_timed = [&](const std::string& text) { return totals.timed > 0 ? text : "-"; };
+    table.add({std::to_string(totals.telling_pass()), std::to_string(totals.passes),
+               totals.timed > 0 ? format_duration(totals.total_ns) : "disturbed",
+               if_timed(percent(share_of(timing, totals))), if_timed(format_duration(totals.mean_ns())),
+               if_timed(format_duration(static_cast<double>(totals.longest_ns))), name_of(reader, row, by)});
+  }
+  table.print();
+  return rows.empty() ? 0 : rows.back().folded;
+}
+
+size_t print_rows(const Reader& reader, const Timing& timing, const std::string& by, size_t top) {
+  if (timing.is_recording)
+    return print_recording(reader, timing, by == "group" ? BundleBy::Group : BundleBy::Kernel, top);
+  return by == "group" ? print_groups(reader, timing, top) : print_roll_up(timing, rolled_up(reader, timing, by), top);
+}
+
 void report(const Options& options, const Context& context) {
   if (options.top < 0) throw bad_input("--top takes a number of rows, or 0 for all");
   const Reader reader(options.path);
+  if (is_recording(reader) && (options.by == "kind" || options.by == "module"))
+    throw bad_input("a recorded program has no kinds or modules; use --by group or --by kernel");
   const Timing timing = analyse_timing(reader, context.progress);
   if (context.json) {
     print_json(reader, timing, options);
@@ -161,8 +226,7 @@ void report(const Options& options, const Context& context) {
   if (timing.steps.empty()) return;
   print_line();
   const size_t top = options.top == 0 ? SIZE_MAX : static_cast<size_t>(options.top);
-  const size_t left_out = options.by == "group" ? print_groups(reader, timing, top)
-                                                : print_roll_up(timing, rolled_up(reader, timing, options.by), top);
+  const size_t left_out = print_rows(reader, timing, options.by, top);
   if (left_out > 0) print_line(fmt::format("and {} more: `warpglass report --top 0` shows all", left_out));
 }
 

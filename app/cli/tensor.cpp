@@ -5,6 +5,8 @@
 
 #include "app/cli/command.h"
 #include "app/cli/describe.h"
+#include "app/cli/recorded_values.h"
+#include "capture/analysis/changes.h"
 #include "capture/analysis/faults.h"
 #include "capture/analysis/findings.h"
 #include "capture/analysis/references.h"
@@ -27,6 +29,7 @@ struct Options {
   std::optional<int64_t> pass;
   std::optional<int64_t> slot;
   bool before = false;
+  bool change = false;
   bool decoded = false;
   std::string reference;
   bool difference = false;
@@ -69,6 +72,7 @@ Error unknown_tensor(const Reader& reader, const std::string& name) {
 }
 
 Snapshot snapshot_by_name(const Reader& reader, const std::string& name) {
+  if (is_recording(reader)) return last_snapshot_named(reader, name);
   const PlannedTensor* tensor = reader.find_tensor(name);
   if (tensor == nullptr) {
     for (const Node& node : reader.nodes()) {
@@ -92,6 +96,10 @@ Snapshot snapshot_by_slot(const Reader& reader, Id pass, int64_t slot, Moment mo
   }
   if (reader.snapshot(pass, slot, moment == Moment::Before ? Moment::After : Moment::Before)) {
     throw bad_input("pass {} writes slot {}, and what it held {} the pass was not kept", pass, slot, name_of(moment));
+  }
+  if (is_recording(reader)) {
+    throw bad_input("no values of slot {0} of pass {1} were kept; record again with --buffers all --passes {1}:{1}",
+                    slot, pass);
   }
   throw bad_input("no values of slot {} of pass {} were kept; {}", slot, pass, kNothingKept);
 }
@@ -190,30 +198,37 @@ void print_corner(const Tensor& corner, const Shape& shape) {
 }
 
 void print_tensor(const Reader& reader, const Snapshot& snapshot, const Quantisation* quantisation,
-                  const std::string& shown, const Context& context) {
+                  const std::string& shown, int64_t first_changed, const Context& context) {
   const std::string name = slot_name(reader, reader.pass(snapshot.pass).launch, snapshot.slot);
   const Value& value = snapshot.value;
   std::optional<int64_t> fault;
   if (value.has_bytes) fault = find_non_finite(reader, value, context.progress);
   const Shape position = fault ? unravel(*fault, value.shape) : Shape();
+  std::optional<std::vector<ByteRange>> changes;
+  if (has_changes(reader.snapshots(snapshot.pass), snapshot.slot))
+    changes = reader.changes(snapshot.pass, snapshot.slot);
   if (context.json) {
     to_json(snapshot)
         .with({{"name", name},
                {"shown", shown.empty() ? "values" : shown},
                {"quantisation", quantisation_json(reader, quantisation)},
                {"first_non_finite", fault ? Json::array(position) : Json()},
-               {"preview", value.has_bytes ? corner_json(corner_of(reader, value)) : Json()}})
+               {"preview", value.has_bytes ? corner_json(corner_of(reader, value)) : Json()},
+               {"changes", changes ? to_json(*changes) : Json()}})
         .print();
     return;
   }
-  print_line(fmt::format("{} · {} · slot {} {} pass {}{}", name, format_layout(value.dtype, value.shape), snapshot.slot,
+  print_line(fmt::format("{} · {} · slot {} {} pass {}{}", name, format_layout(value), snapshot.slot,
                          name_of(snapshot.moment), snapshot.pass, shown.empty() ? "" : " · " + shown));
   if (quantisation != nullptr) print_quantisation(reader, *quantisation, value.decoder != nullptr);
   print_line(fmt::format("min {}  max {}  mean {}  zeros {}  NaN {}  Inf {}", format_statistic(value.stats.min),
                          format_statistic(value.stats.max), format_statistic(value.stats.mean), value.stats.zero_count,
                          value.stats.nan_count, value.stats.inf_count));
   if (fault) print_line(fmt::format("The first that is not finite is at {}.", format_index(position)));
-  if (value.has_bytes) {
+  if (changes) print_changes(*changes);
+  if (value.has_bytes && value.shape.size() == 1 && is_recording(reader)) {
+    print_wrapped(reader, value, first_changed);
+  } else if (value.has_bytes) {
     print_corner(corner_of(reader, value), value.shape);
   } else {
     print_line("Only its statistics were kept: run again with --buffers all, or a larger --budget.");
@@ -291,19 +306,22 @@ int show_tensor(const Options& options, const Context& context) {
   if (by_slot && (!options.pass || !options.slot || !options.name.empty())) {
     throw bad_input("give either a tensor's name, or --pass ID --slot N [--before]");
   }
+  if (options.change && (options.before || options.decoded || !options.reference.empty()))
+    throw bad_input("--change goes with none of --before, --decoded and --reference");
   if (options.decoded && !options.layout.empty()) throw bad_input("give either --as or --decoded");
   if (options.difference && options.reference.empty())
     throw bad_input("--difference needs --reference local or --reference accumulated");
   if (options.decoded && !options.reference.empty()) throw bad_input("give either --reference or --decoded");
-  const bool shapes_values =
-      !options.layout.empty() || !options.output.empty() || options.decoded || !options.reference.empty();
+  const bool shapes_values = !options.layout.empty() || !options.output.empty() || options.decoded || options.change ||
+                             !options.reference.empty();
   if (!options.trace.empty() && shapes_values)
-    throw bad_input("--trace goes with none of --as, --decoded, --reference and -o");
+    throw bad_input("--trace goes with none of --as, --change, --decoded, --reference and -o");
   const Reader reader(options.path);
   if (!by_slot && options.name.empty()) {
     if (shapes_values || !options.trace.empty())
-      throw bad_input("--as, --decoded, --reference, --trace and -o need a tensor's name, or --pass and --slot");
-    list_tensors(reader, context.json);
+      throw bad_input(
+          "--as, --change, --decoded, --reference, --trace and -o need a tensor's name, or --pass and --slot");
+    (is_recording(reader) ? list_snapshots : list_tensors)(reader, context.json);
     return 0;
   }
   Snapshot snapshot =
@@ -327,11 +345,19 @@ int show_tensor(const Options& options, const Context& context) {
     snapshot.value = decoded(reader, snapshot.value, *quantisation, context.progress);
   }
   if (!options.layout.empty()) snapshot.value = reinterpret(reader, snapshot.value, options.layout, context.progress);
+  const std::vector<ElementRange> changed =
+      changed_elements(reader.changes(snapshot.pass, snapshot.slot), snapshot.value);
+  if (options.change) {
+    if (!has_changes(reader.snapshots(snapshot.pass), snapshot.slot))
+      throw bad_input("--change needs a slot that a recorded pass may write, with snapshots before and after it");
+    snapshot.value = change_of(reader, snapshot.pass, snapshot.slot, options.layout, context.progress);
+    shown = "change";
+  }
   if (!options.output.empty()) {
     require_other_file(options.output, options.path);
     write_npy(options.output, read_tensor(reader, snapshot.value, context.progress));
   }
-  print_tensor(reader, snapshot, quantisation, shown, context);
+  print_tensor(reader, snapshot, quantisation, shown, changed.empty() ? 0 : changed.front().first, context);
   return 0;
 }
 
@@ -341,10 +367,12 @@ void add_tensor_command(Commands& commands) {
   const auto options = std::make_shared<Options>();
   Command& command = commands.add("tensor", "Show or save a captured tensor, or list them all");
   command.required("FILE", options->path, "The capture");
-  command.option("NAME", options->name, "The tensor");
+  command.option("NAME", options->name, "The tensor; in a recording, a binding or a buffer, as it was last seen");
   command.option("--pass", options->pass, "A pass of any run, in place of a name");
   command.option("--slot", options->slot, "The slot of that pass");
   command.flag("--before", options->before, "What the slot held before the pass");
+  command.flag("--change", options->change,
+               "In a recording, what the slot held after the pass less what it held before");
   command.option("--as", options->layout, "Read the bytes as another type and shape, such as f16:2x64");
   command.flag("--decoded", options->decoded, "Show or save what a quantised tensor's codes stand for");
   command.choice("--reference", options->reference, {"local", "accumulated"},

@@ -22,11 +22,20 @@ namespace wg {
 namespace {
 
 constexpr int kMostRecentFiles = 10;
+constexpr const char* kBusy = "A run is in progress. Stop it before setting up another.";
 
 QStringList recent_files() { return QSettings().value("recent").toStringList(); }
 
 QString dropped_file(const QMimeData& data) {
   return data.urls().isEmpty() ? QString() : data.urls().constFirst().toLocalFile();
+}
+
+// Some file systems mark every file as executable.
+bool is_program(const QFileInfo& file) {
+  if (!file.isFile() || !file.isExecutable()) return false;
+  QFile contents(file.filePath());
+  const QByteArray start = contents.open(QFile::ReadOnly) ? contents.read(4) : QByteArray();
+  return start.startsWith("#!") || start == "\177ELF";
 }
 
 void add_labelled(QToolBar* tools, QAction* action) {
@@ -51,6 +60,7 @@ MainWindow::MainWindow(const Places& places)
       open_jobs_([this](const QString& message) { show_problem(message); }) {
   start_ = new StartView(places.samples,
                          {.choose_model = [this] { choose("Profile a model", "ONNX models (*.onnx)"); },
+                          .record_program = [this] { open_program({}); },
                           .choose_capture = [this] { choose("Open a capture", "Captures (*.wgcap);;All files (*)"); },
                           .open = [this](const QString& path) { open(path); },
                           .open_sample =
@@ -115,7 +125,7 @@ QAction* MainWindow::add_command(QMenu* menu, const QString& text, std::string_v
 
 void MainWindow::make_menus() {
   const auto has_capture = [this] { return session_.capture() != nullptr; };
-  const auto has_model = [this] { return !setup_->model().isEmpty(); };
+  const auto is_set_up = [this] { return setup_->has_subject(); };
   const auto exploring = [this] { return pages_->currentWidget() == workspace_; };
   QToolBar* tools = addToolBar("Tools");
   tools->setMovable(false);
@@ -141,12 +151,16 @@ void MainWindow::make_menus() {
       recent->addAction(without_mnemonic(path), this, [this, path] { open(path); });
     recent->setEnabled(!recent->isEmpty());
   });
+  QAction* record = add_command(
+      file, "Record a &program…", "record", QKeySequence("Ctrl+Shift+R"), [this] { open_program({}); },
+      [this] { return !setup_->running(); });
+  record->setObjectName("record action");
   file->addSeparator();
   add_command(file, "&Quit", {}, QKeySequence("Ctrl+Q"), [this] { close(); });
 
   add_page(add_command(view, "&Start", "home", {}, [this] { show_page(start_); }), start_);
   add_page(add_command(
-               view, "Set-&up", "setup", QKeySequence("Ctrl+R"), [this] { show_page(setup_); }, has_model),
+               view, "Set-&up", "setup", QKeySequence("Ctrl+R"), [this] { show_page(setup_); }, is_set_up),
            setup_);
   add_page(add_command(
                view, "&Capture", "capture", {}, [this] { show_page(workspace_); }, has_capture),
@@ -157,10 +171,15 @@ void MainWindow::make_menus() {
     setup_->run();
   };
   add_labelled(tools, add_command(run, "&Run", "run", Qt::Key_F5, start_run,
-                                  [=, this] { return has_model() && !setup_->running(); }));
+                                  [=, this] { return is_set_up() && !setup_->running(); }));
   add_labelled(tools, add_command(
                           run, "&Stop", "stop", QKeySequence("Shift+F5"), [this] { setup_->stop(); },
                           [this] { return setup_->running(); }));
+  run->addSeparator();
+  run->addAction(record);
+  add_command(
+      run, "Set up this capture's run &again", {}, {}, [this] { rerun({}); },
+      [=, this] { return has_capture() && !setup_->running(); });
 
   const auto add_move = [&](const QString& text, std::string_view icon_name, const char* keys,
                             void (Session::*travel)(int), bool (Session::*can_travel)(int) const, int distance) {
@@ -174,6 +193,13 @@ void MainWindow::make_menus() {
   tools->addSeparator();
   add_move("&Previous pass", "previous", "Shift+F10", &Session::step, &Session::can_step, -1);
   add_move("&Next pass", "next", "F10", &Session::step, &Session::can_step, 1);
+  for (const int direction : {-1, 1}) {
+    add_command(
+        go, direction < 0 ? "Previous pass of this kernel" : "Next pass of this &kernel", {},
+        QKeySequence(direction < 0 ? "Ctrl+Shift+F10" : "Ctrl+F10"),
+        [this, direction] { session_.step_within_kernel(direction); },
+        [=, this] { return exploring() && session_.can_step(direction); });
+  }
   add_command(
       go, "&Writer of this tensor", "writer", QKeySequence("Alt+Up"),
       [this] {
@@ -243,15 +269,18 @@ void MainWindow::add_fault_commands(QMenu* menu, QToolBar* tools) {
 }
 
 void MainWindow::set_up(const Rerun& run) {
-  if (open_model(run.model)) setup_->set_arguments(run);
+  if (run.program.isEmpty() ? open_model(run.model) : open_program(run.program)) setup_->set_arguments(run);
 }
 
 void MainWindow::rerun(const QStringList& flags) {
   const capture::Reader& reader = session_.capture()->reader;
+  // The form knows the working folder, which the capture does not.
+  if (setup_->add_flags_for(qs(reader.path()), flags)) return show_page(setup_);
   std::optional<Rerun> run = rerun_of(reader);
+  if (!run && reader.info("model").empty()) return show_problem("This capture names no model and no program.");
   if (!run) {
-    return show_problem("The model " + qs(reader.info("model")) + " was not found. Open it, or run it again with " +
-                        shell_line(flags));
+    return show_problem("The model " + qs(reader.info("model")) + " was not found. Open it" +
+                        (flags.isEmpty() ? " to run it again" : ", or run it again with " + shell_line(flags)));
   }
   run->arguments << flags;
   set_up(*run);
@@ -267,6 +296,10 @@ void MainWindow::open(const QString& path) {
     open_model(path);
     return;
   }
+  if (const QFileInfo file(path); is_program(file)) {
+    open_program({file.absoluteFilePath()});
+    return;
+  }
   banner_->hide();
   subject_->setText("Opening " + QFileInfo(path).fileName() + "…");
   open_jobs_.start(
@@ -280,8 +313,7 @@ void MainWindow::open(const QString& path) {
 
 bool MainWindow::open_model(const QString& path) {
   if (setup_->running() || !QFileInfo::exists(path)) {
-    show_problem(setup_->running() ? "A model is running. Stop it before opening another."
-                                   : "There is no file " + path);
+    show_problem(setup_->running() ? kBusy : "There is no file " + path);
     return false;
   }
   banner_->hide();
@@ -290,6 +322,18 @@ bool MainWindow::open_model(const QString& path) {
   setup_->set_model(path);
   remember(path);
   show_state();
+  return true;
+}
+
+bool MainWindow::open_program(const QStringList& program) {
+  if (setup_->running()) {
+    show_problem(kBusy);
+    return false;
+  }
+  banner_->hide();
+  open_jobs_.cancel();
+  show_page(setup_);
+  setup_->set_program(program);
   return true;
 }
 

@@ -28,7 +28,7 @@ class MainWindow : public QMainWindow {
   explicit MainWindow(const Places& places);
   ~MainWindow() override;
 
-  // A model, by its .onnx ending, or else a capture.
+  // A model, by its .onnx ending, a program, by its permissions, or else a capture.
   void open(const QString& path);
   const Session& session() const { return session_; }
 
@@ -44,6 +44,7 @@ class MainWindow : public QMainWindow {
                        const std::function<void()>& act, const std::function<bool()>& is_available = {});
   void add_fault_commands(QMenu* menu, QToolBar* tools);
   bool open_model(const QString& path);
+  bool open_program(const QStringList& program);
   void set_up(const Rerun& run);
   void rerun(const QStringList& flags);
   void choose(const QString& title, const QString& filter);

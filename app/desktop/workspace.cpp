@@ -15,6 +15,7 @@
 #include "views/graph/graph_view.h"
 #include "views/groups/groups_view.h"
 #include "views/memory/memory_view.h"
+#include "views/pass/pass_view.h"
 #include "views/summary/summary_view.h"
 #include "views/tensor/tensor_view.h"
 #include "views/timeline/timeline_view.h"
@@ -36,7 +37,7 @@ Workspace::Workspace(Session& session) : tabs_(new QTabWidget) {
   lanes->setWidget(new TimelineView(session, [this] { fit_timeline(); }));
   timeline_ = make_dock("Timeline", lanes);
   groups_ = make_dock("Groups", new GroupsView(session));
-  bindings_ = make_tabbed_dock({new BindingsView(session), new TraceView(session)});
+  bindings_ = make_tabbed_dock({new BindingsView(session), new PassView(session), new TraceView(session)});
   setCorner(Qt::BottomLeftCorner, Qt::LeftDockWidgetArea);
   reset_layout();
 }
@@ -90,7 +91,7 @@ void Workspace::reset_layout() {
 void Workspace::fit_timeline() {
   const int lanes = timeline_->findChild<QWidget*>("Timeline")->minimumHeight();
   resizeDocks({timeline_},
-              {std::clamp(lanes + line_height() + 4, line_height() * 4, std::max(line_height() * 4, height() / 2))},
+              {std::clamp(lanes + line_height() + 4, line_height() * 4, std::max(line_height() * 4, height() * 2 / 5))},
               Qt::Vertical);
 }
 

@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 
 #include "capture/analysis/faults.h"
+#include "capture/store/snapshot_passes.h"
 #include "engine/base/text.h"
 
 namespace wg::capture {
@@ -111,7 +113,64 @@ void add_breakdown(const Reader& reader, const Timing& timing, std::vector<Findi
   }
 }
 
+void add_gpu_time(const Reader& reader, const Timing& timing, std::vector<Finding>& findings) {
+  const Totals& whole = timing.whole;
+  if (whole.timed == 0) return;
+  findings.push_back(
+      {.kind = "gpu_time",
+       .title = fmt::format("{} took {} of GPU time", counted(whole.timed, "pass", "passes"),
+                            format_duration(whole.total_ns)),
+       .detail = fmt::format("The span from the first pass to the last is {}.",
+                             format_duration(static_cast<double>(reader.run(timing.typical_run).duration_ns)))});
+  const std::vector<Bundle> kernels = bundle_launches(reader, timing.by_launch, BundleBy::Kernel, 1);
+  if (kernels.size() < 2 || whole.total_ns <= 0) return;
+  const Launch& launch = reader.launch(kernels.front().launches.front());
+  const Totals& slowest = kernels.front().totals;
+  findings.push_back(
+      {.kind = "breakdown",
+       .title = fmt::format("{} of it goes to {}", percent(slowest.total_ns / whole.total_ns), launch.name),
+       .detail = fmt::format("Its longest pass is {}, at {}.", slowest.longest_pass,
+                             format_duration(static_cast<double>(slowest.longest_ns))),
+       .pass = slowest.longest_pass,
+       .group = reader.launch(reader.pass(slowest.longest_pass).launch).group});
+}
+
+void add_disturbed(const Reader& reader, const Timing& timing, std::vector<Finding>& findings) {
+  const Totals& whole = timing.whole;
+  const std::vector<Id> with_values = passes_with_snapshots(reader);
+  if (whole.timed == whole.passes || with_values.empty()) return;
+  findings.push_back({.kind = "disturbed",
+                      .title = whole.timed == 0
+                                   ? "Every time is disturbed, and enters no figure"
+                                   : fmt::format("The times of {} of {} passes are disturbed, and enter no figure",
+                                                 whole.passes - whole.timed, whole.passes),
+                      .detail = fmt::format("Snapshots were taken of {}. For times, record again without --buffers.",
+                                            counted(std::ssize(with_values), "pass", "passes")),
+                      .pass = with_values.front(),
+                      .group = reader.launch(reader.pass(with_values.front()).launch).group});
+}
+
+void add_exit_status(const Reader& reader, std::vector<Finding>& findings) {
+  const std::string status = reader.info("exit_status");
+  if (status.empty() || status == "0") return;
+  findings.push_back(
+      {.kind = "exit_status", .severity = Severity::Warning, .title = "The program exited with status " + status});
+}
+
+// A program that has been recorded to its end with no passes says why in its last notice.
+bool last_notice_says_why(const Reader& reader) {
+  return typical_run(reader) == 0 && !reader.notices().empty() && !reader.info("exit_status").empty();
+}
+
 }  // namespace
+
+std::string why_no_passes(const Reader& reader) {
+  if (!last_notice_says_why(reader))
+    return reader.complete() ? "The program ran no kernels." : "It ended before the first one.";
+  std::string sentence = reader.notices().back() + ".";
+  sentence[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(sentence[0])));
+  return sentence;
+}
 
 std::vector<Finding> list_findings(const Reader& reader, const Timing& timing) {
   std::vector<Finding> findings;
@@ -122,29 +181,45 @@ std::vector<Finding> list_findings(const Reader& reader, const Timing& timing) {
                         .detail = "Its run was stopped, failed or is still going. What it holds can be read."});
   }
   add_faults(reader, findings);
-  add_latency(timing, findings);
-  add_breakdown(reader, timing, findings);
-  if (timing.steps.empty()) {
-    findings.push_back(
-        {.kind = "empty",
-         .title = "No passes were captured",
-         .detail = reader.complete() ? "The program ran no kernels." : "It ended before the first one."});
+  add_exit_status(reader, findings);
+  if (timing.is_recording) {
+    add_gpu_time(reader, timing, findings);
+    add_disturbed(reader, timing, findings);
+  } else {
+    add_latency(timing, findings);
+    add_breakdown(reader, timing, findings);
   }
+  if (timing.steps.empty())
+    findings.push_back({.kind = "empty", .title = "No passes were captured", .detail = why_no_passes(reader)});
   for (const Loss& loss : reader.losses()) {
     findings.push_back({.kind = "loss",
                         .severity = Severity::Warning,
                         .title = fmt::format("Not captured: {} ({})", loss.kind, loss.count),
-                        .detail = loss.detail});
+                        .detail = loss.detail,
+                        .pass = loss.kind == "in_flight" ? timing.first_unfinished : 0});
   }
   for (const std::string& notice : reader.notices()) findings.push_back({.kind = "notice", .title = notice});
+  if (last_notice_says_why(reader)) findings.pop_back();
   std::ranges::stable_sort(findings, std::greater{}, &Finding::severity);
   return findings;
 }
 
+std::string buffer_name(const Reader& reader, Id buffer) {
+  if (buffer == 0) return {};
+  return reader.buffer(buffer).name.empty() ? fmt::format("buffer {}", buffer) : reader.buffer(buffer).name;
+}
+
+std::string slot_name(const Reader& reader, const Binding& binding) {
+  if (binding.tensor != 0) return reader.tensor(binding.tensor).name;
+  // The elements of an array share a name.
+  const size_t index = binding.place.ends_with(']') ? binding.place.rfind('[') : std::string::npos;
+  if (!binding.name.empty()) return binding.name + binding.place.substr(std::min(index, binding.place.size()));
+  return binding.place.empty() ? fmt::format("slot {}", binding.slot) : binding.place;
+}
+
 std::string slot_name(const Reader& reader, Id launch, int64_t slot) {
   for (const Binding& binding : reader.launch(launch).bindings) {
-    if (binding.slot == slot && binding.tensor != 0) return reader.tensor(binding.tensor).name;
-    if (binding.slot == slot && !binding.name.empty()) return binding.name;
+    if (binding.slot == slot) return slot_name(reader, binding);
   }
   return fmt::format("slot {}", slot);
 }

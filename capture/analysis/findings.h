@@ -7,7 +7,7 @@ namespace wg::capture {
 
 struct Finding {
   // A fault's kind, or "more_faults", "checked", "incomplete", "latency", "disturbance", "breakdown", "slow_group",
-  // "loss", "notice" or "empty".
+  // "loss", "notice" or "empty". A recording has "gpu_time", "disturbed" and "exit_status" in place of the latency.
   std::string kind;
   Severity severity = Severity::Note;
   std::string title;  // Plain text, as is the detail.
@@ -23,7 +23,14 @@ struct Finding {
 // What most needs attention comes first.
 std::vector<Finding> list_findings(const Reader& reader, const Timing& timing);
 
-// The name of the tensor at a launch's slot, or else "slot 2".
+// For a capture with no passes, in sentences.
+std::string why_no_passes(const Reader& reader);
+
+// Its name, or else "buffer 3". Empty for the buffer 0.
+std::string buffer_name(const Reader& reader, Id buffer);
+
+// The name of the tensor at a launch's slot, or the kernel's name for the slot, or its place, or else "slot 2".
+std::string slot_name(const Reader& reader, const Binding& binding);
 std::string slot_name(const Reader& reader, Id launch, int64_t slot);
 
 }  // namespace wg::capture

@@ -6,10 +6,12 @@
 namespace wg::capture {
 
 struct SearchHit {
-  std::string_view kind;  // "group", "node", "kernel", "tensor", or "fused": a tensor that its group never stores
+  // "group", "node", "kernel", "tensor", or "fused": a tensor that its group never stores. Where slots hold no tensors,
+  // "binding" and "buffer".
+  std::string_view kind;
   std::string name;
   Id launch = 0;                // The first that has it.
-  std::optional<int64_t> slot;  // Of a stored tensor.
+  std::optional<int64_t> slot;  // Of a stored tensor, a binding or a buffer.
 };
 
 // Whatever no launch uses is left out. ASCII letters match in either case.

@@ -1,122 +1,178 @@
 #include "capture/analysis/timeline.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
-#include <set>
 
 namespace wg::capture {
-namespace {
 
-double real(int64_t time_ns) { return static_cast<double>(time_ns); }
-
-double ns_per_pixel(const Viewport& viewport) {
-  return (viewport.end_ns - viewport.start_ns) / std::max(viewport.pixels, 1);
+Queue queue_of(const Reader& reader, int64_t number) {
+  Queue queue = number >= 0 && number < std::ssize(reader.queues()) ? reader.queues()[number] : Queue();
+  if (queue.name.empty()) queue.name = fmt::format("queue {}", number);
+  return queue;
 }
 
-}  // namespace
+class Timeline::Builder {
+ public:
+  Builder(Timeline& timeline, const Reader& reader, const Progress& progress)
+      : timeline_(timeline), reader_(reader), progress_(progress) {}
 
-Timeline::Timeline(const Reader& reader, Id run, const Progress& progress) : labels_(reader.labels(run)) {
-  constexpr int64_t kPassesPerReport = 16384;
-  std::map<int64_t, std::vector<Span>> lanes;
-  int64_t start_ns = INT64_MAX;
-  int64_t end_ns = INT64_MIN;
-  const auto cover = [&](const auto& range) {
-    start_ns = std::min(start_ns, range.start_ns);
-    end_ns = std::max(end_ns, range.start_ns + range.duration_ns);
-  };
-  int64_t done = 0;
-  reader.for_each_pass(run, [&](const Pass& pass) {
-    if (done++ % kPassesPerReport == 0) progress("Reading passes", done, reader.run(run).pass_count);
-    lanes[pass.queue].push_back({pass.start_ns, pass.start_ns + pass.duration_ns, 0, pass.id, pass.launch});
-    cover(pass);
-  });
-  for (auto& [queue, lane] : lanes) {
-    std::ranges::stable_sort(lane, {}, &Span::start_ns);
-    int64_t reach_ns = INT64_MIN;
-    for (Span& span : lane) span.reach_ns = reach_ns = std::max(reach_ns, span.end_ns);
-    queues_.push_back(queue);
-    lanes_.push_back(std::move(lane));
+  void add(const Pass& pass) {
+    const uint32_t lane = enter(pass);
+    timeline_.tracks_[lane].passes.add(pass.start_ns, pass.duration_ns, timeline_.passes_.size());
+    timeline_.passes_.push_back(
+        {pass.id, pass.launch, pass.start_ns, pass.duration_ns, pass.correlation, lane, pass.disturbed});
+    if (Id& first = timeline_.first_passes_[pass.launch - 1]; first == 0) first = pass.id;
   }
-  for (const Label& label : labels_) {
-    cover(label);
-    label_depths_ = std::max(label_depths_, label.depth + 1);
-  }
-  if (start_ns <= end_ns) {
-    start_ns_ = start_ns;
-    end_ns_ = end_ns;
-  }
-}
 
-std::span<const Timeline::Span> Timeline::between(const std::vector<Span>& lane, double start_ns, double end_ns) {
-  const auto first =
-      std::partition_point(lane.begin(), lane.end(), [&](const Span& span) { return real(span.reach_ns) < start_ns; });
-  return {first,
-          std::partition_point(first, lane.end(), [&](const Span& span) { return real(span.start_ns) <= end_ns; })};
-}
+  void add(const Event& event) {
+    const uint32_t lane = enter(event);
+    timeline_.tracks_[lane].events.add(event.start_ns, event.duration_ns, timeline_.marks_.size());
+    if (event.correlation != 0 && timeline_.lanes_[lane].queue.is_host)
+      timeline_.calls_.emplace_back(event.correlation, timeline_.marks_.size());
+    timeline_.marks_.push_back(
+        {event.start_ns, event.duration_ns, event.bytes, event.correlation, lane, text_of(event.name, event.kind)});
+  }
 
-std::vector<TimelineBlock> Timeline::blocks(const Viewport& viewport) const {
-  const double fold_ns = 3 * ns_per_pixel(viewport);
-  std::vector<TimelineBlock> blocks;
-  for (size_t lane = 0; lane < lanes_.size(); ++lane) {
-    bool folding = false;
-    int64_t longest_ns = 0;
-    for (const Span& span : between(lanes_[lane], viewport.start_ns, viewport.end_ns)) {
-      if (real(span.end_ns) < viewport.start_ns) continue;
-      const int64_t duration_ns = span.end_ns - span.start_ns;
-      const bool narrow = real(duration_ns) < fold_ns;
-      if (!narrow || !folding || real(span.start_ns - blocks.back().start_ns) >= fold_ns) {
-        blocks.push_back({lane, span.start_ns, span.end_ns, 1, span.pass, span.launch});
-        folding = narrow;
-        longest_ns = duration_ns;
-        continue;
-      }
-      TimelineBlock& block = blocks.back();
-      block.end_ns = std::max(block.end_ns, span.end_ns);
-      ++block.count;
-      if (duration_ns > longest_ns) {
-        longest_ns = duration_ns;
-        block.pass = span.pass;
-        block.launch = span.launch;
-      }
+  void add(const Label& label) {
+    if (label.depth < 0 || label.depth >= kMostLabelDepths) return;
+    const uint32_t lane = enter(label);
+    int& depths = timeline_.lanes_[lane].label_depths;
+    depths = std::max(depths, static_cast<int>(label.depth) + 1);
+    timeline_.tracks_[lane].labels[label.depth].add(label.start_ns, label.duration_ns, timeline_.marks_.size());
+    timeline_.marks_.push_back({label.start_ns, label.duration_ns, 0, 0, lane, text_of(label.name, {})});
+  }
+
+  void finish() {
+    sort_lanes();
+    std::ranges::sort(timeline_.calls_);
+    for (Tracks& tracks : timeline_.tracks_) {
+      tracks.passes.index();
+      tracks.events.index();
+      for (Track& track : tracks.labels) track.index();
     }
   }
+
+ private:
+  // Widens the timeline to hold the record, and returns its lane.
+  uint32_t enter(const auto& record) {
+    constexpr int64_t kRecordsPerReport = 16384;
+    if (count_ % kRecordsPerReport == 0) progress_("Reading the timeline", count_, 0);
+    if (count_++ == 0) timeline_.start_ns_ = timeline_.end_ns_ = record.start_ns;
+    timeline_.start_ns_ = std::min(timeline_.start_ns_, record.start_ns);
+    timeline_.end_ns_ = std::max(timeline_.end_ns_, record.start_ns + record.duration_ns);
+    const auto [lane, is_new] = lanes_.try_emplace(record.queue, static_cast<uint32_t>(lanes_.size()));
+    if (is_new) {
+      timeline_.lanes_.push_back({queue_of(reader_, record.queue)});
+      timeline_.tracks_.emplace_back();
+    }
+    return lane->second;
+  }
+
+  uint32_t text_of(const std::string& name, const std::string& kind) {
+    const auto [text, is_new] = texts_.try_emplace({name, kind}, static_cast<uint32_t>(texts_.size()));
+    if (is_new) timeline_.texts_.push_back(text->first);
+    return text->second;
+  }
+
+  void sort_lanes() {
+    std::vector<uint32_t> places(lanes_.size());
+    std::vector<Lane> lanes;
+    std::vector<Tracks> tracks;
+    for (const bool is_host : {false, true}) {
+      for (const auto& [queue, lane] : lanes_) {
+        if (timeline_.lanes_[lane].queue.is_host != is_host) continue;
+        places[lane] = static_cast<uint32_t>(lanes.size());
+        lanes.push_back(timeline_.lanes_[lane]);
+        tracks.push_back(std::move(timeline_.tracks_[lane]));
+      }
+    }
+    timeline_.lanes_ = std::move(lanes);
+    timeline_.tracks_ = std::move(tracks);
+    for (TimelinePass& pass : timeline_.passes_) pass.lane = places[pass.lane];
+    for (Mark& mark : timeline_.marks_) mark.lane = places[mark.lane];
+  }
+
+  Timeline& timeline_;
+  const Reader& reader_;
+  const Progress& progress_;
+  int64_t count_ = 0;
+  std::map<int64_t, uint32_t> lanes_;  // By queue.
+  std::map<std::pair<std::string, std::string>, uint32_t> texts_;
+};
+
+Timeline::Timeline(const Reader& reader, Id run, const Progress& progress) : first_passes_(reader.launches().size()) {
+  Builder builder(*this, reader, progress);
+  reader.for_each_pass(run, [&](const Pass& pass) { builder.add(pass); });
+  reader.for_each_event(run, [&](const Event& event) { builder.add(event); });
+  for (const Label& label : reader.labels(run)) builder.add(label);
+  builder.finish();
+}
+
+std::vector<TimelineBlock> Timeline::blocks(const Viewport& viewport, size_t lane) const {
+  std::vector<TimelineBlock> blocks;
+  for (const Track::Fold& fold : tracks_.at(lane).passes.fold(viewport))
+    blocks.push_back({lane, fold.start_ns, fold.end_ns, fold.count, passes_[fold.item].id, passes_[fold.item].launch});
   return blocks;
 }
 
-std::vector<Label> Timeline::labels(const Viewport& viewport) const {
-  const double pixel_ns = ns_per_pixel(viewport);
-  std::set<std::pair<int64_t, double>> taken;
-  std::vector<Label> shown;
-  for (const Label& label : labels_) {
-    if (real(label.start_ns) > viewport.end_ns || real(label.start_ns + label.duration_ns) < viewport.start_ns)
-      continue;
-    if (real(label.duration_ns) >= pixel_ns ||
-        taken.emplace(label.depth, std::floor(real(label.start_ns) / pixel_ns)).second) {
-      shown.push_back(label);
-    }
+TimelineMark Timeline::mark_of(const Track::Fold& fold) const {
+  const Mark& mark = marks_[fold.item];
+  const auto& [name, kind] = texts_[mark.text];
+  return {mark.lane, fold.start_ns, fold.end_ns, fold.count, name, kind, mark.bytes, mark.correlation};
+}
+
+std::vector<TimelineMark> Timeline::marks_of(const Track& track, const Viewport& viewport) const {
+  std::vector<TimelineMark> marks;
+  for (const Track::Fold& fold : track.fold(viewport)) marks.push_back(mark_of(fold));
+  return marks;
+}
+
+std::vector<TimelineMark> Timeline::events(const Viewport& viewport, size_t lane) const {
+  return marks_of(tracks_.at(lane).events, viewport);
+}
+
+std::vector<TimelineMark> Timeline::labels(const Viewport& viewport, size_t lane, int depth) const {
+  return marks_of(tracks_.at(lane).labels.at(depth), viewport);
+}
+
+const TimelinePass* Timeline::find_pass(Id pass) const {
+  const auto found = std::ranges::lower_bound(passes_, pass, {}, &TimelinePass::id);
+  return found != passes_.end() && found->id == pass ? &*found : nullptr;
+}
+
+const TimelinePass* Timeline::first_pass_of_launch(Id launch) const {
+  return launch >= 1 && launch <= std::ssize(first_passes_) ? find_pass(first_passes_[launch - 1]) : nullptr;
+}
+
+const TimelinePass* Timeline::first_pass_of_call(int64_t correlation) const {
+  const auto found = std::ranges::find(passes_, correlation, &TimelinePass::correlation);
+  return correlation != 0 && found != passes_.end() ? &*found : nullptr;
+}
+
+std::optional<TimelineMark> Timeline::call_of(const TimelinePass& pass) const {
+  const auto call = std::ranges::lower_bound(calls_, std::pair(pass.correlation, size_t{0}));
+  if (call == calls_.end() || call->first != pass.correlation) return std::nullopt;
+  const Mark& mark = marks_[call->second];
+  return mark_of({mark.start_ns, mark.start_ns + mark.duration_ns, 1, call->second});
+}
+
+LaunchTotals Timeline::totals_between(double start_ns, double end_ns) const {
+  LaunchTotals totals(first_passes_.size());
+  for (const TimelinePass& pass : passes_) {
+    if (lies_between(pass, start_ns, end_ns)) totals[pass.launch - 1].add(pass.id, pass.duration_ns, pass.disturbed);
   }
-  return shown;
+  return totals;
 }
 
 std::vector<Id> Timeline::launches_between(double start_ns, double end_ns) const {
-  std::set<Id> launches;
-  for (const std::vector<Span>& lane : lanes_) {
-    for (const Span& span : between(lane, start_ns, end_ns)) {
-      if (real(span.end_ns) >= start_ns) launches.insert(span.launch);
-    }
+  std::vector<Id> launches;
+  for (Id launch = 1; const Totals& totals : totals_between(start_ns, end_ns)) {
+    if (totals.passes > 0) launches.push_back(launch);
+    ++launch;
   }
-  return {launches.begin(), launches.end()};
-}
-
-std::optional<TimelineBlock> Timeline::find_launch(Id launch) const {
-  std::optional<TimelineBlock> first;
-  for (size_t lane = 0; lane < lanes_.size(); ++lane) {
-    const auto span = std::ranges::find(lanes_[lane], launch, &Span::launch);
-    if (span != lanes_[lane].end() && (!first || span->start_ns < first->start_ns)) {
-      first = {lane, span->start_ns, span->end_ns, 1, span->pass, launch};
-    }
-  }
-  return first;
+  return launches;
 }
 
 }  // namespace wg::capture

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "engine/base/text.h"
+
 namespace wg::capture {
 namespace {
 
@@ -37,16 +39,10 @@ double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 void add_run_figures(const Reader& reader, Timing& timing) {
   std::vector<int64_t> bare_ns;
   std::vector<int64_t> timed_ns;
-  std::vector<std::pair<int64_t, Id>> candidates;
   for (const Run& run : reader.runs()) {
     if (run.kind == RunKind::Bare) bare_ns.push_back(run.duration_ns);
     if (is_measured(run)) timed_ns.push_back(run.duration_ns);
-    if (run.pass_count == 0) continue;
-    timing.typical_run = run.id;
-    if (is_measured(run)) candidates.emplace_back(run.duration_ns, run.id);
   }
-  std::ranges::sort(candidates);
-  if (!candidates.empty()) timing.typical_run = candidates[(candidates.size() - 1) / 2].second;
   timing.bare = distribution_of(std::move(bare_ns));
   timing.timed = distribution_of(std::move(timed_ns));
   if (timing.bare.median_ns > 0 && timing.timed.count > 0 && timing.typical_run != 0)
@@ -86,15 +82,34 @@ Distribution distribution_of(std::vector<int64_t> samples_ns) {
 }
 
 const StepTiming* Timing::step_of(Id launch) const {
-  // In a model, launches run in order of id.
-  if (index_of(launch) < steps.size() && steps[index_of(launch)].launch == launch) return &steps[index_of(launch)];
-  const auto found = std::ranges::find(steps, launch, &StepTiming::launch);
-  return found == steps.end() ? nullptr : &*found;
+  const size_t step = index_of(launch) < step_by_launch.size() ? step_by_launch[index_of(launch)] : SIZE_MAX;
+  return step < steps.size() ? &steps[step] : nullptr;
+}
+
+Id typical_run(const Reader& reader) {
+  Id any = 0;
+  std::vector<std::pair<int64_t, Id>> candidates;
+  for (const Run& run : reader.runs()) {
+    if (run.pass_count == 0) continue;
+    any = run.id;
+    if (is_measured(run)) candidates.emplace_back(run.duration_ns, run.id);
+  }
+  std::ranges::sort(candidates);
+  return candidates.empty() ? any : candidates[(candidates.size() - 1) / 2].second;
+}
+
+bool is_recording(const Reader& reader) {
+  const Id run = typical_run(reader);
+  return !reader.runs().empty() && (run != 0 ? reader.run(run) : reader.runs().front()).kind == RunKind::Recorded;
+}
+
+std::string describe_time(int64_t duration_ns, bool disturbed) {
+  if (disturbed && duration_ns == 0) return "no time";
+  return format_duration(static_cast<double>(duration_ns)) + (disturbed ? " (disturbed)" : "");
 }
 
 Timing analyse_timing(const Reader& reader, const Progress& progress) {
   struct LaunchSamples {
-    std::optional<size_t> step;
     std::vector<int64_t> each_ns;
     RunSums by_run;
   };
@@ -104,7 +119,10 @@ Timing analyse_timing(const Reader& reader, const Progress& progress) {
   };
   std::vector<LaunchSamples> launches(reader.launches().size());
   std::vector<GroupSamples> groups(reader.groups().size());
-  Timing timing;
+  Timing timing{.typical_run = typical_run(reader),
+                .is_recording = is_recording(reader),
+                .by_launch = LaunchTotals(launches.size()),
+                .step_by_launch = std::vector<size_t>(launches.size(), SIZE_MAX)};
   for_all_passes(reader, progress, [&](const Pass& pass) {
     const Id group_id = reader.launch(pass.launch).group;
     LaunchSamples& launch = launches[index_of(pass.launch)];
@@ -113,13 +131,18 @@ Timing analyse_timing(const Reader& reader, const Progress& progress) {
       group.group = timing.groups.size();
       timing.groups.push_back({.group = group_id});
     }
-    if (!launch.step) {
-      launch.step = timing.steps.size();
+    size_t& step_index = timing.step_by_launch[index_of(pass.launch)];
+    if (step_index == SIZE_MAX) {
+      step_index = timing.steps.size();
       timing.groups[*group.group].steps.push_back(timing.steps.size());
       timing.steps.push_back({.launch = pass.launch, .group = group_id, .step = pass.step, .pass = pass.id});
     }
     const Run& run = reader.run(pass.run);
-    StepTiming& step = timing.steps[*launch.step];
+    StepTiming& step = timing.steps[step_index];
+    if (pass.run == timing.typical_run) {
+      timing.by_launch[index_of(pass.launch)].add(pass.id, pass.duration_ns, pass.disturbed);
+      if (timing.first_unfinished == 0 && pass.disturbed && pass.duration_ns == 0) timing.first_unfinished = pass.id;
+    }
     if (run.kind == RunKind::Values && pass.step == step.step) step.pass = pass.id;
     if (pass.disturbed || !is_measured(run)) return;
     launch.each_ns.push_back(pass.duration_ns);
@@ -133,6 +156,7 @@ Timing analyse_timing(const Reader& reader, const Progress& progress) {
   }
   for (GroupTiming& group : timing.groups)
     group.time = distribution_of(std::move(groups[index_of(group.group)].by_run.sums_ns));
+  for (const Totals& totals : timing.by_launch) timing.whole.add(totals);
   add_run_figures(reader, timing);
   add_shares_and_rates(reader, timing);
   return timing;

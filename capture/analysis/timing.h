@@ -1,7 +1,7 @@
 // Where the time went: figures for each step and group over the undisturbed passes of a capture.
 #pragma once
 
-#include "capture/store/reader.h"
+#include "capture/analysis/totals.h"
 #include "engine/base/progress.h"
 
 namespace wg::capture {
@@ -47,12 +47,27 @@ struct Timing {
   double total_ns = 0;              // The sum of the groups' medians.
   // How much longer a timed run takes than a bare one: 0.25 is a quarter. Needs both kinds, and a pass.
   std::optional<double> disturbance;
-  // The timed or recorded run of median length, or else any with passes; 0 where there is none.
   Id typical_run = 0;
+  // Whether that run is a whole program. Its launches are then no steps: each has any number of passes, with values of
+  // their own.
+  bool is_recording = false;
+  // Over the passes of the typical run.
+  LaunchTotals by_launch;
+  Totals whole;
+  Id first_unfinished = 0;  // The first that has no time at all.
+
+  std::vector<size_t> step_by_launch;  // Indices into the steps; launch i is element i - 1.
 
   // Null for a launch that never ran.
   const StepTiming* step_of(Id launch) const;
 };
+
+// The timed or recorded run of median length, or else any with passes; 0 where there is none.
+Id typical_run(const Reader& reader);
+bool is_recording(const Reader& reader);
+
+// "41.2 µs", "41.2 µs (disturbed)", or "no time" for a pass that never finished.
+std::string describe_time(int64_t duration_ns, bool disturbed);
 
 Timing analyse_timing(const Reader& reader, const Progress& progress = no_progress);
 

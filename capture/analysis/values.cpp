@@ -96,6 +96,15 @@ Region clip(const Shape& shape, const Slice& slice, const Region& region) {
 template <typename Visit>
 void walk(const Shape& shape, const Slice& slice, const Region& region, Visit visit) {
   if (region.rows == 0 || region.columns == 0) return;
+  if (slice.wrap > 0) {
+    const int64_t count = element_count(shape);
+    for (int64_t row = 0; row < region.rows; ++row) {
+      const int64_t first = (region.row + row) * slice.wrap + region.column;
+      for (int64_t column = 0; column < std::min(region.columns, count - first); ++column)
+        visit(row, column, first + column);
+    }
+    return;
+  }
   if (slice.index.size() != shape.size() || (slice.row_axis >= 0 && slice.row_axis == slice.column_axis)) {
     throw bad_input("a slice of {} needs two different axes, and an index for each axis", format_shape(shape));
   }
@@ -123,6 +132,11 @@ void walk(const Shape& shape, const Slice& slice, const Region& region, Visit vi
       visit(row, column, origin + row * row_stride + column * column_stride);
     }
   }
+}
+
+size_t cell_of(const HeatMap& map, int64_t row, int64_t column) {
+  return static_cast<size_t>(row * map.rows / map.region.rows * map.columns +
+                             column * map.columns / map.region.columns);
 }
 
 Shape parse_shape(std::string_view text, std::string_view layout) {
@@ -170,6 +184,7 @@ Value reinterpret(const Reader& reader, const Value& value, std::string_view lay
   if (colon != std::string_view::npos && !dtype)
     throw bad_input("'{}' is no element type; try f32, f16, bf16, i32 or u8", layout.substr(0, colon));
   result.dtype = dtype.value_or(value.dtype);
+  result.is_guess = value.is_guess && !dtype;
   if (dtype && colon == std::string_view::npos) {
     result.shape = {value.size() * 8 / bits_of(*dtype)};
   } else {
@@ -244,8 +259,19 @@ Slice default_slice(const Shape& shape) {
   return {.row_axis = std::max(rank - 2, -1), .column_axis = rank - 1, .index = Shape(shape.size(), 0)};
 }
 
-int64_t row_count(const Shape& shape, const Slice& slice) { return axis_size(shape, slice.row_axis); }
-int64_t column_count(const Shape& shape, const Slice& slice) { return axis_size(shape, slice.column_axis); }
+int64_t row_count(const Shape& shape, const Slice& slice) {
+  return slice.wrap > 0 ? divide_up(element_count(shape), slice.wrap) : axis_size(shape, slice.row_axis);
+}
+
+int64_t column_count(const Shape& shape, const Slice& slice) {
+  return slice.wrap > 0 ? std::min(element_count(shape), slice.wrap) : axis_size(shape, slice.column_axis);
+}
+
+int64_t default_wrap(int64_t count) {
+  int64_t wrap = 1;
+  while (2 * wrap <= count / (2 * wrap)) wrap *= 2;
+  return wrap;
+}
 
 HeatMap heat_map(const Reader& reader, const Value& value, const Slice& slice, int64_t max_rows, int64_t max_columns,
                  const Region& region, const Progress& progress) {
@@ -259,8 +285,7 @@ HeatMap heat_map(const Reader& reader, const Value& value, const Slice& slice, i
   double max = -min;
   walk(value.shape, slice, map.region, [&](int64_t row, int64_t column, int64_t index) {
     const double element = cursor.real(index);
-    double& cell = map.cells[static_cast<size_t>(row * map.rows / map.region.rows * map.columns +
-                                                 column * map.columns / map.region.columns)];
+    double& cell = map.cells[cell_of(map, row, column)];
     if (std::isnan(element) || std::abs(element) > std::abs(cell)) cell = element;
     if (std::isfinite(element)) {
       min = std::min(min, element);
@@ -272,6 +297,17 @@ HeatMap heat_map(const Reader& reader, const Value& value, const Slice& slice, i
     map.max = max;
   }
   return map;
+}
+
+std::vector<bool> cells_within(const HeatMap& map, const Shape& shape, const Slice& slice,
+                               const std::vector<ElementRange>& ranges) {
+  std::vector<bool> cells(map.cells.size());
+  auto range = ranges.begin();
+  walk(shape, slice, map.region, [&](int64_t row, int64_t column, int64_t index) {
+    while (range != ranges.end() && range->end <= index) ++range;
+    if (range != ranges.end() && range->first <= index) cells[cell_of(map, row, column)] = true;
+  });
+  return cells;
 }
 
 Tensor read_region(const Reader& reader, const Value& value, const Slice& slice, const Region& region,

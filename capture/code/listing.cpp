@@ -1,14 +1,13 @@
 #include "capture/code/listing.h"
 
 #include <fmt/core.h>
-#include <spirv-tools/libspirv.h>
 
 #include <algorithm>
 #include <charconv>
-#include <cstring>
 #include <map>
-#include <memory>
 
+#include "capture/code/spirv.h"
+#include "engine/base/error.h"
 #include "engine/base/text.h"
 
 namespace wg::capture {
@@ -117,57 +116,36 @@ Listing link_ptx(const Code& code) {
   return listing;
 }
 
-// The source is a stage of its own, so the copy in OpSource would only push the instructions down.
-std::vector<uint32_t> without_source_text(std::span<const uint32_t> words) {
-  constexpr size_t kHeaderWords = 5;
-  constexpr uint32_t kOpSourceContinued = 2;
-  constexpr uint32_t kOpSource = 3;
-  constexpr uint32_t kWordsBeforeText = 4;
-  std::vector<uint32_t> kept;
-  for (size_t at = 0; at < words.size();) {
-    const size_t length = at == 0 ? kHeaderWords : words[at] >> 16;
-    // The disassembler says what is wrong with it.
-    if (length == 0 || length > words.size() - at) return {words.begin(), words.end()};
-    const auto instruction = words.subspan(at, length);
-    const uint32_t opcode = at == 0 ? 0 : instruction[0] & 0xffff;
-    if (opcode == kOpSource && length > kWordsBeforeText) {
-      kept.insert(kept.end(), {kWordsBeforeText << 16 | kOpSource, instruction[1], instruction[2], instruction[3]});
-    } else if (opcode != kOpSourceContinued) {
-      kept.insert(kept.end(), instruction.begin(), instruction.end());
-    }
-    at += length;
+Listing link_spirv(const Code& code) {
+  Listing listing{.stage = code.stage};
+  try {
+    listing.text = disassemble_spirv(code.content);
+  } catch (const Error& error) {
+    listing.text = fmt::format("; This SPIR-V cannot be disassembled: {}\n", error.what());
+    return listing;
   }
-  return kept;
-}
-
-Listing disassemble_spirv(const Code& code) {
-  std::vector<uint32_t> words(code.content.size() / sizeof(uint32_t));
-  if (!words.empty()) std::memcpy(words.data(), code.content.data(), words.size() * sizeof(uint32_t));
-  words = without_source_text(words);
-  const std::unique_ptr<spv_context_t, void (*)(spv_context)> context(spvContextCreate(SPV_ENV_UNIVERSAL_1_6),
-                                                                      spvContextDestroy);
-  spv_text text = nullptr;
-  spv_diagnostic diagnostic = nullptr;
-  const spv_result_t result =
-      spvBinaryToText(context.get(), words.data(), words.size(),
-                      SPV_BINARY_TO_TEXT_OPTION_INDENT | SPV_BINARY_TO_TEXT_OPTION_FRIENDLY_NAMES, &text, &diagnostic);
-  const std::unique_ptr<spv_text_t, void (*)(spv_text)> text_owner(text, spvTextDestroy);
-  const std::unique_ptr<spv_diagnostic_t, void (*)(spv_diagnostic)> diagnostic_owner(diagnostic, spvDiagnosticDestroy);
-  if (result != SPV_SUCCESS) {
-    return {.stage = code.stage,
-            .text = fmt::format("; This SPIR-V cannot be disassembled: {}\n",
-                                diagnostic != nullptr ? diagnostic->error : "it is malformed")};
-  }
-  Listing listing{.stage = code.stage, .text = std::string(text->str, text->length)};
   link_and_count(listing);
   return listing;
 }
 
 }  // namespace
 
+bool is_source_stage(std::string_view stage) {
+  return stage == "glsl" || stage == "hlsl" || stage == "cuda" || stage == "source";
+}
+
+std::vector<Code> stages_of(const Reader& reader, Id kernel) {
+  std::vector<Code> stages = reader.code(kernel);
+  const auto spirv = std::ranges::find(stages, "spirv", &Code::stage);
+  if (spirv == stages.end() || std::ranges::any_of(stages, is_source_stage, &Code::stage)) return stages;
+  std::string source = embedded_source(spirv->content);
+  if (!source.empty()) stages.insert(stages.begin(), {"source", std::move(source)});
+  return stages;
+}
+
 Listing make_listing(const Code& code) {
   if (!code.binary) return code.stage == "ptx" ? link_ptx(code) : Listing{.stage = code.stage, .text = code.content};
-  if (code.stage == "spirv") return disassemble_spirv(code);
+  if (code.stage == "spirv") return link_spirv(code);
   const std::string_view what = code.stage == "cubin"
                                     ? "NVIDIA machine code, as an ELF file.\n// `nvdisasm FILE` lists its instructions"
                                     : "binary code";

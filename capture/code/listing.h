@@ -1,7 +1,7 @@
 // A kernel's code as text that can be read, with its lines linked to the source.
 #pragma once
 
-#include "capture/store/records.h"
+#include "capture/store/reader.h"
 
 namespace wg::capture {
 
@@ -21,6 +21,12 @@ struct Listing {
   // The text only says what the stage is, so saving it means saving the binary.
   bool opaque = false;
 };
+
+// Whether it is the stage that the others' lines are linked to.
+bool is_source_stage(std::string_view stage);
+
+// The kernel's stages. Where none is its source and its SPIR-V holds that, it comes first, as the stage "source".
+std::vector<Code> stages_of(const Reader& reader, Id kernel);
 
 // SPIR-V is disassembled, and it and PTX are linked to the source. Where a binary cannot be read, the text says why.
 Listing make_listing(const Code& code);

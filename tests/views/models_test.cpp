@@ -79,9 +79,9 @@ TEST_F(Models, MarkupInANameStaysTextInItsTooltip) {
 }
 
 TEST_F(Models, BindingsShowEachSlotsStatistics) {
-  TableModel model(binding_columns(), nullptr);
+  TableModel model(binding_columns(*small), nullptr);
   const QAbstractItemModelTester tester(&model, kWarn);
-  model.set_rows(binding_rows(small->reader, 4, small->timing.steps[3].pass));
+  model.set_rows(binding_rows(*small, 4, small->timing.steps[3].pass));
   EXPECT_THAT(column_of(model, 2), ElementsAre("c", "y"));
   EXPECT_THAT(column_of(model, 4), ElementsAre("2x3x4", "2x3x4"));
   EXPECT_THAT(column_of(model, 7), ElementsAre("300", "400"));

@@ -4,6 +4,7 @@
 #include <QScopedValueRollback>
 #include <QTreeView>
 
+#include "capture/analysis/changes.h"
 #include "engine/base/text.h"
 #include "views/common/widgets.h"
 
@@ -11,8 +12,6 @@ namespace wg {
 namespace {
 
 using namespace capture;
-
-QString format_extent(const Extent& extent) { return QString("%1×%2×%3").arg(extent.x).arg(extent.y).arg(extent.z); }
 
 Cell value_cell(double value) {
   return {std::isnan(value) ? QString() : format_value(value, 3), value, format_value(value, 9)};
@@ -22,56 +21,99 @@ Cell fault_cell(int64_t count) {
   return {.text = QString::number(count), .number = count, .muted = count == 0, .alarming = count > 0};
 }
 
-}  // namespace
-
-std::vector<Column> binding_columns() {
-  return {{"Slot", 4, true},   {"Role", 6},      {"Tensor"},       {"Type", 5},      {"Shape", 13},   {"Buffer", 10},
-          {"Offset", 8, true}, {"Min", 8, true}, {"Max", 8, true}, {"NaN", 4, true}, {"Inf", 4, true}};
+Cell type_cell(const Value& value) {
+  const QString type = qs(name_of(value.dtype));
+  return {.text = value.is_guess ? type + "?" : type,
+          .tooltip = type + " " + qs(format_shape(value.shape)) +
+                     (value.is_guess ? "\nThe type is a guess. Tensor can read the bytes as another." : "")};
 }
 
-std::vector<Row> binding_rows(const Reader& reader, Id launch, Id pass) {
+Cell changes_cell(const std::vector<ByteRange>& changes) {
+  return {.text = changes.empty() ? "nothing" : qs(format_bytes(changed_bytes(changes))),
+          .tooltip = "The pass changed " + qs(describe_changes(changes)),
+          .muted = changes.empty()};
+}
+
+// The first few, as "n = 64  ·  scale = 2".
+QString arguments_line(const Arguments& arguments) {
+  constexpr qsizetype kMostShown = 24;
+  QStringList parts;
+  for (const auto& [name, value] : arguments.values) {
+    if (parts.size() < kMostShown) parts << qs(name) + " = " + qs(value);
+  }
+  return parts.join("  ·  ");
+}
+
+}  // namespace
+
+std::vector<Column> binding_columns(const OpenCapture& capture) {
+  std::vector<Column> columns{{"Slot", 4, true}, {"Role", 6}};
+  if (!capture.is_recording()) {
+    columns.insert(columns.end(), {{"Tensor"}, {"Type", 5}, {"Shape", 13}, {"Buffer", 10}, {"Offset", 8, true}});
+  } else if (capture.passes_with_values.empty()) {
+    columns.insert(columns.end(), {{"Name"}, {"Place", 22}, {"Buffer", 22}, {"Offset", 11, true}, {"Size", 9, true}});
+    return columns;
+  } else {
+    columns.insert(columns.end(), {{"Name"}, {"Place", 15}, {"Buffer", 8}, {"Offset", 6, true}, {"Size", 7, true}, {"Changed", 8, true}, {"Type", 4}});
+  }
+  const int digits = capture.is_recording() ? 6 : 8;
+  columns.insert(columns.end(), {{"Min", digits, true}, {"Max", digits, true}, {"NaN", 4, true}, {"Inf", 4, true}});
+  return columns;
+}
+
+std::vector<Row> binding_rows(const OpenCapture& capture, Id launch, Id pass) {
+  const Reader& reader = capture.reader;
+  const std::vector<Snapshot> snapshots = reader.snapshots(pass);
   std::vector<Row> rows;
   for (const Binding& binding : reader.launch(launch).bindings) {
-    std::optional<Snapshot> snapshot = reader.snapshot(pass, binding.slot, Moment::After);
-    if (!snapshot) snapshot = reader.snapshot(pass, binding.slot, Moment::Before);
+    const Snapshot* snapshot = latest_snapshot(snapshots, binding.slot);
     std::optional<Value> layout;
-    if (snapshot) {
+    if (snapshot != nullptr) {
       layout = snapshot->value;
     } else if (binding.tensor != 0) {
       layout = Value{.dtype = reader.tensor(binding.tensor).dtype, .shape = reader.tensor(binding.tensor).shape};
     }
-    Row row{{{.text = QString::number(binding.slot), .number = binding.slot, .muted = true},
-             {.text = qs(binding.role), .muted = !binding.written},
-             {qs(slot_name(reader, launch, binding.slot))},
-             {layout ? qs(name_of(layout->dtype)) : QString()},
-             {layout ? qs(format_shape(layout->shape)) : QString()},
-             {.text = binding.buffer == 0 ? QString() : qs(reader.buffer(binding.buffer).name), .muted = true},
-             {.text = "0x" + QString::number(binding.offset, 16),
-              .number = binding.offset,
-              .tooltip = qs(format_bytes(binding.size)) + " from byte " + QString::number(binding.offset),
-              .muted = true}},
-            {launch, pass, binding.slot}};
-    if (snapshot) {
-      const TensorStats& stats = snapshot->value.stats;
-      row.cells.insert(row.cells.end(), {value_cell(stats.min), value_cell(stats.max), fault_cell(stats.nan_count),
-                                         fault_cell(stats.inf_count)});
+    const Cell type = layout ? type_cell(*layout) : Cell();
+    const Cell buffer{.text = qs(buffer_name(reader, binding.buffer)), .muted = true};
+    const Cell offset{.text = "0x" + QString::number(binding.offset, 16),
+                      .number = binding.offset,
+                      .tooltip = qs(format_bytes(binding.size)) + " from byte " + QString::number(binding.offset),
+                      .muted = true};
+    std::vector<Cell> cells{{.text = QString::number(binding.slot), .number = binding.slot, .muted = true},
+                            {.text = qs(binding.role), .muted = !binding.written},
+                            {qs(slot_name(reader, binding))}};
+    if (capture.is_recording()) {
+      cells.insert(cells.end(),
+                   {{.text = qs(binding.place), .muted = true}, buffer, offset,
+                    {.text = qs(format_bytes(binding.size)), .tooltip = qs(counted(binding.size, "byte", "bytes"))},
+                    has_changes(snapshots, binding.slot) ? changes_cell(reader.changes(pass, binding.slot)) : Cell(), type});
+    } else {
+      cells.insert(cells.end(), {type, {layout ? qs(format_shape(layout->shape)) : QString()}, buffer, offset});
     }
-    rows.push_back(std::move(row));
+    if (snapshot != nullptr) {
+      const TensorStats& stats = snapshot->value.stats;
+      cells.insert(cells.end(), {value_cell(stats.min), value_cell(stats.max), fault_cell(stats.nan_count),
+                                 fault_cell(stats.inf_count)});
+    }
+    rows.push_back({std::move(cells), {launch, pass, binding.slot}});
   }
   return rows;
 }
 
 BindingsView::BindingsView(Session& shared)
     : View(shared, "Bindings"),
-      model_(new TableModel(binding_columns(), this)),
+      model_(new TableModel({}, this)),
       table_(make_table(model_, model_->columns())),
       jobs_([this](const QString& message) { body_->show_reason(message); }) {
   auto* column = make_column(this);
   QHBoxLayout* bar = add_bar(column);
   bar->setContentsMargins(8, 0, 8, 3);
-  bar->addWidget(launch_ = new ElidedLabel, 1);
+  bar->addWidget(launch_ = new ElidedLabel);
   bar->addLayout(links_ = new QHBoxLayout);
   bar->addStrut(fontMetrics().height() + 4);
+  bar->insertWidget(1, arguments_ = new ElidedLabel({}, "muted"), 1);
+  arguments_->setObjectName("launch values");
+  arguments_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
   column->addWidget(body_ = new ContentOrReason(table_), 1);
   connect(table_->selectionModel(), &QItemSelectionModel::currentRowChanged, this, [this](const QModelIndex& index) {
     if (following_ || !index.isValid()) return;
@@ -85,6 +127,8 @@ void BindingsView::capture_changed() {
   pass_ = 0;
   jobs_.cancel();
   model_->set_rows({});
+  arguments_->clear();
+  change_columns(table_, model_, binding_columns(*shown()));
 }
 
 void BindingsView::selection_changed() {
@@ -99,18 +143,22 @@ void BindingsView::selection_changed() {
   const Launch& launch = shown()->reader.launch(selection.launch);
   const Kernel& kernel = shown()->reader.kernel(launch.kernel);
   launch_->setText(QString("%1  ·  grid %2  ·  workgroup %3")
-                       .arg(qs(kernel.name), format_extent(launch.grid), format_extent(kernel.workgroup)));
-  jobs_.start([capture = shown(),
-               selection](const Progress&) { return binding_rows(capture->reader, selection.launch, selection.pass); },
-              [this](std::vector<Row> rows) {
-                if (rows.empty()) {
-                  body_->show_reason("No bindings were recorded for this pass.");
-                } else {
-                  body_->show_content();
-                }
-                model_->set_rows(std::move(rows));
-                follow_slot();
-              });
+                       .arg(qs(shown()->is_recording() ? launch.name : kernel.name), format_extent(launch.grid), format_extent(kernel.workgroup)));
+  jobs_.start(
+      [capture = shown(), selection](const Progress&) {
+        return std::pair(binding_rows(*capture, selection.launch, selection.pass),
+                         arguments_line(capture->reader.arguments(selection.launch)));
+      },
+      [this](std::pair<std::vector<Row>, QString> loaded) {
+        arguments_->setText(loaded.second.isEmpty() ? QString() : "·  " + loaded.second);
+        if (loaded.first.empty()) {
+          body_->show_reason("No bindings were recorded for this pass.");
+        } else {
+          body_->show_content();
+        }
+        model_->set_rows(std::move(loaded.first));
+        follow_slot();
+      });
 }
 
 void BindingsView::follow_slot() {
@@ -123,8 +171,20 @@ void BindingsView::follow_slot() {
   }
 }
 
+void BindingsView::show_neighbours() {
+  const auto add = [this](const QString& title, const QString& tip, const std::optional<Selection>& target) {
+    if (!target) return;
+    QPushButton* link = make_link(title + QString::number(target->pass), [this, to = *target] { session().select(to); });
+    link->setToolTip(plain_tooltip(tip + qs(shown()->reader.launch(target->launch).name)));
+    links_->addWidget(link);
+  };
+  add("Writer ", "The last pass before this one that may write the range:\n", session().writer());
+  add("Reader ", "The next pass that may read the range:\n", session().next_reader());
+}
+
 void BindingsView::show_links() {
   clear_layout(links_);
+  if (shown()->is_recording()) return show_neighbours();
   const Binding* binding = session().selected_binding();
   if (binding == nullptr || binding->tensor == 0) return;
   const Reader& reader = shown()->reader;

@@ -11,9 +11,9 @@ namespace wg {
 
 class ContentOrReason;
 
-std::vector<Column> binding_columns();
+std::vector<Column> binding_columns(const OpenCapture& capture);
 // Reads the file.
-std::vector<Row> binding_rows(const capture::Reader& reader, Id launch, Id pass);
+std::vector<Row> binding_rows(const OpenCapture& capture, Id launch, Id pass);
 
 class BindingsView : public View {
  public:
@@ -26,12 +26,14 @@ class BindingsView : public View {
  private:
   void follow_slot();
   void show_links();
+  void show_neighbours();
 
   TableModel* model_;
   QTreeView* table_;
   ContentOrReason* body_;
   QLabel* launch_;
   QHBoxLayout* links_;
+  QLabel* arguments_;
   Id pass_ = 0;  // Whose rows are shown or on their way.
   bool following_ = false;
   Jobs jobs_;

@@ -6,6 +6,7 @@
 #include <QTextBlock>
 #include <array>
 
+#include "capture/code/listing.h"
 #include "views/common/theme.h"
 
 namespace wg {
@@ -25,7 +26,7 @@ const QRegularExpression& tokens_of(const QString& stage) {
   // Line information is a third of PTX, and is set back as comments are.
   static const QRegularExpression assembly(R"((//.*|^\s*\.loc\s.*)|(^\s*(?:@!?%\w+\s+)?[a-z.][\w.:]*)|(%\w+)|)" +
                                            literal);
-  if (stage == "glsl" || stage == "hlsl" || stage == "cuda") return source;
+  if (capture::is_source_stage(stage.toStdString()) || stage == "constants") return source;
   return stage == "spirv" ? spirv : assembly;
 }
 

@@ -29,9 +29,21 @@ std::vector<Row> mix_rows(const Listing& listing) {
   return rows;
 }
 
-// 0 where unknown. A stage with no links is the source, whose lines are their own.
+std::vector<Row> statistics_rows(const capture::Kernel& kernel) {
+  std::vector<Row> rows;
+  for (const auto& [name, value] : kernel.properties)
+    rows.push_back({{{qs(name).replace('_', ' ')}, {QString::number(value)}}});
+  return rows;
+}
+
+QString extension_of(const QString& stage) {
+  if (stage == "cuda" || stage == "spirv") return stage == "cuda" ? "cu" : "spv";
+  return QStringList{"glsl", "hlsl", "ptx", "cubin"}.contains(stage) ? stage : "txt";
+}
+
+// 0 where unknown.
 int source_line(const Listing& listing, int line) {
-  if (listing.source_lines.empty()) return listing.instruction_mix.empty() && !listing.opaque ? line : 0;
+  if (capture::is_source_stage(listing.stage)) return line;
   return line <= std::ssize(listing.source_lines) ? listing.source_lines[line - 1] : 0;
 }
 
@@ -40,6 +52,7 @@ int source_line(const Listing& listing, int line) {
 CodeView::CodeView(Session& shared)
     : View(shared, "Code"),
       mix_(new TableModel({{"Instruction"}, {"Count", 11, true}}, this)),
+      statistics_(new TableModel({{"Statistic"}, {"Value", 11, true}}, this)),
       jobs_([this](const QString& message) { body_->show_reason(message); }),
       save_jobs_([this](const QString& message) { show_note(as_sentence(message)); }) {
   auto* content = new QWidget;
@@ -60,17 +73,23 @@ CodeView::CodeView(Session& shared)
     connect(pane.stage, &QComboBox::activated, this, [this, side] { show_stage(side); });
     connect(pane.editor, &QPlainTextEdit::cursorPositionChanged, this, [this, side] { link_lines(side); });
   }
-  QTreeView* mix_table = make_table(mix_, mix_->columns());
-  halves->addWidget(mix_table);
-  halves->setSizes({5000, 4000, 3000});
-  mix_table->hide();
-
   bar->addStretch();
-  auto* toggle = new QToolButton;
-  toggle->setText("Instruction mix");
-  toggle->setCheckable(true);
-  connect(toggle, &QToolButton::toggled, mix_table, &QWidget::setVisible);
-  bar->addWidget(toggle);
+  const auto add_panel = [&](const QString& title, TableModel* model) {
+    QTreeView* table = make_table(model, model->columns());
+    table->setTextElideMode(Qt::ElideRight);
+    halves->addWidget(table);
+    auto* toggle = new QToolButton;
+    toggle->setText(title);
+    toggle->setObjectName(title);
+    toggle->setCheckable(true);
+    connect(toggle, &QToolButton::toggled, table, &QWidget::setVisible);
+    bar->addWidget(toggle);
+    return toggle;
+  };
+  shows_statistics_ = add_panel("Statistics", statistics_);
+  add_panel("Instruction mix", mix_);
+  halves->setSizes({5000, 4000, 3000, 3000});
+  for (const int panel : {2, 3}) halves->widget(panel)->hide();
   bar->addWidget(search_ = make_search_box("Find in code"));
   search_->setFixedWidth(170);
   connect(search_, &QLineEdit::textEdited, this, [this] { find(true); });
@@ -78,20 +97,29 @@ CodeView::CodeView(Session& shared)
   make_column(this)->addWidget(body_ = new ContentOrReason(content));
 }
 
+void CodeView::capture_changed() {
+  kernel_ = 0;
+  listings_.clear();
+  for (const Pane& pane : panes_) pane.stage->clear();
+  body_->show_reason({});
+}
+
 void CodeView::selection_changed() {
   if (session().selection().launch == 0) {
     jobs_.cancel();
-    return body_->show_reason("This capture has no passes.", "Run the model again, and let it finish.");
+    return body_->show_reason("This capture has no passes.", "Summary says why.");
   }
   const Id kernel = shown()->reader.launch(session().selection().launch).kernel;
   if (std::exchange(kernel_, kernel) == kernel) return;
   std::vector<std::string> parts = capture::describe_resources(shown()->reader.kernel(kernel));
   parts.insert(parts.begin(), shown()->reader.kernel(kernel).name);
   resources_->setText(qs(join(parts, "  ·  ")));
+  statistics_->set_rows(statistics_rows(shown()->reader.kernel(kernel)));
+  shows_statistics_->setVisible(statistics_->rowCount() > 0 || shows_statistics_->isChecked());
   jobs_.start(
       [capture = shown(), kernel](const Progress&) {
         std::vector<Listing> listings;
-        for (const capture::Code& code : capture->reader.code(kernel)) listings.push_back(capture::make_listing(code));
+        for (const capture::Code& code : capture::stages_of(capture->reader, kernel)) listings.push_back(capture::make_listing(code));
         return listings;
       },
       [this](std::vector<Listing> listings) { show_listings(std::move(listings)); });
@@ -103,7 +131,8 @@ void CodeView::show_listings(std::vector<Listing> listings) {
     return body_->show_reason("The capture holds no code for this kernel.", "Step to another pass with F10.");
   for (size_t side = 0; side < panes_.size(); ++side) {
     QComboBox* box = panes_[side].stage;
-    const QString chosen = box->currentText();
+    // The right side had no choice where there was one stage.
+    const QString chosen = box->count() > 1 ? box->currentText() : QString();
     box->clear();
     for (const Listing& listing : listings_) box->addItem(qs(listing.stage));
     const int kept = box->findText(chosen);
@@ -147,12 +176,11 @@ void CodeView::link_lines(size_t from) {
 void CodeView::save(size_t side) {
   const int index = panes_[side].stage->currentIndex();
   const QString stage = panes_[side].stage->currentText();
-  const QString extension = stage == "cuda" ? "cu" : (stage == "spirv" ? "spv" : stage);
-  const QString path = QFileDialog::getSaveFileName(this, "Save code", "kernel." + extension);
+  const QString path = QFileDialog::getSaveFileName(this, "Save code", "kernel." + extension_of(stage));
   if (path.isEmpty()) return;
   save_jobs_.start(
       [capture = shown(), kernel = kernel_, index, path](const Progress&) {
-        write_file(path.toStdString(), as_bytes(capture->reader.code(kernel).at(index).content));
+        write_file(path.toStdString(), as_bytes(capture::stages_of(capture->reader, kernel).at(index).content));
         return "Saved " + path;
       },
       [this](const QString& message) { show_note(message); });

@@ -10,6 +10,7 @@
 class QComboBox;
 class QLabel;
 class QLineEdit;
+class QToolButton;
 
 namespace wg {
 
@@ -21,7 +22,7 @@ class CodeView : public View {
   explicit CodeView(Session& session);
 
  protected:
-  void capture_changed() override { kernel_ = 0; }
+  void capture_changed() override;
   void selection_changed() override;
 
  private:
@@ -43,6 +44,8 @@ class CodeView : public View {
   QLineEdit* search_;
   QLabel* resources_;
   TableModel* mix_;
+  TableModel* statistics_;
+  QToolButton* shows_statistics_;
   ContentOrReason* body_;
   std::vector<capture::Listing> listings_;
   Id kernel_ = 0;

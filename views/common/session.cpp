@@ -5,8 +5,21 @@
 
 #include "capture/analysis/faults.h"
 #include "capture/analysis/search.h"
+#include "capture/store/snapshot_passes.h"
+#include "views/common/theme.h"
 
 namespace wg {
+namespace {
+
+// The slowest pass; but values are asked for one recording at a time, so where there are any, they are the point.
+Selection opening_selection(const OpenCapture& capture) {
+  if (!capture.is_recording())
+    return {std::ranges::max_element(capture.timing.steps, {}, &capture::StepTiming::total_ns)->launch};
+  const Selection with_values = capture.at_pass(capture.passes_with_values.empty() ? 0 : capture.passes_with_values[0]);
+  return with_values.launch != 0 ? with_values : capture.at_pass(capture.timing.whole.telling_pass());
+}
+
+}  // namespace
 
 OpenCapture::OpenCapture(const std::string& path, const Progress& progress)
     : reader(path),
@@ -19,7 +32,9 @@ OpenCapture::OpenCapture(const std::string& path, const Progress& progress)
     faults.push_back({fault,
                       capture::headline(reader, fault),
                       {launch, fault.pass, fault.slot, fault.moment, fault.element, faults.size()}});
-    if (fault.severity == capture::Severity::Fault) faulty_launches.insert(launch);
+    if (fault.severity != capture::Severity::Fault) continue;
+    faulty_launches.insert(launch);
+    faulty_passes.insert(fault.pass);
   }
   for (const capture::Finding& finding : findings) {
     const auto fault = std::ranges::find_if(faults, [&](const ListedFault& listed) {
@@ -29,6 +44,32 @@ OpenCapture::OpenCapture(const std::string& path, const Progress& progress)
                                              : Selection{finding.pass == 0 ? 0 : reader.pass(finding.pass).launch,
                                                          finding.pass, finding.slot, finding.moment, finding.element});
   }
+  if (!is_recording()) return;
+  passes_with_values = capture::passes_with_snapshots(reader);
+  kernels = capture::bundle_launches(reader, timing.by_launch, capture::BundleBy::Kernel, SIZE_MAX);
+  kernel_ranks.resize(reader.kernels().size() + 1);
+  for (size_t rank = 0; rank < kernels.size(); ++rank) {
+    for (const Id launch : kernels[rank].launches) kernel_ranks[reader.launch(launch).kernel] = rank;
+  }
+}
+
+Selection OpenCapture::at_pass(Id pass) const {
+  const capture::TimelinePass* found = timeline.find_pass(pass);
+  return found == nullptr ? Selection() : Selection{found->launch, pass};
+}
+
+const capture::TimelinePass* OpenCapture::on_timeline(const Selection& selection) const {
+  const capture::TimelinePass* own = timeline.find_pass(selection.pass);
+  return own != nullptr ? own : timeline.first_pass_of_launch(selection.launch);
+}
+
+bool OpenCapture::is_faulty(Id launch, Id pass) const {
+  return is_recording() ? faulty_passes.contains(pass) : faulty_launches.contains(launch);
+}
+
+QColor OpenCapture::colour_of(Id launch) const {
+  const capture::Launch& record = reader.launch(launch);
+  return is_recording() ? numbered_colour(kernel_ranks[record.kernel]) : kind_colour(reader.group(record.group).kind);
 }
 
 void Session::set_capture(std::shared_ptr<const OpenCapture> capture) {
@@ -36,9 +77,8 @@ void Session::set_capture(std::shared_ptr<const OpenCapture> capture) {
   history_.assign(1, {});
   position_ = 0;
   range_.reset();
-  const auto& steps = capture_->timing.steps;
-  if (steps.empty()) return notify(&View::selection_is_stale_);
-  select({std::ranges::max_element(steps, {}, &capture::StepTiming::total_ns)->launch});
+  if (capture_->timing.steps.empty()) return notify(&View::selection_is_stale_);
+  select(opening_selection(*capture_));
 }
 
 const capture::Binding* Session::selected_binding() const {
@@ -79,9 +119,29 @@ void Session::show_element(const Selection& selection) {
   if (selection.element && binding != nullptr && binding->tensor != 0) reveal("Trace");
 }
 
+std::optional<capture::PassSlot> Session::selected_slot() const {
+  const capture::PassSlot place{capture_->timeline.find_pass(selection().pass), selected_binding()};
+  if (!capture_->is_recording() || place.pass == nullptr || place.binding == nullptr) return std::nullopt;
+  return place;
+}
+
+std::optional<Selection> Session::next_reader() const {
+  const auto here = selected_slot();
+  const auto there = here ? capture::next_reader(capture_->reader, capture_->timeline, *here) : std::nullopt;
+  if (!there) return std::nullopt;
+  return capture_->at(*there);
+}
+
 std::optional<Selection> Session::writer() const {
   const capture::Binding* binding = selected_binding();
   if (binding == nullptr) return std::nullopt;
+  if (const auto here = selected_slot()) {
+    const auto there = capture::last_writer(capture_->reader, capture_->timeline, *here);
+    if (!there) return std::nullopt;
+    Selection writer = capture_->at(*there);
+    if (there->binding->offset == binding->offset) writer.element = selection().element;
+    return writer;
+  }
   const auto use = capture::writer_of(capture_->reader, selection().launch, binding->slot);
   if (!use) return std::nullopt;
   return Selection{.launch = use->launch, .slot = use->slot, .element = selection().element};
@@ -102,7 +162,8 @@ std::optional<size_t> Session::adjacent_fault(int distance) const {
     const ListedFault& listed = capture_->faults[i];
     const capture::StepTiming* there = capture_->timing.step_of(listed.place.launch);
     if (listed.fault.severity != capture::Severity::Fault || there == nullptr || i == selection().fault) continue;
-    const bool is_later = selection().fault ? i > selection().fault : there >= here;
+    const bool is_from_here = capture_->is_recording() ? listed.place.pass >= selection().pass : there >= here;
+    const bool is_later = selection().fault ? i > selection().fault : is_from_here;
     if (distance > 0 && is_later) return i;
     if (distance < 0 && !is_later) found = i;
   }
@@ -117,18 +178,36 @@ void Session::retrace(int distance) {
   notify(&View::selection_is_stale_);
 }
 
-int64_t Session::step_index() const {
-  return capture_->timing.step_of(selection().launch) - capture_->timing.steps.data();
+std::optional<Selection> Session::stepped(int distance) const {
+  if (selection().launch == 0) return std::nullopt;
+  const auto away_from = [distance](const auto& all, const auto* here) {
+    const int64_t index = here == nullptr ? -1 : here - all.data() + distance;
+    return index >= 0 && index < std::ssize(all) ? &all[index] : nullptr;
+  };
+  if (capture_->is_recording()) {
+    const capture::TimelinePass* pass = away_from(capture_->timeline.passes(), capture_->on_timeline(selection()));
+    return pass == nullptr ? std::nullopt : std::optional(Selection{pass->launch, pass->id});
+  }
+  const capture::StepTiming* step = away_from(capture_->timing.steps, capture_->timing.step_of(selection().launch));
+  return step == nullptr ? std::nullopt : std::optional(Selection{step->launch});
 }
 
-bool Session::can_step(int distance) const {
-  if (selection().launch == 0) return false;
-  const int64_t index = step_index() + distance;
-  return index >= 0 && index < std::ssize(capture_->timing.steps);
-}
+bool Session::can_step(int distance) const { return stepped(distance).has_value(); }
 
 void Session::step(int distance) {
-  if (can_step(distance)) select({capture_->timing.steps[step_index() + distance].launch});
+  if (const auto next = stepped(distance)) select(*next);
+}
+
+void Session::step_within_kernel(int direction) {
+  const capture::TimelinePass* here = capture_->on_timeline(selection());
+  if (here == nullptr) return;
+  const capture::TimelinePass* next = capture::next_of_kernel(capture_->reader, capture_->timeline, *here, direction);
+  if (next == nullptr) return;
+  // A model's values are not in the run that the timeline shows.
+  Selection target{next->launch, capture_->is_recording() ? next->id : 0};
+  const auto& bindings = capture_->reader.launch(next->launch).bindings;
+  if (std::ranges::count(bindings, selection().slot, &capture::Binding::slot) > 0) target.slot = selection().slot;
+  select(target);
 }
 
 void Session::set_range(const std::optional<TimeRange>& range) {

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "capture/analysis/findings.h"
+#include "capture/analysis/neighbours.h"
 #include "capture/analysis/references.h"
-#include "capture/analysis/timeline.h"
 
 namespace wg {
 
@@ -14,7 +14,7 @@ using capture::Id;
 
 struct Selection {
   Id launch = 0;
-  Id pass = 0;                  // Left at 0, the one that stands for the launch's step.
+  Id pass = 0;                  // Left at 0, the one that stands for the launch's step, or else its first.
   std::optional<int64_t> slot;  // Left out, the first that the launch writes.
   capture::Moment moment = capture::Moment::After;
   std::optional<int64_t> element;  // A flat index into what the slot holds.
@@ -34,6 +34,16 @@ struct OpenCapture {
   // Reads the file, so it belongs in a job.
   explicit OpenCapture(const std::string& path, const Progress& progress = no_progress);
 
+  bool is_recording() const { return timing.is_recording; }
+  // A pass of the timeline. Its launch is 0 where there is no such pass.
+  Selection at_pass(Id pass) const;
+  Selection at(const capture::PassSlot& place) const { return {place.pass->launch, place.pass->id, place.binding->slot}; }
+  // Where the selection lies on the timeline. In a model, that is its step in the run that is shown.
+  const capture::TimelinePass* on_timeline(const Selection& selection) const;
+  bool is_faulty(Id launch, Id pass) const;
+  // By the kind of its group, or in a recording, by its kernel.
+  QColor colour_of(Id launch) const;
+
   capture::Reader reader;
   capture::Timing timing;
   capture::Timeline timeline;
@@ -42,6 +52,11 @@ struct OpenCapture {
   std::vector<ListedFault> faults;  // With the warnings and notes, earliest first.
   std::set<Id> faulty_launches;
   capture::Comparisons comparisons;
+  // The rest is of a recording.
+  std::set<Id> faulty_passes;
+  std::vector<Id> passes_with_values;    // In order.
+  std::vector<capture::Bundle> kernels;  // Slowest first.
+  std::vector<size_t> kernel_ranks;      // By kernel id, places among those.
 };
 
 struct TimeRange {
@@ -68,6 +83,8 @@ class Session {
   void show_element(const Selection& selection);
   // The same element, as the pass that wrote the selected tensor left it.
   std::optional<Selection> writer() const;
+  // In a recording, the next pass that may read the selected range.
+  std::optional<Selection> next_reader() const;
 
   // Places in OpenCapture::faults, of faults proper. A distance of 1 is the next after the selection.
   std::optional<size_t> first_fault() const;
@@ -79,6 +96,8 @@ class Session {
   // Through the passes, in order of execution.
   bool can_step(int distance) const;
   void step(int distance);
+  // To the next pass of the same kernel, or with a direction of -1, the one before, if there is one.
+  void step_within_kernel(int direction);
 
   const std::optional<TimeRange>& range() const { return range_; }
   void set_range(const std::optional<TimeRange>& range);
@@ -92,7 +111,8 @@ class Session {
  private:
   friend class View;
   void notify(bool View::*change);
-  int64_t step_index() const;
+  std::optional<Selection> stepped(int distance) const;
+  std::optional<capture::PassSlot> selected_slot() const;
 
   std::shared_ptr<const OpenCapture> capture_;
   std::vector<Selection> history_{1};

@@ -4,6 +4,7 @@
 #include <QPainter>
 #include <QStyledItemDelegate>
 #include <QTreeView>
+#include <algorithm>
 
 #include "views/common/theme.h"
 #include "views/common/widgets.h"
@@ -44,7 +45,27 @@ class CellDelegate : public QStyledItemDelegate {
   }
 };
 
+void size_columns(QTreeView* table, const std::vector<Column>& columns) {
+  QHeaderView* header = table->header();
+  for (int i = 0; i < std::ssize(columns); ++i) {
+    header->setSectionResizeMode(i, columns[i].width == 0 ? QHeaderView::Stretch : QHeaderView::Interactive);
+    if (columns[i].width > 0)
+      header->resizeSection(i, table->fontMetrics().horizontalAdvance(QString(columns[i].width, '0')) + 8);
+  }
+}
+
+bool leads_to(const Row& row, Id launch) {
+  return row.target.launch == launch || std::ranges::binary_search(row.launches, launch);
+}
+
 }  // namespace
+
+void TableModel::set_columns(std::vector<Column> columns) {
+  beginResetModel();
+  rows_.clear();
+  columns_ = std::move(columns);
+  endResetModel();
+}
 
 void TableModel::set_rows(std::vector<Row> rows) {
   beginResetModel();
@@ -61,11 +82,16 @@ QModelIndex TableModel::find_launch(Id launch) const {
   for (int row = 0; row < std::ssize(rows_); ++row) {
     const auto& children = rows_[row].children;
     for (int child = 0; child < std::ssize(children); ++child) {
-      if (children[child].target.launch == launch) return index(child, 0, index(row, 0));
+      if (leads_to(children[child], launch)) return index(child, 0, index(row, 0));
     }
-    if (rows_[row].target.launch == launch) return index(row, 0);
+    if (leads_to(rows_[row], launch)) return index(row, 0);
   }
   return {};
+}
+
+QModelIndex TableModel::find_pass(Id pass) const {
+  const auto found = std::ranges::find(rows_, pass, [](const Row& row) { return row.target.pass; });
+  return found == rows_.end() ? QModelIndex() : index(static_cast<int>(found - rows_.begin()), 0);
 }
 
 QModelIndex TableModel::index(int row, int column, const QModelIndex& parent) const {
@@ -99,7 +125,7 @@ QVariant TableModel::data(const QModelIndex& index, int role) const {
     case Qt::DecorationRole:
       if (cell.alarming && !column.numeric) return icon("warning", &Theme::fault);
       if (cell.warning) return icon("warning", &Theme::warning);
-      return cell.swatch.empty() ? QVariant() : kind_colour(cell.swatch);
+      return cell.swatch.isValid() ? cell.swatch : QVariant();
     case kSortRole: return column.numeric ? QVariant(cell.number.value_or(0)) : cell.text;
     case kBarRole: return cell.bar ? *cell.bar : QVariant();
     default: return {};
@@ -127,15 +153,16 @@ QTreeView* make_table(QAbstractItemModel* model, const std::vector<Column>& colu
   QHeaderView* header = table->header();
   header->setStretchLastSection(false);
   header->setMinimumSectionSize(24);
-  for (int i = 0; i < std::ssize(columns); ++i) {
-    if (columns[i].width == 0) {
-      header->setSectionResizeMode(i, QHeaderView::Stretch);
-    } else {
-      header->resizeSection(i, table->fontMetrics().horizontalAdvance(QString(columns[i].width, '0')) + 8);
-    }
-  }
+  size_columns(table, columns);
   make_copyable(table);
   return table;
+}
+
+void change_columns(QTreeView* table, TableModel* model, const std::vector<Column>& columns) {
+  if (columns == model->columns()) return;
+  model->set_columns(columns);
+  for (int i = 0; i < std::ssize(columns); ++i) table->showColumn(i);
+  size_columns(table, columns);
 }
 
 }  // namespace wg

@@ -18,7 +18,7 @@ struct Cell {
   bool muted = false;
   bool alarming = false;
   bool warning = false;
-  std::string swatch;         // The kind whose colour it shows.
+  QColor swatch;
   std::optional<double> bar;  // From 0 to 1.
 };
 
@@ -26,12 +26,15 @@ struct Row {
   std::vector<Cell> cells;
   Selection target;
   std::vector<Row> children;
+  std::vector<Id> launches;  // In order, where it stands for more than its target.
 };
 
 struct Column {
   QString title;
   int width = 0;  // In digits; 0 takes what is left.
   bool numeric = false;
+
+  bool operator==(const Column&) const = default;
 };
 
 class TableModel : public QAbstractItemModel {
@@ -40,11 +43,15 @@ class TableModel : public QAbstractItemModel {
 
   TableModel(std::vector<Column> columns, QObject* parent) : QAbstractItemModel(parent), columns_(std::move(columns)) {}
 
+  // Drops the rows.
+  void set_columns(std::vector<Column> columns);
   void set_rows(std::vector<Row> rows);
   const std::vector<Column>& columns() const { return columns_; }
   const Row& row_at(const QModelIndex& index) const;
   // The innermost row that leads to the launch.
   QModelIndex find_launch(Id launch) const;
+  // The first outer row that leads to the very pass.
+  QModelIndex find_pass(Id pass) const;
 
   QModelIndex index(int row, int column, const QModelIndex& parent = {}) const override;
   QModelIndex parent(const QModelIndex& index) const override;
@@ -60,5 +67,7 @@ class TableModel : public QAbstractItemModel {
 
 // `model` is a TableModel with these columns, or a proxy of one.
 QTreeView* make_table(QAbstractItemModel* model, const std::vector<Column>& columns);
+// Gives the model of such a table other columns, unless it has them already.
+void change_columns(QTreeView* table, TableModel* model, const std::vector<Column>& columns);
 
 }  // namespace wg

@@ -192,17 +192,21 @@ void apply_theme(bool dark) {
   qApp->setStyleSheet(sheet);
 }
 
-QColor kind_colour(std::string_view kind) {
+QColor numbered_colour(size_t number) {
   // Paul Tol's "light" scheme, on which dark text reads in both themes.
   static constexpr std::array<QRgb, 8> kColours = {0x77aadd, 0xee8866, 0x44bb99, 0xeedd88,
                                                    0xffaabb, 0x99ddff, 0xbbcc33, 0xb8a4e0};
+  return kColours[number % kColours.size()];
+}
+
+QColor kind_colour(std::string_view kind) {
   // The commonest kinds never share a colour.
   static constexpr std::array<std::string_view, 8> kCommon = {"matmul", "attention", "conv",   "elementwise",
                                                               "norm",   "softmax",   "reduce", "gather"};
   for (size_t i = 0; i < kCommon.size(); ++i) {
-    if (kind.find(kCommon[i]) != std::string_view::npos) return kColours[i];
+    if (kind.find(kCommon[i]) != std::string_view::npos) return numbered_colour(i);
   }
-  return kColours[std::hash<std::string_view>()(kind) % kColours.size()];
+  return numbered_colour(std::hash<std::string_view>()(kind));
 }
 
 QColor blend(const QColor& from, const QColor& to, double share) {

@@ -21,6 +21,8 @@ void apply_theme(bool dark);
 
 // The same colour for the same kind of group in every view, from a set that the colour-blind can tell apart.
 QColor kind_colour(std::string_view kind);
+// One of that set; they repeat after eight.
+QColor numbered_colour(size_t number);
 
 // `share` of the way from one colour to the other.
 QColor blend(const QColor& from, const QColor& to, double share);

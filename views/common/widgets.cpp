@@ -56,6 +56,10 @@ QString format_value(double value, int digits) {
 
 QString format_share(double share) { return QString::number(share * 100, 'f', 1) + "%"; }
 
+QString format_extent(const capture::Extent& extent) {
+  return QString("%1×%2×%3").arg(extent.x).arg(extent.y).arg(extent.z);
+}
+
 QString format_error(double error) {
   if (!std::isfinite(error)) return std::isnan(error) ? "–" : "Inf";
   return error == 0 ? "0" : QString::number(error, 'e', 1);
@@ -149,6 +153,7 @@ void add_legend_entry(QBoxLayout* row, const QColor& colour, const QString& text
   auto* swatch = new QLabel;
   swatch->setPixmap(square);
   row->addWidget(swatch);
+  if (text.isEmpty()) return;
   row->addWidget(make_label(text, "muted"));
   row->addSpacing(4);
 }

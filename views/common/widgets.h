@@ -16,6 +16,7 @@ namespace wg {
 
 namespace capture {
 class Reader;
+struct Extent;
 struct Group;
 }  // namespace capture
 
@@ -30,6 +31,8 @@ QString as_sentence(QString message);
 // Six significant digits, "NaN" or "-Inf"; whole numbers in full.
 QString format_value(double value, int digits = 6);
 QString format_share(double share);
+// "4×2×1".
+QString format_extent(const capture::Extent& extent);
 // "1.2e-07", "0", "Inf", or a dash for one that was not taken.
 QString format_error(double error);
 // Its name and module, and a line for each node.

@@ -74,6 +74,10 @@ double ErrorView::step_of(Id launch) const {
 
 void ErrorView::capture_changed() {
   if (shown()->comparisons.all().empty()) {
+    if (shown()->is_recording()) {
+      return body_->show_reason("A recorded program has no reference to take errors against.",
+                                "Compare shows where its values part from another recording's.");
+    }
     body_->show_reason("No errors were taken.", "--check compares every group with the reference.");
     if (shown()->reader.info("model").empty()) return;
     return body_->offer("Set up a run with --check", [this] { session().rerun({"--check"}); });

@@ -22,7 +22,8 @@ Row row_of(const OpenCapture& capture, const ListedFault& listed) {
   const std::string& maker =
       fault.node != 0 ? capture.reader.node(fault.node).name : capture.reader.launch(listed.place.launch).name;
   const bool is_note = fault.severity == Severity::Note;
-  return {{{.text = step == nullptr ? QString() : QString::number(step->step), .muted = true},
+  const int64_t number = capture.is_recording() || step == nullptr ? fault.pass : step->step;
+  return {{{.text = QString::number(number), .muted = true},
            {.text = qs(fault.kind).replace('_', ' '),
             .tooltip = qs(name_of(fault.severity)),
             .muted = is_note,
@@ -49,7 +50,7 @@ QString describe_counts(const std::vector<ListedFault>& faults) {
 
 FaultsView::FaultsView(Session& shared)
     : View(shared, "Faults"),
-      model_(new TableModel({{"#", 3, true}, {"Kind", 11}, {"Where"}, {"Count", 7, true}}, this)),
+      model_(new TableModel({}, this)),
       table_(make_table(model_, model_->columns())) {
   auto* content = new QWidget;
   auto* column = make_column(content);
@@ -91,6 +92,8 @@ bool FaultsView::could_check() const {
 void FaultsView::capture_changed() {
   std::vector<Row> rows;
   for (const ListedFault& listed : shown()->faults) rows.push_back(row_of(*shown(), listed));
+  const int digits = shown()->is_recording() ? int(QString::number(shown()->timing.whole.passes).size()) + 1 : 3;
+  change_columns(table_, model_, {{"#", std::max(digits, 3), true}, {"Kind", 11}, {"Where"}, {"Count", 7, true}});
   model_->set_rows(std::move(rows));
   const std::string unexamined = why_unexamined(shown()->reader);
   if (!shown()->faults.empty()) {
@@ -103,8 +106,11 @@ void FaultsView::capture_changed() {
   } else if (shown()->reader.info("examined") == "reference") {
     body_->show_reason("No faults: every group matches the reference.", "Errors shows by how much.");
   } else {
-    body_->show_reason("No pass makes a NaN or an infinity.", "Wrong but finite values were not looked for.");
+    const int64_t left_out = qs(shown()->reader.info("unexamined_passes")).toLongLong();
+    body_->show_reason("No pass makes a NaN or an infinity.", (left_out > 0 ? qs(counted(left_out, "pass has", "passes have")) + " no snapshots or no known type, and went unexamined. " : QString()) + "Wrong but finite values were not looked for.");
   }
+  if (shown()->is_recording() && shown()->passes_with_values.empty() && !shown()->timing.steps.empty())
+    body_->offer("Set up a recording with --buffers all", [this] { session().rerun({"--buffers", "all"}); });
   if (could_check()) body_->offer("Set up a run with --check", [this] { session().rerun({"--check"}); });
 }
 
@@ -113,8 +119,8 @@ void FaultsView::selection_changed() {
   const std::vector<ListedFault>& faults = shown()->faults;
   if (faults.empty()) return;
   const Selection& selection = session().selection();
-  QModelIndex index =
-      selection.fault ? model_->index(static_cast<int>(*selection.fault), 0) : model_->find_launch(selection.launch);
+  QModelIndex index = shown()->is_recording() ? model_->find_pass(selection.pass) : model_->find_launch(selection.launch);
+  if (selection.fault) index = model_->index(static_cast<int>(*selection.fault), 0);
   if (!index.isValid()) index = table_->currentIndex();
   if (!index.isValid()) index = model_->index(static_cast<int>(session().first_fault().value_or(0)), 0);
   const QScopedValueRollback guard(following_, true);
@@ -145,8 +151,8 @@ void FaultsView::show_details(const ListedFault& listed) {
     const Node& node = reader.node(fault.node);
     add("Node", node.name + " (" + node.op + ")" + (node.source.empty() ? "" : ", " + node.source));
   }
-  add("Tensor", fault.tensor);
-  add("Pass", reader.launch(listed.place.launch).name);
+  add(shown()->is_recording() ? "Binding" : "Tensor", fault.tensor);
+  add("Pass", (shown()->is_recording() ? std::to_string(fault.pass) + ", " : "") + reader.launch(listed.place.launch).name);
   details_->addLayout(grid);
   details_->addStretch();
 }

@@ -35,6 +35,11 @@ GraphView::GraphView(Session& shared)
 
 void GraphView::capture_changed() {
   canvas_->set_scene(nullptr);
+  if (shown()->is_recording()) {
+    jobs_.cancel();
+    return body_->show_reason("A recorded program has no graph of tensors.",
+                              "Memory shows which pass binds which buffer, and Bindings leads to a range's writer and reader.");
+  }
   body_->show_reason("Laying out the graph…");
   colour_by_->setCurrentIndex(static_cast<int>(shown()->faulty_launches.empty() ? ColourBy::Time : ColourBy::Faults));
   jobs_.start([capture = shown()](const Progress& progress) { return std::make_shared<GraphScene>(capture, progress); },
@@ -55,7 +60,7 @@ void GraphView::capture_changed() {
 void GraphView::selection_changed() { canvas_->follow_selection(); }
 
 void GraphView::changeEvent(QEvent* event) {
-  if (event->type() == QEvent::PaletteChange && shown()) show_colours();
+  if (event->type() == QEvent::PaletteChange && shown() && !shown()->is_recording()) show_colours();
 }
 
 void GraphView::show_colours() {

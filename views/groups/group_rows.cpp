@@ -42,7 +42,7 @@ class RowMaker {
              {.text = qs(name),
               .tooltip = describe_group(capture_.reader, group),
               .alarming = capture_.faulty_launches.contains(first.launch)},
-             {.text = qs(group.kind), .muted = true, .swatch = group.kind},
+             {.text = qs(group.kind), .muted = true, .swatch = capture_.colour_of(first.launch)},
              duration_cell(time_ns),
              {.text = format_share(share), .number = share, .bar = share}},
             {first.launch}};

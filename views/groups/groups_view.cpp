@@ -14,7 +14,7 @@
 
 namespace wg {
 
-// A histogram of one launch's durations, with the median marked.
+// A histogram of one launch's or kernel's durations, with the median marked.
 class SpreadPlot : public QWidget {
  public:
   static constexpr int kBins = 60;
@@ -45,7 +45,7 @@ class SpreadPlot : public QWidget {
     painter.drawText(rect(), Qt::AlignLeft | Qt::AlignBottom, qs(format_duration(time_.min_ns)));
     painter.drawText(rect(), Qt::AlignRight | Qt::AlignBottom, qs(format_duration(time_.max_ns)));
     painter.drawText(rect(), Qt::AlignHCenter | Qt::AlignBottom,
-                     qs(counted(time_.count, "timed pass", "timed passes")));
+                     qs(counted(time_.count, "timed pass", "timed passes")) + (is_logarithmic(time_) ? ", log scale" : ""));
     painter.fillRect(0, floor, width(), 1, theme().border);
     const auto most = static_cast<double>(std::ranges::max(counts_));
     const double bin_width = width() / double{kBins};
@@ -58,13 +58,19 @@ class SpreadPlot : public QWidget {
   }
 
  private:
+  // One stall, such as a first launch's, would otherwise press all the rest into one bin.
+  static bool is_logarithmic(const capture::Distribution& time) { return time.min_ns > 0 && time.max_ns > 20 * time.min_ns; }
+
   static double place(double duration_ns, const capture::Distribution& time) {
+    if (is_logarithmic(time)) return std::log(duration_ns / time.min_ns) / std::log(time.max_ns / time.min_ns);
     return time.max_ns > time.min_ns ? (duration_ns - time.min_ns) / (time.max_ns - time.min_ns) : 0.5;
   }
 
   Counts counts_;
   capture::Distribution time_;
 };
+
+constexpr const char* kEachPass = "Each pass";
 
 GroupsView::GroupsView(Session& shared)
     : View(shared, "Groups"),
@@ -77,10 +83,8 @@ GroupsView::GroupsView(Session& shared)
   bar->addWidget(filter_ = make_search_box("Filter"), 1);
   bar->addWidget(clear_range_ = make_link("Clear range", [this] { session().set_range({}); }));
   bar->addWidget(roll_up_ = new QComboBox);
-  roll_up_->addItem("By group");
-  roll_up_->addItem("By kernel", static_cast<int>(capture::RollUpBy::Kernel));
-  roll_up_->addItem("By kind", static_cast<int>(capture::RollUpBy::Kind));
-  roll_up_->addItem("By module", static_cast<int>(capture::RollUpBy::Module));
+  roll_up_->setObjectName("roll up");
+  roll_up_->setSizeAdjustPolicy(QComboBox::AdjustToContents);
   connect(filter_, &QLineEdit::textChanged, this, &GroupsView::load_rows);
   connect(roll_up_, &QComboBox::currentIndexChanged, this, &GroupsView::load_rows);
 
@@ -114,6 +118,20 @@ void GroupsView::capture_changed() {
   model_->set_rows({});
   const QSignalBlocker quiet(filter_);
   filter_->clear();
+  sampled_kernel_ = 0;
+
+  const QSignalBlocker also_quiet(roll_up_);
+  const QString chosen = roll_up_->currentText();
+  roll_up_->clear();
+  roll_up_->addItem("By group");
+  roll_up_->addItem("By kernel", static_cast<int>(capture::RollUpBy::Kernel));
+  if (shown()->is_recording()) {
+    roll_up_->addItem(kEachPass);
+  } else {
+    roll_up_->addItem("By kind", static_cast<int>(capture::RollUpBy::Kind));
+    roll_up_->addItem("By module", static_cast<int>(capture::RollUpBy::Module));
+  }
+  roll_up_->setCurrentIndex(std::max(0, roll_up_->findText(chosen)));
 }
 
 void GroupsView::range_changed() {
@@ -123,35 +141,82 @@ void GroupsView::range_changed() {
 
 void GroupsView::load_rows() {
   GroupsQuery query{.text = filter_->text(), .range = session().range()};
-  if (roll_up_->currentIndex() > 0) query.roll_up = static_cast<capture::RollUpBy>(roll_up_->currentData().toInt());
+  if (roll_up_->currentData().isValid()) query.roll_up = static_cast<capture::RollUpBy>(roll_up_->currentData().toInt());
+  if (roll_up_->currentText() == kEachPass) query.around_pass = session().selection().pass;
   row_jobs_.start(
-      [capture = shown(), query](const Progress&) { return group_rows(*capture, query); },
-      [this](std::vector<Row> rows) {
-        if (shown()->timing.steps.empty()) {
-          body_->show_reason("This capture has no passes.", "Run the model again, and let it finish.");
-        } else if (rows.empty()) {
-          body_->show_reason("No group matches.", "Clear the filter or the timeline's range.");
-        } else {
-          body_->show_content();
-        }
-        table_->setRootIsDecorated(std::ranges::any_of(rows, [](const Row& row) { return !row.children.empty(); }));
-        model_->set_rows(std::move(rows));
-        follow_selection();
-      });
+      [capture = shown(), query](const Progress&) {
+        return capture->is_recording() ? recording_rows(*capture, query) : group_rows(*capture, query);
+      },
+      [this, query](std::vector<Row> rows) { show_rows(query, std::move(rows)); });
+}
+
+void GroupsView::show_rows(const GroupsQuery& query, std::vector<Row> rows) {
+  if (shown()->timing.steps.empty()) {
+    body_->show_reason("This capture has no passes.", "Summary says why.");
+  } else if (rows.empty()) {
+    body_->show_reason("No group matches.", "Clear the filter or the timeline's range.");
+  } else {
+    body_->show_content();
+  }
+  lists_passes_ = query.around_pass.has_value();
+  const std::vector<Column> columns = shown()->is_recording() ? recording_columns(*shown(), query) : group_columns();
+  if (columns != model_->columns()) {
+    change_columns(table_, model_, columns);
+    table_->sortByColumn(0, Qt::AscendingOrder);
+    hide_columns();
+  }
+  table_->setRootIsDecorated(std::ranges::any_of(rows, [](const Row& row) { return !row.children.empty(); }));
+  model_->set_rows(std::move(rows));
+  follow_selection();
 }
 
 void GroupsView::follow_selection() {
   if (following_) return;
   const QScopedValueRollback guard(following_, true);
-  const QModelIndex index = sorted_->mapFromSource(model_->find_launch(session().selection().launch));
+  const Selection& selection = session().selection();
+  QModelIndex index =
+      sorted_->mapFromSource(lists_passes_ ? model_->find_pass(selection.pass) : model_->find_launch(selection.launch));
+  // Stepping through a program would soon open every group.
+  if (shown()->is_recording() && index.parent().isValid() && !table_->isExpanded(index.parent())) index = index.parent();
   table_->selectionModel()->setCurrentIndex(index, QItemSelectionModel::ClearAndSelect | QItemSelectionModel::Rows);
   table_->scrollTo(index);
 }
 
 void GroupsView::selection_changed() {
   follow_selection();
+  const bool has_pass = session().selection().launch != 0;
+  for (QWidget* part : std::initializer_list<QWidget*>{name_, figures_, spread_}) part->setVisible(has_pass);
+  shown()->is_recording() ? show_pass() : show_step();
+  // The list of passes moves along once the selection has reached an end of it.
+  if (!lists_passes_ || !has_pass) return;
+  const int row = model_->find_pass(session().selection().pass).row();
+  if (row <= 0 || row == model_->rowCount() - 1) load_rows();
+}
+
+void GroupsView::show_pass() {
+  const capture::TimelinePass* pass = shown()->on_timeline(session().selection());
+  if (pass == nullptr) return sample_jobs_.cancel();
+  const capture::Launch& launch = shown()->reader.launch(pass->launch);
+  const capture::Totals& totals = shown()->kernels[shown()->kernel_ranks[launch.kernel]].totals;
+  name_->setText(qs(launch.name));
+  QStringList figures{QString("pass %1").arg(pass->id), qs(capture::describe_time(pass->duration_ns, pass->disturbed))};
+  if (totals.timed > 1) figures << "the kernel's mean is " + qs(format_duration(totals.mean_ns()));
+  figures_->setText(figures.join("  ·  "));
+  spread_->setVisible(shown()->timing.whole.timed > 0);
+  if (std::exchange(sampled_kernel_, launch.kernel) == launch.kernel) return;
+  sample_jobs_.start(
+      [capture = shown(), kernel = launch.kernel](const Progress&) {
+        const std::vector<int64_t> samples_ns = capture::kernel_samples_ns(capture->reader, capture->timeline, kernel);
+        const capture::Distribution time = capture::distribution_of(samples_ns);
+        return std::pair(SpreadPlot::count(samples_ns, time), time);
+      },
+      [this](std::pair<SpreadPlot::Counts, capture::Distribution> spread) {
+        spread_->set(std::move(spread.first), spread.second);
+      });
+}
+
+void GroupsView::show_step() {
   const capture::StepTiming* step = shown()->timing.step_of(session().selection().launch);
-  for (QWidget* part : std::initializer_list<QWidget*>{name_, figures_, spread_}) part->setVisible(step != nullptr);
   if (step == nullptr) return sample_jobs_.cancel();
 
   name_->setText(qs(shown()->reader.launch(step->launch).name));
@@ -168,8 +233,10 @@ void GroupsView::selection_changed() {
       [this, time = step->time](SpreadPlot::Counts counts) { spread_->set(std::move(counts), time); });
 }
 
+void GroupsView::resizeEvent(QResizeEvent* /*event*/) { hide_columns(); }
+
 // The last columns give way to the names when the dock is narrow; the footer has the same figures.
-void GroupsView::resizeEvent(QResizeEvent* /*event*/) {
+void GroupsView::hide_columns() {
   constexpr int kAlwaysShown = 5;
   int digits = 36;
   for (int i = 0; i < model_->columnCount(); ++i) {

@@ -19,10 +19,16 @@ struct GroupsQuery {
   std::optional<capture::RollUpBy> roll_up;
   QString text;  // Matches names, kinds, modules and nodes.
   std::optional<TimeRange> range;
+  // Of a recording: a row to a pass, for some passes on either side of this one.
+  std::optional<Id> around_pass;
 };
 
 std::vector<Column> group_columns();
 std::vector<Row> group_rows(const OpenCapture& capture, const GroupsQuery& query);
+
+// A recording's rows are sums over any number of passes. Under a group or a kernel, there is a row for each grid.
+std::vector<Column> recording_columns(const OpenCapture& capture, const GroupsQuery& query);
+std::vector<Row> recording_rows(const OpenCapture& capture, const GroupsQuery& query);
 
 class GroupsView : public View {
  public:
@@ -36,7 +42,11 @@ class GroupsView : public View {
 
  private:
   void load_rows();
+  void show_rows(const GroupsQuery& query, std::vector<Row> rows);
   void follow_selection();
+  void show_step();
+  void show_pass();
+  void hide_columns();
 
   TableModel* model_;
   QSortFilterProxyModel* sorted_;
@@ -49,6 +59,8 @@ class GroupsView : public View {
   QLabel* figures_;
   SpreadPlot* spread_;
   bool following_ = false;
+  bool lists_passes_ = false;
+  Id sampled_kernel_ = 0;
   Jobs row_jobs_, sample_jobs_;
 };
 

@@ -9,6 +9,7 @@
 #include "views/common/painting.h"
 #include "views/common/theme.h"
 #include "views/common/widgets.h"
+#include "views/memory/binding_map.h"
 
 namespace wg {
 
@@ -146,11 +147,20 @@ MemoryView::MemoryView(Session& shared)
   bar->addWidget(figures_ = new ElidedLabel({}, "muted"), 1);
   column->addWidget(plot_ = new MemoryPlot(shared), 1);
   connect(buffer_, &QComboBox::currentIndexChanged, this, &MemoryView::show_buffer);
-  make_column(this)->addWidget(body_ = new ContentOrReason(content));
+  auto* either = make_column(this);
+  either->addWidget(body_ = new ContentOrReason(content));
+  either->addWidget(bindings_ = new BindingMap(shared));
 }
 
 void MemoryView::capture_changed() {
   buffer_->clear();
+  const bool has_bindings = shown()->is_recording() && !shown()->timing.steps.empty() && !shown()->reader.buffers().empty();
+  body_->setVisible(!has_bindings);
+  bindings_->setVisible(has_bindings);
+  if (shown()->is_recording()) {
+    jobs_.cancel();
+    return body_->show_reason("No bindings were recorded.");
+  }
   jobs_.start([capture = shown()](const Progress&) { return capture::list_buffer_use(capture->reader); },
               [this](std::vector<capture::BufferUse> uses) {
                 uses_ = std::move(uses);
@@ -168,6 +178,7 @@ void MemoryView::capture_changed() {
 void MemoryView::selection_changed() {
   // A job can end while the view is hidden and another capture is open.
   if (shown() != session().capture()) return;
+  if (shown()->is_recording()) return bindings_->follow_selection();
   if (const capture::Binding* binding = session().selected_binding()) {
     const int index = buffer_->findData(qlonglong{binding->buffer});
     if (index >= 0) buffer_->setCurrentIndex(index);

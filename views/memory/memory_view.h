@@ -1,4 +1,5 @@
-// A buffer's tensors as rectangles over offset and pass order, so that reuse and the peak can be seen.
+// A buffer's tensors as rectangles over offset and pass order, so that reuse and the peak can be seen. A
+// recording has no tensors, and shows its bindings instead.
 #pragma once
 
 #include "capture/analysis/buffer_use.h"
@@ -10,6 +11,7 @@ class QLabel;
 
 namespace wg {
 
+class BindingMap;
 class ContentOrReason;
 class MemoryPlot;
 
@@ -27,6 +29,7 @@ class MemoryView : public View {
   QComboBox* buffer_;
   QLabel* figures_;
   MemoryPlot* plot_;
+  BindingMap* bindings_;
   ContentOrReason* body_;
   std::vector<capture::BufferUse> uses_;
   Jobs jobs_;

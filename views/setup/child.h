@@ -2,6 +2,7 @@
 #pragma once
 
 #include <QProcess>
+#include <QStringDecoder>
 #include <functional>
 
 namespace wg {
@@ -14,13 +15,15 @@ class Child {
   struct Result {
     int status = 0;
     QByteArray output;
-    QString messages;
+    QString messages;  // Empty where a handler has had them.
+    bool was_stopped = false;
   };
 
   struct Handlers {
     std::function<void(const Result&)> finished;
     std::function<void(const QString& stage, qint64 done, qint64 total)> progress;
-    std::function<void(const QString& line)> message;
+    // Standard error less the progress, as it comes: not in whole lines.
+    std::function<void(const QString& text)> text;
   };
 
   explicit Child(QString program) : program_(std::move(program)) {}
@@ -30,26 +33,36 @@ class Child {
 
   // A child that is still running is killed and never heard from.
   void start(const QStringList& arguments, Handlers handlers);
-  // Interrupts the child, which leaves a readable capture. A second call kills it.
+  // For a child that runs the user's program in `folder`. Standard output goes to `text` too, in its order.
+  void start_recording(const QStringList& arguments, const QString& folder, Handlers handlers);
+  // Interrupts the child, which leaves a readable capture. A second call kills it; but a recorder kills its program and
+  // finishes the capture, so it is given until the third.
   void stop();
   bool running() const { return process_ != nullptr; }
 
  private:
-  void read_messages();
-  void take_line(const QString& line);
+  void prepare(Handlers handlers, bool records);
+  void read_text();
+  void take_text(const QString& text);
+  void end_descendants() const;
   void finish(int status);
   void abandon();
 
   QString program_;
   QProcess* process_ = nullptr;
   Handlers handlers_;
-  QStringList messages_;
-  bool interrupted_ = false;
+  QStringDecoder decoder_{QStringDecoder::Utf8};
+  QString unfinished_;  // The start of a line of progress.
+  QString messages_;
+  bool records_ = false;
+  qint64 group_ = 0;
+  int stops_ = 0;
 };
 
 // The words as one line that a POSIX shell splits back into them.
 QString shell_line(const QStringList& words);
-// The reverse. Only single quotes and backslashes are special, and nothing is expanded.
-QStringList shell_words(const QString& line);
+// The reverse. Only quotes and backslashes are special, and nothing is expanded. `is_closed` learns whether every quote
+// has its end.
+QStringList shell_words(const QString& line, bool* is_closed = nullptr);
 
 }  // namespace wg

@@ -39,6 +39,7 @@ std::vector<OptionSection> run_options() {
        {{"--device", "Device", Choice, "The best one present", "Where the model runs."},
         {"--runs", "Timed runs", Number, "20", "More runs give steadier medians."},
         {"--check", "Check every group against the reference", Switch, {}, "Finds wrong kernels, and measures drift."},
+        {"--counters", "Read hardware counters (CUDA)", Switch, {}, "Of the passes that Only chooses."},
         {"--no-fuse", "One group to a node (no fusion)", Switch, {}, "Shows every node's time and values."},
         {"--no-fuse=", "Do not fuse", Globs, "no node", "Globs of node names, with spaces between them."}}},
       {"Precision",
@@ -58,8 +59,26 @@ std::vector<OptionSection> run_options() {
       {"Files",
        {{"--inputs", "Inputs folder", Folder, "none", "Holds input_N.pb or NAME.npy."},
         {"--seed", "Seed", Number, "0", "For the inputs that no file gives."},
-        {"--outputs", "Outputs folder", Folder, "none", "Receives output_N.npy."},
-        {"--force", "Replace the capture if it exists", Switch, {}, "Otherwise each run gets a new file."}}},
+        {"--outputs", "Outputs folder", Folder, "none", "Receives output_N.npy."}}},
+  };
+}
+
+std::vector<OptionSection> record_options() {
+  using enum Option::Kind;
+  return {
+      {"Values",
+       {{"--buffers",
+         "Keep",
+         Choice,
+         "none",
+         "Statistics, or bytes too, of each binding before and after a pass. Either disturbs the times.",
+         {"stats", "all"}},
+        {"--budget", "Budget", Text, "2GiB", "The most bytes to keep. Statistics are always kept."},
+        {"--only", "Only", Globs, "every kernel and label", "Globs over kernel and label names."},
+        {"--passes", "Passes", Text, "all, or a range such as 100:120", "The first and the last, counted from 1."}}},
+      {"CUDA",
+       {{"--code", "Keep the kernels' cubin and PTX", Switch, {}, "A Vulkan program's SPIR-V is always kept."},
+        {"--counters", "Read hardware counters", Switch, {}, "Of the kernels that Only and Passes choose."}}},
   };
 }
 
@@ -105,7 +124,7 @@ QWidget* OptionForm::add(const Option& option) {
         option.kind == Option::Kind::Folder || option.kind == Option::Kind::File ? with_browser(edit, option) : edit;
   }
   editor->setObjectName(option.flag + option.prefix);
-  editor->setToolTip(plain_tooltip(option.flag + ": " + option.help));
+  editor->setToolTip(plain_tooltip((option.flag.startsWith('-') ? option.flag + ": " : "") + option.help));
   auto* label = new ElidedLabel(option.kind == Option::Kind::Switch ? QString() : option.label);
   label->setFixedWidth(label->fontMetrics().averageCharWidth() * 17);
   form_->addRow(label, field);

@@ -1,4 +1,4 @@
-// The options of `warpglass run` as a table, and a form made from such a table.
+// The options of `warpglass run` and `warpglass record` as tables, and a form made from such a table.
 #pragma once
 
 #include <QWidget>
@@ -14,7 +14,7 @@ namespace wg {
 struct Option {
   enum class Kind { Choice, Number, Text, Globs, Folder, File, Switch };
 
-  QString flag;  // one that ends in "=" takes its value in the same word
+  QString flag;  // one that ends in "=" takes its value in the same word; one with no dash is only a name
   QString label;
   Kind kind = Kind::Text;
   QString fallback;  // what applies when the flag is left out; it is shown, and never passed
@@ -29,6 +29,7 @@ struct OptionSection {
 };
 
 std::vector<OptionSection> run_options();
+std::vector<OptionSection> record_options();
 
 // A row for each option. Each editor's object name is its flag and prefix.
 class OptionForm : public QWidget {

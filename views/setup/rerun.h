@@ -12,10 +12,12 @@ namespace wg {
 struct Rerun {
   QString model;
   QStringList arguments;
-  QDir folder;  // Where its relative paths start.
+  QDir folder;          // Where its relative paths start.
+  QStringList program;  // With its arguments, in the model's place.
 };
 
 // The model is looked for from the current folder, and then from the capture's. Empty where it is in neither.
+// A program is set up in the first of the two that has it, or else in the current one.
 std::optional<Rerun> rerun_of(const capture::Reader& reader);
 
 // The flags that a fault's advice proposes, each as the words to add to a command line.

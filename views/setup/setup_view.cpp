@@ -10,29 +10,34 @@
 #include <QJsonDocument>
 #include <QJsonObject>
 #include <QLineEdit>
-#include <QPlainTextEdit>
 #include <QProgressBar>
 #include <QScrollArea>
 #include <QStyle>
 
 #include "capture/store/writer.h"
-#include "views/common/theme.h"
+#include "engine/base/text.h"
 #include "views/common/widgets.h"
 #include "views/setup/options.h"
+#include "views/setup/program_form.h"
+#include "views/setup/terminal.h"
 
 namespace wg {
 namespace {
 
 constexpr int kProgressSteps = 1000;
 
-QPlainTextEdit* make_terminal(const char* name) {
-  auto* text = new QPlainTextEdit;
-  text->setObjectName(name);
-  text->setProperty("look", "card");
-  text->setReadOnly(true);
-  text->setFont(code_font());
-  text->document()->setDocumentMargin(8);
-  return text;
+// Status 1 of a model's run is a failed check, whose capture is the very thing to look at.
+QString describe_run(const Child::Result& result) {
+  if (result.status == Child::kInterrupted) return "Stopped.";
+  if (result.status == 1) return "Finished, with faults.";
+  return result.status == 0 ? "Finished." : QString();
+}
+
+// `record` exits as its program did.
+QString describe_recording(const Child::Result& result) {
+  if (result.was_stopped) return "Stopped.";
+  if (result.status == Child::kCrashed) return "The recorder crashed; what it had written was kept.";
+  return result.status == 0 ? "Finished." : QString("Ended with status %1.").arg(result.status);
 }
 
 }  // namespace
@@ -59,16 +64,14 @@ QWidget* SetupView::make_form() {
   form_ = new QWidget;
   auto* column = make_column(form_, 12);
   column->setContentsMargins(0, 0, 12, 0);
+  column->addWidget(program_form_ = new ProgramForm([this] {
+                      if (capture_path_->text() == proposed_path_) propose_capture_path();
+                      show_command();
+                    }));
   column->addWidget(input_form_ = new OptionForm([this] { show_command(); }));
   column->addWidget(option_form_ = new OptionForm([this] { show_command(); }));
   column->addStretch();
-  option_form_->add_heading("Capture");
-  capture_path_ = static_cast<QLineEdit*>(
-      option_form_->add({"-o", "Save as", Option::Kind::Text, "a .wgcap file", "The capture to write."}));
-  for (const OptionSection& section : run_options()) {
-    option_form_->add_heading(section.title);
-    for (const Option& option : section.options) option_form_->add(option);
-  }
+  add_options();
   auto* scroll = new QScrollArea;
   scroll->setWidgetResizable(true);
   scroll->setWidget(form_);
@@ -81,7 +84,7 @@ QLayout* SetupView::make_console() {
   heading->addWidget(make_label("Command line", "heading"), 1);
   heading->addWidget(make_link("Copy", [this] { QApplication::clipboard()->setText(command_->toPlainText()); }));
   column->addLayout(heading);
-  column->addWidget(command_ = make_terminal("command"));
+  column->addWidget(command_ = new Terminal("command"));
   command_->setFixedHeight(command_->fontMetrics().lineSpacing() * 4 + 20);
 
   auto* controls = new QHBoxLayout;
@@ -103,43 +106,81 @@ QLayout* SetupView::make_console() {
   progress_->setTextVisible(false);
   column->addSpacing(4);
   column->addWidget(make_label("Log", "heading"));
-  column->addWidget(log_ = make_terminal("log"), 1);
-  log_->setPlaceholderText("Notices, errors and the report appear here.");
-  log_->setMaximumBlockCount(10'000);
+  column->addWidget(log_ = new Terminal("log"), 1);
   return column;
+}
+
+void SetupView::add_options() {
+  option_form_->clear();
+  option_form_->add_heading("Capture");
+  capture_path_ = static_cast<QLineEdit*>(
+      option_form_->add({"-o", "Save as", Option::Kind::Text, "a .wgcap file", "The capture to write."}));
+  option_form_->add(
+      {"--force", "Replace the capture if it exists", Option::Kind::Switch, {}, "Otherwise each run gets a new file."});
+  for (const OptionSection& section : records_ ? record_options() : run_options()) {
+    option_form_->add_heading(section.title);
+    for (const Option& option : section.options) option_form_->add(option);
+  }
+  devices_listed_ = false;
+}
+
+void SetupView::begin(bool records, const QString& title, const QString& detail) {
+  input_form_->clear();
+  if (std::exchange(records_, records) != records) add_options();
+  program_form_->setVisible(records);
+  input_form_->setVisible(!records);
+  title_->setText(title);
+  folder_->setText(detail);
+  run_button_->setText("Run");
+  log_->reset();
+  log_->setPlaceholderText(records ? "The program's output appears here." : "Notices, errors and the report appear here.");
+  progress_->reset();
+  show_status({});
+  pending_.reset();
+  written_path_.clear();
+  propose_capture_path();
+  show_command();
+  show_state();
 }
 
 void SetupView::set_model(const QString& path) {
   const QFileInfo file(path);
   model_ = file.absoluteFilePath();
-  title_->setText(file.fileName());
-  folder_->setText(file.absolutePath());
-  run_button_->setText("Run");
-  log_->clear();
-  progress_->reset();
+  begin(false, file.fileName(), file.absolutePath());
   show_status("Reading the model's inputs…");
-  input_form_->clear();
-  pending_.reset();
-  propose_capture_path();
-  show_command();
   inputs_.start({"inputs", model_, "--json"}, {[this](const Child::Result& result) { show_inputs(result); }});
   if (!std::exchange(devices_listed_, true)) {
     devices_.start({"devices", "--json"}, {[this](const Child::Result& result) { show_devices(result); }});
   }
-  show_state();
   run_button_->setFocus();
+}
+
+void SetupView::set_program(const QStringList& program) {
+  if (!records_ || !program.isEmpty())
+    begin(true, "Record a program", "It runs unmodified, and the Vulkan and CUDA work of all its processes is kept.");
+  if (!program.isEmpty()) program_form_->set_program(program);
+  program_form_->setFocus();
 }
 
 void SetupView::set_arguments(const Rerun& run) {
   option_form_->set_arguments(run.arguments, run.folder);
+  if (records_) return program_form_->set_folder(run.folder.absolutePath());
   pending_ = run;
   show_state();
 }
 
+bool SetupView::add_flags_for(const QString& capture_path, const QStringList& flags) {
+  if (!records_ || running() || capture_path != written_path_) return false;
+  option_form_->set_arguments(option_form_->arguments() + flags, program_form_->folder());
+  return true;
+}
+
 void SetupView::propose_capture_path() {
-  const QFileInfo file(model_);
+  const QFileInfo file(records_ ? program_form_->words().value(0) : model_);
+  QString stem = file.completeBaseName();
   // Exporters call every model model.onnx, and leave its name to the folder.
-  const QString stem = file.completeBaseName() == "model" ? file.dir().dirName() : file.completeBaseName();
+  if (!records_ && stem == "model") stem = file.dir().dirName();
+  if (stem.isEmpty()) stem = "capture";
   const QDir folder(captures_folder_);
   proposed_path_ = folder.filePath(stem + ".wgcap");
   for (int n = 2; QFileInfo::exists(proposed_path_); ++n) {
@@ -150,6 +191,7 @@ void SetupView::propose_capture_path() {
 
 void SetupView::show_devices(const Child::Result& result) {
   auto* box = option_form_->findChild<QComboBox*>("--device");
+  if (box == nullptr) return;
   const QJsonObject answer = QJsonDocument::fromJson(result.output).object();
   const QJsonArray devices = answer["devices"].toArray();
   if (!devices.isEmpty()) box->setItemText(0, "Best: " + devices[0].toObject().value("name").toString());
@@ -162,15 +204,16 @@ void SetupView::show_devices(const Child::Result& result) {
   }
   for (const auto& entry : answer["unavailable"].toArray()) {
     const QJsonObject api = entry.toObject();
-    log_->appendPlainText(api["api"].toString() + " is unavailable: " + api["reason"].toString());
+    log_->write_line(api["api"].toString() + " is unavailable: " + api["reason"].toString());
   }
 }
 
 void SetupView::show_inputs(const Child::Result& result) {
+  if (records_) return;
   const std::optional<Rerun> pending = std::exchange(pending_, {});
   show_state();
   if (result.status != 0) {
-    log_->appendPlainText(result.messages);
+    log_->write_line(result.messages);
     if (!running()) show_status(result.messages.section('\n', 0, 0), true);
     return;
   }
@@ -200,11 +243,16 @@ void SetupView::show_inputs(const Child::Result& result) {
   run_button_->setFocus();
 }
 
-QStringList SetupView::arguments() const {
-  return QStringList{"run", model_} + option_form_->arguments() + input_form_->arguments();
+QStringList SetupView::arguments(const QStringList& more) const {
+  if (records_) return QStringList("record") + option_form_->arguments() + more + QStringList("--") + program_form_->words();
+  return QStringList{"run", model_} + option_form_->arguments() + input_form_->arguments() + more;
 }
 
-void SetupView::show_command() { command_->setPlainText("warpglass " + shell_line(arguments())); }
+void SetupView::show_command() {
+  const bool moves = records_ && program_form_->folder() != QDir::current();
+  command_->setPlainText((moves ? "cd " + shell_line({program_form_->folder().path()}) + " && " : "") + "warpglass " +
+                         shell_line(arguments()));
+}
 
 void SetupView::show_status(const QString& text, bool failed) {
   status_->setText(text);
@@ -220,35 +268,41 @@ void SetupView::show_state() {
 }
 
 void SetupView::run() {
-  if (running() || pending_ || model_.isEmpty()) return;
+  if (running() || pending_ || !has_subject()) return;
+  if (records_ && !program_form_->problem().isEmpty()) return show_status(program_form_->problem(), true);
   if (capture_path_->text() == proposed_path_) {
     QDir().mkpath(captures_folder_);
-    if (!arguments().contains("--force")) propose_capture_path();
+    if (!option_form_->arguments().contains("--force")) propose_capture_path();
   }
-  log_->clear();
+  log_->reset();
   progress_->setRange(0, 0);
   show_status("Starting…");
-  const QString path = capture_path_->text();
+  const QString path = records_ ? program_form_->folder().filePath(capture_path_->text()) : capture_path_->text();
   // A run that is stopped while it replaces a capture leaves its own beside the old one.
   const QString partial = qs(capture::partial_path(path.toStdString()));
-  const auto written = [](const QString& file) { return QFileInfo(file).lastModified(); };
-  run_.start(arguments() + QStringList{"--progress", "lines"},
-             {.finished =
-                  [this, path, partial, written, path_time = written(path),
-                   partial_time = written(partial)](const Child::Result& result) {
-                    if (written(path) != path_time) return finish(result, path);
-                    finish(result, written(partial) != partial_time ? partial : QString());
-                  },
-              .progress =
-                  [this](const QString& stage, qint64 done, qint64 total) {
-                    progress_->setRange(0, total > 0 ? kProgressSteps : 0);
-                    if (total > 0) progress_->setValue(qRound(kProgressSteps * double(done) / double(total)));
-                    show_status(total > 1
-                                    ? QString("%1: %2 of %3").arg(stage, QString::number(done), QString::number(total))
-                                    : stage);
-                  },
-              .message = [this](const QString& line) { log_->appendPlainText(line); }});
+  const auto written = [](const QString& file) {
+    return QFileInfo(file).isFile() ? QFileInfo(file).lastModified() : QDateTime();
+  };
+  const Child::Handlers handlers{
+      .finished =
+          [this, path, partial, written, path_time = written(path),
+           partial_time = written(partial)](const Child::Result& result) {
+            if (written(path) != path_time) return finish(result, path);
+            finish(result, written(partial) != partial_time ? partial : QString());
+          },
+      .progress = [this](const QString& stage, qint64 done, qint64 total) { show_progress(stage, done, total); },
+      .text = [this](const QString& text) { log_->write(text); }};
+  const QStringList words = arguments({"--progress", "lines"});
+  records_ ? run_.start_recording(words, program_form_->folder().path(), handlers) : run_.start(words, handlers);
   show_state();
+}
+
+void SetupView::show_progress(const QString& stage, qint64 done, qint64 total) {
+  progress_->setRange(0, total > 0 ? kProgressSteps : 0);
+  if (total > 0) progress_->setValue(qRound(kProgressSteps * double(done) / double(total)));
+  if (status_->text().startsWith("Stopping")) return;
+  if (records_ && total == 0) return show_status(stage + ": " + qs(counted(done, "pass", "passes")));
+  show_status(total > 1 ? QString("%1: %2 of %3").arg(stage, QString::number(done), QString::number(total)) : stage);
 }
 
 void SetupView::stop() {
@@ -259,20 +313,17 @@ void SetupView::stop() {
 
 // `path` is empty where the run wrote no capture.
 void SetupView::finish(const Child::Result& result, const QString& path) {
-  if (!result.output.isEmpty()) log_->appendPlainText(QString::fromUtf8(result.output));
+  log_->write(QString::fromUtf8(result.output));
+  log_->flush();
   progress_->setRange(0, kProgressSteps);
   progress_->setValue(result.status == 0 ? kProgressSteps : 0);
   run_button_->setText("Run again");
-  // Status 1 is a failed check, whose capture is the very thing to look at.
-  const bool usable = result.status == 0 || result.status == 1 || result.status == Child::kInterrupted;
-  if (usable) {
-    show_status(result.status == Child::kInterrupted ? "Stopped."
-                                                     : (result.status == 1 ? "Finished, with faults." : "Finished."));
-  } else {
-    show_status("The run failed; the log says why.", true);
-  }
+  QString ending = describe_run(result);
+  if (records_) ending = path.isEmpty() && !result.was_stopped ? QString() : describe_recording(result);
+  show_status(ending.isEmpty() ? "The run failed; the log says why." : ending, ending.isEmpty());
+  written_path_ = path;
   show_state();
-  if (usable && !path.isEmpty()) events_.captured(path);
+  if (!ending.isEmpty() && !path.isEmpty()) events_.captured(path);
 }
 
 }  // namespace wg

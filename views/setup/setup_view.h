@@ -1,4 +1,5 @@
-// Run set-up: a model's inputs, the options of `warpglass run`, the same command line to copy, progress and the log.
+// Run set-up: a model or a program, the options of `warpglass run` or `record`, the same command line to copy, progress
+// and the log.
 #pragma once
 
 #include <QWidget>
@@ -8,13 +9,14 @@
 
 class QLabel;
 class QLineEdit;
-class QPlainTextEdit;
 class QProgressBar;
 class QPushButton;
 
 namespace wg {
 
 class OptionForm;
+class ProgramForm;
+class Terminal;
 
 class SetupView : public QWidget {
  public:
@@ -27,9 +29,13 @@ class SetupView : public QWidget {
   SetupView(const QString& program, QString captures_folder, Events events);
 
   void set_model(const QString& path);
-  // Fills in the form for the model that was just set. Nothing runs until the user says so.
+  // Left empty, the program that was last set up stays.
+  void set_program(const QStringList& program = {});
+  // Fills in the form for the model or program that was just set. Nothing runs until the user says so.
   void set_arguments(const Rerun& run);
-  const QString& model() const { return model_; }
+  // For another run of what wrote the capture, if that was the last run here and it is still set up.
+  bool add_flags_for(const QString& capture_path, const QStringList& flags);
+  bool has_subject() const { return records_ || !model_.isEmpty(); }
   bool running() const { return run_.running(); }
   void run();
   void stop();
@@ -37,7 +43,10 @@ class SetupView : public QWidget {
  private:
   QWidget* make_form();
   QLayout* make_console();
-  QStringList arguments() const;
+  void begin(bool records, const QString& title, const QString& detail);
+  void add_options();
+  QStringList arguments(const QStringList& more = {}) const;
+  void show_progress(const QString& stage, qint64 done, qint64 total);
   void show_command();
   void show_devices(const Child::Result& result);
   void show_inputs(const Child::Result& result);
@@ -49,7 +58,9 @@ class SetupView : public QWidget {
   QString captures_folder_;
   Events events_;
   QString model_;
+  bool records_ = false;
   QString proposed_path_;
+  QString written_path_;
   std::optional<Rerun> pending_;  // Until the model's inputs have their fields.
   bool devices_listed_ = false;
   Child run_, devices_, inputs_;
@@ -57,11 +68,12 @@ class SetupView : public QWidget {
   QWidget* form_ = nullptr;
   QLabel* title_ = nullptr;
   QLabel* folder_ = nullptr;
+  ProgramForm* program_form_ = nullptr;
   OptionForm* input_form_ = nullptr;
   OptionForm* option_form_ = nullptr;
   QLineEdit* capture_path_ = nullptr;
-  QPlainTextEdit* command_ = nullptr;
-  QPlainTextEdit* log_ = nullptr;
+  Terminal* command_ = nullptr;
+  Terminal* log_ = nullptr;
   QProgressBar* progress_ = nullptr;
   QLabel* status_ = nullptr;
   QPushButton* run_button_ = nullptr;

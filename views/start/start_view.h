@@ -1,4 +1,4 @@
-// The first page: profile a model, open a capture, the samples and recent files.
+// The first page: profile a model, record a program, open a capture, the samples and recent files.
 #pragma once
 
 #include <QWidget>
@@ -12,6 +12,7 @@ class StartView : public QWidget {
  public:
   struct Actions {
     std::function<void()> choose_model;
+    std::function<void()> record_program;
     std::function<void()> choose_capture;
     std::function<void(const QString& path)> open;
     std::function<void(const QString& path, const QStringList& flags)> open_sample;

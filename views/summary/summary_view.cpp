@@ -13,11 +13,18 @@ namespace {
 
 using namespace capture;
 
-// One bar split by kind, over a legend of as many kinds as fit.
+struct Share {
+  std::string name;
+  double share = 0;
+  QColor colour;
+};
+
+// One bar split into shares, over a legend of as many as have a name and fit.
 class ShareBar : public QWidget {
  public:
-  explicit ShareBar(std::vector<RollUp> parts) : parts_(std::move(parts)) {
-    setFixedHeight(kBarHeight + 6 + fontMetrics().height());
+  explicit ShareBar(std::vector<Share> parts) : parts_(std::move(parts)) {
+    const bool has_legend = !parts_.empty() && !parts_.front().name.empty();
+    setFixedHeight(kBarHeight + (has_legend ? 6 + fontMetrics().height() : 0));
     make_saveable(this, "time.png");
   }
 
@@ -26,18 +33,18 @@ class ShareBar : public QWidget {
     QPainter painter(this);
     double start = 0;
     int legend_x = 0;
-    for (const RollUp& part : parts_) {
+    for (const Share& part : parts_) {
       const int left = qRound(start * width());
       start += part.share;
-      painter.fillRect(left, 0, std::max(1, qRound(start * width()) - left - 1), kBarHeight, kind_colour(part.name));
+      painter.fillRect(left, 0, std::max(1, qRound(start * width()) - left - 1), kBarHeight, part.colour);
 
       const QString name = qs(part.name) + " ";
       const QString share = format_share(part.share);
       const QRect entry(legend_x + 13, kBarHeight + 6, fontMetrics().horizontalAdvance(name + share) + 2,
                         fontMetrics().height());
       legend_x = entry.right() + 16;
-      if (entry.right() > width()) continue;
-      painter.fillRect(entry.left() - 13, entry.center().y() - 3, 8, 8, kind_colour(part.name));
+      if (part.name.empty() || entry.right() > width()) continue;
+      painter.fillRect(entry.left() - 13, entry.center().y() - 3, 8, 8, part.colour);
       painter.setPen(theme().text);
       painter.drawText(entry, Qt::AlignLeft, name);
       painter.setPen(theme().muted);
@@ -47,7 +54,7 @@ class ShareBar : public QWidget {
 
  private:
   static constexpr int kBarHeight = 14;
-  std::vector<RollUp> parts_;
+  std::vector<Share> parts_;
 };
 
 class SeverityMark : public QWidget {
@@ -84,11 +91,24 @@ SummaryView::SummaryView(Session& shared) : View(shared, "Summary") {
 
 void SummaryView::capture_changed() {
   clear_layout(page_);
-  add_figures();
-  add_breakdown();
+  if (shown()->timing.steps.empty()) {
+    add_explanation();
+  } else {
+    add_figures();
+  }
+  if (!shown()->is_recording()) add_breakdown();
   add_findings();
+  if (shown()->is_recording()) add_kernels();
   add_details();
   page_->addStretch();
+}
+
+void SummaryView::add_explanation() {
+  QVBoxLayout* card = add_card(page_);
+  card->addWidget(new ElidedLabel("No passes were captured", "title"));
+  QLabel* explanation = make_paragraph(why_no_passes(shown()->reader), "");
+  explanation->setObjectName("explanation");
+  card->addWidget(explanation);
 }
 
 void SummaryView::add_figures() {
@@ -102,6 +122,24 @@ void SummaryView::add_figures() {
     card->addWidget(new ElidedLabel(qs(figure), "title"));
     card->addWidget(new ElidedLabel(qs(note), "muted"));
   };
+  const auto& buffers = shown()->reader.buffers();
+  int64_t bytes = 0;
+  for (const Buffer& buffer : buffers) bytes += std::min(buffer.size, INT64_MAX / 2 - bytes);
+  if (shown()->is_recording()) {
+    const Totals& whole = timing.whole;
+    const bool is_whole = whole.timed == whole.passes;
+    if (whole.timed == 0) {
+      add("GPU time", "Disturbed", "no pass has a true time");
+    } else {
+      add("GPU time", format_duration(whole.total_ns),
+          is_whole ? "the sum of all passes" : "in " + counted(whole.timed, "undisturbed pass", "undisturbed passes"));
+    }
+    add("Span", format_duration(double(shown()->reader.run(timing.typical_run).duration_ns)),
+        shown()->passes_with_values.empty() ? "first pass to last" : "with the snapshots");
+    add("Passes", std::to_string(whole.passes), "of " + counted(std::ssize(shown()->kernels), "kernel", "kernels"));
+    if (bytes > 0) add("Buffers", std::to_string(buffers.size()), format_bytes(bytes) + " in all");
+    return;
+  }
   if (timing.bare.count > 0) {
     add("Latency", format_duration(timing.bare.median_ns),
         "median of " + counted(timing.bare.count, "bare run", "bare runs"));
@@ -113,9 +151,6 @@ void SummaryView::add_figures() {
   add("Passes", std::to_string(timing.steps.size()),
       counted(std::ssize(timing.groups), "group", "groups") +
           (nodes.empty() ? "" : ", " + counted(std::ssize(nodes), "node", "nodes")));
-  const auto& buffers = shown()->reader.buffers();
-  int64_t bytes = 0;
-  for (const Buffer& buffer : buffers) bytes += buffer.size;
   if (bytes > 0) add("Memory", format_bytes(bytes), "in " + counted(std::ssize(buffers), "buffer", "buffers"));
 }
 
@@ -123,22 +158,74 @@ void SummaryView::add_breakdown() {
   if (shown()->timing.total_ns <= 0) return;
   QVBoxLayout* card = add_card(page_);
   card->addWidget(make_label("Where the time goes", "heading"));
-  card->addWidget(new ShareBar(roll_up(shown()->reader, shown()->timing, RollUpBy::Kind)));
+  std::vector<Share> shares;
+  for (const RollUp& kind : roll_up(shown()->reader, shown()->timing, RollUpBy::Kind))
+    shares.push_back({kind.name, kind.share, kind_colour(kind.name)});
+  card->addWidget(new ShareBar(std::move(shares)));
+}
+
+void SummaryView::add_kernels() {
+  constexpr size_t kMostRows = 8;
+  constexpr double kLeastShare = 0.002;
+  const std::vector<Bundle>& kernels = shown()->kernels;
+  if (kernels.empty()) return;
+  const double whole_ns = shown()->timing.whole.total_ns;
+  QVBoxLayout* card = add_card(page_);
+  card->addWidget(make_label(whole_ns > 0 ? "Slowest kernels" : "Commonest kernels", "heading"));
+  std::vector<Share> shares;
+  for (const Bundle& kernel : kernels) {
+    if (whole_ns <= 0 || kernel.totals.total_ns < kLeastShare * whole_ns) break;
+    shares.push_back({{}, kernel.totals.total_ns / whole_ns, shown()->colour_of(kernel.launches.front())});
+  }
+  if (!shares.empty()) card->addWidget(new ShareBar(std::move(shares)));
+
+  auto* grid = new QGridLayout;
+  grid->setColumnStretch(0, 1);
+  grid->setHorizontalSpacing(18);
+  grid->setVerticalSpacing(2);
+  card->addLayout(grid);
+  for (int row = 0; const Bundle& kernel : std::span(kernels).first(std::min(kernels.size(), kMostRows))) {
+    const Totals& totals = kernel.totals;
+    auto* name = new QHBoxLayout;
+    add_legend_entry(name, shown()->colour_of(kernel.launches.front()), {});
+    name->addWidget(make_link(qs(name_of(shown()->reader, kernel, BundleBy::Kernel)), [this, pass = totals.telling_pass()] {
+      session().select(shown()->at_pass(pass));
+      session().reveal("Groups");
+    }));
+    name->addStretch();
+    grid->addLayout(name, row, 0);
+    const auto add = [&](int column, const QString& text, const char* look) {
+      grid->addWidget(make_label(text, look), row, column, Qt::AlignRight);
+    };
+    add(1, qs(counted(totals.passes, "pass", "passes")), "muted");
+    if (totals.timed > 0 && whole_ns > 0) {
+      add(2, "mean " + qs(format_duration(totals.mean_ns())), "muted");
+      add(3, qs(format_duration(totals.total_ns)), "");
+      add(4, format_share(totals.total_ns / whole_ns), "");
+    }
+    ++row;
+  }
+  if (kernels.size() > kMostRows)
+    card->addWidget(make_label(QString("and %1 more, in Groups").arg(kernels.size() - kMostRows), "muted"));
 }
 
 void SummaryView::add_findings() {
+  // The other cards say these already.
+  const auto is_said = [](const Finding& finding) {
+    return finding.kind == "latency" || finding.kind == "breakdown" || finding.kind == "gpu_time" || finding.kind == "empty";
+  };
+  if (std::ranges::all_of(shown()->findings, is_said)) return;
   QVBoxLayout* card = add_card(page_);
   card->addWidget(make_label("Findings", "heading"));
   for (size_t i = 0; i < shown()->findings.size(); ++i) {
     const Finding& finding = shown()->findings[i];
-    // The figures and the bar above say these already.
-    if (finding.kind == "latency" || finding.kind == "breakdown") continue;
+    if (is_said(finding)) continue;
     auto* row = new QHBoxLayout;
     row->addWidget(new SeverityMark(finding.severity), 0, Qt::AlignTop);
     auto* words = make_column(nullptr, 1);
     const std::string title = finding.kind == "notice" ? as_sentence(qs(finding.title)).toStdString() : finding.title;
     words->addWidget(make_paragraph(title, finding.severity == Severity::Fault ? "fault" : ""));
-    if (!finding.detail.empty()) words->addWidget(make_paragraph(finding.detail, "muted"));
+    if (!finding.detail.empty()) words->addWidget(make_paragraph(finding.kind == "loss" ? as_sentence(qs(finding.detail)).toStdString() : finding.detail, "muted"));
     row->addLayout(words, 1);
     if (const Selection evidence = shown()->evidence[i]; evidence.launch != 0) {
       const auto follow = [this, evidence] {
@@ -152,7 +239,6 @@ void SummaryView::add_findings() {
       row->addWidget(make_link("List them", [this] { session().reveal("Faults"); }), 0, Qt::AlignTop);
     card->addLayout(row);
   }
-  if (card->count() == 1) card->addWidget(make_label("Nothing stands out.", "muted"));
 }
 
 void SummaryView::add_details() {

@@ -17,6 +17,8 @@ class SummaryView : public View {
  private:
   void add_figures();
   void add_breakdown();
+  void add_kernels();
+  void add_explanation();
   void add_findings();
   void add_details();
 

@@ -1,6 +1,8 @@
 #include "views/tensor/forms.h"
 
-#include "capture/analysis/values.h"
+#include <algorithm>
+
+#include "capture/analysis/changes.h"
 #include "views/common/widgets.h"
 
 namespace wg {
@@ -19,6 +21,21 @@ const Comparison* comparison_of(const OpenCapture& capture, const Selection& sel
 
 bool is_local(Form form) { return form == Form::LocalReference || form == Form::LocalDifference; }
 
+Value in_form(const OpenCapture& capture, const Selection& selection, const Value& value, Form form,
+              const Progress& progress) {
+  const Reader& reader = capture.reader;
+  if (form == Form::Values || form == Form::Change) return value;
+  if (form <= Form::Decoded) {
+    const Quantisation& quantisation = *quantisation_of(capture, selection);
+    if (form == Form::Decoded) return decoded(reader, value, quantisation, progress);
+    return parameter_value(reader, (form == Form::Scales ? quantisation.scales : quantisation.zero_points).tensor);
+  }
+  const Value reference = reference_value(reader, *comparison_of(capture, selection),
+                                          is_local(form) ? Reference::Local : Reference::Accumulated);
+  const bool is_difference = form == Form::LocalDifference || form == Form::AccumulatedDifference;
+  return is_difference ? difference(reader, value, reference, progress) : reference;
+}
+
 }  // namespace
 
 std::vector<std::pair<Form, QString>> forms_of(const OpenCapture& capture, const Selection& selection) {
@@ -35,25 +52,31 @@ std::vector<std::pair<Form, QString>> forms_of(const OpenCapture& capture, const
                                {Form::AccumulatedReference, "Accum. reference"},
                                {Form::AccumulatedDifference, "Accum. difference"}});
   }
+  if (selection.slot && std::ranges::binary_search(capture.passes_with_values, selection.pass)) {
+    const std::vector<Binding>& bindings = capture.reader.launch(selection.launch).bindings;
+    const auto binding = std::ranges::find(bindings, *selection.slot, &Binding::slot);
+    if (binding != bindings.end() && binding->written) forms.emplace_back(Form::Change, "After − before");
+  }
   return forms;
 }
 
-Value in_form(const OpenCapture& capture, const Selection& selection, const Value& value, Form form,
-              const Progress& progress) {
+Reading read_slot(const OpenCapture& capture, const Selection& selection, Form form, const std::string& layout,
+                  const Progress& progress) {
   const Reader& reader = capture.reader;
-  if (form == Form::Values) return value;
-  if (form <= Form::Decoded) {
-    const Quantisation& quantisation = *quantisation_of(capture, selection);
-    if (form == Form::Decoded) return decoded(reader, value, quantisation, progress);
-    return parameter_value(reader, (form == Form::Scales ? quantisation.scales : quantisation.zero_points).tensor);
-  }
-  const Value reference = reference_value(reader, *comparison_of(capture, selection),
-                                          is_local(form) ? Reference::Local : Reference::Accumulated);
-  const bool is_difference = form == Form::LocalDifference || form == Form::AccumulatedDifference;
-  return is_difference ? difference(reader, value, reference, progress) : reference;
+  const int64_t slot = *selection.slot;
+  const auto snapshot = reader.snapshot(selection.pass, slot, selection.moment);
+  if (!snapshot) return {.capture_has_values = reader.has_snapshots()};
+  Value value = in_form(capture, selection, snapshot->value, form, progress);
+  if (!layout.empty() && value.has_bytes) value = reinterpret(reader, value, layout, progress);
+  if (!capture.is_recording() || !has_changes(reader.snapshots(selection.pass), slot)) return {value};
+  Reading reading{value, reader.changes(selection.pass, slot)};
+  reading.changed = changed_elements(*reading.changes, value);
+  if (form == Form::Change && value.has_bytes) reading.value = change_of(reader, selection.pass, slot, layout, progress);
+  return reading;
 }
 
 QString describe_form(const OpenCapture& capture, const Selection& selection, Form form) {
+  if (form == Form::Change) return {};
   if (form <= Form::Decoded) {
     const Quantisation* quantisation = quantisation_of(capture, selection);
     return quantisation == nullptr ? QString() : qs(describe(*quantisation));

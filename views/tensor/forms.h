@@ -1,6 +1,8 @@
-// The ways to show one slot: its values, the parts of a quantised tensor, or the reference and the difference from it.
+// The ways to show one slot: its values, the parts of a quantised tensor, the reference and the difference from it, or
+// what the pass changed.
 #pragma once
 
+#include "capture/analysis/values.h"
 #include "views/common/session.h"
 
 namespace wg {
@@ -13,7 +15,8 @@ enum class Form {
   LocalReference,
   LocalDifference,
   AccumulatedReference,
-  AccumulatedDifference
+  AccumulatedDifference,
+  Change
 };
 
 // Whether element i of the form is element i of the slot.
@@ -22,9 +25,18 @@ inline bool keeps_elements(Form form) { return form != Form::Scales && form != F
 // Those that the selected slot has, with their names.
 std::vector<std::pair<Form, QString>> forms_of(const OpenCapture& capture, const Selection& selection);
 
-// `form` is one of forms_of(), and `value` is what the slot holds. Reads the file, so it belongs in a job.
-capture::Value in_form(const OpenCapture& capture, const Selection& selection, const capture::Value& value, Form form,
-                       const Progress& progress);
+struct Reading {
+  std::optional<capture::Value> value;  // Empty where nothing was kept.
+  // Where the slot was compared before and after the pass, the bytes that differ and the value's elements among them.
+  std::optional<std::vector<capture::ByteRange>> changes;
+  std::vector<capture::ElementRange> changed;
+  bool capture_has_values = true;
+};
+
+// `form` is one of forms_of(), and `layout`, unless it is empty, another type or shape. Reads the file, so it belongs in a
+// job.
+Reading read_slot(const OpenCapture& capture, const Selection& selection, Form form, const std::string& layout,
+                  const Progress& progress);
 
 // "blocks of 32 along axis 0", "local error 1.2e-07".
 QString describe_form(const OpenCapture& capture, const Selection& selection, Form form);

@@ -33,7 +33,7 @@ std::pair<int64_t, int64_t> visible_elements(const QCPAxis& axis) {
 // QCPColorMap paints an infinity as the lowest value and cannot show an axis of one element, so cells are coloured
 // here.
 QImage colour_cells(const capture::HeatMap& map) {
-  QImage image(static_cast<int>(map.columns), static_cast<int>(map.rows), QImage::Format_RGB32);
+  QImage image(static_cast<int>(map.columns), static_cast<int>(map.rows), QImage::Format_ARGB32);
   QCPColorGradient gradient = viridis();
   const QCPRange range = range_of(map.min, map.max);
   for (int row = 0; row < map.rows; ++row) {
@@ -46,6 +46,22 @@ QImage colour_cells(const capture::HeatMap& map) {
     }
   }
   return image;
+}
+
+// What the pass left alone fades, and the cells past the end of a wrapped value vanish.
+void fade_cells(QImage& image, const capture::HeatMap& map, const ShownSlice& shown) {
+  constexpr int kFaded = 70;
+  const auto fade_all_but = [&](const std::vector<capture::ElementRange>& ranges, int alpha) {
+    const std::vector<bool> kept = capture::cells_within(map, shown.value.shape, shown.slice, ranges);
+    for (int cell = 0; cell < std::ssize(kept); ++cell) {
+      if (kept[cell]) continue;
+      const QPoint at(cell % image.width(), cell / image.width());
+      image.setPixel(at, qRgba(qRed(image.pixel(at)), qGreen(image.pixel(at)), qBlue(image.pixel(at)), alpha));
+    }
+  };
+  if (shown.changed) fade_all_but(*shown.changed, kFaded);
+  const int64_t count = element_count(shown.value.shape);
+  if (shown.slice.wrap > 0 && count % shown.slice.wrap != 0) fade_all_but({{0, count}}, 0);
 }
 
 }  // namespace
@@ -197,11 +213,15 @@ void TensorPlots::load_heat_map() {
   const QSize cells = ((heat_->size() - QSize(120, 40)) / 2).expandedTo({8, 8});
   heat_jobs_.start(
       [shown = shown_, region, cells](const Progress& progress) {
-        return capture::heat_map(shown.capture->reader, shown.value, shown.slice, cells.height(), cells.width(), region,
+        capture::HeatMap map = capture::heat_map(shown.capture->reader, shown.value, shown.slice, cells.height(), cells.width(), region,
                                  progress);
+        QImage image = colour_cells(map);
+        fade_cells(image, map, shown);
+        return std::pair(std::move(map), image);
       },
-      [this](const capture::HeatMap& map) {
-        layer_->image = colour_cells(map);
+      [this](const std::pair<capture::HeatMap, QImage>& painted) {
+        const capture::HeatMap& map = painted.first;
+        layer_->image = painted.second;
         layer_->region = map.region;
         scale_->setDataRange(range_of(map.min, map.max));
         heat_->replot(QCustomPlot::rpQueuedReplot);

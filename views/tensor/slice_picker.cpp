@@ -15,12 +15,17 @@ SlicePicker::SlicePicker(std::function<void()> changed) : changed_(std::move(cha
   row_->setContentsMargins(0, 0, 0, 0);
 }
 
-void SlicePicker::set_shape(const Shape& shape) {
-  if (shape == shape_ && row_->count() > 0) return;
+void SlicePicker::set_shape(const Shape& shape, bool is_recorded) {
+  constexpr int64_t kLongestColumn = 64;
+  constexpr int64_t kMostChannels = 4;
+  if (shape == shape_ && is_recorded == is_recorded_ && row_->count() > 0) return;
   shape_ = shape;
+  is_recorded_ = is_recorded;
   // The last two axes that have something to show; a vector reads best as a column.
   slice_ = {.index = Shape(shape.size())};
-  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+  if (is_recorded && shape.size() == 1 && shape[0] > kLongestColumn) slice_.wrap = capture::default_wrap(shape[0]);
+  const bool has_channels = is_recorded && shape.size() > 2 && shape.back() <= kMostChannels;
+  for (int axis = 0; axis < std::ssize(shape) - (has_channels ? 1 : 0); ++axis) {
     if (shape[axis] > 1) slice_.row_axis = std::exchange(slice_.column_axis, axis);
   }
   if (slice_.row_axis < 0) std::swap(slice_.row_axis, slice_.column_axis);
@@ -29,11 +34,12 @@ void SlicePicker::set_shape(const Shape& shape) {
 
 void SlicePicker::set_index(const Shape& index) {
   slice_.index = index;
-  rebuild();
+  if (slice_.wrap == 0) rebuild();
 }
 
 void SlicePicker::rebuild() {
   clear_layout(row_);
+  if (slice_.wrap > 0) return add_wrap_box();
   add_axis_box("Rows", &Slice::row_axis, &Slice::column_axis);
   add_axis_box("Columns", &Slice::column_axis, &Slice::row_axis);
   for (int axis = 0; axis < std::ssize(shape_); ++axis) {
@@ -57,6 +63,22 @@ void SlicePicker::add_axis_box(const QString& title, int Slice::*own, int Slice:
   row_->addWidget(make_label(title, "muted"));
   row_->addWidget(box);
   row_->addSpacing(4);
+}
+
+void SlicePicker::add_wrap_box() {
+  auto* length = new QSpinBox;
+  length->setObjectName("row length");
+  length->setToolTip("The program gives no shape, so the elements are laid out in rows of this many");
+  length->setKeyboardTracking(false);
+  length->setRange(1, static_cast<int>(std::min<int64_t>(shape_[0], INT_MAX)));
+  length->setValue(static_cast<int>(slice_.wrap));
+  connect(length, &QSpinBox::valueChanged, this, [this](int wrap) {
+    slice_.wrap = wrap;
+    changed_();
+  });
+  row_->addWidget(make_label("Row length", "muted"));
+  row_->addWidget(length);
+  row_->addStretch();
 }
 
 void SlicePicker::add_slider(size_t axis) {

@@ -14,8 +14,9 @@ class SlicePicker : public QWidget {
  public:
   explicit SlicePicker(std::function<void()> changed);
 
-  // The slice stays as it is while the shape does.
-  void set_shape(const Shape& shape);
+  // The slice stays as it is while the shape does. A program's long vector is wrapped into rows, and its picture is shown
+  // a channel at a time.
+  void set_shape(const Shape& shape, bool is_recorded);
   // Moves the sliders to the element. Neither of these calls `changed`.
   void set_index(const Shape& index);
   const capture::Slice& slice() const { return slice_; }
@@ -23,11 +24,13 @@ class SlicePicker : public QWidget {
  private:
   void rebuild();
   void add_axis_box(const QString& title, int capture::Slice::*own, int capture::Slice::*other);
+  void add_wrap_box();
   void add_slider(size_t axis);
 
   std::function<void()> changed_;
   QHBoxLayout* row_;
   Shape shape_;
+  bool is_recorded_ = false;
   capture::Slice slice_;
 };
 

@@ -9,12 +9,13 @@
 #include <QLineEdit>
 #include <QSplitter>
 #include <QTableView>
-#include <numeric>
+#include <algorithm>
 
 #include "engine/base/text.h"
 #include "engine/tensor/npy.h"
 #include "views/common/theme.h"
 #include "views/common/widgets.h"
+#include "views/tensor/changes_bar.h"
 #include "views/tensor/plots.h"
 #include "views/tensor/slice_picker.h"
 
@@ -36,10 +37,13 @@ QIcon swatch(QRgb colour) {
   return square;
 }
 
-QString as_rows(const Tensor& matrix, int64_t columns) {
+QString as_rows(const ShownSlice& shown, const Region& region, const Progress& progress) {
+  const Tensor matrix = read_region(shown.capture->reader, shown.value, shown.slice, region, progress);
   std::string text;
-  for (int64_t i = 0; i < matrix.count(); ++i)
-    text += format_element(matrix, i) + ((i + 1) % columns == 0 ? '\n' : '\t');
+  for (int64_t i = 0; i < matrix.count(); ++i) {
+    if (shown.has_cell(region.row + i / region.columns, region.column + i % region.columns)) text += format_element(matrix, i);
+    text += (i + 1) % region.columns == 0 ? '\n' : '\t';
+  }
   return qs(text);
 }
 
@@ -79,19 +83,21 @@ void TensorView::make_controls(QHBoxLayout* bar) {
   form_->setObjectName("form");
   form_->setSizeAdjustPolicy(QComboBox::AdjustToContents);
   connect(form_, &QComboBox::activated, this, [this] {
-    layout_->clear();
+    if (!shown()->is_recording()) layout_->clear();
     load_value();
   });
   bar->addWidget(type_ = new ElidedLabel({}, "muted"));
+  type_->setObjectName("type");
+  moment_->setObjectName("moment");
   bar->addWidget(layout_ = new QLineEdit);
   layout_->setObjectName("read as");
   layout_->setPlaceholderText("Read as f16:2x64");
   layout_->setToolTip("Read the bytes as another type and shape: f16:2x64, u8 or 2x64");
   layout_->setFixedWidth(136);
   layout_->setClearButtonEnabled(true);
-  connect(layout_, &QLineEdit::returnPressed, this, &TensorView::load_value);
+  connect(layout_, &QLineEdit::returnPressed, this, &TensorView::take_layout);
   connect(layout_, &QLineEdit::textEdited, this, [this](const QString& text) {
-    if (text.isEmpty()) load_value();
+    if (text.isEmpty()) take_layout();
   });
   bar->addWidget(writer_ = make_tool_button("writer", "Go to the pass that wrote this tensor (Alt+Up)", [this] {
                    if (const auto writer = session().writer()) session().select(*writer);
@@ -119,6 +125,11 @@ QWidget* TensorView::make_content() {
                    share_element();
                  }),
                  1);
+  bar->addWidget(changes_ = new ChangesBar(
+                     [this] {
+                       if (const auto element = changes_->next_after(current_element())) show_element(*element);
+                     },
+                     [this] { show_slice(); }));
   bar->addWidget(form_note_ = new ElidedLabel({}, "muted"));
 
   const auto failed = [this](const QString& message) { show_nothing(message, {}); };
@@ -160,6 +171,7 @@ QWidget* TensorView::make_content() {
 
 void TensorView::capture_changed() {
   followed_ = {};
+  layouts_.clear();
   value_jobs_.cancel();
   show_nothing({}, {});
 }
@@ -175,7 +187,8 @@ void TensorView::selection_changed() {
     return follow_element();
   }
   slot_->clear();
-  layout_->clear();
+  // An element counts in the type that was stored.
+  layout_->setText(selection.slot && !selection.element ? layout_for(selection) : QString());
   offer_forms();
   for (QWidget* control : std::initializer_list<QWidget*>{slot_, moment_, layout_})
     control->setEnabled(selection.slot.has_value());
@@ -209,35 +222,49 @@ void TensorView::offer_forms() {
   form_->setVisible(form_->count() > 1);
 }
 
+QString& TensorView::layout_for(const Selection& selection) {
+  return layouts_[{shown()->reader.launch(selection.launch).kernel, *selection.slot}];
+}
+
+void TensorView::take_layout() {
+  if (shown()->is_recording()) layout_for(followed_) = layout_->text();
+  load_value();
+}
+
 void TensorView::load_value() {
-  struct Loaded {
-    std::optional<Value> value;
-    bool capture_has_values = true;
-  };
   search_jobs_.cancel();
   is_loading_ = true;
   shows_elements_ = keeps_elements(form()) && layout_->text().trimmed().isEmpty();
   if (!shows_elements_) session().point_at({});
   layout_->setEnabled(form() != Form::Decoded);
+  moment_->setEnabled(form() != Form::Change);
   form_note_->setText(describe_form(*shown(), session().selection(), form()));
   value_jobs_.start(
       [capture = shown(), selection = session().selection(), form = form(),
        layout = layout_->text().trimmed().toStdString()](const Progress& progress) {
-        const auto snapshot = capture->reader.snapshot(selection.pass, *selection.slot, selection.moment);
-        if (!snapshot) return Loaded{{}, capture->reader.has_snapshots()};
-        const Value value = in_form(*capture, selection, snapshot->value, form, progress);
-        if (layout.empty() || !value.has_bytes) return Loaded{value};
-        return Loaded{reinterpret(capture->reader, value, layout, progress)};
+        return read_slot(*capture, selection, form, layout, progress);
       },
-      [this](const Loaded& loaded) {
-        if (loaded.value) return show_value(*loaded.value);
-        if (!loaded.capture_has_values) return show_nothing("No values were kept.", "Run again with --buffers all.");
-        if (session().selection().moment == Moment::Before) {
-          return show_nothing("Nothing was kept of this slot from before the pass.",
-                              "Choose After to see what the pass wrote.");
-        }
-        show_nothing("This tensor was not kept.", "Run again without --only, or with a pattern that matches it.");
+      [this](const Reading& reading) {
+        changes_->set_reading(reading);
+        reading.value ? show_value(*reading.value) : show_absence(reading.capture_has_values);
       });
+}
+
+void TensorView::show_absence(bool capture_has_values) {
+  if (shown()->is_recording()) {
+    const QString pass = QString::number(followed_.pass);
+    if (std::ranges::binary_search(shown()->passes_with_values, followed_.pass))
+      return show_nothing("This slot could not be read.", "Summary lists what was not captured, and why.");
+    show_nothing(capture_has_values ? "No values of this pass were kept." : "No values were kept.",
+                 "Record again with --buffers all. Adding --passes " + pass + ":" + pass + " keeps this pass alone.");
+    return body_->offer("Set up a recording of this pass's values", [this, pass] {
+      session().rerun({"--buffers", "all", "--passes", pass + ":" + pass});
+    });
+  }
+  if (!capture_has_values) return show_nothing("No values were kept.", "Run again with --buffers all.");
+  if (followed_.moment == Moment::Before)
+    return show_nothing("Nothing was kept of this slot from before the pass.", "Choose After to see what the pass wrote.");
+  show_nothing("This tensor was not kept.", "Run again without --only, or with a pattern that matches it.");
 }
 
 void TensorView::show_nothing(const QString& reason, const QString& advice) {
@@ -270,18 +297,19 @@ void TensorView::show_value(const Value& value) {
       link->setToolTip("Go to the first element that is not finite");
       faults_->addWidget(link);
     }
-    picker_->set_shape(value.shape);
+    picker_->set_shape(value.shape, shown()->is_recording());
     body_->show_content();
     show_slice();
     is_loading_ = false;
-    follow_element();
+    const auto changed = changes_->better_than(current_element());
+    changed && !followed_.element ? show_element(*changed) : follow_element();
   }
   type_->setText(
-      qs(std::string(name_of(value.dtype)) + " " + format_shape(value.shape) + "  ·  " + format_bytes(value.size())));
+      qs(std::string(name_of(value.dtype)) + (value.is_guess ? " (guessed) " : " ") + format_shape(value.shape) + "  ·  " + format_bytes(value.size())));
 }
 
 ShownSlice TensorView::shown_slice() const {
-  return value_ ? ShownSlice{shown(), *value_, picker_->slice()} : ShownSlice();
+  return value_ ? ShownSlice{shown(), *value_, picker_->slice(), changes_->marked()} : ShownSlice();
 }
 
 void TensorView::show_slice() {
@@ -302,7 +330,7 @@ void TensorView::show_element(int64_t element) {
   picker_->set_index(index);
   show_slice();
   const Slice& slice = picker_->slice();
-  show_cell(slice.row_axis < 0 ? 0 : index[slice.row_axis], slice.column_axis < 0 ? 0 : index[slice.column_axis]);
+  slice.wrap > 0 ? show_cell(element / slice.wrap, element % slice.wrap) : show_cell(slice.row_axis < 0 ? 0 : index[slice.row_axis], slice.column_axis < 0 ? 0 : index[slice.column_axis]);
   // The cell may have been current already, in another slice.
   share_element();
 }
@@ -310,8 +338,8 @@ void TensorView::show_element(int64_t element) {
 std::optional<int64_t> TensorView::current_element() const {
   const QModelIndex index = table_->currentIndex();
   if (!value_ || !index.isValid()) return std::nullopt;
-  const Shape at = shown_slice().coordinates(model_->row_of(index), model_->column_of(index));
-  return std::inner_product(at.begin(), at.end(), strides_of(value_->shape).begin(), int64_t{0});
+  const int64_t element = shown_slice().element_at(model_->row_of(index), model_->column_of(index));
+  return element < element_count(value_->shape) ? std::optional(element) : std::nullopt;
 }
 
 // A job can end while the view is hidden and the selection has moved on.
@@ -333,8 +361,8 @@ void TensorView::share_element() {
 
 void TensorView::show_readout() {
   const QModelIndex index = table_->currentIndex();
-  trace_->setVisible(index.isValid() && shows_elements_);
-  if (!value_ || !index.isValid()) {
+  trace_->setVisible(index.isValid() && shows_elements_ && !shown()->is_recording());
+  if (!current_element()) {
     const bool is_paged = model_->rowCount() < shown_slice().rows() || model_->columnCount() < shown_slice().columns();
     return readout_->setText(is_paged ? "The table is one page: click the heat map for another." : "");
   }
@@ -369,7 +397,7 @@ void TensorView::copy_cells() {
     return readout_->setText("Over a million cells: save as .npy instead.");
   export_jobs_.start(
       [shown = shown_slice(), region](const Progress& progress) {
-        return as_rows(read_region(shown.capture->reader, shown.value, shown.slice, region, progress), region.columns);
+        return as_rows(shown, region, progress);
       },
       [](const QString& text) { QApplication::clipboard()->setText(text); });
 }

@@ -1,6 +1,8 @@
 // The values at the selected slot: heat map, histogram and table, in any of their forms.
 #pragma once
 
+#include <map>
+
 #include "views/tensor/forms.h"
 #include "views/tensor/value_model.h"
 
@@ -12,6 +14,7 @@ class QTableView;
 
 namespace wg {
 
+class ChangesBar;
 class ContentOrReason;
 class SlicePicker;
 class TensorPlots;
@@ -30,7 +33,10 @@ class TensorView : public View {
   QWidget* make_content();
   Form form() const;
   void offer_forms();
+  QString& layout_for(const Selection& selection);
+  void take_layout();
   void load_value();
+  void show_absence(bool capture_has_values);
   void show_value(const capture::Value& value);
   void show_nothing(const QString& reason, const QString& advice);
   void show_slice();
@@ -56,6 +62,7 @@ class TensorView : public View {
   QLabel* headline_ = nullptr;
   QLabel* type_ = nullptr;
   QLabel* form_note_ = nullptr;
+  ChangesBar* changes_ = nullptr;
   SlicePicker* picker_ = nullptr;
   TensorPlots* plots_ = nullptr;
   ValueModel* model_ = nullptr;
@@ -67,6 +74,8 @@ class TensorView : public View {
   ContentOrReason* body_ = nullptr;
   std::optional<capture::Value> value_;
   Selection followed_;
+  // What the user has said that a recorded kernel's slot holds, for all of that kernel's passes.
+  std::map<std::pair<Id, int64_t>, QString> layouts_;
   Form chosen_form_ = Form::Values;
   bool is_loading_ = false;      // Then value_ is the one from before.
   bool shows_elements_ = false;  // Whether a cell is an element of the slot, and no other reading of it.

@@ -1,6 +1,8 @@
 #include "views/tensor/value_model.h"
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "views/common/theme.h"
 #include "views/common/widgets.h"
@@ -20,10 +22,22 @@ bool holds(const capture::Region& region, int64_t row, int64_t column) {
 }  // namespace
 
 Shape ShownSlice::coordinates(int64_t row, int64_t column) const {
+  if (slice.wrap > 0) return {row * slice.wrap + column};
   Shape index = slice.index;
   if (slice.row_axis >= 0) index[slice.row_axis] = row;
   if (slice.column_axis >= 0) index[slice.column_axis] = column;
   return index;
+}
+
+int64_t ShownSlice::element_at(int64_t row, int64_t column) const {
+  const Shape at = coordinates(row, column);
+  return std::inner_product(at.begin(), at.end(), strides_of(value.shape).begin(), int64_t{0});
+}
+
+bool ShownSlice::is_changed(int64_t element) const {
+  if (!changed) return false;
+  const auto range = std::ranges::upper_bound(*changed, element, {}, &capture::ElementRange::end);
+  return range != changed->end() && range->first <= element;
 }
 
 ValueModel::ValueModel(QObject* parent, Jobs::Failed failed) : QAbstractTableModel(parent), jobs_(std::move(failed)) {
@@ -52,7 +66,7 @@ void ValueModel::turn_to(int64_t row, int64_t column) {
 }
 
 QModelIndex ValueModel::reach(int64_t row, int64_t column) {
-  if (!holds({0, 0, shown_.rows(), shown_.columns()}, row, column)) return {};
+  if (!holds({0, 0, shown_.rows(), shown_.columns()}, row, column) || !shown_.has_cell(row, column)) return {};
   if (!holds(page_, row, column)) turn_to(row, column);
   return index(static_cast<int>(row - page_.row), static_cast<int>(column - page_.column));
 }
@@ -85,9 +99,12 @@ int ValueModel::columnCount(const QModelIndex& parent) const {
 QVariant ValueModel::data(const QModelIndex& index, int role) const {
   if (!index.isValid()) return {};
   if (role == Qt::TextAlignmentRole) return static_cast<int>(Qt::AlignRight | Qt::AlignVCenter);
-  if (role != Qt::DisplayRole && role != Qt::ForegroundRole) return {};
+  if (role != Qt::DisplayRole && role != Qt::ForegroundRole && role != Qt::BackgroundRole) return {};
   const int64_t row = row_of(index);
   const int64_t column = column_of(index);
+  if (!shown_.has_cell(row, column)) return {};
+  if (role == Qt::BackgroundRole)
+    return shown_.is_changed(shown_.element_at(row, column)) ? blend(theme().base, theme().warning, 0.18) : QVariant();
   if (!holds(loaded_, row, column)) {
     if (!holds(requested_, row, column) && !load_soon_.isActive()) {
       wanted_ = {row, column};
@@ -105,7 +122,8 @@ QVariant ValueModel::data(const QModelIndex& index, int role) const {
 QVariant ValueModel::headerData(int section, Qt::Orientation orientation, int role) const {
   if (role == Qt::TextAlignmentRole) return static_cast<int>(Qt::AlignRight | Qt::AlignVCenter);
   if (role != Qt::DisplayRole) return {};
-  return QString::number(section + (orientation == Qt::Vertical ? page_.row : page_.column));
+  if (orientation == Qt::Vertical) return QString::number((page_.row + section) * std::max<int64_t>(shown_.slice.wrap, 1));
+  return (shown_.slice.wrap > 0 ? "+" : "") + QString::number(page_.column + section);
 }
 
 }  // namespace wg

@@ -15,11 +15,17 @@ struct ShownSlice {
   std::shared_ptr<const OpenCapture> capture;
   capture::Value value;
   capture::Slice slice;
+  // The elements that the pass changed, where they are to stand out from the rest.
+  std::shared_ptr<const std::vector<capture::ElementRange>> changed;
 
   int64_t rows() const { return capture ? capture::row_count(value.shape, slice) : 0; }
   int64_t columns() const { return capture ? capture::column_count(value.shape, slice) : 0; }
   // The coordinates in the whole value.
   Shape coordinates(int64_t row, int64_t column) const;
+  // The flat index. In the short last row of a wrapped value, it can be past the end.
+  int64_t element_at(int64_t row, int64_t column) const;
+  bool has_cell(int64_t row, int64_t column) const { return element_at(row, column) < element_count(value.shape); }
+  bool is_changed(int64_t element) const;
 };
 
 class ValueModel : public QAbstractTableModel {

@@ -13,9 +13,8 @@
 namespace wg {
 namespace {
 
-constexpr int kGutter = 68;
 constexpr int kRightMargin = 10;
-constexpr int64_t kMostLabelRows = 4;
+constexpr size_t kMostLanes = 512;
 constexpr double kShortestSpanNs = 20;
 
 // Beside the groups that run before and after its own, which has at most two passes in a model.
@@ -30,12 +29,29 @@ QString short_name(const capture::Reader& reader, const capture::Launch& launch)
   return telling_parts(qs(launch.name), neighbour(-1), neighbour(1));
 }
 
+QString describe(const capture::TimelineMark& mark) {
+  const QString duration = qs(format_duration(double(mark.end_ns - mark.start_ns)));
+  if (mark.count > 1) {
+    return QString("%1 %2 in %3; the longest is\n").arg(mark.count).arg(mark.kind.empty() ? "labels" : "events", duration) +
+           qs(mark.name);
+  }
+  QStringList facts{qs(mark.kind), duration, mark.bytes > 0 ? qs(format_bytes(mark.bytes)) : QString()};
+  facts.removeAll(QString());
+  return qs(mark.name) + "\n" + facts.join("  ·  ");
+}
+
 }  // namespace
 
 TimelineView::TimelineView(Session& shared, std::function<void()> height_changed)
     : View(shared, "Timeline"), height_changed_(std::move(height_changed)) {
   setFocusPolicy(Qt::WheelFocus);
   addAction("Zoom to fit", QKeySequence(Qt::Key_Home), this, [this] { fit(); })->setShortcutContext(Qt::WidgetShortcut);
+  addAction("Zoom to the pass", QKeySequence(Qt::Key_End), this, [this] {
+    close_in(false);
+  })->setShortcutContext(Qt::WidgetShortcut);
+  addAction("Zoom to the pass and the host's call", QKeySequence("Shift+End"), this, [this] {
+    close_in(true);
+  })->setShortcutContext(Qt::WidgetShortcut);
   addAction("Clear range", QKeySequence(Qt::Key_Escape), this, [this] {
     session().set_range({});
   })->setShortcutContext(Qt::WidgetShortcut);
@@ -43,75 +59,123 @@ TimelineView::TimelineView(Session& shared, std::function<void()> height_changed
 }
 
 void TimelineView::capture_changed() {
-  setMinimumHeight(lanes_top() + lane_height() * std::max<int>(1, static_cast<int>(shown()->timeline.queues().size())) +
-                   4);
+  place_lanes();
   height_changed_();
   fit();
 }
 
+void TimelineView::place_lanes() {
+  const auto& lanes = shown()->timeline.lanes();
+  lane_tops_.clear();
+  gutter_ = 68;
+  int top = row_height() + 4;
+  for (size_t lane = 0; lane < std::min(lanes.size(), kMostLanes); ++lane) {
+    lane_tops_.push_back(top + row_height() * lanes[lane].label_depths);
+    top = lane_tops_.back() + lane_height();
+    gutter_ = std::max(gutter_, fontMetrics().horizontalAdvance(lane_name(lane)) + 16);
+  }
+  setMinimumHeight(std::max(top, row_height() + 4 + lane_height()) + 4);
+}
+
+QString TimelineView::lane_name(size_t lane) const {
+  return fontMetrics().elidedText(qs(shown()->timeline.lanes()[lane].queue.name), Qt::ElideMiddle, 170);
+}
+
+int TimelineView::labels_top(size_t lane) const {
+  return lane_tops_[lane] - row_height() * shown()->timeline.lanes()[lane].label_depths - 1;
+}
+
+std::optional<size_t> TimelineView::lane_at(double y) const {
+  for (size_t lane = 0; lane < lane_count(); ++lane) {
+    if (y >= labels_top(lane) && y < lane_tops_[lane] + lane_height() - 1) return lane;
+  }
+  return std::nullopt;
+}
+
 void TimelineView::selection_changed() {
-  const auto block = shown()->timeline.find_launch(session().selection().launch);
-  if (block && (double(block->end_ns) < visible_.start_ns || double(block->start_ns) > visible_.end_ns)) {
+  const capture::TimelinePass* pass = shown()->on_timeline(session().selection());
+  if (pass != nullptr && !capture::lies_between(*pass, visible_.start_ns, visible_.end_ns)) {
     const double length_ns = visible_.end_ns - visible_.start_ns;
-    show_span(double(block->start_ns) - length_ns / 3, length_ns);
+    show_span(double(pass->start_ns) - length_ns / 3, length_ns);
   }
   update();
 }
 
-int TimelineView::label_rows() const {
-  return static_cast<int>(std::min(shown()->timeline.label_depths(), kMostLabelRows));
-}
-
 capture::Viewport TimelineView::viewport() const {
-  return {visible_.start_ns, visible_.end_ns, std::max(1, width() - kGutter - kRightMargin)};
+  return {visible_.start_ns, visible_.end_ns, std::max(1, width() - gutter_ - kRightMargin)};
 }
 
 double TimelineView::x_of(double time_ns) const {
-  return kGutter + (time_ns - visible_.start_ns) / (visible_.end_ns - visible_.start_ns) * viewport().pixels;
+  return gutter_ + (time_ns - visible_.start_ns) / (visible_.end_ns - visible_.start_ns) * viewport().pixels;
 }
 
 double TimelineView::time_at(double x) const {
-  return visible_.start_ns + (x - kGutter) / viewport().pixels * (visible_.end_ns - visible_.start_ns);
+  return visible_.start_ns + (x - gutter_) / viewport().pixels * (visible_.end_ns - visible_.start_ns);
 }
 
 // Cut to the viewport, so that a name stays in sight however far its block reaches.
 QRectF TimelineView::span_rect(int64_t start_ns, int64_t end_ns, int top, int height) const {
-  const double left = std::round(std::max<double>(x_of(double(start_ns)), kGutter));
+  const double left = std::round(std::max<double>(x_of(double(start_ns)), gutter_));
   const double right = std::round(std::min<double>(x_of(double(end_ns)), width() - kRightMargin));
   return {left, double(top), std::max(1.0, right - left - 1), double(height)};
 }
 
-QRectF TimelineView::rect_of(const capture::TimelineBlock& block) const {
-  return span_rect(block.start_ns, block.end_ns, lanes_top() + static_cast<int>(block.lane) * lane_height(),
-                   lane_height() - 2);
+QRectF TimelineView::lane_rect(int64_t start_ns, int64_t end_ns, size_t lane) const {
+  return span_rect(start_ns, end_ns, lane_tops_[lane], lane_height() - 2);
 }
 
-QRectF TimelineView::rect_of(const capture::Label& label) const {
-  return span_rect(label.start_ns, label.start_ns + label.duration_ns,
-                   row_height() * (1 + static_cast<int>(label.depth)) + 3, row_height() - 1);
+QRectF TimelineView::label_rect(const capture::TimelineMark& label, int depth) const {
+  return span_rect(label.start_ns, label.end_ns, labels_top(label.lane) + row_height() * depth, row_height() - 1);
 }
 
+// What is one pixel wide could hardly be hit, so a near miss counts where nothing is hit.
 std::optional<capture::TimelineBlock> TimelineView::block_at(const QPointF& point) const {
-  for (const capture::TimelineBlock& block : shown()->timeline.blocks(viewport())) {
-    if (rect_of(block).adjusted(0, 0, 1, 0).contains(point)) return block;
+  const std::optional<size_t> lane = lane_at(point.y());
+  if (!lane) return {};
+  const std::vector<capture::TimelineBlock> blocks = shown()->timeline.blocks(viewport(), *lane);
+  for (const int slack : {0, 3}) {
+    for (const capture::TimelineBlock& block : blocks) {
+      if (lane_rect(block.start_ns, block.end_ns, *lane).adjusted(-slack, 0, 1 + slack, 0).contains(point)) return block;
+    }
+  }
+  return {};
+}
+
+std::optional<capture::TimelineMark> TimelineView::mark_at(const QPointF& point) const {
+  const std::optional<size_t> lane = lane_at(point.y());
+  if (!lane) return {};
+  const capture::Timeline& timeline = shown()->timeline;
+  for (int depth = 0; depth < timeline.lanes()[*lane].label_depths; ++depth) {
+    for (const capture::TimelineMark& label : timeline.labels(viewport(), *lane, depth)) {
+      if (label_rect(label, depth).contains(point)) return label;
+    }
+  }
+  const std::vector<capture::TimelineMark> events = timeline.events(viewport(), *lane);
+  for (const int slack : {0, 3}) {
+    for (const capture::TimelineMark& event : events) {
+      if (lane_rect(event.start_ns, event.end_ns, *lane).adjusted(-slack, 0, 1 + slack, 0).contains(point)) return event;
+    }
   }
   return {};
 }
 
 QString TimelineView::tooltip_at(const QPointF& point) const {
+  if (const auto lane = lane_at(point.y()); lane && point.x() < gutter_ - 4)
+    return qs(shown()->timeline.lanes()[*lane].queue.name);
   if (const auto block = block_at(point)) {
     const capture::Launch& launch = shown()->reader.launch(block->launch);
-    const QString duration = qs(format_duration(double(block->end_ns - block->start_ns)));
-    if (block->count > 1)
-      return QString("%1 passes in %2; the longest is\n").arg(block->count).arg(duration) + qs(launch.name);
-    return qs(launch.name) + "\n" + qs(shown()->reader.group(launch.group).kind) + "  ·  " + duration;
-  }
-  for (const capture::Label& label : shown()->timeline.labels(viewport())) {
-    if (label.depth < label_rows() && rect_of(label).contains(point)) {
-      return qs(label.name) + "\n" + qs(format_duration(double(label.duration_ns)));
+    const int64_t duration_ns = block->end_ns - block->start_ns;
+    if (block->count > 1) {
+      return QString("%1 passes in %2; the longest is\n").arg(block->count).arg(qs(format_duration(double(duration_ns)))) +
+             qs(launch.name);
     }
+    const QString what =
+        shown()->is_recording() ? QString("pass %1").arg(block->pass) : qs(shown()->reader.group(launch.group).kind);
+    return qs(launch.name) + "\n" + what + "  ·  " +
+           qs(capture::describe_time(duration_ns, shown()->timeline.find_pass(block->pass)->disturbed));
   }
-  return "Wheel or W and S: zoom\nShift+wheel or A and D: pan\nDrag: filter the groups\nHome: fit";
+  if (const auto mark = mark_at(point)) return describe(*mark);
+  return "Wheel or W and S: zoom\nShift+wheel or A and D: pan\nDrag: filter the groups\nHome: fit\nEnd: zoom to the pass";
 }
 
 void TimelineView::show_span(double start_ns, double length_ns) {
@@ -125,12 +189,22 @@ void TimelineView::show_span(double start_ns, double length_ns) {
 
 void TimelineView::fit() { show_span(0, INFINITY); }
 
-void TimelineView::zoom(double factor, double x) {
-  const double length_ns = std::max((visible_.end_ns - visible_.start_ns) / factor, kShortestSpanNs);
-  show_span(time_at(x) - (x - kGutter) / viewport().pixels * length_ns, length_ns);
+void TimelineView::close_in(bool with_call) {
+  const capture::TimelinePass* pass = shown()->on_timeline(session().selection());
+  if (pass == nullptr) return;
+  TimeRange span{double(pass->start_ns), double(pass->start_ns + pass->duration_ns)};
+  const auto call = with_call ? shown()->timeline.call_of(*pass) : std::nullopt;
+  if (call) span = {std::min(span.start_ns, double(call->start_ns)), std::max(span.end_ns, double(call->end_ns))};
+  const double margin_ns = std::max(span.end_ns - span.start_ns, kShortestSpanNs) * (call ? 0.25 : 3);
+  show_span(span.start_ns - margin_ns, span.end_ns - span.start_ns + 2 * margin_ns);
 }
 
-void TimelineView::pan(double pixels) { show_span(time_at(kGutter + pixels), visible_.end_ns - visible_.start_ns); }
+void TimelineView::zoom(double factor, double x) {
+  const double length_ns = std::max((visible_.end_ns - visible_.start_ns) / factor, kShortestSpanNs);
+  show_span(time_at(x) - (x - gutter_) / viewport().pixels * length_ns, length_ns);
+}
+
+void TimelineView::pan(double pixels) { show_span(time_at(gutter_ + pixels), visible_.end_ns - visible_.start_ns); }
 
 bool TimelineView::event(QEvent* event) {
   if (event->type() != QEvent::ToolTip) return View::event(event);
@@ -175,36 +249,43 @@ void TimelineView::mouseMoveEvent(QMouseEvent* event) {
 void TimelineView::mouseReleaseEvent(QMouseEvent* event) {
   if (event->button() != Qt::LeftButton) return;
   if (dragged_) return session().set_range(std::exchange(dragged_, {}));
-  const auto block = block_at(event->position());
-  if (!block) return session().set_range({});
-  // What was clicked is in sight already, though the launch's first pass may not be.
+  if (const auto block = block_at(event->position())) return session().select({block->launch, block->pass});
+  const auto mark = mark_at(event->position());
+  const capture::TimelinePass* pass = mark ? shown()->timeline.first_pass_of_call(mark->correlation) : nullptr;
+  if (pass == nullptr) return session().set_range({});
+  // The call stays under the pointer, though its pass may be out of sight.
   const TimeRange before = visible_;
-  session().select({block->launch, block->pass});
+  session().select({pass->launch, pass->id});
   visible_ = before;
 }
 
-void TimelineView::paintEvent(QPaintEvent* /*event*/) {
+void TimelineView::paintEvent(QPaintEvent* event) {
   QPainter painter(this);
   painter.fillRect(rect(), theme().base);
   painter.setPen(theme().muted);
-  if (!shown() || shown()->timeline.queues().empty()) {
-    return painter.drawText(rect(), Qt::AlignCenter, "No pass was timed. Run the model again, and let it finish.");
+  if (!shown() || lane_count() == 0) return painter.drawText(rect(), Qt::AlignCenter, "No pass was timed.");
+  std::vector<size_t> lanes;
+  for (size_t lane = 0; lane < lane_count(); ++lane) {
+    if (labels_top(lane) > event->rect().bottom() || lane_tops_[lane] + lane_height() < event->rect().top()) continue;
+    lanes.push_back(lane);
+    if (shown()->timeline.lanes()[lane].label_depths > 0)
+      painter.drawText(QRect(8, labels_top(lane), gutter_, row_height()), Qt::AlignVCenter, "labels");
+    painter.drawText(QRect(8, lane_tops_[lane], gutter_ - 10, lane_height() - 2), Qt::AlignVCenter | Qt::TextSingleLine,
+                     lane_name(lane));
   }
-  if (label_rows() > 0) painter.drawText(QRect(8, row_height() + 3, kGutter, row_height()), Qt::AlignVCenter, "labels");
-  int top = lanes_top();
-  for (int64_t queue : shown()->timeline.queues()) {
-    painter.drawText(QRect(8, top, kGutter - 10, lane_height() - 2), Qt::AlignVCenter, QString("queue %1").arg(queue));
-    top += lane_height();
-  }
-  painter.setClipRect(kGutter - 2, 0, width(), height());
+  painter.setClipRect(gutter_ - 2, 0, width(), height());
   paint_ruler(painter);
-  paint_blocks(painter);
+  for (const size_t lane : lanes) {
+    paint_marks(painter, lane);
+    paint_blocks(painter, lane);
+  }
+  paint_selection(painter);
   paint_range(painter);
 }
 
 void TimelineView::paint_ruler(QPainter& painter) const {
   const auto origin_ns = static_cast<double>(shown()->timeline.start_ns());
-  const double step_ns = std::max(1.0, round_step(time_at(kGutter + 90) - visible_.start_ns));
+  const double step_ns = std::max(1.0, round_step(time_at(gutter_ + 90) - visible_.start_ns));
   // The unit follows the step, so that neighbouring ticks differ however deep the zoom.
   const auto [unit_ns, unit] = step_ns >= 1e8   ? std::pair{1e9, " s"}
                                : step_ns >= 1e5 ? std::pair{1e6, " ms"}
@@ -222,31 +303,65 @@ void TimelineView::paint_ruler(QPainter& painter) const {
   }
 }
 
-void TimelineView::paint_blocks(QPainter& painter) const {
+void TimelineView::paint_marks(QPainter& painter, size_t lane) const {
+  const capture::Timeline& timeline = shown()->timeline;
+  for (int depth = 0; depth < timeline.lanes()[lane].label_depths; ++depth) {
+    for (const capture::TimelineMark& label : timeline.labels(viewport(), lane, depth)) {
+      const QRectF box = label_rect(label, depth);
+      painter.fillRect(box, blend(theme().base, theme().muted, 0.2));
+      if (has_room_for_name(painter, box))
+        draw_name(painter, box, shown()->is_recording() ? qs(label.name) : last_part(qs(label.name)), theme().text);
+    }
+  }
+  for (const capture::TimelineMark& event : timeline.events(viewport(), lane)) {
+    const QRectF box = lane_rect(event.start_ns, event.end_ns, lane).adjusted(0, 3, 0, -3);
+    const bool starts_work = event.kind == "submit" || event.kind == "launch";
+    const double strength = event.kind == "wait" ? 0.2 : (has_room_for_name(painter, box) ? 0.4 : 0.8);
+    painter.fillRect(box, blend(theme().base, starts_work ? theme().accent : theme().muted, strength));
+    if (has_room_for_name(painter, box)) draw_name(painter, box, qs(event.name), theme().text);
+  }
+}
+
+void TimelineView::paint_blocks(QPainter& painter, size_t lane) const {
   const capture::Reader& reader = shown()->reader;
-  for (const capture::Label& label : shown()->timeline.labels(viewport())) {
-    if (label.depth >= label_rows()) continue;
-    painter.fillRect(rect_of(label), blend(theme().base, theme().muted, 0.2));
-    draw_name(painter, rect_of(label), last_part(qs(label.name)), theme().text);
-  }
-  QList<QRectF> selected;
-  for (const capture::TimelineBlock& block : shown()->timeline.blocks(viewport())) {
+  for (const capture::TimelineBlock& block : shown()->timeline.blocks(viewport(), lane)) {
     const capture::Launch& launch = reader.launch(block.launch);
-    const QRectF box = rect_of(block);
-    const QColor colour = kind_colour(reader.group(launch.group).kind);
+    const QRectF box = lane_rect(block.start_ns, block.end_ns, lane);
+    const QColor colour = shown()->colour_of(block.launch);
     painter.fillRect(box, block.count == 1 ? colour : blend(colour, theme().muted, 0.6));
+    if (shown()->is_recording() && shown()->timeline.find_pass(block.pass)->disturbed)
+      painter.fillRect(box, QBrush(blend(colour, kInk, 0.25), Qt::BDiagPattern));
     if (has_room_for_name(painter, box))
-      draw_name(painter, box, block.count == 1 ? short_name(reader, launch) : QString("%1 passes").arg(block.count),
-                kInk);
-    if (shown()->faulty_launches.contains(block.launch))
-      painter.fillRect(box.adjusted(0, box.height() - 3, 0, 0), theme().fault);
-    if (block.launch == session().selection().launch) selected << box;
+      draw_name(painter, box, shown()->is_recording() ? qs(launch.name) : short_name(reader, launch), kInk);
   }
-  // A selected pass that is folded into a block of others is still marked.
-  const auto first = shown()->timeline.find_launch(session().selection().launch);
-  if (selected.isEmpty() && first && double(first->end_ns) >= visible_.start_ns) selected << rect_of(*first);
+}
+
+// Each is drawn by itself, so that folding hides neither a fault nor the selection.
+void TimelineView::paint_selection(QPainter& painter) const {
+  const auto box_of = [this](const capture::TimelinePass* pass) {
+    const bool is_shown =
+        pass != nullptr && pass->lane < lane_count() && capture::lies_between(*pass, visible_.start_ns, visible_.end_ns);
+    return is_shown ? lane_rect(pass->start_ns, pass->start_ns + pass->duration_ns, pass->lane) : QRectF();
+  };
+  for (const ListedFault& listed : shown()->faults) {
+    const QRectF box = listed.fault.severity == capture::Severity::Fault ? box_of(shown()->on_timeline(listed.place)) : QRectF();
+    if (!box.isNull()) painter.fillRect(QRectF(box.left(), box.bottom() - 3, std::max(box.width(), 3.0), 3), theme().fault);
+  }
+  const capture::TimelinePass* pass = shown()->on_timeline(session().selection());
+  if (pass == nullptr || pass->lane >= lane_count()) return;
+  if (const auto call = shown()->timeline.call_of(*pass); call && call->lane < lane_count()) {
+    // Far enough out that the line still leaves the view in the right direction.
+    const auto x = [this](int64_t time_ns) { return std::clamp(x_of(double(time_ns)), -1e4, 1e4); };
+    painter.setPen(QPen(theme().accent, 1.5));
+    painter.setRenderHint(QPainter::Antialiasing);
+    painter.drawLine(QLineF(x(call->start_ns), lane_tops_[call->lane] + 3, x(pass->start_ns),
+                            lane_tops_[pass->lane] + lane_height() - 2));
+    painter.setRenderHint(QPainter::Antialiasing, false);
+    if (double(call->end_ns) >= visible_.start_ns && double(call->start_ns) <= visible_.end_ns)
+      painter.drawRect(lane_rect(call->start_ns, call->end_ns, call->lane).adjusted(0, 3, 0, -3));
+  }
   painter.setPen(QPen(theme().text, 2, Qt::SolidLine, Qt::SquareCap, Qt::MiterJoin));
-  painter.drawRects(selected);
+  if (const QRectF box = box_of(pass); !box.isNull()) painter.drawRect(box);
 }
 
 void TimelineView::paint_range(QPainter& painter) const {

@@ -1,4 +1,4 @@
-// The passes of a typical run: a lane to a queue, labels above, zoomed with the wheel or WASD.
+// The passes of a typical run: a lane to a queue or a thread with its labels above, zoomed with the wheel or WASD.
 #pragma once
 
 #include "views/common/session.h"
@@ -29,24 +29,33 @@ class TimelineView : public View {
   double time_at(double x) const;
   int row_height() const { return fontMetrics().height() + 4; }
   int lane_height() const { return row_height() + 8; }
-  int label_rows() const;
-  int lanes_top() const { return row_height() * (1 + label_rows()) + 4; }
+  void place_lanes();
+  QString lane_name(size_t lane) const;
+  size_t lane_count() const { return lane_tops_.size(); }
+  int labels_top(size_t lane) const;
+  std::optional<size_t> lane_at(double y) const;
   QRectF span_rect(int64_t start_ns, int64_t end_ns, int top, int height) const;
-  QRectF rect_of(const capture::TimelineBlock& block) const;
-  QRectF rect_of(const capture::Label& label) const;
+  QRectF lane_rect(int64_t start_ns, int64_t end_ns, size_t lane) const;
+  QRectF label_rect(const capture::TimelineMark& label, int depth) const;
   std::optional<capture::TimelineBlock> block_at(const QPointF& point) const;
+  std::optional<capture::TimelineMark> mark_at(const QPointF& point) const;
   QString tooltip_at(const QPointF& point) const;
 
   void show_span(double start_ns, double length_ns);
   void fit();
+  void close_in(bool with_call);
   void zoom(double factor, double x);
   void pan(double pixels);
 
   void paint_ruler(QPainter& painter) const;
-  void paint_blocks(QPainter& painter) const;
+  void paint_marks(QPainter& painter, size_t lane) const;
+  void paint_blocks(QPainter& painter, size_t lane) const;
+  void paint_selection(QPainter& painter) const;
   void paint_range(QPainter& painter) const;
 
   std::function<void()> height_changed_;
+  int gutter_ = 0;
+  std::vector<int> lane_tops_;  // Below their labels.
   TimeRange visible_;
   QPointF pressed_at_;
   std::optional<TimeRange> dragged_;

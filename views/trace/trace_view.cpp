@@ -70,7 +70,10 @@ void TraceView::selection_changed() {
   const std::optional<int64_t> element = session().selection().element;
   if (binding == nullptr || binding->tensor == 0 || !element) {
     jobs_.cancel();
-    if (binding != nullptr && binding->tensor == 0) return body_->show_reason("Only a model's tensors can be traced.");
+    if (shown()->is_recording() || (binding != nullptr && binding->tensor == 0)) {
+      return body_->show_reason("Only a model's tensors can be traced.",
+                                "Alt+Up goes to the pass that last wrote the selected range.");
+    }
     return body_->show_reason("Click an element in the Tensor view.", "Its value at each fused node appears here.");
   }
   jobs_.start([capture = shown(), tensor = binding->tensor,

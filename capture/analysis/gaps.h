@@ -1,0 +1,40 @@
+// The time of a run in which the device ran no pass, sorted by cause.
+#pragma once
+
+#include "capture/store/reader.h"
+#include "engine/base/progress.h"
+
+namespace wg::capture {
+
+// From this length on, a gap is more than a launch or a wait can explain.
+inline constexpr int64_t kLongGapNs = 1'000'000;
+
+struct Stretches {
+  int64_t count = 0;
+  double total_ns = 0;
+  double longest_ns = 0;
+  Id pass = 0;  // The one that follows the longest, or else the last.
+
+  void add(double duration_ns, Id next_pass);
+};
+
+// A gap lies between two undisturbed passes, when no queue has a pass, a copy or a fill. Each is in one of the five.
+struct Gaps {
+  Stretches first_uses;  // Before a kernel's first pass, which is when programs load and compile.
+  Stretches long_ones;
+  Stretches after_waits;    // A wait of the host ends in them.
+  Stretches between_calls;  // The host submitted the two passes apart.
+  Stretches within_calls;
+
+  // Copies and fills, as far as no pass hides them.
+  Stretches copies;
+  double copied_bytes = 0;      // Of all of them, hidden or not, as is the next.
+  double copying_ns = 0;
+  std::string longest_copy;  // Its name.
+
+  double busy_ns = 0;  // While some undisturbed pass runs.
+};
+
+Gaps find_gaps(const Reader& reader, Id run, const Progress& progress = no_progress);
+
+}  // namespace wg::capture

@@ -1,0 +1,168 @@
+// The rows of Groups for a recording, which may have millions of passes and nearly as many launches.
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "views/common/widgets.h"
+#include "views/groups/groups_view.h"
+
+namespace wg {
+namespace {
+
+using namespace capture;
+
+constexpr size_t kMostRows = 2000;
+constexpr size_t kMostChildren = 100;
+constexpr size_t kMostChildrenInAll = 20'000;
+constexpr ptrdiff_t kPassesAround = 1000;
+
+Cell time_cell(double duration_ns, bool is_known) {
+  if (is_known) return {qs(format_duration(duration_ns)), duration_ns};
+  return {.text = "disturbed", .tooltip = "Snapshots were taken, or the pass never finished.", .muted = true};
+}
+
+// By launch id.
+std::vector<bool> matching_launches(const Reader& reader, const QString& text) {
+  const auto matches_of = [&](const auto& records) {
+    std::vector<bool> matches{false};
+    for (const auto& record : records) matches.push_back(qs(record.name).contains(text, Qt::CaseInsensitive));
+    return matches;
+  };
+  const std::vector<bool> groups = matches_of(reader.groups());
+  const std::vector<bool> kernels = matches_of(reader.kernels());
+  std::vector<bool> matches{false};
+  for (const Launch& launch : reader.launches()) matches.push_back(groups[launch.group] || kernels[launch.kernel]);
+  return matches;
+}
+
+class BundleRows {
+ public:
+  BundleRows(const OpenCapture& capture, const GroupsQuery& query)
+      : capture_(capture),
+        by_(query.roll_up ? BundleBy::Kernel : BundleBy::Group),
+        totals_(query.range ? capture.timeline.totals_between(query.range->start_ns, query.range->end_ns)
+                            : capture.timing.by_launch) {
+    const std::vector<bool> matches = matching_launches(capture.reader, query.text);
+    for (size_t i = 0; i < totals_.size(); ++i) {
+      whole_ns_ += totals_[i].total_ns;
+      if (!matches[i + 1]) totals_[i] = {};
+    }
+  }
+
+  std::vector<Row> rows() {
+    const Reader& reader = capture_.reader;
+    std::vector<Bundle> bundles = bundle_launches(reader, totals_, by_, kMostRows);
+    for (const Bundle& bundle : bundles) longest_ns_ = std::max(longest_ns_, bundle.totals.total_ns);
+    const size_t most_children = std::min(kMostChildren, kMostChildrenInAll / std::max<size_t>(bundles.size(), 1));
+    std::vector<Row> rows;
+    for (Bundle& bundle : bundles) {
+      std::vector<Bundle> grids;
+      if (bundle.folded == 0) grids = bundle_launches(reader, totals_, bundle.launches, BundleBy::Grid, most_children);
+      const bool has_one_kernel = bundle.folded == 0 && std::ranges::all_of(bundle.launches, [&](Id launch) {
+        return rank_of(launch) == rank_of(bundle.launches.front());
+      });
+      const QString name = qs(name_of(reader, bundle, by_));
+      Row row = make_row(std::move(bundle), name, has_one_kernel);
+      for (Bundle& grid : grids) {
+        if (grids.size() == 1) break;
+        const Launch& launch = reader.launch(grid.launches.front());
+        const bool is_rest = grid.folded > 0;
+        const QString kernel = by_ == BundleBy::Kernel || qs(launch.name) == name ? "grid" : qs(launch.name);
+        const QString label = is_rest ? qs(name_of(reader, grid, BundleBy::Grid)) : kernel + " " + format_extent(launch.grid);
+        row.children.push_back(make_row(std::move(grid), label, !is_rest && !has_one_kernel));
+      }
+      rows.push_back(std::move(row));
+    }
+    return rows;
+  }
+
+ private:
+  size_t rank_of(Id launch) const { return capture_.kernel_ranks[capture_.reader.launch(launch).kernel]; }
+
+  Row make_row(Bundle bundle, const QString& name, bool is_coloured) const {
+    const Totals& totals = bundle.totals;
+    const bool is_timed = totals.timed > 0;
+    const auto is_faulty = [&](Id launch) { return capture_.faulty_launches.contains(launch); };
+    const double share = whole_ns_ > 0 ? totals.total_ns / whole_ns_ : 0;
+    std::vector<Cell> cells{
+        {.text = bundle.folded > 0 ? QString() : QString::number(totals.first_pass),
+         .number = bundle.folded > 0 ? INFINITY : double(totals.first_pass),
+         .tooltip = QString("Its first pass is %1.").arg(totals.first_pass),
+         .muted = true},
+        {.text = name,
+         .muted = bundle.folded > 0,
+         .alarming = std::ranges::any_of(bundle.launches, is_faulty),
+         .swatch = is_coloured ? capture_.colour_of(bundle.launches.front()) : QColor()},
+        {.text = QString::number(totals.passes),
+         .number = totals.passes,
+         .tooltip = totals.timed == totals.passes ? QString() : QString("%1 of them are disturbed, and count in no time.").arg(totals.passes - totals.timed)},
+        time_cell(totals.total_ns, is_timed)};
+    if (is_timed) {
+      cells.insert(cells.end(), {{.text = format_share(share), .number = share, .bar = totals.total_ns / longest_ns_},
+                                 time_cell(totals.mean_ns(), true),
+                                 time_cell(double(totals.longest_ns), true)});
+    }
+    return {std::move(cells), capture_.at_pass(totals.telling_pass()), {}, std::move(bundle.launches)};
+  }
+
+  const OpenCapture& capture_;
+  BundleBy by_;
+  LaunchTotals totals_;
+  double whole_ns_ = 0;
+  double longest_ns_ = 1;
+};
+
+Row pass_row(const OpenCapture& capture, const TimelinePass& pass) {
+  const Launch& launch = capture.reader.launch(pass.launch);
+  const Group& group = capture.reader.group(launch.group);
+  const bool has_values = std::ranges::binary_search(capture.passes_with_values, pass.id);
+  return {{{.text = QString::number(pass.id), .number = pass.id, .muted = true},
+           {.text = qs(launch.name),
+            .tooltip = qs(capture.reader.kernel(launch.kernel).name + (group.name == launch.name ? "" : "\nin " + group.name)),
+            .alarming = capture.is_faulty(pass.launch, pass.id),
+            .swatch = capture.colour_of(pass.launch)},
+           {.text = format_extent(launch.grid), .muted = true},
+           time_cell(double(pass.duration_ns), !pass.disturbed),
+           {.text = has_values ? "kept" : "", .muted = true},
+           {.text = group.name == launch.name ? QString() : qs(group.name), .muted = true}},
+          {pass.launch, pass.id}};
+}
+
+std::vector<Row> pass_rows(const OpenCapture& capture, const GroupsQuery& query, Id around) {
+  const std::vector<bool> matches = matching_launches(capture.reader, query.text);
+  std::vector<const TimelinePass*> passes;
+  for (const TimelinePass& pass : capture.timeline.passes()) {
+    if (matches[pass.launch] && (!query.range || lies_between(pass, query.range->start_ns, query.range->end_ns)))
+      passes.push_back(&pass);
+  }
+  const ptrdiff_t middle = std::ranges::lower_bound(passes, around, {}, &TimelinePass::id) - passes.begin();
+  const ptrdiff_t end = std::min(std::ssize(passes), std::max(middle, kPassesAround) + kPassesAround);
+  const ptrdiff_t first = std::max<ptrdiff_t>(end - 2 * kPassesAround, 0);
+  // A row at either end leads on to the passes that are left out.
+  const auto way_on = [&](ptrdiff_t index, ptrdiff_t count, const char* words) {
+    return Row{{{.number = passes[index]->id}, {.text = QString("%1 %2").arg(count).arg(words), .muted = true}},
+               {passes[index]->launch, passes[index]->id}};
+  };
+  std::vector<Row> rows;
+  if (first > 0) rows.push_back(way_on(first - 1, first, "earlier"));
+  for (ptrdiff_t i = first; i < end; ++i) rows.push_back(pass_row(capture, *passes[i]));
+  if (end < std::ssize(passes)) rows.push_back(way_on(end, std::ssize(passes) - end, "later"));
+  return rows;
+}
+
+}  // namespace
+
+std::vector<Column> recording_columns(const OpenCapture& capture, const GroupsQuery& query) {
+  const int digits = std::max(3, static_cast<int>(QString::number(capture.timing.whole.passes).size()) + 1);
+  if (query.around_pass)
+    return {{"#", digits, true}, {"Kernel"}, {"Grid", 10}, {"Time", 9, true}, {"Values", 6}, {"Label", 18}};
+  std::vector<Column> columns{{"#", digits, true}, {"Name"}, {"Passes", std::max(digits, 7), true}, {"Time", 9, true}};
+  if (capture.timing.whole.timed > 0)
+    columns.insert(columns.end(), {{"Share", 10, true}, {"Mean", 8, true}, {"Longest", 8, true}});
+  return columns;
+}
+
+std::vector<Row> recording_rows(const OpenCapture& capture, const GroupsQuery& query) {
+  return query.around_pass ? pass_rows(capture, query, *query.around_pass) : BundleRows(capture, query).rows();
+}
+
+}  // namespace wg

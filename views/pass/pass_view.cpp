@@ -1,0 +1,73 @@
+#include "views/pass/pass_view.h"
+
+#include <QSplitter>
+#include <QTreeView>
+
+#include "engine/base/text.h"
+#include "views/common/widgets.h"
+
+namespace wg {
+namespace {
+
+using namespace capture;
+
+Row row_of(const QString& name, const QString& value) { return {{{.text = name, .muted = true}, {value}}}; }
+
+std::vector<Row> fact_rows(const OpenCapture& capture, const TimelinePass& pass) {
+  const Launch& launch = capture.reader.launch(pass.launch);
+  const Kernel& kernel = capture.reader.kernel(launch.kernel);
+  const auto queue_name = [&](size_t lane) { return qs(capture.timeline.lanes()[lane].queue.name); };
+  const QString start = qs(format_duration(double(pass.start_ns - capture.timeline.start_ns())));
+  std::vector<Row> rows{row_of("Pass", QString("%1, on %2 at %3").arg(QString::number(pass.id), queue_name(pass.lane), start)),
+                        row_of("Time", qs(describe_time(pass.duration_ns, pass.disturbed)))};
+  if (const auto call = capture.timeline.call_of(pass)) {
+    rows.push_back(row_of("Call", QString("%1 on %2, %3 before")
+                                      .arg(qs(call->name), queue_name(call->lane),
+                                           qs(format_duration(double(pass.start_ns - call->start_ns))))));
+  }
+  rows.push_back(row_of("Kernel", qs(kernel.name)));
+  rows.push_back(row_of("Group", qs(capture.reader.group(launch.group).name)));
+  rows.push_back(row_of("Grid", format_extent(launch.grid) + " workgroups of " + format_extent(kernel.workgroup)));
+  return rows;
+}
+
+QTreeView* make_list(TableModel* model, const char* name) {
+  QTreeView* table = make_table(model, model->columns());
+  table->setObjectName(name);
+  table->setTextElideMode(Qt::ElideRight);
+  return table;
+}
+
+}  // namespace
+
+PassView::PassView(Session& shared)
+    : View(shared, "Pass"),
+      facts_(new TableModel({{"", 7}, {""}}, this)),
+      arguments_(new TableModel({{"Launch value", 20}, {""}}, this)),
+      jobs_([this](const QString& message) { arguments_body_->show_reason(message); }) {
+  auto* halves = new QSplitter;
+  QTreeView* facts = make_list(facts_, "facts");
+  facts->setHeaderHidden(true);
+  halves->addWidget(facts);
+  halves->addWidget(arguments_body_ = new ContentOrReason(make_list(arguments_, "arguments")));
+  halves->setSizes({5500, 4500});
+  make_column(this)->addWidget(body_ = new ContentOrReason(halves));
+}
+
+void PassView::selection_changed() {
+  const TimelinePass* pass = shown()->on_timeline(session().selection());
+  if (pass == nullptr) return body_->show_reason("No pass was timed.");
+  if (std::exchange(pass_, pass->id) == pass->id) return;
+  facts_->set_rows(fact_rows(*shown(), *pass));
+  body_->show_content();
+  jobs_.start([capture = shown(), launch = pass->launch](const Progress&) { return capture->reader.arguments(launch); },
+              [this](const Arguments& arguments) {
+                std::vector<Row> rows;
+                for (const auto& [name, value] : arguments.values) rows.push_back(row_of(qs(name), qs(value)));
+                rows.empty() ? arguments_body_->show_reason("This pass has no launch values.")
+                             : arguments_body_->show_content();
+                arguments_->set_rows(std::move(rows));
+              });
+}
+
+}  // namespace wg

@@ -1,0 +1,43 @@
+#include "views/setup/program_form.h"
+
+#include <QLineEdit>
+
+#include "views/setup/child.h"
+
+namespace wg {
+
+ProgramForm::ProgramForm(std::function<void()> changed) : OptionForm(std::move(changed)) {
+  using enum Option::Kind;
+  const auto add_edit = [this](const Option& option) { return static_cast<QLineEdit*>(add(option)); };
+  add_heading("Program");
+  program_ = add_edit({"program", "Program", File, "a path, or a name on the PATH",
+                       "The program alone. A relative path starts in the working folder."});
+  arguments_ = add_edit({"program arguments", "Arguments", Text, "none",
+                         "Quotes and backslashes work as in a shell, but $NAME, ~ and * are not expanded."});
+  folder_ = add_edit({"working folder", "Working folder", Folder, QDir::currentPath(), "Where the program starts."});
+  setFocusProxy(program_);
+}
+
+void ProgramForm::set_program(const QStringList& words) {
+  program_->setText(words.value(0));
+  arguments_->setText(shell_line(words.mid(1)));
+}
+
+void ProgramForm::set_folder(const QString& path) { folder_->setText(path == QDir::currentPath() ? QString() : path); }
+
+QStringList ProgramForm::words() const {
+  const QString program = program_->text().trimmed();
+  return program.isEmpty() ? QStringList() : QStringList(program) + shell_words(arguments_->text());
+}
+
+QDir ProgramForm::folder() const { return QDir(folder_->text()).absolutePath(); }
+
+QString ProgramForm::problem() const {
+  bool is_closed = true;
+  shell_words(arguments_->text(), &is_closed);
+  if (words().isEmpty()) return "Name the program to record.";
+  if (!is_closed) return "A quote in the arguments is never closed.";
+  return folder().exists() ? QString() : "There is no folder " + folder().path();
+}
+
+}  // namespace wg
