@@ -3,7 +3,8 @@ include(GoogleTest)
 
 wg_library(tests/support PUBLIC wg_tensor)
 target_compile_definitions(wg_support PUBLIC WG_PROGRAM="$<TARGET_FILE:warpglass>"
-                                             WG_SAMPLES="${PROJECT_BINARY_DIR}/share/warpglass/samples")
+                                             WG_SAMPLES="${PROJECT_BINARY_DIR}/share/warpglass/samples"
+                                             WG_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
 wg_tests(engine/tensor wg_tensor)
 wg_tests(engine/reference wg_reference)
@@ -16,8 +17,15 @@ add_dependencies(cli_tests warpglass)
 add_dependencies(model_tests samples)
 add_dependencies(onnx_tests samples)
 add_subdirectory(capture/vulkan)
+wg_tests(capture/vulkan_parts $<TARGET_OBJECTS:warpglass_vulkan> wg_spool wg::shaderc Vulkan::Headers)
+target_compile_definitions(vulkan_parts_tests PRIVATE VK_NO_PROTOTYPES)
+add_dependencies(vulkan_parts_tests warpglass_vulkan)
 
 if(CUPTI_INCLUDE_DIR)
   wg_tests(capture/cuda $<TARGET_OBJECTS:warpglass_cuda> wg_record wg_counters)
   add_dependencies(cuda_tests warpglass_cuda)
+  find_program(NVCC nvcc HINTS ${cuda_roots} PATH_SUFFIXES bin)
+  if(NVCC)
+    add_subdirectory(capture/cuda_programs)
+  endif()
 endif()

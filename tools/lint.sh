@@ -10,7 +10,7 @@ while IFS= read -rd '' file; do
   file=${file#./}
   case $file in
     *.cpp) cpp+=("$file") ;;
-    *.h) headers+=("$file") ;;
+    *.h | *.cu) headers+=("$file") ;;
     *.sh | dev | .ci/run) shell+=("$file") ;;
     *.py) python+=("$file") ;;
   esac

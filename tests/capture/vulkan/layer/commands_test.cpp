@@ -95,9 +95,9 @@ TEST_F(LayerCommands, SpecialisationAndPushConstants) {
   EXPECT_THAT(passes(), ElementsAre("scale 8x1x1", "scale 2x1x1"));
   EXPECT_THAT(rows("SELECT workgroup_x FROM passes p JOIN kernels k ON k.id = kernel_id ORDER BY p.id"),
               ElementsAre("8", "32"));
-  EXPECT_THAT(rows("SELECT value FROM passes JOIN kernel_properties USING (kernel_id) "
-                   "WHERE kernel_properties.name LIKE '%factor%' ORDER BY id"),
-              ElementsAre("3", "2"));
+  EXPECT_THAT(
+      rows("SELECT content FROM passes JOIN kernel_code USING (kernel_id) WHERE stage = 'constants' ORDER BY id"),
+      ElementsAre(HasSubstr("factor = 3"), HasSubstr("factor = 2")));
   EXPECT_THAT(rows("SELECT pass_id, name, value FROM arguments ORDER BY 1, 2"),
               ElementsAre("1|bias|0.5", "1|count|64", "1|shift|-5", "2|bias|0.25", "2|count|64", "2|shift|-5"));
   Floats expected = ramp(0);

@@ -2,6 +2,8 @@
 #include <csignal>
 #include <filesystem>
 
+#include "engine/base/error.h"
+#include "engine/base/text.h"
 #include "tests/capture/vulkan/layer/recording.h"
 
 namespace wg {
@@ -70,15 +72,20 @@ TEST_F(LayerProcess, ProgramRunsOnWhenItsSpoolIsFull) {
 }
 
 TEST_F(LayerProcess, ProgramRunsOnWhenTheCaptureIsFull) {
-  const Outcome alone = run_alone("noise");
+  const std::string alone = run_alone("direct").out + run_alone("noise").out;
+  // The flood starts once the first two passes are in the file.
+  const std::string script =
+      fmt::format("{}; until {} report {} 2>&1 | grep -q '2 passes'; do sleep 0.1; done; {}",
+                  scenario_command("direct"), warpglass_command(), kCapture, scenario_command("unlimited_files"));
   // Only `warpglass` has the limit, in blocks of 512 bytes: the program lifts its own.
-  const Outcome outcome = run_recorded("unlimited_files", "--buffers all", "ulimit -S -f 8192;");
-  EXPECT_EQ(outcome.out, alone.out);
+  const Outcome outcome = warpglass(
+      fmt::format("record -o {} --buffers all -- sh -c {}", kCapture, shell_quoted(script)), "ulimit -S -f 8192;");
+  EXPECT_EQ(outcome.out, alone);
   EXPECT_EQ(outcome.status, 3);
   EXPECT_THAT(outcome.err, HasSubstr(kCapture));
   EXPECT_EQ(warpglass(std::string("report ") + kCapture).status, 0);
   EXPECT_EQ(is_complete(), 0);
-  EXPECT_THAT(rows("SELECT name FROM passes WHERE id = 1"), ElementsAre("bump"));
+  EXPECT_EQ(after(1, 1), ramp(100));
 }
 
 TEST_F(LayerProcess, SeesTheSameExtensionsAndFunctions) {

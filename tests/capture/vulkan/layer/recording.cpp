@@ -21,11 +21,13 @@ std::string program_path(const char* variable, const char* built) {
   return shell_quoted(std::filesystem::absolute(given != nullptr ? given : built).string());
 }
 
+}  // namespace
+
+std::string warpglass_command() { return program_path("WARPGLASS_TEST_PROGRAM", WG_PROGRAM); }
+
 std::string scenario_command(const std::string& scenario) {
   return program_path("WARPGLASS_TEST_SCENARIOS", WG_SCENARIOS) + " " + scenario;
 }
-
-}  // namespace
 
 RecordingTest::Outcome RecordingTest::shell(const std::string& prefix, const std::string& command) const {
   // The limit turns a deadlock into a failure.
@@ -37,7 +39,7 @@ RecordingTest::Outcome RecordingTest::shell(const std::string& prefix, const std
 }
 
 RecordingTest::Outcome RecordingTest::warpglass(const std::string& arguments, const std::string& prefix) const {
-  return shell(prefix, program_path("WARPGLASS_TEST_PROGRAM", WG_PROGRAM) + " " + arguments);
+  return shell(prefix, warpglass_command() + " " + arguments);
 }
 
 RecordingTest::Outcome RecordingTest::run_alone(const std::string& scenario, const std::string& prefix) const {

@@ -20,6 +20,10 @@ using testing::IsEmpty;
 using Floats = std::vector<float>;
 using Rows = std::vector<std::string>;
 
+// Shell text that starts each program.
+std::string warpglass_command();
+std::string scenario_command(const std::string& scenario);
+
 class RecordingTest : public testing::Test {
  protected:
   struct Outcome {
