@@ -133,8 +133,8 @@ int main(int argc, char** argv) {
     Program program;
     for (const auto add :
          {add_devices_command, add_inputs_command, add_run_command, add_record_command, add_report_command,
-          add_check_command, add_diff_command, add_passes_command, add_tensor_command, add_code_command,
-          add_view_command, add_operators_command, add_conformance_command}) {
+          add_roofline_command, add_check_command, add_diff_command, add_passes_command, add_tensor_command,
+          add_code_command, add_view_command, add_operators_command, add_conformance_command}) {
       add(program);
     }
     const int status = program.run(argc, argv);

@@ -3,6 +3,7 @@
 
 #include "app/cli/command.h"
 #include "app/cli/output.h"
+#include "capture/analysis/bottlenecks.h"
 #include "capture/analysis/findings.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
@@ -110,7 +111,8 @@ Json recording_json(const Reader& reader, const Timing& timing) {
       .with({{"kernels", Json::array(kernels)}});
 }
 
-void print_json(const Reader& reader, const Timing& timing, const Options& options) {
+void print_json(const Reader& reader, const Timing& timing, const std::vector<Bottleneck>& bottlenecks,
+                const Options& options) {
   std::vector<Json> findings;
   for (const Finding& finding : list_findings(reader, timing)) {
     findings.push_back(Json::object({{"kind", finding.kind},
@@ -119,6 +121,16 @@ void print_json(const Reader& reader, const Timing& timing, const Options& optio
                                      {"detail", finding.detail},
                                      {"pass", id_or_null(finding.pass)},
                                      {"slot", finding.slot ? Json(*finding.slot) : Json()}}));
+  }
+  for (const Bottleneck& finding : bottlenecks) {
+    findings.push_back(Json::object({{"kind", finding.kind},
+                                     {"severity", name_of(Severity::Note)},
+                                     {"title", finding.title},
+                                     {"detail", finding.evidence},
+                                     {"pass", finding.pass},
+                                     {"slot", Json()},
+                                     {"at_stake_ns", finding.at_stake_ns},
+                                     {"advice", finding.advice}}));
   }
   std::vector<Json> groups;
   for (const GroupTiming& row : slowest_first(timing)) groups.push_back(group_json(reader, timing, row));
@@ -159,6 +171,19 @@ void print_summary(const Reader& reader, const Timing& timing) {
                            finding.severity == Severity::Note ? "" : fmt::format("{}: ", name_of(finding.severity)),
                            finding.title, finding.detail.empty() ? "" : ". ", finding.detail));
   }
+}
+
+void print_bottlenecks(const std::vector<Bottleneck>& bottlenecks) {
+  if (bottlenecks.empty()) return;
+  print_line(fmt::format("{:>8}  What limits the speed", "At stake"));
+  for (const Bottleneck& finding : bottlenecks) {
+    print_line(fmt::format("{:>8}  {} (pass {})", finding.at_stake_ns > 0 ? format_duration(finding.at_stake_ns) : "-",
+                           finding.title, finding.pass));
+    for (const std::string& line : {finding.evidence, finding.advice}) {
+      if (!line.empty()) print_line(fmt::format("{:12}{}", "", line));
+    }
+  }
+  print_line();
 }
 
 // Each of the next three returns how many rows it left out.
@@ -218,13 +243,15 @@ void report(const Options& options, const Context& context) {
   if (is_recording(reader) && (options.by == "kind" || options.by == "module"))
     throw bad_input("a recorded program has no kinds or modules; use --by group or --by kernel");
   const Timing timing = analyse_timing(reader, context.progress);
+  const std::vector<Bottleneck> bottlenecks = list_bottlenecks(reader, timing, context.progress);
   if (context.json) {
-    print_json(reader, timing, options);
+    print_json(reader, timing, bottlenecks, options);
     return;
   }
   print_summary(reader, timing);
   if (timing.steps.empty()) return;
   print_line();
+  print_bottlenecks(bottlenecks);
   const size_t top = options.top == 0 ? SIZE_MAX : static_cast<size_t>(options.top);
   const size_t left_out = print_rows(reader, timing, options.by, top);
   if (left_out > 0) print_line(fmt::format("and {} more: `warpglass report --top 0` shows all", left_out));

@@ -18,7 +18,7 @@ struct Options {
   int64_t top = 20;
 };
 
-std::string percent(double hundredths) { return std::isnan(hundredths) ? "-" : fmt::format("{:.0f}%", hundredths); }
+std::string percent(double hundredths) { return std::isnan(hundredths) ? "-" : fmt::format("{:.1f}%", hundredths); }
 std::string rate(double per_second, std::string_view unit) {
   return per_second > 0 ? format_rate(per_second, unit) : "-";
 }
@@ -76,8 +76,8 @@ void print_ceilings(const DeviceFacts& device) {
 }
 
 void print_points(const Reader& reader, std::span<const Workload* const> points) {
-  Table table({">Pass", ">Passes", ">Time", ">FLOP/B", ">Memory", ">Ceiling", ">Arithmetic", ">Ceiling", "Bound", "From",
-               "Name"});
+  Table table({">Pass", ">Passes", ">Time", ">FLOP/B", ">Memory", ">Ceiling", ">Arithmetic", ">Ceiling", "Bound",
+               "From", "Name"});
   for (const Workload* point : points) {
     const Work& work = point->work;
     const double intensity = work.flops_per_byte();

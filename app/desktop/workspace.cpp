@@ -16,6 +16,7 @@
 #include "views/groups/groups_view.h"
 #include "views/memory/memory_view.h"
 #include "views/pass/pass_view.h"
+#include "views/roofline/roofline_view.h"
 #include "views/summary/summary_view.h"
 #include "views/tensor/tensor_view.h"
 #include "views/timeline/timeline_view.h"
@@ -25,9 +26,10 @@ namespace wg {
 
 Workspace::Workspace(Session& session) : tabs_(new QTabWidget) {
   setWindowFlags(Qt::Widget);
-  for (View* view : std::initializer_list<View*>{
-           new SummaryView(session), new GraphView(session), new TensorView(session), new CodeView(session),
-           new MemoryView(session), new FaultsView(session), new ErrorView(session), new CompareView(session)}) {
+  for (View* view :
+       std::initializer_list<View*>{new SummaryView(session), new GraphView(session), new TensorView(session),
+                                    new CodeView(session), new MemoryView(session), new RooflineView(session),
+                                    new FaultsView(session), new ErrorView(session), new CompareView(session)}) {
     tabs_->addTab(view, view->windowTitle());
   }
   setCentralWidget(tabs_);

@@ -19,7 +19,7 @@ constexpr double kLeastNs = 10'000;
 constexpr double kShortPassNs = 4000;
 constexpr int64_t kLeastShortPasses = 8;
 
-std::string percent(double share) { return fmt::format("{:.0f}%", share * 100); }
+std::string percent(double share) { return fmt::format("{:.{}f}%", share * 100, share > 0 && share < 0.01 ? 1 : 0); }
 std::string passes_of(int64_t count) { return counted(count, "pass", "passes"); }
 
 // Library kernels have names of hundreds of letters, and the link leads to the whole.
@@ -64,7 +64,8 @@ bool is_low(const DeviceFacts& device, const Occupancy& occupancy, const Kernel&
 }
 
 // The first cause that fits, so that no time is at stake twice.
-std::optional<Verdict> judge(const Reader& reader, const DeviceFacts& device, const Workload& workload) {
+std::optional<Verdict> judge(const Reader& reader, const DeviceFacts& device, const Workload& workload,
+                             double overlap) {
   if (workload.timed == 0 || workload.total_ns <= 0) return std::nullopt;
   const Work& work = workload.work;
   if (workload.total_ns < kShortPassNs * static_cast<double>(workload.timed)) return Verdict{Reason::Short};
@@ -76,9 +77,11 @@ std::optional<Verdict> judge(const Reader& reader, const DeviceFacts& device, co
   const Kernel& kernel = reader.kernel(launch.kernel);
   const double blocks = volume_of(launch.grid);
   const auto multiprocessors = static_cast<double>(device.multiprocessors);
-  if (blocks >= 1 && blocks <= multiprocessors / 2) return Verdict{Reason::FewBlocks, unused(blocks / multiprocessors)};
+  if (blocks >= 1 && blocks * overlap <= multiprocessors / 2)
+    return Verdict{Reason::FewBlocks, unused(blocks * overlap / multiprocessors)};
   if (!spills_of(kernel).empty()) return Verdict{Reason::Spills, unused(0)};
-  if (const auto occupancy = occupancy_of(device, kernel); occupancy && is_low(device, *occupancy, kernel, blocks, work))
+  if (const auto occupancy = occupancy_of(device, kernel);
+      occupancy && is_low(device, *occupancy, kernel, blocks, work))
     return Verdict{Reason::LowOccupancy, unused(occupancy->share)};
   if (work.bound == Bound::Neither) return Verdict{Reason::BelowCeilings, unused(0)};
   return std::nullopt;
@@ -93,10 +96,11 @@ struct Tally {
   double worst_ns = 0;
 };
 
-std::map<Reason, Tally> tally_causes(const Reader& reader, const Roofline& roofline) {
+// `overlap` is how many passes run at once, on average.
+std::map<Reason, Tally> tally_causes(const Reader& reader, const Roofline& roofline, double overlap) {
   std::map<Reason, Tally> tallies;
   for (const Workload& workload : roofline.workloads) {
-    const std::optional<Verdict> verdict = judge(reader, roofline.device, workload);
+    const std::optional<Verdict> verdict = judge(reader, roofline.device, workload, overlap);
     if (!verdict) continue;
     const double at_stake_ns = workload.total_ns * verdict->share_at_stake;
     Tally& tally = tallies[verdict->cause];
@@ -120,9 +124,10 @@ std::string arithmetic_use(const Work& work) {
   if (work.arithmetic_share() > 0) {
     const bool by_tensor = work.arithmetic_share() == work.tensor_share;
     const double flops = by_tensor ? work.counters.tensor_flops : work.counters.fp32_flops;
-    parts.push_back(fmt::format("does {}, {} of the {} ceiling",
-                                format_rate((std::isnan(flops) ? work.flops : flops) * 1e9 / work.duration_ns, "FLOP/s"),
-                                percent(work.arithmetic_share()), by_tensor ? "tensor" : "fp32"));
+    parts.push_back(
+        fmt::format("does {}, {} of the {} ceiling",
+                    format_rate((std::isnan(flops) ? work.flops : flops) * 1e9 / work.duration_ns, "FLOP/s"),
+                    percent(work.arithmetic_share()), by_tensor ? "tensor" : "fp32"));
   }
   if (const double busy = std::fmax(work.counters.sm_percent, work.counters.tensor_percent); !std::isnan(busy))
     parts.push_back(fmt::format("keeps the multiprocessors {} busy", percent(busy / 100)));
@@ -170,11 +175,11 @@ Words words_for(Reason cause, const Reader& reader, const DeviceFacts& device, c
                   ? "Do less arithmetic, or move products to the tensor cores with a narrower type."
                   : "Tuning will gain little: execute fewer operations, or use a narrower type."};
     case Reason::FewBlocks:
-      return {"few_blocks", "Too few blocks",
-              fmt::format("launches {} on {} multiprocessors",
-                          counted(static_cast<int64_t>(volume_of(launch.grid)), "block", "blocks"),
-                          device.multiprocessors),
-              "Use a larger batch or smaller tiles, split long reductions, or run independent work beside them."};
+      return {
+          "few_blocks", "Too few blocks",
+          fmt::format("launches {} on {} multiprocessors",
+                      counted(static_cast<int64_t>(volume_of(launch.grid)), "block", "blocks"), device.multiprocessors),
+          "Use a larger batch or smaller tiles, split long reductions, or run independent work beside them."};
     case Reason::Spills:
       return {"spills", "Registers spill", spills_of(kernel),
               "Keep fewer values live, and index private arrays only by constants."};
@@ -193,30 +198,24 @@ Bottleneck kernel_finding(Reason cause, const Tally& tally, const Reader& reader
           .at_stake_ns = tally.at_stake_ns,
           .title = fmt::format("{} in {}, {} of the kernels' time", words.title, passes_of(tally.passes),
                                percent(tally.total_ns / roofline.total_ns)),
-          .evidence = fmt::format("{} takes {}{} and {}.", shortened(name_of(reader, worst)),
-                                  format_duration(worst.total_ns),
-                                  worst.timed > 1 ? " in " + passes_of(worst.timed) : "", words.evidence),
+          .evidence =
+              fmt::format("{} takes {}{} and {}.", shortened(name_of(reader, worst)), format_duration(worst.total_ns),
+                          worst.timed > 1 ? " in " + passes_of(worst.timed) : "", words.evidence),
           .advice = words.advice,
           .pass = worst.pass,
           .is_on_roofline = worst.work.basis != Basis::None};
 }
 
 std::optional<Bottleneck> launch_finding(const Timing& timing, const Gaps& gaps, const Tally& short_ones) {
-  double gaps_ns = gaps.between_calls.total_ns + gaps.within_calls.total_ns;
-  double short_ns = short_ones.passes >= kLeastShortPasses ? short_ones.total_ns : 0;
-  // Timing widens gaps and lengthens passes, and bare runs show by how much.
-  if (timing.bare.count > 0) {
-    const double slack_ns = timing.bare.median_ns - gaps.busy_ns;
-    const double short_share =
-        static_cast<double>(short_ones.passes) / static_cast<double>(std::max<int64_t>(timing.whole.passes, 1));
-    gaps_ns = std::min(gaps_ns, std::max(slack_ns, 0.0));
-    short_ns = std::max(short_ns + std::min(slack_ns, 0.0) * short_share, 0.0);
-  }
+  double gaps_ns = gaps.late.total_ns + gaps.queued.total_ns;
+  const double short_ns = short_ones.passes >= kLeastShortPasses ? short_ones.at_stake_ns : 0;
+  // Timing widens gaps, and bare runs show how much room there is for them.
+  if (timing.bare.count > 0) gaps_ns = std::min(gaps_ns, std::max(timing.bare.median_ns - gaps.busy_ns, 0.0));
   if (gaps_ns + short_ns <= 0) return std::nullopt;
 
   std::vector<std::string> sentences;
   if (gaps_ns > 0) {
-    const int64_t count = gaps.between_calls.count + gaps.within_calls.count;
+    const int64_t count = gaps.late.count + gaps.queued.count;
     sentences.push_back(fmt::format("The device idles for {} in {} between passes, {} on average, and works for {}.",
                                     format_duration(gaps_ns), counted(count, "short gap", "short gaps"),
                                     format_duration(gaps_ns / static_cast<double>(count)),
@@ -226,8 +225,8 @@ std::optional<Bottleneck> launch_finding(const Timing& timing, const Gaps& gaps,
     sentences.push_back(fmt::format("{} of under {} take {}.", passes_of(short_ones.passes),
                                     format_duration(kShortPassNs), format_duration(short_ns)));
   }
-  const bool host_is_slow = gaps.between_calls.total_ns > gaps.within_calls.total_ns + short_ns;
-  const Stretches& worst = host_is_slow || gaps.within_calls.count == 0 ? gaps.between_calls : gaps.within_calls;
+  const bool host_is_slow = gaps.late.total_ns > gaps.queued.total_ns + short_ns;
+  const Stretches& worst = host_is_slow || gaps.queued.count == 0 ? gaps.late : gaps.queued;
   return Bottleneck{.kind = "launch_bound",
                     .at_stake_ns = gaps_ns + short_ns,
                     .title = gaps_ns + short_ns >= gaps.busy_ns / 2 ? "Bound by launches" : "Partly bound by launches",
@@ -244,13 +243,9 @@ void add_gap_findings(const Gaps& gaps, std::vector<Bottleneck>& findings) {
   };
   if (const Stretches& idle = gaps.long_ones; idle.count > 0) {
     add("idle", idle, "The device idles in " + counted(idle.count, "long gap", "long gaps"),
-        fmt::format("The longest lasts {}, before pass {}, and all passes take {}.{}", format_duration(idle.longest_ns),
-                    idle.pass, format_duration(gaps.busy_ns),
-                    gaps.first_uses.total_ns < static_cast<double>(kLongGapNs)
-                        ? ""
-                        : fmt::format(" Another {} before kernels' first passes is taken for start-up.",
-                                      format_duration(gaps.first_uses.total_ns))),
-        "Unless it is start-up, do the host's work there while the device is busy.");
+        fmt::format("The longest lasts {}, and all passes take {}.", format_duration(idle.longest_ns),
+                    format_duration(gaps.busy_ns)),
+        "Find what the host does there, and do it while the device is busy.");
   }
   if (const Stretches& waits = gaps.after_waits; waits.count > 0) {
     add("waits", waits, "The device runs dry after " + counted(waits.count, "wait", "waits") + " of the host",
@@ -264,9 +259,9 @@ void add_gap_findings(const Gaps& gaps, std::vector<Bottleneck>& findings) {
     const std::string traffic =
         gaps.copied_bytes <= 0
             ? ""
-            : fmt::format(" In all, {} move at {}.",
+            : fmt::format(" Together they move {} at {}.",
                           format_bytes(static_cast<int64_t>(std::min(gaps.copied_bytes, kMostBytes))),
-                          format_rate(gaps.copied_bytes * 1e9 / gaps.copying_ns, "B/s"));
+                          format_rate(gaps.copied_bytes * 1e9 / copies.total_ns, "B/s"));
     add("copies", copies, "No pass runs beside " + counted(copies.count, "copy or fill", "copies and fills"),
         fmt::format("The longest, {}, takes {}.{}", shortened(gaps.longest_copy), format_duration(copies.longest_ns),
                     traffic),
@@ -274,28 +269,44 @@ void add_gap_findings(const Gaps& gaps, std::vector<Bottleneck>& findings) {
   }
 }
 
+Bottleneck start_up_finding(const Stretches& start_up) {
+  return {.kind = "start_up",
+          .title = fmt::format("Gaps of {} are taken for start-up, and left out", format_duration(start_up.total_ns)),
+          .evidence = fmt::format(
+              "They lie before work that had not run yet, where programs load and compile. The longest lasts {}.",
+              format_duration(start_up.longest_ns)),
+          .pass = start_up.pass};
+}
+
 }  // namespace
 
 std::vector<Bottleneck> list_bottlenecks(const Reader& reader, const Timing& timing, const Progress& progress) {
   if (timing.typical_run == 0) return {};
   const Roofline roofline = analyse_roofline(reader, timing, progress);
-  std::map<Reason, Tally> tallies = tally_causes(reader, roofline);
-  std::vector<Bottleneck> findings;
-  for (const auto& [cause, tally] : tallies) {
-    if (cause != Reason::Short) findings.push_back(kernel_finding(cause, tally, reader, roofline));
-  }
   // Where most passes are disturbed, the rest show the recorder's pace and not the program's.
   const bool has_true_pace = timing.whole.timed * 2 > timing.whole.passes;
-  Gaps gaps{.busy_ns = roofline.total_ns};
-  if (has_true_pace) gaps = find_gaps(reader, timing.typical_run, progress);
+  const Gaps gaps =
+      has_true_pace ? find_gaps(reader, timing.typical_run, progress) : Gaps{.busy_ns = roofline.total_ns};
+  const double overlap = has_true_pace && gaps.busy_ns > 0 ? timing.whole.total_ns / gaps.busy_ns : 1;
+  // Passes that overlap, or that timing has lengthened, add up to more than a run can gain.
+  const double true_ns =
+      timing.bare.count > 0 ? std::min(timing.bare.median_ns, roofline.total_ns) : roofline.total_ns / overlap;
+  std::map<Reason, Tally> tallies = tally_causes(reader, roofline, overlap);
+  std::vector<Bottleneck> findings;
+  for (auto& [cause, tally] : tallies) {
+    tally.at_stake_ns *= true_ns / roofline.total_ns;
+    if (cause != Reason::Short) findings.push_back(kernel_finding(cause, tally, reader, roofline));
+  }
   if (auto finding = launch_finding(timing, gaps, tallies[Reason::Short])) findings.push_back(std::move(*finding));
   // With bare runs to show the latency, what lies between timed passes is the instrumentation's doing.
   if (timing.bare.count == 0) add_gap_findings(gaps, findings);
 
-  const double least_ns = std::max(kLeastNs, kLeastShare * roofline.total_ns);
+  const double least_ns = std::max(kLeastNs, kLeastShare * true_ns);
   std::erase_if(findings, [&](const Bottleneck& finding) { return finding.at_stake_ns < least_ns; });
   std::ranges::stable_sort(findings, std::greater{}, &Bottleneck::at_stake_ns);
   findings.resize(std::min(findings.size(), kMostFindings));
+  if (timing.bare.count == 0 && gaps.start_up.total_ns >= std::max<double>(least_ns, kLongGapNs))
+    findings.push_back(start_up_finding(gaps.start_up));
   for (Bottleneck& finding : findings) finding.launch = reader.pass(finding.pass).launch;
   return findings;
 }

@@ -7,7 +7,7 @@ namespace wg::capture {
 
 struct Bottleneck {
   // "launch_bound", "idle", "waits", "copies", "memory_bound", "arithmetic_bound", "few_blocks", "spills",
-  // "low_occupancy" or "below_ceilings".
+  // "low_occupancy" or "below_ceilings"; or last and with nothing at stake, "start_up".
   std::string kind;
   double at_stake_ns = 0;  // The most that one run could gain. No time is at stake in two of them.
   std::string title;       // Plain text, as are the sentences after it.

@@ -1,7 +1,9 @@
 #include "capture/analysis/gaps.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
+#include <set>
 #include <utility>
 
 namespace wg::capture {
@@ -9,23 +11,41 @@ namespace {
 
 constexpr size_t kRecordsPerReport = 16384;
 
-struct Span {
+struct Ran {
   int64_t start_ns;
   int64_t end_ns;
-  Id pass;  // 0 for a copy.
+  Id pass;
+  const Launch* launch;
   int64_t correlation;
-  uint32_t source;  // A pass's kernel, or the number of a copy's name.
   bool disturbed;
 };
 
-struct Activity {
-  std::vector<Span> passes;  // All three in order of time.
-  std::vector<Span> copies;
-  std::vector<int64_t> wait_ends_ns;
-  std::vector<std::string> copy_names;
+struct Copy {
+  int64_t start_ns;
+  int64_t end_ns;
+  int64_t bytes;
+  const std::string* name;
 };
 
-Activity read_activity(const Reader& reader, Id run, const Progress& progress, Gaps& gaps) {
+struct Call {
+  int64_t correlation;
+  int64_t end_ns;
+};
+
+struct Activity {
+  std::vector<Ran> passes;  // In order of time, as are the next two.
+  std::vector<Copy> copies;
+  std::vector<int64_t> wait_ends_ns;
+  std::vector<Call> calls;  // In order of correlation.
+  std::set<std::string> copy_names;
+};
+
+template <typename Record>
+void sort_by(std::vector<Record>& records, int64_t Record::*key) {
+  if (!std::ranges::is_sorted(records, {}, key)) std::ranges::stable_sort(records, {}, key);
+}
+
+Activity read_activity(const Reader& reader, Id run, const Progress& progress) {
   Activity activity;
   size_t done = 0;
   const auto report = [&] {
@@ -33,24 +53,23 @@ Activity read_activity(const Reader& reader, Id run, const Progress& progress, G
   };
   reader.for_each_pass(run, [&](const Pass& pass) {
     report();
-    activity.passes.push_back({pass.start_ns, pass.start_ns + std::max<int64_t>(pass.duration_ns, 0), pass.id,
-                               pass.correlation, static_cast<uint32_t>(reader.launch(pass.launch).kernel),
-                               pass.disturbed});
+    activity.passes.push_back({pass.start_ns, pass.start_ns + pass.duration_ns, pass.id, &reader.launch(pass.launch),
+                               pass.correlation, pass.disturbed});
   });
-  std::map<std::string, uint32_t> names;
   reader.for_each_event(run, [&](const Event& event) {
     report();
-    if (event.kind == "wait") activity.wait_ends_ns.push_back(event.start_ns + event.duration_ns);
-    if ((event.kind != "copy" && event.kind != "fill") || event.duration_ns <= 0) return;
-    const auto [name, is_new] = names.try_emplace(event.name, names.size());
-    if (is_new) activity.copy_names.push_back(event.name);
-    activity.copies.push_back({event.start_ns, event.start_ns + event.duration_ns, 0, 0, name->second, false});
-    gaps.copied_bytes += static_cast<double>(event.bytes);
-    gaps.copying_ns += static_cast<double>(event.duration_ns);
+    const int64_t end_ns = event.start_ns + event.duration_ns;
+    if (event.kind == "launch" || event.kind == "submit") {
+      activity.calls.push_back({event.correlation, end_ns});
+    } else if (event.kind == "wait") {
+      activity.wait_ends_ns.push_back(end_ns);
+    } else if ((event.kind == "copy" || event.kind == "fill") && event.duration_ns > 0) {
+      activity.copies.push_back({event.start_ns, end_ns, event.bytes, &*activity.copy_names.insert(event.name).first});
+    }
   });
-  for (std::vector<Span>* spans : {&activity.passes, &activity.copies}) {
-    if (!std::ranges::is_sorted(*spans, {}, &Span::start_ns)) std::ranges::stable_sort(*spans, {}, &Span::start_ns);
-  }
+  sort_by(activity.passes, &Ran::start_ns);
+  sort_by(activity.copies, &Copy::start_ns);
+  sort_by(activity.calls, &Call::correlation);
   std::ranges::sort(activity.wait_ends_ns);
   return activity;
 }
@@ -58,21 +77,17 @@ Activity read_activity(const Reader& reader, Id run, const Progress& progress, G
 // Takes the copies' part out of the stretches between passes, which it is given in order.
 class CopyWalk {
  public:
-  CopyWalk(const Activity& activity, Gaps& gaps) : activity_(activity), gaps_(gaps) {}
+  CopyWalk(const std::vector<Copy>& copies, Gaps& gaps) : copies_(copies), gaps_(gaps) {}
 
   // Returns how much of the stretch they cover.
-  int64_t take(int64_t from_ns, int64_t to_ns, Id next_pass) {
+  int64_t take(int64_t from_ns, int64_t to_ns, Id next_pass, bool is_counted) {
     int64_t covered_ns = 0;
-    for (; next_ < activity_.copies.size() && activity_.copies[next_].start_ns < to_ns; ++next_) {
-      const Span& copy = activity_.copies[next_];
+    for (; next_ < copies_.size() && copies_[next_].start_ns < to_ns; ++next_) {
+      const Copy& copy = copies_[next_];
       const int64_t start_ns = std::max(copy.start_ns, from_ns);
       const int64_t end_ns = std::min(copy.end_ns, to_ns);
       if (end_ns > start_ns) {
-        const auto exposed_ns = static_cast<double>(end_ns - start_ns);
-        if (exposed_ns > gaps_.copies.longest_ns) gaps_.longest_copy = activity_.copy_names[copy.source];
-        gaps_.copies.add(exposed_ns, next_pass);
-        // One that outlasts a pass is met again, and is still one copy.
-        if (std::exchange(last_counted_, &copy) == &copy) --gaps_.copies.count;
+        if (is_counted) count(copy, static_cast<double>(end_ns - start_ns), next_pass);
         covered_ns += end_ns - start_ns;
         from_ns = end_ns;
       }
@@ -82,17 +97,57 @@ class CopyWalk {
   }
 
  private:
-  const Activity& activity_;
+  void count(const Copy& copy, double exposed_ns, Id next_pass) {
+    if (exposed_ns > gaps_.copies.longest_ns) gaps_.longest_copy = *copy.name;
+    gaps_.copies.add(exposed_ns, next_pass);
+    gaps_.copied_bytes +=
+        static_cast<double>(copy.bytes) * exposed_ns / static_cast<double>(copy.end_ns - copy.start_ns);
+    // One that outlasts a pass is met again, and is still one copy.
+    if (std::exchange(last_counted_, &copy) == &copy) --gaps_.copies.count;
+  }
+
+  const std::vector<Copy>& copies_;
   Gaps& gaps_;
   size_t next_ = 0;
-  const Span* last_counted_ = nullptr;
+  const Copy* last_counted_ = nullptr;
 };
 
-Stretches& cause_of(const Activity& activity, const Span& before, const Span& after, int64_t idle_ns, Gaps& gaps) {
+// Tells start-up from the rest by what is new in a run, whose passes it is given in order.
+class Novelty {
+ public:
+  explicit Novelty(const Reader& reader) : has_run_(reader.kernels().size() + 1) {
+    std::map<std::array<int64_t, 4>, size_t> numbers;
+    for (const Launch& launch : reader.launches()) {
+      const std::array shape{launch.kernel, launch.grid.x, launch.grid.y, launch.grid.z};
+      shapes_.push_back(numbers.try_emplace(shape, numbers.size()).first->second);
+    }
+  }
+
+  // A kernel is loaded at its first pass.
+  bool is_new_kernel(const Launch& launch) {
+    const bool is_new = !has_run_[launch.kernel];
+    has_run_[launch.kernel] = true;
+    return is_new;
+  }
+  // Libraries also plan for each new size of problem, and programs set up each new phase.
+  bool is_new_place(const Launch& before, const Launch& after) {
+    return places_.emplace(shapes_[before.id - 1], shapes_[after.id - 1]).second;
+  }
+
+ private:
+  std::vector<bool> has_run_;
+  std::vector<size_t> shapes_;  // For each launch, a number for its kernel and grid.
+  std::set<std::pair<size_t, size_t>> places_;
+};
+
+Stretches& cause_of(const Activity& activity, const Ran& before, const Ran& after, int64_t idle_ns, Gaps& gaps) {
   if (idle_ns >= kLongGapNs) return gaps.long_ones;
-  if (before.correlation == after.correlation) return gaps.within_calls;
+  if (before.correlation == after.correlation) return gaps.queued;
+  const auto call = std::ranges::lower_bound(activity.calls, after.correlation, {}, &Call::correlation);
+  if (call != activity.calls.end() && call->correlation == after.correlation && call->end_ns <= before.end_ns)
+    return gaps.queued;
   const auto wait_end = std::ranges::lower_bound(activity.wait_ends_ns, before.end_ns);
-  return wait_end != activity.wait_ends_ns.end() && *wait_end <= after.start_ns ? gaps.after_waits : gaps.between_calls;
+  return wait_end != activity.wait_ends_ns.end() && *wait_end <= after.start_ns ? gaps.after_waits : gaps.late;
 }
 
 }  // namespace
@@ -107,21 +162,28 @@ void Stretches::add(double duration_ns, Id next_pass) {
 
 Gaps find_gaps(const Reader& reader, Id run, const Progress& progress) {
   Gaps gaps;
-  const Activity activity = read_activity(reader, run, progress, gaps);
-  CopyWalk copies(activity, gaps);
-  std::vector<bool> has_run(reader.kernels().size() + 1);
-  const Span* latest = nullptr;  // The pass that ends last, so far.
-  for (const Span& pass : activity.passes) {
-    const bool is_first_use = !has_run[pass.source];
-    has_run[pass.source] = true;
+  const Activity activity = read_activity(reader, run, progress);
+  if (activity.passes.empty()) return gaps;
+  // Where each kernel runs about once, uploading and downloading are the job and not its start.
+  const bool runs_once = activity.passes.size() < 2 * reader.kernels().size();
+  CopyWalk copies(activity.copies, gaps);
+  Novelty novelty(reader);
+  const Ran* latest = nullptr;  // The pass that ends last, so far.
+  for (const Ran& pass : activity.passes) {
+    const bool is_new_kernel = novelty.is_new_kernel(*pass.launch);
     if (latest == nullptr) {
-      copies.take(INT64_MIN, pass.start_ns, pass.pass);
-    } else if (pass.start_ns > latest->end_ns) {
-      const int64_t idle_ns = pass.start_ns - latest->end_ns - copies.take(latest->end_ns, pass.start_ns, pass.pass);
+      copies.take(INT64_MIN, pass.start_ns, pass.pass, runs_once);
+    } else if (const bool is_new_place = novelty.is_new_place(*latest->launch, *pass.launch);
+               pass.start_ns > latest->end_ns) {
+      const int64_t length_ns = pass.start_ns - latest->end_ns;
       // Nothing is loaded in the middle of what one call submitted.
-      const bool may_load = is_first_use && (pass.correlation != latest->correlation || idle_ns >= kLongGapNs);
-      if (idle_ns > 0 && !pass.disturbed && !latest->disturbed) {
-        (may_load ? gaps.first_uses : cause_of(activity, *latest, pass, idle_ns, gaps))
+      const bool is_start_up =
+          length_ns >= kLongGapNs ? is_new_place : is_new_kernel && pass.correlation != latest->correlation;
+      const bool is_true = !pass.disturbed && !latest->disturbed;
+      const int64_t idle_ns =
+          length_ns - copies.take(latest->end_ns, pass.start_ns, pass.pass, is_true && (runs_once || !is_start_up));
+      if (idle_ns > 0 && is_true) {
+        (is_start_up ? gaps.start_up : cause_of(activity, *latest, pass, idle_ns, gaps))
             .add(static_cast<double>(idle_ns), pass.pass);
       }
     }
@@ -130,7 +192,7 @@ Gaps find_gaps(const Reader& reader, Id run, const Progress& progress) {
     if (!pass.disturbed) gaps.busy_ns += static_cast<double>(pass.end_ns - from_ns);
     latest = &pass;
   }
-  if (latest != nullptr) copies.take(latest->end_ns, INT64_MAX, latest->pass);
+  copies.take(latest->end_ns, INT64_MAX, latest->pass, runs_once);
   return gaps;
 }
 

@@ -20,16 +20,15 @@ struct Stretches {
 
 // A gap lies between two undisturbed passes, when no queue has a pass, a copy or a fill. Each is in one of the five.
 struct Gaps {
-  Stretches first_uses;  // Before a kernel's first pass, which is when programs load and compile.
+  Stretches start_up;  // Where the program comes for the first time, which is when it loads, plans and compiles.
   Stretches long_ones;
-  Stretches after_waits;    // A wait of the host ends in them.
-  Stretches between_calls;  // The host submitted the two passes apart.
-  Stretches within_calls;
+  Stretches after_waits;  // A wait of the host ends in them.
+  Stretches late;         // The host had not yet submitted the next pass.
+  Stretches queued;       // It had.
 
-  // Copies and fills, as far as no pass hides them.
+  // Copies and fills, as far as no pass hides them. In a program that repeats itself, those of start-up are left out.
   Stretches copies;
-  double copied_bytes = 0;      // Of all of them, hidden or not, as is the next.
-  double copying_ns = 0;
+  double copied_bytes = 0;
   std::string longest_copy;  // Its name.
 
   double busy_ns = 0;  // While some undisturbed pass runs.

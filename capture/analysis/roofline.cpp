@@ -82,7 +82,8 @@ void gather_workloads(const Reader& reader, const Timing& timing, const Progress
     const Group& group = reader.group(group_timing.group);
     const bool by_counts = has_counts(group) && !has_counters[group.id];
     for (const size_t index : group_timing.steps) {
-      if (done++ % kStepsPerReport == 0) progress("Placing passes", static_cast<int64_t>(done), std::ssize(timing.steps));
+      if (done++ % kStepsPerReport == 0)
+        progress("Placing passes", static_cast<int64_t>(done), std::ssize(timing.steps));
       const StepTiming& step = timing.steps[index];
       const Launch& launch = reader.launch(step.launch);
       const Totals& totals = timing.by_launch[step.launch - 1];
@@ -104,7 +105,8 @@ void gather_workloads(const Reader& reader, const Timing& timing, const Progress
       if (!by_counts) continue;
       workload.is_group = !is_new;
       if (is_new && totals.timed > 0)
-        workload.work = work_of(roofline.device, group, group_timing.time.median_ns / static_cast<double>(totals.timed));
+        workload.work =
+            work_of(roofline.device, group, group_timing.time.median_ns / static_cast<double>(totals.timed));
     }
   }
 }
@@ -221,8 +223,8 @@ std::string describe_basis(const Roofline& roofline) {
   const int64_t by_counters = count(Basis::Counters);
   const int64_t by_counts = count(Basis::Counts);
   if (by_counters + by_counts == 0) return "No pass has both a time and known bytes and FLOPs.";
-  std::string sentence = by_counts == 0 ? "Bytes and FLOPs are from hardware counters"
-                                        : "Bytes and FLOPs are the engine's own counts";
+  std::string sentence =
+      by_counts == 0 ? "Bytes and FLOPs are from hardware counters" : "Bytes and FLOPs are the engine's own counts";
   if (by_counters > 0 && by_counts > 0) sentence += fmt::format(", but for {} with hardware counters", by_counters);
   if (const int64_t unknown = count(Basis::None); unknown > 0)
     sentence += fmt::format("; {} of {} kernels and grids have none", unknown, roofline.workloads.size());

@@ -19,7 +19,8 @@ constexpr size_t kMostPoints = 2000;
 std::vector<Column> figure_columns() { return {{"Figure"}, {"Value", 16, true}}; }
 
 QString format_intensity(double intensity) {
-  return std::isinf(intensity) ? "no DRAM traffic" : QString::number(intensity, 'f', intensity < 10 ? 2 : 0) + " FLOP/B";
+  return std::isinf(intensity) ? "no DRAM traffic"
+                               : QString::number(intensity, 'f', intensity < 10 ? 2 : 0) + " FLOP/B";
 }
 
 // What is not known has no row.
@@ -131,8 +132,9 @@ void RooflineView::capture_changed() {
   roofline_ = {};
   plot_->show_points({}, {});
   body_->show_reason("Reading…");
-  jobs_.start([open = shown()](const Progress& progress) { return analyse_roofline(open->reader, open->timing, progress); },
-              [this](Roofline roofline) { show_roofline(std::move(roofline)); });
+  jobs_.start(
+      [open = shown()](const Progress& progress) { return analyse_roofline(open->reader, open->timing, progress); },
+      [this](Roofline roofline) { show_roofline(std::move(roofline)); });
 }
 
 void RooflineView::show_roofline(Roofline roofline) {

@@ -79,7 +79,10 @@ class SeverityMark : public QWidget {
 
 }  // namespace
 
-SummaryView::SummaryView(Session& shared) : View(shared, "Summary") {
+SummaryView::SummaryView(Session& shared)
+    : View(shared, "Summary"), jobs_([this](const QString& message) {
+        add_card(bottlenecks_)->addWidget(make_paragraph(as_sentence(message).toStdString(), "fault"));
+      }) {
   auto* content = new QWidget;
   page_ = make_column(content, 8);
   page_->setContentsMargins(10, 10, 10, 10);
@@ -97,10 +100,19 @@ void SummaryView::capture_changed() {
     add_figures();
   }
   if (!shown()->is_recording()) add_breakdown();
-  add_findings();
+  // Wrong values and missing data matter more than speed.
+  const bool is_urgent = std::ranges::any_of(shown()->findings, [](const Finding& finding) {
+    return finding.severity != Severity::Note && finding.kind != "disturbance";
+  });
+  if (is_urgent) add_findings();
+  page_->addLayout(bottlenecks_ = make_column());
+  if (!is_urgent) add_findings();
   if (shown()->is_recording()) add_kernels();
   add_details();
   page_->addStretch();
+  jobs_.start(
+      [open = shown()](const Progress& progress) { return list_bottlenecks(open->reader, open->timing, progress); },
+      [this](const std::vector<Bottleneck>& bottlenecks) { show_bottlenecks(bottlenecks); });
 }
 
 void SummaryView::add_explanation() {
@@ -188,10 +200,11 @@ void SummaryView::add_kernels() {
     const Totals& totals = kernel.totals;
     auto* name = new QHBoxLayout;
     add_legend_entry(name, shown()->colour_of(kernel.launches.front()), {});
-    name->addWidget(make_link(qs(name_of(shown()->reader, kernel, BundleBy::Kernel)), [this, pass = totals.telling_pass()] {
-      session().select(shown()->at_pass(pass));
-      session().reveal("Groups");
-    }));
+    name->addWidget(
+        make_link(qs(name_of(shown()->reader, kernel, BundleBy::Kernel)), [this, pass = totals.telling_pass()] {
+          session().select(shown()->at_pass(pass));
+          session().reveal("Groups");
+        }));
     name->addStretch();
     grid->addLayout(name, row, 0);
     const auto add = [&](int column, const QString& text, const char* look) {
@@ -212,7 +225,8 @@ void SummaryView::add_kernels() {
 void SummaryView::add_findings() {
   // The other cards say these already.
   const auto is_said = [](const Finding& finding) {
-    return finding.kind == "latency" || finding.kind == "breakdown" || finding.kind == "gpu_time" || finding.kind == "empty";
+    return finding.kind == "latency" || finding.kind == "breakdown" || finding.kind == "gpu_time" ||
+           finding.kind == "empty";
   };
   if (std::ranges::all_of(shown()->findings, is_said)) return;
   QVBoxLayout* card = add_card(page_);
@@ -225,7 +239,9 @@ void SummaryView::add_findings() {
     auto* words = make_column(nullptr, 1);
     const std::string title = finding.kind == "notice" ? as_sentence(qs(finding.title)).toStdString() : finding.title;
     words->addWidget(make_paragraph(title, finding.severity == Severity::Fault ? "fault" : ""));
-    if (!finding.detail.empty()) words->addWidget(make_paragraph(finding.kind == "loss" ? as_sentence(qs(finding.detail)).toStdString() : finding.detail, "muted"));
+    if (!finding.detail.empty())
+      words->addWidget(make_paragraph(
+          finding.kind == "loss" ? as_sentence(qs(finding.detail)).toStdString() : finding.detail, "muted"));
     row->addLayout(words, 1);
     if (const Selection evidence = shown()->evidence[i]; evidence.launch != 0) {
       const auto follow = [this, evidence] {
@@ -238,6 +254,32 @@ void SummaryView::add_findings() {
     if (finding.kind == "more_faults")
       row->addWidget(make_link("List them", [this] { session().reveal("Faults"); }), 0, Qt::AlignTop);
     card->addLayout(row);
+  }
+}
+
+void SummaryView::show_bottlenecks(const std::vector<Bottleneck>& bottlenecks) {
+  if (bottlenecks.empty()) return;
+  auto* grid = new QGridLayout;
+  add_card(bottlenecks_)->addLayout(grid);
+  grid->setColumnStretch(1, 1);
+  grid->setHorizontalSpacing(12);
+  grid->addWidget(make_label("At stake", "heading"), 0, 0, Qt::AlignRight);
+  grid->addWidget(make_label("What limits the speed", "heading"), 0, 1);
+  for (int row = 1; const Bottleneck& finding : bottlenecks) {
+    if (finding.at_stake_ns > 0)
+      grid->addWidget(make_label(qs(format_duration(finding.at_stake_ns)), "strong"), row, 0,
+                      Qt::AlignRight | Qt::AlignTop);
+    QVBoxLayout* words = make_column(nullptr, 1);
+    words->addWidget(make_paragraph(finding.title, finding.at_stake_ns > 0 ? "strong" : ""));
+    words->addWidget(make_paragraph(finding.evidence + " " + finding.advice, "muted"));
+    grid->addLayout(words, row, 1);
+    const auto follow = [this, place = Selection{finding.launch, finding.pass}, is_plotted = finding.is_on_roofline] {
+      session().select(place);
+      session().reveal(is_plotted ? "Roofline" : "Timeline");
+    };
+    QPushButton* link = make_link(finding.is_on_roofline ? "Roofline" : "Select", follow);
+    link->setObjectName(qs(finding.kind));
+    grid->addWidget(link, row++, 2, Qt::AlignRight | Qt::AlignTop);
   }
 }
 

@@ -1,0 +1,79 @@
+#include <gmock/gmock.h>
+
+#include "tests/app/desktop/window.h"
+#include "tests/support/made_up_run.h"
+#include "views/roofline/roofline_plot.h"
+
+namespace wg {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+
+class RooflineWindow : public Window {
+ protected:
+  void open(const std::string& path) {
+    window.open(qs(path));
+    settle();
+  }
+
+  RooflinePlot* plot() { return static_cast<RooflinePlot*>(named(window, "roofline plot")); }
+
+  // What a view's labels and tables show, a line to a label or a row.
+  std::string words_of(const QString& view) {
+    QStringList lines;
+    for (const QLabel* label : named(window, view)->findChildren<QLabel*>()) {
+      if (label->isVisible()) lines << label->text();
+    }
+    for (const QTreeView* table : named(window, view)->findChildren<QTreeView*>()) {
+      const QAbstractItemModel& model = *table->model();
+      for (int row = 0; table->isVisible() && row < model.rowCount(); ++row) {
+        QStringList cells;
+        for (int column = 0; column < model.columnCount(); ++column)
+          cells << model.index(row, column).data().toString();
+        lines << cells.join('|');
+      }
+    }
+    return lines.join('\n').toStdString();
+  }
+};
+
+TEST_F(RooflineWindow, FollowsAndMovesTheSelection) {
+  write_counted_capture(folder / "a.wgcap");
+  open(folder / "a.wgcap");
+  EXPECT_THAT(words_of("Summary"), AllOf(HasSubstr("400 µs\nBound by memory"), HasSubstr("<b>gemm</b> takes 200 µs")));
+  click(named(window, "arithmetic_bound"));
+  ASSERT_TRUE(plot()->isVisible());
+  EXPECT_EQ(window.session().selection().pass, 2);
+  EXPECT_EQ(plot()->marked(), 1);
+  EXPECT_THAT(words_of("Roofline"), AllOf(HasSubstr("hardware counters"), HasSubstr("700 FLOP/B")));
+
+  plot()->replot();
+  // The stream has the least intensity, and the product the most arithmetic.
+  EXPECT_LT(plot()->centre_of(0).x(), plot()->centre_of(2).x());
+  EXPECT_LT(plot()->centre_of(1).y(), plot()->centre_of(0).y());
+  click(plot(), plot()->centre_of(2).toPoint());
+  EXPECT_EQ(window.session().selection().pass, 3);
+  EXPECT_THAT(words_of("Roofline"), HasSubstr("100 GB/s"));
+
+  press(Qt::Key_F10);
+  EXPECT_FALSE(plot()->marked());
+  EXPECT_THAT(words_of("Roofline"), HasSubstr("No counters were read"));
+}
+
+TEST_F(RooflineWindow, SaysWhyItHasNothing) {
+  MadeUpRun run(folder / "a.wgcap");
+  run.pass(run.launch("k", {}), 1000);
+  run.writer.add_loss({"counters", 1, "permission is denied"});
+  run.writer.finish();
+  open(folder / "a.wgcap");
+  click_tab("Roofline");
+  EXPECT_THAT(words_of("Roofline"), HasSubstr("Permission is denied."));
+  open_small();
+  click_tab("Roofline");
+  EXPECT_FALSE(plot()->isVisible());
+  EXPECT_THAT(words_of("Roofline"), HasSubstr("--counters"));
+}
+
+}  // namespace
+}  // namespace wg
