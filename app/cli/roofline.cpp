@@ -115,7 +115,7 @@ void show_roofline(const Options& options, const Context& context) {
   print_ceilings(roofline.device);
   print_line(describe_basis(roofline));
   std::vector<const Workload*> points = roofline.points();
-  if (points.empty()) return print_line("Profile a model, or record a CUDA program with --counters.");
+  if (points.empty()) return print_line(kHowToGetPoints);
   const size_t all = points.size();
   if (options.top > 0) points.resize(std::min(all, static_cast<size_t>(options.top)));
   print_line();

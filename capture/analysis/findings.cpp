@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "capture/analysis/faults.h"
+#include "capture/store/counters.h"
 #include "capture/store/snapshot_passes.h"
 #include "engine/base/text.h"
 
@@ -137,17 +138,26 @@ void add_gpu_time(const Reader& reader, const Timing& timing, std::vector<Findin
 
 void add_disturbed(const Reader& reader, const Timing& timing, std::vector<Finding>& findings) {
   const Totals& whole = timing.whole;
+  if (whole.timed == whole.passes) return;
   const std::vector<Id> with_values = passes_with_snapshots(reader);
-  if (whole.timed == whole.passes || with_values.empty()) return;
+  const std::vector<CountedPass> with_counters = read_counters(reader);
+  if (with_values.empty() && with_counters.empty()) return;
+  std::vector<std::string> sentences;
+  if (!with_values.empty())
+    sentences.push_back(fmt::format("Snapshots were taken of {}.", counted(std::ssize(with_values), "pass", "passes")));
+  sentences.push_back(with_counters.empty()
+                          ? "For times, record again without --buffers."
+                          : fmt::format("Counters were read for {}; the roofline has their own times.",
+                                        counted(std::ssize(with_counters), "pass", "passes")));
+  const Id first = with_values.empty() ? with_counters.front().pass : with_values.front();
   findings.push_back({.kind = "disturbed",
                       .title = whole.timed == 0
                                    ? "Every time is disturbed, and enters no figure"
                                    : fmt::format("The times of {} of {} passes are disturbed, and enter no figure",
                                                  whole.passes - whole.timed, whole.passes),
-                      .detail = fmt::format("Snapshots were taken of {}. For times, record again without --buffers.",
-                                            counted(std::ssize(with_values), "pass", "passes")),
-                      .pass = with_values.front(),
-                      .group = reader.launch(reader.pass(with_values.front()).launch).group});
+                      .detail = join(sentences, " "),
+                      .pass = first,
+                      .group = reader.launch(reader.pass(first).launch).group});
 }
 
 void add_exit_status(const Reader& reader, std::vector<Finding>& findings) {

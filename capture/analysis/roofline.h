@@ -76,5 +76,7 @@ const std::string& name_of(const Reader& reader, const Workload& workload);
 
 // A sentence on where the figures of the points come from, or on why there are none.
 std::string describe_basis(const Roofline& roofline);
+inline constexpr std::string_view kHowToGetPoints =
+    "Record a CUDA program with --counters to read them from the hardware. A model's are counted on any device.";
 
 }  // namespace wg::capture

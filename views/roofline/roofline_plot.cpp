@@ -8,9 +8,10 @@
 namespace wg {
 namespace {
 
-// Coordinates are powers of ten. A pass that hardly touches memory stands at the last, so as not to squeeze the rest.
-constexpr double kHighestIntensity = 4;
-constexpr double kWidestRange = 30;
+// A point outside these is moved in along the ceiling above it, so that it neither squeezes the rest nor is lost.
+constexpr double kLowestIntensity = 0.01;
+constexpr double kHighestIntensity = 10'000;
+constexpr double kWidestRange = 30;  // Coordinates are powers of ten.
 
 class PowerTicker : public QCPAxisTicker {
  public:
@@ -125,8 +126,14 @@ void RooflinePlot::fit() {
   replot(rpQueuedReplot);
 }
 
+bool RooflinePlot::Point::is_off_scale() const {
+  return flops_per_second < bytes_per_second * kLowestIntensity ||
+         flops_per_second > bytes_per_second * kHighestIntensity;
+}
+
 QPointF RooflinePlot::place_of(const Point& point) {
-  return {std::min(std::log10(point.flops_per_byte), kHighestIntensity), std::log10(point.flops_per_second)};
+  return {std::log10(std::clamp(point.flops_per_second / point.bytes_per_second, kLowestIntensity, kHighestIntensity)),
+          std::log10(std::max(point.flops_per_second, point.bytes_per_second * kLowestIntensity))};
 }
 
 QPointF RooflinePlot::pixel_of(QPointF place) const {
@@ -191,8 +198,8 @@ void RooflinePlot::draw_ceilings(QPainter& painter) const {
 void RooflinePlot::draw_points(QPainter& painter) const {
   const auto draw_point = [&](size_t i, float opacity) {
     QColor fill = points_[i].colour;
-    fill.setAlphaF(opacity);
-    painter.setPen(QPen(blend(points_[i].colour, theme().text, 0.35), 1));
+    fill.setAlphaF(points_[i].is_off_scale() ? 0 : opacity);
+    painter.setPen(QPen(blend(points_[i].colour, theme().text, 0.35), points_[i].is_off_scale() ? 1.5 : 1));
     painter.setBrush(fill);
     painter.drawEllipse(centre_of(i), radius_of(points_[i]), radius_of(points_[i]));
   };

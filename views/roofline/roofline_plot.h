@@ -14,11 +14,14 @@ namespace wg {
 class RooflinePlot : public QCustomPlot {
  public:
   struct Point {
-    double flops_per_byte = 0;  // Above 0, as are the other two. Infinite where caches served everything.
+    double bytes_per_second = 0;  // This or the next may be 0, but not both.
     double flops_per_second = 0;
     double time_ns = 0;
     QColor colour;
     QString tooltip;  // Plain text.
+
+    // Such a point is drawn hollow, at the end of the scale.
+    bool is_off_scale() const;
   };
 
   RooflinePlot();

@@ -8,6 +8,7 @@
 #include "views/common/theme.h"
 #include "views/common/widgets.h"
 #include "views/roofline/roofline_plot.h"
+#include "views/setup/rerun.h"
 
 namespace wg {
 namespace {
@@ -83,7 +84,6 @@ QString describe_source(const Workload& workload, const Work& work, bool has_own
     sentences << "The mean of " + qs(counted(workload.counted, "pass", "passes")) + " like it.";
   }
   if (work.bound == Bound::Cache) sentences << "Faster than memory, so a cache serves it.";
-  if (work.flops == 0) sentences << "With no FLOPs, it is not in the plot.";
   return sentences.join(' ');
 }
 
@@ -144,15 +144,16 @@ void RooflineView::show_roofline(Roofline roofline) {
   std::vector<RooflinePlot::Point> points;
   for (const Workload* workload : known) {
     const Work& work = workload->work;
-    const bool has_place = work.flops_per_byte() > 0 && work.flops_per_second() > 0 && workload->total_ns > 0;
+    const bool has_place = work.bytes_per_second() + work.flops_per_second() > 0 && workload->total_ns > 0;
     if (!has_place || points.size() == kMostPoints) continue;
     plotted_.push_back(workload);
-    points.push_back({work.flops_per_byte(), work.flops_per_second(), workload->total_ns,
+    points.push_back({work.bytes_per_second(), work.flops_per_second(), workload->total_ns,
                       shown()->colour_of(workload->launch), describe_point(shown()->reader, *workload)});
   }
   QString basis = qs(describe_basis(roofline_));
   if (roofline_.device.bytes_per_second <= 0) basis += " No ceilings were measured.";
   if (points.size() < known.size()) basis += QString(" %1 of %2 are plotted.").arg(points.size()).arg(known.size());
+  if (std::ranges::any_of(points, &RooflinePlot::Point::is_off_scale)) basis += " Hollow points lie off the scale.";
   basis_->setText(basis);
   plot_->show_points(roofline_.device, std::move(points));
   body_->show_content();
@@ -165,9 +166,10 @@ void RooflineView::explain_absence() {
   for (const Loss& loss : shown()->reader.losses()) {
     if (loss.kind == "counters") return body_->show_reason("No counters could be read.", as_sentence(qs(loss.detail)));
   }
-  body_->show_reason(qs(describe_basis(roofline_)),
-                     "Record a CUDA program with --counters to read them from the hardware. A model's are counted on "
-                     "any device.");
+  const Reader& reader = shown()->reader;
+  body_->show_reason(qs(describe_basis(roofline_)), qs(kHowToGetPoints));
+  if (shown()->is_recording() && reader.kernels().front().api == "cuda" && rerun_of(reader))
+    body_->offer("Set up a recording with --counters", [this] { session().rerun({"--counters"}); });
 }
 
 void RooflineView::selection_changed() {
