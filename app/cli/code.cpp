@@ -43,7 +43,10 @@ int show_code(const Options& options, const Context& context) {
     throw bad_input("--pass ID is needed; `warpglass passes {}` lists them", shell_quoted(options.path));
   const Kernel& kernel = reader.kernel(reader.launch(reader.pass(*options.pass).launch).kernel);
   const std::vector<Code> codes = stages_of(reader, kernel.id);
-  if (codes.empty()) throw bad_input("the capture holds no code for the kernel {}", kernel.name);
+  if (codes.empty()) {
+    throw bad_input("the capture holds no code for the kernel {}{}", kernel.name,
+                    kernel.api == "cuda" ? "; `warpglass record --code` keeps a CUDA program's" : "");
+  }
   std::vector<std::string> stages;
   for (const Code& code : codes) stages.push_back(code.stage);
   const auto code = options.stage.empty() ? codes.begin() : std::ranges::find(codes, options.stage, &Code::stage);

@@ -15,6 +15,7 @@ std::string format_layout(const capture::Value& value) {
 }
 
 std::string format_statistic(double statistic) {
+  if (std::abs(statistic) < 1e10 && statistic == std::floor(statistic)) return fmt::format("{:.0f}", statistic);
   return std::isnan(statistic) ? "-" : fmt::format("{:.6g}", statistic);
 }
 

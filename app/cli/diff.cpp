@@ -163,9 +163,10 @@ void print_errors(const ValueDiff& values, bool all) {
 void print_text(const Readers& readers, const Diff& diff, const Gates& gates, bool all) {
   const DiffSummary summary = summarise(readers, diff);
   Table heading({"", ""});
-  for (const size_t side : {kA, kB})
-    heading.add(
-        {side == kA ? "A" : "B", fmt::format("{}  ({})", readers[side]->path(), describe_origin(*readers[side]))});
+  for (const size_t side : {kA, kB}) {
+    const std::string origin = describe_origin(*readers[side]);
+    heading.add({side == kA ? "A" : "B", readers[side]->path() + (origin.empty() ? "" : "  (" + origin + ")")});
+  }
   heading.add({"time", summary.time});
   heading.add({"passes", summary.passes});
   heading.add({"code", summary.code});

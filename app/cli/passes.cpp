@@ -91,7 +91,8 @@ void print_passes(const Reader& reader, const Run& run, const Chosen& chosen) {
                           : std::vector<std::string>{">Pass", ">Step", ">Time", ">Grid", "Kernel", "Name"});
   for (const Pass& pass : chosen.passes) {
     const Launch& launch = reader.launch(pass.launch);
-    const std::string time = pass.disturbed ? "disturbed" : format_duration(static_cast<double>(pass.duration_ns));
+    const std::string time =
+        pass.disturbed && pass.duration_ns > 0 ? "disturbed" : describe_time(pass.duration_ns, pass.disturbed);
     const Group& group = reader.group(launch.group);
     if (is_recorded) {
       table.add({std::to_string(pass.id), format_start(pass.start_ns), time, format_extent(launch.grid),

@@ -305,9 +305,11 @@ void MainWindow::open(const QString& path) {
   open_jobs_.start(
       [path](const Progress& progress) { return std::make_shared<const OpenCapture>(path.toStdString(), progress); },
       [this, path](std::shared_ptr<const OpenCapture> capture) {
+        // Where a program failed before its first pass, its own output says more than the capture can.
+        const bool log_says_more = setup_->failed_recording(path) && capture->timing.steps.empty();
         session_.set_capture(std::move(capture));
         remember(path);
-        show_page(workspace_);
+        show_page(log_says_more && pages_->currentWidget() == setup_ ? static_cast<QWidget*>(setup_) : workspace_);
       });
 }
 

@@ -53,8 +53,10 @@ void SearchBox::search(const QString& text, bool choose_first) {
       [capture = session_.capture(), text = text.toStdString()](const Progress&) {
         constexpr size_t kMostHits = 200;
         std::vector<Row> rows;
-        if (const Selection pass = capture->at_pass(qs(text).toLongLong()); pass.launch != 0 && capture->is_recording()) {
-          rows.push_back({{{qs(text + "  " + capture->reader.launch(pass.launch).name)}, {.text = "pass", .muted = true}}, pass});
+        if (const Selection pass = capture->at_pass(qs(text).toLongLong());
+            pass.launch != 0 && capture->is_recording()) {
+          rows.push_back(
+              {{{qs(text + "  " + capture->reader.launch(pass.launch).name)}, {.text = "pass", .muted = true}}, pass});
         }
         for (const capture::SearchHit& hit : capture::search_names(capture->reader, text, kMostHits)) {
           rows.push_back({{{qs(hit.name)}, {.text = qs(hit.kind), .muted = true}}, {hit.launch, 0, hit.slot}});

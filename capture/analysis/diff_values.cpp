@@ -260,9 +260,11 @@ class ValueComparer {
     const Both<Value> values{readers_[kA]->value(snapshots[kA].value), readers_[kB]->value(snapshots[kB].value)};
     const Binding* binding = binding_at(readers_[kA]->launch(steps[kA].launch), snapshots[kA].slot);
     const std::string& owner = alignment_.matches[alignment_.match_of(kA, steps[kA].launch)].name;
+    const std::string own_name = binding == nullptr || binding->name.empty() ? "" : " (" + binding->name + ")";
     return {compare_written(readers_, values, change.places, progress),
-            binding != nullptr && binding->tensor != 0 ? readers_[kA]->tensor(binding->tensor).name
-                                                       : fmt::format("slot {} of {}", snapshots[kA].slot, owner),
+            binding != nullptr && binding->tensor != 0
+                ? readers_[kA]->tensor(binding->tensor).name
+                : fmt::format("slot {}{} of {}", snapshots[kA].slot, own_name, owner),
             "output", change.places};
   }
 

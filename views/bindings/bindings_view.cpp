@@ -18,7 +18,14 @@ Cell value_cell(double value) {
 }
 
 Cell fault_cell(int64_t count) {
-  return {.text = QString::number(count), .number = count, .muted = count == 0, .alarming = count > 0};
+  // The column is narrow, and a large buffer may hold millions.
+  const auto [unit, suffix] =
+      count >= 1'000'000 ? std::pair{1'000'000, "M"} : (count >= 10'000 ? std::pair{1000, "k"} : std::pair{1, ""});
+  return {.text = QString::number(count / unit) + suffix,
+          .number = count,
+          .tooltip = QString::number(count),
+          .muted = count == 0,
+          .alarming = count > 0};
 }
 
 Cell type_cell(const Value& value) {
@@ -54,7 +61,13 @@ std::vector<Column> binding_columns(const OpenCapture& capture) {
     columns.insert(columns.end(), {{"Name"}, {"Place", 22}, {"Buffer", 22}, {"Offset", 11, true}, {"Size", 9, true}});
     return columns;
   } else {
-    columns.insert(columns.end(), {{"Name"}, {"Place", 15}, {"Buffer", 8}, {"Offset", 6, true}, {"Size", 7, true}, {"Changed", 8, true}, {"Type", 4}});
+    columns.insert(columns.end(), {{"Name"},
+                                   {"Place", 15},
+                                   {"Buffer", 8},
+                                   {"Offset", 6, true},
+                                   {"Size", 7, true},
+                                   {"Changed", 8, true},
+                                   {"Type", 5}});
   }
   const int digits = capture.is_recording() ? 6 : 8;
   columns.insert(columns.end(), {{"Min", digits, true}, {"Max", digits, true}, {"NaN", 4, true}, {"Inf", 4, true}});
@@ -84,9 +97,12 @@ std::vector<Row> binding_rows(const OpenCapture& capture, Id launch, Id pass) {
                             {qs(slot_name(reader, binding))}};
     if (capture.is_recording()) {
       cells.insert(cells.end(),
-                   {{.text = qs(binding.place), .muted = true}, buffer, offset,
+                   {{.text = qs(binding.place), .muted = true},
+                    buffer,
+                    offset,
                     {.text = qs(format_bytes(binding.size)), .tooltip = qs(counted(binding.size, "byte", "bytes"))},
-                    has_changes(snapshots, binding.slot) ? changes_cell(reader.changes(pass, binding.slot)) : Cell(), type});
+                    has_changes(snapshots, binding.slot) ? changes_cell(reader.changes(pass, binding.slot)) : Cell(),
+                    type});
     } else {
       cells.insert(cells.end(), {type, {layout ? qs(format_shape(layout->shape)) : QString()}, buffer, offset});
     }
@@ -143,7 +159,8 @@ void BindingsView::selection_changed() {
   const Launch& launch = shown()->reader.launch(selection.launch);
   const Kernel& kernel = shown()->reader.kernel(launch.kernel);
   launch_->setText(QString("%1  ·  grid %2  ·  workgroup %3")
-                       .arg(qs(shown()->is_recording() ? launch.name : kernel.name), format_extent(launch.grid), format_extent(kernel.workgroup)));
+                       .arg(qs(shown()->is_recording() ? launch.name : kernel.name), format_extent(launch.grid),
+                            format_extent(kernel.workgroup)));
   jobs_.start(
       [capture = shown(), selection](const Progress&) {
         return std::pair(binding_rows(*capture, selection.launch, selection.pass),
@@ -174,7 +191,8 @@ void BindingsView::follow_slot() {
 void BindingsView::show_neighbours() {
   const auto add = [this](const QString& title, const QString& tip, const std::optional<Selection>& target) {
     if (!target) return;
-    QPushButton* link = make_link(title + QString::number(target->pass), [this, to = *target] { session().select(to); });
+    QPushButton* link =
+        make_link(title + QString::number(target->pass), [this, to = *target] { session().select(to); });
     link->setToolTip(plain_tooltip(tip + qs(shown()->reader.launch(target->launch).name)));
     links_->addWidget(link);
   };

@@ -119,7 +119,8 @@ void CodeView::selection_changed() {
   jobs_.start(
       [capture = shown(), kernel](const Progress&) {
         std::vector<Listing> listings;
-        for (const capture::Code& code : capture::stages_of(capture->reader, kernel)) listings.push_back(capture::make_listing(code));
+        for (const capture::Code& code : capture::stages_of(capture->reader, kernel))
+          listings.push_back(capture::make_listing(code));
         return listings;
       },
       [this](std::vector<Listing> listings) { show_listings(std::move(listings)); });
@@ -127,8 +128,12 @@ void CodeView::selection_changed() {
 
 void CodeView::show_listings(std::vector<Listing> listings) {
   listings_ = std::move(listings);
-  if (listings_.empty())
-    return body_->show_reason("The capture holds no code for this kernel.", "Step to another pass with F10.");
+  if (listings_.empty()) {
+    body_->show_reason("The capture holds no code for this kernel.");
+    if (shown()->is_recording() && shown()->reader.kernel(kernel_).api == "cuda")
+      body_->offer("Set up a recording with --code", [this] { session().rerun({"--code"}); });
+    return;
+  }
   for (size_t side = 0; side < panes_.size(); ++side) {
     QComboBox* box = panes_[side].stage;
     // The right side had no choice where there was one stage.

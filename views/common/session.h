@@ -35,9 +35,13 @@ struct OpenCapture {
   explicit OpenCapture(const std::string& path, const Progress& progress = no_progress);
 
   bool is_recording() const { return timing.is_recording; }
+  // What times are shown from. A recording's are as `warpglass passes` prints them.
+  int64_t origin_ns() const { return is_recording() ? 0 : timeline.start_ns(); }
   // A pass of the timeline. Its launch is 0 where there is no such pass.
   Selection at_pass(Id pass) const;
-  Selection at(const capture::PassSlot& place) const { return {place.pass->launch, place.pass->id, place.binding->slot}; }
+  Selection at(const capture::PassSlot& place) const {
+    return {place.pass->launch, place.pass->id, place.binding->slot};
+  }
   // Where the selection lies on the timeline. In a model, that is its step in the run that is shown.
   const capture::TimelinePass* on_timeline(const Selection& selection) const;
   bool is_faulty(Id launch, Id pass) const;

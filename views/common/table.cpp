@@ -30,7 +30,7 @@ class CellDelegate : public QStyledItemDelegate {
     QStyledItemDelegate::paint(painter, plain, index);
     const QVariant bar = index.data(TableModel::kBarRole);
     if (!bar.isValid()) return;
-    QRectF area = option.rect.adjusted(8, 6, -option.fontMetrics.horizontalAdvance("100.0%"), -6);
+    QRectF area = option.rect.adjusted(8, 6, -option.fontMetrics.horizontalAdvance("100.0%") - 6, -6);
     area.setWidth(std::max(1.0, area.width() * bar.toDouble()));
     painter->fillRect(area, theme().accent);
   }

@@ -5,7 +5,6 @@
 
 #include "engine/base/text.h"
 #include "views/common/theme.h"
-#include "views/common/theme.h"
 #include "views/common/widgets.h"
 
 namespace wg {
@@ -48,7 +47,10 @@ Row match_row(const Compared& compared, size_t index, double longest_ns) {
   const CodeVerdict code = compared.diff.code[index];
   const double significant_ns = time.is_significant() ? time.change_ns() : 0;
   return {{number_cell(index),
-           {.text = qs(match.name), .swatch = reader.nodes().empty() ? QColor() : kind_colour(reader.group(reader.launch(match.launches[side].front()).group).kind)},
+           {.text = qs(match.name),
+            .swatch = reader.nodes().empty()
+                          ? QColor()
+                          : kind_colour(reader.group(reader.launch(match.launches[side].front()).group).kind)},
            duration(kA),
            duration(kB),
            {.number = std::ranges::max(time.time_ns), .bar = std::ranges::max(time.time_ns) / longest_ns},

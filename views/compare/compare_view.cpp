@@ -157,6 +157,8 @@ void CompareView::show_compared() {
   } else {
     values_body_->show_content();
   }
+  if (shown()->timing.whole.timed == 0 && !compared_->value_rows.empty())
+    page_buttons_->button(kValues)->setChecked(true);
   controls_->show();
   body_->show_content();
   match_ = Alignment::kNone;

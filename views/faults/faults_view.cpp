@@ -49,9 +49,7 @@ QString describe_counts(const std::vector<ListedFault>& faults) {
 }  // namespace
 
 FaultsView::FaultsView(Session& shared)
-    : View(shared, "Faults"),
-      model_(new TableModel({}, this)),
-      table_(make_table(model_, model_->columns())) {
+    : View(shared, "Faults"), model_(new TableModel({}, this)), table_(make_table(model_, model_->columns())) {
   auto* content = new QWidget;
   auto* column = make_column(content);
   QHBoxLayout* bar = add_bar(column);
@@ -107,7 +105,11 @@ void FaultsView::capture_changed() {
     body_->show_reason("No faults: every group matches the reference.", "Errors shows by how much.");
   } else {
     const int64_t left_out = qs(shown()->reader.info("unexamined_passes")).toLongLong();
-    body_->show_reason("No pass makes a NaN or an infinity.", (left_out > 0 ? qs(counted(left_out, "pass has", "passes have")) + " no snapshots or no known type, and went unexamined. " : QString()) + "Wrong but finite values were not looked for.");
+    body_->show_reason("No pass makes a NaN or an infinity.",
+                       (left_out > 0 ? qs(counted(left_out, "pass has", "passes have")) +
+                                           " no snapshots or no known type, and went unexamined. "
+                                     : QString()) +
+                           "Wrong but finite values were not looked for.");
   }
   if (shown()->is_recording() && shown()->passes_with_values.empty() && !shown()->timing.steps.empty())
     body_->offer("Set up a recording with --buffers all", [this] { session().rerun({"--buffers", "all"}); });
@@ -119,7 +121,8 @@ void FaultsView::selection_changed() {
   const std::vector<ListedFault>& faults = shown()->faults;
   if (faults.empty()) return;
   const Selection& selection = session().selection();
-  QModelIndex index = shown()->is_recording() ? model_->find_pass(selection.pass) : model_->find_launch(selection.launch);
+  QModelIndex index =
+      shown()->is_recording() ? model_->find_pass(selection.pass) : model_->find_launch(selection.launch);
   if (selection.fault) index = model_->index(static_cast<int>(*selection.fault), 0);
   if (!index.isValid()) index = table_->currentIndex();
   if (!index.isValid()) index = model_->index(static_cast<int>(session().first_fault().value_or(0)), 0);
@@ -152,7 +155,8 @@ void FaultsView::show_details(const ListedFault& listed) {
     add("Node", node.name + " (" + node.op + ")" + (node.source.empty() ? "" : ", " + node.source));
   }
   add(shown()->is_recording() ? "Binding" : "Tensor", fault.tensor);
-  add("Pass", (shown()->is_recording() ? std::to_string(fault.pass) + ", " : "") + reader.launch(listed.place.launch).name);
+  add("Pass",
+      (shown()->is_recording() ? std::to_string(fault.pass) + ", " : "") + reader.launch(listed.place.launch).name);
   details_->addLayout(grid);
   details_->addStretch();
 }

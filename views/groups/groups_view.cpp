@@ -44,8 +44,9 @@ class SpreadPlot : public QWidget {
     const int floor = height() - fontMetrics().height() - 2;
     painter.drawText(rect(), Qt::AlignLeft | Qt::AlignBottom, qs(format_duration(time_.min_ns)));
     painter.drawText(rect(), Qt::AlignRight | Qt::AlignBottom, qs(format_duration(time_.max_ns)));
-    painter.drawText(rect(), Qt::AlignHCenter | Qt::AlignBottom,
-                     qs(counted(time_.count, "timed pass", "timed passes")) + (is_logarithmic(time_) ? ", log scale" : ""));
+    painter.drawText(
+        rect(), Qt::AlignHCenter | Qt::AlignBottom,
+        qs(counted(time_.count, "timed pass", "timed passes")) + (is_logarithmic(time_) ? ", log scale" : ""));
     painter.fillRect(0, floor, width(), 1, theme().border);
     const auto most = static_cast<double>(std::ranges::max(counts_));
     const double bin_width = width() / double{kBins};
@@ -59,7 +60,9 @@ class SpreadPlot : public QWidget {
 
  private:
   // One stall, such as a first launch's, would otherwise press all the rest into one bin.
-  static bool is_logarithmic(const capture::Distribution& time) { return time.min_ns > 0 && time.max_ns > 20 * time.min_ns; }
+  static bool is_logarithmic(const capture::Distribution& time) {
+    return time.min_ns > 0 && time.max_ns > 20 * time.min_ns;
+  }
 
   static double place(double duration_ns, const capture::Distribution& time) {
     if (is_logarithmic(time)) return std::log(duration_ns / time.min_ns) / std::log(time.max_ns / time.min_ns);
@@ -141,7 +144,8 @@ void GroupsView::range_changed() {
 
 void GroupsView::load_rows() {
   GroupsQuery query{.text = filter_->text(), .range = session().range()};
-  if (roll_up_->currentData().isValid()) query.roll_up = static_cast<capture::RollUpBy>(roll_up_->currentData().toInt());
+  if (roll_up_->currentData().isValid())
+    query.roll_up = static_cast<capture::RollUpBy>(roll_up_->currentData().toInt());
   if (roll_up_->currentText() == kEachPass) query.around_pass = session().selection().pass;
   row_jobs_.start(
       [capture = shown(), query](const Progress&) {
@@ -177,7 +181,8 @@ void GroupsView::follow_selection() {
   QModelIndex index =
       sorted_->mapFromSource(lists_passes_ ? model_->find_pass(selection.pass) : model_->find_launch(selection.launch));
   // Stepping through a program would soon open every group.
-  if (shown()->is_recording() && index.parent().isValid() && !table_->isExpanded(index.parent())) index = index.parent();
+  if (shown()->is_recording() && index.parent().isValid() && !table_->isExpanded(index.parent()))
+    index = index.parent();
   table_->selectionModel()->setCurrentIndex(index, QItemSelectionModel::ClearAndSelect | QItemSelectionModel::Rows);
   table_->scrollTo(index);
 }

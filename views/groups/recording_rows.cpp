@@ -58,8 +58,8 @@ class BundleRows {
       std::vector<Bundle> grids;
       if (bundle.folded == 0) grids = bundle_launches(reader, totals_, bundle.launches, BundleBy::Grid, most_children);
       const bool has_one_kernel = bundle.folded == 0 && std::ranges::all_of(bundle.launches, [&](Id launch) {
-        return rank_of(launch) == rank_of(bundle.launches.front());
-      });
+                                    return rank_of(launch) == rank_of(bundle.launches.front());
+                                  });
       const QString name = qs(name_of(reader, bundle, by_));
       Row row = make_row(std::move(bundle), name, has_one_kernel);
       for (Bundle& grid : grids) {
@@ -67,7 +67,8 @@ class BundleRows {
         const Launch& launch = reader.launch(grid.launches.front());
         const bool is_rest = grid.folded > 0;
         const QString kernel = by_ == BundleBy::Kernel || qs(launch.name) == name ? "grid" : qs(launch.name);
-        const QString label = is_rest ? qs(name_of(reader, grid, BundleBy::Grid)) : kernel + " " + format_extent(launch.grid);
+        const QString label =
+            is_rest ? qs(name_of(reader, grid, BundleBy::Grid)) : kernel + " " + format_extent(launch.grid);
         row.children.push_back(make_row(std::move(grid), label, !is_rest && !has_one_kernel));
       }
       rows.push_back(std::move(row));
@@ -94,7 +95,9 @@ class BundleRows {
          .swatch = is_coloured ? capture_.colour_of(bundle.launches.front()) : QColor()},
         {.text = QString::number(totals.passes),
          .number = totals.passes,
-         .tooltip = totals.timed == totals.passes ? QString() : QString("%1 of them are disturbed, and count in no time.").arg(totals.passes - totals.timed)},
+         .tooltip = totals.timed == totals.passes
+                        ? QString()
+                        : QString("%1 of them are disturbed, and count in no time.").arg(totals.passes - totals.timed)},
         time_cell(totals.total_ns, is_timed)};
     if (is_timed) {
       cells.insert(cells.end(), {{.text = format_share(share), .number = share, .bar = totals.total_ns / longest_ns_},
@@ -117,11 +120,14 @@ Row pass_row(const OpenCapture& capture, const TimelinePass& pass) {
   const bool has_values = std::ranges::binary_search(capture.passes_with_values, pass.id);
   return {{{.text = QString::number(pass.id), .number = pass.id, .muted = true},
            {.text = qs(launch.name),
-            .tooltip = qs(capture.reader.kernel(launch.kernel).name + (group.name == launch.name ? "" : "\nin " + group.name)),
+            .tooltip =
+                qs(capture.reader.kernel(launch.kernel).name + (group.name == launch.name ? "" : "\nin " + group.name)),
             .alarming = capture.is_faulty(pass.launch, pass.id),
             .swatch = capture.colour_of(pass.launch)},
            {.text = format_extent(launch.grid), .muted = true},
-           time_cell(double(pass.duration_ns), !pass.disturbed),
+           pass.disturbed && pass.duration_ns == 0
+               ? Cell{.text = "no time", .tooltip = "The pass never finished.", .muted = true}
+               : time_cell(double(pass.duration_ns), !pass.disturbed),
            {.text = has_values ? "kept" : "", .muted = true},
            {.text = group.name == launch.name ? QString() : qs(group.name), .muted = true}},
           {pass.launch, pass.id}};

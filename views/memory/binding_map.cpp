@@ -155,7 +155,9 @@ class BindingPlot : public QWidget {
     for (const TimelinePass& pass : passes_) {
       if (pass.id == session_.selection().pass)
         painter.fillRect(QRectF(x_of(&pass), area().top(), column_width(), area().height()), theme().selection);
-      if (pass.id % stride != 0) continue;
+      if (pass.id % stride != 0 ||
+          x_of(&pass) + fontMetrics().horizontalAdvance(QString::number(pass.id)) / 2.0 > width() - 4)
+        continue;
       painter.drawText(QRectF(x_of(&pass) + column_width() / 2 - 40, area().bottom() + 4, 80, line), Qt::AlignHCenter,
                        QString::number(pass.id));
     }

@@ -1,4 +1,5 @@
-// The ranges that a recording's passes bind, over pass order and offset: a band to a buffer, a page of passes at a time.
+// The ranges that a recording's passes bind, over pass order and offset: a band to a buffer, a page of passes at a
+// time.
 #pragma once
 
 #include "views/common/session.h"

@@ -154,7 +154,8 @@ MemoryView::MemoryView(Session& shared)
 
 void MemoryView::capture_changed() {
   buffer_->clear();
-  const bool has_bindings = shown()->is_recording() && !shown()->timing.steps.empty() && !shown()->reader.buffers().empty();
+  const bool has_bindings =
+      shown()->is_recording() && !shown()->timing.steps.empty() && !shown()->reader.buffers().empty();
   body_->setVisible(!has_bindings);
   bindings_->setVisible(has_bindings);
   if (shown()->is_recording()) {

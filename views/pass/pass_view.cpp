@@ -17,9 +17,10 @@ std::vector<Row> fact_rows(const OpenCapture& capture, const TimelinePass& pass)
   const Launch& launch = capture.reader.launch(pass.launch);
   const Kernel& kernel = capture.reader.kernel(launch.kernel);
   const auto queue_name = [&](size_t lane) { return qs(capture.timeline.lanes()[lane].queue.name); };
-  const QString start = qs(format_duration(double(pass.start_ns - capture.timeline.start_ns())));
-  std::vector<Row> rows{row_of("Pass", QString("%1, on %2 at %3").arg(QString::number(pass.id), queue_name(pass.lane), start)),
-                        row_of("Time", qs(describe_time(pass.duration_ns, pass.disturbed)))};
+  const QString start = QString::number(double(pass.start_ns - capture.origin_ns()) / 1e6, 'f', 3) + " ms";
+  std::vector<Row> rows{
+      row_of("Pass", QString("%1, on %2 at %3").arg(QString::number(pass.id), queue_name(pass.lane), start)),
+      row_of("Time", qs(describe_time(pass.duration_ns, pass.disturbed)))};
   if (const auto call = capture.timeline.call_of(pass)) {
     rows.push_back(row_of("Call", QString("%1 on %2, %3 before")
                                       .arg(qs(call->name), queue_name(call->lane),

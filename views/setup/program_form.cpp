@@ -11,7 +11,7 @@ ProgramForm::ProgramForm(std::function<void()> changed) : OptionForm(std::move(c
   const auto add_edit = [this](const Option& option) { return static_cast<QLineEdit*>(add(option)); };
   add_heading("Program");
   program_ = add_edit({"program", "Program", File, "a path, or a name on the PATH",
-                       "The program alone. A relative path starts in the working folder."});
+                       "The program, or a whole command line. A relative path starts in the working folder."});
   arguments_ = add_edit({"program arguments", "Arguments", Text, "none",
                          "Quotes and backslashes work as in a shell, but $NAME, ~ and * are not expanded."});
   folder_ = add_edit({"working folder", "Working folder", Folder, QDir::currentPath(), "Where the program starts."});
@@ -19,7 +19,7 @@ ProgramForm::ProgramForm(std::function<void()> changed) : OptionForm(std::move(c
 }
 
 void ProgramForm::set_program(const QStringList& words) {
-  program_->setText(words.value(0));
+  program_->setText(shell_line(words.mid(0, 1)));
   arguments_->setText(shell_line(words.mid(1)));
 }
 
@@ -27,7 +27,9 @@ void ProgramForm::set_folder(const QString& path) { folder_->setText(path == QDi
 
 QStringList ProgramForm::words() const {
   const QString program = program_->text().trimmed();
-  return program.isEmpty() ? QStringList() : QStringList(program) + shell_words(arguments_->text());
+  if (program.isEmpty()) return {};
+  // People paste whole command lines here.
+  return (folder().exists(program) ? QStringList(program) : shell_words(program)) + shell_words(arguments_->text());
 }
 
 QDir ProgramForm::folder() const { return QDir(folder_->text()).absolutePath(); }
@@ -35,8 +37,9 @@ QDir ProgramForm::folder() const { return QDir(folder_->text()).absolutePath(); 
 QString ProgramForm::problem() const {
   bool is_closed = true;
   shell_words(arguments_->text(), &is_closed);
+  if (is_closed && !folder().exists(program_->text().trimmed())) shell_words(program_->text(), &is_closed);
   if (words().isEmpty()) return "Name the program to record.";
-  if (!is_closed) return "A quote in the arguments is never closed.";
+  if (!is_closed) return "A quote is never closed.";
   return folder().exists() ? QString() : "There is no folder " + folder().path();
 }
 

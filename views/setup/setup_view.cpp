@@ -133,7 +133,8 @@ void SetupView::begin(bool records, const QString& title, const QString& detail)
   folder_->setText(detail);
   run_button_->setText("Run");
   log_->reset();
-  log_->setPlaceholderText(records ? "The program's output appears here." : "Notices, errors and the report appear here.");
+  log_->setPlaceholderText(records ? "The program's output appears here."
+                                   : "Notices, errors and the report appear here.");
   progress_->reset();
   show_status({});
   pending_.reset();
@@ -244,7 +245,8 @@ void SetupView::show_inputs(const Child::Result& result) {
 }
 
 QStringList SetupView::arguments(const QStringList& more) const {
-  if (records_) return QStringList("record") + option_form_->arguments() + more + QStringList("--") + program_form_->words();
+  if (records_)
+    return QStringList("record") + option_form_->arguments() + more + QStringList("--") + program_form_->words();
   return QStringList{"run", model_} + option_form_->arguments() + input_form_->arguments() + more;
 }
 
@@ -320,7 +322,8 @@ void SetupView::finish(const Child::Result& result, const QString& path) {
   run_button_->setText("Run again");
   QString ending = describe_run(result);
   if (records_) ending = path.isEmpty() && !result.was_stopped ? QString() : describe_recording(result);
-  show_status(ending.isEmpty() ? "The run failed; the log says why." : ending, ending.isEmpty());
+  program_failed_ = records_ && result.status != 0 && !result.was_stopped;
+  show_status(ending.isEmpty() ? "The run failed; the log says why." : ending, ending.isEmpty() || program_failed_);
   written_path_ = path;
   show_state();
   if (!ending.isEmpty() && !path.isEmpty()) events_.captured(path);

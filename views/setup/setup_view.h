@@ -35,6 +35,8 @@ class SetupView : public QWidget {
   void set_arguments(const Rerun& run);
   // For another run of what wrote the capture, if that was the last run here and it is still set up.
   bool add_flags_for(const QString& capture_path, const QStringList& flags);
+  // Whether the program that was last run here wrote that capture, and ended with an error.
+  bool failed_recording(const QString& capture_path) const { return program_failed_ && capture_path == written_path_; }
   bool has_subject() const { return records_ || !model_.isEmpty(); }
   bool running() const { return run_.running(); }
   void run();
@@ -61,6 +63,7 @@ class SetupView : public QWidget {
   bool records_ = false;
   QString proposed_path_;
   QString written_path_;
+  bool program_failed_ = false;
   std::optional<Rerun> pending_;  // Until the model's inputs have their fields.
   bool devices_listed_ = false;
   Child run_, devices_, inputs_;

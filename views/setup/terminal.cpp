@@ -50,7 +50,8 @@ void Terminal::flush() {
   last_line.movePosition(QTextCursor::StartOfBlock, QTextCursor::KeepAnchor);
   QString text = last_line.selectedText();
   qsizetype line_start = 0;
-  for (const QChar letter : std::exchange(waiting_, {}).remove(unprintable)) {
+  const QString fresh = std::exchange(waiting_, {}).remove(unprintable);
+  for (const QChar letter : fresh) {
     if (std::exchange(line_restarts_, letter == '\r') && letter != '\n' && letter != '\r') text.truncate(line_start);
     if (letter == '\r') continue;
     text += letter;

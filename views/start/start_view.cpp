@@ -61,7 +61,8 @@ StartView::StartView(const QString& samples_folder, Actions actions) : actions_(
   choices->addWidget(make_label("Start", "heading"));
   choices->addWidget(
       make_choice("model", "Profile a model…", "Run an ONNX file and capture it", actions_.choose_model));
-  choices->addWidget(make_choice("record", "Record a program…", "Any that uses Vulkan or CUDA, unmodified", actions_.record_program));
+  choices->addWidget(
+      make_choice("record", "Record a program…", "Any that uses Vulkan or CUDA, unmodified", actions_.record_program));
   choices->addWidget(make_choice("open", "Open a capture…", "A .wgcap file; needs no GPU", actions_.choose_capture));
 
   struct Sample {
@@ -97,7 +98,8 @@ StartView::StartView(const QString& samples_folder, Actions actions) : actions_(
   halves->addLayout(choices, 2);
   halves->addLayout(history, 3);
   column->addLayout(halves);
-  column->addWidget(make_label("Or drop a model, a program or a capture anywhere on this window.", "muted"), 0, Qt::AlignCenter);
+  column->addWidget(make_label("Or drop a model, a program or a capture anywhere on this window.", "muted"), 0,
+                    Qt::AlignCenter);
 
   auto* centred = new QHBoxLayout;
   centred->addStretch();

@@ -71,7 +71,8 @@ Reading read_slot(const OpenCapture& capture, const Selection& selection, Form f
   if (!capture.is_recording() || !has_changes(reader.snapshots(selection.pass), slot)) return {value};
   Reading reading{value, reader.changes(selection.pass, slot)};
   reading.changed = changed_elements(*reading.changes, value);
-  if (form == Form::Change && value.has_bytes) reading.value = change_of(reader, selection.pass, slot, layout, progress);
+  if (form == Form::Change && value.has_bytes)
+    reading.value = change_of(reader, selection.pass, slot, layout, progress);
   return reading;
 }
 

@@ -33,8 +33,8 @@ struct Reading {
   bool capture_has_values = true;
 };
 
-// `form` is one of forms_of(), and `layout`, unless it is empty, another type or shape. Reads the file, so it belongs in a
-// job.
+// `form` is one of forms_of(), and `layout`, unless it is empty, another type or shape. Reads the file, so it belongs
+// in a job.
 Reading read_slot(const OpenCapture& capture, const Selection& selection, Form form, const std::string& layout,
                   const Progress& progress);
 

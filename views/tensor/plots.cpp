@@ -213,8 +213,8 @@ void TensorPlots::load_heat_map() {
   const QSize cells = ((heat_->size() - QSize(120, 40)) / 2).expandedTo({8, 8});
   heat_jobs_.start(
       [shown = shown_, region, cells](const Progress& progress) {
-        capture::HeatMap map = capture::heat_map(shown.capture->reader, shown.value, shown.slice, cells.height(), cells.width(), region,
-                                 progress);
+        capture::HeatMap map = capture::heat_map(shown.capture->reader, shown.value, shown.slice, cells.height(),
+                                                 cells.width(), region, progress);
         QImage image = colour_cells(map);
         fade_cells(image, map, shown);
         return std::pair(std::move(map), image);

@@ -14,8 +14,8 @@ class SlicePicker : public QWidget {
  public:
   explicit SlicePicker(std::function<void()> changed);
 
-  // The slice stays as it is while the shape does. A program's long vector is wrapped into rows, and its picture is shown
-  // a channel at a time.
+  // The slice stays as it is while the shape does. A program's long vector is wrapped into rows, and its picture is
+  // shown a channel at a time.
   void set_shape(const Shape& shape, bool is_recorded);
   // Moves the sliders to the element. Neither of these calls `changed`.
   void set_index(const Shape& index);

@@ -31,6 +31,11 @@ QString describe(const TensorStats& stats) {
            qs(counted(stats.zero_count, "zero", "zeros")));
 }
 
+QString widest_element(const Value& value) {
+  if (is_float(value.dtype)) return bits_of(value.dtype) <= 16 ? "-0.00000000" : "-0.000000000000";
+  return QString::number(-std::max({-value.stats.min, value.stats.max, 1000.0}), 'f', 0);
+}
+
 QIcon swatch(QRgb colour) {
   QPixmap square(9, 9);
   square.fill(colour);
@@ -41,7 +46,8 @@ QString as_rows(const ShownSlice& shown, const Region& region, const Progress& p
   const Tensor matrix = read_region(shown.capture->reader, shown.value, shown.slice, region, progress);
   std::string text;
   for (int64_t i = 0; i < matrix.count(); ++i) {
-    if (shown.has_cell(region.row + i / region.columns, region.column + i % region.columns)) text += format_element(matrix, i);
+    if (shown.has_cell(region.row + i / region.columns, region.column + i % region.columns))
+      text += format_element(matrix, i);
     text += (i + 1) % region.columns == 0 ? '\n' : '\t';
   }
   return qs(text);
@@ -139,7 +145,7 @@ QWidget* TensorView::make_content() {
   table_->setModel(model_ = new ValueModel(this, failed));
   table_->setWordWrap(false);
   table_->setSelectionMode(QAbstractItemView::ContiguousSelection);
-  table_->horizontalHeader()->setDefaultSectionSize(fontMetrics().horizontalAdvance("-0.000000000000") + 10);
+
   table_->verticalHeader()->setMinimumSectionSize(1);
   table_->verticalHeader()->setDefaultSectionSize(fontMetrics().height() + 5);
   table_->addAction("Copy", QKeySequence::Copy, this, [this] { copy_cells(); })->setShortcutContext(Qt::WidgetShortcut);
@@ -239,15 +245,13 @@ void TensorView::load_value() {
   layout_->setEnabled(form() != Form::Decoded);
   moment_->setEnabled(form() != Form::Change);
   form_note_->setText(describe_form(*shown(), session().selection(), form()));
-  value_jobs_.start(
-      [capture = shown(), selection = session().selection(), form = form(),
-       layout = layout_->text().trimmed().toStdString()](const Progress& progress) {
-        return read_slot(*capture, selection, form, layout, progress);
-      },
-      [this](const Reading& reading) {
-        changes_->set_reading(reading);
-        reading.value ? show_value(*reading.value) : show_absence(reading.capture_has_values);
-      });
+  value_jobs_.start([capture = shown(), selection = session().selection(), form = form(),
+                     layout = layout_->text().trimmed().toStdString()](
+                        const Progress& progress) { return read_slot(*capture, selection, form, layout, progress); },
+                    [this](const Reading& reading) {
+                      changes_->set_reading(reading);
+                      reading.value ? show_value(*reading.value) : show_absence(reading.capture_has_values);
+                    });
 }
 
 void TensorView::show_absence(bool capture_has_values) {
@@ -263,7 +267,8 @@ void TensorView::show_absence(bool capture_has_values) {
   }
   if (!capture_has_values) return show_nothing("No values were kept.", "Run again with --buffers all.");
   if (followed_.moment == Moment::Before)
-    return show_nothing("Nothing was kept of this slot from before the pass.", "Choose After to see what the pass wrote.");
+    return show_nothing("Nothing was kept of this slot from before the pass.",
+                        "Choose After to see what the pass wrote.");
   show_nothing("This tensor was not kept.", "Run again without --only, or with a pattern that matches it.");
 }
 
@@ -297,6 +302,7 @@ void TensorView::show_value(const Value& value) {
       link->setToolTip("Go to the first element that is not finite");
       faults_->addWidget(link);
     }
+    table_->horizontalHeader()->setDefaultSectionSize(fontMetrics().horizontalAdvance(widest_element(value)) + 10);
     picker_->set_shape(value.shape, shown()->is_recording());
     body_->show_content();
     show_slice();
@@ -304,8 +310,8 @@ void TensorView::show_value(const Value& value) {
     const auto changed = changes_->better_than(current_element());
     changed && !followed_.element ? show_element(*changed) : follow_element();
   }
-  type_->setText(
-      qs(std::string(name_of(value.dtype)) + (value.is_guess ? " (guessed) " : " ") + format_shape(value.shape) + "  ·  " + format_bytes(value.size())));
+  type_->setText(qs(std::string(name_of(value.dtype)) + (value.is_guess ? " (guessed) " : " ") +
+                    format_shape(value.shape) + "  ·  " + format_bytes(value.size())));
 }
 
 ShownSlice TensorView::shown_slice() const {
@@ -330,7 +336,9 @@ void TensorView::show_element(int64_t element) {
   picker_->set_index(index);
   show_slice();
   const Slice& slice = picker_->slice();
-  slice.wrap > 0 ? show_cell(element / slice.wrap, element % slice.wrap) : show_cell(slice.row_axis < 0 ? 0 : index[slice.row_axis], slice.column_axis < 0 ? 0 : index[slice.column_axis]);
+  slice.wrap > 0
+      ? show_cell(element / slice.wrap, element % slice.wrap)
+      : show_cell(slice.row_axis < 0 ? 0 : index[slice.row_axis], slice.column_axis < 0 ? 0 : index[slice.column_axis]);
   // The cell may have been current already, in another slice.
   share_element();
 }
@@ -396,9 +404,7 @@ void TensorView::copy_cells() {
   if (region.rows * region.columns > kMostCells)
     return readout_->setText("Over a million cells: save as .npy instead.");
   export_jobs_.start(
-      [shown = shown_slice(), region](const Progress& progress) {
-        return as_rows(shown, region, progress);
-      },
+      [shown = shown_slice(), region](const Progress& progress) { return as_rows(shown, region, progress); },
       [](const QString& text) { QApplication::clipboard()->setText(text); });
 }
 

@@ -122,7 +122,8 @@ QVariant ValueModel::data(const QModelIndex& index, int role) const {
 QVariant ValueModel::headerData(int section, Qt::Orientation orientation, int role) const {
   if (role == Qt::TextAlignmentRole) return static_cast<int>(Qt::AlignRight | Qt::AlignVCenter);
   if (role != Qt::DisplayRole) return {};
-  if (orientation == Qt::Vertical) return QString::number((page_.row + section) * std::max<int64_t>(shown_.slice.wrap, 1));
+  if (orientation == Qt::Vertical)
+    return QString::number((page_.row + section) * std::max<int64_t>(shown_.slice.wrap, 1));
   return (shown_.slice.wrap > 0 ? "+" : "") + QString::number(page_.column + section);
 }
 

@@ -32,7 +32,9 @@ QString short_name(const capture::Reader& reader, const capture::Launch& launch)
 QString describe(const capture::TimelineMark& mark) {
   const QString duration = qs(format_duration(double(mark.end_ns - mark.start_ns)));
   if (mark.count > 1) {
-    return QString("%1 %2 in %3; the longest is\n").arg(mark.count).arg(mark.kind.empty() ? "labels" : "events", duration) +
+    return QString("%1 %2 in %3; the longest is\n")
+               .arg(mark.count)
+               .arg(mark.kind.empty() ? "labels" : "events", duration) +
            qs(mark.name);
   }
   QStringList facts{qs(mark.kind), duration, mark.bytes > 0 ? qs(format_bytes(mark.bytes)) : QString()};
@@ -135,7 +137,8 @@ std::optional<capture::TimelineBlock> TimelineView::block_at(const QPointF& poin
   const std::vector<capture::TimelineBlock> blocks = shown()->timeline.blocks(viewport(), *lane);
   for (const int slack : {0, 3}) {
     for (const capture::TimelineBlock& block : blocks) {
-      if (lane_rect(block.start_ns, block.end_ns, *lane).adjusted(-slack, 0, 1 + slack, 0).contains(point)) return block;
+      if (lane_rect(block.start_ns, block.end_ns, *lane).adjusted(-slack, 0, 1 + slack, 0).contains(point))
+        return block;
     }
   }
   return {};
@@ -153,7 +156,8 @@ std::optional<capture::TimelineMark> TimelineView::mark_at(const QPointF& point)
   const std::vector<capture::TimelineMark> events = timeline.events(viewport(), *lane);
   for (const int slack : {0, 3}) {
     for (const capture::TimelineMark& event : events) {
-      if (lane_rect(event.start_ns, event.end_ns, *lane).adjusted(-slack, 0, 1 + slack, 0).contains(point)) return event;
+      if (lane_rect(event.start_ns, event.end_ns, *lane).adjusted(-slack, 0, 1 + slack, 0).contains(point))
+        return event;
     }
   }
   return {};
@@ -166,7 +170,9 @@ QString TimelineView::tooltip_at(const QPointF& point) const {
     const capture::Launch& launch = shown()->reader.launch(block->launch);
     const int64_t duration_ns = block->end_ns - block->start_ns;
     if (block->count > 1) {
-      return QString("%1 passes in %2; the longest is\n").arg(block->count).arg(qs(format_duration(double(duration_ns)))) +
+      return QString("%1 passes in %2; the longest is\n")
+                 .arg(block->count)
+                 .arg(qs(format_duration(double(duration_ns)))) +
              qs(launch.name);
     }
     const QString what =
@@ -175,7 +181,8 @@ QString TimelineView::tooltip_at(const QPointF& point) const {
            qs(capture::describe_time(duration_ns, shown()->timeline.find_pass(block->pass)->disturbed));
   }
   if (const auto mark = mark_at(point)) return describe(*mark);
-  return "Wheel or W and S: zoom\nShift+wheel or A and D: pan\nDrag: filter the groups\nHome: fit\nEnd: zoom to the pass";
+  return "Wheel or W and S: zoom\nShift+wheel or A and D: pan\nDrag: filter the groups\nHome: fit\nEnd: zoom to the "
+         "pass";
 }
 
 void TimelineView::show_span(double start_ns, double length_ns) {
@@ -284,7 +291,7 @@ void TimelineView::paintEvent(QPaintEvent* event) {
 }
 
 void TimelineView::paint_ruler(QPainter& painter) const {
-  const auto origin_ns = static_cast<double>(shown()->timeline.start_ns());
+  const auto origin_ns = static_cast<double>(shown()->origin_ns());
   const double step_ns = std::max(1.0, round_step(time_at(gutter_ + 90) - visible_.start_ns));
   // The unit follows the step, so that neighbouring ticks differ however deep the zoom.
   const auto [unit_ns, unit] = step_ns >= 1e8   ? std::pair{1e9, " s"}
@@ -339,13 +346,15 @@ void TimelineView::paint_blocks(QPainter& painter, size_t lane) const {
 // Each is drawn by itself, so that folding hides neither a fault nor the selection.
 void TimelineView::paint_selection(QPainter& painter) const {
   const auto box_of = [this](const capture::TimelinePass* pass) {
-    const bool is_shown =
-        pass != nullptr && pass->lane < lane_count() && capture::lies_between(*pass, visible_.start_ns, visible_.end_ns);
+    const bool is_shown = pass != nullptr && pass->lane < lane_count() &&
+                          capture::lies_between(*pass, visible_.start_ns, visible_.end_ns);
     return is_shown ? lane_rect(pass->start_ns, pass->start_ns + pass->duration_ns, pass->lane) : QRectF();
   };
   for (const ListedFault& listed : shown()->faults) {
-    const QRectF box = listed.fault.severity == capture::Severity::Fault ? box_of(shown()->on_timeline(listed.place)) : QRectF();
-    if (!box.isNull()) painter.fillRect(QRectF(box.left(), box.bottom() - 3, std::max(box.width(), 3.0), 3), theme().fault);
+    const QRectF box =
+        listed.fault.severity == capture::Severity::Fault ? box_of(shown()->on_timeline(listed.place)) : QRectF();
+    if (!box.isNull())
+      painter.fillRect(QRectF(box.left(), box.bottom() - 3, std::max(box.width(), 3.0), 3), theme().fault);
   }
   const capture::TimelinePass* pass = shown()->on_timeline(session().selection());
   if (pass == nullptr || pass->lane >= lane_count()) return;
