@@ -13,8 +13,9 @@ namespace wg::capture {
 namespace {
 
 constexpr size_t kMostFindings = 5;
-constexpr double kLeastShare = 0.05;  // Of the time in passes.
+constexpr double kLeastShare = 0.05;
 constexpr double kLeastNs = 10'000;
+constexpr double kLeastGapsNs = 100'000;  // Where no bare runs tell them from the recorder's doing.
 // An empty kernel takes about half of this.
 constexpr double kShortPassNs = 4000;
 constexpr int64_t kLeastShortPasses = 8;
@@ -236,37 +237,50 @@ std::optional<Bottleneck> launch_finding(const Timing& timing, const Gaps& gaps,
                     .pass = short_ns > gaps_ns ? short_ones.worst->pass : worst.pass};
 }
 
-void add_gap_findings(const Gaps& gaps, std::vector<Bottleneck>& findings) {
-  const auto add = [&](const char* kind, const Stretches& stretches, std::string title, std::string evidence,
-                       const char* advice) {
-    findings.push_back({kind, stretches.total_ns, std::move(title), std::move(evidence), advice, stretches.pass});
-  };
-  if (const Stretches& idle = gaps.long_ones; idle.count > 0) {
-    add("idle", idle, "The device idles in " + counted(idle.count, "long gap", "long gaps"),
-        fmt::format("The longest lasts {}, and all passes take {}.", format_duration(idle.longest_ns),
-                    format_duration(gaps.busy_ns)),
-        "Find what the host does there, and do it while the device is busy.");
+Bottleneck idle_finding(const Gaps& gaps) {
+  const Stretches& idle = gaps.long_ones;
+  const bool allocates = gaps.allocating_ns >= idle.total_ns / 2;
+  return {"idle",
+          idle.total_ns,
+          "The device idles in " + counted(idle.count, "long gap", "long gaps"),
+          fmt::format("The longest lasts {}, and all passes take {}.{}", format_duration(idle.longest_ns),
+                      format_duration(gaps.busy_ns),
+                      allocates ? fmt::format(" The host spends {} of the gaps allocating or freeing memory.",
+                                              format_duration(gaps.allocating_ns))
+                                : ""),
+          allocates ? "Allocate once, and reuse the memory."
+                    : "Find what the host does there, and do it while the device is busy.",
+          idle.pass};
+}
+
+Bottleneck wait_finding(const Stretches& waits) {
+  return {"waits",
+          waits.total_ns,
+          "The device runs dry after " + counted(waits.count, "wait", "waits") + " of the host",
+          fmt::format("It stands still for {} on average until the next pass, and {} at most.",
+                      format_duration(waits.total_ns / static_cast<double>(waits.count)),
+                      format_duration(waits.longest_ns)),
+          "Submit the next work before waiting, and read results back less often.",
+          waits.pass};
+}
+
+Bottleneck copy_finding(const Gaps& gaps) {
+  constexpr double kMostBytes = 1e18;
+  const auto& [name, most] =
+      *std::ranges::max_element(gaps.traffic, {}, [](const auto& one) { return one.second.total_ns; });
+  std::string evidence = fmt::format("{} of it is “{}”", format_duration(most.total_ns), shortened(name));
+  if (most.bytes > 0) {
+    evidence += fmt::format(", which moves {} at {}", format_bytes(std::llround(std::min(most.bytes, kMostBytes))),
+                            format_rate(most.bytes * 1e9 / most.total_ns, "B/s"));
   }
-  if (const Stretches& waits = gaps.after_waits; waits.count > 0) {
-    add("waits", waits, "The device runs dry after " + counted(waits.count, "wait", "waits") + " of the host",
-        fmt::format("It stands still for {} on average until the next pass, and {} at most.",
-                    format_duration(waits.total_ns / static_cast<double>(waits.count)),
-                    format_duration(waits.longest_ns)),
-        "Submit the next work before waiting, and read results back less often.");
-  }
-  if (const Stretches& copies = gaps.copies; copies.count > 0) {
-    constexpr double kMostBytes = 1e18;
-    const std::string traffic =
-        gaps.copied_bytes <= 0
-            ? ""
-            : fmt::format(" Together they move {} at {}.",
-                          format_bytes(static_cast<int64_t>(std::min(gaps.copied_bytes, kMostBytes))),
-                          format_rate(gaps.copied_bytes * 1e9 / copies.total_ns, "B/s"));
-    add("copies", copies, "No pass runs beside " + counted(copies.count, "copy or fill", "copies and fills"),
-        fmt::format("The longest, {}, takes {}.{}", shortened(gaps.longest_copy), format_duration(copies.longest_ns),
-                    traffic),
-        "Keep data on the device, or copy it from pinned memory on another queue while passes run.");
-  }
+  return {"copies",
+          gaps.copies.total_ns,
+          "No pass runs during " + counted(gaps.copies.count, "copy or fill", "copies and fills"),
+          evidence + ".",
+          name.find("host") != std::string::npos
+              ? "Keep data on the device, or copy it from pinned memory on another queue while passes run."
+              : "Work in place, or copy on another queue while passes run.",
+          gaps.copies.pass};
 }
 
 Bottleneck start_up_finding(const Stretches& start_up) {
@@ -295,17 +309,22 @@ std::vector<Bottleneck> list_bottlenecks(const Reader& reader, const Timing& tim
   std::vector<Bottleneck> findings;
   for (auto& [cause, tally] : tallies) {
     tally.at_stake_ns *= true_ns / roofline.total_ns;
-    if (cause != Reason::Short) findings.push_back(kernel_finding(cause, tally, reader, roofline));
+    if (cause != Reason::Short && tally.at_stake_ns >= std::max(kLeastNs, kLeastShare * true_ns))
+      findings.push_back(kernel_finding(cause, tally, reader, roofline));
   }
-  if (auto finding = launch_finding(timing, gaps, tallies[Reason::Short])) findings.push_back(std::move(*finding));
   // With bare runs to show the latency, what lies between timed passes is the instrumentation's doing.
-  if (timing.bare.count == 0) add_gap_findings(gaps, findings);
+  const bool has_true_gaps = timing.bare.count == 0;
+  const double least_ns = has_true_gaps ? std::max(kLeastGapsNs, kLeastShare * gaps.working_span_ns())
+                                        : std::max(kLeastNs, kLeastShare * timing.bare.median_ns);
+  if (auto finding = launch_finding(timing, gaps, tallies[Reason::Short]); finding && finding->at_stake_ns >= least_ns)
+    findings.push_back(std::move(*finding));
+  if (has_true_gaps && gaps.long_ones.total_ns >= least_ns) findings.push_back(idle_finding(gaps));
+  if (has_true_gaps && gaps.after_waits.total_ns >= least_ns) findings.push_back(wait_finding(gaps.after_waits));
+  if (has_true_gaps && gaps.copies.total_ns >= least_ns) findings.push_back(copy_finding(gaps));
 
-  const double least_ns = std::max(kLeastNs, kLeastShare * true_ns);
-  std::erase_if(findings, [&](const Bottleneck& finding) { return finding.at_stake_ns < least_ns; });
   std::ranges::stable_sort(findings, std::greater{}, &Bottleneck::at_stake_ns);
   findings.resize(std::min(findings.size(), kMostFindings));
-  if (timing.bare.count == 0 && gaps.start_up.total_ns >= std::max<double>(least_ns, kLongGapNs))
+  if (has_true_gaps && gaps.start_up.total_ns >= std::max<double>(least_ns, kLongGapNs))
     findings.push_back(start_up_finding(gaps.start_up));
   for (Bottleneck& finding : findings) finding.launch = reader.pass(finding.pass).launch;
   return findings;

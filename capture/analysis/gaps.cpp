@@ -32,9 +32,15 @@ struct Call {
   int64_t end_ns;
 };
 
+struct Allocation {
+  int64_t start_ns;
+  int64_t end_ns;
+};
+
 struct Activity {
-  std::vector<Ran> passes;  // In order of time, as are the next two.
+  std::vector<Ran> passes;  // In order of time, as are the next three.
   std::vector<Copy> copies;
+  std::vector<Allocation> allocations;
   std::vector<int64_t> wait_ends_ns;
   std::vector<Call> calls;  // In order of correlation.
   std::set<std::string> copy_names;
@@ -61,6 +67,8 @@ Activity read_activity(const Reader& reader, Id run, const Progress& progress) {
     const int64_t end_ns = event.start_ns + event.duration_ns;
     if (event.kind == "launch" || event.kind == "submit") {
       activity.calls.push_back({event.correlation, end_ns});
+    } else if (event.kind == "allocate" || event.kind == "free") {
+      activity.allocations.push_back({event.start_ns, end_ns});
     } else if (event.kind == "wait") {
       activity.wait_ends_ns.push_back(end_ns);
     } else if ((event.kind == "copy" || event.kind == "fill") && event.duration_ns > 0) {
@@ -69,6 +77,7 @@ Activity read_activity(const Reader& reader, Id run, const Progress& progress) {
   });
   sort_by(activity.passes, &Ran::start_ns);
   sort_by(activity.copies, &Copy::start_ns);
+  sort_by(activity.allocations, &Allocation::start_ns);
   sort_by(activity.calls, &Call::correlation);
   std::ranges::sort(activity.wait_ends_ns);
   return activity;
@@ -98,10 +107,10 @@ class CopyWalk {
 
  private:
   void count(const Copy& copy, double exposed_ns, Id next_pass) {
-    if (exposed_ns > gaps_.copies.longest_ns) gaps_.longest_copy = *copy.name;
     gaps_.copies.add(exposed_ns, next_pass);
-    gaps_.copied_bytes +=
-        static_cast<double>(copy.bytes) * exposed_ns / static_cast<double>(copy.end_ns - copy.start_ns);
+    Traffic& traffic = gaps_.traffic[*copy.name];
+    traffic.total_ns += exposed_ns;
+    traffic.bytes += static_cast<double>(copy.bytes) * exposed_ns / static_cast<double>(copy.end_ns - copy.start_ns);
     // One that outlasts a pass is met again, and is still one copy.
     if (std::exchange(last_counted_, &copy) == &copy) --gaps_.copies.count;
   }
@@ -140,8 +149,25 @@ class Novelty {
   std::set<std::pair<size_t, size_t>> places_;
 };
 
+// How much of a stretch is covered by allocations.
+int64_t allocating_ns(const Activity& activity, int64_t from_ns, int64_t to_ns) {
+  int64_t covered_ns = 0;
+  auto call = std::ranges::lower_bound(activity.allocations, from_ns, {}, &Allocation::start_ns);
+  if (call != activity.allocations.begin()) --call;
+  for (; call != activity.allocations.end() && call->start_ns < to_ns; ++call) {
+    const int64_t start_ns = std::max(call->start_ns, from_ns);
+    from_ns = std::clamp(call->end_ns, start_ns, to_ns);
+    covered_ns += from_ns - start_ns;
+  }
+  return covered_ns;
+}
+
 Stretches& cause_of(const Activity& activity, const Ran& before, const Ran& after, int64_t idle_ns, Gaps& gaps) {
-  if (idle_ns >= kLongGapNs) return gaps.long_ones;
+  if (idle_ns >= kLongGapNs) {
+    gaps.allocating_ns +=
+        static_cast<double>(std::min(idle_ns, allocating_ns(activity, before.end_ns, after.start_ns)));
+    return gaps.long_ones;
+  }
   if (before.correlation == after.correlation) return gaps.queued;
   const auto call = std::ranges::lower_bound(activity.calls, after.correlation, {}, &Call::correlation);
   if (call != activity.calls.end() && call->correlation == after.correlation && call->end_ns <= before.end_ns)

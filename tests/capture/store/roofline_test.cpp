@@ -167,16 +167,18 @@ TEST_F(Speed, EachGapHasOneCause) {
   for (int step = 0; step < 10; ++step) {
     run.pass(launch, 100 * kUs);
     run.event("wait", 10 * kUs);
-    run.now_ns += 40 * kUs;
+    run.now_ns += 290 * kUs;
     run.pass(launch, 100 * kUs);
-    run.event("copy", 200 * kUs, 2'000'000);
+    run.event("copy", 400 * kUs, 4'000'000);
     run.pass(launch, 100 * kUs);
-    run.now_ns += (step == 4 ? 9 : 3) * kMs;
+    run.event("allocate", 2 * kMs);
+    run.now_ns += (step == 4 ? 7 : 1) * kMs;
   }
   const std::vector<Bottleneck> found = findings();
   ASSERT_THAT(found,
-              ElementsAre(is("idle", 33 * kMs, "9.00 ms"), is("copies", 2 * kMs, "10.0 GB/s"), is("waits", 500 * kUs)));
+              ElementsAre(is("idle", 33 * kMs, "9.00 ms"), is("copies", 4 * kMs, "10.0 GB/s"), is("waits", 3 * kMs)));
   EXPECT_EQ(found[0].pass, 17);
+  EXPECT_THAT(found[0].evidence, HasSubstr("18.0 ms of the gaps allocating"));
 }
 
 TEST_F(Speed, CopiesCountOnlyWhereNoPassHidesThem) {
