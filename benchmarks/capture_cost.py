@@ -66,7 +66,9 @@ def measure(program: str, model: Path, device: str) -> float:
 
     def record(buffers: str) -> None:
         capture.unlink(missing_ok=True)
-        peak_bytes[buffers] = profile(program, model, capture, "--device", device, "--buffers", buffers, "--budget", "64G")
+        peak_bytes[buffers] = profile(
+            program, model, capture, "--device", device, "--buffers", buffers, "--budget", "64G"
+        )
 
     seconds["stats"] = median_seconds(lambda: record("stats"))
     bare_ns = statistics.median(query(capture, "SELECT duration_ns FROM runs WHERE kind = 'bare'"))
@@ -93,7 +95,9 @@ def main() -> None:
         plain = file_bytes_per_s(folder / "plain")
     print(f"hooks with torch.save {hooks / 1e6:.0f} MB/s, plain file {plain / 1e6:.0f} MB/s")
     for device, rate in rates.items():
-        print(f"{device}: {rate / 1e6:.0f} MB/s, x{rate / hooks:.2f} the hooks' rate, x{plain / rate:.2f} the file's time")
+        print(
+            f"{device}: {rate / 1e6:.0f} MB/s, x{rate / hooks:.2f} the hooks' rate, x{plain / rate:.2f} the file's time"
+        )
 
 
 if __name__ == "__main__":

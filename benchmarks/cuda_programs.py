@@ -6,7 +6,6 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
-from typing import Any
 
 import torch
 
@@ -39,8 +38,8 @@ def triton_sum() -> Step:
     import triton
     import triton.language as tl
 
-    @triton.jit  # type: ignore[untyped-decorator]
-    def add_kernel(left: Any, right: Any, out: Any) -> None:
+    @triton.jit
+    def add_kernel(left, right, out):  # type: ignore[no-untyped-def]
         at = tl.program_id(0) * 1024 + tl.arange(0, 1024)
         tl.store(out + at, tl.load(left + at) + tl.load(right + at))
 

@@ -46,7 +46,10 @@ class Bench:
     def agreement(self, name: str) -> str:
         peer = result_of(*PROGRAM, name, "profiled")
         capture, own = self.record(name, ["--code"] if name == "triton" else [], name)
-        names, total_ns = query(capture, f"SELECT k.name {MEASURED}"), sum(query(capture, f"SELECT duration_ns {MEASURED}"))
+        names, total_ns = (
+            query(capture, f"SELECT k.name {MEASURED}"),
+            sum(query(capture, f"SELECT duration_ns {MEASURED}")),
+        )
         same = Counter(names) == Counter(kernel for kernel, _ in peer["kernels"])
         ratio = total_ns / sum(duration_ns for _, duration_ns in peer["kernels"])
         return (
@@ -68,12 +71,16 @@ class Bench:
     def faults(self, name: str) -> str:
         capture, result = self.record(name, ["--buffers", "all"], name, "once")
         found = json.loads(output_of(self.program, "check", capture, "--json"))
-        faults = [(query(capture, "SELECT name FROM passes WHERE id = ?", f["pass"])[0], f["count"]) for f in found["faults"]]
+        faults = [
+            (query(capture, "SELECT name FROM passes WHERE id = ?", f["pass"])[0], f["count"]) for f in found["faults"]
+        ]
         last = query(capture, f"SELECT max(p.id) {MEASURED}")[0]
         equal = False
         for slot in query(capture, "SELECT DISTINCT slot FROM changes WHERE pass_id = ?", last):
             saved = self.folder / f"{name}.npy"
-            output_of(self.program, "tensor", capture, "--pass", last, "--slot", slot, "--as", "u8", "-o", saved, "--json")
+            output_of(
+                self.program, "tensor", capture, "--pass", last, "--slot", slot, "--as", "u8", "-o", saved, "--json"
+            )
             equal |= hashlib.sha256(np.load(saved).tobytes()[: result["bytes"]]).hexdigest() == result["sha256"]
         return (
             f"{name} transformer: faults {faults}, {found['unexamined_passes']} of {last} passes unexamined;"
@@ -85,7 +92,9 @@ class Bench:
         own = sum(query(capture, "SELECT value FROM counters WHERE name LIKE 'dram%'"))
         flags = ["--csv", "--print-units", "base", "--clock-control", "none", "-k", "add_kernel"]
         text = output_of("ncu", *flags, "--metrics", "dram__bytes.sum", *PROGRAM, "triton", "once")
-        peer = next(float(row[-1].replace(",", "")) for row in csv.reader(text.splitlines()) if "dram__bytes.sum" in row)
+        peer = next(
+            float(row[-1].replace(",", "")) for row in csv.reader(text.splitlines()) if "dram__bytes.sum" in row
+        )
         return f"DRAM bytes of a streaming kernel: {own:.0f} against Nsight Compute's {peer:.0f}, x{own / peer:.3f}"
 
 

@@ -63,6 +63,7 @@ def main() -> None:
             record = [arguments.program, "record", "-o", str(capture), "--force", "--"] if recorded else []
             return measure([*record, arguments.workload, str(count), mode])
 
+        run(20, "plain")  # fills the driver's shader cache, since compiling takes memory
         bare, stamped = run(few, "plain"), run(few, "stamped")
         again, again_recorded = run(few, "resubmitted"), run(few, "resubmitted", recorded=True)
         recorded = run(rounds, "plain", recorded=True)

@@ -190,7 +190,9 @@ void Calls::leave(Kind kind, const CUpti_CallbackData& call, bool succeeded) {
       break;
     }
     case Kind::Free:
-      add_event("free", call, static_cast<int64_t>(allocations_.remove(parameters<cuMemFree_v2_params>(call).dptr)));
+      // Programs free a null pointer to start CUDA.
+      if (const CUdeviceptr address = parameters<cuMemFree_v2_params>(call).dptr; address != 0)
+        add_event("free", call, static_cast<int64_t>(allocations_.remove(address)));
       break;
     case Kind::Map:
     case Kind::Unmap: {

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "capture/store/reader.h"
 #include "engine/base/text.h"
 
 namespace wg::capture {
@@ -90,18 +89,22 @@ Value& SnapshotTaker::value_of(const SpoolReader& spool, const spool::SlotValues
   value = layout_of(slot);
   value.stats = compute_stats(tensor);
   value.id = writer_.add_value(value);
-  if (options_.keep == Keep::All) keep_bytes(value, tensor, false);
+  if (options_.keep == Keep::All) keep_bytes(value, tensor, kept, false);
   return value;
 }
 
-// Only the chunks that the capture lacks count against the budget.
-void SnapshotTaker::keep_bytes(Value& value, const Tensor& tensor, bool regardless) {
+// Recorders cut their pieces at fixed places in a buffer, so as chunks they are shared by every binding that overlaps.
+// Only those that the capture lacks count against the budget.
+void SnapshotTaker::keep_bytes(Value& value, const Tensor& tensor, const spool::Kept& kept, bool regardless) {
+  std::vector<ByteSpan> chunks;
   std::set<uint64_t> fresh;
   int64_t cost = 0;
-  for (int64_t start = 0; start < value.size(); start += Reader::kChunkSize) {
-    const int64_t size = std::min(Reader::kChunkSize, value.size() - start);
-    const uint64_t hash = XXH3_64bits(&tensor.bytes.span[start], size);
-    if (!kept_chunks_.contains(hash) && fresh.insert(hash).second) cost += size;
+  for (ByteSpan rest = tensor.bytes.span; const spool::Kept::Piece& piece : kept.pieces) {
+    if (rest.empty()) break;
+    const ByteSpan chunk = chunks.emplace_back(rest.first(std::min<size_t>(piece.size, rest.size())));
+    rest = rest.subspan(chunk.size());
+    const uint64_t hash = XXH3_64bits(chunk.data(), chunk.size());
+    if (!kept_chunks_.contains(hash) && fresh.insert(hash).second) cost += std::ssize(chunk);
   }
   if (kept_bytes_ + cost > options_.budget_bytes && cost > 0 && !regardless) {
     writer_.add_loss({"budget", 1,
@@ -111,7 +114,7 @@ void SnapshotTaker::keep_bytes(Value& value, const Tensor& tensor, bool regardle
   }
   kept_bytes_ += cost;
   kept_chunks_.insert(fresh.begin(), fresh.end());
-  writer_.append_bytes(value.id, tensor.bytes.span);
+  writer_.add_chunks(value.id, chunks);
   value.has_bytes = true;
 }
 
@@ -195,7 +198,7 @@ PassValues SnapshotTaker::take(const SpoolReader& spool, const spool::Values& va
     for (const spool::Kept* kept : {&slot.before, &slot.after}) {
       if (kept->pieces.empty()) continue;
       if (Value& value = value_of(spool, slot, *kept); !value.has_bytes)
-        keep_bytes(value, load(spool, slot, *kept), true);
+        keep_bytes(value, load(spool, slot, *kept), *kept, true);
     }
   }
   return result;

@@ -34,7 +34,7 @@ class SnapshotTaker {
  private:
   Tensor load(const SpoolReader& spool, const spool::SlotValues& slot, const spool::Kept& kept) const;
   Value& value_of(const SpoolReader& spool, const spool::SlotValues& slot, const spool::Kept& kept);
-  void keep_bytes(Value& value, const Tensor& tensor, bool regardless);
+  void keep_bytes(Value& value, const Tensor& tensor, const spool::Kept& kept, bool regardless);
   bool reads_known_faults(const SpoolReader& spool, const spool::Values& values,
                           const std::vector<Binding>& bindings) const;
   void add_faults(const Changes& changes, const Snapshot& after, const Binding& binding, bool is_spread,

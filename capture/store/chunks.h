@@ -18,8 +18,8 @@ class ChunkWriter {
  public:
   ChunkWriter();
 
-  // `offset` is a multiple of the chunk size, and so is the length unless these are the value's last bytes.
-  void add(Database& database, Id value, int64_t offset, ByteSpan bytes, bool is_last);
+  // One chunk, of at most Reader::kChunkSize, at that offset in the value.
+  void add(Database& database, Id value, int64_t offset, ByteSpan plain, bool is_last);
   // Stores the chunks that are waiting. A value is marked as having bytes with its last.
   void flush(Database& database);
 
@@ -41,7 +41,7 @@ class ChunkWriter {
   size_t oldest_ = 0;
 };
 
-// `out` has the chunk's plain size. Throws unless the bytes match their hash.
-void read_chunk(const Database& database, Id value, int64_t position, std::span<std::byte> out);
+// Fills `out` from that offset in a value of that size. Throws unless the chunks match their hashes.
+void read_chunks(const Database& database, Id value, int64_t size, int64_t offset, std::span<std::byte> out);
 
 }  // namespace wg::capture

@@ -329,22 +329,7 @@ void Reader::read_bytes(const Value& value, int64_t offset, std::span<std::byte>
   if (offset < 0 || offset > size - std::ssize(out)) {
     throw bad_input("cannot read {} bytes at offset {} of a tensor of {}", out.size(), offset, size);
   }
-  std::vector<std::byte> chunk;
-  while (!out.empty()) {
-    const int64_t position = offset / kChunkSize;
-    const auto chunk_size = static_cast<size_t>(std::min(kChunkSize, size - position * kChunkSize));
-    const auto skipped = static_cast<size_t>(offset % kChunkSize);
-    const size_t count = std::min(out.size(), chunk_size - skipped);
-    if (count == chunk_size) {
-      read_chunk(state_->database, value.id, position, out.first(count));
-    } else {
-      chunk.resize(chunk_size);
-      read_chunk(state_->database, value.id, position, chunk);
-      std::copy_n(&chunk[skipped], count, out.begin());
-    }
-    out = out.subspan(count);
-    offset += static_cast<int64_t>(count);
-  }
+  read_chunks(state_->database, value.id, size, offset, out);
 }
 
 }  // namespace wg::capture

@@ -374,6 +374,13 @@ void Writer::append_bytes(Id value, ByteSpan piece) {
   }
 }
 
+void Writer::add_chunks(Id value, std::span<const ByteSpan> chunks) {
+  for (int64_t offset = 0; const ByteSpan& chunk : chunks) {
+    state_->chunks.add(state_->next_record(), value, offset, chunk, &chunk == &chunks.back());
+    offset += std::ssize(chunk);
+  }
+}
+
 Id Writer::add_value(const Tensor& tensor, bool keep_bytes) {
   const Id id = add_value(Value{.dtype = tensor.dtype, .shape = tensor.shape, .stats = compute_stats(tensor)});
   if (keep_bytes) append_bytes(id, tensor.bytes.span);

@@ -58,7 +58,10 @@ class Writer {
   // appending to another drops an unfinished one's.
   Id add_value(const Value& value);
   void append_bytes(Id value, ByteSpan piece);
-  // Both of the above, with the statistics computed here.
+  // In the place of append_bytes: all of the bytes, cut into these chunks of at most Reader::kChunkSize. Values that
+  // overlap in memory share their chunks if they are cut at the same addresses.
+  void add_chunks(Id value, std::span<const ByteSpan> chunks);
+  // add_value and append_bytes, with the statistics computed here.
   Id add_value(const Tensor& tensor, bool keep_bytes = true);
   void add_snapshot(Id pass, int64_t slot, Moment moment, Id value);
   // Bytes that the pass changed, from the start of the binding.

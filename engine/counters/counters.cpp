@@ -44,22 +44,34 @@ constexpr std::array<Metric, 15> kMetrics{{
     {"tensor_flops", "sm__ops_path_tensor_src_int8.sum"},
 }};
 
+struct CloseHost {
+  void operator()(CUpti_Profiler_Host_Object* host) const {
+    CUpti_Profiler_Host_Deinitialize_Params end{CUpti_Profiler_Host_Deinitialize_Params_STRUCT_SIZE, nullptr, host};
+    NV(cuptiProfilerHostDeinitialize)(&end);
+  }
+};
+using Host = std::unique_ptr<CUpti_Profiler_Host_Object, CloseHost>;
+
+CUptiResult add_metrics(const Host& host, std::vector<const char*> names) {
+  CUpti_Profiler_Host_ConfigAddMetrics_Params added{CUpti_Profiler_Host_ConfigAddMetrics_Params_STRUCT_SIZE, nullptr,
+                                                    host.get(), names.data(), names.size()};
+  return NV(cuptiProfilerHostConfigAddMetrics)(&added);
+}
+
 }  // namespace
 
 struct Counters::State {
   CUcontext context = nullptr;
-  CUpti_Profiler_Host_Object* host = nullptr;
+  const char* chip = nullptr;
+  std::vector<uint8_t> availability;  // outlives the hosts, which may point into it
+  Host host;
   CUpti_RangeProfiler_Object* profiler = nullptr;
   std::vector<const Metric*> metrics;
   std::vector<const char*> names;
   std::vector<uint8_t> configuration;
   std::vector<uint8_t> data;
 
-  ~State() {
-    disable();
-    CUpti_Profiler_Host_Deinitialize_Params end{CUpti_Profiler_Host_Deinitialize_Params_STRUCT_SIZE, nullptr, host};
-    if (host != nullptr) NV(cuptiProfilerHostDeinitialize)(&end);
-  }
+  ~State() { disable(); }
 
   void disable() {
     CUpti_RangeProfiler_Disable_Params end{CUpti_RangeProfiler_Disable_Params_STRUCT_SIZE, nullptr,
@@ -67,47 +79,49 @@ struct Counters::State {
     if (end.pRangeProfilerObject != nullptr) NV(cuptiRangeProfilerDisable)(&end);
   }
 
-  void open_host() {
+  void find_chip() {
+    load_profiling_libraries();
     CUpti_Profiler_Initialize_Params start{CUpti_Profiler_Initialize_Params_STRUCT_SIZE};
     check(NV(cuptiProfilerInitialize)(&start), kSettingUp);
     CUdevice device = 0;
     check(NV(cuCtxGetCurrent)(&context), kSettingUp);
     check(NV(cuCtxGetDevice)(&device), kSettingUp);
-    CUpti_Device_GetChipName_Params chip{CUpti_Device_GetChipName_Params_STRUCT_SIZE, nullptr,
-                                         static_cast<size_t>(device)};
-    check(NV(cuptiDeviceGetChipName)(&chip), kSettingUp);
+    CUpti_Device_GetChipName_Params named{CUpti_Device_GetChipName_Params_STRUCT_SIZE, nullptr,
+                                          static_cast<size_t>(device)};
+    check(NV(cuptiDeviceGetChipName)(&named), kSettingUp);
+    chip = named.pChipName;
 
     CUpti_Profiler_GetCounterAvailability_Params available{CUpti_Profiler_GetCounterAvailability_Params_STRUCT_SIZE,
                                                            nullptr, context};
     check(NV(cuptiProfilerGetCounterAvailability)(&available), kSettingUp);
-    std::vector<uint8_t> availability(available.counterAvailabilityImageSize);
+    availability.resize(available.counterAvailabilityImageSize);
     available.pCounterAvailabilityImage = availability.data();
     check(NV(cuptiProfilerGetCounterAvailability)(&available), kSettingUp);
-
-    CUpti_Profiler_Host_Initialize_Params opened{CUpti_Profiler_Host_Initialize_Params_STRUCT_SIZE, nullptr,
-                                                 CUPTI_PROFILER_TYPE_RANGE_PROFILER, chip.pChipName,
-                                                 availability.data()};
-    check(NV(cuptiProfilerHostInitialize)(&opened), kSettingUp);
-    host = opened.pHostObject;
   }
 
-  // Chips differ in the metrics that they have.
+  Host open_host() const {
+    CUpti_Profiler_Host_Initialize_Params opened{CUpti_Profiler_Host_Initialize_Params_STRUCT_SIZE, nullptr,
+                                                 CUPTI_PROFILER_TYPE_RANGE_PROFILER, chip, availability.data()};
+    check(NV(cuptiProfilerHostInitialize)(&opened), kSettingUp);
+    return Host(opened.pHostObject);
+  }
+
+  // Chips differ in the metrics that they have, so each is tried alone. Added together, they need fewer replays.
   void configure() {
-    for (const Metric& metric : kMetrics) {
-      const char* name = metric.name;
-      CUpti_Profiler_Host_ConfigAddMetrics_Params added{CUpti_Profiler_Host_ConfigAddMetrics_Params_STRUCT_SIZE,
-                                                        nullptr, host, &name, 1};
-      if (NV(cuptiProfilerHostConfigAddMetrics)(&added) != CUPTI_SUCCESS) continue;
+    for (const Host trial = open_host(); const Metric& metric : kMetrics) {
+      if (add_metrics(trial, {metric.name}) != CUPTI_SUCCESS) continue;
       metrics.push_back(&metric);
-      names.push_back(name);
+      names.push_back(metric.name);
     }
     if (metrics.empty()) throw std::runtime_error("CUPTI knows no counters of this device");
+    host = open_host();
+    check(add_metrics(host, names), kSettingUp);
     CUpti_Profiler_Host_GetConfigImageSize_Params size{CUpti_Profiler_Host_GetConfigImageSize_Params_STRUCT_SIZE,
-                                                       nullptr, host};
+                                                       nullptr, host.get()};
     check(NV(cuptiProfilerHostGetConfigImageSize)(&size), kSettingUp);
     configuration.resize(size.configImageSize);
     CUpti_Profiler_Host_GetConfigImage_Params image{CUpti_Profiler_Host_GetConfigImage_Params_STRUCT_SIZE, nullptr,
-                                                    host, configuration.size(), configuration.data()};
+                                                    host.get(), configuration.size(), configuration.data()};
     check(NV(cuptiProfilerHostGetConfigImage)(&image), kSettingUp);
   }
 
@@ -123,7 +137,7 @@ struct Counters::State {
 };
 
 Counters::Counters() : state_(std::make_unique<State>()) {
-  state_->open_host();
+  state_->find_chip();
   state_->configure();
   state_->enable();
 }
@@ -165,7 +179,7 @@ Counts Counters::end() {
     check(NV(cuptiRangeProfilerDecodeData)(&decoded), kReading);
     CUpti_Profiler_Host_EvaluateToGpuValues_Params evaluated{CUpti_Profiler_Host_EvaluateToGpuValues_Params_STRUCT_SIZE,
                                                              nullptr,
-                                                             s.host,
+                                                             s.host.get(),
                                                              s.data.data(),
                                                              s.data.size(),
                                                              0,

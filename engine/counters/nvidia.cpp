@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <stdexcept>
 #include <vector>
 
@@ -44,6 +45,16 @@ void* find_function(const char* name) {
     throw std::runtime_error(std::string(is_cuptis ? "the loaded CUPTI" : "the NVIDIA driver") +
                              " is too old: it lacks " + name);
   return address;
+}
+
+void load_profiling_libraries() {
+  Dl_info cupti{};
+  dladdr(find_function("cuptiGetVersion"), &cupti);
+  for (const char* name : {"libnvperf_host.so", "libnvperf_target.so"}) {
+    if (dlopen(std::filesystem::path(cupti.dli_fname).replace_filename(name).c_str(), RTLD_NOW) == nullptr &&
+        dlopen(name, RTLD_NOW) == nullptr)
+      throw std::runtime_error(std::string(name) + ", which counters need, is not beside " + cupti.dli_fname);
+  }
 }
 
 void check(CUresult result, const char* doing) {

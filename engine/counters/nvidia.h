@@ -12,6 +12,9 @@ namespace wg::nvidia {
 // preferred. Throws std::runtime_error, with a message for the user, as does check().
 void* find_function(const char* name);
 
+// CUPTI opens these by their bare names, so they are first loaded from its own folder, which may be on no search path.
+void load_profiling_libraries();
+
 void check(CUresult result, const char* doing);
 void check(CUptiResult result, const char* doing);
 

@@ -74,4 +74,5 @@ CREATE TABLE comparison (
 
 -- The hash is XXH3-128 of the plain bytes.
 CREATE TABLE chunk (id INTEGER PRIMARY KEY, hash BLOB UNIQUE, compressed INTEGER, content BLOB);
+-- A position is the offset of the chunk's first byte in the value.
 CREATE TABLE value_chunk (value INTEGER, position INTEGER, chunk INTEGER, PRIMARY KEY (value, position)) WITHOUT ROWID;

@@ -47,7 +47,7 @@ std::vector<std::string> ports_of(const Reflection& reflection) {
   std::vector<std::string> lines;
   for (const Port& port : reflection.ports) {
     lines.push_back((port.is_address ? "+" : std::to_string(port.set) + ".") + std::to_string(port.binding) + "x" +
-                    std::to_string(port.extent) + " " + (port.is_read ? "r" : "") + (port.is_written ? "w" : "") + " " +
+                    std::to_string(port.length) + " " + (port.is_read ? "r" : "") + (port.is_written ? "w" : "") + " " +
                     (port.is_guess ? "guess" : port.dtype));
   }
   return lines;
