@@ -3,6 +3,7 @@
 
 #include "app/cli/command.h"
 #include "app/cli/describe.h"
+#include "capture/analysis/totals.h"
 #include "capture/code/listing.h"
 #include "capture/store/reader.h"
 #include "engine/base/error.h"
@@ -41,17 +42,19 @@ int show_code(const Options& options, const Context& context) {
   const Reader reader(options.path);
   if (!options.pass)
     throw bad_input("--pass ID is needed; `warpglass passes {}` lists them", shell_quoted(options.path));
-  const Kernel& kernel = reader.kernel(reader.launch(reader.pass(*options.pass).launch).kernel);
+  const Launch& launch = reader.launch(reader.pass(*options.pass).launch);
+  const Kernel& kernel = reader.kernel(launch.kernel);
+  const std::string& name = short_kernel_name(reader, launch);
   const std::vector<Code> codes = stages_of(reader, kernel.id);
   if (codes.empty()) {
-    throw bad_input("the capture holds no code for the kernel {}{}", kernel.name,
+    throw bad_input("the capture holds no code for the kernel {}{}", name,
                     kernel.api == "cuda" ? "; `warpglass record --code` keeps a CUDA program's" : "");
   }
   std::vector<std::string> stages;
   for (const Code& code : codes) stages.push_back(code.stage);
   const auto code = options.stage.empty() ? codes.begin() : std::ranges::find(codes, options.stage, &Code::stage);
   if (code == codes.end())
-    throw bad_input("the kernel {} has no stage '{}'; it has {}", kernel.name, options.stage, join(stages, ", "));
+    throw bad_input("the kernel {} has no stage '{}'; it has {}", name, options.stage, join(stages, ", "));
 
   const Listing listing = make_listing(*code);
   if (!options.output.empty()) {
@@ -62,7 +65,7 @@ int show_code(const Options& options, const Context& context) {
     print_json(kernel, stages, listing);
   } else if (options.output.empty()) {
     // On standard error, so that the code's lines keep their numbers.
-    if (!kernel.properties.empty()) print_note(kernel.name + ": " + join(describe_resources(kernel), ", "));
+    if (!kernel.properties.empty()) print_note(name + ": " + join(describe_resources(kernel), ", "));
     if (options.stage.empty() && !is_source_stage(listing.stage) && stages.size() > 1)
       print_note(fmt::format("this is its {}; --stage takes {}", listing.stage, join(stages, ", ")));
     print_lines(listing.text);

@@ -87,7 +87,7 @@ void print_passes(const Reader& reader, const Run& run, const Chosen& chosen) {
   print_line(fmt::format("Run {} of {} ({}): {}", run.id, reader.runs().size(), name_of(run.kind),
                          counted(run.pass_count, "pass", "passes")));
   const bool is_recorded = run.kind == RunKind::Recorded;
-  Table table(is_recorded ? std::vector<std::string>{">Pass", ">Start", ">Time", ">Grid", "Queue", "Kernel", "Label"}
+  Table table(is_recorded ? std::vector<std::string>{">Pass", ">Start", ">Time", ">Grid", "Queue", "Label", "Kernel"}
                           : std::vector<std::string>{">Pass", ">Step", ">Time", ">Grid", "Kernel", "Name"});
   for (const Pass& pass : chosen.passes) {
     const Launch& launch = reader.launch(pass.launch);
@@ -96,7 +96,7 @@ void print_passes(const Reader& reader, const Run& run, const Chosen& chosen) {
     const Group& group = reader.group(launch.group);
     if (is_recorded) {
       table.add({std::to_string(pass.id), format_start(pass.start_ns), time, format_extent(launch.grid),
-                 queue_of(reader, pass.queue).name, launch.name, group.kind == "kernel" ? "" : group.name});
+                 queue_of(reader, pass.queue).name, group.kind == "kernel" ? "-" : group.name, launch.name});
     } else {
       table.add({std::to_string(pass.id), std::to_string(pass.step), time, format_extent(launch.grid),
                  reader.kernel(launch.kernel).name, launch.name});
@@ -134,8 +134,9 @@ void print_pass_json(const Reader& reader, const Pass& pass) {
   std::vector<Json> bindings;
   for (const Binding& binding : reader.launch(pass.launch).bindings) {
     std::vector<Json> own;
-    for (const Snapshot& snapshot : std::ranges::equal_range(snapshots, binding.slot, {}, &Snapshot::slot))
-      own.push_back(to_json(snapshot));
+    for (auto snapshot = std::ranges::lower_bound(snapshots, binding.slot, {}, &Snapshot::slot);
+         snapshot != snapshots.end() && snapshot->slot == binding.slot; ++snapshot)
+      own.push_back(to_json(*snapshot));
     bindings.push_back(Json::object(
         {{"slot", binding.slot},
          {"role", binding.role},
@@ -169,7 +170,12 @@ void print_facts(const Reader& reader, const Pass& pass) {
     const Node& node = reader.node(id);
     facts.add({"Node", fmt::format("{} ({}) {}", node.name, node.op, node.source)});
   }
-  facts.add({"Kernel", kernel.name});
+  constexpr size_t kLongestSignature = 240;
+  facts.add({"Kernel", short_kernel_name(reader, launch)});
+  if (kernel.name != short_kernel_name(reader, launch)) {
+    facts.add({"Signature", kernel.name.substr(0, kLongestSignature) +
+                                (kernel.name.size() > kLongestSignature ? "… (--json has it whole)" : "")});
+  }
   facts.add({"Grid", fmt::format("{} workgroups of {}", format_extent(launch.grid), format_extent(kernel.workgroup))});
   if (!kernel.properties.empty()) facts.add({"Resources", join(describe_resources(kernel), ", ")});
   facts.add({"Time", describe_time(pass.duration_ns, pass.disturbed)});
@@ -200,7 +206,10 @@ std::vector<std::string> value_cells(const Reader& reader, const Binding& bindin
 void print_pass(const Reader& reader, const Pass& pass) {
   print_facts(reader, pass);
   const std::vector<Binding>& bindings = reader.launch(pass.launch).bindings;
-  if (bindings.empty()) return;
+  if (bindings.empty()) {
+    if (is_recording(reader)) print_note(why_no_bindings(reader, pass.launch));
+    return;
+  }
   const std::vector<Snapshot> snapshots = reader.snapshots(pass.id);
   const bool is_recorded = reader.run(pass.run).kind == RunKind::Recorded;
   const bool shows_values = !is_recorded || !snapshots.empty();

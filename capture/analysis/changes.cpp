@@ -40,13 +40,20 @@ std::string describe_changes(const std::vector<ByteRange>& changes) {
          (changes.size() > 1 ? fmt::format(" in {} ranges", changes.size()) : "");
 }
 
+std::string why_no_bindings(const Reader& reader, Id launch) {
+  return reader.kernel(reader.launch(launch).kernel).api == "cuda"
+             ? "A CUDA launch's parameters and bindings are read only where --buffers chooses it, outside any graph."
+             : "The kernel binds nothing that can be followed, or the losses say what was missed.";
+}
+
 const Snapshot* latest_snapshot(const std::vector<Snapshot>& snapshots, int64_t slot) {
-  const auto own = std::ranges::equal_range(snapshots, slot, {}, &Snapshot::slot);
-  return own.empty() ? nullptr : &own.back();
+  const auto next = std::ranges::upper_bound(snapshots, slot, {}, &Snapshot::slot);
+  return next != snapshots.begin() && next[-1].slot == slot ? &next[-1] : nullptr;
 }
 
 bool has_changes(const std::vector<Snapshot>& snapshots, int64_t slot) {
-  return std::ranges::equal_range(snapshots, slot, {}, &Snapshot::slot).size() > 1;
+  const Snapshot* latest = latest_snapshot(snapshots, slot);
+  return latest != nullptr && latest != snapshots.data() && latest[-1].slot == slot;
 }
 
 Value change_of(const Reader& reader, Id pass, int64_t slot, std::string_view layout, const Progress& progress) {

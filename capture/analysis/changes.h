@@ -12,6 +12,9 @@ std::vector<ElementRange> changed_elements(const std::vector<ByteRange>& changes
 std::string describe_changes(const std::vector<ByteRange>& changes);
 int64_t changed_bytes(const std::vector<ByteRange>& changes);
 
+// A sentence for a launch that has none.
+std::string why_no_bindings(const Reader& reader, Id launch);
+
 // These two take a pass's snapshots as the reader gives them. This is the slot's after the pass, or else before it, or
 // null.
 const Snapshot* latest_snapshot(const std::vector<Snapshot>& snapshots, int64_t slot);

@@ -4,6 +4,8 @@
 #include <cctype>
 #include <set>
 
+#include "capture/analysis/totals.h"
+
 namespace wg::capture {
 
 std::optional<TensorUse> origin_of(const Reader& reader, Id tensor) {
@@ -41,7 +43,12 @@ std::vector<SearchHit> search_names(const Reader& reader, std::string_view text,
         }
       }
     }
-    if (!seen_kernels[launch.kernel]) offer("kernel", reader.kernel(launch.kernel).name, launch.id);
+    if (!seen_kernels[launch.kernel]) {
+      const size_t before = hits.size();
+      offer("kernel", reader.kernel(launch.kernel).name, launch.id);
+      if (hits.size() == before) offer("kernel", short_kernel_name(reader, launch), launch.id);
+      if (hits.size() > before) hits.back().name = short_kernel_name(reader, launch);
+    }
     for (const Binding& binding : launch.bindings) {
       if (binding.tensor != 0) continue;
       if (!seen_kernels[launch.kernel] && !binding.name.empty())

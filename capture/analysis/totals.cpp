@@ -70,10 +70,15 @@ std::vector<Bundle> bundle_launches(const Reader& reader, const LaunchTotals& to
   return bundle_launches(reader, totals, launches, by, most);
 }
 
+const std::string& short_kernel_name(const Reader& reader, const Launch& launch) {
+  const bool is_recorded = !reader.runs().empty() && reader.runs().front().kind == RunKind::Recorded;
+  return is_recorded && !launch.name.empty() ? launch.name : reader.kernel(launch.kernel).name;
+}
+
 std::string name_of(const Reader& reader, const Bundle& bundle, BundleBy by) {
   if (bundle.folded > 0) return fmt::format("{} more", bundle.folded);
   const Launch& launch = reader.launch(bundle.launches.front());
-  return by == BundleBy::Group ? reader.group(launch.group).name : reader.kernel(launch.kernel).name;
+  return by == BundleBy::Group ? reader.group(launch.group).name : short_kernel_name(reader, launch);
 }
 
 }  // namespace wg::capture

@@ -39,6 +39,9 @@ std::vector<Bundle> bundle_launches(const Reader& reader, const LaunchTotals& to
                                     BundleBy by, size_t most);
 std::vector<Bundle> bundle_launches(const Reader& reader, const LaunchTotals& totals, BundleBy by, size_t most);
 
+// The name to show for its kernel. A recording's launches have the short form of a C++ name that may fill pages.
+const std::string& short_kernel_name(const Reader& reader, const Launch& launch);
+
 // Its group's or kernel's name, or "12 more".
 std::string name_of(const Reader& reader, const Bundle& bundle, BundleBy by);
 

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <map>
 
+#include "capture/code/ptx_module.h"
 #include "capture/code/spirv.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
@@ -136,6 +137,9 @@ bool is_source_stage(std::string_view stage) {
 
 std::vector<Code> stages_of(const Reader& reader, Id kernel) {
   std::vector<Code> stages = reader.code(kernel);
+  for (Code& code : stages) {
+    if (code.stage == "ptx") code.content = ptx_of_kernel(code.content, reader.kernel(kernel).name);
+  }
   const auto spirv = std::ranges::find(stages, "spirv", &Code::stage);
   if (spirv == stages.end() || std::ranges::any_of(stages, is_source_stage, &Code::stage)) return stages;
   std::string source = embedded_source(spirv->content);

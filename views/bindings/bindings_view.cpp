@@ -159,7 +159,7 @@ void BindingsView::selection_changed() {
   const Launch& launch = shown()->reader.launch(selection.launch);
   const Kernel& kernel = shown()->reader.kernel(launch.kernel);
   launch_->setText(QString("%1  ·  grid %2  ·  workgroup %3")
-                       .arg(qs(shown()->is_recording() ? launch.name : kernel.name), format_extent(launch.grid),
+                       .arg(qs(short_kernel_name(shown()->reader, launch)), format_extent(launch.grid),
                             format_extent(kernel.workgroup)));
   jobs_.start(
       [capture = shown(), selection](const Progress&) {
@@ -169,7 +169,8 @@ void BindingsView::selection_changed() {
       [this](std::pair<std::vector<Row>, QString> loaded) {
         arguments_->setText(loaded.second.isEmpty() ? QString() : "·  " + loaded.second);
         if (loaded.first.empty()) {
-          body_->show_reason("No bindings were recorded for this pass.");
+          body_->show_reason("No bindings were recorded for this pass.",
+                             qs(why_no_bindings(shown()->reader, session().selection().launch)));
         } else {
           body_->show_content();
         }

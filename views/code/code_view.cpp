@@ -112,7 +112,8 @@ void CodeView::selection_changed() {
   const Id kernel = shown()->reader.launch(session().selection().launch).kernel;
   if (std::exchange(kernel_, kernel) == kernel) return;
   std::vector<std::string> parts = capture::describe_resources(shown()->reader.kernel(kernel));
-  parts.insert(parts.begin(), shown()->reader.kernel(kernel).name);
+  parts.insert(parts.begin(),
+               capture::short_kernel_name(shown()->reader, shown()->reader.launch(session().selection().launch)));
   resources_->setText(qs(join(parts, "  ·  ")));
   statistics_->set_rows(statistics_rows(shown()->reader.kernel(kernel)));
   shows_statistics_->setVisible(statistics_->rowCount() > 0 || shows_statistics_->isChecked());

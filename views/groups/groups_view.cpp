@@ -73,6 +73,7 @@ class SpreadPlot : public QWidget {
   capture::Distribution time_;
 };
 
+constexpr size_t kFewRows = 8;
 constexpr const char* kEachPass = "Each pass";
 
 GroupsView::GroupsView(Session& shared)
@@ -170,7 +171,11 @@ void GroupsView::show_rows(const GroupsQuery& query, std::vector<Row> rows) {
     hide_columns();
   }
   table_->setRootIsDecorated(std::ranges::any_of(rows, [](const Row& row) { return !row.children.empty(); }));
+  // A model's names differ at their ends, and a kernel's at either.
+  table_->setTextElideMode(shown()->is_recording() ? Qt::ElideMiddle : Qt::ElideLeft);
+  const bool are_few = shown()->is_recording() && rows.size() <= kFewRows;
   model_->set_rows(std::move(rows));
+  if (are_few) table_->expand(sorted_->mapFromSource(model_->index(0, 0)));  // The slowest.
   follow_selection();
 }
 

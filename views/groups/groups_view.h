@@ -26,7 +26,7 @@ struct GroupsQuery {
 std::vector<Column> group_columns();
 std::vector<Row> group_rows(const OpenCapture& capture, const GroupsQuery& query);
 
-// A recording's rows are sums over any number of passes. Under a group or a kernel, there is a row for each grid.
+// A recording's rows are sums over any number of passes. Under a label are its kernels, and under a kernel its grids.
 std::vector<Column> recording_columns(const OpenCapture& capture, const GroupsQuery& query);
 std::vector<Row> recording_rows(const OpenCapture& capture, const GroupsQuery& query);
 

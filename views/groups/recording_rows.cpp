@@ -55,21 +55,17 @@ class BundleRows {
     const size_t most_children = std::min(kMostChildren, kMostChildrenInAll / std::max<size_t>(bundles.size(), 1));
     std::vector<Row> rows;
     for (Bundle& bundle : bundles) {
-      std::vector<Bundle> grids;
-      if (bundle.folded == 0) grids = bundle_launches(reader, totals_, bundle.launches, BundleBy::Grid, most_children);
       const bool has_one_kernel = bundle.folded == 0 && std::ranges::all_of(bundle.launches, [&](Id launch) {
                                     return rank_of(launch) == rank_of(bundle.launches.front());
                                   });
-      const QString name = qs(name_of(reader, bundle, by_));
-      Row row = make_row(std::move(bundle), name, has_one_kernel);
-      for (Bundle& grid : grids) {
-        if (grids.size() == 1) break;
-        const Launch& launch = reader.launch(grid.launches.front());
-        const bool is_rest = grid.folded > 0;
-        const QString kernel = by_ == BundleBy::Kernel || qs(launch.name) == name ? "grid" : qs(launch.name);
-        const QString label =
-            is_rest ? qs(name_of(reader, grid, BundleBy::Grid)) : kernel + " " + format_extent(launch.grid);
-        row.children.push_back(make_row(std::move(grid), label, !is_rest && !has_one_kernel));
+      const BundleBy inner = has_one_kernel ? BundleBy::Grid : BundleBy::Kernel;
+      std::vector<Bundle> parts;
+      if (bundle.folded == 0) parts = bundle_launches(reader, totals_, bundle.launches, inner, most_children);
+      if (parts.size() == 1) parts.clear();
+      Row row = make_row(std::move(bundle), by_, has_one_kernel);
+      for (Bundle& part : parts) {
+        const bool is_coloured = part.folded == 0 && !has_one_kernel;
+        row.children.push_back(make_row(std::move(part), inner, is_coloured));
       }
       rows.push_back(std::move(row));
     }
@@ -79,18 +75,24 @@ class BundleRows {
  private:
   size_t rank_of(Id launch) const { return capture_.kernel_ranks[capture_.reader.launch(launch).kernel]; }
 
-  Row make_row(Bundle bundle, const QString& name, bool is_coloured) const {
+  Row make_row(Bundle bundle, BundleBy by, bool is_coloured) const {
+    const Reader& reader = capture_.reader;
+    const Launch& first = reader.launch(bundle.launches.front());
+    const bool is_rest = bundle.folded > 0;
+    const QString name =
+        by == BundleBy::Grid && !is_rest ? "grid " + format_extent(first.grid) : qs(name_of(reader, bundle, by));
     const Totals& totals = bundle.totals;
     const bool is_timed = totals.timed > 0;
     const auto is_faulty = [&](Id launch) { return capture_.faulty_launches.contains(launch); };
     const double share = whole_ns_ > 0 ? totals.total_ns / whole_ns_ : 0;
     std::vector<Cell> cells{
-        {.text = bundle.folded > 0 ? QString() : QString::number(totals.first_pass),
-         .number = bundle.folded > 0 ? INFINITY : double(totals.first_pass),
+        {.text = is_rest ? QString() : QString::number(totals.first_pass),
+         .number = is_rest ? INFINITY : double(totals.first_pass),
          .tooltip = QString("Its first pass is %1.").arg(totals.first_pass),
          .muted = true},
         {.text = name,
-         .muted = bundle.folded > 0,
+         .tooltip = by == BundleBy::Group || is_rest ? QString() : qs(reader.kernel(first.kernel).name),
+         .muted = is_rest,
          .alarming = std::ranges::any_of(bundle.launches, is_faulty),
          .swatch = is_coloured ? capture_.colour_of(bundle.launches.front()) : QColor()},
         {.text = QString::number(totals.passes),

@@ -41,7 +41,8 @@ class BindingPlot : public QWidget {
         band.end = std::max(band.end, use.binding->offset + std::max<int64_t>(use.binding->size, 1));
       }
       // What is written is painted last, and hit first.
-      std::ranges::stable_partition(bound.uses, [](const PassSlot& use) { return !use.binding->written; });
+      std::stable_partition(bound.uses.begin(), bound.uses.end(),
+                            [](const PassSlot& use) { return !use.binding->written; });
       band.bound = std::move(bound);
       bands_.push_back(std::move(band));
     }
@@ -54,7 +55,7 @@ class BindingPlot : public QWidget {
     painter.fillRect(rect(), theme().base);
     if (capture_ != session_.capture() || area().isEmpty()) return;
     painter.setPen(theme().muted);
-    if (bands_.empty()) return painter.drawText(rect(), Qt::AlignCenter, "These passes bind no buffers.");
+    if (bands_.empty()) return painter.drawText(rect(), Qt::AlignCenter, "No bindings were recorded for these passes.");
     paint_axes(painter);
     QRectF selected;
     for (size_t band = 0; band < bands_.size(); ++band) {

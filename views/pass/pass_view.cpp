@@ -65,7 +65,7 @@ void PassView::selection_changed() {
               [this](const Arguments& arguments) {
                 std::vector<Row> rows;
                 for (const auto& [name, value] : arguments.values) rows.push_back(row_of(qs(name), qs(value)));
-                rows.empty() ? arguments_body_->show_reason("This pass has no launch values.")
+                rows.empty() ? arguments_body_->show_reason("No launch values were recorded.")
                              : arguments_body_->show_content();
                 arguments_->set_rows(std::move(rows));
               });

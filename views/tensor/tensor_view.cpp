@@ -11,6 +11,7 @@
 #include <QTableView>
 #include <algorithm>
 
+#include "capture/analysis/changes.h"
 #include "engine/base/text.h"
 #include "engine/tensor/npy.h"
 #include "views/common/theme.h"
@@ -200,8 +201,10 @@ void TensorView::selection_changed() {
     control->setEnabled(selection.slot.has_value());
   if (!selection.slot) {
     value_jobs_.cancel();
-    return show_nothing(
-        selection.launch == 0 ? "This capture has no passes." : "No bindings were recorded for this pass.", {});
+    if (selection.launch == 0) return show_nothing("This capture has no passes.", {});
+    show_nothing("No bindings were recorded for this pass.", qs(why_no_bindings(shown()->reader, selection.launch)));
+    if (shown()->is_recording()) offer_to_record();
+    return;
   }
   for (const Binding& binding : shown()->reader.launch(selection.launch).bindings) {
     const QString name = qs(slot_name(shown()->reader, selection.launch, binding.slot));
@@ -254,6 +257,16 @@ void TensorView::load_value() {
                     });
 }
 
+void TensorView::offer_to_record() {
+  const QString pass = QString::number(followed_.pass);
+  body_->offer("Set up a recording of this pass's values", [this, pass] {
+    QStringList flags{"--buffers", "all", "--passes", pass + ":" + pass};
+    // The run's own globs, which stay, may be what left this pass out.
+    if (qs(shown()->reader.info("command")).contains(" --only")) flags += QStringList{"--only", "*"};
+    session().rerun(flags);
+  });
+}
+
 void TensorView::show_absence(bool capture_has_values) {
   if (shown()->is_recording()) {
     const QString pass = QString::number(followed_.pass);
@@ -261,9 +274,7 @@ void TensorView::show_absence(bool capture_has_values) {
       return show_nothing("This slot could not be read.", "Summary lists what was not captured, and why.");
     show_nothing(capture_has_values ? "No values of this pass were kept." : "No values were kept.",
                  "Record again with --buffers all. Adding --passes " + pass + ":" + pass + " keeps this pass alone.");
-    return body_->offer("Set up a recording of this pass's values", [this, pass] {
-      session().rerun({"--buffers", "all", "--passes", pass + ":" + pass});
-    });
+    return offer_to_record();
   }
   if (!capture_has_values) return show_nothing("No values were kept.", "Run again with --buffers all.");
   if (followed_.moment == Moment::Before)

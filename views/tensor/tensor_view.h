@@ -36,6 +36,7 @@ class TensorView : public View {
   QString& layout_for(const Selection& selection);
   void take_layout();
   void load_value();
+  void offer_to_record();
   void show_absence(bool capture_has_values);
   void show_value(const capture::Value& value);
   void show_nothing(const QString& reason, const QString& advice);

@@ -181,7 +181,8 @@ QString TimelineView::tooltip_at(const QPointF& point) const {
            qs(capture::describe_time(duration_ns, shown()->timeline.find_pass(block->pass)->disturbed));
   }
   if (const auto mark = mark_at(point)) return describe(*mark);
-  return "Wheel or W and S: zoom\nShift+wheel or A and D: pan\nDrag: filter the groups\nHome: fit\nEnd: zoom to the "
+  return "Wheel or W and S: zoom\nShift+wheel or A and D: pan\nDouble click: zoom to it\nDrag: filter the "
+         "groups\nHome: fit\nEnd: zoom to the "
          "pass";
 }
 
@@ -199,11 +200,16 @@ void TimelineView::fit() { show_span(0, INFINITY); }
 void TimelineView::close_in(bool with_call) {
   const capture::TimelinePass* pass = shown()->on_timeline(session().selection());
   if (pass == nullptr) return;
-  TimeRange span{double(pass->start_ns), double(pass->start_ns + pass->duration_ns)};
+  const int64_t end_ns = pass->start_ns + pass->duration_ns;
   const auto call = with_call ? shown()->timeline.call_of(*pass) : std::nullopt;
-  if (call) span = {std::min(span.start_ns, double(call->start_ns)), std::max(span.end_ns, double(call->end_ns))};
-  const double margin_ns = std::max(span.end_ns - span.start_ns, kShortestSpanNs) * (call ? 0.25 : 3);
-  show_span(span.start_ns - margin_ns, span.end_ns - span.start_ns + 2 * margin_ns);
+  if (!call) return frame(pass->start_ns, end_ns, 3);
+  frame(std::min(pass->start_ns, call->start_ns), std::max(end_ns, call->end_ns), 0.25);
+}
+
+// The margin on either side is a share of the span.
+void TimelineView::frame(int64_t start_ns, int64_t end_ns, double margin) {
+  const double length_ns = std::max(double(end_ns - start_ns), kShortestSpanNs);
+  show_span(double(start_ns) - margin * length_ns, (1 + 2 * margin) * length_ns);
 }
 
 void TimelineView::zoom(double factor, double x) {
@@ -255,7 +261,9 @@ void TimelineView::mouseMoveEvent(QMouseEvent* event) {
 
 void TimelineView::mouseReleaseEvent(QMouseEvent* event) {
   if (event->button() != Qt::LeftButton) return;
+  const bool is_ignored = std::exchange(ignores_release_, false);
   if (dragged_) return session().set_range(std::exchange(dragged_, {}));
+  if (is_ignored) return;
   if (const auto block = block_at(event->position())) return session().select({block->launch, block->pass});
   const auto mark = mark_at(event->position());
   const capture::TimelinePass* pass = mark ? shown()->timeline.first_pass_of_call(mark->correlation) : nullptr;
@@ -264,6 +272,14 @@ void TimelineView::mouseReleaseEvent(QMouseEvent* event) {
   const TimeRange before = visible_;
   session().select({pass->launch, pass->id});
   visible_ = before;
+}
+
+void TimelineView::mouseDoubleClickEvent(QMouseEvent* event) {
+  if (event->button() != Qt::LeftButton) return mousePressEvent(event);
+  // The release that follows would select whatever the zoom has brought under the pointer.
+  ignores_release_ = true;
+  if (const auto block = block_at(event->position())) return frame(block->start_ns, block->end_ns, 1);
+  if (const auto mark = mark_at(event->position())) frame(mark->start_ns, mark->end_ns, 0.02);
 }
 
 void TimelineView::paintEvent(QPaintEvent* event) {

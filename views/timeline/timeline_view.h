@@ -22,6 +22,7 @@ class TimelineView : public View {
   void mousePressEvent(QMouseEvent* event) override;
   void mouseMoveEvent(QMouseEvent* event) override;
   void mouseReleaseEvent(QMouseEvent* event) override;
+  void mouseDoubleClickEvent(QMouseEvent* event) override;
 
  private:
   capture::Viewport viewport() const;
@@ -43,6 +44,7 @@ class TimelineView : public View {
 
   void show_span(double start_ns, double length_ns);
   void fit();
+  void frame(int64_t start_ns, int64_t end_ns, double margin);
   void close_in(bool with_call);
   void zoom(double factor, double x);
   void pan(double pixels);
@@ -58,6 +60,7 @@ class TimelineView : public View {
   std::vector<int> lane_tops_;  // Below their labels.
   TimeRange visible_;
   QPointF pressed_at_;
+  bool ignores_release_ = false;
   std::optional<TimeRange> dragged_;
 };
 

@@ -15,8 +15,8 @@ class Recording : public ProgramTest {
 };
 
 TEST_F(Recording, ListsPassesWithTheirQueuesAndLabels) {
-  EXPECT_THAT(run("passes r.wgcap"), AllOf(ContainsRegex("disturbed .* stream 1 +scale +<i>layer</i>"),
-                                           ContainsRegex("300 ns .* stream 2 +sum")));
+  EXPECT_THAT(run("passes r.wgcap"), AllOf(ContainsRegex("disturbed .* stream 1 +<i>layer</i> +scale"),
+                                           ContainsRegex("300 ns .* stream 2 +- +sum")));
   const auto chosen = json("passes r.wgcap --only 'sc*' --from 2 --limit 1");
   ASSERT_EQ(chosen["passes"].size(), 1);
   EXPECT_EQ(chosen["passes"][0]["id"], 3);
@@ -27,7 +27,8 @@ TEST_F(Recording, ListsPassesWithTheirQueuesAndLabels) {
 
 TEST_F(Recording, ShowsAPassWithItsCallArgumentsAndChanges) {
   EXPECT_THAT(run("passes r.wgcap --pass 3"),
-              AllOf(HasSubstr("on thread 7"), HasSubstr("factor = 0.5"), HasSubstr("guess"), HasSubstr("parameter 1")));
+              AllOf(HasSubstr("on thread 7"), HasSubstr("ns::scale<float>"), HasSubstr("factor = 0.5"),
+                    HasSubstr("guess"), HasSubstr("parameter 1")));
   const auto pass = json("passes r.wgcap --pass 3");
   EXPECT_EQ(pass["call"]["start_ns"], 300);
   EXPECT_TRUE(pass["bindings"][0]["changes"].is_null());
@@ -50,7 +51,7 @@ TEST_F(Recording, SaysHowToGetWhatWasNotKept) {
   EXPECT_THAT(run("tensor r.wgcap --pass 4 --slot 1", 2), HasSubstr("--buffers all --passes 4:4"));
   EXPECT_THAT(run("tensor r.wgcap total", 2), HasSubstr("--buffers all"));
   EXPECT_THAT(run("tensor r.wgcap --pass 3 --slot 0 --change", 2), HasSubstr("may write"));
-  EXPECT_THAT(run("code r.wgcap --pass 1", 2), HasSubstr("--code"));
+  EXPECT_THAT(run("code r.wgcap --pass 1", 2), HasSubstr("the kernel scale; `warpglass record --code`"));
   EXPECT_THAT(run("report r.wgcap"), HasSubstr("launches inside graphs cannot be read"));
 }
 

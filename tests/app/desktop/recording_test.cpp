@@ -119,6 +119,8 @@ TEST_F(RecordingWindow, StepsThroughPassesAndFollowsBuffers) {
 TEST_F(RecordingWindow, GroupsSumTheUndisturbedPassesOrListEach) {
   open_example();
   EXPECT_EQ(row_of(table_of("Groups"), 0), "1|<i>layer</i>|3|500 ns|58.8%|250 ns|400 ns");
+  const QAbstractItemModel* groups = table_of("Groups")->model();
+  EXPECT_EQ(groups->index(1, 1, groups->index(0, 0)).data().toString().toStdString(), "grid 8×1×1");
   named<QComboBox>(window, "roll up")->setCurrentText("Each pass");
   settle();
   ASSERT_EQ(table_of("Groups")->model()->rowCount(), 5);

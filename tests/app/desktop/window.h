@@ -51,6 +51,8 @@ class Window : public WindowTest {
   }
 
   void click_link(const QString& view, const QString& text) {
+    // A layout shows a new widget one turn of the loop later.
+    QCoreApplication::processEvents();
     for (QPushButton* link : named(window, view)->findChildren<QPushButton*>()) {
       if (link->isVisible() && link->text() == text) return click(link);
     }

@@ -25,7 +25,8 @@ inline void write_recording_example(const std::string& path) {
   const std::array streams{writer.add_queue({"stream 1"}), writer.add_queue({"stream 2"})};
   const Id arena = writer.add_buffer({.name = "arena", .size = 96});
   const Id total = writer.add_buffer({.name = "total", .size = 4});
-  const Id scale = writer.add_kernel({.name = "scale", .api = "cuda", .workgroup = {32, 1, 1}});
+  const Id scale =
+      writer.add_kernel({.name = "void ns::scale<float>(float*, float*)", .api = "cuda", .workgroup = {32, 1, 1}});
   const Id sum = writer.add_kernel({.name = "sum", .api = "cuda"});
   const Id layer = writer.add_group({.name = "<i>layer</i>", .kind = "label"});
   const auto add_scale = [&](int64_t grid, int64_t offset) {

@@ -6,6 +6,7 @@
 #include "capture/analysis/neighbours.h"
 #include "capture/analysis/search.h"
 #include "capture/analysis/timing.h"
+#include "capture/code/ptx_module.h"
 #include "capture/code/spirv.h"
 #include "capture/store/snapshot_passes.h"
 #include "engine/base/error.h"
@@ -80,6 +81,7 @@ TEST_F(Recorded, FindsWritersAndReadersByOverlap) {
   EXPECT_EQ(next_of_kernel(reader, timeline, *timeline.find_pass(2), 1)->id, 5);
   EXPECT_EQ(next_of_kernel(reader, timeline, *timeline.find_pass(1), -1), nullptr);
   EXPECT_EQ(search_names(reader, "TOTAL", 10).at(0).launch, 2);
+  EXPECT_EQ(search_names(reader, "ns::", 10).at(0).name, "scale");
 }
 
 TEST_F(Recorded, GivesChangesInTheElementsOfAnyReading) {
@@ -115,6 +117,16 @@ TEST(Track, FoldsAMillionSpansAndKeepsTheWideOne) {
   const auto wide = std::ranges::find(folds, 500'000, &Track::Fold::item);
   ASSERT_NE(wide, folds.end());
   EXPECT_EQ(wide->count, 1);
+}
+
+TEST(PtxModule, IsCutDownToOneKernel) {
+  const std::string module =
+      ".version 8.0\n.visible .entry first()\n{\n  { nop; } // }\n}\n.global .b32 shared_by_all;\n"
+      ".visible .entry _Z5scalePf(.param .u64 p)\n{\n  ret;\n}\n// .globl last\n.entry last()\n{\n  exit;\n}\n";
+  EXPECT_EQ(ptx_of_kernel(module, "scale(float*)"),
+            "// Left out: 2 other kernels of this module.\n.version 8.0\n\n.global .b32 shared_by_all;\n"
+            ".visible .entry _Z5scalePf(.param .u64 p)\n{\n  ret;\n}\n");
+  EXPECT_EQ(ptx_of_kernel(module, "absent"), module);
 }
 
 TEST(Spirv, ShowsWhatIsNewerThanTheLibraryAsRawWords) {
