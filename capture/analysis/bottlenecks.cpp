@@ -283,12 +283,19 @@ Bottleneck copy_finding(const Gaps& gaps) {
           gaps.copies.pass};
 }
 
-Bottleneck start_up_finding(const Stretches& start_up) {
+Bottleneck start_up_finding(const Gaps& gaps) {
+  constexpr int64_t kManyKernels = 4;
+  const Stretches& start_up = gaps.start_up;
   return {.kind = "start_up",
           .title = fmt::format("Gaps of {} are taken for start-up, and left out", format_duration(start_up.total_ns)),
           .evidence = fmt::format(
               "They lie before work that had not run yet, where programs load and compile. The longest lasts {}.",
               format_duration(start_up.longest_ns)),
+          .advice = gaps.late_kernels < kManyKernels
+                        ? ""
+                        : fmt::format("{} kernels first run in the second half of the passes, so the other findings "
+                                      "may be those of warming up or autotuning. Record more steps.",
+                                      gaps.late_kernels),
           .pass = start_up.pass};
 }
 
@@ -325,7 +332,7 @@ std::vector<Bottleneck> list_bottlenecks(const Reader& reader, const Timing& tim
   std::ranges::stable_sort(findings, std::greater{}, &Bottleneck::at_stake_ns);
   findings.resize(std::min(findings.size(), kMostFindings));
   if (has_true_gaps && gaps.start_up.total_ns >= std::max<double>(least_ns, kLongGapNs))
-    findings.push_back(start_up_finding(gaps.start_up));
+    findings.push_back(start_up_finding(gaps));
   for (Bottleneck& finding : findings) finding.launch = reader.pass(finding.pass).launch;
   return findings;
 }

@@ -197,6 +197,7 @@ Gaps find_gaps(const Reader& reader, Id run, const Progress& progress) {
   const Ran* latest = nullptr;  // The pass that ends last, so far.
   for (const Ran& pass : activity.passes) {
     const bool is_new_kernel = novelty.is_new_kernel(*pass.launch);
+    if (is_new_kernel && &pass - activity.passes.data() >= std::ssize(activity.passes) / 2) ++gaps.late_kernels;
     if (latest == nullptr) {
       copies.take(INT64_MIN, pass.start_ns, pass.pass, runs_once);
     } else if (const bool is_new_place = novelty.is_new_place(*latest->launch, *pass.launch);

@@ -38,7 +38,8 @@ struct Gaps {
   Stretches copies;
   std::map<std::string, Traffic> traffic;  // The same by name, such as "host to device".
 
-  double busy_ns = 0;  // While some undisturbed pass runs.
+  double busy_ns = 0;        // While some undisturbed pass runs.
+  int64_t late_kernels = 0;  // Those that first run in the second half of the passes.
 
   // All but start-up.
   double working_span_ns() const {

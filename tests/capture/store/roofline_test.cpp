@@ -216,6 +216,16 @@ TEST_F(Speed, LoadingAndCompilingAreNoBottleneck) {
   const std::vector<Bottleneck> found = findings();
   ASSERT_THAT(found, ElementsAre(is("start_up", 0, "900 ms")));
   EXPECT_THAT(found[0].title, HasSubstr("1.00 s"));
+  EXPECT_THAT(found[0].advice, IsEmpty());
+}
+
+TEST_F(Speed, ARunThatNeverSettlesIsSuspectedOfAutotuning) {
+  for (int variant = 0; variant < 10; ++variant) {
+    const Id launch = run.launch("variant", {});
+    run.now_ns += 100 * kMs;
+    for (int trial = 0; trial < 20; ++trial) run.pass(launch, 100 * kUs);
+  }
+  EXPECT_THAT(findings(), ElementsAre(Field(&Bottleneck::advice, HasSubstr("5 kernels first run in the second half"))));
 }
 
 TEST_F(Speed, SnapshotsMakeNoGapsAndNoCopies) {
