@@ -150,9 +150,8 @@ std::vector<Code> stages_of(const Reader& reader, Id kernel) {
 Listing make_listing(const Code& code) {
   if (!code.binary) return code.stage == "ptx" ? link_ptx(code) : Listing{.stage = code.stage, .text = code.content};
   if (code.stage == "spirv") return link_spirv(code);
-  const std::string_view what = code.stage == "cubin"
-                                    ? "NVIDIA machine code, as an ELF file.\n// `nvdisasm FILE` lists its instructions"
-                                    : "binary code";
+  const std::string_view what =
+      code.stage == "cubin" ? "NVIDIA machine code.\n// `nvdisasm FILE` lists its instructions" : "binary code";
   return {.stage = code.stage,
           .text = fmt::format("// {} of {}.\n// Save it from the Code view, or with\n// `warpglass code CAPTURE --pass "
                               "ID --stage {} -o FILE`.\n",

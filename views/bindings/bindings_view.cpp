@@ -3,6 +3,7 @@
 #include <QMenu>
 #include <QScopedValueRollback>
 #include <QTreeView>
+#include <algorithm>
 
 #include "capture/analysis/changes.h"
 #include "engine/base/text.h"
@@ -41,6 +42,16 @@ Cell changes_cell(const std::vector<ByteRange>& changes) {
           .muted = changes.empty()};
 }
 
+// Where kernels name no binding, as on CUDA, a binding's place is its name already.
+bool has_place_column(const OpenCapture& capture) {
+  constexpr size_t kLaunchesAsked = 1000;
+  const std::span launches(capture.reader.launches());
+  return capture.passes_with_values.empty() ||
+         std::ranges::any_of(launches.first(std::min(launches.size(), kLaunchesAsked)), [](const Launch& launch) {
+           return std::ranges::any_of(launch.bindings, [](const Binding& binding) { return !binding.name.empty(); });
+         });
+}
+
 // The first few, as "n = 64  ·  scale = 2".
 QString arguments_line(const Arguments& arguments) {
   constexpr qsizetype kMostShown = 24;
@@ -54,6 +65,7 @@ QString arguments_line(const Arguments& arguments) {
 }  // namespace
 
 std::vector<Column> binding_columns(const OpenCapture& capture) {
+  const bool is_crowded = capture.is_recording() && has_place_column(capture);
   std::vector<Column> columns{{"Slot", 4, true}, {"Role", 6}};
   if (!capture.is_recording()) {
     columns.insert(columns.end(), {{"Tensor"}, {"Type", 5}, {"Shape", 13}, {"Buffer", 10}, {"Offset", 8, true}});
@@ -61,15 +73,15 @@ std::vector<Column> binding_columns(const OpenCapture& capture) {
     columns.insert(columns.end(), {{"Name"}, {"Place", 22}, {"Buffer", 22}, {"Offset", 11, true}, {"Size", 9, true}});
     return columns;
   } else {
-    columns.insert(columns.end(), {{"Name"},
-                                   {"Place", 15},
-                                   {"Buffer", 8},
-                                   {"Offset", 6, true},
+    columns.push_back({"Name"});
+    if (is_crowded) columns.push_back({"Place", 15});
+    columns.insert(columns.end(), {{"Buffer", is_crowded ? 8 : 12},
+                                   {"Offset", is_crowded ? 6 : 9, true},
                                    {"Size", 7, true},
                                    {"Changed", 8, true},
                                    {"Type", 5}});
   }
-  const int digits = capture.is_recording() ? 6 : 8;
+  const int digits = is_crowded ? 7 : 8;
   columns.insert(columns.end(), {{"Min", digits, true}, {"Max", digits, true}, {"NaN", 4, true}, {"Inf", 4, true}});
   return columns;
 }
@@ -77,6 +89,7 @@ std::vector<Column> binding_columns(const OpenCapture& capture) {
 std::vector<Row> binding_rows(const OpenCapture& capture, Id launch, Id pass) {
   const Reader& reader = capture.reader;
   const std::vector<Snapshot> snapshots = reader.snapshots(pass);
+  const bool shows_place = has_place_column(capture);
   std::vector<Row> rows;
   for (const Binding& binding : reader.launch(launch).bindings) {
     const Snapshot* snapshot = latest_snapshot(snapshots, binding.slot);
@@ -96,9 +109,9 @@ std::vector<Row> binding_rows(const OpenCapture& capture, Id launch, Id pass) {
                             {.text = qs(binding.role), .muted = !binding.written},
                             {qs(slot_name(reader, binding))}};
     if (capture.is_recording()) {
+      if (shows_place) cells.push_back({.text = qs(binding.place), .muted = true});
       cells.insert(cells.end(),
-                   {{.text = qs(binding.place), .muted = true},
-                    buffer,
+                   {buffer,
                     offset,
                     {.text = qs(format_bytes(binding.size)), .tooltip = qs(counted(binding.size, "byte", "bytes"))},
                     has_changes(snapshots, binding.slot) ? changes_cell(reader.changes(pass, binding.slot)) : Cell(),

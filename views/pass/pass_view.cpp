@@ -22,9 +22,11 @@ std::vector<Row> fact_rows(const OpenCapture& capture, const TimelinePass& pass)
       row_of("Pass", QString("%1, on %2 at %3").arg(QString::number(pass.id), queue_name(pass.lane), start)),
       row_of("Time", qs(describe_time(pass.duration_ns, pass.disturbed)))};
   if (const auto call = capture.timeline.call_of(pass)) {
-    rows.push_back(row_of("Call", QString("%1 on %2, %3 before")
-                                      .arg(qs(call->name), queue_name(call->lane),
-                                           qs(format_duration(double(pass.start_ns - call->start_ns))))));
+    // The two clocks agree only to a few microseconds.
+    const int64_t delay_ns = std::max<int64_t>(pass.start_ns - call->start_ns, 0);
+    rows.push_back(
+        row_of("Call", QString("%1 on %2, %3 before")
+                           .arg(qs(call->name), queue_name(call->lane), qs(format_duration(double(delay_ns))))));
   }
   rows.push_back(row_of("Kernel", qs(kernel.name)));
   rows.push_back(row_of("Group", qs(capture.reader.group(launch.group).name)));
