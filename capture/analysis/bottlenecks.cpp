@@ -288,9 +288,8 @@ Bottleneck start_up_finding(const Gaps& gaps) {
   const Stretches& start_up = gaps.start_up;
   return {.kind = "start_up",
           .title = fmt::format("Gaps of {} are taken for start-up, and left out", format_duration(start_up.total_ns)),
-          .evidence = fmt::format(
-              "They lie before work that had not run yet, where programs load and compile. The longest lasts {}.",
-              format_duration(start_up.longest_ns)),
+          .evidence = fmt::format("They lie before new work, where programs load and compile. The longest lasts {}.",
+                                  format_duration(start_up.longest_ns)),
           .advice = gaps.late_kernels < kManyKernels
                         ? ""
                         : fmt::format("{} kernels first run in the second half of the passes, so the other findings "
@@ -326,7 +325,8 @@ std::vector<Bottleneck> list_bottlenecks(const Reader& reader, const Timing& tim
   if (auto finding = launch_finding(timing, gaps, tallies[Reason::Short]); finding && finding->at_stake_ns >= least_ns)
     findings.push_back(std::move(*finding));
   if (has_true_gaps && gaps.long_ones.total_ns >= least_ns) findings.push_back(idle_finding(gaps));
-  if (has_true_gaps && gaps.after_waits.total_ns >= least_ns) findings.push_back(wait_finding(gaps.after_waits));
+  if (has_true_gaps && gaps.after_waits.count > 1 && gaps.after_waits.total_ns >= least_ns)
+    findings.push_back(wait_finding(gaps.after_waits));
   if (has_true_gaps && gaps.copies.total_ns >= least_ns) findings.push_back(copy_finding(gaps));
 
   std::ranges::stable_sort(findings, std::greater{}, &Bottleneck::at_stake_ns);

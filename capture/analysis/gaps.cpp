@@ -18,6 +18,7 @@ struct Ran {
   const Launch* launch;
   int64_t correlation;
   bool disturbed;
+  bool is_new = false;
 };
 
 struct Copy {
@@ -121,33 +122,39 @@ class CopyWalk {
   const Copy* last_counted_ = nullptr;
 };
 
-// Tells start-up from the rest by what is new in a run, whose passes it is given in order.
-class Novelty {
- public:
-  explicit Novelty(const Reader& reader) : has_run_(reader.kernels().size() + 1) {
-    std::map<std::array<int64_t, 4>, size_t> numbers;
-    for (const Launch& launch : reader.launches()) {
-      const std::array shape{launch.kernel, launch.grid.x, launch.grid.y, launch.grid.z};
-      shapes_.push_back(numbers.try_emplace(shape, numbers.size()).first->second);
-    }
+// Marks the passes at which a program may still be loading, planning and compiling, and counts its late kernels. A
+// place is a kernel and grid that follows another. It is new at its first visit; and since a network's first step comes
+// to a place once for each layer, also in the first tenth of its visits, for as long as new kernels keep coming.
+void mark_new_places(const Reader& reader, std::vector<Ran>& passes, Gaps& gaps) {
+  constexpr int64_t kEarlyPart = 10;
+  std::map<std::array<int64_t, 4>, size_t> shape_numbers;
+  std::vector<size_t> shapes;
+  for (const Launch& launch : reader.launches()) {
+    const std::array shape{launch.kernel, launch.grid.x, launch.grid.y, launch.grid.z};
+    shapes.push_back(shape_numbers.try_emplace(shape, shape_numbers.size()).first->second);
   }
-
-  // A kernel is loaded at its first pass.
-  bool is_new_kernel(const Launch& launch) {
-    const bool is_new = !has_run_[launch.kernel];
-    has_run_[launch.kernel] = true;
-    return is_new;
+  struct Visits {
+    int64_t all = 0;
+    int64_t so_far = 0;
+  };
+  std::map<std::pair<size_t, size_t>, Visits> places;
+  const auto visits_at = [&](size_t i) -> Visits& {
+    return places[{i == 0 ? SIZE_MAX : shapes[passes[i - 1].launch->id - 1], shapes[passes[i].launch->id - 1]}];
+  };
+  std::vector<bool> has_run(reader.kernels().size() + 1);
+  size_t last_new_kernel = 0;
+  for (size_t i = 0; i < passes.size(); ++i) {
+    passes[i].is_new = visits_at(i).all++ == 0;
+    if (has_run[passes[i].launch->kernel]) continue;
+    has_run[passes[i].launch->kernel] = true;
+    last_new_kernel = i;
+    if (i >= passes.size() / 2) ++gaps.late_kernels;
   }
-  // Libraries also plan for each new size of problem, and programs set up each new phase.
-  bool is_new_place(const Launch& before, const Launch& after) {
-    return places_.emplace(shapes_[before.id - 1], shapes_[after.id - 1]).second;
+  for (size_t i = 0; i < last_new_kernel; ++i) {
+    Visits& visits = visits_at(i);
+    if (++visits.so_far <= visits.all / kEarlyPart) passes[i].is_new = true;
   }
-
- private:
-  std::vector<bool> has_run_;
-  std::vector<size_t> shapes_;  // For each launch, a number for its kernel and grid.
-  std::set<std::pair<size_t, size_t>> places_;
-};
+}
 
 // How much of a stretch is covered by allocations.
 int64_t allocating_ns(const Activity& activity, int64_t from_ns, int64_t to_ns) {
@@ -188,24 +195,20 @@ void Stretches::add(double duration_ns, Id next_pass) {
 
 Gaps find_gaps(const Reader& reader, Id run, const Progress& progress) {
   Gaps gaps;
-  const Activity activity = read_activity(reader, run, progress);
+  Activity activity = read_activity(reader, run, progress);
   if (activity.passes.empty()) return gaps;
   // Where each kernel runs about once, uploading and downloading are the job and not its start.
   const bool runs_once = activity.passes.size() < 2 * reader.kernels().size();
   CopyWalk copies(activity.copies, gaps);
-  Novelty novelty(reader);
+  mark_new_places(reader, activity.passes, gaps);
   const Ran* latest = nullptr;  // The pass that ends last, so far.
   for (const Ran& pass : activity.passes) {
-    const bool is_new_kernel = novelty.is_new_kernel(*pass.launch);
-    if (is_new_kernel && &pass - activity.passes.data() >= std::ssize(activity.passes) / 2) ++gaps.late_kernels;
     if (latest == nullptr) {
       copies.take(INT64_MIN, pass.start_ns, pass.pass, runs_once);
-    } else if (const bool is_new_place = novelty.is_new_place(*latest->launch, *pass.launch);
-               pass.start_ns > latest->end_ns) {
+    } else if (pass.start_ns > latest->end_ns) {
       const int64_t length_ns = pass.start_ns - latest->end_ns;
       // Nothing is loaded in the middle of what one call submitted.
-      const bool is_start_up =
-          length_ns >= kLongGapNs ? is_new_place : is_new_kernel && pass.correlation != latest->correlation;
+      const bool is_start_up = pass.is_new && (length_ns >= kLongGapNs || pass.correlation != latest->correlation);
       const bool is_true = !pass.disturbed && !latest->disturbed;
       const int64_t idle_ns =
           length_ns - copies.take(latest->end_ns, pass.start_ns, pass.pass, is_true && (runs_once || !is_start_up));

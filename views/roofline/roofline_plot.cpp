@@ -14,20 +14,14 @@ constexpr double kHighestIntensity = 10'000;
 constexpr double kWidestRange = 30;  // Coordinates are powers of ten.
 
 class PowerTicker : public QCPAxisTicker {
- public:
-  explicit PowerTicker(bool has_prefixes) : has_prefixes_(has_prefixes) {}
-
  protected:
   double getTickStep(const QCPRange& range) override { return std::ceil(range.size() / 9); }
   QString getTickLabel(double tick, const QLocale& /*locale*/, QChar /*format*/, int /*precision*/) override {
     constexpr std::string_view kPrefixes = "kMGTP";
     const int power = qRound(tick);
-    if (!has_prefixes_ || power < 3 || power / 3 > std::ssize(kPrefixes)) return QString::number(std::pow(10, power));
+    if (power < 3 || power / 3 > std::ssize(kPrefixes)) return QString::number(std::pow(10, power));
     return QString("%1 %2").arg(std::pow(10, power % 3)).arg(kPrefixes[power / 3 - 1]);
   }
-
- private:
-  bool has_prefixes_;
 };
 
 }  // namespace
@@ -52,8 +46,8 @@ RooflinePlot::RooflinePlot() {
   new Drawing(this);
   setObjectName("roofline plot");
   axisRect()->setMinimumMargins({0, 8, 12, 0});
-  xAxis->setTicker(QSharedPointer<PowerTicker>::create(false));
-  yAxis->setTicker(QSharedPointer<PowerTicker>::create(true));
+  xAxis->setTicker(QSharedPointer<PowerTicker>::create());
+  yAxis->setTicker(QSharedPointer<PowerTicker>::create());
   xAxis->setLabel("FLOP per byte");
   yAxis->setLabel("FLOP/s");
   setInteractions(QCP::iRangeDrag | QCP::iRangeZoom);
@@ -116,7 +110,7 @@ void RooflinePlot::fit() {
   for (const double flops : {device_.fp32_flops_per_second, device_.tensor_flops_per_second}) {
     if (flops <= 0 || device_.bytes_per_second <= 0) continue;
     const QPointF corner(std::log10(flops / device_.bytes_per_second), std::log10(flops));
-    places.insert(places.end(), {corner - QPointF(1.5, 1.5), corner + QPointF(1.2, 0)});
+    places.insert(places.end(), {corner - QPointF(1.5, 1.5), corner + QPointF(2.4, 0)});
   }
   const QRectF box = QPolygonF(QList<QPointF>(places.begin(), places.end())).boundingRect();
   const double margin_x = std::max(0.3, box.width() * 0.04);

@@ -55,7 +55,7 @@ std::vector<Row> figure_rows(const Work& work, const std::optional<Occupancy>& o
   add_share("Tensor pipe", work.counters.tensor_percent / 100);
   add_share("Achieved occupancy", work.counters.occupancy_percent / 100);
   if (occupancy) add_share("Possible occupancy", occupancy->share);
-  if (occupancy && occupancy->limit != Occupancy::Limit::None) add("Limited by", qs(name_of(occupancy->limit)));
+  if (occupancy && occupancy->limit != Occupancy::Limit::None) add("Occupancy limit", qs(name_of(occupancy->limit)));
   return rows;
 }
 

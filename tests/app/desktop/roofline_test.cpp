@@ -15,6 +15,8 @@ class RooflineWindow : public Window {
   void open(const std::string& path) {
     window.open(qs(path));
     settle();
+    // Qt shows the widgets that the last job added in the loop's next turn.
+    QCoreApplication::processEvents();
   }
 
   RooflinePlot* plot() { return static_cast<RooflinePlot*>(named(window, "roofline plot")); }
@@ -73,6 +75,43 @@ TEST_F(RooflineWindow, SaysWhyItHasNothing) {
   click_tab("Roofline");
   EXPECT_FALSE(plot()->isVisible());
   EXPECT_THAT(words_of("Roofline"), HasSubstr("--counters"));
+}
+
+// Expected values are facts of tests/fixtures/h100_pytorch.py. Passes 215 to 219 are its inspected step.
+TEST_F(RooflineWindow, EveryViewShowsARealCapture) {
+  open(WG_FIXTURES "/h100_pytorch.wgcap");
+  EXPECT_THAT(words_of("Summary"),
+              AllOf(HasSubstr("219\nof 6 kernels"), HasSubstr("Bound by launches"), HasSubstr("H100")));
+  EXPECT_THAT(words_of("Groups"),
+              AllOf(HasSubstr("|warm-up|53|"), HasSubstr("|step|159|"), HasSubstr("|inspected|5|disturbed")));
+  EXPECT_TRUE(named(window, "Timeline")->isVisible());
+
+  click(named(window, "memory_bound"));
+  EXPECT_EQ(window.session().selection().pass, 216);
+  EXPECT_THAT(words_of("Roofline"), AllOf(HasSubstr("Bound by|memory"), HasSubstr("DRAM read|256 MiB")));
+  EXPECT_THAT(words_of("Bindings"), AllOf(HasSubstr("grid 65536×1×1"), HasSubstr("256 MiB")));
+  plot()->replot();
+  click(plot(), plot()->centre_of(1).toPoint());
+  EXPECT_THAT(words_of("Roofline"), AllOf(HasSubstr("nvjet"), HasSubstr("Bound by|arithmetic")));
+
+  press(Qt::Key_F10);
+  press(Qt::Key_F10);
+  click_tab("Tensor");
+  EXPECT_THAT(words_of("Tensor"), HasSubstr("bf16"));
+  EXPECT_EQ(readout(), "[0] = 2");
+  click_tab("Memory");
+  EXPECT_TRUE(named(window, "binding map")->isVisible());
+  for (const auto& [view, words] : {std::pair{"Graph", "no graph"},
+                                    {"Code", "no code"},
+                                    {"Faults", "214 passes have no snapshots"},
+                                    {"Errors", "no reference"},
+                                    {"Compare", "with another"}}) {
+    click_tab(view);
+    EXPECT_THAT(words_of(view), HasSubstr(words));
+  }
+  window.session().reveal("Pass");
+  settle();
+  EXPECT_THAT(words_of("Pass"), HasSubstr("cuLaunchKernel"));
 }
 
 }  // namespace

@@ -137,9 +137,10 @@ TEST_F(Speed, SmallGridsThatRunSideBySideAreNoFinding) {
   EXPECT_THAT(findings(), IsEmpty());
 }
 
+// Here and in the next, the first of the 101 gaps is start-up.
 TEST_F(Speed, ASlowHostIsBoundByLaunches) {
   const Id launch = run.launch("k", {});
-  for (int i = 0; i < 101; ++i) {
+  for (int i = 0; i < 102; ++i) {
     run.event("launch", 15 * kUs);
     run.pass(launch, 5 * kUs);
   }
@@ -150,14 +151,14 @@ TEST_F(Speed, ASlowHostIsBoundByLaunches) {
 
 TEST_F(Speed, AHostThatIsAheadIsNotBlamedForTinyPasses) {
   const Id launch = run.launch("k", {});
-  for (int64_t i = 0; i < 101; ++i) {
+  for (int64_t i = 0; i < 102; ++i) {
     run.now_ns = i * 100;
     run.event("launch", 100);
     run.now_ns = kMs + i * 3 * kUs;
     run.pass(launch, 2 * kUs);
   }
   const std::vector<Bottleneck> found = findings();
-  ASSERT_THAT(found, ElementsAre(is("launch_bound", (100 + 202) * kUs)));
+  ASSERT_THAT(found, ElementsAre(is("launch_bound", (100 + 204) * kUs)));
   EXPECT_THAT(found[0].advice, HasSubstr("fuse"));
 }
 
@@ -217,6 +218,18 @@ TEST_F(Speed, LoadingAndCompilingAreNoBottleneck) {
   ASSERT_THAT(found, ElementsAre(is("start_up", 0, "900 ms")));
   EXPECT_THAT(found[0].title, HasSubstr("1.00 s"));
   EXPECT_THAT(found[0].advice, IsEmpty());
+}
+
+TEST_F(Speed, ASlowFirstStepIsStartUpInAllItsLayers) {
+  const Id layer = run.launch("layer", {});
+  const Id head = run.launch("head", {});
+  for (int step = 0; step < 10; ++step) {
+    for (const Id launch : {layer, layer, layer, layer, layer, head}) {
+      if (step == 0) run.now_ns += 500 * kUs;
+      run.pass(launch, 10 * kUs);
+    }
+  }
+  EXPECT_THAT(findings(), ElementsAre(Field(&Bottleneck::title, HasSubstr("2.50 ms are taken for start-up"))));
 }
 
 TEST_F(Speed, ARunThatNeverSettlesIsSuspectedOfAutotuning) {
