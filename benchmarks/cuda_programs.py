@@ -79,7 +79,7 @@ def make_step(name: str) -> Step:
 
 def median_seconds(step: Step) -> float:
     times = []
-    for _ in range(100):
+    for _ in range(50):
         start = time.perf_counter()
         step()
         torch.cuda.synchronize()
@@ -95,6 +95,9 @@ def main() -> None:
     for _ in range(0 if "once" in flags else 3):
         step()
     torch.cuda.synchronize()
+    if "in_turn" in flags:
+        print("ready", flush=True)
+        sys.stdin.readline()
     profiler = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
     if "profiled" in flags:
         profiler.start()
@@ -107,11 +110,11 @@ def main() -> None:
     kernels = []
     if "profiled" in flags:
         profiler.stop()
+    if "profiled" in flags and name != "launch_bound":
         events = [event for event in profiler.profiler.kineto_results.events() if event.device_type().name == "CUDA"]
         kernels = [(e.name(), e.duration_ns()) for e in events if not e.name().lower().startswith(("mem", "measured"))]
     data = output.cpu().view(torch.uint8).numpy().tobytes()
-    kept = [] if name == "launch_bound" else kernels
-    print(json.dumps({**result, "kernels": kept, "bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}))
+    print(json.dumps({**result, "kernels": kernels, "bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}))
 
 
 if __name__ == "__main__":

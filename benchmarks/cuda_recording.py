@@ -35,6 +35,10 @@ def result_of(*command: object) -> Any:
     return json.loads(next(line for line in output_of(*command).splitlines() if line.startswith("{")))
 
 
+def line_from(child: "subprocess.Popen[str]", start: str) -> str:
+    return next(line for line in child.stdout or [] if line.startswith(start))
+
+
 class Bench:
     def __init__(self, program: str, folder: Path) -> None:
         self.program, self.folder = program, folder
@@ -58,15 +62,24 @@ class Bench:
         )
 
     def overhead(self) -> str:
-        steps = {
-            "bare": result_of(*PROGRAM, "launch_bound"),
-            "warpglass": self.record("launch_bound", [], "launch_bound")[1],
-            "torch.profiler": result_of(*PROGRAM, "launch_bound", "profiled"),
-        }
+        """The programs start together, which is most of their time, and are then measured one by one."""
+        program = [*PROGRAM, "launch_bound", "in_turn"]
+        record = [self.program, "record", "-o", str(self.folder / "launch_bound.wgcap"), "--force", "--"]
+        commands = {"bare": program, "warpglass": record + program, "torch.profiler": [*program, "profiled"]}
         if nsys := shutil.which("nsys") or next(Path("/opt/nvidia").glob("nsight-*/**/target-linux-x64/nsys"), None):
-            command = [nsys, "profile", "-t", "cuda,nvtx", "-s", "none", "-o", self.folder / "nsys", "-f", "true"]
-            steps["Nsight Systems"] = result_of(*command, *PROGRAM, "launch_bound")
-        return "a launch-bound step: " + ", ".join(f"{who} {one['step_s'] * 1e3:.2f} ms" for who, one in steps.items())
+            flags = ["profile", "-t", "cuda,nvtx", "-s", "none", "--cpuctxsw", "none", "-o", str(self.folder / "nsys")]
+            commands["Nsight Systems"] = [str(nsys), *flags, "-f", "true", *program]
+        pipe = subprocess.PIPE
+        children = {who: subprocess.Popen(words, stdin=pipe, stdout=pipe, text=True) for who, words in commands.items()}
+        for child in children.values():
+            line_from(child, "ready")
+        steps = []
+        for who, child in children.items():
+            print(file=child.stdin, flush=True)
+            steps.append(f"{who} {json.loads(line_from(child, '{'))['step_s'] * 1e3:.2f} ms")
+            print(steps[-1], file=sys.stderr)
+            child.communicate()
+        return "a launch-bound step: " + ", ".join(steps)
 
     def faults(self, name: str) -> str:
         capture, result = self.record(name, ["--buffers", "all"], name, "once")

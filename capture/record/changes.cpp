@@ -26,8 +26,9 @@ void Changes::compare(int64_t offset, ByteSpan before, ByteSpan after, bool may_
                   : (width_ == 4 ? end_of_run<uint32_t> : (width_ == 2 ? end_of_run<uint16_t> : end_of_run<uint8_t>));
   for (int64_t end = 0;;) {
     const auto start = static_cast<int64_t>(run(before, after, end, false));
-    end = static_cast<int64_t>(run(before, after, start, true));
+    const int64_t last_end = std::exchange(end, static_cast<int64_t>(run(before, after, start, true)));
     if (start == end) return;
+    if (may_be_non_finite && last_end > 0) note_unchanged(offset + last_end, after.subspan(last_end, start - last_end));
     add({offset + start, end - start});
     for (int64_t i = start / width_; may_be_non_finite && i < end / width_; ++i) {
       const double x = load_real(dtype_, after.data(), i);
@@ -38,6 +39,16 @@ void Changes::compare(int64_t offset, ByteSpan before, ByteSpan after, bool may_
       if (written.first_elements.size() < kMostElements) written.first_elements.push_back(offset / width_ + i);
     }
   }
+}
+
+void Changes::note_unchanged(int64_t offset, ByteSpan elements) {
+  const int64_t count = std::ssize(elements) / width_;
+  if (count > static_cast<int64_t>(kMostElements)) return;
+  for (int64_t i = 0; i < count; ++i) {
+    if (load_real(dtype_, elements.data(), i) < INFINITY) return;
+  }
+  if (rewritten.count == 0) rewritten.first_elements.push_back(offset / width_);
+  rewritten.count += count;
 }
 
 void Changes::note(double value, ByteSpan element) {

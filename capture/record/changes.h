@@ -21,6 +21,7 @@ class Changes {
   Written nans;
   Written infinities;
   Written negative_infinities;
+  Written rewritten;  // short runs of NaN or +Inf that stayed as they were between changed elements
 
   // Whether the changed bytes look like noise as this type, as those of any other do. Arithmetic makes few kinds of
   // NaN, and no tensor is full of both tiny and huge numbers.
@@ -28,6 +29,7 @@ class Changes {
 
  private:
   void note(double value, ByteSpan element);
+  void note_unchanged(int64_t offset, ByteSpan elements);
   void add(const ByteRange& range);
 
   DType dtype_;

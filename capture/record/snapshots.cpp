@@ -163,6 +163,11 @@ void SnapshotTaker::add_faults(const Changes& changes, const Snapshot& after, co
       places[binding.offset + size_in_bytes(value.dtype, element)] = value.dtype;
     }
   }
+  if (fault_counts_[Severity::Fault] + fault_counts_[Severity::Warning] == 0) {
+    add(changes.rewritten, "nan", Severity::Warning,
+        "A NaN or Inf lay here before the pass too, and the pass changed the elements on both sides. It has written "
+        "the same one again, as in a loop, or skips these elements. Take snapshots from the program's start to tell.");
+  }
   add(changes.negative_infinities, "inf", Severity::Note, "They are -Inf, which a mask holds on purpose.");
 }
 

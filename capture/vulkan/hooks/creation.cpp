@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstring>
 
 #include "capture/vulkan/device.h"
 
@@ -58,6 +59,17 @@ bool contains(std::span<const char* const> names, std::string_view name) {
   return std::ranges::any_of(names, [&](const char* other) { return other == name; });
 }
 
+size_t size_of_link(VkStructureType type) {
+  switch (type) {
+    case VK_STRUCTURE_TYPE_LOADER_DEVICE_CREATE_INFO: return sizeof(VkLayerDeviceCreateInfo);
+    case VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2: return sizeof(VkPhysicalDeviceFeatures2);
+    case VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES: return sizeof(VkPhysicalDeviceVulkan11Features);
+    case VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES: return sizeof(VkPhysicalDeviceVulkan12Features);
+    case VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES: return sizeof(VkPhysicalDeviceVulkan13Features);
+    default: return 0;
+  }
+}
+
 // The program's description of a device, with what the layer wants added where the device has it.
 class DeviceRequest {
  public:
@@ -73,10 +85,10 @@ class DeviceRequest {
     driver.has_host_clock = offers(VK_EXT_CALIBRATED_TIMESTAMPS_EXTENSION_NAME) && can_read_host_clock() &&
                             enable(VK_EXT_CALIBRATED_TIMESTAMPS_EXTENSION_NAME, {"vkGetCalibratedTimestampsEXT"});
 
-    // A feature may be named only once, and the program's chain is not ours to change: where it speaks, it decides.
+    // A feature may be named only once, and the program's chain is not ours to change.
     if (const auto* all = find_in_chain<VkPhysicalDeviceVulkan12Features>(
             asked.pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES)) {
-      driver.has_host_query_reset = all->hostQueryReset != VK_FALSE;
+      driver.has_host_query_reset = all->hostQueryReset != VK_FALSE || enable_reset_in_copy();
     } else if (const auto* own = find_in_chain<decltype(reset_)>(asked.pNext, reset_.sType)) {
       driver.has_host_query_reset = own->hostQueryReset != VK_FALSE;
     } else if (enable(VK_EXT_HOST_QUERY_RESET_EXTENSION_NAME, {"vkResetQueryPoolEXT"})) {
@@ -114,6 +126,22 @@ class DeviceRequest {
     return true;
   }
 
+  // Copies the chain as far as Vulkan 1.2's features, if the size of each link is known. Every 1.2 device has this one.
+  bool enable_reset_in_copy() {
+    for (const auto* link = static_cast<const VkBaseInStructure*>(create_.pNext); link != nullptr; link = link->pNext) {
+      const size_t size = size_of_link(link->sType);
+      if (size == 0) return false;
+      void* copy = std::memcpy(links_.emplace_back(size).data(), link, size);
+      if (links_.size() > 1)
+        reinterpret_cast<VkBaseOutStructure*>(links_.end()[-2].data())->pNext = static_cast<VkBaseOutStructure*>(copy);
+      if (link->sType != VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES) continue;
+      static_cast<VkPhysicalDeviceVulkan12Features*>(copy)->hostQueryReset = VK_TRUE;
+      create_.pNext = links_.front().data();
+      return true;
+    }
+    return false;
+  }
+
   bool can_read_host_clock() const {
     const auto list = driver_.instance.GetPhysicalDeviceCalibrateableTimeDomainsEXT;
     VkTimeDomainEXT domains[16];
@@ -127,6 +155,7 @@ class DeviceRequest {
   VkDeviceCreateInfo create_;
   std::vector<const char*> names_;
   std::vector<VkExtensionProperties> offered_;
+  std::vector<std::vector<std::byte>> links_;
   VkPhysicalDeviceHostQueryResetFeatures reset_{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_HOST_QUERY_RESET_FEATURES, nullptr,
                                                 VK_TRUE};
   VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR statistics_{
@@ -211,6 +240,7 @@ VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInfo* aske
   };
 
   Driver driver = describe(*instance, physical);
+  link->u.pLayerInfo = below.pNext;  // before the request copies it
   VkResult result = driver.session == nullptr ? call(asked) : call(DeviceRequest(driver, *asked).create());
   if (driver.session != nullptr &&
       (result == VK_ERROR_EXTENSION_NOT_PRESENT || result == VK_ERROR_FEATURE_NOT_PRESENT)) {

@@ -7,6 +7,7 @@
 
 #include "capture/cuda/ledger.h"
 #include "capture/cuda/pointers.h"
+#include "capture/record/changes.h"
 #include "capture/record/merger.h"
 #include "capture/store/reader.h"
 #include "tests/support/temp_dir.h"
@@ -184,6 +185,16 @@ TEST_F(CudaRecorder, AKernelGetsItsModulesCubinAndPtxHoweverNvccPacksThem) {
   ASSERT_EQ(code.size(), 2);
   EXPECT_THAT(code[0].content, HasSubstr(".entry fill("));
   EXPECT_EQ(code[1].content, as_text(cubin.span));
+}
+
+TEST(Changes, ANanThatStaysAmongChangedElementsMayHaveBeenRewritten) {
+  const std::vector<float> before{NAN, 1, NAN, NAN, 1, 7, NAN, 1, NAN};
+  const std::vector<float> after{NAN, 2, NAN, NAN, 2, 7, NAN, 2, NAN};
+  capture::Changes changes(DType::F32);
+  changes.compare(40, std::as_bytes(std::span(before)), std::as_bytes(std::span(after)), true);
+  EXPECT_EQ(changes.nans.count, 0);
+  EXPECT_EQ(changes.rewritten.count, 2);
+  EXPECT_EQ(changes.rewritten.first_elements, std::vector<int64_t>{12});
 }
 
 TEST(Signature, AGenericKernelIsNamedAfterItsOperation) {
