@@ -1,11 +1,11 @@
-// `warpglass code`: the code of a pass's kernel, at one stage.
+// `warpglass code`: a pass's kernel or a kernel file, at one compiler stage.
 #include <algorithm>
 
+#include "app/cli/code_notes.h"
 #include "app/cli/command.h"
 #include "app/cli/describe.h"
 #include "capture/analysis/totals.h"
-#include "capture/code/listing.h"
-#include "capture/store/reader.h"
+#include "capture/code/stages.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 
@@ -17,58 +17,180 @@ using namespace capture;
 struct Options {
   std::string path;
   std::optional<int64_t> pass;
+  std::string kernel;
   std::string stage;
+  std::string target;
+  std::string side;
   std::string output;
   bool raw = false;
+  bool list = false;
+  bool mix = false;
+  bool needs = false;
 };
 
-void print_json(const Kernel& kernel, const std::vector<std::string>& stages, const Listing& listing) {
+struct Subject {
+  CodeUnit unit;
+  Kernel kernel;  // Of a file, only a name and an API.
+};
+
+Subject open_file(const Options& options) {
+  if (options.pass) throw bad_input("--pass is for a capture, and {} is a kernel file", options.path);
+  Subject subject{unit_of_file(options.path)};
+  subject.unit.kernel = options.kernel;
+  subject.kernel.name = options.kernel.empty() ? subject.unit.name : options.kernel;
+  subject.kernel.api = stages_in(subject.unit).back().name == "sass" ? "cuda" : "vulkan";
+  return subject;
+}
+
+Subject open_pass(const Options& options) {
+  const Reader reader(options.path);
+  if (!options.kernel.empty())
+    throw bad_input("--kernel is for a kernel file; in a capture, --pass chooses the kernel");
+  if (!options.pass)
+    throw bad_input("--pass ID is needed; `warpglass passes {}` lists them", shell_quoted(options.path));
+  const Launch& launch = reader.launch(reader.pass(*options.pass).launch);
+  Subject subject{unit_of_kernel(reader, launch.kernel), reader.kernel(launch.kernel)};
+  subject.unit.name = short_kernel_name(reader, launch);
+  if (subject.unit.held.empty()) {
+    throw bad_input("the capture holds no code for the kernel {}{}", subject.unit.name,
+                    subject.kernel.api == "cuda" ? "; `warpglass record --code` keeps a CUDA program's" : "");
+  }
+  return subject;
+}
+
+std::vector<std::string> stage_names(const CodeUnit& unit, std::optional<bool> held = std::nullopt) {
+  std::vector<std::string> names;
+  for (const Stage& stage : stages_in(unit)) {
+    if (stage.is_held == held.value_or(stage.is_held)) names.push_back(stage.name);
+  }
+  return names;
+}
+
+std::string choose_stage(const Options& options, const CodeUnit& unit) {
+  const std::string_view implied = !options.side.empty() ? "cuda" : options.needs ? "ptx" : "";
+  if (!options.side.empty() && options.needs)
+    throw bad_input("--side is for CUDA source and --needs for PTX; give one");
+  if (!implied.empty() && !options.stage.empty() && options.stage != implied)
+    throw bad_input("{} is for the stage {}", options.needs ? "--needs" : "--side", implied);
+  if (!implied.empty()) return std::string(implied);
+  if (!options.stage.empty()) return options.stage;
+  // With a target, the machine code is meant.
+  std::string stage = unit.held.front().stage;
+  for (const Stage& later : stages_in(unit)) {
+    if (!options.target.empty() && (later.name == "amd" || later.name == "sass")) stage = later.name;
+  }
+  return stage;
+}
+
+void list_stages(const CodeUnit& unit, const Context& context) {
+  Table table({"stage", "", "", "targets"});
+  std::vector<Json> stages;
+  for (const Stage& stage : stages_in(unit)) {
+    std::vector<std::string> targets;
+    for (const StageTarget& target : targets_of(unit, stage.name)) targets.push_back(target.name);
+    table.add({stage.name, stage.title, stage.is_held ? "held" : "made on request", join(targets, " ")});
+    stages.push_back(Json::object(
+        {{"name", stage.name}, {"title", stage.title}, {"held", stage.is_held}, {"targets", Json::array(targets)}}));
+  }
+  context.json ? Json::object({{"stages", Json::array(stages)}}).print() : table.print();
+}
+
+Json json_of(const Subject& subject, const StageResult& result) {
+  const Kernel& kernel = subject.kernel;
   std::vector<std::pair<std::string, Json>> mix;
-  for (const auto& [name, count] : listing.instruction_mix) mix.emplace_back(name, count);
-  Json::object({{"kernel", kernel.name},
-                {"api", kernel.api},
-                {"workgroup", to_json(kernel.workgroup)},
-                {"properties", Json::object({kernel.properties.begin(), kernel.properties.end()})},
-                {"stages", Json::array(stages)},
-                {"stage", listing.stage},
-                {"text", listing.text},
-                {"source_lines", Json::array(listing.source_lines)},
-                {"instruction_mix", Json::object(mix)}})
-      .print();
+  for (const auto& [name, count] : result.listing.instruction_mix) mix.emplace_back(name, count);
+  std::vector<Json> diagnostics;
+  for (const Diagnostic& at : result.diagnostics) {
+    diagnostics.push_back(Json::object({{"stage", at.stage},
+                                        {"line", at.line > 0 ? Json(at.line) : Json()},
+                                        {"severity", at.is_error ? "error" : "warning"},
+                                        {"message", at.message}}));
+  }
+  return Json::object({{"kernel", kernel.name},
+                       {"api", kernel.api},
+                       {"workgroup", kernel.id != 0 ? to_json(kernel.workgroup) : Json()},
+                       {"properties", Json::object({kernel.properties.begin(), kernel.properties.end()})},
+                       {"stages", Json::array(stage_names(subject.unit, true))},
+                       {"derived_stages", Json::array(stage_names(subject.unit, false))},
+                       {"stage", result.listing.stage},
+                       {"target", result.target.empty() ? Json() : Json(result.target)},
+                       {"tool", result.tool.empty() ? Json() : Json(result.tool)},
+                       {"failed", result.failed},
+                       {"diagnostics", Json::array(diagnostics)},
+                       {"statistics", Json::object({result.statistics.begin(), result.statistics.end()})},
+                       {"text", result.listing.text},
+                       {"source_lines", Json::array(result.listing.source_lines)},
+                       {"ptx_lines", Json::array(result.ptx_lines)},
+                       {"instruction_mix", Json::object(mix)}});
+}
+
+// As compilers write them, so that an editor can go to the line.
+void print_diagnostics(const Options& options, const Subject& subject, const StageResult& result) {
+  for (const Diagnostic& at : result.diagnostics) {
+    const bool is_in_file = subject.kernel.id == 0 && at.stage == subject.unit.held.back().stage;
+    print_note(fmt::format("{}{}: {}: {}", is_in_file ? options.path : at.stage,
+                           at.line > 0 ? fmt::format(":{}", at.line) : "", at.is_error ? "error" : "warning",
+                           at.message));
+  }
+}
+
+// On standard error, so that the code's lines keep their numbers.
+void print_summary(const Options& options, const Subject& subject, const StageResult& result) {
+  const std::string& name = subject.unit.name;
+  if (!result.statistics.empty()) {
+    print_note(fmt::format("{} for {}, by {}: {}", name, result.target, result.tool,
+                           join(describe_resources({.properties = result.statistics}), ", ")));
+  } else if (result.tool.empty() && !subject.kernel.properties.empty()) {
+    print_note(name + ": " + join(describe_resources(subject.kernel), ", "));
+  }
+  const std::string& stage = result.listing.stage;
+  const bool is_chosen = !options.stage.empty() || !options.target.empty() || options.needs;
+  if (!is_chosen && !is_source_stage(stage))
+    print_note(fmt::format("this is its {}; --stage takes {}", stage, join(stage_names(subject.unit), ", ")));
+}
+
+void print_mix(const Listing& listing) {
+  if (listing.instruction_mix.empty()) throw bad_input("the stage {} has no instructions to count", listing.stage);
+  int64_t total = 0;
+  for (const InstructionCount& at : listing.instruction_mix) total += at.count;
+  Table table({"instruction", ">count", ">share"});
+  for (const auto& [name, count] : listing.instruction_mix) {
+    table.add({name, std::to_string(count),
+               fmt::format("{:.1f}%", 100 * static_cast<double>(count) / static_cast<double>(total))});
+  }
+  table.print();
 }
 
 int show_code(const Options& options, const Context& context) {
   if (options.raw && options.output.empty()) throw bad_input("--raw needs -o FILE");
-  const Reader reader(options.path);
-  if (!options.pass)
-    throw bad_input("--pass ID is needed; `warpglass passes {}` lists them", shell_quoted(options.path));
-  const Launch& launch = reader.launch(reader.pass(*options.pass).launch);
-  const Kernel& kernel = reader.kernel(launch.kernel);
-  const std::string& name = short_kernel_name(reader, launch);
-  const std::vector<Code> codes = stages_of(reader, kernel.id);
-  if (codes.empty()) {
-    throw bad_input("the capture holds no code for the kernel {}{}", name,
-                    kernel.api == "cuda" ? "; `warpglass record --code` keeps a CUDA program's" : "");
+  if (!options.output.empty()) require_other_file(options.output, options.path);
+  const Subject subject = is_kernel_file(options.path) ? open_file(options) : open_pass(options);
+  if (options.list) {
+    list_stages(subject.unit, context);
+    return 0;
   }
-  std::vector<std::string> stages;
-  for (const Code& code : codes) stages.push_back(code.stage);
-  const auto code = options.stage.empty() ? codes.begin() : std::ranges::find(codes, options.stage, &Code::stage);
-  if (code == codes.end())
-    throw bad_input("the kernel {} has no stage '{}'; it has {}", name, options.stage, join(stages, ", "));
+  const StageResult result = make_stage(subject.unit, choose_stage(options, subject.unit),
+                                        options.side.empty() ? options.target : "", context.progress);
+  const Listing& listing = result.listing;
+  if (!context.json) print_diagnostics(options, subject, result);
+  if (result.failed) {
+    if (context.json) json_of(subject, result).print();
+    return 1;
+  }
 
-  const Listing listing = make_listing(*code);
-  if (!options.output.empty()) {
-    require_other_file(options.output, options.path);
-    write_file(options.output, as_bytes(options.raw || listing.opaque ? code->content : listing.text));
-  }
+  CodeNotes notes;
+  if (!options.side.empty())
+    notes = note_side(subject.unit, listing.text, options.side, options.target, context.progress);
+  if (listing.stage == "ptx") notes = note_ptx_needs(listing.text, options.needs);
+  const std::string& text = notes.text.empty() ? listing.text : notes.text;
+  if (!options.output.empty())
+    write_file(options.output, as_bytes(options.raw || listing.opaque ? result.code.content : text));
   if (context.json) {
-    print_json(kernel, stages, listing);
+    json_of(subject, result).with(notes.json).print();
   } else if (options.output.empty()) {
-    // On standard error, so that the code's lines keep their numbers.
-    if (!kernel.properties.empty()) print_note(name + ": " + join(describe_resources(kernel), ", "));
-    if (options.stage.empty() && !is_source_stage(listing.stage) && stages.size() > 1)
-      print_note(fmt::format("this is its {}; --stage takes {}", listing.stage, join(stages, ", ")));
-    print_lines(listing.text);
+    print_summary(options, subject, result);
+    for (const std::string& remark : notes.remarks) print_note(remark);
+    options.mix ? print_mix(listing) : print_lines(text);
   }
   return 0;
 }
@@ -77,11 +199,19 @@ int show_code(const Options& options, const Context& context) {
 
 void add_code_command(Commands& commands) {
   const auto options = std::make_shared<Options>();
-  Command& command = commands.add("code", "Show the code of a pass's kernel");
-  command.required("FILE", options->path, "The capture");
-  command.option("--pass", options->pass, "A pass of any run");
+  Command& command = commands.add("code", "Show a kernel at any compiler stage");
+  command.required("FILE", options->path, "A capture, or a .comp, .glsl, .hlsl, .spv, .dxil, .cu, .ptx or .cubin file");
+  command.option("--pass", options->pass, "A pass of any run of the capture");
+  command.option("--kernel", options->kernel, "One kernel or entry point of a kernel file");
   command.option("--stage", options->stage,
-                 "glsl, spirv, constants, cuda, ptx, cubin, or one of the driver's (default: the first)");
+                 "Such as spirv, reflection, decompiled, nir, aco, amd, ptx or sass (default: the first, or with "
+                 "--target the machine code)");
+  command.option("--target", options->target, "The GPU to compile for, such as navi21 or sm_90");
+  command.flag("--list", options->list, "List the stages and their targets");
+  command.flag("--mix", options->mix, "Count the instructions instead of showing them");
+  command.flag("--needs", options->needs, "Show the version and GPU that each PTX instruction needs");
+  command.choice("--side", options->side, {"host", "device", "cpp"},
+                 "Mark the lines of CUDA source that this compiler pass leaves out");
   command.option("-o,--output", options->output, "Write the code to a file");
   command.flag("--raw", options->raw, "With -o, write SPIR-V as it is, without disassembling it");
   command.action([options](const Context& context) { return show_code(*options, context); });

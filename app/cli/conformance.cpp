@@ -1,10 +1,12 @@
 // warpglass conformance: runs cases in ONNX's test layout, and compares their outputs with the expected ones.
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "app/cli/command.h"
 #include "app/cli/output.h"
 #include "app/cli/plan_flags.h"
+#include "capture/code/stages.h"
 #include "engine/base/error.h"
 #include "engine/gpu/cuda/cuda.h"
 #include "engine/gpu/runner.h"
@@ -20,6 +22,7 @@ struct ConformanceFlags {
   std::string folder;
   std::vector<std::string> devices;
   std::vector<std::string> architectures;
+  bool sass = false;
   PlanFlags plan;
   int64_t min_pass_percent = 100;
 };
@@ -88,6 +91,28 @@ Outcome compile_case(const fs::path& folder, const std::string& architecture, co
   return {"passed", fmt::format("compiled {} kernels", program.passes.size())};
 }
 
+bool is_nvidia(const std::string& target) { return target.starts_with("sm_"); }
+
+// Takes each different kernel through the stages of `warpglass code`, which need no GPU either.
+Outcome disassemble_case(const fs::path& folder, const std::string& gpu, const PlanOptions& options,
+                         const Progress& progress) {
+  const Model model = import_model(folder / "model.onnx", {.input_folder = folder / "test_data_set_0"});
+  const Program program = make_program(model.graph, {}, options, is_nvidia(gpu) ? cuda::target() : Target{});
+  std::set<std::string> done;
+  int64_t instructions = 0;
+  for (const ProgramPass& pass : program.passes) {
+    if (!done.insert(without_comments(pass.source.text)).second) continue;
+    const capture::CodeUnit unit{.name = pass.source.name,
+                                 .held = {{is_nvidia(gpu) ? "cuda" : "glsl", pass.source.text}}};
+    const capture::StageResult result = capture::make_stage(unit, is_nvidia(gpu) ? "sass" : "amd", gpu, progress);
+    if (result.listing.instruction_mix.empty() || result.statistics.empty())
+      return {"wrong", fmt::format("{} gave no machine code: {}", unit.name, result.listing.text)};
+    for (const capture::InstructionCount& operation : result.listing.instruction_mix) instructions += operation.count;
+  }
+  return {"passed",
+          fmt::format("{} kernels of {} passes, {} instructions", done.size(), program.passes.size(), instructions)};
+}
+
 int run_cases(const ConformanceFlags& flags, const Context& context) {
   const std::vector<fs::path> cases = find_cases(flags.folder);
   const PlanOptions options = flags.plan.options();
@@ -97,7 +122,7 @@ int run_cases(const ConformanceFlags& flags, const Context& context) {
   std::vector<DeviceInfo> devices;
   for (const std::string& id : flags.devices) devices.push_back(choose_device(id));
   for (const std::string& architecture : flags.architectures) {
-    cuda::require_compiler();
+    if (is_nvidia(architecture)) cuda::require_compiler();
     devices.push_back({.id = architecture});
   }
   if (devices.empty()) devices.push_back(choose_device(""));
@@ -107,8 +132,15 @@ int run_cases(const ConformanceFlags& flags, const Context& context) {
       context.progress(device.id, &folder - cases.data(), std::ssize(cases));
       Outcome outcome;
       try {
-        outcome = device.api.empty() ? compile_case(folder, device.id, options) : run_case(folder, device, options);
+        if (!device.api.empty()) {
+          outcome = run_case(folder, device, options);
+        } else if (is_nvidia(device.id) && !flags.sass) {
+          outcome = compile_case(folder, device.id, options);
+        } else {
+          outcome = disassemble_case(folder, device.id, options, context.progress);
+        }
       } catch (const Error& error) {
+        if (error.cause() == Cause::Interrupted) throw;
         outcome = {error.cause() == Cause::BadInput ? "refused" : "wrong", error.what()};
       }
       passed += outcome.verdict == "passed" ? 1 : 0;
@@ -133,7 +165,8 @@ void add_conformance_command(Commands& commands) {
   command.required("DIR", flags->folder, "A case, or a folder of cases at any depth");
   command.option("--device", flags->devices, "A device to run them on; can be repeated");
   command.option("--compile-for", flags->architectures,
-                 "Only compile their CUDA kernels, for an architecture such as sm_90; can be repeated");
+                 "Only compile their kernels, for a GPU such as sm_90 or navi21; can be repeated");
+  command.flag("--sass", flags->sass, "With --compile-for, go on from CUDA to SASS");
   flags->plan.add_to(command);
   command.option("--min-pass", flags->min_pass_percent,
                  "The percentage that must pass; the rest may be refused, but not wrong");

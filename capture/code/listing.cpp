@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 
 #include "capture/code/ptx_module.h"
+#include "capture/code/scan.h"
 #include "capture/code/spirv.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
@@ -14,26 +14,7 @@
 namespace wg::capture {
 namespace {
 
-// Takes the next word off the front of the line.
-std::string_view next_word(std::string_view& line) {
-  line.remove_prefix(std::min(line.find_first_not_of(" \t"), line.size()));
-  const std::string_view word = line.substr(0, line.find_first_of(" \t"));
-  line.remove_prefix(word.size());
-  return word;
-}
-
-std::string_view next_line(std::string_view& text) {
-  const std::string_view line = text.substr(0, text.find('\n'));
-  text.remove_prefix(std::min(line.size() + 1, text.size()));
-  return line;
-}
-
-int next_number(std::string_view& line) {
-  const std::string_view word = next_word(line);
-  int number = 0;
-  std::from_chars(word.data(), word.data() + word.size(), number);
-  return number;
-}
+using namespace scan;
 
 std::vector<InstructionCount> commonest_first(const std::map<std::string_view, int64_t>& counts) {
   std::vector<InstructionCount> mix;
@@ -60,6 +41,7 @@ void link_and_count(Listing& listing) {
   int source_line = 0;
   bool in_function = false;
   bool in_string = false;
+  std::string_view source_file;  // The others are included by it.
   for (std::string_view rest = listing.text; !rest.empty();) {
     std::string_view line = next_line(rest);
     const bool continues_string = std::exchange(in_string, ends_in_string(line, in_string));
@@ -68,9 +50,12 @@ void link_and_count(Listing& listing) {
       next_word(line);
       opcode = next_word(line);
     }
-    if (opcode == "OpLine") {
-      next_word(line);
-      source_line = next_number(line);
+    if (opcode == "OpSource" && source_file.empty()) {
+      line = line.substr(std::min(line.find('%'), line.size()));
+      source_file = next_word(line);
+    } else if (opcode == "OpLine") {
+      const std::string_view file = next_word(line);
+      source_line = file == source_file || source_file.empty() ? next_number(line) : 0;
     } else if (opcode == "OpNoLine" || opcode == "OpLabel") {
       source_line = 0;  // An OpLine reaches to the end of its block.
     } else if (opcode == "OpFunction" || opcode == "OpFunctionEnd") {
@@ -90,9 +75,18 @@ std::string_view ptx_operation(std::string_view opcode) {
   return opcode.substr(0, opcode.find_first_of(".;", from));
 }
 
+// Other files are headers, whose code stays with the line that called it.
+int ptx_source_file(std::string_view ptx) {
+  while (!ptx.empty()) {
+    std::string_view line = next_line(ptx);
+    if (next_word(line) == ".file" && (contains(line, "\"kernel.cu\"") || contains(line, "/kernel.cu\"")))
+      return next_number(line);
+  }
+  return 1;
+}
+
 Listing link_ptx(const Code& code) {
-  // Other files are the compiler's own headers, whose code stays with the line that called it.
-  constexpr int kSourceFile = 1;
+  const int source_file = ptx_source_file(code.content);
   Listing listing{.stage = code.stage, .text = code.content};
   std::map<std::string_view, int64_t> counts;
   int source_line = 0;
@@ -105,7 +99,7 @@ Listing link_ptx(const Code& code) {
     std::string_view word = next_word(line);
     if (word.starts_with('@')) word = next_word(line);
     if (word == ".loc") {
-      if (next_number(line) == kSourceFile) source_line = next_number(line);
+      if (next_number(line) == source_file) source_line = next_number(line);
     } else if (!in_instruction && !word.empty() && word[0] >= 'a' && word[0] <= 'z' && !word.ends_with(':')) {
       ++counts[ptx_operation(word)];
       in_instruction = true;
@@ -115,6 +109,66 @@ Listing link_ptx(const Code& code) {
   }
   listing.instruction_mix = commonest_first(counts);
   return listing;
+}
+
+// Each gives the operation on a line, or nothing.
+using ReadOperation = std::string_view (*)(std::string_view line);
+
+// "vec1 32 ssa_7 = fmul ...", "intrinsic store_ssbo (...)"; from Mesa 23.2 on, "32 %7 = fmul ...", "@store_ssbo (...)".
+std::string_view nir_operation(std::string_view line) {
+  const std::string_view head = line.substr(0, line.find_first_of("(/"));
+  const std::string_view result = head.substr(0, head.find(" = "));
+  const bool assigns = result.size() < head.size() && (contains(result, "ssa_") || contains(result, "%"));
+  line = assigns ? after(head, " = ") : head;
+  std::string_view word = next_word(line);
+  if (word == "intrinsic") return next_word(line);
+  if (word.starts_with('@')) return word.substr(1);
+  return assigns ? word.substr(0, word.find('!')) : "";
+}
+
+// "v1: %9:v[0] = v_mul_f32 ..." in ACO's IR, and "v_mul_f32_e32 v0, ..." in machine code.
+std::string_view amd_operation(std::string_view line) {
+  if (contains(line, " = ")) line = after(line, " = ");
+  const std::string_view word = next_word(line);
+  const bool is_operation = contains(word, "_") && word[0] >= 'a' && word[0] <= 'z' && !word.ends_with(':');
+  return is_operation && word != "s_code_end" ? word : "";
+}
+
+// "/*00e0*/ @!P0 LDG.E R0, ...". NOPs pad a kernel's end.
+std::string_view sass_operation(std::string_view line) {
+  if (!next_word(line).starts_with("/*")) return "";
+  std::string_view word = next_word(line);
+  if (word == "{") word = next_word(line);
+  if (word.starts_with('@')) word = next_word(line);
+  word = word.substr(0, word.find_first_of(".;"));
+  return word != "NOP" ? word : "";
+}
+
+// "%5 = fmul fast float ...", "call void @dx.op.bufferStore.f32(...)".
+std::string_view dxil_operation(std::string_view line) {
+  if (!line.starts_with("  ") || trimmed(line).starts_with(';')) return "";
+  if (const std::string_view call = after(line, "@dx.op."); !call.empty())
+    return call.substr(0, call.find_first_of(".("));
+  if (trimmed(line).starts_with('%')) line = after(line, " = ");
+  return next_word(line);
+}
+
+// A recording on RADV holds its stages under the driver's own names.
+ReadOperation reader_for(std::string_view stage) {
+  if (stage == "nir" || stage == "NIR Shader(s)") return nir_operation;
+  if (stage == "aco" || stage == "amd" || stage == "ACO IR" || stage == "Assembly") return amd_operation;
+  if (stage == "sass") return sass_operation;
+  return stage == "dxil-ir" ? dxil_operation : nullptr;
+}
+
+Listing count_operations(const Code& code) {
+  std::map<std::string_view, int64_t> counts;
+  if (const ReadOperation operation_of = reader_for(code.stage)) {
+    for (std::string_view rest = code.content; !rest.empty();) {
+      if (const std::string_view operation = operation_of(next_line(rest)); !operation.empty()) ++counts[operation];
+    }
+  }
+  return {.stage = code.stage, .text = code.content, .instruction_mix = commonest_first(counts)};
 }
 
 Listing link_spirv(const Code& code) {
@@ -140,18 +194,25 @@ std::vector<Code> stages_of(const Reader& reader, Id kernel) {
   for (Code& code : stages) {
     if (code.stage == "ptx") code.content = ptx_of_kernel(code.content, reader.kernel(kernel).name);
   }
+  return with_embedded_source(std::move(stages));
+}
+
+std::vector<Code> with_embedded_source(std::vector<Code> stages) {
   const auto spirv = std::ranges::find(stages, "spirv", &Code::stage);
   if (spirv == stages.end() || std::ranges::any_of(stages, is_source_stage, &Code::stage)) return stages;
   std::string source = embedded_source(spirv->content);
+  // For SPIR-V 1.0, glslang puts its options ahead of the text, and does not count those lines.
+  if (source.starts_with("// OpModuleProcessed") && contains(source, "\n#line 1\n"))
+    source = std::string(after(source, "\n#line 1\n"));
   if (!source.empty()) stages.insert(stages.begin(), {"source", std::move(source)});
   return stages;
 }
 
 Listing make_listing(const Code& code) {
-  if (!code.binary) return code.stage == "ptx" ? link_ptx(code) : Listing{.stage = code.stage, .text = code.content};
+  if (!code.binary) return code.stage == "ptx" ? link_ptx(code) : count_operations(code);
   if (code.stage == "spirv") return link_spirv(code);
   const std::string_view what =
-      code.stage == "cubin" ? "NVIDIA machine code.\n// `nvdisasm FILE` lists its instructions" : "binary code";
+      code.stage == "cubin" ? "NVIDIA machine code.\n// The stage SASS lists its instructions" : "binary code";
   return {.stage = code.stage,
           .text = fmt::format("// {} of {}.\n// Save it from the Code view, or with\n// `warpglass code CAPTURE --pass "
                               "ID --stage {} -o FILE`.\n",

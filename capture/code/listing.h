@@ -27,6 +27,7 @@ bool is_source_stage(std::string_view stage);
 
 // The kernel's stages. Where none is its source and its SPIR-V holds that, it comes first, as the stage "source".
 std::vector<Code> stages_of(const Reader& reader, Id kernel);
+std::vector<Code> with_embedded_source(std::vector<Code> stages);
 
 // SPIR-V is disassembled, and it and PTX are linked to the source. Where a binary cannot be read, the text says why.
 Listing make_listing(const Code& code);

@@ -13,18 +13,13 @@
 namespace wg::capture {
 namespace {
 
+constexpr std::string_view kLeftOut = "// Left out: ";
+
 struct Entry {
   size_t first = 0;
   size_t end = 0;
   bool is_wanted = false;
 };
-
-bool is_named(const std::string& symbol, std::string_view name) {
-  if (symbol == name || !symbol.starts_with("_Z")) return symbol == name;
-  const std::unique_ptr<char, void (*)(void*)> demangled(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
-                                                         std::free);
-  return demangled && demangled.get() == name;
-}
 
 // Just past the brace that closes the body, or the semicolon that stands for one.
 size_t end_of_function(std::string_view module, size_t at) {
@@ -53,11 +48,19 @@ std::vector<Entry> entries_of(std::string_view module, std::string_view name) {
 
 }  // namespace
 
+bool is_named(const std::string& symbol, std::string_view name) {
+  if (symbol == name || !symbol.starts_with("_Z")) return symbol == name;
+  const std::unique_ptr<char, void (*)(void*)> demangled(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
+                                                         std::free);
+  const std::string_view full = demangled ? demangled.get() : "";
+  return demangled && (full == name || full.substr(0, full.find('(')) == name);
+}
+
 std::string ptx_of_kernel(std::string_view module, std::string_view name) {
   const std::vector<Entry> entries = entries_of(module, name);
   const int64_t others = std::ranges::count(entries, false, &Entry::is_wanted);
   if (others == 0 || others == std::ssize(entries)) return std::string(module);
-  std::string text = fmt::format("// Left out: {} of this module.\n", counted(others, "other kernel", "other kernels"));
+  std::string text = fmt::format("{}{} of this module.\n", kLeftOut, counted(others, "other kernel", "other kernels"));
   size_t done = 0;
   for (const Entry& entry : entries) {
     if (entry.is_wanted) continue;
@@ -66,5 +69,7 @@ std::string ptx_of_kernel(std::string_view module, std::string_view name) {
   }
   return text.append(module.substr(done));
 }
+
+bool is_cut_down(std::string_view ptx) { return ptx.starts_with(kLeftOut); }
 
 }  // namespace wg::capture

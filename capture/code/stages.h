@@ -52,6 +52,8 @@ struct Diagnostic {
 struct StageResult {
   // Its `source_lines` count lines of the unit's source stage. After a failure, the text is the compiler's log.
   Listing listing;
+  // For SASS: the line of the PTX stage, for the same target, that each line came from. Empty where that is unknown.
+  std::vector<int> ptx_lines;
   Code code;  // What to save where `listing.opaque`, or for a raw copy.
   std::string target;
   std::string tool;  // What made it: "RADV, Mesa 22.3.6". Empty for a held stage.

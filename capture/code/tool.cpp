@@ -185,14 +185,14 @@ ToolOutput run_tool(const ToolCall& call, const Progress& progress) {
   const auto deadline = std::chrono::steady_clock::now() + call.time_limit;
   const MemoryFile out;
   const MemoryFile err;
-  progress(title, 0, 1);
+  progress(title, 0, 0);
   const Process process(call, out, err);
   while (true) {
     if (const std::optional<siginfo_t> ending = process.wait_briefly()) {
       if (ending->si_code == CLD_EXITED) return {ending->si_status, out.text(), err.text()};
       throw system_failure("{} crashed ({}){}", title, strsignal(ending->si_status), last_words(err.text()));
     }
-    progress(title, 0, 1);
+    progress(title, 0, 0);
     if (std::chrono::steady_clock::now() > deadline) {
       throw system_failure("{} was stopped after {:g} s; WARPGLASS_TOOL_SECONDS sets that limit", title,
                            std::chrono::duration<double>(call.time_limit).count());
@@ -217,6 +217,11 @@ std::string Scratch::write(const std::string& name, std::string_view content) co
   std::string path = folder_ + "/" + name;
   write_file(path, as_bytes(content));
   return path;
+}
+
+void Scratch::link(const std::string& name, const std::string& target) const {
+  if (symlink(target.c_str(), (folder_ + "/" + name).c_str()) != 0)
+    throw system_failure("cannot write in {}: {}", folder_, last_error());
 }
 
 std::optional<std::string> Scratch::read(const std::string& name) const {

@@ -49,6 +49,7 @@ class Scratch {
   const std::string& folder() const { return folder_; }
   // Returns the file's path.
   std::string write(const std::string& name, std::string_view content) const;
+  void link(const std::string& name, const std::string& target) const;
   // Nothing if there is no such file.
   std::optional<std::string> read(const std::string& name) const;
 

@@ -22,7 +22,8 @@ namespace wg::vulkan {
   X(DestroyShaderModule) X(EndCommandBuffer) X(EnumeratePhysicalDevices) X(FreeMemory) X(GetBufferMemoryRequirements) \
   X(GetDeviceQueue) X(GetPhysicalDeviceFeatures2) X(GetPhysicalDeviceMemoryProperties) \
   X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceProperties2) X(GetPhysicalDeviceQueueFamilyProperties) \
-  X(GetQueryPoolResults) X(MapMemory) X(QueueSubmit) X(QueueWaitIdle) X(UpdateDescriptorSets)
+  X(GetQueryPoolResults) X(MapMemory) X(QueueSubmit) X(QueueWaitIdle) X(UpdateDescriptorSets) \
+  X(EnumerateDeviceExtensionProperties) X(GetBufferDeviceAddress) X(GetDeviceProcAddr)
 // clang-format on
 
 // Throws a system failure that says what was being done.

@@ -1,0 +1,30 @@
+// How the compilers that come as libraries are called: `warpglass compile-step NAME ARGUMENT...`, with these files in
+// the working folder. The log goes to standard output.
+#pragma once
+
+#include <string_view>
+
+namespace wg::capture::own {
+
+constexpr std::string_view kCommand = "compile-step";
+
+// "shaderc" FILE ENTRY INCLUDE_FOLDER makes kSpirv. HLSL's b, t, u and s registers would share bindings unshifted.
+constexpr int kTextureShift = 100;
+constexpr int kUavShift = 200;
+constexpr int kSamplerShift = 300;
+constexpr const char* kSpirv = "kernel.spv";
+
+// "validate" reads kSpirv.
+
+// "nvrtc" ARCHITECTURE INCLUDE_FOLDER reads kCuda, and makes kPtx and kCubin.
+constexpr const char* kCuda = "kernel.cu";
+constexpr const char* kPtx = "kernel.ptx";
+constexpr const char* kCubin = "kernel.cubin";
+
+// "radv" FAMILY ENTRY reads kSpirv and kConstants. It writes kDriver before it compiles, and then the others.
+constexpr const char* kConstants = "constants";
+constexpr const char* kDriver = "driver";
+constexpr const char* kStatistics = "statistics";  // A line for each: VALUE NAME
+constexpr const char* kRadvStages[] = {"nir", "aco", "amd"};
+
+}  // namespace wg::capture::own

@@ -1,0 +1,214 @@
+#include "capture/code/stages.h"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "capture/code/ptx_module.h"
+#include "capture/code/steps.h"
+#include "engine/base/error.h"
+#include "engine/base/file.h"
+#include "engine/base/text.h"
+
+namespace wg::capture {
+namespace {
+
+enum class Vendor { None, Amd, Nvidia };
+
+struct Form {
+  std::string_view name;
+  std::string_view title;
+  Vendor vendor = Vendor::None;
+};
+
+constexpr auto kForms = std::to_array<Form>({{"glsl", "GLSL"},
+                                             {"hlsl", "HLSL"},
+                                             {"cuda", "CUDA"},
+                                             {"source", "Source"},
+                                             {"dxil", "DXIL"},
+                                             {"dxil-ir", "DXIL IR"},
+                                             {"spirv", "SPIR-V"},
+                                             {"constants", "Constants"},
+                                             {"reflection", "Reflection"},
+                                             {"decompiled", "Decompiled"},
+                                             {"nir", "NIR", Vendor::Amd},
+                                             {"aco", "ACO IR", Vendor::Amd},
+                                             {"amd", "AMD ISA", Vendor::Amd},
+                                             {"ptx", "PTX", Vendor::Nvidia},
+                                             {"cubin", "Cubin", Vendor::Nvidia},
+                                             {"sass", "SASS", Vendor::Nvidia}});
+
+Form form_of(std::string_view stage) {
+  const auto* form = std::ranges::find(kForms, stage, &Form::name);
+  return form != kForms.end() ? *form : Form{stage, stage};
+}
+
+// A setting that names no program counts, so that the step that needs it says what is wrong.
+bool has_tool(std::string_view name) {
+  try {
+    return find_tool(name).has_value();
+  } catch (const Error&) {
+    return true;
+  }
+}
+
+bool always(const CodeUnit& /*unit*/) { return true; }
+bool has_dxil_tools(const CodeUnit& /*unit*/) { return has_tool("dxc") && has_tool("dxil-spirv"); }
+bool lacks_ptxas(const CodeUnit& /*unit*/) { return !has_tool("ptxas"); }
+bool lacks_source(const CodeUnit& unit) { return !has_source(unit); }
+
+struct Step {
+  std::string_view from;
+  std::string_view to;
+  StageResult (*make)(const StepInput&);
+  bool (*applies)(const CodeUnit&) = always;
+};
+
+// A stage is made by the first row that applies and whose input is held or made by an earlier row.
+constexpr auto kSteps = std::to_array<Step>({{"hlsl", "dxil", hlsl_to_dxil, has_dxil_tools},
+                                             {"dxil", "dxil-ir", dxil_to_text},
+                                             {"dxil", "spirv", dxil_to_spirv},
+                                             {"glsl", "spirv", shader_to_spirv},
+                                             {"hlsl", "spirv", shader_to_spirv},
+                                             {"source", "spirv", shader_to_spirv},
+                                             {"spirv", "reflection", spirv_to_reflection},
+                                             {"spirv", "decompiled", spirv_to_glsl, lacks_source},
+                                             {"spirv", "nir", spirv_to_nir},
+                                             {"spirv", "aco", spirv_to_aco},
+                                             {"spirv", "amd", spirv_to_amd},
+                                             {"hlsl", "dxil", hlsl_to_dxil},
+                                             {"dxil", "dxil-ir", dxil_to_text},
+                                             {"cuda", "ptx", cuda_to_ptx},
+                                             {"cuda", "cubin", cuda_to_cubin, lacks_ptxas},
+                                             {"ptx", "cubin", ptx_to_cubin},
+                                             {"cubin", "sass", cubin_to_sass}});
+
+std::vector<Step> steps_for(const CodeUnit& unit) {
+  std::vector<Step> steps;
+  const auto is_made = [&](std::string_view stage) { return std::ranges::count(steps, stage, &Step::to) > 0; };
+  for (const Step& step : kSteps) {
+    if (!is_made(step.to) && (find_held(unit, step.from) != nullptr || is_made(step.from)) && step.applies(unit))
+      steps.push_back(step);
+  }
+  return steps;
+}
+
+struct Ending {
+  std::string_view text;
+  std::string_view stage;
+  bool binary = false;
+};
+
+constexpr auto kEndings = std::to_array<Ending>({{".comp", "glsl"},
+                                                 {".glsl", "glsl"},
+                                                 {".hlsl", "hlsl"},
+                                                 {".spv", "spirv", true},
+                                                 {".dxil", "dxil", true},
+                                                 {".cu", "cuda"},
+                                                 {".ptx", "ptx"},
+                                                 {".cubin", "cubin", true}});
+
+const Ending* ending_of(std::string_view path) {
+  const auto* found = std::ranges::find_if(kEndings, [&](const Ending& ending) { return path.ends_with(ending.text); });
+  return found != kEndings.end() ? found : nullptr;
+}
+
+std::string choose_target(const CodeUnit& unit, std::string_view stage, std::string_view asked) {
+  const std::vector<StageTarget> targets = targets_of(unit, stage);
+  const Vendor vendor = form_of(stage).vendor;
+  const std::string held = vendor == Vendor::Nvidia ? held_architecture(unit, stage) : "";
+  if (asked.empty()) return targets.empty() ? held : targets.front().name;
+  if (asked == held) return held;
+  if (targets.empty()) {
+    throw held.empty()
+        ? bad_input("the stage {} takes no target", stage)
+        : bad_input("the {} of {} is for {}, and there is nothing to compile it again from", stage, unit.name, held);
+  }
+  // Newer tools know more targets than are listed, so they judge any name of the right shape.
+  const bool is_word = std::ranges::all_of(asked, [](unsigned char at) { return std::isalnum(at) != 0 || at == '_'; });
+  if (is_word && asked.starts_with("sm_") == (vendor == Vendor::Nvidia)) return std::string(asked);
+  std::vector<std::string> names(targets.size());
+  std::ranges::transform(targets, names.begin(), &StageTarget::name);
+  throw bad_input("the stage {} has no target '{}'; it has {}", stage, asked, join(names, ", "));
+}
+
+StageResult make_code(const CodeUnit& unit, const std::vector<Step>& steps, std::string_view stage,
+                      const std::string& target, const Progress& progress) {
+  const Code* held = find_held(unit, stage);
+  const auto step = std::ranges::find(steps, stage, &Step::to);
+  StageResult result;
+  if (held != nullptr &&
+      (step == steps.end() || form_of(stage).vendor != Vendor::Nvidia || target == held_architecture(unit, stage))) {
+    result.code = *held;
+  } else {
+    StageResult from = make_code(unit, steps, step->from, target, progress);
+    if (from.failed) return from;
+    result = step->make({unit, from, target, progress});
+    result.code.stage = stage;
+    result.diagnostics.insert(result.diagnostics.begin(), from.diagnostics.begin(), from.diagnostics.end());
+  }
+  if (stage == "ptx") result.code.content = ptx_of_kernel(result.code.content, unit.kernel);
+  return result;
+}
+
+}  // namespace
+
+CodeUnit unit_of_kernel(const Reader& reader, Id kernel) {
+  const std::string& name = reader.kernel(kernel).name;
+  return {.name = name, .kernel = name, .held = stages_of(reader, kernel)};
+}
+
+CodeUnit unit_of_file(const std::string& path) {
+  const Ending* ending = ending_of(path);
+  if (ending == nullptr)
+    throw bad_input("{} is no kernel file: those end in .comp, .glsl, .hlsl, .spv, .dxil, .cu, .ptx or .cubin", path);
+  std::string content(as_text(map_file(path).span));
+  if (content.empty()) throw bad_input("{} is empty", path);
+  const std::filesystem::path whole = std::filesystem::absolute(path);
+  return {.name = whole.filename(),
+          .folder = whole.parent_path(),
+          .held = with_embedded_source({{std::string(ending->stage), std::move(content), ending->binary}})};
+}
+
+bool is_kernel_file(std::string_view path) { return ending_of(path) != nullptr; }
+
+std::vector<Stage> stages_in(const CodeUnit& unit) {
+  std::vector<Stage> stages;
+  stages.reserve(unit.held.size());
+  for (const Code& code : unit.held) stages.push_back({code.stage, std::string(form_of(code.stage).title), true});
+  for (const Step& step : steps_for(unit)) {
+    if (find_held(unit, step.to) == nullptr)
+      stages.push_back({std::string(step.to), std::string(form_of(step.to).title)});
+  }
+  return stages;
+}
+
+std::vector<StageTarget> targets_of(const CodeUnit& unit, std::string_view stage) {
+  switch (form_of(stage).vendor) {
+    case Vendor::Amd: return find_held(unit, stage) == nullptr ? amd_targets() : std::vector<StageTarget>();
+    case Vendor::Nvidia:
+      if (find_held(unit, "cuda") != nullptr || (stage != "ptx" && find_held(unit, "ptx") != nullptr))
+        return nvidia_targets(unit);
+      break;
+    case Vendor::None: break;
+  }
+  return {};
+}
+
+StageResult make_stage(const CodeUnit& unit, std::string_view stage, std::string_view target,
+                       const Progress& progress) {
+  const std::vector<Stage> stages = stages_in(unit);
+  if (std::ranges::count(stages, stage, &Stage::name) == 0) {
+    std::vector<std::string> names(stages.size());
+    std::ranges::transform(stages, names.begin(), &Stage::name);
+    throw bad_input("the kernel {} has no stage '{}'; it has {}", unit.name, stage, join(names, ", "));
+  }
+  const std::string chosen = choose_target(unit, stage, target);
+  StageResult result = make_code(unit, steps_for(unit), stage, chosen, progress);
+  if (!result.failed && result.listing.text.empty()) result.listing = make_listing(result.code);
+  result.listing.stage = stage;
+  result.target = chosen;
+  return result;
+}
+
+}  // namespace wg::capture
