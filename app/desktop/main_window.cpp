@@ -13,16 +13,21 @@
 
 #include "app/desktop/search_box.h"
 #include "app/desktop/workspace.h"
+#include "views/code/code_bench.h"
 #include "views/common/theme.h"
 #include "views/common/widgets.h"
+#include "views/replay/replay_view.h"
 #include "views/setup/setup_view.h"
 #include "views/start/start_view.h"
+#include "views/tiles/tiles_view.h"
 
 namespace wg {
 namespace {
 
 constexpr int kMostRecentFiles = 10;
 constexpr const char* kBusy = "A run is in progress. Stop it before setting up another.";
+constexpr const char* kOpenable =
+    "Models, captures and kernels (*.onnx *.wgcap *.comp *.glsl *.hlsl *.spv *.dxil *.cu *.ptx *.cubin);;All files (*)";
 
 QStringList recent_files() { return QSettings().value("recent").toStringList(); }
 
@@ -70,7 +75,7 @@ MainWindow::MainWindow(const Places& places)
   setup_ = new SetupView(
       places.program, places.captures,
       {.state_changed = [this] { show_state(); }, .captured = [this](const QString& path) { open(path); }});
-  workspace_ = new Workspace(session_);
+  workspace_ = new Workspace(session_, places.program);
   for (QWidget* page : std::initializer_list<QWidget*>{start_, setup_, workspace_}) pages_->addWidget(page);
   session_.on_selection = [this] { show_state(); };
   session_.reveal = [this](const QString& title) {
@@ -85,6 +90,7 @@ MainWindow::MainWindow(const Places& places)
   column->addWidget(pages_, 1);
   setCentralWidget(centre);
   make_menus();
+  workspace_->replay().on_state = [this] { show_state(); };
   setAcceptDrops(true);
   setContextMenuPolicy(Qt::NoContextMenu);
   setWindowIcon(icon("warpglass"));
@@ -98,7 +104,10 @@ MainWindow::MainWindow(const Places& places)
 }
 
 // The views refer to the session, so they go first.
-MainWindow::~MainWindow() { delete centralWidget(); }
+MainWindow::~MainWindow() {
+  workspace_->replay().on_state = [] {};
+  delete centralWidget();
+}
 
 QWidget* MainWindow::make_banner() {
   banner_ = new QWidget;
@@ -142,8 +151,7 @@ void MainWindow::make_menus() {
   QMenu* view = menuBar()->addMenu("&View");
   QMenu* help = menuBar()->addMenu("&Help");
 
-  add_command(file, "&Open…", "open", QKeySequence::Open,
-              [this] { choose("Open", "Models and captures (*.onnx *.wgcap);;All files (*)"); });
+  add_command(file, "&Open…", "open", QKeySequence::Open, [this] { choose("Open", kOpenable); });
   QMenu* recent = file->addMenu("Open &recent");
   connect(file, &QMenu::aboutToShow, this, [this, recent] {
     recent->clear();
@@ -165,16 +173,29 @@ void MainWindow::make_menus() {
   add_page(add_command(
                view, "&Capture", "capture", {}, [this] { show_page(workspace_); }, has_capture),
            workspace_);
+  QAction* kernel_file = add_command(view, "&Kernel file", "code", {}, [this] { show_page(kernel_file_); });
+  add_labelled(tools, kernel_file);
+  kernel_file->setCheckable(true);
+  kernel_file->setIconVisibleInMenu(false);
+  refreshers_.emplace_back([this, kernel_file] {
+    kernel_file->setVisible(kernel_file_ != nullptr);
+    kernel_file->setChecked(pages_->currentWidget() == kernel_file_);
+  });
   tools->addSeparator();
-  const auto start_run = [this] {
+  // While the Replay view is on screen, it is what runs.
+  ReplayView* replay = &workspace_->replay();
+  const auto start_run = [this, replay] {
+    if (replay->isVisible()) return replay->run();
     show_page(setup_);
     setup_->run();
   };
-  add_labelled(tools, add_command(run, "&Run", "run", Qt::Key_F5, start_run,
-                                  [=, this] { return is_set_up() && !setup_->running(); }));
+  add_labelled(tools, add_command(run, "&Run", "run", Qt::Key_F5, start_run, [=, this] {
+                 return replay->isVisible() ? replay->can_run() : is_set_up() && !setup_->running();
+               }));
   add_labelled(tools, add_command(
-                          run, "&Stop", "stop", QKeySequence("Shift+F5"), [this] { setup_->stop(); },
-                          [this] { return setup_->running(); }));
+                          run, "&Stop", "stop", QKeySequence("Shift+F5"),
+                          [this, replay] { replay->running() ? replay->stop() : setup_->stop(); },
+                          [this, replay] { return replay->running() || setup_->running(); }));
   run->addSeparator();
   run->addAction(record);
   add_command(
@@ -224,9 +245,13 @@ void MainWindow::make_menus() {
   view->addSeparator();
   int number = 0;
   for (const QString& title : workspace_->tab_titles()) {
-    add_command(
-        view, title, {}, QKeySequence(QString("Ctrl+%1").arg(++number)), [this, title] { session_.reveal(title); },
-        has_capture);
+    const QKeySequence keys(title == "Replay" ? "Ctrl+E" : QString("Ctrl+%1").arg(++number % 10));
+    if (title == "Tiles") {
+      add_command(view, title, {}, keys, [this] { show_tiles(); });
+    } else {
+      add_command(
+          view, title, {}, keys, [this, title] { session_.reveal(title); }, has_capture);
+    }
   }
   view->addSeparator();
   view->addActions(workspace_->dock_actions());
@@ -296,6 +321,7 @@ void MainWindow::open(const QString& path) {
     open_model(path);
     return;
   }
+  if (capture::is_kernel_file(path.toStdString())) return open_kernel_file(path);
   if (const QFileInfo file(path); is_program(file)) {
     open_program({file.absoluteFilePath()});
     return;
@@ -311,6 +337,19 @@ void MainWindow::open(const QString& path) {
         remember(path);
         show_page(log_says_more && pages_->currentWidget() == setup_ ? static_cast<QWidget*>(setup_) : workspace_);
       });
+}
+
+void MainWindow::open_kernel_file(const QString& path) {
+  banner_->hide();
+  open_jobs_.start([path](const Progress&) { return read_kernel_file(path); },
+                   [this, path](BenchKernel kernel) {
+                     if (kernel_file_ == nullptr) pages_->addWidget(kernel_file_ = new CodeBench);
+                     kernel_file_->setObjectName("Kernel file");
+                     kernel_file_->setWindowTitle(QFileInfo(path).fileName());
+                     kernel_file_->show_kernel(std::move(kernel));
+                     remember(path);
+                     show_page(kernel_file_);
+                   });
 }
 
 bool MainWindow::open_model(const QString& path) {
@@ -351,6 +390,12 @@ void MainWindow::show_page(QWidget* page) {
   show_state();
 }
 
+void MainWindow::show_tiles() {
+  if (session_.capture()) return session_.reveal("Tiles");
+  if (tiles_ == nullptr) pages_->addWidget(tiles_ = new TilesView(session_));
+  show_page(tiles_);
+}
+
 void MainWindow::show_problem(const QString& message) {
   problem_->setText(as_sentence(message));
   banner_->show();
@@ -362,6 +407,9 @@ void MainWindow::show_state() {
   const auto& capture = session_.capture();
   subject_->setText(capture ? describe(capture->reader) : QString());
   setWindowTitle(capture ? QFileInfo(qs(capture->reader.path())).fileName() + " — Warpglass" : "Warpglass");
+  if (pages_->currentWidget() != kernel_file_) return;
+  subject_->setText(kernel_file_->windowTitle());
+  setWindowTitle(kernel_file_->windowTitle() + " — Warpglass");
 }
 
 void MainWindow::closeEvent(QCloseEvent* /*event*/) {

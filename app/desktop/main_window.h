@@ -11,6 +11,7 @@ class QStackedWidget;
 
 namespace wg {
 
+class CodeBench;
 class SearchBox;
 class SetupView;
 class StartView;
@@ -28,7 +29,7 @@ class MainWindow : public QMainWindow {
   explicit MainWindow(const Places& places);
   ~MainWindow() override;
 
-  // A model, by its .onnx ending, a program, by its permissions, or else a capture.
+  // A model or a kernel file, by its ending, a program, by its permissions, or else a capture.
   void open(const QString& path);
   const Session& session() const { return session_; }
 
@@ -43,6 +44,7 @@ class MainWindow : public QMainWindow {
   QAction* add_command(QMenu* menu, const QString& text, std::string_view icon_name, const QKeySequence& keys,
                        const std::function<void()>& act, const std::function<bool()>& is_available = {});
   void add_fault_commands(QMenu* menu, QToolBar* tools);
+  void open_kernel_file(const QString& path);
   bool open_model(const QString& path);
   bool open_program(const QStringList& program);
   void set_up(const Rerun& run);
@@ -50,6 +52,7 @@ class MainWindow : public QMainWindow {
   void choose(const QString& title, const QString& filter);
   void remember(const QString& path);
   void show_page(QWidget* page);
+  void show_tiles();
   void show_problem(const QString& message);
   void show_state();
 
@@ -58,6 +61,8 @@ class MainWindow : public QMainWindow {
   StartView* start_;
   SetupView* setup_;
   Workspace* workspace_;
+  QWidget* tiles_ = nullptr;          // The Tiles view as a page, while no capture is open.
+  CodeBench* kernel_file_ = nullptr;  // A page, once such a file has been opened.
   SearchBox* search_;
   QLabel* subject_;
   QWidget* banner_ = nullptr;

@@ -16,20 +16,23 @@
 #include "views/groups/groups_view.h"
 #include "views/memory/memory_view.h"
 #include "views/pass/pass_view.h"
+#include "views/replay/replay_view.h"
 #include "views/roofline/roofline_view.h"
 #include "views/summary/summary_view.h"
 #include "views/tensor/tensor_view.h"
+#include "views/tiles/tiles_view.h"
 #include "views/timeline/timeline_view.h"
 #include "views/trace/trace_view.h"
 
 namespace wg {
 
-Workspace::Workspace(Session& session) : tabs_(new QTabWidget) {
+Workspace::Workspace(Session& session, const QString& program)
+    : tabs_(new QTabWidget), replay_(new ReplayView(session, program)) {
   setWindowFlags(Qt::Widget);
-  for (View* view :
-       std::initializer_list<View*>{new SummaryView(session), new GraphView(session), new TensorView(session),
-                                    new CodeView(session), new MemoryView(session), new RooflineView(session),
-                                    new FaultsView(session), new ErrorView(session), new CompareView(session)}) {
+  for (View* view : std::initializer_list<View*>{
+           new SummaryView(session), new GraphView(session), new TensorView(session), new CodeView(session), replay_,
+           new MemoryView(session), new RooflineView(session), new FaultsView(session), new ErrorView(session),
+           new CompareView(session), new TilesView(session)}) {
     tabs_->addTab(view, view->windowTitle());
   }
   setCentralWidget(tabs_);

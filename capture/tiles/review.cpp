@@ -110,7 +110,7 @@ Review::Review(std::string_view text, DType dtype, const std::optional<Operand>&
   std::ranges::stable_sort(problems, {}, &Problem::line);
 }
 
-Slots Review::slots(int64_t block) const {
+Slots Review::slots_after(int64_t block) const {
   Slots filled;
   auto index = static_cast<size_t>(std::ranges::lower_bound(calls, block, {}, &TypedCall::block) - calls.begin());
   for (; index < calls.size() && calls[index].block == block; ++index) fill(filled, moves_of(*this, index, filled));

@@ -26,7 +26,7 @@ struct Review {
 
   int64_t block_count() const { return calls.empty() ? 0 : calls.back().block + 1; }
   // L0A after the block's last call.
-  Slots slots(int64_t block) const;
+  Slots slots_after(int64_t block) const;
   // The call's steps, as if L0A were empty. One with a field out of range or a misaligned pointer has none.
   std::vector<Move> moves(size_t call) const;
 

@@ -76,7 +76,7 @@ TEST(TilePlan, AHugeMatrixKeepsItsFieldsInRange) {
     EXPECT_EQ(plan.cost().bytes, int64_t{1} << 49);
     const Review last(plan.listing(plan.block_count() - 1, plan.block_count()), DType::F16, plan.operand());
     EXPECT_TRUE(last.problems.empty());
-    const Slots slots = last.slots(0);
+    const Slots slots = last.slots_after(0);
     const int64_t end = (int64_t{1} << 40) - 1;
     EXPECT_EQ(slots[127].value_or(Move()).fractal, end);
     EXPECT_EQ(slots[126].value_or(Move()).fractal, end - (layout == Layout::RowMajor ? 1 : 1 << 20));

@@ -21,7 +21,7 @@ Filled filled(const std::string& text, int64_t block = 0) {
   const Review review = review_of(text);
   EXPECT_TRUE(review.problems.empty()) << review.problems[0].message;
   Filled fractals;
-  for (const std::optional<Move>& move : review.slots(block)) {
+  for (const std::optional<Move>& move : review.slots_after(block)) {
     if (move) fractals[move->slot] = move->fractal;
   }
   return fractals;
