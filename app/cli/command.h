@@ -65,6 +65,8 @@ void add_diff_command(Commands& commands);
 void add_passes_command(Commands& commands);
 void add_tensor_command(Commands& commands);
 void add_code_command(Commands& commands);
+void add_tiles_command(Commands& commands);
+void add_replay_command(Commands& commands);
 void add_view_command(Commands& commands);
 
 // What `warpglass report` prints for the capture: by default its 20 slowest groups, and all of them in JSON.

@@ -1,6 +1,7 @@
 #include "app/cli/describe.h"
 
 #include <sys/stat.h>
+#include <charconv>
 
 #include "engine/base/error.h"
 
@@ -48,6 +49,19 @@ Json to_json(const std::vector<capture::ByteRange>& changes) {
   for (const auto& [offset, size] : changes) ranges.push_back(Json::object({{"offset", offset}, {"size", size}}));
   return Json::array(ranges);
 }
+
+std::optional<double> parse_limit(std::string_view flag, const std::vector<std::string>& given, std::string_view unit) {
+  if (given.empty()) return std::nullopt;
+  std::string_view text = given.back();
+  if (text.ends_with(unit)) text.remove_suffix(unit.size());
+  double limit = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), limit);
+  if (error != std::errc{} || end != text.data() + text.size() || !std::isfinite(limit) || limit < 0)
+    throw bad_input("{} takes a number from 0 up, not '{}'", flag, given.back());
+  return limit;
+}
+
+Json error_json(double error) { return std::isinf(error) ? Json("inf") : Json(error); }
 
 void require_other_file(const std::string& output, const std::string& capture_path) {
   struct stat first {};

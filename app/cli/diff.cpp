@@ -2,10 +2,9 @@
 #include "capture/analysis/diff.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "app/cli/command.h"
-#include "app/cli/output.h"
+#include "app/cli/describe.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 
@@ -22,21 +21,6 @@ struct Flags {
 };
 
 using Gates = std::vector<std::pair<std::string, Gate>>;
-
-// An empty value, as from an unset variable in CI, must not switch a gate off.
-std::optional<double> parse_limit(std::string_view flag, const std::vector<std::string>& given, std::string_view unit) {
-  if (given.empty()) return std::nullopt;
-  std::string_view text = given.back();
-  if (text.ends_with(unit)) text.remove_suffix(unit.size());
-  double limit = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), limit);
-  if (error != std::errc{} || end != text.data() + text.size() || !std::isfinite(limit) || limit < 0)
-    throw bad_input("{} takes a number from 0 up, not '{}'", flag, given.back());
-  return limit;
-}
-
-// JSON has no infinity, and null would read as no error.
-Json error_json(double error) { return std::isinf(error) ? Json("inf") : Json(error); }
 
 Json to_json(const TimeChange& change) {
   return Json::object({{"verdict", name_of(change.verdict)},

@@ -10,9 +10,14 @@ class QTabWidget;
 
 namespace wg {
 
+class ReplayView;
+
 class Workspace : public QMainWindow {
  public:
-  explicit Workspace(Session& session);
+  // `program` is the path of `warpglass`.
+  Workspace(Session& session, const QString& program);
+
+  ReplayView& replay() const { return *replay_; }
 
   // Brings the tab or dock of that title to the front.
   void reveal(const QString& title);
@@ -34,6 +39,7 @@ class Workspace : public QMainWindow {
   void fit_timeline();
 
   QTabWidget* tabs_;
+  ReplayView* replay_;
   QTabBar* dock_tabs_ = nullptr;
   QDockWidget* timeline_;
   QDockWidget* groups_;

@@ -33,6 +33,8 @@ void sort_best_first(std::vector<DeviceInfo>& devices) {
                            [&](const DeviceInfo& device) { return std::ranges::find(kKinds, device.kind); });
 }
 
+int index_of(const DeviceInfo& info) { return std::stoi(info.id.substr(info.id.find(':') + 1)); }
+
 const Api* find_api(const std::string& id) {
   const auto* api = std::ranges::find(kApis, id.substr(0, id.find(':')), &Api::name);
   return api == kApis.end() ? nullptr : api;
@@ -87,8 +89,10 @@ DeviceInfo choose_device(const std::string& id) {
   throw bad_input("there is no device '{}', only {}", id, join(present, ", "));
 }
 
-std::unique_ptr<Device> open_device(const DeviceInfo& info) {
-  return find_api(info.id)->open(std::stoi(info.id.substr(info.id.find(':') + 1)));
+std::unique_ptr<Device> open_device(const DeviceInfo& info) { return find_api(info.id)->open(index_of(info)); }
+
+std::unique_ptr<Device> open_device(const DeviceInfo& info, const ForeignNeeds& needs) {
+  return info.api == "vulkan" ? vulkan::open_foreign_device(index_of(info), needs) : open_device(info);
 }
 
 }  // namespace wg

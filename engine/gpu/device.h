@@ -42,6 +42,7 @@ struct Dispatch {
   std::vector<BufferRange> bindings;
   std::vector<uint32_t> arguments;
   int64_t page_bytes = int64_t{1} << 40;  // as the kernel was generated for
+  int64_t grid_z = 1;                     // of a foreign kernel
 };
 
 struct Interval {
@@ -62,6 +63,7 @@ class Sequence {
   virtual RunTimes run() = 0;
 };
 
+struct ForeignLaunch;
 using Figures = std::vector<std::pair<std::string, double>>;
 using ByteSink = std::function<void(ByteSpan piece)>;
 
@@ -85,6 +87,8 @@ class Device {
 
   virtual CompiledKernel compile(const KernelSource& source) = 0;
   virtual std::unique_ptr<Sequence> record(std::span<const Dispatch> dispatches, bool time_each) = 0;
+  // The one pass is timed.
+  virtual std::unique_ptr<Sequence> record_foreign(const ForeignLaunch& launch) = 0;
   // Runs the dispatch and reads its hardware counters, as engine/counters/counters.h names them.
   virtual Figures count(const Dispatch& dispatch);
 

@@ -12,6 +12,9 @@ std::unique_ptr<Device> open_device(int index);
 // What kernels are generated for on every CUDA device.
 Target target();
 
+// What its kernels are compiled for, such as "sm_90a".
+std::string architecture_of(const Device& device);
+
 struct Compiled {
   std::string ptx;
   std::string cubin;

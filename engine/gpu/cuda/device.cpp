@@ -9,6 +9,7 @@
 #include "engine/gpu/cuda/activity.h"
 #include "engine/gpu/cuda/cuda.h"
 #include "engine/gpu/cuda/library.h"
+#include "engine/gpu/foreign.h"
 
 namespace wg::cuda {
 namespace {
@@ -55,7 +56,7 @@ DeviceInfo describe(int index) {
 
 struct Function {
   Handle handle;
-  int block_size;
+  std::array<int64_t, 3> block;
 };
 
 void launch_kernel(Handle stream, const Dispatch& dispatch, const Function& function,
@@ -69,8 +70,8 @@ void launch_kernel(Handle stream, const Dispatch& dispatch, const Function& func
     parameters.push_back(&addresses[slot]);
   }
   for (uint32_t& argument : arguments) parameters.push_back(&argument);
-  cu.check(cu.launch(function.handle, dispatch.grid_x, dispatch.grid_y, 1, function.block_size, 1, 1, 0, stream,
-                     parameters.data(), nullptr),
+  cu.check(cu.launch(function.handle, dispatch.grid_x, dispatch.grid_y, dispatch.grid_z, function.block[0],
+                     function.block[1], function.block[2], 0, stream, parameters.data(), nullptr),
            "launching a kernel");
 }
 
@@ -166,15 +167,8 @@ class CudaDevice : public Device {
 
   CompiledKernel compile(const KernelSource& source) override {
     const char* doing = "loading a kernel";
-    Compiled code = cuda::compile(without_comments(source.text),
-                                  // Hopper's own instructions need its own target.
-                                  fmt::format("sm_{}{}", capability(), capability() == 90 ? "a" : ""));
-    Handle module = nullptr;
-    Handle function = nullptr;
-    cu_.check(cu_.set_context(context_), doing);
-    cu_.check(cu_.load_module(&module, code.cubin.data()), doing);
-    cleanup_.add([this, module] { cu_.unload_module(module); });
-    cu_.check(cu_.find_function(&function, module, source.name.c_str()), doing);
+    Compiled code = cuda::compile(without_comments(source.text), architecture());
+    Handle function = load(code.cubin, source.name);
 
     CompiledKernel kernel{.stages = {{"ptx", std::move(code.ptx)}, {"cubin", std::move(code.cubin), true}}};
     int value = 0;
@@ -190,7 +184,7 @@ class CudaDevice : public Device {
 
     const std::lock_guard lock(mutex_);
     kernel.handle = static_cast<int>(functions_.size());
-    functions_.push_back({function, source.workgroup_size});
+    functions_.push_back({function, {source.workgroup_size, 1, 1}});
     return kernel;
   }
 
@@ -198,6 +192,17 @@ class CudaDevice : public Device {
     return std::make_unique<GraphSequence>(stream_, buffers_, functions_, dispatches,
                                            time_each ? pass_timing() : Timing::EventsAtEnds);
   }
+
+  std::unique_ptr<Sequence> record_foreign(const ForeignLaunch& launch) override {
+    Dispatch dispatch{static_cast<int>(functions_.size()), launch.grid[0], launch.grid[1]};
+    dispatch.grid_z = launch.grid[2];
+    for (const ForeignBinding& binding : launch.bindings) dispatch.bindings.push_back(binding.range);
+    functions_.push_back({load(launch.code, launch.entry), launch.workgroup});
+    return record({&dispatch, 1}, true);
+  }
+
+  // Hopper's own instructions need its own target.
+  std::string architecture() const { return fmt::format("sm_{}{}", capability(), capability() == 90 ? "a" : ""); }
 
   Figures facts() const override {
     Figures figures{{"compute_capability", capability()}};
@@ -229,6 +234,17 @@ class CudaDevice : public Device {
   }
 
  private:
+  Handle load(const std::string& cubin, const std::string& name) {
+    const char* doing = "loading a kernel";
+    Handle module = nullptr;
+    Handle function = nullptr;
+    cu_.check(cu_.set_context(context_), doing);
+    cu_.check(cu_.load_module(&module, cubin.data()), doing);
+    cleanup_.add([this, module] { cu_.unload_module(module); });
+    cu_.check(cu_.find_function(&function, module, name.c_str()), doing);
+    return function;
+  }
+
   int capability() const {
     return 10 * attribute_of(index_, kCapabilityMajor) + attribute_of(index_, kCapabilityMinor);
   }
@@ -274,6 +290,8 @@ class CudaDevice : public Device {
 }  // namespace
 
 Target target() { return {.language = Language::Cuda, .limits = {.bindings = 64, .grid_width = 1 << 30}}; }
+
+std::string architecture_of(const Device& device) { return dynamic_cast<const CudaDevice&>(device).architecture(); }
 
 std::vector<DeviceInfo> list_devices() {
   std::vector<std::string> missing;

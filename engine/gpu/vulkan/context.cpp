@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
+#include <optional>
 
 #include "engine/base/error.h"
+#include "engine/gpu/vulkan/features.h"
 #include "engine/gpu/vulkan/vulkan.h"
 
 namespace wg::vulkan {
@@ -52,7 +55,7 @@ Target target_for(const Properties& properties, const DeviceInfo& info) {
 VkAccessFlags accesses_of(VkPipelineStageFlags stages, bool reads) {
   VkAccessFlags accesses = (stages & VK_PIPELINE_STAGE_HOST_BIT) != 0 ? VK_ACCESS_HOST_READ_BIT : 0;
   if ((stages & VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT) != 0)
-    accesses |= VK_ACCESS_SHADER_WRITE_BIT | (reads ? VK_ACCESS_SHADER_READ_BIT : 0);
+    accesses |= VK_ACCESS_SHADER_WRITE_BIT | (reads ? VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_UNIFORM_READ_BIT : 0);
   if ((stages & VK_PIPELINE_STAGE_TRANSFER_BIT) != 0)
     accesses |= VK_ACCESS_TRANSFER_WRITE_BIT | (reads ? VK_ACCESS_TRANSFER_READ_BIT : 0);
   return accesses;
@@ -67,7 +70,7 @@ std::vector<DeviceInfo> list_devices() {
   return devices;
 }
 
-Context::Context(int index) : physical_(vk.physical_devices().at(index)) {
+Context::Context(int index, const ForeignNeeds* needs) : physical_(vk.physical_devices().at(index)) {
   const Properties properties(vk, physical_);
   info = describe(vk, physical_, index);
   target = target_for(properties, info);
@@ -81,8 +84,8 @@ Context::Context(int index) : physical_(vk.physical_devices().at(index)) {
   });
   if (family == families.end()) throw system_failure("{} has no compute queue with timestamps", info.name);
   family_ = static_cast<uint32_t>(family - families.begin());
-  tick_ns = properties.all.properties.limits.timestampPeriod;
-  tick_mask = UINT64_MAX >> (64 - family->timestampValidBits);
+  limits = properties.all.properties.limits;
+  tick_mask_ = UINT64_MAX >> (64 - family->timestampValidBits);
 
   VkPhysicalDeviceVulkan12Features v12{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
   VkPhysicalDeviceVulkan11Features v11{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES, .pNext = &v12};
@@ -104,10 +107,15 @@ Context::Context(int index) : physical_(vk.physical_devices().at(index)) {
                                       .queueFamilyIndex = family_,
                                       .queueCount = 1,
                                       .pQueuePriorities = &priority};
-  const VkDeviceCreateInfo create{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                                  .pNext = &features,
-                                  .queueCreateInfoCount = 1,
-                                  .pQueueCreateInfos = &queue};
+  VkDeviceCreateInfo create{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                            .pNext = &features,
+                            .queueCreateInfoCount = 1,
+                            .pQueueCreateInfos = &queue};
+  std::optional<ForeignFeatures> foreign;
+  if (needs != nullptr) {
+    foreign.emplace(physical_, properties.all.properties.apiVersion, *needs).ask_in(create);
+    has_addresses = foreign->has_addresses();
+  }
   check(vk.CreateDevice(physical_, &create, nullptr, &device), "opening the device");
   cleanup_.add([this] { vk.DestroyDevice(device, nullptr); });
   vk.GetDeviceQueue(device, family_, 0, &queue_);
@@ -121,10 +129,12 @@ void Context::require_features(const KernelSource& source) const {
 }
 
 VkBuffer Context::make_buffer(Cleanup& owner, int64_t size, void** mapped) {
-  const VkBufferCreateInfo create{.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-                                  .size = static_cast<VkDeviceSize>(size),
-                                  .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
-                                           VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+  const VkBufferCreateInfo create{
+      .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+      .size = static_cast<VkDeviceSize>(size),
+      .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT |
+               VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
+               (has_addresses ? VkBufferUsageFlags{VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT} : 0)};
   VkBuffer buffer = make(owner, vk.CreateBuffer, vk.DestroyBuffer, create, "making a buffer");
   VkMemoryRequirements needs;
   vk.GetBufferMemoryRequirements(device, buffer, &needs);
@@ -143,8 +153,12 @@ VkBuffer Context::make_buffer(Cleanup& owner, int64_t size, void** mapped) {
                                     : find_type(coherent | VK_MEMORY_PROPERTY_HOST_CACHED_BIT);
   if (type == memory.memoryTypeCount) type = find_type(coherent);
 
-  const VkMemoryAllocateInfo allocate{
-      .sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, .allocationSize = needs.size, .memoryTypeIndex = type};
+  const VkMemoryAllocateFlagsInfo addressed{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
+                                            .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
+  const VkMemoryAllocateInfo allocate{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
+                                      .pNext = has_addresses ? &addressed : nullptr,
+                                      .allocationSize = needs.size,
+                                      .memoryTypeIndex = type};
   VkDeviceMemory backing = make(owner, vk.AllocateMemory, vk.FreeMemory, allocate, "allocating the model's buffers");
   check(vk.BindBufferMemory(device, buffer, backing, 0), "binding a buffer");
   if (mapped != nullptr) check(vk.MapMemory(device, backing, 0, VK_WHOLE_SIZE, 0, mapped), "mapping a buffer");
@@ -162,6 +176,44 @@ VkCommandBuffer Context::make_commands(Cleanup& owner) {
   VkCommandBuffer commands = VK_NULL_HANDLE;
   check(vk.AllocateCommandBuffers(device, &allocate, &commands), "making a command buffer");
   return commands;
+}
+
+VkQueryPool Context::make_queries(Cleanup& owner, uint32_t count) {
+  const VkQueryPoolCreateInfo create{
+      .sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, .queryType = VK_QUERY_TYPE_TIMESTAMP, .queryCount = count};
+  return make(owner, vk.CreateQueryPool, vk.DestroyQueryPool, create, "making timestamp queries");
+}
+
+std::vector<int64_t> Context::read_times_ns(VkQueryPool queries, uint32_t count) const {
+  std::vector<uint64_t> ticks(count);
+  check(vk.GetQueryPoolResults(device, queries, 0, count, std::span(ticks).size_bytes(), ticks.data(), sizeof(uint64_t),
+                               VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
+        "reading timestamps");
+  std::vector<int64_t> times_ns(count);
+  for (uint32_t i = 0; i < count; ++i)
+    times_ns[i] = std::llround(static_cast<double>((ticks[i] - ticks[0]) & tick_mask_) * limits.timestampPeriod);
+  return times_ns;
+}
+
+VkPipeline Context::make_pipeline(Cleanup& owner, VkPipelineLayout layout, const std::string& spirv, const char* entry,
+                                  const VkSpecializationInfo* constants) {
+  const char* doing = "making a pipeline";
+  Cleanup passing;
+  const VkShaderModuleCreateInfo code{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                                      .codeSize = spirv.size(),
+                                      .pCode = reinterpret_cast<const uint32_t*>(spirv.data())};
+  const VkComputePipelineCreateInfo create{
+      .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+      .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+                .module = make(passing, vk.CreateShaderModule, vk.DestroyShaderModule, code, doing),
+                .pName = entry,
+                .pSpecializationInfo = constants},
+      .layout = layout};
+  VkPipeline pipeline = VK_NULL_HANDLE;
+  check(vk.CreateComputePipelines(device, VK_NULL_HANDLE, 1, &create, nullptr, &pipeline), doing);
+  owner.add([this, pipeline] { vk.DestroyPipeline(device, pipeline, nullptr); });
+  return pipeline;
 }
 
 void Context::barrier(VkCommandBuffer commands, VkPipelineStageFlags from, VkPipelineStageFlags to) const {

@@ -2,21 +2,22 @@
 #pragma once
 
 #include "engine/gpu/cleanup.h"
-#include "engine/gpu/device.h"
+#include "engine/gpu/foreign.h"
 #include "engine/gpu/vulkan/instance.h"
 
 namespace wg::vulkan {
 
 class Context {
  public:
-  explicit Context(int index);
+  // Without `needs`, it has only the features of the engine's own kernels.
+  explicit Context(int index, const ForeignNeeds* needs = nullptr);
 
   Instance& vk = Instance::get();
   VkDevice device = VK_NULL_HANDLE;
   DeviceInfo info;
   Target target;
-  double tick_ns = 1;
-  uint64_t tick_mask = 0;
+  VkPhysicalDeviceLimits limits{};
+  bool has_addresses = false;
 
   // Makes an object that lasts as long as `owner`.
   template <typename Info, typename Handle>
@@ -39,12 +40,19 @@ class Context {
   void barrier(VkCommandBuffer commands, VkPipelineStageFlags from, VkPipelineStageFlags to) const;
   void submit_and_wait(VkCommandBuffer commands);
 
+  VkQueryPool make_queries(Cleanup& owner, uint32_t count);
+  // Each from the first.
+  std::vector<int64_t> read_times_ns(VkQueryPool queries, uint32_t count) const;
+  VkPipeline make_pipeline(Cleanup& owner, VkPipelineLayout layout, const std::string& spirv, const char* entry,
+                           const VkSpecializationInfo* constants = nullptr);
+
   // Throws if the kernel uses a feature that the device lacks.
   void require_features(const KernelSource& source) const;
 
  private:
   VkPhysicalDevice physical_ = VK_NULL_HANDLE;
   uint32_t family_ = 0;
+  uint64_t tick_mask_ = 0;
   VkQueue queue_ = VK_NULL_HANDLE;
   std::vector<std::string> missing_extensions_;  // of GLSL
   Cleanup cleanup_;

@@ -1,8 +1,8 @@
 // Buffers, pipelines and recorded sequences on a Vulkan device.
 #include <algorithm>
-#include <cmath>
 
 #include "engine/gpu/vulkan/context.h"
+#include "engine/gpu/vulkan/foreign_sequence.h"
 #include "engine/gpu/vulkan/vulkan.h"
 
 namespace wg::vulkan {
@@ -25,10 +25,7 @@ class VulkanSequence : public Sequence {
         time_each_(time_each),
         commands_(context.make_commands(cleanup_)),
         query_count_(static_cast<uint32_t>(time_each ? dispatches.size() + 1 : 2)) {
-    const VkQueryPoolCreateInfo create{.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
-                                       .queryType = VK_QUERY_TYPE_TIMESTAMP,
-                                       .queryCount = query_count_};
-    queries_ = context.make(cleanup_, vk_.CreateQueryPool, vk_.DestroyQueryPool, create, "making timestamp queries");
+    queries_ = context.make_queries(cleanup_, query_count_);
     VkDescriptorPool pool = make_descriptor_pool(dispatches);
 
     context.begin(commands_);
@@ -57,16 +54,10 @@ class VulkanSequence : public Sequence {
 
   RunTimes run() override {
     context_.submit_and_wait(commands_);
-    std::vector<uint64_t> ticks(query_count_);
-    check(vk_.GetQueryPoolResults(context_.device, queries_, 0, query_count_, std::span(ticks).size_bytes(),
-                                  ticks.data(), sizeof(uint64_t), VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
-          "reading timestamps");
-    const auto time_ns = [&](size_t query) -> int64_t {
-      return std::llround(static_cast<double>((ticks[query] - ticks[0]) & context_.tick_mask) * context_.tick_ns);
-    };
-    RunTimes times{time_ns(query_count_ - 1), {}};
+    const std::vector<int64_t> times_ns = context_.read_times_ns(queries_, query_count_);
+    RunTimes times{times_ns.back(), {}};
     for (size_t i = 1; time_each_ && i < query_count_; ++i)
-      times.passes.push_back({time_ns(i - 1), time_ns(i) - time_ns(i - 1)});
+      times.passes.push_back({times_ns[i - 1], times_ns[i] - times_ns[i - 1]});
     return times;
   }
 
@@ -122,8 +113,8 @@ class VulkanSequence : public Sequence {
 
 class VulkanDevice : public Device {
  public:
-  explicit VulkanDevice(int index)
-      : context_(index),
+  VulkanDevice(int index, const ForeignNeeds* needs)
+      : context_(index, needs),
         staging_(context_.make_buffer(cleanup_, kStagingBytes, &staged_)),
         commands_(context_.make_commands(cleanup_)) {}
 
@@ -146,6 +137,10 @@ class VulkanDevice : public Device {
 
   std::unique_ptr<Sequence> record(std::span<const Dispatch> dispatches, bool time_each) override {
     return std::make_unique<VulkanSequence>(context_, buffers_, pipelines_, dispatches, time_each);
+  }
+
+  std::unique_ptr<Sequence> record_foreign(const ForeignLaunch& launch) override {
+    return make_foreign_sequence(context_, buffers_, launch);
   }
 
  private:
@@ -188,20 +183,7 @@ class VulkanDevice : public Device {
                                             .pushConstantRangeCount = arguments.size > 0 ? 1U : 0U,
                                             .pPushConstantRanges = &arguments};
     pipeline.layout = context_.make(cleanup_, vk.CreatePipelineLayout, vk.DestroyPipelineLayout, layout, doing);
-
-    Cleanup passing;
-    const VkShaderModuleCreateInfo code{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                        .codeSize = spirv.size(),
-                                        .pCode = reinterpret_cast<const uint32_t*>(spirv.data())};
-    const VkComputePipelineCreateInfo create{
-        .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
-        .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
-                  .stage = VK_SHADER_STAGE_COMPUTE_BIT,
-                  .module = context_.make(passing, vk.CreateShaderModule, vk.DestroyShaderModule, code, doing),
-                  .pName = "main"},
-        .layout = pipeline.layout};
-    check(vk.CreateComputePipelines(context_.device, VK_NULL_HANDLE, 1, &create, nullptr, &pipeline.handle), doing);
-    cleanup_.add([this, handle = pipeline.handle] { context_.vk.DestroyPipeline(context_.device, handle, nullptr); });
+    pipeline.handle = context_.make_pipeline(cleanup_, pipeline.layout, spirv, "main");
     return pipeline;
   }
 
@@ -217,6 +199,10 @@ class VulkanDevice : public Device {
 
 }  // namespace
 
-std::unique_ptr<Device> open_device(int index) { return std::make_unique<VulkanDevice>(index); }
+std::unique_ptr<Device> open_device(int index) { return std::make_unique<VulkanDevice>(index, nullptr); }
+
+std::unique_ptr<Device> open_foreign_device(int index, const ForeignNeeds& needs) {
+  return std::make_unique<VulkanDevice>(index, &needs);
+}
 
 }  // namespace wg::vulkan

@@ -45,7 +45,7 @@ Instance::Instance() {
   const bool validate = setting != nullptr && std::string_view(setting) == "1";
 
   const VkApplicationInfo application{
-      .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .pApplicationName = "warpglass", .apiVersion = VK_API_VERSION_1_2};
+      .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .pApplicationName = "warpglass", .apiVersion = VK_API_VERSION_1_3};
   VkInstanceCreateInfo create{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, .pApplicationInfo = &application};
   const char* layer = "VK_LAYER_KHRONOS_validation";
   const char* extensions[] = {VK_EXT_DEBUG_UTILS_EXTENSION_NAME, VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME};

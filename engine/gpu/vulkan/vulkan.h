@@ -1,7 +1,7 @@
 // The Vulkan backend. The loader is opened when first needed, so the program starts without one.
 #pragma once
 
-#include "engine/gpu/device.h"
+#include "engine/gpu/foreign.h"
 
 namespace wg::vulkan {
 
@@ -10,6 +10,7 @@ std::vector<DeviceInfo> list_devices();
 
 // With WARPGLASS_VALIDATE=1 in the environment, any message from the validation layer becomes an error.
 std::unique_ptr<Device> open_device(int index);
+std::unique_ptr<Device> open_foreign_device(int index, const ForeignNeeds& needs);
 
 // GLSL to SPIR-V with line information, through the disk cache.
 std::string compile_glsl(const std::string& text);

@@ -1,0 +1,207 @@
+// `warpglass replay`: runs one captured pass again, and an edit of its kernel beside it.
+#include "capture/replay/replay.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+#include <charconv>
+#include <future>
+
+#include "app/cli/command.h"
+#include "app/cli/describe.h"
+#include "capture/replay/save.h"
+#include "engine/base/error.h"
+#include "engine/base/text.h"
+
+namespace wg::cli {
+namespace {
+
+using namespace capture;
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+struct Flags {
+  std::string path;
+  std::optional<int64_t> pass;
+  ReplayOptions options;
+  std::string grid;
+  std::string block;
+  std::vector<std::string> tolerance;
+  int64_t timeout_seconds = 30;
+  std::string output;
+  bool force = false;
+};
+
+std::optional<Extent> parse_extent(std::string_view flag, const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  Extent extent;
+  const char* at = text.c_str();
+  for (int64_t* side : {&extent.x, &extent.y, &extent.z}) {
+    const auto [end, error] = std::from_chars(at, text.c_str() + text.size(), *side);
+    if (error != std::errc() || *side < 1 || *side > INT32_MAX) break;
+    if (*end == 0) return extent;
+    if (*end != 'x' && *end != ',') break;
+    at = end + 1;
+  }
+  throw bad_input("{} takes one to three positive numbers, as in 64 or 8x8x1, not '{}'", flag, text);
+}
+
+// No API can stop a kernel that hangs, but the end of its process does.
+Replay replay_watched(const Reader& reader, const ReplayOptions& options, int64_t timeout_seconds,
+                      const Progress& progress) {
+  std::atomic<Clock::time_point> last_heard = Clock::now();
+  const Progress heard = [&](std::string_view stage, int64_t done, int64_t total) {
+    last_heard = Clock::now();
+    progress(stage, done, total);
+  };
+  std::future<Replay> replay = std::async(std::launch::async, [&] { return replay_pass(reader, options, heard); });
+  const auto abandon = [](Cause cause, const std::string& message) {
+    print_note(message);
+    std::_Exit(static_cast<int>(cause));
+  };
+  while (replay.wait_for(100ms) != std::future_status::ready) {
+    const auto silence = std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - last_heard.load());
+    if (silence.count() >= timeout_seconds)
+      abandon(Cause::System,
+              fmt::format("the kernel was stopped after {} s; if it is only slow, raise --timeout", timeout_seconds));
+    try {
+      if (Clock::now() - last_heard.load() > 300ms) progress("Waiting for the device", 0, 0);
+    } catch (const Error& error) {
+      abandon(error.cause(), error.what());
+    }
+  }
+  return replay.get();
+}
+
+Json to_json(const Scene& scene, const Replay::Version& version) {
+  std::vector<Json> outputs;
+  for (const SlotVerdict& verdict : version.verdicts) {
+    const Scene::Slot& slot = scene.slots[verdict.slot];
+    outputs.push_back(
+        Json::object({{"slot", slot.binding.slot},
+                      {"tensor", slot.name},
+                      {"identical", verdict.is_identical() && verdict.unwritten.count + verdict.stray.count == 0},
+                      {"differing", verdict.differing.count},
+                      {"error", error_json(verdict.error)},
+                      {"tolerance", verdict.tolerance},
+                      {"unwritten", verdict.unwritten.count}}));
+  }
+  return Json::object({{"median_ns", version.median_ns()},
+                       {"spread_ns", version.spread_ns()},
+                       {"runs", version.times_ns.size()},
+                       {"grid", cli::to_json(version.grid)},
+                       {"workgroup", cli::to_json(version.workgroup)},
+                       {"outputs", Json::array(outputs)}});
+}
+
+void print_json(const Replay& replay, const std::vector<Fault>& faults) {
+  std::vector<Json> diagnostics;
+  for (const Diagnostic& one : replay.diagnostics) {
+    diagnostics.push_back(Json::object({{"stage", one.stage},
+                                        {"line", one.line},
+                                        {"severity", one.is_error ? "error" : "warning"},
+                                        {"message", one.message}}));
+  }
+  std::vector<Json> lists[2];
+  for (const Fault& fault : faults) {
+    lists[fault.severity == Severity::Fault ? 0 : 1].push_back(
+        Json::object({{"kind", fault.kind},
+                      {"slot", fault.slot},
+                      {"tensor", fault.tensor},
+                      {"index", fault.index ? Json::array(*fault.index) : Json()},
+                      {"count", fault.count},
+                      {"detail", fault.detail},
+                      {"advice", fault.advice}}));
+  }
+  Json::object({{"pass", replay.scene.pass.id},
+                {"name", replay.scene.launch.name},
+                {"device", replay.device.name},
+                {"compiles", replay.compiles},
+                {"diagnostics", Json::array(diagnostics)},
+                {"original", replay.compiles ? to_json(replay.scene, replay.original) : Json()},
+                {"edited", replay.compiles && replay.edited ? to_json(replay.scene, *replay.edited) : Json()},
+                {"summary", Json::array(replay.compiles ? summarise(replay) : std::vector<std::string>())},
+                {"faults", Json::array(lists[0])},
+                {"warnings", Json::array(lists[1])},
+                {"notices", Json::array(replay.notices)}})
+      .print();
+}
+
+void print_text(const Replay& replay, const std::vector<Fault>& faults) {
+  print_line(fmt::format("pass {} · {} · {}", replay.scene.pass.id, replay.scene.launch.name, replay.device.name));
+  print_line();
+  Table table({"Kernel", ">Median", ">Spread", ">Runs", ">Grid", ">Workgroup"});
+  const auto add = [&](const char* name, const Replay::Version& version) {
+    table.add({name, format_duration(static_cast<double>(version.median_ns())),
+               format_duration(static_cast<double>(version.spread_ns())), std::to_string(version.times_ns.size()),
+               format_extent(version.grid), format_extent(version.workgroup)});
+  };
+  add("original", replay.original);
+  if (replay.edited) add("edit", *replay.edited);
+  table.print();
+  print_line();
+  for (const std::string& sentence : summarise(replay)) print_line(sentence);
+  for (const Fault& fault : faults) {
+    print_line(fmt::format("{} ({}) in {}{}: {}", name_of(fault.severity), fault.kind, fault.tensor,
+                           fault.index ? fmt::format(" at [{}]", fmt::join(*fault.index, ", ")) : "", fault.detail));
+    if (!fault.advice.empty()) print_line("  " + fault.advice);
+  }
+}
+
+int run_replay(const Flags& flags, const Context& context) {
+  const Reader reader(flags.path);
+  if (!flags.pass) throw bad_input("--pass ID is needed; `warpglass passes {}` lists them", shell_quoted(flags.path));
+  if (flags.timeout_seconds < 1)
+    throw bad_input("--timeout takes a number of seconds from 1, not {}", flags.timeout_seconds);
+  ReplayOptions options = flags.options;
+  options.pass = *flags.pass;
+  options.grid = parse_extent("--grid", flags.grid);
+  options.block = parse_extent("--block", flags.block);
+  options.tolerance = parse_limit("--tolerance", flags.tolerance, "");
+  if (!flags.output.empty()) {
+    require_other_file(flags.output, flags.path);
+    check_output_path(flags.output, flags.force);
+  }
+
+  const Replay replay = replay_watched(reader, options, flags.timeout_seconds, context.progress);
+  const std::vector<Fault> faults = replay.compiles ? faults_of(replay) : std::vector<Fault>();
+  for (const std::string& notice : replay.notices) print_note(notice);
+  for (const Diagnostic& one : replay.diagnostics) {
+    print_note(fmt::format("{}{}: {}: {}", options.source, one.line > 0 ? fmt::format(":{}", one.line) : "",
+                           one.is_error ? "error" : "warning", one.message));
+  }
+  if (replay.compiles && !flags.output.empty()) {
+    Writer writer(flags.output, flags.force);
+    writer.set_info("command", context.command_line);
+    save_replay(writer, reader, replay);
+    writer.finish();
+  }
+  if (context.json) print_json(replay, faults);
+  if (!replay.compiles) throw bad_input("the kernel does not compile");
+  if (!context.json) print_text(replay, faults);
+  return std::ranges::count(faults, Severity::Fault, &Fault::severity) > 0 ? 1 : 0;
+}
+
+}  // namespace
+
+void add_replay_command(Commands& commands) {
+  const auto flags = std::make_shared<Flags>();
+  Command& command = commands.add("replay", "Run one pass again on its captured inputs, and an edit of its kernel");
+  command.required("FILE", flags->path, "The capture");
+  command.option("--pass", flags->pass, "A pass of any run");
+  command.option("--source", flags->options.source,
+                 "The edited kernel: .comp, .hlsl or .spv for Vulkan; .cu, .ptx or .cubin for CUDA");
+  command.option("--grid", flags->grid, "The edit's count of workgroups, as in 64 or 8x8x1; by default the pass's");
+  command.option("--block", flags->block,
+                 "On CUDA, the edit's block size; by default its launch bounds, or the pass's");
+  command.option("--device", flags->options.device, "vulkan:N or cuda:N; by default the best one of the kernel's API");
+  command.option("--tolerance", flags->tolerance,
+                 "The relative L2 error that passes; by default that of the type's rounding");
+  command.option("--timeout", flags->timeout_seconds, "Seconds after which a kernel counts as hung (default: 30)");
+  command.option("-o,--output", flags->output, "Write both kernels' times and values to a capture");
+  command.flag("--force", flags->force, "Replace that capture if it exists");
+  command.action([flags](const Context& context) { return run_replay(*flags, context); });
+}
+
+}  // namespace wg::cli

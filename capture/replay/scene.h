@@ -1,0 +1,45 @@
+// A captured pass with the memory that it ran on.
+#pragma once
+
+#include "capture/store/reader.h"
+#include "engine/base/progress.h"
+
+namespace wg::capture {
+
+struct Scene {
+  // Bytes around each region, which no kernel may change. A multiple of every device's alignment.
+  static constexpr int64_t kGuardBytes = 64 << 10;
+
+  struct Slot {
+    Binding binding;  // Its size is that of the snapshot.
+    std::string name;
+    Value layout;
+    std::optional<Value> before;
+    std::optional<Value> after;
+    size_t region = 0;
+    int64_t offset = 0;  // In the region.
+    // No slot that the pass reads lies over it, so it can be poisoned.
+    bool is_write_only = false;
+  };
+
+  // Bindings that overlap share a region, and any others lie apart.
+  struct Region {
+    std::vector<std::byte> bytes;  // Before the pass, with a guard at each end.
+    int64_t first = 0;             // The bindings lie from here to `end`.
+    int64_t end = 0;
+    bool is_read_and_written = false;
+  };
+
+  Pass pass;
+  Launch launch;
+  Kernel kernel;
+  Arguments arguments;
+  bool is_recorded = false;  // Of a program. A model's slots are its bindings in order.
+  std::vector<Slot> slots;
+  std::vector<Region> regions;
+};
+
+// Throws, saying how to make a capture that will do, where the bytes that the pass reads were not kept.
+Scene load_scene(const Reader& reader, Id pass, const Progress& progress);
+
+}  // namespace wg::capture

@@ -1,0 +1,38 @@
+// A compiled kernel that the engine did not generate, with all that one launch of it takes.
+#pragma once
+
+#include <array>
+#include <map>
+
+#include "engine/gpu/device.h"
+
+namespace wg {
+
+struct ForeignBinding {
+  BufferRange range;
+  // On CUDA the bindings are the kernel's parameters, in order, and the rest is unused.
+  uint32_t set = 0;
+  uint32_t binding = 0;  // or where in the push constants its address goes
+  uint32_t element = 0;
+  bool is_uniform = false;
+  bool is_address = false;
+};
+
+struct ForeignLaunch {
+  std::string code;  // SPIR-V, or a cubin
+  std::string entry;
+  std::array<int64_t, 3> grid{1, 1, 1};
+  std::array<int64_t, 3> workgroup{1, 1, 1};
+  std::vector<ForeignBinding> bindings;
+  std::string push_constants;
+  std::map<uint32_t, std::string> constants;  // their bytes, by id
+};
+
+// A device for such kernels. On Vulkan it has every core feature, and the extensions that the modules ask for.
+struct ForeignNeeds {
+  std::vector<std::string> modules;
+  bool robust_access = false;
+};
+std::unique_ptr<Device> open_device(const DeviceInfo& info, const ForeignNeeds& needs);
+
+}  // namespace wg

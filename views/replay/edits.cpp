@@ -1,0 +1,45 @@
+#include "views/replay/edits.h"
+
+#include <QCryptographicHash>
+#include <QDir>
+#include <QStandardPaths>
+
+#include "capture/code/stages.h"
+#include "engine/base/error.h"
+#include "views/common/widgets.h"
+
+namespace wg {
+
+void Edit::save(bool even_unchanged) const {
+  if (stage.isEmpty()) return;
+  if (text == original && !even_unchanged) {
+    QFile::remove(path);
+    return;
+  }
+  QDir().mkpath(QFileInfo(path).path());
+  write_file(path.toStdString(), as_bytes(text.toStdString()));
+}
+
+Edit load_edit(const capture::Reader& reader, capture::Id kernel, const Progress& progress) {
+  const capture::CodeUnit unit = capture::unit_of_kernel(reader, kernel);
+  Edit edit;
+  for (const capture::Code& code : unit.held) {
+    // The source inside a program's SPIR-V lacks its includes and its macros, so it may not compile to the same code.
+    if (code.stage == "glsl" || code.stage == "hlsl" || code.stage == "cuda") edit = {qs(code.stage), qs(code.content)};
+  }
+  if (const auto spirv = std::ranges::find(unit.held, "spirv", &capture::Code::stage);
+      edit.stage.isEmpty() && spirv != unit.held.end()) {
+    const capture::StageResult result =
+        capture::make_stage({.name = unit.name, .kernel = unit.kernel, .held = {*spirv}}, "decompiled", {}, progress);
+    if (result.failed) throw bad_input("the kernel's SPIR-V cannot be decompiled: {}", result.listing.text);
+    edit = {.stage = "glsl", .original = qs(result.code.content), .is_decompiled = true};
+  }
+  const QByteArray hash = QCryptographicHash::hash(edit.original.toUtf8(), QCryptographicHash::Sha256).toHex().left(16);
+  const QString ending = edit.stage == "glsl" ? "comp" : (edit.stage == "cuda" ? "cu" : "hlsl");
+  edit.path =
+      QStandardPaths::writableLocation(QStandardPaths::GenericDataLocation) + "/warpglass/edits/" + hash + "." + ending;
+  edit.text = QFile::exists(edit.path) ? qs(as_text(map_file(edit.path.toStdString()).span)) : edit.original;
+  return edit;
+}
+
+}  // namespace wg
