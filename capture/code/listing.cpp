@@ -161,6 +161,19 @@ ReadOperation reader_for(std::string_view stage) {
   return stage == "dxil-ir" ? dxil_operation : nullptr;
 }
 
+// An instruction ends in "!dbg !45", and a later line reads "!45 = !DILocation(line: 11, ...".
+std::vector<int> dxil_source_lines(std::string_view text) {
+  std::map<int, int> places;
+  std::vector<int> lines;
+  while (!text.empty()) {
+    const std::string_view line = next_line(text);
+    if (line.starts_with('!')) places[number_after(line, "!")] = number_after(line, "!DILocation(line: ");
+    lines.push_back(contains(line, "!dbg !") ? number_after(line, "!dbg !") : -1);
+  }
+  for (int& line : lines) line = places[line];
+  return lines;
+}
+
 Listing count_operations(const Code& code) {
   std::map<std::string_view, int64_t> counts;
   if (const ReadOperation operation_of = reader_for(code.stage)) {
@@ -168,7 +181,10 @@ Listing count_operations(const Code& code) {
       if (const std::string_view operation = operation_of(next_line(rest)); !operation.empty()) ++counts[operation];
     }
   }
-  return {.stage = code.stage, .text = code.content, .instruction_mix = commonest_first(counts)};
+  return {.stage = code.stage,
+          .text = code.content,
+          .source_lines = code.stage == "dxil-ir" ? dxil_source_lines(code.content) : std::vector<int>(),
+          .instruction_mix = commonest_first(counts)};
 }
 
 Listing link_spirv(const Code& code) {

@@ -53,7 +53,9 @@ bool is_named(const std::string& symbol, std::string_view name) {
   const std::unique_ptr<char, void (*)(void*)> demangled(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
                                                          std::free);
   const std::string_view full = demangled ? demangled.get() : "";
-  return demangled && (full == name || full.substr(0, full.find('(')) == name);
+  // Only a template's symbol holds its return type.
+  const std::string_view bare = full.substr(full.starts_with("void ") ? 5 : 0);
+  return demangled && (full == name || bare.substr(0, bare.find('(')) == name);
 }
 
 std::string ptx_of_kernel(std::string_view module, std::string_view name) {
@@ -68,6 +70,10 @@ std::string ptx_of_kernel(std::string_view module, std::string_view name) {
     done = entry.end;
   }
   return text.append(module.substr(done));
+}
+
+bool has_kernel(std::string_view module, std::string_view name) {
+  return std::ranges::any_of(entries_of(module, name), &Entry::is_wanted);
 }
 
 bool is_cut_down(std::string_view ptx) { return ptx.starts_with(kLeftOut); }

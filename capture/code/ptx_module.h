@@ -9,6 +9,8 @@ namespace wg::capture {
 // Whether `name` is the symbol, or its demangled form with or without the parameters.
 bool is_named(const std::string& symbol, std::string_view name);
 
+bool has_kernel(std::string_view module, std::string_view name);
+
 // The module without its other kernels. `name` is the kernel's symbol, demangled or not. A module that has no such
 // kernel stays whole.
 std::string ptx_of_kernel(std::string_view module, std::string_view name);

@@ -109,7 +109,7 @@ StageResult shader_to_spirv(const StepInput& input) {
                               input.progress);
   }
   // glslang only warns, and makes an empty shader.
-  if (is_hlsl && contains(output.out, "Entry point not found"))
+  if (output.status == 0 && contains(output.out, "Entry point not found"))
     return failure(source.stage, fmt::format("there is no function '{}' to be the entry point", entry));
   return validated(collect(input, scratch, {glslang.value_or("shaderc"), file, own::kSpirv, true}, output),
                    input.progress);

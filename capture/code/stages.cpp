@@ -147,7 +147,11 @@ StageResult make_code(const CodeUnit& unit, const std::vector<Step>& steps, std:
     result.code.stage = stage;
     result.diagnostics.insert(result.diagnostics.begin(), from.diagnostics.begin(), from.diagnostics.end());
   }
-  if (stage == "ptx") result.code.content = ptx_of_kernel(result.code.content, unit.kernel);
+  if (stage == "ptx" && !result.failed && !unit.kernel.empty()) {
+    if (is_loose(unit) && !has_kernel(result.code.content, unit.kernel))
+      throw bad_input("{} has no kernel '{}'; its PTX names each after .entry", unit.name, unit.kernel);
+    result.code.content = ptx_of_kernel(result.code.content, unit.kernel);
+  }
   return result;
 }
 

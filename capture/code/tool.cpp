@@ -155,7 +155,8 @@ std::optional<std::string> find_tool(std::string_view name) {
   std::vector<fs::path> folders;
   std::istringstream search_path(setting("PATH"));
   for (std::string folder; std::getline(search_path, folder, ':');) folders.emplace_back(folder);
-  for (const std::string& root : {setting("VULKAN_SDK"), setting("CUDA_HOME"), std::string("/usr/local/cuda")}) {
+  const std::string toolkit = setting("CUDA_HOME");
+  for (const std::string& root : {setting("VULKAN_SDK"), toolkit.empty() ? "/usr/local/cuda" : toolkit}) {
     if (!root.empty()) folders.push_back(fs::path(root) / "bin");
   }
   for (const fs::path& folder : folders) {

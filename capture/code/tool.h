@@ -12,7 +12,7 @@
 namespace wg::capture {
 
 // The path in WARPGLASS_<NAME> (WARPGLASS_DXIL_SPIRV for "dxil-spirv"), or else on the PATH, or in the bin folder of
-// $VULKAN_SDK, $CUDA_HOME or /usr/local/cuda. Throws if the variable names something that cannot be run.
+// $VULKAN_SDK or $CUDA_HOME (/usr/local/cuda). Throws if the variable names something that cannot be run.
 std::optional<std::string> find_tool(std::string_view name);
 // Throws "NAME is not installed: HOW_TO_GET_IT...".
 std::string require_tool(std::string_view name, std::string_view how_to_get_it);

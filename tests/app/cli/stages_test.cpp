@@ -4,6 +4,7 @@
 #include <map>
 #include <sstream>
 
+#include "capture/code/stages.h"
 #include "capture/code/tool.h"
 #include "engine/base/error.h"
 #include "tests/app/cli/program.h"
@@ -57,6 +58,7 @@ class Stages : public ProgramTest {
     std::filesystem::create_symlink(capture::require_tool("env", ""), dir / "env");
     set("PATH", dir.path());
     set("VULKAN_SDK", "");
+    set("CUDA_HOME", dir.path());
   }
   void write(const std::string& name, std::string_view text) const { write_file(dir / name, as_bytes(text)); }
   std::string mock(const std::string& name, const std::string& script) const {
@@ -92,6 +94,7 @@ class Stages : public ProgramTest {
 TEST_F(Stages, GlslAndHlslCompileAlikeWithInstalledAndBuiltInCompilers) {
   write("a.comp", kGlsl);
   write("bad.comp", "#version 450\nvoid main() {\n  error = 1;\n}\n");
+  write("bad.hlsl", "[numthreads(1, 1, 1)]\nvoid main() {\n  int a = ;\n}\n");
   for (const bool built_in : {false, true}) {
     if (built_in) hide_tools();
     const Json spirv = json("code a.comp --stage spirv");
@@ -103,6 +106,8 @@ TEST_F(Stages, GlslAndHlslCompileAlikeWithInstalledAndBuiltInCompilers) {
                 AllOf(HasSubstr("passed"), HasSubstr("Scale"), HasSubstr("0  uniform buffer"),
                       HasSubstr("100  storage buffer"), HasSubstr("200  storage buffer")));
     EXPECT_THAT(run(fmt::format("code {} --stage spirv --kernel Absent", kHlsl), 1), HasSubstr("'Absent'"));
+
+    EXPECT_THAT(run("code bad.hlsl --stage spirv", 1), HasSubstr("bad.hlsl:3: error"));
 
     const Json errors = failed("code bad.comp --stage amd")["diagnostics"];
     ASSERT_EQ(errors.size(), 1) << errors;
@@ -148,6 +153,14 @@ TEST_F(Stages, ShadersReachAmdMachineCode) {
   EXPECT_THAT(run("code a.comp --stage amd --target sm_90", 2), HasSubstr("it has navi21"));
 }
 
+TEST_F(Stages, RecordedConstantsAreApplied) {
+  if (lacks_radv()) GTEST_SKIP() << "Mesa's RADV is not installed";
+  capture::CodeUnit unit{.held = {{"glsl", kGlsl}}};
+  EXPECT_THAT(capture::make_stage(unit, "amd").listing.text, HasSubstr("0x1234"));
+  unit.held.push_back({"constants", "3 kMask = 2748 (bc0a0000)\n"});
+  EXPECT_THAT(capture::make_stage(unit, "amd").listing.text, AllOf(HasSubstr("0xabc"), Not(HasSubstr("0x1234"))));
+}
+
 TEST_F(Stages, SpirvWithoutSourceIsDecompiledAndBadSpirvIsAMessage) {
   if (lacks_radv() || !capture::find_tool("spirv-cross") || !capture::find_tool("glslangValidator"))
     GTEST_SKIP() << "RADV, spirv-cross or glslangValidator is not installed";
@@ -169,7 +182,8 @@ TEST_F(Stages, HlslGoesThroughDxilWhereBothToolsAreInstalled) {
   run(fmt::format("code {} --stage spirv --raw -o made.spv", kHlsl));
   set("WARPGLASS_DXC", mock("my-dxc", R"(case "$*" in
   "-T cs_6_6 -E Scale "*"-Fo kernel.dxil "*kernel.hlsl) printf DXBC > kernel.dxil ;;
-  "-dumpbin -Fc kernel.ll kernel.dxil") echo '  %2 = call float @dx.op.unary.f32(i32 24, float %1)' > kernel.ll ;;
+  "-dumpbin -Fc kernel.ll kernel.dxil") printf '%s\n' '  %2 = call float @dx.op.unary.f32(i32 24), !dbg !7' \
+    '!7 = !DILocation(line: 11, column: 15, scope: !4)' > kernel.ll ;;
   *) echo 'kernel.hlsl:9:6: error: missing entry point definition' >&2; exit 5 ;;
 esac)"));
   set("WARPGLASS_DXIL_SPIRV",
@@ -181,7 +195,9 @@ esac)"));
 
   run(fmt::format("code {} --stage dxil -o a.dxil", kHlsl));
   EXPECT_EQ(contents("a.dxil"), "DXBC");
-  EXPECT_EQ(json("code a.dxil --stage dxil-ir")["instruction_mix"], Json({{"unary", 1}}));
+  const Json text = json("code a.dxil --stage dxil-ir");
+  EXPECT_EQ(text["instruction_mix"], Json({{"unary", 1}}));
+  EXPECT_EQ(text["source_lines"], Json({11, 0}));
   EXPECT_THAT(run("code a.dxil --stage reflection"), HasSubstr("64 × 1 × 1"));
 }
 
@@ -214,6 +230,25 @@ TEST_F(Stages, OneKernelIsShownOfAModuleOfTwo) {
   EXPECT_THAT(run("code a.cubin --target sm_90", 2), HasSubstr("is for sm_86"));
   write("cut.cubin", contents("a.cubin").substr(0, 200));
   EXPECT_THAT(run("code cut.cubin --stage sass", 1), HasSubstr("nvdisasm"));
+}
+
+TEST_F(Stages, NvrtcAloneMakesPtxAndCubin) {
+  const std::filesystem::path libraries =
+      std::filesystem::path(capture::find_tool("nvcc").value_or("")).parent_path().parent_path() / "lib64";
+  if (!std::filesystem::exists(libraries / "libnvrtc.so")) GTEST_SKIP() << "the CUDA toolkit is not installed";
+  std::filesystem::create_symlink(libraries, dir / "lib64");
+  write("a.cu", kCuda);
+  write("bad.cu", "\n__global__ void f() { absent(); }\n");
+  hide_tools();
+  set("WARPGLASS_NVDISASM", "");
+  const Json ptx = json("code a.cu --stage ptx");
+  EXPECT_EQ(ptx["tool"], "NVRTC");
+  EXPECT_EQ(link_of(ptx, "sin.approx"), 6);
+  run("code a.cu --stage cubin -o a.cubin");
+  EXPECT_THAT(contents("a.cubin"), testing::StartsWith("\177ELF"));
+  EXPECT_THAT(run("code a.cu --stage ptx --kernel third", 2), HasSubstr("no kernel 'third'"));
+  EXPECT_THAT(run("code a.cubin --stage sass", 3), HasSubstr("nvdisasm is not installed: it is in"));
+  EXPECT_THAT(run("code bad.cu --stage ptx", 1), HasSubstr("bad.cu:2: error"));
 }
 
 TEST_F(Stages, CudaAndPtxErrorsHaveTheirLines) {
