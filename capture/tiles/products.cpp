@@ -65,7 +65,7 @@ std::vector<Product> products_of(const capture::Reader& reader, capture::Id grou
       if (!c_name_of(stored).empty()) product.dtype = stored;
     } else {
       // Under --precision fp16 the terms keep the model's type, and only the tensors tell how floats are stored.
-      if (left.dtype == graph.values.back().dtype) product.dtype = output;
+      if (left.dtype == graph.values.back().dtype && !c_name_of(output).empty()) product.dtype = output;
       product.note = "The group computes this operand; the model takes it as stored.";
     }
     if (conv != nullptr) {

@@ -6,8 +6,8 @@
 namespace wg {
 
 // Pass 1 is "attention": [2, 3, 20, 8] by [2, 3, 8, 40], and that by [2, 3, 40, 8]. Pass 2 is "conv": [2, 6, 9, 9] by
-// [4, 3, 3, 3] in two groups. Pass 3 is "relu". The terms are f32, and the tensors hold them as f16.
-inline void write_products_capture(const std::string& path) {
+// [4, 3, 3, 3] in two groups. Pass 3 is "relu". The terms are f32, however the tensors are stored.
+inline void write_products_capture(const std::string& path, DType stored = DType::F16) {
   MadeUpRun run(path);
   const capture::Id buffer = run.writer.add_buffer({0, "memory", 1 << 20});
   capture::Id group = 0;
@@ -15,8 +15,8 @@ inline void write_products_capture(const std::string& path) {
   const auto add = [&](const std::string& name, std::vector<capture::Term> terms) {
     for (capture::Term& term : terms) {
       if (term.primitive != "input" && &term != &terms.back()) continue;
-      term.tensor = run.writer.add_tensor({0, "t" + std::to_string(++tensors), "activation", DType::F16, term.shape,
-                                           buffer, 0, element_count(term.shape) * 2});
+      term.tensor = run.writer.add_tensor({0, "t" + std::to_string(++tensors), "activation", stored, term.shape, buffer,
+                                           0, size_in_bytes(stored, element_count(term.shape))});
     }
     run.pass(run.launch(name, {}, {.name = name, .kind = name}), 3000 - 500 * group);
     run.writer.add_definition(++group, terms);

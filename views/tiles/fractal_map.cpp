@@ -126,7 +126,7 @@ QString FractalMap::memory_caption() const {
   if (!review_ || !review_->operand) return "Global memory: give a shape to see the matrix";
   const Operand& operand = *review_->operand;
   if (operand.batch * operand.grid.row <= kRows && operand.grid.column <= kColumns) return "Global memory, by fractal";
-  return QString("Global memory, from %1row %2, column %3")
+  return QString("Part of global memory, from %1row %2, column %3")
       .arg(operand.batch > 1 ? QString("matrix %1, ").arg(origin_.row / operand.grid.row) : "")
       .arg(origin_.row % operand.grid.row * kFractalRows)
       .arg(origin_.column * fractal_columns(operand.dtype));
@@ -134,16 +134,17 @@ QString FractalMap::memory_caption() const {
 
 void FractalMap::paint_square(QPainter& painter, const Square& square) const {
   const QRectF box = square.box.adjusted(0, 0, -1, -1);
-  const QColor own = square.wrong ? theme().fault : numbered_colour(square.call.value_or(0));
-  const bool is_strong = square.call && (square.wrong || square.highlighted || !call_);
-  painter.fillRect(
-      box, !square.call ? blend(theme().base, theme().border, 0.45) : blend(theme().base, own, is_strong ? 1 : 0.3));
-  if (square.highlighted) {
-    painter.setPen(theme().text);
+  // An error is hollow, so that it differs from every call's colour in more than hue.
+  const bool is_strong = square.call && !square.wrong && (square.highlighted || !call_);
+  QColor fill = blend(theme().base, theme().border, 0.45);
+  if (square.call) fill = blend(theme().base, numbered_colour(*square.call), square.wrong ? 0 : is_strong ? 1 : 0.3);
+  painter.fillRect(box, fill);
+  if (square.wrong || square.highlighted) {
+    painter.setPen(square.wrong ? theme().fault : theme().text);
     painter.drawRect(box.adjusted(0, 0, -1, -1));
   }
+  painter.setPen(square.wrong ? theme().fault : is_strong ? QColor(kInk) : square.call ? theme().text : theme().muted);
   // A number's last digits are what tell it from its neighbours'.
-  painter.setPen(square.wrong ? theme().base : is_strong ? QColor(kInk) : square.call ? theme().text : theme().muted);
   if (box.height() >= 8)
     painter.drawText(box, Qt::AlignCenter | Qt::TextDontClip,
                      painter.fontMetrics().elidedText(square.text, Qt::ElideLeft, qRound(box.width())));

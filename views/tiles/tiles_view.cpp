@@ -119,10 +119,12 @@ QWidget* TilesView::make_content() {
   editor_->setMinimumHeight(fontMetrics().height() * 3);
   texts->addWidget(editor_, 3);
   problems_->setWordWrap(true);
+  problems_->setIconSize({13, 13});
   problems_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
   problems_->setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Ignored);
   problems_->hide();
   make_copyable(problems_);
+  texts->addSpacing(2);
   texts->addWidget(problems_, 2);
 
   auto* halves = new QSplitter;
@@ -226,12 +228,15 @@ void TilesView::review_text() {
 void TilesView::show_review(std::shared_ptr<const Review> review) {
   review_ = std::move(review);
   QStringList lines;
-  if (review_ && review_->operand)
-    lines << qs(describe(*review_->operand) + "; padding " + describe_padding(*review_->operand) + ".");
+  if (review_ && review_->operand) {
+    lines << qs(describe(*review_->operand));
+    lines << qs("Padding " + describe_padding(*review_->operand) +
+                (plan_ && !is_edited_ ? "; " + describe_blocks(*plan_) : ""));
+  }
   if (review_ && is_edited_) {
-    lines << qs("Typed: " + describe(review_->cost) + ".");
+    lines << qs(describe(review_->cost));
   } else if (plan_) {
-    lines << qs(describe_blocks(*plan_) + ": " + describe(plan_->cost()) + ".");
+    lines << qs(describe(plan_->cost()));
     const Product* product = products_.empty() ? nullptr : &products_.at(product_->currentIndex());
     if (product != nullptr && shape_->text() == qs(format_shape(product->shape))) {
       lines << qs(product->note);

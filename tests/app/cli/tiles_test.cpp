@@ -56,6 +56,9 @@ TEST_F(TilesCommand, FindsTheLeftOperandsOfCapturedGroups) {
   EXPECT_THAT(run("tiles a.wgcap --pass 2"), AllOf(HasSubstr("2 matrices of 98x27 half"), HasSubstr("im2col")));
   EXPECT_THAT(run("tiles a.wgcap --pass 3", 2), HasSubstr("no matrix product"));
   EXPECT_THAT(run("tiles a.wgcap --pass 1 --product 2", 2), HasSubstr("2 products"));
+  // The reference stores every float as f64, which leaves the model's own type.
+  write_products_capture(dir / "b.wgcap", DType::F64);
+  EXPECT_EQ(json("tiles b.wgcap --pass 1 --product 1")["operand"]["type"], "float");
 }
 
 }  // namespace
