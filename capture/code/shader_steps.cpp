@@ -108,11 +108,12 @@ StageResult shader_to_spirv(const StepInput& input) {
     output = run_own_compiler(scratch, {.command = {"shaderc", file, entry, input.unit.folder}, .title = "shaderc"},
                               input.progress);
   }
-  // glslang only warns, and makes an empty shader.
-  if (output.status == 0 && contains(output.out, "Entry point not found"))
+  StageResult result = collect(input, scratch, {glslang.value_or("shaderc"), file, own::kSpirv, true}, output);
+  // glslang only warns of this, and does so after a syntax error too.
+  const auto is_error_at_line = [](const Diagnostic& at) { return at.is_error && at.line > 0; };
+  if (contains(output.out, "Entry point not found") && std::ranges::none_of(result.diagnostics, is_error_at_line))
     return failure(source.stage, fmt::format("there is no function '{}' to be the entry point", entry));
-  return validated(collect(input, scratch, {glslang.value_or("shaderc"), file, own::kSpirv, true}, output),
-                   input.progress);
+  return validated(std::move(result), input.progress);
 }
 
 StageResult hlsl_to_dxil(const StepInput& input) {

@@ -116,7 +116,7 @@ const Ending* ending_of(std::string_view path) {
 std::string choose_target(const CodeUnit& unit, std::string_view stage, std::string_view asked) {
   const std::vector<StageTarget> targets = targets_of(unit, stage);
   const Vendor vendor = form_of(stage).vendor;
-  const std::string held = vendor == Vendor::Nvidia ? held_architecture(unit, stage) : "";
+  std::string held = vendor == Vendor::Nvidia ? held_architecture(unit, stage) : "";
   if (asked.empty()) return targets.empty() ? held : targets.front().name;
   if (asked == held) return held;
   if (targets.empty()) {
