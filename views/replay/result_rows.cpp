@@ -9,14 +9,13 @@
 namespace wg {
 namespace {
 
-Row fault_row(const QJsonValue& fault, bool is_fault) {
+void add_fault(std::vector<Row>& rows, const QJsonValue& fault, bool is_fault) {
   QStringList index;
   for (const QJsonValue side : fault["index"].toArray()) index << QString::number(side.toInteger());
-  const QString place = fault["tensor"].toString() + (index.isEmpty() ? "" : " at [" + index.join(", ") + "]");
-  return {{{.text = fault["kind"].toString(), .alarming = is_fault, .warning = !is_fault},
-           {QStringList{fault["detail"].toString(), "See " + place + ".", fault["advice"].toString()}
-                .join(' ')
-                .trimmed()}}};
+  const QString place = (index.isEmpty() ? "In " : "From [" + index.join(", ") + "] of ") + fault["tensor"].toString();
+  rows.push_back(
+      {{{.text = fault["kind"].toString(), .alarming = is_fault, .warning = !is_fault}, {fault["detail"].toString()}}});
+  rows.push_back({{{}, {.text = place + ". " + fault["advice"].toString(), .muted = true}}});
 }
 
 }  // namespace
@@ -41,12 +40,12 @@ std::vector<Row> result_rows(const Child::Result& result) {
                       .warning = !is_error},
                      {one["message"].toString()}}});
   }
-  for (const QJsonValue fault : json["faults"].toArray()) rows.push_back(fault_row(fault, true));
+  for (const QJsonValue fault : json["faults"].toArray()) add_fault(rows, fault, true);
   // The first sentence is on time, since the window always gives a source.
   const char* kind = "time";
   for (const QJsonValue sentence : json["summary"].toArray())
     rows.push_back({{{std::exchange(kind, "values")}, {sentence.toString()}}});
-  for (const QJsonValue fault : json["warnings"].toArray()) rows.push_back(fault_row(fault, false));
+  for (const QJsonValue fault : json["warnings"].toArray()) add_fault(rows, fault, false);
   for (const QJsonValue notice : json["notices"].toArray())
     rows.push_back({{{.text = "note", .muted = true}, {as_sentence(notice.toString())}}});
   return rows;

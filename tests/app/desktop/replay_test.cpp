@@ -55,7 +55,7 @@ class Editing : public Window {
 TEST_F(Editing, ShowsTheComparisonOrTheErrorAtItsLine) {
   EXPECT_THAT(replay(), ElementsAre("time", "values"));
   type_at_start_of_main(" if (gl_LocalInvocationID.x == 3) return;");
-  EXPECT_THAT(replay(), ElementsAre("unwritten", "time"));
+  EXPECT_THAT(replay(), ElementsAre("unwritten", "", "time"));
   const int line = type_at_start_of_main(" nonsense;");
   EXPECT_EQ(replay().at(0), "line " + std::to_string(line));
   EXPECT_EQ(editor()->extraSelections().at(0).cursor.blockNumber() + 1, line);
