@@ -9,6 +9,7 @@
 
 #include "app/cli/command.h"
 #include "app/cli/output.h"
+#include "capture/code/stages.h"
 #include "capture/store/reader.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
@@ -34,14 +35,16 @@ std::string window_program() {
 int view(const std::string& path, const std::string& other) {
   if (!other.empty() && path.empty()) throw bad_input("--compare needs a first capture: warpglass view A --compare B");
   // A bad capture is refused here, where the user is looking. The window sets up a run for a model.
-  if (!path.empty() && !path.ends_with(".onnx")) const capture::Reader checked(path);
+  const bool is_kernel = other.empty() && capture::is_kernel_file(path);
+  if (is_kernel) capture::unit_of_file(path);
+  if (!is_kernel && !path.empty() && !path.ends_with(".onnx")) const capture::Reader checked(path);
   if (!other.empty()) const capture::Reader checked(other);
   const std::string program = window_program();
   if (!has_display()) {
     throw system_failure(
         "there is no display. Run `warpglass view {0}` on a desktop (a capture opens without a GPU), "
-        "or `warpglass report {0}` here",
-        path.empty() ? "FILE" : shell_quoted(path));
+        "or `warpglass {1} {0}` here",
+        path.empty() ? "FILE" : shell_quoted(path), is_kernel ? "code" : "report");
   }
   if (access(program.c_str(), X_OK) != 0) {
     throw system_failure(
@@ -60,7 +63,7 @@ void add_view_command(Commands& commands) {
   const auto path = std::make_shared<std::string>();
   const auto other = std::make_shared<std::string>();
   Command& command = commands.add("view", "Open the window");
-  command.option("FILE", *path, "A capture to show");
+  command.option("FILE", *path, "A capture or a kernel file to show");
   command.option("--compare", *other, "A second capture, to compare with the first");
   command.action([path, other](const Context& /*context*/) { return view(*path, *other); });
 }

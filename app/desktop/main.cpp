@@ -20,7 +20,7 @@ int main(int argc, char** argv) {
   parser.setApplicationDescription("The Warpglass window.");
   parser.addHelpOption();
   parser.addVersionOption();
-  parser.addPositionalArgument("file", "A capture, a .onnx model to profile, or a program to record.", "[FILE]");
+  parser.addPositionalArgument("file", "A capture, a kernel file, a .onnx model, or a program to record.", "[FILE]");
   parser.addOption({"compare", "A second capture, to compare with the first.", "capture"});
   parser.process(application);
 

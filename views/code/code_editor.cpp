@@ -1,34 +1,19 @@
 #include "views/code/code_editor.h"
 
+#include <QApplication>
+#include <QHelpEvent>
 #include <QPainter>
-#include <QRegularExpression>
-#include <QSyntaxHighlighter>
 #include <QTextBlock>
+#include <QToolTip>
 #include <array>
+#include <numeric>
 
-#include "capture/code/listing.h"
+#include "views/code/highlighter.h"
 #include "views/common/theme.h"
+#include "views/common/widgets.h"
 
 namespace wg {
 namespace {
-
-// One pattern to a language, whose four groups are a comment, a keyword, a type and a number or string.
-const QRegularExpression& tokens_of(const QString& stage) {
-  static const QString literal =
-      R"re(("[^"]*"|(?<![\w%.])(?:0[xXfF][0-9a-fA-F]+|\d+\.?\d*(?:[eE][-+]?\d+)?)[uUfFlL]*\b))re";
-  static const QRegularExpression source(
-      R"((//.*|/\*.*?\*/)|(^\s*#\s*\w+|\b(?:if|else|for|while|do|return|break|continue|switch|case|default|const|)"
-      R"(layout|uniform|buffer|shared|in|out|inout|readonly|writeonly|restrict|precise|struct|extern|static|inline|)"
-      R"(true|false|__\w+__)\b)|\b(void|bool|half|double|unsigned|long|short|char|(?:float|u?int)(?:\d+(?:_t)?)?|)"
-      R"([biud]?vec[234]|mat[234])\b|)" +
-      literal);
-  static const QRegularExpression spirv(R"((;.*)|\b(Op[A-Z]\w*)|(%\w+)|)" + literal);
-  // Line information is a third of PTX, and is set back as comments are.
-  static const QRegularExpression assembly(R"((//.*|^\s*\.loc\s.*)|(^\s*(?:@!?%\w+\s+)?[a-z.][\w.:]*)|(%\w+)|)" +
-                                           literal);
-  if (capture::is_source_stage(stage.toStdString()) || stage == "constants") return source;
-  return stage == "spirv" ? spirv : assembly;
-}
 
 // Qt's tab stops are in pixels, and a tab that starts a fraction short of one takes no room at all.
 QString without_tabs(const QString& text) {
@@ -46,26 +31,13 @@ QString without_tabs(const QString& text) {
   return spaced;
 }
 
-class Highlighter : public QSyntaxHighlighter {
- public:
-  Highlighter(QTextDocument* document, const QString& stage)
-      : QSyntaxHighlighter(document), tokens_(tokens_of(stage)) {}
+constexpr int kNoteGap = 8;
 
- protected:
-  void highlightBlock(const QString& text) override {
-    // Highlighting runs on the interface thread, so the tail of a huge listing stays plain.
-    constexpr int kMostLines = 20'000;
-    if (currentBlock().blockNumber() >= kMostLines) return;
-    const std::array colours = {theme().comment, theme().keyword, theme().type, theme().number};
-    for (const QRegularExpressionMatch& match : tokens_.globalMatch(text)) {
-      setFormat(static_cast<int>(match.capturedStart()), static_cast<int>(match.capturedLength()),
-                colours.at(match.lastCapturedIndex() - 1));
-    }
-  }
-
- private:
-  QRegularExpression tokens_;
-};
+QFont note_font() {
+  QFont font = QApplication::font();
+  font.setPointSizeF(font.pointSizeF() * 0.85);
+  return font;
+}
 
 }  // namespace
 
@@ -76,6 +48,7 @@ CodeEditor::CodeEditor() : gutter_(new QWidget(this)) {
   setFont(code_font());
   gutter_->installEventFilter(this);
   connect(this, &QPlainTextEdit::updateRequest, gutter_, [this] { gutter_->update(); });
+  connect(this, &QPlainTextEdit::blockCountChanged, this, [this] { place_gutter(); });
 }
 
 void CodeEditor::set_code(const QString& stage, const QString& text) {
@@ -83,7 +56,39 @@ void CodeEditor::set_code(const QString& stage, const QString& text) {
   setExtraSelections({});
   setPlainText(without_tabs(text));
   highlighter_ = new Highlighter(document(), stage);
+  set_notes({});
+}
+
+void CodeEditor::set_notes(std::map<int, LineNote> notes) {
+  notes_ = std::move(notes);
+  std::map<QString, int> widths;
+  note_widths_.clear();
+  for (const auto& [line, note] : notes_) {
+    note_widths_.resize(std::max<size_t>(note_widths_.size(), note.cells.size()));
+    for (int i = 0; i < note.cells.size(); ++i) {
+      int& width = widths[note.cells[i]];
+      if (width == 0) width = QFontMetrics(note_font()).horizontalAdvance(note.cells[i]) + kNoteGap;
+      note_widths_[i] = std::max(note_widths_[i], width);
+    }
+  }
   place_gutter();
+  gutter_->update();
+}
+
+const LineNote* CodeEditor::note_at(int line) const {
+  const auto found = notes_.find(line);
+  return found == notes_.end() ? nullptr : &found->second;
+}
+
+void CodeEditor::dim_lines(std::vector<bool> lines) {
+  if (highlighter_ != nullptr) highlighter_->set_dimmed(std::move(lines));
+}
+
+void CodeEditor::go_to_line(int line) {
+  const QTextBlock block = document()->findBlockByNumber(line - 1);
+  if (!block.isValid()) return;
+  setTextCursor(QTextCursor(block));
+  centerCursor();
 }
 
 void CodeEditor::mark_lines(const std::vector<int>& lines, bool scroll_to_first) {
@@ -113,6 +118,12 @@ bool CodeEditor::find_next(const QString& text, bool stay) {
 }
 
 bool CodeEditor::eventFilter(QObject* watched, QEvent* event) {
+  if (watched == gutter_ && event->type() == QEvent::ToolTip) {
+    const auto* help = static_cast<QHelpEvent*>(event);
+    const LineNote* note = note_at(cursorForPosition({0, help->y()}).blockNumber() + 1);
+    note == nullptr ? QToolTip::hideText() : QToolTip::showText(help->globalPos(), plain_tooltip(note->text), gutter_);
+    return true;
+  }
   if (watched != gutter_ || event->type() != QEvent::Paint) return QPlainTextEdit::eventFilter(watched, event);
   paint_gutter();
   return true;
@@ -130,8 +141,12 @@ void CodeEditor::changeEvent(QEvent* event) {
   highlighter_->rehighlight();
 }
 
+int CodeEditor::numbers_width() const {
+  return fontMetrics().horizontalAdvance(QString::number(std::max(blockCount(), 100))) + 14;
+}
+
 void CodeEditor::place_gutter() {
-  const int width = fontMetrics().horizontalAdvance(QString::number(std::max(blockCount(), 100))) + 14;
+  const int width = std::reduce(note_widths_.begin(), note_widths_.end(), numbers_width());
   setViewportMargins(width, 0, 0, 0);
   gutter_->setGeometry(0, 0, width, height());
 }
@@ -139,14 +154,24 @@ void CodeEditor::place_gutter() {
 void CodeEditor::paint_gutter() {
   QPainter painter(gutter_);
   painter.fillRect(gutter_->rect(), theme().base);
-  painter.setFont(font());
+  painter.fillRect(gutter_->rect().adjusted(numbers_width() - kNoteGap / 2, 0, -kNoteGap / 2, 0), theme().window);
+  const std::array tones = {blend(theme().muted, theme().window, 0.4), theme().text, theme().accent, theme().fault};
   for (QTextBlock block = firstVisibleBlock(); block.isValid(); block = block.next()) {
     const QRectF line = blockBoundingGeometry(block).translated(contentOffset());
     if (line.top() > viewport()->height()) break;
     const int number = block.blockNumber() + 1;
+    painter.setFont(font());
     painter.setPen(number == current_line() ? theme().text : blend(theme().muted, theme().base, 0.3));
-    painter.drawText(QRectF(0, line.top(), gutter_->width() - 7, line.height()), Qt::AlignRight,
+    painter.drawText(QRectF(0, line.top(), numbers_width() - 7, line.height()), Qt::AlignRight,
                      QString::number(number));
+    const LineNote* note = note_at(number);
+    if (note == nullptr) continue;
+    painter.setFont(note_font());
+    painter.setPen(tones.at(static_cast<size_t>(note->tone)));
+    for (int i = 0, left = numbers_width(); i < note->cells.size(); left += note_widths_[i++]) {
+      painter.drawText(QRectF(left, line.top(), note_widths_[i] - kNoteGap, fontMetrics().height()),
+                       Qt::AlignRight | Qt::AlignVCenter, note->cells[i]);
+    }
   }
 }
 

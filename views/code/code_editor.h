@@ -1,12 +1,22 @@
-// A read-only listing with line numbers, highlighting, marked lines and search.
+// A listing with line numbers, highlighting, notes, marked lines and search. It starts read-only.
 #pragma once
 
 #include <QPlainTextEdit>
+#include <map>
 #include <vector>
 
-class QSyntaxHighlighter;
-
 namespace wg {
+
+class Highlighter;
+
+// Stands between a line's number and its text.
+struct LineNote {
+  enum class Tone { Faint, Plain, Strong, Alarming };
+
+  QStringList cells;  // Aligned in columns with those of other lines.
+  QString text;       // In full, as its tooltip.
+  Tone tone = Tone::Plain;
+};
 
 class CodeEditor : public QPlainTextEdit {
  public:
@@ -17,6 +27,11 @@ class CodeEditor : public QPlainTextEdit {
   // Lines count from 1.
   int current_line() const { return textCursor().blockNumber() + 1; }
   void mark_lines(const std::vector<int>& lines, bool scroll_to_first);
+  void go_to_line(int line);
+  // Both last until the next set_code.
+  void set_notes(std::map<int, LineNote> notes);
+  void dim_lines(std::vector<bool> lines);
+  const LineNote* note_at(int line) const;
   // Selects the next match, wrapping at the end; with `stay`, one that starts where the selection does will do.
   bool find_next(const QString& text, bool stay);
 
@@ -26,11 +41,14 @@ class CodeEditor : public QPlainTextEdit {
   void changeEvent(QEvent* event) override;
 
  private:
+  int numbers_width() const;
   void place_gutter();
   void paint_gutter();
 
   QWidget* gutter_;
-  QSyntaxHighlighter* highlighter_ = nullptr;
+  Highlighter* highlighter_ = nullptr;
+  std::map<int, LineNote> notes_;
+  std::vector<int> note_widths_;
 };
 
 }  // namespace wg

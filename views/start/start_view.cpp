@@ -98,8 +98,9 @@ StartView::StartView(const QString& samples_folder, Actions actions) : actions_(
   halves->addLayout(choices, 2);
   halves->addLayout(history, 3);
   column->addLayout(halves);
-  column->addWidget(make_label("Or drop a model, a program or a capture anywhere on this window.", "muted"), 0,
-                    Qt::AlignCenter);
+  column->addWidget(
+      make_label("Or drop a model, a program, a capture or a kernel file anywhere on this window.", "muted"), 0,
+      Qt::AlignCenter);
 
   auto* centred = new QHBoxLayout;
   centred->addStretch();

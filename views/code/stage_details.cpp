@@ -1,0 +1,116 @@
+#include "views/code/stage_details.h"
+
+#include "views/common/widgets.h"
+
+namespace wg {
+namespace {
+
+using capture::PtxNeed;
+using Tone = LineNote::Tone;
+
+// The version, the CUDA release and the oldest target, in few letters.
+QStringList short_need(const PtxNeed& need) {
+  if (!need.unknown.empty() || need.targets.empty()) return {"?", "?", "?"};
+  const QString bound = need.version == capture::kFirstPtxVersion ? "≤" : "";
+  const QString targets = qs(capture::format_targets(need)).mid(3);
+  return {bound + qs(capture::format_ptx_version(need.version)), bound + qs(capture::cuda_release_of(need.version)),
+          targets.section(' ', 0, 0) + (need.targets.size() > 1 ? "…" : "")};
+}
+
+std::vector<Row> under(const QString& title, std::vector<Row> rows) {
+  if (rows.empty()) return {};
+  return {{.cells = {{.text = title, .muted = true}, {}}, .children = std::move(rows)}};
+}
+
+Row need_row(const QString& name, int line, const PtxNeed& need, const QString& tooltip) {
+  Row row{{{.text = name, .number = line, .tooltip = name + "\n" + tooltip}}};
+  for (const QString& text : short_need(need))
+    row.cells.push_back({.text = text, .tooltip = tooltip, .alarming = text == "?"});
+  return row;
+}
+
+QString describe_diagnostics(const capture::StageResult& result) {
+  const auto& all = result.diagnostics;
+  if (all.empty()) return {};
+  const auto error = std::ranges::find(all, true, &capture::Diagnostic::is_error);
+  const capture::Diagnostic& first = error != all.end() ? *error : all.front();
+  return (first.is_error ? "Error" : "Warning") +
+         (first.line > 0 ? QString(" at line %1 of the ").arg(first.line) + qs(first.stage) : "") + ": " +
+         qs(first.message) + (all.size() > 1 ? QString(" (and %1 more)").arg(all.size() - 1) : "");
+}
+
+}  // namespace
+
+std::map<int, LineNote> need_notes(const capture::PtxNeeds& needs) {
+  std::set<std::string> deciding;
+  for (const capture::PtxKernelNeed& kernel : needs.kernels) {
+    for (const capture::PtxDecider& decider : kernel.deciders) deciding.insert(decider.first.form);
+  }
+  std::map<int, LineNote> notes;
+  for (const capture::PtxUse& use : needs.uses) {
+    Tone tone = deciding.contains(use.form) ? Tone::Strong : Tone::Plain;
+    if (use.need.is_baseline()) tone = Tone::Faint;
+    if (!use.need.unknown.empty()) tone = Tone::Alarming;
+    // Of several instructions on a line, the one that matters most is shown, and the tooltip has them all.
+    LineNote& note = notes[use.line];
+    if (note.cells.isEmpty() || tone > note.tone) note = {short_need(use.need), note.text, tone};
+    note.text += (note.text.isEmpty() ? "" : "\n") + qs(use.form + ": " + capture::describe(use.need));
+  }
+  return notes;
+}
+
+QStringList remarks_on(const MadeStage& made, int line) {
+  QStringList remarks{describe_diagnostics(made.result)};
+  const auto& kernels = made.needs.kernels;
+  const capture::Listing& listing = made.result.listing;
+  if (!listing.instruction_mix.empty() && listing.source_lines.empty() && made.result.ptx_lines.empty())
+    remarks << "No line information" + (made.result.tool.empty() ? "" : " from " + qs(made.result.tool));
+  if (kernels.empty()) return remarks;
+  const auto next = std::ranges::upper_bound(kernels, line, {}, &capture::PtxKernelNeed::line);
+  const capture::PtxKernelNeed& kernel = next == kernels.begin() ? *next : *std::prev(next);
+  remarks << (kernels.size() > 1 ? qs(kernel.name).left(40) + ": " : "") + qs(capture::summarise(kernel.need));
+  const auto use = std::ranges::lower_bound(made.needs.uses, line, {}, &capture::PtxUse::line);
+  const bool is_on_use = use != made.needs.uses.end() && use->line == line;
+  return remarks << qs(is_on_use ? "This line: " + capture::describe(use->need)
+                                 : capture::describe_declared(made.needs));
+}
+
+std::vector<Row> statistics_rows(const QString& title, const Statistics& statistics) {
+  std::vector<Row> rows;
+  for (const auto& [name, value] : statistics)
+    rows.push_back({{{qs(name).replace('_', ' ')}, {QString::number(value)}}});
+  return under(title, std::move(rows));
+}
+
+std::vector<Row> mix_rows(const MadeStage& made) {
+  const auto& mix = made.result.listing.instruction_mix;
+  std::vector<Row> rows;
+  int64_t total = 0;
+  for (const auto& [name, count] : mix) {
+    total += count;
+    rows.push_back(
+        {{{qs(name)}, {.text = QString::number(count), .number = count, .bar = double(count) / double(mix[0].count)}}});
+  }
+  rows = under(made.title, std::move(rows));
+  if (!rows.empty()) rows[0].cells[1] = {.text = QString::number(total), .muted = true};
+  return rows;
+}
+
+std::vector<Row> need_rows(const capture::PtxNeeds& needs) {
+  std::vector<Row> rows;
+  for (const capture::PtxKernelNeed& kernel : needs.kernels) {
+    rows.push_back(need_row(qs(kernel.name), kernel.line, kernel.need, qs(capture::summarise(kernel.need))));
+    for (const capture::PtxDecider& decider : kernel.deciders) {
+      const capture::PtxUse& use = decider.first;
+      Row row = need_row(qs(use.form), use.line, use.need,
+                         qs(capture::describe(use.need)) +
+                             QString("\n%1 in all, the first at line %2").arg(decider.count).arg(use.line));
+      row.cells[1].muted = row.cells[2].muted = !decider.sets_version;
+      row.cells[3].muted = !decider.sets_targets;
+      rows.back().children.push_back(std::move(row));
+    }
+  }
+  return rows;
+}
+
+}  // namespace wg
