@@ -185,7 +185,6 @@ ConditionsRequest parse_source_pass(std::string_view name) {
 }
 
 Conditions evaluate_conditions(std::string_view source, const ConditionsRequest& request, const Progress& progress) {
-  constexpr std::chrono::milliseconds kTimeLimit = std::chrono::seconds(20);
   const std::vector<std::string_view> lines = split_lines(source);
   const std::vector<Directive> directives = find_directives(lines);
   const std::string preprocessor = find_preprocessor();
@@ -197,8 +196,7 @@ Conditions evaluate_conditions(std::string_view source, const ConditionsRequest&
                             "-std=c++17", "-M", "-MG"},
                 .folder = scratch.folder(),
                 .environment = {"LC_ALL=C"},
-                .title = "the preprocessor",
-                .time_limit = std::min(kTimeLimit, tool_time_limit())};
+                .title = "the preprocessor"};
   for (std::string& flag : pass_flags(request, nvcc, progress)) call.command.push_back(std::move(flag));
   call.command.push_back(write_marked(scratch, lines, directives));
   const ToolOutput output = run_tool(call, progress);

@@ -48,7 +48,7 @@ CodeBench::CodeBench()
     panes_[side]->on_line = [this, side] { link_lines(side); };
   }
   parts->addWidget(panel_);
-  parts->setSizes({4500, 5500, 3800});
+  parts->setSizes({5000, 5000, 3600});
   panel_->setObjectName("code details");
   panel_->setTextElideMode(Qt::ElideRight);
   panel_->setIndentation(10);
@@ -151,7 +151,9 @@ void CodeBench::fill_panel() {
   for (const CodePane* pane : {panes_[1], panes_[0]}) {
     const MadeStage* made = pane->made();
     if (made == nullptr) continue;
-    if (panel == kStatistics) append(rows, statistics_rows(made->title, made->result.statistics));
+    // The stages of one compilation share their statistics.
+    if (panel == kStatistics && (rows.empty() || made->result.statistics != panes_[1]->made()->result.statistics))
+      append(rows, statistics_rows(made->title, made->result.statistics));
     if (panel == kMix) append(rows, mix_rows(*made));
     if (panel == kNeeds && pane == ptx_pane()) rows = need_rows(made->needs);
   }

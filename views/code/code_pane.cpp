@@ -3,6 +3,7 @@
 #include <QAbstractItemView>
 #include <QComboBox>
 #include <QFileDialog>
+#include <QRegularExpression>
 #include <QScrollBar>
 #include <QStylePainter>
 #include <QToolTip>
@@ -72,6 +73,12 @@ capture::StageResult read_or_make(const capture::CodeUnit& unit, const std::stri
   const auto held = std::ranges::find(unit.held, stage, &capture::Code::stage);
   if (held == unit.held.end() || !target.empty()) return capture::make_stage(unit, stage, target, progress);
   return capture::make_stage({unit.name, unit.kernel, unit.folder, {*held}}, stage, {}, progress);
+}
+
+// nvdisasm starts each instruction 35 columns in, which is most of a pane.
+QString without_wide_margin(QString sass) {
+  static const QRegularExpression margin(R"(^ +(/\*\w+\*/) {12})", QRegularExpression::MultilineOption);
+  return sass.replace(margin, "\\1");
 }
 
 void show_under(QWidget* widget, const QString& text) {
@@ -188,6 +195,8 @@ void CodePane::start() {
           const std::lock_guard lock(activity->mutex);
           activity->step = step;
         });
+        made->text = qs(made->result.listing.text);
+        if (stage == "sass") made->text = without_wide_margin(made->text);
         made->title = made->result.target.empty() ? title : title + " · " + qs(made->result.target);
         if (stage == "ptx" && !made->result.failed) made->needs = capture::ptx_needs(made->result.listing.text);
         return made;
@@ -227,7 +236,7 @@ void CodePane::show_made() {
   const QSignalBlocker quiet(editor_);
   const bool is_prose = made_->result.failed || listing.opaque;
   editor_->setLineWrapMode(is_prose ? QPlainTextEdit::WidgetWidth : QPlainTextEdit::NoWrap);
-  editor_->set_code(made_->result.failed ? "log" : qs(listing.stage), qs(listing.text));
+  editor_->set_code(made_->result.failed ? "log" : qs(listing.stage), made_->text);
   editor_->set_notes(need_notes(made_->needs));
   body_->show_content();
   // A listing that links to the source opens at its first instruction, past the declarations.

@@ -19,6 +19,7 @@ class ContentOrReason;
 
 struct MadeStage {
   QString title;  // "SASS · sm_90"
+  QString text;   // As shown, line for line.
   capture::StageResult result;
   capture::PtxNeeds needs;  // Of PTX.
 };

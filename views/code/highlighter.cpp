@@ -87,7 +87,7 @@ void Highlighter::highlightBlock(const QString& text) {
     }
     setCurrentBlockState(in_comment ? kInComment : -1);
   }
-  if (line < std::ssize(dimmed_) && dimmed_[line]) colour(0, text.size(), blend(theme().text, theme().base, 0.68));
+  if (line < std::ssize(dimmed_) && dimmed_[line]) colour(0, text.size(), blend(theme().text, theme().base, 0.62));
 }
 
 }  // namespace wg

@@ -35,7 +35,7 @@ QString describe_diagnostics(const capture::StageResult& result) {
   const auto error = std::ranges::find(all, true, &capture::Diagnostic::is_error);
   const capture::Diagnostic& first = error != all.end() ? *error : all.front();
   return (first.is_error ? "Error" : "Warning") +
-         (first.line > 0 ? QString(" at line %1 of the ").arg(first.line) + qs(first.stage) : "") + ": " +
+         (first.line > 0 ? QString(" at line %1 of the ").arg(first.line) + qs(first.stage).toUpper() : "") + ": " +
          qs(first.message) + (all.size() > 1 ? QString(" (and %1 more)").arg(all.size() - 1) : "");
 }
 
