@@ -53,7 +53,7 @@ def triton_sum() -> Step:
 
 
 def transformer(is_faulty: bool) -> Step:
-    """Four bf16 layers under a causal mask. Between the second and the third is a root, of one negative number or none."""
+    """Four bf16 layers under a causal mask. Before the third is a root, of one negative number or none."""
     layers = [
         torch.nn.TransformerEncoderLayer(256, 4, 512, 0, "gelu", batch_first=True).cuda().bfloat16() for _ in range(4)
     ]

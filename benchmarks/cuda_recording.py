@@ -66,9 +66,10 @@ class Bench:
         program = [*PROGRAM, "launch_bound", "in_turn"]
         record = [self.program, "record", "-o", str(self.folder / "launch_bound.wgcap"), "--force", "--"]
         commands = {"bare": program, "warpglass": record + program, "torch.profiler": [*program, "profiled"]}
-        if nsys := shutil.which("nsys") or next(Path("/opt/nvidia").glob("nsight-*/**/target-linux-x64/nsys"), None):
+        installed = [str(path) for path in Path("/opt/nvidia").glob("nsight-*/**/target-linux-x64/nsys")]
+        if nsys := shutil.which("nsys") or max(installed, default=None):
             flags = ["profile", "-t", "cuda,nvtx", "-s", "none", "--cpuctxsw", "none", "-o", str(self.folder / "nsys")]
-            commands["Nsight Systems"] = [str(nsys), *flags, "-f", "true", *program]
+            commands["Nsight Systems"] = [nsys, *flags, "-f", "true", *program]
         pipe = subprocess.PIPE
         children = {who: subprocess.Popen(words, stdin=pipe, stdout=pipe, text=True) for who, words in commands.items()}
         for child in children.values():

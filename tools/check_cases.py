@@ -1,4 +1,4 @@
-"""Runs folders of cases under --check. A case's expect.json gives its flags and first fault; without one, none is due."""
+"""Runs folders of cases under --check. A case's expect.json gives its flags and first fault, if it has one."""
 
 import argparse
 import json

@@ -115,6 +115,8 @@ int compile_cuda(const std::string& architecture, const std::string& folder) {
   const std::string toolkit_headers =
       fmt::format("--include-path={}/include", home != nullptr ? home : "/usr/local/cuda");
   std::vector options{target.c_str(), "--std=c++17", "--generate-line-info", toolkit_headers.c_str()};
+  // Generated kernels declare every size, used or not.
+  if (folder.empty()) options.push_back("--diag-suppress=177");
   if (!folder.empty()) options.push_back(own_headers.c_str());
   const int status = compile(program, static_cast<int>(options.size()), options.data());
   fmt::print("{}", result("ProgramLog"));
