@@ -97,7 +97,7 @@ void print_rest(size_t count, size_t shown) {
 
 void print_matches(const Diff& diff, bool all) {
   constexpr size_t kMostRows = 20;
-  Table table({"name", ">A", ">B", ">change", ">", ">noise", "time", ">passes", "code"});
+  Table table({">A", ">B", ">change", ">", ">noise", "time", ">passes", "code", "name"});
   size_t count = 0;
   for (const size_t i : diff.time.ranking) {
     const Match& match = diff.alignment.matches[i];
@@ -110,9 +110,10 @@ void print_matches(const Diff& diff, bool all) {
       return time.time_ns[side] > 0 ? format_duration(time.time_ns[side]) : "-";
     };
     const bool is_judged = match.is_shared() && time.verdict != TimeVerdict::Unknown;
-    table.add({match.name, duration(kA), duration(kB), format_time_change(time.change_ns()),
+    const bool has_time = time.time_ns[kA] > 0 || time.time_ns[kB] > 0;
+    table.add({duration(kA), duration(kB), has_time ? format_time_change(time.change_ns()) : "-",
                format_change(time.change()), is_judged ? format_duration(time.noise_ns) : "-",
-               std::string(name_of(time.verdict)), format_passes(match), new_code ? "changed" : ""});
+               std::string(name_of(time.verdict)), format_passes(match), new_code ? "changed" : "", match.name});
   }
   if (count == 0) return;
   print_line();
@@ -124,10 +125,10 @@ void print_matches(const Diff& diff, bool all) {
 void print_errors(const ValueDiff& values, bool all) {
   constexpr size_t kMostRows = 12;
   if (!values.worst || (!values.first && !all)) return;
-  Table table({"tensor", ">pass in A", ">in B", ">error", "largest difference"});
+  Table table({">pass in A", ">in B", ">error", "largest difference", "tensor"});
   const auto add = [&](const TensorChange& change) {
-    table.add({change.name, std::to_string(change.places[kA].pass), std::to_string(change.places[kB].pass),
-               format_error(change), format_largest_difference(change)});
+    table.add({std::to_string(change.places[kA].pass), std::to_string(change.places[kB].pass), format_error(change),
+               format_largest_difference(change), change.name});
   };
   if (all) std::ranges::for_each(values.given, add);
   size_t count = 0;

@@ -17,7 +17,7 @@ void list_snapshots(const Reader& reader, bool json) {
   constexpr size_t kMostPasses = 1000;
   const std::vector<Id> passes = passes_with_snapshots(reader);
   const size_t listed = std::min(passes.size(), kMostPasses);
-  Table table({">Pass", ">Slot", "Role", "Type", ">Min", ">Max", ">NaN", ">Inf", "Kept", "Changed", "Kernel", "Name"});
+  Table table({">Pass", ">Slot", "Role", "Type", ">Min", ">Max", ">NaN", ">Inf", "Kept", "Changed", "Name", "Kernel"});
   std::vector<Json> rows;
   for (const Id pass : std::span(passes).first(listed)) {
     const Launch& launch = reader.launch(reader.pass(pass).launch);
@@ -35,7 +35,7 @@ void list_snapshots(const Reader& reader, bool json) {
                  format_statistic(stats.min), format_statistic(stats.max), std::to_string(stats.nan_count),
                  std::to_string(stats.inf_count), snapshot->value.has_bytes ? "bytes" : "stats",
                  has_changes(snapshots, binding.slot) ? describe_changes(reader.changes(pass, binding.slot)) : "-",
-                 launch.name, slot_name(reader, binding)});
+                 slot_name(reader, binding), launch.name});
     }
   }
   if (json) {

@@ -23,7 +23,7 @@ const char* whole_name(const TimeDiff& time) { return time.is_latency ? "latency
 
 std::string summarise_time(const Diff& diff) {
   const TimeChange& whole = diff.time.whole;
-  if (std::isnan(whole.change())) return "There are no undisturbed times on both sides.";
+  if (std::isnan(whole.change())) return "Not compared: it takes undisturbed times in both captures.";
   std::string text = fmt::format("{} {}", diff.time.is_latency ? "Latency" : "All passes", describe_change(whole));
   if (whole.verdict == TimeVerdict::Unknown) {
     text += ", from too few samples to tell it from noise.";
@@ -61,7 +61,7 @@ std::string summarise_code(const Readers& readers, const Diff& diff) {
   if (count(CodeVerdict::Changed) > 0)
     return fmt::format("Changed in {} of {}.", count(CodeVerdict::Changed), compared);
   if (compared > 0) return "The same code, comments aside.";
-  if (count(CodeVerdict::OtherApi) == 0) return "There is no code on both sides.";
+  if (count(CodeVerdict::OtherApi) == 0) return "Not compared: no kernel has its code in both captures.";
   return fmt::format("A different API ({} → {}), so no stage can be compared.", readers[kA]->kernels().front().api,
                      readers[kB]->kernels().front().api);
 }

@@ -25,25 +25,35 @@ std::string cache_folder() {
 
 }  // namespace
 
-std::string cached(const std::string& key, const std::function<std::string()>& make) {
+std::optional<std::string> read_cache(const std::string& key) {
   const std::string folder = cache_folder();
-  if (folder.empty()) return make();
+  if (folder.empty()) return std::nullopt;
   const std::string name = digest(key);
-  const std::string path = folder + "/" + name;
   try {
-    const SharedBytes file = map_file(path);
+    const SharedBytes file = map_file(folder + "/" + name);
     const std::string_view entry = as_text(file.span);
     if (entry.size() > name.size() && entry.starts_with(digest(entry.substr(name.size()))))
       return std::string(entry.substr(name.size()));
   } catch (const Error&) {  // not made yet
   }
-  std::string made = make();
+  return std::nullopt;
+}
+
+void write_cache(const std::string& key, const std::string& content) {
+  const std::string folder = cache_folder();
+  if (folder.empty()) return;
   std::error_code failed;
   std::filesystem::create_directories(folder, failed);
   try {
-    write_file(path, as_bytes(digest(made) + made));
+    write_file(folder + "/" + digest(key), as_bytes(digest(content) + content));
   } catch (const Error&) {  // a read-only home must not stop a run
   }
+}
+
+std::string cached(const std::string& key, const std::function<std::string()>& make) {
+  if (std::optional<std::string> known = read_cache(key)) return std::move(*known);
+  std::string made = make();
+  write_cache(key, made);
   return made;
 }
 

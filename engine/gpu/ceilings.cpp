@@ -1,6 +1,7 @@
 #include "engine/gpu/ceilings.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <sstream>
 
 #include "engine/base/error.h"
@@ -66,6 +67,28 @@ std::string measure(const DeviceInfo& info) {
   return text;
 }
 
+struct Absent : std::exception {};
+
+// The cache never replaces an entry, so each measurement of a device has its own, and the last one counts.
+std::string latest_figures(const DeviceInfo& device) {
+  const auto key = [&](int number) {
+    return fmt::format("ceilings 1 of {}, {}, {}{}", device.name, device.api, device.driver, std::string(number, '+'));
+  };
+  std::string text;
+  int count = 0;
+  try {
+    for (;; ++count) text = cached(key(count), []() -> std::string { throw Absent{}; });
+  } catch (const Absent&) {  // past the last one
+  }
+  const char* again = std::getenv("WARPGLASS_MEASURE");
+  if (count > 0 && (again == nullptr || std::string_view(again) != "1")) return text;
+  for (const DeviceInfo& present : list_devices().devices) {
+    if (present.name == device.name && present.api == device.api)
+      return cached(key(count), [&] { return measure(present); });
+  }
+  return text;
+}
+
 }  // namespace
 
 KernelSource ceiling_kernel(Ceiling ceiling, const Target& target) {
@@ -92,18 +115,7 @@ KernelSource ceiling_kernel(Ceiling ceiling, const Target& target) {
 
 Figures device_ceilings(const DeviceInfo& device) {
   if (device.api == "cpu") return {};
-  struct Absent : std::exception {};
-  std::istringstream text;
-  try {
-    text.str(cached(fmt::format("ceilings 1 of {}, {}, {}", device.name, device.api, device.driver), [&] {
-      for (const DeviceInfo& present : list_devices().devices) {
-        if (present.name == device.name && present.api == device.api) return measure(present);
-      }
-      throw Absent{};
-    }));
-  } catch (const Absent&) {
-    return {};
-  }
+  std::istringstream text(latest_figures(device));
   Figures figures;
   for (Figures::value_type figure; text >> figure.first >> figure.second;) figures.push_back(figure);
   return figures;

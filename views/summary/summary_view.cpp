@@ -19,6 +19,19 @@ struct Share {
   QColor colour;
 };
 
+// Ceilings and sizes are stored as plain numbers.
+std::pair<std::string, std::string> readable(std::string_view key, const std::string& value) {
+  bool is_number = false;
+  const qint64 number = qs(value).toLongLong(&is_number);
+  if (!is_number || number < 0) return {std::string(key), value};
+  for (const auto& [stored, name, unit] : {std::tuple{"ceiling_bytes_per_second", "memory ceiling", "B/s"},
+                                           {"ceiling_fp32_flops_per_second", "fp32 ceiling", "FLOP/s"},
+                                           {"ceiling_tensor_flops_per_second", "tensor ceiling", "FLOP/s"}}) {
+    if (key == stored) return {name, format_rate(static_cast<double>(number), unit)};
+  }
+  return {std::string(key), key.find("bytes") == std::string_view::npos ? value : format_bytes(number)};
+}
+
 // One bar split into shares, over a legend of as many as have a name and fit.
 class ShareBar : public QWidget {
  public:
@@ -297,7 +310,7 @@ void SummaryView::add_details() {
     grid->addWidget(make_paragraph(value, ""), row, 1);
   };
   add("file", shown()->reader.path());
-  for (const auto& [key, value] : shown()->reader.info()) add(key, value);
+  for (const auto& [key, value] : shown()->reader.info()) std::apply(add, readable(key, value));
 }
 
 }  // namespace wg

@@ -31,6 +31,14 @@ TEST_F(DiffCommand, GatesSetTheExitStatus) {
   EXPECT_THAT(run("view a --compare missing", 2), HasSubstr("missing"));
 }
 
+TEST_F(DiffCommand, ALongNameMovesNoColumn) {
+  const std::string name(150, 'k');
+  capture::write_model(dir / "a", {{name, 50'000}, {"out", 50'000}});
+  capture::write_model(dir / "b", {{name, 80'000}, {"out", 70'000}});
+  EXPECT_THAT(run("diff a b"),
+              testing::AllOf(HasSubstr("\n50.0 µs  80.0 µs"), HasSubstr("\n50.0 µs  70.0 µs"), HasSubstr(name + "\n")));
+}
+
 TEST_F(DiffCommand, TheToleranceGateLooksAtEveryOutput) {
   const auto record = [&](const std::string& name, const Shape& shape, bool has_second, const std::string& flags = "") {
     ModelWriter model;

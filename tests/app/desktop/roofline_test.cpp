@@ -44,6 +44,7 @@ TEST_F(RooflineWindow, FollowsAndMovesTheSelection) {
   write_counted_capture(folder / "a.wgcap");
   open(folder / "a.wgcap");
   EXPECT_THAT(words_of("Summary"), AllOf(HasSubstr("400 µs\nBound by memory"), HasSubstr("<b>gemm</b> takes 200 µs")));
+  EXPECT_THAT(words_of("Summary"), AllOf(HasSubstr("memory ceiling\n1.00 TB/s"), HasSubstr("\n228 KiB")));
   click(named(window, "arithmetic_bound"));
   ASSERT_TRUE(plot()->isVisible());
   EXPECT_EQ(window.session().selection().pass, 2);
