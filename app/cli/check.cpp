@@ -131,14 +131,15 @@ int check(const std::string& path, bool with_errors, const Context& context) {
   const Reader reader(path);
   const std::vector<Fault> faults = reader.faults();
   const bool is_faulty = std::ranges::count(faults, Severity::Fault, &Fault::severity) > 0;
-  if (const std::string reason = capture::why_unexamined(reader); !reason.empty()) {
-    if (!is_faulty) throw bad_input("{} holds too little to be checked: {}", path, reason);
-    print_note(fmt::format("there may be more faults: {}", reason));
-  }
+  const std::string reason = capture::why_unexamined(reader);
+  const bool has_examined_some = is_faulty || !reader.info("unexamined_passes").empty();
+  if (!reason.empty() && !has_examined_some) throw bad_input("{} holds too little to be checked: {}", path, reason);
   if (with_errors && reader.comparisons().empty())
     throw bad_input("{} holds no errors against the reference: run again with --check", path);
   context.json ? print_json(reader, faults) : print_text(reader, faults, with_errors);
-  return is_faulty ? 1 : 0;
+  if (!reason.empty())
+    print_note(fmt::format("there may be {}: {}", is_faulty ? "more faults" : "faults that were not seen", reason));
+  return is_faulty ? 1 : (reason.empty() ? 0 : 2);
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ using namespace capture;
 
 struct Options {
   std::string path;
-  std::string by = "group";
+  std::string by;  // Empty for a model's groups, or a recording's kernels and then its labels.
   int64_t top = 20;
 };
 
@@ -144,7 +144,7 @@ void print_json(const Reader& reader, const Timing& timing, const std::vector<Bo
       {"findings", Json::array(findings)},
       {"groups", Json::array(groups)}};
   members.emplace_back("recording", recording_json(reader, timing));
-  if (options.by != "group") {
+  if (!options.by.empty() && options.by != "group") {
     std::vector<Json> rows;
     for (const RollUp& row : rolled_up(reader, timing, options.by)) {
       rows.push_back(Json::object(
@@ -167,8 +167,9 @@ void print_summary(const Reader& reader, const Timing& timing) {
   print_line();
   for (const Finding& finding : list_findings(reader, timing)) {
     if (finding.kind == "slow_group") continue;  // The table shows them.
+    const char* note = finding.kind == "notice" ? "note: " : "";
     print_line(fmt::format("{}{}{}{}",
-                           finding.severity == Severity::Note ? "" : fmt::format("{}: ", name_of(finding.severity)),
+                           finding.severity == Severity::Note ? note : fmt::format("{}: ", name_of(finding.severity)),
                            finding.title, finding.detail.empty() ? "" : ". ", finding.detail));
   }
 }
@@ -215,9 +216,9 @@ size_t print_roll_up(const Timing& timing, const std::vector<RollUp>& rows, size
   return rows.size() - shown;
 }
 
-size_t print_recording(const Reader& reader, const Timing& timing, BundleBy by, size_t top) {
-  Table table({">Pass", ">Passes", ">Time", ">Share", ">Mean", ">Longest", by == BundleBy::Group ? "Group" : "Kernel"});
-  const std::vector<Bundle> rows = bundle_launches(reader, timing.by_launch, by, top);
+size_t print_bundles(const Reader& reader, const Timing& timing, const std::vector<Bundle>& rows, BundleBy by,
+                     const char* heading) {
+  Table table({">Pass", ">Passes", ">Time", ">Share", ">Mean", ">Longest", heading});
   for (const Bundle& row : rows) {
     if (row.folded > 0) break;
     const Totals& totals = row.totals;
@@ -232,9 +233,30 @@ size_t print_recording(const Reader& reader, const Timing& timing, BundleBy by, 
 }
 
 size_t print_rows(const Reader& reader, const Timing& timing, const std::string& by, size_t top) {
-  if (timing.is_recording)
-    return print_recording(reader, timing, by == "group" ? BundleBy::Group : BundleBy::Kernel, top);
-  return by == "group" ? print_groups(reader, timing, top) : print_roll_up(timing, rolled_up(reader, timing, by), top);
+  if (timing.is_recording) {
+    const BundleBy kind = by == "group" ? BundleBy::Group : BundleBy::Kernel;
+    return print_bundles(reader, timing, bundle_launches(reader, timing.by_launch, kind, top), kind,
+                         by == "group" ? "Group" : "Kernel");
+  }
+  if (by.empty() || by == "group") return print_groups(reader, timing, top);
+  return print_roll_up(timing, rolled_up(reader, timing, by), top);
+}
+
+void print_rest(size_t left_out) {
+  if (left_out > 0) print_line(fmt::format("and {} more: `warpglass report --top 0` shows all", left_out));
+}
+
+// They have a table of their own, since one label often covers every kernel that matters.
+void print_labels(const Reader& reader, const Timing& timing, size_t top) {
+  std::vector<Id> labelled;
+  for (Id launch = 1; launch <= std::ssize(timing.by_launch); ++launch) {
+    const Id group = reader.launch(launch).group;
+    if (group != 0 && reader.group(group).kind == "label") labelled.push_back(launch);
+  }
+  const std::vector<Bundle> rows = bundle_launches(reader, timing.by_launch, labelled, BundleBy::Group, top);
+  if (rows.empty()) return;
+  print_line();
+  print_rest(print_bundles(reader, timing, rows, BundleBy::Group, "Label"));
 }
 
 void report(const Options& options, const Context& context) {
@@ -253,8 +275,8 @@ void report(const Options& options, const Context& context) {
   print_line();
   print_bottlenecks(bottlenecks);
   const size_t top = options.top == 0 ? SIZE_MAX : static_cast<size_t>(options.top);
-  const size_t left_out = print_rows(reader, timing, options.by, top);
-  if (left_out > 0) print_line(fmt::format("and {} more: `warpglass report --top 0` shows all", left_out));
+  print_rest(print_rows(reader, timing, options.by, top));
+  if (timing.is_recording && options.by.empty()) print_labels(reader, timing, top);
 }
 
 }  // namespace

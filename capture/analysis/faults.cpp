@@ -14,7 +14,8 @@ std::string why_unexamined(const Reader& reader) {
     return "it has no passes, and its report says why";
   if (!reader.complete() && !reader.info("unexamined_passes").empty())
     return "its program was cut short, and only the passes that finished were examined";
-  if (!reader.complete()) return "its run ended before every pass had been examined: run it again";
+  if (!reader.complete() && reader.info("exit_status").empty())
+    return "its run ended before every pass had been examined: run it again";
   if (reader.has_snapshots()) return "none of its snapshots is of a written buffer with a known element type";
   return "no values were kept: run again with --buffers stats or --buffers all";
 }

@@ -164,7 +164,7 @@ void add_exit_status(const Reader& reader, std::vector<Finding>& findings) {
   const std::string status = reader.info("exit_status");
   if (status.empty() || status == "0") return;
   findings.push_back(
-      {.kind = "exit_status", .severity = Severity::Warning, .title = "The program exited with status " + status});
+      {.kind = "exit_status", .severity = Severity::Warning, .title = "The program ended with status " + status});
 }
 
 // A program that has been recorded to its end with no passes says why in its last notice.

@@ -7,19 +7,31 @@
 #include <csignal>
 #include <system_error>
 
+#include "capture/spool/writer.h"
 #include "engine/base/error.h"
 
 namespace wg::capture {
 namespace {
 
 std::atomic<pid_t> running = 0;
-std::atomic<int> signals_seen = 0;
+std::atomic<int64_t> last_signal_ns = 0;
+
+bool insists(int signal, bool is_from_terminal, int64_t since_last_ns) {
+  constexpr int64_t kSecondNs = 1'000'000'000;
+  // `timeout` and a closing terminal each send theirs twice: to this process, and to its group.
+  if (signal != SIGINT) return since_last_ns > kSecondNs;
+  // An interactive program takes Ctrl-C now and then, and goes on.
+  return !is_from_terminal || since_last_ns < kSecondNs;
+}
 
 void hand_on(int signal, siginfo_t* info, void* /*context*/) {
   const pid_t child = running;
-  const bool is_repeat = signals_seen++ > 0;
+  const bool is_from_terminal = info->si_code == SI_KERNEL;
+  const int64_t now_ns = spool::now_ns();
+  const int64_t last_ns = last_signal_ns.exchange(now_ns);
+  const bool kills = last_ns != 0 && insists(signal, is_from_terminal, now_ns - last_ns);
   // The terminal signals the whole group, so the child has that one already.
-  if (child != 0 && (is_repeat || info->si_code != SI_KERNEL)) kill(child, is_repeat ? SIGKILL : signal);
+  if (child != 0 && (kills || !is_from_terminal)) kill(child, kills ? SIGKILL : signal);
 }
 
 std::vector<char*> pointers_to(const std::vector<std::string>& texts) {

@@ -15,7 +15,7 @@ struct Ending {
   int status() const { return signal != 0 ? 128 + signal : code; }
 };
 
-// One at a time. While it lives, SIGINT, SIGTERM and SIGHUP end the child and not this process; a second one kills it.
+// One at a time. While it lives, SIGINT, SIGTERM and SIGHUP go to the child and not this process; insisting kills it.
 class Child {
  public:
   // It shares this process's input and output. Throws if the program cannot be started.

@@ -132,6 +132,7 @@ Id Merger::write(const spool::Pass& pass) {
   extend_labels(lane, pass);
   if (const auto values = values_.extract(pass.number)) recording_.snapshots.write(id, values.mapped());
   if (const auto counted = counted_.extract(pass.number)) {
+    ++recording_.counted_passes;
     for (const spool::Counted::Counter& counter : counted.mapped())
       recording_.writer.add_counter(id, counter.name, counter.value);
   }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <csignal>
 #include <cstring>
 #include <filesystem>
 #include <list>
@@ -94,8 +95,8 @@ std::string why_empty(const Recording& recording, const Processes& processes) {
     return "the program opened a device but ran no compute kernels on it; drawing is not recorded";
   if (processes.count() > 0) return "the program loaded a GPU API but opened no device";
   std::string reason =
-      "no recorder was loaded: the program used no GPU, or ran it in a process that was already running, or cleared "
-      "its environment";
+      "no recorder was loaded: the program used no GPU, or left that to a process that was already running or that "
+      "outlived it, or cleared its environment";
   if (std::getenv("VK_ICD_FILENAMES") != nullptr || std::getenv("VK_DRIVER_FILES") != nullptr)
     reason += ". With VK_ICD_FILENAMES or VK_DRIVER_FILES set, ncnn loads the driver past every layer: unset them";
   return reason;
@@ -103,7 +104,8 @@ std::string why_empty(const Recording& recording, const Processes& processes) {
 
 void conclude(const ProgramOptions& options, Recording& recording, Processes& processes, const Ending& ending) {
   Writer& writer = recording.writer;
-  const bool complete = processes.finish() && ending.signal == 0;
+  const bool is_whole = processes.finish();
+  const bool complete = is_whole && ending.signal == 0;
   writer.set_info("exit_status", std::to_string(ending.status()));
   if (ending.signal != 0)
     writer.add_notice(fmt::format("the program was ended by signal {} ({})", ending.signal, strsignal(ending.signal)));
@@ -116,10 +118,17 @@ void conclude(const ProgramOptions& options, Recording& recording, Processes& pr
     writer.add_notice(
         "no pass that writes a buffer of a known type got snapshots: see --only, --passes and the losses");
   }
-  recording.commit();
-  // One set of ceilings cannot stand for different devices.
   const std::vector<spool::Device>& devices = recording.devices();
-  if (complete && recording.pass_count() > 0 && !devices.empty() &&
+  if (options.counters && recording.pass_count() > 0 && recording.counted_passes == 0) {
+    writer.add_notice(std::ranges::count(devices, "cuda", &spool::Device::api) == 0
+                          ? "no counters were read: --counters is for CUDA programs"
+                          : "no counters were read: see --only, --passes and the losses");
+  }
+  recording.commit();
+  // A crash or a kill may have left the device hanging, but a long run is often ended on purpose.
+  const bool is_sound = is_whole && (ending.signal == 0 || ending.signal == SIGINT || ending.signal == SIGTERM);
+  // One set of ceilings cannot stand for different devices.
+  if (is_sound && recording.pass_count() > 0 && !devices.empty() &&
       std::ranges::all_of(devices, [&](const spool::Device& one) { return one.name == devices[0].name; }))
     write_ceilings(writer, {.name = devices[0].name, .api = devices[0].api, .driver = devices[0].driver}, no_progress);
   writer.finish(complete);

@@ -14,6 +14,7 @@ class Recording {
 
   Writer& writer;
   SnapshotTaker snapshots;
+  int64_t counted_passes = 0;
 
   // Each of these gives the same id for the same thing, whichever process asks.
   Id kernel(const spool::Kernel& kernel, const std::vector<const spool::Code*>& code);

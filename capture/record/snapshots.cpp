@@ -153,8 +153,8 @@ void SnapshotTaker::add_faults(const Changes& changes, const Snapshot& after, co
       add(*written, "spread", Severity::Note, "It can read some that an earlier pass wrote.");
     } else {
       add(*written, written == &changes.nans ? "nan" : "inf", Severity::Fault,
-          was_given_some ? "This pass wrote it. Its inputs hold NaN or Inf too, which no recorded pass wrote: a mask, "
-                           "stale data, or the host's."
+          was_given_some ? "This pass wrote it, but its inputs hold NaN or Inf too: a mask, stale data, or the work of "
+                           "the host, a copy or a pass with no snapshots."
                          : "This pass wrote it, and its inputs hold no NaN or Inf.");
     }
     for (const int64_t element : written->first_elements) {

@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include "engine/tensor/npy.h"
 #include "tests/app/cli/program.h"
 #include "tests/capture/store/recording_example.h"
@@ -53,6 +55,24 @@ TEST_F(Recording, SaysHowToGetWhatWasNotKept) {
   EXPECT_THAT(run("tensor r.wgcap --pass 3 --slot 0 --change", 2), HasSubstr("may write"));
   EXPECT_THAT(run("code r.wgcap --pass 1", 2), HasSubstr("the kernel scale; `warpglass record --code`"));
   EXPECT_THAT(run("report r.wgcap"), HasSubstr("launches inside graphs cannot be read"));
+}
+
+TEST_F(Recording, TheReportListsKernelsThatALabelCovers) {
+  EXPECT_THAT(
+      run("report r.wgcap"),
+      ContainsRegex("Kernel\n.* 3 +500 ns .* scale\n.* 2 +350 ns .* sum\n\n.*Label\n.* 3 +500 ns .* <i>layer</i>\n$"));
+  EXPECT_THAT(run("report r.wgcap --by group"), ContainsRegex("Group\n.*<i>layer</i>\n.* sum\n$"));
+}
+
+TEST_F(Recording, ASignalThatComesTwiceAtOnceDoesNotKill) {
+  EXPECT_EQ(run(R"(record -o a.wgcap -- sh -c 'trap n=\$\(\(n+1\)\) TERM
+                   for i in 1 2; do kill $PPID; until [ "$n" = $i ]; do :; done; done; echo tidy')"),
+            "tidy\n");
+}
+
+TEST_F(Recording, ASecondInterruptKills) {
+  run(R"(record -o a.wgcap -- sh -c 'trap "kill -INT $PPID" INT; kill -INT $PPID; while :; do :; done')",
+      128 + SIGKILL);
 }
 
 TEST_F(Recording, AnEmptyOneExplainsItself) {

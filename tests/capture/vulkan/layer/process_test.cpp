@@ -35,6 +35,12 @@ class LayerProcess : public RecordingTest {
     EXPECT_EQ(is_complete(), 1);
   }
 
+  // The shell around the scenario then dies of the signal.
+  void record_until(const std::string& signal, const std::string& flags, const std::string& prefix = "") const {
+    const std::string script = fmt::format("{}; kill -{} $$", scenario_command("direct"), signal);
+    warpglass(fmt::format("record -o {} --force {} -- sh -c {}", kCapture, flags, shell_quoted(script)), prefix);
+  }
+
   void expect_explanation(const std::string& scenario, const std::string& reason) {
     const Outcome outcome = run_recorded(scenario, "");
     ASSERT_EQ(outcome.status, 0) << outcome.err;
@@ -62,6 +68,37 @@ TEST_F(LayerProcess, CrashKeepsFinishedPassesAndNamesTheOneInFlight) { expect_de
 TEST_F(LayerProcess, KillKeepsFinishedPassesAndNamesTheOneInFlight) { expect_death("killed", SIGKILL); }
 TEST_F(LayerProcess, ExitWithoutHandlersLosesNothing) { expect_untidy_exit("quick_exit", 7); }
 TEST_F(LayerProcess, ExitWithALiveDeviceLosesNothing) { expect_untidy_exit("exit", 0); }
+
+TEST_F(LayerProcess, AStoppedProgramIsCheckedAsFarAsItGot) {
+  if (!record("direct", "")) return;
+  const std::string check = std::string("check ") + kCapture;
+  record_until("TERM", "--buffers stats");
+  const Outcome outcome = warpglass(check);
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.out, HasSubstr("0 faults"));
+  EXPECT_THAT(outcome.err, HasSubstr("cut short"));
+  record_until("TERM", "");
+  EXPECT_THAT(warpglass(check).err, HasSubstr("--buffers"));
+}
+
+TEST_F(LayerProcess, AStoppedProgramHasCeilingsWhichCanBeMeasuredAgain) {
+  if (!record("direct", "")) return;
+  const auto ceilings = [&](const char* again) {
+    record_until("TERM", "", fmt::format("XDG_CACHE_HOME={} WARPGLASS_MEASURE={}", shell_quoted(dir / "cache"), again));
+    return rows("SELECT value FROM capture_info WHERE key LIKE 'ceiling%' ORDER BY key");
+  };
+  const Rows first = ceilings("0");
+  ASSERT_GE(first.size(), 2);
+  EXPECT_EQ(ceilings("0"), first);
+  const Rows second = ceilings("1");
+  EXPECT_NE(second, first);
+  EXPECT_EQ(ceilings("0"), second);
+}
+
+TEST_F(LayerProcess, SaysThatVulkanHasNoCounters) {
+  if (!record("direct", "--counters")) return;
+  EXPECT_THAT(warpglass(std::string("report ") + kCapture).out, HasSubstr("--counters is for CUDA"));
+}
 
 TEST_F(LayerProcess, ProgramRunsOnWhenItsSpoolIsFull) {
   if (!record("limited_files", "--buffers all")) return;
