@@ -60,6 +60,7 @@ void add_record_command(Commands& commands);
 void add_conformance_command(Commands& commands);
 void add_report_command(Commands& commands);
 void add_roofline_command(Commands& commands);
+void add_tuning_command(Commands& commands);
 void add_check_command(Commands& commands);
 void add_diff_command(Commands& commands);
 void add_passes_command(Commands& commands);

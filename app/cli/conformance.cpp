@@ -59,10 +59,12 @@ double tolerance_for(const Program& program, const Tensor& expected) {
   return through_halves ? 1e-2 : 1e-4;
 }
 
-Outcome run_case(const fs::path& folder, const DeviceInfo& device, const PlanOptions& options) {
+Outcome run_case(const fs::path& folder, const DeviceInfo& device, const PlanOptions& options,
+                 const TuneOptions& tuning) {
   const fs::path data = folder / "test_data_set_0";
   const Model model = import_model(folder / "model.onnx", {.input_folder = data});
-  const std::unique_ptr<Runner> runner = make_runner(model.graph, model.inputs, options, device);
+  const std::unique_ptr<Runner> runner =
+      make_runner(model.graph, model.inputs, options, device, no_progress, {}, tuning);
   runner->run(false);
   const std::vector<Tensor> outputs = runner->outputs();
   double worst = 0;
@@ -84,10 +86,14 @@ Outcome run_case(const fs::path& folder, const DeviceInfo& device, const PlanOpt
 // Needs no GPU, so it runs nothing.
 Outcome compile_case(const fs::path& folder, const std::string& architecture, const PlanOptions& options) {
   const Model model = import_model(folder / "model.onnx", {.input_folder = folder / "test_data_set_0"});
-  const Program program = make_program(model.graph, {}, options, cuda::target());
+  const Program program = make_program(model.graph, {}, options, cuda::target(architecture));
   for (const ProgramPass& pass : program.passes) cuda::compile(without_comments(pass.source.text), architecture);
-  for (const ProgramTensor& tensor : program.tensors)
-    cuda::compile(without_comments(stats_kernel(tensor.stored.dtype, cuda::target()).text), architecture);
+  for (const ProgramTensor& tensor : program.tensors) {
+    const DType dtype = tensor.stored.dtype;
+    const KernelSource stats =
+        tensor.stored.moved ? moved_stats_kernel(dtype, 1, cuda::target()) : stats_kernel(dtype, cuda::target());
+    cuda::compile(without_comments(stats.text), architecture);
+  }
   return {"passed", fmt::format("compiled {} kernels", program.passes.size())};
 }
 
@@ -97,7 +103,7 @@ bool is_nvidia(const std::string& target) { return target.starts_with("sm_"); }
 Outcome disassemble_case(const fs::path& folder, const std::string& gpu, const PlanOptions& options,
                          const Progress& progress) {
   const Model model = import_model(folder / "model.onnx", {.input_folder = folder / "test_data_set_0"});
-  const Program program = make_program(model.graph, {}, options, is_nvidia(gpu) ? cuda::target() : Target{});
+  const Program program = make_program(model.graph, {}, options, is_nvidia(gpu) ? cuda::target(gpu) : Target{});
   std::set<std::string> done;
   int64_t instructions = 0;
   for (const ProgramPass& pass : program.passes) {
@@ -116,6 +122,7 @@ Outcome disassemble_case(const fs::path& folder, const std::string& gpu, const P
 int run_cases(const ConformanceFlags& flags, const Context& context) {
   const std::vector<fs::path> cases = find_cases(flags.folder);
   const PlanOptions options = flags.plan.options();
+  const TuneOptions tuning = flags.plan.tuning(TuneOptions::Mode::Off);
   std::vector<Json> results;
   int64_t passed = 0;
   bool good = true;
@@ -133,7 +140,7 @@ int run_cases(const ConformanceFlags& flags, const Context& context) {
       Outcome outcome;
       try {
         if (!device.api.empty()) {
-          outcome = run_case(folder, device, options);
+          outcome = run_case(folder, device, options, tuning);
         } else if (is_nvidia(device.id) && !flags.sass) {
           outcome = compile_case(folder, device.id, options);
         } else {

@@ -135,10 +135,11 @@ int main(int argc, char** argv) {
     if (argc > 1 && argv[1] == wg::capture::own::kCommand)
       return wg::capture::run_compile_step({argv + 2, argv + argc});
     Program program;
-    for (const auto add : {add_devices_command, add_inputs_command, add_run_command, add_record_command,
-                           add_report_command, add_roofline_command, add_check_command, add_diff_command,
-                           add_passes_command, add_tensor_command, add_code_command, add_replay_command,
-                           add_tiles_command, add_view_command, add_operators_command, add_conformance_command}) {
+    for (const auto add :
+         {add_devices_command, add_inputs_command, add_run_command, add_record_command, add_report_command,
+          add_roofline_command, add_tuning_command, add_check_command, add_diff_command, add_passes_command,
+          add_tensor_command, add_code_command, add_replay_command, add_tiles_command, add_view_command,
+          add_operators_command, add_conformance_command}) {
       add(program);
     }
     const int status = program.run(argc, argv);

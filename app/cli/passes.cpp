@@ -8,6 +8,7 @@
 #include "capture/analysis/timeline.h"
 #include "capture/analysis/timing.h"
 #include "capture/code/listing.h"
+#include "capture/store/memory_orders.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 
@@ -131,8 +132,10 @@ Json call_json(const Reader& reader, const std::optional<Event>& call) {
 
 void print_pass_json(const Reader& reader, const Pass& pass) {
   const std::vector<Snapshot> snapshots = reader.snapshots(pass.id);
+  std::map<Id, MemoryOrder> orders = read_memory_orders(reader);
   std::vector<Json> bindings;
   for (const Binding& binding : reader.launch(pass.launch).bindings) {
+    const std::string& order = orders[binding.tensor].name;
     std::vector<Json> own;
     for (auto snapshot = std::ranges::lower_bound(snapshots, binding.slot, {}, &Snapshot::slot);
          snapshot != snapshots.end() && snapshot->slot == binding.slot; ++snapshot)
@@ -141,6 +144,7 @@ void print_pass_json(const Reader& reader, const Pass& pass) {
         {{"slot", binding.slot},
          {"role", binding.role},
          {"tensor", tensor_name(reader, binding)},
+         {"memory_order", order.empty() ? Json() : Json(order)},
          {"buffer", buffer_name(reader, binding.buffer)},
          {"offset", binding.offset},
          {"size", binding.size},
@@ -221,6 +225,7 @@ void print_pass(const Reader& reader, const Pass& pass) {
   if (shows_values && is_recorded) append(headings, {"Changed"});
   is_recorded ? append(headings, {"Place", "Name"}) : append(headings, {"Tensor"});
   Table table(headings);
+  std::map<Id, MemoryOrder> orders = read_memory_orders(reader);
   for (const Binding& binding : bindings) {
     std::vector<std::string> row{std::to_string(binding.slot), binding.role, buffer_name(reader, binding.buffer),
                                  std::to_string(binding.offset), format_bytes(binding.size)};
@@ -229,6 +234,7 @@ void print_pass(const Reader& reader, const Pass& pass) {
       row.push_back(has_changes(snapshots, binding.slot) ? describe_changes(reader.changes(pass.id, binding.slot))
                                                          : "-");
     is_recorded ? append(row, {binding.place, binding.name}) : append(row, {tensor_name(reader, binding)});
+    if (const std::string& order = orders[binding.tensor].name; !order.empty()) row.back() += " (" + order + ")";
     table.add(std::move(row));
   }
   print_line();

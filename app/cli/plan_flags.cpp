@@ -11,6 +11,23 @@ void PlanFlags::add_to(Command& command) {
   command.choice("--weights", weights_, {"fp16", "fp8", "fp4", "int8", "int4"},
                  "Pack the weights of matrix products, convolutions and embeddings");
   command.option("--block", block_, "How many packed weights share a scale (default 32)");
+  command.choice("--tune", tune_, {"on", "off", "again"},
+                 "Choose kernels by timing their variants; `again` ignores the cache. By default `run` does on a GPU");
+  command.option("--tune-seconds", tune_seconds_, "The time for tuning a model, with compiling; by default 10");
+}
+
+TuneOptions PlanFlags::tuning(TuneOptions::Mode by_default) const {
+  using Mode = TuneOptions::Mode;
+  constexpr int64_t kMostSeconds = 86'400;
+  TuneOptions options{by_default};
+  if (tune_seconds_) {
+    if (tune_ == "off") throw bad_input("--tune-seconds has no use with --tune off");
+    if (*tune_seconds_ < 1 || *tune_seconds_ > kMostSeconds)
+      throw bad_input("--tune-seconds takes 1 to {}, not {}", kMostSeconds, *tune_seconds_);
+    options = {Mode::On, std::chrono::seconds(*tune_seconds_)};
+  }
+  if (!tune_.empty()) options.mode = tune_ == "off" ? Mode::Off : (tune_ == "on" ? Mode::On : Mode::Again);
+  return options;
 }
 
 PlanOptions PlanFlags::options() const {

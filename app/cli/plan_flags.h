@@ -2,6 +2,7 @@
 #pragma once
 
 #include "app/cli/command.h"
+#include "engine/gpu/tuning.h"
 #include "engine/plan/plan.h"
 
 namespace wg::cli {
@@ -10,6 +11,7 @@ class PlanFlags {
  public:
   void add_to(Command& command);
   PlanOptions options() const;
+  TuneOptions tuning(TuneOptions::Mode by_default) const;
 
  private:
   std::vector<std::string> no_fuse_;
@@ -17,6 +19,8 @@ class PlanFlags {
   std::string precision_ = "fp32";
   std::string weights_;
   std::optional<int64_t> block_;
+  std::string tune_;
+  std::optional<int64_t> tune_seconds_;
 };
 
 }  // namespace wg::cli

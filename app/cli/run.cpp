@@ -53,6 +53,7 @@ capture::RecordOptions options_from(const RunFlags& flags) {
     options.import.dims[name] = parse_dim(name, text);
   options.import.seed = flags.seed;
   options.plan = flags.plan.options();
+  options.tuning = flags.plan.tuning(TuneOptions::Mode::OnGpus);
   if (options.runs && (*options.runs < 1 || *options.runs > kMostRuns))
     throw bad_input("--runs takes 1 to {}, not {}", kMostRuns, *options.runs);
   options.values = flags.values.options();

@@ -5,6 +5,7 @@
 
 #include "capture/model/fault_words.h"
 #include "engine/check/drift.h"
+#include "engine/gpu/memory_order.h"
 
 namespace wg::capture {
 namespace {
@@ -193,8 +194,9 @@ class Examiner {
     for (int64_t i = 0; i < std::ssize(bytes); ++i) {
       if (is_set(trial.unwritten, i / width) || is_set(trial.unstable, i / width)) bytes[i] = right.bytes.span[i];
     }
-    runner_.write_range(tensor.range, bytes);
-    return tensor_from_bytes(right.dtype, trial.second.shape, std::move(bytes));
+    Tensor whole = tensor_from_bytes(right.dtype, trial.second.shape, std::move(bytes));
+    runner_.write_range(tensor.range, in_memory_order(whole, tensor.stored.moved).bytes.span);
+    return whole;
   }
 
   Id keep(const Tensor& reference, const ProgramTensor& tensor, bool regardless) {

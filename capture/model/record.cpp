@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "capture/model/ceilings.h"
+#include "capture/model/tuning.h"
 #include "capture/model/values.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
@@ -103,7 +104,7 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   try {
     PlanOptions plan = options.plan;
     plan.guards = options.check;
-    runner = make_runner(model.graph, model.inputs, plan, device, progress, options.edit);
+    runner = make_runner(model.graph, model.inputs, plan, device, progress, options.edit, options.tuning);
   } catch (const Error& error) {
     if (error.cause() != Cause::Interrupted) throw;
     Writer stopped(options.capture_path, options.force);
@@ -116,6 +117,12 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   writer.set_info("precision", device.api == "cpu" ? "fp64" : precision_of(runner->program()));
   if (options.plan.weights) writer.set_info("weights", name_of(options.plan.weights->dtype));
   RunWriter runs(writer, runner->program(), device);
+  write_tunings(writer, runner->program());
+  const auto tell = [&](const std::string& text) {
+    writer.add_notice(text);
+    if (notice) notice(text);
+  };
+  std::ranges::for_each(tuning_notices(runner->program()), tell);
   writer.commit();
 
   // The bare runs come first, so that no profiling library is even loaded during them.
@@ -129,10 +136,7 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
       last_passes = runs.add(kind, runner->run(kind == RunKind::Timed));
     }
   }
-  for (const std::string& text : runner->notices()) {
-    writer.add_notice(text);
-    if (notice) notice(text);
-  }
+  std::ranges::for_each(runner->notices(), tell);
   writer.commit();
   Recorded recorded{runner->outputs()};
   recorded.is_faulty = record_values(writer, runs, *runner, options.values, options.check ? &model : nullptr, progress);

@@ -17,6 +17,7 @@ struct RecordOptions {
   std::string device;   // empty for the best one
   ImportOptions import;
   PlanOptions plan;
+  TuneOptions tuning;
   std::optional<int64_t> runs;  // of each kind; by default 20, or fewer of a slow model
   ValueOptions values;
   bool check = false;     // compares every group with the reference

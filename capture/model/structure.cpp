@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "capture/store/memory_orders.h"
 #include "engine/graph/decoding.h"
 #include "engine/graph/spelling.h"
 #include "engine/plan/rewrites.h"
@@ -32,7 +33,24 @@ Id write_kernel(Writer& writer, const ProgramPass& pass, const DeviceInfo& devic
   return id;
 }
 
-// `tensors` are the ids of the program's. Codes whose scales never reach memory are left as plain numbers.
+// `tensors` are the ids of the program's.
+void write_memory_orders(Writer& writer, const Program& program, const std::vector<Id>& tensors) {
+  std::set<ValueId> convolved;
+  for (const wg::Group& group : program.plan.groups) {
+    if (group.anchor != kNoValue && program.plan.graph[group.anchor].is<Conv>())
+      convolved.insert(group.inputs.begin(), group.inputs.end());
+  }
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    const ProgramTensor& tensor = program.tensors[index];
+    const std::optional<Rows>& moved = tensor.stored.moved;
+    if (!moved) continue;
+    const bool has_channels = tensor.kind != TensorKind::Weight || convolved.contains(tensor.value);
+    writer.add_memory_order(tensors[index],
+                            {has_channels ? "channels last" : "transposed", moved->length, moved->inner});
+  }
+}
+
+// Codes whose scales never reach memory are left as plain numbers.
 void write_quantisations(Writer& writer, const Program& program, const std::vector<Id>& tensors) {
   const Graph& graph = program.plan.graph;
   const auto parameter = [&](ValueId id) -> std::optional<Quantisation::Parameter> {
@@ -119,6 +137,7 @@ RunWriter::RunWriter(Writer& writer, const Program& program, const DeviceInfo& d
                                          tensor.stored.shape, buffers[tensor.range.buffer], tensor.range.offset,
                                          tensor.range.size, tensor.first_step, tensor.last_step}));
   }
+  write_memory_orders(writer, program, tensors);
   write_quantisations(writer, program, tensors);
   for (size_t i = 0; i < groups.size(); ++i)
     writer.add_definition(groups[i], definition_of(program, program.plan.groups[i], tensors));

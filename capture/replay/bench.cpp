@@ -38,7 +38,7 @@ void sort_out(const Scene& scene, size_t region, std::vector<bool> touched, Outc
     std::vector<bool>& written = outcome.written[&slot - scene.slots.data()];
     written.resize(element_count(slot.layout.shape));
     for (int64_t element = 0; element < std::ssize(written); ++element) {
-      const auto first = touched.begin() + slot.offset + element * bits / 8;
+      const auto first = touched.begin() + slot.offset + slot.place_of(element) * bits / 8;
       written[element] = std::find(first, first + divide_up(bits, 8), true) != first + divide_up(bits, 8);
     }
   }
@@ -117,9 +117,7 @@ Outcome Bench::try_out(const Bound& kernel, const Progress& progress) {
         const Scene::Slot& slot = scene_.slots[index];
         if (slot.region != region || !slot.binding.written) continue;
         touched[region].resize(after.size());
-        const auto first = after.begin() + slot.offset;
-        outcome.values[index] =
-            tensor_from_bytes(slot.layout.dtype, slot.layout.shape, {first, first + slot.binding.size});
+        outcome.values[index] = slot.value_in(after);
       }
     }
   }

@@ -17,6 +17,7 @@ std::vector<Binding> save_bindings(Writer& writer, const Reader& source, const S
       tensor.first_step = 0;
       tensor.last_step = last_step;
       binding.tensor = writer.add_tensor(tensor);
+      if (!slot.order.name.empty()) writer.add_memory_order(binding.tensor, slot.order);
     }
     bindings.push_back(std::move(binding));
   }
@@ -76,8 +77,7 @@ void save_replay(Writer& writer, const Reader& source, const Replay& replay) {
 
   for (const Scene::Slot& slot : scene.slots) {
     if (!slot.before) continue;
-    const Id value =
-        save_value(writer, slot, ByteSpan(scene.regions[slot.region].bytes).subspan(slot.offset, slot.binding.size));
+    const Id value = save_value(writer, slot, slot.value_in(scene.regions[slot.region].bytes).bytes.span);
     for (const Id pass : passes) writer.add_snapshot(pass, slot.binding.slot, Moment::Before, value);
   }
   std::map<size_t, Id> originals;

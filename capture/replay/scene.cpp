@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/base/error.h"
+#include "engine/tensor/transpose.h"
 
 namespace wg::capture {
 namespace {
@@ -55,7 +56,25 @@ void place_slots(Scene& scene) {
   }
 }
 
+void load_bytes(const Reader& reader, const Value& value, const MemoryOrder& order, std::span<std::byte> place) {
+  reader.read_bytes(value, 0, place);
+  const Tensor moved = transpose_bytes({value.dtype, value.shape, {place, nullptr}}, order.length, order.inner);
+  if (moved.bytes.span.data() != place.data()) std::ranges::copy(moved.bytes.span, place.begin());
+}
+
 }  // namespace
+
+Tensor Scene::Slot::value_in(ByteSpan memory) const {
+  const ByteSpan bytes = memory.subspan(offset, binding.size);
+  return transpose_bytes(tensor_from_bytes(layout.dtype, layout.shape, {bytes.begin(), bytes.end()}), order.inner,
+                         order.length);
+}
+
+int64_t Scene::Slot::place_of(int64_t element) const {
+  if (order.inner == 1) return element;
+  const int64_t row = element / order.inner;
+  return (row / order.length * order.inner + element % order.inner) * order.length + row % order.length;
+}
 
 Scene load_scene(const Reader& reader, Id pass, const Progress& progress) {
   Scene scene{reader.pass(pass)};
@@ -68,7 +87,9 @@ Scene load_scene(const Reader& reader, Id pass, const Progress& progress) {
   if (scene.kernel.api == "cuda" && scene.is_recorded)
     throw bad_input(
         "a recorded CUDA program's passes cannot be replayed, since a launch does not say what memory it uses");
-  for (const Binding& binding : bindings) scene.slots.push_back(load_slot(reader, scene, binding));
+  std::map<Id, MemoryOrder> orders = read_memory_orders(reader);
+  for (const Binding& binding : bindings)
+    scene.slots.emplace_back(load_slot(reader, scene, binding)).order = orders[binding.tensor];
   if (std::ranges::none_of(bindings, &Binding::written))
     throw bad_input("pass {} writes no buffer that the capture knows of, so a replay would show nothing", pass);
 
@@ -79,7 +100,7 @@ Scene load_scene(const Reader& reader, Id pass, const Progress& progress) {
     progress("Reading the pass's buffers", slot.binding.slot, std::ssize(given));
     Scene::Region& region = scene.regions[slot.region];
     if (slot.before && slot.before->has_bytes)
-      reader.read_bytes(*slot.before, 0, std::span(region.bytes).subspan(slot.offset, slot.binding.size));
+      load_bytes(reader, *slot.before, slot.order, std::span(region.bytes).subspan(slot.offset, slot.binding.size));
     slot.is_write_only &= std::ranges::none_of(
         given, [&](const Scene::Slot& other) { return !other.is_write_only && overlap(other.binding, slot.binding); });
     region.is_read_and_written |= slot.binding.written && !slot.is_write_only;

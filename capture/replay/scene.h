@@ -1,7 +1,7 @@
 // A captured pass with the memory that it ran on.
 #pragma once
 
-#include "capture/store/reader.h"
+#include "capture/store/memory_orders.h"
 #include "engine/base/progress.h"
 
 namespace wg::capture {
@@ -20,6 +20,12 @@ struct Scene {
     int64_t offset = 0;  // In the region.
     // No slot that the pass reads lies over it, so it can be poisoned.
     bool is_write_only = false;
+    MemoryOrder order;  // Of its bytes in the region.
+
+    // Its value in the model's order, given the bytes of its region.
+    Tensor value_in(ByteSpan memory) const;
+    // Where an element of the value lies in memory, in elements.
+    int64_t place_of(int64_t element) const;
   };
 
   // Bindings that overlap share a region, and any others lie apart.

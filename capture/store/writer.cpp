@@ -13,7 +13,9 @@
 
 #include "capture/store/chunks.h"
 #include "capture/store/format.h"
+#include "capture/store/memory_orders.h"
 #include "capture/store/reader.h"
+#include "capture/store/tuning.h"
 #include "engine/base/error.h"
 
 namespace wg {
@@ -263,6 +265,11 @@ Id Writer::add_tensor(const PlannedTensor& tensor) {
                                      tensor.offset, tensor.size, tensor.first_step, tensor.last_step);
 }
 
+void Writer::add_memory_order(Id tensor, const MemoryOrder& order) {
+  state_->next_record().write("INSERT INTO memory_order VALUES (?, ?, ?, ?)", tensor, order.name, order.length,
+                              order.inner);
+}
+
 void Writer::add_quantisation(const Quantisation& quantisation) {
   const auto& [codes, scales, zero_points, codes_shape, scales_shape, blocks] = quantisation;
   state_->next_record().write("INSERT OR IGNORE INTO quantisation VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", codes,
@@ -328,6 +335,16 @@ void Writer::add_event(const Event& event) {
   state_->next_record().write("INSERT INTO event VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", event.run, event.kind,
                               event.name, event.queue, event.start_ns, event.duration_ns, event.bytes,
                               event.correlation);
+}
+
+void Writer::add_tuning(const TunedGroup& tuning) {
+  Database& database = state_->next_record();
+  for (size_t place = 0; place < tuning.variants.size(); ++place) {
+    const TunedVariant& variant = tuning.variants[place];
+    database.write("INSERT INTO variant VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tuning.group,
+                   static_cast<int64_t>(place), variant.name, variant.outcome, variant.duration_ns, variant.noise_ns,
+                   variant.reason, place == tuning.winner, tuning.is_cached, tuning.tuned_group);
+  }
 }
 
 void Writer::add_counter(Id pass, std::string_view name, double value) {

@@ -7,6 +7,10 @@
 
 namespace wg::capture {
 
+struct MemoryOrder;
+
+struct TunedGroup;
+
 // Where a capture that replaces another lies until it is complete.
 std::string partial_path(std::string_view path);
 
@@ -41,8 +45,10 @@ class Writer {
   void add_code(Id kernel, const Code& code);
   Id add_buffer(const Buffer& buffer);
   Id add_tensor(const PlannedTensor& tensor);
+  void add_memory_order(Id tensor, const MemoryOrder& order);
   void add_quantisation(const Quantisation& quantisation);
   void add_definition(Id group, const std::vector<Term>& terms);
+  void add_tuning(const TunedGroup& tuning);
   Id add_launch(const Launch& launch, const Arguments& arguments = {});
   int64_t add_queue(const Queue& queue);
 

@@ -43,6 +43,7 @@ struct Dispatch {
   std::vector<uint32_t> arguments;
   int64_t page_bytes = int64_t{1} << 40;  // as the kernel was generated for
   int64_t grid_z = 1;                     // of a foreign kernel
+  std::vector<bool> writes;               // for each binding; if empty, the dispatch overlaps with no other
 };
 
 struct Interval {
@@ -56,7 +57,8 @@ struct RunTimes {
   std::vector<Interval> passes;  // empty for a bare run
 };
 
-// Dispatches that are bound once and then run in order, in one submission, any number of times.
+// Dispatches that are bound once and then run in one submission, any number of times. Unless each is timed, those with
+// no hazard between them may overlap.
 class Sequence {
  public:
   virtual ~Sequence() = default;

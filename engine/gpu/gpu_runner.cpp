@@ -1,11 +1,10 @@
 // Loads a program onto a device and runs it there. Statistics are taken by kernels, so they need no tensor read back.
 #include <algorithm>
-#include <atomic>
 #include <cstring>
-#include <future>
-#include <thread>
 #include <utility>
 
+#include "engine/gpu/memory_order.h"
+#include "engine/gpu/parallel.h"
 #include "engine/gpu/runner.h"
 #include "engine/kernels/stats.h"
 #include "engine/plan/memory.h"
@@ -15,6 +14,8 @@ namespace {
 
 // Room for the partial statistics of one submission.
 constexpr int64_t kPartialsBytes = int64_t{16} << 20;
+// Of what an observer is handed at a time, so that it can report progress and be stopped.
+constexpr int64_t kPieceBytes = int64_t{32} << 20;
 
 class GpuRunner : public Runner {
  public:
@@ -24,8 +25,9 @@ class GpuRunner : public Runner {
     for (const ProgramBuffer& buffer : program_.buffers) buffers_.push_back(device_->allocate(buffer.size));
     for (const ProgramTensor& tensor : program_.tensors) {
       progress("Loading weights", &tensor - program_.tensors.data(), std::ssize(program_.tensors));
-      if (tensor.kind <= TensorKind::Weight)
-        device_->write(buffers_[tensor.range.buffer], tensor.range.offset, program_.given.at(tensor.value).bytes.span);
+      if (tensor.kind > TensorKind::Weight) continue;
+      device_->write(buffers_[tensor.range.buffer], tensor.range.offset,
+                     in_memory_order(program_.given.at(tensor.value), tensor.stored.moved).bytes.span);
     }
     for (const ProgramPass& pass : program_.passes) {
       Dispatch dispatch{pass.compiled.handle, pass.grid_x, pass.grid_y, {}, {}, program_.limits.page_bytes};
@@ -34,6 +36,7 @@ class GpuRunner : public Runner {
         dispatch.bindings.push_back(on_device(program_.tensors[tensor]));
         dispatch.bindings.back().size += program_.tensors[tensor].guard_bytes;
       }
+      for (const Slot& slot : pass.source.slots) dispatch.writes.push_back(slot.writes);
       dispatches_.push_back(std::move(dispatch));
     }
   }
@@ -59,8 +62,7 @@ class GpuRunner : public Runner {
         if (!probes[next].wants_bytes && batch.partials_bytes < kPartialsBytes / 2) continue;
         submit(std::exchange(batch, {}), observer, times);
         if (probes[next].wants_bytes)
-          device_->read(on_device(program_.tensors[probes[next].tensor]),
-                        [&](ByteSpan piece) { observer.bytes(next, piece); });
+          read_pieces(program_.tensors[probes[next].tensor], [&](ByteSpan piece) { observer.bytes(next, piece); });
       }
     };
     for (int step = 0; step < std::ssize(dispatches_); ++step) {
@@ -105,6 +107,16 @@ class GpuRunner : public Runner {
     return {buffers_[tensor.range.buffer], tensor.range.offset, tensor.range.size};
   }
 
+  // In the model's order, which for a moved tensor takes all of it at once.
+  void read_pieces(const ProgramTensor& tensor, const ByteSink& sink) {
+    const Stored& stored = tensor.stored;
+    if (!stored.moved) return device_->read(on_device(tensor), sink);
+    const Tensor whole =
+        in_model_order(tensor_from_bytes(stored.dtype, stored.shape, read_whole(on_device(tensor))), stored.moved);
+    for (int64_t start = 0; start < tensor.range.size; start += kPieceBytes)
+      sink(whole.bytes.span.subspan(start, std::min(kPieceBytes, tensor.range.size - start)));
+  }
+
   std::vector<std::byte> read_whole(const BufferRange& range) {
     std::vector<std::byte> bytes;
     bytes.reserve(range.size);
@@ -120,27 +132,28 @@ class GpuRunner : public Runner {
     jobs.reserve(by_code.size());
     for (auto& entry : by_code) jobs.push_back(std::move(entry.second));
 
-    std::atomic<size_t> next = 0;
-    const auto work = [&](const Progress& report) {
-      try {
-        for (size_t job = next++; job < jobs.size(); job = next++) {
-          report("Compiling kernels", static_cast<int64_t>(job), std::ssize(jobs));
-          const CompiledKernel compiled = device_->compile(jobs[job][0]->source);
-          for (ProgramPass* pass : jobs[job]) pass->compiled = compiled;
-        }
-      } catch (...) {
-        next = jobs.size();
-        throw;
-      }
+    const auto compile = [&](size_t job) {
+      const CompiledKernel compiled = device_->compile(jobs[job][0]->source);
+      for (ProgramPass* pass : jobs[job]) pass->compiled = compiled;
     };
-    std::vector<std::future<void>> helpers;
-    while (helpers.size() + 1 < std::min<size_t>(std::thread::hardware_concurrency(), jobs.size()))
-      helpers.push_back(std::async(std::launch::async, work, no_progress));
-    work(progress);
-    for (auto& helper : helpers) helper.get();
+    in_parallel(jobs.size(), compile, "Compiling kernels", progress);
   }
 
   void add_stats(Batch& batch, size_t probe, const ProgramTensor& tensor) {
+    Pending pending{probe, &tensor, {}};
+    for (Dispatch& dispatch : tensor.stored.moved ? moved_stats_dispatches(tensor) : stats_dispatches(tensor)) {
+      const BufferRange partials{partials_, batch.partials_bytes,
+                                 dispatch.grid_x * static_cast<int64_t>(sizeof(PartialStats))};
+      dispatch.bindings.push_back(partials);
+      batch.dispatches.push_back(std::move(dispatch));
+      batch.partials_bytes += round_up(partials.size, kBlockAlignment);
+      pending.partials.push_back(partials);
+    }
+    batch.pending.push_back(std::move(pending));
+  }
+
+  // Each lacks only the binding of its partials.
+  std::vector<Dispatch> stats_dispatches(const ProgramTensor& tensor) {
     const DType dtype = tensor.stored.dtype;
     const Limits& limits = program_.limits;
     if (!stats_kernels_.contains(dtype))
@@ -148,24 +161,39 @@ class GpuRunner : public Runner {
     const BufferRange whole = on_device(tensor);
     // The kernel counts a page's elements in 32 bits.
     const int64_t page_bytes = std::min<int64_t>(limits.page_bytes, 1 << 30);
-    Pending pending{probe, &tensor, {}};
+    std::vector<Dispatch> dispatches;
     for (int64_t start = 0; start < whole.size; start += page_bytes) {
       const int64_t size = std::min(page_bytes, whole.size - start);
       const int64_t count =
           std::min(size * 8 / bits_of(dtype), element_count(tensor.stored.shape) - start * 8 / bits_of(dtype));
       const int64_t workgroups = stats_workgroups(size, limits);
-      const BufferRange partials{partials_, batch.partials_bytes,
-                                 workgroups * static_cast<int64_t>(sizeof(PartialStats))};
-      batch.dispatches.push_back(
+      dispatches.push_back(
           {stats_kernels_[dtype],
            workgroups,
            1,
-           {{whole.buffer, whole.offset + start, round_up(size, 16)}, partials},
+           {{whole.buffer, whole.offset + start, round_up(size, 16)}},
            {static_cast<uint32_t>(count), static_cast<uint32_t>(start / 4), static_cast<uint32_t>(workgroups)}});
-      batch.partials_bytes += round_up(partials.size, kBlockAlignment);
-      pending.partials.push_back(partials);
     }
-    batch.pending.push_back(std::move(pending));
+    return dispatches;
+  }
+
+  std::vector<Dispatch> moved_stats_dispatches(const ProgramTensor& tensor) {
+    const DType dtype = tensor.stored.dtype;
+    const Rows rows = tensor.stored.moved.value_or(Rows{});
+    const Limits& limits = program_.limits;
+    BufferRange whole = on_device(tensor);
+    whole.size = round_up(whole.size, 4);
+    const std::pair key(dtype, limits.pages(whole.size));
+    if (!moved_stats_kernels_.contains(key)) {
+      Target target = device_->target();
+      target.limits = limits;
+      moved_stats_kernels_[key] = device_->compile(moved_stats_kernel(dtype, key.second, target)).handle;
+    }
+    Dispatch dispatch{moved_stats_kernels_[key], moved_stats_workgroups(dtype, rows, limits), 1, {whole}};
+    for (const int64_t argument : {rows.count() * rows.length, int64_t{0}, dispatch.grid_x, rows.length, rows.inner})
+      dispatch.arguments.push_back(static_cast<uint32_t>(argument));
+    dispatch.page_bytes = limits.page_bytes;
+    return {dispatch};
   }
 
   // The batch's times go on from the last one's, leaving out what the host did in between.
@@ -196,6 +224,7 @@ class GpuRunner : public Runner {
   std::unique_ptr<Sequence> timed_;
   int partials_ = -1;
   std::map<DType, int> stats_kernels_;
+  std::map<std::pair<DType, int64_t>, int> moved_stats_kernels_;  // by type and number of pages
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "engine/base/error.h"
 #include "engine/base/text.h"
+#include "engine/plan/layout.h"
 #include "engine/plan/memory.h"
 #include "engine/reference/reference.h"
 
@@ -46,8 +47,7 @@ void add_passes(Program& program, int group_index, GroupSource source, const Lim
     ProgramPass pass{.group = group_index,
                      .name = source.passes.size() == 1 ? group.name : fmt::format("{} pass {}", group.name, index + 1),
                      .source = std::move(from.kernel)};
-    pass.grid_y = divide_up(from.workgroups, limits.grid_width);
-    pass.grid_x = divide_up(from.workgroups, pass.grid_y);
+    pass.set_grid(from.workgroups, limits);
     int64_t bindings = 0;
     for (const Slot& slot : pass.source.slots) {
       pass.tensors.push_back(slot.value == kNoValue ? stats : tensor_for(program, slot.value));
@@ -102,11 +102,17 @@ std::string_view name_of(TensorKind kind) {
   return kNames.at(static_cast<size_t>(kind));
 }
 
+void ProgramPass::set_grid(int64_t workgroups, const Limits& limits) {
+  grid_y = divide_up(workgroups, limits.grid_width);
+  grid_x = divide_up(workgroups, grid_y);
+}
+
 Program make_program(const Graph& graph, const std::vector<Tensor>& inputs, const PlanOptions& options,
                      const std::optional<Target>& target, const Progress& progress) {
   const Limits limits = target ? target->limits : Limits{.bindings = Limits::kNone};
   Program program{make_plan(graph, options, limits, progress), limits};
   Plan& plan = program.plan;
+  if (target) choose_layouts(plan, limits, target->matrix_units != MatrixUnits::None);
   for (size_t i = 0; i < inputs.size(); ++i) program.given[plan.graph.inputs[i]] = inputs[i];
   for (int index = 0; index < std::ssize(plan.groups); ++index) {
     progress("Generating kernels", index, std::ssize(plan.groups));

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "engine/gpu/device.h"
+#include "engine/gpu/tuning.h"
 
 namespace wg {
 
@@ -33,6 +34,8 @@ struct ProgramPass {
   int64_t grid_x = 1;
   int64_t grid_y = 1;
   std::vector<int> tensors;  // one for each of the source's slots
+
+  void set_grid(int64_t workgroups, const Limits& limits);
 };
 
 struct Program {
@@ -42,7 +45,8 @@ struct Program {
   std::vector<ProgramTensor> tensors;
   std::vector<ProgramBuffer> buffers;
   std::map<ValueId, int> tensor_of;
-  TensorMap given;  // the inputs and weights
+  TensorMap given;                // the inputs and weights
+  std::map<int, Tuning> tunings;  // by group
 };
 
 // `inputs` are for the graph's inputs, in order. With no target the passes have no code, and every float that they

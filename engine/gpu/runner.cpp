@@ -4,13 +4,15 @@
 
 #include "engine/base/error.h"
 #include "engine/base/text.h"
+#include "engine/gpu/memory_order.h"
+#include "engine/gpu/tuner.h"
 
 namespace wg {
 
 Tensor Runner::read(const ProgramTensor& tensor) {
   if (tensor.kind <= TensorKind::Weight) return program_.given.at(tensor.value);
   const Shape& shape = tensor.value == kNoValue ? tensor.stored.shape : program_.plan.graph[tensor.value].shape;
-  return tensor_from_bytes(tensor.stored.dtype, shape, read_range(tensor.range));
+  return in_model_order(tensor_from_bytes(tensor.stored.dtype, shape, read_range(tensor.range)), tensor.stored.moved);
 }
 
 std::vector<Tensor> Runner::outputs() {
@@ -39,7 +41,8 @@ void require_memory(const Program& program, const DeviceInfo& info) {
 }
 
 std::unique_ptr<Runner> make_runner(const Graph& graph, const TensorMap& inputs, const PlanOptions& options,
-                                    const DeviceInfo& info, const Progress& progress, const ProgramEdit& edit) {
+                                    const DeviceInfo& info, const Progress& progress, const ProgramEdit& edit,
+                                    const TuneOptions& tuning) {
   std::vector<Tensor> ordered;
   ordered.reserve(graph.inputs.size());
   for (const ValueId id : graph.inputs) ordered.push_back(inputs.at(id));
@@ -47,6 +50,9 @@ std::unique_ptr<Runner> make_runner(const Graph& graph, const TensorMap& inputs,
     return make_reference_runner(make_program(graph, ordered, options, std::nullopt, progress), info);
   const std::shared_ptr<Device> device = open_device(info);
   Program program = make_program(graph, ordered, options, device->target(), progress);
+  require_memory(program, info);
+  tune(
+      program, *device, [&] { return open_device(info); }, tuning, progress);
   if (edit) edit(program);
   return make_gpu_runner(std::move(program), device, progress);
 }

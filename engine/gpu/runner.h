@@ -60,10 +60,10 @@ void require_memory(const Program& program, const DeviceInfo& info);
 // Changes a program before it is loaded, as one does to plant a fault in a kernel.
 using ProgramEdit = std::function<void(Program& program)>;
 
-// Opens the device, makes the program for it, and loads it.
+// Opens the device, makes the program for it, tunes it, and loads it.
 std::unique_ptr<Runner> make_runner(const Graph& graph, const TensorMap& inputs, const PlanOptions& options,
                                     const DeviceInfo& info, const Progress& progress = no_progress,
-                                    const ProgramEdit& edit = {});
+                                    const ProgramEdit& edit = {}, const TuneOptions& tuning = {});
 
 // A probe for each value that the program holds: before an input or weight is first read, and after each write.
 std::vector<Probe> probe_everything(const Program& program);

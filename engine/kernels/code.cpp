@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <numeric>
+
 #include "engine/base/text.h"
 
 namespace wg {
@@ -21,6 +23,12 @@ Split split(const Index& index, int64_t divisor) {
     (divides ? parts.whole : parts.rest).terms.push_back(std::move(term));
   }
   return parts;
+}
+
+// What the divisor and every term have in common. Taking it out leaves the lanes of a run with one quotient.
+int64_t common_factor(const Index& index, int64_t divisor) {
+  for (const Index::Term& term : index.terms) divisor = std::gcd(divisor, term.factor);
+  return divisor;
 }
 
 std::string bracketed(const Index& index) {
@@ -98,13 +106,25 @@ Index Code::bind(const std::string& expression, int64_t range) {
 
 Index Code::quotient(const Index& index, int64_t divisor) {
   const Split parts = split(index, divisor);
-  return parts.whole +
-         bind(fmt::format("{} / {}u", bracketed(parts.rest), divisor), parts.rest.largest() / divisor + 1);
+  const int64_t common = common_factor(parts.rest, divisor);
+  return parts.whole + bind(fmt::format("{} / {}u", bracketed(split(parts.rest, common).whole), divisor / common),
+                            parts.rest.largest() / divisor + 1);
+}
+
+Index Code::swap_axes(const Index& index, const Rows& rows) {
+  const Index above = quotient(index, rows.inner);
+  const Index outer = rows.outer == 1 ? Index{} : quotient(above, rows.length);
+  const Index along = rows.outer == 1 ? above : remainder(above, rows.length);
+  return (outer * rows.inner + remainder(index, rows.inner)) * rows.length + along;
 }
 
 Index Code::remainder(const Index& index, int64_t divisor) {
   const Index rest = split(index, divisor).rest;
-  return rest.largest() < divisor ? rest : bind(fmt::format("{} % {}u", bracketed(rest), divisor), divisor);
+  if (rest.largest() < divisor) return rest;
+  const int64_t common = common_factor(rest, divisor);
+  const Split parts = split(rest, common);
+  return bind(fmt::format("{} % {}u", bracketed(parts.whole), divisor / common), divisor / common) * common +
+         parts.rest;
 }
 
 }  // namespace wg

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "engine/graph/primitives.h"
+
 namespace wg {
 
 // A sum of variables with known ranges, so that most divisions by strides can be done while generating.
@@ -43,6 +45,8 @@ class Code {
   Index bind(const std::string& expression, int64_t range);
   Index quotient(const Index& index, int64_t divisor);
   Index remainder(const Index& index, int64_t divisor);
+  // From an index into [outer, length, inner] to the same element's in [outer, inner, length].
+  Index swap_axes(const Index& index, const Rows& rows);
 
   const std::string& text() const { return text_; }
 

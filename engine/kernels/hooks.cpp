@@ -74,7 +74,7 @@ Role PassWriter::role_of(ValueId id) const {
   return Role::Input;
 }
 
-std::string PassWriter::access(ValueId id, const Stored& stored, const std::string& index, const std::string& written) {
+Draft::Buffer& PassWriter::buffer_of(ValueId id, const Stored& stored) {
   const auto [found, is_new] = buffers_.try_emplace(id);
   Draft::Buffer& buffer = found->second;
   if (is_new) {
@@ -87,6 +87,21 @@ std::string PassWriter::access(ValueId id, const Stored& stored, const std::stri
         .slot = {role, id, false, false, target.limits.pages(size_in_bytes(stored.dtype, element_count(stored.shape)))},
         .comment = fmt::format("{}: {} {}", stored.name, name_of(stored.dtype), format_shape(stored.shape))};
   }
+  return buffer;
+}
+
+Index PassWriter::in_memory(ValueId id, const Index& flat) {
+  const std::optional<Rows>& rows = plan.stored.at(id).moved;
+  return rows ? code.swap_axes(flat, *rows) : flat;
+}
+
+Index PassWriter::from_memory(ValueId id, const Index& place) {
+  const std::optional<Rows>& rows = plan.stored.at(id).moved;
+  return rows ? code.swap_axes(place, {rows->outer, rows->inner, rows->length}) : place;
+}
+
+std::string PassWriter::access(ValueId id, const Stored& stored, const std::string& index, const std::string& written) {
+  Draft::Buffer& buffer = buffer_of(id, stored);
   const bool writes = !written.empty();
   const bool narrow = bits_of(stored.dtype) < 32;
   const bool first_use = !std::exchange(writes ? buffer.slot.writes : buffer.slot.reads, true);
@@ -104,8 +119,12 @@ std::string PassWriter::access(ValueId id, const Stored& stored, const std::stri
 std::string PassWriter::read(ValueId id, const Index& flat) {
   const Stored& stored = plan.stored.at(id);
   const int bits = bits_of(stored.dtype);
-  std::string entry = access(id, stored, (bits == 4 ? code.quotient(flat, 2) : flat).text());
-  if (bits == 4) entry = fmt::format("({} >> ({})) & 15u", entry, (code.remainder(flat, 2) * 4).text());
+  const Index place = in_memory(id, flat);
+  std::string entry = read_in_run(id, place);
+  if (entry.empty()) {
+    entry = access(id, stored, (bits == 4 ? code.quotient(place, 2) : place).text());
+    if (bits == 4) entry = fmt::format("({} >> ({})) & 15u", entry, (code.remainder(place, 2) * 4).text());
+  }
   std::string name = code.fresh("x");
   code.line(
       fmt::format("{} {} = {};", computed_type(stored.dtype), name, bits < 32 ? decode(stored.dtype, entry) : entry));
@@ -114,7 +133,9 @@ std::string PassWriter::read(ValueId id, const Index& flat) {
 
 void PassWriter::write(ValueId id, const Index& flat, const std::string& value) {
   const Stored& stored = plan.stored.at(id);
-  code.line(access(id, stored, flat.text(), bits_of(stored.dtype) < 32 ? encode(stored.dtype, value) : value) + ";");
+  code.line(
+      access(id, stored, in_memory(id, flat).text(), bits_of(stored.dtype) < 32 ? encode(stored.dtype, value) : value) +
+      ";");
 }
 
 void PassWriter::stats_hook(bool writes, const Shape& shape) {

@@ -7,10 +7,16 @@ namespace wg {
 
 enum class Language { Glsl, Cuda };
 
+// The best that a device has for products of halves. Warpgroup is Hopper's wgmma, and comes with Warp. A software
+// device emulates them, so that it runs the same layouts and tiles.
+enum class MatrixUnits { None, Emulated, Warp, Warpgroup };
+
 struct Target {
   Language language = Language::Glsl;
   Limits limits;
   bool is_cpu = false;  // compiles unrolled code slowly, and divides exactly
+  MatrixUnits matrix_units = MatrixUnits::None;
+  int64_t shared_bytes = 32 << 10;  // that a workgroup may declare
 };
 
 enum class Role { Input, Scales, ZeroPoints, Stats, Output };
@@ -42,7 +48,11 @@ struct GroupSource {
   Shape stats_shape;  // of the f32 values that the first pass leaves for the second, if it leaves any
 };
 
-GroupSource generate(const Plan& plan, const Group& group, const Target& target);
+// The names of the ways to compute the group, which all bind the same tensors. The first is the best guess, and the
+// rest follow in order of promise. Empty where there is no choice.
+std::vector<std::string> variants_of(const Plan& plan, const Group& group, const Target& target);
+
+GroupSource generate(const Plan& plan, const Group& group, const Target& target, size_t variant = 0);
 
 // The text with the same lines and no comments. It is what gets compiled, so no name from a model reaches a compiler.
 std::string without_comments(std::string_view text);

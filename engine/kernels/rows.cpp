@@ -31,9 +31,9 @@ struct Sharing {
   }
 };
 
-Sharing share_by_length(const Rows& rows) {
+Sharing share_by_length(const Rows& rows, int64_t items = 4) {
   if (rows.length <= kLongestLoneRow) return {1};
-  return {std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(rows.length / 4)), 32, kWorkgroupSize)};
+  return {std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(rows.length / items)), 32, kWorkgroupSize)};
 }
 
 // Where rows are interleaved and many, neighbouring invocations read neighbouring elements by taking a row each.
@@ -41,8 +41,8 @@ Sharing share_by_layout(const Rows& rows) {
   return rows.inner >= 32 && rows.count() >= 8192 && rows.length <= 4096 ? Sharing{1} : share_by_length(rows);
 }
 
-Index flat_index(Code& code, const Rows& rows, const Index& position) {
-  const Index row = variable("row", rows.count());
+Index flat_index(Code& code, const Rows& rows, const Index& position, std::optional<Index> chosen = std::nullopt) {
+  const Index row = std::move(chosen).value_or(variable("row", rows.count()));
   const Index outer = code.quotient(row, rows.inner);
   return (outer * rows.length + position) * rows.inner + code.remainder(row, rows.inner);
 }
@@ -72,6 +72,12 @@ void word_softmax_or_norm(Draft& draft, const Value& value) {
   }
 }
 
+// With channels last, neighbouring invocations take neighbouring channels.
+bool pools_channels_last(const Plan& plan, const Group& group) {
+  return plan.graph[group.anchor].as<Reduce>()->rows.length <= 256 &&
+         std::ranges::any_of(group.inputs, [&](ValueId id) { return plan.stored.at(id).moved.has_value(); });
+}
+
 PassSource finish_reduce(PassWriter& pass, const Value& value, const Rows& rows, int64_t chunk) {
   const Reduce::Kind kind = value.as<Reduce>()->kind;
   const std::string type(computed_type(value.dtype));
@@ -80,7 +86,7 @@ PassSource finish_reduce(PassWriter& pass, const Value& value, const Rows& rows,
                                                     {ScalarOp::Min, highest_literal(value.dtype)},
                                                     {ScalarOp::Max, lowest_literal(value.dtype)}};
   const auto& [op, identity] = rules[static_cast<int>(kind)];
-  const Sharing sharing = share_by_layout(rows);
+  const Sharing sharing = pools_channels_last(pass.plan, pass.group) ? Sharing{1} : share_by_layout(rows);
   const int64_t chunks = divide_up(rows.length, chunk);
   pass.require_iterations(chunk / sharing.lanes + kWorkgroupSize);
   pass.draft.words = {
@@ -95,22 +101,27 @@ PassSource finish_reduce(PassWriter& pass, const Value& value, const Rows& rows,
 GroupSource generate_softmax_or_norm(const Plan& plan, const Group& group, const Target& target) {
   const Value& value = plan.graph[group.anchor];
   const Rows rows = value.is<Softmax>() ? value.as<Softmax>()->rows : value.as<Normalize>()->rows;
-  const Sharing sharing = share_by_length(rows);
-  const int64_t chunk = rows.length <= kLongestHeldRow ? round_up(rows.length, sharing.lanes) : kChunk;
+  const int64_t run = rows.inner == 1 && rows.length >= 128 ? run_length(plan, group, rows.length) : 1;
+  // Two runs each give enough reads in flight, and halve the share of the reductions.
+  const Sharing sharing = share_by_length(rows, run == 1 ? 4 : 2 * run);
+  const int64_t chunk = rows.length <= kLongestHeldRow ? round_up(rows.length, sharing.lanes * run) : kChunk;
   const int64_t chunks = divide_up(rows.length, chunk);
   GroupSource source;
   if (chunks > 1) source.stats_shape = {rows.count(), chunks, 2};
   for (const bool last : {false, true}) {
     if (!last && chunks == 1) continue;
     PassWriter pass(plan, group, target, "rows.kernel");
-    load_rows(pass, rows);
-    if (last) pass.store_hook(kRowParameters, element_of(pass, rows));
+    const auto flat = [&](int64_t lane) {
+      return flat_index(pass.code, rows, variable("j", rows.length / run) * run + Index{.offset = lane});
+    };
+    pass.load_run_hook("load", kRowParameters, value.inputs[0], run, flat);
+    if (last) pass.store_run_hook(kRowParameters, group.anchor, run, flat);
     if (chunks > 1) pass.stats_hook(!last, source.stats_shape);
     word_softmax_or_norm(pass.draft, value);
     pass.draft.flag(last ? "SECOND_PASS" : "FIRST_PASS", chunks > 1);
     pass.draft.words["SUM"] = sharing.alone() ? "" : "workgroup_sum";
     pass.draft.words["MAX"] = sharing.alone() ? "" : "workgroup_max";
-    pass.draft.constants = {{"CHUNK", chunk}, {"CHUNKS", chunks}, {"ITEMS", chunk / sharing.lanes}};
+    pass.draft.constants = {{"CHUNK", chunk}, {"CHUNKS", chunks}, {"ITEMS", chunk / sharing.lanes}, {"RUN", run}};
     source.passes.push_back(sharing.finish(pass, rows, chunks));
   }
   return source;
@@ -121,6 +132,11 @@ GroupSource generate_reduce(const Plan& plan, const Group& group, const Target& 
   Rows rows = value.as<Reduce>()->rows;
   GroupSource source;
   PassWriter last(plan, group, target, "reduce.kernel");
+  // One pass goes through the rows in the order of the output's memory.
+  const auto row_in_order = [&] {
+    const Index row = variable("row", rows.count());
+    return source.passes.empty() ? last.from_memory(group.output, row) : row;
+  };
   if (is_float(value.dtype) && rows.length > 4 * kChunk) {
     PassWriter first(plan, group, target, "reduce.kernel");
     source.stats_shape = {rows.count(), divide_up(rows.length, kChunk)};
@@ -132,9 +148,10 @@ GroupSource generate_reduce(const Plan& plan, const Group& group, const Target& 
     last.stats_hook(false, source.stats_shape);
     last.draft.functions += "FN float load(uint row, uint j) {\n  return load_stats(row * LENGTH + j);\n}\n\n";
   } else {
-    load_rows(last, rows);
+    last.load_hook("load", kRowParameters, value.inputs[0],
+                   [&] { return flat_index(last.code, rows, variable("j", rows.length), row_in_order()); });
   }
-  last.store_hook("uint row", [&] { return variable("row", rows.count()); });
+  last.store_hook("uint row", row_in_order);
   source.passes.push_back(finish_reduce(last, value, rows, std::max<int64_t>(rows.length, 1)));
   return source;
 }

@@ -39,7 +39,7 @@ std::string expand(std::string_view text, const Draft& draft) {
     } else if (line == "@end") {
       taken.pop_back();
     } else if (std::ranges::find(taken, false) == taken.end()) {
-      expanded.append(line).append("\n");
+      expanded += line.starts_with("@use ") ? expand(kernel_resource(line.substr(5)), draft) : std::string(line) + "\n";
     }
   }
   for (const auto& [name, word] : draft.words) expanded = replaced(std::move(expanded), "${" + name + "}", word);
@@ -112,6 +112,8 @@ std::string respelled(std::string_view text,
   return result;
 }
 
+std::string_view wide_type(int words) { return words == 1 ? "uint" : (words == 2 ? "uvec2" : "uvec4"); }
+
 std::string glsl_text(const Draft& draft, const Parts& parts) {
   std::string body = fmt::format("layout(local_size_x = {}) in;\n", draft.workgroup_size);
   for (size_t binding = 0; binding < draft.buffers.size(); ++binding) {
@@ -120,15 +122,20 @@ std::string glsl_text(const Draft& draft, const Parts& parts) {
     const std::string contents = buffer.slot.pages == 1
                                      ? fmt::format("{}[]; }}", buffer.name)
                                      : fmt::format("page[]; }} {}[{}]", buffer.name, buffer.slot.pages);
-    body += fmt::format("layout(std430, binding = {0}) restrict {1}buffer Slot{0} {{ {2} {3};  {4}\n", binding, access,
-                        buffer.entry_type, contents, comment(buffer.comment));
+    const char* alone = buffer.slot.writes && !buffer.wide_words.empty() ? "" : "restrict ";
+    const std::string head = fmt::format("layout(std430, binding = {0}) {1}{2}buffer Slot{0}", binding, alone, access);
+    body += fmt::format("{} {{ {} {};  {}\n", head, buffer.entry_type, contents, comment(buffer.comment));
+    for (const int words : buffer.wide_words)
+      body += fmt::format("{0}x{1} {{ {2} {3}_x{1}[]; }};\n", head, words, wide_type(words), buffer.name);
   }
   if (!draft.arguments.empty()) {
     body += "layout(push_constant) uniform Arguments {";
     for (const std::string& argument : draft.arguments) body += fmt::format(" uint {};", argument);
     body += " };\n";
   }
-  body += "\n" + parts.globals + "\n" + respelled(parts.functions, {{"FN ", ""}, {"UNROLL ", "[[unroll]] "}});
+  body += "\n" + parts.globals + "\n" +
+          respelled(parts.functions,
+                    {{"FN ", ""}, {"OUT ", "out "}, {"ROLLED ", "[[dont_unroll]] "}, {"UNROLL ", "[[unroll]] "}});
   body += fmt::format(
       "\nvoid main() {{\n  uint workgroup = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;\n"
       "  if (workgroup < {}) run(workgroup, gl_LocalInvocationID.x);\n}}\n",
@@ -140,9 +147,14 @@ std::string glsl_text(const Draft& draft, const Parts& parts) {
   for (const auto& [sign, extension] : {std::pair{"subgroup", "GL_KHR_shader_subgroup_arithmetic"},
                                         {"int64_t", "GL_EXT_shader_explicit_arithmetic_types_int64"},
                                         {"uint16_t", "GL_EXT_shader_16bit_storage"},
-                                        {"uint8_t", "GL_EXT_shader_8bit_storage"}}) {
+                                        {"uint8_t", "GL_EXT_shader_8bit_storage"},
+                                        {"coopMat", "GL_KHR_memory_scope_semantics"},
+                                        {"coopMat", "GL_EXT_shader_explicit_arithmetic_types_float16"},
+                                        {"coopMat", "GL_KHR_shader_subgroup_basic"},
+                                        {"coopMat", "GL_NV_cooperative_matrix"}}) {
     if (code.find(sign) != std::string::npos) head += fmt::format("#extension {} : require\n", extension);
   }
+  if (code.find("coopMat") != std::string::npos) head += "#pragma use_vulkan_memory_model\n";
   return head + "\n" + body;
 }
 
@@ -156,6 +168,11 @@ std::string cuda_text(const Draft& draft, const Parts& parts, const std::string&
     members += fmt::format("{} {};  {}\n", type, buffer.name, comment(buffer.comment));
     parameters.push_back(fmt::format("{} __restrict__ {}", type, buffer.name));
     names.push_back(buffer.name);
+    for (const int words : buffer.wide_words) {
+      const std::string wide = fmt::format("{}{}*", buffer.slot.writes ? "" : "const ", wide_type(words));
+      members += fmt::format("{} {}_x{};\n", wide, buffer.name, words);
+      names.push_back(fmt::format("({}){}", wide, buffer.name));
+    }
   }
   for (const std::string& argument : draft.arguments) {
     members += fmt::format("uint {};\n", argument);
@@ -165,6 +182,8 @@ std::string cuda_text(const Draft& draft, const Parts& parts, const std::string&
   members += "\n" + respelled(parts.functions, {{"FN ", "__device__ __forceinline__ "},
                                                 {"UNROLL ", "_Pragma(\"unroll\") "},
                                                 {"precise ", ""},
+                                                {"OUT ", ""},
+                                                {"ROLLED ", "_Pragma(\"unroll 1\") "},
                                                 {"barrier()", "__syncthreads()"},
                                                 {"floatBitsToUint", "__float_as_uint"},
                                                 {"uintBitsToFloat", "__uint_as_float"},
@@ -172,7 +191,7 @@ std::string cuda_text(const Draft& draft, const Parts& parts, const std::string&
 
   std::string text =
       "using uint = unsigned;\nusing uint8_t = unsigned char;\nusing uint16_t = unsigned short;\n"
-      "using int64_t = long;\nusing uint64_t = unsigned long;\nusing uvec4 = uint4;\n\n";
+      "using int64_t = long;\nusing uint64_t = unsigned long;\nusing uvec2 = uint2;\nusing uvec4 = uint4;\n\n";
   text += respelled(parts.globals, {{"shared ", "__shared__ "}}) + "\nstruct Kernel {\n";
   for (const std::string_view line : split(members, "\n"))
     text.append(line.empty() ? "" : "  ").append(line).append("\n");

@@ -8,13 +8,15 @@
 namespace wg {
 
 // A template is written in what GLSL and CUDA share, and defines `run(workgroup, lane)`. In it `${NAME}` stands for a
-// word, `@if FLAG`, `@else` and `@end` choose lines, FN opens a function and UNROLL marks a loop.
+// word, `@if FLAG`, `@else` and `@end` choose lines, `@use FILE` takes in another template, FN opens a function, OUT
+// marks an array that it fills and UNROLL or ROLLED a loop.
 struct Draft {
   struct Buffer {
     std::string name;
     std::string_view entry_type;
     Slot slot;
     std::string comment;
+    std::set<int> wide_words;  // it is also seen as NAME_x1, NAME_x2 or NAME_x4, in entries of that many words
   };
 
   std::string name;

@@ -12,9 +12,7 @@ namespace {
 
 constexpr int kWorkgroupSize = 256;
 
-}  // namespace
-
-KernelSource stats_kernel(DType dtype, const Target& target) {
+Draft stats_draft(DType dtype) {
   const int bits = bits_of(dtype);
   const std::string type(computed_type(dtype));
   const std::string whole = is_float(dtype) ? "uintBitsToFloat(bits)" : type + "(bits)";
@@ -33,11 +31,39 @@ KernelSource stats_kernel(DType dtype, const Target& target) {
                 {"HIGHEST", highest_literal(dtype)}}};
   draft.flag("FLOAT", is_float(dtype));
   draft.flag("WIDE", bits == 64);
+  return draft;
+}
+
+}  // namespace
+
+KernelSource stats_kernel(DType dtype, const Target& target) { return assemble(stats_draft(dtype), target); }
+
+KernelSource moved_stats_kernel(DType dtype, int64_t pages, const Target& target) {
+  Draft draft = stats_draft(dtype);
+  draft.flag("MOVED", true);
+  draft.arguments.insert(draft.arguments.end(), {"rows", "inner"});
+  const bool is_wide = bits_of(dtype) == 64;
+  Draft::Buffer& data = draft.buffers.front();
+  data.entry_type = is_wide ? "uint64_t" : "uint";
+  data.slot.pages = pages;
+  const int64_t page_entries = target.limits.page_bytes / (is_wide ? 8 : 4);
+  const auto on_page = [&](int64_t page) { return fmt::format("data[{}].page[i % {}u]", page, page_entries); };
+  draft.functions = fmt::format("FN {} entry(uint i) {{\n", data.entry_type);
+  for (int64_t page = 1; page < pages; ++page)
+    draft.functions += fmt::format("  if (i / {}u == {}u) return {};\n", page_entries, page, on_page(page));
+  draft.functions += fmt::format("  return {};\n}}\n\n", pages == 1 ? "data[i]" : on_page(0));
   return assemble(std::move(draft), target);
 }
 
 int64_t stats_workgroups(int64_t page_bytes, const Limits& limits) {
   return std::clamp<int64_t>(page_bytes / 16 / kWorkgroupSize / 4, 1, 4 * limits.busy_workgroups);
+}
+
+int64_t moved_stats_workgroups(DType dtype, const Rows& moved, const Limits& limits) {
+  // One launch takes in every page, and must stay within lavapipe's limit on loops.
+  constexpr int64_t kMostQuadsPerLane = 512;
+  const int64_t quads = moved.outer * moved.length * divide_up(moved.inner, 128 / bits_of(dtype));
+  return std::max(stats_workgroups(quads * 16, limits), divide_up(quads, kWorkgroupSize * kMostQuadsPerLane));
 }
 
 TensorStats add_up(std::span<const PartialStats> partials, DType dtype, int64_t count) {

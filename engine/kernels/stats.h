@@ -20,6 +20,11 @@ struct PartialStats {
 KernelSource stats_kernel(DType dtype, const Target& target);
 int64_t stats_workgroups(int64_t page_bytes, const Limits& limits);
 
+// The same for a tensor that memory holds as Stored::moved says, with the hash of the model's order. The first slot is
+// all of its pages, rounded up to 4 bytes, and two more arguments are the `length` and the `inner` of its rows.
+KernelSource moved_stats_kernel(DType dtype, int64_t pages, const Target& target);
+int64_t moved_stats_workgroups(DType dtype, const Rows& moved, const Limits& limits);
+
 TensorStats add_up(std::span<const PartialStats> partials, DType dtype, int64_t count);
 
 }  // namespace wg

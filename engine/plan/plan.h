@@ -43,6 +43,9 @@ struct Stored {
   DType dtype;
   Shape shape;
   bool is_mask = false;  // it may hold -Inf or the lowest float, for a softmax
+  // If set, the tensor is [outer, length, inner] and memory holds it as [outer, inner, length]: channels last, or a
+  // weight with its summed axis last. It is still shown in its own order.
+  std::optional<Rows> moved;
 };
 
 struct Plan {

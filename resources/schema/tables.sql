@@ -13,6 +13,9 @@ CREATE TABLE member (id INTEGER PRIMARY KEY, node_group INTEGER, node INTEGER);
 CREATE TABLE term (
   node_group INTEGER, place INTEGER, primitive TEXT, parameters TEXT, operands TEXT, dtype TEXT, shape TEXT,
   node INTEGER, name TEXT, tensor INTEGER, bytes BLOB, PRIMARY KEY (node_group, place)) WITHOUT ROWID;
+CREATE TABLE variant (
+  node_group INTEGER, place INTEGER, name TEXT, outcome TEXT, duration_ns REAL, noise_ns REAL, reason TEXT,
+  chosen INTEGER, cached INTEGER, tuned_group INTEGER, PRIMARY KEY (node_group, place)) WITHOUT ROWID;
 
 CREATE TABLE kernel (id INTEGER PRIMARY KEY, name TEXT, api TEXT, x INTEGER, y INTEGER, z INTEGER);
 CREATE TABLE property (id INTEGER PRIMARY KEY, kernel INTEGER, name TEXT, value INTEGER);
@@ -24,6 +27,8 @@ CREATE TABLE buffer (id INTEGER PRIMARY KEY, name TEXT, size INTEGER);
 CREATE TABLE tensor (
   id INTEGER PRIMARY KEY, name TEXT, kind TEXT, dtype TEXT, shape TEXT,
   buffer INTEGER, start INTEGER, size INTEGER, first_step INTEGER, last_step INTEGER);
+-- The tensor is [outer, length, inner_size], and memory holds it as [outer, inner_size, length]. A capture may lack this.
+CREATE TABLE memory_order (tensor INTEGER PRIMARY KEY, name TEXT, length INTEGER, inner_size INTEGER);
 -- Where `scales` or `zero_points` is 0, the one number beside it serves every code.
 CREATE TABLE quantisation (
   tensor INTEGER PRIMARY KEY, scales INTEGER, scale REAL, zero_points INTEGER, zero_point REAL,

@@ -10,6 +10,10 @@ CREATE VIEW group_nodes AS
 CREATE VIEW node_tensors AS
   SELECT n.name AS node, CASE t.is_output WHEN 0 THEN 'input' ELSE 'output' END AS role, t.name AS tensor
   FROM node_tensor t JOIN node n ON n.id = t.node;
+CREATE VIEW variants AS
+  SELECT node_group AS group_id, place AS position, name, outcome, duration_ns, noise_ns, nullif(reason, '') AS reason,
+         chosen, cached, tuned_group AS tuned_group_id
+  FROM variant;
 
 CREATE VIEW kernels AS SELECT id, name, api, x AS workgroup_x, y AS workgroup_y, z AS workgroup_z FROM kernel;
 CREATE VIEW kernel_properties AS SELECT kernel AS kernel_id, name, value FROM property;
@@ -29,8 +33,9 @@ CREATE VIEW labels AS SELECT run, queue, name, depth, start_ns, duration_ns FROM
 
 CREATE VIEW buffers AS SELECT id, name, size FROM buffer;
 CREATE VIEW tensors AS
-  SELECT name, kind, dtype, shape, nullif(buffer, 0) AS buffer_id, start AS "offset", size, first_step, last_step
-  FROM tensor;
+  SELECT t.name, kind, dtype, shape, nullif(buffer, 0) AS buffer_id, start AS "offset", size, first_step, last_step,
+         m.name AS memory_order, m.length AS moved_length, m.inner_size AS moved_inner
+  FROM tensor t LEFT JOIN memory_order m ON m.tensor = t.id;
 CREATE VIEW quantised_tensors AS
   SELECT t.name AS tensor, s.name AS scales, CASE q.scales WHEN 0 THEN q.scale END AS scale,
          z.name AS zero_points, CASE q.zero_points WHEN 0 THEN q.zero_point END AS zero_point,

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "capture/analysis/changes.h"
+#include "capture/store/memory_orders.h"
 #include "engine/base/text.h"
 #include "views/common/widgets.h"
 
@@ -34,6 +35,13 @@ Cell type_cell(const Value& value) {
   return {.text = value.is_guess ? type + "?" : type,
           .tooltip = type + " " + qs(format_shape(value.shape)) +
                      (value.is_guess ? "\nThe type is a guess. Tensor can read the bytes as another." : "")};
+}
+
+Cell name_cell(const QString& name, const MemoryOrder& order) {
+  if (order.name.empty()) return {name};
+  return {.text = name + " (" + qs(order.name) + ")",
+          .tooltip = name + "\nThe kernel finds it " + qs(order.name) +
+                     ". Its shape, values and indices are shown in the model's order."};
 }
 
 Cell changes_cell(const std::vector<ByteRange>& changes) {
@@ -90,6 +98,7 @@ std::vector<Row> binding_rows(const OpenCapture& capture, Id launch, Id pass) {
   const Reader& reader = capture.reader;
   const std::vector<Snapshot> snapshots = reader.snapshots(pass);
   const bool shows_place = has_place_column(capture);
+  std::map<Id, MemoryOrder> orders = read_memory_orders(reader);
   std::vector<Row> rows;
   for (const Binding& binding : reader.launch(launch).bindings) {
     const Snapshot* snapshot = latest_snapshot(snapshots, binding.slot);
@@ -107,7 +116,7 @@ std::vector<Row> binding_rows(const OpenCapture& capture, Id launch, Id pass) {
                       .muted = true};
     std::vector<Cell> cells{{.text = QString::number(binding.slot), .number = binding.slot, .muted = true},
                             {.text = qs(binding.role), .muted = !binding.written},
-                            {qs(slot_name(reader, binding))}};
+                            name_cell(qs(slot_name(reader, binding)), orders[binding.tensor])};
     if (capture.is_recording()) {
       if (shows_place) cells.push_back({.text = qs(binding.place), .muted = true});
       cells.insert(cells.end(),

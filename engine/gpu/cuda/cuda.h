@@ -9,8 +9,8 @@ namespace wg::cuda {
 std::vector<DeviceInfo> list_devices();
 std::unique_ptr<Device> open_device(int index);
 
-// What kernels are generated for on every CUDA device.
-Target target();
+// What kernels are generated for on that architecture. By default they suit every one.
+Target target(std::string_view architecture = {});
 
 // What its kernels are compiled for, such as "sm_90a".
 std::string architecture_of(const Device& device);

@@ -10,6 +10,7 @@
 #include "engine/gpu/cuda/cuda.h"
 #include "engine/gpu/cuda/library.h"
 #include "engine/gpu/foreign.h"
+#include "engine/gpu/hazards.h"
 
 namespace wg::cuda {
 namespace {
@@ -30,6 +31,7 @@ constexpr int kFunctionRegisters = 4;
 constexpr unsigned kNonBlockingStream = 1;
 constexpr int kThreadLocalCapture = 1;
 constexpr unsigned kEventAsGraphNode = 1;
+constexpr unsigned kReplaceDependencies = 1;
 
 int attribute_of(int device, int attribute) {
   const Driver& cu = Driver::get();
@@ -85,8 +87,15 @@ class GraphSequence : public Sequence {
       : stream_(stream), timing_(timing), pass_count_(dispatches.size()) {
     cu_.check(cu_.begin_capture(stream, kThreadLocalCapture), kDoing);
     if (timing != Timing::ActivityRecords) add_event();
-    for (const Dispatch& dispatch : dispatches) {
-      launch_kernel(stream, dispatch, functions[dispatch.kernel], buffers);
+    for (const std::span<const Dispatch> wave : waves_of(dispatches, timing == Timing::EventsAtEnds)) {
+      std::vector<Handle> before = last_nodes();
+      std::vector<Handle> nodes;
+      for (const Dispatch& dispatch : wave) {
+        if (!nodes.empty()) go_on_after(before);
+        launch_kernel(stream, dispatch, functions[dispatch.kernel], buffers);
+        nodes.push_back(last_nodes().at(0));
+      }
+      go_on_after(nodes);
       if (timing == Timing::EventsBetween) add_event();
     }
     if (timing == Timing::EventsAtEnds) add_event();
@@ -123,6 +132,19 @@ class GraphSequence : public Sequence {
 
  private:
   static constexpr const char* kDoing = "building the graph";
+
+  // Those that the next node will depend on.
+  std::vector<Handle> last_nodes() const {
+    int status = 0;
+    const Handle* nodes = nullptr;
+    size_t count = 0;
+    cu_.check(cu_.capture_info(stream_, &status, nullptr, nullptr, &nodes, &count), kDoing);
+    return {nodes, nodes + count};
+  }
+
+  void go_on_after(std::vector<Handle>& nodes) const {
+    cu_.check(cu_.set_dependencies(stream_, nodes.data(), nodes.size(), kReplaceDependencies), kDoing);
+  }
 
   void add_event() {
     Handle event = nullptr;
@@ -275,7 +297,7 @@ class CudaDevice : public Device {
   const Driver& cu_ = Driver::get();
   int index_;
   DeviceInfo info_;
-  Target target_ = cuda::target();
+  Target target_ = cuda::target(architecture());
   std::vector<std::string> notices_;
   Handle context_ = nullptr;
   Handle stream_ = nullptr;
@@ -289,7 +311,14 @@ class CudaDevice : public Device {
 
 }  // namespace
 
-Target target() { return {.language = Language::Cuda, .limits = {.bindings = 64, .grid_width = 1 << 30}}; }
+Target target(std::string_view architecture) {
+  // Only a target of one architecture alone may declare more than 48 KiB.
+  const bool is_hopper = architecture == "sm_90a";
+  return {.language = Language::Cuda,
+          .limits = {.bindings = 64, .grid_width = 1 << 30},
+          .matrix_units = is_hopper ? MatrixUnits::Warpgroup : MatrixUnits::Warp,
+          .shared_bytes = (is_hopper ? 226 : 48) << 10};
+}
 
 std::string architecture_of(const Device& device) { return dynamic_cast<const CudaDevice&>(device).architecture(); }
 

@@ -62,6 +62,8 @@ struct Driver {
   int (*destroy_stream)(Handle) = library["cuStreamDestroy_v2"];
   int (*wait)(Handle) = library["cuStreamSynchronize"];
   int (*begin_capture)(Handle, int) = library["cuStreamBeginCapture_v2"];
+  int (*capture_info)(Handle, int*, uint64_t*, Handle*, const Handle**, size_t*) = library["cuStreamGetCaptureInfo_v2"];
+  int (*set_dependencies)(Handle, Handle*, size_t, unsigned) = library["cuStreamUpdateCaptureDependencies"];
   int (*end_capture)(Handle, Handle*) = library["cuStreamEndCapture"];
   int (*launch)(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle, void**,
                 void**) = library["cuLaunchKernel"];

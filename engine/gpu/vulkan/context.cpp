@@ -49,6 +49,8 @@ Target target_for(const Properties& properties, const DeviceInfo& info) {
       .grid_width = std::min<int64_t>(limits.maxComputeWorkGroupCount[0], 1 << 30),
       .loop_iterations = properties.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE ? 65000 : Limits::kNone,
       .busy_workgroups = target.is_cpu ? 16 : 256};
+  target.shared_bytes = limits.maxComputeSharedMemorySize;
+  if (target.is_cpu) target.matrix_units = MatrixUnits::Emulated;
   return target;
 }
 
@@ -91,8 +93,21 @@ Context::Context(int index, const ForeignNeeds* needs) : physical_(vk.physical_d
   VkPhysicalDeviceVulkan11Features v11{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES, .pNext = &v12};
   VkPhysicalDeviceFeatures2 features{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, .pNext = &v11};
   vk.GetPhysicalDeviceFeatures2(physical_, &features);
+  // Every device with NVIDIA's extension multiplies halves in fragments of 16 by 16.
+  const char* matrix_extension = VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME;
+  VkPhysicalDeviceCooperativeMatrixFeaturesNV matrices{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_NV,
+                                                       nullptr, VK_TRUE};
+  const bool has_matrices = offers_extension(physical_, matrix_extension) && properties.v11.subgroupSize == 32 &&
+                            v12.shaderFloat16 != VK_FALSE && v12.vulkanMemoryModel != VK_FALSE;
+  if (has_matrices) target.matrix_units = MatrixUnits::Warp;
   // Only what kernels use is kept on: robust buffer access, for one, would slow them.
-  v12 = {.sType = v12.sType, .storageBuffer8BitAccess = v12.storageBuffer8BitAccess, .shaderInt8 = v12.shaderInt8};
+  v12 = {.sType = v12.sType,
+         .pNext = has_matrices ? &matrices : nullptr,
+         .storageBuffer8BitAccess = v12.storageBuffer8BitAccess,
+         .shaderFloat16 = has_matrices,
+         .shaderInt8 = v12.shaderInt8,
+         .vulkanMemoryModel = has_matrices,
+         .vulkanMemoryModelDeviceScope = has_matrices ? v12.vulkanMemoryModelDeviceScope : VK_FALSE};
   v11 = {.sType = v11.sType, .pNext = &v12, .storageBuffer16BitAccess = v11.storageBuffer16BitAccess};
   features.features = {.shaderInt64 = features.features.shaderInt64, .shaderInt16 = features.features.shaderInt16};
   if (v12.storageBuffer8BitAccess == VK_FALSE) missing_extensions_.emplace_back("GL_EXT_shader_8bit_storage");
@@ -110,7 +125,9 @@ Context::Context(int index, const ForeignNeeds* needs) : physical_(vk.physical_d
   VkDeviceCreateInfo create{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                             .pNext = &features,
                             .queueCreateInfoCount = 1,
-                            .pQueueCreateInfos = &queue};
+                            .pQueueCreateInfos = &queue,
+                            .enabledExtensionCount = has_matrices ? 1U : 0U,
+                            .ppEnabledExtensionNames = &matrix_extension};
   std::optional<ForeignFeatures> foreign;
   if (needs != nullptr) {
     foreign.emplace(physical_, properties.all.properties.apiVersion, *needs).ask_in(create);

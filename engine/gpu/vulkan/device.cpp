@@ -1,6 +1,7 @@
 // Buffers, pipelines and recorded sequences on a Vulkan device.
 #include <algorithm>
 
+#include "engine/gpu/hazards.h"
 #include "engine/gpu/vulkan/context.h"
 #include "engine/gpu/vulkan/foreign_sequence.h"
 #include "engine/gpu/vulkan/vulkan.h"
@@ -14,8 +15,8 @@ struct Pipeline {
   VkPipeline handle;
 };
 
-// One command buffer, with a barrier after each dispatch. A pass's time runs from the timestamp before it to the one
-// after it, so it includes its barrier, and the passes add up to the run.
+// One command buffer, with a barrier after each wave. A timed pass is a wave of its own. Its time runs from the
+// timestamp before it to the one after it, so it includes its barrier, and the passes add up to the run.
 class VulkanSequence : public Sequence {
  public:
   VulkanSequence(Context& context, const std::vector<VkBuffer>& buffers, const std::vector<Pipeline>& pipelines,
@@ -35,16 +36,8 @@ class VulkanSequence : public Sequence {
       vk_.CmdWriteTimestamp(commands_, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries_, query++);
     };
     stamp();
-    for (const Dispatch& dispatch : dispatches) {
-      const Pipeline& pipeline = pipelines[dispatch.kernel];
-      VkDescriptorSet set = bind(pool, pipeline, dispatch, buffers);
-      vk_.CmdBindPipeline(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle);
-      vk_.CmdBindDescriptorSets(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.layout, 0, 1, &set, 0, nullptr);
-      if (const auto size = static_cast<uint32_t>(std::span(dispatch.arguments).size_bytes()); size > 0) {
-        vk_.CmdPushConstants(commands_, pipeline.layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, size,
-                             dispatch.arguments.data());
-      }
-      vk_.CmdDispatch(commands_, dispatch.grid_x, dispatch.grid_y, 1);
+    for (const std::span<const Dispatch> wave : waves_of(dispatches, !time_each)) {
+      for (const Dispatch& dispatch : wave) add(dispatch, pipelines[dispatch.kernel], pool, buffers);
       context.barrier(commands_, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT);
       if (time_each) stamp();
     }
@@ -62,6 +55,16 @@ class VulkanSequence : public Sequence {
   }
 
  private:
+  void add(const Dispatch& dispatch, const Pipeline& pipeline, VkDescriptorPool pool,
+           const std::vector<VkBuffer>& buffers) {
+    VkDescriptorSet set = bind(pool, pipeline, dispatch, buffers);
+    vk_.CmdBindPipeline(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle);
+    vk_.CmdBindDescriptorSets(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.layout, 0, 1, &set, 0, nullptr);
+    if (const auto size = static_cast<uint32_t>(std::span(dispatch.arguments).size_bytes()); size > 0)
+      vk_.CmdPushConstants(commands_, pipeline.layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, size, dispatch.arguments.data());
+    vk_.CmdDispatch(commands_, dispatch.grid_x, dispatch.grid_y, 1);
+  }
+
   VkDescriptorPool make_descriptor_pool(std::span<const Dispatch> dispatches) {
     VkDescriptorPoolSize size{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1};
     for (const Dispatch& dispatch : dispatches) {

@@ -31,24 +31,27 @@ constexpr Extension kExtensions[] = {
 
 }  // namespace
 
-ForeignFeatures::ForeignFeatures(VkPhysicalDevice device, uint32_t version, const ForeignNeeds& needs) {
+bool offers_extension(VkPhysicalDevice device, std::string_view name) {
   const Instance& vk = Instance::get();
   uint32_t count = 0;
   vk.EnumerateDeviceExtensionProperties(device, nullptr, &count, nullptr);
   std::vector<VkExtensionProperties> offered(count);
   vk.EnumerateDeviceExtensionProperties(device, nullptr, &count, offered.data());
+  return std::ranges::any_of(offered, [&](const VkExtensionProperties& one) { return one.extensionName == name; });
+}
+
+ForeignFeatures::ForeignFeatures(VkPhysicalDevice device, uint32_t version, const ForeignNeeds& needs) {
   if (version >= VK_API_VERSION_1_3) v12_.pNext = &v13_;
   for (const Extension& extension : kExtensions) {
     const std::string word = std::string(extension.in_spirv) + '\0';
     if (std::ranges::none_of(needs.modules, [&](const std::string& code) { return code.find(word) != code.npos; }))
       continue;
-    if (std::ranges::none_of(offered,
-                             [&](const auto& one) { return one.extensionName == std::string(extension.name); }))
+    if (!offers_extension(device, extension.name))
       throw system_failure("the kernel needs {}, which the device lacks", extension.name);
     extensions_.push_back(extension.name);
     all_.pNext = &others_.emplace_back(Flags{static_cast<VkStructureType>(extension.features_type), all_.pNext});
   }
-  vk.GetPhysicalDeviceFeatures2(device, &all_);
+  Instance::get().GetPhysicalDeviceFeatures2(device, &all_);
   if (!needs.robust_access) all_.features.robustBufferAccess = VK_FALSE;
   v12_.bufferDeviceAddressCaptureReplay = v12_.bufferDeviceAddressMultiDevice = VK_FALSE;
   v11_.protectedMemory = VK_FALSE;

@@ -8,6 +8,8 @@
 
 namespace wg::vulkan {
 
+bool offers_extension(VkPhysicalDevice device, std::string_view name);
+
 class ForeignFeatures {
  public:
   ForeignFeatures(VkPhysicalDevice device, uint32_t version, const ForeignNeeds& needs);

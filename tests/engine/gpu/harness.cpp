@@ -38,7 +38,17 @@ ValueId OnDevice::random_integers(const Shape& shape, int64_t low, int64_t high,
 
 std::unique_ptr<Runner> OnDevice::load(const std::vector<ValueId>& outputs) {
   graph.outputs = outputs;
-  return make_gpu_runner(make_program(graph, inputs, options, target), device);
+  Program program = make_program(graph, inputs, options, target);
+  for (ProgramPass& pass : program.passes) {
+    const Group& group = program.plan.groups[pass.group];
+    if (variant == 0 || variant >= variants_of(program.plan, group, target).size()) continue;
+    const PassSource source = generate(program.plan, group, target, variant).passes.at(0);
+    pass.source = source.kernel;
+    pass.set_grid(source.workgroups, program.limits);
+    for (size_t slot = 0; slot < pass.tensors.size(); ++slot)
+      pass.tensors[slot] = program.tensor_of.at(pass.source.slots.at(slot).value);
+  }
+  return make_gpu_runner(std::move(program), device);
 }
 
 Program OnDevice::expect_agreement(const std::vector<ValueId>& outputs, double tolerance) {

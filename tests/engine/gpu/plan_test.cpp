@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "engine/gpu/hazards.h"
 #include "engine/graph/builder.h"
 #include "engine/plan/memory.h"
 #include "engine/plan/plan.h"
@@ -108,6 +109,46 @@ TEST(MemoryPlan, BlocksThatLiveTogetherNeverOverlap) {
   }
   EXPECT_THAT(sizes, testing::Each(testing::Le(30'000)));
   EXPECT_LT(std::ssize(sizes) * 30'000, total / 8);
+}
+
+// Each dispatch leaves in the bytes that it writes a hash of those that it reads.
+TEST(Hazards, RunningEachWaveBackwardsChangesNothing) {
+  std::mt19937 generator(3);
+  std::vector<Dispatch> dispatches(2000);
+  for (Dispatch& dispatch : dispatches) {
+    dispatch.writes = {false, false, true};
+    for (size_t i = 0; i < dispatch.writes.size(); ++i)
+      dispatch.bindings.push_back({static_cast<int>(generator() % 2), static_cast<int64_t>(generator() % 60),
+                                   static_cast<int64_t>(generator() % 4 + 1)});
+  }
+  const auto trace = [&](bool may_overlap) {
+    std::map<std::pair<int, int64_t>, size_t> memory;
+    std::vector<size_t> hashes(dispatches.size());
+    for (const std::span<const Dispatch> wave : waves_of(dispatches, may_overlap)) {
+      for (auto dispatch = wave.rbegin(); dispatch != wave.rend(); ++dispatch) {
+        const size_t number = &*dispatch - dispatches.data();
+        size_t& hash = hashes[number] = number;
+        for (const BufferRange& range : dispatch->bindings) {
+          for (int64_t at = range.offset; at < range.offset + range.size; ++at) {
+            size_t& byte = memory[{range.buffer, at}];
+            &range == &dispatch->bindings.back() ? byte = hash : hash = hash * 31 + byte;
+          }
+        }
+      }
+    }
+    return hashes;
+  };
+  EXPECT_EQ(trace(true), trace(false));
+  EXPECT_LT(waves_of(dispatches, true).size(), dispatches.size() / 2);
+}
+
+TEST(Hazards, ReadersOfOneTensorAndWritersOfNeighboursShareAWave) {
+  const auto copy = [](int64_t from, int64_t to) {
+    return Dispatch{.bindings = {{0, from, 256}, {0, to, 256}}, .writes = {false, true}};
+  };
+  const std::vector<Dispatch> dispatches{copy(0, 256), copy(0, 512), copy(0, 768), copy(512, 1024), {}, copy(0, 256)};
+  EXPECT_THAT(waves_of(dispatches, true),
+              ElementsAre(testing::SizeIs(3), testing::SizeIs(1), testing::SizeIs(1), testing::SizeIs(1)));
 }
 
 }  // namespace

@@ -1,0 +1,129 @@
+// A product, a softmax and a product in one kernel, with any elementwise steps between them.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "engine/kernels/products.h"
+#include "engine/kernels/scalar.h"
+#include "engine/plan/layout.h"
+
+namespace wg {
+namespace {
+
+struct Axes {
+  Axis batch, query, key, head, value_head;
+
+  Axes(const Graph& graph, const Group& group) {
+    const ProductSizes sizes = product_sizes(graph, graph[group.scores]);
+    batch = {"batch", sizes.batch};
+    query = {"q", sizes.m};
+    key = {"k", sizes.n};
+    head = {"d", sizes.k};
+    value_head = {"d", graph[group.anchor].shape.back()};
+  }
+};
+
+// The hooks score() and weight(), for the steps before and after the softmax.
+void write_softmax_hooks(PassWriter& pass, const Axes& axes, double score_factor) {
+  const Coordinates at{axes.batch, axes.query, axes.key};
+  const auto carry = [&](const char* name, const char* parameter, ValueId from, ValueId to, double factor) {
+    pass.begin(fmt::format("float {}({}, float {})", name, at.parameters(), parameter));
+    if (factor != 1) pass.code.line(fmt::format("{} *= {};", parameter, float_literal(factor)));
+    pass.given(from, parameter);
+    pass.code.line("return " + pass.evaluate(to, at()) + ";");
+    pass.end();
+  };
+  const Group& group = pass.group;
+  carry("score", "product", group.scores, pass.graph[group.softmax].inputs[0], score_factor);
+  carry("weight", "probability", group.softmax, pass.graph[group.anchor].inputs[0], 1);
+}
+
+PassSource write_scalar(const Plan& plan, const Group& group, const Target& target) {
+  const Graph& graph = plan.graph;
+  const Axes axes(graph, group);
+  PassWriter pass(plan, group, target, "attention.kernel");
+  const auto load = [&](const char* name, ValueId id, const Coordinates& at) {
+    pass.load_hook(name, at.parameters(), id, at);
+  };
+  load("load_query", graph[group.scores].inputs[0], {axes.batch, axes.query, axes.head});
+  load("load_key", graph[group.scores].inputs[1], {axes.batch, axes.head, axes.key});
+  load("load_value", graph[group.anchor].inputs[1], {axes.batch, axes.key, axes.value_head});
+  write_softmax_hooks(pass, axes, 1);
+  const Coordinates result{axes.batch, axes.query, axes.value_head};
+  pass.store_hook(result.parameters(), result);
+
+  // The tiles take under 32 KiB of shared memory at every width.
+  const int64_t widest = std::max(axes.head.size, axes.value_head.size);
+  const int64_t tile_q = widest <= 128 ? 16 : 8;
+  pass.draft.constants = {{"QUERIES", axes.query.size}, {"KEYS", axes.key.size},
+                          {"HEAD", axes.head.size},     {"VALUE_HEAD", axes.value_head.size},
+                          {"WIDEST_HEAD", widest},      {"TILE_Q", tile_q},
+                          {"TILE_K", 2 * tile_q},       {"LANES", 128 / tile_q}};
+  return pass.finish(128, axes.batch.size * divide_up(axes.query.size, tile_q));
+}
+
+// Sizes in shared memory are in entries of 16 bytes.
+struct Tiles {
+  int64_t queries, keys, head, value_head;
+
+  int64_t lanes() const { return queries * keys / 16; }
+  int64_t key_start() const { return queries * (head / 8 + 1); }
+  int64_t score_start() const { return key_start() + keys * (std::max(head, value_head) / 8 + 1); }
+  int64_t score_stride() const { return std::max(keys, value_head) / 4 + 1; }
+  int64_t entries() const { return score_start() + queries * score_stride(); }
+  int64_t shared_bytes() const { return 16 * entries() + 8 * lanes(); }
+};
+
+PassSource write_halves(const Plan& plan, const Group& group, const Target& target, const Tiles& tiles) {
+  constexpr double kProbabilityScale = 1024;
+  const Axes axes(plan.graph, group);
+  const ValueId query = plan.graph[group.scores].inputs[0];
+  const ValueId key = plan.graph[group.scores].inputs[1];
+  const ValueId value = plan.graph[group.anchor].inputs[1];
+  const auto factor = [&](ValueId id) { return as_halves(plan, group, id)->factor; };
+  PassWriter pass(plan, group, target, "attention_halves.kernel");
+  write_matrix_pieces(pass, "piece_of_query", query, false, tiles.queries, tiles.head, false);
+  write_matrix_pieces(pass, "piece_of_key", key, true, tiles.keys, tiles.head, false);
+  write_matrix_pieces(pass, "piece_of_value", value, false, tiles.keys, tiles.value_head, false);
+  write_softmax_hooks(pass, axes, factor(query) * factor(key));
+  const int64_t run = axes.value_head.size % 8 == 0 ? 8 : 1;
+  const Coordinates result{axes.batch, axes.query, axes.value_head};
+  pass.store_run_hook(result.parameters(), group.anchor, run, result.runs_along_column(run),
+                      factor(value) / kProbabilityScale);
+  flag_matrix_units(pass.draft, target);
+  pass.draft.flag("MANY_TILES", axes.key.size > tiles.keys);
+  pass.draft.words["SCALE"] = float_literal(kProbabilityScale);
+  pass.draft.constants = {{"QUERIES", axes.query.size},
+                          {"KEYS", axes.key.size},
+                          {"VALUE_HEAD", axes.value_head.size},
+                          {"TILE_Q", tiles.queries},
+                          {"TILE_K", tiles.keys},
+                          {"TILE_HEAD", tiles.head},
+                          {"TILE_VALUE_HEAD", tiles.value_head},
+                          {"KEY_START", tiles.key_start()},
+                          {"SCORE_START", tiles.score_start()},
+                          {"SCORE_STRIDE", tiles.score_stride()},
+                          {"ENTRIES", tiles.entries()},
+                          {"RUN", run}};
+  return pass.finish(static_cast<int>(tiles.lanes()), axes.batch.size * divide_up(axes.query.size, tiles.queries));
+}
+
+}  // namespace
+
+std::vector<Variant> attention_variants(const Plan& plan, const Group& group, const Target& target, bool of_halves) {
+  if (!of_halves) return {{"scalar", [&] { return write_scalar(plan, group, target); }}};
+  const Axes axes(plan.graph, group);
+  const bool is_busy = axes.batch.size * divide_up(axes.query.size, 32) >= target.limits.busy_workgroups;
+  std::vector<Variant> variants;
+  for (const int64_t queries : {is_busy ? 32 : 16, is_busy ? 16 : 32, 64}) {
+    Tiles tiles{queries, 128, round_up(axes.head.size, 16), round_up(axes.value_head.size, 16)};
+    while (tiles.keys > 32 && (tiles.keys / 2 >= axes.key.size || tiles.shared_bytes() > target.shared_bytes))
+      tiles.keys /= 2;
+    if (tiles.shared_bytes() > target.shared_bytes || (queries > 16 && queries / 2 >= axes.query.size)) continue;
+    variants.push_back({fmt::format("halves, {} queries by {} keys", queries, tiles.keys),
+                        [&, tiles] { return write_halves(plan, group, target, tiles); }});
+  }
+  return variants;
+}
+
+}  // namespace wg

@@ -1,0 +1,114 @@
+// Matrix products that read runs of floats: large ones in fours, and those of a vector straight through.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "engine/kernels/products.h"
+#include "engine/plan/layout.h"
+
+namespace wg {
+namespace {
+
+struct Operands {
+  ProductSizes sizes;
+  Coordinates a, b, c;
+
+  explicit Operands(const ProductSizes& of)
+      : sizes(of),
+        a{{"batch", of.batch}, {"m", of.m}, {"k", of.k}},
+        b{a.batch, a.column, {"n", of.n}},
+        c{a.batch, a.row, b.column} {}
+
+  std::vector<std::pair<std::string, int64_t>> constants() const {
+    return {{"M", sizes.m}, {"N", sizes.n}, {"K", sizes.k}};
+  }
+};
+
+struct QuadTiling {
+  int64_t m, n, k, items_m, items_n;
+};
+
+PassSource write_quads(const Plan& plan, const Group& group, const Target& target, const QuadTiling& tiling) {
+  const Value& value = plan.graph[group.anchor];
+  const Operands at(product_sizes(plan.graph, value));
+  const bool b_along_k = step_along(plan, group, value.inputs[1], std::ssize(value.shape) - 1) > 1;
+  PassWriter pass(plan, group, target, "quads.kernel");
+  pass.load_run_hook("load_a", at.a.parameters(), value.inputs[0], 4, at.a.runs_along_column(4));
+  pass.load_run_hook("load_b", at.b.parameters(), value.inputs[1], 4,
+                     b_along_k ? at.b.runs_along_row(4) : at.b.runs_along_column(4));
+  pass.store_run_hook(at.c.parameters(), group.anchor, b_along_k ? 1 : 4, at.c.runs_along_column(b_along_k ? 1 : 4));
+  pass.draft.flag("B_ALONG_K", b_along_k);
+  pass.draft.constants = at.constants();
+  pass.draft.constants.insert(pass.draft.constants.end(), {{"TILE_M", tiling.m},
+                                                           {"TILE_N", tiling.n},
+                                                           {"TILE_K", tiling.k},
+                                                           {"ITEMS_M", tiling.items_m},
+                                                           {"ITEMS_N", tiling.items_n}});
+  return pass.finish(static_cast<int>(tiling.m / tiling.items_m * tiling.n / tiling.items_n),
+                     at.sizes.batch * divide_up(at.sizes.m, tiling.m) * divide_up(at.sizes.n, tiling.n));
+}
+
+// As many elements of the right operand as 16 bytes hold.
+int64_t vector_run(const Plan& plan, const Group& group) {
+  const auto stored = plan.stored.find(stored_under(plan, group, plan.graph[group.anchor].inputs[1]));
+  return stored == plan.stored.end() ? 4 : std::max(128 / bits_of(stored->second.dtype), 4);
+}
+
+PassSource write_vector(const Plan& plan, const Group& group, const Target& target, int64_t lanes, int64_t columns) {
+  const Value& value = plan.graph[group.anchor];
+  const Operands at(product_sizes(plan.graph, value));
+  const int64_t run = vector_run(plan, group);
+  PassWriter pass(plan, group, target, "vector.kernel");
+  pass.load_run_hook("load_a", at.a.parameters(), value.inputs[0], run, at.a.runs_along_column(run));
+  pass.load_run_hook("load_b", at.b.parameters(), value.inputs[1], run, at.b.runs_along_row(run));
+  pass.store_hook(at.c.parameters(), at.c);
+  pass.draft.constants = at.constants();
+  pass.draft.constants.insert(pass.draft.constants.end(), {{"RUN", run}, {"COLUMNS", columns}});
+  return pass.finish(static_cast<int>(lanes), at.sizes.batch * at.sizes.m * divide_up(at.sizes.n, columns));
+}
+
+}  // namespace
+
+std::vector<Variant> quad_variants(const Plan& plan, const Group& group, const Target& target) {
+  const Value& value = plan.graph[group.anchor];
+  const auto [batch, m, n, k] = product_sizes(plan.graph, value);
+  if (!value.is<MatMul>() || !is_float(value.dtype) || std::min({m, n, k}) < 16 || n % 4 != 0 || k % 4 != 0 ||
+      k > target.limits.loop_iterations / 32 ||
+      step_along(plan, group, value.inputs[0], std::ssize(value.shape) - 1) != 1)
+    return {};
+  std::vector<QuadTiling> tilings{{64, 64, 16, 4, 4}, {128, 64, 16, 8, 4}, {32, 64, 32, 2, 4}};
+  if (value.count() >= target.limits.busy_workgroups * 128 * 64)
+    tilings.insert(tilings.begin(),
+                   {{128, 128, 16, 8, 8}, {128, 128, 8, 8, 8}, {64, 128, 16, 8, 8}, {128, 128, 16, 16, 8}});
+  if (target.is_cpu) tilings = {{32, 32, 8, 4, 4}};
+  std::vector<Variant> variants;
+  variants.reserve(tilings.size());
+  for (const QuadTiling& tiling : tilings) {
+    variants.push_back(
+        {fmt::format("quads {}x{}x{}, {}x{} each", tiling.m, tiling.n, tiling.k, tiling.items_m, tiling.items_n),
+         [&, tiling] { return write_quads(plan, group, target, tiling); }});
+  }
+  return variants;
+}
+
+std::vector<Variant> vector_variants(const Plan& plan, const Group& group, const Target& target) {
+  const ProductSizes sizes = product_sizes(plan.graph, plan.graph[group.anchor]);
+  const auto runs = static_cast<uint64_t>(sizes.k / vector_run(plan, group));
+  const auto most_lanes = std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil(runs / 2)), 32, 128);
+  const bool is_wide = sizes.n >= 16 * target.limits.busy_workgroups;
+  std::vector<std::pair<int64_t, int64_t>> shapes{
+      {most_lanes, is_wide ? 4 : 1}, {most_lanes, 2}, {2 * most_lanes, is_wide ? 4 : 1}};
+  if (is_wide) shapes.insert(shapes.end(), {{most_lanes, 8}, {2 * most_lanes, 2}});
+  if (is_wide && most_lanes > 32) shapes.insert(shapes.end(), {{32, 4}, {most_lanes / 2, 8}});
+  if (target.is_cpu) shapes = {{32, 1}, {32, 2}};
+  std::vector<Variant> variants;
+  variants.reserve(shapes.size());
+  for (const auto& shape : shapes) {
+    variants.push_back({fmt::format("vector, {} lanes to {} columns", shape.first, shape.second),
+                        [&, shape] { return write_vector(plan, group, target, shape.first, shape.second); }});
+  }
+  return variants;
+}
+
+}  // namespace wg

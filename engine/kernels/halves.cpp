@@ -1,0 +1,250 @@
+// Products and convolutions of halves, on matrix units.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "engine/kernels/products.h"
+#include "engine/plan/layout.h"
+
+namespace wg {
+namespace {
+
+constexpr int64_t kPiece = 8;
+
+struct Tiling {
+  int64_t m, n, k;
+  int64_t warps_m, warps_n, warps_k;
+  int64_t stages;  // tiles in shared memory at once
+  bool is_warpgroup = false;
+  int64_t pending = 0;  // of them, those that wgmma may still be reading when the next is begun
+
+  int64_t warps() const { return warps_m * warps_n * warps_k; }
+};
+
+// A convolution is a product whose rows are the images' places, whose columns are the output channels, and whose k runs
+// through the taps, and within each through the channels. Its groups are the batch.
+struct Problem {
+  const Value& value;
+  ProductSizes sizes;
+  bool b_along_k = true;
+
+  Problem(const Plan& plan, const Group& group)
+      : value(plan.graph[group.anchor]), sizes(product_sizes(plan.graph, value)) {
+    if (value.is<Conv>()) std::swap(sizes.m, sizes.n);
+    if (value.is<MatMul>()) b_along_k = step_along(plan, group, value.inputs[1], std::ssize(value.shape) - 1) != 1;
+  }
+};
+
+// In entries of 16 bytes.
+struct Memory {
+  int64_t b_lines, b_pieces, a_entries, stage_entries, stages, entries;
+
+  Memory(const Problem& problem, const Tiling& tiling)
+      : b_lines(problem.b_along_k ? tiling.n : tiling.k),
+        b_pieces((problem.b_along_k ? tiling.k : tiling.n) / kPiece),
+        a_entries(tiling.m * (tiling.k / kPiece + (tiling.is_warpgroup ? 0 : 1))),
+        stage_entries(a_entries + b_lines * (b_pieces + (tiling.is_warpgroup ? 0 : 1))),
+        stages(std::min(tiling.stages, divide_up(problem.sizes.k, tiling.k))),
+        entries(std::max(stages * stage_entries, tiling.warps_k * tiling.warps_m * 16 * (tiling.n / 4 + 2))) {}
+};
+
+std::vector<Tiling> tilings_of(const Target& target) {
+  if (target.matrix_units == MatrixUnits::Emulated) return {{32, 32, 32, 2, 1, 1, 1}, {32, 32, 32, 1, 2, 2, 2}};
+  if (target.language == Language::Glsl) {
+    return {{128, 256, 32, 2, 4, 1, 1}, {128, 128, 64, 2, 4, 1, 1}, {128, 128, 32, 2, 2, 1, 2},
+            {128, 128, 32, 2, 4, 1, 2}, {128, 64, 64, 4, 2, 1, 1},  {128, 64, 32, 2, 2, 1, 2},
+            {64, 64, 64, 2, 2, 1, 2},   {64, 64, 128, 2, 2, 2, 1},  {64, 32, 128, 2, 1, 4, 1},
+            {32, 32, 128, 1, 1, 4, 2},  {32, 32, 256, 1, 1, 8, 1},  {16, 32, 256, 1, 1, 8, 1},
+            {32, 32, 64, 2, 2, 1, 1}};
+  }
+  std::vector<Tiling> tilings{{128, 128, 32, 2, 4, 1, 2}, {128, 64, 32, 2, 2, 1, 3}, {64, 64, 32, 2, 2, 1, 4},
+                              {64, 32, 128, 2, 1, 4, 4},  {32, 32, 128, 1, 1, 8, 5}, {32, 32, 64, 2, 1, 2, 4},
+                              {16, 32, 256, 1, 1, 8, 4}};
+  if (target.matrix_units != MatrixUnits::Warpgroup) return tilings;
+  tilings.front() = {128, 256, 64, 8, 1, 1, 4, true, 1};
+  tilings.insert(tilings.end(), {{128, 192, 64, 8, 1, 1, 5, true, 1},
+                                 {128, 128, 64, 8, 1, 1, 3, true},
+                                 {128, 128, 64, 8, 1, 1, 6, true, 1},
+                                 {128, 64, 64, 8, 1, 1, 4, true},
+                                 {64, 128, 64, 4, 1, 1, 4, true},
+                                 {64, 64, 64, 4, 1, 1, 4, true},
+                                 {64, 64, 128, 4, 1, 1, 5, true, 1}});
+  return tilings;
+}
+
+// A rough model of one multiprocessor, which only has to put the likely winners first.
+double estimate_ns(const ProductSizes& sizes, const Tiling& tiling, const Target& target) {
+  const auto m = static_cast<double>(tiling.m);
+  const auto n = static_cast<double>(tiling.n);
+  const auto k = static_cast<double>(tiling.k);
+  const double loading_ns = 2 * (m + n) * k / 50;
+  const double multiplying_ns = 2 * m * n * k / (tiling.is_warpgroup ? 5500 : 2800);
+  const auto steps = static_cast<double>(divide_up(sizes.k, tiling.k));
+  const int64_t workgroups = sizes.batch * divide_up(sizes.m, tiling.m) * divide_up(sizes.n, tiling.n);
+  const auto waves = static_cast<double>(divide_up(workgroups, target.limits.busy_workgroups / 2 + 4));
+  const double latency_ns = steps * (target.language == Language::Glsl ? 500 : 150);
+  return latency_ns + waves * (steps * std::max(loading_ns, multiplying_ns) + m * n / 12 + 200);
+}
+
+// The tests that put a piece's lane outside a matrix that the tiles overhang.
+std::string outside_matrix(const Axis& line, int64_t tile_lines, const Axis& piece, int64_t tile_length, int64_t lane,
+                           const std::string& also = {}) {
+  std::vector<std::string> tests;
+  if (line.size % tile_lines != 0) tests.push_back(fmt::format("{} >= {}u", line.name, line.size));
+  if (piece.size % tile_length != 0)
+    tests.push_back(fmt::format("{} >= {}u", piece.name, divide_up(piece.size - lane, kPiece)));
+  if (!also.empty()) tests.push_back(also);
+  return join(tests, " || ");
+}
+
+void write_conv_pieces(PassWriter& pass, const Problem& problem, const Tiling& tiling, bool is_async) {
+  const Value& value = problem.value;
+  const ProductSizes& sizes = problem.sizes;
+  const int64_t channels = pass.graph[value.inputs[1]].shape[1];
+  const Index batch = variable("batch", sizes.batch);
+  const Axis piece{"piece", sizes.k};
+  const char* parameters = "uint batch, uint line, uint piece";
+  pass.piece_hook("piece_a", parameters, value.inputs[0], is_async, [&](int64_t lane) {
+    const Index k = lane_of_run(piece, kPiece, lane);
+    const Index channel = batch * channels + pass.code.remainder(k, channels);
+    const PassWriter::Spot spot =
+        under_window(pass, value, channel, pass.code.quotient(k, channels), variable("line", sizes.m));
+    return PassWriter::Spot{spot.flat,
+                            outside_matrix({"line", sizes.m}, tiling.m, piece, tiling.k, lane, spot.outside)};
+  });
+  pass.piece_hook("piece_b", parameters, value.inputs[1], is_async, [&](int64_t lane) {
+    const Index k = lane_of_run(piece, kPiece, lane);
+    const Index row = (batch * sizes.n + variable("line", sizes.n)) * channels + pass.code.remainder(k, channels);
+    return PassWriter::Spot{row * (sizes.k / channels) + pass.code.quotient(k, channels),
+                            outside_matrix({"line", sizes.n}, tiling.n, piece, tiling.k, lane)};
+  });
+}
+
+void write_store(PassWriter& pass, const Problem& problem) {
+  const Value& value = problem.value;
+  const ProductSizes& sizes = problem.sizes;
+  const int64_t places = value.is<Conv>() ? sizes.m / value.shape[0] : 1;
+  const bool is_across = places > 1 && !pass.plan.stored.at(pass.group.output).moved;
+  const int64_t run = is_across || sizes.n % kPiece != 0 ? 1 : kPiece;
+  const Coordinates c{{"batch", sizes.batch}, {"m", sizes.m}, {"n", sizes.n}};
+  const PassWriter::RunIndex in_image = [&](int64_t lane) {
+    const Index m = variable("m", sizes.m);
+    const Index channel = variable("batch", sizes.batch) * sizes.n + lane_of_run(c.column, run, lane);
+    const Index row = pass.code.quotient(m, places) * value.shape[1] + channel;
+    return row * places + pass.code.remainder(m, places);
+  };
+  const double factor = as_halves(pass.plan, pass.group, value.inputs[0])->factor *
+                        as_halves(pass.plan, pass.group, value.inputs[1])->factor;
+  pass.store_run_hook(c.parameters(), pass.group.anchor, run, value.is<Conv>() ? in_image : c.runs_along_column(run),
+                      factor);
+  pass.draft.flag("STORE_ACROSS", is_across);
+  pass.draft.constants.emplace_back("RUN", run);
+}
+
+// The instruction names each of its sums.
+std::string wgmma_statement(int64_t n, bool b_along_k) {
+  std::string registers;
+  std::string operands;
+  for (int64_t i = 0; i < n / 2; ++i) {
+    registers += fmt::format("{}%{}", i == 0 ? "" : (i % 16 == 0 ? ",\"\n      \"" : ", "), i);
+    operands += fmt::format("{}\"+f\"(s[{}].x[{}])", i == 0 ? "" : (i % 4 == 0 ? ",\n        " : ", "), i / 8, i % 8);
+  }
+  return fmt::format(
+      "  asm volatile(\"wgmma.mma_async.sync.aligned.m64n{}k16.f32.f16.f16 {{\"\n      \"{}}}, %{}, %{}, 1, 1, 1, 0, "
+      "{};\"\n"
+      "      : {}\n      : \"l\"(a), \"l\"(b) : \"memory\");",
+      n, registers, n / 2, n / 2 + 1, b_along_k ? 0 : 1, operands);
+}
+
+PassSource write_halves(const Plan& plan, const Group& group, const Target& target, const Tiling& tiling) {
+  const Problem problem(plan, group);
+  const Memory memory(problem, tiling);
+  const Value& value = problem.value;
+  const ProductSizes& sizes = problem.sizes;
+  const bool is_cuda = target.language == Language::Cuda;
+  PassWriter pass(plan, group, target, "halves.kernel");
+  Draft& draft = pass.draft;
+  draft.constants = {{"M", sizes.m},
+                     {"N", sizes.n},
+                     {"K", sizes.k},
+                     {"TILE_M", tiling.m},
+                     {"TILE_N", tiling.n},
+                     {"TILE_K", tiling.k},
+                     {"WARPS_M", tiling.warps_m},
+                     {"WARPS_N", tiling.warps_n},
+                     {"WARPS_K", tiling.warps_k},
+                     {"B_LINES", memory.b_lines},
+                     {"B_PIECES", memory.b_pieces},
+                     {"A_ENTRIES", memory.a_entries},
+                     {"STAGE_ENTRIES", memory.stage_entries},
+                     {"STAGES", memory.stages},
+                     {"ENTRIES", memory.entries}};
+  if (is_cuda) draft.constants.emplace_back("AHEAD", std::min(tiling.stages - 1 - tiling.pending, memory.stages));
+  if (tiling.is_warpgroup) draft.constants.emplace_back("PENDING", tiling.pending);
+  if (value.is<Conv>()) {
+    write_conv_pieces(pass, problem, tiling, is_cuda);
+  } else {
+    write_matrix_pieces(pass, "piece_a", value.inputs[0], false, tiling.m, tiling.k, is_cuda);
+    write_matrix_pieces(pass, "piece_b", value.inputs[1], problem.b_along_k, memory.b_lines, memory.b_pieces * kPiece,
+                        is_cuda);
+  }
+  write_store(pass, problem);
+  flag_matrix_units(draft, target);
+  draft.flag("WARPGROUP", tiling.is_warpgroup);
+  draft.flag("B_ALONG_K", problem.b_along_k);
+  draft.flag("A_ACROSS",
+             step_along(plan, group, value.inputs[0], value.is<Conv>() ? 1 : std::ssize(value.shape) - 1) != 1);
+  draft.words = {{"ALIGNED", tiling.is_warpgroup ? "__align__(1024) " : ""},
+                 {"SOME_UNROLLED", is_cuda ? "_Pragma(\"unroll 4\") " : ""},
+                 {"WGMMA", tiling.is_warpgroup ? wgmma_statement(tiling.n, problem.b_along_k) : ""},
+                 {"B_PLACE", problem.b_along_k ? "first_n + line, tile * B_PIECES + piece"
+                                               : "tile * TILE_K + line, first_n / 8u + piece"}};
+  return pass.finish(static_cast<int>(32 * tiling.warps()),
+                     sizes.batch * divide_up(sizes.m, tiling.m) * divide_up(sizes.n, tiling.n));
+}
+
+std::string name_of(const Tiling& tiling, const Target& target) {
+  const char* unit = target.language == Language::Cuda
+                         ? (tiling.is_warpgroup ? "wgmma" : "mma")
+                         : (target.matrix_units == MatrixUnits::Warp ? "cooperative" : "emulated");
+  return fmt::format("{} {}x{}x{}, {} warps{}, {}", unit, tiling.m, tiling.n, tiling.k, tiling.warps(),
+                     tiling.warps_k > 1 ? fmt::format(", k split by {}", tiling.warps_k) : "",
+                     counted(tiling.stages, "stage", "stages"));
+}
+
+}  // namespace
+
+void flag_matrix_units(Draft& draft, const Target& target) {
+  const bool is_emulated = target.matrix_units == MatrixUnits::Emulated;
+  draft.flag(target.language == Language::Cuda ? "CUDA" : (is_emulated ? "EMULATED" : "COOPERATIVE"), true);
+}
+
+void write_matrix_pieces(PassWriter& pass, const std::string& name, ValueId operand, bool transposed, int64_t tile_rows,
+                         int64_t tile_length, bool is_async) {
+  const Shape& shape = pass.graph[operand].shape;
+  const Axis batch{"batch", element_count(std::span(shape).first(shape.size() - 2))};
+  const Axis line{"line", shape[shape.size() - (transposed ? 1 : 2)]};
+  const Axis piece{"piece", shape[shape.size() - (transposed ? 2 : 1)]};
+  const PassWriter::RunIndex flat = transposed ? Coordinates{batch, piece, line}.runs_along_row(kPiece)
+                                               : Coordinates{batch, line, piece}.runs_along_column(kPiece);
+  pass.piece_hook(name, Coordinates{batch, line, piece}.parameters(), operand, is_async, [&](int64_t lane) {
+    return PassWriter::Spot{flat(lane), outside_matrix(line, tile_rows, piece, tile_length, lane)};
+  });
+}
+
+std::vector<Variant> halves_variants(const Plan& plan, const Group& group, const Target& target) {
+  constexpr size_t kMostVariants = 8;
+  const Problem problem(plan, group);
+  std::vector<Tiling> tilings = tilings_of(target);
+  std::erase_if(tilings,
+                [&](const Tiling& tiling) { return 16 * Memory(problem, tiling).entries > target.shared_bytes; });
+  std::ranges::stable_sort(tilings, {},
+                           [&](const Tiling& tiling) { return estimate_ns(problem.sizes, tiling, target); });
+  std::vector<Variant> variants;
+  for (const Tiling& tiling : std::span(tilings).first(std::min(tilings.size(), kMostVariants)))
+    variants.push_back({name_of(tiling, target), [&, tiling] { return write_halves(plan, group, target, tiling); }});
+  return variants;
+}
+
+}  // namespace wg

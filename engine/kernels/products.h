@@ -1,0 +1,44 @@
+// What the generators of products, convolutions and attention share.
+#pragma once
+
+#include "engine/kernels/anchors.h"
+#include "engine/kernels/hooks.h"
+
+namespace wg {
+
+struct Axis {
+  const char* name;
+  int64_t size;
+};
+
+// A hook's three parameters, as the coordinates of a dense tensor.
+struct Coordinates {
+  Axis batch, row, column;
+
+  std::string parameters() const;
+  Index operator()() const;
+  // The parameter along the axis counts runs of that many lanes, and the last may be partial.
+  PassWriter::RunIndex runs_along_row(int64_t lanes) const;
+  PassWriter::RunIndex runs_along_column(int64_t lanes) const;
+};
+
+Index lane_of_run(const Axis& axis, int64_t lanes, int64_t lane);
+
+// A convolution's input under one tap of the window at a place, which counts through the images too.
+PassWriter::Spot under_window(PassWriter& pass, const Value& value, const Index& channel, Index tap, Index place);
+
+// Each gives the best guess first.
+std::vector<Variant> tiled_variants(const Plan& plan, const Group& group, const Target& target);
+std::vector<Variant> quad_variants(const Plan& plan, const Group& group, const Target& target);
+std::vector<Variant> vector_variants(const Plan& plan, const Group& group, const Target& target);
+std::vector<Variant> halves_variants(const Plan& plan, const Group& group, const Target& target);
+std::vector<Variant> attention_variants(const Plan& plan, const Group& group, const Target& target, bool of_halves);
+
+// For templates that use fragments.kernel.
+void flag_matrix_units(Draft& draft, const Target& target);
+// A piece hook (batch, row, piece) over a matrix operand. Pieces run along its columns, or with `transposed` its rows,
+// and the tiles that they fill overhang it unless these divide it.
+void write_matrix_pieces(PassWriter& pass, const std::string& name, ValueId operand, bool transposed, int64_t tile_rows,
+                         int64_t tile_length, bool is_async);
+
+}  // namespace wg

@@ -1,0 +1,182 @@
+// The hooks that take several neighbouring elements at once, and their wide accesses.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "engine/kernels/hooks.h"
+#include "engine/kernels/scalar.h"
+#include "engine/plan/layout.h"
+
+namespace wg {
+namespace {
+
+constexpr int64_t kPiece = 8;
+
+std::string base_of(const Index& place) { return Index{place.terms}.text(); }
+
+// Whether the places follow one another.
+bool is_run(std::span<const Index> places) {
+  for (size_t lane = 1; lane < places.size(); ++lane) {
+    if (base_of(places[lane]) != base_of(places[0]) ||
+        places[lane].offset != places[0].offset + static_cast<int64_t>(lane))
+      return false;
+  }
+  return true;
+}
+
+// Elements' bits, as a word or a vector of them.
+std::string packed(const std::vector<std::string>& elements, int bits) {
+  std::vector<std::string> words(elements.size() * bits / 32);
+  for (size_t lane = 0; lane < elements.size(); ++lane) {
+    const size_t shift = lane * bits % 32;
+    words[lane * bits / 32] += shift == 0 ? elements[lane] : fmt::format(" | {} << {}", elements[lane], shift);
+  }
+  return words.size() == 1 ? words[0] : fmt::format("words{}({})", words.size(), join(words, ", "));
+}
+
+std::string bits_of_value(DType dtype, const std::string& value) {
+  if (bits_of(dtype) == 32) return fmt::format("{}({})", is_float(dtype) ? "floatBitsToUint" : "uint", value);
+  return fmt::format("({} & {}u)", encode(dtype, value), (1 << bits_of(dtype)) - 1);
+}
+
+}  // namespace
+
+int64_t PassWriter::width_at(ValueId id, const Index& place, int64_t lanes) const {
+  const DType dtype = plan.stored.at(id).dtype;
+  const int64_t width = std::min<int64_t>(lanes, 128 / bits_of(dtype));
+  const int64_t count = graph[id].count();
+  const bool is_aligned = count % width == 0 && std::ranges::all_of(place.terms, [&](const Index::Term& term) {
+                            return term.factor % width == 0;
+                          });
+  const bool fills_words = bits_of(dtype) <= 32 && width * bits_of(dtype) >= 32;
+  return is_aligned && fills_words && target.limits.pages(size_in_bytes(dtype, count)) == 1 ? width : 1;
+}
+
+std::string PassWriter::wide_entry(ValueId id, const Index& place, int64_t width, bool writes) {
+  const Stored& stored = plan.stored.at(id);
+  Draft::Buffer& buffer = buffer_of(id, stored);
+  const auto words = static_cast<int>(width * bits_of(stored.dtype) / 32);
+  buffer.wide_words.insert(words);
+  (writes ? buffer.slot.writes : buffer.slot.reads) = true;
+  return fmt::format("{}_x{}[{}]", buffer.name, words, code.quotient(place, width).text());
+}
+
+// Empty unless the run reads all the elements that one access would bring.
+std::string PassWriter::read_in_run(ValueId id, const Index& place) {
+  const int64_t width = width_at(id, place, lanes_);
+  if (width == 1) return {};
+  std::set<int64_t>& offsets = offsets_[{id, base_of(place)}];
+  offsets.insert(place.offset);
+  const int64_t first = place.offset / width * width;
+  if (std::distance(offsets.lower_bound(first), offsets.lower_bound(first + width)) < width) return {};
+
+  const DType dtype = plan.stored.at(id).dtype;
+  const int64_t bits = bits_of(dtype);
+  const int64_t words = width * bits / 32;
+  const std::string entry = wide_entry(id, place, width, false);
+  std::string name = code.recall(entry);
+  if (name.empty()) {
+    code.note(entry, name = code.fresh("words"));
+    code.line(fmt::format("{} {} = {};", words == 1 ? "uint" : fmt::format("uvec{}", words), name, entry));
+  }
+  const int64_t bit = (place.offset - first) * bits;
+  if (words > 1) name += {'.', "xyzw"[bit / 32]};
+  if (bits < 32) return fmt::format("({} >> {}) & {}u", name, bit % 32, (1 << bits) - 1);
+  return fmt::format("{}({})", is_float(dtype) ? "uintBitsToFloat" : computed_type(dtype), name);
+}
+
+void PassWriter::write_run(const std::vector<Index>& flats, const std::vector<std::string>& values) {
+  const DType dtype = plan.stored.at(group.output).dtype;
+  std::vector<Index> places(flats.size());
+  std::ranges::transform(flats, places.begin(), [&](const Index& flat) { return in_memory(group.output, flat); });
+  int64_t width = width_at(group.output, places[0], std::ssize(places));
+  if (!is_run(places) || places[0].offset % width != 0) width = 1;
+  for (size_t first = 0; first < places.size(); first += width) {
+    if (width == 1) {
+      write(group.output, flats[first], values[first]);
+      continue;
+    }
+    std::vector<std::string> elements(width);
+    for (int64_t lane = 0; lane < width; ++lane) elements[lane] = bits_of_value(dtype, values[first + lane]);
+    code.line(fmt::format("{} = {};", wide_entry(group.output, places[first], width, true),
+                          packed(elements, bits_of(dtype))));
+  }
+}
+
+void PassWriter::write_runs(const std::string& signature, int64_t lanes, const std::function<void()>& body) {
+  lanes_ = lanes;
+  offsets_.clear();
+  for (int round = lanes > 1 ? 0 : 1; round < 2; ++round) {
+    begin(signature);
+    body();
+  }
+  end();
+  lanes_ = 1;
+}
+
+void PassWriter::load_run_hook(const std::string& name, const std::string& parameters, ValueId id, int64_t lanes,
+                               const RunIndex& flat) {
+  write_runs(fmt::format("void {}({}, OUT {} values[{}])", name, parameters, computed_type(graph[id].dtype), lanes),
+             lanes, [&] {
+               for (int64_t lane = 0; lane < lanes; ++lane)
+                 code.line(fmt::format("values[{}] = {};", lane, evaluate(id, flat(lane))));
+             });
+}
+
+void PassWriter::store_run_hook(const std::string& parameters, ValueId from, int64_t lanes, const RunIndex& flat,
+                                double factor) {
+  const DType dtype = graph[from].dtype;
+  write_runs(fmt::format("void store({}, {} results[{}])", parameters, computed_type(dtype), lanes), lanes, [&] {
+    std::vector<Index> flats;
+    std::vector<std::string> values;
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      const std::string result = fmt::format("results[{}]", lane);
+      given(from,
+            factor == 1 ? wrap(dtype, result) : declare("scaled", graph[from], result + " * " + float_literal(factor)));
+      values.push_back(evaluate(group.output, flats.emplace_back(flat(lane))));
+    }
+    write_run(flats, values);
+  });
+}
+
+void PassWriter::piece_hook(const std::string& name, const std::string& parameters, ValueId id, bool is_async,
+                            const std::function<Spot(int64_t lane)>& spot) {
+  begin(is_async ? fmt::format("void {}(uvec4& to, {})", name, parameters)
+                 : fmt::format("uvec4 {}({})", name, parameters));
+  const ValueId stored = stored_under(plan, group, id);
+  std::vector<Index> places;
+  std::vector<std::string> outside;
+  for (int64_t lane = 0; lane < kPiece; ++lane) {
+    auto [flat, test] = spot(lane);
+    for (ValueId at = id; at != stored; at = step_towards_storage(graph, at)) {
+      if (graph[at].is<View>()) flat = through_view(graph[at], flat);
+    }
+    places.push_back(in_memory(stored, flat));
+    outside.push_back(std::move(test));
+  }
+  const std::string deliver = is_async ? "to = " : "return ";
+  if (is_run(places) && places[0].offset % kPiece == 0 && width_at(stored, places[0], kPiece) == kPiece &&
+      std::ranges::count(outside, outside[0]) == kPiece) {
+    const std::string entry = wide_entry(stored, places[0], kPiece, false);
+    if (!outside[0].empty()) code.line(fmt::format("bool outside = {};", outside[0]));
+    if (is_async) {
+      code.line(outside[0].empty() ? fmt::format("start_copy(to, &{}, 16u);", entry)
+                                   : fmt::format("start_copy(to, outside ? {} : &{}, outside ? 0u : 16u);",
+                                                 entry.substr(0, entry.find('[')), entry));
+    } else {
+      code.line(fmt::format("return {}{};", outside[0].empty() ? "" : "outside ? words4(0u, 0u, 0u, 0u) : ", entry));
+    }
+    return end();
+  }
+  std::vector<std::string> elements;
+  for (int64_t lane = 0; lane < kPiece; ++lane) {
+    code.line(fmt::format("uint {} = {}{};", elements.emplace_back(code.fresh("bits")),
+                          outside[lane].empty() ? "" : outside[lane] + " ? 0u : ",
+                          access(stored, plan.stored.at(stored), places[lane].text())));
+  }
+  code.line(deliver + packed(elements, 16) + ";");
+  end();
+}
+
+}  // namespace wg

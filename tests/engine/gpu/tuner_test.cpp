@@ -1,0 +1,203 @@
+// The tuner, on real kernels with planted faults and on devices that misreport.
+#include "engine/gpu/tuner.h"
+
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+#include <thread>
+
+#include "engine/base/error.h"
+#include "engine/gpu/verdict.h"
+#include "engine/reference/reference.h"
+#include "tests/engine/gpu/harness.h"
+#include "tests/support/temp_dir.h"
+
+namespace wg {
+namespace {
+
+using namespace std::chrono_literals;
+using enum Candidate::Outcome;
+using Mode = TuneOptions::Mode;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+// A device that goes by another name.
+class Disguised : public Device {
+ public:
+  Disguised(DeviceInfo info, const Target& target) : info_(std::move(info)), target_(target) {}
+  const DeviceInfo& info() const override { return info_; }
+  const Target& target() const override { return target_; }
+  int allocate(int64_t /*size*/) override { throw std::logic_error("only the bench may be used"); }
+  CompiledKernel compile(const KernelSource& /*source*/) override { return {allocate(0)}; }
+  std::unique_ptr<Sequence> record(std::span<const Dispatch> /*dispatches*/, bool /*time_each*/) override { return {}; }
+  std::unique_ptr<Sequence> record_foreign(const ForeignLaunch& /*launch*/) override { return {}; }
+
+ private:
+  void* staging() override { return nullptr; }
+  void copy_to_device(const BufferRange& /*range*/) override {}
+  void copy_to_host(const BufferRange& /*range*/) override {}
+
+  DeviceInfo info_;
+  Target target_;
+};
+
+class Tuned : public OnDevice {
+ protected:
+  Tuned() { setenv("XDG_CACHE_HOME", cache.path().c_str(), 1); }
+  ~Tuned() override { old_cache.empty() ? unsetenv("XDG_CACHE_HOME") : setenv("XDG_CACHE_HOME", old_cache.c_str(), 1); }
+
+  void add_product(int64_t rows = 32) {
+    const ValueId product = b.matmul(random({rows, 32}), random({32, 32}));
+    graph.outputs = {b.apply(ScalarOp::Mul, {product, b.scalar(DType::F32, 3)})};
+  }
+
+  // Each variant is the real best guess, with the fault that it is named for.
+  static GroupSource planted(const std::string& fault, const Plan& plan, const Group& group, const Target& target) {
+    GroupSource source = generate(plan, group, target);
+    PassSource& pass = source.passes[0];
+    const auto replace = [&](const std::string& from, const std::string& to) {
+      const size_t at = pass.kernel.text.rfind(from);
+      if (at == std::string::npos) throw std::logic_error("no '" + from + "' in\n" + pass.kernel.text);
+      pass.kernel.text.replace(at, from.size(), to);
+      if (target.language == Language::Glsl) pass.kernel.name += fault;
+    };
+    if (fault == "wrong") replace("3.0", "3.5");
+    if (fault == "unwritten") replace("workgroup < WORKGROUPS", "workgroup + 1u < WORKGROUPS");
+    if (fault == "broken") replace("workgroup < WORKGROUPS", "no_such_name");
+    if (fault == "late") std::this_thread::sleep_for(300ms);
+    return source;
+  }
+
+  Program tuned(const std::vector<std::string>& faults, const TuneOptions& tuning = {Mode::On, 60s},
+                const std::optional<DeviceInfo>& info = {}) {
+    Program program = make_program(graph, inputs, options, target);
+    const VariantSource source{[&](const Plan&, const Group& group, const Target&) {
+                                 return group.anchor == kNoValue ? std::vector<std::string>() : faults;
+                               },
+                               [&](const Plan& plan, const Group& group, const Target& asked, size_t variant) {
+                                 const bool is_referee = asked.matrix_units != target.matrix_units;
+                                 return planted(is_referee ? "" : faults[variant], plan, group, asked);
+                               }};
+    for (ProgramPass& pass : program.passes) {
+      const Group& group = program.plan.groups[pass.group];
+      if (group.anchor != kNoValue) pass.source = planted(faults[0], program.plan, group, target).passes[0].kernel;
+    }
+    const auto open = [&] {
+      ++benches;
+      return open_device(device->info());
+    };
+    tune(program, Disguised(info.value_or(device->info()), target), open, tuning, no_progress, source);
+    return program;
+  }
+
+  static const Tuning& last(const Program& program) { return program.tunings.at(program.passes.back().group); }
+  static std::vector<Candidate::Outcome> outcomes(const Tuning& tuning) {
+    std::vector<Candidate::Outcome> all(tuning.candidates.size());
+    std::ranges::transform(tuning.candidates, all.begin(), &Candidate::outcome);
+    return all;
+  }
+
+  double error_of(Program program) {
+    TensorMap known;
+    for (size_t i = 0; i < inputs.size(); ++i) known[graph.inputs[i]] = inputs[i];
+    const auto runner = make_gpu_runner(std::move(program), device);
+    runner->run(false);
+    return relative_l2_error(runner->outputs()[0], evaluate(graph, known, graph.outputs)[0]);
+  }
+
+  std::string old_cache = std::getenv("XDG_CACHE_HOME") == nullptr ? "" : std::getenv("XDG_CACHE_HOME");
+  TempDir cache;
+  int benches = 0;
+};
+
+INSTANTIATE_TEST_SUITE_P(Gpu, Tuned, testing::Values("vulkan", "cuda"), [](const auto& api) { return api.param; });
+
+TEST_P(Tuned, VariantsThatDoNotWorkLose) {
+  add_product();
+  const Program program = tuned({"broken", "unwritten", "wrong", "sound", "sound too"});
+  const Tuning& tuning = last(program);
+  EXPECT_THAT(outcomes(tuning), ElementsAre(Failed, Wrong, Wrong, Timed, Timed));
+  EXPECT_THAT(tuning.candidates[0].reason, HasSubstr("no_such_name"));
+  EXPECT_THAT(tuning.candidates[1].reason, HasSubstr("elements unwritten"));
+  // 3.5 is a sixth more than 3.
+  EXPECT_THAT(tuning.candidates[2].reason, HasSubstr("by 1.7e-01"));
+  EXPECT_GT(tuning.candidates[3].duration_ns, 0);
+  EXPECT_LE(error_of(program), 2e-6);
+}
+
+TEST_P(Tuned, ThePortableKernelOverrulesAMajorityOnMatrixUnits) {
+  if (target.matrix_units == MatrixUnits::None) GTEST_SKIP() << "needs matrix units";
+  const ValueId product = b.matmul(b.cast(random({64, 64}), DType::F16), b.cast(random({64, 64}), DType::F16));
+  graph.outputs = {b.apply(ScalarOp::Mul, {product, b.scalar(DType::F16, 3)})};
+  options.half_activations = true;
+  const Program program = tuned({"wrong", "wrong", "sound"});
+  EXPECT_THAT(outcomes(last(program)), ElementsAre(Wrong, Wrong, Timed));
+  EXPECT_THAT(last(program).candidates[0].reason, HasSubstr("the portable kernel"));
+  EXPECT_LE(error_of(program), 2e-3);
+}
+
+TEST_P(Tuned, SaysWhyWhenNoVariantRunsAndDoesNotRememberIt) {
+  add_product();
+  for (const int attempt : {1, 2}) {
+    EXPECT_THAT([&] { tuned({"broken", "broken"}); }, testing::ThrowsMessage<Error>(HasSubstr("no_such_name")));
+    EXPECT_EQ(benches, attempt);
+  }
+}
+
+TEST_P(Tuned, TheCacheIsKeyedByDeviceDriverAndShape) {
+  add_product();
+  const std::vector<std::string> faults{"broken", "sound"};
+  const Tuning first = last(tuned(faults));
+  const Tuning second = last(tuned(faults));
+  EXPECT_EQ(benches, 1);
+  EXPECT_TRUE(!first.is_cached && second.is_cached);
+  EXPECT_EQ(second.winner, 1);
+  EXPECT_EQ(second.candidates[0].reason, first.candidates[0].reason);
+  EXPECT_EQ(second.candidates[1].duration_ns, first.candidates[1].duration_ns);
+
+  EXPECT_FALSE(last(tuned(faults, {Mode::Again, 60s})).is_cached);
+  for (std::string DeviceInfo::*part : {&DeviceInfo::name, &DeviceInfo::driver}) {
+    DeviceInfo other = device->info();
+    other.*part += " 2";
+    EXPECT_FALSE(last(tuned(faults, {Mode::On, 60s}, other)).is_cached);
+  }
+  EXPECT_TRUE(last(tuned(faults)).is_cached);
+  add_product(48);
+  EXPECT_FALSE(last(tuned(faults)).is_cached);
+}
+
+TEST_P(Tuned, TheBudgetHoldsAndOnlyALargerOneGoesOn) {
+  add_product();
+  // A thread that takes one of these is past the time for compiling when it ends, so the last are never begun.
+  std::vector<std::string> faults(2 * std::thread::hardware_concurrency() + 2, "late");
+  faults[0] = "sound";
+  const Program hurried = tuned(faults, {Mode::On, 300ms});
+  EXPECT_GE(std::ranges::count(outcomes(last(hurried)), Untried), std::thread::hardware_concurrency() + 1);
+  EXPECT_LE(error_of(hurried), 2e-6);
+
+  const std::vector<std::string> pair{"sound", "sound too"};
+  EXPECT_THAT(outcomes(last(tuned(pair, {Mode::On, 0ms}))), ElementsAre(Untried, Untried));
+  EXPECT_TRUE(last(tuned(pair, {Mode::On, 0ms})).is_cached);
+  EXPECT_THAT(outcomes(last(tuned(pair))), ElementsAre(Timed, Timed));
+}
+
+TEST_P(Tuned, OffGivesTheBestGuessWhateverTheCacheHolds) {
+  add_product();
+  const std::vector<std::string> faults{"unwritten", "sound"};
+  const std::string guess = tuned(faults, {Mode::Off}).passes[0].source.text;
+  EXPECT_NE(tuned(faults).passes[0].source.text, guess);
+  const Program off = tuned(faults, {Mode::Off});
+  EXPECT_EQ(off.passes[0].source.text, guess);
+  EXPECT_TRUE(off.tunings.empty());
+  EXPECT_EQ(benches, 1);
+}
+
+TEST(Verdict, TheFastestWinsUnlessItsLeadIsNoise) {
+  EXPECT_EQ(winner_of({{"a", Timed, 100, 1}, {"b", Timed, 80, 1}, {"c", Timed, 90, 1}, {"d", Wrong, 10, 1}}), 1);
+  EXPECT_EQ(winner_of({{"a", Timed, 100, 6}, {"b", Timed, 90, 6}}), 0);
+  EXPECT_EQ(winner_of({{"a", Timed, 100, 0}, {"b", Timed, 99.5, 0}}), 0);
+  EXPECT_EQ(winner_of({{"a", Failed}, {"b", Wrong, 100, 0}, {"c", Wrong, 50, 0}}), 1);
+}
+
+}  // namespace
+}  // namespace wg

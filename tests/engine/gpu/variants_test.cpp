@@ -1,0 +1,99 @@
+// Every variant of the fast kernels, on sizes that their tiles overhang.
+#include <gmock/gmock.h>
+
+#include "engine/plan/layout.h"
+#include "tests/engine/gpu/harness.h"
+
+namespace wg {
+namespace {
+
+using enum ScalarOp;
+
+class Variants : public OnDevice {
+ protected:
+  ValueId halves(const Shape& shape, bool is_weight = false) {
+    std::vector<double> values(element_count(shape));
+    for (double& value : values) value = static_cast<double>(generator()) * 0x1p-31 - 1;
+    const Tensor tensor = tensor_from_reals(DType::F16, shape, values);
+    return b.cast(is_weight ? b.constant(tensor) : input(tensor), DType::F32);
+  }
+  ValueId rounded(ValueId id) { return b.cast(b.cast(id, DType::F16), DType::F32); }
+
+  // Every product among them must be computed by the method.
+  Program expect_all_to_agree(const std::vector<ValueId>& outputs, Method method, double tolerance = 1e-5) {
+    const bool has_units = target.matrix_units != MatrixUnits::None;
+    Program program = expect_agreement(outputs, tolerance);
+    size_t count = 0;
+    for (const Group& group : program.plan.groups) {
+      count = std::max(count, variants_of(program.plan, group, target).size());
+      if (has_units && (group.kind == "matmul" || group.kind == "conv" || group.kind == "attention")) {
+        EXPECT_EQ(method_of(program.plan, group, target.limits, true), method)
+            << "group " << &group - program.plan.groups.data();
+      }
+    }
+    for (variant = 1; variant < count; ++variant) {
+      SCOPED_TRACE("variant " + std::to_string(variant));
+      expect_agreement(outputs, tolerance);
+    }
+    return program;
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Gpu, Variants, testing::Values("vulkan", "cuda"), [](const auto& api) { return api.param; });
+
+TEST_P(Variants, ProductsOfHalves) {
+  const int64_t rows = target.is_cpu ? 70 : 2100;
+  expect_all_to_agree(
+      {b.apply(Relu, {b.apply(Add, {b.matmul(halves({rows, 328}), halves({328, 1032}, true)), random({1032})})}),
+       b.matmul(halves({rows, 136}), halves({136, 520})), b.matmul(halves({2, 33, 19}), halves({19, 67})),
+       b.matmul(b.transpose(halves({3, 41, 24}), {0, 2, 1}), b.transpose(halves({3, 37, 41}), {0, 2, 1}))},
+      Method::Halves);
+}
+
+TEST_P(Variants, ConvolutionsOfHalvesKeepChannelsLastBetweenThem) {
+  const auto conv = [&](const Conv& rule, ValueId x, const Shape& weights, const Shape& y) {
+    return b.add(rule, {x, halves(weights, true)}, DType::F32, y);
+  };
+  const Conv padded{{1, 1}, {1, 1}, {1, 1}};
+  const ValueId stem =
+      rounded(b.apply(Relu, {conv({{2, 2}, {1, 1}, {2, 2}}, halves({2, 3, 21, 17}), {24, 3, 5, 5}, {2, 24, 11, 9})}));
+  const ValueId block = rounded(b.apply(Add, {conv(padded, stem, {24, 24, 3, 3}, {2, 24, 11, 9}), stem}));
+  const Program program = expect_all_to_agree({conv({{2, 1}, {1, 2}, {1, 2}, 3}, block, {30, 8, 3, 3}, {2, 30, 6, 9}),
+                                               b.reduce(Reduce::Kind::Sum, block, {2, 3}, false)},
+                                              Method::Halves, 5e-4);
+  const auto is_moved = [](const ProgramTensor& tensor) {
+    return tensor.kind == TensorKind::Activation && tensor.stored.moved;
+  };
+  EXPECT_EQ(std::ranges::count_if(program.tensors, is_moved), target.matrix_units == MatrixUnits::None ? 0 : 2);
+}
+
+TEST_P(Variants, AttentionOfHalves) {
+  const auto attention = [&](int64_t queries, int64_t keys, int64_t width, int64_t value_width) {
+    const auto heads = [&](int64_t tokens, int64_t of) {
+      return b.transpose(halves({2, tokens, 3, of}), {0, 2, 1, 3});
+    };
+    const ValueId scores = b.matmul(b.apply(Mul, {heads(queries, width), b.scalar(DType::F32, 0.7)}),
+                                    b.transpose(heads(keys, width), {0, 1, 3, 2}));
+    const ValueId masked =
+        b.apply(Where, {random_integers({2, 1, 1, keys}, 0, 1, DType::Bool), scores, b.scalar(DType::F32, -INFINITY)});
+    return b.matmul(b.add(Softmax{{6 * queries, keys, 1}, false}, {masked}, DType::F32, b.shape(masked)),
+                    heads(keys, value_width));
+  };
+  EXPECT_EQ(expect_all_to_agree({attention(21, 45, 20, 11), attention(70, 150, 32, 32)}, Method::Halves).passes.size(),
+            2);
+}
+
+TEST_P(Variants, ProductsOfFloats) {
+  expect_all_to_agree({b.apply(Add, {b.matmul(random({2, 70, 36}), random({2, 36, 132})), random({132})}),
+                       b.matmul(random({target.is_cpu ? 50 : 2100, 44}), b.transpose(random({1028, 44}), {1, 0}))},
+                      Method::General, 2e-6);
+}
+
+TEST_P(Variants, ProductsOfAVector) {
+  expect_all_to_agree({b.apply(Add, {b.matmul(halves({1, 288}), halves({288, 4099}, true)), random({4099})}),
+                       b.matmul(random({3, 1056}), b.transpose(random({37, 1056}), {1, 0}))},
+                      Method::Vector, 2e-6);
+}
+
+}  // namespace
+}  // namespace wg
