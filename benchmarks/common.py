@@ -1,21 +1,41 @@
 """What the benchmarks share: running warpglass, and reading its captures through the public views."""
 
 import argparse
+import fcntl
 import re
 import sqlite3
 import statistics
 import subprocess
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 
-def parse_arguments(description: str | None) -> argparse.Namespace:
+def make_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--program", default="build/bin/warpglass", help="the warpglass to measure")
     parser.add_argument("--device", action="append", required=True, help="as warpglass takes it; can be repeated")
-    return parser.parse_args()
+    return parser
+
+
+def parse_arguments(description: str | None) -> argparse.Namespace:
+    return make_parser(description).parse_args()
+
+
+@contextmanager
+def gpu_lock(folder: Path) -> Iterator[None]:
+    """Keeps apart the timed stretches of processes that share the folder."""
+    with (folder / "queue.lock").open("w") as queue, (folder / "gpu.lock").open("w") as gpu:
+        # The next in line holds the queue, so a process that has just had its turn cannot take another first.
+        fcntl.flock(queue, fcntl.LOCK_EX)
+        fcntl.flock(gpu, fcntl.LOCK_EX)
+        fcntl.flock(queue, fcntl.LOCK_UN)
+        try:
+            yield
+        finally:
+            fcntl.flock(gpu, fcntl.LOCK_UN)  # closing is not enough once a child has been forked
 
 
 def profile(program: str, model: Path, capture: Path, *flags: str) -> int:
