@@ -1,5 +1,6 @@
 // `warpglass code`: a pass's kernel or a kernel file, at one compiler stage.
 #include <algorithm>
+#include <filesystem>
 
 #include "app/cli/code_notes.h"
 #include "app/cli/command.h"
@@ -74,12 +75,16 @@ std::string choose_stage(const Options& options, const CodeUnit& unit) {
     throw bad_input("{} is for the stage {}", options.needs ? "--needs" : "--side", implied);
   if (!implied.empty()) return std::string(implied);
   if (!options.stage.empty()) return options.stage;
-  // With a target, the machine code is meant.
-  std::string stage = unit.held.front().stage;
-  for (const Stage& later : stages_in(unit)) {
-    if (!options.target.empty() && (later.name == "amd" || later.name == "sass")) stage = later.name;
+  if (options.output.ends_with(".spv")) return "spirv";
+  if (options.output.ends_with(".ptx")) return "ptx";
+  if (options.output.ends_with(".cubin")) return "cubin";
+  // With a target, the machine code is meant; with --mix, the first stage that has instructions.
+  for (const Stage& stage : stages_in(unit)) {
+    const bool is_machine_code = stage.name == "amd" || stage.name == "sass";
+    const bool is_counted = options.mix && options.target.empty() && (stage.name == "spirv" || stage.name == "ptx");
+    if (is_counted || (is_machine_code && (options.mix || !options.target.empty()))) return stage.name;
   }
-  return stage;
+  return unit.held.front().stage;
 }
 
 void list_stages(const CodeUnit& unit, const Context& context) {
@@ -163,7 +168,10 @@ void print_mix(const Listing& listing) {
 
 int show_code(const Options& options, const Context& context) {
   if (options.raw && options.output.empty()) throw bad_input("--raw needs -o FILE");
-  if (!options.output.empty()) require_other_file(options.output, options.path);
+  if (options.mix && !options.output.empty()) throw bad_input("-o saves code; redirect the output to save --mix");
+  if (std::error_code absent; std::filesystem::equivalent(options.output, options.path, absent))
+    throw bad_input("{} is the {} itself; choose another name for -o", options.output,
+                    is_kernel_file(options.path) ? "kernel file" : "capture");
   const Subject subject = is_kernel_file(options.path) ? open_file(options) : open_pass(options);
   if (options.list) {
     list_stages(subject.unit, context);
@@ -183,8 +191,8 @@ int show_code(const Options& options, const Context& context) {
     notes = note_side(subject.unit, listing.text, options.side, options.target, context.progress);
   if (listing.stage == "ptx") notes = note_ptx_needs(listing.text, options.needs);
   const std::string& text = notes.text.empty() ? listing.text : notes.text;
-  if (!options.output.empty())
-    write_file(options.output, as_bytes(options.raw || listing.opaque ? result.code.content : text));
+  const bool is_raw = options.raw || listing.opaque || options.output.ends_with(".spv");
+  if (!options.output.empty()) write_file(options.output, as_bytes(is_raw ? result.code.content : text));
   if (context.json) {
     json_of(subject, result).with(notes.json).print();
   } else if (options.output.empty()) {
@@ -200,7 +208,8 @@ int show_code(const Options& options, const Context& context) {
 void add_code_command(Commands& commands) {
   const auto options = std::make_shared<Options>();
   Command& command = commands.add("code", "Show a kernel at any compiler stage");
-  command.required("FILE", options->path, "A capture, or a .comp, .glsl, .hlsl, .spv, .dxil, .cu, .ptx or .cubin file");
+  command.required("FILE", options->path,
+                   "A capture, or a .comp, .glsl, .hlsl, .spv, .dxil, .cu, .cuh, .ptx or .cubin file");
   command.option("--pass", options->pass, "A pass of any run of the capture");
   command.option("--kernel", options->kernel, "One kernel or entry point of a kernel file");
   command.option("--stage", options->stage,
@@ -213,7 +222,7 @@ void add_code_command(Commands& commands) {
   command.choice("--side", options->side, {"host", "device", "cpp"},
                  "Mark the lines of CUDA source that this compiler pass leaves out");
   command.option("-o,--output", options->output, "Write the code to a file");
-  command.flag("--raw", options->raw, "With -o, write SPIR-V as it is, without disassembling it");
+  command.flag("--raw", options->raw, "With -o, write SPIR-V as a binary, as for a name that ends in .spv");
   command.action([options](const Context& context) { return show_code(*options, context); });
 }
 

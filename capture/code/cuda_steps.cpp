@@ -1,5 +1,6 @@
 // CUDA to PTX to cubin to SASS.
 #include <array>
+#include <utility>
 
 #include "capture/code/cubin.h"
 #include "capture/code/own_compilers.h"
@@ -30,15 +31,19 @@ constexpr auto kArchitectures = std::to_array<Architecture>({{75, "T4 and RTX 20
 
 int number_of(std::string_view architecture) { return number_after(architecture, "sm_"); }
 
-std::string ptx_target(const CodeUnit& unit) {
-  const Code* ptx = find_held(unit, "ptx");
-  for (std::string_view rest = ptx != nullptr ? std::string_view(ptx->content) : ""; !rest.empty();) {
-    std::string_view line = next_line(rest);
-    if (next_word(line) != ".target") continue;
-    const std::string_view name = next_word(line);
-    return number_of(name) > 0 ? std::string(name.substr(0, name.find(','))) : "";
+// The first word after it, as a part of `ptx`. Empty where the directive is missing.
+std::string_view directive_in(std::string_view ptx, std::string_view directive) {
+  while (!ptx.empty()) {
+    std::string_view line = next_line(ptx);
+    if (next_word(line) == directive) return next_word(line);
   }
   return "";
+}
+
+std::string ptx_target(const CodeUnit& unit) {
+  const Code* ptx = find_held(unit, "ptx");
+  const std::string_view name = ptx != nullptr ? directive_in(ptx->content, ".target") : "";
+  return number_of(name) > 0 ? std::string(name.substr(0, name.find(','))) : "";
 }
 
 std::string default_architecture(const CodeUnit& unit) {
@@ -88,6 +93,8 @@ void link_sass(std::string_view text, bool has_source, bool has_ptx, StageResult
   std::vector<int> source_lines;
   int source_line = 0;
   int ptx_line = 0;
+  // An inlined instruction has a comment for each call, the innermost first.
+  bool is_in_chain = false;
   while (!text.empty()) {
     const std::string_view line = next_line(text);
     const std::string_view content = trimmed(line);
@@ -96,12 +103,17 @@ void link_sass(std::string_view text, bool has_source, bool has_ptx, StageResult
       const std::string_view place = after(content, "\"");
       const std::string_view file = place.substr(0, place.find('"'));
       const bool is_ptx = file.starts_with(".nv_debug_ptx_txt");
-      if (is_ptx) ptx_line = number_after(place, "\", line ");
-      if (file.ends_with(own::kCuda)) source_line = number_after(place, "\", line ");
+      const int number = number_after(place, "\", line ");
+      if (is_ptx) {
+        ptx_line = number;
+      } else if (!std::exchange(is_in_chain, true) || source_line == 0) {
+        source_line = file.substr(file.rfind('/') + 1) == own::kCuda ? number : 0;
+      }
       if (is_ptx || has_source) continue;
     }
     kept.append(line).push_back('\n');
     const bool is_instruction = content.starts_with("/*");
+    if (is_instruction) is_in_chain = false;
     source_lines.push_back(is_instruction ? source_line : 0);
     result.ptx_lines.push_back(is_instruction ? ptx_line : 0);
   }
@@ -121,8 +133,12 @@ std::string held_architecture(const CodeUnit& unit, std::string_view stage) {
   return number == number_of(of_ptx) ? of_ptx : fmt::format("sm_{}", number);
 }
 
-std::vector<StageTarget> nvidia_targets(const CodeUnit& unit) {
-  std::vector<StageTarget> targets{{default_architecture(unit), default_architecture(unit)}};
+std::vector<StageTarget> nvidia_targets(const CodeUnit& unit, std::string_view stage) {
+  // Held code is the default whatever it is for, so that it is never replaced unasked.
+  const bool is_held = find_held(unit, stage == "ptx" ? "ptx" : "cubin") != nullptr;
+  const std::string first = is_held ? held_architecture(unit, stage) : default_architecture(unit);
+  std::vector<StageTarget> targets{{first, ""}};
+  if (first.empty()) targets.front() = {std::string(kHeldTarget), "As it was captured"};
   // PTX compiles for its own target and later ones, unless a letter ties it to that one.
   const std::string lowest = find_held(unit, "cuda") == nullptr ? ptx_target(unit) : "";
   const bool is_tied = lowest.ends_with('a') || lowest.ends_with('f');
@@ -155,14 +171,32 @@ StageResult cuda_to_ptx(const StepInput& input) {
 StageResult cuda_to_cubin(const StepInput& input) { return compile_with_nvrtc(input, own::kCubin); }
 
 StageResult ptx_to_cubin(const StepInput& input) {
+  const std::string& ptx = input.from.code.content;
+  if (const int lowest = number_of(directive_in(ptx, ".target")); number_of(input.target) < lowest)
+    throw bad_input("the PTX is for sm_{}, so it cannot be compiled for {}", lowest, input.target);
   const std::string ptxas = require_tool("ptxas", "it is in the CUDA toolkit, and in conda-forge's cuda-nvcc-tools");
   const Scratch scratch;
-  scratch.write(own::kPtx, input.from.code.content);
-  const ToolOutput output = run_tool(
-      {{ptxas, "--gpu-name=" + input.target, "--generate-line-info", "--verbose", "-o", own::kCubin, own::kPtx},
-       scratch.folder()},
-      input.progress);
+  const auto assemble = [&](const std::string& text) {
+    scratch.write(own::kPtx, text);
+    return run_tool(
+        {{ptxas, "--gpu-name=" + input.target, "--generate-line-info", "--verbose", "-o", own::kCubin, own::kPtx},
+         scratch.folder()},
+        input.progress);
+  };
+  ToolOutput output = assemble(ptx);
+  // Compilers such as Triton's declare the newest version that they know, whatever the code needs.
+  const std::string_view declared = directive_in(ptx, ".version");
+  const std::string_view rest = after(after(output.err, "Unsupported .version"), "current version is '");
+  const std::string newest(declared.empty() ? "" : rest.substr(0, rest.find('\'')));
+  if (!newest.empty())
+    output = assemble(std::string(ptx).replace(declared.data() - ptx.data(), declared.size(), newest));
   StageResult result = collect(input, scratch, {ptxas, own::kPtx, own::kCubin, true}, output);
+  if (!newest.empty()) {
+    result.diagnostics.push_back(
+        {.stage = "ptx",
+         .is_error = false,
+         .message = fmt::format("PTX {} is newer than this ptxas, so it was read as PTX {}", declared, newest)});
+  }
   if (result.failed) return result;
   if (const std::optional<CubinKernel> kernel = choose_kernel(input.unit, cubin_kernels(result.code.content))) {
     std::string_view report = after(output.err, "Function properties for " + kernel->symbol + "\n");
@@ -177,8 +211,10 @@ StageResult ptx_to_cubin(const StepInput& input) {
 
 StageResult cubin_to_sass(const StepInput& input) {
   const std::string& cubin = input.from.code.content;
-  if (cubin_architecture(cubin) == 0)
-    return failure("cubin", "this is no cubin: it lacks the header of a CUDA ELF file");
+  if (cubin_architecture(cubin) == 0) {
+    return failure("cubin", fmt::format("this is no cubin: it lacks the header of a CUDA ELF file{}",
+                                        targets_of(input.unit, "sass").empty() ? "" : "; a target compiles a new one"));
+  }
   const std::string nvdisasm =
       require_tool("nvdisasm", "it is in the CUDA toolkit, and in conda-forge's cuda-nvdisasm");
   const std::optional<CubinKernel> kernel = choose_kernel(input.unit, cubin_kernels(cubin));

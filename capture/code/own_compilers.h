@@ -27,4 +27,7 @@ constexpr const char* kDriver = "driver";
 constexpr const char* kStatistics = "statistics";  // A line for each: VALUE NAME
 constexpr const char* kRadvStages[] = {"nir", "aco", "amd"};
 
+// HLSL that is written for Vulkan keeps its own numbers, which glslang would shift like a register's.
+inline bool states_bindings(std::string_view hlsl) { return hlsl.find("vk::binding") != std::string_view::npos; }
+
 }  // namespace wg::capture::own

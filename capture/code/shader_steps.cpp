@@ -36,16 +36,17 @@ std::optional<std::string> find_glslang(std::string_view source, bool is_hlsl) {
   return path ? path : find_tool("glslangValidator");
 }
 
-std::vector<std::string> glslang_arguments(const CodeUnit& unit, bool is_hlsl, const std::string& entry) {
+std::vector<std::string> glslang_arguments(const CodeUnit& unit, std::string_view source, bool is_hlsl,
+                                           const std::string& entry) {
   // For Vulkan 1.2, glslang's HLSL buffers are not valid SPIR-V.
   std::vector<std::string> arguments{"-V", "-g",        "-S",           "comp",
                                      "-o", own::kSpirv, "--target-env", is_hlsl ? "vulkan1.1" : "vulkan1.2"};
   if (is_loose(unit)) arguments.push_back("-I" + unit.folder);
-  if (is_hlsl) {
+  if (is_hlsl) arguments.insert(arguments.end(), {"-D", "-e", entry, "--auto-map-bindings", "--hlsl-iomap"});
+  if (is_hlsl && !own::states_bindings(source)) {
     arguments.insert(arguments.end(),
-                     {"-D", "-e", entry, "--auto-map-bindings", "--hlsl-iomap", "--shift-texture-binding",
-                      std::to_string(own::kTextureShift), "--shift-UAV-binding", std::to_string(own::kUavShift),
-                      "--shift-sampler-binding", std::to_string(own::kSamplerShift)});
+                     {"--shift-texture-binding", std::to_string(own::kTextureShift), "--shift-UAV-binding",
+                      std::to_string(own::kUavShift), "--shift-sampler-binding", std::to_string(own::kSamplerShift)});
   }
   return arguments;
 }
@@ -100,7 +101,7 @@ StageResult shader_to_spirv(const StepInput& input) {
   const std::optional<std::string> glslang = find_glslang(source.content, is_hlsl);
   ToolOutput output;
   if (glslang) {
-    ToolCall call{glslang_arguments(input.unit, is_hlsl, entry), scratch.folder()};
+    ToolCall call{glslang_arguments(input.unit, source.content, is_hlsl, entry), scratch.folder()};
     call.command.insert(call.command.begin(), *glslang);
     call.command.push_back(file);
     output = run_tool(call, input.progress);

@@ -4,6 +4,7 @@
 #include <array>
 #include <filesystem>
 
+#include "capture/code/own_compilers.h"
 #include "capture/code/ptx_module.h"
 #include "capture/code/steps.h"
 #include "engine/base/error.h"
@@ -53,7 +54,10 @@ bool has_tool(std::string_view name) {
 }
 
 bool always(const CodeUnit& /*unit*/) { return true; }
-bool has_dxil_tools(const CodeUnit& /*unit*/) { return has_tool("dxc") && has_tool("dxil-spirv"); }
+// DXIL has no place for Vulkan's bindings.
+bool suits_dxil(const CodeUnit& unit) {
+  return !own::states_bindings(find_held(unit, "hlsl")->content) && has_tool("dxc") && has_tool("dxil-spirv");
+}
 bool lacks_ptxas(const CodeUnit& /*unit*/) { return !has_tool("ptxas"); }
 bool lacks_source(const CodeUnit& unit) { return !has_source(unit); }
 
@@ -65,7 +69,7 @@ struct Step {
 };
 
 // A stage is made by the first row that applies and whose input is held or made by an earlier row.
-constexpr auto kSteps = std::to_array<Step>({{"hlsl", "dxil", hlsl_to_dxil, has_dxil_tools},
+constexpr auto kSteps = std::to_array<Step>({{"hlsl", "dxil", hlsl_to_dxil, suits_dxil},
                                              {"dxil", "dxil-ir", dxil_to_text},
                                              {"dxil", "spirv", dxil_to_spirv},
                                              {"glsl", "spirv", shader_to_spirv},
@@ -105,6 +109,7 @@ constexpr auto kEndings = std::to_array<Ending>({{".comp", "glsl"},
                                                  {".spv", "spirv", true},
                                                  {".dxil", "dxil", true},
                                                  {".cu", "cuda"},
+                                                 {".cuh", "cuda"},
                                                  {".ptx", "ptx"},
                                                  {".cubin", "cubin", true}});
 
@@ -117,8 +122,8 @@ std::string choose_target(const CodeUnit& unit, std::string_view stage, std::str
   const std::vector<StageTarget> targets = targets_of(unit, stage);
   const Vendor vendor = form_of(stage).vendor;
   std::string held = vendor == Vendor::Nvidia ? held_architecture(unit, stage) : "";
-  if (asked.empty()) return targets.empty() ? held : targets.front().name;
-  if (asked == held) return held;
+  const std::string usual = targets.empty() ? held : targets.front().name;
+  if (asked.empty() || asked == usual) return usual == kHeldTarget ? held : usual;
   if (targets.empty()) {
     throw held.empty()
         ? bad_input("the stage {} takes no target", stage)
@@ -165,7 +170,8 @@ CodeUnit unit_of_kernel(const Reader& reader, Id kernel) {
 CodeUnit unit_of_file(const std::string& path) {
   const Ending* ending = ending_of(path);
   if (ending == nullptr)
-    throw bad_input("{} is no kernel file: those end in .comp, .glsl, .hlsl, .spv, .dxil, .cu, .ptx or .cubin", path);
+    throw bad_input("{} is no kernel file: those end in .comp, .glsl, .hlsl, .spv, .dxil, .cu, .cuh, .ptx or .cubin",
+                    path);
   std::string content(as_text(map_file(path).span));
   if (content.empty()) throw bad_input("{} is empty", path);
   const std::filesystem::path whole = std::filesystem::absolute(path);
@@ -192,7 +198,7 @@ std::vector<StageTarget> targets_of(const CodeUnit& unit, std::string_view stage
     case Vendor::Amd: return find_held(unit, stage) == nullptr ? amd_targets() : std::vector<StageTarget>();
     case Vendor::Nvidia:
       if (find_held(unit, "cuda") != nullptr || (stage != "ptx" && find_held(unit, "ptx") != nullptr))
-        return nvidia_targets(unit);
+        return nvidia_targets(unit, stage);
       break;
     case Vendor::None: break;
   }

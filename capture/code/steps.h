@@ -29,8 +29,10 @@ StageResult ptx_to_cubin(const StepInput& input);
 StageResult cubin_to_sass(const StepInput& input);
 
 std::vector<StageTarget> amd_targets();
-std::vector<StageTarget> nvidia_targets(const CodeUnit& unit);
-// What the unit's PTX or cubin was compiled for. Empty if it holds neither.
+// Stands for held code that does not say what it was compiled for.
+constexpr std::string_view kHeldTarget = "held";
+std::vector<StageTarget> nvidia_targets(const CodeUnit& unit, std::string_view stage);
+// What the unit's PTX or cubin was compiled for. Empty if it holds neither, or if that does not say.
 std::string held_architecture(const CodeUnit& unit, std::string_view stage);
 
 // Null where the unit does not hold it.

@@ -53,6 +53,7 @@ class Includer final : public shaderc::CompileOptions::IncluderInterface {
 
 int compile_shader(const std::string& file, const std::string& entry, const std::string& folder) {
   const bool is_hlsl = file.ends_with(".hlsl");
+  const std::string source = read(file);
   shaderc::CompileOptions options;
   options.SetTargetEnvironment(shaderc_target_env_vulkan,
                                is_hlsl ? shaderc_env_version_vulkan_1_1 : shaderc_env_version_vulkan_1_2);
@@ -62,12 +63,14 @@ int compile_shader(const std::string& file, const std::string& entry, const std:
     options.SetSourceLanguage(shaderc_source_language_hlsl);
     options.SetAutoBindUniforms(true);
     options.SetHlslIoMapping(true);
+  }
+  if (is_hlsl && !own::states_bindings(source)) {
     options.SetBindingBase(shaderc_uniform_kind_texture, own::kTextureShift);
     options.SetBindingBase(shaderc_uniform_kind_unordered_access_view, own::kUavShift);
     options.SetBindingBase(shaderc_uniform_kind_sampler, own::kSamplerShift);
   }
   const shaderc::SpvCompilationResult result =
-      shaderc::Compiler().CompileGlslToSpv(read(file), shaderc_compute_shader, file.c_str(), entry.c_str(), options);
+      shaderc::Compiler().CompileGlslToSpv(source, shaderc_compute_shader, file.c_str(), entry.c_str(), options);
   fmt::print("{}", result.GetErrorMessage());
   if (result.GetCompilationStatus() != shaderc_compilation_status_success) return 1;
   write_file(own::kSpirv, std::as_bytes(std::span(result.cbegin(), result.cend())));

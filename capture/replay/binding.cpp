@@ -35,11 +35,17 @@ std::string choose_entry(const layer::SpirvIndex& index, const std::string& kern
       entries.size(), kernel);
 }
 
+// As the layer writes it.
+std::string place_of(const layer::Port& port) {
+  return port.is_address ? fmt::format("push constants +{}", port.binding)
+                         : fmt::format("set {}, binding {}", port.set, port.binding);
+}
+
 // A model's tensor that is longer than a binding may be lies in pages, whose size is a power of two.
 void bind_tensor(const Scene& scene, const layer::Port& port, std::vector<ForeignBinding>& bindings) {
   if (port.is_address || port.set != 0 || port.binding >= scene.slots.size() || port.length == 0) {
-    throw bad_input("the code uses '{}', and the pass has only the bindings 0 to {} of set 0", port.name,
-                    scene.slots.size() - 1);
+    throw bad_input("the code uses '{}' at {}, and the pass has only the bindings 0 to {} of set 0", port.name,
+                    place_of(port), scene.slots.size() - 1);
   }
   const BufferRange whole = range_of(scene.slots[port.binding]);
   const auto page_bytes = static_cast<int64_t>(std::bit_ceil<uint64_t>(divide_up(whole.size, port.length)));
@@ -56,8 +62,7 @@ void bind_tensor(const Scene& scene, const layer::Port& port, std::vector<Foreig
 }
 
 void bind_recorded(const Scene& scene, const layer::Port& port, std::vector<ForeignBinding>& bindings) {
-  const std::string place = port.is_address ? fmt::format("push constants +{}", port.binding)
-                                            : fmt::format("set {}, binding {}", port.set, port.binding);
+  const std::string place = place_of(port);
   const auto find = [&](const std::string& wanted) {
     return std::ranges::find(scene.slots, wanted, [](const Scene::Slot& slot) { return slot.binding.place; });
   };

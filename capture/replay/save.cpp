@@ -25,13 +25,13 @@ std::vector<Binding> save_bindings(Writer& writer, const Reader& source, const S
 }
 
 Id save_launch(Writer& writer, const Reader& source, const Scene& scene, const Replay::Version& version,
-               const std::string& prefix, const std::vector<Binding>& bindings) {
+               const std::string& suffix, const std::vector<Binding>& bindings) {
   const Id kernel =
       writer.add_kernel({.name = scene.kernel.name, .api = scene.kernel.api, .workgroup = version.workgroup});
   for (const Code& code : version.code) writer.add_code(kernel, code);
   Group group = source.group(scene.launch.group);
   // Its counts are of all the group's passes, and its nodes stay behind.
-  group = {.name = prefix + scene.launch.name, .kind = group.kind};
+  group = {.name = scene.launch.name + suffix, .kind = group.kind};
   return writer.add_launch({0, writer.add_group(group), kernel, group.name, version.grid, bindings}, scene.arguments);
 }
 
@@ -59,7 +59,7 @@ void save_replay(Writer& writer, const Reader& source, const Replay& replay) {
   const std::vector<Binding> bindings = save_bindings(writer, source, scene, std::ssize(versions) - 1);
   std::vector<Id> launches;
   for (const Replay::Version* version : versions)
-    launches.push_back(save_launch(writer, source, scene, *version, launches.empty() ? "" : "edit of ", bindings));
+    launches.push_back(save_launch(writer, source, scene, *version, launches.empty() ? "" : " (edit)", bindings));
   const auto save_run = [&](RunKind kind, size_t index) {
     const Id run = writer.add_run(kind, 0);
     std::vector<Id> passes;

@@ -117,6 +117,18 @@ TEST_F(Stages, GlslAndHlslCompileAlikeWithInstalledAndBuiltInCompilers) {
   }
 }
 
+TEST_F(Stages, HlslKeepsTheVulkanBindingsThatItStates) {
+  write("a.hlsl", R"([[vk::binding(2)]] StructuredBuffer<float> x;
+[[vk::binding(3, 1)]] RWStructuredBuffer<float> y;
+[numthreads(1, 1, 1)] void go() { y[0] = x[0]; }
+)");
+  for (const bool is_built_in : {false, true}) {
+    if (is_built_in) hide_tools();
+    EXPECT_THAT(run("code a.hlsl --stage reflection"),
+                testing::ContainsRegex(" 0 +2 +storage buffer +x .* 1 +3 +storage buffer +y "));
+  }
+}
+
 TEST_F(Stages, IncludedLinesAreNotTakenForTheSources) {
   write("part.glsl", "float twice(float x) {\n  return x * 2;\n}\n");
   write("a.comp",
@@ -217,6 +229,53 @@ TEST_F(Stages, CudaReachesSassWithItsLines) {
   const std::string text = ptx["text"];
   const auto barrier = static_cast<ptrdiff_t>(text.find("bar.sync"));
   EXPECT_EQ(link_of(sass, "BAR.SYNC", "ptx_lines"), 1 + std::count(text.begin(), text.begin() + barrier, '\n'));
+}
+
+TEST_F(Stages, InlinedSassLinksToItsInnermostLineInTheFile) {
+  if (lacks_cuda()) GTEST_SKIP() << "nvcc or nvdisasm is not installed";
+  write("my_kernel.cu", "__device__ float wave(float x) { return __cosf(x); }\n");
+  write("a.cu", R"(#include "my_kernel.cu"
+__device__ float inner(float x) {
+  const float sine = __sinf(x);
+  return wave(sine);
+}
+__global__ void outer(float* y) { *y = inner(*y); }
+)");
+  const Json sass = json("code a.cu --target sm_80");
+  EXPECT_EQ(link_of(sass, "MUFU.SIN"), 3);
+  EXPECT_EQ(link_of(sass, "MUFU.COS"), 4);
+  EXPECT_EQ(link_of(sass, "STG"), 6);
+}
+
+TEST_F(Stages, HeldCodeOfAnUnknownArchitectureIsNotCompiledAgainUnasked) {
+  const capture::CodeUnit unit{.name = "k", .held = {{"cuda", kCuda}, {"ptx", "// old\n"}, {"cubin", "odd", true}}};
+  EXPECT_EQ(capture::make_stage(unit, "ptx").code.content, "// old\n");
+  EXPECT_EQ(capture::make_stage(unit, "cubin").code.content, "odd");
+  EXPECT_EQ(capture::make_stage(unit, "cubin", capture::targets_of(unit, "cubin").at(0).name).code.content, "odd");
+  EXPECT_THAT(capture::make_stage(unit, "sass").listing.text, HasSubstr("this is no cubin"));
+
+  set("WARPGLASS_PTXAS", mock("ptxas", "printf %s $1 > kernel.cubin"));
+  EXPECT_EQ(capture::make_stage({.held = {unit.held[1], unit.held[2]}}, "cubin", "sm_90").code.content,
+            "--gpu-name=sm_90");
+}
+
+TEST_F(Stages, PtxThatOnlyDeclaresANewerVersionStillAssembles) {
+  if (!capture::find_tool("ptxas")) GTEST_SKIP() << "ptxas is not installed";
+  write("a.ptx", ".version 99.9\n.target sm_86\n.address_size 64\n.entry f() { ret; }\n");
+  run("code a.ptx -o a.cubin");
+  EXPECT_THAT(contents("err"), HasSubstr("warning: PTX 99.9 is newer than this ptxas"));
+  EXPECT_THAT(contents("a.cubin"), testing::StartsWith("\177ELF"));
+  EXPECT_THAT(run("code a.ptx --target sm_80", 2), HasSubstr("the PTX is for sm_86"));
+}
+
+TEST_F(Stages, TheOutputsNameOrTheMixImpliesTheStage) {
+  write("a.comp", kGlsl);
+  run("code a.comp -o a.spv");
+  EXPECT_THAT(contents("a.spv"), testing::StartsWith("\x03\x02\x23\x07"));
+  EXPECT_THAT(run("code a.spv --mix"), HasSubstr("OpImageRead"));
+  EXPECT_THAT(run("code a.comp -o ./a.comp", 2), HasSubstr("the kernel file itself"));
+  write("a.cuh", kCuda);
+  EXPECT_EQ(json("code a.cuh")["stage"], "cuda");
 }
 
 TEST_F(Stages, OneKernelIsShownOfAModuleOfTwo) {
