@@ -135,7 +135,8 @@ void CodeBench::stage_changed() {
         if (diagnostic.is_error && diagnostic.stage == here->result.listing.stage) faulty.push_back(diagnostic.line);
       }
     }
-    panes_[side]->editor().mark_lines(faulty, true);
+    panes_[side]->editor().mark_lines({}, false);
+    panes_[side]->editor().mark_errors(faulty, true);
   }
 }
 

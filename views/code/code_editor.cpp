@@ -53,7 +53,9 @@ CodeEditor::CodeEditor() : gutter_(new QWidget(this)) {
 
 void CodeEditor::set_code(const QString& stage, const QString& text) {
   delete highlighter_;
-  setExtraSelections({});
+  marks_.clear();
+  errors_.clear();
+  show_marks();
   setPlainText(without_tabs(text));
   highlighter_ = new Highlighter(document(), stage);
   set_notes({});
@@ -92,21 +94,35 @@ void CodeEditor::go_to_line(int line) {
 }
 
 void CodeEditor::mark_lines(const std::vector<int>& lines, bool scroll_to_first) {
-  QList<QTextEdit::ExtraSelection> marks;
+  set_marks(marks_, lines, scroll_to_first);
+}
+
+void CodeEditor::mark_errors(const std::vector<int>& lines, bool scroll_to_first) {
+  set_marks(errors_, lines, scroll_to_first);
+}
+
+void CodeEditor::set_marks(QList<QTextCursor>& marks, const std::vector<int>& lines, bool scroll_to_first) {
+  marks.clear();
   for (int line : lines) {
-    const QTextBlock block = document()->findBlockByNumber(line - 1);
-    if (!block.isValid()) continue;
-    QTextEdit::ExtraSelection mark{QTextCursor(block), {}};
-    mark.format.setBackground(blend(theme().base, theme().accent, 0.16));
-    mark.format.setProperty(QTextFormat::FullWidthSelection, true);
-    marks << mark;
+    if (const QTextBlock block = document()->findBlockByNumber(line - 1); block.isValid()) marks << QTextCursor(block);
   }
-  setExtraSelections(marks);
+  show_marks();
   if (!scroll_to_first || marks.isEmpty()) return;
   const QSignalBlocker quiet(this);
-  setTextCursor(marks.first().cursor);
+  if (marks.first().block() != textCursor().block()) setTextCursor(marks.first());
   centerCursor();
   gutter_->update();
+}
+
+void CodeEditor::show_marks() {
+  QList<QTextEdit::ExtraSelection> selections;
+  for (const auto& [marks, colour] : {std::pair(marks_, theme().accent), std::pair(errors_, theme().fault)}) {
+    QTextCharFormat format;
+    format.setBackground(blend(theme().base, colour, 0.16));
+    format.setProperty(QTextFormat::FullWidthSelection, true);
+    for (const QTextCursor& cursor : marks) selections.append({cursor, format});
+  }
+  setExtraSelections(selections);
 }
 
 bool CodeEditor::find_next(const QString& text, bool stay) {
@@ -137,8 +153,20 @@ void CodeEditor::resizeEvent(QResizeEvent* event) {
 void CodeEditor::changeEvent(QEvent* event) {
   QPlainTextEdit::changeEvent(event);
   if (event->type() != QEvent::PaletteChange || highlighter_ == nullptr) return;
-  setExtraSelections({});
+  show_marks();
   highlighter_->rehighlight();
+}
+
+// A new line keeps the indentation, and Tab adds to it.
+void CodeEditor::keyPressEvent(QKeyEvent* event) {
+  const bool is_plain = !isReadOnly() && (event->modifiers() & ~Qt::KeypadModifier) == Qt::NoModifier;
+  if (is_plain && event->key() == Qt::Key_Tab && !textCursor().hasSelection()) return insertPlainText("  ");
+  if (!is_plain || (event->key() != Qt::Key_Return && event->key() != Qt::Key_Enter))
+    return QPlainTextEdit::keyPressEvent(event);
+  const QString before = textCursor().block().text().left(textCursor().positionInBlock());
+  const auto indentation = std::ranges::find_if(before, [](QChar letter) { return letter != ' '; }) - before.begin();
+  insertPlainText('\n' + before.left(indentation));
+  ensureCursorVisible();
 }
 
 int CodeEditor::numbers_width() const {

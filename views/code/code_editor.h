@@ -27,6 +27,8 @@ class CodeEditor : public QPlainTextEdit {
   // Lines count from 1.
   int current_line() const { return textCursor().blockNumber() + 1; }
   void mark_lines(const std::vector<int>& lines, bool scroll_to_first);
+  // In the colour of a fault. These marks move with their text, and outlast the others.
+  void mark_errors(const std::vector<int>& lines, bool scroll_to_first);
   void go_to_line(int line);
   // Both last until the next set_code.
   void set_notes(std::map<int, LineNote> notes);
@@ -39,14 +41,19 @@ class CodeEditor : public QPlainTextEdit {
   bool eventFilter(QObject* watched, QEvent* event) override;
   void resizeEvent(QResizeEvent* event) override;
   void changeEvent(QEvent* event) override;
+  void keyPressEvent(QKeyEvent* event) override;
 
  private:
+  void set_marks(QList<QTextCursor>& marks, const std::vector<int>& lines, bool scroll_to_first);
+  void show_marks();
   int numbers_width() const;
   void place_gutter();
   void paint_gutter();
 
   QWidget* gutter_;
   Highlighter* highlighter_ = nullptr;
+  QList<QTextCursor> marks_;
+  QList<QTextCursor> errors_;
   std::map<int, LineNote> notes_;
   std::vector<int> note_widths_;
 };

@@ -3,15 +3,19 @@
 #include "engine/base/text.h"
 #include "views/code/code_bench.h"
 #include "views/common/widgets.h"
+#include "views/replay/edits.h"
 
 namespace wg {
 
 CodeView::CodeView(Session& shared)
     : View(shared, "Code"),
       bench_(new CodeBench),
+      edit_(make_link("Edit", [this] { session().reveal("Replay"); })),
       body_(new ContentOrReason(bench_)),
       jobs_([this](const QString& message) { body_->show_reason(message); }) {
   make_column(this)->addWidget(body_);
+  edit_->setToolTip("Change this kernel, and replay it beside the original  (Ctrl+E)");
+  bench_->add_control(edit_);
 }
 
 void CodeView::capture_changed() {
@@ -48,6 +52,7 @@ void CodeView::show_kernel(BenchKernel kernel) {
       body_->offer("Set up a recording with --code", [this] { session().rerun({"--code"}); });
     return;
   }
+  edit_->setVisible(can_edit(*kernel.unit));
   bench_->show_kernel(std::move(kernel));
   body_->show_content();
 }

@@ -22,6 +22,7 @@ class CodeView : public View {
   void show_kernel(BenchKernel kernel);
 
   CodeBench* bench_;
+  QWidget* edit_;
   ContentOrReason* body_;
   Id kernel_ = 0;
   Jobs jobs_;

@@ -4,11 +4,23 @@
 #include <QDir>
 #include <QStandardPaths>
 
-#include "capture/code/stages.h"
 #include "engine/base/error.h"
 #include "views/common/widgets.h"
 
 namespace wg {
+namespace {
+
+// The source inside a program's SPIR-V lacks its includes and its macros, so it may not compile to the same code.
+bool is_whole_source(const capture::Code& code) {
+  return code.stage == "glsl" || code.stage == "hlsl" || code.stage == "cuda";
+}
+
+}  // namespace
+
+bool can_edit(const capture::CodeUnit& unit) {
+  return std::ranges::any_of(unit.held,
+                             [](const capture::Code& code) { return is_whole_source(code) || code.stage == "spirv"; });
+}
 
 void Edit::save(bool even_unchanged) const {
   if (stage.isEmpty()) return;
@@ -24,8 +36,7 @@ Edit load_edit(const capture::Reader& reader, capture::Id kernel, const Progress
   const capture::CodeUnit unit = capture::unit_of_kernel(reader, kernel);
   Edit edit;
   for (const capture::Code& code : unit.held) {
-    // The source inside a program's SPIR-V lacks its includes and its macros, so it may not compile to the same code.
-    if (code.stage == "glsl" || code.stage == "hlsl" || code.stage == "cuda") edit = {qs(code.stage), qs(code.content)};
+    if (is_whole_source(code)) edit = {qs(code.stage), qs(code.content)};
   }
   if (const auto spirv = std::ranges::find(unit.held, "spirv", &capture::Code::stage);
       edit.stage.isEmpty() && spirv != unit.held.end()) {

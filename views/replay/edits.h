@@ -3,8 +3,7 @@
 
 #include <QString>
 
-#include "capture/store/reader.h"
-#include "engine/base/progress.h"
+#include "capture/code/stages.h"
 
 namespace wg {
 
@@ -19,6 +18,7 @@ struct Edit {
   void save(bool even_unchanged) const;
 };
 
+bool can_edit(const capture::CodeUnit& unit);
 // A kernel without a source is decompiled, so this belongs in a job.
 Edit load_edit(const capture::Reader& reader, capture::Id kernel, const Progress& progress);
 

@@ -5,6 +5,7 @@
 #include <QFileDialog>
 #include <QHeaderView>
 #include <QLineEdit>
+#include <QRegularExpression>
 #include <QSplitter>
 #include <QTreeView>
 
@@ -47,9 +48,16 @@ ReplayView::ReplayView(Session& shared, const QString& program)
                  }));
   revert_->setObjectName("revert");
   bar->addWidget(make_link("Copy command", [this] {
-    if (keep_edit(true)) QApplication::clipboard()->setText(shell_line(QStringList("warpglass") + arguments()));
+    if (!keep_edit(false)) return;
+    // Only a changed kernel has a file that lasts.
+    QApplication::clipboard()->setText(shell_line(QStringList("warpglass") + arguments(edit_.text != edit_.original)));
   }));
   bar->addWidget(make_tool_button("save", "Save the edit as…", [this] { save_as(); }));
+  QLineEdit* search = make_search_box("Find in code");
+  bar->addWidget(search);
+  search->setFixedWidth(150);
+  connect(search, &QLineEdit::textEdited, this, [this](const QString& text) { editor_->find_next(text, true); });
+  connect(search, &QLineEdit::returnPressed, this, [this, search] { editor_->find_next(search->text(), false); });
 
   auto* halves = new QSplitter(Qt::Vertical);
   column->addWidget(halves, 1);
@@ -66,7 +74,7 @@ ReplayView::ReplayView(Session& shared, const QString& program)
   connect(table_, &QTreeView::clicked, this, [this](const QModelIndex& index) {
     const auto line = static_cast<int>(lines_->row_at(index).cells[0].number.value_or(0));
     if (line == 0) return;
-    editor_->mark_lines({line}, true);
+    editor_->go_to_line(line);
     editor_->setFocus();
   });
   make_column(this)->addWidget(body_ = new ContentOrReason(content));
@@ -80,6 +88,8 @@ ReplayView::~ReplayView() {
 
 void ReplayView::showEvent(QShowEvent* event) {
   View::showEvent(event);
+  takes_focus_ = !editor_->isVisible();
+  if (!takes_focus_) editor_->setFocus();
   on_state();
 }
 
@@ -90,7 +100,7 @@ void ReplayView::hideEvent(QHideEvent* /*event*/) {
 
 bool ReplayView::keep_edit(bool even_unchanged) {
   if (edit_.stage.isEmpty()) return false;
-  if (editor_->document()->isModified()) edit_.text = editor_->toPlainText();
+  edit_.text = editor_->toPlainText();
   try {
     edit_.save(even_unchanged || running());
   } catch (const Error& error) {
@@ -129,27 +139,29 @@ void ReplayView::show_edit(Edit edit) {
         "Passes can be replayed from a model that ran on a GPU, or from a recorded Vulkan program.");
   }
   editor_->set_code(edit_.stage, edit_.text);
-  editor_->document()->setModified(false);
   body_->show_content();
+  // The kernel itself comes after its library.
+  if (editor_->find(QRegularExpression(R"(\bvoid main\(|__global__)"))) editor_->go_to_line(editor_->current_line());
+  if (isVisible() && std::exchange(takes_focus_, false)) editor_->setFocus();
   show_state();
 }
 
-QStringList ReplayView::arguments() const {
-  QStringList words{"replay",   QFileInfo(qs(shown()->reader.path())).absoluteFilePath(),
-                    "--pass",   QString::number(pass_),
-                    "--source", edit_.path};
+QStringList ReplayView::arguments(bool with_source) const {
+  QStringList words{"replay", QFileInfo(qs(shown()->reader.path())).absoluteFilePath(), "--pass",
+                    QString::number(pass_)};
+  if (with_source) words << "--source" << edit_.path;
   if (const QString grid = grid_->text().remove(' ').replace("×", "x"); !grid.isEmpty()) words << "--grid=" + grid;
   return words;
 }
 
 void ReplayView::run(bool opens_values) {
   if (!can_run() || !keep_edit(true)) return;
-  QStringList words = arguments() << "--json"
-                                  << "--progress"
-                                  << "lines";
+  QStringList words = arguments(true) << "--json"
+                                      << "--progress"
+                                      << "lines";
   const QString output = opens_values ? results_.filePath(QString("replay %1.wgcap").arg(++result_count_)) : QString();
   if (opens_values) words << "--output" << output;
-  editor_->mark_lines({}, false);
+  editor_->mark_errors({}, false);
   child_.start(words, {.finished =
                            [this, output, pass = pass_](const Child::Result& result) {
                              if (pass == pass_) show_result(result);
@@ -168,7 +180,7 @@ void ReplayView::show_result(const Child::Result& result) {
     if (kind.alarming && kind.number.value_or(0) > 0) faulty_lines.push_back(static_cast<int>(*kind.number));
   }
   show_lines(std::move(rows));
-  editor_->mark_lines(faulty_lines, true);
+  editor_->mark_errors(faulty_lines, true);
 }
 
 void ReplayView::show_lines(std::vector<Row> rows) {
@@ -185,7 +197,7 @@ void ReplayView::show_lines(std::vector<Row> rows) {
 void ReplayView::show_state() {
   const bool is_edited = !edit_.stage.isEmpty() && editor_->toPlainText() != edit_.original;
   run_->setText(running() ? "Stop  (Shift+F5)" : "Replay  (F5)");
-  revert_->setEnabled(is_edited);
+  revert_->setVisible(is_edited);
   values_->setEnabled(can_run());
   status_->setText(running() ? "Starting…"
                              : (is_edited ? "Edited" : (edit_.is_decompiled ? "Decompiled from SPIR-V" : "")));

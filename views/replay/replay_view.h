@@ -40,7 +40,7 @@ class ReplayView : public View {
  private:
   bool keep_edit(bool even_unchanged);
   void show_edit(Edit edit);
-  QStringList arguments() const;
+  QStringList arguments(bool with_source) const;
   void show_result(const Child::Result& result);
   void show_lines(std::vector<Row> rows);
   void show_state();
@@ -59,6 +59,7 @@ class ReplayView : public View {
   Edit edit_;
   Id kernel_ = 0;
   Id pass_ = 0;
+  bool takes_focus_ = false;  // Once the editor has its text.
   QTemporaryDir results_;
   int result_count_ = 0;
   Child child_;

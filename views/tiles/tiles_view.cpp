@@ -257,7 +257,7 @@ void TilesView::show_review(std::shared_ptr<const Review> review) {
     wrong_lines.push_back(problem.line);
   }
   problems_->setVisible(!wrong_lines.empty());
-  editor_->mark_lines(wrong_lines, false);
+  editor_->mark_errors(wrong_lines, false);
   follow_cursor();
 }
 

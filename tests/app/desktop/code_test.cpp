@@ -127,6 +127,8 @@ TEST_F(Workbench, ACompileErrorIsShownAtItsLine) {
   open_file("k.comp", QString(kShader).replace("sqrt", "squirt").toStdString());
   EXPECT_THAT(label("right", "remark right"), AllOf(HasSubstr("line 4"), HasSubstr("squirt")));
   EXPECT_THAT(marked("left"), ElementsAre(HasSubstr("squirt")));
+  editor("left").go_to_line(1);
+  EXPECT_THAT(marked("left"), ElementsAre("#version 450", HasSubstr("squirt")));
   EXPECT_FALSE(named(*bench, "save right")->isEnabled());
 
   open_file("empty.cu", "");

@@ -28,7 +28,8 @@ class Editing : public Window {
               0);
     window.open(qs(folder / "a.wgcap"));
     settle();
-    press(Qt::Key_E, Qt::ControlModifier);
+    click_tab("Code");
+    click_link("Code", "Edit");
   }
 
   QPlainTextEdit* editor() { return named<QPlainTextEdit>(window, "edit"); }
@@ -58,7 +59,24 @@ TEST_F(Editing, ShowsTheComparisonOrTheErrorAtItsLine) {
   EXPECT_THAT(replay(), ElementsAre("unwritten", "", "time"));
   const int line = type_at_start_of_main(" nonsense;");
   EXPECT_EQ(replay().at(0), "line " + std::to_string(line));
-  EXPECT_EQ(editor()->extraSelections().at(0).cursor.blockNumber() + 1, line);
+  for (int themes = 0; themes < 2; ++themes) {
+    const QBrush before = editor()->extraSelections().value(0).format.background();
+    press(Qt::Key_D, Qt::ControlModifier | Qt::ShiftModifier);
+    ASSERT_EQ(editor()->extraSelections().size(), 1);
+    EXPECT_EQ(editor()->extraSelections().at(0).cursor.blockNumber() + 1, line);
+    EXPECT_NE(editor()->extraSelections().at(0).format.background(), before);
+  }
+}
+
+TEST_F(Editing, AnEditThatIsUndoneIsNoLongerReplayed) {
+  EXPECT_TRUE(editor()->hasFocus());
+  type_at_start_of_main("return;");
+  EXPECT_EQ(replay().at(0), "unwritten");
+  press(Qt::Key_Z, Qt::ControlModifier);
+  EXPECT_THAT(replay(), ElementsAre("time", "values"));
+
+  QTest::keyClicks(editor(), "\r\tx\ry");
+  EXPECT_TRUE(editor()->toPlainText().contains("void main() {\n  x\n  y\n"));
 }
 
 TEST_F(Editing, AnEditOutlastsTheSelectionAndTheCaptureUntilItIsReverted) {
@@ -68,8 +86,10 @@ TEST_F(Editing, AnEditOutlastsTheSelectionAndTheCaptureUntilItIsReverted) {
   const bool goes_on = window.session().can_step(1);
   press(Qt::Key_F10, goes_on ? Qt::NoModifier : Qt::ShiftModifier);
   EXPECT_FALSE(editor()->toPlainText().contains("// mine"));
+  click_tab("Summary");
   window.open(qs(folder / "a.wgcap"));
   settle();
+  press(Qt::Key_E, Qt::ControlModifier);
   ASSERT_EQ(window.session().selection(), first);
   EXPECT_TRUE(editor()->toPlainText().contains("// mine"));
   click(named(window, "revert"));
