@@ -1,4 +1,4 @@
-// The tuner, on real kernels with planted faults and on devices that misreport.
+// The tuner, on real kernels with planted faults and on a device that can be lost.
 #include "engine/gpu/tuner.h"
 
 #include <gmock/gmock.h>
@@ -21,29 +21,50 @@ using Mode = TuneOptions::Mode;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-// A device that goes by another name.
-class Disguised : public Device {
+// A real device under any name, which is lost for good once a kernel marked "fatal" is recorded.
+class Fragile : public Device {
  public:
-  Disguised(DeviceInfo info, const Target& target) : info_(std::move(info)), target_(target) {}
+  Fragile(std::shared_ptr<Device> real, DeviceInfo info) : real_(std::move(real)), info_(std::move(info)) {}
   const DeviceInfo& info() const override { return info_; }
-  const Target& target() const override { return target_; }
-  int allocate(int64_t /*size*/) override { throw std::logic_error("only the bench may be used"); }
-  CompiledKernel compile(const KernelSource& /*source*/) override { return {allocate(0)}; }
-  std::unique_ptr<Sequence> record(std::span<const Dispatch> /*dispatches*/, bool /*time_each*/) override { return {}; }
+  const Target& target() const override { return real_->target(); }
+  int allocate(int64_t size) override { return real_->allocate(size); }
   std::unique_ptr<Sequence> record_foreign(const ForeignLaunch& /*launch*/) override { return {}; }
 
- private:
-  void* staging() override { return nullptr; }
-  void copy_to_device(const BufferRange& /*range*/) override {}
-  void copy_to_host(const BufferRange& /*range*/) override {}
+  CompiledKernel compile(const KernelSource& source) override {
+    CompiledKernel kernel = real_->compile(source);
+    if (source.text.ends_with("// fatal")) fatal_ = kernel.handle;
+    return kernel;
+  }
 
+  std::unique_ptr<Sequence> record(std::span<const Dispatch> dispatches, bool time_each) override {
+    is_lost_ |= dispatches[0].kernel == fatal_;
+    if (is_lost_) throw system_failure("the device was lost");
+    return real_->record(dispatches, time_each);
+  }
+
+ private:
+  void* staging() override { return staged_.get(); }
+  void copy_to_device(const BufferRange& range) override {
+    real_->write(range.buffer, range.offset, ByteSpan(staged_.get(), range.size));
+  }
+  void copy_to_host(const BufferRange& range) override {
+    real_->read(range, [&](ByteSpan bytes) { std::ranges::copy(bytes, staged_.get()); });
+  }
+
+  std::shared_ptr<Device> real_;
   DeviceInfo info_;
-  Target target_;
+  std::unique_ptr<std::byte[]> staged_{new std::byte[kStagingBytes]};
+  int fatal_ = -1;
+  bool is_lost_ = false;
 };
 
 class Tuned : public OnDevice {
  protected:
-  Tuned() { setenv("XDG_CACHE_HOME", cache.path().c_str(), 1); }
+  // The driver starts first, so that its own cache stays where it was.
+  void SetUp() override {
+    OnDevice::SetUp();
+    setenv("XDG_CACHE_HOME", cache.path().c_str(), 1);
+  }
   ~Tuned() override { old_cache.empty() ? unsetenv("XDG_CACHE_HOME") : setenv("XDG_CACHE_HOME", old_cache.c_str(), 1); }
 
   void add_product(int64_t rows = 32) {
@@ -64,6 +85,7 @@ class Tuned : public OnDevice {
     if (fault == "wrong") replace("3.0", "3.5");
     if (fault == "unwritten") replace("workgroup < WORKGROUPS", "workgroup + 1u < WORKGROUPS");
     if (fault == "broken") replace("workgroup < WORKGROUPS", "no_such_name");
+    if (fault == "fatal") pass.kernel.text += "// fatal";
     if (fault == "late") std::this_thread::sleep_for(300ms);
     return source;
   }
@@ -84,9 +106,9 @@ class Tuned : public OnDevice {
     }
     const auto open = [&] {
       ++benches;
-      return open_device(device->info());
+      return std::make_unique<Fragile>(device, device->info());
     };
-    tune(program, Disguised(info.value_or(device->info()), target), open, tuning, no_progress, source);
+    tune(program, Fragile(device, info.value_or(device->info())), open, tuning, no_progress, source);
     return program;
   }
 
@@ -134,6 +156,14 @@ TEST_P(Tuned, ThePortableKernelOverrulesAMajorityOnMatrixUnits) {
   EXPECT_THAT(outcomes(last(program)), ElementsAre(Wrong, Wrong, Timed));
   EXPECT_THAT(last(program).candidates[0].reason, HasSubstr("the portable kernel"));
   EXPECT_LE(error_of(program), 2e-3);
+}
+
+TEST_P(Tuned, TheOthersStartAgainAfterOneLosesTheDevice) {
+  add_product();
+  const Tuning tuning = last(tuned({"sound", "fatal", "sound too"}));
+  EXPECT_THAT(outcomes(tuning), ElementsAre(Timed, Failed, Timed));
+  EXPECT_EQ(tuning.candidates[1].reason, "the device was lost");
+  EXPECT_EQ(benches, 2);
 }
 
 TEST_P(Tuned, SaysWhyWhenNoVariantRunsAndDoesNotRememberIt) {
