@@ -55,7 +55,7 @@ std::string standing_of(const TunedGroup& tuning, size_t variant) {
   const TunedVariant& own = tuning.variants[variant];
   const double ratio = own.duration_ns / tuning.variants[tuning.winner].duration_ns;
   if (own.outcome != "timed" || !std::isfinite(ratio)) return own.outcome;
-  return ratio < 2 ? fmt::format("{:+.1f}%", 100 * (ratio - 1)) : fmt::format("×{:.1f}", ratio);
+  return ratio < 2 ? fmt::format("{:+.{}f}%", 100 * (ratio - 1), ratio < 1.1 ? 1 : 0) : fmt::format("×{:.1f}", ratio);
 }
 
 }  // namespace wg::capture

@@ -1,6 +1,7 @@
 // The commands that run a model, through the real program.
 #include <filesystem>
 
+#include "capture/store/database.h"
 #include "engine/tensor/npy.h"
 #include "resources/samples/model_writer.h"
 #include "tests/app/cli/program.h"
@@ -37,11 +38,42 @@ TEST_F(Running, BadFlagsNameTheirCauseAndLeaveNoFile) {
                                      {"--dim batch=two", "whole number"},
                                      {"--budget lots", "size such as"},
                                      {"--runs 0", "--runs"},
+                                     {"--tune-seconds 0", "1 to 86400"},
+                                     {"--tune off --tune-seconds 5", "no use"},
                                      {"--device metal", "no device 'metal'"},
                                      {"--input z=x.npy", "'z'"}}) {
     EXPECT_THAT(run(std::string("run model.onnx -o a.wgcap ") + flags, 2), HasSubstr(cause));
     EXPECT_FALSE(std::filesystem::exists(dir / "a.wgcap"));
   }
+}
+
+TEST_F(Running, ACaptureKeepsEveryVariantAndItsTime) {
+  ModelWriter model;
+  const std::string first =
+      model.node("first", "MatMul", {model.input("x", DType::F32, {8, 6}), model.weights("v", {6, 6}, 1)});
+  model.output(model.node("second", "MatMul", {first, model.weights("w", {6, 6}, 1)}));
+  model.save(dir / "twins.onnx");
+  const auto tunings = [&](const std::string& mode) {
+    run("run twins.onnx -o a.wgcap --force --runs 1 --buffers none --tune " + mode);
+    return json("tuning a.wgcap")["tunings"];
+  };
+  EXPECT_EQ(tunings("off").size(), 0);
+  const nlohmann::json fresh = tunings("again").at(0);
+  const nlohmann::json cached = tunings("on").at(0);
+  EXPECT_EQ(fresh["groups"], nlohmann::json::array({"first", "second"}));
+  EXPECT_TRUE(fresh["cached"] == false && cached["cached"] == true);
+  EXPECT_EQ(cached["variants"], fresh["variants"]);
+  EXPECT_THAT(run("tuning a.wgcap"), HasSubstr("first, and 1 group like it"));
+
+  // A reading connection refuses views.
+  const capture::Database database(dir / "a.wgcap", capture::Database::Mode::Write);
+  capture::Statement row = database.query(
+      "SELECT count(*), sum(outcome = 'timed' AND duration_ns > 0), group_concat(iif(chosen, name, NULL)) "
+      "FROM variants WHERE group_id = 2 AND tuned_group_id = 1");
+  ASSERT_TRUE(row.step());
+  EXPECT_GE(row.integer(0), 2);
+  EXPECT_EQ(row.integer(1), fresh["variants"].size());
+  EXPECT_EQ(row.text(2), fresh["chosen"]);
 }
 
 TEST_F(Running, ListsDevicesAndInputs) {

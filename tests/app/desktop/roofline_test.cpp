@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
 
+#include "capture/store/tuning.h"
 #include "tests/app/desktop/window.h"
 #include "tests/support/made_up_run.h"
+#include "views/common/table.h"
 #include "views/roofline/roofline_plot.h"
 
 namespace wg {
@@ -113,6 +115,41 @@ TEST_F(RooflineWindow, EveryViewShowsARealCapture) {
   window.session().reveal("Pass");
   settle();
   EXPECT_THAT(words_of("Pass"), HasSubstr("cuLaunchKernel"));
+}
+
+TEST_F(RooflineWindow, TuningShowsEveryVariantAndWhyTheWinnerWon) {
+  {
+    MadeUpRun run(folder / "a.wgcap");
+    const Id timed = run.writer.add_run(capture::RunKind::Timed, 1'050'000);
+    run.writer.add_pass({.run = timed, .launch = run.launch("relu", {}), .duration_ns = 900'000});
+    run.writer.add_pass(
+        {.run = timed, .step = 1, .launch = run.launch("gemm", {}), .start_ns = 900'000, .duration_ns = 150'000});
+    run.writer.add_tuning({2,
+                           2,
+                           false,
+                           1,
+                           {{"small", "timed", 400'000, 100},
+                            {"<b>large</b>", "timed", 100'000, 100},
+                            {"middle", "timed", 125'000, 100},
+                            {"huge", "failed", NAN, NAN, "too many registers"},
+                            {"odd", "untried"}}});
+    run.writer.finish();
+  }
+  open(folder / "a.wgcap");
+  window.session().reveal("Tuning");
+  settle();
+  EXPECT_THAT(words_of("Tuning"), HasSubstr("no variants to choose from"));
+  click_link("Tuning", "Select the slowest of them");
+  EXPECT_THAT(
+      words_of("Tuning"),
+      AllOf(HasSubstr("'<b>large</b>' won, in 20.0% less time than 'middle' and 75.0% less than the best guess. "
+                      "1 variant failed to compile or run. 1 variant did not fit the time budget."),
+            HasSubstr("huge: too many registers"),
+            HasSubstr("small|400 µs|×4.0\n<b>large</b>|100 µs|chosen\nmiddle|125 µs|+25%\nhuge|–|failed")));
+  EXPECT_EQ(table_of("Tuning")->model()->index(1, 2).data(TableModel::kBarRole), 0.25);
+
+  open_small();
+  EXPECT_THAT(words_of("Tuning"), HasSubstr("No kernel in this capture was tuned."));
 }
 
 }  // namespace
