@@ -40,7 +40,10 @@ PassSource write_quads(const Plan& plan, const Group& group, const Target& targe
   pass.store_run_hook(at.c.parameters(), group.anchor, b_along_k ? 1 : 4, at.c.runs_along_column(b_along_k ? 1 : 4));
   pass.draft.flag("B_ALONG_K", b_along_k);
   pass.draft.constants = at.constants();
-  pass.draft.constants.insert(pass.draft.constants.end(), {{"TILE_M", tiling.m},
+  // With room for two tiles of each operand, a step needs one barrier.
+  const bool has_room = 8 * (tiling.m + tiling.n + 4) * (tiling.k + 4) <= target.shared_bytes;
+  pass.draft.constants.insert(pass.draft.constants.end(), {{"STAGES", has_room ? 2 : 1},
+                                                           {"TILE_M", tiling.m},
                                                            {"TILE_N", tiling.n},
                                                            {"TILE_K", tiling.k},
                                                            {"ITEMS_M", tiling.items_m},

@@ -197,7 +197,8 @@ std::string cuda_text(const Draft& draft, const Parts& parts, const std::string&
     text.append(line.empty() ? "" : "  ").append(line).append("\n");
   return text + fmt::format(
                     "}};\n\nextern \"C\" __global__ __launch_bounds__(WORKGROUP_SIZE) void {}(\n    {}) {{\n"
-                    "  uint workgroup = blockIdx.y * gridDim.x + blockIdx.x;\n  if (workgroup < {}) "
+                    "  __builtin_assume(threadIdx.x < WORKGROUP_SIZE);\n  uint workgroup = blockIdx.y * gridDim.x + "
+                    "blockIdx.x;\n  if (workgroup < {}) "
                     "Kernel{{{}}}.run(workgroup, threadIdx.x);\n}}\n",
                     name, join(parameters, ",\n    "), draft.workgroups > 0 ? "WORKGROUPS" : "workgroups",
                     join(names, ", "));

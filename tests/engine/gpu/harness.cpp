@@ -41,8 +41,8 @@ std::unique_ptr<Runner> OnDevice::load(const std::vector<ValueId>& outputs) {
   Program program = make_program(graph, inputs, options, target);
   for (ProgramPass& pass : program.passes) {
     const Group& group = program.plan.groups[pass.group];
-    if (variant == 0 || variant >= variants_of(program.plan, group, target).size()) continue;
-    const PassSource source = generate(program.plan, group, target, variant).passes.at(0);
+    if (loaded_variant == 0 || loaded_variant >= variants_of(program.plan, group, target).size()) continue;
+    const PassSource source = generate(program.plan, group, target, loaded_variant).passes.at(0);
     pass.source = source.kernel;
     pass.set_grid(source.workgroups, program.limits);
     for (size_t slot = 0; slot < pass.tensors.size(); ++slot)

@@ -29,7 +29,7 @@ class OnDevice : public testing::TestWithParam<const char*> {
   Builder b{graph};
   std::vector<Tensor> inputs;
   PlanOptions options;
-  size_t variant = 0;  // of each group that has so many
+  size_t loaded_variant = 0;  // of each group that has so many
   std::shared_ptr<Device> device;
   Target target;  // the device's, which a test may tighten
   std::mt19937 generator{1};

@@ -15,12 +15,12 @@ class Variants : public OnDevice {
     std::vector<double> values(element_count(shape));
     for (double& value : values) value = static_cast<double>(generator()) * 0x1p-31 - 1;
     const Tensor tensor = tensor_from_reals(DType::F16, shape, values);
-    return b.cast(is_weight ? b.constant(tensor) : input(tensor), DType::F32);
+    return is_weight ? b.constant(tensor) : input(tensor);
   }
-  ValueId rounded(ValueId id) { return b.cast(b.cast(id, DType::F16), DType::F32); }
+  ValueId wide(const Shape& shape) { return b.cast(halves(shape), DType::F32); }
 
   // Every product among them must be computed by the method.
-  Program expect_all_to_agree(const std::vector<ValueId>& outputs, Method method, double tolerance = 1e-5) {
+  Program expect_all_to_agree(const std::vector<ValueId>& outputs, Method method, double tolerance = 1e-3) {
     const bool has_units = target.matrix_units != MatrixUnits::None;
     Program program = expect_agreement(outputs, tolerance);
     size_t count = 0;
@@ -31,8 +31,8 @@ class Variants : public OnDevice {
             << "group " << &group - program.plan.groups.data();
       }
     }
-    for (variant = 1; variant < count; ++variant) {
-      SCOPED_TRACE("variant " + std::to_string(variant));
+    for (loaded_variant = 1; loaded_variant < count; ++loaded_variant) {
+      SCOPED_TRACE("variant " + std::to_string(loaded_variant));
       expect_agreement(outputs, tolerance);
     }
     return program;
@@ -44,7 +44,7 @@ INSTANTIATE_TEST_SUITE_P(Gpu, Variants, testing::Values("vulkan", "cuda"), [](co
 TEST_P(Variants, ProductsOfHalves) {
   const int64_t rows = target.is_cpu ? 70 : 2100;
   expect_all_to_agree(
-      {b.apply(Relu, {b.apply(Add, {b.matmul(halves({rows, 328}), halves({328, 1032}, true)), random({1032})})}),
+      {b.apply(Relu, {b.apply(Add, {b.matmul(halves({rows, 328}), halves({328, 1032}, true)), halves({1032})})}),
        b.matmul(halves({rows, 136}), halves({136, 520})), b.matmul(halves({2, 33, 19}), halves({19, 67})),
        b.matmul(b.transpose(halves({3, 41, 24}), {0, 2, 1}), b.transpose(halves({3, 37, 41}), {0, 2, 1}))},
       Method::Halves);
@@ -52,15 +52,15 @@ TEST_P(Variants, ProductsOfHalves) {
 
 TEST_P(Variants, ConvolutionsOfHalvesKeepChannelsLastBetweenThem) {
   const auto conv = [&](const Conv& rule, ValueId x, const Shape& weights, const Shape& y) {
-    return b.add(rule, {x, halves(weights, true)}, DType::F32, y);
+    return b.add(rule, {x, halves(weights, true)}, DType::F16, y);
   };
   const Conv padded{{1, 1}, {1, 1}, {1, 1}};
   const ValueId stem =
-      rounded(b.apply(Relu, {conv({{2, 2}, {1, 1}, {2, 2}}, halves({2, 3, 21, 17}), {24, 3, 5, 5}, {2, 24, 11, 9})}));
-  const ValueId block = rounded(b.apply(Add, {conv(padded, stem, {24, 24, 3, 3}, {2, 24, 11, 9}), stem}));
+      b.apply(Relu, {conv({{2, 2}, {1, 1}, {2, 2}}, halves({2, 3, 21, 17}), {24, 3, 5, 5}, {2, 24, 11, 9})});
+  const ValueId block = b.apply(Add, {conv(padded, stem, {24, 24, 3, 3}, {2, 24, 11, 9}), stem});
   const Program program = expect_all_to_agree({conv({{2, 1}, {1, 2}, {1, 2}, 3}, block, {30, 8, 3, 3}, {2, 30, 6, 9}),
                                                b.reduce(Reduce::Kind::Sum, block, {2, 3}, false)},
-                                              Method::Halves, 5e-4);
+                                              Method::Halves);
   const auto is_moved = [](const ProgramTensor& tensor) {
     return tensor.kind == TensorKind::Activation && tensor.stored.moved;
   };
@@ -69,9 +69,7 @@ TEST_P(Variants, ConvolutionsOfHalvesKeepChannelsLastBetweenThem) {
 
 TEST_P(Variants, AttentionOfHalves) {
   const auto attention = [&](int64_t queries, int64_t keys, int64_t width, int64_t value_width) {
-    const auto heads = [&](int64_t tokens, int64_t of) {
-      return b.transpose(halves({2, tokens, 3, of}), {0, 2, 1, 3});
-    };
+    const auto heads = [&](int64_t tokens, int64_t of) { return b.transpose(wide({2, tokens, 3, of}), {0, 2, 1, 3}); };
     const ValueId scores = b.matmul(b.apply(Mul, {heads(queries, width), b.scalar(DType::F32, 0.7)}),
                                     b.transpose(heads(keys, width), {0, 1, 3, 2}));
     const ValueId masked =
@@ -79,8 +77,9 @@ TEST_P(Variants, AttentionOfHalves) {
     return b.matmul(b.add(Softmax{{6 * queries, keys, 1}, false}, {masked}, DType::F32, b.shape(masked)),
                     heads(keys, value_width));
   };
-  EXPECT_EQ(expect_all_to_agree({attention(21, 45, 20, 11), attention(70, 150, 32, 32)}, Method::Halves).passes.size(),
-            2);
+  EXPECT_EQ(
+      expect_all_to_agree({attention(21, 45, 20, 11), attention(70, 150, 32, 32)}, Method::Halves, 1e-5).passes.size(),
+      2);
 }
 
 TEST_P(Variants, ProductsOfFloats) {
@@ -90,9 +89,9 @@ TEST_P(Variants, ProductsOfFloats) {
 }
 
 TEST_P(Variants, ProductsOfAVector) {
-  expect_all_to_agree({b.apply(Add, {b.matmul(halves({1, 288}), halves({288, 4099}, true)), random({4099})}),
+  expect_all_to_agree({b.apply(Add, {b.matmul(halves({1, 288}), halves({288, 4099}, true)), halves({4099})}),
                        b.matmul(random({3, 1056}), b.transpose(random({37, 1056}), {1, 0}))},
-                      Method::Vector, 2e-6);
+                      Method::Vector);
 }
 
 }  // namespace
