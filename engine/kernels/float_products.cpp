@@ -27,6 +27,9 @@ struct Operands {
 
 struct QuadTiling {
   int64_t m, n, k, items_m, items_n;
+  int64_t parts = 2;  // of k, each of which is unrolled
+
+  int64_t stage_bytes() const { return 4 * (m + n + 4) * (k + 4); }
 };
 
 PassSource write_quads(const Plan& plan, const Group& group, const Target& target, const QuadTiling& tiling) {
@@ -41,11 +44,12 @@ PassSource write_quads(const Plan& plan, const Group& group, const Target& targe
   pass.draft.flag("B_ALONG_K", b_along_k);
   pass.draft.constants = at.constants();
   // With room for two tiles of each operand, a step needs one barrier.
-  const bool has_room = 8 * (tiling.m + tiling.n + 4) * (tiling.k + 4) <= target.shared_bytes;
+  const bool has_room = 2 * tiling.stage_bytes() <= target.shared_bytes;
   pass.draft.constants.insert(pass.draft.constants.end(), {{"STAGES", has_room ? 2 : 1},
                                                            {"TILE_M", tiling.m},
                                                            {"TILE_N", tiling.n},
                                                            {"TILE_K", tiling.k},
+                                                           {"PART_K", tiling.k / tiling.parts},
                                                            {"ITEMS_M", tiling.items_m},
                                                            {"ITEMS_N", tiling.items_n}});
   return pass.finish(static_cast<int>(tiling.m / tiling.items_m * tiling.n / tiling.items_n),
@@ -82,15 +86,20 @@ std::vector<Variant> quad_variants(const Plan& plan, const Group& group, const T
     return {};
   std::vector<QuadTiling> tilings{{64, 64, 16, 4, 4}, {128, 64, 16, 8, 4}, {32, 64, 32, 2, 4}};
   if (value.count() >= target.limits.busy_workgroups * 128 * 64)
-    tilings.insert(tilings.begin(),
-                   {{128, 128, 16, 8, 8}, {128, 128, 8, 8, 8}, {64, 128, 16, 8, 8}, {128, 128, 16, 16, 8}});
+    tilings.insert(tilings.begin(), {{128, 128, 16, 8, 8},
+                                     {128, 128, 16, 8, 8, 1},
+                                     {64, 128, 16, 8, 8},
+                                     {128, 128, 16, 16, 8, 4},
+                                     {128, 256, 16, 8, 16},
+                                     {128, 128, 32, 8, 8}});
   if (target.is_cpu) tilings = {{32, 32, 8, 4, 4}};
+  std::erase_if(tilings, [&](const QuadTiling& tiling) { return tiling.stage_bytes() > target.shared_bytes; });
   std::vector<Variant> variants;
   variants.reserve(tilings.size());
   for (const QuadTiling& tiling : tilings) {
-    variants.push_back(
-        {fmt::format("quads {}x{}x{}, {}x{} each", tiling.m, tiling.n, tiling.k, tiling.items_m, tiling.items_n),
-         [&, tiling] { return write_quads(plan, group, target, tiling); }});
+    variants.push_back({fmt::format("quads {}x{}x{}, {}x{} each{}", tiling.m, tiling.n, tiling.k, tiling.items_m,
+                                    tiling.items_n, tiling.parts == 1 ? ", unrolled" : ""),
+                        [&, tiling] { return write_quads(plan, group, target, tiling); }});
   }
   return variants;
 }
@@ -102,8 +111,8 @@ std::vector<Variant> vector_variants(const Plan& plan, const Group& group, const
   const bool is_wide = sizes.n >= 16 * target.limits.busy_workgroups;
   std::vector<std::pair<int64_t, int64_t>> shapes{
       {most_lanes, is_wide ? 4 : 1}, {most_lanes, 2}, {2 * most_lanes, is_wide ? 4 : 1}};
-  if (is_wide) shapes.insert(shapes.end(), {{most_lanes, 8}, {2 * most_lanes, 2}});
-  if (is_wide && most_lanes > 32) shapes.insert(shapes.end(), {{32, 4}, {most_lanes / 2, 8}});
+  if (is_wide) shapes.insert(shapes.end(), {{2 * most_lanes, 2}});
+  if (is_wide && most_lanes > 32) shapes.insert(shapes.end(), {{most_lanes / 2, 2}, {most_lanes / 2, 4}, {32, 2}});
   if (target.is_cpu) shapes = {{32, 1}, {32, 2}};
   std::vector<Variant> variants;
   variants.reserve(shapes.size());

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "engine/base/text.h"
 #include "engine/kernels/products.h"
@@ -16,8 +17,9 @@ struct Tiling {
   int64_t m, n, k;
   int64_t warps_m, warps_n, warps_k;
   int64_t stages;  // tiles in shared memory at once
+  int64_t ahead;   // tiles on their way from memory; wgmma may still be reading the stages that this leaves over
   bool is_warpgroup = false;
-  int64_t pending = 0;  // of them, those that wgmma may still be reading when the next is begun
+  bool is_unrolled = false;  // in GLSL
 
   int64_t warps() const { return warps_m * warps_n * warps_k; }
 };
@@ -50,41 +52,63 @@ struct Memory {
 };
 
 std::vector<Tiling> tilings_of(const Target& target) {
-  if (target.matrix_units == MatrixUnits::Emulated) return {{32, 32, 32, 2, 1, 1, 1}, {32, 32, 32, 1, 2, 2, 2}};
+  if (target.matrix_units == MatrixUnits::Emulated) return {{32, 32, 32, 2, 1, 1, 1, 1}, {32, 32, 32, 1, 2, 2, 2, 2}};
   if (target.language == Language::Glsl) {
-    return {{128, 256, 32, 2, 4, 1, 1}, {128, 128, 64, 2, 4, 1, 1}, {128, 128, 32, 2, 2, 1, 2},
-            {128, 128, 32, 2, 4, 1, 2}, {128, 64, 64, 4, 2, 1, 1},  {128, 64, 32, 2, 2, 1, 2},
-            {64, 64, 64, 2, 2, 1, 2},   {64, 64, 128, 2, 2, 2, 1},  {64, 32, 128, 2, 1, 4, 1},
-            {32, 32, 128, 1, 1, 4, 2},  {32, 32, 256, 1, 1, 8, 1},  {16, 32, 256, 1, 1, 8, 1},
-            {32, 32, 64, 2, 2, 1, 1}};
+    return {{128, 256, 32, 2, 4, 1, 1, 2},
+            {128, 256, 32, 2, 4, 1, 1, 1},
+            {128, 256, 32, 2, 8, 1, 1, 2},
+            {128, 256, 32, 2, 4, 1, 1, 1, false, true},
+            {128, 192, 64, 2, 4, 1, 1, 1},
+            {128, 128, 64, 2, 4, 1, 1, 2},
+            {128, 128, 64, 4, 4, 1, 1, 2},
+            {128, 128, 64, 2, 2, 1, 1, 1},
+            {128, 128, 64, 2, 4, 1, 1, 1, false, true},
+            {128, 128, 32, 2, 4, 1, 2, 4},
+            {256, 64, 64, 8, 2, 1, 1, 1},
+            {128, 64, 64, 4, 2, 1, 1, 2},
+            {128, 64, 64, 4, 2, 1, 1, 1, false, true},
+            {64, 64, 64, 2, 2, 1, 2, 2},
+            {64, 64, 128, 2, 2, 2, 1, 2},
+            {64, 32, 128, 2, 1, 4, 1, 2},
+            {32, 32, 256, 1, 1, 8, 1, 1},
+            {16, 32, 256, 1, 1, 8, 1, 1},
+            {16, 16, 512, 1, 1, 16, 1, 1},
+            {32, 32, 64, 2, 2, 1, 1, 2}};
   }
-  std::vector<Tiling> tilings{{128, 128, 32, 2, 4, 1, 2}, {128, 64, 32, 2, 2, 1, 3}, {64, 64, 32, 2, 2, 1, 4},
-                              {64, 32, 128, 2, 1, 4, 4},  {32, 32, 128, 1, 1, 8, 5}, {32, 32, 64, 2, 1, 2, 4},
-                              {16, 32, 256, 1, 1, 8, 4}};
+  std::vector<Tiling> tilings{{128, 128, 32, 2, 4, 1, 2, 1}, {128, 64, 32, 2, 2, 1, 3, 2}, {64, 64, 32, 2, 2, 1, 4, 3},
+                              {64, 32, 128, 2, 1, 4, 4, 3},  {32, 32, 128, 1, 1, 8, 5, 4}, {32, 32, 64, 2, 1, 2, 4, 3},
+                              {16, 32, 256, 1, 1, 8, 4, 3},  {16, 16, 256, 1, 1, 8, 6, 5}};
   if (target.matrix_units != MatrixUnits::Warpgroup) return tilings;
-  tilings.front() = {128, 256, 64, 8, 1, 1, 4, true, 1};
-  tilings.insert(tilings.end(), {{128, 192, 64, 8, 1, 1, 5, true, 1},
-                                 {128, 128, 64, 8, 1, 1, 3, true},
-                                 {128, 128, 64, 8, 1, 1, 6, true, 1},
-                                 {128, 64, 64, 8, 1, 1, 4, true},
-                                 {64, 128, 64, 4, 1, 1, 4, true},
-                                 {64, 64, 64, 4, 1, 1, 4, true},
-                                 {64, 64, 128, 4, 1, 1, 5, true, 1}});
+  tilings.front() = {128, 256, 64, 8, 1, 1, 4, 2, true};
+  tilings.insert(tilings.end(), {{128, 192, 64, 8, 1, 1, 5, 3, true},
+                                 {128, 128, 64, 8, 1, 1, 3, 2, true},
+                                 {128, 128, 64, 8, 1, 1, 6, 4, true},
+                                 {128, 64, 64, 8, 1, 1, 4, 3, true},
+                                 {128, 64, 64, 4, 1, 1, 3, 2, true},
+                                 {64, 128, 64, 4, 1, 1, 4, 3, true},
+                                 {64, 64, 64, 4, 1, 1, 4, 3, true},
+                                 {64, 64, 128, 4, 1, 1, 5, 3, true}});
   return tilings;
 }
 
-// A rough model of one multiprocessor, which only has to put the likely winners first.
-double estimate_ns(const ProductSizes& sizes, const Tiling& tiling, const Target& target) {
-  const auto m = static_cast<double>(tiling.m);
-  const auto n = static_cast<double>(tiling.n);
-  const auto k = static_cast<double>(tiling.k);
-  const double loading_ns = 2 * (m + n) * k / 50;
-  const double multiplying_ns = 2 * m * n * k / (tiling.is_warpgroup ? 5500 : 2800);
-  const auto steps = static_cast<double>(divide_up(sizes.k, tiling.k));
+// A rough model of one multiprocessor, fitted to an H100, which only has to put the likely winners first. Every
+// workgroup takes its share of the units, and those that are resident together wait for memory together.
+int64_t estimate_ns(const Problem& problem, const Tiling& tiling, const Target& target) {
+  const ProductSizes& sizes = problem.sizes;
+  const bool is_cuda = target.language == Language::Cuda;
+  const int64_t steps = divide_up(sizes.k, tiling.k);
+  const int64_t sums = tiling.m * tiling.n * tiling.warps_k;
+  const int64_t threads = 32 * tiling.warps();
+  const int64_t loading_ns = (tiling.m + tiling.n) * tiling.k / (is_cuda ? 52 : 30);
+  const int64_t multiplying_ns = tiling.m * tiling.n * tiling.k / (tiling.is_warpgroup ? 2300 : (is_cuda ? 650 : 1500));
+  const int64_t busy_ns = steps * std::max(loading_ns, multiplying_ns) + sums / 6;
+  const int64_t waiting_ns = (is_cuda ? 360 + 80 * steps : 1500 + 300 * steps) + 6 * tiling.m * tiling.n / threads;
+
   const int64_t workgroups = sizes.batch * divide_up(sizes.m, tiling.m) * divide_up(sizes.n, tiling.n);
-  const auto waves = static_cast<double>(divide_up(workgroups, target.limits.busy_workgroups / 2 + 4));
-  const double latency_ns = steps * (target.language == Language::Glsl ? 500 : 150);
-  return latency_ns + waves * (steps * std::max(loading_ns, multiplying_ns) + m * n / 12 + 200);
+  const int64_t waves = divide_up(workgroups, target.limits.busy_workgroups / 2 + 4);
+  const int64_t resident =
+      std::min(target.shared_bytes / (16 * Memory(problem, tiling).entries), 65536 / (70 * threads + sums));
+  return waves * busy_ns + divide_up(waves, std::max<int64_t>(resident, 1)) * waiting_ns;
 }
 
 // The tests that put a piece's lane outside a matrix that the tiles overhang.
@@ -121,7 +145,8 @@ void write_conv_pieces(PassWriter& pass, const Problem& problem, const Tiling& t
   });
 }
 
-void write_store(PassWriter& pass, const Problem& problem) {
+// Returns the length of its runs.
+int64_t write_store(PassWriter& pass, const Problem& problem) {
   const Value& value = problem.value;
   const ProductSizes& sizes = problem.sizes;
   const int64_t places = value.is<Conv>() ? sizes.m / value.shape[0] : 1;
@@ -140,6 +165,7 @@ void write_store(PassWriter& pass, const Problem& problem) {
                       factor);
   pass.draft.flag("STORE_ACROSS", is_across);
   pass.draft.constants.emplace_back("RUN", run);
+  return run;
 }
 
 // The instruction names each of its sums.
@@ -180,8 +206,10 @@ PassSource write_halves(const Plan& plan, const Group& group, const Target& targ
                      {"STAGE_ENTRIES", memory.stage_entries},
                      {"STAGES", memory.stages},
                      {"ENTRIES", memory.entries}};
-  if (is_cuda) draft.constants.emplace_back("AHEAD", std::min(tiling.stages - 1 - tiling.pending, memory.stages));
-  if (tiling.is_warpgroup) draft.constants.emplace_back("PENDING", tiling.pending);
+  const int64_t steps = divide_up(sizes.k, tiling.k);
+  // Registers hold GLSL's tiles on their way, so its loop takes a whole set at a time.
+  draft.constants.emplace_back("AHEAD", is_cuda ? std::min(tiling.ahead, steps) : std::gcd(tiling.ahead, steps));
+  if (tiling.is_warpgroup) draft.constants.emplace_back("PENDING", tiling.stages - 1 - tiling.ahead);
   if (value.is<Conv>()) {
     write_conv_pieces(pass, problem, tiling, is_cuda);
   } else {
@@ -189,17 +217,19 @@ PassSource write_halves(const Plan& plan, const Group& group, const Target& targ
     write_matrix_pieces(pass, "piece_b", value.inputs[1], problem.b_along_k, memory.b_lines, memory.b_pieces * kPiece,
                         is_cuda);
   }
-  write_store(pass, problem);
+  const int64_t run = write_store(pass, problem);
   flag_matrix_units(draft, target);
   draft.flag("WARPGROUP", tiling.is_warpgroup);
   draft.flag("B_ALONG_K", problem.b_along_k);
   draft.flag("A_ACROSS",
              step_along(plan, group, value.inputs[0], value.is<Conv>() ? 1 : std::ssize(value.shape) - 1) != 1);
-  draft.words = {{"ALIGNED", tiling.is_warpgroup ? "__align__(1024) " : ""},
-                 {"SOME_UNROLLED", is_cuda ? "_Pragma(\"unroll 4\") " : ""},
-                 {"WGMMA", tiling.is_warpgroup ? wgmma_statement(tiling.n, problem.b_along_k) : ""},
-                 {"B_PLACE", problem.b_along_k ? "first_n + line, tile * B_PIECES + piece"
-                                               : "tile * TILE_K + line, first_n / 8u + piece"}};
+  draft.words = {
+      {"ALIGNED", tiling.is_warpgroup ? "__align__(1024) " : ""},
+      {"STEPS", is_cuda || tiling.is_unrolled ? "UNROLL" : "ROLLED"},
+      {"SOME_UNROLLED", is_cuda ? "_Pragma(\"unroll 4\") " : (run == kPiece && !target.is_cpu ? "UNROLL " : "")},
+      {"WGMMA", tiling.is_warpgroup ? wgmma_statement(tiling.n, problem.b_along_k) : ""},
+      {"B_PLACE",
+       problem.b_along_k ? "first_n + line, tile * B_PIECES + piece" : "tile * TILE_K + line, first_n / 8u + piece"}};
   return pass.finish(static_cast<int>(32 * tiling.warps()),
                      sizes.batch * divide_up(sizes.m, tiling.m) * divide_up(sizes.n, tiling.n));
 }
@@ -208,9 +238,12 @@ std::string name_of(const Tiling& tiling, const Target& target) {
   const char* unit = target.language == Language::Cuda
                          ? (tiling.is_warpgroup ? "wgmma" : "mma")
                          : (target.matrix_units == MatrixUnits::Warp ? "cooperative" : "emulated");
-  return fmt::format("{} {}x{}x{}, {} warps{}, {}", unit, tiling.m, tiling.n, tiling.k, tiling.warps(),
+  return fmt::format("{} {}x{}x{}, {} warps{}, {}{}", unit, tiling.m, tiling.n, tiling.k, tiling.warps(),
                      tiling.warps_k > 1 ? fmt::format(", k split by {}", tiling.warps_k) : "",
-                     counted(tiling.stages, "stage", "stages"));
+                     counted(tiling.stages, "stage", "stages"),
+                     target.language == Language::Cuda
+                         ? ""
+                         : fmt::format(", {} ahead{}", tiling.ahead, tiling.is_unrolled ? ", unrolled" : ""));
 }
 
 }  // namespace
@@ -234,15 +267,15 @@ void write_matrix_pieces(PassWriter& pass, const std::string& name, ValueId oper
 }
 
 std::vector<Variant> halves_variants(const Plan& plan, const Group& group, const Target& target) {
-  constexpr size_t kMostVariants = 8;
+  // The estimate knows less of what a Vulkan driver will make of a tiling.
+  const size_t most = target.language == Language::Glsl && group.flops >= 2'000'000'000 ? 12 : 6;
   const Problem problem(plan, group);
   std::vector<Tiling> tilings = tilings_of(target);
   std::erase_if(tilings,
                 [&](const Tiling& tiling) { return 16 * Memory(problem, tiling).entries > target.shared_bytes; });
-  std::ranges::stable_sort(tilings, {},
-                           [&](const Tiling& tiling) { return estimate_ns(problem.sizes, tiling, target); });
+  std::ranges::stable_sort(tilings, {}, [&](const Tiling& tiling) { return estimate_ns(problem, tiling, target); });
   std::vector<Variant> variants;
-  for (const Tiling& tiling : std::span(tilings).first(std::min(tilings.size(), kMostVariants)))
+  for (const Tiling& tiling : std::span(tilings).first(std::min(tilings.size(), most)))
     variants.push_back({name_of(tiling, target), [&, tiling] { return write_halves(plan, group, target, tiling); }});
   return variants;
 }

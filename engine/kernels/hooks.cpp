@@ -238,13 +238,9 @@ std::string PassWriter::evaluate(ValueId id, const Index& flat) {
     operands.reserve(value.inputs.size());
     for (const ValueId input : value.inputs) operands.push_back(evaluate(input, flat));
     const ScalarOp op = std::get<Elementwise>(value.primitive).op;
-    const DType from = graph[value.inputs[0]].dtype;
-    const bool has_small_codes = op == ScalarOp::Dequantize && (from == DType::U4 || from == DType::U8) &&
-                                 !is_float(graph[value.inputs[2]].dtype);
+    const std::string quick = op == ScalarOp::Dequantize ? quick_decoding(value, operands) : "";
     name = declare(name_of(op), value,
-                   has_small_codes
-                       ? fmt::format("code_value(uint({0}), int({2})) * {1}", operands[0], operands[1], operands[2])
-                       : apply(op, from, value.dtype, operands));
+                   quick.empty() ? apply(op, graph[value.inputs[0]].dtype, value.dtype, operands) : quick);
   }
   code.note(key, name);
   return name;

@@ -77,6 +77,7 @@ class PassWriter {
   int64_t width_at(ValueId id, const Index& place, int64_t lanes) const;
   std::string wide_entry(ValueId id, const Index& place, int64_t width, bool writes);
   std::string read_in_run(ValueId id, const Index& place);
+  std::string quick_decoding(const Value& value, const std::vector<std::string>& operands) const;
   void write_run(const std::vector<Index>& flats, const std::vector<std::string>& values);
   Index through_view(const Value& view, const Index& flat);
   std::string evaluate_concat(const Value& value, const Index& flat);

@@ -86,6 +86,21 @@ std::string PassWriter::read_in_run(ValueId id, const Index& place) {
   return fmt::format("{}({})", is_float(dtype) ? "uintBitsToFloat" : computed_type(dtype), name);
 }
 
+// Empty unless the codes are small integers. Where little else is done with a weight, this sets the speed.
+std::string PassWriter::quick_decoding(const Value& value, const std::vector<std::string>& operands) const {
+  constexpr int64_t kLeastVectorRun = 16;
+  const DType codes = graph[value.inputs[0]].dtype;
+  const int bits = bits_of(codes);
+  if (is_float(codes) || bits > 8 || graph[value.inputs[2]].dtype != codes) return {};
+  const int sign = codes == DType::I4 || codes == DType::I8 ? 1 << (bits - 1) : 0;
+  const std::string raised = fmt::format("raised_code(uint({}), {}, {}u)", operands[0], bits, sign);
+  const std::string zero = fmt::format("float({} + int({}))", (1 << bits) + sign, operands[2]);
+  // Both products with a half are exact. An infinite one gives NaN, as the sum of a long run would.
+  if (lanes_ >= kLeastVectorRun && graph[value.inputs[1]].dtype == DType::F16)
+    return fmt::format("fma({0}, {1}, -{2} * {1})", raised, operands[1], zero);
+  return fmt::format("({} - {}) * {}", raised, zero, operands[1]);
+}
+
 void PassWriter::write_run(const std::vector<Index>& flats, const std::vector<std::string>& values) {
   const DType dtype = plan.stored.at(group.output).dtype;
   std::vector<Index> places(flats.size());
