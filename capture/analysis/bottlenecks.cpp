@@ -57,8 +57,9 @@ bool is_low(const DeviceFacts& device, const Occupancy& occupancy, const Kernel&
   // Tensor cores are kept busy by few warps with large tiles. Without counters, a kernel that asks for more shared
   // memory than the default limit is taken to be of that sort.
   constexpr int64_t kDefaultSharedBytes = int64_t{48} << 10;
-  const bool is_by_design = work.basis == Basis::None ? property_of(kernel, "shared_bytes") > kDefaultSharedBytes
-                                                      : work.counters.tensor_flops > 0 || work.tensor_share > 0;
+  const bool is_by_design = work.basis == Basis::None
+                                ? property_of(kernel, "shared_bytes") > kDefaultSharedBytes
+                                : work.counters.tensor_flops > 0 || property_of(kernel, "matrix_units") > 0;
   const bool blocks_wait = blocks > static_cast<double>(occupancy.resident_blocks * device.multiprocessors);
   return !is_by_design && blocks_wait && occupancy.limit != Occupancy::Limit::None &&
          occupancy.share <= (occupancy.limit == Occupancy::Limit::BlockSize ? 0.5 : 1.0 / 3);
@@ -224,13 +225,15 @@ std::optional<Bottleneck> launch_finding(const Timing& timing, const Gaps& gaps,
   }
   if (short_ns > 0) {
     sentences.push_back(fmt::format("{} of under {} take {}.", passes_of(short_ones.passes),
-                                    format_duration(kShortPassNs), format_duration(short_ns)));
+                                    format_duration(kShortPassNs), format_duration(short_ones.total_ns)));
   }
+  // The time at stake is on the scale of a bare run, in which passes may overlap.
+  const double busy_ns = timing.bare.count > 0 ? std::min(gaps.busy_ns, timing.bare.median_ns) : gaps.busy_ns;
   const bool host_is_slow = gaps.late.total_ns > gaps.queued.total_ns + short_ns;
   const Stretches& worst = host_is_slow || gaps.queued.count == 0 ? gaps.late : gaps.queued;
   return Bottleneck{.kind = "launch_bound",
                     .at_stake_ns = gaps_ns + short_ns,
-                    .title = gaps_ns + short_ns >= gaps.busy_ns / 2 ? "Bound by launches" : "Partly bound by launches",
+                    .title = gaps_ns + short_ns >= busy_ns / 2 ? "Bound by launches" : "Partly bound by launches",
                     .evidence = join(sentences, " "),
                     .advice = host_is_slow ? "Submit many passes at once, in a CUDA graph or one command buffer."
                                            : "Launch fewer and larger passes: fuse them, or use a larger batch.",

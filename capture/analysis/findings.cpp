@@ -71,13 +71,16 @@ void add_latency(const Timing& timing, std::vector<Finding>& findings) {
   constexpr double kHeavyDisturbance = 0.25;
   const double disturbance = *timing.disturbance;
   const bool heavy = std::abs(disturbance) > kHeavyDisturbance;
+  constexpr double kClearExcess = 1.1;
+  std::string remark = heavy ? " Read the times of short passes as rough." : "";
+  if (disturbance > 0 && timing.steps.size() > 1 && timing.total_ns > kClearExcess * timing.bare.median_ns)
+    remark = " Timed passes run one at a time, while independent ones may otherwise overlap." + remark;
   findings.push_back({.kind = "disturbance",
                       .severity = heavy ? Severity::Warning : Severity::Note,
                       .title = fmt::format("With each pass timed, a run is {} {}", percent(std::abs(disturbance)),
                                            disturbance < 0 ? "faster" : "slower"),
                       .detail = fmt::format("{} against {}.{}", format_duration(timing.timed.median_ns),
-                                            format_duration(timing.bare.median_ns),
-                                            heavy ? " Read the times of short passes as rough." : "")});
+                                            format_duration(timing.bare.median_ns), remark)});
 }
 
 void add_breakdown(const Reader& reader, const Timing& timing, std::vector<Finding>& findings) {

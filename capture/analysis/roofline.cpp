@@ -30,15 +30,14 @@ Bound bound_of(const Work& work) {
   return std::isnan(work.memory_share + arithmetic) ? Bound::Unknown : Bound::Neither;
 }
 
-Work work_of(const DeviceFacts& device, const Group& group, double duration_ns) {
+Work work_of(const DeviceFacts& device, const Group& group, bool on_matrix_units, double duration_ns) {
   if (duration_ns <= 0) return {};
   Work work{Basis::Counts, duration_ns, static_cast<double>(group.bytes), static_cast<double>(group.flops)};
   work.memory_share = share_of(work.bytes, duration_ns, device.bytes_per_second);
-  work.fp32_share = share_of(work.flops, duration_ns, device.fp32_flops_per_second);
-  // Counts do not say which units did the work, but only tensor cores can do it this fast.
-  if (work.fp32_share > 1 && device.tensor_flops_per_second > 0) {
-    work.fp32_share = NAN;
+  if (on_matrix_units) {
     work.tensor_share = share_of(work.flops, duration_ns, device.tensor_flops_per_second);
+  } else {
+    work.fp32_share = share_of(work.flops, duration_ns, device.fp32_flops_per_second);
   }
   work.bound = bound_of(work);
   return work;
@@ -72,6 +71,12 @@ class CounterMeans {
 
 bool has_counts(const Group& group) { return group.bytes > 0 && group.flops >= 0; }
 
+bool uses_matrix_units(const Reader& reader, const Timing& timing, const GroupTiming& group) {
+  return std::ranges::any_of(group.steps, [&](size_t index) {
+    return property_of(reader.kernel(reader.launch(timing.steps[index].launch).kernel), "matrix_units") > 0;
+  });
+}
+
 void gather_workloads(const Reader& reader, const Timing& timing, const Progress& progress, Roofline& roofline) {
   constexpr size_t kStepsPerReport = 16384;
   std::vector<bool> has_counters(reader.groups().size() + 1);
@@ -104,9 +109,9 @@ void gather_workloads(const Reader& reader, const Timing& timing, const Progress
       workload.total_ns += step.total_ns;
       if (!by_counts) continue;
       workload.is_group = !is_new;
-      if (is_new && totals.timed > 0)
-        workload.work =
-            work_of(roofline.device, group, group_timing.time.median_ns / static_cast<double>(totals.timed));
+      if (!is_new || totals.timed == 0) continue;
+      workload.work = work_of(roofline.device, group, uses_matrix_units(reader, timing, group_timing),
+                              group_timing.time.median_ns / static_cast<double>(totals.timed));
     }
   }
 }

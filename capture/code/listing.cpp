@@ -242,6 +242,8 @@ std::vector<std::string> describe_resources(const Kernel& kernel) {
   for (auto [name, value] : kernel.properties) {
     if (name == "registers") {
       parts.push_back(counted(value, "register", "registers"));
+    } else if (name == "matrix_units") {
+      parts.emplace_back("uses matrix units");
     } else if (name == "occupancy_percent") {
       parts.push_back(fmt::format("theoretical occupancy {}%", value));
     } else {

@@ -1,6 +1,7 @@
 #include "capture/model/structure.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "capture/store/memory_orders.h"
@@ -23,11 +24,20 @@ std::vector<std::string> enclosing_modules(const std::string& module) {
   return modules;
 }
 
+// Comments hold the model's names, which may be anything.
+bool uses_matrix_units(const KernelSource& source) {
+  const std::string code = without_comments(source.text);
+  return std::ranges::any_of(std::array{"mma.sync", "wgmma.", "coopMatMulAdd"},
+                             [&](const char* word) { return code.find(word) != std::string::npos; });
+}
+
 Id write_kernel(Writer& writer, const ProgramPass& pass, const DeviceInfo& device) {
-  const Id id = writer.add_kernel({.name = pass.source.name,
-                                   .api = device.api,
-                                   .workgroup = {pass.source.workgroup_size},
-                                   .properties = pass.compiled.properties});
+  Kernel kernel{.name = pass.source.name,
+                .api = device.api,
+                .workgroup = {pass.source.workgroup_size},
+                .properties = pass.compiled.properties};
+  if (uses_matrix_units(pass.source)) kernel.properties.emplace_back("matrix_units", 1);
+  const Id id = writer.add_kernel(kernel);
   if (!pass.source.text.empty()) writer.add_code(id, {device.api == "vulkan" ? "glsl" : device.api, pass.source.text});
   for (const CodeStage& stage : pass.compiled.stages) writer.add_code(id, {stage.name, stage.content, stage.binary});
   return id;

@@ -16,6 +16,7 @@ class MadeUpRun {
     int64_t registers = 32;
     int64_t shared_bytes = 0;
     int64_t local_bytes = 0;
+    bool matrix_units = false;
   };
 
   // 1,000 bytes, 10,000 fp32 FLOPs or 100,000 tensor FLOPs in a nanosecond, on 100 multiprocessors.
@@ -33,14 +34,15 @@ class MadeUpRun {
   }
 
   Id launch(const std::string& name, const Shape& shape, const capture::Group& group = {}) {
-    const Id kernel = writer.add_kernel({.name = name,
-                                         .api = "cuda",
-                                         .workgroup = {shape.threads},
-                                         .properties = {{"registers", shape.registers},
-                                                        {"shared_bytes", shape.shared_bytes},
-                                                        {"local_bytes", shape.local_bytes}}});
+    capture::Kernel kernel{
+        .name = name,
+        .api = "cuda",
+        .workgroup = {shape.threads},
+        .properties = {
+            {"registers", shape.registers}, {"shared_bytes", shape.shared_bytes}, {"local_bytes", shape.local_bytes}}};
+    if (shape.matrix_units) kernel.properties.emplace_back("matrix_units", 1);
     return writer.add_launch(
-        {.group = writer.add_group(group), .kernel = kernel, .name = name, .grid = {shape.blocks}});
+        {.group = writer.add_group(group), .kernel = writer.add_kernel(kernel), .name = name, .grid = {shape.blocks}});
   }
 
   // Each of the next three starts at `now_ns` and moves it on. Every pass has a call of its own.

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "capture/analysis/bottlenecks.h"
+#include "capture/analysis/findings.h"
 #include "tests/support/made_up_run.h"
 #include "tests/support/temp_dir.h"
 
@@ -76,7 +77,7 @@ TEST_F(Speed, CountersPlaceEachKernelUnderItsCeiling) {
 TEST_F(Speed, AModelHasCountersWhereTheyWereReadAndCountsElsewhere) {
   const Id counted = run.launch("counted", {}, {.flops = 1, .bytes = 1});
   const Id cached = run.launch("cached", {}, {.flops = 1'000'000, .bytes = 150'000'000});
-  const Id product = run.launch("product", {}, {.flops = 2'000'000'000, .bytes = 1'000'000});
+  const Id product = run.launch("product", {.matrix_units = true}, {.flops = 2'000'000'000, .bytes = 1'000'000});
   add_model_run(RunKind::Timed, {{cached, 100 * kUs}, {product, 50 * kUs}, {counted, 20 * kUs}});
   const Id pass = add_model_run(RunKind::Values, {{cached, kMs}, {product, kMs}, {counted, kMs}});
   for (const auto& [name, value] : MadeUpRun::Counters{
@@ -91,9 +92,43 @@ TEST_F(Speed, AModelHasCountersWhereTheyWereReadAndCountsElsewhere) {
   EXPECT_TRUE(std::isnan(roofline.workload_of(counted)->work.flops));
   EXPECT_EQ(roofline.workload_of(cached)->work.basis, Basis::Counts);
   EXPECT_EQ(roofline.workload_of(cached)->work.bound, Bound::Cache);
-  // 40 TFLOP/s is four times what fp32 can do.
   EXPECT_DOUBLE_EQ(roofline.workload_of(product)->work.tensor_share, 0.4);
   EXPECT_THAT(describe_basis(roofline), AllOf(HasSubstr("engine's"), HasSubstr("hardware counters")));
+}
+
+// Both do 9 TFLOP/s, which is 90% of what fp32 can do and 9% of what the tensor cores can.
+class TwoProducts : public Speed {
+ protected:
+  void SetUp() override {
+    const Id plain = run.launch("plain", {}, {.flops = 1'800'000'000, .bytes = 1'000'000});
+    const Id halves =
+        run.launch("halves", {.registers = 128, .matrix_units = true}, {.flops = 900'000'000, .bytes = 1'000'000});
+    add_model_run(RunKind::Timed, {{plain, 200 * kUs}, {halves, 100 * kUs}});
+  }
+};
+
+TEST_F(TwoProducts, EachIsJudgedByTheUnitsThatItUses) {
+  EXPECT_THAT(findings(), ElementsAre(is("arithmetic_bound", 200 * kUs, "90% of the fp32 ceiling"),
+                                      is("below_ceilings", 91 * kUs, "9% of the tensor ceiling")));
+}
+
+TEST_F(TwoProducts, MatrixUnitsWithoutACeilingAreNotJudged) {
+  run.writer.set_info("ceiling_tensor_flops_per_second", "0");
+  EXPECT_THAT(findings(), ElementsAre(is("arithmetic_bound", 200 * kUs, "plain takes")));
+}
+
+TEST_F(Speed, PassesThatOverlapInBareRunsKeepTheirTimesAndShareTheLatency) {
+  std::vector<std::pair<Id, int64_t>> passes(20);
+  for (auto& pass : passes) pass = {run.launch("branch", {}), 3 * kUs};
+  add_model_run(RunKind::Timed, passes);
+  run.writer.add_run(RunKind::Bare, 20 * kUs);
+  run.writer.finish();
+  const Reader reader(path);
+  const Timing timing = analyse_timing(reader);
+  const std::vector<Bottleneck> bottlenecks = list_bottlenecks(reader, timing);
+  ASSERT_THAT(bottlenecks, ElementsAre(is("launch_bound", 20 * kUs, "take 60.0 µs")));
+  EXPECT_EQ(bottlenecks[0].title, "Bound by launches");
+  EXPECT_THAT(list_findings(reader, timing), testing::Contains(Field(&Finding::detail, HasSubstr("overlap"))));
 }
 
 // The figures are those of NVIDIA's occupancy rules for compute capability 9.0.
