@@ -27,7 +27,16 @@ namespace {
 constexpr int kMostRecentFiles = 10;
 constexpr const char* kBusy = "A run is in progress. Stop it before setting up another.";
 constexpr const char* kOpenable =
-    "Models, captures and kernels (*.onnx *.wgcap *.comp *.glsl *.hlsl *.spv *.dxil *.cu *.ptx *.cubin);;All files (*)";
+    "Models, captures and kernels (*.onnx *.wgcap *.comp *.glsl *.hlsl *.spv *.dxil *.cu *.cuh *.ptx *.cubin);;"
+    "All files (*)";
+
+// A replay is saved for its tensors. The last step is the edit's, which is compared with the original.
+void show_replayed_values(Session& session) {
+  const auto& steps = session.capture()->timing.steps;
+  if (steps.empty()) return;
+  if (!session.first_fault()) session.select({.launch = steps.back().launch});
+  session.reveal("Tensor");
+}
 
 QStringList recent_files() { return QSettings().value("recent").toStringList(); }
 
@@ -336,6 +345,7 @@ void MainWindow::open(const QString& path) {
         session_.set_capture(std::move(capture));
         remember(path);
         show_page(log_says_more && pages_->currentWidget() == setup_ ? static_cast<QWidget*>(setup_) : workspace_);
+        if (!session_.capture()->reader.info("replay_of").empty()) show_replayed_values(session_);
       });
 }
 

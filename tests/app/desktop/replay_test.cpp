@@ -68,6 +68,16 @@ TEST_F(Editing, ShowsTheComparisonOrTheErrorAtItsLine) {
   }
 }
 
+TEST_F(Editing, ASavedReplayOpensOnItsValues) {
+  const QString saved = qs(folder / "replay.wgcap");
+  ASSERT_EQ(QProcess::execute(WG_PROGRAM, {"replay", qs(folder / "a.wgcap"), "--pass",
+                                           QString::number(window.session().selection().pass), "--output", saved}),
+            0);
+  window.open(saved);
+  settle();
+  EXPECT_TRUE(named(window, "Tensor")->isVisible());
+}
+
 TEST_F(Editing, AnEditThatIsUndoneIsNoLongerReplayed) {
   EXPECT_TRUE(editor()->hasFocus());
   type_at_start_of_main("return;");
