@@ -1,10 +1,11 @@
 #include "engine/gpu/ceilings.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <sstream>
 
-#include "engine/base/error.h"
 #include "engine/gpu/cache.h"
 #include "engine/kernels/source.h"
 
@@ -67,25 +68,15 @@ std::string measure(const DeviceInfo& info) {
   return text;
 }
 
-struct Absent : std::exception {};
-
-// The cache never replaces an entry, so each measurement of a device has its own, and the last one counts.
 std::string latest_figures(const DeviceInfo& device) {
-  const auto key = [&](int number) {
-    return fmt::format("ceilings 1 of {}, {}, {}{}", device.name, device.api, device.driver, std::string(number, '+'));
-  };
-  std::string text;
-  int count = 0;
-  try {
-    for (;; ++count) text = cached(key(count), []() -> std::string { throw Absent{}; });
-  } catch (const Absent&) {  // past the last one
-  }
+  const std::string key = fmt::format("ceilings 1 of {}, {}, {}", device.name, device.api, device.driver);
+  std::string text = read_cache(key).value_or("");
   const char* again = std::getenv("WARPGLASS_MEASURE");
-  if (count > 0 && (again == nullptr || std::string_view(again) != "1")) return text;
-  for (const DeviceInfo& present : list_devices().devices) {
-    if (present.name == device.name && present.api == device.api)
-      return cached(key(count), [&] { return measure(present); });
-  }
+  if (!text.empty() && (again == nullptr || std::string_view(again) != "1")) return text;
+  const std::vector<DeviceInfo> present = list_devices().devices;
+  const auto same = std::ranges::find_if(
+      present, [&](const DeviceInfo& one) { return one.name == device.name && one.api == device.api; });
+  if (same != present.end()) write_cache(key, text = measure(*same));
   return text;
 }
 
