@@ -136,6 +136,15 @@ std::string arithmetic_use(const Work& work) {
   return parts.empty() ? "does no arithmetic" : join(parts, ", and ");
 }
 
+const char* arithmetic_advice(const DeviceFacts& device, const Work& work) {
+  const bool is_fp32 = work.arithmetic_share() == work.fp32_share && work.fp32_share >= kBoundShare;
+  if (!is_fp32 || device.tensor_flops_per_second == 0)
+    return "Tuning will gain little: execute fewer operations, or use a narrower type.";
+  return work.basis == Basis::Counts
+             ? "Do less arithmetic, or move products to the tensor cores with --precision fp16 --weights fp16."
+             : "Do less arithmetic, or move products to the tensor cores with a narrower type.";
+}
+
 // The words of a finding on kernels. The title follows a number of passes, and the evidence a kernel's name.
 struct Words {
   const char* kind;
@@ -171,11 +180,7 @@ Words words_for(Reason cause, const Reader& reader, const DeviceFacts& device, c
               memory_use(work) + (work.bound == Bound::Cache ? ", so a cache serves it" : ""),
               "Move fewer bytes: fuse these passes with their neighbours, or store narrower types."};
     case Reason::Arithmetic:
-      return {"arithmetic_bound", "Bound by arithmetic", arithmetic_use(work),
-              work.arithmetic_share() == work.fp32_share && work.fp32_share >= kBoundShare &&
-                      device.tensor_flops_per_second > 0
-                  ? "Do less arithmetic, or move products to the tensor cores with a narrower type."
-                  : "Tuning will gain little: execute fewer operations, or use a narrower type."};
+      return {"arithmetic_bound", "Bound by arithmetic", arithmetic_use(work), arithmetic_advice(device, work)};
     case Reason::FewBlocks:
       return {
           "few_blocks", "Too few blocks",

@@ -108,7 +108,8 @@ class TwoProducts : public Speed {
 };
 
 TEST_F(TwoProducts, EachIsJudgedByTheUnitsThatItUses) {
-  EXPECT_THAT(findings(), ElementsAre(is("arithmetic_bound", 200 * kUs, "90% of the fp32 ceiling"),
+  EXPECT_THAT(findings(), ElementsAre(AllOf(is("arithmetic_bound", 200 * kUs, "90% of the fp32 ceiling"),
+                                            Field(&Bottleneck::advice, HasSubstr("--weights fp16"))),
                                       is("below_ceilings", 91 * kUs, "9% of the tensor ceiling")));
 }
 
