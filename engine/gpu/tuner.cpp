@@ -300,7 +300,7 @@ class Tuner {
       std::unique_ptr<Sequence> once = bench_->record(contest.variants[index]);
       results[index] = bench_->result_of(*once);
       has_result |= results[index].unwritten == 0;
-      const auto duration_ns = static_cast<double>(once->run().duration_ns);
+      const auto duration_ns = static_cast<double>(std::min(once->run().duration_ns, once->run().duration_ns));
       entrants.push_back({index, std::move(once), {duration_ns}});
     }
     if (entrants.size() > 1) time_side_by_side(contest, entrants, share(std::ssize(pending_)));

@@ -71,8 +71,13 @@ std::vector<Variant> product_variants(const Plan& plan, const Group& group, cons
   if (group.anchor == kNoValue || !(plan.graph[group.anchor].is<MatMul>() || plan.graph[group.anchor].is<Conv>()))
     return {};
   const Method method = method_of(plan, group, target.limits, target.matrix_units != MatrixUnits::None);
-  if (group.softmax != kNoValue) return attention_variants(plan, group, target, method == Method::Halves);
-  if (method == Method::Halves) return halves_variants(plan, group, target);
+  const bool is_attention = group.softmax != kNoValue;
+  if (method == Method::Halves) {
+    std::vector<Variant> fitting =
+        is_attention ? attention_variants(plan, group, target, true) : halves_variants(plan, group, target);
+    if (!fitting.empty()) return fitting;
+  }
+  if (is_attention) return attention_variants(plan, group, target, false);
   if (method == Method::Vector) return vector_variants(plan, group, target);
   std::vector<Variant> variants = quad_variants(plan, group, target);
   const bool quads_lead = !target.is_cpu && product_sizes(plan.graph, plan.graph[group.anchor]).m >= 64 &&

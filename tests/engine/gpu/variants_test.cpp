@@ -82,6 +82,11 @@ TEST_P(Variants, AttentionOfHalves) {
       2);
 }
 
+TEST_P(Variants, ThePortableKernelServesWhereNoTileFits) {
+  target.shared_bytes = 1024;
+  expect_agreement({b.matmul(halves({40, 40}), halves({40, 40}))}, 1e-3);
+}
+
 TEST_P(Variants, ProductsOfFloats) {
   expect_all_to_agree({b.apply(Add, {b.matmul(random({2, 70, 36}), random({2, 36, 132})), random({132})}),
                        b.matmul(random({target.is_cpu ? 50 : 2100, 44}), b.transpose(random({1028, 44}), {1, 0}))},
