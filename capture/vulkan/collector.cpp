@@ -78,7 +78,7 @@ VkCommandBuffer Collector::take_spare_tail(Queue& queue) {
   return tail;
 }
 
-int64_t Collector::expect(Queue& queue, std::vector<Execution> executions, std::vector<Signal> signals) {
+int64_t Collector::expect(Queue& queue, std::vector<Execution> executions, const std::vector<Signal>& signals) {
   const std::scoped_lock lock(mutex_);
   for (const Signal& signal : signals) {
     queue.signals.push_back({signal.semaphore, signal.value, serial_ + signal.serial});
@@ -102,7 +102,7 @@ void Collector::mark(Queue& queue, Mark mark) {
   pthread_setname_np(thread_.native_handle(), "warpglass");
 }
 
-void Collector::cancel(Queue& queue, int64_t first_serial, Mark mark) {
+void Collector::cancel(Queue& queue, int64_t first_serial, const Mark& mark) {
   const std::scoped_lock lock(mutex_);
   while (!queue.executions.empty() && queue.executions.back().serial >= first_serial) {
     queue.executions.back().recording->last_queue = nullptr;

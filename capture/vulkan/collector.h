@@ -25,10 +25,10 @@ class Collector {
   VkCommandBuffer take_spare_tail(Queue& queue);
 
   // Before the driver gets them. A signal's serial comes as a count of these executions. Returns the last serial.
-  int64_t expect(Queue& queue, std::vector<Execution> executions, std::vector<Signal> signals);
+  int64_t expect(Queue& queue, std::vector<Execution> executions, const std::vector<Signal>& signals);
   // Afterwards, one or the other.
   void mark(Queue& queue, Mark mark);
-  void cancel(Queue& queue, int64_t first_serial, Mark mark);
+  void cancel(Queue& queue, int64_t first_serial, const Mark& mark);
 
   void collect();
   // The program is using it again, so its last run has finished, whatever the fences say so far.

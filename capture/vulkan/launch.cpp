@@ -138,7 +138,7 @@ std::shared_ptr<Launch> Launches::find(const ComputeState& state, const Grid& gr
   launch->slots.reserve(kernel->reflection().ports.size());
   Builder builder(*launch);
   visit(*kernel, state, addresses_, builder);
-  return remember(std::move(launch));
+  return remember(launch);
 }
 
 std::shared_ptr<Launch> Launches::with_grid(const Launch& launch, const Grid& grid) {
@@ -154,7 +154,7 @@ std::shared_ptr<Launch> Launches::look_up(uint64_t hash, const Grid& grid) {
   return found == known_.end() ? nullptr : found->second;
 }
 
-std::shared_ptr<Launch> Launches::remember(std::shared_ptr<Launch> launch) {
+std::shared_ptr<Launch> Launches::remember(const std::shared_ptr<Launch>& launch) {
   const std::scoped_lock lock(mutex_);
   if (known_bytes_ > kMostKnownBytes) {
     known_.clear();
@@ -163,7 +163,7 @@ std::shared_ptr<Launch> Launches::remember(std::shared_ptr<Launch> launch) {
   constexpr size_t kOverheadBytes = 96;
   known_bytes_ += sizeof(Launch) + kOverheadBytes + launch->arguments.size() + launch->slots.capacity() * sizeof(Slot);
   const uint64_t key = key_of(launch->hash, launch->grid);
-  return known_.try_emplace(key, std::move(launch)).first->second;
+  return known_.try_emplace(key, launch).first->second;
 }
 
 void Launches::retire(const Kernel& kernel) {

@@ -48,7 +48,7 @@ class Launches {
 
  private:
   std::shared_ptr<Launch> look_up(uint64_t hash, const Grid& grid);
-  std::shared_ptr<Launch> remember(std::shared_ptr<Launch> launch);
+  std::shared_ptr<Launch> remember(const std::shared_ptr<Launch>& launch);
   Id describe(Launch& launch);
 
   const Driver& driver_;

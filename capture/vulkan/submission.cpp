@@ -170,7 +170,7 @@ VkFence Submission::announce() {
     execution.submit_ns = now_ns;
   }
   const int64_t count = std::ssize(executions_);
-  mark_.serial = device_.collector.expect(queue_, std::move(executions_), std::move(signals_));
+  mark_.serial = device_.collector.expect(queue_, std::move(executions_), signals_);
   first_serial_ = mark_.serial - count + 1;
   return mark_.fence;
 }
@@ -179,7 +179,7 @@ void Submission::conclude(VkResult result) {
   if (result == VK_ERROR_DEVICE_LOST) return device_.collector.lose_device();
   if (first_serial_ == 0) return;
   if (result == VK_SUCCESS) return device_.collector.mark(queue_, std::move(mark_));
-  device_.collector.cancel(queue_, first_serial_, std::move(mark_));
+  device_.collector.cancel(queue_, first_serial_, mark_);
   device_.session->spool.add(spool::Loss{kRefused.kind, 1, kRefused.detail});
 }
 

@@ -119,7 +119,7 @@ Index Code::swap_axes(const Index& index, const Rows& rows) {
 }
 
 Index Code::remainder(const Index& index, int64_t divisor) {
-  const Index rest = split(index, divisor).rest;
+  Index rest = split(index, divisor).rest;
   if (rest.largest() < divisor) return rest;
   const int64_t common = common_factor(rest, divisor);
   const Split parts = split(rest, common);

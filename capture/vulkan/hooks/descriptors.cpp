@@ -31,7 +31,7 @@ Info load(const std::byte* bytes) {
   return info;
 }
 
-Range range_of(std::shared_ptr<const View> view, VkImageLayout layout) {
+Range range_of(const std::shared_ptr<const View>& view, VkImageLayout layout) {
   return view ? Range{view->resource, view, view->offset, view->size, layout} : Range{};
 }
 
