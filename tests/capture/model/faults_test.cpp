@@ -151,7 +151,7 @@ TEST_P(Faults, AKernelThatChangesWithEachRunIsUnstableWithoutCheck) {
   finish({model.node("twice", "Add", {given("x", {2}, {1, 2}), "x"})});
   options.edit = [](Program& program) {
     std::string& text = program.passes[0].source.text;
-    text.replace(text.find("= result;"), 9,
+    text.replace(text.find("= results[0];"), 13,
                  "= (output0[i] >= 0.0f && output0[i] < 1000.0f ? output0[i] : 0.0f) + 1.0f;");
     if (const size_t at = text.find("writeonly"); at != std::string::npos) text.erase(at, 9);
   };

@@ -13,6 +13,14 @@ namespace {
 
 constexpr int kPlantsOfEachKind = 12;
 
+// Each store of four floats at once becomes a loop that stores them one by one.
+std::string with_narrow_stores(const std::string& text) {
+  const std::string as_float = text.find("__global__") == std::string::npos ? "uintBitsToFloat" : "__uint_as_float";
+  return std::regex_replace(text, std::regex(R"(  output0_x4\[(.*)\] = (.*);)"),
+                            "  for (uint e = 0u; e < 4u; ++e) { uvec4 w = $2;\n  output0[($1) * 4u + e] = " + as_float +
+                                "(e < 2u ? (e == 0u ? w.x : w.y) : (e == 2u ? w.z : w.w));\n}");
+}
+
 class Planted : public OnEachApi {
  protected:
   int64_t below(int64_t end) { return static_cast<int64_t>(generator() % end); }
@@ -40,8 +48,10 @@ class Planted : public OnEachApi {
         const std::string edited =
             fmt::format(fmt::runtime(store), element, element_count(output().shape) + below(500));
         std::string& text = program.passes[step].source.text;
-        text = std::regex_replace(text, std::regex(R"(  output0\[(.*)\] = (.*);)"),
-                                  "  { uint at = $1; float value = $2; " + edited + " }");
+        const std::regex one_store(R"(  output0\[(.*)\] = (.*);)");
+        text = with_narrow_stores(text);
+        ASSERT_TRUE(std::regex_search(text, one_store)) << text;
+        text = std::regex_replace(text, one_store, "  { uint at = $1; float value = $2; " + edited + " }");
         text = std::regex_replace(text, std::regex("writeonly "), "");
       };
       const std::vector<Fault> faults = record_faults();

@@ -80,7 +80,6 @@ class Tuned : public OnDevice {
       const size_t at = pass.kernel.text.rfind(from);
       if (at == std::string::npos) throw std::logic_error("no '" + from + "' in\n" + pass.kernel.text);
       pass.kernel.text.replace(at, from.size(), to);
-      if (target.language == Language::Glsl) pass.kernel.name += fault;
     };
     if (fault == "wrong") replace("3.0", "3.5");
     if (fault == "unwritten") replace("workgroup < WORKGROUPS", "workgroup + 1u < WORKGROUPS");
@@ -149,9 +148,9 @@ TEST_P(Tuned, VariantsThatDoNotWorkLose) {
 
 TEST_P(Tuned, ThePortableKernelOverrulesAMajorityOnMatrixUnits) {
   if (target.matrix_units == MatrixUnits::None) GTEST_SKIP() << "needs matrix units";
-  const ValueId product = b.matmul(b.cast(random({64, 64}), DType::F16), b.cast(random({64, 64}), DType::F16));
+  const ValueId ones = input(tensor_from_reals(DType::F16, {64, 64}, std::vector<double>(4096, 1)));
+  const ValueId product = b.matmul(ones, ones);
   graph.outputs = {b.apply(ScalarOp::Mul, {product, b.scalar(DType::F16, 3)})};
-  options.half_activations = true;
   const Program program = tuned({"wrong", "wrong", "sound"});
   EXPECT_THAT(outcomes(last(program)), ElementsAre(Wrong, Wrong, Timed));
   EXPECT_THAT(last(program).candidates[0].reason, HasSubstr("the portable kernel"));
