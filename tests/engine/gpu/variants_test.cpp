@@ -1,6 +1,7 @@
 // Every variant of the fast kernels, on sizes that their tiles overhang.
 #include <gmock/gmock.h>
 
+#include "engine/gpu/vulkan/vulkan.h"
 #include "engine/plan/layout.h"
 #include "tests/engine/gpu/harness.h"
 
@@ -80,6 +81,28 @@ TEST_P(Variants, AttentionOfHalves) {
   EXPECT_EQ(
       expect_all_to_agree({attention(21, 45, 20, 11), attention(70, 150, 32, 32)}, Method::Halves, 1e-5).passes.size(),
       2);
+}
+
+// Lavapipe only emulates them, so nothing else compiles their code without a GPU.
+TEST(CooperativeMatrices, EveryVariantCompiles) {
+  Graph graph;
+  Builder b(graph);
+  const auto matrix = [&](const char* name) { return b.input(name, DType::F16, {16, 1024, 128}); };
+  const ValueId scores = b.matmul(matrix("q"), b.transpose(matrix("k"), {0, 2, 1}));
+  graph.outputs = {
+      b.matmul(b.add(Softmax{{16384, 1024, 1}, false}, {scores}, DType::F16, b.shape(scores)), matrix("v")),
+      b.matmul(b.transpose(matrix("x"), {0, 2, 1}), b.input("y", DType::F16, {16, 1024, 1000}))};
+  const Target target{.matrix_units = MatrixUnits::Warp, .shared_bytes = 48 << 10};
+  const Plan plan = make_program(graph, {}, {}, target).plan;
+  ASSERT_EQ(plan.groups.size(), 2);
+  for (const Group& group : plan.groups) {
+    const size_t count = variants_of(plan, group, target).size();
+    EXPECT_GE(count, 2);
+    for (size_t variant = 0; variant < count; ++variant) {
+      const std::string text = without_comments(generate(plan, group, target, variant).passes.at(0).kernel.text);
+      EXPECT_THAT(vulkan::compile_glsl(text), testing::HasSubstr("SPV_NV_cooperative_matrix"));
+    }
+  }
 }
 
 TEST_P(Variants, ThePortableKernelServesWhereNoTileFits) {
