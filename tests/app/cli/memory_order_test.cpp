@@ -14,15 +14,8 @@ namespace {
 using testing::Contains;
 using testing::HasSubstr;
 
-class MovedTensors : public ProgramTest, public testing::WithParamInterface<std::string> {
+class MovedTensors : public ProgramOnApi {
  protected:
-  void SetUp() override {
-    setenv("WARPGLASS_VALIDATE", "1", 1);
-    if (run("devices").find(GetParam() + ":0") == std::string::npos)
-      GTEST_SKIP() << "needs a " << GetParam() << " device";
-  }
-  void TearDown() override { unsetenv("WARPGLASS_VALIDATE"); }
-
   // Sums of -1, 0 and 1 are exact in any order, even as halves.
   std::vector<double> signs(const Shape& shape) {
     std::vector<double> values(element_count(shape));

@@ -30,4 +30,14 @@ class ProgramTest : public testing::Test {
   TempDir dir;
 };
 
+class ProgramOnApi : public ProgramTest, public testing::WithParamInterface<std::string> {
+ protected:
+  void SetUp() override {
+    setenv("WARPGLASS_VALIDATE", "1", 1);
+    if (run("devices").find(GetParam() + ":0") == std::string::npos)
+      GTEST_SKIP() << "needs a " << GetParam() << " device";
+  }
+  void TearDown() override { unsetenv("WARPGLASS_VALIDATE"); }
+};
+
 }  // namespace wg

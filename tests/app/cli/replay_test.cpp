@@ -15,14 +15,8 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-class Replaying : public ProgramTest, public testing::WithParamInterface<std::string> {
+class Replaying : public ProgramOnApi {
  protected:
-  void SetUp() override {
-    setenv("WARPGLASS_VALIDATE", "1", 1);
-    if (run("devices").find(GetParam() + ":0") == std::string::npos)
-      GTEST_SKIP() << "needs a " << GetParam() << " device";
-  }
-  void TearDown() override { unsetenv("WARPGLASS_VALIDATE"); }
   bool is_cuda() const { return GetParam() == "cuda"; }
 
   void profile(const std::string& model, const std::string& flags = "") {
