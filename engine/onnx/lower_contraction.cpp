@@ -171,10 +171,14 @@ ValueId positions_of_maxima(Lowering& node, ValueId windows, const std::vector<S
 
   const ValueId best = reduce_windows(node, Reduce::Kind::ArgMax, windows);
   const Rows rows = rows_of(node.shape(windows), rank, node.rank(windows));
-  const ValueId choices = node.reshape(windows_of(node, positions, slides, -1), {rows.outer, rows.length});
+  const auto nowhere = static_cast<double>(element_count(from));
+  const ValueId choices = node.reshape(windows_of(node, positions, slides, nowhere), {rows.outer, rows.length});
   const ValueId chosen =
       node.add(Gather{1}, {choices, node.reshape(best, {rows.outer, 1})}, DType::I64, {rows.outer, 1});
-  return node.reshape(chosen, node.shape(best));
+  // Padding is chosen only where every element ties with it, and then the first of those is meant.
+  const ValueId is_real = node.apply(ScalarOp::Less, {chosen, node.scalar(DType::I64, nowhere)});
+  const ValueId first = node.reduce(Reduce::Kind::Min, choices, {1}, true);
+  return node.reshape(node.apply(ScalarOp::Where, {is_real, chosen, first}), node.shape(best));
 }
 
 ValueId lower_max_pool(Lowering& node) {

@@ -109,7 +109,9 @@ std::vector<Operator> quantised_operators() {
   return {
       {"DequantizeLinear", 10, lower_dequantize},
       {"QuantizeLinear", 10, lower_quantize, "8-bit floats only with `saturate`; divides in f32"},
+      {"com.microsoft.DequantizeLinear", 1, lower_dequantize},
       {"com.microsoft.MatMulNBits", 1, lower_matmul_nbits, "2, 4 or 8 bits; no `g_idx`"},
+      {"com.microsoft.QuantizeLinear", 1, lower_quantize},
   };
 }
 

@@ -159,6 +159,20 @@ TEST(Lowering, PoolsCountPaddingButNotOverhang) {
       signal({-2, -1, -2}), i64({1, 1, 3}, {1, 0, 1}));
 }
 
+TEST(Lowering, APoolsIndicesNeverPointAtPadding) {
+  const auto bytes = [](const Shape& values) { return tensor_from_integers(DType::I8, {1, 1, 4}, values); };
+  expect({"MaxPool", {bytes({-128, -128, 5, -128})}, {{"kernel_shape", Shape{3}}, {"pads", Shape{1, 1}}}},
+         bytes({-128, 5, 5, 5}), i64({1, 1, 4}, {0, 2, 2, 2}));
+}
+
+// ONNX Runtime's quantiser writes these for 4-bit and 16-bit codes below opset 21.
+TEST(Lowering, MicrosoftsQuantisingOperators) {
+  const Tensor codes = tensor_from_integers(DType::I16, {2}, Shape{-1000, 3});
+  const Tensor zero = tensor_from_integers(DType::I16, {}, Shape{1});
+  expect({"com.microsoft.QuantizeLinear", {f32({-500.5, 1}), f32({}, {0.5}), zero}}, codes);
+  expect({"com.microsoft.DequantizeLinear", {codes, f32({}, {0.5}), zero}}, f32({-500.5, 1}));
+}
+
 TEST(Lowering, Resize) {
   const Tensor none = f32({0}, {});
   expect({"Resize", {f32({1, 2}), none, f32({2})}}, f32({1, 1, 2, 2}));
