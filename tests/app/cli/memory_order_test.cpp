@@ -14,6 +14,8 @@ namespace {
 using testing::Contains;
 using testing::HasSubstr;
 
+constexpr const char* kHalves = "--precision fp16 --weights fp16";
+
 class MovedTensors : public ProgramOnApi {
  protected:
   // Sums of -1, 0 and 1 are exact in any order, even as halves.
@@ -23,9 +25,9 @@ class MovedTensors : public ProgramOnApi {
     return values;
   }
 
-  std::string input(const Shape& shape) {
-    write_npy(dir / "x.npy", tensor_from_reals(DType::F32, shape, signs(shape)));
-    return model.input("x", DType::F32, {shape.begin(), shape.end()});
+  std::string input(const Shape& shape, DType dtype = DType::F32) {
+    write_npy(dir / "x.npy", tensor_from_reals(dtype, shape, signs(shape)));
+    return model.input("x", dtype, {shape.begin(), shape.end()});
   }
 
   std::string weight(const std::string& name, const Shape& shape) {
@@ -37,7 +39,9 @@ class MovedTensors : public ProgramOnApi {
     return model.node(name, "Conv", {x, weight(name + ".w", {to, from, 3, 3})}, {{"pads", Shape{1, 1, 1, 1}}});
   }
 
-  std::string first_layer() { return convolve("first", input({2, 8, 5, 7}), 8, 16); }
+  std::string first_layer() {
+    return convolve("first", model.node("wide", "Cast", {input({2, 8, 5, 7}, DType::F16)}, {{"to", 1}}), 8, 16);
+  }
 
   void profile(const std::string& output, const std::string& flags, int status = 0) {
     model.output(output);
@@ -86,7 +90,7 @@ INSTANTIATE_TEST_SUITE_P(Apis, MovedTensors, testing::Values("vulkan", "cuda"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(MovedTensors, AConvolutionChainIsShownInTheModelsOrder) {
-  profile(convolve("third", convolve("second", first_layer(), 16, 8), 8, 8), "--precision fp16");
+  profile(convolve("third", convolve("second", first_layer(), 16, 8), 8, 8), kHalves);
   EXPECT_THAT(run("passes gpu.wgcap --pass 2"), HasSubstr("first (channels last)"));
   EXPECT_THAT(run("passes cpu.wgcap --pass 2"), Not(HasSubstr("channels last")));
   expect_the_references_values(0);
@@ -100,7 +104,7 @@ TEST_P(MovedTensors, AConvolutionChainIsShownInTheModelsOrder) {
 }
 
 TEST_P(MovedTensors, FourBitCodesAreShownInTheModelsOrder) {
-  profile(model.node("y", "MatMul", {input({1, 256}), model.weights("w", {256, 67}, 1)}), "--weights int4");
+  profile(model.node("y", "MatMul", {input({1, 256}), model.weights("w", {256, 131}, 1)}), "--weights int4");
   const nlohmann::json pass = json("passes gpu.wgcap --pass 1");
   std::vector<nlohmann::json> orders;
   for (const auto& binding : pass["bindings"]) orders.push_back(binding["memory_order"]);
@@ -115,7 +119,7 @@ TEST_P(MovedTensors, ANanIsFoundAtItsIndexInTheModel) {
   lifts[((1 * 16 + 3) * 5 + 2) * 7 + 4] = -100;
   const std::string lifted = model.node(
       "lifted", "Add", {first_layer(), model.initializer("lifts", tensor_from_reals(DType::F32, shape, lifts))});
-  profile(convolve("second", model.node("root", "Sqrt", {lifted}), 16, 8), "--precision fp16", 1);
+  profile(convolve("second", model.node("root", "Sqrt", {lifted}), 16, 8), kHalves, 1);
   EXPECT_THAT(run("passes gpu.wgcap --pass 1"), HasSubstr("root (channels last)"));
   const capture::Fault fault = capture::Reader(dir / "gpu.wgcap").faults().at(0);
   EXPECT_EQ(fault.kind, "nan");
@@ -125,7 +129,7 @@ TEST_P(MovedTensors, ANanIsFoundAtItsIndexInTheModel) {
 
 // The edit writes every word of the output but the second, which holds channels 2 and 3 of the first pixel.
 TEST_P(MovedTensors, AnEditsUnwrittenElementsHaveTheModelsIndices) {
-  profile(convolve("second", first_layer(), 16, 8), "--precision fp16");
+  profile(convolve("second", first_layer(), 16, 8), kHalves);
   const bool is_cuda = GetParam() == "cuda";
   const std::string name = is_cuda ? "edit.cu" : "edit.comp";
   const std::string head =
