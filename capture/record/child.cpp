@@ -15,6 +15,12 @@ namespace {
 
 std::atomic<pid_t> running = 0;
 std::atomic<int64_t> last_signal_ns = 0;
+std::atomic<int> held_signal = 0;  // until the child's number is known
+
+void send_held_signal() {
+  const pid_t child = running;
+  if (const int signal = child == 0 ? 0 : held_signal.exchange(0); signal != 0) kill(child, signal);
+}
 
 bool insists(int signal, bool is_from_terminal, int64_t since_last_ns) {
   constexpr int64_t kSecondNs = 1'000'000'000;
@@ -25,13 +31,13 @@ bool insists(int signal, bool is_from_terminal, int64_t since_last_ns) {
 }
 
 void hand_on(int signal, siginfo_t* info, void* /*context*/) {
-  const pid_t child = running;
   const bool is_from_terminal = info->si_code == SI_KERNEL;
   const int64_t now_ns = spool::now_ns();
   const int64_t last_ns = last_signal_ns.exchange(now_ns);
   const bool kills = last_ns != 0 && insists(signal, is_from_terminal, now_ns - last_ns);
-  // The terminal signals the whole group, so the child has that one already.
-  if (child != 0 && (kills || !is_from_terminal)) kill(child, kills ? SIGKILL : signal);
+  // The terminal signals the whole group, so a running child has that one already.
+  if (kills || !is_from_terminal || running == 0) held_signal = kills ? SIGKILL : signal;
+  send_held_signal();
 }
 
 std::vector<char*> pointers_to(const std::vector<std::string>& texts) {
@@ -57,6 +63,7 @@ Child::Child(const std::vector<std::string>& command, const std::vector<std::str
                                  pointers_to(environment).data());
   if (error != 0) throw bad_input("cannot start {}: {}", command[0], std::generic_category().message(error));
   running = process_;
+  send_held_signal();
   // A capture that outgrows the limit on file sizes is then an error like a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
 }
