@@ -110,9 +110,10 @@ TEST_F(LayerProcess, ProgramRunsOnWhenItsSpoolIsFull) {
 
 TEST_F(LayerProcess, ProgramRunsOnWhenTheCaptureIsFull) {
   const std::string alone = run_alone("direct").out + run_alone("noise").out;
-  // The flood starts once the first two passes are in the file.
+  // The flood starts once the first two passes are in the file. The pattern must not match itself, since the report
+  // quotes this script.
   const std::string script =
-      fmt::format("{}; until {} report {} 2>&1 | grep -q '2 passes'; do sleep 0.1; done; {}",
+      fmt::format("{}; until {} report {} 2>&1 | grep -q '[2] passes'; do sleep 0.1; done; {}",
                   scenario_command("direct"), warpglass_command(), kCapture, scenario_command("unlimited_files"));
   // Only `warpglass` has the limit, in blocks of 512 bytes: the program lifts its own.
   const Outcome outcome = warpglass(
