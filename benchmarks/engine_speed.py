@@ -138,7 +138,9 @@ class Benchmark:
                 writer = engine_cases.WRITERS[name]
                 ready[name] = pool.submit(self.attempt, f"writing {name}", writer, self.folder / name, self.sizes)
             for model in models:
-                job = pool.submit(self.attempt, f"exporting {model}", self.torch_job, "export", model, self.batches, small)
+                job = pool.submit(
+                    self.attempt, f"exporting {model}", self.torch_job, "export", model, self.batches, small
+                )
                 ready |= {f"{model}-{batch}": job for batch in self.batches}
             if not self.arguments.no_peer:
                 peers: list[tuple[object, ...]] = [
