@@ -118,7 +118,7 @@ def measure(arguments: argparse.Namespace, device: str, model: Path, k: int, fol
     def run(name: str, length: int) -> Path:
         capture = folder / f"{device.replace(':', '')}_{model.stem}_{name}.wgcap"
         flags = ["--device", device, "--buffers", "none", "--runs", str(arguments.runs), "--dim", f"k={length}"]
-        profile(arguments.program, model, capture, *flags)
+        profile(arguments.program, model, capture, "--tune", "off", *flags)
         return capture
 
     captures = [run("0", k)]
