@@ -19,7 +19,7 @@ struct Tiling {
   int64_t stages;  // tiles in shared memory at once
   int64_t ahead;   // tiles on their way from memory; wgmma may still be reading the stages that this leaves over
   bool is_warpgroup = false;
-  bool is_unrolled = false;  // in GLSL
+  bool is_early = false;  // in GLSL, a tile is replaced before its last fragments are multiplied
 
   int64_t warps() const { return warps_m * warps_n * warps_k; }
 };
@@ -52,28 +52,23 @@ struct Memory {
 };
 
 std::vector<Tiling> tilings_of(const Target& target) {
-  if (target.matrix_units == MatrixUnits::Emulated) return {{32, 32, 32, 2, 1, 1, 1, 1}, {32, 32, 32, 1, 2, 2, 2, 2}};
+  if (target.matrix_units == MatrixUnits::Emulated) return {{32, 32, 32, 2, 1, 1, 1, 1}, {32, 32, 32, 1, 2, 2, 1, 2}};
   if (target.language == Language::Glsl) {
-    return {{128, 256, 32, 2, 4, 1, 1, 2},
-            {128, 256, 32, 2, 4, 1, 1, 1},
-            {128, 256, 32, 2, 8, 1, 1, 2},
-            {128, 256, 32, 2, 4, 1, 1, 1, false, true},
-            {128, 192, 64, 2, 4, 1, 1, 1},
-            {128, 128, 64, 2, 4, 1, 1, 2},
-            {128, 128, 64, 4, 4, 1, 1, 2},
-            {128, 128, 64, 2, 2, 1, 1, 1},
-            {128, 128, 64, 2, 4, 1, 1, 1, false, true},
-            {128, 128, 32, 2, 4, 1, 2, 4},
-            {256, 64, 64, 8, 2, 1, 1, 1},
-            {128, 64, 64, 4, 2, 1, 1, 2},
-            {128, 64, 64, 4, 2, 1, 1, 1, false, true},
-            {64, 64, 64, 2, 2, 1, 2, 2},
-            {64, 64, 128, 2, 2, 2, 1, 2},
-            {64, 32, 128, 2, 1, 4, 1, 2},
-            {32, 32, 256, 1, 1, 8, 1, 1},
-            {16, 32, 256, 1, 1, 8, 1, 1},
-            {16, 16, 512, 1, 1, 16, 1, 1},
-            {32, 32, 64, 2, 2, 1, 1, 2}};
+    std::vector<Tiling> tilings{{128, 256, 32, 2, 4, 1, 1, 1}, {128, 128, 64, 2, 4, 1, 1, 1},
+                                {128, 128, 32, 2, 4, 1, 1, 1}, {128, 128, 32, 2, 2, 1, 1, 1},
+                                {64, 64, 64, 2, 2, 1, 1, 1},   {64, 64, 128, 2, 2, 2, 1, 1}};
+    for (Tiling& tiling : tilings) tiling.is_early = true;
+    tilings.insert(tilings.end(), {{128, 192, 64, 2, 4, 1, 1, 1},
+                                   {128, 128, 64, 2, 4, 1, 1, 1},
+                                   {128, 128, 64, 4, 4, 1, 1, 1},
+                                   {256, 64, 64, 8, 2, 1, 1, 1},
+                                   {64, 64, 64, 2, 2, 1, 1, 2},
+                                   {64, 32, 128, 2, 1, 4, 1, 2},
+                                   {32, 32, 256, 1, 1, 8, 1, 1},
+                                   {16, 32, 256, 1, 1, 8, 1, 1},
+                                   {16, 16, 512, 1, 1, 16, 1, 1},
+                                   {32, 32, 64, 2, 2, 1, 1, 2}});
+    return tilings;
   }
   std::vector<Tiling> tilings{{128, 128, 32, 2, 4, 1, 2, 1}, {128, 64, 32, 2, 2, 1, 3, 2}, {64, 64, 32, 2, 2, 1, 4, 3},
                               {64, 32, 128, 2, 1, 4, 4, 3},  {32, 32, 128, 1, 1, 8, 5, 4}, {32, 32, 64, 2, 1, 2, 4, 3},
@@ -209,6 +204,8 @@ PassSource write_halves(const Plan& plan, const Group& group, const Target& targ
   const int64_t steps = divide_up(sizes.k, tiling.k);
   // Registers hold GLSL's tiles on their way, so its loop takes a whole set at a time.
   draft.constants.emplace_back("AHEAD", is_cuda ? std::min(tiling.ahead, steps) : std::gcd(tiling.ahead, steps));
+  draft.constants.emplace_back(
+      "STRIP", std::gcd<int64_t>(divide_up(sizes.m, tiling.m), divide_up(sizes.n, tiling.n) >= 16 ? 8 : 1));
   if (tiling.is_warpgroup) draft.constants.emplace_back("PENDING", tiling.stages - 1 - tiling.ahead);
   if (value.is<Conv>()) {
     write_conv_pieces(pass, problem, tiling, is_cuda);
@@ -220,12 +217,12 @@ PassSource write_halves(const Plan& plan, const Group& group, const Target& targ
   const int64_t run = write_store(pass, problem);
   flag_matrix_units(draft, target);
   draft.flag("WARPGROUP", tiling.is_warpgroup);
+  draft.flag("EARLY", tiling.is_early);
   draft.flag("B_ALONG_K", problem.b_along_k);
   draft.flag("A_ACROSS",
              step_along(plan, group, value.inputs[0], value.is<Conv>() ? 1 : std::ssize(value.shape) - 1) != 1);
   draft.words = {
       {"ALIGNED", tiling.is_warpgroup ? "__align__(1024) " : ""},
-      {"STEPS", is_cuda || tiling.is_unrolled ? "UNROLL" : "ROLLED"},
       {"SOME_UNROLLED", is_cuda ? "_Pragma(\"unroll 4\") " : (run == kPiece && !target.is_cpu ? "UNROLL " : "")},
       {"WGMMA", tiling.is_warpgroup ? wgmma_statement(tiling.n, problem.b_along_k) : ""},
       {"B_PLACE",
@@ -238,12 +235,11 @@ std::string name_of(const Tiling& tiling, const Target& target) {
   const char* unit = target.language == Language::Cuda
                          ? (tiling.is_warpgroup ? "wgmma" : "mma")
                          : (target.matrix_units == MatrixUnits::Warp ? "cooperative" : "emulated");
-  return fmt::format("{} {}x{}x{}, {} warps{}, {}{}", unit, tiling.m, tiling.n, tiling.k, tiling.warps(),
-                     tiling.warps_k > 1 ? fmt::format(", k split by {}", tiling.warps_k) : "",
-                     counted(tiling.stages, "stage", "stages"),
-                     target.language == Language::Cuda
-                         ? ""
-                         : fmt::format(", {} ahead{}", tiling.ahead, tiling.is_unrolled ? ", unrolled" : ""));
+  const std::string feeding = target.language == Language::Cuda
+                                  ? counted(tiling.stages, "stage", "stages")
+                                  : (tiling.is_early ? "replaced early" : fmt::format("{} ahead", tiling.ahead));
+  return fmt::format("{} {}x{}x{}, {} warps{}, {}", unit, tiling.m, tiling.n, tiling.k, tiling.warps(),
+                     tiling.warps_k > 1 ? fmt::format(", k split by {}", tiling.warps_k) : "", feeding);
 }
 
 }  // namespace
@@ -268,7 +264,7 @@ void write_matrix_pieces(PassWriter& pass, const std::string& name, ValueId oper
 
 std::vector<Variant> halves_variants(const Plan& plan, const Group& group, const Target& target) {
   // The estimate knows less of what a Vulkan driver will make of a tiling.
-  const size_t most = target.language == Language::Glsl && group.flops >= 2'000'000'000 ? 12 : 6;
+  const size_t most = target.language == Language::Glsl && group.flops >= 2'000'000'000 ? 9 : 6;
   const Problem problem(plan, group);
   std::vector<Tiling> tilings = tilings_of(target);
   std::erase_if(tilings,

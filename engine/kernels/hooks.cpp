@@ -59,6 +59,7 @@ void PassWriter::begin(const std::string& signature) {
   signature_ = signature;
   code = {};
   given_.clear();
+  fields_.clear();
 }
 
 void PassWriter::end() { draft.functions += fmt::format("FN {} {{\n{}}}\n\n", signature_, code.text()); }
@@ -121,11 +122,13 @@ std::string PassWriter::read(ValueId id, const Index& flat) {
   const int bits = bits_of(stored.dtype);
   const Index place = in_memory(id, flat);
   std::string entry = read_in_run(id, place);
+  const bool is_field = !entry.empty() && bits < 32;
   if (entry.empty()) {
     entry = access(id, stored, (bits == 4 ? code.quotient(place, 2) : place).text());
     if (bits == 4) entry = fmt::format("({} >> ({})) & 15u", entry, (code.remainder(place, 2) * 4).text());
   }
   std::string name = code.fresh("x");
+  if (is_field) fields_[name] = last_field_;
   code.line(
       fmt::format("{} {} = {};", computed_type(stored.dtype), name, bits < 32 ? decode(stored.dtype, entry) : entry));
   return name;

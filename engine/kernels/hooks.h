@@ -68,6 +68,12 @@ class PassWriter {
   PassSource finish(int workgroup_size, int64_t workgroups);
 
  private:
+  // A narrow element within a word that a wide access has brought.
+  struct Field {
+    std::string word;
+    int64_t bit = 0;
+  };
+
   // The expression that reads a buffer's entry or, given a value, writes it. A buffer is bound on its first use.
   std::string access(ValueId id, const Stored& stored, const std::string& index, const std::string& written = {});
   Draft::Buffer& buffer_of(ValueId id, const Stored& stored);
@@ -91,6 +97,8 @@ class PassWriter {
   int64_t lanes_ = 1;  // of the hook being written
   // The offsets that a run reads, by tensor and by the rest of the place. A rehearsal of the hook finds them.
   std::map<std::pair<ValueId, std::string>, std::set<int64_t>> offsets_;
+  Field last_field_;
+  std::map<std::string, Field> fields_;  // by the variable that holds the element
 };
 
 }  // namespace wg

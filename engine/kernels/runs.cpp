@@ -82,7 +82,10 @@ std::string PassWriter::read_in_run(ValueId id, const Index& place) {
   }
   const int64_t bit = (place.offset - first) * bits;
   if (words > 1) name += {'.', "xyzw"[bit / 32]};
-  if (bits < 32) return fmt::format("({} >> {}) & {}u", name, bit % 32, (1 << bits) - 1);
+  if (bits < 32) {
+    last_field_ = {name, bit % 32};
+    return fmt::format("({} >> {}) & {}u", name, bit % 32, (1 << bits) - 1);
+  }
   return fmt::format("{}({})", is_float(dtype) ? "uintBitsToFloat" : computed_type(dtype), name);
 }
 
@@ -93,8 +96,10 @@ std::string PassWriter::quick_decoding(const Value& value, const std::vector<std
   const int bits = bits_of(codes);
   if (is_float(codes) || bits > 8 || graph[value.inputs[2]].dtype != codes) return {};
   const int sign = codes == DType::I4 || codes == DType::I8 ? 1 << (bits - 1) : 0;
-  const std::string raised = fmt::format("raised_code(uint({}), {}, {}u)", operands[0], bits, sign);
-  const std::string zero = fmt::format("float({} + int({}))", (1 << bits) + sign, operands[2]);
+  const auto found = fields_.find(operands[0]);
+  const Field field = found != fields_.end() ? found->second : Field{fmt::format("uint({})", operands[0])};
+  const std::string raised = fmt::format("raised_code({}, {}, {}, {}u)", field.word, field.bit, bits, sign);
+  const std::string zero = fmt::format("raised_zero(int({}), {}, {}, {}u)", operands[2], field.bit, bits, sign);
   // Both products with a half are exact. An infinite one gives NaN, as the sum of a long run would.
   if (lanes_ >= kLeastVectorRun && graph[value.inputs[1]].dtype == DType::F16)
     return fmt::format("fma({0}, {1}, -{2} * {1})", raised, operands[1], zero);
@@ -114,8 +119,14 @@ void PassWriter::write_run(const std::vector<Index>& flats, const std::vector<st
     }
     std::vector<std::string> elements(width);
     for (int64_t lane = 0; lane < width; ++lane) elements[lane] = bits_of_value(dtype, values[first + lane]);
+    // Vulkan leaves a conversion's rounding open, and NVIDIA's, which has matrix units, is IEEE's.
+    const bool in_pairs =
+        dtype == DType::F16 && target.language == Language::Glsl && target.matrix_units == MatrixUnits::Warp;
+    if (in_pairs) elements.resize(width / 2);
+    for (size_t pair = 0; in_pairs && pair < elements.size(); ++pair)
+      elements[pair] = fmt::format("near_halves({}, {})", values[first + 2 * pair], values[first + 2 * pair + 1]);
     code.line(fmt::format("{} = {};", wide_entry(group.output, places[first], width, true),
-                          packed(elements, bits_of(dtype))));
+                          packed(elements, in_pairs ? 32 : bits_of(dtype))));
   }
 }
 

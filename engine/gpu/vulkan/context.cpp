@@ -12,6 +12,9 @@
 namespace wg::vulkan {
 namespace {
 
+constexpr auto kKhrMatrixFeatures = static_cast<VkStructureType>(1000506000);
+constexpr uint32_t kKhrMatricesSince = VK_MAKE_API_VERSION(0, 1, 3, 255);
+
 constexpr VkPipelineStageFlags kAllWork = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
 
 struct Properties {
@@ -94,12 +97,17 @@ Context::Context(int index, const ForeignNeeds* needs) : physical_(vk.physical_d
   VkPhysicalDeviceFeatures2 features{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, .pNext = &v11};
   vk.GetPhysicalDeviceFeatures2(physical_, &features);
   // Every device with NVIDIA's extension multiplies halves in fragments of 16 by 16.
-  const char* matrix_extension = VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME;
+  const char* matrix_extensions[] = {VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME, "VK_KHR_cooperative_matrix"};
   VkPhysicalDeviceCooperativeMatrixFeaturesNV matrices{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_NV,
                                                        nullptr, VK_TRUE};
-  const bool has_matrices = offers_extension(physical_, matrix_extension) && properties.v11.subgroupSize == 32 &&
+  const bool has_matrices = offers_extension(physical_, matrix_extensions[0]) && properties.v11.subgroupSize == 32 &&
                             v12.shaderFloat16 != VK_FALSE && v12.vulkanMemoryModel != VK_FALSE;
   if (has_matrices) target.matrix_units = MatrixUnits::Warp;
+  // Khronos's features are laid out as NVIDIA's are.
+  VkPhysicalDeviceCooperativeMatrixFeaturesNV khr_matrices{kKhrMatrixFeatures, nullptr, VK_TRUE};
+  has_khr_matrices = has_matrices && needs == nullptr && offers_extension(physical_, matrix_extensions[1]) &&
+                     vk.can_validate(kKhrMatricesSince);
+  if (has_khr_matrices) matrices.pNext = &khr_matrices;
   // Only what kernels use is kept on: robust buffer access, for one, would slow them.
   v12 = {.sType = v12.sType,
          .pNext = has_matrices ? &matrices : nullptr,
@@ -126,8 +134,8 @@ Context::Context(int index, const ForeignNeeds* needs) : physical_(vk.physical_d
                             .pNext = &features,
                             .queueCreateInfoCount = 1,
                             .pQueueCreateInfos = &queue,
-                            .enabledExtensionCount = has_matrices ? 1U : 0U,
-                            .ppEnabledExtensionNames = &matrix_extension};
+                            .enabledExtensionCount = has_khr_matrices ? 2U : (has_matrices ? 1U : 0U),
+                            .ppEnabledExtensionNames = matrix_extensions};
   std::optional<ForeignFeatures> foreign;
   if (needs != nullptr) {
     foreign.emplace(physical_, properties.all.properties.apiVersion, *needs).ask_in(create);

@@ -18,6 +18,7 @@ class Context {
   Target target;
   VkPhysicalDeviceLimits limits{};
   bool has_addresses = false;
+  bool has_khr_matrices = false;
 
   // Makes an object that lasts as long as `owner`.
   template <typename Info, typename Handle>

@@ -4,6 +4,7 @@
 #include "engine/gpu/hazards.h"
 #include "engine/gpu/vulkan/context.h"
 #include "engine/gpu/vulkan/foreign_sequence.h"
+#include "engine/gpu/vulkan/khr_matrices.h"
 #include "engine/gpu/vulkan/vulkan.h"
 
 namespace wg::vulkan {
@@ -132,7 +133,7 @@ class VulkanDevice : public Device {
   CompiledKernel compile(const KernelSource& source) override {
     context_.require_features(source);
     std::string spirv = compile_glsl(without_comments(source.text));
-    const Pipeline pipeline = make_pipeline(source, spirv);
+    const Pipeline pipeline = make_pipeline(source, context_.has_khr_matrices ? with_khr_matrices(spirv) : spirv);
     const std::lock_guard lock(mutex_);
     pipelines_.push_back(pipeline);
     return {static_cast<int>(pipelines_.size()) - 1, {{"spirv", std::move(spirv), true}}, {}};

@@ -68,6 +68,16 @@ Instance::Instance() {
 
   if (!validate) return;
 
+  const auto list_layers =
+      reinterpret_cast<PFN_vkEnumerateInstanceLayerProperties>(find(nullptr, "vkEnumerateInstanceLayerProperties"));
+  uint32_t count = 0;
+  list_layers(&count, nullptr);
+  std::vector<VkLayerProperties> layers(count);
+  list_layers(&count, layers.data());
+  for (const VkLayerProperties& one : layers) {
+    if (one.layerName == std::string_view(layer)) layer_version_ = one.specVersion;
+  }
+
   const VkDebugUtilsMessengerCreateInfoEXT listen{
       .sType = VK_STRUCTURE_TYPE_DEBUG_UTILS_MESSENGER_CREATE_INFO_EXT,
       .messageSeverity =

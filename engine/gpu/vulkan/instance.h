@@ -41,6 +41,8 @@ class Instance {
   // Those of Vulkan 1.2 or later.
   std::vector<VkPhysicalDevice> physical_devices() const;
   void throw_if_invalid();
+  // False if the validation layer is on and older than this version of Vulkan, whose extensions it would call errors.
+  bool can_validate(uint32_t version) const { return version <= layer_version_; }
 
  private:
   Instance();
@@ -49,6 +51,7 @@ class Instance {
                                                    const VkDebugUtilsMessengerCallbackDataEXT* data, void* self);
 
   VkInstance handle_ = VK_NULL_HANDLE;
+  uint32_t layer_version_ = UINT32_MAX;
   std::mutex mutex_;
   std::string first_message_;
 };

@@ -51,6 +51,12 @@ TEST_P(Variants, ProductsOfHalves) {
       Method::Halves);
 }
 
+TEST_P(Variants, WideProductsOfHalvesAreCrossedInStrips) {
+  const int64_t rows = target.is_cpu ? 120 : 500;
+  const int64_t columns = target.is_cpu ? 520 : 4104;
+  expect_all_to_agree({b.matmul(halves({2, rows, 24}), halves({2, 24, columns}))}, Method::Halves);
+}
+
 TEST_P(Variants, ConvolutionsOfHalvesKeepChannelsLastBetweenThem) {
   const auto conv = [&](const Conv& rule, ValueId x, const Shape& weights, const Shape& y) {
     return b.add(rule, {x, halves(weights, true)}, DType::F16, y);
