@@ -171,6 +171,9 @@ class Benchmark:
         for name in filter(names.__contains__, titles):
             peer = self.peer_ns.get("copy" if name in STREAMS else name)
             rows.append([titles[name], f"{peer / 1e6:.3f} ms" if peer else "", *(self.cell(name, d) for d in devices)])
+            if warm := self.peer_ns.get(f"{name}-warm"):
+                shares = [f"{warm / self.our_ns.get((name, d), math.inf):.0%}" for d in devices]
+                rows.append(["The same, with cuBLAS warmed up as long as we are", f"{warm / 1e6:.3f} ms", *shares])
             if name.split("-")[0] in MODELS:
                 walls = [", ".join(f"{value:.1f} s" for value in self.wall_s.get((name, d), [])) for d in devices]
                 wall_rows.append([f"{titles[name].split(':')[0]}: file to capture, cold and warm", "", *walls])

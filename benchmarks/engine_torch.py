@@ -117,7 +117,7 @@ def export(name: str, batches: list[int], small: bool, folder: Path) -> dict[str
     return {}
 
 
-def median_ns(work: Callable[[], object]) -> float:
+def median_ns(work: Callable[[], object], warm_up_s: float = 0) -> float:
     """On a GPU, replays of a graph are queued ahead, so that the time leaves out launching, as ours does."""
     if DEVICE == "cpu":
         work()
@@ -132,6 +132,10 @@ def median_ns(work: Callable[[], object]) -> float:
     torch.cuda.synchronize()
     with torch.cuda.graph(graph, stream=stream):
         work()
+    warm_at = time.monotonic() + warm_up_s
+    while time.monotonic() < warm_at:
+        graph.replay()
+        torch.cuda.synchronize()
     events = [torch.cuda.Event(enable_timing=True) for _ in range(RUNS + 1)]
     for event in events:
         graph.replay()
@@ -182,6 +186,8 @@ def time_libraries(side: int, copy_bytes: int, folder: Path) -> dict[str, float]
         work()
     with gpu_lock(folder):
         times = {name: median_ns(work) for name, work in works.items()}
+        # Our runs follow a warm-up of this length, in which tensor cores reach the power limit and the clock falls.
+        times["product-fp16-warm"] = median_ns(works["product-fp16"], warm_up_s=0.1)
     times["copy"] = min(times["copy"], times.pop("copy-kernel"))
     return times
 
