@@ -36,7 +36,7 @@ std::optional<std::map<uint32_t, uint32_t>> find_uses(const std::vector<Instruct
   for (const Instruction words : instructions) {
     const spv::Op op = opcode(words);
     if (op == spv::OpTypeCooperativeMatrixNV) types.push_back(words[1]);
-    if (op == spv::OpCooperativeMatrixLengthNV) return {};
+    if ((op == spv::OpSpecConstantOp ? words[3] : uint32_t{op}) == spv::OpCooperativeMatrixLengthNV) return {};
     if (op == spv::OpFConvert && std::ranges::count(types, words[1]) != 0) return {};
     if (op == spv::OpLoad || op == spv::OpFunctionCall) types_of_loaded[words[2]] = words[1];
     if (op != spv::OpCooperativeMatrixMulAddNV) continue;
