@@ -5,6 +5,8 @@ option(WARPGLASS_GUI "Build the window, which needs Qt 6" ON)
 option(WARPGLASS_TESTS "Build the tests and benchmarks" ON)
 option(WARPGLASS_WERROR "Treat compiler warnings as errors" OFF)
 
+set(WARPGLASS_SANITIZE "" CACHE STRING "Build with sanitizers: address (with undefined behaviour) or thread")
+
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
@@ -37,13 +39,16 @@ file(GLOB spirv_reader CONFIGURE_DEPENDS capture/vulkan/spirv/*.cpp)
 target_sources(wg_code PRIVATE ${spirv_reader})
 wg_library(capture/compilers PRIVATE wg_code wg_gpu wg::shaderc Vulkan::Headers)
 wg_library(capture/analysis PUBLIC wg_store wg_reference)
+wg_library(capture/exchange PRIVATE wg_analysis ZLIB::ZLIB PkgConfig::rapidjson nlohmann_json::nlohmann_json)
+# Kernels' names are shortened as the CUDA recorder shortens them.
+target_sources(wg_exchange PRIVATE capture/cuda/signature.cpp)
 wg_library(capture/tiles PUBLIC wg_analysis)
 wg_library(capture/model PUBLIC wg_store wg_onnx wg_check)
 wg_library(capture/replay PUBLIC wg_code wg_gpu PRIVATE wg_analysis)
 wg_library(capture/record PUBLIC wg_store wg_spool PRIVATE wg_model PkgConfig::xxhash)
 
-wg_program(warpglass app/cli wg_model wg_record wg_replay wg_analysis wg_tiles wg_code wg_compilers
-           CLI11::CLI11 nlohmann_json::nlohmann_json)
+wg_program(warpglass app/cli wg_model wg_record wg_replay wg_analysis wg_tiles wg_code wg_compilers wg_exchange
+           PkgConfig::xxhash CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(app/cli/main.cpp PROPERTIES COMPILE_DEFINITIONS WG_VERSION="${PROJECT_VERSION}")
 include(cmake/Recorders.cmake)
 add_subdirectory(resources/samples)
@@ -55,3 +60,4 @@ endif()
 if(WARPGLASS_GUI)
   include(cmake/Window.cmake)
 endif()
+include(cmake/Install.cmake)

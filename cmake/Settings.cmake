@@ -21,4 +21,13 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<C
 if(WARPGLASS_WERROR)
   add_compile_options(-Werror)
 endif()
+if(WARPGLASS_SANITIZE)
+  string(REPLACE "address" "address,undefined" sanitizers ${WARPGLASS_SANITIZE})
+  # Asserts are on, and so are libstdc++'s own checks of indices.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -fno-omit-frame-pointer")
+  add_compile_definitions(_GLIBCXX_ASSERTIONS WG_SANITIZED)
+  # A recorder has a C++ runtime of its own, whose type information the check of virtual tables cannot follow.
+  add_compile_options(-fsanitize=${sanitizers} -fno-sanitize=vptr -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${sanitizers})
+endif()
 include_directories(${PROJECT_SOURCE_DIR})

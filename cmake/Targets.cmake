@@ -20,7 +20,12 @@ function(wg_tests folder)
   wg_program(${name}_tests tests/${folder} GTest::gmock GTest::gtest_main wg_support ${ARGN})
   target_compile_options(${name}_tests PRIVATE -O0)
   set_target_properties(${name}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+  set(label other)
+  if(folder MATCHES "^capture/(vulkan|cuda)")
+    set(label recorder)
+    add_dependencies(recorder_tests ${name}_tests)
+  endif()
+  gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES LABELS ${label})
 endfunction()
 
 # Compiles a folder's text files into the target, behind `std::string_view wg::<function>(std::string_view file_name)`.

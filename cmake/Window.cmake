@@ -40,4 +40,8 @@ if(WARPGLASS_TESTS)
   file(GLOB view_tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/views/*.cpp)
   target_sources(desktop_tests PRIVATE ${view_tests})
   add_dependencies(desktop_tests samples)
+
+  add_executable(scale_benchmark EXCLUDE_FROM_ALL benchmarks/scale.cpp)
+  target_link_libraries(scale_benchmark PRIVATE wg_desktop Qt6::Test SQLite::SQLite3)
+  add_dependencies(scale_benchmark warpglass)
 endif()

@@ -24,6 +24,8 @@ class Command {
     std::string command_line;
     // What follows "--" in `record`, word for word.
     std::vector<std::string> program;
+    // The options that were given, by their long names. A flag has the value "true".
+    std::vector<std::pair<std::string, std::string>> given;
   };
 
   virtual ~Command() = default;
@@ -68,7 +70,13 @@ void add_tensor_command(Commands& commands);
 void add_code_command(Commands& commands);
 void add_tiles_command(Commands& commands);
 void add_replay_command(Commands& commands);
+void add_import_command(Commands& commands);
+void add_export_command(Commands& commands);
+void add_index_command(Commands& commands);
 void add_view_command(Commands& commands);
+
+// Follows the writing of a capture. A failure here is only a note.
+void index_if_long(const std::string& path, const Context& context);
 
 // What `warpglass report` prints for the capture: by default its 20 slowest groups, and all of them in JSON.
 void print_report(const std::string& path, const Context& context);

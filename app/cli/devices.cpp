@@ -1,6 +1,7 @@
 // warpglass devices: what a model can run on here, and why an API has nothing to offer.
 #include "app/cli/command.h"
 #include "app/cli/output.h"
+#include "app/cli/remote/host.h"
 #include "engine/base/text.h"
 #include "engine/gpu/device.h"
 
@@ -34,7 +35,12 @@ int show_devices(const Context& context) {
 }  // namespace
 
 void add_devices_command(Commands& commands) {
-  commands.add("devices", "List the devices, the best first").action(show_devices);
+  const auto host = std::make_shared<remote::HostFlags>();
+  Command& command = commands.add("devices", "List the devices, the best first");
+  host->add_to(command);
+  command.action([host](const Context& context) {
+    return host->is_remote() ? host->run({"devices"}, context).status : show_devices(context);
+  });
 }
 
 }  // namespace wg::cli

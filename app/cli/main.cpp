@@ -7,7 +7,9 @@
 #include <list>
 
 #include "app/cli/command.h"
+#include "app/cli/manual.h"
 #include "app/cli/output.h"
+#include "app/cli/remote/channel.h"
 #include "capture/code/own_compilers.h"
 #include "capture/compilers/compilers.h"
 #include "engine/base/error.h"
@@ -70,7 +72,11 @@ class ParsedCommand final : public Command {
 
   bool chosen() const { return app_.parsed(); }
   int run(const std::string& command_line, const std::vector<std::string>& program) const {
-    return run_({json_, make_progress(progress_), command_line, program});
+    Context context{json_, make_progress(progress_), command_line, program};
+    for (const CLI::Option* option : app_.get_options()) {
+      for (const std::string& value : option->results()) context.given.emplace_back(option->get_name(), value);
+    }
+    return run_(context);
   }
 
  private:
@@ -97,6 +103,22 @@ class Program final : public Commands {
 
   Command& add(const std::string& name, const std::string& help) override {
     return commands_.emplace_back(*app_.add_subcommand(name, help));
+  }
+
+  std::vector<CommandHelp> help() {
+    std::vector<CommandHelp> commands;
+    for (const CLI::App* command : app_.get_subcommands({})) {
+      commands.push_back({command->get_name(), command->get_description()});
+      for (const CLI::Option* option : command->get_options()) {
+        OptionHelp described{.text = option->get_description(), .is_required = option->get_required()};
+        for (const std::string& name : option->get_snames()) described.names.push_back("-" + name);
+        for (const std::string& name : option->get_lnames()) described.names.push_back("--" + name);
+        if (option->get_expected_min() > 0)
+          described.value = option->get_positional() ? option->get_name() : option->get_type_name();
+        commands.back().options.push_back(std::move(described));
+      }
+    }
+    return commands;
   }
 
   int run(int argc, char** argv) {
@@ -134,14 +156,16 @@ int main(int argc, char** argv) {
   try {
     if (argc > 1 && argv[1] == wg::capture::own::kCommand)
       return wg::capture::run_compile_step({argv + 2, argv + argc});
+    if (argc == 2 && argv[1] == remote::kServeCommand) return remote::serve();
     Program program;
-    for (const auto add :
-         {add_devices_command, add_inputs_command, add_run_command, add_record_command, add_report_command,
-          add_roofline_command, add_tuning_command, add_check_command, add_diff_command, add_passes_command,
-          add_tensor_command, add_code_command, add_replay_command, add_tiles_command, add_view_command,
-          add_operators_command, add_conformance_command}) {
+    for (const auto add : {add_devices_command, add_inputs_command,   add_run_command,       add_record_command,
+                           add_report_command,  add_roofline_command, add_tuning_command,    add_check_command,
+                           add_diff_command,    add_passes_command,   add_tensor_command,    add_code_command,
+                           add_replay_command,  add_tiles_command,    add_import_command,    add_export_command,
+                           add_index_command,   add_view_command,     add_operators_command, add_conformance_command}) {
       add(program);
     }
+    if (argc == 4 && argv[1] == kManualCommand) return write_manual(program.help(), kVersion, argv[2], argv[3]);
     const int status = program.run(argc, argv);
     clear_progress();
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)

@@ -7,6 +7,7 @@
 
 #include "app/cli/command.h"
 #include "app/cli/output.h"
+#include "app/cli/remote/host.h"
 #include "app/cli/value_flags.h"
 #include "capture/store/reader.h"
 #include "engine/base/error.h"
@@ -19,6 +20,8 @@ struct RecordFlags {
   capture::ProgramOptions options;
   ValueFlags values{"none"};
   std::string passes;
+  bool is_quiet = false;
+  remote::HostFlags host;
 };
 
 // "3:7", "3:", ":7" or "3".
@@ -61,10 +64,19 @@ int record(const RecordFlags& flags, const Context& context) {
     throw bad_input(
         "--only and --passes choose which passes get snapshots, so they need --buffers stats, --buffers all or "
         "--counters");
-  // A line of progress would tear the program's own on a terminal.
-  const int status = capture::record_program(options, isatty(STDERR_FILENO) != 0 ? no_progress : context.progress);
-  context.json ? print_report(options.capture_path, context) : summarise(options.capture_path);
-  return status;
+  remote::Outcome outcome;
+  if (flags.host.is_remote()) {
+    outcome =
+        flags.host.run({.command = "record", .capture_path = options.capture_path, .force = options.force}, context);
+  } else {
+    // A line of progress would tear the program's own on a terminal.
+    outcome = {capture::record_program(options, isatty(STDERR_FILENO) != 0 ? no_progress : context.progress),
+               options.capture_path};
+    index_if_long(options.capture_path, context);
+  }
+  if (!flags.is_quiet && !outcome.capture_path.empty())
+    context.json ? print_report(outcome.capture_path, context) : summarise(outcome.capture_path);
+  return outcome.status;
 }
 
 }  // namespace
@@ -81,6 +93,8 @@ void add_record_command(Commands& commands) {
                "Keep each launched CUDA kernel's cubin, and its PTX where the program holds any");
   command.flag("--counters", flags->options.counters,
                "Read the hardware counters of the CUDA kernels that --only and --passes choose");
+  command.flag("--quiet", flags->is_quiet, "Print no summary");
+  flags->host.add_to(command, true);
   command.action([flags](const Context& context) { return record(*flags, context); });
 }
 

@@ -157,7 +157,7 @@ void print_json(const Reader& reader, const Timing& timing, const std::vector<Bo
 
 void print_summary(const Reader& reader, const Timing& timing) {
   std::vector<std::string> parts{reader.path()};
-  for (const char* key : {"model", "program", "device", "api", "precision", "weights"}) {
+  for (const char* key : {"model", "program", "trace", "host", "device", "api", "precision", "weights"}) {
     if (std::string value = reader.info(key); !value.empty()) parts.push_back(std::move(value));
   }
   const int64_t passes = timing.typical_run != 0 ? reader.run(timing.typical_run).pass_count : 0;

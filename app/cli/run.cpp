@@ -5,9 +5,11 @@
 #include "app/cli/command.h"
 #include "app/cli/output.h"
 #include "app/cli/plan_flags.h"
+#include "app/cli/remote/host.h"
 #include "app/cli/value_flags.h"
 #include "capture/model/record.h"
 #include "engine/base/error.h"
+#include "engine/onnx/weight_files.h"
 #include "engine/tensor/npy.h"
 
 namespace wg::cli {
@@ -23,6 +25,8 @@ struct RunFlags {
   PlanFlags plan;
   ValueFlags values{"all"};
   std::string outputs;
+  bool is_quiet = false;
+  remote::HostFlags host;
 };
 
 // Splits at the first '=', since paths hold one more often than names do.
@@ -60,6 +64,34 @@ capture::RecordOptions options_from(const RunFlags& flags) {
   return options;
 }
 
+remote::Job remote_job(const capture::RecordOptions& options, const std::string& outputs) {
+  namespace fs = std::filesystem;
+  const std::string model = "model/" + fs::path(options.model_path).filename().string();
+  remote::Job job{"run", {{options.model_path, model}}, {{"", model}}, options.capture_path, options.force, outputs};
+  const auto add_file = [&](const std::string& path, const std::string& folder, const std::string& name) {
+    const std::string inside = fs::path(folder + name).lexically_normal();
+    if (!inside.starts_with(folder)) throw bad_input("{} cannot be sent, since '{}' leaves its folder", path, name);
+    job.files.emplace_back(path, inside);
+  };
+  for (const auto& [location, path] : weight_files_of(options.model_path)) add_file(path, "model/", location);
+  for (const auto& [name, path] : options.import.input_files) {
+    add_file(path, fmt::format("input_{}/", job.files.size()), fs::path(path).filename());
+    job.paths.emplace_back("--input=" + name + "=", job.files.back().second);
+  }
+  const std::string& folder = options.import.input_folder;
+  if (folder.empty()) return job;
+  const size_t others = job.files.size();
+  for (size_t place = 0; const ModelInput& input : read_model_inputs(options.model_path)) {
+    for (const std::string& name : {fmt::format("input_{}.pb", place++), input.name + ".npy"}) {
+      if (std::error_code ignored; fs::exists(folder + "/" + name, ignored))
+        add_file(folder + "/" + name, "inputs/", name);
+    }
+  }
+  if (job.files.size() == others) throw bad_input("--inputs {} holds no input_N.pb or NAME.npy for this model", folder);
+  job.paths.emplace_back("--inputs=", "inputs");
+  return job;
+}
+
 int run(const RunFlags& flags, const Context& context) {
   capture::RecordOptions options = options_from(flags);
   options.command = context.command_line;
@@ -68,11 +100,17 @@ int run(const RunFlags& flags, const Context& context) {
     std::filesystem::create_directories(flags.outputs, error);
     if (error) throw bad_input("cannot make the folder {} for --outputs: {}", flags.outputs, error.message());
   }
+  if (flags.host.is_remote()) {
+    const remote::Outcome outcome = flags.host.run(remote_job(options, flags.outputs), context);
+    if (outcome.status <= 1 && !flags.is_quiet) print_report(outcome.capture_path, context);
+    return outcome.status;
+  }
   const auto [outputs, is_faulty] =
       capture::record_model(options, context.progress, [](const std::string& text) { print_note(text); });
   for (size_t i = 0; !flags.outputs.empty() && i < outputs.size(); ++i)
     write_npy(fmt::format("{}/output_{}.npy", flags.outputs, i), outputs[i]);
-  print_report(options.capture_path, context);
+  index_if_long(options.capture_path, context);
+  if (!flags.is_quiet) print_report(options.capture_path, context);
   return options.check && is_faulty ? 1 : 0;
 }
 
@@ -96,6 +134,8 @@ void add_run_command(Commands& commands) {
   command.flag("--check", options.check, "Compare every group with the reference, and exit with 1 on any fault");
   command.flag("--counters", options.counters, "On CUDA, read the hardware counters of the passes that --only chooses");
   command.option("--outputs", flags->outputs, "A folder to write the model's outputs to, as output_N.npy");
+  command.flag("--quiet", flags->is_quiet, "Print no report");
+  flags->host.add_to(command);
   command.action([flags](const Context& context) { return run(*flags, context); });
 }
 

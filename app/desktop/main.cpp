@@ -5,6 +5,7 @@
 #include <QSettings>
 #include <QStandardPaths>
 #include <QThreadPool>
+#include <clocale>
 
 #include "app/desktop/main_window.h"
 #include "views/common/theme.h"
@@ -12,15 +13,19 @@
 
 int main(int argc, char** argv) {
   const QApplication application(argc, argv);
+  // Qt has taken the user's locale, and Graphviz would write and read its numbers by it.
+  std::setlocale(LC_NUMERIC, "C");
   QApplication::setOrganizationName("warpglass");
   QApplication::setApplicationName("warpglass-gui");
+  QApplication::setDesktopFileName("warpglass");
   QApplication::setApplicationVersion(WG_VERSION);
 
   QCommandLineParser parser;
   parser.setApplicationDescription("The Warpglass window.");
   parser.addHelpOption();
   parser.addVersionOption();
-  parser.addPositionalArgument("file", "A capture, a kernel file, a .onnx model, or a program to record.", "[FILE]");
+  parser.addPositionalArgument("file", "A capture, a trace, a kernel file, a .onnx model, or a program to record.",
+                               "[FILE]");
   parser.addOption({"compare", "A second capture, to compare with the first.", "capture"});
   parser.process(application);
 

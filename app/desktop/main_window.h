@@ -3,6 +3,7 @@
 
 #include <QMainWindow>
 
+#include "app/desktop/trace_import.h"
 #include "views/common/jobs.h"
 #include "views/common/session.h"
 
@@ -29,7 +30,7 @@ class MainWindow : public QMainWindow {
   explicit MainWindow(const Places& places);
   ~MainWindow() override;
 
-  // A model or a kernel file, by its ending, a program, by its permissions, or else a capture.
+  // A model, a trace or a kernel file, by its ending, a program, by its permissions, or else a capture.
   void open(const QString& path);
   const Session& session() const { return session_; }
 
@@ -44,17 +45,21 @@ class MainWindow : public QMainWindow {
   QAction* add_command(QMenu* menu, const QString& text, std::string_view icon_name, const QKeySequence& keys,
                        const std::function<void()>& act, const std::function<bool()>& is_available = {});
   void add_fault_commands(QMenu* menu, QToolBar* tools);
+  void open_capture(const QString& path);
+  void open_trace(const QString& path);
   void open_kernel_file(const QString& path);
   bool open_model(const QString& path);
   bool open_program(const QStringList& program);
   void set_up(const Rerun& run);
   void rerun(const QStringList& flags);
+  void choose_file();
   void choose(const QString& title, const QString& filter);
   void remember(const QString& path);
   void show_page(QWidget* page);
   void show_tiles();
   void show_problem(const QString& message);
   void show_state();
+  static QStringList recent_files();
 
   Session session_;
   QStackedWidget* pages_;
@@ -69,6 +74,7 @@ class MainWindow : public QMainWindow {
   QLabel* problem_ = nullptr;
   std::vector<std::function<void()>> refreshers_;
   Jobs open_jobs_;
+  TraceImport import_;
 };
 
 }  // namespace wg

@@ -3,29 +3,21 @@
 #include <algorithm>
 #include <array>
 #include <map>
-#include <set>
 #include <utility>
+
+#include "capture/analysis/packing.h"
+#include "capture/store/index_file.h"
 
 namespace wg::capture {
 namespace {
 
 constexpr size_t kRecordsPerReport = 16384;
 
-struct Ran {
-  int64_t start_ns;
-  int64_t end_ns;
-  Id pass;
-  const Launch* launch;
-  int64_t correlation;
-  bool disturbed;
-  bool is_new = false;
-};
-
 struct Copy {
   int64_t start_ns;
   int64_t end_ns;
   int64_t bytes;
-  const std::string* name;
+  std::string_view name;
 };
 
 struct Call {
@@ -39,44 +31,34 @@ struct Allocation {
 };
 
 struct Activity {
-  std::vector<Ran> passes;  // In order of time, as are the next three.
-  std::vector<Copy> copies;
+  std::vector<Copy> copies;  // In order of time, as are the next two.
   std::vector<Allocation> allocations;
   std::vector<int64_t> wait_ends_ns;
   std::vector<Call> calls;  // In order of correlation.
-  std::set<std::string> copy_names;
 };
 
 template <typename Record>
 void sort_by(std::vector<Record>& records, int64_t Record::*key) {
-  if (!std::ranges::is_sorted(records, {}, key)) std::ranges::stable_sort(records, {}, key);
+  if (!std::ranges::is_sorted(records, {}, key)) std::ranges::sort(records, {}, key);
 }
 
-Activity read_activity(const Reader& reader, Id run, const Progress& progress) {
+Activity read_activity(const Timeline& timeline, const Progress& progress) {
   Activity activity;
+  activity.calls.reserve(timeline.last_pass() - timeline.first_pass() + 1);
   size_t done = 0;
-  const auto report = [&] {
+  timeline.for_each_event([&](const TimelineMark& event) {
     if (done++ % kRecordsPerReport == 0) progress("Finding gaps", 0, 0);
-  };
-  reader.for_each_pass(run, [&](const Pass& pass) {
-    report();
-    activity.passes.push_back({pass.start_ns, pass.start_ns + pass.duration_ns, pass.id, &reader.launch(pass.launch),
-                               pass.correlation, pass.disturbed});
-  });
-  reader.for_each_event(run, [&](const Event& event) {
-    report();
-    const int64_t end_ns = event.start_ns + event.duration_ns;
+    const int64_t end_ns = event.end_ns;
     if (event.kind == "launch" || event.kind == "submit") {
       activity.calls.push_back({event.correlation, end_ns});
     } else if (event.kind == "allocate" || event.kind == "free") {
       activity.allocations.push_back({event.start_ns, end_ns});
     } else if (event.kind == "wait") {
       activity.wait_ends_ns.push_back(end_ns);
-    } else if ((event.kind == "copy" || event.kind == "fill") && event.duration_ns > 0) {
-      activity.copies.push_back({event.start_ns, end_ns, event.bytes, &*activity.copy_names.insert(event.name).first});
+    } else if ((event.kind == "copy" || event.kind == "fill") && end_ns > event.start_ns) {
+      activity.copies.push_back({event.start_ns, end_ns, event.bytes, event.name});
     }
   });
-  sort_by(activity.passes, &Ran::start_ns);
   sort_by(activity.copies, &Copy::start_ns);
   sort_by(activity.allocations, &Allocation::start_ns);
   sort_by(activity.calls, &Call::correlation);
@@ -109,7 +91,7 @@ class CopyWalk {
  private:
   void count(const Copy& copy, double exposed_ns, Id next_pass) {
     gaps_.copies.add(exposed_ns, next_pass);
-    Traffic& traffic = gaps_.traffic[*copy.name];
+    Traffic& traffic = gaps_.traffic[std::string(copy.name)];
     traffic.total_ns += exposed_ns;
     traffic.bytes += static_cast<double>(copy.bytes) * exposed_ns / static_cast<double>(copy.end_ns - copy.start_ns);
     // One that outlasts a pass is met again, and is still one copy.
@@ -122,39 +104,61 @@ class CopyWalk {
   const Copy* last_counted_ = nullptr;
 };
 
-// Marks the passes at which a program may still be loading, planning and compiling, and counts its late kernels. A
+// Tells the passes at which a program may still be loading, planning and compiling, and counts its late kernels. A
 // place is a kernel and grid that follows another. It is new at its first visit; and since a network's first step comes
 // to a place once for each layer, also in the first tenth of its visits, for as long as new kernels keep coming.
-void mark_new_places(const Reader& reader, std::vector<Ran>& passes, Gaps& gaps) {
-  constexpr int64_t kEarlyPart = 10;
-  std::map<std::array<int64_t, 4>, size_t> shape_numbers;
-  std::vector<size_t> shapes;
-  for (const Launch& launch : reader.launches()) {
-    const std::array shape{launch.kernel, launch.grid.x, launch.grid.y, launch.grid.z};
-    shapes.push_back(shape_numbers.try_emplace(shape, shape_numbers.size()).first->second);
+class NewPlaces {
+ public:
+  NewPlaces(const Reader& reader, const Timeline& timeline, Gaps& gaps) {
+    std::map<std::array<int64_t, 4>, size_t> numbers;
+    for (const Launch& launch : reader.launches()) {
+      const std::array shape{launch.kernel, launch.grid.x, launch.grid.y, launch.grid.z};
+      shapes_.push_back(numbers.try_emplace(shape, numbers.size()).first->second);
+    }
+    places_.resize(numbers.size());
+    std::vector<bool> has_run(reader.kernels().size() + 1);
+    std::vector<int64_t> first_runs;
+    timeline.walk_passes([&](const TimelinePass& pass) {
+      ++visits_at(pass).all;
+      const Id kernel = reader.launch(pass.launch).kernel;
+      if (!has_run[kernel]) first_runs.push_back(pass_count_);
+      has_run[kernel] = true;
+      ++pass_count_;
+    });
+    gaps.late_kernels = first_runs.end() - std::ranges::lower_bound(first_runs, pass_count_ / 2);
+    early_passes_left_ = first_runs.empty() ? 0 : first_runs.back();
+    last_shape_ = SIZE_MAX;
   }
+
+  int64_t pass_count() const { return pass_count_; }
+
+  // Takes the passes in order of time.
+  bool is_new(const TimelinePass& pass) {
+    constexpr int64_t kEarlyPart = 10;
+    Visits& visits = visits_at(pass);
+    const bool is_early = early_passes_left_-- > 0;
+    return ++visits.so_far == 1 || (is_early && visits.so_far <= visits.all / kEarlyPart);
+  }
+
+ private:
   struct Visits {
     int64_t all = 0;
     int64_t so_far = 0;
   };
-  std::map<std::pair<size_t, size_t>, Visits> places;
-  const auto visits_at = [&](size_t i) -> Visits& {
-    return places[{i == 0 ? SIZE_MAX : shapes[passes[i - 1].launch->id - 1], shapes[passes[i].launch->id - 1]}];
-  };
-  std::vector<bool> has_run(reader.kernels().size() + 1);
-  size_t last_new_kernel = 0;
-  for (size_t i = 0; i < passes.size(); ++i) {
-    passes[i].is_new = visits_at(i).all++ == 0;
-    if (has_run[passes[i].launch->kernel]) continue;
-    has_run[passes[i].launch->kernel] = true;
-    last_new_kernel = i;
-    if (i >= passes.size() / 2) ++gaps.late_kernels;
+
+  Visits& visits_at(const TimelinePass& pass) {
+    const size_t shape = shapes_[pass.launch - 1];
+    return places_[shape][std::exchange(last_shape_, shape)];
   }
-  for (size_t i = 0; i < last_new_kernel; ++i) {
-    Visits& visits = visits_at(i);
-    if (++visits.so_far <= visits.all / kEarlyPart) passes[i].is_new = true;
-  }
-}
+
+  std::vector<size_t> shapes_;                    // By launch.
+  std::vector<std::map<size_t, Visits>> places_;  // By shape, and the one before it.
+  size_t last_shape_ = SIZE_MAX;
+  int64_t pass_count_ = 0;
+  int64_t early_passes_left_ = 0;
+};
+
+int64_t end_of(const TimelinePass& pass) { return pass.start_ns + pass.duration_ns; }
 
 // How much of a stretch is covered by allocations.
 int64_t allocating_ns(const Activity& activity, int64_t from_ns, int64_t to_ns) {
@@ -169,18 +173,40 @@ int64_t allocating_ns(const Activity& activity, int64_t from_ns, int64_t to_ns) 
   return covered_ns;
 }
 
-Stretches& cause_of(const Activity& activity, const Ran& before, const Ran& after, int64_t idle_ns, Gaps& gaps) {
+Stretches& cause_of(const Activity& activity, const TimelinePass& before, const TimelinePass& after, int64_t idle_ns,
+                    Gaps& gaps) {
   if (idle_ns >= kLongGapNs) {
     gaps.allocating_ns +=
-        static_cast<double>(std::min(idle_ns, allocating_ns(activity, before.end_ns, after.start_ns)));
+        static_cast<double>(std::min(idle_ns, allocating_ns(activity, end_of(before), after.start_ns)));
     return gaps.long_ones;
   }
   if (before.correlation == after.correlation) return gaps.queued;
   const auto call = std::ranges::lower_bound(activity.calls, after.correlation, {}, &Call::correlation);
-  if (call != activity.calls.end() && call->correlation == after.correlation && call->end_ns <= before.end_ns)
+  if (call != activity.calls.end() && call->correlation == after.correlation && call->end_ns <= end_of(before))
     return gaps.queued;
-  const auto wait_end = std::ranges::lower_bound(activity.wait_ends_ns, before.end_ns);
+  const auto wait_end = std::ranges::lower_bound(activity.wait_ends_ns, end_of(before));
   return wait_end != activity.wait_ends_ns.end() && *wait_end <= after.start_ns ? gaps.after_waits : gaps.late;
+}
+
+std::string part_name(Id run) { return fmt::format("gaps 1 of run {}", run); }
+
+void list_fields(auto& visit, auto& gaps) {
+  for (auto* kind : {&gaps.start_up, &gaps.long_ones, &gaps.after_waits, &gaps.late, &gaps.queued, &gaps.copies})
+    visit(kind->count, kind->total_ns, kind->longest_ns, kind->pass);
+  visit(gaps.allocating_ns, gaps.busy_ns, gaps.late_kernels);
+}
+
+Gaps unpack_gaps(Unpacker unpacker) {
+  Gaps gaps;
+  list_fields(unpacker, gaps);
+  for (int64_t count = unpacker.count(); count > 0; --count) {
+    std::string name;
+    unpacker(name);
+    unpacker(gaps.traffic[name].total_ns, gaps.traffic[name].bytes);
+  }
+  Unpacker::require((gaps.copies.total_ns == 0 || !gaps.traffic.empty()) && gaps.late.total_ns >= 0 &&
+                    gaps.queued.total_ns >= 0);
+  return gaps;
 }
 
 }  // namespace
@@ -193,36 +219,51 @@ void Stretches::add(double duration_ns, Id next_pass) {
   pass = next_pass;
 }
 
+void add_to_index(IndexFile& index, Id run, const Gaps& gaps) {
+  Packer packer;
+  list_fields(packer, gaps);
+  packer(int64_t{std::ssize(gaps.traffic)});
+  for (const auto& [name, traffic] : gaps.traffic) packer(name, traffic.total_ns, traffic.bytes);
+  index.add_part(part_name(run), packer.bytes());
+}
+
 Gaps find_gaps(const Reader& reader, Id run, const Progress& progress) {
+  std::optional<std::string> part = IndexFile(reader).part(part_name(run));
+  return part ? unpack_gaps(Unpacker(std::move(*part)))
+              : measure_gaps(reader, Timeline(reader, run, progress), progress);
+}
+
+Gaps measure_gaps(const Reader& reader, const Timeline& timeline, const Progress& progress) {
   Gaps gaps;
-  Activity activity = read_activity(reader, run, progress);
-  if (activity.passes.empty()) return gaps;
+  const Activity activity = read_activity(timeline, progress);
+  NewPlaces places(reader, timeline, gaps);
   // Where each kernel runs about once, uploading and downloading are the job and not its start.
-  const bool runs_once = activity.passes.size() < 2 * reader.kernels().size();
+  const bool runs_once = places.pass_count() < 2 * std::ssize(reader.kernels());
   CopyWalk copies(activity.copies, gaps);
-  mark_new_places(reader, activity.passes, gaps);
-  const Ran* latest = nullptr;  // The pass that ends last, so far.
-  for (const Ran& pass : activity.passes) {
-    if (latest == nullptr) {
-      copies.take(INT64_MIN, pass.start_ns, pass.pass, runs_once);
-    } else if (pass.start_ns > latest->end_ns) {
-      const int64_t length_ns = pass.start_ns - latest->end_ns;
+  std::optional<TimelinePass> latest;  // The pass that ends last, so far.
+  timeline.walk_passes([&](const TimelinePass& pass) {
+    const bool is_new = places.is_new(pass);
+    if (!latest) {
+      copies.take(INT64_MIN, pass.start_ns, pass.id, runs_once);
+    } else if (pass.start_ns > end_of(*latest)) {
+      const int64_t length_ns = pass.start_ns - end_of(*latest);
       // Nothing is loaded in the middle of what one call submitted.
-      const bool is_start_up = pass.is_new && (length_ns >= kLongGapNs || pass.correlation != latest->correlation);
+      const bool is_start_up = is_new && (length_ns >= kLongGapNs || pass.correlation != latest->correlation);
       const bool is_true = !pass.disturbed && !latest->disturbed;
       const int64_t idle_ns =
-          length_ns - copies.take(latest->end_ns, pass.start_ns, pass.pass, is_true && (runs_once || !is_start_up));
+          length_ns - copies.take(end_of(*latest), pass.start_ns, pass.id, is_true && (runs_once || !is_start_up));
       if (idle_ns > 0 && is_true) {
         (is_start_up ? gaps.start_up : cause_of(activity, *latest, pass, idle_ns, gaps))
-            .add(static_cast<double>(idle_ns), pass.pass);
+            .add(static_cast<double>(idle_ns), pass.id);
       }
     }
-    if (latest != nullptr && pass.end_ns <= latest->end_ns) continue;
-    const int64_t from_ns = latest == nullptr ? pass.start_ns : std::max(pass.start_ns, latest->end_ns);
-    if (!pass.disturbed) gaps.busy_ns += static_cast<double>(pass.end_ns - from_ns);
-    latest = &pass;
-  }
-  copies.take(latest->end_ns, INT64_MAX, latest->pass, runs_once);
+    if (latest && end_of(pass) <= end_of(*latest)) return;
+    const int64_t from_ns = latest ? std::max(pass.start_ns, end_of(*latest)) : pass.start_ns;
+    if (!pass.disturbed) gaps.busy_ns += static_cast<double>(end_of(pass) - from_ns);
+    latest = pass;
+  });
+  if (latest) copies.take(end_of(*latest), INT64_MAX, latest->id, runs_once);
+  timeline.require_whole();
   return gaps;
 }
 

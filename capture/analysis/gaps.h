@@ -3,8 +3,7 @@
 
 #include <map>
 
-#include "capture/store/reader.h"
-#include "engine/base/progress.h"
+#include "capture/analysis/timeline.h"
 
 namespace wg::capture {
 
@@ -47,6 +46,9 @@ struct Gaps {
   }
 };
 
+// From the capture's index, or else from all the run's passes and events.
 Gaps find_gaps(const Reader& reader, Id run, const Progress& progress = no_progress);
+Gaps measure_gaps(const Reader& reader, const Timeline& timeline, const Progress& progress);
+void add_to_index(IndexFile& index, Id run, const Gaps& gaps);
 
 }  // namespace wg::capture

@@ -1,4 +1,4 @@
-// Walks from one pass of a recording to others, in order of submission. None of this reads the file.
+// Walks from one pass of a recording to others, in order of submission.
 #pragma once
 
 #include "capture/analysis/timeline.h"
@@ -6,7 +6,7 @@
 namespace wg::capture {
 
 struct PassSlot {
-  const TimelinePass* pass = nullptr;
+  TimelinePass pass;
   const Binding* binding = nullptr;
 };
 
@@ -15,9 +15,9 @@ struct PassSlot {
 std::optional<PassSlot> last_writer(const Reader& reader, const Timeline& timeline, const PassSlot& from);
 std::optional<PassSlot> next_reader(const Reader& reader, const Timeline& timeline, const PassSlot& from);
 
-// The nearest pass of a kernel of the same name, later for a direction of 1 and earlier for -1. Null if there is none.
-const TimelinePass* next_of_kernel(const Reader& reader, const Timeline& timeline, const TimelinePass& from,
-                                   int direction);
+// The nearest pass of a kernel of the same name, later for a direction of 1 and earlier for -1.
+std::optional<TimelinePass> next_of_kernel(const Reader& reader, const Timeline& timeline, const TimelinePass& from,
+                                           int direction);
 
 // The duration of each undisturbed pass of the kernels of that one's name.
 std::vector<int64_t> kernel_samples_ns(const Reader& reader, const Timeline& timeline, Id kernel);

@@ -1,11 +1,21 @@
 #include "capture/analysis/timeline.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <map>
+#include <queue>
+
+#include "engine/base/error.h"
 
 namespace wg::capture {
+namespace {
+
+TimelinePass pass_of(const Span& span, size_t lane) {
+  return {span.number,   span.subject, span.start_ns, span.duration_ns, span.correlation, static_cast<uint32_t>(lane),
+          span.disturbed};
+}
+
+Track::Fold alone(const Span& span) { return {span.start_ns, span.end_ns(), 1, span}; }
+
+}  // namespace
 
 Queue queue_of(const Reader& reader, int64_t number) {
   Queue queue = number >= 0 && number < std::ssize(reader.queues()) ? reader.queues()[number] : Queue();
@@ -13,156 +23,155 @@ Queue queue_of(const Reader& reader, int64_t number) {
   return queue;
 }
 
-class Timeline::Builder {
- public:
-  Builder(Timeline& timeline, const Reader& reader, const Progress& progress)
-      : timeline_(timeline), reader_(reader), progress_(progress) {}
-
-  void add(const Pass& pass) {
-    const uint32_t lane = enter(pass);
-    timeline_.tracks_[lane].passes.add(pass.start_ns, pass.duration_ns, timeline_.passes_.size());
-    timeline_.passes_.push_back(
-        {pass.id, pass.launch, pass.start_ns, pass.duration_ns, pass.correlation, lane, pass.disturbed});
-    if (Id& first = timeline_.first_passes_[pass.launch - 1]; first == 0) first = pass.id;
+void Timeline::guarded(const std::function<void()>& query) const {
+  try {
+    query();
+  } catch (const Error& error) {
+    if (error.cause() != Cause::BadInput) throw;
+    *is_damaged_ = true;
   }
+}
 
-  void add(const Event& event) {
-    const uint32_t lane = enter(event);
-    timeline_.tracks_[lane].events.add(event.start_ns, event.duration_ns, timeline_.marks_.size());
-    if (event.correlation != 0 && timeline_.lanes_[lane].queue.is_host)
-      timeline_.calls_.emplace_back(event.correlation, timeline_.marks_.size());
-    timeline_.marks_.push_back(
-        {event.start_ns, event.duration_ns, event.bytes, event.correlation, lane, text_of(event.name, event.kind)});
-  }
-
-  void add(const Label& label) {
-    if (label.depth < 0 || label.depth >= kMostLabelDepths) return;
-    const uint32_t lane = enter(label);
-    int& depths = timeline_.lanes_[lane].label_depths;
-    depths = std::max(depths, static_cast<int>(label.depth) + 1);
-    timeline_.tracks_[lane].labels[label.depth].add(label.start_ns, label.duration_ns, timeline_.marks_.size());
-    timeline_.marks_.push_back({label.start_ns, label.duration_ns, 0, 0, lane, text_of(label.name, {})});
-  }
-
-  void finish() {
-    sort_lanes();
-    std::ranges::sort(timeline_.calls_);
-    for (Tracks& tracks : timeline_.tracks_) {
-      tracks.passes.index();
-      tracks.events.index();
-      for (Track& track : tracks.labels) track.index();
-    }
-  }
-
- private:
-  // Widens the timeline to hold the record, and returns its lane.
-  uint32_t enter(const auto& record) {
-    constexpr int64_t kRecordsPerReport = 16384;
-    if (count_ % kRecordsPerReport == 0) progress_("Reading the timeline", count_, 0);
-    if (count_++ == 0) timeline_.start_ns_ = timeline_.end_ns_ = record.start_ns;
-    timeline_.start_ns_ = std::min(timeline_.start_ns_, record.start_ns);
-    timeline_.end_ns_ = std::max(timeline_.end_ns_, record.start_ns + record.duration_ns);
-    const auto [lane, is_new] = lanes_.try_emplace(record.queue, static_cast<uint32_t>(lanes_.size()));
-    if (is_new) {
-      timeline_.lanes_.push_back({queue_of(reader_, record.queue)});
-      timeline_.tracks_.emplace_back();
-    }
-    return lane->second;
-  }
-
-  uint32_t text_of(const std::string& name, const std::string& kind) {
-    const auto [text, is_new] = texts_.try_emplace({name, kind}, static_cast<uint32_t>(texts_.size()));
-    if (is_new) timeline_.texts_.push_back(text->first);
-    return text->second;
-  }
-
-  void sort_lanes() {
-    std::vector<uint32_t> places(lanes_.size());
-    std::vector<Lane> lanes;
-    std::vector<Tracks> tracks;
-    for (const bool is_host : {false, true}) {
-      for (const auto& [queue, lane] : lanes_) {
-        if (timeline_.lanes_[lane].queue.is_host != is_host) continue;
-        places[lane] = static_cast<uint32_t>(lanes.size());
-        lanes.push_back(timeline_.lanes_[lane]);
-        tracks.push_back(std::move(timeline_.tracks_[lane]));
-      }
-    }
-    timeline_.lanes_ = std::move(lanes);
-    timeline_.tracks_ = std::move(tracks);
-    for (TimelinePass& pass : timeline_.passes_) pass.lane = places[pass.lane];
-    for (Mark& mark : timeline_.marks_) mark.lane = places[mark.lane];
-  }
-
-  Timeline& timeline_;
-  const Reader& reader_;
-  const Progress& progress_;
-  int64_t count_ = 0;
-  std::map<int64_t, uint32_t> lanes_;  // By queue.
-  std::map<std::pair<std::string, std::string>, uint32_t> texts_;
-};
-
-Timeline::Timeline(const Reader& reader, Id run, const Progress& progress) : first_passes_(reader.launches().size()) {
-  Builder builder(*this, reader, progress);
-  reader.for_each_pass(run, [&](const Pass& pass) { builder.add(pass); });
-  reader.for_each_event(run, [&](const Event& event) { builder.add(event); });
-  for (const Label& label : reader.labels(run)) builder.add(label);
-  builder.finish();
+void Timeline::require_whole() const {
+  if (is_damaged()) throw bad_input("the capture is damaged: a part of its index cannot be read");
 }
 
 std::vector<TimelineBlock> Timeline::blocks(const Viewport& viewport, size_t lane) const {
   std::vector<TimelineBlock> blocks;
-  for (const Track::Fold& fold : tracks_.at(lane).passes.fold(viewport))
-    blocks.push_back({lane, fold.start_ns, fold.end_ns, fold.count, passes_[fold.item].id, passes_[fold.item].launch});
+  guarded([&] {
+    for (const Track::Fold& fold : tracks_.at(lane).passes.fold(*index_, viewport))
+      blocks.push_back({fold.start_ns, fold.end_ns, fold.count, pass_of(fold.longest, lane)});
+  });
   return blocks;
 }
 
-TimelineMark Timeline::mark_of(const Track::Fold& fold) const {
-  const Mark& mark = marks_[fold.item];
-  const auto& [name, kind] = texts_[mark.text];
-  return {mark.lane, fold.start_ns, fold.end_ns, fold.count, name, kind, mark.bytes, mark.correlation};
+TimelineMark Timeline::mark_of(const Track::Fold& fold, size_t lane) const {
+  const auto& [name, kind] = texts_[fold.longest.subject - 1];
+  return {lane, fold.start_ns, fold.end_ns, fold.count, name, kind, fold.longest.number, fold.longest.correlation};
 }
 
-std::vector<TimelineMark> Timeline::marks_of(const Track& track, const Viewport& viewport) const {
+std::vector<TimelineMark> Timeline::marks_of(const Track& track, const Viewport& viewport, size_t lane) const {
   std::vector<TimelineMark> marks;
-  for (const Track::Fold& fold : track.fold(viewport)) marks.push_back(mark_of(fold));
+  guarded([&] {
+    for (const Track::Fold& fold : track.fold(*index_, viewport)) marks.push_back(mark_of(fold, lane));
+  });
   return marks;
 }
 
 std::vector<TimelineMark> Timeline::events(const Viewport& viewport, size_t lane) const {
-  return marks_of(tracks_.at(lane).events, viewport);
+  return marks_of(tracks_.at(lane).events, viewport, lane);
 }
 
 std::vector<TimelineMark> Timeline::labels(const Viewport& viewport, size_t lane, int depth) const {
-  return marks_of(tracks_.at(lane).labels.at(depth), viewport);
+  return marks_of(tracks_.at(lane).labels.at(depth), viewport, lane);
 }
 
-const TimelinePass* Timeline::find_pass(Id pass) const {
-  const auto found = std::ranges::lower_bound(passes_, pass, {}, &TimelinePass::id);
-  return found != passes_.end() && found->id == pass ? &*found : nullptr;
+void Timeline::for_each_pass(const Filter& filter, const VisitPass& visit) const {
+  for (size_t lane = 0; lane < tracks_.size(); ++lane) {
+    guarded(
+        [&] { tracks_[lane].passes.for_each(*index_, filter, [&](const Span& span) { visit(pass_of(span, lane)); }); });
+  }
 }
 
-const TimelinePass* Timeline::first_pass_of_launch(Id launch) const {
-  return launch >= 1 && launch <= std::ssize(first_passes_) ? find_pass(first_passes_[launch - 1]) : nullptr;
+void Timeline::for_each_event(const VisitMark& visit) const {
+  for (size_t lane = 0; lane < tracks_.size(); ++lane) {
+    guarded([&] {
+      tracks_[lane].events.for_each(*index_, {}, [&](const Span& span) { visit(mark_of(alone(span), lane)); });
+    });
+  }
 }
 
-const TimelinePass* Timeline::first_pass_of_call(int64_t correlation) const {
-  const auto found = std::ranges::find(passes_, correlation, &TimelinePass::correlation);
-  return correlation != 0 && found != passes_.end() ? &*found : nullptr;
+// Of two spans that start together, that of the earlier track comes first.
+void Timeline::merge(const std::vector<const Track*>& tracks,
+                     const std::function<void(size_t, const Span&)>& visit) const {
+  struct Cursor {
+    std::vector<Span> spans;
+    size_t next = 0;
+    size_t next_stretch = 0;
+  };
+  std::vector<Cursor> cursors(tracks.size());
+  using Head = std::pair<int64_t, size_t>;
+  std::priority_queue<Head, std::vector<Head>, std::greater<>> heads;
+  const auto offer = [&](size_t track) {
+    Cursor& cursor = cursors[track];
+    if (cursor.next == cursor.spans.size()) {
+      if (cursor.next_stretch == tracks[track]->stretch_count()) return;
+      tracks[track]->read_stretch(*index_, cursor.next_stretch++, cursor.spans);
+      cursor.next = 0;
+    }
+    heads.emplace(cursor.spans[cursor.next].start_ns, track);
+  };
+  guarded([&] {
+    for (size_t track = 0; track < tracks.size(); ++track) offer(track);
+    while (!heads.empty()) {
+      const size_t track = heads.top().second;
+      heads.pop();
+      visit(track, cursors[track].spans[cursors[track].next++]);
+      offer(track);
+    }
+  });
+}
+
+void Timeline::walk_passes(const VisitPass& visit) const {
+  std::vector<const Track*> tracks;
+  for (const Tracks& lane : tracks_) tracks.push_back(&lane.passes);
+  merge(tracks, [&](size_t lane, const Span& span) { visit(pass_of(span, lane)); });
+}
+
+void Timeline::walk_lane(size_t lane, const VisitPass& visit_pass, const VisitMark& visit_mark) const {
+  const Tracks& own = tracks_.at(lane);
+  std::vector<const Track*> tracks;
+  for (const Track& depth : own.labels) tracks.push_back(&depth);
+  tracks.insert(tracks.end(), {&own.events, &own.passes});
+  merge(tracks, [&](size_t track, const Span& span) {
+    tracks[track] == &own.passes ? visit_pass(pass_of(span, lane)) : visit_mark(mark_of(alone(span), lane));
+  });
+}
+
+std::vector<TimelinePass> Timeline::passes(Id first, Id last) const {
+  std::vector<TimelinePass> passes;
+  for_each_pass({.least_number = first, .greatest_number = last},
+                [&](const TimelinePass& pass) { passes.push_back(pass); });
+  std::ranges::sort(passes, {}, &TimelinePass::id);
+  return passes;
+}
+
+std::optional<TimelinePass> Timeline::find_pass(Id pass) const {
+  const std::vector<TimelinePass> found = passes(pass, pass);
+  return found.empty() ? std::nullopt : std::optional(found.front());
+}
+
+std::optional<TimelinePass> Timeline::first_pass_of_launch(Id launch) const {
+  return launch >= 1 && launch <= std::ssize(first_passes_) ? find_pass(first_passes_[launch - 1]) : std::nullopt;
+}
+
+std::optional<TimelinePass> Timeline::first_pass_of_call(int64_t correlation) const {
+  std::optional<TimelinePass> first;
+  if (correlation == 0) return first;
+  for_each_pass({.correlation = correlation}, [&](const TimelinePass& pass) {
+    if (!first || pass.id < first->id) first = pass;
+  });
+  return first;
 }
 
 std::optional<TimelineMark> Timeline::call_of(const TimelinePass& pass) const {
-  const auto call = std::ranges::lower_bound(calls_, std::pair(pass.correlation, size_t{0}));
-  if (call == calls_.end() || call->first != pass.correlation) return std::nullopt;
-  const Mark& mark = marks_[call->second];
-  return mark_of({mark.start_ns, mark.start_ns + mark.duration_ns, 1, call->second});
+  std::optional<TimelineMark> call;
+  for (size_t lane = 0; lane < lanes_.size() && !call && pass.correlation != 0; ++lane) {
+    if (!lanes_[lane].queue.is_host) continue;
+    guarded([&] {
+      tracks_[lane].events.for_each(*index_, {.correlation = pass.correlation}, [&](const Span& span) {
+        if (!call) call = mark_of(alone(span), lane);
+      });
+    });
+  }
+  return call;
 }
 
 LaunchTotals Timeline::totals_between(double start_ns, double end_ns) const {
   LaunchTotals totals(first_passes_.size());
-  for (const TimelinePass& pass : passes_) {
-    if (lies_between(pass, start_ns, end_ns)) totals[pass.launch - 1].add(pass.id, pass.duration_ns, pass.disturbed);
-  }
+  for_each_pass({start_ns, end_ns}, [&](const TimelinePass& pass) {
+    totals[pass.launch - 1].add(pass.id, pass.duration_ns, pass.disturbed);
+  });
   return totals;
 }
 

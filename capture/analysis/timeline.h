@@ -1,7 +1,7 @@
 // The passes, labels and events of one run, and what of them to draw in a viewport.
 #pragma once
 
-#include <array>
+#include <atomic>
 
 #include "capture/analysis/totals.h"
 #include "capture/analysis/track.h"
@@ -21,12 +21,10 @@ struct TimelinePass {
 
 // One pass, or several that are too narrow to tell apart.
 struct TimelineBlock {
-  size_t lane = 0;
   int64_t start_ns = 0;
   int64_t end_ns = 0;
   int64_t count = 1;
-  Id pass = 0;  // The longest of them.
-  Id launch = 0;
+  TimelinePass longest;
 };
 
 // A label or an event, or likewise several, with the name of the longest. Its text lives as long as the timeline.
@@ -41,35 +39,55 @@ struct TimelineMark {
   int64_t correlation = 0;
 };
 
-// Immutable. Building one reads the file; its queries do not, and those that take a viewport are quick enough to paint
-// from.
+// Immutable, and small however long the run: the spans stay in an index, the capture's own or else a temporary one.
+// Queries that take a viewport are quick enough to paint from. None throws: what is damaged is left out.
 class Timeline {
  public:
-  static constexpr int kMostLabelDepths = 4;
+  static constexpr int kMostLabelDepths = 256;
+  static constexpr size_t kMostLanes = 65536;
 
   struct Lane {
+    int64_t number = 0;
     Queue queue;
     int label_depths = 0;
   };
+  using Filter = Track::Filter;  // Its numbers are the ids of passes.
+  using VisitPass = std::function<void(const TimelinePass&)>;
+  using VisitMark = std::function<void(const TimelineMark&)>;
 
   Timeline() = default;
   Timeline(const Reader& reader, Id run, const Progress& progress = no_progress);
+  // Builds it in that index, where it also leaves all that the constructor above needs.
+  Timeline(const Reader& reader, Id run, std::shared_ptr<IndexFile> index, const Progress& progress);
 
   int64_t start_ns() const { return start_ns_; }
   int64_t end_ns() const { return end_ns_; }
   // Those that have anything to show: the devices' first, and then the host's.
   const std::vector<Lane>& lanes() const { return lanes_; }
+  // Ids count in order of submission. With no passes, the last is before the first.
+  Id first_pass() const { return first_pass_; }
+  Id last_pass() const { return last_pass_; }
+
+  // Whether any query so far has had to leave something out.
+  bool is_damaged() const { return *is_damaged_; }
+  void require_whole() const;
 
   std::vector<TimelineBlock> blocks(const Viewport& viewport, size_t lane = 0) const;
   std::vector<TimelineMark> events(const Viewport& viewport, size_t lane) const;
   std::vector<TimelineMark> labels(const Viewport& viewport, size_t lane, int depth) const;
 
-  // In order of id, which is that of submission.
-  const std::vector<TimelinePass>& passes() const { return passes_; }
-  // These three are null where the run has no such pass.
-  const TimelinePass* find_pass(Id pass) const;
-  const TimelinePass* first_pass_of_launch(Id launch) const;
-  const TimelinePass* first_pass_of_call(int64_t correlation) const;
+  // Lane by lane.
+  void for_each_pass(const Filter& filter, const VisitPass& visit) const;
+  void for_each_event(const VisitMark& visit) const;
+  // In order of start: all passes, or all that one lane holds. There, a label comes before what starts with it.
+  void walk_passes(const VisitPass& visit) const;
+  void walk_lane(size_t lane, const VisitPass& visit_pass, const VisitMark& visit_mark) const;
+
+  // From one id to another, both included, in order of id.
+  std::vector<TimelinePass> passes(Id first, Id last) const;
+  std::optional<TimelinePass> find_pass(Id pass) const;
+  std::optional<TimelinePass> first_pass_of_launch(Id launch) const;
+  std::optional<TimelinePass> first_pass_of_call(int64_t correlation) const;
   // The host's call that submitted the pass.
   std::optional<TimelineMark> call_of(const TimelinePass& pass) const;
 
@@ -79,30 +97,27 @@ class Timeline {
   std::vector<Id> launches_between(double start_ns, double end_ns) const;
 
  private:
-  struct Mark {
-    int64_t start_ns;
-    int64_t duration_ns;
-    int64_t bytes;
-    int64_t correlation;
-    uint32_t lane;
-    uint32_t text;  // An index into texts_.
-  };
   struct Tracks {
     Track passes;
     Track events;
-    std::array<Track, kMostLabelDepths> labels;
+    std::vector<Track> labels;
   };
   class Builder;
-  TimelineMark mark_of(const Track::Fold& fold) const;
-  std::vector<TimelineMark> marks_of(const Track& track, const Viewport& viewport) const;
+  void pack(Packer& packer) const;
+  void unpack(const Reader& reader, Unpacker& unpacker);
+  void guarded(const std::function<void()>& query) const;
+  void merge(const std::vector<const Track*>& tracks, const std::function<void(size_t, const Span&)>& visit) const;
+  TimelineMark mark_of(const Track::Fold& fold, size_t lane) const;
+  std::vector<TimelineMark> marks_of(const Track& track, const Viewport& viewport, size_t lane) const;
 
+  std::shared_ptr<IndexFile> index_;
+  std::shared_ptr<std::atomic<bool>> is_damaged_ = std::make_shared<std::atomic<bool>>(false);
   std::vector<Lane> lanes_;
   std::vector<Tracks> tracks_;
-  std::vector<TimelinePass> passes_;
-  std::vector<Id> first_passes_;  // By launch.
-  std::vector<Mark> marks_;
+  std::vector<Id> first_passes_;                            // By launch.
   std::vector<std::pair<std::string, std::string>> texts_;  // A name and a kind.
-  std::vector<std::pair<int64_t, size_t>> calls_;           // The host's marks, in order of correlation.
+  Id first_pass_ = 1;
+  Id last_pass_ = 0;
   int64_t start_ns_ = 0;
   int64_t end_ns_ = 0;
 };

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
+#include "capture/analysis/packing.h"
+#include "capture/store/index_file.h"
 #include "engine/base/text.h"
 
 namespace wg::capture {
@@ -43,8 +46,8 @@ void add_run_figures(const Reader& reader, Timing& timing) {
     if (run.kind == RunKind::Bare) bare_ns.push_back(run.duration_ns);
     if (is_measured(run)) timed_ns.push_back(run.duration_ns);
   }
-  timing.bare = distribution_of(std::move(bare_ns));
-  timing.timed = distribution_of(std::move(timed_ns));
+  timing.bare = distribution_of(bare_ns);
+  timing.timed = distribution_of(timed_ns);
   if (timing.bare.median_ns > 0 && timing.timed.count > 0 && timing.typical_run != 0)
     timing.disturbance = timing.timed.median_ns / timing.bare.median_ns - 1;
 }
@@ -62,23 +65,91 @@ void add_shares_and_rates(const Reader& reader, Timing& timing) {
   }
 }
 
+Timing empty_timing(const Reader& reader) {
+  return {.typical_run = typical_run(reader),
+          .is_recording = is_recording(reader),
+          .by_launch = LaunchTotals(reader.launches().size()),
+          .step_by_launch = std::vector<size_t>(reader.launches().size(), SIZE_MAX)};
+}
+
+// `group_places` has an element for each group, which is SIZE_MAX until it has a step.
+void add_step(Timing& timing, std::vector<size_t>& group_places, const StepTiming& step) {
+  size_t& place = group_places[index_of(step.group)];
+  if (place == SIZE_MAX) {
+    place = timing.groups.size();
+    timing.groups.push_back({.group = step.group});
+  }
+  timing.step_by_launch[index_of(step.launch)] = timing.steps.size();
+  timing.groups[place].steps.push_back(timing.steps.size());
+  timing.steps.push_back(step);
+}
+
+void add_derived_figures(const Reader& reader, Timing& timing) {
+  for (const Totals& totals : timing.by_launch) timing.whole.add(totals);
+  add_run_figures(reader, timing);
+  add_shares_and_rates(reader, timing);
+}
+
+constexpr std::string_view kPart = "timing 1";
+
+void list_time(auto& visit, auto& time) { visit(time.count, time.median_ns, time.spread_ns, time.min_ns, time.max_ns); }
+
+void list_step(auto& visit, auto& step, auto& totals) {
+  visit(step.step, step.pass, step.total_ns, totals.passes, totals.first_pass, totals.timed, totals.total_ns,
+        totals.longest_ns, totals.longest_pass);
+  list_time(visit, step.time);
+}
+
+Timing unpack_timing(const Reader& reader, Unpacker unpacker) {
+  Timing timing = empty_timing(reader);
+  std::vector<size_t> group_places(reader.groups().size(), SIZE_MAX);
+  int64_t passes_left = timing.typical_run == 0 ? 0 : reader.run(timing.typical_run).pass_count;
+  unpacker(timing.first_unfinished);
+  for (int64_t count = unpacker.count(); count > 0; --count) {
+    StepTiming step{.launch = unpacker.number(1, std::ssize(reader.launches()))};
+    step.group = reader.launch(step.launch).group;
+    Totals& totals = timing.by_launch[index_of(step.launch)];
+    list_step(unpacker, step, totals);
+    Unpacker::require(timing.step_of(step.launch) == nullptr && totals.timed >= 0 && totals.timed <= totals.passes &&
+                      totals.passes <= passes_left);
+    passes_left -= totals.passes;
+    add_step(timing, group_places, step);
+  }
+  for (GroupTiming& group : timing.groups) list_time(unpacker, group.time);
+  Unpacker::require(passes_left == 0 && unpacker.is_at_end());
+  add_derived_figures(reader, timing);
+  return timing;
+}
+
 }  // namespace
 
-Distribution distribution_of(std::vector<int64_t> samples_ns) {
+void add_to_index(IndexFile& index, const Timing& timing) {
+  Packer packer;
+  packer(timing.first_unfinished, int64_t{std::ssize(timing.steps)});
+  for (const StepTiming& step : timing.steps) {
+    packer(step.launch);
+    list_step(packer, step, timing.by_launch[index_of(step.launch)]);
+  }
+  for (const GroupTiming& group : timing.groups) list_time(packer, group.time);
+  index.add_part(kPart, packer.bytes());
+}
+
+Distribution distribution_of(std::span<int64_t> samples_ns) {
   if (samples_ns.empty()) return {};
-  std::ranges::sort(samples_ns);
+  // The fractions come in rising order, so each search can leave out what lies below the last.
+  auto unsorted = samples_ns.begin();
   const auto quantile = [&](double fraction) {
     const double position = fraction * static_cast<double>(samples_ns.size() - 1);
-    const auto below = static_cast<size_t>(position);
-    const size_t above = std::min(below + 1, samples_ns.size() - 1);
-    return std::lerp(static_cast<double>(samples_ns[below]), static_cast<double>(samples_ns[above]),
-                     position - static_cast<double>(below));
+    const auto below = samples_ns.begin() + static_cast<ptrdiff_t>(position);
+    std::nth_element(std::exchange(unsorted, below), below, samples_ns.end());
+    const int64_t above_ns = below + 1 == samples_ns.end() ? *below : *std::min_element(below + 1, samples_ns.end());
+    return std::lerp(static_cast<double>(*below), static_cast<double>(above_ns), position - std::floor(position));
   };
-  return {.count = std::ssize(samples_ns),
-          .median_ns = quantile(0.5),
-          .spread_ns = quantile(0.75) - quantile(0.25),
-          .min_ns = quantile(0),
-          .max_ns = quantile(1)};
+  const auto [least_ns, most_ns] = std::ranges::minmax(samples_ns);
+  const double lower_ns = quantile(0.25);
+  const double median_ns = quantile(0.5);
+  return {std::ssize(samples_ns), median_ns, quantile(0.75) - lower_ns, static_cast<double>(least_ns),
+          static_cast<double>(most_ns)};
 }
 
 const StepTiming* Timing::step_of(Id launch) const {
@@ -109,34 +180,25 @@ std::string describe_time(int64_t duration_ns, bool disturbed) {
 }
 
 Timing analyse_timing(const Reader& reader, const Progress& progress) {
+  std::optional<std::string> part = IndexFile(reader).part(kPart);
+  return part ? unpack_timing(reader, Unpacker(std::move(*part))) : measure_timing(reader, progress);
+}
+
+Timing measure_timing(const Reader& reader, const Progress& progress) {
   struct LaunchSamples {
     std::vector<int64_t> each_ns;
     RunSums by_run;
   };
-  struct GroupSamples {
-    std::optional<size_t> group;
-    RunSums by_run;
-  };
   std::vector<LaunchSamples> launches(reader.launches().size());
-  std::vector<GroupSamples> groups(reader.groups().size());
-  Timing timing{.typical_run = typical_run(reader),
-                .is_recording = is_recording(reader),
-                .by_launch = LaunchTotals(launches.size()),
-                .step_by_launch = std::vector<size_t>(launches.size(), SIZE_MAX)};
+  std::vector<RunSums> groups(reader.groups().size());
+  std::vector<size_t> group_places(groups.size(), SIZE_MAX);
+  Timing timing = empty_timing(reader);
   for_all_passes(reader, progress, [&](const Pass& pass) {
-    const Id group_id = reader.launch(pass.launch).group;
+    const Id group = reader.launch(pass.launch).group;
     LaunchSamples& launch = launches[index_of(pass.launch)];
-    GroupSamples& group = groups[index_of(group_id)];
-    if (!group.group) {
-      group.group = timing.groups.size();
-      timing.groups.push_back({.group = group_id});
-    }
-    size_t& step_index = timing.step_by_launch[index_of(pass.launch)];
-    if (step_index == SIZE_MAX) {
-      step_index = timing.steps.size();
-      timing.groups[*group.group].steps.push_back(timing.steps.size());
-      timing.steps.push_back({.launch = pass.launch, .group = group_id, .step = pass.step, .pass = pass.id});
-    }
+    const size_t& step_index = timing.step_by_launch[index_of(pass.launch)];
+    if (step_index == SIZE_MAX)
+      add_step(timing, group_places, {.launch = pass.launch, .group = group, .step = pass.step, .pass = pass.id});
     const Run& run = reader.run(pass.run);
     StepTiming& step = timing.steps[step_index];
     if (pass.run == timing.typical_run) {
@@ -147,18 +209,15 @@ Timing analyse_timing(const Reader& reader, const Progress& progress) {
     if (pass.disturbed || !is_measured(run)) return;
     launch.each_ns.push_back(pass.duration_ns);
     launch.by_run.add(pass);
-    group.by_run.add(pass);
+    groups[index_of(group)].add(pass);
   });
   for (StepTiming& step : timing.steps) {
     LaunchSamples& samples = launches[index_of(step.launch)];
-    step.time = distribution_of(std::move(samples.each_ns));
-    step.total_ns = distribution_of(std::move(samples.by_run.sums_ns)).median_ns;
+    step.time = distribution_of(samples.each_ns);
+    step.total_ns = distribution_of(samples.by_run.sums_ns).median_ns;
   }
-  for (GroupTiming& group : timing.groups)
-    group.time = distribution_of(std::move(groups[index_of(group.group)].by_run.sums_ns));
-  for (const Totals& totals : timing.by_launch) timing.whole.add(totals);
-  add_run_figures(reader, timing);
-  add_shares_and_rates(reader, timing);
+  for (GroupTiming& group : timing.groups) group.time = distribution_of(groups[index_of(group.group)].sums_ns);
+  add_derived_figures(reader, timing);
   return timing;
 }
 

@@ -6,6 +6,8 @@
 
 namespace wg::capture {
 
+class IndexFile;
+
 // All zeros where there are no samples.
 struct Distribution {
   int64_t count = 0;
@@ -15,8 +17,8 @@ struct Distribution {
   double max_ns = 0;
 };
 
-// Quartiles are interpolated linearly, as NumPy's are.
-Distribution distribution_of(std::vector<int64_t> samples_ns);
+// Quartiles are interpolated linearly, as NumPy's are. The samples are left in another order.
+Distribution distribution_of(std::span<int64_t> samples_ns);
 
 // The passes that share a launch: in a model, one step in all its runs.
 struct StepTiming {
@@ -69,7 +71,11 @@ bool is_recording(const Reader& reader);
 // "41.2 µs", "41.2 µs (disturbed)", or "no time" for a pass that never finished.
 std::string describe_time(int64_t duration_ns, bool disturbed);
 
+// From the capture's index, or else from all its passes.
 Timing analyse_timing(const Reader& reader, const Progress& progress = no_progress);
+// The same from the passes, and as it lies in an index.
+Timing measure_timing(const Reader& reader, const Progress& progress);
+void add_to_index(IndexFile& index, const Timing& timing);
 
 // The duration of each undisturbed pass of the launch, in order.
 std::vector<int64_t> launch_samples_ns(const Reader& reader, Id launch, const Progress& progress = no_progress);

@@ -1,9 +1,12 @@
 #include "capture/analysis/values.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <charconv>
 
 #include "engine/base/error.h"
+#include "engine/base/text.h"
 
 namespace wg::capture {
 
@@ -299,6 +302,44 @@ HeatMap heat_map(const Reader& reader, const Value& value, const Slice& slice, i
   return map;
 }
 
+std::optional<HeatMap> sampled_heat_map(const Reader& reader, const Value& value, const Slice& slice, int64_t max_rows,
+                                        int64_t max_columns, const Region& region, const Progress& progress) {
+  constexpr int64_t kLeastElements = int64_t{16} << 20;
+  constexpr int64_t kMostChunks = 128;
+  HeatMap map{.region = clip(value.shape, slice, region)};
+  const Region& whole = map.region;
+  if (whole.rows * whole.columns < kLeastElements) return std::nullopt;
+  const auto index_at = [&](int64_t row, int64_t column) {
+    int64_t found = element_count(value.shape) - 1;
+    walk(value.shape, slice, {whole.row + row, whole.column + column, 1, 1},
+         [&](int64_t /*row*/, int64_t /*column*/, int64_t index) { found = index; });
+    return found;
+  };
+  // A line is a row or a column, whichever lies closer together in memory.
+  const bool by_rows = slice.wrap > 0 || slice.row_axis < slice.column_axis;
+  const int64_t line_elements =
+      (by_rows ? index_at(0, whole.columns - 1) : index_at(whole.rows - 1, 0)) - index_at(0, 0);
+  const int64_t line_chunks = size_in_bytes(as_stored(value).dtype, line_elements) / Reader::kChunkSize + 1;
+  map.rows = std::min(whole.rows, std::max<int64_t>(max_rows, 1));
+  map.columns = std::min(whole.columns, std::max<int64_t>(max_columns, 1));
+  int64_t& lines = by_rows ? map.rows : map.columns;
+  int64_t& along = by_rows ? map.columns : map.rows;
+  lines = std::min(lines, std::max<int64_t>(kMostChunks / line_chunks, 8));
+  if (lines * line_chunks > kMostChunks) along = std::min(along, kMostChunks / lines);
+  map.cells.resize(static_cast<size_t>(map.rows * map.columns));
+  Cursor cursor(reader, value, progress);
+  for (int64_t cell = 0; cell < lines * along; ++cell) {
+    const int64_t row = by_rows ? cell / along : cell % along;
+    const int64_t column = by_rows ? cell % along : cell / along;
+    const double element = cursor.real(index_at(row * whole.rows / map.rows, column * whole.columns / map.columns));
+    map.cells[row * map.columns + column] = element;
+    if (!std::isfinite(element)) continue;
+    map.min = std::fmin(map.min, element);
+    map.max = std::fmax(map.max, element);
+  }
+  return map;
+}
+
 std::vector<bool> cells_within(const HeatMap& map, const Shape& shape, const Slice& slice,
                                const std::vector<ElementRange>& ranges) {
   std::vector<bool> cells(map.cells.size());
@@ -349,6 +390,11 @@ std::optional<int64_t> find_non_finite(const Reader& reader, const Value& value,
 }
 
 Tensor read_tensor(const Reader& reader, const Value& value, const Progress& progress) {
+  // Equal chunks are stored once, so a small file can hold a tensor of any size.
+  if (const int64_t room = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 3; value.size() > room) {
+    throw bad_input("a tensor of {} takes {}, which is too large for this machine's memory", format_shape(value.shape),
+                    format_bytes(value.size()));
+  }
   if (value.decoder) {
     Value flat = value;
     flat.shape = {element_count(value.shape)};

@@ -72,6 +72,12 @@ struct HeatMap {
 HeatMap heat_map(const Reader& reader, const Value& value, const Slice& slice, int64_t max_rows, int64_t max_columns,
                  const Region& region = {}, const Progress& progress = no_progress);
 
+// A first look at a region that heat_map() would take long over, and otherwise nothing. Each cell is one of its
+// elements, from a few hundred chunks at most.
+std::optional<HeatMap> sampled_heat_map(const Reader& reader, const Value& value, const Slice& slice, int64_t max_rows,
+                                        int64_t max_columns, const Region& region,
+                                        const Progress& progress = no_progress);
+
 // For each cell of a value's heat map, whether it covers an element of the ranges, which are in order.
 std::vector<bool> cells_within(const HeatMap& map, const Shape& shape, const Slice& slice,
                                const std::vector<ElementRange>& ranges);

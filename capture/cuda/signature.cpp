@@ -108,7 +108,22 @@ std::string likeliest_dtype(Text name) {
   return mentions({"<int>"}) ? "i32" : "f32";
 }
 
+// The head is a demangled name without its parameters.
+std::string shortened(Text head) {
+  const Text function = head.substr(0, opening_of(head, '<', '>'));
+  const std::string operation = operation_in(head.substr(function.size()));
+  return std::string(split_outside(split_outside(function, ' ').back(), ':').back()) +
+         (operation.empty() ? "" : "<" + operation + ">");
+}
+
 }  // namespace
+
+std::string short_name_of(const std::string& name) {
+  if (!name.ends_with(')')) return name;
+  const std::string plain = without(name, "(anonymous namespace)::");
+  std::string short_name = shortened(Text(plain).substr(0, opening_of(plain, '(', ')')));
+  return short_name.empty() ? name : short_name;
+}
 
 Signature read_signature(const std::string& symbol) {
   const std::unique_ptr<char, void (*)(void*)> demangled(
@@ -117,10 +132,7 @@ Signature read_signature(const std::string& symbol) {
   Signature signature{.name = demangled.get(), .dtype = likeliest_dtype(demangled.get())};
   const std::string plain = without(signature.name, "(anonymous namespace)::");
   const Text head = Text(plain).substr(0, opening_of(plain, '(', ')'));
-  const Text function = head.substr(0, opening_of(head, '<', '>'));
-  signature.short_name = split_outside(split_outside(function, ' ').back(), ':').back();
-  if (const std::string operation = operation_in(head.substr(function.size())); !operation.empty())
-    signature.short_name += "<" + operation + ">";
+  signature.short_name = shortened(head);
   if (plain.size() <= head.size() + 2) return signature;
   for (const Text parameter : split_outside(Text(plain).substr(head.size() + 1, plain.size() - head.size() - 2), ',')) {
     std::string type = without(without(without(std::string(parameter), " const"), " restrict"), " ");

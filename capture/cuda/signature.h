@@ -18,5 +18,7 @@ struct Signature {
 };
 
 Signature read_signature(const std::string& symbol);
+// Of a name that is demangled already. Any other stays whole.
+std::string short_name_of(const std::string& name);
 
 }  // namespace wg::cuda_recorder

@@ -123,6 +123,7 @@ void load_launches(const Database& db, Catalog& catalog) {
 }
 
 void load_runs(const Database& db, Catalog& catalog) {
+  int64_t pass_bytes_left = db.file_bytes();
   for (Statement row = db.query("SELECT name, is_host FROM queue ORDER BY id"); row.step();)
     catalog.queues.push_back({row.text(0), row.integer(1) != 0});
   for (Statement row = db.query("SELECT id, kind, duration_ns, pass_count, first_pass, last_pass FROM run ORDER BY id");
@@ -132,6 +133,11 @@ void load_runs(const Database& db, Catalog& catalog) {
             .duration_ns = checked_amount(row.integer(2)),
             .pass_count = checked_amount(row.integer(3))});
     catalog.pass_ranges.emplace_back(row.integer(4), row.integer(5));
+    constexpr int64_t kLeastPassBytes = 8;
+    const int64_t count = catalog.runs.back().pass_count;
+    if (count < 0 || count > pass_bytes_left / kLeastPassBytes)
+      throw bad_input("the capture is damaged: a run claims {} passes", count);
+    pass_bytes_left -= count * kLeastPassBytes;
   }
 }
 

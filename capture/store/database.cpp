@@ -20,10 +20,28 @@ Statement::Statement(const Database& database, const char* sql)
 bool Statement::step() {
   const int status = sqlite3_step(handle_.get());
   database_->check(status);
+  charge(8);
   return status == SQLITE_ROW;
 }
 
-void Statement::reset() { sqlite3_reset(handle_.get()); }
+void Statement::reset() {
+  sqlite3_reset(handle_.get());
+  read_bytes_ = 0;
+}
+
+// Pages that are linked in twice, or a column's default, let a small file yield rows and text without end.
+void Statement::charge(size_t bytes) const {
+  read_bytes_ += bytes;
+  if (read_bytes_ <= most_bytes_ || database_->mode_ != Database::Mode::Read) return;
+  most_bytes_ = 4 * static_cast<size_t>(database_->file_bytes());
+  if (read_bytes_ > most_bytes_) throw bad_input("{} is damaged: it yields more than it can hold", database_->path());
+}
+
+std::string Statement::text(int column) const {
+  const ByteSpan content = bytes(column);
+  charge(content.size());
+  return std::string(as_text(content));
+}
 
 int64_t Statement::integer(int column) const { return sqlite3_column_int64(handle_.get(), column); }
 
@@ -60,7 +78,7 @@ Database::Database(std::string path, Mode mode)
   const int flags =
       mode == Mode::Read ? SQLITE_OPEN_READONLY | SQLITE_OPEN_FULLMUTEX : SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
   sqlite3* handle = nullptr;
-  const int status = sqlite3_open_v2(name.c_str(), &handle, flags, nullptr);
+  const int status = sqlite3_open_v2(mode == Mode::Scratch ? "" : name.c_str(), &handle, flags, nullptr);
   handle_.reset(handle);
   check(status);
   constexpr int kBusyTimeoutMs = 2000;
@@ -74,6 +92,8 @@ Database::Database(std::string path, Mode mode)
     check(sqlite3_drop_modules(handle, nullptr));
     execute("PRAGMA cell_size_check = ON");
   }
+  if (mode == Mode::Scratch)
+    execute("PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA cache_size = -16000; BEGIN");
 }
 
 void Database::execute(const std::string& script) const {
@@ -81,6 +101,16 @@ void Database::execute(const std::string& script) const {
 }
 
 bool Database::in_transaction() const { return sqlite3_get_autocommit(handle_.get()) == 0; }
+
+bool Database::has_table(std::string_view name) const {
+  return query("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", name).step();
+}
+
+int64_t Database::file_bytes() const {
+  Statement pages = query("PRAGMA page_count");
+  Statement page_size = query("PRAGMA page_size");
+  return pages.step() && page_size.step() ? pages.integer(0) * page_size.integer(0) : 0;
+}
 
 int64_t Database::last_id() const { return sqlite3_last_insert_rowid(handle_.get()); }
 
@@ -103,7 +133,7 @@ void Database::check(int status) const {
   if (mode_ == Mode::Read) {
     // The connection's own message may be another thread's.
     const char* reason = status == SQLITE_ERROR ? "its tables are not a capture's" : sqlite3_errstr(status);
-    if (status == SQLITE_ERROR || status == SQLITE_CORRUPT || status == SQLITE_NOTADB) {
+    if (status == SQLITE_ERROR || status == SQLITE_CORRUPT || status == SQLITE_NOTADB || status == SQLITE_TOOBIG) {
       throw bad_input("{} is damaged: {}", path_, reason);
     }
     throw system_failure("cannot read {}: {}", path_, reason);

@@ -1,4 +1,4 @@
-// SQLite's connection and statement as RAII types whose errors name the capture. Private to the store.
+// SQLite's connection and statement as RAII types whose errors name the capture. Outside the store, only for scratch.
 #pragma once
 
 #include <cstdint>
@@ -34,7 +34,7 @@ class Statement {
   int64_t integer(int column) const;
   double real(int column) const;  // NULL is NaN, as SQLite stores it.
   ByteSpan bytes(int column) const;
-  std::string text(int column) const { return std::string(as_text(bytes(column))); }
+  std::string text(int column) const;
 
  private:
   void bind(int index, int64_t value);
@@ -43,22 +43,30 @@ class Statement {
   void bind(int index, std::string_view value);
   void bind(int index, ByteSpan value);
 
+  void charge(size_t bytes) const;
+
   const Database* database_;
+  mutable size_t read_bytes_ = 0;
+  mutable size_t most_bytes_ = size_t{16} << 20;
   std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> handle_;
 };
 
 class Database {
  public:
-  enum class Mode { Read, Write };
+  enum class Mode { Read, Write, Scratch };
 
   // The file must exist. In Mode::Read, threads can share the connection if each has its own statements.
   Database(std::string path, Mode mode);
+  // A private one that stays in memory while it is small, then moves to a temporary file, and leaves nothing behind.
+  Database() : Database("a temporary file", Mode::Scratch) {}
   Database(const Database&) = delete;
   Database& operator=(const Database&) = delete;
 
   const std::string& path() const { return path_; }
   void execute(const std::string& script) const;
   bool in_transaction() const;
+  bool has_table(std::string_view name) const;
+  int64_t file_bytes() const;  // With the log.
 
   template <typename... Args>
   Statement query(const char* sql, const Args&... args) const {

@@ -9,7 +9,7 @@ std::map<Id, MemoryOrder> read_memory_orders(const Reader& reader) {
   std::map<Id, MemoryOrder> orders;
   if (reader.tensors().empty()) return orders;
   const Database database(reader.path(), Database::Mode::Read);
-  if (!database.query("SELECT 1 FROM sqlite_master WHERE name = 'memory_order'").step()) return orders;
+  if (!database.has_table("memory_order")) return orders;
   // A capture that is still growing may have tensors that the reader has not seen.
   for (Statement row = database.query("SELECT tensor, name, length, inner_size FROM memory_order WHERE tensor <= ?",
                                       int64_t{std::ssize(reader.tensors())});

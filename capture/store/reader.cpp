@@ -9,6 +9,8 @@
 #include "capture/store/catalog.h"
 #include "capture/store/chunks.h"
 #include "capture/store/format.h"
+#include "capture/store/paths.h"
+#include "capture/store/vetting.h"
 
 namespace wg::capture {
 namespace {
@@ -29,7 +31,10 @@ void fold_orphaned_log(const std::string& path) {
 
 const std::string& prepare_capture(const std::string& path) {
   const std::optional<uint32_t> version = format_version_of(path);
-  if (!version) throw bad_input("{} is not a Warpglass capture", path);
+  if (!version) {
+    throw bad_input("{} is not a Warpglass capture{}", path,
+                    is_trace_name(path) ? "; `warpglass import` makes one of a trace" : "");
+  }
   if (*version > kFormatVersion) {
     throw bad_input("{} has the newer format version {}, and this Warpglass reads up to {}: update it", path, *version,
                     kFormatVersion);
@@ -88,7 +93,7 @@ std::vector<Snapshot> select_snapshots(const Database& database, std::string_vie
 
 struct Reader::State {
   explicit State(const std::string& path)
-      : database(prepare_capture(path), Database::Mode::Read), catalog(load_catalog(database)) {}
+      : database(prepare_capture(path), Database::Mode::Read), catalog(load_catalog(vetted(database))) {}
 
   Database database;
   Catalog catalog;
@@ -143,6 +148,13 @@ Pass Reader::pass(Id id) const {
   return pass_from(row, state_->catalog);
 }
 
+int64_t Reader::timed_record_count() const {
+  Statement row = state_->database.query(
+      "SELECT total(id) FROM (SELECT max(id) AS id FROM pass UNION ALL SELECT max(id) FROM event UNION ALL "
+      "SELECT max(id) FROM label)");
+  return row.step() ? row.integer(0) : 0;
+}
+
 void Reader::for_each_pass(Id run, const std::function<void(const Pass&)>& visit) const {
   const auto [first, last] = by_id(state_->catalog.pass_ranges, run, "run");
   const std::string sql = fmt::format("{} WHERE id BETWEEN ? AND ? AND run = ? ORDER BY id", kSelectPass);
@@ -150,19 +162,17 @@ void Reader::for_each_pass(Id run, const std::function<void(const Pass&)>& visit
     visit(pass_from(row, state_->catalog));
 }
 
-std::vector<Label> Reader::labels(Id run) const {
-  std::vector<Label> labels;
+void Reader::for_each_label(Id run, const std::function<void(const Label&)>& visit) const {
   for (Statement row = state_->database.query(
            "SELECT name, depth, start_ns, duration_ns, queue FROM label WHERE run = ? ORDER BY id", run);
        row.step();) {
-    labels.push_back({.run = run,
-                      .name = row.text(0),
-                      .depth = checked_amount(row.integer(1)),
-                      .start_ns = checked_amount(row.integer(2)),
-                      .duration_ns = checked_amount(row.integer(3)),
-                      .queue = row.integer(4)});
+    visit({.run = run,
+           .name = row.text(0),
+           .depth = checked_amount(row.integer(1)),
+           .start_ns = checked_amount(row.integer(2)),
+           .duration_ns = checked_amount(row.integer(3)),
+           .queue = row.integer(4)});
   }
-  return labels;
 }
 
 void Reader::for_each_event(Id run, const std::function<void(const Event&)>& visit) const {

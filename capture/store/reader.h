@@ -61,9 +61,11 @@ class Reader {
 
   // The rest reads the file.
   Pass pass(Id id) const;
+  // Passes, events and labels.
+  int64_t timed_record_count() const;
   // In order of id.
   void for_each_pass(Id run, const std::function<void(const Pass&)>& visit) const;
-  std::vector<Label> labels(Id run) const;
+  void for_each_label(Id run, const std::function<void(const Label&)>& visit) const;
   // In order of id, which need not be that of time.
   void for_each_event(Id run, const std::function<void(const Event&)>& visit) const;
   Arguments arguments(Id launch) const;

@@ -8,7 +8,7 @@ std::vector<TunedGroup> read_tunings(const Reader& reader) {
   const auto time_or_none = [](double time_ns) { return time_ns >= 0 && time_ns < 1e18 ? time_ns : double{NAN}; };
   const Database database(reader.path(), Database::Mode::Read);
   std::vector<TunedGroup> tunings;
-  if (!database.query("SELECT 1 FROM sqlite_master WHERE name = 'variant'").step()) return tunings;
+  if (!database.has_table("variant")) return tunings;
   for (Statement row = database.query("SELECT node_group, tuned_group, cached, chosen, name, outcome, duration_ns, "
                                       "noise_ns, reason FROM variant ORDER BY node_group, place");
        row.step();) {

@@ -1,15 +1,10 @@
 #include "capture/store/writer.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
-#include <cstdio>
 #include <optional>
-#include <system_error>
 
 #include "capture/store/chunks.h"
 #include "capture/store/format.h"
@@ -28,69 +23,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 constexpr auto kCommitInterval = std::chrono::milliseconds(250);
 
-Error file_error(std::string_view verb, const std::string& path) {
-  const int error = errno;
-  const bool users_fault =
-      error == ENOENT || error == ENOTDIR || error == EISDIR || error == EEXIST || error == ENAMETOOLONG;
-  return {users_fault ? Cause::BadInput : Cause::System,
-          fmt::format("cannot {} {}: {}", verb, path, std::generic_category().message(error))};
-}
-
-void require_replaceable(const std::string& path) {
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0) return;
-  if (!S_ISREG(status.st_mode)) throw bad_input("cannot write a capture to {}: it is not a file", path);
-  if (status.st_size > 0 && !format_version_of(path))
-    throw bad_input("{} is not a Warpglass capture, so it is never replaced; choose another name for -o", path);
-}
-
-// SQLite would replay a killed writer's log into whichever file next has the name.
-void remove_side_files(const std::string& path) {
-  for (const char* suffix : {"-wal", "-shm", "-journal"}) unlink((path + suffix).c_str());
-}
-
-// An empty file, locked against other writers for as long as this lives.
-class ClaimedFile {
- public:
-  ClaimedFile(const std::string& path, bool replace)
-      : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | (replace ? O_NOFOLLOW : O_EXCL), 0666)) {
-    if (descriptor_ < 0) throw file_error("create", path);
-    const bool taken = flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    // ext4 waits for the disk on closing a file that was ever truncated.
-    if (taken || (lseek(descriptor_, 0, SEEK_END) != 0 && ftruncate(descriptor_, 0) != 0)) {
-      close(descriptor_);
-      throw taken ? bad_input("{} is being written by another process", path) : file_error("empty", path);
-    }
-    remove_side_files(path);
-  }
-  ClaimedFile(const ClaimedFile&) = delete;
-  ClaimedFile& operator=(const ClaimedFile&) = delete;
-  ~ClaimedFile() { close(descriptor_); }
-
-  int descriptor() const { return descriptor_; }
-  bool sync() const { return fdatasync(descriptor_) == 0; }
-
- private:
-  int descriptor_;
-};
-
 }  // namespace
-
-std::string partial_path(std::string_view path) {
-  constexpr std::string_view kExtension = ".wgcap";
-  if (path.ends_with(kExtension)) path.remove_suffix(kExtension.size());
-  return fmt::format("{}.partial{}", path, kExtension);
-}
-
-void check_output_path(const std::string& path, bool force) {
-  if (access(path.c_str(), F_OK) == 0) {
-    require_replaceable(path);
-    if (!force) throw bad_input("{} already exists; use --force to replace it", path);
-    require_replaceable(partial_path(path));
-  }
-  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
-  if (access(folder.c_str(), W_OK) != 0) throw file_error("create", path);
-}
 
 struct Writer::State {
   struct RunProgress {
@@ -164,11 +97,8 @@ struct Writer::State {
 };
 
 Writer::Writer(const std::string& path, bool force) : state_(std::make_unique<State>()) {
-  check_output_path(path, force);
-  const bool replace = force && access(path.c_str(), F_OK) == 0;
   state_->final_path = path;
-  state_->path = replace ? partial_path(path) : path;
-  state_->claim.emplace(state_->path, replace);
+  state_->path = state_->claim.emplace(path, force).path();
   try {
     // The schema goes into the file itself before the log starts, so that its header says what it is.
     state_->database.emplace(state_->path, Database::Mode::Write)
@@ -440,12 +370,8 @@ void Writer::finish(bool complete) {
   state_->chunks.flush(state_->open_database());
   set_info("complete", complete ? "1" : "0");
   state_->close();
-  if (state_->path != state_->final_path) {
-    // The old capture may go only once the new one is on the disk.
-    if (state_->claim && !state_->claim->sync()) throw file_error("write", state_->path);
-    remove_side_files(state_->final_path);
-    if (std::rename(state_->path.c_str(), state_->final_path.c_str()) != 0)
-      throw file_error("replace", state_->final_path);
+  if (state_->claim && state_->path != state_->final_path) {
+    state_->claim->move_to(state_->final_path);
     state_->path = state_->final_path;
   }
   state_->claim.reset();

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "capture/store/paths.h"
 #include "capture/store/records.h"
 
 namespace wg::capture {
@@ -10,12 +11,6 @@ namespace wg::capture {
 struct MemoryOrder;
 
 struct TunedGroup;
-
-// Where a capture that replaces another lies until it is complete.
-std::string partial_path(std::string_view path);
-
-// Refuses a path that exists, unless `force` and it is a capture or empty. Lets a source fail before any long work.
-void check_output_path(const std::string& path, bool force);
 
 // For one thread. Without finish(), the destructor keeps all that was added, in a capture marked incomplete.
 class Writer {

@@ -90,7 +90,8 @@ Tensor read_input(const SourceInput& input, const std::string& path, Sizes& size
   // NumPy makes f64 unless told otherwise, and has no type for the narrowest floats.
   const bool numpy_lacks_type = is_float(input.dtype) && input.dtype > DType::F16;
   const bool converts =
-      computed_dtype(tensor.dtype) == DType::F32 && (computed_dtype(input.dtype) == DType::F32 || numpy_lacks_type);
+      (computed_dtype(tensor.dtype) == DType::F32 && (computed_dtype(input.dtype) == DType::F32 || numpy_lacks_type)) ||
+      (tensor.dtype == DType::F64 && input.dtype == DType::F16);
   if (tensor.dtype != input.dtype && !converts) {
     throw bad_input("the input '{}' must have the type {}, but {} holds {}", input.name, name_of(input.dtype), path,
                     name_of(tensor.dtype));

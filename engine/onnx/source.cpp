@@ -9,9 +9,11 @@
 #include <climits>
 #include <deque>
 #include <filesystem>
+#include <set>
 
 #include "engine/base/error.h"
 #include "engine/onnx/origin.h"
+#include "engine/onnx/weight_files.h"
 #include "engine/tensor/npy.h"
 
 namespace wg {
@@ -73,11 +75,6 @@ class WeightFiles {
     return {file.span.subspan(offset, size), file.owner};
   }
 
- private:
-  static bool is_inside(const fs::path& path, const fs::path& folder) {
-    return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
-  }
-
   std::string resolve(const std::string& location) const {
     std::error_code error;
     const fs::path folder = fs::canonical(model_.parent_path(), error);
@@ -89,6 +86,11 @@ class WeightFiles {
     }
     if (!fs::exists(path, error)) throw bad_input("the external weights file {} is missing", path.string());
     return path;
+  }
+
+ private:
+  static bool is_inside(const fs::path& path, const fs::path& folder) {
+    return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
   }
 
   fs::path model_;
@@ -136,9 +138,13 @@ struct ModelFile {
   onnx::ModelProto proto;
   WeightFiles weights;
   std::deque<onnx::AttributeProto> defaults;  // of functions; parsed apart from the model
+  std::set<std::string> locations;
 };
 
 StoredTensor stored(const onnx::TensorProto& proto, const std::shared_ptr<ModelFile>& file) {
+  for (const auto& entry : proto.external_data()) {
+    if (entry.key() == "location") file->locations.insert(entry.value());
+  }
   return [&proto, file] {
     try {
       return decode(proto, file, file->weights);
@@ -285,9 +291,8 @@ DType dtype_from_onnx(int64_t code) {
 
 int onnx_code_of(DType dtype) { return std::ranges::find(kTypeCodes, dtype, &TypeCode::dtype)->code; }
 
-Source read_source(const std::string& path) {
+static Source read_source(const std::string& path, const std::shared_ptr<ModelFile>& file) {
   const SharedBytes bytes = map_file(path);
-  const auto file = std::make_shared<ModelFile>(ModelFile{{}, WeightFiles(path)});
   const onnx::ModelProto& model = file->proto;
   if (!parse(bytes.span, file->proto) || !model.has_graph() || model.opset_import().empty()) {
     throw bad_input("{} is not an ONNX model, or is truncated", path);
@@ -301,6 +306,18 @@ Source read_source(const std::string& path) {
     if (!source.initializers.contains(input.name())) source.inputs.push_back(read_input(input));
   }
   return source;
+}
+
+Source read_source(const std::string& path) {
+  return read_source(path, std::make_shared<ModelFile>(ModelFile{{}, WeightFiles(path)}));
+}
+
+std::map<std::string, std::string> weight_files_of(const std::string& model_path) {
+  const auto file = std::make_shared<ModelFile>(ModelFile{{}, WeightFiles(model_path)});
+  read_source(model_path, file);
+  std::map<std::string, std::string> paths;
+  for (const std::string& location : file->locations) paths[location] = file->weights.resolve(location);
+  return paths;
 }
 
 std::vector<ModelInput> read_model_inputs(const std::string& path) {

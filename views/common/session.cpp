@@ -33,6 +33,7 @@ OpenCapture::OpenCapture(const std::string& path, const Progress& progress)
                       capture::headline(reader, fault),
                       {launch, fault.pass, fault.slot, fault.moment, fault.element, faults.size()}});
     if (fault.severity != capture::Severity::Fault) continue;
+    faults.back().on_timeline = on_timeline(faults.back().place);
     faulty_launches.insert(launch);
     faulty_passes.insert(fault.pass);
   }
@@ -54,13 +55,13 @@ OpenCapture::OpenCapture(const std::string& path, const Progress& progress)
 }
 
 Selection OpenCapture::at_pass(Id pass) const {
-  const capture::TimelinePass* found = timeline.find_pass(pass);
-  return found == nullptr ? Selection() : Selection{found->launch, pass};
+  const auto found = timeline.find_pass(pass);
+  return found ? Selection{found->launch, pass} : Selection();
 }
 
-const capture::TimelinePass* OpenCapture::on_timeline(const Selection& selection) const {
-  const capture::TimelinePass* own = timeline.find_pass(selection.pass);
-  return own != nullptr ? own : timeline.first_pass_of_launch(selection.launch);
+std::optional<capture::TimelinePass> OpenCapture::on_timeline(const Selection& selection) const {
+  const auto own = timeline.find_pass(selection.pass);
+  return own ? own : timeline.first_pass_of_launch(selection.launch);
 }
 
 bool OpenCapture::is_faulty(Id launch, Id pass) const {
@@ -120,9 +121,9 @@ void Session::show_element(const Selection& selection) {
 }
 
 std::optional<capture::PassSlot> Session::selected_slot() const {
-  const capture::PassSlot place{capture_->timeline.find_pass(selection().pass), selected_binding()};
-  if (!capture_->is_recording() || place.pass == nullptr || place.binding == nullptr) return std::nullopt;
-  return place;
+  const auto pass = capture_->timeline.find_pass(selection().pass);
+  if (!capture_->is_recording() || !pass || selected_binding() == nullptr) return std::nullopt;
+  return capture::PassSlot{*pass, selected_binding()};
 }
 
 std::optional<Selection> Session::next_reader() const {
@@ -180,16 +181,14 @@ void Session::retrace(int distance) {
 
 std::optional<Selection> Session::stepped(int distance) const {
   if (selection().launch == 0) return std::nullopt;
-  const auto away_from = [distance](const auto& all, const auto* here) {
-    const int64_t index = here == nullptr ? -1 : here - all.data() + distance;
-    return index >= 0 && index < std::ssize(all) ? &all[index] : nullptr;
-  };
   if (capture_->is_recording()) {
-    const capture::TimelinePass* pass = away_from(capture_->timeline.passes(), capture_->on_timeline(selection()));
-    return pass == nullptr ? std::nullopt : std::optional(Selection{pass->launch, pass->id});
+    const Selection next = capture_->at_pass(selection().pass + distance);
+    return next.launch == 0 ? std::nullopt : std::optional(next);
   }
-  const capture::StepTiming* step = away_from(capture_->timing.steps, capture_->timing.step_of(selection().launch));
-  return step == nullptr ? std::nullopt : std::optional(Selection{step->launch});
+  const auto& steps = capture_->timing.steps;
+  const capture::StepTiming* here = capture_->timing.step_of(selection().launch);
+  const int64_t index = here == nullptr ? -1 : here - steps.data() + distance;
+  return index >= 0 && index < std::ssize(steps) ? std::optional(Selection{steps[index].launch}) : std::nullopt;
 }
 
 bool Session::can_step(int distance) const { return stepped(distance).has_value(); }
@@ -199,10 +198,10 @@ void Session::step(int distance) {
 }
 
 void Session::step_within_kernel(int direction) {
-  const capture::TimelinePass* here = capture_->on_timeline(selection());
-  if (here == nullptr) return;
-  const capture::TimelinePass* next = capture::next_of_kernel(capture_->reader, capture_->timeline, *here, direction);
-  if (next == nullptr) return;
+  const auto here = capture_->on_timeline(selection());
+  if (!here) return;
+  const auto next = capture::next_of_kernel(capture_->reader, capture_->timeline, *here, direction);
+  if (!next) return;
   // A model's values are not in the run that the timeline shows.
   Selection target{next->launch, capture_->is_recording() ? next->id : 0};
   const auto& bindings = capture_->reader.launch(next->launch).bindings;

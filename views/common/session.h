@@ -27,6 +27,7 @@ struct ListedFault {
   capture::Fault fault;
   std::string headline;
   Selection place;
+  std::optional<capture::TimelinePass> on_timeline;
 };
 
 // A capture and the analyses that the views paint from. Immutable, so jobs share it freely.
@@ -39,11 +40,9 @@ struct OpenCapture {
   int64_t origin_ns() const { return is_recording() ? 0 : timeline.start_ns(); }
   // A pass of the timeline. Its launch is 0 where there is no such pass.
   Selection at_pass(Id pass) const;
-  Selection at(const capture::PassSlot& place) const {
-    return {place.pass->launch, place.pass->id, place.binding->slot};
-  }
+  Selection at(const capture::PassSlot& place) const { return {place.pass.launch, place.pass.id, place.binding->slot}; }
   // Where the selection lies on the timeline. In a model, that is its step in the run that is shown.
-  const capture::TimelinePass* on_timeline(const Selection& selection) const;
+  std::optional<capture::TimelinePass> on_timeline(const Selection& selection) const;
   bool is_faulty(Id launch, Id pass) const;
   // By the kind of its group, or in a recording, by its kernel.
   QColor colour_of(Id launch) const;

@@ -204,8 +204,8 @@ void GroupsView::selection_changed() {
 }
 
 void GroupsView::show_pass() {
-  const capture::TimelinePass* pass = shown()->on_timeline(session().selection());
-  if (pass == nullptr) return sample_jobs_.cancel();
+  const auto pass = shown()->on_timeline(session().selection());
+  if (!pass) return sample_jobs_.cancel();
   const capture::Launch& launch = shown()->reader.launch(pass->launch);
   const capture::Totals& totals = shown()->kernels[shown()->kernel_ranks[launch.kernel]].totals;
   name_->setText(qs(launch.name));
@@ -216,7 +216,7 @@ void GroupsView::show_pass() {
   if (std::exchange(sampled_kernel_, launch.kernel) == launch.kernel) return;
   sample_jobs_.start(
       [capture = shown(), kernel = launch.kernel](const Progress&) {
-        const std::vector<int64_t> samples_ns = capture::kernel_samples_ns(capture->reader, capture->timeline, kernel);
+        std::vector<int64_t> samples_ns = capture::kernel_samples_ns(capture->reader, capture->timeline, kernel);
         const capture::Distribution time = capture::distribution_of(samples_ns);
         return std::pair(SpreadPlot::count(samples_ns, time), time);
       },

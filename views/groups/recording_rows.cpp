@@ -137,23 +137,31 @@ Row pass_row(const OpenCapture& capture, const TimelinePass& pass) {
 
 std::vector<Row> pass_rows(const OpenCapture& capture, const GroupsQuery& query, Id around) {
   const std::vector<bool> matches = matching_launches(capture.reader, query.text);
-  std::vector<const TimelinePass*> passes;
-  for (const TimelinePass& pass : capture.timeline.passes()) {
-    if (matches[pass.launch] && (!query.range || lies_between(pass, query.range->start_ns, query.range->end_ns)))
-      passes.push_back(&pass);
-  }
-  const ptrdiff_t middle = std::ranges::lower_bound(passes, around, {}, &TimelinePass::id) - passes.begin();
-  const ptrdiff_t end = std::min(std::ssize(passes), std::max(middle, kPassesAround) + kPassesAround);
+  const Timeline& timeline = capture.timeline;
+  Timeline::Filter filter{.least_number = timeline.first_pass(), .greatest_number = timeline.last_pass()};
+  if (query.range) std::tie(filter.start_ns, filter.end_ns) = std::pair(query.range->start_ns, query.range->end_ns);
+  std::vector<bool> is_listed(timeline.last_pass() - timeline.first_pass() + 1);
+  ptrdiff_t count = 0;
+  ptrdiff_t middle = 0;
+  timeline.for_each_pass(filter, [&](const TimelinePass& pass) {
+    if (!matches[pass.launch]) return;
+    is_listed[pass.id - timeline.first_pass()] = true;
+    ++count;
+    middle += pass.id < around ? 1 : 0;
+  });
+  const ptrdiff_t end = std::min(count, std::max(middle, kPassesAround) + kPassesAround);
   const ptrdiff_t first = std::max<ptrdiff_t>(end - 2 * kPassesAround, 0);
-  // A row at either end leads on to the passes that are left out.
-  const auto way_on = [&](ptrdiff_t index, ptrdiff_t count, const char* words) {
-    return Row{{{.number = passes[index]->id}, {.text = QString("%1 %2").arg(count).arg(words), .muted = true}},
-               {passes[index]->launch, passes[index]->id}};
-  };
   std::vector<Row> rows;
-  if (first > 0) rows.push_back(way_on(first - 1, first, "earlier"));
-  for (ptrdiff_t i = first; i < end; ++i) rows.push_back(pass_row(capture, *passes[i]));
-  if (end < std::ssize(passes)) rows.push_back(way_on(end, std::ssize(passes) - end, "later"));
+  for (ptrdiff_t at = 0, place = -1; at < std::ssize(is_listed) && place < end; ++at) {
+    if (!is_listed[at] || ++place < first - 1) continue;
+    const auto pass = timeline.find_pass(timeline.first_pass() + at);
+    if (!pass) continue;
+    // A row at either end leads on to the passes that are left out.
+    const QString rest = place < first ? QString("%1 earlier").arg(first) : QString("%1 later").arg(count - end);
+    rows.push_back(place >= first && place < end
+                       ? pass_row(capture, *pass)
+                       : Row{{{.number = pass->id}, {.text = rest, .muted = true}}, {pass->launch, pass->id}});
+  }
   return rows;
 }
 

@@ -28,11 +28,11 @@ class BindingPlot : public QWidget {
   }
 
   // With a buffer other than 0, that one alone.
-  void set(std::span<const TimelinePass> passes, Id buffer) {
+  void set(std::vector<TimelinePass> passes, Id buffer) {
     capture_ = session_.capture();
-    passes_ = passes;
+    passes_ = std::move(passes);
     bands_.clear();
-    for (BoundBuffer& bound : bound_buffers(capture_->reader, passes)) {
+    for (BoundBuffer& bound : bound_buffers(capture_->reader, passes_)) {
       if (buffer != 0 && bound.buffer != buffer) continue;
       // A program may use a sliver of a huge buffer.
       Band band{.first = INT64_MAX, .end = INT64_MIN};
@@ -61,7 +61,7 @@ class BindingPlot : public QWidget {
     for (size_t band = 0; band < bands_.size(); ++band) {
       for (const PassSlot& use : bands_[band].bound.uses) {
         painter.fillRect(rect_of(band, use), use.binding->written ? kWritten : kRead);
-        if (use.pass->id == session_.selection().pass && use.binding->slot == session_.selection().slot)
+        if (use.pass.id == session_.selection().pass && use.binding->slot == session_.selection().slot)
           selected = rect_of(band, use);
       }
     }
@@ -84,7 +84,7 @@ class BindingPlot : public QWidget {
     std::string text;
     if (const PassSlot* use = use_at(help->pos())) {
       const Binding& binding = *use->binding;
-      text = "pass " + std::to_string(use->pass->id) + ", " + reader().launch(use->pass->launch).name + "\n" +
+      text = "pass " + std::to_string(use->pass.id) + ", " + reader().launch(use->pass.launch).name + "\n" +
              binding.role + " " + slot_name(reader(), binding) + "\n" + format_bytes(binding.size) + " from byte " +
              std::to_string(binding.offset) + " of " + buffer_name(reader(), binding.buffer);
     }
@@ -102,7 +102,7 @@ class BindingPlot : public QWidget {
   const Reader& reader() const { return capture_->reader; }
   QRectF area() const { return QRectF(rect()).adjusted(130, 10, -14, -fontMetrics().height() - 10); }
   double column_width() const { return std::min(area().width() / double(passes_.size()), 64.0); }
-  double x_of(const TimelinePass* pass) const { return area().left() + double(pass - passes_.data()) * column_width(); }
+  double x_of(Id pass) const { return area().left() + double(pass - passes_.front().id) * column_width(); }
 
   QRectF band_rect(size_t band) const {
     const double height = area().height() / double(bands_.size());
@@ -115,9 +115,9 @@ class BindingPlot : public QWidget {
       const Band& own = bands_[band];
       return std::round(room.bottom() - double(offset - own.first) / double(own.end - own.first) * room.height());
     };
-    const double left = std::round(x_of(use.pass));
+    const double left = std::round(x_of(use.pass.id));
     const double top = y_of(use.binding->offset + use.binding->size);
-    return {left, top, std::max(1.0, std::round(x_of(use.pass + 1)) - left - 1),
+    return {left, top, std::max(1.0, std::round(x_of(use.pass.id + 1)) - left - 1),
             std::max(2.0, y_of(use.binding->offset) - top)};
   }
 
@@ -155,18 +155,18 @@ class BindingPlot : public QWidget {
     painter.setPen(theme().muted);
     for (const TimelinePass& pass : passes_) {
       if (pass.id == session_.selection().pass)
-        painter.fillRect(QRectF(x_of(&pass), area().top(), column_width(), area().height()), theme().selection);
+        painter.fillRect(QRectF(x_of(pass.id), area().top(), column_width(), area().height()), theme().selection);
       if (pass.id % stride != 0 ||
-          x_of(&pass) + fontMetrics().horizontalAdvance(QString::number(pass.id)) / 2.0 > width() - 4)
+          x_of(pass.id) + fontMetrics().horizontalAdvance(QString::number(pass.id)) / 2.0 > width() - 4)
         continue;
-      painter.drawText(QRectF(x_of(&pass) + column_width() / 2 - 40, area().bottom() + 4, 80, line), Qt::AlignHCenter,
+      painter.drawText(QRectF(x_of(pass.id) + column_width() / 2 - 40, area().bottom() + 4, 80, line), Qt::AlignHCenter,
                        QString::number(pass.id));
     }
   }
 
   Session& session_;
   std::shared_ptr<const OpenCapture> capture_;
-  std::span<const TimelinePass> passes_;
+  std::vector<TimelinePass> passes_;
   std::vector<Band> bands_;
 };
 
@@ -187,23 +187,23 @@ BindingMap::BindingMap(Session& session) : session_(session) {
 }
 
 void BindingMap::follow_selection() {
-  const TimelinePass* pass = session_.capture()->on_timeline(session_.selection());
-  if (pass == nullptr) return;
-  const std::span all(session_.capture()->timeline.passes());
-  const int64_t first = (pass - all.data()) / kPassesToAPage * kPassesToAPage;
-  const auto page = all.subspan(first, std::min(kPassesToAPage, std::ssize(all) - first));
-  page_->setText(QString("passes %1 to %2 of %3").arg(page.front().id).arg(page.back().id).arg(all.size()));
+  const Timeline& timeline = session_.capture()->timeline;
+  const auto pass = session_.capture()->on_timeline(session_.selection());
+  if (!pass) return;
+  const Id first = pass->id - (pass->id - timeline.first_pass()) % kPassesToAPage;
+  const Id last = std::min(first + kPassesToAPage - 1, timeline.last_pass());
+  page_->setText(
+      QString("passes %1 to %2 of %3").arg(first).arg(last).arg(timeline.last_pass() - timeline.first_pass() + 1));
   const Binding* binding = session_.selected_binding();
-  plot_->set(page, scope_->currentIndex() == 1 && binding != nullptr ? binding->buffer : 0);
+  plot_->set(timeline.passes(first, last), scope_->currentIndex() == 1 && binding != nullptr ? binding->buffer : 0);
 }
 
 void BindingMap::turn(int pages) {
   const OpenCapture& capture = *session_.capture();
-  const TimelinePass* pass = capture.on_timeline(session_.selection());
-  if (pass == nullptr) return;
-  const std::vector<TimelinePass>& all = capture.timeline.passes();
-  const int64_t index = std::clamp<int64_t>(pass - all.data() + pages * kPassesToAPage, 0, std::ssize(all) - 1);
-  session_.select(capture.at_pass(all[index].id));
+  const auto pass = capture.on_timeline(session_.selection());
+  if (!pass) return;
+  const Id wanted = std::max(pass->id + pages * kPassesToAPage, capture.timeline.first_pass());
+  session_.select(capture.at_pass(std::min(wanted, capture.timeline.last_pass())));
 }
 
 }  // namespace wg

@@ -58,8 +58,8 @@ PassView::PassView(Session& shared)
 }
 
 void PassView::selection_changed() {
-  const TimelinePass* pass = shown()->on_timeline(session().selection());
-  if (pass == nullptr) return body_->show_reason("No pass was timed.");
+  const auto pass = shown()->on_timeline(session().selection());
+  if (!pass) return body_->show_reason("No pass was timed.");
   if (std::exchange(pass_, pass->id) == pass->id) return;
   facts_->set_rows(fact_rows(*shown(), *pass));
   body_->show_content();

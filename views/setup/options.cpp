@@ -32,6 +32,15 @@ QStringList values_in(const QStringList& words, const Option& option) {
 
 }  // namespace
 
+OptionSection host_options() {
+  using enum Option::Kind;
+  return {"Machine",
+          {{"--host", "SSH host", Text, "this machine",
+            "user@server, or a name from ~/.ssh/config. The capture comes back."},
+           {"--host-program", "Warpglass there", Text, "on the PATH, or ~/warpglass",
+            "The unpacked bundle, or its program."}}};
+}
+
 std::vector<OptionSection> run_options() {
   using enum Option::Kind;
   return {
@@ -177,7 +186,7 @@ QStringList OptionForm::arguments() const {
 void OptionForm::set_arguments(const QStringList& words, const QDir& folder) {
   using enum Option::Kind;
   for (const auto& [option, editor] : editors_) {
-    if (QStringList{"-o", "--outputs", "--force"}.contains(option.flag)) continue;
+    if (QStringList{"-o", "--outputs", "--force", "--host", "--host-program"}.contains(option.flag)) continue;
     const QStringList values = values_in(words, option);
     const QString value = values.value(values.size() - 1);
     if (option.kind == Switch) {

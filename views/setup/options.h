@@ -28,6 +28,7 @@ struct OptionSection {
   std::vector<Option> options;
 };
 
+OptionSection host_options();
 std::vector<OptionSection> run_options();
 std::vector<OptionSection> record_options();
 
@@ -40,8 +41,8 @@ class OptionForm : public QWidget {
   void add_heading(const QString& title);
   void clear();
   QStringList arguments() const;
-  // Sets every option as the command line has it, but for those that say where to write: the line may be a stranger's.
-  // Relative paths start in `folder`.
+  // Sets every option as the command line has it, but for those that say where to write or run: the line may be a
+  // stranger's. Relative paths start in `folder`.
   void set_arguments(const QStringList& words, const QDir& folder);
 
  private:

@@ -32,7 +32,16 @@ QStringList ProgramForm::words() const {
   return (folder().exists(program) ? QStringList(program) : shell_words(program)) + shell_words(arguments_->text());
 }
 
-QDir ProgramForm::folder() const { return QDir(folder_->text()).absolutePath(); }
+void ProgramForm::set_remote(bool is_remote) {
+  is_remote_ = is_remote;
+  folder_->setPlaceholderText(is_remote ? "home, on the host" : QDir::currentPath());
+}
+
+QStringList ProgramForm::remote_arguments() const {
+  return is_remote_ && !folder_->text().isEmpty() ? QStringList{"--host-folder", folder_->text()} : QStringList();
+}
+
+QDir ProgramForm::folder() const { return QDir(is_remote_ ? QString() : folder_->text()).absolutePath(); }
 
 QString ProgramForm::problem() const {
   bool is_closed = true;

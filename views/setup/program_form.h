@@ -13,6 +13,10 @@ class ProgramForm : public OptionForm {
 
   void set_program(const QStringList& words);
   void set_folder(const QString& path);
+  // On another machine, the folder is not looked for here.
+  void set_remote(bool is_remote);
+  // `--host-folder` with its value, or nothing.
+  QStringList remote_arguments() const;
   // The program and its arguments.
   QStringList words() const;
   QDir folder() const;
@@ -23,6 +27,7 @@ class ProgramForm : public OptionForm {
   QLineEdit* program_;
   QLineEdit* arguments_;
   QLineEdit* folder_;
+  bool is_remote_ = false;
 };
 
 }  // namespace wg

@@ -64,6 +64,15 @@ QWidget* SetupView::make_form() {
   form_ = new QWidget;
   auto* column = make_column(form_, 12);
   column->setContentsMargins(0, 0, 12, 0);
+  column->addWidget(host_form_ = new OptionForm([this] {
+                      program_form_->set_remote(!host_arguments().isEmpty());
+                      show_command();
+                    }));
+  const OptionSection machine = host_options();
+  host_form_->add_heading(machine.title);
+  for (const Option& option : machine.options)
+    connect(static_cast<QLineEdit*>(host_form_->add(option)), &QLineEdit::editingFinished, this,
+            &SetupView::list_devices);
   column->addWidget(program_form_ = new ProgramForm([this] {
                       if (capture_path_->text() == proposed_path_) propose_capture_path();
                       show_command();
@@ -121,7 +130,19 @@ void SetupView::add_options() {
     option_form_->add_heading(section.title);
     for (const Option& option : section.options) option_form_->add(option);
   }
-  devices_listed_ = false;
+  devices_listed_for_.reset();
+}
+
+QStringList SetupView::host_arguments() const {
+  QStringList words = host_form_->arguments();
+  for (QString& word : words) word = word.trimmed();
+  return words.value(0) == "--host" && !words[1].isEmpty() ? words : QStringList();
+}
+
+void SetupView::list_devices() {
+  if (records_ || model_.isEmpty() || std::exchange(devices_listed_for_, host_arguments()) == host_arguments()) return;
+  devices_.start(QStringList{"devices", "--json"} + host_arguments(),
+                 {[this](const Child::Result& result) { show_devices(result); }});
 }
 
 void SetupView::begin(bool records, const QString& title, const QString& detail) {
@@ -150,9 +171,7 @@ void SetupView::set_model(const QString& path) {
   begin(false, file.fileName(), file.absolutePath());
   show_status("Reading the model's inputs…");
   inputs_.start({"inputs", model_, "--json"}, {[this](const Child::Result& result) { show_inputs(result); }});
-  if (!std::exchange(devices_listed_, true)) {
-    devices_.start({"devices", "--json"}, {[this](const Child::Result& result) { show_devices(result); }});
-  }
+  list_devices();
   run_button_->setFocus();
 }
 
@@ -165,7 +184,7 @@ void SetupView::set_program(const QStringList& program) {
 
 void SetupView::set_arguments(const Rerun& run) {
   option_form_->set_arguments(run.arguments, run.folder);
-  if (records_) return program_form_->set_folder(run.folder.absolutePath());
+  if (records_) return program_form_->set_folder(host_arguments().isEmpty() ? run.folder.absolutePath() : QString());
   pending_ = run;
   show_state();
 }
@@ -193,6 +212,11 @@ void SetupView::propose_capture_path() {
 void SetupView::show_devices(const Child::Result& result) {
   auto* box = option_form_->findChild<QComboBox*>("--device");
   if (box == nullptr) return;
+  if (result.status != 0 && !running()) log_->write_line(result.messages);
+  // Another machine's devices go, but for the one that is chosen.
+  box->setItemText(0, "The best one present");
+  for (int item = box->count() - 1; item > 0; --item)
+    item == box->currentIndex() ? box->setItemText(item, box->itemData(item).toString()) : box->removeItem(item);
   const QJsonObject answer = QJsonDocument::fromJson(result.output).object();
   const QJsonArray devices = answer["devices"].toArray();
   if (!devices.isEmpty()) box->setItemText(0, "Best: " + devices[0].toObject().value("name").toString());
@@ -246,8 +270,9 @@ void SetupView::show_inputs(const Child::Result& result) {
 
 QStringList SetupView::arguments(const QStringList& more) const {
   if (records_)
-    return QStringList("record") + option_form_->arguments() + more + QStringList("--") + program_form_->words();
-  return QStringList{"run", model_} + option_form_->arguments() + input_form_->arguments() + more;
+    return QStringList("record") + host_arguments() + program_form_->remote_arguments() + option_form_->arguments() +
+           more + QStringList("--") + program_form_->words();
+  return QStringList{"run", model_} + host_arguments() + option_form_->arguments() + input_form_->arguments() + more;
 }
 
 void SetupView::show_command() {
@@ -303,8 +328,10 @@ void SetupView::show_progress(const QString& stage, qint64 done, qint64 total) {
   progress_->setRange(0, total > 0 ? kProgressSteps : 0);
   if (total > 0) progress_->setValue(qRound(kProgressSteps * double(done) / double(total)));
   if (status_->text().startsWith("Stopping")) return;
-  if (records_ && total == 0) return show_status(stage + ": " + qs(counted(done, "pass", "passes")));
-  show_status(total > 1 ? QString("%1: %2 of %3").arg(stage, QString::number(done), QString::number(total)) : stage);
+  if (stage == "Recording") return show_status(stage + ": " + qs(counted(done, "pass", "passes")));
+  const char* unit = stage.startsWith("Sending") || stage.startsWith("Fetching") ? " MiB" : "";
+  show_status(total > 1 ? QString("%1: %2 of %3").arg(stage, QString::number(done), QString::number(total)) + unit
+                        : stage);
 }
 
 void SetupView::stop() {

@@ -47,6 +47,8 @@ class SetupView : public QWidget {
   QLayout* make_console();
   void begin(bool records, const QString& title, const QString& detail);
   void add_options();
+  void list_devices();
+  QStringList host_arguments() const;
   QStringList arguments(const QStringList& more = {}) const;
   void show_progress(const QString& stage, qint64 done, qint64 total);
   void show_command();
@@ -64,14 +66,15 @@ class SetupView : public QWidget {
   QString proposed_path_;
   QString written_path_;
   bool program_failed_ = false;
-  std::optional<Rerun> pending_;  // Until the model's inputs have their fields.
-  bool devices_listed_ = false;
+  std::optional<Rerun> pending_;                   // Until the model's inputs have their fields.
+  std::optional<QStringList> devices_listed_for_;  // The host's arguments.
   Child run_, devices_, inputs_;
 
   QWidget* form_ = nullptr;
   QLabel* title_ = nullptr;
   QLabel* folder_ = nullptr;
   ProgramForm* program_form_ = nullptr;
+  OptionForm* host_form_ = nullptr;
   OptionForm* input_form_ = nullptr;
   OptionForm* option_form_ = nullptr;
   QLineEdit* capture_path_ = nullptr;

@@ -63,7 +63,8 @@ StartView::StartView(const QString& samples_folder, Actions actions) : actions_(
       make_choice("model", "Profile a model…", "Run an ONNX file and capture it", actions_.choose_model));
   choices->addWidget(
       make_choice("record", "Record a program…", "Any that uses Vulkan or CUDA, unmodified", actions_.record_program));
-  choices->addWidget(make_choice("open", "Open a capture…", "A .wgcap file; needs no GPU", actions_.choose_capture));
+  choices->addWidget(
+      make_choice("open", "Open a capture…", "A .wgcap file or a trace; needs no GPU", actions_.choose_capture));
 
   struct Sample {
     const char* file;
@@ -99,8 +100,8 @@ StartView::StartView(const QString& samples_folder, Actions actions) : actions_(
   halves->addLayout(history, 3);
   column->addLayout(halves);
   column->addWidget(
-      make_label("Or drop a model, a program, a capture or a kernel file anywhere on this window.", "muted"), 0,
-      Qt::AlignCenter);
+      make_label("Or drop a model, a program, a capture, a trace or a kernel file anywhere on this window.", "muted"),
+      0, Qt::AlignCenter);
 
   auto* centred = new QHBoxLayout;
   centred->addStretch();

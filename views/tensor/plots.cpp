@@ -71,6 +71,7 @@ class HeatLayer : public QCPLayerable {
   explicit HeatLayer(QCustomPlot* plot) : QCPLayerable(plot, "main") {}
 
   QImage image;
+  bool is_sample = false;
   capture::Region region;
   std::optional<capture::Region> marked;
 
@@ -81,6 +82,12 @@ class HeatLayer : public QCPLayerable {
   void draw(QCPPainter* painter) override {
     if (image.isNull()) return;
     painter->drawImage(pixels_of(region), image);
+    if (is_sample) {
+      const QRect strip(clipRect().topLeft(), QSize(clipRect().width(), parentPlot()->fontMetrics().height() + 6));
+      painter->fillRect(strip, QColor(0, 0, 0, 160));
+      painter->setPen(Qt::white);
+      painter->drawText(strip, Qt::AlignCenter, "A sample; reading every element…");
+    }
     if (!marked) return;
     const QRectF box = pixels_of(*marked).adjusted(-1, -1, 1, 1);
     painter->setPen(QPen(Qt::black, 3));
@@ -188,7 +195,8 @@ void TensorPlots::set_slice(ShownSlice shown) {
   load_heat_map();
   if (old.capture != shown_.capture || old.value.id != shown_.value.id || old.value.dtype != shown_.value.dtype ||
       old.value.shape != shown_.value.shape || old.value.source != shown_.value.source) {
-    load_histogram();
+    histogram_jobs_.cancel();
+    histogram_is_stale_ = true;
   }
 }
 
@@ -213,6 +221,18 @@ void TensorPlots::load_heat_map() {
   const QSize cells = ((heat_->size() - QSize(120, 40)) / 2).expandedTo({8, 8});
   heat_jobs_.start(
       [shown = shown_, region, cells](const Progress& progress) {
+        return capture::sampled_heat_map(shown.capture->reader, shown.value, shown.slice, cells.height(), cells.width(),
+                                         region, progress);
+      },
+      [this, region, cells](const std::optional<capture::HeatMap>& sample) {
+        if (sample) show_heat_map(*sample, colour_cells(*sample), true);
+        load_every_element(region, cells);
+      });
+}
+
+void TensorPlots::load_every_element(const capture::Region& region, const QSize& cells) {
+  heat_jobs_.start(
+      [shown = shown_, region, cells](const Progress& progress) {
         capture::HeatMap map = capture::heat_map(shown.capture->reader, shown.value, shown.slice, cells.height(),
                                                  cells.width(), region, progress);
         QImage image = colour_cells(map);
@@ -220,12 +240,19 @@ void TensorPlots::load_heat_map() {
         return std::pair(std::move(map), image);
       },
       [this](const std::pair<capture::HeatMap, QImage>& painted) {
-        const capture::HeatMap& map = painted.first;
-        layer_->image = painted.second;
-        layer_->region = map.region;
-        scale_->setDataRange(range_of(map.min, map.max));
-        heat_->replot(QCustomPlot::rpQueuedReplot);
+        show_heat_map(painted.first, painted.second, false);
       });
+}
+
+void TensorPlots::show_heat_map(const capture::HeatMap& map, const QImage& image, bool is_sample) {
+  layer_->image = image;
+  layer_->region = map.region;
+  layer_->is_sample = is_sample;
+  heat_->setProperty("picture", is_sample ? "sample" : "exact");
+  scale_->setDataRange(range_of(map.min, map.max));
+  heat_->replot(QCustomPlot::rpQueuedReplot);
+  // Not before, since with two cores it could keep the first picture waiting.
+  if (std::exchange(histogram_is_stale_, false)) load_histogram();
 }
 
 void TensorPlots::load_histogram() {

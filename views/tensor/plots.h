@@ -35,6 +35,8 @@ class TensorPlots : public QWidget {
   void restyle();
   void fit();
   void load_heat_map();
+  void load_every_element(const capture::Region& region, const QSize& cells);
+  void show_heat_map(const capture::HeatMap& map, const QImage& image, bool is_sample);
   void load_histogram();
 
   ShownSlice shown_;
@@ -44,6 +46,7 @@ class TensorPlots : public QWidget {
   QCustomPlot* histogram_;
   QCPBars* bars_;
   QTimer reload_soon_;
+  bool histogram_is_stale_ = false;
   Jobs heat_jobs_, histogram_jobs_;
 };
 

@@ -6,8 +6,6 @@
 #include <QToolTip>
 
 #include "engine/base/text.h"
-#include "views/common/painting.h"
-#include "views/common/theme.h"
 #include "views/common/widgets.h"
 
 namespace wg {
@@ -15,19 +13,8 @@ namespace {
 
 constexpr int kRightMargin = 10;
 constexpr size_t kMostLanes = 512;
+constexpr int kMostLabelDepths = 5;
 constexpr double kShortestSpanNs = 20;
-
-// Beside the groups that run before and after its own, which has at most two passes in a model.
-QString short_name(const capture::Reader& reader, const capture::Launch& launch) {
-  const auto neighbour = [&](Id distance) {
-    for (const Id id : {launch.id + distance, launch.id + 2 * distance}) {
-      if (id >= 1 && id <= std::ssize(reader.launches()) && reader.launch(id).group != launch.group)
-        return qs(reader.launch(id).name);
-    }
-    return QString();
-  };
-  return telling_parts(qs(launch.name), neighbour(-1), neighbour(1));
-}
 
 QString describe(const capture::TimelineMark& mark) {
   const QString duration = qs(format_duration(double(mark.end_ns - mark.start_ns)));
@@ -72,7 +59,7 @@ void TimelineView::place_lanes() {
   gutter_ = 68;
   int top = row_height() + 4;
   for (size_t lane = 0; lane < std::min(lanes.size(), kMostLanes); ++lane) {
-    lane_tops_.push_back(top + row_height() * lanes[lane].label_depths);
+    lane_tops_.push_back(top + row_height() * label_depths(lane));
     top = lane_tops_.back() + lane_height();
     gutter_ = std::max(gutter_, fontMetrics().horizontalAdvance(lane_name(lane)) + 16);
   }
@@ -83,9 +70,11 @@ QString TimelineView::lane_name(size_t lane) const {
   return fontMetrics().elidedText(qs(shown()->timeline.lanes()[lane].queue.name), Qt::ElideMiddle, 170);
 }
 
-int TimelineView::labels_top(size_t lane) const {
-  return lane_tops_[lane] - row_height() * shown()->timeline.lanes()[lane].label_depths - 1;
+int TimelineView::label_depths(size_t lane) const {
+  return std::min(shown()->timeline.lanes()[lane].label_depths, kMostLabelDepths);
 }
+
+int TimelineView::labels_top(size_t lane) const { return lane_tops_[lane] - row_height() * label_depths(lane) - 1; }
 
 std::optional<size_t> TimelineView::lane_at(double y) const {
   for (size_t lane = 0; lane < lane_count(); ++lane) {
@@ -95,8 +84,8 @@ std::optional<size_t> TimelineView::lane_at(double y) const {
 }
 
 void TimelineView::selection_changed() {
-  const capture::TimelinePass* pass = shown()->on_timeline(session().selection());
-  if (pass != nullptr && !capture::lies_between(*pass, visible_.start_ns, visible_.end_ns)) {
+  const auto pass = shown()->on_timeline(session().selection());
+  if (pass && !capture::lies_between(*pass, visible_.start_ns, visible_.end_ns)) {
     const double length_ns = visible_.end_ns - visible_.start_ns;
     show_span(double(pass->start_ns) - length_ns / 3, length_ns);
   }
@@ -148,7 +137,7 @@ std::optional<capture::TimelineMark> TimelineView::mark_at(const QPointF& point)
   const std::optional<size_t> lane = lane_at(point.y());
   if (!lane) return {};
   const capture::Timeline& timeline = shown()->timeline;
-  for (int depth = 0; depth < timeline.lanes()[*lane].label_depths; ++depth) {
+  for (int depth = 0; depth < label_depths(*lane); ++depth) {
     for (const capture::TimelineMark& label : timeline.labels(viewport(), *lane, depth)) {
       if (label_rect(label, depth).contains(point)) return label;
     }
@@ -167,18 +156,18 @@ QString TimelineView::tooltip_at(const QPointF& point) const {
   if (const auto lane = lane_at(point.y()); lane && point.x() < gutter_ - 4)
     return qs(shown()->timeline.lanes()[*lane].queue.name);
   if (const auto block = block_at(point)) {
-    const capture::Launch& launch = shown()->reader.launch(block->launch);
+    const capture::Launch& launch = shown()->reader.launch(block->longest.launch);
     const int64_t duration_ns = block->end_ns - block->start_ns;
     if (block->count > 1) {
-      return QString("%1 passes in %2; the longest is\n")
+      return QString("%1 passes in %2; the longest, at %3, is\n")
                  .arg(block->count)
-                 .arg(qs(format_duration(double(duration_ns)))) +
+                 .arg(qs(format_duration(double(duration_ns))),
+                      qs(format_duration(double(block->longest.duration_ns)))) +
              qs(launch.name);
     }
-    const QString what =
-        shown()->is_recording() ? QString("pass %1").arg(block->pass) : qs(shown()->reader.group(launch.group).kind);
-    return qs(launch.name) + "\n" + what + "  ·  " +
-           qs(capture::describe_time(duration_ns, shown()->timeline.find_pass(block->pass)->disturbed));
+    const QString what = shown()->is_recording() ? QString("pass %1").arg(block->longest.id)
+                                                 : qs(shown()->reader.group(launch.group).kind);
+    return qs(launch.name) + "\n" + what + "  ·  " + qs(capture::describe_time(duration_ns, block->longest.disturbed));
   }
   if (const auto mark = mark_at(point)) return describe(*mark);
   return "Wheel or W and S: zoom\nShift+wheel or A and D: pan\nDouble click: zoom to it\nDrag: filter the "
@@ -198,8 +187,8 @@ void TimelineView::show_span(double start_ns, double length_ns) {
 void TimelineView::fit() { show_span(0, INFINITY); }
 
 void TimelineView::close_in(bool with_call) {
-  const capture::TimelinePass* pass = shown()->on_timeline(session().selection());
-  if (pass == nullptr) return;
+  const auto pass = shown()->on_timeline(session().selection());
+  if (!pass) return;
   const int64_t end_ns = pass->start_ns + pass->duration_ns;
   const auto call = with_call ? shown()->timeline.call_of(*pass) : std::nullopt;
   if (!call) return frame(pass->start_ns, end_ns, 3);
@@ -264,10 +253,11 @@ void TimelineView::mouseReleaseEvent(QMouseEvent* event) {
   const bool is_ignored = std::exchange(ignores_release_, false);
   if (dragged_) return session().set_range(std::exchange(dragged_, {}));
   if (is_ignored) return;
-  if (const auto block = block_at(event->position())) return session().select({block->launch, block->pass});
+  if (const auto block = block_at(event->position()))
+    return session().select({block->longest.launch, block->longest.id});
   const auto mark = mark_at(event->position());
-  const capture::TimelinePass* pass = mark ? shown()->timeline.first_pass_of_call(mark->correlation) : nullptr;
-  if (pass == nullptr) return session().set_range({});
+  const auto pass = shown()->timeline.first_pass_of_call(mark ? mark->correlation : 0);
+  if (!pass) return session().set_range({});
   // The call stays under the pointer, though its pass may be out of sight.
   const TimeRange before = visible_;
   session().select({pass->launch, pass->id});
@@ -280,128 +270,6 @@ void TimelineView::mouseDoubleClickEvent(QMouseEvent* event) {
   ignores_release_ = true;
   if (const auto block = block_at(event->position())) return frame(block->start_ns, block->end_ns, 1);
   if (const auto mark = mark_at(event->position())) frame(mark->start_ns, mark->end_ns, 0.02);
-}
-
-void TimelineView::paintEvent(QPaintEvent* event) {
-  QPainter painter(this);
-  painter.fillRect(rect(), theme().base);
-  painter.setPen(theme().muted);
-  if (!shown() || lane_count() == 0) return painter.drawText(rect(), Qt::AlignCenter, "No pass was timed.");
-  std::vector<size_t> lanes;
-  for (size_t lane = 0; lane < lane_count(); ++lane) {
-    if (labels_top(lane) > event->rect().bottom() || lane_tops_[lane] + lane_height() < event->rect().top()) continue;
-    lanes.push_back(lane);
-    if (shown()->timeline.lanes()[lane].label_depths > 0)
-      painter.drawText(QRect(8, labels_top(lane), gutter_, row_height()), Qt::AlignVCenter, "labels");
-    painter.drawText(QRect(8, lane_tops_[lane], gutter_ - 10, lane_height() - 2), Qt::AlignVCenter | Qt::TextSingleLine,
-                     lane_name(lane));
-  }
-  painter.setClipRect(gutter_ - 2, 0, width(), height());
-  paint_ruler(painter);
-  for (const size_t lane : lanes) {
-    paint_marks(painter, lane);
-    paint_blocks(painter, lane);
-  }
-  paint_selection(painter);
-  paint_range(painter);
-}
-
-void TimelineView::paint_ruler(QPainter& painter) const {
-  const auto origin_ns = static_cast<double>(shown()->origin_ns());
-  const double step_ns = std::max(1.0, round_step(time_at(gutter_ + 90) - visible_.start_ns));
-  // The unit follows the step, so that neighbouring ticks differ however deep the zoom.
-  const auto [unit_ns, unit] = step_ns >= 1e8   ? std::pair{1e9, " s"}
-                               : step_ns >= 1e5 ? std::pair{1e6, " ms"}
-                               : step_ns >= 1e2 ? std::pair{1e3, " µs"}
-                                                : std::pair{1.0, " ns"};
-  painter.setPen(theme().muted);
-  const double first = std::ceil((visible_.start_ns - origin_ns) / step_ns);
-  for (int tick = 0; tick * 90 < width(); ++tick) {
-    const double time_ns = (first + tick) * step_ns;
-    const int x = qRound(x_of(origin_ns + time_ns));
-    const QString text = QString::number(time_ns / unit_ns, 'g', 12) + unit;
-    painter.fillRect(x, 3, 1, height(), blend(theme().base, theme().border, 0.6));
-    if (x + 4 + fontMetrics().horizontalAdvance(text) < width())
-      painter.drawText(x + 4, fontMetrics().ascent() + 3, text);
-  }
-}
-
-void TimelineView::paint_marks(QPainter& painter, size_t lane) const {
-  const capture::Timeline& timeline = shown()->timeline;
-  for (int depth = 0; depth < timeline.lanes()[lane].label_depths; ++depth) {
-    for (const capture::TimelineMark& label : timeline.labels(viewport(), lane, depth)) {
-      const QRectF box = label_rect(label, depth);
-      painter.fillRect(box, blend(theme().base, theme().muted, 0.2));
-      if (has_room_for_name(painter, box))
-        draw_name(painter, box, shown()->is_recording() ? qs(label.name) : last_part(qs(label.name)), theme().text);
-    }
-  }
-  for (const capture::TimelineMark& event : timeline.events(viewport(), lane)) {
-    const QRectF box = lane_rect(event.start_ns, event.end_ns, lane).adjusted(0, 3, 0, -3);
-    const bool starts_work = event.kind == "submit" || event.kind == "launch";
-    const double strength = event.kind == "wait" ? 0.2 : (has_room_for_name(painter, box) ? 0.4 : 0.8);
-    painter.fillRect(box, blend(theme().base, starts_work ? theme().accent : theme().muted, strength));
-    if (has_room_for_name(painter, box)) draw_name(painter, box, qs(event.name), theme().text);
-  }
-}
-
-void TimelineView::paint_blocks(QPainter& painter, size_t lane) const {
-  const capture::Reader& reader = shown()->reader;
-  for (const capture::TimelineBlock& block : shown()->timeline.blocks(viewport(), lane)) {
-    const capture::Launch& launch = reader.launch(block.launch);
-    const QRectF box = lane_rect(block.start_ns, block.end_ns, lane);
-    const QColor colour = shown()->colour_of(block.launch);
-    painter.fillRect(box, block.count == 1 ? colour : blend(colour, theme().muted, 0.6));
-    if (shown()->is_recording() && shown()->timeline.find_pass(block.pass)->disturbed)
-      painter.fillRect(box, QBrush(blend(colour, kInk, 0.25), Qt::BDiagPattern));
-    if (has_room_for_name(painter, box))
-      draw_name(painter, box, shown()->is_recording() ? qs(launch.name) : short_name(reader, launch), kInk);
-  }
-}
-
-// Each is drawn by itself, so that folding hides neither a fault nor the selection.
-void TimelineView::paint_selection(QPainter& painter) const {
-  const auto box_of = [this](const capture::TimelinePass* pass) {
-    const bool is_shown = pass != nullptr && pass->lane < lane_count() &&
-                          capture::lies_between(*pass, visible_.start_ns, visible_.end_ns);
-    return is_shown ? lane_rect(pass->start_ns, pass->start_ns + pass->duration_ns, pass->lane) : QRectF();
-  };
-  for (const ListedFault& listed : shown()->faults) {
-    const QRectF box =
-        listed.fault.severity == capture::Severity::Fault ? box_of(shown()->on_timeline(listed.place)) : QRectF();
-    if (!box.isNull())
-      painter.fillRect(QRectF(box.left(), box.bottom() - 3, std::max(box.width(), 3.0), 3), theme().fault);
-  }
-  const capture::TimelinePass* pass = shown()->on_timeline(session().selection());
-  if (pass == nullptr || pass->lane >= lane_count()) return;
-  if (const auto call = shown()->timeline.call_of(*pass); call && call->lane < lane_count()) {
-    // Far enough out that the line still leaves the view in the right direction.
-    const auto x = [this](int64_t time_ns) { return std::clamp(x_of(double(time_ns)), -1e4, 1e4); };
-    painter.setPen(QPen(theme().accent, 1.5));
-    painter.setRenderHint(QPainter::Antialiasing);
-    painter.drawLine(QLineF(x(call->start_ns), lane_tops_[call->lane] + 3, x(pass->start_ns),
-                            lane_tops_[pass->lane] + lane_height() - 2));
-    painter.setRenderHint(QPainter::Antialiasing, false);
-    if (double(call->end_ns) >= visible_.start_ns && double(call->start_ns) <= visible_.end_ns)
-      painter.drawRect(lane_rect(call->start_ns, call->end_ns, call->lane).adjusted(0, 3, 0, -3));
-  }
-  painter.setPen(QPen(theme().text, 2, Qt::SolidLine, Qt::SquareCap, Qt::MiterJoin));
-  if (const QRectF box = box_of(pass); !box.isNull()) painter.drawRect(box);
-}
-
-void TimelineView::paint_range(QPainter& painter) const {
-  const std::optional<TimeRange> range = dragged_ ? dragged_ : session().range();
-  if (!range) return;
-  const double left = std::max(x_of(range->start_ns), 0.0);
-  const double right = std::min<double>(x_of(range->end_ns), width());
-  if (left >= right) return;
-  QColor tint = theme().accent;
-  tint.setAlpha(48);
-  painter.fillRect(QRectF(left, 0, right - left, height()), tint);
-  painter.fillRect(QRectF(left, 0, right - left, row_height()), theme().accent);
-  painter.setPen(theme().base);
-  painter.drawText(QRectF(left, 0, right - left, row_height()), Qt::AlignCenter,
-                   qs(format_duration(range->end_ns - range->start_ns)));
 }
 
 }  // namespace wg

@@ -33,6 +33,7 @@ class TimelineView : public View {
   void place_lanes();
   QString lane_name(size_t lane) const;
   size_t lane_count() const { return lane_tops_.size(); }
+  int label_depths(size_t lane) const;
   int labels_top(size_t lane) const;
   std::optional<size_t> lane_at(double y) const;
   QRectF span_rect(int64_t start_ns, int64_t end_ns, int top, int height) const;

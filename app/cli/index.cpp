@@ -1,0 +1,32 @@
+// `warpglass index`, and the indexing that follows the commands which write captures.
+#include "capture/analysis/index.h"
+
+#include "app/cli/command.h"
+#include "app/cli/output.h"
+#include "engine/base/error.h"
+#include "engine/base/text.h"
+
+namespace wg::cli {
+
+void index_if_long(const std::string& path, const Context& context) {
+  try {
+    if (capture::wants_index(capture::Reader(path))) capture::write_index(path, context.progress);
+  } catch (const Error& error) {
+    if (error.cause() == Cause::Interrupted) throw;
+    print_note(fmt::format("{}. The capture is whole, but opens slowly until `warpglass index {}`", error.what(),
+                           shell_quoted(path)));
+  }
+}
+
+void add_index_command(Commands& commands) {
+  const auto path = std::make_shared<std::string>();
+  Command& command = commands.add("index", "Make a long capture open quickly, if it is old or its writer was killed");
+  command.required("FILE", *path, "The capture");
+  command.action([path](const Context& context) {
+    capture::write_index(*path, context.progress);
+    context.json ? Json::object({{"indexed", *path}}).print() : print_line("Indexed " + *path);
+    return 0;
+  });
+}
+
+}  // namespace wg::cli

@@ -1,0 +1,20 @@
+// A trace in Chrome's JSON format, such as torch.profiler's, becomes the capture of a recorded program.
+#pragma once
+
+#include <string>
+
+#include "engine/base/progress.h"
+
+namespace wg::capture {
+
+struct TraceOptions {
+  std::string trace_path;
+  std::string capture_path;
+  bool force = false;
+  std::string command;
+};
+
+// Where the trace goes wrong part of the way, this throws after keeping the rest in an incomplete capture.
+void import_trace(const TraceOptions& options, const Progress& progress = no_progress);
+
+}  // namespace wg::capture

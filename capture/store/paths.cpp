@@ -1,0 +1,100 @@
+#include "capture/store/paths.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <system_error>
+
+#include "capture/store/format.h"
+#include "engine/base/error.h"
+
+namespace wg::capture {
+namespace {
+
+Error file_error(std::string_view verb, const std::string& path) {
+  const int error = errno;
+  const bool users_fault =
+      error == ENOENT || error == ENOTDIR || error == EISDIR || error == EEXIST || error == ENAMETOOLONG;
+  return {users_fault ? Cause::BadInput : Cause::System,
+          fmt::format("cannot {} {}: {}", verb, path, std::generic_category().message(error))};
+}
+
+void require_replaceable(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return;
+  if (!S_ISREG(status.st_mode)) throw bad_input("cannot write a capture to {}: it is not a file", path);
+  if (status.st_size > 0 && !format_version_of(path))
+    throw bad_input("{} is not a Warpglass capture, so it is never replaced; choose another name for -o", path);
+}
+
+// SQLite would replay a killed writer's log into whichever file next has the name.
+void remove_side_files(const std::string& path) {
+  for (const char* suffix : {"-wal", "-shm", "-journal"}) unlink((path + suffix).c_str());
+}
+
+}  // namespace
+
+void require_no_writer(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  const bool is_taken = flock(descriptor, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  close(descriptor);
+  if (is_taken) throw bad_input("{} is being written by another process", path);
+}
+
+std::string partial_path(std::string_view path) {
+  constexpr std::string_view kExtension = ".wgcap";
+  if (path.ends_with(kExtension)) path.remove_suffix(kExtension.size());
+  return fmt::format("{}.partial{}", path, kExtension);
+}
+
+void check_output_path(const std::string& path, bool force) {
+  if (access(path.c_str(), F_OK) == 0) {
+    require_no_writer(path);
+    require_replaceable(path);
+    if (!force) throw bad_input("{} already exists; use --force to replace it", path);
+    require_replaceable(partial_path(path));
+  }
+  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
+  if (access(folder.c_str(), W_OK) != 0) throw file_error("create", path);
+}
+
+bool is_capture_file(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && format_version_of(path);
+}
+
+bool is_trace_name(std::string_view path) {
+  std::string ending(path.substr(std::min(path.rfind('.'), path.size())));
+  for (char& letter : ending) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return ending == ".json" || ending == ".trace" || ending == ".gz";
+}
+
+ClaimedFile::ClaimedFile(const std::string& path, bool force) {
+  check_output_path(path, force);
+  const bool replaces = force && access(path.c_str(), F_OK) == 0;
+  path_ = replaces ? partial_path(path) : path;
+  descriptor_ = open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | (replaces ? O_NOFOLLOW : O_EXCL), 0666);
+  if (descriptor_ < 0) throw file_error("create", path_);
+  const bool taken = flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  // ext4 waits for the disk on closing a file that was ever truncated.
+  if (taken || (lseek(descriptor_, 0, SEEK_END) != 0 && ftruncate(descriptor_, 0) != 0)) {
+    close(descriptor_);
+    throw taken ? bad_input("{} is being written by another process", path_) : file_error("empty", path_);
+  }
+  remove_side_files(path_);
+}
+
+ClaimedFile::~ClaimedFile() { close(descriptor_); }
+
+void ClaimedFile::move_to(const std::string& path) {
+  if (fdatasync(descriptor_) != 0) throw file_error("write", path_);
+  remove_side_files(path);
+  if (std::rename(path_.c_str(), path.c_str()) != 0) throw file_error("replace", path);
+  path_ = path;
+}
+
+}  // namespace wg::capture

@@ -1,0 +1,42 @@
+// Where a new capture goes, so that no other file is lost to it and no two writers share it.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace wg::capture {
+
+// Where a capture that replaces another lies until it is complete.
+std::string partial_path(std::string_view path);
+
+// Refuses a path that exists, unless `force` and it is a capture or empty. Lets a source fail before any long work.
+void check_output_path(const std::string& path, bool force);
+
+// Refuses a capture that is still being written.
+void require_no_writer(const std::string& path);
+
+// By its header.
+bool is_capture_file(const std::string& path);
+// By its ending: .json, .trace or .gz.
+bool is_trace_name(std::string_view path);
+
+// An empty file for a capture, locked against other writers for as long as this lives.
+class ClaimedFile {
+ public:
+  // Over an existing file, `force` claims the partial path.
+  ClaimedFile(const std::string& path, bool force);
+  ClaimedFile(const ClaimedFile&) = delete;
+  ClaimedFile& operator=(const ClaimedFile&) = delete;
+  ~ClaimedFile();
+
+  const std::string& path() const { return path_; }
+  int descriptor() const { return descriptor_; }
+  // Replaces what is there, once this file is on the disk.
+  void move_to(const std::string& path);
+
+ private:
+  std::string path_;
+  int descriptor_ = -1;
+};
+
+}  // namespace wg::capture
