@@ -18,8 +18,10 @@ TEST_F(SetUpParts, TheFormHasEveryOptionOfRecord) {
   QProcess help;
   help.start(WG_PROGRAM, {"record", "--help"});
   ASSERT_TRUE(help.waitForFinished());
-  QStringList offered{"--help", "--json", "--progress", "--force"};
-  for (const OptionSection& section : record_options()) {
+  QStringList offered{"--help", "--json", "--progress", "--force", "--quiet", "--host-folder"};
+  std::vector<OptionSection> sections = record_options();
+  sections.push_back(host_options());
+  for (const OptionSection& section : sections) {
     for (const Option& option : section.options) offered << option.flag;
   }
   const QString text = help.readAllStandardOutput();

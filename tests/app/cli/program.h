@@ -18,10 +18,9 @@ class ProgramTest : public testing::Test {
 
   // What the program printed: on standard output where it should succeed, and otherwise on standard error.
   std::string run(const std::string& arguments, int expected_status = 0) const {
-    const std::string command =
-        "cd '" + dir.path() +
-        "' && env --default-signal -u DISPLAY -u WAYLAND_DISPLAY -u QT_QPA_PLATFORM '" WG_PROGRAM "' " + arguments +
-        " >out 2>err";
+    const std::string command = "cd '" + dir.path() +
+                                "' && env --default-signal -u DISPLAY -u WAYLAND_DISPLAY -u QT_QPA_PLATFORM " +
+                                launcher + " '" WG_PROGRAM "' " + arguments + " >out 2>err";
     const int status = std::system(command.c_str());
     EXPECT_EQ(WEXITSTATUS(status), expected_status) << arguments << "\n" << contents("err");
     return contents(expected_status == 0 ? "out" : "err");
@@ -29,6 +28,7 @@ class ProgramTest : public testing::Test {
   nlohmann::json json(const std::string& arguments) const { return nlohmann::json::parse(run(arguments + " --json")); }
 
   TempDir dir;
+  std::string launcher;  // Variables, or a command that runs the program.
 };
 
 class ProgramOnApi : public ProgramTest, public testing::WithParamInterface<std::string> {

@@ -91,7 +91,9 @@ TEST_F(CudaRecorder, RecordsOutOfOrderBecomePassesInLaunchOrderUnderTheirRanges)
   EXPECT_EQ(capture.kernel(launch.kernel).workgroup.x, 128);
   EXPECT_EQ(launch.grid.x, 5);
   EXPECT_EQ(capture.queues().at(capture.pass(2).queue).name, "stream 9");
-  EXPECT_EQ(capture.labels(1).size(), 2);
+  int labels = 0;
+  capture.for_each_label(1, [&](const auto& /*label*/) { ++labels; });
+  EXPECT_EQ(labels, 2);
   EXPECT_THAT(capture.losses(), testing::IsEmpty());
 }
 

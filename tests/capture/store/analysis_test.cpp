@@ -79,8 +79,9 @@ TEST_F(Analysis, TheTimelineFoldsShortPassesAndKeepsALongOne) {
   int64_t count = 0;
   for (const TimelineBlock& block : blocks) count += block.count;
   EXPECT_EQ(count, 10001);
-  EXPECT_EQ(
-      std::ranges::count_if(blocks, [&](const auto& block) { return block.pass == long_pass && block.count == 1; }), 1);
+  EXPECT_EQ(std::ranges::count_if(blocks,
+                                  [&](const auto& block) { return block.longest.id == long_pass && block.count == 1; }),
+            1);
   EXPECT_EQ(timeline.launches_between(60006, 60008), std::vector<Id>{2});
 }
 

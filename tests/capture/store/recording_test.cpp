@@ -27,8 +27,8 @@ class Recorded : public testing::Test {
   }
 
   PassSlot slot_of(Id pass, size_t slot) const {
-    const TimelinePass* found = timeline.find_pass(pass);
-    return {found, &reader.launch(found->launch).bindings.at(slot)};
+    const TimelinePass found = timeline.find_pass(pass).value();
+    return {found, &reader.launch(found.launch).bindings.at(slot)};
   }
 
   TempDir dir;
@@ -42,7 +42,7 @@ TEST_F(Recorded, HasALaneToAQueueWithTheHostLast) {
   EXPECT_EQ(timeline.lanes()[0].queue.name, "stream 1");
   EXPECT_EQ(timeline.lanes()[2].queue.name, "thread 7");
   EXPECT_EQ(timeline.blocks(whole, 0).size(), 3);
-  EXPECT_EQ(timeline.blocks(whole, 1).at(1).pass, 5);
+  EXPECT_EQ(timeline.blocks(whole, 1).at(1).longest.id, 5);
   EXPECT_EQ(timeline.events(whole, 0).at(0).bytes, 32);
   EXPECT_EQ(timeline.labels(whole, 0, 0).at(0).end_ns, 8400);
   EXPECT_EQ(timeline.lanes()[1].label_depths, 0);
@@ -51,7 +51,7 @@ TEST_F(Recorded, HasALaneToAQueueWithTheHostLast) {
 TEST_F(Recorded, LinksPassesAndTheHostsCalls) {
   EXPECT_EQ(timeline.call_of(*timeline.find_pass(4)).value_or(TimelineMark()).start_ns, 400);
   EXPECT_EQ(timeline.first_pass_of_call(2)->id, 2);
-  EXPECT_EQ(timeline.first_pass_of_call(0), nullptr);
+  EXPECT_EQ(timeline.first_pass_of_call(0), std::nullopt);
 }
 
 TEST_F(Recorded, LeavesDisturbedPassesOutOfItsSums) {
@@ -73,13 +73,13 @@ TEST_F(Recorded, LeavesDisturbedPassesOutOfItsSums) {
 }
 
 TEST_F(Recorded, FindsWritersAndReadersByOverlap) {
-  const auto pass_of = [](const std::optional<PassSlot>& use) { return use ? use->pass->id : 0; };
+  const auto pass_of = [](const std::optional<PassSlot>& use) { return use ? use->pass.id : 0; };
   EXPECT_EQ(pass_of(last_writer(reader, timeline, slot_of(5, 0))), 3);
   EXPECT_EQ(pass_of(last_writer(reader, timeline, slot_of(4, 0))), 0);
   EXPECT_EQ(pass_of(next_reader(reader, timeline, slot_of(1, 1))), 2);
   EXPECT_EQ(pass_of(next_reader(reader, timeline, slot_of(4, 1))), 0);
   EXPECT_EQ(next_of_kernel(reader, timeline, *timeline.find_pass(2), 1)->id, 5);
-  EXPECT_EQ(next_of_kernel(reader, timeline, *timeline.find_pass(1), -1), nullptr);
+  EXPECT_EQ(next_of_kernel(reader, timeline, *timeline.find_pass(1), -1), std::nullopt);
   EXPECT_EQ(search_names(reader, "TOTAL", 10).at(0).launch, 2);
   EXPECT_EQ(search_names(reader, "ns::", 10).at(0).name, "scale");
 }
@@ -102,21 +102,6 @@ TEST_F(Recorded, WrapsAVectorIntoRows) {
   EXPECT_EQ(rows.shape, (Shape{2, 5}));
   EXPECT_EQ(rows.real(0), 1.5);
   EXPECT_EQ(rows.real(1), -2);
-}
-
-TEST(Track, FoldsAMillionSpansAndKeepsTheWideOne) {
-  Track track;
-  for (int64_t i = 0; i < 1'000'000; ++i)
-    track.add(10 * i + (i > 500'000 ? 1'000'000 : 0), i == 500'000 ? 900'000 : 5, i);
-  track.index();
-  const std::vector<Track::Fold> folds = track.fold({0, 11'000'000, 1000});
-  EXPECT_LT(folds.size(), 400);
-  int64_t count = 0;
-  for (const Track::Fold& fold : folds) count += fold.count;
-  EXPECT_EQ(count, 1'000'000);
-  const auto wide = std::ranges::find(folds, 500'000, &Track::Fold::item);
-  ASSERT_NE(wide, folds.end());
-  EXPECT_EQ(wide->count, 1);
 }
 
 TEST(PtxModule, IsCutDownToOneKernel) {

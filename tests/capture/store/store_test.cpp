@@ -1,5 +1,4 @@
 #include <gmock/gmock.h>
-#include <sqlite3.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -9,36 +8,13 @@
 #include "capture/store/reader.h"
 #include "engine/base/error.h"
 #include "tests/capture/store/example.h"
+#include "tests/support/sql.h"
 #include "tests/support/temp_dir.h"
 
 namespace wg::capture {
 namespace {
 
 using testing::HasSubstr;
-
-// The rows as the sqlite3 shell prints them.
-std::string sql(const std::string& path, const std::string& query) {
-  sqlite3* database = nullptr;
-  sqlite3_open(path.c_str(), &database);
-  std::string rows;
-  const auto add_row = [](void* out, int count, char** cells, char** /*names*/) {
-    for (int i = 0; i < count; ++i)
-      static_cast<std::string*>(out)->append(cells[i] != nullptr ? cells[i] : "").append(i + 1 < count ? "|" : "\n");
-    return 0;
-  };
-  EXPECT_EQ(sqlite3_exec(database, query.c_str(), add_row, &rows, nullptr), SQLITE_OK) << sqlite3_errmsg(database);
-  sqlite3_close(database);
-  return rows;
-}
-
-std::string error_of(const std::function<void()>& work) {
-  try {
-    work();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
-}
 
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 std::string contents(const std::string& path) { return std::string(as_text(map_file(path).span)); }

@@ -1,0 +1,240 @@
+// Times the real window and the commands on long captures and on a large tensor. See docs/performance.md.
+// Usage: scale_benchmark FOLDER [PASSES...]
+#include <sqlite3.h>
+
+#include <QApplication>
+#include <QFile>
+#include <QLineEdit>
+#include <QProcess>
+#include <QSettings>
+#include <QTest>
+#include <QTreeView>
+#include <chrono>
+#include <random>
+
+#include "app/desktop/main_window.h"
+#include "capture/analysis/index.h"
+#include "capture/store/writer.h"
+#include "engine/base/error.h"
+#include "views/common/theme.h"
+
+namespace wg {
+namespace {
+
+using namespace capture;
+using Clock = std::chrono::steady_clock;
+
+const Clock::time_point kStarted = Clock::now();
+
+double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+
+double seconds_for(const std::function<void()>& work) {
+  const Clock::time_point start = Clock::now();
+  work();
+  return seconds_since(start);
+}
+
+double peak_megabytes() {
+  QFile status("/proc/self/status");
+  status.open(QIODevice::ReadOnly);
+  const QByteArray text = status.readAll();
+  return std::atof(text.constData() + text.indexOf("VmHWM:") + 6) * 1024 / 1e6;
+}
+
+Id spike_among(int64_t count) { return count / 2 + 1; }
+
+// A training loop: 2,000 launches of 200 kernels on four streams, a label to 50 passes, and one pass of 5 ms.
+void write_recording(const std::string& path, int64_t count, bool has_calls) {
+  Writer writer(path);
+  writer.set_info("source", "program");
+  for (int stream = 0; stream < 4; ++stream) writer.add_queue({fmt::format("stream {}", stream)});
+  const int64_t thread = writer.add_queue({"thread 1", true});
+  for (int kernel = 0; kernel < 200; ++kernel) writer.add_kernel({.name = fmt::format("kernel_{}", kernel)});
+  for (int launch = 0; launch < 2000; ++launch) {
+    if (launch % 4 == 0) writer.add_group({.name = fmt::format("layer {}", launch / 4), .kind = "label"});
+    writer.add_launch({0, launch / 4 + 1, launch % 200 + 1, fmt::format("kernel_{}", launch % 200), {launch + 1}});
+  }
+  const Id run = writer.add_run(RunKind::Recorded, 0);
+  std::mt19937 random(1);
+  int64_t now_ns = 10'000;
+  for (int64_t step = 0, label_ns = now_ns; step < count; ++step) {
+    const int64_t queue = step / 50 % 4;
+    const int64_t duration_ns = step + 1 == spike_among(count) ? 5'000'000 : 2000 + random() % 30'000;
+    if (has_calls) writer.add_event({run, "launch", "cuLaunchKernel", thread, now_ns - 5000, 1500, 0, step + 1});
+    writer.add_pass({0, run, step, step % 2000 + 1, queue, now_ns, duration_ns, false, has_calls ? step + 1 : 0});
+    now_ns += duration_ns + 1000;
+    if (step % 50 != 49) continue;
+    writer.add_label({run, "block", 0, label_ns, now_ns - label_ns, queue});
+    label_ns = now_ns;
+  }
+  writer.set_run_duration(run, now_ns);
+  writer.finish();
+}
+
+// 16,384 by 32,768 floats that do not compress.
+void write_large_tensor(const std::string& path) {
+  Writer writer(path);
+  writer.skip_log();
+  const Shape shape{16384, 32768};
+  const Id tensor = writer.add_tensor({.name = "large", .shape = shape, .size = int64_t{1} << 31});
+  const Id launch = writer.add_launch({.group = writer.add_group({.name = "fill"}),
+                                       .kernel = writer.add_kernel({}),
+                                       .bindings = {{.role = "output", .tensor = tensor}}});
+  const Id pass = writer.add_pass({.run = writer.add_run(RunKind::Values, 1), .launch = launch, .duration_ns = 1});
+  const Id value = writer.add_value({.dtype = DType::F32, .shape = shape, .stats = {.min = 0, .max = 1, .mean = 0.5}});
+  std::mt19937 random(1);
+  std::vector<float> row(shape[1]);
+  for (int64_t written = 0; written < shape[0]; ++written) {
+    for (float& element : row) element = static_cast<float>(random()) * 0x1p-32F;
+    writer.append_bytes(value, std::as_bytes(std::span(row)));
+  }
+  writer.add_snapshot(pass, 0, Moment::After, value);
+  writer.finish();
+}
+
+void wait_until(const std::function<bool()>& condition) {
+  while (!condition()) {
+    if (seconds_since(kStarted) > 600) throw system_failure("the window never came to rest");
+    QTest::qWait(1);
+  }
+}
+
+void settle() {
+  QCoreApplication::processEvents();
+  wait_until(Jobs::all_idle);
+}
+
+// From all of it down to single passes, with three steps to each side at every level.
+void measure_timeline(const MainWindow& window, Id spike) {
+  auto* view = window.findChild<QWidget*>("Timeline");
+  std::vector<double> steps_ms;
+  for (int level = 0; level < 70; ++level) {
+    for (const char key : std::string_view("wdddaaa")) {
+      steps_ms.push_back(1000 * seconds_for([&] {
+                           QTest::keyClick(view, key);
+                           view->repaint();
+                         }));
+    }
+  }
+  std::ranges::sort(steps_ms);
+  const Timeline& timeline = window.session().capture()->timeline;
+  const TimelinePass pass = timeline.find_pass(spike).value();
+  int levels = 0;
+  int kept = 0;
+  for (auto reach_ns = static_cast<double>(timeline.end_ns()); reach_ns > 10; reach_ns /= 1.3, ++levels) {
+    const auto middle_ns = static_cast<double>(pass.start_ns);
+    for (const TimelineBlock& block : timeline.blocks({middle_ns - reach_ns, middle_ns + reach_ns, 1920}, pass.lane))
+      kept += block.longest.id == spike ? 1 : 0;
+  }
+  fmt::print("  pan or zoom at {} px: median {:.1f} ms, worst {:.1f} ms of {}; the spike is at {} of {} levels\n",
+             view->width(), steps_ms[steps_ms.size() / 2], steps_ms.back(), steps_ms.size(), kept, levels);
+}
+
+void measure_groups(MainWindow& window) {
+  auto* view = window.findChild<QWidget*>("Groups");
+  auto* table = view->findChild<QTreeView*>();
+  const auto seconds_to_paint = [&](const std::function<void()>& act) {
+    return seconds_for([&] {
+      act();
+      settle();
+      view->repaint();
+    });
+  };
+  double sorting = 0;
+  for (int column = 0; column < table->model()->columnCount(); ++column)
+    sorting = std::max(sorting, seconds_to_paint([&] { table->sortByColumn(column, Qt::DescendingOrder); }));
+  const double filtering = seconds_to_paint([&] { view->findChild<QLineEdit*>()->setText("kernel_17"); });
+  fmt::print("  groups: the slowest sort {:.3f} s, a filter {:.3f} s\n", sorting, filtering);
+}
+
+// In a process of its own, so that time and memory count from its start.
+void measure_window(const QString& path, int64_t passes) {
+  apply_theme(false);
+  MainWindow window({});
+  window.resize(1920, 1080);
+  window.show();
+  window.open(path);
+  wait_until([&] { return window.session().capture() != nullptr; });
+  if (passes == 0) {
+    window.session().reveal("Tensor");
+    const auto* picture = window.findChild<QWidget*>("heat map");
+    for (const char* stage : {"sample", "exact"}) {
+      wait_until([&] { return picture->property("picture") == stage; });
+      window.grab();
+      fmt::print("  {} picture: {:.2f} s, {:.0f} MB\n", stage, seconds_since(kStarted), peak_megabytes());
+    }
+    return settle();
+  }
+  window.grab();
+  fmt::print("  start to painted timeline and summary: {:.2f} s, {:.0f} MB\n", seconds_since(kStarted),
+             peak_megabytes());
+  settle();
+  measure_timeline(window, spike_among(passes));
+  measure_groups(window);
+  fmt::print("  peak memory after all that: {:.0f} MB\n", peak_megabytes());
+}
+
+void run(const QString& program, const QStringList& arguments, bool shows_output) {
+  std::fflush(stdout);
+  QProcess child;
+  child.setProcessChannelMode(shows_output ? QProcess::ForwardedChannels : QProcess::ForwardedErrorChannel);
+  child.start(program, arguments);
+  if (!child.waitForFinished(-1) || child.exitStatus() != QProcess::NormalExit || child.exitCode() != 0)
+    throw system_failure("{} failed", program.toStdString());
+}
+
+double seconds_of_sql(const std::string& path, const std::string& script) {
+  return seconds_for([&] {
+    sqlite3* database = nullptr;
+    sqlite3_open(path.c_str(), &database);
+    const int status = sqlite3_exec(database, script.c_str(), nullptr, nullptr, nullptr);
+    sqlite3_close(database);
+    if (status != SQLITE_OK) throw system_failure("SQLite refused: {}", script);
+  });
+}
+
+void measure_recording(const QString& path, int64_t count, bool has_calls) {
+  fmt::print("{} passes{}\n", count, has_calls ? ", each with its call on the host" : "");
+  const double writing = seconds_for([&] { write_recording(path.toStdString(), count, has_calls); });
+  const double indexing = seconds_for([&] { write_index(path.toStdString()); });
+  const auto passes = static_cast<double>(count);
+  fmt::print("  writing: {:.0f} passes a second, {:.0f} with the index; {:.1f} bytes each\n", passes / writing,
+             passes / (writing + indexing), static_cast<double>(QFile(path).size()) / passes);
+  const double reporting = seconds_for([&] {
+    run(QCoreApplication::applicationDirPath() + "/warpglass", {"report", path}, false);
+  });
+  fmt::print("  report: {:.3f} s; SQLite's sum by kernel: {:.2f} s\n", reporting,
+             seconds_of_sql(path.toStdString(), "SELECT sum(duration_ns) FROM passes GROUP BY kernel_id"));
+  run(QCoreApplication::applicationFilePath(), {"--window", path, QString::number(count)}, true);
+  QFile::remove(path);
+}
+
+}  // namespace
+}  // namespace wg
+
+int main(int argc, char** argv) try {
+  qputenv("QT_QPA_PLATFORM", "offscreen");
+  const QApplication application(argc, argv);
+  QApplication::setOrganizationName("warpglass-benchmark");
+  QSettings().clear();
+  QStringList words = QApplication::arguments().mid(1);
+  if (words.isEmpty()) throw wg::bad_input("usage: scale_benchmark FOLDER [PASSES...], where 0 is the large tensor");
+  if (words[0] == "--window") {
+    wg::measure_window(words.value(1), words.value(2).toLongLong());
+    return 0;
+  }
+  const QString path = words.takeFirst() + "/scale.wgcap";
+  for (const QString& count : words.isEmpty() ? QStringList{"1000000", "10000000", "0"} : words) {
+    if (count != "0") {
+      for (const bool has_calls : {false, true}) wg::measure_recording(path, count.toLongLong(), has_calls);
+      continue;
+    }
+    fmt::print("A tensor of 2 GiB\n");
+    wg::write_large_tensor(path.toStdString());
+    wg::run(QApplication::applicationFilePath(), {"--window", path, "0"}, true);
+    QFile::remove(path);
+  }
+} catch (const wg::Error& error) {
+  fmt::print(stderr, "{}\n", error.what());
+  return static_cast<int>(error.cause());
+}
