@@ -102,6 +102,8 @@ void wait_until(const std::function<bool()>& condition) {
 void settle() {
   QCoreApplication::processEvents();
   wait_until(Jobs::all_idle);
+  // What the last job has delivered is painted a turn later.
+  QCoreApplication::processEvents();
 }
 
 // From all of it down to single passes, with three steps to each side at every level.
@@ -214,6 +216,7 @@ void measure_recording(const QString& path, int64_t count, bool has_calls) {
 
 int main(int argc, char** argv) try {
   qputenv("QT_QPA_PLATFORM", "offscreen");
+  qputenv("QT_LOGGING_RULES", "*.warning=false");
   const QApplication application(argc, argv);
   QApplication::setOrganizationName("warpglass-benchmark");
   QSettings().clear();

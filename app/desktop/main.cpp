@@ -4,7 +4,6 @@
 #include <QPalette>
 #include <QSettings>
 #include <QStandardPaths>
-#include <QThreadPool>
 #include <clocale>
 
 #include "app/desktop/main_window.h"
@@ -48,6 +47,6 @@ int main(int argc, char** argv) {
     status = QApplication::exec();
   }
   // The window has cancelled its jobs, which still report to the application as they end.
-  QThreadPool::globalInstance()->waitForDone();
+  wg::Jobs::wait_for_all();
   return status;
 }

@@ -17,14 +17,14 @@ bool wants_index(const Reader& reader) {
 
 void write_index(const std::string& path, const Progress& progress) {
   require_no_writer(path);
-  const Reader reader(path);
+  const Reader reader(path, Reader::Unshared());
   const auto index = std::make_shared<IndexFile>();
-  // With a reader of its own, since threads that share one take turns.
   std::atomic<bool> is_abandoned = false;
   std::future<Timing> timing = std::async(std::launch::async, [&] {
-    return measure_timing(Reader(path), [&](std::string_view /*stage*/, int64_t /*done*/, int64_t /*total*/) {
-      if (is_abandoned) throw Error(Cause::Interrupted, "interrupted");
-    });
+    return measure_timing(Reader(path, Reader::Unshared()),
+                          [&](std::string_view /*stage*/, int64_t /*done*/, int64_t /*total*/) {
+                            if (is_abandoned) throw Error(Cause::Interrupted, "interrupted");
+                          });
   });
   try {
     if (const Id run = typical_run(reader); run != 0)

@@ -44,7 +44,7 @@ class Unpacker {
   void operator()(Fields&... fields) {
     (take(fields), ...);
   }
-  int64_t word() {
+  [[gnu::always_inline]] int64_t word() {
     uint64_t bits = 0;
     for (int shift = 0;; shift += 7) {
       require(at_ < bytes_.size() && shift < 64);
@@ -64,10 +64,15 @@ class Unpacker {
 
   static constexpr int64_t kLargest = int64_t{1} << 62;
   static void require(bool holds) {
-    if (!holds) throw bad_input("the capture is damaged: its index is malformed");
+    if (!holds) refuse();
   }
 
  private:
+  // Apart, so that the checks are small enough to inline.
+  [[noreturn, gnu::noinline]] static void refuse() {
+    throw bad_input("the capture is damaged: its index is malformed");
+  }
+
   void take(int64_t& field) { field = number(1 - kLargest, kLargest - 1); }
   void take(double& field) {
     field = std::bit_cast<double>(word());

@@ -71,12 +71,12 @@ void Statement::bind(int index, ByteSpan value) {
                        : sqlite3_bind_blob64(handle_.get(), index, value.data(), value.size(), SQLITE_STATIC));
 }
 
-Database::Database(std::string path, Mode mode)
+Database::Database(std::string path, Mode mode, bool is_for_one_thread)
     : path_(std::move(path)), mode_(mode), handle_(nullptr, sqlite3_close_v2) {
   // SQLite gives names such as "file:x" and ":memory:" meanings of their own.
   const std::string name = path_.starts_with('/') ? path_ : "./" + path_;
-  const int flags =
-      mode == Mode::Read ? SQLITE_OPEN_READONLY | SQLITE_OPEN_FULLMUTEX : SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
+  const int flags = (mode == Mode::Read ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE) |
+                    (mode == Mode::Read && !is_for_one_thread ? SQLITE_OPEN_FULLMUTEX : SQLITE_OPEN_NOMUTEX);
   sqlite3* handle = nullptr;
   const int status = sqlite3_open_v2(mode == Mode::Scratch ? "" : name.c_str(), &handle, flags, nullptr);
   handle_.reset(handle);

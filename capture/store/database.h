@@ -23,9 +23,14 @@ class Statement {
   template <typename... Args>
   Statement& with(const Args&... args) {
     reset();
-    [[maybe_unused]] int index = 0;
-    (bind(++index, args), ...);
+    bind_row(0, args...);
     return *this;
+  }
+  // For a statement that inserts many rows of these columns.
+  template <typename... Args>
+  void bind_row(size_t row, const Args&... args) {
+    [[maybe_unused]] auto index = static_cast<int>(row * sizeof...(args));
+    (bind(++index, args), ...);
   }
   // Whether there is a row.
   bool step();
@@ -55,8 +60,9 @@ class Database {
  public:
   enum class Mode { Read, Write, Scratch };
 
-  // The file must exist. In Mode::Read, threads can share the connection if each has its own statements.
-  Database(std::string path, Mode mode);
+  // The file must exist. In Mode::Read, threads can share the connection if each has its own statements, unless it is
+  // for one thread, which reads rows faster.
+  Database(std::string path, Mode mode, bool is_for_one_thread = false);
   // A private one that stays in memory while it is small, then moves to a temporary file, and leaves nothing behind.
   Database() : Database("a temporary file", Mode::Scratch) {}
   Database(const Database&) = delete;

@@ -92,14 +92,16 @@ std::vector<Snapshot> select_snapshots(const Database& database, std::string_vie
 }  // namespace
 
 struct Reader::State {
-  explicit State(const std::string& path)
-      : database(prepare_capture(path), Database::Mode::Read), catalog(load_catalog(vetted(database))) {}
+  State(const std::string& path, bool is_for_one_thread)
+      : database(prepare_capture(path), Database::Mode::Read, is_for_one_thread),
+        catalog(load_catalog(vetted(database))) {}
 
   Database database;
   Catalog catalog;
 };
 
-Reader::Reader(const std::string& path) : state_(std::make_unique<State>(path)) {}
+Reader::Reader(const std::string& path) : state_(std::make_unique<State>(path, false)) {}
+Reader::Reader(const std::string& path, Unshared /*tag*/) : state_(std::make_unique<State>(path, true)) {}
 Reader::~Reader() = default;
 
 const std::string& Reader::path() const { return state_->database.path(); }

@@ -21,6 +21,9 @@ class Reader {
  public:
   // Refuses a file that is no capture, is damaged, or has a newer format. Folds in the log of a killed writer.
   explicit Reader(const std::string& path);
+  // The exception: it serves one thread, and scans faster.
+  struct Unshared {};
+  Reader(const std::string& path, Unshared /*tag*/);
   Reader(const Reader&) = delete;
   Reader& operator=(const Reader&) = delete;
   ~Reader();

@@ -10,6 +10,7 @@
 #include "capture/store/format.h"
 #include "capture/store/memory_orders.h"
 #include "capture/store/reader.h"
+#include "capture/store/row_batch.h"
 #include "capture/store/tuning.h"
 #include "engine/base/error.h"
 
@@ -22,6 +23,16 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 constexpr auto kCommitInterval = std::chrono::milliseconds(250);
+
+void bind_pass(Statement& insert, size_t row, const Pass& pass) {
+  insert.bind_row(row, pass.run, pass.step, pass.launch, pass.queue, pass.start_ns, pass.duration_ns, pass.disturbed,
+                  pass.correlation);
+}
+
+void bind_event(Statement& insert, size_t row, const Event& event) {
+  insert.bind_row(row, event.run, event.kind, event.name, event.queue, event.start_ns, event.duration_ns, event.bytes,
+                  event.correlation);
+}
 
 }  // namespace
 
@@ -44,6 +55,9 @@ struct Writer::State {
   std::string path;
   std::optional<ClaimedFile> claim;  // Outlives the database, since closing it drops SQLite's own locks.
   std::optional<Database> database;
+  std::optional<RowBatch<Pass>> passes;
+  std::optional<RowBatch<Event>> events;
+  Id last_pass = 0;
   Clock::time_point last_commit = Clock::now();
   std::vector<RunProgress> runs;
   std::vector<Id> changed_runs;
@@ -59,6 +73,8 @@ struct Writer::State {
 
   void end_transaction() {
     Database& db = open_database();
+    passes->flush();
+    events->flush();
     for (const Id id : changed_runs) {
       RunProgress& run = runs[static_cast<size_t>(id - 1)];
       db.write("UPDATE run SET pass_count = ?, first_pass = ?, last_pass = ? WHERE id = ?", run.pass_count,
@@ -87,6 +103,12 @@ struct Writer::State {
     chunks.flush(db);
     end_transaction();
     db.leave_log();
+    disconnect();
+  }
+
+  void disconnect() {
+    passes.reset();
+    events.reset();
     database.reset();
   }
 
@@ -109,8 +131,10 @@ Writer::Writer(const std::string& path, bool force) : state_(std::make_unique<St
                              "COMMIT; PRAGMA journal_mode = WAL; BEGIN",
                              kApplicationId, kFormatVersion, schema_resource("tables.sql"),
                              schema_resource("views.sql")));
+    state_->passes.emplace(*state_->database, "pass", "(NULL, ?, ?, ?, ?, ?, ?, ?, ?)", bind_pass);
+    state_->events.emplace(*state_->database, "event", "(NULL, ?, ?, ?, ?, ?, ?, ?, ?)", bind_event);
   } catch (const Error&) {
-    state_->database.reset();
+    state_->disconnect();
     unlink(state_->path.c_str());
     throw;
   }
@@ -122,7 +146,7 @@ Writer::~Writer() {
     state_->close();
   } catch (const std::exception&) {
     // The error that led here is the one to report, and earlier commits are safe in the log.
-    state_->database.reset();
+    state_->disconnect();
   }
 }
 
@@ -244,9 +268,11 @@ void Writer::set_run_duration(Id run, int64_t duration_ns) {
 
 Id Writer::add_pass(const Pass& pass) {
   State::RunProgress& run = state_->runs.at(static_cast<size_t>(pass.run - 1));
-  run.last_pass = state_->next_record().write("INSERT INTO pass VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", pass.run,
-                                              pass.step, pass.launch, pass.queue, pass.start_ns, pass.duration_ns,
-                                              pass.disturbed || run.kind == RunKind::Values, pass.correlation);
+  state_->next_record();
+  Pass stored = pass;
+  stored.disturbed |= run.kind == RunKind::Values;
+  state_->passes->add(stored);
+  run.last_pass = ++state_->last_pass;
   if (run.pass_count++ == 0) run.first_pass = run.last_pass;
   if (!std::exchange(run.changed, true)) state_->changed_runs.push_back(pass.run);
   return run.last_pass;
@@ -262,9 +288,8 @@ int64_t Writer::add_queue(const Queue& queue) {
 }
 
 void Writer::add_event(const Event& event) {
-  state_->next_record().write("INSERT INTO event VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", event.run, event.kind,
-                              event.name, event.queue, event.start_ns, event.duration_ns, event.bytes,
-                              event.correlation);
+  state_->next_record();
+  state_->events->add(event);
 }
 
 void Writer::add_tuning(const TunedGroup& tuning) {
@@ -335,8 +360,10 @@ Id Writer::add_value(const Tensor& tensor, bool keep_bytes) {
 }
 
 void Writer::add_snapshot(Id pass, int64_t slot, Moment moment, Id value) {
-  state_->next_record().write("INSERT OR REPLACE INTO snapshot SELECT id, ?, ?, ?, launch FROM pass WHERE id = ?", slot,
-                              moment == Moment::After, value, pass);
+  Database& db = state_->next_record();
+  state_->passes->flush();
+  db.write("INSERT OR REPLACE INTO snapshot SELECT id, ?, ?, ?, launch FROM pass WHERE id = ?", slot,
+           moment == Moment::After, value, pass);
 }
 
 void Writer::add_fault(const Fault& fault) {

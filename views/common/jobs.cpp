@@ -10,7 +10,18 @@ namespace {
 
 int undelivered_jobs = 0;  // touched by the interface thread alone
 
+// Qt paints large pictures on its global pool, so a long job there would freeze the window.
+QThreadPool& pool() {
+  // More than there may be cores, so that a short job never waits for a long one.
+  constexpr int kMostThreads = 16;
+  static QThreadPool threads;
+  threads.setMaxThreadCount(kMostThreads);
+  return threads;
+}
+
 }  // namespace
+
+void Jobs::wait_for_all() { pool().waitForDone(); }
 
 void Jobs::cancel() {
   if (cancelled_) *cancelled_ = true;
@@ -22,7 +33,7 @@ void Jobs::submit(std::function<Delivery(const Progress&)> work) {
   cancel();
   cancelled_ = std::make_shared<std::atomic<bool>>(false);
   ++undelivered_jobs;
-  QThreadPool::globalInstance()->start([work = std::move(work), cancelled = cancelled_, failed = failed_] {
+  pool().start([work = std::move(work), cancelled = cancelled_, failed = failed_] {
     const Progress progress = [&cancelled](std::string_view /*stage*/, int64_t /*done*/, int64_t /*total*/) {
       if (*cancelled) throw Error(Cause::Interrupted, "cancelled");
     };

@@ -34,6 +34,8 @@ class Jobs {
 
   // Whether every job of the application has been delivered or dropped.
   static bool all_idle();
+  // Until none is running, for the end of the program.
+  static void wait_for_all();
 
  private:
   using Delivery = std::function<void()>;
