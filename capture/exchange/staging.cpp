@@ -49,7 +49,7 @@ Extent extent_of(const TraceEvent& event, const std::string& name) {
   for (const auto& [side, suffix] : {std::pair{&extent.x, "_x"}, {&extent.y, "_y"}, {&extent.z, "_z"}}) {
     list.remove_prefix(std::min(list.find_first_of("0123456789"), list.size()));
     *side = std::max<int64_t>(whole_number(list.empty() ? event.argument({name + suffix}) : list), 1);
-    list.remove_prefix(std::min(list.find_first_not_of("0123456789"), list.size()));
+    list.remove_prefix(std::min(list.find_first_not_of("0123456789."), list.size()));
   }
   return extent;
 }

@@ -72,7 +72,9 @@ TEST_F(Exchange, ATraceAsUsersSaveItGivesTheSamePasses) {
   std::string wide = "\xFF\xFE";
   for (const char letter : nlohmann::json::parse(kTorchTrace).dump(1, '\t', true)) wide += {letter, 0};
   const std::string in_two_members = gzipped(kTorchTrace.substr(0, 700)) + gzipped(kTorchTrace.substr(700));
-  for (const std::string& text : {windows, wide, gzipped(kTorchTrace), in_two_members}) {
+  std::string with_points(kTorchTrace);
+  with_points.replace(with_points.find("392, 2, 1"), 9, "392.0, 2.0, 1.0");
+  for (const std::string& text : {with_points, windows, wide, gzipped(kTorchTrace), in_two_members}) {
     import_text(text);
     EXPECT_EQ(sql(path, kPasses), kTorchPasses);
   }
