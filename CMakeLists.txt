@@ -42,6 +42,10 @@ wg_library(capture/analysis PUBLIC wg_store wg_reference)
 wg_library(capture/exchange PRIVATE wg_analysis ZLIB::ZLIB PkgConfig::rapidjson nlohmann_json::nlohmann_json)
 # Kernels' names are shortened as the CUDA recorder shortens them.
 target_sources(wg_exchange PRIVATE capture/cuda/signature.cpp)
+if(WARPGLASS_SANITIZE STREQUAL "address")
+  # RapidJSON adds to the null pointer of its empty stack.
+  set_source_files_properties(capture/exchange/trace_reader.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=pointer-overflow)
+endif()
 wg_library(capture/tiles PUBLIC wg_analysis)
 wg_library(capture/model PUBLIC wg_store wg_onnx wg_check)
 wg_library(capture/replay PUBLIC wg_code wg_gpu PRIVATE wg_analysis)

@@ -13,8 +13,7 @@ void add_import_command(Commands& commands) {
   command.flag("--force", options->force, "Replace the capture if it exists");
   command.action([options](const Context& context) {
     options->command = context.command_line;
-    capture::import_trace(*options, context.progress);
-    index_if_long(options->capture_path, context);
+    capture::import_trace(*options, context.progress, [&](const std::string& path) { index_if_long(path, context); });
     print_report(options->capture_path, context);
     return 0;
   });

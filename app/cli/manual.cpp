@@ -20,6 +20,7 @@ std::string roff(std::string_view text) { return "\\&" + escaped(text, "-"); }
 
 // With spaces between them; empty unless the option has a choice.
 std::string choices_of(const OptionHelp& option) {
+  if (!option.names.empty() && option.names.back() == "--device") return "cpu vulkan cuda";
   std::string choices = option.value.find('|') == std::string::npos ? "" : option.value;
   std::ranges::replace(choices, '|', ' ');
   return choices;
@@ -54,7 +55,9 @@ Every command takes \fB\-\-help\fR, \fB\-\-json\fR for its result as JSON, and \
       options += fmt::format(".TP\n\\fB{}\\fR{}\\fI{}\\fR\n{}.\n", roff(join(option.names, ", ")),
                              name.empty() ? "" : " ", roff(option.value), roff(option.text));
     }
-    page += fmt::format(".SS {}\n{}.\n{}", roff(usage), roff(command.text), options);
+    if (command.name == "record") usage += " -- PROGRAM [ARG...]";
+    page += fmt::format(".SS {}\n{}{}\n{}", roff(usage), roff(command.text), command.text.ends_with('.') ? "" : ".",
+                        options);
   }
   return page + R"(.SH EXIT STATUS
 0 fine; 1 a check or a gate failed; 2 bad input or usage; 3 the device or the system failed; 130 interrupted.
@@ -84,7 +87,15 @@ std::string bash_completion(const std::vector<CommandHelp>& commands) {
   return fmt::format(R"sh(# shellcheck shell=bash
 _warpglass() {{
   local words='' word=${{COMP_WORDS[COMP_CWORD]}}
-  case "${{COMP_WORDS[1]}} ${{COMP_WORDS[COMP_CWORD - 1]}} $word" in
+  local before=${{COMP_WORDS[COMP_CWORD - 1]}}
+  if [[ $word == = ]]; then word=''; elif [[ $before == = ]]; then before=${{COMP_WORDS[COMP_CWORD - 2]}}; fi
+  if [[ $before == -- ]]; then
+    mapfile -t COMPREPLY < <(compgen -c -- "$word")
+    return
+  fi
+  if [[ " ${{COMP_WORDS[*]:0:COMP_CWORD}} " == *' -- '* ]]; then return; fi
+  case "${{COMP_WORDS[1]}} $before $word" in
+    *' --host '*) words=$(compgen -A hostname) ;;
 {}  esac
   if ((COMP_CWORD == 1)); then words='{}'; fi
   mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word")
@@ -102,6 +113,7 @@ std::string zsh_completion(const std::vector<CommandHelp>& commands) {
     cases += "  " + command.name + ") _arguments -S";
     for (const OptionHelp& option : command.options) {
       std::string value = option.value == "N" ? ":number: " : ":value:_files";
+      if (!option.names.empty() && option.names.back() == "--host") value = ":host:_hosts";
       if (!choices_of(option).empty()) value = ":value:(" + choices_of(option) + ")";
       for (const std::string& name : option.names) {
         cases += " \\\n    " + shell_quoted(fmt::format("*{}[{}]{}", name, escaped(option.text, "[]:"),

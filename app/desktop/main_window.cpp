@@ -48,8 +48,10 @@ bool is_program(const QFileInfo& file) {
 }
 
 QString describe(const capture::Reader& reader) {
-  QStringList parts{QFileInfo(qs(reader.path())).fileName()};
-  for (const char* key : {"host", "device", "api", "precision"}) parts << qs(reader.info(key));
+  QStringList parts{QFileInfo(qs(reader.info("trace").empty() ? reader.path() : reader.info("trace"))).fileName()};
+  // Summary has the device's full name.
+  parts << qs(reader.info("host")) << qs(reader.info("device")).section(" (", 0, 0).remove("NVIDIA ");
+  for (const char* key : {"api", "precision"}) parts << qs(reader.info(key));
   if (!reader.complete()) parts << "incomplete";
   parts.removeAll(QString());
   return parts.join("  ·  ");
@@ -191,6 +193,7 @@ void MainWindow::open_capture(const QString& path) {
         remember(path);
         show_page(log_says_more && pages_->currentWidget() == setup_ ? static_cast<QWidget*>(setup_) : workspace_);
         if (!session_.capture()->reader.info("replay_of").empty()) show_replayed_values(session_);
+        if (session_.capture()->is_trace()) session_.reveal("Pass");
       });
 }
 

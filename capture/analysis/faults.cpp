@@ -10,6 +10,7 @@ namespace wg::capture {
 
 std::string why_unexamined(const Reader& reader) {
   if (!reader.info("examined").empty()) return {};
+  if (!reader.info("trace").empty()) return "a trace holds no values: record its program with --buffers stats";
   if (std::ranges::count(reader.runs(), 0, &Run::pass_count) == std::ssize(reader.runs()) && reader.complete())
     return "it has no passes, and its report says why";
   if (!reader.complete() && !reader.info("unexamined_passes").empty())

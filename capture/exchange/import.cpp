@@ -54,8 +54,8 @@ class Importer {
       : staging_(staging), writer_(writer), progress_(progress), run_(writer.add_run(RunKind::Recorded, 0)) {
     for (const Staging::Lane& lane : staging.lanes) writer.add_queue(staging.queue_of(lane));
     staging.database.execute(
-        "CREATE TABLE origin (link, id, operator, inputs, name, lane, start, duration, PRIMARY KEY (link, id)) "
-        "WITHOUT ROWID");
+        "CREATE TABLE origin (link, id, operator, inputs, name, lane, start, duration, process, "
+        "PRIMARY KEY (link, id)) WITHOUT ROWID");
   }
 
   // Thread by thread, in which each span lies inside those that are still open.
@@ -67,6 +67,7 @@ class Importer {
          row.step();) {
       report("Linking operators");
       const Label label{run_, row.text(5), 0, row.integer(1) - staging_.origin_ns, row.integer(2), row.integer(0)};
+      lane_ = label.queue;
       while (!open_.empty() && !holds(open_.back().label, label)) close();
       if (row.integer(3) == Staging::kFlowStart) {
         if (!open_.empty()) add_origin(kByFlow, row.integer(6), &open_.back().label);
@@ -81,6 +82,12 @@ class Importer {
       }
     }
     while (!open_.empty()) close();
+    if (Statement row = staging_.database.query("SELECT count(*) FROM origin WHERE process IS NULL");
+        row.step() && row.integer(0) > 0) {
+      writer_.add_loss({"trace_links", row.integer(0),
+                        "ids of the trace are used by several processes, so their kernels have no operator; import "
+                        "each process's own trace"});
+    }
     if (takes_leaves_ && !staging_.kernels.empty())
       writer_.add_notice("the trace has no GPU kernels, so its innermost spans stand as the passes");
   }
@@ -133,6 +140,7 @@ class Importer {
   static constexpr int64_t kByCorrelation = 1;
   static constexpr int64_t kByFlow = 2;
   static constexpr size_t kDeepest = 1024;
+  static constexpr size_t kMostGroupBytes = size_t{32} << 20;
   static constexpr size_t kMostLaunches = 1'000'000;
 
   struct Open {
@@ -142,10 +150,11 @@ class Importer {
     bool is_leaf = true;
   };
 
+  // By its middle, since two clocks can let a call outlast its operator a little.
   static bool holds(const Label& outer, const Label& inner) {
     const int64_t end_ns = outer.start_ns + outer.duration_ns;
     return outer.queue == inner.queue &&
-           (inner.start_ns < end_ns || (inner.start_ns == end_ns && inner.duration_ns < 0));
+           (inner.duration_ns < 0 ? inner.start_ns <= end_ns : inner.start_ns + inner.duration_ns / 2 < end_ns);
   }
 
   void report(std::string_view stage) {
@@ -154,7 +163,8 @@ class Importer {
 
   void open(Open span) {
     if (open_.size() == kDeepest) close();
-    if (!open_.empty()) open_.back().is_leaf = false;
+    span.is_leaf = span.is_operator && span.label.duration_ns > 0;
+    if (!open_.empty() && span.is_leaf) open_.back().is_leaf = false;
     span.label.depth = std::ssize(open_);
     open_.push_back(std::move(span));
   }
@@ -175,13 +185,19 @@ class Importer {
     const Open none;
     const Open& around = inner == open_.rend() ? none : *inner;
     const Label& made = call != nullptr ? *call : none.label;
-    staging_.database.write("INSERT OR IGNORE INTO origin VALUES (?, ?, ?, ?, ?, ?, ?, ?)", link, id, around.label.name,
-                            around.inputs, made.name, made.queue, made.start_ns, made.duration_ns);
+    // Each process counts for itself, and a kernel does not say which one launched it.
+    staging_.database.write(
+        "INSERT INTO origin VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
+        "SET operator = '', inputs = '', name = '', process = NULL WHERE process != excluded.process",
+        link, id, around.label.name, around.inputs, made.name, made.queue, made.start_ns, made.duration_ns,
+        staging_.lanes[lane_].process);
   }
 
   Id group_of(const std::string& name, bool is_operator) {
     Id& id = groups_[{name, is_operator}];
     if (id != 0) return id;
+    group_bytes_ += 2 * sizeof(Group) + name.size();
+    if (group_bytes_ > kMostGroupBytes) throw bad_input("the distinct names of the trace's operators take over 32 MiB");
     Group group{.name = name, .kind = is_operator ? "label" : "kernel"};
     if (is_operator) group.nodes.push_back(writer_.add_node({.name = name, .op = name}));
     return id = writer_.add_group(group);
@@ -202,6 +218,8 @@ class Importer {
   const Progress& progress_;
   Id run_;
   int64_t done_ = 0;
+  int64_t lane_ = 0;
+  size_t group_bytes_ = 0;
   bool takes_leaves_ = false;
   std::vector<Open> open_;
   int64_t last_call_ = 0;
@@ -212,7 +230,8 @@ class Importer {
 
 }  // namespace
 
-void import_trace(const TraceOptions& options, const Progress& progress) {
+void import_trace(const TraceOptions& options, const Progress& progress,
+                  const std::function<void(const std::string& path)>& written) {
   if (is_capture_file(options.trace_path)) throw bad_input("{} is a capture already", options.trace_path);
   check_output_path(options.capture_path, options.force);
   Staging staging;
@@ -224,7 +243,8 @@ void import_trace(const TraceOptions& options, const Progress& progress) {
                     fault ? "; " + *fault : "");
   }
 
-  Writer writer(options.capture_path, options.force);
+  std::optional<Writer> open_writer;
+  Writer& writer = open_writer.emplace(options.capture_path, options.force);
   writer.set_info("source", "trace");
   writer.set_info("trace", options.trace_path);
   writer.set_info("command", options.command);
@@ -235,11 +255,14 @@ void import_trace(const TraceOptions& options, const Progress& progress) {
   Importer importer(staging, writer, progress);
   importer.write_spans();
   importer.write_passes();
+  // An incomplete capture never takes an older one's place.
+  const std::string path = fault ? writer.current_path() : options.capture_path;
+  fault ? open_writer.reset() : writer.finish();
+  if (written) written(path);
   if (fault) {
     throw bad_input("{} cannot be read to its end, since {}; what comes before is in {}, marked incomplete",
-                    options.trace_path, *fault, writer.current_path());
+                    options.trace_path, *fault, path);
   }
-  writer.finish();
 }
 
 }  // namespace wg::capture

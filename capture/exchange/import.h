@@ -14,7 +14,9 @@ struct TraceOptions {
   std::string command;
 };
 
-// Where the trace goes wrong part of the way, this throws after keeping the rest in an incomplete capture.
-void import_trace(const TraceOptions& options, const Progress& progress = no_progress);
+// Where the trace goes wrong part of the way, this throws after keeping the rest in an incomplete capture. Either
+// way, `written` is given the capture once it is closed.
+void import_trace(const TraceOptions& options, const Progress& progress = no_progress,
+                  const std::function<void(const std::string& path)>& written = {});
 
 }  // namespace wg::capture

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "capture/analysis/packing.h"
 #include "engine/base/error.h"
 
 namespace wg::capture {
@@ -17,10 +18,10 @@ std::optional<int64_t> nanoseconds(std::string_view microseconds) {
   constexpr long double kLimitNs = 0x1p61L;
   int64_t whole = 0;
   const char* const end = microseconds.data() + microseconds.size();
-  const char* point = std::from_chars(microseconds.data(), end, whole).ptr;
+  const auto [point, overflow] = std::from_chars(microseconds.data(), end, whole);
   double fraction = 0;
   long double time_ns = 0;
-  if (point != microseconds.data() && microseconds.find_first_of("eE") == std::string_view::npos) {
+  if (overflow == std::errc() && microseconds.find_first_of("eE") == std::string_view::npos) {
     if (point != end && (*point != '.' || std::from_chars(point, end, fraction).ptr != end)) return std::nullopt;
     time_ns = (static_cast<long double>(whole) + (microseconds[0] == '-' ? -fraction : fraction)) * 1000;
   } else {
@@ -35,6 +36,13 @@ std::string lower(std::string_view text) {
   std::string lowered(text);
   for (char& letter : lowered) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return lowered;
+}
+
+// At a whole character.
+std::string_view cut_name(std::string_view name) {
+  size_t size = std::min<size_t>(name.size(), 512);
+  while (size > 0 && size < name.size() && (name[size] & 0xC0) == 0x80) --size;
+  return name.substr(0, size);
 }
 
 bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
@@ -69,6 +77,7 @@ std::string lines_of(const TraceEvent& event, std::initializer_list<std::string_
 std::string_view event_kind(const TraceEvent& event, std::string_view category) {
   if (category == "gpu_memcpy" || category == "memcpy" || !event.argument({"memcpy_details"}).empty()) return "copy";
   if (category == "gpu_memset" || category == "memset" || !event.argument({"memset_details"}).empty()) return "fill";
+  if (category == "kernel" && event.name.starts_with("Memcpy") && has(event.name, "To")) return "copy";
   if (category == "host_call") return event.argument({"kind"});
   if (category != "runtime" && !category.ends_with("_runtime") && !category.ends_with("_driver")) return {};
   if (has(event.name, "Launch")) return "launch";
@@ -103,12 +112,12 @@ Staging::Staging() {
       "CREATE TABLE span (lane, start, duration, role, kind, name, correlation, external, bytes, inputs);"
       "CREATE TABLE kernel_run (lane, start, duration, kernel, x, y, z, correlation, external, operator, figures,"
       "  disturbed);"
+      "CREATE TABLE edge (lane, time, event);"
       "CREATE TABLE flow_end (lane, start, flow, PRIMARY KEY (lane, start)) WITHOUT ROWID");
 }
 
 void Staging::add(const TraceEvent& event) {
-  if (held_bytes_ > kMostHeldBytes)
-    throw bad_input("the trace's distinct kernels, names of threads and unfinished spans take over 128 MiB");
+  require_room();
   const std::string_view phase = event.phase;
   if (phase == "M" || phase == TraceEvent::kDevice) return add_names(event);
   // Instants take no time, and some writers close their list with an empty event.
@@ -124,10 +133,14 @@ void Staging::add(const TraceEvent& event) {
     ++losses[{"malformed", "events of the trace have a time that is missing, negative or no number"}];
   } else if (phase == "X") {
     add_span(event, *start_ns, *duration_ns);
-  } else if (phase == "B") {
-    begin(event, *start_ns);
+  } else if (phase == "B" || phase == "E") {
+    Packer packer;
+    packer(event.phase, event.category, event.name, int64_t{std::ssize(event.arguments)});
+    for (const auto& [name, value] : event.arguments) packer(name, value);
+    database.write("INSERT INTO edge VALUES (?, ?, ?)", lane_of(event.process, event.thread), *start_ns,
+                   as_bytes(packer.bytes()));
   } else {
-    phase == "E" ? end(event, *start_ns) : add_flow(event, *start_ns);
+    add_flow(event, *start_ns);
   }
 }
 
@@ -139,15 +152,17 @@ void Staging::add_names(const TraceEvent& event) {
     devices[std::string(event.argument({"id"}))] = event;
   } else if (event.name == "thread_name") {
     if (thread_names_.insert_or_assign({event.process, event.thread}, name).second) held_bytes_ += bytes_of(event);
+  } else if (event.name == "process_name") {
+    if (process_names_.insert_or_assign(event.process, name).second) held_bytes_ += bytes_of(event);
   }
 }
 
-int64_t Staging::lane_of(const TraceEvent& event) {
-  const auto [place, is_new] = lane_places_.try_emplace({event.process, event.thread}, std::ssize(lanes));
+int64_t Staging::lane_of(const std::string& process, const std::string& thread, bool has_frames) {
+  const auto [place, is_new] = lane_places_.try_emplace({process, thread, has_frames}, std::ssize(lanes));
   if (is_new) {
     if (lanes.size() == kMostThreads) throw bad_input("the trace has over {} threads and streams", kMostThreads);
-    lanes.push_back({event.process, event.thread});
-    held_bytes_ += 2 * (event.process.size() + event.thread.size());
+    lanes.push_back({process, thread, has_frames});
+    held_bytes_ += 2 * (process.size() + thread.size());
   }
   return place->second;
 }
@@ -161,63 +176,82 @@ Queue Staging::queue_of(const Lane& lane) const {
   }
   const bool has_other_process = std::ranges::any_of(
       lanes, [&](const Lane& other) { return other.is_device == lane.is_device && other.process != lane.process; });
-  if (has_other_process) name = fmt::format("{} {}, {}", lane.is_device ? "device" : "process", lane.process, name);
-  return {name, !lane.is_device};
-}
-
-void Staging::begin(const TraceEvent& event, int64_t start_ns) {
-  lane_of(event);
-  held_bytes_ += bytes_of(event);
-  ++begun_count_;
-  begun_[{event.process, event.thread}].emplace_back(event, start_ns);
-}
-
-void Staging::end(const TraceEvent& event, int64_t end_ns) {
-  const auto stack = begun_.find({event.process, event.thread});
-  if (stack == begun_.end() || stack->second.empty() || end_ns < stack->second.back().second) {
-    ++losses[{"malformed", "events of the trace end a span that had not begun"}];
-    return;
+  if (has_other_process) {
+    const auto process = process_names_.find(lane.process);
+    name = process != process_names_.end()
+               ? fmt::format("{} {}, {}", process->second, lane.process, name)
+               : fmt::format("{} {}, {}", lane.is_device ? "device" : "process", lane.process, name);
   }
-  auto [whole, start_ns] = std::move(stack->second.back());
-  stack->second.pop_back();
-  held_bytes_ -= std::min(held_bytes_, bytes_of(whole));
-  --begun_count_;
-  whole.arguments.insert(whole.arguments.begin(), event.arguments.begin(), event.arguments.end());
-  add_span(whole, start_ns, end_ns - start_ns);
+  return {lane.has_frames ? name + ", Python" : name, !lane.is_device};
 }
 
 void Staging::finish() {
-  if (begun_count_ > 0)
-    losses[{"in_flight", "spans of the trace begin and never end"}] = static_cast<int64_t>(begun_count_);
+  std::vector<std::pair<TraceEvent, int64_t>> begun;
+  const auto give_up_begun = [&] {
+    if (!begun.empty()) losses[{"in_flight", "spans of the trace begin and never end"}] += std::ssize(begun);
+    for (; !begun.empty(); begun.pop_back()) held_bytes_ -= bytes_of(begun.back().first);
+  };
+  int64_t lane = -1;
+  for (Statement row = database.query("SELECT lane, time, event FROM edge ORDER BY lane, time, rowid"); row.step();) {
+    require_room();
+    if (std::exchange(lane, row.integer(0)) != row.integer(0)) give_up_begun();
+    TraceEvent event{.process = lanes[lane].process, .thread = lanes[lane].thread};
+    Unpacker unpacker(row.text(2));
+    unpacker(event.phase, event.category, event.name);
+    event.arguments.resize(unpacker.count());
+    for (auto& [name, value] : event.arguments) unpacker(name, value);
+    if (event.phase == "B") {
+      held_bytes_ += bytes_of(event);
+      begun.emplace_back(std::move(event), row.integer(1));
+    } else if (begun.empty()) {
+      ++losses[{"malformed", "events of the trace end a span that had not begun"}];
+    } else {
+      auto& [whole, start_ns] = begun.back();
+      held_bytes_ -= bytes_of(whole);
+      whole.arguments.insert(whole.arguments.begin(), event.arguments.begin(), event.arguments.end());
+      add_span(whole, start_ns, row.integer(1) - start_ns);
+      begun.pop_back();
+    }
+  }
+  give_up_begun();
+}
+
+void Staging::require_room() const {
+  if (held_bytes_ > kMostHeldBytes)
+    throw bad_input("the trace's distinct kernels, names of threads and unfinished spans take over 128 MiB");
 }
 
 void Staging::add_flow(const TraceEvent& event, int64_t start_ns) {
   if (has_correlations_ && event.category == "ac2g") return;
   const auto flow = static_cast<int64_t>(std::hash<std::string>()(event.category + '\n' + event.id) >> 4);
   if (event.phase == "f") {
-    database.write("INSERT OR IGNORE INTO flow_end VALUES (?, ?, ?)", lane_of(event), start_ns, flow);
+    database.write("INSERT OR IGNORE INTO flow_end VALUES (?, ?, ?)", lane_of(event.process, event.thread), start_ns,
+                   flow);
   } else {
     // Its duration sorts it after the spans that start with it.
-    database.write("INSERT INTO span VALUES (?, ?, -1, ?, '', '', ?, 0, 0, '')", lane_of(event), start_ns,
-                   int64_t{kFlowStart}, flow);
+    database.write("INSERT INTO span VALUES (?, ?, -1, ?, '', '', ?, 0, 0, '')", lane_of(event.process, event.thread),
+                   start_ns, int64_t{kFlowStart}, flow);
   }
 }
 
 void Staging::add_span(const TraceEvent& event, int64_t start_ns, int64_t duration_ns) {
   // torch.profiler's notes on itself lie in threads that do not exist.
   if (event.process == "Spans" || (event.category == "overhead" && event.process == "-1")) return;
-  const int64_t lane = lane_of(event);
   const std::string category = lower(event.category);
-  origin_ns = std::min(origin_ns, start_ns);
-  if (category == "kernel" || !event.argument({"kernel_details"}).empty())
-    return add_kernel_run(event, lane, start_ns, duration_ns);
+  // ONNX Runtime gives all streams the thread -1.
+  const std::string stream(event.thread == "-1" ? event.argument({"stream"}) : "");
+  // Python's frames would push the operators too deep to be seen.
+  const int64_t lane = lane_of(event.process, stream.empty() ? event.thread : stream, category == "python_function");
   const std::string_view kind = event_kind(event, category);
+  origin_ns = std::min(origin_ns, start_ns);
+  if (kind.empty() && (category == "kernel" || !event.argument({"kernel_details"}).empty()))
+    return add_kernel_run(event, lane, start_ns, duration_ns);
   lanes[lane].is_device |=
       kind == "copy" || kind == "fill" || category == "gpu_user_annotation" || category == "cuda_sync";
   const Role role =
       !kind.empty() ? kEvent : (category == "python_function" || category.starts_with("gpu_") ? kFrame : kOperator);
   database.write("INSERT INTO span VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", lane, start_ns, duration_ns, int64_t{role},
-                 kind, event.name, correlation_of(event),
+                 kind, cut_name(event.name), correlation_of(event),
                  role == kOperator && category != "cuda_sync" ? external_id_of(event) : 0,
                  whole_number(event.argument({"bytes"})), lines_of(event, {"Input Dims", "Input type"}));
 }
@@ -248,14 +282,14 @@ void Staging::add_kernel_run(const TraceEvent& event, int64_t lane, int64_t star
   has_correlations_ |= correlation_of(event) != 0;
   database.write("INSERT INTO kernel_run VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", lane, start_ns, duration_ns,
                  kernel_of(std::move(kernel)), grid.x, grid.y, grid.z, correlation_of(event), external_id_of(event),
-                 event.argument({"group", "op_name", "hlo_op"}),
+                 cut_name(event.argument({"group", "op_name", "hlo_op"})),
                  lines_of(event, {"blocks per SM", "warps per SM", "est. achieved occupancy %"}),
                  event.argument({"disturbed"}) == "true");
 }
 
 void Staging::add_leaf(int64_t lane, int64_t start_ns, int64_t duration_ns, const std::string& name,
                        const std::string& parent) {
-  if (held_bytes_ > kMostHeldBytes) throw bad_input("the distinct names of the trace's spans take over 128 MiB");
+  require_room();
   database.write("INSERT INTO kernel_run VALUES (?, ?, ?, ?, 1, 1, 1, 0, 0, ?, '', 0)", lane, start_ns, duration_ns,
                  kernel_of({.name = name, .api = "trace"}), parent);
 }

@@ -21,12 +21,14 @@ class Staging {
   struct Lane {
     std::string process;
     std::string thread;
+    bool has_frames = false;
     bool is_device = false;
   };
 
   Staging();
 
   void add(const TraceEvent& event);
+  // Pairs the beginnings and the ends.
   void finish();
   // Takes a span that holds no other as a pass.
   void add_leaf(int64_t lane, int64_t start_ns, int64_t duration_ns, const std::string& name,
@@ -43,20 +45,18 @@ class Staging {
 
  private:
   using Thread = std::pair<std::string, std::string>;
-  int64_t lane_of(const TraceEvent& event);
+  void require_room() const;
+  int64_t lane_of(const std::string& process, const std::string& thread, bool has_frames = false);
   int64_t kernel_of(Kernel kernel);
   void add_names(const TraceEvent& event);
   void add_flow(const TraceEvent& event, int64_t start_ns);
   void add_span(const TraceEvent& event, int64_t start_ns, int64_t duration_ns);
   void add_kernel_run(const TraceEvent& event, int64_t lane, int64_t start_ns, int64_t duration_ns);
-  void begin(const TraceEvent& event, int64_t start_ns);
-  void end(const TraceEvent& event, int64_t end_ns);
 
-  std::map<Thread, int64_t> lane_places_;
+  std::map<std::tuple<std::string, std::string, bool>, int64_t> lane_places_;
+  std::map<std::string, std::string> process_names_;
   std::map<Thread, std::string> thread_names_;
   std::unordered_map<std::string, int64_t> kernel_places_;
-  std::map<Thread, std::vector<std::pair<TraceEvent, int64_t>>> begun_;
-  size_t begun_count_ = 0;
   size_t held_bytes_ = 0;
   bool has_correlations_ = false;
 };

@@ -9,6 +9,7 @@ void amend_info(const std::string& path, const std::vector<std::pair<std::string
   database.execute("PRAGMA synchronous = OFF; PRAGMA ignore_check_constraints = ON; BEGIN");
   for (const auto& [key, value] : info) database.write("INSERT OR REPLACE INTO info VALUES (?, ?)", key, value);
   database.execute("COMMIT");
+  database.leave_log();
 }
 
 }  // namespace wg::capture

@@ -1,6 +1,8 @@
 #include "capture/store/database.h"
 
 #include <sqlite3.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <system_error>
@@ -9,6 +11,28 @@
 #include "engine/base/error.h"
 
 namespace wg::capture {
+namespace {
+
+// A failed writer leaves the header asking for a log. SQLite would make one even to read, which takes a writable
+// folder.
+bool lacks_room_for_log(const std::string& path) {
+  constexpr size_t kLogFlagOffset = 18;
+  struct stat log {};
+  if (access((path.substr(0, path.rfind('/') + 1) + ".").c_str(), W_OK) == 0 ||
+      access((path + "-shm").c_str(), F_OK) == 0 || (stat((path + "-wal").c_str(), &log) == 0 && log.st_size > 0))
+    return false;
+  const SharedBytes file = map_file(path);
+  return file.span.size() > kLogFlagOffset && file.span[kLogFlagOffset] == std::byte{2};
+}
+
+// Spelled out, since SQLite gives names such as "file:x" and ":memory:" meanings of their own.
+std::string uri_of(const std::string& path) {
+  std::string uri = path.starts_with('/') ? "file:" : "file:./";
+  for (const char letter : path) uri += fmt::format("%{:02x}", static_cast<unsigned char>(letter));
+  return uri;
+}
+
+}  // namespace
 
 Statement::Statement(const Database& database, const char* sql)
     : database_(&database), handle_(nullptr, sqlite3_finalize) {
@@ -73,12 +97,12 @@ void Statement::bind(int index, ByteSpan value) {
 
 Database::Database(std::string path, Mode mode, bool is_for_one_thread)
     : path_(std::move(path)), mode_(mode), handle_(nullptr, sqlite3_close_v2) {
-  // SQLite gives names such as "file:x" and ":memory:" meanings of their own.
-  const std::string name = path_.starts_with('/') ? path_ : "./" + path_;
+  std::string name = mode == Mode::Scratch ? "" : uri_of(path_);
+  if (mode == Mode::Read && lacks_room_for_log(path_)) name += "?immutable=1";
   const int flags = (mode == Mode::Read ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE) |
                     (mode == Mode::Read && !is_for_one_thread ? SQLITE_OPEN_FULLMUTEX : SQLITE_OPEN_NOMUTEX);
   sqlite3* handle = nullptr;
-  const int status = sqlite3_open_v2(mode == Mode::Scratch ? "" : name.c_str(), &handle, flags, nullptr);
+  const int status = sqlite3_open_v2(name.c_str(), &handle, flags | SQLITE_OPEN_URI, nullptr);
   handle_.reset(handle);
   check(status);
   constexpr int kBusyTimeoutMs = 2000;

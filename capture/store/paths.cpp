@@ -90,6 +90,11 @@ ClaimedFile::ClaimedFile(const std::string& path, bool force) {
 
 ClaimedFile::~ClaimedFile() { close(descriptor_); }
 
+void ClaimedFile::remove() const {
+  remove_side_files(path_);
+  unlink(path_.c_str());
+}
+
 void ClaimedFile::move_to(const std::string& path) {
   if (fdatasync(descriptor_) != 0) throw file_error("write", path_);
   remove_side_files(path);

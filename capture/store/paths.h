@@ -33,6 +33,7 @@ class ClaimedFile {
   int descriptor() const { return descriptor_; }
   // Replaces what is there, once this file is on the disk.
   void move_to(const std::string& path);
+  void remove() const;
 
  private:
   std::string path_;

@@ -9,12 +9,12 @@ namespace {
 void vet_schema(const Database& database) {
   constexpr int64_t kMostEntries = 1000;
   const auto refusal = [&](std::string_view what, const std::string& name) {
-    return bad_input("{} has a foreign schema: no capture holds {}, as '{}' is", database.path(), what,
-                     name.substr(0, 80));
+    return bad_input("{} has a foreign schema: no capture holds {}, as '{}' is; if it is your own, drop it",
+                     database.path(), what, name.substr(0, 80));
   };
   int64_t count = 0;
   for (Statement row = database.query(
-           "SELECT lower(type), name, rootpage, upper(sql) GLOB '*[^A-Z0-9_]WITH[^A-Z0-9_]*' FROM sqlite_master");
+           "SELECT lower(type), name, rootpage, upper(sql) GLOB '*[^A-Z0-9_]WITH[^A-Z0-9_]*AS*(*' FROM sqlite_master");
        row.step();) {
     if (++count > kMostEntries)
       throw bad_input("{} has a foreign schema, of over {} tables and views", database.path(), kMostEntries);

@@ -91,7 +91,9 @@ Tensor read_input(const SourceInput& input, const std::string& path, Sizes& size
   const bool numpy_lacks_type = is_float(input.dtype) && input.dtype > DType::F16;
   const bool converts =
       (computed_dtype(tensor.dtype) == DType::F32 && (computed_dtype(input.dtype) == DType::F32 || numpy_lacks_type)) ||
-      (tensor.dtype == DType::F64 && input.dtype == DType::F16);
+      (tensor.dtype == DType::F64 && input.dtype == DType::F16) ||
+      // Its integers are i32 on Windows.
+      (tensor.dtype == DType::I32 && input.dtype == DType::I64);
   if (tensor.dtype != input.dtype && !converts) {
     throw bad_input("the input '{}' must have the type {}, but {} holds {}", input.name, name_of(input.dtype), path,
                     name_of(tensor.dtype));

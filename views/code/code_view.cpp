@@ -47,6 +47,8 @@ void CodeView::selection_changed() {
 
 void CodeView::show_kernel(BenchKernel kernel) {
   if (kernel.stages.empty()) {
+    if (shown()->is_trace())
+      return body_->show_reason("A trace holds no code.", "Record its program with --code to get the PTX.");
     body_->show_reason("The capture holds no code for this kernel.");
     if (shown()->is_recording() && shown()->reader.kernel(kernel_).api == "cuda")
       body_->offer("Set up a recording with --code", [this] { session().rerun({"--code"}); });

@@ -36,6 +36,8 @@ struct OpenCapture {
   explicit OpenCapture(const std::string& path, const Progress& progress = no_progress);
 
   bool is_recording() const { return timing.is_recording; }
+  // It has times alone, and no program to record again.
+  bool is_trace() const { return !reader.info("trace").empty(); }
   // What times are shown from. A recording's are as `warpglass passes` prints them.
   int64_t origin_ns() const { return is_recording() ? 0 : timeline.start_ns(); }
   // A pass of the timeline. Its launch is 0 where there is no such pass.

@@ -111,7 +111,8 @@ void FaultsView::capture_changed() {
                                      : QString()) +
                            "Wrong but finite values were not looked for.");
   }
-  if (shown()->is_recording() && shown()->passes_with_values.empty() && !shown()->timing.steps.empty())
+  if (shown()->is_recording() && !shown()->is_trace() && shown()->passes_with_values.empty() &&
+      !shown()->timing.steps.empty())
     body_->offer("Set up a recording with --buffers all", [this] { session().rerun({"--buffers", "all"}); });
   if (could_check()) body_->offer("Set up a run with --check", [this] { session().rerun({"--check"}); });
 }

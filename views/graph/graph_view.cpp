@@ -39,7 +39,9 @@ void GraphView::capture_changed() {
     jobs_.cancel();
     return body_->show_reason(
         "A recorded program has no graph of tensors.",
-        "Memory shows which pass binds which buffer, and Bindings leads to a range's writer and reader.");
+        shown()->is_trace()
+            ? "Groups sums the kernels by operator."
+            : "Memory shows which pass binds which buffer, and Bindings leads to a range's writer and reader.");
   }
   body_->show_reason("Laying out the graph…");
   colour_by_->setCurrentIndex(static_cast<int>(shown()->faulty_launches.empty() ? ColourBy::Time : ColourBy::Faults));

@@ -55,7 +55,7 @@ class SpreadPlot : public QWidget {
       const double bar = std::max(3.0, (floor - 2) * static_cast<double>(counts_[bin]) / most);
       painter.fillRect(QRectF(bin * bin_width, floor - bar, bin_width - 1, bar), theme().accent);
     }
-    painter.fillRect(QRectF(place(time_.median_ns, time_) * (width() - 1), 0, 1, floor + 3), theme().text);
+    painter.fillRect(QRectF(place(time_.median_ns, time_) * (width() - 1), 0, 1, floor + 1), theme().text);
   }
 
  private:

@@ -189,7 +189,7 @@ void ReplayView::show_lines(std::vector<Row> rows) {
   lines_->set_rows(std::move(rows));
   table_->setVisible(count > 0);
   const int height = count * table_->sizeHintForRow(0) + 6;
-  table_->setMinimumHeight(std::min(height, table_->sizeHintForRow(0)));
+  table_->setMinimumHeight(std::clamp(table_->sizeHintForRow(0), 0, std::max(height, 0)));
   auto* halves = static_cast<QSplitter*>(table_->parentWidget());
   halves->setSizes({halves->height() - height, height});
 }

@@ -229,7 +229,9 @@ void SetupView::show_devices(const Child::Result& result) {
   }
   for (const auto& entry : answer["unavailable"].toArray()) {
     const QJsonObject api = entry.toObject();
-    log_->write_line(api["api"].toString() + " is unavailable: " + api["reason"].toString());
+    log_->write_line(api["api"].toString() + " is unavailable" +
+                     (host_arguments().isEmpty() ? "" : " on " + host_arguments()[1]) + ": " +
+                     api["reason"].toString());
   }
 }
 

@@ -171,7 +171,7 @@ void SummaryView::add_figures() {
   }
   if (timing.total_ns > 0)
     add("Time in passes", format_duration(timing.total_ns),
-        "one at a time, in " + counted(timing.timed.count, "timed run", "timed runs"));
+        "singly, in " + counted(timing.timed.count, "timed run", "timed runs"));
   const auto& nodes = shown()->reader.nodes();
   add("Passes", std::to_string(timing.steps.size()),
       counted(std::ssize(timing.groups), "group", "groups") +

@@ -203,7 +203,7 @@ void TensorView::selection_changed() {
     value_jobs_.cancel();
     if (selection.launch == 0) return show_nothing("This capture has no passes.", {});
     show_nothing("No bindings were recorded for this pass.", qs(why_no_bindings(shown()->reader, selection.launch)));
-    if (shown()->is_recording()) offer_to_record();
+    if (shown()->is_recording() && !shown()->is_trace()) offer_to_record();
     return;
   }
   for (const Binding& binding : shown()->reader.launch(selection.launch).bindings) {

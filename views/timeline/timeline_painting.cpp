@@ -40,8 +40,12 @@ void TimelineView::paintEvent(QPaintEvent* event) {
   for (size_t lane = 0; lane < lane_count(); ++lane) {
     if (labels_top(lane) > event->rect().bottom() || lane_tops_[lane] + lane_height() < event->rect().top()) continue;
     lanes.push_back(lane);
-    if (shown()->timeline.lanes()[lane].label_depths > 0)
-      painter.drawText(QRect(8, labels_top(lane), gutter_, row_height()), Qt::AlignVCenter, "labels");
+    const int depths = shown()->timeline.lanes()[lane].label_depths;
+    if (depths > 0) painter.drawText(QRect(8, labels_top(lane), gutter_, row_height()), Qt::AlignVCenter, "labels");
+    if (depths > label_depths(lane)) {
+      painter.drawText(QRect(8, labels_top(lane) + row_height(), gutter_, row_height()), Qt::AlignVCenter,
+                       QString("%1 of %2").arg(label_depths(lane)).arg(depths));
+    }
     painter.drawText(QRect(8, lane_tops_[lane], gutter_ - 10, lane_height() - 2), Qt::AlignVCenter | Qt::TextSingleLine,
                      lane_name(lane));
   }

@@ -18,6 +18,7 @@ int serve();
 
 // Inside the job's folder.
 inline constexpr const char* kCaptureName = "capture.wgcap";
+inline constexpr const char* kLogName = "capture.wgcap-wal";
 inline constexpr const char* kOutputsName = "outputs";
 
 // In the order of a job. Fields are joined by zero bytes.

@@ -41,10 +41,27 @@ std::string serving_command(std::string program) {
   return "sh -c " + shell_quoted(script);
 }
 
+// Where the capture will lie. It is taken before the work starts, and given up again if none arrives.
+class Landing {
+ public:
+  explicit Landing(const Job& job) : file(job.capture_path, job.force) {}
+  Landing(const Landing&) = delete;
+  Landing& operator=(const Landing&) = delete;
+  ~Landing() {
+    if (!has_arrived) file.remove();
+  }
+
+  capture::ClaimedFile file;
+  bool has_arrived = false;
+};
+
 class Connection {
  public:
-  Connection(const std::string& host, const std::string& program, const Context& context)
-      : host_(host), context_(context), channel_(from_.out.get(), to_.in.get(), [this] { heed_stops(); }) {
+  Connection(const std::string& host, const std::string& program, const Context& context, Landing* landing)
+      : host_(host),
+        context_(context),
+        landing_(landing),
+        channel_(from_.out.get(), to_.in.get(), [this] { heed_stops(); }) {
     // The first report sets handlers of its own, which end the program at the second signal.
     context.progress("Connecting to " + host, 0, 1);
     for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int /*signal*/) { ++stops_asked; });
@@ -189,7 +206,16 @@ class Connection {
       if (message.kind != Kind::File) continue;
       is_running_ = false;
       const std::vector<std::string> fields = message.fields();
-      fields[0] == kCaptureName ? take_capture(job, std::atoll(fields.back().c_str())) : take_output(job);
+      const bool is_capture = fields[0] == kCaptureName || fields[0] == kLogName;
+      if (is_capture ? landing_ == nullptr || landing_->has_arrived : job.outputs_folder.empty())
+        throw system_failure("{} sent a file that was not asked for", host_);
+      // The host does not get to name a file here.
+      if (fields[0] == kCaptureName) {
+        take_capture(job, std::atoll(fields.back().c_str()));
+      } else {
+        take_file(is_capture ? landing_->file.path() + "-wal"
+                             : fmt::format("{}/output_{}.npy", job.outputs_folder, outputs_taken_++));
+      }
     }
   }
 
@@ -202,28 +228,19 @@ class Connection {
     outcome_.status = static_cast<int>(stops_heeded_ > 0 ? Cause::Interrupted : Cause::System);
   }
 
-  // The host does not get to name a file here.
-  void take_output(const Job& job) {
-    if (job.outputs_folder.empty()) throw system_failure("{} sent a file that was not asked for", host_);
-    const std::string path = fmt::format("{}/output_{}.npy", job.outputs_folder, outputs_taken_++);
+  void take_file(const std::string& path) {
     const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
     if (file.get() < 0) throw system_failure("cannot write {}: {}", path, std::strerror(errno));
-    channel_.receive_file(file.get(), path, [this](int64_t /*done*/) { report("Fetching the outputs", 0, 1); });
+    channel_.receive_file(file.get(), path, [this](int64_t /*done*/) { report("Fetching the results", 0, 1); });
   }
 
   void take_capture(const Job& job, int64_t size) {
-    if (job.capture_path.empty()) throw system_failure("{} sent a file that was not asked for", host_);
-    capture::ClaimedFile file(job.capture_path, job.force);
-    bool is_complete = false;
-    try {
-      channel_.receive_file(file.descriptor(), file.path(), [&](int64_t done) {
-        report("Fetching the capture", done >> 20, std::max<int64_t>(size >> 20, 1));
-      });
-      is_complete = capture::Reader(file.path()).complete();
-    } catch (...) {
-      unlink(file.path().c_str());
-      throw;
-    }
+    capture::ClaimedFile& file = landing_->file;
+    channel_.receive_file(file.descriptor(), file.path(), [&](int64_t done) {
+      report("Fetching the capture", done >> 20, std::max<int64_t>(size >> 20, 1));
+    });
+    const bool is_complete = capture::Reader(file.path()).complete();
+    landing_->has_arrived = true;
     std::vector<std::pair<std::string, std::string>> info{{"host", host_}, {"command", context_.command_line}};
     if (!job.files.empty()) info.emplace_back("model", job.files.front().first);
     capture::amend_info(file.path(), info);
@@ -233,6 +250,7 @@ class Connection {
 
   std::string host_;
   const Context& context_;
+  Landing* landing_;  // Null where the job makes no capture.
   Pipe to_;
   Pipe from_;
   Channel channel_;
@@ -263,9 +281,9 @@ bool HostFlags::is_remote() const {
 Outcome HostFlags::run(const Job& job, const Context& context) const {
   if (host_.starts_with('-') || host_.find_first_of(" \t\n'\"`$;&|<>(){}\\") != std::string::npos)
     throw bad_input("--host takes a name such as user@server, not '{}'; ssh's options belong in ~/.ssh/config", host_);
-  if (!job.capture_path.empty()) capture::check_output_path(job.capture_path, job.force);
   for (const auto& file : job.files) map_file(file.first);
-  return Connection(host_, program_, context).run(job, folder_);
+  const auto landing = job.capture_path.empty() ? nullptr : std::make_unique<Landing>(job);
+  return Connection(host_, program_, context, landing.get()).run(job, folder_);
 }
 
 }  // namespace wg::cli::remote

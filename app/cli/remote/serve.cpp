@@ -152,8 +152,14 @@ class Job {
       send_result(name);
     }
     if (!capture::is_capture_file(folder_ / kCaptureName)) return;
-    // This folds in the log of a writer that was killed.
-    capture::Reader(folder_ / kCaptureName).complete();
+    try {
+      // This folds in the log of a writer that was killed.
+      capture::Reader(folder_ / kCaptureName).complete();
+    } catch (const Error&) {
+      // The other end will find what is wrong, unless it is this disk.
+    }
+    // A full disk or another reader keeps the log apart.
+    if (fs::exists(folder_ / kLogName)) send_result(kLogName);
     send_result(kCaptureName);
   }
 

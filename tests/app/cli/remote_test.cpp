@@ -71,6 +71,30 @@ TEST_F(Remote, CtrlCStopsTheProgramThereAndBringsItsCaptureBack) {
   EXPECT_EQ(jobs_left(), 0);
 }
 
+TEST_F(Remote, ACaptureComesBackWholeThoughAReaderThereHoldsItsLog) {
+  // The reader's transaction starts before the first pass, and outlasts the recording.
+  write_file(dir / "hold.py", as_bytes(R"(import glob, os, sqlite3, time
+capture = sqlite3.connect(glob.glob(os.environ["XDG_CACHE_HOME"] + "/warpglass/remote/job-*/capture.wgcap")[0])
+capture.executescript("BEGIN; SELECT count(*) FROM passes")
+open("held", "w").close()
+while os.path.exists("hold.py"): time.sleep(0.05)
+)"));
+  run("record --host gpu --host-folder \"$PWD\" -o c.wgcap -- sh -c 'command -v python3 || exit 0; "
+      "python3 hold.py >/dev/null 2>&1 & until [ -e held ]; do sleep 0.05; done; "
+      "warpglass run " WG_SAMPLES "/cnn.onnx --device vulkan --runs 1 -o inner.wgcap --quiet'");
+  if (!std::filesystem::exists(dir / "held")) GTEST_SKIP() << "needs python3";
+  EXPECT_FALSE(std::filesystem::exists(dir / "c.wgcap-wal"));
+  EXPECT_EQ(info("complete"), "1\n");
+  EXPECT_GT(std::stoi(sql(dir / "c.wgcap", "SELECT count(*) FROM passes")),
+            std::stoi(sql(dir / "inner.wgcap", "SELECT count(*) FROM passes")));
+}
+
+TEST_F(Remote, ThePathIsTakenFromTheStart) {
+  run("record --host gpu --host-folder \"$PWD\" -o c.wgcap -- warpglass record -o c.wgcap --force -- true", 2);
+  EXPECT_THAT(contents("err"), HasSubstr("being written by another process"));
+  EXPECT_EQ(info("host"), "gpu\n");
+}
+
 TEST_F(Remote, EachFailureNamesItsCause) {
   EXPECT_THAT(run("devices --host other", 3), AllOf(HasSubstr("Permission denied"), HasSubstr("could not connect")));
   EXPECT_THAT(run("devices --host gpu --host-program /nowhere", 3), HasSubstr("--host-program"));

@@ -46,6 +46,12 @@ TEST_F(Strangers, AForeignSchemaIsRefused) {
   }
 }
 
+TEST_F(Strangers, AUsersOwnViewsAndTablesAreLetBe) {
+  start_afresh();
+  sql(path, "CREATE VIEW mine AS SELECT * FROM passes WHERE name LIKE '% with %'; CREATE TABLE notes (text)");
+  EXPECT_THAT(run("report c.wgcap"), HasSubstr("Test GPU"));
+}
+
 TEST_F(Strangers, SizesThatLieAreRefused) {
   // A zstd frame of 11 bytes that states a content of 4 GB.
   constexpr const char* kBomb = "UPDATE chunk SET compressed = 1, content = x'28b52ffda0000000f0fbff0f00'";
@@ -83,11 +89,20 @@ TEST_F(Strangers, ACaptureOfEachFormatVersionOpensWhole) {
                                  std::filesystem::copy_options::overwrite_existing);
       const std::string report = run("report c.wgcap");
       const int passes = std::stoi(sql(path, "SELECT count(*) FROM passes"));
-      EXPECT_EQ(json("export c.wgcap --to csv -o c.csv")["pass_count"], passes);
+      EXPECT_EQ(json("export c.wgcap --to csv -o c.csv --force")["pass_count"], passes);
       run("index c.wgcap");
       EXPECT_EQ(run("report c.wgcap"), report);
     }
   }
+}
+
+TEST_F(Strangers, ExportReplacesAFileOnlyWithForceAndACaptureNever) {
+  start_afresh();
+  write_file(dir / "m.onnx", as_bytes("a model"));
+  EXPECT_THAT(run("export c.wgcap --to csv -o m.onnx", 2), HasSubstr("--force"));
+  EXPECT_EQ(contents("m.onnx"), "a model");
+  EXPECT_THAT(run("export c.wgcap --to csv -o c.wgcap --force", 2), HasSubstr("never replaced"));
+  EXPECT_THAT(run("export c.wgcap --to perfetto --run 1 -o t.json", 2), HasSubstr("no passes"));
 }
 
 class Machines : public ProgramTest {

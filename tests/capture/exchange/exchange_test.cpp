@@ -86,6 +86,36 @@ TEST_F(Exchange, WithoutKernelsTheInnermostSpansArePasses) {
   EXPECT_THAT(sql(path, "SELECT count, detail FROM losses"), HasSubstr("1|the trace's counter samples"));
 }
 
+TEST_F(Exchange, BeginningsAndEndsPairByTimeInAnyOrder) {
+  import_text(R"([{"ph":"E","ts":100}, {"ph":"B","name":"inner","ts":20}, {"ph":"B","name":"outer","ts":10},
+    {"ph":"E","ts":30}, {"ph":"X","name":"far","ts":99999999999999999999999,"dur":1}])");
+  EXPECT_EQ(sql(path, "SELECT name, duration_ns FROM passes UNION ALL SELECT name, duration_ns FROM labels"),
+            "inner|10000\nouter|90000\n");
+  EXPECT_EQ(sql(path, "SELECT kind, count FROM losses"), "malformed|1\n");
+}
+
+TEST_F(Exchange, ASpanThatOnlyOverlapsOrIsEmptyHidesNoPass) {
+  import_text(R"([{"ph":"X","name":"a","ts":0,"dur":100}, {"ph":"X","name":"b","ts":90,"dur":100},
+    {"ph":"X","name":"c","ts":180,"dur":100}, {"ph":"X","name":"mark","ts":200,"dur":0}])");
+  EXPECT_EQ(sql(path, "SELECT name FROM passes"), "a\nb\nc\n");
+}
+
+TEST_F(Exchange, AnIdThatTwoProcessesUseLinksNothing) {
+  import_text(R"([{"ph":"X","name":"mm","pid":10,"ts":0,"dur":5,"args":{"External id":1}},
+    {"ph":"X","name":"relu","pid":11,"ts":0,"dur":5,"args":{"External id":1}},
+    {"ph":"X","cat":"kernel","name":"k","pid":1,"ts":6,"dur":1,"args":{"External id":1}}])");
+  EXPECT_EQ(sql(path, "SELECT name FROM kernel_groups; SELECT kind FROM losses"), "k\ntrace_links\n");
+}
+
+TEST_F(Exchange, PythonsFramesGetALaneOfTheirOwnAndLongNamesAreCut) {
+  import_text(R"([{"ph":"X","cat":"python_function","name":"forward","tid":1,"ts":0,"dur":9},
+    {"ph":"X","cat":"cpu_op","name":")" +
+              std::string(511, 'a') + R"(πb","tid":1,"ts":1,"dur":5}])");
+  EXPECT_EQ(sql(path, "SELECT l.name, q.name FROM labels l JOIN queues q ON q.id = queue"),
+            "forward|thread 1, Python\n");
+  EXPECT_EQ(sql(path, "SELECT name FROM passes"), std::string(511, 'a') + "\n");
+}
+
 TEST_F(Exchange, AFlowLinksAKernelThatHasNoCorrelation) {
   import_text(R"([{"ph":"X","name":"layer","pid":1,"tid":1,"ts":0,"dur":9},
     {"ph":"X","name":"enqueue","pid":1,"tid":1,"ts":1,"dur":2}, {"ph":"s","id":"a","pid":1,"tid":1,"ts":1},

@@ -166,6 +166,8 @@ TEST_F(Survival, ASecondWriterIsRefusedAndTheFirstGoesOn) {
 
 TEST_F(Survival, AReadOnlyFolderRefusesAWriterAndServesAReader) {
   write_example(path);
+  // As a writer that has failed leaves it.
+  sql(path, "PRAGMA journal_mode = WAL");
   const std::string killed = dir / "killed.wgcap";
   in_child([&] {
     Writer writer(killed);
