@@ -66,7 +66,11 @@ class Grower {
       case 0:
       case 1: return b_.apply(pick<ScalarOp>({Tanh, Sigmoid, Relu, Neg, Abs, Erf, Gelu, Sin, Softplus}), {x});
       case 2:
-      case 3: return b_.apply(pick<ScalarOp>({Add, Sub, Mul, Min, Max}), {x, partner(x)});
+      case 3: {
+        // In a statement of its own, so that a seed gives the same graph with every compiler.
+        const ValueId other = partner(x);
+        return b_.apply(pick<ScalarOp>({Add, Sub, Mul, Min, Max}), {x, other});
+      }
       case 4: return b_.transpose(x, pick<Shape>({{0, 2, 1}, {2, 0, 1}, {1, 0, 2}, {2, 1, 0}}));
       case 5: return b_.reshape(x, pick<Shape>({{shape[2], shape[0], shape[1]}, {1, shape[0] * shape[1], shape[2]}}));
       case 6:

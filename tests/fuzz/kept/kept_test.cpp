@@ -1,4 +1,4 @@
-// What the fuzzer has found. A case's name says whether it is to be taken or refused, and neither may crash.
+// What the fuzzer has found or made. A case's name says whether it is to be taken or refused, and neither may crash.
 #include <gtest/gtest.h>
 
 #include <filesystem>
