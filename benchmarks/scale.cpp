@@ -1,5 +1,5 @@
 // Times the real window and the commands on long captures and on a large tensor. See docs/performance.md.
-// Usage: scale_benchmark FOLDER [PASSES...]
+// Usage: scale_benchmark FOLDER [PASSES...], where 0 stands for the tensor
 #include <sqlite3.h>
 
 #include <QApplication>

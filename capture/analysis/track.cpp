@@ -84,6 +84,7 @@ void Track::store_waiting(IndexFile& file, size_t count) {
     for (Span before; const Span& span : spans) {
       packer(less(span.start_ns, before.start_ns), span.duration_ns, less(span.number, before.number),
              less(span.correlation, before.correlation), span.subject * 2 + (span.disturbed ? 1 : 0));
+      if (&span != &front) stretch.widest_step_ns = std::max(stretch.widest_step_ns, span.start_ns - before.start_ns);
       before = span;
       stretch.end_ns = std::max(stretch.end_ns, span.end_ns());
       stretch.least_number = std::min(stretch.least_number, span.number);
@@ -135,7 +136,8 @@ void Track::list_fields(auto& visit, auto& stretch) {
   auto& span = stretch.longest;
   visit(stretch.offset, stretch.size, stretch.count, stretch.first_ns, stretch.last_ns, stretch.end_ns,
         stretch.least_number, stretch.greatest_number, stretch.least_correlation, stretch.greatest_correlation,
-        span.start_ns, span.duration_ns, span.number, span.correlation, span.subject, span.disturbed);
+        span.start_ns, span.duration_ns, span.number, span.correlation, span.subject, span.disturbed,
+        stretch.widest_step_ns);
 }
 
 void Track::pack(Packer& packer) const {
@@ -144,7 +146,7 @@ void Track::pack(Packer& packer) const {
 }
 
 void Track::unpack(Unpacker& unpacker, int64_t subjects) {
-  constexpr int64_t kFields = 16;
+  constexpr int64_t kFields = 17;
   constexpr auto kMostSpans = static_cast<int64_t>(kStretch);
   constexpr int64_t kMostSpanBytes = 50;
   subjects_ = subjects;
@@ -211,7 +213,8 @@ std::vector<Track::Fold> Track::fold(const IndexFile& file, const Viewport& view
     const Stretch& stretch = stretches_[place];
     if (real(stretch.first_ns) > viewport.end_ns) break;
     if (real(stretch.end_ns) < viewport.start_ns) continue;
-    if (folder.is_narrow(stretch.longest.duration_ns) && folder.is_narrow(stretch.last_ns - stretch.first_ns)) {
+    if (folder.is_narrow(stretch.longest.duration_ns) && folder.is_narrow(stretch.widest_step_ns) &&
+        folder.is_narrow((stretch.last_ns - stretch.first_ns) / 3)) {
       folder.add({stretch.first_ns, stretch.end_ns, stretch.count, stretch.longest});
       continue;
     }

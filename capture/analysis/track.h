@@ -57,7 +57,8 @@ class Track {
   // No span's subject may be over `subjects`.
   void unpack(Unpacker& unpacker, int64_t subjects);
 
-  // Neighbours narrower than three pixels fold together. A wider span always stands alone.
+  // Neighbours narrower than three pixels fold together, over up to nine pixels where they are dense. A wider span
+  // always stands alone.
   std::vector<Fold> fold(const IndexFile& file, const Viewport& viewport) const;
   // In order of start, as are the stretches.
   void for_each(const IndexFile& file, const Filter& filter, const std::function<void(const Span&)>& visit) const;
@@ -77,6 +78,7 @@ class Track {
     int64_t least_correlation = 0;
     int64_t greatest_correlation = 0;
     Span longest;
+    int64_t widest_step_ns = 0;  // From one start to the next.
     // These never fall from one stretch to the next, so they can be searched.
     int64_t latest_end_so_far_ns = 0;
     int64_t greatest_number_so_far = 0;
