@@ -12,7 +12,7 @@ export PATH=$prefix/bin:$PATH XDG_CONFIG_HOME=$work
 
 sample=$prefix/share/warpglass/samples/cnn.onnx
 warpglass run "$sample" --device vulkan --check -o run.wgcap --quiet
-warpglass record -o record.wgcap --quiet -- warpglass run "$sample" --device vulkan --tune off
+warpglass record -o record.wgcap --quiet -- warpglass run "$sample" --device vulkan --runs 1 -o inner.wgcap --quiet
 warpglass export record.wgcap --to csv -o - | grep -c ,recorded, >/dev/null || fail "record saw no pass"
 
 # shellcheck disable=SC2016
