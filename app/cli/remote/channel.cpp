@@ -63,7 +63,7 @@ void Channel::send(Kind kind, std::string_view body) {
 }
 
 void Channel::send_fields(Kind kind, const std::vector<std::string>& fields) {
-  send(kind, join(fields, std::string_view("", 1)));
+  send(kind, join(fields, std::string(1, '\0')));
 }
 
 Message Channel::receive() {
