@@ -21,6 +21,7 @@ std::string format_statistic(double statistic) {
 }
 
 std::string format_extent(const capture::Extent& extent) {
+  if (extent == capture::kNoExtent) return "-";
   return fmt::format("{}x{}x{}", extent.x, extent.y, extent.z);
 }
 

@@ -180,7 +180,9 @@ void print_facts(const Reader& reader, const Pass& pass) {
     facts.add({"Signature", kernel.name.substr(0, kLongestSignature) +
                                 (kernel.name.size() > kLongestSignature ? "… (--json has it whole)" : "")});
   }
-  facts.add({"Grid", fmt::format("{} workgroups of {}", format_extent(launch.grid), format_extent(kernel.workgroup))});
+  if (kernel.workgroup != kNoExtent || launch.grid != kNoExtent)
+    facts.add(
+        {"Grid", fmt::format("{} workgroups of {}", format_extent(launch.grid), format_extent(kernel.workgroup))});
   if (!kernel.properties.empty()) facts.add({"Resources", join(describe_resources(kernel), ", ")});
   facts.add({"Time", describe_time(pass.duration_ns, pass.disturbed)});
   if (!reader.queues().empty())

@@ -10,6 +10,7 @@
 #include "capture/analysis/faults.h"
 #include "capture/analysis/findings.h"
 #include "capture/analysis/references.h"
+#include "capture/analysis/slices.h"
 #include "capture/analysis/trace.h"
 #include "capture/analysis/values.h"
 #include "engine/base/error.h"

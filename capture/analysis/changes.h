@@ -1,6 +1,7 @@
 // What a pass changed at a slot, in elements and in words.
 #pragma once
 
+#include "capture/analysis/slices.h"
 #include "capture/analysis/values.h"
 
 namespace wg::capture {

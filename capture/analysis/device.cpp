@@ -41,6 +41,10 @@ int64_t property_of(const Kernel& kernel, std::string_view name) {
   return 0;
 }
 
+bool has_only_spans(const Reader& reader) {
+  return !reader.kernels().empty() && reader.kernels().front().api == kSpanApi;
+}
+
 double volume_of(const Extent& extent) {
   return static_cast<double>(extent.x) * static_cast<double>(extent.y) * static_cast<double>(extent.z);
 }

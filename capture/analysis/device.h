@@ -22,6 +22,8 @@ struct DeviceFacts {
 };
 
 DeviceFacts device_facts(const Reader& reader);
+// Whether the passes are the spans of a trace that had no kernels.
+bool has_only_spans(const Reader& reader);
 
 // 0 where the kernel has no such property.
 int64_t property_of(const Kernel& kernel, std::string_view name);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "capture/analysis/slices.h"
 #include "capture/analysis/values.h"
 #include "capture/store/snapshot_hashes.h"
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "capture/analysis/device.h"
 #include "capture/analysis/faults.h"
 #include "capture/store/counters.h"
 #include "capture/store/snapshot_passes.h"
@@ -122,8 +123,8 @@ void add_gpu_time(const Reader& reader, const Timing& timing, std::vector<Findin
   if (whole.timed == 0) return;
   findings.push_back(
       {.kind = "gpu_time",
-       .title = fmt::format("{} took {} of GPU time", counted(whole.timed, "pass", "passes"),
-                            format_duration(whole.total_ns)),
+       .title = fmt::format("{} took {} {}", counted(whole.timed, "pass", "passes"), format_duration(whole.total_ns),
+                            has_only_spans(reader) ? "in all" : "of GPU time"),
        .detail = fmt::format("The span from the first pass to the last is {}.",
                              format_duration(static_cast<double>(reader.run(timing.typical_run).duration_ns)))});
   const std::vector<Bundle> kernels = bundle_launches(reader, timing.by_launch, BundleBy::Kernel, 1);

@@ -252,7 +252,8 @@ void import_trace(const TraceOptions& options, const Progress& progress,
   write_device(writer, staging);
   for (const auto& [what, count] : staging.losses) writer.add_loss({what.first, count, what.second});
   if (fault) writer.add_loss({"trace", 1, "the rest of the trace is missing, since " + *fault});
-  Importer importer(staging, writer, progress);
+  const Progress writing = naming_capture(progress, writer.current_path());
+  Importer importer(staging, writer, writing);
   importer.write_spans();
   importer.write_passes();
   // An incomplete capture never takes an older one's place.

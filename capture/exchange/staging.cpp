@@ -56,10 +56,11 @@ Extent extent_of(const TraceEvent& event, const std::string& name) {
   Extent extent;
   for (const auto& [side, suffix] : {std::pair{&extent.x, "_x"}, {&extent.y, "_y"}, {&extent.z, "_z"}}) {
     list.remove_prefix(std::min(list.find_first_of("0123456789"), list.size()));
-    *side = std::max<int64_t>(whole_number(list.empty() ? event.argument({name + suffix}) : list), 1);
+    *side = whole_number(list.empty() ? event.argument({name + suffix}) : list);
     list.remove_prefix(std::min(list.find_first_not_of("0123456789."), list.size()));
   }
-  return extent;
+  if (std::max({extent.x, extent.y, extent.z}) < 1) return kNoExtent;
+  return {std::max<int64_t>(extent.x, 1), std::max<int64_t>(extent.y, 1), std::max<int64_t>(extent.z, 1)};
 }
 
 // Those of the named arguments that it has, a name and a value to a line.
@@ -290,8 +291,8 @@ void Staging::add_kernel_run(const TraceEvent& event, int64_t lane, int64_t star
 void Staging::add_leaf(int64_t lane, int64_t start_ns, int64_t duration_ns, const std::string& name,
                        const std::string& parent) {
   require_room();
-  database.write("INSERT INTO kernel_run VALUES (?, ?, ?, ?, 1, 1, 1, 0, 0, ?, '', 0)", lane, start_ns, duration_ns,
-                 kernel_of({.name = name, .api = "trace"}), parent);
+  database.write("INSERT INTO kernel_run VALUES (?, ?, ?, ?, 0, 0, 0, 0, 0, ?, '', 0)", lane, start_ns, duration_ns,
+                 kernel_of({.name = name, .api = std::string(kSpanApi), .workgroup = kNoExtent}), parent);
 }
 
 }  // namespace wg::capture

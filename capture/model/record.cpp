@@ -109,9 +109,10 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
     if (error.cause() != Cause::Interrupted) throw;
     Writer stopped(options.capture_path, options.force);
     write_heading(stopped, options, device, model);
-    throw;
+    throw Error(Cause::Interrupted, interruption_words(stopped.current_path()));
   }
   Writer writer(options.capture_path, options.force);
+  const Progress writing = naming_capture(progress, writer.current_path());
   write_heading(writer, options, device, model);
   if (!options.check) model = {};
   writer.set_info("precision", device.api == "cpu" ? "fp64" : precision_of(runner->program()));
@@ -126,23 +127,23 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   writer.commit();
 
   // The bare runs come first, so that no profiling library is even loaded during them.
-  const int64_t count = options.runs.value_or(default_runs(warm_up(*runner, device, progress)));
+  const int64_t count = options.runs.value_or(default_runs(warm_up(*runner, device, writing)));
   std::vector<Id> last_passes;
   for (const RunKind kind : {RunKind::Bare, RunKind::Timed}) {
     // Its first run pays for setting the instrumentation up.
     if (kind == RunKind::Timed && !is_software(device)) runner->run(true);
     for (int64_t run = 0; run < count; ++run) {
-      progress("Timing", kind == RunKind::Bare ? run : count + run, 2 * count);
+      writing("Timing", kind == RunKind::Bare ? run : count + run, 2 * count);
       last_passes = runs.add(kind, runner->run(kind == RunKind::Timed));
     }
   }
   std::ranges::for_each(runner->notices(), tell);
   writer.commit();
   Recorded recorded{runner->outputs()};
-  recorded.is_faulty = record_values(writer, runs, *runner, options.values, options.check ? &model : nullptr, progress);
-  if (options.counters) record_counters(writer, *runner, last_passes, options.values, progress);
+  recorded.is_faulty = record_values(writer, runs, *runner, options.values, options.check ? &model : nullptr, writing);
+  if (options.counters) record_counters(writer, *runner, last_passes, options.values, writing);
   runner.reset();
-  write_ceilings(writer, device, progress);
+  write_ceilings(writer, device, writing);
   writer.finish();
   return recorded;
 }

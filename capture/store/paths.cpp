@@ -62,6 +62,21 @@ void check_output_path(const std::string& path, bool force) {
   if (access(folder.c_str(), W_OK) != 0) throw file_error("create", path);
 }
 
+std::string interruption_words(const std::string& path) {
+  return fmt::format("interrupted; what was done is in {}, marked incomplete", path);
+}
+
+Progress naming_capture(Progress progress, std::string path) {
+  return [progress = std::move(progress), path = std::move(path)](std::string_view stage, int64_t done, int64_t total) {
+    try {
+      progress(stage, done, total);
+    } catch (const Error& error) {
+      if (error.cause() != Cause::Interrupted) throw;
+      throw Error(Cause::Interrupted, interruption_words(path));
+    }
+  };
+}
+
 bool is_capture_file(const std::string& path) {
   struct stat status {};
   return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && format_version_of(path);

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "engine/base/progress.h"
+
 namespace wg::capture {
 
 // Where a capture that replaces another lies until it is complete.
@@ -14,6 +16,11 @@ void check_output_path(const std::string& path, bool force);
 
 // Refuses a capture that is still being written.
 void require_no_writer(const std::string& path);
+
+// For an interruption, so that the user learns where the incomplete capture lies.
+std::string interruption_words(const std::string& path);
+// The same progress, which is interrupted with those words.
+Progress naming_capture(Progress progress, std::string path);
 
 // By its header.
 bool is_capture_file(const std::string& path);

@@ -62,7 +62,14 @@ struct Extent {
   int64_t x = 1;
   int64_t y = 1;
   int64_t z = 1;
+  bool operator==(const Extent&) const = default;
 };
+
+// The grid or workgroup of a launch that came without one.
+inline constexpr Extent kNoExtent{0, 0, 0};
+
+// The `api` of a kernel that stands for a span of a trace, and so may never have run on a GPU.
+inline constexpr std::string_view kSpanApi = "trace";
 
 struct Kernel {
   Id id = 0;

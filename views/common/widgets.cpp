@@ -57,6 +57,7 @@ QString format_value(double value, int digits) {
 QString format_share(double share) { return QString::number(share * 100, 'f', 1) + "%"; }
 
 QString format_extent(const capture::Extent& extent) {
+  if (extent == capture::kNoExtent) return "–";
   return QString("%1×%2×%3").arg(extent.x).arg(extent.y).arg(extent.z);
 }
 

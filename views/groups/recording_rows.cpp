@@ -79,8 +79,9 @@ class BundleRows {
     const Reader& reader = capture_.reader;
     const Launch& first = reader.launch(bundle.launches.front());
     const bool is_rest = bundle.folded > 0;
-    const QString name =
-        by == BundleBy::Grid && !is_rest ? "grid " + format_extent(first.grid) : qs(name_of(reader, bundle, by));
+    const QString name = by == BundleBy::Grid && !is_rest
+                             ? (first.grid == kNoExtent ? "no grid" : "grid " + format_extent(first.grid))
+                             : qs(name_of(reader, bundle, by));
     const Totals& totals = bundle.totals;
     const bool is_timed = totals.timed > 0;
     const auto is_faulty = [&](Id launch) { return capture_.faulty_launches.contains(launch); };

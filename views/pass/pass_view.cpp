@@ -30,7 +30,8 @@ std::vector<Row> fact_rows(const OpenCapture& capture, const TimelinePass& pass)
   }
   rows.push_back(row_of("Kernel", qs(kernel.name)));
   rows.push_back(row_of("Group", qs(capture.reader.group(launch.group).name)));
-  rows.push_back(row_of("Grid", format_extent(launch.grid) + " workgroups of " + format_extent(kernel.workgroup)));
+  if (kernel.workgroup != kNoExtent || launch.grid != kNoExtent)
+    rows.push_back(row_of("Grid", format_extent(launch.grid) + " workgroups of " + format_extent(kernel.workgroup)));
   return rows;
 }
 

@@ -3,6 +3,7 @@
 #include <QGridLayout>
 #include <QScrollArea>
 
+#include "capture/analysis/device.h"
 #include "engine/base/text.h"
 #include "views/common/painting.h"
 #include "views/common/theme.h"
@@ -156,7 +157,7 @@ void SummaryView::add_figures() {
     if (whole.timed == 0) {
       add("GPU time", "Disturbed", "no pass has a true time");
     } else {
-      add("GPU time", format_duration(whole.total_ns),
+      add(has_only_spans(shown()->reader) ? "Time" : "GPU time", format_duration(whole.total_ns),
           is_whole ? "the sum of all passes" : "in " + counted(whole.timed, "undisturbed pass", "undisturbed passes"));
     }
     add("Span", format_duration(double(shown()->reader.run(timing.typical_run).duration_ns)),

@@ -2,6 +2,7 @@
 // what the pass changed.
 #pragma once
 
+#include "capture/analysis/slices.h"
 #include "capture/analysis/values.h"
 #include "views/common/session.h"
 

@@ -4,7 +4,7 @@
 #include <QWidget>
 #include <functional>
 
-#include "capture/analysis/values.h"
+#include "capture/analysis/slices.h"
 
 class QHBoxLayout;
 

@@ -1,13 +1,11 @@
 #include "views/tensor/tensor_view.h"
 
-#include <QAction>
 #include <QApplication>
 #include <QClipboard>
 #include <QComboBox>
 #include <QFileDialog>
 #include <QHeaderView>
 #include <QLineEdit>
-#include <QSplitter>
 #include <QTableView>
 #include <algorithm>
 
@@ -55,126 +53,6 @@ QString as_rows(const ShownSlice& shown, const Region& region, const Progress& p
 }
 
 }  // namespace
-
-TensorView::TensorView(Session& shared)
-    : View(shared, "Tensor"),
-      value_jobs_([this](const QString& message) {
-        show_nothing(message, layout_->text().isEmpty() ? "" : "Clear “Read as” to see the tensor as it was stored.");
-      }),
-      search_jobs_([this](const QString& message) { readout_->setText(message); }),
-      export_jobs_([this](const QString& message) { readout_->setText(message); }) {
-  auto* column = make_column(this);
-  make_controls(add_bar(column));
-  column->addWidget(make_fault_bar());
-  column->addWidget(body_ = new ContentOrReason(make_content()), 1);
-}
-
-void TensorView::make_controls(QHBoxLayout* bar) {
-  bar->addWidget(slot_ = new QComboBox, 2);
-  slot_->setObjectName("slot");
-  slot_->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
-  bar->addWidget(moment_ = new QComboBox);
-  moment_->addItem("Before", static_cast<int>(Moment::Before));
-  moment_->addItem("After", static_cast<int>(Moment::After));
-  moment_->setToolTip("The slot's contents before or after the pass");
-  for (QComboBox* box : {slot_, moment_}) {
-    connect(box, &QComboBox::activated, this, [this] {
-      Selection selection = session().selection();
-      if (const int64_t slot = slot_->currentData().toLongLong(); slot != selection.slot)
-        selection = {selection.launch, selection.pass, slot};
-      selection.moment = static_cast<Moment>(moment_->currentData().toInt());
-      session().select(selection);
-    });
-  }
-  bar->addWidget(form_ = new QComboBox);
-  form_->setObjectName("form");
-  form_->setSizeAdjustPolicy(QComboBox::AdjustToContents);
-  connect(form_, &QComboBox::activated, this, [this] {
-    if (!shown()->is_recording()) layout_->clear();
-    load_value();
-  });
-  bar->addWidget(type_ = new ElidedLabel({}, "muted"));
-  type_->setObjectName("type");
-  moment_->setObjectName("moment");
-  bar->addWidget(layout_ = new QLineEdit);
-  layout_->setObjectName("read as");
-  layout_->setPlaceholderText("Read as f16:2x64");
-  layout_->setToolTip("Read the bytes as another type and shape: f16:2x64, u8 or 2x64");
-  layout_->setFixedWidth(136);
-  layout_->setClearButtonEnabled(true);
-  connect(layout_, &QLineEdit::returnPressed, this, &TensorView::take_layout);
-  connect(layout_, &QLineEdit::textEdited, this, [this](const QString& text) {
-    if (text.isEmpty()) take_layout();
-  });
-  bar->addWidget(writer_ = make_tool_button("writer", "Go to the pass that wrote this tensor (Alt+Up)", [this] {
-                   if (const auto writer = session().writer()) session().select(*writer);
-                 }));
-  writer_->setObjectName("writer");
-  bar->addWidget(save_ = make_tool_button("save", "Save as .npy…", [this] { save(); }));
-}
-
-QWidget* TensorView::make_fault_bar() {
-  fault_bar_ = new QWidget;
-  QHBoxLayout* bar = add_bar(make_column(fault_bar_));
-  bar->setContentsMargins(8, 1, 8, 2);
-  bar->addWidget(headline_ = new ElidedLabel({}, "fault"), 1);
-  headline_->setObjectName("headline");
-  bar->addWidget(make_link("Why, and what to try", [this] { session().reveal("Faults"); }));
-  return fault_bar_;
-}
-
-QWidget* TensorView::make_content() {
-  auto* content = new QWidget;
-  auto* column = make_column(content);
-  QHBoxLayout* bar = add_bar(column);
-  bar->addWidget(picker_ = new SlicePicker([this] {
-                   show_slice();
-                   share_element();
-                 }),
-                 1);
-  bar->addWidget(changes_ = new ChangesBar(
-                     [this] {
-                       if (const auto element = changes_->next_after(current_element())) show_element(*element);
-                     },
-                     [this] { show_slice(); }));
-  bar->addWidget(form_note_ = new ElidedLabel({}, "muted"));
-
-  const auto failed = [this](const QString& message) { show_nothing(message, {}); };
-  plots_ = new TensorPlots([this](int64_t row, int64_t at) { show_cell(row, at); }, failed);
-  table_ = new QTableView;
-  table_->setObjectName("values");
-  table_->setModel(model_ = new ValueModel(this, failed));
-  table_->setWordWrap(false);
-  table_->setSelectionMode(QAbstractItemView::ContiguousSelection);
-
-  table_->verticalHeader()->setMinimumSectionSize(1);
-  table_->verticalHeader()->setDefaultSectionSize(fontMetrics().height() + 5);
-  table_->addAction("Copy", QKeySequence::Copy, this, [this] { copy_cells(); })->setShortcutContext(Qt::WidgetShortcut);
-  table_->setContextMenuPolicy(Qt::ActionsContextMenu);
-  for (QHeaderView* header : {table_->horizontalHeader(), table_->verticalHeader()})
-    header->setHighlightSections(false);
-  connect(table_->selectionModel(), &QItemSelectionModel::currentChanged, this, [this] {
-    show_readout();
-    share_element();
-  });
-  connect(model_, &ValueModel::dataChanged, this, &TensorView::show_readout);
-
-  auto* halves = new QSplitter;
-  halves->addWidget(plots_);
-  halves->addWidget(table_);
-  halves->setSizes({5500, 4500});
-  column->addWidget(halves, 1);
-
-  QHBoxLayout* footer = add_bar(column);
-  footer->addWidget(statistics_ = new ElidedLabel({}, "muted"));
-  footer->addLayout(faults_ = new QHBoxLayout);
-  footer->addWidget(readout_ = new ElidedLabel, 1);
-  readout_->setObjectName("readout");
-  readout_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
-  footer->addWidget(trace_ = make_link("Trace", [this] { session().reveal("Trace"); }));
-  trace_->setToolTip("Show this element at each node of the group that writes it");
-  return content;
-}
 
 void TensorView::capture_changed() {
   followed_ = {};

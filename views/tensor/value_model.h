@@ -4,6 +4,7 @@
 #include <QAbstractTableModel>
 #include <QTimer>
 
+#include "capture/analysis/slices.h"
 #include "capture/analysis/values.h"
 #include "views/common/jobs.h"
 #include "views/common/session.h"

@@ -89,6 +89,28 @@ while os.path.exists("hold.py"): time.sleep(0.05)
             std::stoi(sql(dir / "inner.wgcap", "SELECT count(*) FROM passes")));
 }
 
+TEST_F(Remote, AFullDiskThereIsNamedAndWhatWasCommittedComesBack) {
+  // The host's jobs get a disk of their own, whose size is the script's name.
+  const auto run_with_disk = [&](const std::string& size) {
+    write_file(dir / size, as_bytes(R"(#!/bin/sh
+exec unshare -rm sh -c 'mount -t tmpfs -o size=${0##*/} none "$XDG_CACHE_HOME" && warpglass "$@"' "$0" "$@"
+)"));
+    std::filesystem::permissions(dir / size, std::filesystem::perms::owner_all);
+    return run(
+        "run '" WG_SAMPLES "/transformer.onnx' --device vulkan -o c.wgcap --host gpu --host-program \"$PWD\"/" + size,
+        3);
+  };
+  if (std::system(("unshare -rm mount -t tmpfs none '" + dir.path() + "' 2>/dev/null").c_str()) != 0)
+    GTEST_SKIP() << "needs to mount a small disk, which takes user name spaces";
+  EXPECT_THAT(run_with_disk("16k"), HasSubstr("No space left"));
+  EXPECT_FALSE(std::filesystem::exists(dir / "c.wgcap"));
+
+  const size_t model_bytes = std::filesystem::file_size(WG_SAMPLES "/transformer.onnx");
+  EXPECT_THAT(run_with_disk(std::to_string(model_bytes + (size_t{3} << 20))), HasSubstr("the disk is full"));
+  EXPECT_EQ(info("complete"), "0\n");
+  EXPECT_EQ(sql(dir / "c.wgcap", "PRAGMA integrity_check; SELECT count(*) > 0 FROM passes"), "ok\n1\n");
+}
+
 TEST_F(Remote, ThePathIsTakenFromTheStart) {
   run("record --host gpu --host-folder \"$PWD\" -o c.wgcap -- warpglass record -o c.wgcap --force -- true", 2);
   EXPECT_THAT(contents("err"), HasSubstr("being written by another process"));

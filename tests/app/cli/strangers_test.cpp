@@ -162,6 +162,21 @@ TEST_F(Machines, ALocaleWithDecimalCommasChangesNothing) {
   run("run 'модель 1.onnx' --device vulkan --check -o 'модель 1.wgcap'");
 }
 
+TEST_F(Machines, AReportClaimsNothingThatATraceDoesNotSay) {
+  const auto report = [&](std::string_view trace) {
+    write_file(dir / "t.json", as_bytes(trace));
+    return run("import t.json -o t.wgcap --force");
+  };
+  const auto one_kernel = [](const std::string& arguments) {
+    return R"({"deviceProperties": [{"id": 0, "name": "GPU", "numSms": 132}], "traceEvents": [)"
+           R"({"ph": "X", "cat": "kernel", "name": "k", "ts": 0, "dur": 900, "args": {"device": 0)" +
+           arguments + "}}]}";
+  };
+  EXPECT_THAT(report(one_kernel(R"(, "grid": [1, 1, 1])")), HasSubstr("Too few blocks"));
+  EXPECT_THAT(report(one_kernel("")), testing::AllOf(HasSubstr("GPU time"), testing::Not(HasSubstr("few blocks"))));
+  EXPECT_THAT(report(kPlainTrace), testing::Not(HasSubstr("GPU time")));
+}
+
 TEST_F(Machines, AFullDiskIsNamedAndWhatWasCommittedOpens) {
   // The folder `small` holds 2 MB, in a name space of the command's own. What is written there is copied out.
   launcher =

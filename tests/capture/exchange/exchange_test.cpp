@@ -24,7 +24,7 @@ constexpr const char* kPasses =
 constexpr const char* kTorchPasses =
     "gemm|aten::addmm|stream 7|20250|2500|392|2\n"
     "clamp|aten::relu|stream 9|60007|1001|8|1\n"
-    "=π, \"größe\"|=π, \"größe\"|stream 7|70000|750|1|1\n";
+    "=π, \"größe\"|=π, \"größe\"|stream 7|70000|750|0|0\n";
 
 class Exchange : public testing::Test {
  protected:
@@ -82,8 +82,19 @@ TEST_F(Exchange, ATraceAsUsersSaveItGivesTheSamePasses) {
 
 TEST_F(Exchange, WithoutKernelsTheInnermostSpansArePasses) {
   import_text(kPlainTrace);
-  EXPECT_EQ(sql(path, kPasses), "blur|frame|main|1000|3000|1|1\nsum|frame|main|5000|2000|1|1\n");
+  EXPECT_EQ(sql(path, kPasses), "blur|frame|main|1000|3000|0|0\nsum|frame|main|5000|2000|0|0\n");
   EXPECT_THAT(sql(path, "SELECT count, detail FROM losses"), HasSubstr("1|the trace's counter samples"));
+}
+
+TEST_F(Exchange, AStopNamesThePartialCaptureAndKeepsTheOldOne) {
+  import_text(kPlainTrace);
+  const auto stop = [](std::string_view stage, int64_t /*done*/, int64_t /*total*/) {
+    if (stage == "Linking operators") throw Error(Cause::Interrupted, "stopped");
+  };
+  const TraceOptions options{.trace_path = dir / "t.json", .capture_path = path, .force = true};
+  EXPECT_THAT(error_of([&] { import_trace(options, stop); }), HasSubstr(dir / "t.partial.wgcap"));
+  EXPECT_FALSE(Reader(dir / "t.partial.wgcap").complete());
+  EXPECT_TRUE(Reader(path).complete());
 }
 
 TEST_F(Exchange, BeginningsAndEndsPairByTimeInAnyOrder) {
@@ -120,7 +131,7 @@ TEST_F(Exchange, AFlowLinksAKernelThatHasNoCorrelation) {
   import_text(R"([{"ph":"X","name":"layer","pid":1,"tid":1,"ts":0,"dur":9},
     {"ph":"X","name":"enqueue","pid":1,"tid":1,"ts":1,"dur":2}, {"ph":"s","id":"a","pid":1,"tid":1,"ts":1},
     {"ph":"X","cat":"Kernel","name":"k","pid":2,"tid":1,"ts":5,"dur":2}, {"ph":"f","id":"a","pid":2,"tid":1,"ts":5}])");
-  EXPECT_EQ(sql(path, kPasses), "k|layer|stream 1|5000|2000|1|1\n");
+  EXPECT_EQ(sql(path, kPasses), "k|layer|stream 1|5000|2000|0|0\n");
   EXPECT_EQ(sql(path, "SELECT e.name FROM passes JOIN events e USING (correlation)"), "enqueue\n");
 }
 

@@ -10,6 +10,7 @@
 #include "engine/gpu/device.h"
 #include "engine/reference/reference.h"
 #include "tests/capture/model/recording.h"
+#include "tests/support/sql.h"
 
 namespace wg::capture {
 namespace {
@@ -99,7 +100,7 @@ TEST_P(Recording, StoppingLeavesAReadableIncompleteCapture) {
     const auto stop = [&](std::string_view stage, int64_t done, int64_t) {
       if (stage == stop_at && done > 0) throw Error(Cause::Interrupted, "stopped");
     };
-    EXPECT_THROW(record_model(options, stop), Error);
+    EXPECT_THAT(error_of([&] { record_model(options, stop); }), testing::HasSubstr(options.capture_path));
     const Reader reader(options.capture_path);
     EXPECT_FALSE(reader.complete());
     EXPECT_FALSE(reader.nodes().empty());

@@ -5,6 +5,7 @@
 
 #include "capture/analysis/findings.h"
 #include "capture/analysis/search.h"
+#include "capture/analysis/slices.h"
 #include "capture/analysis/timeline.h"
 #include "capture/analysis/values.h"
 #include "capture/code/listing.h"

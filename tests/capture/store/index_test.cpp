@@ -6,6 +6,7 @@
 #include <random>
 
 #include "capture/analysis/findings.h"
+#include "capture/analysis/slices.h"
 #include "capture/analysis/timeline.h"
 #include "capture/analysis/values.h"
 #include "capture/store/writer.h"
