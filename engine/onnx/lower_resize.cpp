@@ -137,12 +137,23 @@ double cubic_weight(double distance, double a) {
   return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
 }
 
-ValueId interpolate(Lowering& node, ValueId id, const Stretch& stretch, const std::vector<double>& sources,
-                    bool cubic) {
+struct Filter {
+  double narrowing;
+  int64_t radius;
+};
+
+// Refuses one whose table of taps would be too large.
+Filter checked_filter(const Lowering& node, const Stretch& stretch, bool cubic) {
   const double narrowing = node.flag("antialias") ? std::min(stretch.scale, 1.0) : 1;
   const int64_t radius = checked_length(std::ceil((cubic ? 2 : 1) / narrowing));
+  require_table_size(stretch.result_length * 2 * radius);
+  return {narrowing, radius};
+}
+
+ValueId interpolate(Lowering& node, ValueId id, const Stretch& stretch, const std::vector<double>& sources,
+                    bool cubic) {
+  const auto [narrowing, radius] = checked_filter(node, stretch, cubic);
   const Shape table{stretch.result_length, 2 * radius};
-  require_table_size(element_count(table));
   const double a = node.real("cubic_coeff_a", -0.75);
   const bool excludes_outside = node.flag("exclude_outside");
   Shape positions;
@@ -173,12 +184,27 @@ ValueId fill_outside(Lowering& node, ValueId id, const Stretch& stretch, const s
                                       node.scalar(node.dtype(id), node.real("extrapolation_value", 0))});
 }
 
+// So that a refusal does not wait for tables, which can take seconds to work out.
+void check_sizes(Lowering& node, const std::vector<Stretch>& stretches, const Method& method) {
+  Shape shape = node.shape(node[0]);
+  for (const Stretch& stretch : stretches) {
+    if (stretch.result_length == stretch.length) continue;
+    if (stretch.length == 0) throw bad_input("an empty axis cannot be resized");
+    shape[stretch.axis] = stretch.result_length;
+    Shape gathered = shape;
+    if (method.mode != "nearest") gathered.push_back(2 * checked_filter(node, stretch, method.mode == "cubic").radius);
+    element_count(gathered);  // Throws if it is too large.
+  }
+}
+
 ValueId lower_resize(Lowering& node) {
   const Method method = read_method(node);
   const DType dtype = node.dtype(node[0]);
   const bool nearest = method.mode == "nearest";
   ValueId result = nearest || is_float(dtype) ? node[0] : node.cast(node[0], DType::F32);
-  for (const Stretch& stretch : read_stretches(node, method)) {
+  const std::vector<Stretch> stretches = read_stretches(node, method);
+  check_sizes(node, stretches, method);
+  for (const Stretch& stretch : stretches) {
     std::vector<double> sources(stretch.result_length);
     bool moves = stretch.result_length != stretch.length;
     for (int64_t i = 0; i < stretch.result_length; ++i) {
@@ -186,7 +212,6 @@ ValueId lower_resize(Lowering& node) {
       moves |= sources[i] != static_cast<double>(i);
     }
     if (!moves) continue;
-    if (stretch.length == 0) throw bad_input("an empty axis cannot be resized");
     // ONNX's releases disagree here: older ones use the fractional length, and newer ones the whole one.
     const double fraction =
         static_cast<double>(stretch.length) * stretch.scale - static_cast<double>(stretch.result_length);

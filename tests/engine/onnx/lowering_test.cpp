@@ -309,6 +309,9 @@ TEST(Lowering, BadOperandsAndAttributesAreNamed) {
   expect_refusal({"Conv", {signal({1}), signal({1})}, {{"strides", Shape{0}}}}, "'strides'");
   expect_refusal({"Conv", {signal({1}), signal({1})}, {{"group", 2}}}, "channels and the groups");
   expect_refusal({"Resize", {matrix()}, {{"mode", "sinc"}}}, "not one of nearest, linear, cubic");
+  expect_refusal(
+      {"Resize", {matrix(), f32({0}, {}), f32({0}, {}), i64({30'000'000, 50'000'000})}, {{"mode", "linear"}}},
+      "a constant of 100000000 elements");
   expect_refusal({"Range", {i64({0}), i64({1}), i64({0})}}, "no end");
   expect_refusal({"Range", {i64({0}), i64({INT64_MAX}), i64({1})}}, "the limit is");
 }
