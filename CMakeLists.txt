@@ -12,7 +12,10 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 # Each folder is a library. A library links only what stands above it here: app -> views -> capture -> engine.
-wg_library(engine/base PUBLIC fmt::fmt Threads::Threads)
+wg_library(engine/base PUBLIC fmt::fmt Threads::Threads PRIVATE ZLIB::ZLIB)
+wg_library(engine/spirv PUBLIC wg::spirv_headers)
+wg_library(engine/ptx PUBLIC wg_base)
+wg_embed(wg_ptx ptx_resource resources/ptx)
 wg_library(engine/tensor PUBLIC wg_base)
 wg_library(engine/graph PUBLIC wg_tensor)
 wg_library(engine/reference PUBLIC wg_graph PRIVATE Eigen3::Eigen)
@@ -30,29 +33,29 @@ wg_library(engine/check PUBLIC wg_gpu)
 
 wg_library(capture/store PUBLIC wg_tensor PRIVATE SQLite::SQLite3 PkgConfig::zstd PkgConfig::xxhash)
 wg_embed(wg_store schema_resource resources/schema)
-wg_library(capture/spool PUBLIC Threads::Threads)
-set_target_properties(wg_spool PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-wg_library(capture/code PUBLIC wg_store PRIVATE SPIRV-Tools-static)
-wg_embed(wg_code ptx_resource resources/ptx)
-# SPIR-V is reflected by the Vulkan layer's own reader.
-file(GLOB spirv_reader CONFIGURE_DEPENDS capture/vulkan/spirv/*.cpp)
-target_sources(wg_code PRIVATE ${spirv_reader})
-wg_library(capture/compilers PRIVATE wg_code wg_gpu wg::shaderc Vulkan::Headers)
+wg_library(capture/recorders/spool PUBLIC Threads::Threads)
 wg_library(capture/analysis PUBLIC wg_store wg_reference)
-wg_library(capture/exchange PRIVATE wg_analysis ZLIB::ZLIB PkgConfig::rapidjson nlohmann_json::nlohmann_json)
+wg_library(capture/code FLAT PUBLIC wg_store wg_ptx wg_spirv PRIVATE SPIRV-Tools-static)
+wg_library(capture/code/compilers PRIVATE wg_code wg_gpu wg::shaderc Vulkan::Headers)
+wg_library(capture/code/tiles PUBLIC wg_analysis)
+wg_library(capture/export PRIVATE wg_analysis nlohmann_json::nlohmann_json)
+
+wg_library(capture/sources/model PUBLIC wg_store wg_onnx wg_check)
+wg_library(capture/sources/program PUBLIC wg_store wg_spool PRIVATE wg_model wg_analysis PkgConfig::xxhash)
+wg_library(capture/sources/replay PUBLIC wg_code wg_gpu PRIVATE wg_analysis)
+wg_library(capture/sources/import PRIVATE wg_analysis PkgConfig::rapidjson nlohmann_json::nlohmann_json)
 # Kernels' names are shortened as the CUDA recorder shortens them.
-target_sources(wg_exchange PRIVATE capture/cuda/signature.cpp)
+target_sources(wg_import PRIVATE capture/recorders/cuda/signature.cpp)
 if(WARPGLASS_SANITIZE STREQUAL "address")
   # RapidJSON adds to the null pointer of its empty stack.
-  set_source_files_properties(capture/exchange/trace_reader.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=pointer-overflow)
+  target_compile_options(wg_import PRIVATE -fno-sanitize=pointer-overflow)
 endif()
-wg_library(capture/tiles PUBLIC wg_analysis)
-wg_library(capture/model PUBLIC wg_store wg_onnx wg_check)
-wg_library(capture/replay PUBLIC wg_code wg_gpu PRIVATE wg_analysis)
-wg_library(capture/record PUBLIC wg_store wg_spool PRIVATE wg_model PkgConfig::xxhash)
 
-wg_program(warpglass app/cli wg_model wg_record wg_replay wg_analysis wg_tiles wg_code wg_compilers wg_exchange
-           PkgConfig::xxhash CLI11::CLI11 nlohmann_json::nlohmann_json)
+# These go into other people's processes with the recorders.
+set_target_properties(wg_spool wg_spirv PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+
+wg_executable(warpglass app/cli wg_model wg_program wg_replay wg_import wg_analysis wg_export wg_tiles wg_code
+           wg_compilers PkgConfig::xxhash CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(app/cli/main.cpp PROPERTIES COMPILE_DEFINITIONS WG_VERSION="${PROJECT_VERSION}")
 include(cmake/Recorders.cmake)
 add_subdirectory(resources/samples)

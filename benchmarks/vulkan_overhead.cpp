@@ -5,7 +5,7 @@
 #include <ctime>
 #include <fstream>
 
-#include "tests/capture/vulkan/kit/objects.h"
+#include "tests/capture/recorders/vulkan/kit/objects.h"
 
 namespace wg::kit {
 namespace {

@@ -12,6 +12,10 @@ pkg_check_modules(rapidjson REQUIRED IMPORTED_TARGET RapidJSON)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
+find_path(SPIRV_HEADERS_DIR spirv/unified1/spirv.hpp REQUIRED)
+add_library(wg::spirv_headers INTERFACE IMPORTED)
+target_include_directories(wg::spirv_headers INTERFACE ${SPIRV_HEADERS_DIR})
+
 # shaderc's pkg-config files do not link on Debian 12, so its static library is linked with its parts.
 find_package(SPIRV-Tools REQUIRED)
 find_package(SPIRV-Tools-opt REQUIRED)

@@ -17,13 +17,11 @@ function(wg_recorder folder)
   add_dependencies(warpglass warpglass_${name})
 endfunction()
 
-find_path(SPIRV_HEADERS_DIR spirv/unified1/spirv.hpp REQUIRED)
-wg_recorder(capture/vulkan Vulkan::Headers)
-target_include_directories(warpglass_vulkan SYSTEM PRIVATE ${SPIRV_HEADERS_DIR})
+wg_recorder(capture/recorders/vulkan wg_spirv Vulkan::Headers)
 target_compile_definitions(warpglass_vulkan PRIVATE VK_NO_PROTOTYPES)
-configure_file(${PROJECT_SOURCE_DIR}/capture/vulkan/warpglass_layer.json ${WG_RECORDER_DIR}/warpglass_layer.json
+configure_file(${PROJECT_SOURCE_DIR}/capture/recorders/vulkan/warpglass_layer.json ${WG_RECORDER_DIR}/warpglass_layer.json
                COPYONLY)
 
 if(CUPTI_INCLUDE_DIR)
-  wg_recorder(capture/cuda wg_counters)
+  wg_recorder(capture/recorders/cuda wg_counters)
 endif()

@@ -1,27 +1,37 @@
 # Functions that turn a folder of sources into a target.
 
-# The library wg_<last part of folder>. The other arguments go to target_link_libraries.
-function(wg_library folder)
-  cmake_path(GET folder FILENAME name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
-  add_library(wg_${name} STATIC ${sources})
-  target_link_libraries(wg_${name} ${ARGN})
+# Gives the target the folder's sources. FLAT leaves its subfolders out. The other arguments go to target_link_libraries.
+function(wg_fill target folder)
+  cmake_parse_arguments(PARSE_ARGV 2 option FLAT "" "")
+  set(search GLOB_RECURSE)
+  if(option_FLAT)
+    set(search GLOB)
+  endif()
+  file(${search} sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
+  target_sources(${target} PRIVATE ${sources})
+  target_link_libraries(${target} ${option_UNPARSED_ARGUMENTS})
 endfunction()
 
-function(wg_program name folder)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
-  add_executable(${name} ${sources})
-  target_link_libraries(${name} PRIVATE ${ARGN})
+# The library wg_<last part of folder>.
+function(wg_library folder)
+  cmake_path(GET folder FILENAME name)
+  add_library(wg_${name} STATIC)
+  wg_fill(wg_${name} ${folder} ${ARGN})
+endfunction()
+
+function(wg_executable name folder)
+  add_executable(${name})
+  wg_fill(${name} ${folder} PRIVATE ${ARGN})
 endfunction()
 
 # The GoogleTest program <last part of folder>_tests. Tests are not optimised, which halves their build.
 function(wg_tests folder)
   cmake_path(GET folder FILENAME name)
-  wg_program(${name}_tests tests/${folder} GTest::gmock GTest::gtest_main wg_support ${ARGN})
+  wg_executable(${name}_tests tests/${folder} GTest::gmock GTest::gtest_main wg_support ${ARGN})
   target_compile_options(${name}_tests PRIVATE -O0)
   set_target_properties(${name}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   set(label other)
-  if(folder MATCHES "^capture/(vulkan|cuda)")
+  if(folder MATCHES "^capture/recorders/")
     set(label recorder)
     add_dependencies(recorder_tests ${name}_tests)
   endif()

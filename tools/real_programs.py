@@ -1,6 +1,6 @@
 """Records real Vulkan programs: their outputs must not change, and their captures must hold their tensors.
 
-Each program in tests/capture/vulkan/real saves the tensors that it gave the device as before_NAME, and those that it
+Each program in tests/capture/recorders/vulkan/real saves the tensors that it gave the device as before_NAME, and those that it
 read back as after_NAME. Every one must lie, byte for byte, in a snapshot of that moment.
 """
 
@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-PROGRAMS = Path(__file__).resolve().parent.parent / "tests/capture/vulkan/real"
+PROGRAMS = Path(__file__).resolve().parent.parent / "tests/capture/recorders/vulkan/real"
 VALIDATION = {
     "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
     "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",

@@ -4,7 +4,7 @@
 
 #include "app/cli/command.h"
 #include "app/cli/describe.h"
-#include "capture/analysis/faults.h"
+#include "capture/analysis/values/faults.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 

@@ -5,7 +5,7 @@
 #include "app/cli/code_notes.h"
 #include "app/cli/command.h"
 #include "app/cli/describe.h"
-#include "capture/analysis/totals.h"
+#include "capture/analysis/time/totals.h"
 #include "capture/code/stages.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"

@@ -3,10 +3,10 @@
 #include <map>
 
 #include "capture/code/conditions.h"
-#include "capture/code/ptx_versions.h"
-#include "capture/code/scan.h"
 #include "engine/base/error.h"
+#include "engine/base/scan.h"
 #include "engine/base/text.h"
+#include "engine/ptx/versions.h"
 
 namespace wg::cli {
 namespace {

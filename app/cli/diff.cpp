@@ -1,5 +1,5 @@
 // warpglass diff: compares two captures, and serves as a gate in CI.
-#include "capture/analysis/diff.h"
+#include "capture/analysis/diff/diff.h"
 
 #include <algorithm>
 

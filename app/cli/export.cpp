@@ -1,5 +1,5 @@
 // `warpglass export`: a capture's times for Perfetto or a spreadsheet.
-#include "capture/exchange/export.h"
+#include "capture/export/export.h"
 
 #include <sys/stat.h>
 

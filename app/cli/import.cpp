@@ -1,5 +1,5 @@
 // `warpglass import`: another profiler's trace becomes a capture.
-#include "capture/exchange/import.h"
+#include "capture/sources/import/import.h"
 
 #include "app/cli/command.h"
 

@@ -10,8 +10,8 @@
 #include "app/cli/manual.h"
 #include "app/cli/output.h"
 #include "app/cli/remote/channel.h"
+#include "capture/code/compilers/compilers.h"
 #include "capture/code/own_compilers.h"
-#include "capture/compilers/compilers.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 

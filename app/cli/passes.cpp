@@ -3,10 +3,10 @@
 
 #include "app/cli/command.h"
 #include "app/cli/describe.h"
-#include "capture/analysis/changes.h"
 #include "capture/analysis/findings.h"
-#include "capture/analysis/timeline.h"
-#include "capture/analysis/timing.h"
+#include "capture/analysis/time/timeline.h"
+#include "capture/analysis/time/timing.h"
+#include "capture/analysis/values/changes.h"
 #include "capture/code/listing.h"
 #include "capture/store/memory_orders.h"
 #include "engine/base/error.h"

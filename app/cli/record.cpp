@@ -1,5 +1,5 @@
 // warpglass record: records a program's work on the GPU into a capture.
-#include "capture/record/record.h"
+#include "capture/sources/program/record.h"
 
 #include <unistd.h>
 

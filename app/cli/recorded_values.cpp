@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "app/cli/describe.h"
-#include "capture/analysis/changes.h"
 #include "capture/analysis/findings.h"
+#include "capture/analysis/values/changes.h"
 #include "capture/store/snapshot_passes.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"

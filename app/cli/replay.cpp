@@ -1,5 +1,5 @@
 // `warpglass replay`: runs one captured pass again, and an edit of its kernel beside it.
-#include "capture/replay/replay.h"
+#include "capture/sources/replay/replay.h"
 
 #include <fmt/format.h>
 
@@ -10,7 +10,7 @@
 
 #include "app/cli/command.h"
 #include "app/cli/describe.h"
-#include "capture/replay/save.h"
+#include "capture/sources/replay/save.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 

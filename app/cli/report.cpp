@@ -3,8 +3,8 @@
 
 #include "app/cli/command.h"
 #include "app/cli/output.h"
-#include "capture/analysis/bottlenecks.h"
 #include "capture/analysis/findings.h"
+#include "capture/analysis/time/bottlenecks.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 

@@ -1,5 +1,5 @@
 // `warpglass roofline`: each pass against the device's ceilings, with its hardware counters.
-#include "capture/analysis/roofline.h"
+#include "capture/analysis/time/roofline.h"
 
 #include <algorithm>
 

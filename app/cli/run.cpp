@@ -7,7 +7,7 @@
 #include "app/cli/plan_flags.h"
 #include "app/cli/remote/host.h"
 #include "app/cli/value_flags.h"
-#include "capture/model/record.h"
+#include "capture/sources/model/record.h"
 #include "engine/base/error.h"
 #include "engine/onnx/weight_files.h"
 #include "engine/tensor/npy.h"

@@ -3,9 +3,9 @@
 
 #include "app/cli/command.h"
 #include "app/cli/output.h"
-#include "capture/tiles/plan.h"
-#include "capture/tiles/products.h"
-#include "capture/tiles/review.h"
+#include "capture/code/tiles/plan.h"
+#include "capture/code/tiles/products.h"
+#include "capture/code/tiles/review.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 

@@ -1,5 +1,5 @@
 // `warpglass tuning`: the variants that each kernel was chosen from, and why the winner won.
-#include "capture/analysis/tuning.h"
+#include "capture/analysis/time/tuning.h"
 
 #include <map>
 

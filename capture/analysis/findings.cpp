@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cctype>
 
-#include "capture/analysis/device.h"
-#include "capture/analysis/faults.h"
+#include "capture/analysis/time/device.h"
+#include "capture/analysis/values/faults.h"
 #include "capture/store/counters.h"
 #include "capture/store/snapshot_passes.h"
 #include "engine/base/text.h"

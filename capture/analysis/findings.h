@@ -1,7 +1,7 @@
 // The few things that a user should know about a capture, each pointing at its evidence.
 #pragma once
 
-#include "capture/analysis/timing.h"
+#include "capture/analysis/time/timing.h"
 
 namespace wg::capture {
 

@@ -2,8 +2,8 @@
 
 #include <future>
 
-#include "capture/analysis/gaps.h"
-#include "capture/analysis/timing.h"
+#include "capture/analysis/time/gaps.h"
+#include "capture/analysis/time/timing.h"
 #include "capture/store/index_file.h"
 #include "capture/store/paths.h"
 #include "engine/base/error.h"

@@ -4,7 +4,7 @@
 #include <cctype>
 #include <set>
 
-#include "capture/analysis/totals.h"
+#include "capture/analysis/time/totals.h"
 
 namespace wg::capture {
 

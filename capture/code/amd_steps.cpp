@@ -4,10 +4,10 @@
 #include <sstream>
 
 #include "capture/code/own_compilers.h"
-#include "capture/code/scan.h"
 #include "capture/code/shader_interface.h"
 #include "capture/code/steps.h"
 #include "engine/base/error.h"
+#include "engine/base/scan.h"
 #include "engine/base/text.h"
 
 namespace wg::capture {

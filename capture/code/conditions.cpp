@@ -9,10 +9,10 @@
 #include <utility>
 
 #include "capture/code/directives.h"
-#include "capture/code/ptx_table.h"
 #include "capture/code/tool.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
+#include "engine/ptx/table.h"
 
 namespace wg::capture {
 namespace {

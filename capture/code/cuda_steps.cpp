@@ -4,11 +4,11 @@
 
 #include "capture/code/cubin.h"
 #include "capture/code/own_compilers.h"
-#include "capture/code/ptx_module.h"
-#include "capture/code/scan.h"
 #include "capture/code/steps.h"
 #include "engine/base/error.h"
+#include "engine/base/scan.h"
 #include "engine/base/text.h"
+#include "engine/ptx/module.h"
 
 namespace wg::capture {
 namespace {

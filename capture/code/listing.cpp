@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <map>
 
-#include "capture/code/ptx_module.h"
-#include "capture/code/scan.h"
 #include "capture/code/spirv.h"
 #include "engine/base/error.h"
+#include "engine/base/scan.h"
 #include "engine/base/text.h"
+#include "engine/ptx/module.h"
 
 namespace wg::capture {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <cstring>
 
-#include "capture/code/scan.h"
-#include "capture/vulkan/spirv/index.h"
+#include "engine/base/scan.h"
 #include "engine/base/text.h"
+#include "engine/spirv/index.h"
 
 namespace wg::capture {
 namespace {

@@ -1,9 +1,9 @@
 // GLSL, HLSL and DXIL to SPIR-V, and SPIR-V to what can be read from it.
 #include "capture/code/own_compilers.h"
-#include "capture/code/scan.h"
 #include "capture/code/shader_interface.h"
 #include "capture/code/steps.h"
 #include "engine/base/error.h"
+#include "engine/base/scan.h"
 #include "engine/base/text.h"
 
 namespace wg::capture {

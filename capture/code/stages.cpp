@@ -5,11 +5,11 @@
 #include <filesystem>
 
 #include "capture/code/own_compilers.h"
-#include "capture/code/ptx_module.h"
 #include "capture/code/steps.h"
 #include "engine/base/error.h"
 #include "engine/base/file.h"
 #include "engine/base/text.h"
+#include "engine/ptx/module.h"
 
 namespace wg::capture {
 namespace {

@@ -4,8 +4,8 @@
 #include <filesystem>
 
 #include "capture/code/own_compilers.h"
-#include "capture/code/scan.h"
 #include "engine/base/error.h"
+#include "engine/base/scan.h"
 
 namespace wg::capture {
 namespace {

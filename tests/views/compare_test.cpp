@@ -8,7 +8,7 @@
 #include <QTest>
 #include <QTreeView>
 
-#include "tests/capture/store/diff_example.h"
+#include "tests/capture/analysis/diff_example.h"
 #include "tests/views/support.h"
 #include "views/compare/compare_view.h"
 

@@ -4,7 +4,7 @@
 #include <QSemaphore>
 #include <QTextDocument>
 
-#include "capture/analysis/buffer_use.h"
+#include "capture/analysis/memory/buffer_use.h"
 #include "capture/store/writer.h"
 #include "engine/base/error.h"
 #include "tests/views/support.h"

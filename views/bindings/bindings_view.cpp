@@ -5,7 +5,7 @@
 #include <QTreeView>
 #include <algorithm>
 
-#include "capture/analysis/changes.h"
+#include "capture/analysis/values/changes.h"
 #include "capture/store/memory_orders.h"
 #include "engine/base/text.h"
 #include "views/common/widgets.h"

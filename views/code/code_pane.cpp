@@ -10,9 +10,9 @@
 #include <mutex>
 
 #include "capture/code/conditions.h"
-#include "capture/code/ptx_table.h"
 #include "engine/base/file.h"
 #include "engine/base/text.h"
+#include "engine/ptx/table.h"
 #include "views/code/code_editor.h"
 #include "views/code/stage_details.h"
 #include "views/common/widgets.h"

@@ -5,8 +5,8 @@
 #include <QTimer>
 #include <QWidget>
 
-#include "capture/code/ptx_versions.h"
 #include "capture/code/stages.h"
+#include "engine/ptx/versions.h"
 #include "views/common/jobs.h"
 
 class QComboBox;

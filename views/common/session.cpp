@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "capture/analysis/faults.h"
 #include "capture/analysis/search.h"
+#include "capture/analysis/values/faults.h"
 #include "capture/store/snapshot_passes.h"
 #include "views/common/theme.h"
 

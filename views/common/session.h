@@ -5,8 +5,8 @@
 #include <set>
 
 #include "capture/analysis/findings.h"
-#include "capture/analysis/neighbours.h"
-#include "capture/analysis/references.h"
+#include "capture/analysis/memory/neighbours.h"
+#include "capture/analysis/values/references.h"
 
 namespace wg {
 

@@ -1,7 +1,7 @@
 // A diff of two captures, made ready for the Compare view's tables.
 #pragma once
 
-#include "capture/analysis/diff.h"
+#include "capture/analysis/diff/diff.h"
 #include "views/common/table.h"
 
 class QAbstractItemDelegate;

@@ -6,7 +6,7 @@
 #include <QSplitter>
 #include <QTreeView>
 
-#include "capture/analysis/faults.h"
+#include "capture/analysis/values/faults.h"
 #include "engine/base/text.h"
 #include "views/common/widgets.h"
 #include "views/setup/rerun.h"

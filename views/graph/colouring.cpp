@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "capture/analysis/faults.h"
+#include "capture/analysis/values/faults.h"
 #include "engine/base/text.h"
 #include "views/common/theme.h"
 #include "views/common/widgets.h"

@@ -4,7 +4,7 @@
 #include <QPolygonF>
 #include <QRectF>
 
-#include "capture/analysis/dataflow.h"
+#include "capture/analysis/memory/dataflow.h"
 
 namespace wg {
 

@@ -2,7 +2,7 @@
 // recording has no tensors, and shows its bindings instead.
 #pragma once
 
-#include "capture/analysis/buffer_use.h"
+#include "capture/analysis/memory/buffer_use.h"
 #include "views/common/jobs.h"
 #include "views/common/session.h"
 

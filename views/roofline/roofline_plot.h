@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "capture/analysis/device.h"
+#include "capture/analysis/time/device.h"
 
 namespace wg {
 

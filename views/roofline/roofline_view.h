@@ -1,7 +1,7 @@
 // Each pass against the device's measured ceilings, beside the figures and counters of the selected one.
 #pragma once
 
-#include "capture/analysis/roofline.h"
+#include "capture/analysis/time/roofline.h"
 #include "views/common/jobs.h"
 #include "views/common/session.h"
 

@@ -3,7 +3,7 @@
 #include <QGridLayout>
 #include <QScrollArea>
 
-#include "capture/analysis/device.h"
+#include "capture/analysis/time/device.h"
 #include "engine/base/text.h"
 #include "views/common/painting.h"
 #include "views/common/theme.h"

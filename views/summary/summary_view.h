@@ -1,7 +1,7 @@
 // The capture at a glance: its headline figures, where the time goes, and findings that link to their evidence.
 #pragma once
 
-#include "capture/analysis/bottlenecks.h"
+#include "capture/analysis/time/bottlenecks.h"
 #include "views/common/jobs.h"
 #include "views/common/session.h"
 

@@ -3,7 +3,7 @@
 #include <QCheckBox>
 #include <algorithm>
 
-#include "capture/analysis/changes.h"
+#include "capture/analysis/values/changes.h"
 #include "views/common/widgets.h"
 
 namespace wg {

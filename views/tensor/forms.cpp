@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "capture/analysis/changes.h"
+#include "capture/analysis/values/changes.h"
 #include "views/common/widgets.h"
 
 namespace wg {

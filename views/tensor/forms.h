@@ -2,8 +2,8 @@
 // what the pass changed.
 #pragma once
 
-#include "capture/analysis/slices.h"
-#include "capture/analysis/values.h"
+#include "capture/analysis/values/slices.h"
+#include "capture/analysis/values/values.h"
 #include "views/common/session.h"
 
 namespace wg {

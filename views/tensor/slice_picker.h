@@ -4,7 +4,7 @@
 #include <QWidget>
 #include <functional>
 
-#include "capture/analysis/slices.h"
+#include "capture/analysis/values/slices.h"
 
 class QHBoxLayout;
 

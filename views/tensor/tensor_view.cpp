@@ -9,7 +9,7 @@
 #include <QTableView>
 #include <algorithm>
 
-#include "capture/analysis/changes.h"
+#include "capture/analysis/values/changes.h"
 #include "engine/base/text.h"
 #include "engine/tensor/npy.h"
 #include "views/common/theme.h"

@@ -4,8 +4,8 @@
 #include <QAbstractTableModel>
 #include <QTimer>
 
-#include "capture/analysis/slices.h"
-#include "capture/analysis/values.h"
+#include "capture/analysis/values/slices.h"
+#include "capture/analysis/values/values.h"
 #include "views/common/jobs.h"
 #include "views/common/session.h"
 

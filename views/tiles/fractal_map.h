@@ -5,7 +5,7 @@
 #include <functional>
 #include <memory>
 
-#include "capture/tiles/review.h"
+#include "capture/code/tiles/review.h"
 
 namespace wg {
 

@@ -1,9 +1,9 @@
 // The model of Ascend tile loads: a plan for the selected product or a typed shape, in an editor that checks any calls.
 #pragma once
 
-#include "capture/tiles/plan.h"
-#include "capture/tiles/products.h"
-#include "capture/tiles/review.h"
+#include "capture/code/tiles/plan.h"
+#include "capture/code/tiles/products.h"
+#include "capture/code/tiles/review.h"
 #include "views/common/jobs.h"
 #include "views/common/session.h"
 

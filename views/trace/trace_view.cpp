@@ -2,10 +2,10 @@
 
 #include <QTreeView>
 
-#include "capture/analysis/faults.h"
 #include "capture/analysis/search.h"
-#include "capture/analysis/trace.h"
-#include "capture/analysis/values.h"
+#include "capture/analysis/values/faults.h"
+#include "capture/analysis/values/trace.h"
+#include "capture/analysis/values/values.h"
 #include "views/common/widgets.h"
 
 namespace wg {

@@ -4,7 +4,7 @@
 #include <QSplitter>
 #include <QTreeView>
 
-#include "capture/analysis/tuning.h"
+#include "capture/analysis/time/tuning.h"
 #include "engine/base/text.h"
 #include "views/common/theme.h"
 #include "views/common/widgets.h"

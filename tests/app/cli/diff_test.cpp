@@ -2,7 +2,7 @@
 #include "engine/tensor/npy.h"
 #include "resources/samples/model_writer.h"
 #include "tests/app/cli/program.h"
-#include "tests/capture/store/diff_example.h"
+#include "tests/capture/analysis/diff_example.h"
 
 namespace wg {
 namespace {

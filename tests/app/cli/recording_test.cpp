@@ -2,7 +2,7 @@
 
 #include "engine/tensor/npy.h"
 #include "tests/app/cli/program.h"
-#include "tests/capture/store/recording_example.h"
+#include "tests/capture/analysis/recording_example.h"
 
 namespace wg {
 namespace {

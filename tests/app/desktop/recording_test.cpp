@@ -5,7 +5,7 @@
 #include <QPlainTextEdit>
 
 #include "tests/app/desktop/window.h"
-#include "tests/capture/store/recording_example.h"
+#include "tests/capture/analysis/recording_example.h"
 
 namespace wg {
 namespace {

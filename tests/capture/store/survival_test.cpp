@@ -11,7 +11,7 @@
 #include <random>
 
 #include "capture/analysis/index.h"
-#include "capture/analysis/timing.h"
+#include "capture/analysis/time/timing.h"
 #include "engine/base/error.h"
 #include "tests/capture/store/example.h"
 #include "tests/support/made_up_run.h"

@@ -1,0 +1,49 @@
+#include "capture/recorders/cuda/allocations.h"
+
+namespace wg::cuda_recorder {
+
+void Allocations::add(uint64_t address, uint64_t size, bool is_reserved) {
+  const std::scoped_lock lock(mutex_);
+  allocations_.erase(allocations_.lower_bound(address), allocations_.lower_bound(address + size));
+  allocations_[address] = {size, is_reserved};
+}
+
+uint64_t Allocations::remove(uint64_t address) {
+  const std::scoped_lock lock(mutex_);
+  const auto entry = allocations_.extract(address);
+  return entry.empty() ? 0 : entry.mapped().size;
+}
+
+void Allocations::map(uint64_t address, uint64_t size) {
+  const std::scoped_lock lock(mutex_);
+  mapped_[address] = address + size;
+}
+
+void Allocations::unmap(uint64_t address, uint64_t size) {
+  const std::scoped_lock lock(mutex_);
+  mapped_.erase(mapped_.lower_bound(address), mapped_.lower_bound(address + size));
+}
+
+std::optional<Allocations::Place> Allocations::find(uint64_t address) {
+  const std::scoped_lock lock(mutex_);
+  auto entry = allocations_.upper_bound(address);
+  if (entry == allocations_.begin()) return std::nullopt;
+  auto& [start, allocation] = *--entry;
+  uint64_t end = start + allocation.size;
+  if (allocation.is_reserved) {
+    auto part = mapped_.upper_bound(address);
+    if (part == mapped_.begin()) return std::nullopt;
+    uint64_t mapped_end = std::prev(part)->second;
+    for (; part != mapped_.end() && part->first == mapped_end; ++part) mapped_end = part->second;
+    end = std::min(end, mapped_end);
+  }
+  if (address >= end) return std::nullopt;
+  if (allocation.buffer == 0) {
+    allocation.buffer = ++buffer_count_;
+    spool_.add(spool::Buffer{allocation.buffer, "allocation " + std::to_string(allocation.buffer),
+                             static_cast<int64_t>(allocation.size)});
+  }
+  return Place{allocation.buffer, static_cast<int64_t>(address - start), static_cast<int64_t>(end - address)};
+}
+
+}  // namespace wg::cuda_recorder

@@ -1,0 +1,45 @@
+// The device memory that a program holds. Asking the driver about each pointer would triple the time of a launch.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "capture/recorders/spool/writer.h"
+
+namespace wg::cuda_recorder {
+
+// For any number of threads.
+class Allocations {
+ public:
+  explicit Allocations(spool::Writer& spool) : spool_(spool) {}
+
+  // A range that is only reserved has no memory until parts of it are mapped.
+  void add(uint64_t address, uint64_t size, bool is_reserved = false);
+  // Returns its size, or 0 for an unknown one.
+  uint64_t remove(uint64_t address);
+  void map(uint64_t address, uint64_t size);
+  void unmap(uint64_t address, uint64_t size);
+
+  struct Place {
+    spool::Id buffer = 0;
+    int64_t offset = 0;
+    int64_t size = 0;  // that can be read from there on
+  };
+  std::optional<Place> find(uint64_t address);
+
+ private:
+  struct Allocation {
+    uint64_t size = 0;
+    bool is_reserved = false;
+    spool::Id buffer = 0;  // once a launch has pointed into it
+  };
+
+  spool::Writer& spool_;
+  std::mutex mutex_;
+  std::map<uint64_t, Allocation> allocations_;
+  std::map<uint64_t, uint64_t> mapped_;  // ends by start
+  spool::Id buffer_count_ = 0;
+};
+
+}  // namespace wg::cuda_recorder

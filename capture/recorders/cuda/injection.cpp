@@ -1,0 +1,161 @@
+// The entry point that the driver calls through CUDA_INJECTION64_PATH, and the recorder's dealings with CUPTI.
+#include <unistd.h>
+
+#include <condition_variable>
+#include <csignal>
+#include <cstdlib>
+#include <thread>
+#include <utility>
+
+#include "capture/recorders/cuda/calls.h"
+#include "engine/counters/nvidia.h"
+
+namespace wg::cuda_recorder {
+namespace {
+
+using namespace std::chrono_literals;
+using nvidia::check;
+
+constexpr size_t kBufferBytes = size_t{1} << 20;
+constexpr const char* kStarting = "starting to record";
+
+struct Recorder {
+  explicit Recorder(spool::Request asked) : request(std::move(asked)) {}
+
+  spool::Request request;
+  spool::Writer spool{request};
+  Ledger ledger{spool};
+  Calls calls{request, spool, ledger};
+  pid_t process = getpid();
+  std::mutex mutex;
+  std::condition_variable wake;
+  bool is_ending = false;
+  std::thread flusher;
+};
+
+// Never destroyed, since CUPTI may call back while the process exits.
+Recorder* recorder = nullptr;
+
+// Nothing may be thrown into the driver.
+template <typename Work>
+void guarded(Work work) noexcept {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    recorder->spool.add(spool::Loss{"recorder", 1, error.what()});
+  }
+}
+
+void on_buffer_wanted(uint8_t** buffer, size_t* size, size_t* most_records) {
+  *buffer = static_cast<uint8_t*>(std::calloc(kBufferBytes, 1));
+  *size = *buffer == nullptr ? 0 : kBufferBytes;
+  *most_records = 0;
+}
+
+void on_buffer_full(CUcontext context, uint32_t stream, uint8_t* buffer, size_t /*size*/, size_t valid_size) {
+  guarded([&] {
+    for (CUpti_Activity* record = nullptr;
+         NV(cuptiActivityGetNextRecord)(buffer, valid_size, &record) == CUPTI_SUCCESS;)
+      recorder->ledger.take(*record);
+    size_t dropped = 0;
+    NV(cuptiActivityGetNumDroppedRecords)(context, stream, &dropped);
+    if (dropped > 0)
+      recorder->spool.add(spool::Loss{"dropped", static_cast<int64_t>(dropped), "CUPTI had no room for these records"});
+  });
+  std::free(buffer);
+}
+
+void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& resource) {
+  if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) return recorder->calls.end_context(resource.context);
+  const auto& module = *static_cast<const CUpti_ModuleResourceData*>(resource.resourceDescriptor);
+  recorder->ledger.modules.add_cubin({module.pCubin, module.cubinSize});
+}
+
+void on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
+  // The recorder's own calls are not the program's, but a module that they load is.
+  thread_local bool is_inside = false;
+  if (domain == CUPTI_CB_DOMAIN_RESOURCE && (!is_inside || id == CUPTI_CBID_RESOURCE_MODULE_LOADED))
+    return guarded([&] { on_resource(id, *static_cast<const CUpti_ResourceData*>(data)); });
+  if (std::exchange(is_inside, true)) return;
+  guarded([&] {
+    const auto& call = *static_cast<const CUpti_CallbackData*>(data);
+    recorder->calls.take(id, call);
+    if (call.callbackSite == CUPTI_API_EXIT && Calls::followed().at(id) == Calls::Kind::Wait)
+      recorder->wake.notify_one();
+  });
+  is_inside = false;
+}
+
+// A crash or an _exit loses whatever CUPTI still holds, so it is fetched often, and soon after the program waits.
+void flush_often() {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, nullptr);
+  for (;; std::this_thread::sleep_for(10ms)) {
+    {
+      std::unique_lock lock(recorder->mutex);
+      if (!recorder->is_ending) recorder->wake.wait_for(lock, 100ms);
+      if (recorder->is_ending) return;
+    }
+    guarded([] { NV(cuptiActivityFlushAll)(0); });
+    recorder->spool.flush();
+  }
+}
+
+void finish() {
+  if (getpid() != recorder->process) return;
+  {
+    const std::scoped_lock lock(recorder->mutex);
+    recorder->is_ending = true;
+  }
+  recorder->wake.notify_one();
+  recorder->flusher.join();
+  guarded([] {
+    NV(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    recorder->ledger.finish();
+  });
+  recorder->spool.flush();
+}
+
+void start() {
+  CUpti_SubscriberHandle subscriber = nullptr;
+  check(NV(cuptiSubscribe)(&subscriber, on_callback, nullptr), kStarting);
+  uint32_t version = 0;
+  NV(cuptiGetVersion)(&version);
+  if (version != CUPTI_API_VERSION) {
+    recorder->spool.add(spool::Notice{"the program's CUPTI has the API version " + std::to_string(version) +
+                                      " and the recorder was built with " + std::to_string(CUPTI_API_VERSION) +
+                                      ", so it reads only what they share"});
+  }
+  check(NV(cuptiActivityRegisterTimestampCallback)([] { return static_cast<uint64_t>(spool::now_ns()); }), kStarting);
+  check(NV(cuptiActivityRegisterCallbacks)(on_buffer_wanted, on_buffer_full), kStarting);
+  for (const CUpti_ActivityKind kind : {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
+                                        CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET})
+    check(NV(cuptiActivityEnable)(kind), kStarting);
+  // An older CUPTI refuses the calls that it does not know, and its programs do not make them.
+  for (const auto& entry : Calls::followed())
+    NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, entry.first);
+  NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
+  if (recorder->request.code)
+    NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_LOADED);
+  recorder->flusher = std::thread(flush_often);
+  std::atexit(finish);
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
+  std::optional<spool::Request> request = spool::request_from_environment();
+  if (!request || recorder != nullptr) return 1;
+  recorder = new Recorder(std::move(*request));
+  try {
+    start();
+  } catch (const std::exception& error) {
+    recorder->spool.add(spool::Notice{std::string("CUDA was not recorded: ") + error.what()});
+  }
+  recorder->spool.flush();
+  return 1;
+}
+
+}  // namespace wg::cuda_recorder

@@ -1,0 +1,48 @@
+// Appends records to this process's spool. It never fails the program: once it cannot write, it drops what it is given.
+#pragma once
+
+#include <mutex>
+#include <span>
+#include <unordered_map>
+
+#include "capture/recorders/spool/records.h"
+#include "capture/recorders/spool/request.h"
+
+namespace wg::spool {
+
+int64_t now_ns();
+
+// For any number of threads.
+class Writer {
+ public:
+  explicit Writer(const Request& request);
+  Writer(const Writer&) = delete;
+  Writer& operator=(const Writer&) = delete;
+  ~Writer();
+
+  void add(const Record& record);
+  // `bytes` lie at `offset` in their buffer. Pieces are cut at fixed places in it, and those that were seen lately are
+  // not written again. The result must go into a record before another 1 GiB is kept.
+  Kept keep(std::span<const std::byte> bytes, int64_t offset);
+  // Makes all that was added survive a kill. It waits while the reader is far behind.
+  void flush();
+  // False once nothing more is written, so that the recorder can stop working.
+  bool is_open() const;
+
+ private:
+  void begin_frame(uint32_t kind, size_t size);
+  void write_out();
+  void wait_for_reader();
+
+  mutable std::mutex mutex_;
+  int descriptor_ = -1;
+  int process_;
+  int parent_;
+  std::string pending_;
+  int64_t written_ = 0;
+  int64_t asked_at_ = 0;                          // `written_`, when the reader was last asked how far it is
+  std::unordered_map<uint64_t, int64_t> pieces_;  // positions by hash
+  int64_t pieces_since_ = 0;
+};
+
+}  // namespace wg::spool

@@ -1,0 +1,56 @@
+#include "capture/recorders/vulkan/device.h"
+
+#include <cstdlib>
+
+namespace wg::layer {
+namespace {
+
+// Entries are reused and never freed, so the list can be read while it changes.
+struct Entry {
+  std::atomic<const void*> key = nullptr;
+  Device* device = nullptr;
+  Entry* next = nullptr;
+};
+
+std::atomic<Entry*> first_entry = nullptr;
+std::mutex entries_mutex;
+
+Entry* find_entry(const void* key) {
+  Entry* entry = first_entry;
+  while (entry != nullptr && entry->key != key) entry = entry->next;
+  return entry;
+}
+
+// Many programs exit without destroying their device.
+void finish_at_exit() {
+  // A forked child may have inherited the lock, held.
+  const std::unique_lock lock(entries_mutex, std::try_to_lock);
+  for (Entry* entry = first_entry; lock && entry != nullptr; entry = entry->next) {
+    Device* device = entry->device;
+    if (device == nullptr || device->session == nullptr || !device->session->is_this_process()) continue;
+    guarded(*device->session, [&] { device->collector.finish(); });
+  }
+}
+
+}  // namespace
+
+void add_device(std::unique_ptr<Device> device) {
+  const std::scoped_lock lock(entries_mutex);
+  Entry* entry = find_entry(nullptr);
+  if (entry == nullptr) first_entry = entry = new Entry{.next = first_entry};
+  // Handlers run last to first, so this one runs before those of the driver that has just been loaded.
+  if (device->session != nullptr) std::atexit(finish_at_exit);
+  entry->device = device.release();
+  entry->key = key_of(entry->device->handle);
+}
+
+Device& device_of(const void* dispatchable) { return *find_entry(key_of(dispatchable))->device; }
+
+std::unique_ptr<Device> take_device(VkDevice handle) {
+  const std::scoped_lock lock(entries_mutex);
+  Entry* entry = find_entry(key_of(handle));
+  entry->key = nullptr;
+  return std::unique_ptr<Device>(std::exchange(entry->device, nullptr));
+}
+
+}  // namespace wg::layer

@@ -1,0 +1,37 @@
+// The labels that are open on a queue: its own, and inside them those of its command buffers, which may span several.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "capture/recorders/vulkan/session.h"
+
+namespace wg::layer {
+
+class Labels {
+ public:
+  enum Owner { kQueue, kCommands };
+
+  void open(const Session& session, Owner owner, std::string_view name);
+  void close(Owner owner);
+
+  // The innermost one. A label is written to the spool only when a pass needs it.
+  Id scope(Session& session);
+  // Whether the request names any of them. It may be asked from any thread.
+  bool is_chosen() const { return is_chosen_; }
+
+ private:
+  struct Label {
+    std::string name;
+    bool is_chosen = false;
+    int64_t replaced = 0;  // labels that were never closed, and whose place it took
+    Id id = 0;
+  };
+
+  void changed(Owner owner);
+
+  std::vector<Label> open_[2];
+  std::atomic<bool> is_chosen_ = false;
+};
+
+}  // namespace wg::layer

@@ -1,0 +1,63 @@
+// All that a dispatch was given. Dispatches that were given the same share one, which is found without allocating.
+#pragma once
+
+#include "capture/recorders/vulkan/descriptors.h"
+#include "capture/recorders/vulkan/kernel.h"
+
+namespace wg::layer {
+
+using Grid = std::array<uint32_t, 3>;
+
+// What a command buffer has bound for compute.
+struct ComputeState {
+  std::shared_ptr<Kernel> kernel;
+  std::vector<BoundSet> sets;
+  std::string push_constants;
+};
+
+struct Slot {
+  const Port* port = nullptr;
+  uint32_t element = 0;
+  Range range;
+  bool can_copy = false;
+};
+
+struct Launch {
+  std::shared_ptr<Kernel> kernel;
+  Grid grid{};
+  std::string arguments;
+  std::vector<Slot> slots;
+  Losses losses;
+  bool is_complete = true;    // the slots are all that it can write
+  bool changes_late = false;  // its descriptors may be written until it is submitted
+  uint64_t hash = 0;          // of all but the grid
+  std::atomic<Id> id = 0;
+};
+
+// The launches seen lately, for any number of threads.
+class Launches {
+ public:
+  Launches(const Driver& driver, const Addresses& addresses) : driver_(driver), addresses_(addresses) {}
+
+  std::shared_ptr<Launch> find(const ComputeState& state, const Grid& grid);
+  std::shared_ptr<Launch> with_grid(const Launch& launch, const Grid& grid);
+  // Its pipeline is gone, so what known launches keep of it now counts against their limit.
+  void retire(const Kernel& kernel);
+  // Writes it to the spool the first time, with its kernel and buffers.
+  Id id(Launch& launch) { return launch.id != 0 ? launch.id.load() : describe(launch); }
+
+ private:
+  std::shared_ptr<Launch> look_up(uint64_t hash, const Grid& grid);
+  std::shared_ptr<Launch> remember(const std::shared_ptr<Launch>& launch);
+  Id describe(Launch& launch);
+
+  const Driver& driver_;
+  const Addresses& addresses_;
+  const std::shared_ptr<Kernel> unknown_kernel_ = std::make_shared<Kernel>();
+  std::mutex mutex_;
+  std::unordered_map<uint64_t, std::shared_ptr<Launch>> known_;
+  size_t known_bytes_ = 0;
+  std::mutex describe_mutex_;
+};
+
+}  // namespace wg::layer

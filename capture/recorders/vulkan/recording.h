@@ -1,0 +1,85 @@
+// What a command buffer holds between one vkBeginCommandBuffer and the next: a list that is walked at each submit.
+#pragma once
+
+#include "capture/recorders/vulkan/launch.h"
+#include "capture/recorders/vulkan/timestamps.h"
+
+namespace wg::layer {
+
+struct Queue;
+struct Recording;
+
+// It is kept small, since a command buffer can hold a million.
+struct Item {
+  enum class Kind : uint8_t { Pass, Transfer, OpenLabel, CloseLabel, Secondary };
+  static constexpr uint32_t kNone = UINT32_MAX;
+
+  Kind kind;
+  uint32_t timestamp = kNone;  // taken at its end; the one before that is its start
+  uint32_t detail = kNone;     // its place in the recording's list for its kind
+  std::shared_ptr<Launch> launch;
+};
+
+struct SlotCopy {
+  size_t slot = 0;
+  Place before;
+  std::optional<Place> after;
+};
+
+// What few passes need.
+struct PassDetail {
+  std::optional<Place> grid;
+  std::optional<ComputeState> late_state;  // to read its descriptors again at the submit
+  bool has_snapshots = false;
+  std::vector<SlotCopy> copies;
+  Losses snapshot_losses;
+};
+
+struct Transfer {
+  const char* kind;
+  const char* name;
+  int64_t bytes;
+};
+
+struct Secondary {
+  std::shared_ptr<Recording> recording;
+  std::shared_ptr<Staging> results;  // its own, or a clone of them; null if there was no room
+};
+
+struct Recording {
+  Recording(Session& owner, QueryPool* queries, StagingPool& pool, VkCommandBufferUsageFlags usage)
+      : session(owner),
+        is_simultaneous((usage & VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT) != 0),
+        runs_once((usage & VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT) != 0),
+        timestamps(queries),
+        staging(std::make_shared<Staging>(pool)) {}
+  ~Recording() { stop_waiting(); }
+
+  // Its passes no longer count among those that were recorded and not submitted.
+  void stop_waiting() { session.waiting_passes -= waiting_passes.exchange(0); }
+
+  Session& session;
+  const bool is_simultaneous;
+  const bool runs_once;
+  Timestamps timestamps;
+  std::shared_ptr<Staging> staging;
+
+  std::vector<Item> items;
+  std::vector<PassDetail> details;
+  std::vector<Transfer> transfers;
+  std::vector<Secondary> secondaries;
+  std::string labels;  // each ends with a zero
+
+  // These include its secondaries.
+  int64_t passes = 0;
+  bool has_snapshots = false;
+  Losses losses;
+
+  std::atomic<int64_t> waiting_passes = 0;
+
+  // Where it last ran. The collector guards them.
+  Queue* last_queue = nullptr;
+  int64_t last_serial = 0;
+};
+
+}  // namespace wg::layer

@@ -1,0 +1,97 @@
+#include "capture/recorders/vulkan/resources.h"
+
+#include <algorithm>
+
+namespace wg::layer {
+namespace {
+
+int64_t layer_bytes(const Resource& image, const Planes& planes, int plane, uint32_t level) {
+  const VkExtent3D extent = extent_of(image, plane, level);
+  return int64_t{planes.bytes[plane]} * extent.width * extent.height * extent.depth;
+}
+
+int64_t bytes_before(const Resource& image, const Planes& planes, int plane, uint32_t level) {
+  int64_t bytes = 0;
+  for (int earlier = 0; earlier <= plane; ++earlier) {
+    for (uint32_t index = 0; index < (earlier < plane ? image.levels : level); ++index) {
+      bytes += layer_bytes(image, planes, earlier, index) * image.layers;
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+VkExtent3D extent_of(const Resource& image, int plane, uint32_t level) {
+  const Planes planes = planes_of(image.format);
+  const auto shrink = [&](uint32_t length, uint32_t shift) {
+    return std::max(1U, length >> std::min(31U, level + (plane > 0 ? shift : 0)));
+  };
+  return {shrink(image.extent.width, planes.shift_x), shrink(image.extent.height, planes.shift_y),
+          shrink(image.extent.depth, 0)};
+}
+
+std::shared_ptr<Resource> describe_image(const VkImageCreateInfo& create) {
+  auto image = std::make_shared<Resource>();
+  image->flags = create.flags;
+  image->format = create.format;
+  image->extent = create.extent;
+  image->levels = create.mipLevels;
+  image->layers = create.arrayLayers;
+  const Planes planes = planes_of(create.format);
+  image->size = bytes_before(*image, planes, planes.count - 1, image->levels);
+  image->can_copy = (create.usage & VK_IMAGE_USAGE_TRANSFER_SRC_BIT) != 0 && image->size > 0 &&
+                    create.samples == VK_SAMPLE_COUNT_1_BIT && (create.flags & VK_IMAGE_CREATE_PROTECTED_BIT) == 0;
+  return image;
+}
+
+View describe_view(std::shared_ptr<Resource> image, const VkImageViewCreateInfo& create) {
+  const VkImageSubresourceRange& range = create.subresourceRange;
+  const Planes planes = planes_of(image->format);
+  const int plane = plane_of(range.aspectMask);
+  View view{.texel = texel_of(create.format)};
+  // A YCbCr conversion reads all planes at once, and a slice of a volume is no subresource.
+  const bool is_slice = image->extent.depth > 1 && create.viewType != VK_IMAGE_VIEW_TYPE_3D;
+  view.can_copy = view.texel.bytes > 0 && view.texel.bytes == planes.bytes[plane] && !is_slice;
+  view.size = image->size;
+  if (view.can_copy) {
+    const uint32_t layers =
+        range.layerCount == VK_REMAINING_ARRAY_LAYERS ? image->layers - range.baseArrayLayer : range.layerCount;
+    const int64_t bytes = layer_bytes(*image, planes, plane, range.baseMipLevel);
+    view.subresource = {range.aspectMask, range.baseMipLevel, range.baseArrayLayer, layers};
+    view.extent = extent_of(*image, plane, range.baseMipLevel);
+    view.offset = bytes_before(*image, planes, plane, range.baseMipLevel) + bytes * range.baseArrayLayer;
+    view.size = bytes * layers;
+  }
+  view.resource = std::move(image);
+  return view;
+}
+
+void Addresses::add(const std::shared_ptr<Resource>& buffer, uint64_t address) {
+  const std::scoped_lock lock(mutex_);
+  if (buffer->address != 0 || address == 0) return;
+  buffer->address = address;
+  buffers_.emplace(address, buffer);
+  longest_ = std::max<uint64_t>(longest_, buffer->size);
+}
+
+void Addresses::remove(const Resource& buffer) {
+  const std::scoped_lock lock(mutex_);
+  const auto [begin, end] = buffers_.equal_range(buffer.address);
+  const auto found = std::find_if(begin, end, [&](const auto& entry) { return entry.second.get() == &buffer; });
+  if (found != end) buffers_.erase(found);
+}
+
+Range Addresses::find(uint64_t address) const {
+  const std::scoped_lock lock(mutex_);
+  // Buffers can overlap, so the nearest one may end too soon where an earlier one does not.
+  for (auto entry = buffers_.upper_bound(address); entry != buffers_.begin();) {
+    const auto& [first, buffer] = *--entry;
+    if (address - first >= longest_) break;
+    const auto offset = static_cast<int64_t>(address - first);
+    if (offset < buffer->size) return {.resource = buffer, .offset = offset, .size = buffer->size - offset};
+  }
+  return {};
+}
+
+}  // namespace wg::layer

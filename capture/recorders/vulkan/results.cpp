@@ -1,0 +1,126 @@
+#include "capture/recorders/vulkan/results.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace wg::layer {
+namespace {
+
+std::vector<int64_t> shape_of(const View& view, int64_t size) {
+  std::vector<int64_t> shape;
+  if (view.resource->image == VK_NULL_HANDLE) {
+    shape = {size / view.texel.bytes};
+  } else {
+    const int64_t slices = int64_t{view.extent.depth} * view.subresource.layerCount;
+    if (slices > 1) shape.push_back(slices);
+    shape.insert(shape.end(), {view.extent.height, view.extent.width});
+  }
+  if (view.texel.channels > 1) shape.push_back(view.texel.channels);
+  return shape;
+}
+
+void report_values(Session& session, spool::Values values, const Launch& recorded, const Launch& submitted,
+                   const PassDetail& detail, const Staging& results) {
+  for (const SlotCopy& copy : detail.copies) {
+    const Slot& slot = recorded.slots[copy.slot];
+    // Descriptors that were written late can have moved it.
+    const auto same = [&](const Slot& other) { return other.port == slot.port && other.element == slot.element; };
+    const auto found = std::ranges::find_if(submitted.slots, same);
+    if (found == submitted.slots.end()) continue;
+    spool::SlotValues kept{found - submitted.slots.begin(), slot.port->dtype, slot.port->is_guess};
+    if (const View* view = slot.range.view.get(); view != nullptr && view->texel.bytes > 0) {
+      kept.dtype = view->texel.dtype;
+      kept.is_guess = false;
+      if (copy.before.size % view->texel.bytes == 0) kept.shape = shape_of(*view, copy.before.size);
+    }
+    kept.before = session.spool.keep(results.bytes(copy.before), slot.range.offset);
+    if (copy.after) kept.after = session.spool.keep(results.bytes(*copy.after), slot.range.offset);
+    values.slots.push_back(std::move(kept));
+  }
+  if (!values.slots.empty()) session.spool.add(std::move(values));
+}
+
+}  // namespace
+
+void Results::report_finished(Queue& queue, Execution& execution) {
+  if (execution.results) execution.results->invalidate();
+  report(queue, execution, execution.results.get(), true);
+  execution.recording->timestamps.reset(execution.first_timestamp, execution.end_timestamp);
+}
+
+bool Results::report_progress(Queue& queue, Execution& execution) {
+  if (execution.recording->timestamps.readback() != Readback::Host) return false;
+  report(queue, execution, nullptr, false);
+  return execution.next_item == execution.end_item;
+}
+
+void Results::report(Queue& queue, Execution& execution, const Staging* results, bool is_finished) {
+  Session& session = *driver_.session;
+  const Recording& recording = *execution.recording;
+  const uint32_t bits = driver_.families[queue.family].timestampValidBits;
+  recording.timestamps.read(execution.first_timestamp, execution.end_timestamp, results, ticks_);
+  if (!ticks_.empty()) clock_.prepare(ticks_.front(), ticks_.back(), bits, execution.submit_ns);
+
+  Losses losses;
+  for (; execution.next_item < execution.end_item; ++execution.next_item) {
+    const Item& item = recording.items[execution.next_item];
+    if (item.kind != Item::Kind::Pass && item.kind != Item::Kind::Transfer) continue;
+    std::optional<Span> span;
+    const size_t end = item.timestamp - execution.first_timestamp;
+    if (item.timestamp != Item::kNone && end < ticks_.size()) {
+      const int64_t start_ns = clock_.to_ns(ticks_[end - 1], bits);
+      // A new calibration can step back a little, and work must not seem to precede its submit or the work before it.
+      span = {std::max({start_ns, queue.last_end_ns, execution.submit_ns}),
+              std::max<int64_t>(0, clock_.to_ns(ticks_[end], bits) - start_ns)};
+      queue.last_end_ns = span->start_ns + span->duration_ns;
+    } else if (!is_finished || (item.timestamp != Item::kNone && recording.timestamps.readback() == Readback::Host)) {
+      break;  // A lost device's fences can say that it finished.
+    } else {
+      losses.add(kUntimed);
+    }
+    if (item.kind == Item::Kind::Pass) {
+      report_pass(queue, execution, results, span);
+      ++execution.next_pass;
+    } else if (span) {
+      const Transfer& transfer = recording.transfers[item.detail];
+      session.spool.add(spool::Event{transfer.kind, transfer.name, queue.lane, span->start_ns, span->duration_ns,
+                                     transfer.bytes, execution.correlation});
+    }
+  }
+  session.add_losses(losses);
+}
+
+void Results::report_pass(const Queue& queue, const Execution& execution, const Staging* results,
+                          std::optional<Span> span) {
+  Session& session = *driver_.session;
+  const Item& item = execution.recording->items[execution.next_item];
+  const Execution::Pass& pass = execution.passes[execution.next_pass];
+  const int64_t number = execution.first_number + static_cast<int64_t>(execution.next_pass);
+  Id launch_id = item.launch->id;
+  if (item.detail != Item::kNone) {
+    const PassDetail& detail = execution.recording->details[item.detail];
+    const auto late = execution.late_launches.find(execution.next_item);
+    std::shared_ptr<Launch> launch = late == execution.late_launches.end() ? item.launch : late->second;
+    Losses losses;
+    if (detail.grid && results != nullptr) {
+      Grid grid;
+      std::memcpy(grid.data(), results->bytes(*detail.grid).data(), sizeof grid);
+      launch = launches_.with_grid(*launch, grid);
+    } else if (detail.grid) {
+      losses.add(kUnreadGrid);
+    }
+    launch_id = launches_.id(*launch);
+    if (pass.wants_values && results != nullptr) {
+      report_values(session, {number, launch_id}, *item.launch, *launch, detail, *results);
+      losses.add(detail.snapshot_losses);
+    } else if (pass.wants_values) {
+      losses.add(kNoRoom, std::ssize(detail.copies));
+    }
+    session.add_losses(losses);
+  }
+  const Span time = span.value_or(Span{std::max(execution.submit_ns, queue.last_end_ns), 0});
+  session.spool.add(spool::Pass{number, launch_id, queue.lane, pass.scope, time.start_ns, time.duration_ns,
+                                execution.correlation, execution.is_disturbed || !span});
+}
+
+}  // namespace wg::layer

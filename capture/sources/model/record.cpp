@@ -1,0 +1,151 @@
+#include "capture/sources/model/record.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "capture/sources/model/ceilings.h"
+#include "capture/sources/model/tuning.h"
+#include "capture/sources/model/values.h"
+#include "engine/base/error.h"
+#include "engine/base/text.h"
+
+namespace wg::capture {
+namespace {
+
+using namespace std::chrono_literals;
+
+bool is_software(const DeviceInfo& device) { return device.kind == "software" || device.api == "cpu"; }
+
+// Returns a warm run's latency. The first run pays for lazy compilation, and a GPU's clocks take a while to rise.
+int64_t warm_up(Runner& runner, const DeviceInfo& device, const Progress& progress) {
+  progress("Warming up", 0, 1);
+  int64_t latency_ns = runner.run(false).duration_ns;
+  if (device.api == "cpu") return latency_ns;
+  const auto end = std::chrono::steady_clock::now() + (is_software(device) ? 0ms : 100ms);
+  do {
+    progress("Warming up", 0, 1);
+    latency_ns = runner.run(false).duration_ns;
+  } while (std::chrono::steady_clock::now() < end);
+  return latency_ns;
+}
+
+// About five seconds of each kind of run, at most.
+int64_t default_runs(int64_t latency_ns) {
+  return std::clamp<int64_t>(5'000'000'000 / std::max<int64_t>(latency_ns, 1), 1, 20);
+}
+
+std::string precision_of(const Program& program) {
+  const bool has_halves = std::ranges::any_of(program.tensors, [](const ProgramTensor& tensor) {
+    return tensor.kind == TensorKind::Activation && tensor.stored.dtype == DType::F16;
+  });
+  return has_halves ? "fp16" : "fp32";
+}
+
+void require_matches(const Graph& graph, std::string_view flag, const std::vector<std::string>& globs) {
+  for (const std::string& glob : globs) {
+    if (glob != "*" &&
+        std::ranges::none_of(graph.nodes, [&](const wg::Node& node) { return matches_glob(glob, node.name); }))
+      throw bad_input("{} '{}' matches none of the model's nodes", flag, glob);
+  }
+}
+
+void write_heading(Writer& writer, const RecordOptions& options, const DeviceInfo& device, const Model& model) {
+  writer.set_info("source", "model");
+  writer.set_info("model", options.model_path);
+  writer.set_info("command", options.command);
+  writer.set_info("device", device.name);
+  writer.set_info("api", device.api);
+  if (!device.driver.empty()) writer.set_info("driver", device.driver);
+  for (const std::string& notice : model.notices) writer.add_notice(notice);
+  write_nodes(writer, model.graph);
+}
+
+// A kernel that fails costs only its own counters, unless the first three all do.
+void record_counters(Writer& writer, Runner& runner, const std::vector<Id>& passes, const ValueOptions& options,
+                     const Progress& progress) {
+  constexpr int kMostFailures = 3;
+  const Program& program = runner.program();
+  int failures = 0;
+  bool any_counted = false;
+  for (int step = 0; step < std::ssize(passes) && (any_counted || failures < kMostFailures); ++step) {
+    progress("Reading counters", step, std::ssize(passes));
+    try {
+      if (is_chosen(program, program.passes[step], options.only)) {
+        for (const auto& [name, value] : runner.count_step(step)) writer.add_counter(passes[step], name, value);
+        any_counted = true;
+        continue;
+      }
+    } catch (const Error& error) {
+      writer.add_loss({"counters", 1, error.what()});
+      ++failures;
+    }
+    runner.run_steps(step, step + 1);
+  }
+}
+
+}  // namespace
+
+Recorded record_model(const RecordOptions& options, const Progress& progress,
+                      const std::function<void(const std::string&)>& notice) {
+  if (options.check && options.values.keep == Keep::None)
+    throw bad_input("--check needs --buffers stats or --buffers all");
+  check_output_path(options.capture_path, options.force);
+  const DeviceInfo device = choose_device(options.device);
+  if (options.counters && device.api != "cuda") throw bad_input("--counters needs --device cuda");
+  progress("Reading the model", 0, 1);
+  Model model = import_model(options.model_path, options.import);
+  if (device.api == "cpu" && options.plan.half_activations)
+    model.notices.emplace_back("the reference computes in float64 whatever --precision says");
+  require_matches(model.graph, "--no-fuse", options.plan.no_fuse);
+  require_matches(model.graph, "--keep-fp32", options.plan.keep_fp32);
+  if (notice) std::ranges::for_each(model.notices, notice);
+
+  std::unique_ptr<Runner> runner;
+  try {
+    PlanOptions plan = options.plan;
+    plan.guards = options.check;
+    runner = make_runner(model.graph, model.inputs, plan, device, progress, options.edit, options.tuning);
+  } catch (const Error& error) {
+    if (error.cause() != Cause::Interrupted) throw;
+    Writer stopped(options.capture_path, options.force);
+    write_heading(stopped, options, device, model);
+    throw Error(Cause::Interrupted, interruption_words(stopped.current_path()));
+  }
+  Writer writer(options.capture_path, options.force);
+  const Progress writing = naming_capture(progress, writer.current_path());
+  write_heading(writer, options, device, model);
+  if (!options.check) model = {};
+  writer.set_info("precision", device.api == "cpu" ? "fp64" : precision_of(runner->program()));
+  if (options.plan.weights) writer.set_info("weights", name_of(options.plan.weights->dtype));
+  RunWriter runs(writer, runner->program(), device);
+  write_tunings(writer, runner->program());
+  const auto tell = [&](const std::string& text) {
+    writer.add_notice(text);
+    if (notice) notice(text);
+  };
+  std::ranges::for_each(tuning_notices(runner->program()), tell);
+  writer.commit();
+
+  // The bare runs come first, so that no profiling library is even loaded during them.
+  const int64_t count = options.runs.value_or(default_runs(warm_up(*runner, device, writing)));
+  std::vector<Id> last_passes;
+  for (const RunKind kind : {RunKind::Bare, RunKind::Timed}) {
+    // Its first run pays for setting the instrumentation up.
+    if (kind == RunKind::Timed && !is_software(device)) runner->run(true);
+    for (int64_t run = 0; run < count; ++run) {
+      writing("Timing", kind == RunKind::Bare ? run : count + run, 2 * count);
+      last_passes = runs.add(kind, runner->run(kind == RunKind::Timed));
+    }
+  }
+  std::ranges::for_each(runner->notices(), tell);
+  writer.commit();
+  Recorded recorded{runner->outputs()};
+  recorded.is_faulty = record_values(writer, runs, *runner, options.values, options.check ? &model : nullptr, writing);
+  if (options.counters) record_counters(writer, *runner, last_passes, options.values, writing);
+  runner.reset();
+  write_ceilings(writer, device, writing);
+  writer.finish();
+  return recorded;
+}
+
+}  // namespace wg::capture

@@ -1,0 +1,196 @@
+#include "capture/sources/model/values.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "capture/sources/model/examine.h"
+#include "capture/sources/model/fault_words.h"
+#include "engine/base/text.h"
+
+namespace wg::capture {
+namespace {
+
+class ValueRecorder {
+ public:
+  ValueRecorder(Writer& writer, Runner& runner, const ValueOptions& options)
+      : writer_(writer),
+        runner_(runner),
+        program_(runner.program()),
+        options_(options),
+        probes_(probe_everything(program_)),
+        stats_(probes_.size()),
+        values_(probes_.size()),
+        is_shown_(probes_.size()) {
+    find_sightings();
+  }
+
+  // Statistics come first, from a run of their own, because they decide which bytes matter most.
+  bool record(RunWriter& runs, const Model* model, const Progress& progress) {
+    progress("Taking statistics", 0, 1);
+    const RunTimes times =
+        runner_.observe(probes_, {[&](size_t probe, const TensorStats& stats) { stats_[probe] = stats; }, {}});
+    const std::vector<Id> passes = runs.add(RunKind::Values, times);
+    try {
+      if (options_.keep == Keep::All) choose_bytes();
+      const int64_t spare_bytes = options_.keep == Keep::All ? options_.budget_bytes - total_bytes_ : 0;
+      faulty_groups_ = examine(writer_, runner_, {probes_, stats_, passes}, model, spare_bytes, progress);
+      if (!faulty_groups_.empty()) choose_group(faulty_groups_.front());
+      if (total_bytes_ > 0) {
+        const std::vector<TensorStats> first_stats = stats_;
+        keep_bytes(progress);
+        find_unstable_group(first_stats, passes);
+      }
+    } catch (...) {
+      // After a failed write there is nothing to add to, and trying would hide the cause.
+      if (writer_.is_usable()) write_snapshots(passes);
+      throw;
+    }
+    write_snapshots(passes);
+    writer_.set_info("examined", model == nullptr ? "values" : "reference");
+    return !faulty_groups_.empty();
+  }
+
+ private:
+  // A binding at one moment, and the probe that saw its contents.
+  struct Sighting {
+    int step;
+    int64_t slot;
+    Moment moment;
+    size_t probe;
+    bool is_shown;
+  };
+
+  const ProgramTensor& tensor_of(size_t probe) const { return program_.tensors[probes_[probe].tensor]; }
+
+  void find_sightings() {
+    std::vector<size_t> latest(program_.tensors.size());
+    size_t next = 0;
+    for (int step = 0; step < std::ssize(program_.passes); ++step) {
+      const ProgramPass& pass = program_.passes[step];
+      const bool chosen = is_chosen(program_, pass, options_.only);
+      for (const bool after : {false, true}) {
+        for (; next < probes_.size() && probes_[next].step == step && probes_[next].after == after; ++next)
+          latest[probes_[next].tensor] = next;
+        for (int64_t slot = 0; slot < std::ssize(pass.tensors); ++slot) {
+          if (!(after ? pass.source.slots[slot].writes : pass.source.slots[slot].reads)) continue;
+          const size_t probe = latest[pass.tensors[slot]];
+          const bool shown = chosen || matches_any_glob(options_.only, tensor_of(probe).stored.name);
+          sightings_.push_back({step, slot, after ? Moment::After : Moment::Before, probe, shown});
+          if (shown) is_shown_[probe] = true;
+        }
+      }
+    }
+    if (!options_.only.empty() && std::ranges::count(is_shown_, true) == 0) {
+      writer_.add_notice(fmt::format("--only {} matches no node, module, kernel or tensor, so no values were kept",
+                                     join(options_.only, " ")));
+    }
+  }
+
+  void take(size_t probe) {
+    if (!std::exchange(probes_[probe].wants_bytes, true)) total_bytes_ += tensor_of(probe).range.size;
+  }
+
+  void choose_group(int group) {
+    for (Sighting& sighting : sightings_) {
+      if (program_.passes[sighting.step].group != group) continue;
+      sighting.is_shown = true;
+      take(sighting.probe);
+    }
+  }
+
+  // The two runs had the same inputs up to the first tensor in which they differ.
+  void find_unstable_group(const std::vector<TensorStats>& first_stats, const std::vector<Id>& passes) {
+    size_t probe = 0;
+    while (probe < probes_.size() &&
+           (tensor_of(probe).value == kNoValue || first_stats[probe].hash == stats_[probe].hash))
+      ++probe;
+    if (probe == probes_.size()) return;
+    const int step = probes_[probe].step;
+    // An earlier fault, such as an overrun, explains it.
+    if (!faulty_groups_.empty() && faulty_groups_.front() <= program_.passes[step].group) return;
+    faulty_groups_.push_back(program_.passes[step].group);
+    writer_.add_fault(FaultWords(program_, passes, step).unstable());
+  }
+
+  // Marks the probes whose bytes are kept.
+  void choose_bytes() {
+    // Weights go last: the model file has them too.
+    std::vector<size_t> order(probes_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_partition(order.begin(), order.end(),
+                          [&](size_t probe) { return tensor_of(probe).kind != TensorKind::Weight; });
+    int64_t left_out = 0;
+    for (const size_t probe : order) {
+      if (!is_shown_[probe] || probes_[probe].wants_bytes) continue;
+      if (total_bytes_ + tensor_of(probe).range.size <= options_.budget_bytes) {
+        take(probe);
+      } else {
+        ++left_out;
+      }
+    }
+    if (left_out > 0) {
+      writer_.add_loss({"budget", left_out,
+                        fmt::format("tensors kept as statistics alone, past the --budget of {}",
+                                    format_bytes(options_.budget_bytes))});
+    }
+  }
+
+  Id value_for(size_t probe) {
+    const Stored& stored = tensor_of(probe).stored;
+    if (values_[probe] == 0) values_[probe] = writer_.add_value({0, stored.dtype, stored.shape, stats_[probe]});
+    return values_[probe];
+  }
+
+  // The statistics that are kept are those taken beside the bytes.
+  void keep_bytes(const Progress& progress) {
+    if (total_bytes_ > (int64_t{128} << 20)) writer_.skip_log();
+    int64_t done = 0;
+    runner_.observe(probes_, {[&](size_t probe, const TensorStats& stats) { stats_[probe] = stats; },
+                              [&](size_t probe, ByteSpan piece) {
+                                progress("Keeping values", done >> 10, total_bytes_ >> 10);
+                                writer_.append_bytes(value_for(probe), piece);
+                                done += std::ssize(piece);
+                              }});
+  }
+
+  void write_snapshots(const std::vector<Id>& passes) {
+    for (const Sighting& sighting : sightings_) {
+      if (sighting.is_shown)
+        writer_.add_snapshot(passes[sighting.step], sighting.slot, sighting.moment, value_for(sighting.probe));
+    }
+  }
+
+  Writer& writer_;
+  Runner& runner_;
+  const Program& program_;
+  const ValueOptions& options_;
+  // These four are by probe.
+  std::vector<Probe> probes_;
+  std::vector<TensorStats> stats_;
+  std::vector<Id> values_;
+  std::vector<bool> is_shown_;
+  std::vector<Sighting> sightings_;
+  std::vector<int> faulty_groups_;
+  int64_t total_bytes_ = 0;
+};
+
+}  // namespace
+
+bool is_chosen(const Program& program, const ProgramPass& pass, const std::vector<std::string>& only) {
+  const Graph& graph = program.plan.graph;
+  const auto matches = [&](const std::string& name) { return matches_any_glob(only, name); };
+  return only.empty() || matches(pass.name) || matches(pass.source.name) ||
+         std::ranges::any_of(program.plan.groups[pass.group].nodes, [&](NodeId node) {
+           return matches(graph.nodes[node].name) || matches(graph.nodes[node].module);
+         });
+}
+
+bool record_values(Writer& writer, RunWriter& runs, Runner& runner, const ValueOptions& options, const Model* model,
+                   const Progress& progress) {
+  return options.keep != Keep::None && ValueRecorder(writer, runner, options).record(runs, model, progress);
+}
+
+}  // namespace wg::capture

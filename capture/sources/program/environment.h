@@ -1,0 +1,11 @@
+// The environment that loads the recorders into a program and its children, and into nothing else.
+#pragma once
+
+#include "capture/recorders/spool/request.h"
+
+namespace wg::capture {
+
+// This process's own with what the recorders need, as NAME=VALUE. Throws if they are not beside this program.
+std::vector<std::string> recording_environment(const spool::Request& request);
+
+}  // namespace wg::capture

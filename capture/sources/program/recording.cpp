@@ -1,0 +1,96 @@
+#include "capture/sources/program/recording.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+
+#include "capture/sources/program/arguments.h"
+#include "engine/base/text.h"
+
+namespace wg::capture {
+namespace {
+
+template <typename... Fields>
+void append(std::string& key, const Fields&... fields) {
+  (spool::encode(key, fields), ...);
+}
+
+uint64_t hash_of(const std::string& key) { return XXH3_64bits(key.data(), key.size()); }
+
+}  // namespace
+
+Recording::Recording(Writer& to, const ValueOptions& options, int64_t origin_ns)
+    : writer(to), snapshots(to, options), origin_ns_(origin_ns), run_(to.add_run(RunKind::Recorded, 0)) {}
+
+Id Recording::kernel(const spool::Kernel& kernel, const std::vector<const spool::Code*>& code) {
+  std::string key;
+  append(key, kernel.name, kernel.api, kernel.workgroup, kernel.properties);
+  for (const spool::Code* stage : code) append(key, hash_of(stage->content));
+  Id& id = kernels_[hash_of(key)];
+  if (id != 0) return id;
+  Kernel record{0, kernel.name, kernel.api, {kernel.workgroup.x, kernel.workgroup.y, kernel.workgroup.z}};
+  for (const spool::Property& property : kernel.properties)
+    record.properties.emplace_back(property.name, property.value);
+  id = writer.add_kernel(record);
+  for (const spool::Code* stage : code) writer.add_code(id, {stage->stage, stage->content, stage->binary});
+  return id;
+}
+
+Id Recording::group(const std::string& name, const std::string& kind) {
+  Id& id = groups_[{name, kind}];
+  if (id == 0) id = writer.add_group({.name = name, .kind = kind});
+  return id;
+}
+
+Id Recording::launch(const Launch& launch, const std::vector<spool::Parameter>& parameters,
+                     const std::string& arguments) {
+  std::string key;
+  append(key, launch.group, launch.kernel, launch.grid.x, launch.grid.y, launch.grid.z, arguments);
+  for (const Binding& binding : launch.bindings)
+    append(key, binding.place, binding.role, binding.buffer, binding.offset, binding.size);
+  Id& id = launches_[hash_of(key)];
+  if (id == 0) id = writer.add_launch(launch, decode_arguments(parameters, arguments));
+  return id;
+}
+
+void Recording::add_device(const spool::Device& device) {
+  devices_.push_back(device);
+  const auto set_info = [&](const char* key, std::string spool::Device::*field) {
+    std::vector<std::string> texts;
+    for (const spool::Device& each : devices_) {
+      if (!(each.*field).empty() && std::ranges::count(texts, each.*field) == 0) texts.push_back(each.*field);
+    }
+    writer.set_info(key, join(texts, ", "));
+  };
+  set_info("device", &spool::Device::name);
+  set_info("api", &spool::Device::api);
+  set_info("driver", &spool::Device::driver);
+}
+
+Id Recording::add_pass(Pass pass) {
+  pass.run = run_;
+  pass.step = pass_count_++;
+  pass.start_ns -= origin_ns_;
+  start_ns_ = std::min(start_ns_.value_or(pass.start_ns), pass.start_ns);
+  end_ns_ = std::max(end_ns_, pass.start_ns + pass.duration_ns);
+  return writer.add_pass(pass);
+}
+
+void Recording::add_label(Label label) {
+  label.run = run_;
+  label.start_ns -= origin_ns_;
+  writer.add_label(label);
+}
+
+void Recording::add_event(Event event) {
+  event.run = run_;
+  event.start_ns -= origin_ns_;
+  writer.add_event(event);
+}
+
+void Recording::commit() {
+  writer.set_run_duration(run_, end_ns_ - start_ns_.value_or(end_ns_));
+  writer.commit();
+}
+
+}  // namespace wg::capture

@@ -1,0 +1,85 @@
+#include "capture/sources/program/spool_reader.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <system_error>
+
+#include "engine/base/error.h"
+
+namespace wg::capture {
+namespace {
+
+template <size_t Kind = 0>
+spool::Record decode_record(uint32_t kind, std::string_view bytes) {
+  if constexpr (Kind == std::variant_size_v<spool::Record>) {
+    throw system_failure("a recorder wrote a record of the unknown kind {}: it is from another build", kind);
+  } else {
+    if (kind != Kind) return decode_record<Kind + 1>(kind, bytes);
+    std::variant_alternative_t<Kind, spool::Record> record;
+    spool::decode(bytes, record);
+    return record;
+  }
+}
+
+}  // namespace
+
+SpoolReader::SpoolReader(const std::string& path) : descriptor_(open(path.c_str(), O_RDWR | O_CLOEXEC)) {
+  if (descriptor_ < 0) throw system_failure("cannot read {}: {}", path, std::generic_category().message(errno));
+  unlink(path.c_str());
+}
+
+SpoolReader::~SpoolReader() {
+  std::ignore = pwrite(descriptor_, &spool::Header::kStopped, sizeof(int64_t), offsetof(spool::Header, read_up_to));
+  close(descriptor_);
+}
+
+spool::Header SpoolReader::header() const {
+  spool::Header header;
+  std::ignore = pread(descriptor_, &header, sizeof header, 0);
+  return header;
+}
+
+bool SpoolReader::fill(size_t size) {
+  const auto is_filled = [&] { return position_ + static_cast<int64_t>(size) <= window_start_ + std::ssize(window_); };
+  if (is_filled()) return true;
+  constexpr size_t kWindowBytes = 16384;
+  window_start_ = position_;
+  window_.resize(std::max(size, kWindowBytes));
+  window_.resize(std::max<ssize_t>(pread(descriptor_, window_.data(), window_.size(), position_), 0));
+  return is_filled();
+}
+
+std::optional<spool::Record> SpoolReader::next() {
+  for (spool::Frame frame; fill(sizeof frame);) {
+    report_position();
+    std::memcpy(&frame, &window_[position_ - window_start_], sizeof frame);
+    const size_t size = sizeof frame + frame.size;
+    if (frame.kind != spool::Frame::kPiece && !fill(size)) break;
+    const int64_t start = position_ - window_start_;
+    position_ += static_cast<int64_t>(size);
+    if (frame.kind != spool::Frame::kPiece)
+      return decode_record(frame.kind, std::string_view(window_).substr(start + sizeof frame, frame.size));
+  }
+  return std::nullopt;
+}
+
+void SpoolReader::report_position() {
+  constexpr int64_t kStepBytes = int64_t{8} << 20;
+  if (position_ - reported_ < kStepBytes) return;
+  reported_ = position_;
+  std::ignore = pwrite(descriptor_, &position_, sizeof position_, offsetof(spool::Header, read_up_to));
+  // A file system that cannot give the space back keeps it until the end.
+  constexpr int64_t kFirstBlock = 4096;
+  if (position_ > spool::kReachBytes + kFirstBlock)
+    fallocate(descriptor_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, kFirstBlock,
+              position_ - spool::kReachBytes - kFirstBlock);
+}
+
+void SpoolReader::read(const spool::Kept::Piece& piece, std::byte* out) const {
+  if (pread(descriptor_, out, piece.size, piece.position) != piece.size)
+    throw system_failure("a recorder's spool is cut short");
+}
+
+}  // namespace wg::capture

@@ -1,0 +1,150 @@
+#include "capture/sources/replay/bench.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+
+namespace wg::capture {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The stretches of bytes that differ, as visit(first, end).
+void for_each_difference(ByteSpan before, ByteSpan after, const std::function<void(int64_t, int64_t)>& visit) {
+  constexpr size_t kStride = 4096;
+  for (size_t block = 0; block < before.size(); block += kStride) {
+    const size_t end = std::min(block + kStride, before.size());
+    if (std::memcmp(&before[block], &after[block], end - block) == 0) continue;
+    for (size_t at = block; at < end; ++at) {
+      const size_t first = at;
+      while (at < end && before[at] != after[at]) ++at;
+      if (at > first) visit(static_cast<int64_t>(first), static_cast<int64_t>(at));
+    }
+  }
+}
+
+int64_t distance(const Scene::Slot& slot, int64_t byte) {
+  return std::max({slot.offset - byte, byte + 1 - slot.offset - slot.binding.size, int64_t{0}});
+}
+
+// `touched` is by byte of the region.
+void sort_out(const Scene& scene, size_t region, std::vector<bool> touched, Outcome& outcome) {
+  std::vector<const Scene::Slot*> slots;
+  for (const Scene::Slot& slot : scene.slots) {
+    if (slot.region != region) continue;
+    slots.push_back(&slot);
+    if (!slot.binding.written) continue;
+    const int64_t bits = bits_of(slot.layout.dtype);
+    std::vector<bool>& written = outcome.written[&slot - scene.slots.data()];
+    written.resize(element_count(slot.layout.shape));
+    for (int64_t element = 0; element < std::ssize(written); ++element) {
+      const auto first = touched.begin() + slot.offset + slot.place_of(element) * bits / 8;
+      written[element] = std::find(first, first + divide_up(bits, 8), true) != first + divide_up(bits, 8);
+    }
+  }
+  for (const Scene::Slot* slot : slots) {
+    if (slot->binding.written) std::fill_n(touched.begin() + slot->offset, slot->binding.size, false);
+  }
+  std::map<int64_t, Overrun> overruns;
+  for (int64_t byte = 0; byte < std::ssize(touched); ++byte) {
+    if (!touched[byte]) continue;
+    const Scene::Slot& slot = **std::ranges::min_element(
+        slots, {}, [&](const Scene::Slot* one) { return std::pair(!one->binding.written, distance(*one, byte)); });
+    ++overruns.try_emplace(slot.binding.slot, Overrun{slot.binding.slot, 0, byte - slot.offset}).first->second.bytes;
+  }
+  for (const auto& entry : overruns) outcome.overruns.push_back(entry.second);
+}
+
+}  // namespace
+
+Bench::Bench(Device& device, const Scene& scene) : device_(device), scene_(scene) {
+  for (const Scene::Region& region : scene.regions) buffers_.push_back(device.allocate(std::ssize(region.bytes)));
+}
+
+// A device may drop a write past a binding, so to catch one the binding takes in the guard behind it.
+std::unique_ptr<Sequence> Bench::record(const Bound& kernel, bool binds_guards) {
+  ForeignLaunch launch = kernel.launch;
+  for (ForeignBinding& binding : launch.bindings) {
+    BufferRange& range = binding.range;
+    if (binds_guards && !kernel.measures_bindings && range.offset + range.size == scene_.regions[range.buffer].end)
+      range.size = std::max(range.size, std::min(range.size + Scene::kGuardBytes, device_.target().limits.page_bytes));
+    range.buffer = buffers_[range.buffer];
+  }
+  return device_.record_foreign(launch);
+}
+
+std::vector<std::byte> Bench::poisoned(size_t region, std::optional<std::byte> poison) const {
+  const Scene::Region& memory = scene_.regions[region];
+  std::vector<std::byte> bytes = memory.bytes;
+  if (!poison) return bytes;
+  bool is_written = false;
+  for (const Scene::Slot& slot : scene_.slots) {
+    if (slot.region != region) continue;
+    is_written |= slot.binding.written;
+    if (slot.is_write_only) std::fill_n(&bytes[slot.offset], slot.binding.size, *poison);
+  }
+  // Past an input's end stay zeros, as robust access gives them: poison there could send an index anywhere.
+  if (!is_written) return bytes;
+  std::fill_n(bytes.begin(), memory.first, *poison);
+  std::fill(bytes.begin() + memory.end, bytes.end(), *poison);
+  return bytes;
+}
+
+Outcome Bench::try_out(const Bound& kernel, const Progress& progress) {
+  const size_t count = scene_.regions.size();
+  Outcome outcome{std::vector<Tensor>(scene_.slots.size()), std::vector<std::vector<bool>>(scene_.slots.size())};
+  std::vector<std::vector<bool>> touched(count);
+  const std::unique_ptr<Sequence> exact = record(kernel, false);
+  const std::unique_ptr<Sequence> guarded = record(kernel, true);
+  // No element is written with both poisons.
+  for (const std::optional<std::byte> poison : {std::optional<std::byte>(), {std::byte{0x5a}}, {std::byte{0xa5}}}) {
+    progress("Running the kernel", 0, 0);
+    std::vector<std::vector<std::byte>> before;
+    for (size_t region = 0; region < count; ++region)
+      device_.write(buffers_[region], 0, before.emplace_back(poisoned(region, poison)));
+    (poison ? guarded : exact)->run();
+    for (size_t region = 0; region < count; ++region) {
+      progress("Running the kernel", 0, 0);
+      std::vector<std::byte> after;
+      after.reserve(before[region].size());
+      device_.read({buffers_[region], 0, std::ssize(before[region])},
+                   [&](ByteSpan piece) { after.insert(after.end(), piece.begin(), piece.end()); });
+      for_each_difference(before[region], after, [&](int64_t first, int64_t end) {
+        touched[region].resize(after.size());
+        std::fill(touched[region].begin() + first, touched[region].begin() + end, true);
+      });
+      for (size_t index = 0; !poison && index < scene_.slots.size(); ++index) {
+        const Scene::Slot& slot = scene_.slots[index];
+        if (slot.region != region || !slot.binding.written) continue;
+        touched[region].resize(after.size());
+        outcome.values[index] = slot.value_in(after);
+      }
+    }
+  }
+  for (size_t region = 0; region < count; ++region) sort_out(scene_, region, std::move(touched[region]), outcome);
+  return outcome;
+}
+
+std::vector<std::vector<int64_t>> Bench::time(const std::vector<Bound>& kernels, const Progress& progress) {
+  constexpr size_t kLeastRuns = 3;
+  constexpr size_t kMostRuns = 50;
+  std::vector<std::unique_ptr<Sequence>> sequences;
+  for (size_t region = 0; region < buffers_.size(); ++region)
+    device_.write(buffers_[region], 0, scene_.regions[region].bytes);
+  for (const Bound& kernel : kernels) sequences.emplace_back(record(kernel, false))->run();
+  std::vector<std::vector<int64_t>> times_ns(kernels.size());
+  const auto end = std::chrono::steady_clock::now() + 200ms;
+  for (size_t run = 0; run < kLeastRuns || (run < kMostRuns && std::chrono::steady_clock::now() < end); ++run) {
+    for (size_t index = 0; index < kernels.size(); ++index) {
+      progress("Timing", 0, 0);
+      for (size_t region = 0; region < buffers_.size(); ++region) {
+        if (scene_.regions[region].is_read_and_written)
+          device_.write(buffers_[region], 0, scene_.regions[region].bytes);
+      }
+      times_ns[index].push_back(sequences[index]->run().passes.at(0).duration_ns);
+    }
+  }
+  return times_ns;
+}
+
+}  // namespace wg::capture

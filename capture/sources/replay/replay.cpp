@@ -1,0 +1,150 @@
+#include "capture/sources/replay/replay.h"
+
+#include <algorithm>
+
+#include "engine/base/error.h"
+#include "engine/gpu/cuda/cuda.h"
+
+namespace wg::capture {
+namespace {
+
+std::string content_of(const std::vector<Code>& code, std::string_view stage) {
+  const auto found = std::ranges::find(code, stage, &Code::stage);
+  return found == code.end() ? "" : found->content;
+}
+
+int64_t quantile(std::vector<int64_t> times_ns, size_t quarters) {
+  std::ranges::sort(times_ns);
+  return times_ns.at(times_ns.size() * quarters / 4);
+}
+
+// Adds the stages that a device takes. Returns false if the code does not compile.
+bool compile(CodeUnit& unit, const std::vector<std::string>& stages, const std::string& target,
+             std::vector<Diagnostic>& diagnostics, const Progress& progress) {
+  const std::vector<Stage> reachable = stages_in(unit);
+  const auto reaches = [&](const std::string& stage) { return std::ranges::count(reachable, stage, &Stage::name) > 0; };
+  if (!reaches(stages.back())) {
+    throw bad_input("{} cannot take the place of this kernel, which needs {}", unit.name,
+                    target.empty() ? "GLSL, HLSL or SPIR-V" : "CUDA, PTX or a cubin");
+  }
+  for (const std::string& stage : stages) {
+    if (!reaches(stage) || (stage != "spirv" && !content_of(unit.held, stage).empty())) continue;
+    StageResult result = make_stage(unit, stage, target, progress);
+    if (result.failed || diagnostics.empty()) diagnostics = std::move(result.diagnostics);
+    if (result.failed) return false;
+    if (content_of(unit.held, stage).empty()) unit.held.push_back(std::move(result.code));
+  }
+  return true;
+}
+
+class Replayer {
+ public:
+  Replayer(const Reader& reader, const ReplayOptions& options, const Progress& progress)
+      : reader_(reader), options_(options), progress_(progress), replay_{load_scene(reader, options.pass, progress)} {}
+
+  Replay run() && {
+    const Scene& scene = replay_.scene;
+    choose();
+    replay_.original.code = reader_.code(scene.kernel.id);
+    if (!options_.source.empty() || options_.grid || options_.block) replay_.edited.emplace();
+    if (is_cuda()) device_ = open_device(replay_.device, {});
+    if (!compile_original() || (replay_.edited && !compile_edit())) {
+      replay_.compiles = false;
+      return std::move(replay_);
+    }
+    std::vector<Bound> kernels{bind(replay_.original, std::nullopt, std::nullopt)};
+    if (replay_.edited) kernels.push_back(bind(*replay_.edited, options_.grid, options_.block));
+    // A program may lean on robust access, and the engine does without it.
+    if (!device_)
+      device_ =
+          open_device(replay_.device, {{kernels.front().launch.code, kernels.back().launch.code}, scene.is_recorded});
+
+    Bench bench(*device_, scene);
+    replay_.original.outcome = bench.try_out(kernels.front(), progress_);
+    replay_.original.verdicts = against_capture(reader_, scene, replay_.original.outcome, options_.tolerance);
+    if (replay_.edited) {
+      replay_.edited->outcome = bench.try_out(kernels.back(), progress_);
+      replay_.edited->verdicts =
+          against_original(scene, replay_.original.outcome, replay_.edited->outcome, options_.tolerance);
+    }
+    const std::vector<std::vector<int64_t>> times_ns = bench.time(kernels, progress_);
+    replay_.original.times_ns = times_ns.front();
+    if (replay_.edited) replay_.edited->times_ns = times_ns.back();
+    std::ranges::move(device_->notices(), std::back_inserter(replay_.notices));
+    return std::move(replay_);
+  }
+
+ private:
+  bool is_cuda() const { return replay_.scene.kernel.api == "cuda"; }
+  bool is_same_device() const { return replay_.device.name == reader_.info("device"); }
+
+  void choose() {
+    const std::string& api = replay_.scene.kernel.api;
+    if (options_.block && !is_cuda()) throw bad_input("--block is for CUDA; a shader states its own workgroup size");
+    if (!options_.device.empty() && !options_.device.starts_with(api))
+      throw bad_input("the kernel is for {}, so it cannot run on --device {}", api, options_.device);
+    replay_.device = choose_device(options_.device.empty() ? api : options_.device);
+    if (!is_same_device())
+      replay_.notices.push_back(
+          fmt::format("the capture is from {}, whose rounding may differ", reader_.info("device")));
+  }
+
+  bool compile_for_device(CodeUnit& unit) {
+    if (!is_cuda()) return compile(unit, {"spirv"}, "", replay_.diagnostics, progress_);
+    return compile(unit, {"ptx", "cubin"}, cuda::architecture_of(*device_), replay_.diagnostics, progress_);
+  }
+
+  // A cubin runs only on its own kind of GPU.
+  bool compile_original() {
+    std::vector<Code>& code = replay_.original.code;
+    if (content_of(code, is_cuda() ? "cubin" : "spirv").empty())
+      throw bad_input("the capture holds no code for the kernel {}", replay_.scene.kernel.name);
+    if (!is_cuda() || is_same_device()) return true;
+    CodeUnit unit{.name = replay_.scene.kernel.name, .held = {{"cuda", content_of(code, "cuda")}}};
+    const bool compiles = compile_for_device(unit);
+    code = std::move(unit.held);
+    return compiles;
+  }
+
+  bool compile_edit() {
+    replay_.edited->code = replay_.original.code;
+    if (options_.source.empty()) return true;
+    CodeUnit unit = unit_of_file(options_.source);
+    // With no folder, CUDA goes through NVRTC as the original did, which is several times as quick as nvcc.
+    if (is_cuda() && content_of(unit.held, "cuda").find("#include") == std::string::npos) unit.folder.clear();
+    const bool compiles = compile_for_device(unit);
+    if (const std::string constants = content_of(replay_.original.code, "constants"); !constants.empty())
+      unit.held.push_back({"constants", constants});
+    replay_.edited->code = std::move(unit.held);
+    return compiles;
+  }
+
+  Bound bind(Replay::Version& version, std::optional<Extent> grid, std::optional<Extent> block) const {
+    const std::vector<Code>& code = version.code;
+    Bound bound = is_cuda() ? bind_cubin(replay_.scene, content_of(code, "cubin"), content_of(code, "ptx"))
+                            : bind_spirv(replay_.scene, content_of(code, "spirv"), content_of(code, "constants"));
+    ForeignLaunch& launch = bound.launch;
+    if (grid) launch.grid = {grid->x, grid->y, grid->z};
+    if (block) launch.workgroup = {block->x, block->y, block->z};
+    version.grid = {launch.grid[0], launch.grid[1], launch.grid[2]};
+    version.workgroup = {launch.workgroup[0], launch.workgroup[1], launch.workgroup[2]};
+    return bound;
+  }
+
+  const Reader& reader_;
+  const ReplayOptions& options_;
+  const Progress& progress_;
+  Replay replay_;
+  std::unique_ptr<Device> device_;
+};
+
+}  // namespace
+
+int64_t Replay::Version::median_ns() const { return quantile(times_ns, 2); }
+int64_t Replay::Version::spread_ns() const { return quantile(times_ns, 3) - quantile(times_ns, 1); }
+
+Replay replay_pass(const Reader& reader, const ReplayOptions& options, const Progress& progress) {
+  return Replayer(reader, options, progress).run();
+}
+
+}  // namespace wg::capture

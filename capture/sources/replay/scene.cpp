@@ -1,0 +1,111 @@
+#include "capture/sources/replay/scene.h"
+
+#include <algorithm>
+
+#include "engine/base/error.h"
+#include "engine/tensor/transpose.h"
+
+namespace wg::capture {
+namespace {
+
+constexpr int64_t kAlignment = 256;
+
+Scene::Slot load_slot(const Reader& reader, const Scene& scene, const Binding& binding) {
+  Scene::Slot slot{binding, binding.name.empty() ? binding.place : binding.name};
+  if (binding.tensor != 0) slot.name = reader.tensor(binding.tensor).name;
+  if (const auto before = reader.snapshot(scene.pass.id, binding.slot, Moment::Before)) slot.before = before->value;
+  if (const auto after = reader.snapshot(scene.pass.id, binding.slot, Moment::After)) slot.after = after->value;
+  // A model writes all of a tensor, so what lay there before does not matter.
+  slot.is_write_only = binding.role == "output" || (binding.written && binding.tensor != 0 && !slot.before);
+  const bool needs_bytes = !slot.is_write_only || (scene.is_recorded && binding.tensor == 0);
+  if (needs_bytes ? !slot.before || !slot.before->has_bytes : !slot.after) {
+    throw bad_input(
+        "the capture does not hold the bytes of '{}' at pass {}; {} again with --buffers all, and with --only "
+        "or a larger --budget if they did not fit",
+        slot.name, scene.pass.id, scene.is_recorded ? "record" : "run");
+  }
+  slot.layout = slot.after ? *slot.after : *slot.before;
+  slot.binding.size = slot.layout.size();
+  if (binding.offset < 0 || binding.offset > int64_t{1} << 50 || slot.binding.size <= 0 ||
+      slot.binding.size > binding.size || (slot.before && slot.before->size() != slot.binding.size))
+    throw bad_input("the snapshot of '{}' at pass {} does not fit its binding", slot.name, scene.pass.id);
+  return slot;
+}
+
+bool overlap(const Binding& a, const Binding& b) {
+  return a.buffer == b.buffer && a.offset < b.offset + b.size && b.offset < a.offset + a.size;
+}
+
+void place_slots(Scene& scene) {
+  std::vector<Scene::Slot*> order;
+  for (Scene::Slot& slot : scene.slots) order.push_back(&slot);
+  std::ranges::sort(order, {},
+                    [](const Scene::Slot* slot) { return std::pair(slot->binding.buffer, slot->binding.offset); });
+  Binding covered;
+  for (Scene::Slot* slot : order) {
+    const Binding& binding = slot->binding;
+    if (!overlap(covered, binding)) {
+      covered = binding;
+      scene.regions.push_back({.first = Scene::kGuardBytes + binding.offset % kAlignment});
+    }
+    covered.size = std::max(covered.size, binding.offset + binding.size - covered.offset);
+    Scene::Region& region = scene.regions.back();
+    region.end = region.first + covered.size;
+    slot->region = scene.regions.size() - 1;
+    slot->offset = region.first + binding.offset - covered.offset;
+  }
+}
+
+void load_bytes(const Reader& reader, const Value& value, const MemoryOrder& order, std::span<std::byte> place) {
+  reader.read_bytes(value, 0, place);
+  const Tensor moved = transpose_bytes({value.dtype, value.shape, {place, nullptr}}, order.length, order.inner);
+  if (moved.bytes.span.data() != place.data()) std::ranges::copy(moved.bytes.span, place.begin());
+}
+
+}  // namespace
+
+Tensor Scene::Slot::value_in(ByteSpan memory) const {
+  const ByteSpan bytes = memory.subspan(offset, binding.size);
+  return transpose_bytes(tensor_from_bytes(layout.dtype, layout.shape, {bytes.begin(), bytes.end()}), order.inner,
+                         order.length);
+}
+
+int64_t Scene::Slot::place_of(int64_t element) const {
+  if (order.inner == 1) return element;
+  const int64_t row = element / order.inner;
+  return (row / order.length * order.inner + element % order.inner) * order.length + row % order.length;
+}
+
+Scene load_scene(const Reader& reader, Id pass, const Progress& progress) {
+  Scene scene{reader.pass(pass)};
+  scene.launch = reader.launch(scene.pass.launch);
+  scene.kernel = reader.kernel(scene.launch.kernel);
+  scene.arguments = reader.arguments(scene.launch.id);
+  const std::vector<Binding>& bindings = scene.launch.bindings;
+  scene.is_recorded = bindings.empty() || !bindings.front().place.empty();
+  if (scene.kernel.api == "cpu") throw bad_input("the reference has no kernels to replay; run with a GPU's --device");
+  if (scene.kernel.api == "cuda" && scene.is_recorded)
+    throw bad_input(
+        "a recorded CUDA program's passes cannot be replayed, since a launch does not say what memory it uses");
+  std::map<Id, MemoryOrder> orders = read_memory_orders(reader);
+  for (const Binding& binding : bindings)
+    scene.slots.emplace_back(load_slot(reader, scene, binding)).order = orders[binding.tensor];
+  if (std::ranges::none_of(bindings, &Binding::written))
+    throw bad_input("pass {} writes no buffer that the capture knows of, so a replay would show nothing", pass);
+
+  place_slots(scene);
+  for (Scene::Region& region : scene.regions) region.bytes.resize(round_up(region.end, 4) + Scene::kGuardBytes);
+  const std::vector<Scene::Slot> given = scene.slots;
+  for (Scene::Slot& slot : scene.slots) {
+    progress("Reading the pass's buffers", slot.binding.slot, std::ssize(given));
+    Scene::Region& region = scene.regions[slot.region];
+    if (slot.before && slot.before->has_bytes)
+      load_bytes(reader, *slot.before, slot.order, std::span(region.bytes).subspan(slot.offset, slot.binding.size));
+    slot.is_write_only &= std::ranges::none_of(
+        given, [&](const Scene::Slot& other) { return !other.is_write_only && overlap(other.binding, slot.binding); });
+    region.is_read_and_written |= slot.binding.written && !slot.is_write_only;
+  }
+  return scene;
+}
+
+}  // namespace wg::capture

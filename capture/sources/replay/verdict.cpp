@@ -1,0 +1,97 @@
+#include "capture/sources/replay/verdict.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "capture/analysis/diff/values.h"
+
+namespace wg::capture {
+namespace {
+
+// What another order of the sums can cost.
+double rounding_of(DType dtype) {
+  if (!is_float(dtype)) return 0;
+  if (bits_of(dtype) >= 32) return kRoundingError;
+  return dtype == DType::F16 ? 2e-3 : 2e-2;
+}
+
+bool is_same(const Tensor& a, const Tensor& b, int64_t element) {
+  const int64_t width = bits_of(a.dtype) / 8;
+  if (width == 0) return a.real(element) == b.real(element);
+  return std::memcmp(&a.bytes.span[element * width], &b.bytes.span[element * width], width) == 0;
+}
+
+// `counts(element, differs)` says whether the element enters the error. Stale data in a large buffer must not.
+template <typename Counts>
+void compare(const Tensor& expected, const Tensor& actual, SlotVerdict& verdict, Counts counts) {
+  std::vector<double> wanted;
+  std::vector<double> found;
+  const bool any_differs = !std::ranges::equal(expected.bytes.span, actual.bytes.span);
+  double largest_gap = -1;
+  for (int64_t element = 0, count = expected.count(); element < count; ++element) {
+    const bool differs = any_differs && !is_same(expected, actual, element);
+    if (!counts(element, differs) || !any_differs) continue;
+    wanted.push_back(expected.real(element));
+    found.push_back(actual.real(element));
+    if (!differs) continue;
+    verdict.differing.add(element);
+    const double gap = std::isnan(wanted.back() - found.back()) ? INFINITY : std::abs(wanted.back() - found.back());
+    if (gap <= largest_gap) continue;
+    largest_gap = gap;
+    verdict.worst = element;
+  }
+  if (verdict.differing.count == 0) return;
+  verdict.expected = expected.real(verdict.worst);
+  verdict.actual = actual.real(verdict.worst);
+  const Shape shape{std::ssize(wanted)};
+  verdict.error =
+      relative_l2_error(tensor_from_reals(DType::F64, shape, found), tensor_from_reals(DType::F64, shape, wanted));
+}
+
+std::vector<SlotVerdict> blank_verdicts(const Scene& scene, std::optional<double> tolerance) {
+  std::vector<SlotVerdict> verdicts;
+  for (size_t index = 0; index < scene.slots.size(); ++index) {
+    const Scene::Slot& slot = scene.slots[index];
+    if (slot.binding.written)
+      verdicts.push_back({.slot = index, .tolerance = tolerance.value_or(rounding_of(slot.layout.dtype))});
+  }
+  return verdicts;
+}
+
+}  // namespace
+
+std::vector<SlotVerdict> against_capture(const Reader& reader, const Scene& scene, const Outcome& original,
+                                         std::optional<double> tolerance) {
+  std::vector<SlotVerdict> verdicts = blank_verdicts(scene, tolerance);
+  for (SlotVerdict& verdict : verdicts) {
+    const Value& captured = scene.slots[verdict.slot].layout;
+    const Tensor& actual = original.values[verdict.slot];
+    if (!captured.has_bytes) {
+      if (compute_stats(actual).hash != captured.stats.hash) verdict.error = NAN;
+      continue;
+    }
+    std::vector<std::byte> bytes(captured.size());
+    reader.read_bytes(captured, 0, bytes);
+    compare(tensor_from_bytes(captured.dtype, captured.shape, std::move(bytes)), actual, verdict,
+            [&](int64_t element, bool differs) { return differs || original.written[verdict.slot][element]; });
+  }
+  return verdicts;
+}
+
+std::vector<SlotVerdict> against_original(const Scene& scene, const Outcome& original, const Outcome& edited,
+                                          std::optional<double> tolerance) {
+  std::vector<SlotVerdict> verdicts = blank_verdicts(scene, tolerance);
+  for (SlotVerdict& verdict : verdicts) {
+    const size_t slot = verdict.slot;
+    compare(original.values[slot], edited.values[slot], verdict, [&](int64_t element, bool /*differs*/) {
+      const bool by_original = original.written[slot][element];
+      const bool by_edit = edited.written[slot][element];
+      if (by_original == by_edit || !scene.slots[slot].is_write_only) return by_original || by_edit;
+      (by_original ? verdict.unwritten : verdict.stray).add(element);
+      return false;
+    });
+  }
+  return verdicts;
+}
+
+}  // namespace wg::capture

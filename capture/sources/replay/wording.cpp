@@ -1,0 +1,118 @@
+// A replay's verdicts in words.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "capture/sources/replay/replay.h"
+#include "engine/base/text.h"
+
+namespace wg::capture {
+namespace {
+
+Fault fault_at(const Scene::Slot& slot, std::string kind, int64_t count, std::optional<int64_t> element,
+               std::string detail) {
+  Fault fault{.kind = std::move(kind),
+              .slot = slot.binding.slot,
+              .element = element,
+              .tensor = slot.name,
+              .count = count,
+              .detail = std::move(detail)};
+  if (element) fault.index = unravel(*element, slot.layout.shape);
+  return fault;
+}
+
+Fault mismatch(const Scene::Slot& slot, const SlotVerdict& verdict, std::string_view who, std::string_view other) {
+  if (std::isnan(verdict.error)) {
+    return fault_at(slot, "mismatch", 0, std::nullopt,
+                    fmt::format("{} gives other bytes than {}, which kept only their hash.", who, other));
+  }
+  return fault_at(
+      slot, "mismatch", verdict.differing.count, verdict.differing.first,
+      fmt::format("{} differs from {} in {}, with an error of {:.1e} against a tolerance of {:g}. The worst "
+                  "is [{}], with {:.6g} for {:.6g}.",
+                  who, other, counted(verdict.differing.count, "element", "elements"), verdict.error, verdict.tolerance,
+                  fmt::join(unravel(verdict.worst, slot.layout.shape), ", "), verdict.actual, verdict.expected));
+}
+
+Fault overrun(const Scene& scene, const Overrun& found, std::string_view who) {
+  const Scene::Slot& slot =
+      *std::ranges::find(scene.slots, found.slot, [](const Scene::Slot& one) { return one.binding.slot; });
+  const int64_t past = found.first_byte - slot.binding.size;
+  const std::string where =
+      past >= 0
+          ? fmt::format("starting {} past its end", counted(past, "byte", "bytes"))
+          : (found.first_byte < 0 ? fmt::format("starting {} before it", counted(-found.first_byte, "byte", "bytes"))
+                                  : "inside it, though the pass only reads it");
+  return fault_at(slot, "overrun", found.bytes, std::nullopt,
+                  fmt::format("{} writes {} {}.", who, counted(found.bytes, "byte", "bytes"),
+                              past == 0 ? "just past its end" : where));
+}
+
+}  // namespace
+
+std::vector<Fault> faults_of(const Replay& replay) {
+  const Scene& scene = replay.scene;
+  const std::vector<Overrun>& old_overruns = replay.original.outcome.overruns;
+  std::vector<Fault> faults;
+  for (const SlotVerdict& verdict : replay.original.verdicts) {
+    if (verdict.is_within_tolerance()) continue;
+    faults.push_back(mismatch(scene.slots[verdict.slot], verdict, "The original kernel", "the capture"));
+    faults.back().advice = "It may race, or depend on the device or on something that a capture does not hold.";
+    if (replay.edited) faults.back().severity = Severity::Warning;
+  }
+  for (const Overrun& found : old_overruns) {
+    faults.push_back(overrun(scene, found, "The original kernel"));
+    // A program that has robust access on may do so on purpose.
+    if (replay.edited || scene.is_recorded) faults.back().severity = Severity::Warning;
+  }
+  if (!replay.edited) return faults;
+  for (const SlotVerdict& verdict : replay.edited->verdicts) {
+    const Scene::Slot& slot = scene.slots[verdict.slot];
+    if (!verdict.is_within_tolerance()) faults.push_back(mismatch(slot, verdict, "The edit", "the original"));
+    if (const auto [count, first] = verdict.unwritten; count > 0) {
+      faults.push_back(fault_at(slot, "unwritten", count, first,
+                                fmt::format("The edit leaves {} unwritten.", counted(count, "element", "elements"))));
+      faults.back().advice = "If the work of a workgroup has changed, give the grid that fits it.";
+    }
+    if (const auto [count, first] = verdict.stray; count > 0) {
+      faults.push_back(fault_at(
+          slot, "overrun", size_in_bytes(slot.layout.dtype, count), first,
+          fmt::format("The edit writes {} that the original leaves alone.", counted(count, "element", "elements"))));
+    }
+  }
+  for (const Overrun& found : replay.edited->outcome.overruns) {
+    const auto old = std::ranges::find(old_overruns, found.slot, &Overrun::slot);
+    if (old == old_overruns.end() || found.bytes > old->bytes) faults.push_back(overrun(scene, found, "The edit"));
+  }
+  std::ranges::stable_sort(faults, std::greater(), &Fault::severity);
+  return faults;
+}
+
+std::vector<std::string> summarise(const Replay& replay) {
+  std::vector<std::string> sentences;
+  const Replay::Version& last = replay.edited ? *replay.edited : replay.original;
+  if (replay.edited) {
+    const auto old_ns = static_cast<double>(std::max<int64_t>(replay.original.median_ns(), 1));
+    const auto new_ns = static_cast<double>(std::max<int64_t>(last.median_ns(), 1));
+    const double noise_ns =
+        std::max(static_cast<double>(replay.original.spread_ns() + last.spread_ns()) / 2, old_ns / 100);
+    const std::string times = fmt::format("{} against {}", format_duration(new_ns), format_duration(old_ns));
+    sentences.push_back(std::abs(new_ns - old_ns) <= noise_ns
+                            ? fmt::format("The edit is as fast as the original, within the noise: {}.", times)
+                            : fmt::format("The edit is {:.2f} times as {}: {}.",
+                                          std::max(new_ns / old_ns, old_ns / new_ns), new_ns < old_ns ? "fast" : "slow",
+                                          times));
+  }
+  if (std::ranges::any_of(faults_of(replay), [](const Fault& fault) { return fault.severity == Severity::Fault; }))
+    return sentences;
+  const std::string_view other = replay.edited ? "the original's" : "the captured ones";
+  double error = 0;
+  for (const SlotVerdict& verdict : last.verdicts) error = std::max(error, verdict.error);
+  sentences.push_back(
+      std::ranges::all_of(last.verdicts, &SlotVerdict::is_identical)
+          ? fmt::format("Its bytes are identical to {}.", other)
+          : fmt::format("Its values match {} within the tolerance, with an error of {:.1e}.", other, error));
+  return sentences;
+}
+
+}  // namespace wg::capture

@@ -1,0 +1,13 @@
+add_subdirectory(vulkan)
+wg_tests(capture/recorders/vulkan_parts $<TARGET_OBJECTS:warpglass_vulkan> wg_spool wg_spirv wg::shaderc Vulkan::Headers)
+target_compile_definitions(vulkan_parts_tests PRIVATE VK_NO_PROTOTYPES)
+add_dependencies(vulkan_parts_tests warpglass_vulkan)
+
+if(CUPTI_INCLUDE_DIR)
+  wg_tests(capture/recorders/cuda $<TARGET_OBJECTS:warpglass_cuda> wg_program wg_counters)
+  add_dependencies(cuda_tests warpglass_cuda)
+  find_program(NVCC nvcc HINTS ${cuda_roots} PATH_SUFFIXES bin)
+  if(NVCC)
+    add_subdirectory(cuda_programs)
+  endif()
+endif()
