@@ -146,12 +146,11 @@ void Inspector::read_after(CUcontext context, Current& current, spool::Values& v
     const bool has_changed = after.pieces != current.before[slot].pieces;
     current.record.bindings.push_back(pointer.binding);
     current.record.bindings.back().role = has_changed ? "inout" : "input";
-    values.slots.push_back({static_cast<int64_t>(slot),
-                            pointer.dtype,
-                            true,
-                            {},
-                            std::move(current.before[slot]),
-                            has_changed ? std::move(after) : spool::Kept{}});
+    values.slots.push_back({.slot = static_cast<int64_t>(slot),
+                            .dtype = pointer.dtype,
+                            .type_source = spool::TypeSource::Guessed,
+                            .before = std::move(current.before[slot]),
+                            .after = has_changed ? std::move(after) : spool::Kept{}});
   }
 }
 

@@ -28,7 +28,7 @@ constexpr int64_t kReachBytes = int64_t{2} << 30;
 
 template <typename Field>
 void encode(std::string& out, const Field& field) {
-  if constexpr (std::is_arithmetic_v<Field>) {
+  if constexpr (std::is_scalar_v<Field>) {
     out.append(reinterpret_cast<const char*>(&field), sizeof field);
   } else if constexpr (requires { field.size(); }) {
     encode(out, static_cast<uint32_t>(field.size()));
@@ -48,7 +48,7 @@ void decode(std::string_view& in, Field& field) {
   const auto require = [&](size_t size) {
     if (size > in.size()) throw std::out_of_range("a record is cut short");
   };
-  if constexpr (std::is_arithmetic_v<Field>) {
+  if constexpr (std::is_scalar_v<Field>) {
     require(sizeof field);
     std::memcpy(&field, in.data(), sizeof field);
     in.remove_prefix(sizeof field);

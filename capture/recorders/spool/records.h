@@ -7,6 +7,8 @@
 #include <variant>
 #include <vector>
 
+#include "capture/recorders/spool/values.h"
+
 namespace wg::spool {
 
 // A recorder numbers each kind of record from 1, within its process. 0 means none. A record may refer only to earlier
@@ -141,36 +143,6 @@ struct Event {
   static auto fields(auto& r) {
     return std::tie(r.kind, r.name, r.lane, r.start_ns, r.duration_ns, r.bytes, r.correlation);
   }
-};
-
-// Bytes that Writer::keep has put into the spool, as the places of their pieces in it.
-struct Kept {
-  struct Piece {
-    int64_t position = 0;
-    int64_t size = 0;
-    static auto fields(auto& r) { return std::tie(r.position, r.size); }
-    bool operator==(const Piece&) const = default;
-  };
-  std::vector<Piece> pieces;
-  static auto fields(auto& r) { return std::tie(r.pieces); }
-};
-
-struct SlotValues {
-  int64_t slot = 0;
-  std::string dtype;  // empty where it is unknown
-  bool is_guess = false;
-  std::vector<int64_t> shape;  // empty for a flat array
-  Kept before;
-  Kept after;  // of the same range; empty for a slot that is only read
-  static auto fields(auto& r) { return std::tie(r.slot, r.dtype, r.is_guess, r.shape, r.before, r.after); }
-};
-
-// A pass's snapshots, in the order of execution, and before its Pass.
-struct Values {
-  int64_t number = 0;
-  Id launch = 0;
-  std::vector<SlotValues> slots;
-  static auto fields(auto& r) { return std::tie(r.number, r.launch, r.slots); }
 };
 
 // A pass's hardware counters, before its Pass.

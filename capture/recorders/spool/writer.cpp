@@ -72,14 +72,14 @@ Kept Writer::keep(std::span<const std::byte> bytes, int64_t offset) {
   Kept kept;
   while (!bytes.empty()) {
     const int64_t size = std::min(std::ssize(bytes), kPieceBytes - offset % kPieceBytes);
-    const uint64_t hash = XXH3_64bits(bytes.data(), size);
+    const XXH128_hash_t hash = XXH3_128bits(bytes.data(), size);
     const std::scoped_lock lock(mutex_);
     if (written_ - pieces_since_ > kReusedBytes) {
       pieces_.clear();
       pieces_since_ = written_;
     }
-    const auto [piece, is_new] = pieces_.try_emplace(hash, written_ + std::ssize(pending_) + sizeof(Frame));
-    kept.pieces.push_back({piece->second, size});
+    const auto [piece, is_new] = pieces_.try_emplace(hash.low64, written_ + std::ssize(pending_) + sizeof(Frame));
+    kept.pieces.push_back({piece->second, size, hash.low64, hash.high64});
     if (is_new) {
       begin_frame(Frame::kPiece, size);
       pending_.append(reinterpret_cast<const char*>(bytes.data()), size);

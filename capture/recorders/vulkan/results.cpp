@@ -27,10 +27,12 @@ void report_values(Session& session, spool::Values values, const Launch& recorde
     const auto same = [&](const Slot& other) { return other.port == slot.port && other.element == slot.element; };
     const auto found = std::ranges::find_if(submitted.slots, same);
     if (found == submitted.slots.end()) continue;
-    spool::SlotValues kept{found - submitted.slots.begin(), slot.port->dtype, slot.port->is_guess};
+    spool::SlotValues kept{found - submitted.slots.begin(), slot.port->dtype,
+                           slot.port->is_guess ? spool::TypeSource::Guessed : spool::TypeSource::Stated};
+    kept.use.writes = slot.port->is_written ? spool::Access::Yes : spool::Access::No;
     if (const View* view = slot.range.view.get(); view != nullptr && view->texel.bytes > 0) {
       kept.dtype = view->texel.dtype;
-      kept.is_guess = false;
+      kept.type_source = spool::TypeSource::Stated;
       if (copy.before.size % view->texel.bytes == 0) kept.shape = shape_of(*view, copy.before.size);
     }
     kept.before = session.spool.keep(results.bytes(copy.before), slot.range.offset);

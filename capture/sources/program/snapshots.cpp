@@ -27,7 +27,7 @@ Value layout_of(const spool::SlotValues& slot) {
   const bool has_shape = !slot.shape.empty() && size_in_bytes(dtype, element_count(slot.shape)) == size;
   return {.dtype = dtype,
           .shape = has_shape ? slot.shape : Shape{size / size_in_bytes(dtype, 1)},
-          .is_guess = slot.is_guess || !stated};
+          .is_guess = slot.type_source == spool::TypeSource::Guessed || !stated};
 }
 
 // Compares only the stretches whose pieces differ.
@@ -79,7 +79,7 @@ Tensor SnapshotTaker::load(const SpoolReader& spool, const spool::SlotValues& sl
 }
 
 Value& SnapshotTaker::value_of(const SpoolReader& spool, const spool::SlotValues& slot, const spool::Kept& kept) {
-  std::string key = fmt::format("{} {} {}", spool.header().process, slot.dtype, slot.is_guess);
+  std::string key = fmt::format("{} {} {}", spool.header().process, slot.dtype, static_cast<int>(slot.type_source));
   spool::encode(key, slot.shape);
   spool::encode(key, kept);
   if (values_.size() > kMostRemembered) values_.clear();
@@ -190,7 +190,7 @@ PassValues SnapshotTaker::take(const SpoolReader& spool, const spool::Values& va
     result.snapshots.push_back(after);
     const Changes changes = find_changes(spool, slot, after.value);
     for (const ByteRange& range : changes.ranges) result.changes.emplace_back(slot.slot, range);
-    const bool is_typed = !slot.dtype.empty() && !(slot.is_guess && changes.seem_of_another_type());
+    const bool is_typed = !slot.dtype.empty() && !(after.value.is_guess && changes.seem_of_another_type());
     if (is_typed) add_faults(changes, after, bindings.at(slot.slot), is_spread, was_given_some, result);
     is_examined |= is_typed;
     if (!is_typed && !changes.ranges.empty())
