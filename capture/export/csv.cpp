@@ -3,6 +3,7 @@
 #include "capture/analysis/time/timeline.h"
 #include "capture/export/export.h"
 #include "engine/base/gzip.h"
+#include "engine/base/utf8.h"
 
 namespace wg::capture {
 namespace {
@@ -12,7 +13,7 @@ std::string cell(std::string_view text) {
   constexpr std::string_view kFormulaSigns = "=+-@";
   std::string quoted = "\"";
   bool may_start_cell = true;
-  for (const char letter : text) {
+  for (const char letter : valid_utf8(text)) {
     const bool is_break = letter == '\t' || letter == '\r' || letter == '\n';
     if ((may_start_cell && kFormulaSigns.find(letter) != std::string_view::npos) || (is_break && quoted.size() == 1))
       quoted += '\'';

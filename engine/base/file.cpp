@@ -5,11 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cstdio>
 #include <cstring>
-#include <fstream>
 
 #include "engine/base/error.h"
+#include "engine/base/pending_file.h"
 
 namespace wg {
 
@@ -32,15 +31,15 @@ SharedBytes map_file(const std::string& path) {
 }
 
 void write_file(const std::string& path, ByteSpan bytes) {
-  const std::string partial = fmt::format("{}.{}.tmp", path, gettid());
-  std::ofstream file(partial, std::ios::binary);
-  file << as_text(bytes);
-  file.close();
-  if (!file || std::rename(partial.c_str(), path.c_str()) != 0) {
-    const int failure = errno;
-    std::remove(partial.c_str());
-    throw system_failure("cannot write {}: {}", path, std::strerror(failure));
+  const auto failure = [&] { return system_failure("cannot write {}: {}", path, std::strerror(errno)); };
+  PendingFile file(path);
+  if (file.descriptor() < 0) throw failure();
+  while (!bytes.empty()) {
+    const ssize_t count = write(file.descriptor(), bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) throw failure();
+    if (count > 0) bytes = bytes.subspan(count);
   }
+  if (!file.publish()) throw failure();
 }
 
 }  // namespace wg

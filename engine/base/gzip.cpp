@@ -1,10 +1,10 @@
 #include "engine/base/gzip.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
-#include <cstdio>
 #include <cstring>
 
 #include "engine/base/error.h"
@@ -42,17 +42,16 @@ int64_t GzipReader::position() const { return gzoffset(file_.get()); }
 
 GzipWriter::GzipWriter(const std::string& path) : path_(path), file_(nullptr, gzclose) {
   const char* mode = path.ends_with(".gz") ? "wb1e" : "wbTe";
-  struct stat status {};
-  if (path != "-" && (lstat(path.c_str(), &status) != 0 || S_ISREG(status.st_mode)))
-    partial_ = fmt::format("{}.{}.tmp", path, getpid());
-  file_.reset(path == "-" ? gzdopen(dup(STDOUT_FILENO), mode)
-                          : gzopen((partial_.empty() ? path : partial_).c_str(), mode));
+  const auto open_copy = [&](int descriptor) { return gzdopen(fcntl(descriptor, F_DUPFD_CLOEXEC, 0), mode); };
+  if (path == "-") {
+    file_.reset(open_copy(STDOUT_FILENO));
+  } else if (struct stat status{}; lstat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+    file_.reset(gzopen(path.c_str(), mode));
+  } else if (pending_.emplace(path).descriptor() >= 0) {
+    file_.reset(open_copy(pending_->descriptor()));
+  }
   if (!file_) throw write_failure(path);
   gzbuffer(file_.get(), kBufferBytes);
-}
-
-GzipWriter::~GzipWriter() {
-  if (!partial_.empty()) std::remove(partial_.c_str());
 }
 
 void GzipWriter::write(std::string_view text) {
@@ -60,9 +59,7 @@ void GzipWriter::write(std::string_view text) {
 }
 
 void GzipWriter::finish() {
-  if (gzclose(file_.release()) != Z_OK || (!partial_.empty() && std::rename(partial_.c_str(), path_.c_str()) != 0))
-    throw write_failure(path_);
-  partial_.clear();
+  if (gzclose(file_.release()) != Z_OK || (pending_ && !pending_->publish())) throw write_failure(path_);
 }
 
 }  // namespace wg

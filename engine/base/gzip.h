@@ -3,9 +3,12 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+
+#include "engine/base/pending_file.h"
 
 struct gzFile_s;
 
@@ -32,16 +35,13 @@ class GzipReader {
 class GzipWriter {
  public:
   explicit GzipWriter(const std::string& path);
-  GzipWriter(const GzipWriter&) = delete;
-  GzipWriter& operator=(const GzipWriter&) = delete;
-  ~GzipWriter();
 
   void write(std::string_view text);
   void finish();
 
  private:
   std::string path_;
-  std::string partial_;  // Empty for a pipe or a device.
+  std::optional<PendingFile> pending_;  // None for a pipe, a device or a link.
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
 };
 
