@@ -9,6 +9,7 @@
 #include "capture/code/stages.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
+#include "engine/base/utf8.h"
 
 namespace wg::cli {
 namespace {
@@ -23,6 +24,7 @@ struct Options {
   std::string target;
   std::string side;
   std::string output;
+  PreprocessorFlags flags;
   bool raw = false;
   bool list = false;
   bool mix = false;
@@ -36,7 +38,7 @@ struct Subject {
 
 Subject open_file(const Options& options) {
   if (options.pass) throw bad_input("--pass is for a capture, and {} is a kernel file", options.path);
-  Subject subject{unit_of_file(options.path)};
+  Subject subject{unit_of_file(options.path, options.flags)};
   subject.unit.kernel = options.kernel;
   subject.kernel.name = options.kernel.empty() ? subject.unit.name : options.kernel;
   subject.kernel.api = stages_in(subject.unit).back().name == "sass" ? "cuda" : "vulkan";
@@ -47,6 +49,7 @@ Subject open_pass(const Options& options) {
   const Reader reader(options.path);
   if (!options.kernel.empty())
     throw bad_input("--kernel is for a kernel file; in a capture, --pass chooses the kernel");
+  if (!options.flags.empty()) throw bad_input("-D and -I are for a kernel file, and {} is a capture", options.path);
   if (!options.pass)
     throw bad_input("--pass ID is needed; `warpglass passes {}` lists them", shell_quoted(options.path));
   const Launch& launch = reader.launch(reader.pass(*options.pass).launch);
@@ -67,6 +70,8 @@ std::vector<std::string> stage_names(const CodeUnit& unit, std::optional<bool> h
   return names;
 }
 
+bool saves_as(const Options& options, std::string_view ending) { return lower_case(options.output).ends_with(ending); }
+
 std::string choose_stage(const Options& options, const CodeUnit& unit) {
   const std::string_view implied = !options.side.empty() ? "cuda" : options.needs ? "ptx" : "";
   if (!options.side.empty() && options.needs)
@@ -75,9 +80,9 @@ std::string choose_stage(const Options& options, const CodeUnit& unit) {
     throw bad_input("{} is for the stage {}", options.needs ? "--needs" : "--side", implied);
   if (!implied.empty()) return std::string(implied);
   if (!options.stage.empty()) return options.stage;
-  if (options.output.ends_with(".spv")) return "spirv";
-  if (options.output.ends_with(".ptx")) return "ptx";
-  if (options.output.ends_with(".cubin")) return "cubin";
+  if (saves_as(options, ".spv")) return "spirv";
+  if (saves_as(options, ".ptx")) return "ptx";
+  if (saves_as(options, ".cubin")) return "cubin";
   // With a target, the machine code is meant; with --mix, the first stage that has instructions.
   for (const Stage& stage : stages_in(unit)) {
     const bool is_machine_code = stage.name == "amd" || stage.name == "sass";
@@ -191,7 +196,7 @@ int show_code(const Options& options, const Context& context) {
     notes = note_side(subject.unit, listing.text, options.side, options.target, context.progress);
   if (listing.stage == "ptx") notes = note_ptx_needs(listing.text, options.needs);
   const std::string& text = notes.text.empty() ? listing.text : notes.text;
-  const bool is_raw = options.raw || listing.opaque || options.output.ends_with(".spv");
+  const bool is_raw = options.raw || listing.opaque || saves_as(options, ".spv");
   if (!options.output.empty()) write_file(options.output, as_bytes(is_raw ? result.code.content : text));
   if (context.json) {
     json_of(subject, result).with(notes.json).print();
@@ -212,6 +217,8 @@ void add_code_command(Commands& commands) {
                    "A capture, or a .comp, .glsl, .hlsl, .spv, .dxil, .cu, .cuh, .ptx or .cubin file");
   command.option("--pass", options->pass, "A pass of any run of the capture");
   command.option("--kernel", options->kernel, "One kernel or entry point of a kernel file");
+  command.option("-D,--define", options->flags.defines, "NAME or NAME=VALUE: a macro for a source file");
+  command.option("-I,--include", options->flags.include_folders, "A further folder in which #include looks");
   command.option("--stage", options->stage,
                  "Such as spirv, reflection, decompiled, nir, aco, amd, ptx or sass (default: the first, or with "
                  "--target the machine code)");

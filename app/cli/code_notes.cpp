@@ -81,6 +81,7 @@ CodeNotes note_side(const CodeUnit& unit, std::string_view source, const std::st
   const std::string pass = !is_device ? side : target.empty() ? targets_of(unit, "ptx").at(0).name : target;
   ConditionsRequest request = parse_source_pass(pass);
   request.folder = unit.folder;
+  request.flags = unit.flags;
   const Conditions conditions = evaluate_conditions(source, request, progress);
 
   CodeNotes notes{.remarks = conditions.notes};

@@ -192,6 +192,9 @@ void add_replay_command(Commands& commands) {
   command.option("--pass", flags->pass, "A pass of any run");
   command.option("--source", flags->options.source,
                  "The edited kernel: .comp, .hlsl or .spv for Vulkan; .cu, .ptx or .cubin for CUDA");
+  command.option("-D,--define", flags->options.source_flags.defines, "NAME or NAME=VALUE: a macro for the source");
+  command.option("-I,--include", flags->options.source_flags.include_folders,
+                 "A further folder in which #include looks");
   command.option("--grid", flags->grid, "The edit's count of workgroups, as in 64 or 8x8x1; by default the pass's");
   command.option("--block", flags->block,
                  "On CUDA, the edit's block size; by default its launch bounds, or the pass's");

@@ -60,8 +60,8 @@ std::string find_preprocessor() {
 Strings pass_flags(const ConditionsRequest& request, const std::optional<std::string>& nvcc, const Progress& progress) {
   const fs::path headers = nvcc ? fs::canonical(*nvcc).parent_path().parent_path() / "include" : fs::path();
   const bool has_headers = nvcc && fs::exists(headers / "cuda_runtime.h");
-  Strings flags;
-  if (!request.folder.empty()) flags = {"-I", fs::absolute(request.folder)};
+  const fs::path folder = request.folder.empty() ? fs::path() : fs::absolute(request.folder);
+  Strings flags = preprocessor_arguments(folder, request.flags);
   if (has_headers) flags.insert(flags.end(), {"-isystem", headers, "-isystem", headers / "cccl"});
   if (request.pass == SourcePass::PlainCpp) return flags;
 

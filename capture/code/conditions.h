@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "capture/code/preprocessor_flags.h"
 #include "engine/base/progress.h"
 
 namespace wg::capture {
@@ -16,6 +17,7 @@ struct ConditionsRequest {
   std::string target = "sm_90";  // Of the device pass. The host pass sees it in __CUDA_ARCH_LIST__.
   // Where `#include "..."` looks. Left empty for source that comes from a capture.
   std::string folder;
+  PreprocessorFlags flags;
 };
 
 struct Conditions {

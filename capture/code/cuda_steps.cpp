@@ -58,9 +58,29 @@ StageResult compile_with_nvrtc(const StepInput& input, const char* output_file) 
   const Scratch scratch;
   scratch.write(own::kCuda, input.from.code.content);
   const ToolOutput output = run_own_compiler(
-      scratch, {.command = {"nvrtc", input.target, input.unit.folder}, .title = "NVRTC"}, input.progress);
+      scratch, {.command = with_preprocessor_flags({"nvrtc", input.target}, input.unit), .title = "NVRTC"},
+      input.progress);
   const bool binary = std::string_view(output_file) == own::kCubin;
   return collect(input, scratch, {"NVRTC", own::kCuda, output_file, binary}, output);
+}
+
+// nvcc hands its arguments to a shell and splits them at commas. So folders are links, and macros are in a header.
+std::vector<std::string> nvcc_preprocessor_flags(const CodeUnit& unit, const Scratch& scratch) {
+  scratch.link("source", unit.folder);
+  std::vector<std::string> flags{"-Isource"};
+  for (const std::string& folder : unit.flags.include_folders) {
+    const std::string link = fmt::format("include{}", flags.size());
+    scratch.link(link, folder);
+    flags.push_back("-I" + link);
+  }
+  if (unit.flags.defines.empty()) return flags;
+  std::string header;
+  for (const std::string& define : unit.flags.defines)
+    header += fmt::format("#define {} {}\n", define.substr(0, define.find('=')), after(define, "="));
+  scratch.write("command_line.h", header);
+  // Unlike --pre-include, this is read before cuda_runtime.h.
+  flags.emplace_back("--compiler-options=-imacros,command_line.h");
+  return flags;
 }
 
 // Nothing where the whole module is meant.
@@ -159,12 +179,11 @@ StageResult cuda_to_ptx(const StepInput& input) {
   if (!nvcc) return compile_with_nvrtc(input, own::kPtx);
   const Scratch scratch;
   scratch.write(own::kCuda, input.from.code.content);
-  const ToolCall call{{*nvcc, "--ptx", "--gpu-architecture=" + input.target, "--std=c++17", "--generate-line-info",
-                       "-I", "source", "-o", own::kPtx, own::kCuda},
-                      scratch.folder(),
-                      {"TMPDIR=" + scratch.folder()}};
-  // nvcc hands its arguments to a shell, so the folder's own name stays out of them.
-  scratch.link("source", input.unit.folder);
+  ToolCall call{{*nvcc, "--ptx", "--gpu-architecture=" + input.target, "--std=c++17", "--generate-line-info", "-o",
+                 own::kPtx, own::kCuda},
+                scratch.folder(),
+                {"TMPDIR=" + scratch.folder()}};
+  for (std::string& flag : nvcc_preprocessor_flags(input.unit, scratch)) call.command.push_back(std::move(flag));
   return collect(input, scratch, {*nvcc, own::kCuda, own::kPtx}, run_tool(call, input.progress));
 }
 

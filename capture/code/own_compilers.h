@@ -8,7 +8,9 @@ namespace wg::capture::own {
 
 constexpr std::string_view kCommand = "compile-step";
 
-// "shaderc" FILE ENTRY INCLUDE_FOLDER makes kSpirv. HLSL's b, t, u and s registers would share bindings unshifted.
+// A FLAG is -IFOLDER or -DNAME=VALUE.
+
+// "shaderc" FILE ENTRY FLAG... makes kSpirv. HLSL's b, t, u and s registers would share bindings unshifted.
 constexpr int kTextureShift = 100;
 constexpr int kUavShift = 200;
 constexpr int kSamplerShift = 300;
@@ -16,7 +18,7 @@ constexpr const char* kSpirv = "kernel.spv";
 
 // "validate" reads kSpirv.
 
-// "nvrtc" ARCHITECTURE INCLUDE_FOLDER reads kCuda, and makes kPtx and kCubin.
+// "nvrtc" ARCHITECTURE FLAG... reads kCuda, and makes kPtx and kCubin.
 constexpr const char* kCuda = "kernel.cu";
 constexpr const char* kPtx = "kernel.ptx";
 constexpr const char* kCubin = "kernel.cubin";

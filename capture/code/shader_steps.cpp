@@ -1,4 +1,5 @@
 // GLSL, HLSL and DXIL to SPIR-V, and SPIR-V to what can be read from it.
+#include "capture/code/directives.h"
 #include "capture/code/own_compilers.h"
 #include "capture/code/shader_interface.h"
 #include "capture/code/steps.h"
@@ -30,8 +31,11 @@ std::string hlsl_entry_point(const CodeUnit& unit, std::string_view source) {
 }
 
 std::optional<std::string> find_glslang(std::string_view source, bool is_hlsl) {
-  // Such a shader is written for shaderc, which needs no extension to include.
-  if (!is_hlsl && contains(source, "#include") && !contains(source, "GL_GOOGLE_include_directive")) return std::nullopt;
+  // Only shaderc includes files without the extension, and looks for those that are named in angle brackets.
+  const bool may_include = is_hlsl || contains(source, "GL_GOOGLE_include_directive");
+  for (const Directive& directive : find_directives(split_lines(source))) {
+    if (directive.name == "include" && (!may_include || directive.rest.starts_with('<'))) return std::nullopt;
+  }
   const std::optional<std::string> path = find_tool("glslang");
   return path ? path : find_tool("glslangValidator");
 }
@@ -41,14 +45,13 @@ std::vector<std::string> glslang_arguments(const CodeUnit& unit, std::string_vie
   // For Vulkan 1.2, glslang's HLSL buffers are not valid SPIR-V.
   std::vector<std::string> arguments{"-V", "-g",        "-S",           "comp",
                                      "-o", own::kSpirv, "--target-env", is_hlsl ? "vulkan1.1" : "vulkan1.2"};
-  if (is_loose(unit)) arguments.push_back("-I" + unit.folder);
   if (is_hlsl) arguments.insert(arguments.end(), {"-D", "-e", entry, "--auto-map-bindings", "--hlsl-iomap"});
   if (is_hlsl && !own::states_bindings(source)) {
     arguments.insert(arguments.end(),
                      {"--shift-texture-binding", std::to_string(own::kTextureShift), "--shift-UAV-binding",
                       std::to_string(own::kUavShift), "--shift-sampler-binding", std::to_string(own::kSamplerShift)});
   }
-  return arguments;
+  return with_preprocessor_flags(std::move(arguments), unit);
 }
 
 // Invalid SPIR-V is still worth reading.
@@ -106,8 +109,9 @@ StageResult shader_to_spirv(const StepInput& input) {
     call.command.push_back(file);
     output = run_tool(call, input.progress);
   } else {
-    output = run_own_compiler(scratch, {.command = {"shaderc", file, entry, input.unit.folder}, .title = "shaderc"},
-                              input.progress);
+    output = run_own_compiler(
+        scratch, {.command = with_preprocessor_flags({"shaderc", file, entry}, input.unit), .title = "shaderc"},
+        input.progress);
   }
   StageResult result = collect(input, scratch, {glslang.value_or("shaderc"), file, own::kSpirv, true}, output);
   // glslang only warns of this, and does so after a syntax error too.
@@ -124,7 +128,7 @@ StageResult hlsl_to_dxil(const StepInput& input) {
   scratch.write(kHlsl, source);
   ToolCall call{{dxc, "-T", "cs_6_6", "-E", hlsl_entry_point(input.unit, source), "-Zi", "-Qembed_debug", "-Fo", kDxil},
                 scratch.folder()};
-  if (is_loose(input.unit)) call.command.insert(call.command.end(), {"-I", input.unit.folder});
+  call.command = with_preprocessor_flags(std::move(call.command), input.unit);
   call.command.emplace_back(kHlsl);
   return collect(input, scratch, {dxc, kHlsl, kDxil, true}, run_tool(call, input.progress));
 }

@@ -4,11 +4,14 @@
 #include <array>
 #include <filesystem>
 
+#include "capture/code/directives.h"
 #include "capture/code/own_compilers.h"
 #include "capture/code/steps.h"
 #include "engine/base/error.h"
 #include "engine/base/file.h"
+#include "engine/base/scan.h"
 #include "engine/base/text.h"
+#include "engine/base/utf8.h"
 #include "engine/ptx/module.h"
 
 namespace wg::capture {
@@ -114,8 +117,19 @@ constexpr auto kEndings = std::to_array<Ending>({{".comp", "glsl"},
                                                  {".cubin", "cubin", true}});
 
 const Ending* ending_of(std::string_view path) {
-  const auto* found = std::ranges::find_if(kEndings, [&](const Ending& ending) { return path.ends_with(ending.text); });
+  const std::string name = lower_case(path);
+  const auto* found = std::ranges::find_if(kEndings, [&](const Ending& ending) { return name.ends_with(ending.text); });
   return found != kEndings.end() ? found : nullptr;
+}
+
+// Projects give ".comp" to both languages, so the text decides. A compute shader in GLSL must state its version.
+std::string_view shader_language(std::string_view source, std::string_view by_ending) {
+  if (std::ranges::count(find_directives(split_lines(source)), "version", &Directive::name) > 0) return "glsl";
+  const std::string text = lower_case(source);
+  for (const char* word : {"numthreads", "sv_dispatchthreadid", "sv_group", "structuredbuffer", "byteaddressbuffer"}) {
+    if (scan::contains(text, word)) return "hlsl";
+  }
+  return by_ending;
 }
 
 std::string choose_target(const CodeUnit& unit, std::string_view stage, std::string_view asked) {
@@ -167,17 +181,22 @@ CodeUnit unit_of_kernel(const Reader& reader, Id kernel) {
   return {.name = name, .kernel = name, .held = stages_of(reader, kernel)};
 }
 
-CodeUnit unit_of_file(const std::string& path) {
+CodeUnit unit_of_file(const std::string& path, const PreprocessorFlags& flags) {
   const Ending* ending = ending_of(path);
   if (ending == nullptr)
     throw bad_input("{} is no kernel file: those end in .comp, .glsl, .hlsl, .spv, .dxil, .cu, .cuh, .ptx or .cubin",
                     path);
   std::string content(as_text(map_file(path).span));
   if (content.empty()) throw bad_input("{} is empty", path);
+  const bool is_shader = ending->stage == "glsl" || ending->stage == "hlsl";
+  if (!flags.empty() && !is_shader && ending->stage != "cuda")
+    throw bad_input("-D and -I are for GLSL, HLSL or CUDA source, and {} is compiled already", path);
+  const std::string stage(is_shader ? shader_language(content, ending->stage) : ending->stage);
   const std::filesystem::path whole = std::filesystem::absolute(path);
   return {.name = whole.filename(),
           .folder = whole.parent_path(),
-          .held = with_embedded_source({{std::string(ending->stage), std::move(content), ending->binary}})};
+          .held = with_embedded_source({{stage, std::move(content), ending->binary}}),
+          .flags = checked(flags)};
 }
 
 bool is_kernel_file(std::string_view path) { return ending_of(path) != nullptr; }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/code/listing.h"
+#include "capture/code/preprocessor_flags.h"
 #include "engine/base/progress.h"
 
 namespace wg::capture {
@@ -15,12 +16,13 @@ struct CodeUnit {
   // Where `#include` looks. Empty for a capture's kernel.
   std::string folder;
   std::vector<Code> held;
+  PreprocessorFlags flags;
 };
 
 // These three run nothing.
 CodeUnit unit_of_kernel(const Reader& reader, Id kernel);
-CodeUnit unit_of_file(const std::string& path);
-// By its ending: .comp, .glsl, .hlsl, .spv, .dxil, .cu, .ptx or .cubin.
+CodeUnit unit_of_file(const std::string& path, const PreprocessorFlags& flags = {});
+// By its ending, in either case: .comp, .glsl, .hlsl, .spv, .dxil, .cu, .ptx or .cubin.
 bool is_kernel_file(std::string_view path);
 
 struct Stage {

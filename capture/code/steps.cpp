@@ -73,6 +73,11 @@ const Code* find_held(const CodeUnit& unit, std::string_view stage) {
 
 bool has_source(const CodeUnit& unit) { return std::ranges::any_of(unit.held, is_source_stage, &Code::stage); }
 
+std::vector<std::string> with_preprocessor_flags(std::vector<std::string> command, const CodeUnit& unit) {
+  for (std::string& flag : preprocessor_arguments(unit.folder, unit.flags)) command.push_back(std::move(flag));
+  return command;
+}
+
 ToolOutput run_own_compiler(const Scratch& scratch, ToolCall call, const Progress& progress) {
   call.command.insert(call.command.begin(), {warpglass_program(), std::string(own::kCommand)});
   call.folder = scratch.folder();

@@ -40,6 +40,9 @@ const Code* find_held(const CodeUnit& unit, std::string_view stage);
 bool has_source(const CodeUnit& unit);
 inline bool is_loose(const CodeUnit& unit) { return !unit.folder.empty(); }
 
+// The command, followed by the unit's -I and -D flags.
+std::vector<std::string> with_preprocessor_flags(std::vector<std::string> command, const CodeUnit& unit);
+
 // The name of the compute entry point that the unit means. Empty where the module has none.
 std::string entry_point_of(const CodeUnit& unit, std::string_view spirv);
 // What the validator finds wrong. Nothing for a valid module.

@@ -22,16 +22,21 @@ std::string read(const std::string& path) { return std::string(as_text(map_file(
 
 class Includer final : public shaderc::CompileOptions::IncluderInterface {
  public:
-  explicit Includer(std::string folder) : folder_(std::move(folder)) {}
+  explicit Includer(std::vector<fs::path> folders) : folders_(std::move(folders)) {}
 
-  shaderc_include_result* GetInclude(const char* name, shaderc_include_type /*type*/, const char* from,
+  shaderc_include_result* GetInclude(const char* name, shaderc_include_type type, const char* from,
                                      size_t depth) override {
     constexpr size_t kMostDepth = 200;
     File& file = files_.emplace_back();
     // With no name, the text is the error.
     file.text = depth > kMostDepth ? "the includes never end" : "there is no such file";
-    for (const fs::path& path : {folder_ / fs::path(from).parent_path() / name, folder_ / name}) {
-      if (folder_.empty() || depth > kMostDepth || !fs::is_regular_file(path)) continue;
+    // Only an included file has a real path. The source's own folder is the first of the list.
+    std::vector<fs::path> folders = folders_;
+    if (type == shaderc_include_type_relative && fs::path(from).is_absolute())
+      folders.insert(folders.begin(), fs::path(from).parent_path());
+    for (const fs::path& folder : folders) {
+      const fs::path path = folder / name;
+      if (depth > kMostDepth || !fs::is_regular_file(path)) continue;
       file.name = path;
       file.text = read(path);
       break;
@@ -47,18 +52,25 @@ class Includer final : public shaderc::CompileOptions::IncluderInterface {
     std::string text;
     shaderc_include_result result;
   };
-  fs::path folder_;
+  std::vector<fs::path> folders_;
   std::list<File> files_;
 };
 
-int compile_shader(const std::string& file, const std::string& entry, const std::string& folder) {
+int compile_shader(const std::string& file, const std::string& entry, std::span<const std::string> flags) {
   const bool is_hlsl = file.ends_with(".hlsl");
   const std::string source = read(file);
   shaderc::CompileOptions options;
   options.SetTargetEnvironment(shaderc_target_env_vulkan,
                                is_hlsl ? shaderc_env_version_vulkan_1_1 : shaderc_env_version_vulkan_1_2);
   options.SetGenerateDebugInfo();
-  options.SetIncluder(std::make_unique<Includer>(folder));
+  std::vector<fs::path> folders;
+  for (const std::string& flag : flags) {
+    const std::string value = flag.substr(std::min<size_t>(flag.size(), 2));
+    const size_t equals = value.find('=');
+    if (flag.starts_with("-I")) folders.emplace_back(value);
+    if (flag.starts_with("-D")) options.AddMacroDefinition(value.substr(0, equals), value.substr(equals + 1));
+  }
+  options.SetIncluder(std::make_unique<Includer>(std::move(folders)));
   if (is_hlsl) {
     options.SetSourceLanguage(shaderc_source_language_hlsl);
     options.SetAutoBindUniforms(true);
@@ -94,7 +106,7 @@ int validate() {
 }
 
 // With the options of engine/gpu/cuda, so that a model's kernel gives the code that ran; but warnings are wanted.
-int compile_cuda(const std::string& architecture, const std::string& folder) {
+int compile_cuda(const std::string& architecture, std::span<const std::string> flags) {
   const cuda::Library nvrtc = cuda::Library::from_toolkit("nvrtc", "compiler");
   int (*create)(cuda::Handle*, const char*, const char*, int, const char* const*, const char* const*) =
       nvrtc["nvrtcCreateProgram"];
@@ -114,13 +126,13 @@ int compile_cuda(const std::string& architecture, const std::string& folder) {
 
   const char* home = std::getenv("CUDA_HOME");
   const std::string target = "--gpu-architecture=" + architecture;
-  const std::string own_headers = "--include-path=" + folder;
   const std::string toolkit_headers =
       fmt::format("--include-path={}/include", home != nullptr ? home : "/usr/local/cuda");
-  std::vector options{target.c_str(), "--std=c++17", "--generate-line-info", toolkit_headers.c_str()};
+  std::vector options{target.c_str(), "--std=c++17", "--generate-line-info"};
+  for (const std::string& flag : flags) options.push_back(flag.c_str());
+  options.push_back(toolkit_headers.c_str());
   // Generated kernels declare every size, used or not.
-  if (folder.empty()) options.push_back("--diag-suppress=177");
-  if (!folder.empty()) options.push_back(own_headers.c_str());
+  if (flags.empty()) options.push_back("--diag-suppress=177");
   const int status = compile(program, static_cast<int>(options.size()), options.data());
   fmt::print("{}", result("ProgramLog"));
   if (status != 0) return 1;
@@ -135,12 +147,10 @@ int run_compile_step(const std::vector<std::string>& arguments) {
   // A crash is an expected answer here, and writing out a driver's memory would only delay it.
   const rlimit none{};
   setrlimit(RLIMIT_CORE, &none);
-  const auto is = [&](std::string_view name, size_t count) {
-    return arguments.size() == count + 1 && arguments[0] == name;
-  };
-  if (is("shaderc", 3)) return compile_shader(arguments[1], arguments[2], arguments[3]);
+  const auto is = [&](std::string_view name, size_t count) { return arguments.size() > count && arguments[0] == name; };
+  if (is("shaderc", 2)) return compile_shader(arguments[1], arguments[2], std::span(arguments).subspan(3));
   if (is("validate", 0)) return validate();
-  if (is("nvrtc", 2)) return compile_cuda(arguments[1], arguments[2]);
+  if (is("nvrtc", 1)) return compile_cuda(arguments[1], std::span(arguments).subspan(2));
   if (!is("radv", 2)) throw bad_input("{} is for Warpglass's own use; see `warpglass code --help`", own::kCommand);
   save_radv_stages(arguments[1], arguments[2]);
   return 0;

@@ -108,8 +108,9 @@ class Replayer {
 
   bool compile_edit() {
     replay_.edited->code = replay_.original.code;
+    if (options_.source.empty() && !options_.source_flags.empty()) throw bad_input("-D and -I need --source");
     if (options_.source.empty()) return true;
-    CodeUnit unit = unit_of_file(options_.source);
+    CodeUnit unit = unit_of_file(options_.source, options_.source_flags);
     // With no folder, CUDA goes through NVRTC as the original did, which is several times as quick as nvcc.
     if (is_cuda() && content_of(unit.held, "cuda").find("#include") == std::string::npos) unit.folder.clear();
     const bool compiles = compile_for_device(unit);

@@ -14,6 +14,7 @@ struct ReplayOptions {
   std::optional<Extent> grid;
   std::optional<Extent> block;  // On CUDA.
   std::optional<double> tolerance;
+  PreprocessorFlags source_flags;
 };
 
 struct Replay {
