@@ -79,7 +79,7 @@ void write_large_tensor(const std::string& path) {
   const Id tensor = writer.add_tensor({.name = "large", .shape = shape, .size = int64_t{1} << 31});
   const Id launch = writer.add_launch({.group = writer.add_group({.name = "fill"}),
                                        .kernel = writer.add_kernel({}),
-                                       .bindings = {{.role = "output", .tensor = tensor}}});
+                                       .bindings = writer.add_bindings({{.role = "output", .tensor = tensor}})});
   const Id pass = writer.add_pass({.run = writer.add_run(RunKind::Values, 1), .launch = launch, .duration_ns = 1});
   const Id value = writer.add_value({.dtype = DType::F32, .shape = shape, .stats = {.min = 0, .max = 1, .mean = 0.5}});
   std::mt19937 random(1);

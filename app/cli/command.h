@@ -73,6 +73,7 @@ void add_replay_command(Commands& commands);
 void add_import_command(Commands& commands);
 void add_export_command(Commands& commands);
 void add_index_command(Commands& commands);
+void add_upgrade_command(Commands& commands);
 void add_view_command(Commands& commands);
 
 // Follows the writing of a capture. A failure here is only a note.

@@ -4,6 +4,7 @@
 #include "app/cli/command.h"
 #include "app/cli/describe.h"
 #include "capture/analysis/findings.h"
+#include "capture/analysis/scopes.h"
 #include "capture/analysis/time/timeline.h"
 #include "capture/analysis/time/timing.h"
 #include "capture/analysis/values/changes.h"
@@ -87,15 +88,15 @@ void print_passes_json(const Reader& reader, const Run& run, const Chosen& chose
 void print_passes(const Reader& reader, const Run& run, const Chosen& chosen) {
   print_line(fmt::format("Run {} of {} ({}): {}", run.id, reader.runs().size(), name_of(run.kind),
                          counted(run.pass_count, "pass", "passes")));
-  const bool is_recorded = run.kind == RunKind::Recorded;
-  Table table(is_recorded ? std::vector<std::string>{">Pass", ">Start", ">Time", ">Grid", "Queue", "Label", "Kernel"}
-                          : std::vector<std::string>{">Pass", ">Step", ">Time", ">Grid", "Kernel", "Name"});
+  const bool lists_starts = !has_steps(reader);
+  Table table(lists_starts ? std::vector<std::string>{">Pass", ">Start", ">Time", ">Grid", "Queue", "Label", "Kernel"}
+                           : std::vector<std::string>{">Pass", ">Step", ">Time", ">Grid", "Kernel", "Name"});
   for (const Pass& pass : chosen.passes) {
     const Launch& launch = reader.launch(pass.launch);
     const std::string time =
         pass.disturbed && pass.duration_ns > 0 ? "disturbed" : describe_time(pass.duration_ns, pass.disturbed);
     const Group& group = reader.group(launch.group);
-    if (is_recorded) {
+    if (lists_starts) {
       table.add({std::to_string(pass.id), format_start(pass.start_ns), time, format_extent(launch.grid),
                  queue_of(reader, pass.queue).name, group.kind == "kernel" ? "-" : group.name, launch.name});
     } else {
@@ -134,7 +135,7 @@ void print_pass_json(const Reader& reader, const Pass& pass) {
   const std::vector<Snapshot> snapshots = reader.snapshots(pass.id);
   std::map<Id, MemoryOrder> orders = read_memory_orders(reader);
   std::vector<Json> bindings;
-  for (const Binding& binding : reader.launch(pass.launch).bindings) {
+  for (const Binding& binding : reader.bindings(pass)) {
     const std::string& order = orders[binding.tensor].name;
     std::vector<Json> own;
     for (auto snapshot = std::ranges::lower_bound(snapshots, binding.slot, {}, &Snapshot::slot);
@@ -149,15 +150,23 @@ void print_pass_json(const Reader& reader, const Pass& pass) {
          {"offset", binding.offset},
          {"size", binding.size},
          {"snapshots", Json::array(own)},
-         {"place", binding.place},
+         {"place", describe(binding.location)},
          {"name", binding.name},
          {"changes", has_changes(snapshots, binding.slot) ? to_json(reader.changes(pass.id, binding.slot)) : Json()}}));
   }
   std::vector<Json> arguments;
-  for (const auto& [name, value] : reader.arguments(pass.launch).values)
+  for (const auto& [name, value] : reader.arguments(pass).values)
     arguments.push_back(Json::object({{"name", name}, {"value", value}}));
+  std::vector<Json> scopes;
+  for (const Scope& scope : scopes_around(reader, pass))
+    scopes.push_back(Json::object({{"kind", name_of(scope.kind)}, {"name", scope.name}, {"path", scope.path}}));
+  std::vector<Json> stack;
+  for (const Frame& frame : reader.stack(pass.stack))
+    stack.push_back(Json::object({{"file", frame.file}, {"line", frame.line}, {"function", frame.function}}));
   pass_json(reader, pass)
-      .with({{"bindings", Json::array(bindings)},
+      .with({{"scopes", Json::array(scopes)},
+             {"stack", Json::array(stack)},
+             {"bindings", Json::array(bindings)},
              {"arguments", Json::array(arguments)},
              {"call", call_json(reader, call_of(reader, pass))}})
       .print();
@@ -170,6 +179,8 @@ void print_facts(const Reader& reader, const Pass& pass) {
   facts.add({"Pass", fmt::format("{}, step {} of run {} ({})", pass.id, pass.step, pass.run,
                                  name_of(reader.run(pass.run).kind))});
   facts.add({"Group", reader.group(launch.group).name});
+  if (pass.scope != 0) facts.add({"Scope", describe_scopes(scopes_around(reader, pass))});
+  for (const Frame& frame : reader.stack(pass.stack)) facts.add({"Frame", describe(frame)});
   for (const Id id : reader.group(launch.group).nodes) {
     const Node& node = reader.node(id);
     facts.add({"Node", fmt::format("{} ({}) {}", node.name, node.op, node.source)});
@@ -191,8 +202,10 @@ void print_facts(const Reader& reader, const Pass& pass) {
     facts.add({"Call", fmt::format("{} at {} on {}", call->name, format_start(call->start_ns),
                                    queue_of(reader, call->queue).name)});
   }
-  for (const auto& [name, value] : reader.arguments(pass.launch).values)
+  for (const auto& [name, value] : reader.arguments(pass).values)
     facts.add({"Argument", fmt::format("{} = {}", name, value)});
+  for (const auto& [name, value] : reader.arguments(pass).attributes)
+    facts.add({"Attribute", fmt::format("{} = {}", name, value)});
   facts.print();
 }
 
@@ -211,31 +224,33 @@ std::vector<std::string> value_cells(const Reader& reader, const Binding& bindin
 
 void print_pass(const Reader& reader, const Pass& pass) {
   print_facts(reader, pass);
-  const std::vector<Binding>& bindings = reader.launch(pass.launch).bindings;
+  const std::vector<Binding> bindings = reader.bindings(pass);
   if (bindings.empty()) {
-    if (is_recording(reader)) print_note(why_no_bindings(reader, pass.launch));
+    if (reader.tensors().empty()) print_note(why_no_bindings(reader, pass.launch));
     return;
   }
   const std::vector<Snapshot> snapshots = reader.snapshots(pass.id);
-  const bool is_recorded = reader.run(pass.run).kind == RunKind::Recorded;
-  const bool shows_values = !is_recorded || !snapshots.empty();
+  const bool names_tensors = std::ranges::any_of(bindings, &Binding::tensor);
+  const bool shows_values = names_tensors || !snapshots.empty();
+  const bool shows_changes = shows_values && !names_tensors;
   const auto append = [](std::vector<std::string>& row, const std::vector<std::string>& cells) {
     row.insert(row.end(), cells.begin(), cells.end());
   };
   std::vector<std::string> headings{">Slot", "Role", "Buffer", ">Offset", ">Size"};
   if (shows_values) append(headings, {"Type", ">Min", ">Max", ">NaN", ">Inf"});
-  if (shows_values && is_recorded) append(headings, {"Changed"});
-  is_recorded ? append(headings, {"Place", "Name"}) : append(headings, {"Tensor"});
+  if (shows_changes) append(headings, {"Changed"});
+  names_tensors ? append(headings, {"Tensor"}) : append(headings, {"Place", "Name"});
   Table table(headings);
   std::map<Id, MemoryOrder> orders = read_memory_orders(reader);
   for (const Binding& binding : bindings) {
     std::vector<std::string> row{std::to_string(binding.slot), binding.role, buffer_name(reader, binding.buffer),
                                  std::to_string(binding.offset), format_bytes(binding.size)};
     if (shows_values) append(row, value_cells(reader, binding, latest_snapshot(snapshots, binding.slot)));
-    if (shows_values && is_recorded)
+    if (shows_changes)
       row.push_back(has_changes(snapshots, binding.slot) ? describe_changes(reader.changes(pass.id, binding.slot))
                                                          : "-");
-    is_recorded ? append(row, {binding.place, binding.name}) : append(row, {tensor_name(reader, binding)});
+    names_tensors ? append(row, {tensor_name(reader, binding)})
+                  : append(row, {describe(binding.location), binding.name});
     if (const std::string& order = orders[binding.tensor].name; !order.empty()) row.back() += " (" + order + ")";
     table.add(std::move(row));
   }

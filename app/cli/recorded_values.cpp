@@ -1,6 +1,7 @@
 #include "app/cli/recorded_values.h"
 
 #include <algorithm>
+#include <set>
 
 #include "app/cli/describe.h"
 #include "capture/analysis/findings.h"
@@ -20,9 +21,10 @@ void list_snapshots(const Reader& reader, bool json) {
   Table table({">Pass", ">Slot", "Role", "Type", ">Min", ">Max", ">NaN", ">Inf", "Kept", "Changed", "Name", "Kernel"});
   std::vector<Json> rows;
   for (const Id pass : std::span(passes).first(listed)) {
-    const Launch& launch = reader.launch(reader.pass(pass).launch);
+    const Pass record = reader.pass(pass);
+    const Launch& launch = reader.launch(record.launch);
     const std::vector<Snapshot> snapshots = reader.snapshots(pass);
-    for (const Binding& binding : launch.bindings) {
+    for (const Binding& binding : reader.bindings(record)) {
       const Snapshot* snapshot = latest_snapshot(snapshots, binding.slot);
       if (snapshot == nullptr) continue;
       if (json) {
@@ -56,25 +58,31 @@ Snapshot last_snapshot_named(const Reader& reader, const std::string& name) {
   const auto is_named = [&](const Binding& binding) {
     return binding.name == name || slot_name(reader, binding) == name || buffer_name(reader, binding.buffer) == name;
   };
-  std::vector<bool> has_name;
-  for (const Launch& launch : reader.launches()) has_name.push_back(std::ranges::any_of(launch.bindings, is_named));
-  if (std::ranges::count(has_name, true) == 0) {
-    throw bad_input("there is no binding or buffer '{}'; `warpglass tensor {}` lists the slots that have values", name,
-                    shell_quoted(reader.path()));
-  }
   const std::vector<Id> passes = passes_with_snapshots(reader);
-  for (auto pass = passes.rbegin(); pass != passes.rend(); ++pass) {
-    const Launch& launch = reader.launch(reader.pass(*pass).launch);
-    if (!has_name[launch.id - 1]) continue;
-    const std::vector<Snapshot> snapshots = reader.snapshots(*pass);
+  std::set<Id> lists_without_it;
+  for (auto id = passes.rbegin(); id != passes.rend(); ++id) {
+    const Pass pass = reader.pass(*id);
+    if (lists_without_it.contains(pass.bindings)) continue;
+    std::vector<Binding> bindings = reader.bindings(pass);
+    std::erase_if(bindings, std::not_fn(is_named));
+    if (bindings.empty()) {
+      lists_without_it.insert(pass.bindings);
+      continue;
+    }
+    const std::vector<Snapshot> snapshots = reader.snapshots(pass.id);
     const Snapshot* found = nullptr;
-    for (const Binding& binding : launch.bindings) {
-      const Snapshot* snapshot = is_named(binding) ? latest_snapshot(snapshots, binding.slot) : nullptr;
+    for (const Binding& binding : bindings) {
+      const Snapshot* snapshot = latest_snapshot(snapshots, binding.slot);
       if (snapshot != nullptr && (found == nullptr || snapshot->moment > found->moment)) found = snapshot;
     }
     if (found != nullptr) return *found;
   }
-  throw bad_input("no values of '{}' were kept; record again with --buffers all", name);
+  const auto binds_it = [&](const Launch& launch) { return std::ranges::any_of(reader.bindings(launch), is_named); };
+  if (std::ranges::any_of(reader.launches(), binds_it))
+    throw bad_input("no values of '{}' were kept; record again with --buffers all", name);
+  throw bad_input(
+      "there is no binding or buffer '{}' with values; `warpglass tensor {}` lists the slots that have some", name,
+      shell_quoted(reader.path()));
 }
 
 void print_changes(const std::vector<ByteRange>& changes) {

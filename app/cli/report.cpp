@@ -5,6 +5,7 @@
 #include "app/cli/output.h"
 #include "capture/analysis/findings.h"
 #include "capture/analysis/time/bottlenecks.h"
+#include "capture/analysis/time/roll_up.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 
@@ -15,7 +16,7 @@ using namespace capture;
 
 struct Options {
   std::string path;
-  std::string by;  // Empty for a model's groups, or a recording's kernels and then its labels.
+  std::string by;  // Empty for the groups where there are steps, or else for the kernels and then the labels.
   int64_t top = 20;
 };
 
@@ -45,11 +46,11 @@ double share_of(const Timing& timing, const Totals& totals) {
   return timing.whole.total_ns > 0 ? totals.total_ns / timing.whole.total_ns : 0;
 }
 
-// A recording's group may have any number of launches, of which only the slowest are listed.
+// A group may have any number of launches, of which only the slowest are listed.
 std::vector<size_t> listed_steps(const Timing& timing, const GroupTiming& row) {
   constexpr size_t kMostLaunches = 100;
   std::vector<size_t> steps = row.steps;
-  if (!timing.is_recording || steps.size() <= kMostLaunches) return steps;
+  if (timing.has_steps || steps.size() <= kMostLaunches) return steps;
   std::ranges::stable_sort(steps, std::greater{}, [&](size_t step) { return timing.steps[step].total_ns; });
   steps.resize(kMostLaunches);
   std::ranges::sort(steps);
@@ -62,9 +63,13 @@ std::vector<GroupTiming> slowest_first(const Timing& timing) {
   return groups;
 }
 
-std::vector<RollUp> rolled_up(const Reader& reader, const Timing& timing, const std::string& by) {
-  if (by == "kernel") return roll_up(reader, timing, RollUpBy::Kernel);
-  return roll_up(reader, timing, by == "kind" ? RollUpBy::Kind : RollUpBy::Module);
+std::vector<RollUp> rolled_up(const Reader& reader, const Timing& timing, const std::string& by,
+                              const Progress& progress) {
+  const std::map<std::string_view, RollUpBy> ways{{"kernel", RollUpBy::Kernel},
+                                                  {"kind", RollUpBy::Kind},
+                                                  {"module", RollUpBy::Module},
+                                                  {"operator", RollUpBy::Operator}};
+  return roll_up(reader, timing, ways.at(by), progress);
 }
 
 Json group_json(const Reader& reader, const Timing& timing, const GroupTiming& row) {
@@ -97,7 +102,7 @@ Json group_json(const Reader& reader, const Timing& timing, const GroupTiming& r
 }
 
 Json recording_json(const Reader& reader, const Timing& timing) {
-  if (!timing.is_recording) return {};
+  if (timing.has_steps) return {};
   const auto figures = [](const Json& object, const Totals& totals) {
     return with_totals(object.with({{"total_ns", totals.timed > 0 ? Json(totals.total_ns) : Json()}}), totals);
   };
@@ -112,7 +117,7 @@ Json recording_json(const Reader& reader, const Timing& timing) {
 }
 
 void print_json(const Reader& reader, const Timing& timing, const std::vector<Bottleneck>& bottlenecks,
-                const Options& options) {
+                const Options& options, const Progress& progress) {
   std::vector<Json> findings;
   for (const Finding& finding : list_findings(reader, timing)) {
     findings.push_back(Json::object({{"kind", finding.kind},
@@ -146,9 +151,12 @@ void print_json(const Reader& reader, const Timing& timing, const std::vector<Bo
   members.emplace_back("recording", recording_json(reader, timing));
   if (!options.by.empty() && options.by != "group") {
     std::vector<Json> rows;
-    for (const RollUp& row : rolled_up(reader, timing, options.by)) {
-      rows.push_back(Json::object(
-          {{"name", row.name}, {"steps", row.steps.size()}, {"total_ns", row.total_ns}, {"share", row.share}}));
+    for (const RollUp& row : rolled_up(reader, timing, options.by, progress)) {
+      rows.push_back(Json::object({{"name", row.name},
+                                   {"steps", row.steps.size()},
+                                   {"total_ns", row.total_ns},
+                                   {"share", row.share},
+                                   {"pass_count", row.totals.passes}}));
     }
     members.emplace_back("roll_up", Json::array(rows));
   }
@@ -206,11 +214,12 @@ size_t print_groups(const Reader& reader, const Timing& timing, size_t top) {
 }
 
 size_t print_roll_up(const Timing& timing, const std::vector<RollUp>& rows, size_t top) {
-  Table table({">Pass", ">Time", ">Share", ">Steps", "Name"});
+  Table table({">Pass", ">Time", ">Share", ">Passes", "Name"});
   const size_t shown = std::min(rows.size(), top);
   for (const RollUp& row : std::span(rows).first(shown)) {
-    table.add({std::to_string(timing.steps[row.steps.front()].pass), format_duration(row.total_ns), percent(row.share),
-               std::to_string(row.steps.size()), row.name});
+    const Id pass = timing.has_steps ? timing.steps[row.steps.front()].pass : row.totals.telling_pass();
+    table.add({std::to_string(pass), format_duration(row.total_ns), percent(row.share),
+               std::to_string(row.totals.passes), row.name});
   }
   table.print();
   return rows.size() - shown;
@@ -232,14 +241,15 @@ size_t print_bundles(const Reader& reader, const Timing& timing, const std::vect
   return rows.empty() ? 0 : rows.back().folded;
 }
 
-size_t print_rows(const Reader& reader, const Timing& timing, const std::string& by, size_t top) {
-  if (timing.is_recording) {
+size_t print_rows(const Reader& reader, const Timing& timing, const std::string& by, size_t top,
+                  const Progress& progress) {
+  if (!timing.has_steps && (by.empty() || by == "group" || by == "kernel")) {
     const BundleBy kind = by == "group" ? BundleBy::Group : BundleBy::Kernel;
     return print_bundles(reader, timing, bundle_launches(reader, timing.by_launch, kind, top), kind,
                          by == "group" ? "Group" : "Kernel");
   }
   if (by.empty() || by == "group") return print_groups(reader, timing, top);
-  return print_roll_up(timing, rolled_up(reader, timing, by), top);
+  return print_roll_up(timing, rolled_up(reader, timing, by, progress), top);
 }
 
 void print_rest(size_t left_out) {
@@ -262,12 +272,12 @@ void print_labels(const Reader& reader, const Timing& timing, size_t top) {
 void report(const Options& options, const Context& context) {
   if (options.top < 0) throw bad_input("--top takes a number of rows, or 0 for all");
   const Reader reader(options.path);
-  if (is_recording(reader) && (options.by == "kind" || options.by == "module"))
-    throw bad_input("a recorded program has no kinds or modules; use --by group or --by kernel");
+  if (options.by == "kind" && !has_steps(reader))
+    throw bad_input("the groups of this capture have no kinds; use --by operator, --by group or --by kernel");
   const Timing timing = analyse_timing(reader, context.progress);
   const std::vector<Bottleneck> bottlenecks = list_bottlenecks(reader, timing, context.progress);
   if (context.json) {
-    print_json(reader, timing, bottlenecks, options);
+    print_json(reader, timing, bottlenecks, options, context.progress);
     return;
   }
   print_summary(reader, timing);
@@ -275,8 +285,12 @@ void report(const Options& options, const Context& context) {
   print_line();
   print_bottlenecks(bottlenecks);
   const size_t top = options.top == 0 ? SIZE_MAX : static_cast<size_t>(options.top);
-  print_rest(print_rows(reader, timing, options.by, top));
-  if (timing.is_recording && options.by.empty()) print_labels(reader, timing, top);
+  print_rest(print_rows(reader, timing, options.by, top, context.progress));
+  if (options.by.empty()) print_labels(reader, timing, top);
+  if (options.by == "module" && !reader.has_scopes(ScopeKind::Module))
+    print_note("the capture names no modules; a model exported by PyTorch has them, as has a trace taken with_stack");
+  if (options.by == "operator" && !reader.has_scopes(ScopeKind::Operator))
+    print_note("the capture names no operators; a model has them, as has a trace of both the CPU and the GPU");
 }
 
 }  // namespace
@@ -287,7 +301,7 @@ void add_report_command(Commands& commands) {
   const auto options = std::make_shared<Options>();
   Command& command = commands.add("report", "Show where a capture's time went");
   command.required("FILE", options->path, "The capture");
-  command.choice("--by", options->by, {"group", "kernel", "kind", "module"}, "What a row stands for");
+  command.choice("--by", options->by, {"group", "kernel", "kind", "module", "operator"}, "What a row stands for");
   command.option("--top", options->top, "Rows in the table; 0 for all (default 20)");
   command.action([options](const Context& context) {
     report(*options, context);

@@ -73,7 +73,7 @@ Error unknown_tensor(const Reader& reader, const std::string& name) {
 }
 
 Snapshot snapshot_by_name(const Reader& reader, const std::string& name) {
-  if (is_recording(reader)) return last_snapshot_named(reader, name);
+  if (reader.tensors().empty()) return last_snapshot_named(reader, name);
   const PlannedTensor* tensor = reader.find_tensor(name);
   if (tensor == nullptr) {
     for (const Node& node : reader.nodes()) {
@@ -90,15 +90,14 @@ Snapshot snapshot_by_name(const Reader& reader, const std::string& name) {
 
 Snapshot snapshot_by_slot(const Reader& reader, Id pass, int64_t slot, Moment moment) {
   if (const auto snapshot = reader.snapshot(pass, slot, moment)) return *snapshot;
-  const std::vector<Binding>& bindings = reader.launch(reader.pass(pass).launch).bindings;
-  if (std::ranges::find(bindings, slot, &Binding::slot) == bindings.end()) {
+  if (!reader.binding(reader.pass(pass), slot)) {
     throw bad_input("pass {0} has no slot {1}; `warpglass passes {2} --pass {0}` lists them", pass, slot,
                     shell_quoted(reader.path()));
   }
   if (reader.snapshot(pass, slot, moment == Moment::Before ? Moment::After : Moment::Before)) {
     throw bad_input("pass {} writes slot {}, and what it held {} the pass was not kept", pass, slot, name_of(moment));
   }
-  if (is_recording(reader)) {
+  if (!has_steps(reader)) {
     throw bad_input("no values of slot {0} of pass {1} were kept; record again with --buffers all --passes {1}:{1}",
                     slot, pass);
   }
@@ -227,7 +226,7 @@ void print_tensor(const Reader& reader, const Snapshot& snapshot, const Quantisa
                          value.stats.nan_count, value.stats.inf_count));
   if (fault) print_line(fmt::format("The first that is not finite is at {}.", format_index(position)));
   if (changes) print_changes(*changes);
-  if (value.has_bytes && value.shape.size() == 1 && is_recording(reader)) {
+  if (value.has_bytes && value.shape.size() == 1 && reader.tensors().empty()) {
     print_wrapped(reader, value, first_changed);
   } else if (value.has_bytes) {
     print_corner(corner_of(reader, value), value.shape);
@@ -259,9 +258,8 @@ int64_t parse_element(std::string text, const Shape& shape) {
 }
 
 void print_trace(const Reader& reader, const Snapshot& snapshot, const std::string& index, const Context& context) {
-  const std::vector<Binding>& bindings = reader.launch(reader.pass(snapshot.pass).launch).bindings;
-  const auto binding = std::ranges::find(bindings, snapshot.slot, &Binding::slot);
-  if (binding == bindings.end() || binding->tensor == 0)
+  const std::optional<Binding> binding = reader.binding(reader.pass(snapshot.pass), snapshot.slot);
+  if (!binding || binding->tensor == 0)
     throw bad_input("--trace needs a tensor of a model, and slot {} holds none", snapshot.slot);
   const PlannedTensor& tensor = reader.tensor(binding->tensor);
   const Trace trace = trace_element(reader, tensor.id, parse_element(index, tensor.shape), context.progress);
@@ -322,7 +320,7 @@ int show_tensor(const Options& options, const Context& context) {
     if (shapes_values || !options.trace.empty())
       throw bad_input(
           "--as, --change, --decoded, --reference, --trace and -o need a tensor's name, or --pass and --slot");
-    (is_recording(reader) ? list_snapshots : list_tensors)(reader, context.json);
+    (reader.tensors().empty() ? list_snapshots : list_tensors)(reader, context.json);
     return 0;
   }
   Snapshot snapshot =
@@ -350,7 +348,7 @@ int show_tensor(const Options& options, const Context& context) {
       changed_elements(reader.changes(snapshot.pass, snapshot.slot), snapshot.value);
   if (options.change) {
     if (!has_changes(reader.snapshots(snapshot.pass), snapshot.slot))
-      throw bad_input("--change needs a slot that a recorded pass may write, with snapshots before and after it");
+      throw bad_input("--change needs a slot that the pass may write, with snapshots before and after it");
     snapshot.value = change_of(reader, snapshot.pass, snapshot.slot, options.layout, context.progress);
     shown = "change";
   }

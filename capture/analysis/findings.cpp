@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "capture/analysis/time/device.h"
+#include "capture/analysis/time/roll_up.h"
 #include "capture/analysis/values/faults.h"
 #include "capture/store/counters.h"
 #include "capture/store/snapshot_passes.h"
@@ -196,7 +197,7 @@ std::vector<Finding> list_findings(const Reader& reader, const Timing& timing) {
   }
   add_faults(reader, findings);
   add_exit_status(reader, findings);
-  if (timing.is_recording) {
+  if (!timing.has_steps) {
     add_gpu_time(reader, timing, findings);
     add_disturbed(reader, timing, findings);
   } else {
@@ -225,17 +226,16 @@ std::string buffer_name(const Reader& reader, Id buffer) {
 
 std::string slot_name(const Reader& reader, const Binding& binding) {
   if (binding.tensor != 0) return reader.tensor(binding.tensor).name;
+  const Location& location = binding.location;
   // The elements of an array share a name.
-  const size_t index = binding.place.ends_with(']') ? binding.place.rfind('[') : std::string::npos;
-  if (!binding.name.empty()) return binding.name + binding.place.substr(std::min(index, binding.place.size()));
-  return binding.place.empty() ? fmt::format("slot {}", binding.slot) : binding.place;
+  const std::string index = location.element == Location::kNone ? "" : fmt::format("[{}]", location.element);
+  if (!binding.name.empty()) return binding.name + index;
+  return location.kind == Location::Kind::Unknown ? fmt::format("slot {}", binding.slot) : describe(location);
 }
 
 std::string slot_name(const Reader& reader, Id launch, int64_t slot) {
-  for (const Binding& binding : reader.launch(launch).bindings) {
-    if (binding.slot == slot) return slot_name(reader, binding);
-  }
-  return fmt::format("slot {}", slot);
+  const std::optional<Binding> binding = reader.binding(reader.launch(launch), slot);
+  return binding ? slot_name(reader, *binding) : fmt::format("slot {}", slot);
 }
 
 }  // namespace wg::capture

@@ -7,7 +7,7 @@ namespace wg::capture {
 
 struct Finding {
   // A fault's kind, or "more_faults", "checked", "incomplete", "latency", "disturbance", "breakdown", "slow_group",
-  // "loss", "notice" or "empty". A recording has "gpu_time", "disturbed" and "exit_status" in place of the latency.
+  // "exit_status", "loss", "notice" or "empty". With no steps, "gpu_time" and "disturbed" take the latency's place.
   std::string kind;
   Severity severity = Severity::Note;
   std::string title;  // Plain text, as is the detail.

@@ -31,7 +31,7 @@ std::vector<SearchHit> search_names(const Reader& reader, std::string_view text,
   std::vector<std::pair<const std::string*, Id>> fused;
   std::vector<bool> seen_groups(reader.groups().size() + 1);
   std::vector<bool> seen_kernels(reader.kernels().size() + 1);
-  std::vector<bool> seen_buffers(reader.buffers().size() + 1);
+  std::set<Id> seen_buffers;
   for (const Launch& launch : reader.launches()) {
     const Group& group = reader.group(launch.group);
     if (!seen_groups[group.id]) {
@@ -49,13 +49,12 @@ std::vector<SearchHit> search_names(const Reader& reader, std::string_view text,
       if (hits.size() == before) offer("kernel", short_kernel_name(reader, launch), launch.id);
       if (hits.size() > before) hits.back().name = short_kernel_name(reader, launch);
     }
-    for (const Binding& binding : launch.bindings) {
+    for (const Binding& binding : reader.bindings(launch)) {
       if (binding.tensor != 0) continue;
       if (!seen_kernels[launch.kernel] && !binding.name.empty())
         offer("binding", binding.name, launch.id, binding.slot);
-      if (binding.buffer != 0 && !seen_buffers[binding.buffer])
+      if (binding.buffer != 0 && seen_buffers.insert(binding.buffer).second)
         offer("buffer", reader.buffer(binding.buffer).name, launch.id, binding.slot);
-      seen_buffers[binding.buffer] = true;
     }
     seen_groups[group.id] = true;
     seen_kernels[launch.kernel] = true;

@@ -103,11 +103,11 @@ class TraceWriter {
     const Kernel& kernel = reader_.kernel(launch.kernel);
     const Group& group = reader_.group(launch.group);
     // A model's kernels share a few names, and it is its groups that tell them apart.
-    const bool is_recorded = group.kind == "kernel" || group.kind == "label";
+    const bool has_own_name = launch.name != short_kernel_name(reader_, launch);
     fields = fmt::format(R"("cat":"kernel","name":{},"args":{{"device":0,"api":{},"grid":{},"block":{})",
-                         json_text(is_recorded ? kernel.name : launch.name), json_text(kernel.api),
+                         json_text(has_own_name ? launch.name : kernel.name), json_text(kernel.api),
                          json_list(launch.grid), json_list(kernel.workgroup));
-    if (!is_recorded) fields += R"(,"kernel":)" + json_text(kernel.name);
+    if (has_own_name) fields += R"(,"kernel":)" + json_text(kernel.name);
     if (group.kind != "kernel") fields += R"(,"group":)" + json_text(group.name);
     if (const int64_t registers = property_of(kernel, "registers"); registers > 0)
       fields += fmt::format(R"(,"registers per thread":{},"shared memory":{})", registers,

@@ -32,6 +32,26 @@ void load_notes(const Database& db, Catalog& catalog) {
   }
 }
 
+void load_hardware(const Database& db, Catalog& catalog) {
+  for (Statement row = db.query("SELECT id, pid, host, rank, command FROM process ORDER BY id"); row.step();) {
+    append(catalog.processes, row, {.pid = row.integer(1), .host = row.text(2), .command = row.text(4)});
+    if (row.integer(3) >= 0) catalog.processes.back().rank = row.integer(3);
+  }
+  for (Statement row = db.query("SELECT id, process, name, api, driver FROM device ORDER BY id"); row.step();) {
+    append(catalog.devices, row,
+           {.process = optional_id(catalog.processes, row.integer(1), "process"),
+            .name = row.text(2),
+            .api = row.text(3),
+            .driver = row.text(4)});
+  }
+  for (Statement row = db.query("SELECT name, is_host, process, device FROM queue ORDER BY id"); row.step();) {
+    catalog.queues.push_back({.name = row.text(0),
+                              .is_host = row.integer(1) != 0,
+                              .process = optional_id(catalog.processes, row.integer(2), "process"),
+                              .device = optional_id(catalog.devices, row.integer(3), "device")});
+  }
+}
+
 void load_graph(const Database& db, Catalog& catalog) {
   for (Statement row = db.query("SELECT id, name, op, module, source FROM node ORDER BY id"); row.step();) {
     append(catalog.nodes, row, {.name = row.text(1), .op = row.text(2), .module = row.text(3), .source = row.text(4)});
@@ -55,9 +75,8 @@ void load_graph(const Database& db, Catalog& catalog) {
 }
 
 void load_memory(const Database& db, Catalog& catalog) {
-  for (Statement row = db.query("SELECT id, name, size FROM buffer ORDER BY id"); row.step();) {
-    append(catalog.buffers, row, {.name = row.text(1), .size = checked_amount(row.integer(2))});
-  }
+  Statement last_buffer = db.query("SELECT max(id) FROM buffer");
+  const Id buffer_count = last_buffer.step() ? last_buffer.integer(0) : 0;
   for (Statement row = db.query("SELECT id, name, kind, dtype, shape, buffer, start, size, first_step, last_step "
                                 "FROM tensor ORDER BY id");
        row.step();) {
@@ -66,11 +85,13 @@ void load_memory(const Database& db, Catalog& catalog) {
             .kind = row.text(2),
             .dtype = decode_dtype(row.text(3)),
             .shape = decode_shape(row.text(4)),
-            .buffer = optional_id(catalog.buffers, row.integer(5), "buffer"),
+            .buffer = row.integer(5),
             .offset = checked_amount(row.integer(6)),
             .size = checked_amount(row.integer(7)),
             .first_step = row.integer(8),
             .last_step = row.integer(9)});
+    if (row.integer(5) < 0 || row.integer(5) > buffer_count)
+      throw bad_input("the capture has no buffer {}", row.integer(5));
   }
   for (Statement row =
            db.query("SELECT tensor, scales, scale, zero_points, zero_point, codes_shape, scales_shape, axis, "
@@ -88,44 +109,45 @@ void load_memory(const Database& db, Catalog& catalog) {
 }
 
 void load_launches(const Database& db, Catalog& catalog) {
-  for (Statement row = db.query("SELECT id, name, api, x, y, z FROM kernel ORDER BY id"); row.step();) {
-    append(catalog.kernels, row, {.name = row.text(1), .api = row.text(2), .workgroup = extent_at(row, 3)});
+  for (Statement row = db.query("SELECT id, name, api, x, y, z, entry, short_name FROM kernel ORDER BY id");
+       row.step();) {
+    append(catalog.kernels, row,
+           {.name = row.text(1),
+            .api = row.text(2),
+            .workgroup = extent_at(row, 3),
+            .entry = row.text(6),
+            .short_name = row.text(7)});
   }
+  for (Statement row = db.query("SELECT kernel, number, bytes FROM constant"); row.step();)
+    by_id(catalog.kernels, row.integer(0), "kernel").constants[static_cast<uint32_t>(row.integer(1))] = row.text(2);
   for (Statement row = db.query("SELECT kernel, name, value FROM property ORDER BY id"); row.step();) {
     by_id(catalog.kernels, row.integer(0), "kernel").properties.emplace_back(row.text(1), row.integer(2));
   }
-  for (Statement row = db.query("SELECT id, node_group, kernel, name, x, y, z FROM launch ORDER BY id"); row.step();) {
+  for (Statement row =
+           db.query("SELECT id, node_group, kernel, name, x, y, z, arguments, bindings FROM launch ORDER BY id");
+       row.step();) {
     append(catalog.launches, row,
            {.group = by_id(catalog.groups, row.integer(1), "group").id,
             .kernel = by_id(catalog.kernels, row.integer(2), "kernel").id,
             .name = row.text(3),
-            .grid = extent_at(row, 4)});
+            .grid = extent_at(row, 4),
+            .arguments = row.integer(7),
+            .bindings = row.integer(8)});
   }
+}
+
+// A planned tensor is bound alike by all the passes of a launch.
+void load_tensor_uses(const Database& db, Catalog& catalog) {
   catalog.uses.resize(catalog.tensors.size());
-  for (Statement row =
-           db.query("SELECT launch, slot, role, buffer, start, size, tensor, written, place, name FROM binding "
-                    "ORDER BY launch, slot");
-       row.step();) {
-    Launch& launch = by_id(catalog.launches, row.integer(0), "launch");
-    const Binding binding{.slot = row.integer(1),
-                          .role = row.text(2),
-                          .buffer = optional_id(catalog.buffers, row.integer(3), "buffer"),
-                          .offset = checked_amount(row.integer(4)),
-                          .size = checked_amount(row.integer(5)),
-                          .tensor = row.integer(6),
-                          .written = row.integer(7) != 0,
-                          .place = row.text(8),
-                          .name = row.text(9)};
-    if (binding.tensor != 0)
-      by_id(catalog.uses, binding.tensor, "tensor").push_back({launch.id, binding.slot, binding.written});
-    launch.bindings.push_back(binding);
-  }
+  if (catalog.tensors.empty()) return;
+  for (Statement row = db.query("SELECT b.tensor, l.id, b.slot, b.written FROM launch l CROSS JOIN binding b "
+                                "ON b.list = l.bindings WHERE b.tensor != 0 ORDER BY l.id, b.slot");
+       row.step();)
+    by_id(catalog.uses, row.integer(0), "tensor").push_back({row.integer(1), row.integer(2), row.integer(3) != 0});
 }
 
 void load_runs(const Database& db, Catalog& catalog) {
   int64_t pass_bytes_left = db.file_bytes();
-  for (Statement row = db.query("SELECT name, is_host FROM queue ORDER BY id"); row.step();)
-    catalog.queues.push_back({row.text(0), row.integer(1) != 0});
   for (Statement row = db.query("SELECT id, kind, duration_ns, pass_count, first_pass, last_pass FROM run ORDER BY id");
        row.step();) {
     append(catalog.runs, row,
@@ -150,16 +172,39 @@ int64_t checked_amount(int64_t amount) {
   return amount;
 }
 
+std::vector<Binding> read_bindings(const Database& database, Id list) {
+  std::vector<Binding> bindings;
+  if (list == 0) return bindings;
+  for (Statement row = database.query("SELECT slot, role, buffer, start, size, tensor, written, name, at_kind, at_set, "
+                                      "at_number, at_element, at_offset FROM binding WHERE list = ? ORDER BY slot",
+                                      list);
+       row.step();) {
+    bindings.push_back({.slot = row.integer(0),
+                        .role = row.text(1),
+                        .buffer = row.integer(2),
+                        .offset = checked_amount(row.integer(3)),
+                        .size = checked_amount(row.integer(4)),
+                        .tensor = row.integer(5),
+                        .written = row.integer(6) != 0,
+                        .location = {static_cast<Location::Kind>(row.integer(8)), row.integer(9), row.integer(10),
+                                     row.integer(11), row.integer(12)},
+                        .name = row.text(7)});
+  }
+  return bindings;
+}
+
 Catalog load_catalog(const Database& database) {
   Catalog catalog;
   // One transaction, as the capture may still be growing.
-  database.execute("BEGIN");
+  database.execute("SAVEPOINT catalog");
   load_notes(database, catalog);
+  load_hardware(database, catalog);
   load_graph(database, catalog);
   load_memory(database, catalog);
   load_launches(database, catalog);
+  load_tensor_uses(database, catalog);
   load_runs(database, catalog);
-  database.execute("COMMIT");
+  database.execute("RELEASE catalog");
   return catalog;
 }
 

@@ -13,10 +13,11 @@ struct Catalog {
   std::vector<std::pair<std::string, std::string>> info;
   std::vector<std::string> notices;
   std::vector<Loss> losses;
+  std::vector<Process> processes;
+  std::vector<ProcessDevice> devices;
   std::vector<Node> nodes;
   std::vector<Group> groups;
   std::vector<Kernel> kernels;
-  std::vector<Buffer> buffers;
   std::vector<PlannedTensor> tensors;
   std::map<Id, Quantisation> quantisations;  // By the tensor of codes.
   std::vector<Launch> launches;
@@ -27,6 +28,9 @@ struct Catalog {
 };
 
 Catalog load_catalog(const Database& database);
+
+// In order of slot. Their buffers and tensors are unchecked.
+std::vector<Binding> read_bindings(const Database& database, Id list);
 
 template <typename Records>
 auto& by_id(Records& records, Id id, std::string_view what) {

@@ -8,9 +8,9 @@ namespace wg::capture {
 
 std::vector<CountedPass> read_counters(const Reader& reader) {
   constexpr double kLargest = 1e18;
-  const Database database(reader.path(), Database::Mode::Read);
+  const auto database = reader.connect();
   std::vector<CountedPass> passes;
-  for (Statement row = database.query(
+  for (Statement row = database->query(
            "SELECT c.pass, p.launch, c.name, c.value FROM counter c JOIN pass p ON p.id = c.pass ORDER BY c.pass");
        row.step();) {
     const auto* field = std::ranges::find(kCounterFields, as_text(row.bytes(2)), &CounterField::name);

@@ -48,6 +48,19 @@ bool Statement::step() {
   return status == SQLITE_ROW;
 }
 
+Statement& Statement::with_columns(const Statement& row) {
+  reset();
+  for (int column = 0; column < row.column_count(); ++column) {
+    sqlite3_value* value = sqlite3_column_value(row.handle_.get(), column);
+    if (const int type = sqlite3_value_type(value); type == SQLITE_TEXT || type == SQLITE_BLOB)
+      row.charge(sqlite3_value_bytes(value));
+    database_->check(sqlite3_bind_value(handle_.get(), column + 1, value));
+  }
+  return *this;
+}
+
+int Statement::column_count() const { return sqlite3_column_count(handle_.get()); }
+
 void Statement::reset() {
   sqlite3_reset(handle_.get());
   read_bytes_ = 0;
@@ -97,10 +110,12 @@ void Statement::bind(int index, ByteSpan value) {
 
 Database::Database(std::string path, Mode mode, bool is_for_one_thread)
     : path_(std::move(path)), mode_(mode), handle_(nullptr, sqlite3_close_v2) {
-  std::string name = mode == Mode::Scratch ? "" : uri_of(path_);
+  const bool is_temporary = mode == Mode::Scratch || mode == Mode::Copy;
+  const bool is_shared = mode == Mode::Copy || (mode == Mode::Read && !is_for_one_thread);
+  std::string name = is_temporary ? "" : uri_of(path_);
   if (mode == Mode::Read && lacks_room_for_log(path_)) name += "?immutable=1";
   const int flags = (mode == Mode::Read ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE) |
-                    (mode == Mode::Read && !is_for_one_thread ? SQLITE_OPEN_FULLMUTEX : SQLITE_OPEN_NOMUTEX);
+                    (is_shared ? SQLITE_OPEN_FULLMUTEX : SQLITE_OPEN_NOMUTEX);
   sqlite3* handle = nullptr;
   const int status = sqlite3_open_v2(name.c_str(), &handle, flags | SQLITE_OPEN_URI, nullptr);
   handle_.reset(handle);
@@ -116,8 +131,7 @@ Database::Database(std::string path, Mode mode, bool is_for_one_thread)
     check(sqlite3_drop_modules(handle, nullptr));
     execute("PRAGMA cell_size_check = ON");
   }
-  if (mode == Mode::Scratch)
-    execute("PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA cache_size = -16000; BEGIN");
+  if (is_temporary) execute("PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA cache_size = -16000; BEGIN");
 }
 
 void Database::execute(const std::string& script) const {
@@ -162,6 +176,12 @@ void Database::check(int status) const {
     }
     throw system_failure("cannot read {}: {}", path_, reason);
   }
+  if (mode_ == Mode::Copy && (status == SQLITE_FULL || status == SQLITE_IOERR || status == SQLITE_CANTOPEN)) {
+    throw system_failure(
+        "cannot make a temporary copy of {}, which has an older format: {}; set TMPDIR to a folder with room", path_,
+        sqlite3_errstr(status));
+  }
+  if (mode_ == Mode::Copy) throw bad_input("{} is damaged: {}", path_, sqlite3_errstr(status));
   if (status == SQLITE_FULL) throw system_failure("cannot write {}: the disk is full", path_);
   const int error = status == SQLITE_IOERR ? sqlite3_system_errno(handle_.get()) : 0;
   throw system_failure("cannot write {}: {}", path_,

@@ -32,10 +32,13 @@ class Statement {
     [[maybe_unused]] auto index = static_cast<int>(row * sizeof...(args));
     (bind(++index, args), ...);
   }
+  // Rewinds the statement and fills its parameters with the columns of that row.
+  Statement& with_columns(const Statement& row);
   // Whether there is a row.
   bool step();
   void reset();
 
+  int column_count() const;
   int64_t integer(int column) const;
   double real(int column) const;  // NULL is NaN, as SQLite stores it.
   ByteSpan bytes(int column) const;
@@ -58,7 +61,8 @@ class Statement {
 
 class Database {
  public:
-  enum class Mode { Read, Write, Scratch };
+  // A Copy is a scratch database that stands in for the capture at the path, so that threads can share it.
+  enum class Mode { Read, Write, Scratch, Copy };
 
   // The file must exist. In Mode::Read, threads can share the connection if each has its own statements, unless it is
   // for one thread, which reads rows faster.

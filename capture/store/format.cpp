@@ -6,7 +6,28 @@
 
 #include "engine/base/error.h"
 
+namespace wg {
+std::string_view schema_resource(std::string_view file_name);
+}
+
 namespace wg::capture {
+namespace {
+
+constexpr size_t kMaxRank = 64;
+
+}  // namespace
+
+std::string schema_script() {
+  return fmt::format(
+      "PRAGMA application_id = {0}; PRAGMA user_version = {1}; {2} {3}"
+      "INSERT INTO info VALUES ('format_version', '{1}');",
+      kApplicationId, kFormatVersion, schema_resource("tables.sql"), schema_resource("views.sql"));
+}
+
+std::string_view name_of(ScopeKind kind) {
+  if (kind == ScopeKind::Operator) return "operator";
+  return kind == ScopeKind::Module ? "module" : "range";
+}
 
 std::string_view name_of(RunKind kind) {
   switch (kind) {
@@ -54,11 +75,36 @@ std::vector<int64_t> decode_integers(std::string_view text, size_t most) {
   return list;
 }
 
+std::string encode_tensor_shape(const Shape& shape) {
+  if (shape.size() > kMaxRank)
+    throw bad_input("a tensor has {} axes, and a capture holds at most {}", shape.size(), kMaxRank);
+  return encode_shape(shape);
+}
+
 Shape decode_shape(std::string_view text) {
-  constexpr size_t kMaxRank = 64;
   Shape shape = decode_integers(text, kMaxRank);
   element_count(shape);
   return shape;
+}
+
+std::string encode_words(const std::vector<std::string>& words) {
+  std::string bytes;
+  for (const std::string& word : words) bytes += word + '\0';
+  return bytes;
+}
+
+std::vector<std::string> decode_words(std::string_view bytes) {
+  std::vector<std::string> words;
+  for (size_t end = 0; (end = bytes.find('\0')) != std::string_view::npos; bytes.remove_prefix(end + 1))
+    words.emplace_back(bytes.substr(0, end));
+  return words;
+}
+
+ScopeKind decode_scope_kind(std::string_view name) {
+  for (const ScopeKind kind : {ScopeKind::Range, ScopeKind::Module, ScopeKind::Operator}) {
+    if (name_of(kind) == name) return kind;
+  }
+  throw bad_input("the capture holds a scope of the unknown kind '{}'", name);
 }
 
 RunKind decode_run_kind(std::string_view name) {

@@ -24,9 +24,8 @@ struct IndexFile::State {
     std::string content;
   };
 
-  State() { database.execute(kTables); }
-  explicit State(const std::string& path)
-      : database(path, Database::Mode::Read), has_parts(database.has_table("index_part")) {}
+  State() : scratch(std::make_shared<Database>()), connection(scratch) { scratch->execute(kTables); }
+  explicit State(const Reader& reader) : connection(reader.connect()), has_parts(database.has_table("index_part")) {}
 
   Error damage() const {
     return bad_input("{} is damaged: its index cannot be read; `warpglass index` makes a new one", database.path());
@@ -47,11 +46,13 @@ struct IndexFile::State {
 
   void store_tail() {
     const ByteSpan content = as_bytes(tail);
-    database.write("INSERT INTO index_row VALUES (?, ?, ?)", stored_rows++, as_bytes(hash_of(content)), content);
+    scratch->write("INSERT INTO index_row VALUES (?, ?, ?)", stored_rows++, as_bytes(hash_of(content)), content);
     tail.clear();
   }
 
-  Database database;
+  std::shared_ptr<Database> scratch;  // Of a new one.
+  std::shared_ptr<const Database> connection;
+  const Database& database = *connection;
   bool has_parts = true;
   std::optional<Statement> select;
   int64_t stored_rows = 0;
@@ -61,7 +62,7 @@ struct IndexFile::State {
 };
 
 IndexFile::IndexFile() : state_(std::make_unique<State>()) {}
-IndexFile::IndexFile(const Reader& reader) : state_(std::make_unique<State>(reader.path())) {}
+IndexFile::IndexFile(const Reader& reader) : state_(std::make_unique<State>(reader)) {}
 IndexFile::~IndexFile() = default;
 
 int64_t IndexFile::append(std::string_view bytes) {
@@ -77,7 +78,7 @@ int64_t IndexFile::append(std::string_view bytes) {
 }
 
 void IndexFile::add_part(std::string_view name, std::string_view bytes) {
-  state_->database.write("INSERT INTO index_part VALUES (?, ?, ?)", name, append(bytes), int64_t{std::ssize(bytes)});
+  state_->scratch->write("INSERT INTO index_part VALUES (?, ?, ?)", name, append(bytes), int64_t{std::ssize(bytes)});
 }
 
 std::string IndexFile::read(int64_t offset, int64_t size) const {

@@ -8,11 +8,10 @@ namespace wg::capture {
 std::map<Id, MemoryOrder> read_memory_orders(const Reader& reader) {
   std::map<Id, MemoryOrder> orders;
   if (reader.tensors().empty()) return orders;
-  const Database database(reader.path(), Database::Mode::Read);
-  if (!database.has_table("memory_order")) return orders;
+  const auto database = reader.connect();
   // A capture that is still growing may have tensors that the reader has not seen.
-  for (Statement row = database.query("SELECT tensor, name, length, inner_size FROM memory_order WHERE tensor <= ?",
-                                      int64_t{std::ssize(reader.tensors())});
+  for (Statement row = database->query("SELECT tensor, name, length, inner_size FROM memory_order WHERE tensor <= ?",
+                                       int64_t{std::ssize(reader.tensors())});
        row.step();) {
     const PlannedTensor& tensor = reader.tensor(row.integer(0));
     const MemoryOrder order{row.text(1), row.integer(2), row.integer(3)};

@@ -5,10 +5,13 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <mutex>
 
 #include "capture/store/catalog.h"
 #include "capture/store/chunks.h"
 #include "capture/store/format.h"
+#include "capture/store/migrations/migrations.h"
+#include "capture/store/pass_rows.h"
 #include "capture/store/paths.h"
 #include "capture/store/vetting.h"
 
@@ -29,7 +32,8 @@ void fold_orphaned_log(const std::string& path) {
   }
 }
 
-const std::string& prepare_capture(const std::string& path) {
+// Returns its format version.
+uint32_t prepare_capture(const std::string& path) {
   const std::optional<uint32_t> version = format_version_of(path);
   if (!version) {
     throw bad_input("{} is not a Warpglass capture{}", path,
@@ -40,22 +44,19 @@ const std::string& prepare_capture(const std::string& path) {
                     kFormatVersion);
   }
   fold_orphaned_log(path);
-  return path;
+  return *version;
 }
 
-constexpr std::string_view kSelectPass =
-    "SELECT id, run, step, launch, queue, start_ns, duration_ns, disturbed, correlation FROM pass ";
+std::shared_ptr<const Database> open_capture(const std::string& path, uint32_t version, bool is_for_one_thread) {
+  auto file = std::make_shared<const Database>(path, Database::Mode::Read, is_for_one_thread);
+  vetted(*file);
+  return version == kFormatVersion ? file : migrated_copy(*file, version);
+}
 
-Pass pass_from(const Statement& row, const Catalog& catalog) {
-  return {.id = row.integer(0),
-          .run = by_id(catalog.runs, row.integer(1), "run").id,
-          .step = row.integer(2),
-          .launch = by_id(catalog.launches, row.integer(3), "launch").id,
-          .queue = row.integer(4),
-          .start_ns = checked_amount(row.integer(5)),
-          .duration_ns = checked_amount(row.integer(6)),
-          .disturbed = row.integer(7) != 0,
-          .correlation = row.integer(8)};
+std::optional<Binding> binding_at(std::vector<Binding> bindings, int64_t slot) {
+  const auto found = std::ranges::find(bindings, slot, &Binding::slot);
+  if (found == bindings.end()) return std::nullopt;
+  return std::move(*found);
 }
 
 constexpr std::string_view kValueColumns =
@@ -93,11 +94,20 @@ std::vector<Snapshot> select_snapshots(const Database& database, std::string_vie
 
 struct Reader::State {
   State(const std::string& path, bool is_for_one_thread)
-      : database(prepare_capture(path), Database::Mode::Read, is_for_one_thread),
-        catalog(load_catalog(vetted(database))) {}
+      : version(prepare_capture(path)),
+        connection(open_capture(path, version, is_for_one_thread)),
+        database(*connection),
+        catalog(load_catalog(database)) {}
 
-  Database database;
+  uint32_t version;  // Of the file.
+  std::shared_ptr<const Database> connection;
+  const Database& database;
   Catalog catalog;
+
+  // The lists that were read lately, by id.
+  std::mutex bindings_mutex;
+  std::unordered_map<Id, std::vector<Binding>> binding_lists;
+  size_t cached_bindings = 0;
 };
 
 Reader::Reader(const std::string& path) : state_(std::make_unique<State>(path, false)) {}
@@ -108,10 +118,11 @@ const std::string& Reader::path() const { return state_->database.path(); }
 const std::vector<std::pair<std::string, std::string>>& Reader::info() const { return state_->catalog.info; }
 const std::vector<std::string>& Reader::notices() const { return state_->catalog.notices; }
 const std::vector<Loss>& Reader::losses() const { return state_->catalog.losses; }
+const std::vector<Process>& Reader::processes() const { return state_->catalog.processes; }
+const std::vector<ProcessDevice>& Reader::devices() const { return state_->catalog.devices; }
 const std::vector<Node>& Reader::nodes() const { return state_->catalog.nodes; }
 const std::vector<Group>& Reader::groups() const { return state_->catalog.groups; }
 const std::vector<Kernel>& Reader::kernels() const { return state_->catalog.kernels; }
-const std::vector<Buffer>& Reader::buffers() const { return state_->catalog.buffers; }
 const std::vector<PlannedTensor>& Reader::tensors() const { return state_->catalog.tensors; }
 const std::vector<Launch>& Reader::launches() const { return state_->catalog.launches; }
 const std::vector<Run>& Reader::runs() const { return state_->catalog.runs; }
@@ -121,7 +132,6 @@ const std::vector<Queue>& Reader::queues() const { return state_->catalog.queues
 const Node& Reader::node(Id id) const { return by_id(nodes(), id, "node"); }
 const Group& Reader::group(Id id) const { return by_id(groups(), id, "group"); }
 const Kernel& Reader::kernel(Id id) const { return by_id(kernels(), id, "kernel"); }
-const Buffer& Reader::buffer(Id id) const { return by_id(buffers(), id, "buffer"); }
 const PlannedTensor& Reader::tensor(Id id) const { return by_id(tensors(), id, "tensor"); }
 const Launch& Reader::launch(Id id) const { return by_id(launches(), id, "launch"); }
 const Run& Reader::run(Id id) const { return by_id(runs(), id, "run"); }
@@ -145,9 +155,15 @@ const Quantisation* Reader::quantisation(Id tensor) const {
 }
 
 Pass Reader::pass(Id id) const {
-  Statement row = state_->database.query(fmt::format("{} WHERE id = ?", kSelectPass).c_str(), id);
-  if (!row.step()) throw bad_input("the capture has no pass {}; `warpglass passes` lists them", id);
-  return pass_from(row, state_->catalog);
+  const std::vector<Pass> found = passes(id, id);
+  if (found.empty()) throw bad_input("the capture has no pass {}; `warpglass passes` lists them", id);
+  return found.front();
+}
+
+std::vector<Pass> Reader::passes(Id first, Id last) const {
+  std::vector<Pass> found;
+  read_passes(state_->database, state_->catalog, first, last, [&](const Pass& pass) { found.push_back(pass); });
+  return found;
 }
 
 int64_t Reader::timed_record_count() const {
@@ -159,9 +175,9 @@ int64_t Reader::timed_record_count() const {
 
 void Reader::for_each_pass(Id run, const std::function<void(const Pass&)>& visit) const {
   const auto [first, last] = by_id(state_->catalog.pass_ranges, run, "run");
-  const std::string sql = fmt::format("{} WHERE id BETWEEN ? AND ? AND run = ? ORDER BY id", kSelectPass);
-  for (Statement row = state_->database.query(sql.c_str(), first, last, run); row.step();)
-    visit(pass_from(row, state_->catalog));
+  read_passes(state_->database, state_->catalog, first, last, [&](const Pass& pass) {
+    if (pass.run == run) visit(pass);
+  });
 }
 
 void Reader::for_each_label(Id run, const std::function<void(const Label&)>& visit) const {
@@ -187,15 +203,93 @@ void Reader::for_each_event(Id run, const std::function<void(const Event&)>& vis
   }
 }
 
-Arguments Reader::arguments(Id launch) const {
+Scope Reader::scope(Id id) const {
+  Statement row = state_->database.query("SELECT parent, kind, name, path, forward, node FROM scope WHERE id = ?", id);
+  if (!row.step()) throw bad_input("the capture has no scope {}", id);
+  if (row.integer(0) < 0 || row.integer(0) >= id)
+    throw bad_input("the capture is damaged: its scope {} lies inside a later one", id);
+  return {.id = id,
+          .parent = row.integer(0),
+          .kind = decode_scope_kind(row.text(1)),
+          .name = row.text(2),
+          .path = row.text(3),
+          .forward = row.integer(4),
+          .node = row.integer(5) == 0 ? 0 : node(row.integer(5)).id};
+}
+
+bool Reader::has_scopes(ScopeKind kind) const {
+  return state_->database.query("SELECT 1 FROM scope WHERE kind = ?", name_of(kind)).step();
+}
+
+Stack Reader::stack(Id id) const {
+  Stack frames;
+  for (Statement row = state_->database.query(
+           "SELECT file, line, function FROM stack s JOIN frame f ON f.id = s.frame WHERE s.id = ? ORDER BY depth", id);
+       row.step();)
+    frames.push_back({row.text(0), row.integer(1), row.text(2)});
+  return frames;
+}
+
+Arguments Reader::arguments(const Pass& pass) const {
+  const Database& database = state_->database;
+  const Id list = pass.arguments;
   Arguments arguments;
-  if (Statement row = state_->database.query("SELECT argument_bytes FROM launch WHERE id = ?", launch); row.step())
+  if (Statement row = database.query("SELECT bytes FROM argument_list WHERE id = ?", list); row.step())
     arguments.bytes = row.text(0);
-  for (Statement row =
-           state_->database.query("SELECT name, value FROM argument WHERE launch = ? ORDER BY position", launch);
+  for (Statement row = database.query("SELECT name, value FROM argument WHERE list = ? ORDER BY position", list);
        row.step();)
     arguments.values.emplace_back(row.text(0), row.text(1));
+  for (Statement row = database.query("SELECT name, value FROM attribute WHERE list = ?", list); row.step();)
+    arguments.attributes[row.text(0)] = row.integer(1);
   return arguments;
+}
+
+std::vector<Binding> Reader::binding_list(Id list) const {
+  constexpr size_t kMostCachedBindings = 32768;
+  const std::scoped_lock lock(state_->bindings_mutex);
+  if (const auto found = state_->binding_lists.find(list); found != state_->binding_lists.end()) return found->second;
+  std::vector<Binding> found = read_bindings(state_->database, list);
+  if (state_->cached_bindings > kMostCachedBindings) {
+    state_->binding_lists.clear();
+    state_->cached_bindings = 0;
+  }
+  state_->cached_bindings += found.size() + 1;
+  return state_->binding_lists[list] = std::move(found);
+}
+
+std::vector<Binding> Reader::bindings(const Pass& pass) const { return binding_list(pass.bindings); }
+std::vector<Binding> Reader::bindings(const Launch& launch) const { return binding_list(launch.bindings); }
+
+std::optional<Binding> Reader::binding(const Pass& pass, int64_t slot) const {
+  return binding_at(bindings(pass), slot);
+}
+
+std::optional<Binding> Reader::binding(const Launch& launch, int64_t slot) const {
+  return binding_at(bindings(launch), slot);
+}
+
+Buffer Reader::buffer(Id id) const {
+  Statement row = state_->database.query("SELECT name, size FROM buffer WHERE id = ?", id);
+  if (!row.step()) throw bad_input("the capture has no buffer {}", id);
+  return {id, row.text(0), checked_amount(row.integer(1))};
+}
+
+bool Reader::has_buffers() const { return state_->database.query("SELECT 1 FROM buffer").step(); }
+
+void Reader::for_each_buffer(const std::function<void(const Buffer&)>& visit) const {
+  for (Statement row = state_->database.query("SELECT id, name, size FROM buffer ORDER BY id"); row.step();)
+    visit({row.integer(0), row.text(1), checked_amount(row.integer(2))});
+}
+
+std::vector<std::string> Reader::command(std::string_view key) const {
+  Statement row = state_->database.query("SELECT words FROM command WHERE key = ?", key);
+  return decode_words(row.step() ? row.text(0) : "");
+}
+
+std::shared_ptr<const Database> Reader::connect() const {
+  // A temporary copy has no name to open it by.
+  if (state_->version != kFormatVersion) return state_->connection;
+  return std::make_shared<const Database>(path(), Database::Mode::Read);
 }
 
 std::vector<ByteRange> Reader::changes(Id pass, int64_t slot) const {
@@ -240,12 +334,6 @@ std::vector<Term> Reader::definition(Id group) const {
   return terms;
 }
 
-std::optional<std::string> Reader::attachment(std::string_view name) const {
-  Statement row = state_->database.query("SELECT content FROM attachment WHERE name = ?", name);
-  if (!row.step()) return std::nullopt;
-  return row.text(0);
-}
-
 std::vector<Snapshot> Reader::snapshots(Id pass) const {
   const Pass asked = this->pass(pass);
   std::vector<Snapshot> own = select_snapshots(state_->database, "WHERE s.pass = ? ORDER BY s.slot, s.moment", pass);
@@ -253,14 +341,13 @@ std::vector<Snapshot> Reader::snapshots(Id pass) const {
   return select_snapshots(
       state_->database,
       "WHERE s.pass = (SELECT p.id FROM snapshot t CROSS JOIN pass p ON p.id = t.pass JOIN run r ON r.id = p.run "
-      "WHERE t.launch = ? AND p.step = ? AND r.kind = 'values') ORDER BY s.slot, s.moment",
+      "WHERE t.launch = ? AND p.id - p.step_base = ? AND r.kind = 'values') ORDER BY s.slot, s.moment",
       asked.launch, asked.step);
 }
 
 std::optional<Snapshot> Reader::snapshot(Id pass, int64_t slot, Moment moment) const {
-  const std::vector<Binding>& bindings = launch(this->pass(pass).launch).bindings;
-  const auto binding = std::ranges::find(bindings, slot, &Binding::slot);
-  const bool only_read = binding != bindings.end() && !binding->written;
+  const std::optional<Binding> bound = binding(this->pass(pass), slot);
+  const bool only_read = bound && !bound->written;
   std::optional<Snapshot> found;
   for (const Snapshot& candidate : snapshots(pass)) {
     if (candidate.slot != slot) continue;
@@ -293,6 +380,9 @@ std::vector<Fault> Reader::faults() const {
   std::multimap<Id, Fault::Operand> operands;
   for (Statement row = state_->database.query("SELECT fault, name, value FROM operand ORDER BY id"); row.step();)
     operands.insert({row.integer(0), {row.text(1), row.real(2)}});
+  std::multimap<Id, std::vector<std::string>> fixes;
+  for (Statement row = state_->database.query("SELECT fault, words FROM fix ORDER BY id"); row.step();)
+    fixes.emplace(row.integer(0), decode_words(row.text(1)));
   std::vector<Fault> faults;
   for (Statement row =
            state_->database.query("SELECT id, kind, severity, pass, slot, moment, element, node, tensor, place, count, "
@@ -313,6 +403,7 @@ std::vector<Fault> Reader::faults() const {
     if (!row.text(9).empty()) fault.index = decode_shape(row.text(9));
     for (auto [operand, end] = operands.equal_range(fault.id); operand != end; ++operand)
       fault.operands.push_back(operand->second);
+    for (auto [fix, end] = fixes.equal_range(fault.id); fix != end; ++fix) fault.fixes.push_back(fix->second);
     faults.push_back(std::move(fault));
   }
   return faults;

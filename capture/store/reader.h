@@ -9,6 +9,8 @@
 
 namespace wg::capture {
 
+class Database;
+
 // A slot of a launch that is bound to some tensor.
 struct TensorUse {
   Id launch = 0;
@@ -20,6 +22,7 @@ struct TensorUse {
 class Reader {
  public:
   // Refuses a file that is no capture, is damaged, or has a newer format. Folds in the log of a killed writer.
+  // An older format is migrated into a temporary copy.
   explicit Reader(const std::string& path);
   // The exception: it serves one thread, and scans faster.
   struct Unshared {};
@@ -37,21 +40,21 @@ class Reader {
   const std::vector<Loss>& losses() const;
 
   // In order of id: element i has the id i + 1.
+  const std::vector<Process>& processes() const;
+  const std::vector<ProcessDevice>& devices() const;
   const std::vector<Node>& nodes() const;
   const std::vector<Group>& groups() const;
   const std::vector<Kernel>& kernels() const;
-  const std::vector<Buffer>& buffers() const;
   const std::vector<PlannedTensor>& tensors() const;
   const std::vector<Launch>& launches() const;
   const std::vector<Run>& runs() const;
   // By number. Empty where the capture names none.
   const std::vector<Queue>& queues() const;
 
-  // Each throws on an unknown id. A launch always has a group and a kernel; a binding's buffer or tensor may be 0.
+  // Each throws on an unknown id. A launch always has a group and a kernel.
   const Node& node(Id id) const;
   const Group& group(Id id) const;
   const Kernel& kernel(Id id) const;
-  const Buffer& buffer(Id id) const;
   const PlannedTensor& tensor(Id id) const;
   const Launch& launch(Id id) const;
   const Run& run(Id id) const;
@@ -64,6 +67,8 @@ class Reader {
 
   // The rest reads the file.
   Pass pass(Id id) const;
+  // From one id to another, both included.
+  std::vector<Pass> passes(Id first, Id last) const;
   // Passes, events and labels.
   int64_t timed_record_count() const;
   // In order of id.
@@ -71,14 +76,28 @@ class Reader {
   void for_each_label(Id run, const std::function<void(const Label&)>& visit) const;
   // In order of id, which need not be that of time.
   void for_each_event(Id run, const std::function<void(const Event&)>& visit) const;
-  Arguments arguments(Id launch) const;
+  Scope scope(Id id) const;
+  bool has_scopes(ScopeKind kind) const;
+  Stack stack(Id id) const;
+  Arguments arguments(const Pass& pass) const;
+  // In order of slot. A binding's buffer or tensor may be 0.
+  std::vector<Binding> bindings(const Pass& pass) const;
+  std::optional<Binding> binding(const Pass& pass, int64_t slot) const;
+  // Its passes all have the same slots and planned tensors, but may have other buffers and ranges.
+  std::vector<Binding> bindings(const Launch& launch) const;
+  std::optional<Binding> binding(const Launch& launch, int64_t slot) const;
+  Buffer buffer(Id id) const;
+  bool has_buffers() const;
+  // In order of id.
+  void for_each_buffer(const std::function<void(const Buffer&)>& visit) const;
+  // The words that Writer::set_command was given, or none.
+  std::vector<std::string> command(std::string_view key) const;
   // What the pass changed at the slot, in order. Many small ranges are merged, so one may hold unchanged bytes.
   std::vector<ByteRange> changes(Id pass, int64_t slot) const;
   // In the order in which the compiler made them.
   std::vector<Code> code(Id kernel) const;
   // Empty where the capture does not say what the group computes. Its nodes and tensors exist; the rest is unchecked.
   std::vector<Term> definition(Id group) const;
-  std::optional<std::string> attachment(std::string_view name) const;
 
   // The pass's own snapshots, or else those of its step in the values run. In order of slot, then moment.
   std::vector<Snapshot> snapshots(Id pass) const;
@@ -100,7 +119,12 @@ class Reader {
   // Reads that start and end on multiples of this decode each chunk once.
   static constexpr int64_t kChunkSize = int64_t{1} << 20;
 
+  // For the store's other readers: a connection to what this one reads.
+  std::shared_ptr<const Database> connect() const;
+
  private:
+  std::vector<Binding> binding_list(Id list) const;
+
   struct State;
   std::unique_ptr<State> state_;
 };

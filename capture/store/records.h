@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,6 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "capture/store/location.h"
+#include "engine/base/frame.h"
 #include "engine/tensor/blocks.h"
 #include "engine/tensor/stats.h"
 
@@ -23,6 +26,40 @@ struct Loss {
   int64_t count = 0;
   std::string detail;
 };
+
+struct Process {
+  Id id = 0;
+  int64_t pid = 0;  // 0 where it is unknown.
+  std::string host;
+  std::optional<int64_t> rank;
+  std::string command;
+};
+
+// A device as one process has opened it.
+struct ProcessDevice {
+  Id id = 0;
+  Id process = 0;
+  std::string name;
+  std::string api;
+  std::string driver;
+};
+
+enum class ScopeKind { Range, Module, Operator };
+std::string_view name_of(ScopeKind kind);
+
+// A node in the one tree of what the user wrote.
+struct Scope {
+  Id id = 0;
+  Id parent = 0;
+  ScopeKind kind = ScopeKind::Range;
+  std::string name;  // "attention", "layers.3" or "MatMul".
+  std::string path;  // Of the innermost module, which may be this scope: "model.layers.3". Empty outside any.
+  Id forward = 0;    // The operator whose gradient this one computes.
+  Id node = 0;       // Of an operator of a model's graph.
+};
+
+// The innermost frame first.
+using Stack = std::vector<Frame>;
 
 struct Node {
   Id id = 0;
@@ -77,6 +114,9 @@ struct Kernel {
   std::string api;
   Extent workgroup;
   std::vector<std::pair<std::string, int64_t>> properties;  // "shared_bytes", "registers", ...
+  std::string entry;                                        // The entry point in its code; empty where it is unknown.
+  std::map<uint32_t, std::string> constants;                // The bytes of each specialisation constant, by its id.
+  std::string short_name;  // For a C++ name that may fill pages. Empty where the name itself serves.
 };
 
 struct Code {
@@ -129,25 +169,27 @@ struct Binding {
   int64_t size = 0;
   Id tensor = 0;
   bool written = false;  // Whether the pass may write it. The writer sets it for the role "output".
-  // In a recorded program: "set 0, binding 1", and the kernel's own name for it.
-  std::string place;
-  std::string name;
+  Location location;
+  std::string name;  // The kernel's own name for it.
 };
 
-// The push constants or parameters of a launch.
+// The push constants or parameters of a pass.
 struct Arguments {
   std::string bytes;
   std::vector<std::pair<std::string, std::string>> values;  // By name, as text.
+  std::map<std::string, int64_t> attributes;                // What else it was started with: "cluster_x", ...
 };
 
-// All that the passes which repeat one another have in common.
+// A kernel at one grid in one group. Its passes are timed together, though their arguments and bindings may differ.
 struct Launch {
   Id id = 0;
   Id group = 0;
   Id kernel = 0;
   std::string name;
   Extent grid;
-  std::vector<Binding> bindings;
+  // Those of each pass that names none of its own. They are usually the first pass's.
+  Id arguments = 0;
+  Id bindings = 0;
 };
 
 enum class RunKind { Bare, Timed, Values, Recorded };
@@ -170,12 +212,19 @@ struct Pass {
   int64_t duration_ns = 0;
   bool disturbed = false;
   int64_t correlation = 0;  // Shared with the host's call that submitted it, where that is known.
+  Id scope = 0;             // The innermost.
+  Id stack = 0;
+  // The writer takes 0 for those of the launch, and the reader fills those in.
+  Id arguments = 0;
+  Id bindings = 0;
 };
 
 // A queue, a stream or a thread of the host. They are numbered from 0, and a capture need not name them.
 struct Queue {
   std::string name;
   bool is_host = false;
+  Id process = 0;
+  Id device = 0;
 };
 
 // What takes time and is no pass.
@@ -261,6 +310,7 @@ struct Fault {
   std::vector<Operand> operands;  // At the index.
   std::string detail;             // Sentences, as is the advice.
   std::string advice;
+  std::vector<std::vector<std::string>> fixes;  // The flags of each run that the advice proposes.
 };
 
 // A pass's output against the reference. Errors are relative L2, and NaN where they were not taken.

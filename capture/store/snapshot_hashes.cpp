@@ -6,15 +6,17 @@ namespace wg::capture {
 
 struct SnapshotHashes::State {
   // One transaction, or each look-up would lock the file anew.
-  explicit State(const std::string& path) : database(path, Database::Mode::Read) { database.execute("BEGIN"); }
+  explicit State(const Reader& reader) : database(reader.connect()) {
+    if (!database->in_transaction()) database->execute("BEGIN");
+  }
 
-  Database database;
-  Statement rows{database,
+  std::shared_ptr<const Database> database;
+  Statement rows{*database,
                  "SELECT s.slot, s.moment, v.id, v.hash FROM snapshot s JOIN value v ON v.id = s.value "
                  "WHERE s.pass = ? ORDER BY s.slot, s.moment"};
 };
 
-SnapshotHashes::SnapshotHashes(const Reader& reader) : state_(std::make_unique<State>(reader.path())) {}
+SnapshotHashes::SnapshotHashes(const Reader& reader) : state_(std::make_unique<State>(reader)) {}
 SnapshotHashes::~SnapshotHashes() = default;
 
 std::vector<SnapshotHash> SnapshotHashes::of(Id pass) {

@@ -6,11 +6,10 @@ namespace wg::capture {
 
 std::vector<TunedGroup> read_tunings(const Reader& reader) {
   const auto time_or_none = [](double time_ns) { return time_ns >= 0 && time_ns < 1e18 ? time_ns : double{NAN}; };
-  const Database database(reader.path(), Database::Mode::Read);
+  const auto database = reader.connect();
   std::vector<TunedGroup> tunings;
-  if (!database.has_table("variant")) return tunings;
-  for (Statement row = database.query("SELECT node_group, tuned_group, cached, chosen, name, outcome, duration_ns, "
-                                      "noise_ns, reason FROM variant ORDER BY node_group, place");
+  for (Statement row = database->query("SELECT node_group, tuned_group, cached, chosen, name, outcome, duration_ns, "
+                                       "noise_ns, reason FROM variant ORDER BY node_group, place");
        row.step();) {
     const Id group = row.integer(0);
     if (group < 1 || group > std::ssize(reader.groups())) continue;

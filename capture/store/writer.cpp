@@ -6,17 +6,16 @@
 #include <chrono>
 #include <optional>
 
+#include "capture/store/catalog.h"
 #include "capture/store/chunks.h"
 #include "capture/store/format.h"
 #include "capture/store/memory_orders.h"
 #include "capture/store/reader.h"
 #include "capture/store/row_batch.h"
+#include "capture/store/shared_records.h"
 #include "capture/store/tuning.h"
 #include "engine/base/error.h"
-
-namespace wg {
-std::string_view schema_resource(std::string_view file_name);
-}
+#include "engine/base/text.h"
 
 namespace wg::capture {
 namespace {
@@ -24,9 +23,15 @@ namespace {
 using Clock = std::chrono::steady_clock;
 constexpr auto kCommitInterval = std::chrono::milliseconds(250);
 
-void bind_pass(Statement& insert, size_t row, const Pass& pass) {
-  insert.bind_row(row, pass.run, pass.step, pass.launch, pass.queue, pass.start_ns, pass.duration_ns, pass.disturbed,
-                  pass.correlation);
+struct PassRow {
+  Pass pass;
+  Id context = 0;
+};
+
+void bind_pass(Statement& insert, size_t row, const PassRow& stored) {
+  const Pass& pass = stored.pass;
+  insert.bind_row(row, pass.run, pass.id - pass.step, pass.launch, pass.queue, pass.start_ns, pass.duration_ns,
+                  pass.disturbed, pass.correlation, stored.context);
 }
 
 void bind_event(Statement& insert, size_t row, const Event& event) {
@@ -55,12 +60,14 @@ struct Writer::State {
   std::string path;
   std::optional<ClaimedFile> claim;  // Outlives the database, since closing it drops SQLite's own locks.
   std::optional<Database> database;
-  std::optional<RowBatch<Pass>> passes;
+  std::optional<RowBatch<PassRow>> passes;
   std::optional<RowBatch<Event>> events;
   Id last_pass = 0;
   Clock::time_point last_commit = Clock::now();
   std::vector<RunProgress> runs;
   std::vector<Id> changed_runs;
+  std::vector<std::pair<Id, Id>> launch_defaults;  // Each launch's arguments and bindings.
+  SharedRecords shared;
   Stream stream;
   ChunkWriter chunks;
 
@@ -112,6 +119,15 @@ struct Writer::State {
     database.reset();
   }
 
+  PassContext context_of(const Pass& pass) const {
+    PassContext context{pass.scope, pass.stack, pass.arguments, pass.bindings};
+    if (pass.arguments == 0 && pass.bindings == 0) return context;
+    const auto& [arguments, bindings] = launch_defaults.at(static_cast<size_t>(pass.launch - 1));
+    if (context.arguments == arguments) context.arguments = 0;
+    if (context.bindings == bindings) context.bindings = 0;
+    return context;
+  }
+
   void store(ByteSpan bytes) {
     chunks.add(next_record(), stream.value, stream.stored, bytes, stream.stored + std::ssize(bytes) == stream.size);
     stream.stored += std::ssize(bytes);
@@ -124,14 +140,12 @@ Writer::Writer(const std::string& path, bool force) : state_(std::make_unique<St
   try {
     // The schema goes into the file itself before the log starts, so that its header says what it is.
     state_->database.emplace(state_->path, Database::Mode::Write)
-        .execute(fmt::format("PRAGMA page_size = 16384; PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; BEGIN;"
-                             "PRAGMA application_id = {0}; PRAGMA user_version = {1}; {2} {3}"
-                             "INSERT INTO info VALUES ('format_version', '{1}'), ('complete', '0'), ('source', ''),"
-                             "  ('device', ''), ('command', '');"
-                             "COMMIT; PRAGMA journal_mode = WAL; BEGIN",
-                             kApplicationId, kFormatVersion, schema_resource("tables.sql"),
-                             schema_resource("views.sql")));
-    state_->passes.emplace(*state_->database, "pass", "(NULL, ?, ?, ?, ?, ?, ?, ?, ?)", bind_pass);
+        .execute(
+            fmt::format("PRAGMA page_size = 16384; PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; BEGIN;"
+                        "{} INSERT INTO info VALUES ('complete', '0'), ('source', ''), ('device', ''), ('command', '');"
+                        "COMMIT; PRAGMA journal_mode = WAL; BEGIN",
+                        schema_script()));
+    state_->passes.emplace(*state_->database, "pass", "(NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", bind_pass);
     state_->events.emplace(*state_->database, "event", "(NULL, ?, ?, ?, ?, ?, ?, ?, ?)", bind_event);
   } catch (const Error&) {
     state_->disconnect();
@@ -154,6 +168,8 @@ const std::string& Writer::current_path() const { return state_->path; }
 
 bool Writer::is_usable() const { return state_->database && state_->database->in_transaction(); }
 
+Database& Writer::next_record() { return state_->next_record(); }
+
 void Writer::set_info(std::string_view key, std::string_view value) {
   state_->next_record().write("INSERT OR REPLACE INTO info VALUES (?, ?)", key, value);
 }
@@ -168,9 +184,32 @@ void Writer::add_loss(const Loss& loss) {
       loss.kind, loss.count, loss.detail);
 }
 
-void Writer::add_attachment(std::string_view name, ByteSpan bytes) {
-  state_->next_record().write("INSERT OR REPLACE INTO attachment VALUES (?, ?)", name, bytes);
+void Writer::set_command(std::string_view key, const std::vector<std::string>& words) {
+  set_info(key, shell_line(words));
+  state_->open_database().write("INSERT OR REPLACE INTO command VALUES (?, ?)", key, as_bytes(encode_words(words)));
 }
+
+Id Writer::add_process(const Process& process) {
+  return state_->next_record().write("INSERT INTO process VALUES (NULL, ?, ?, ?, ?)", process.pid, process.host,
+                                     process.rank.value_or(-1), process.command);
+}
+
+Id Writer::add_device(const ProcessDevice& device) {
+  return state_->next_record().write("INSERT INTO device VALUES (NULL, ?, ?, ?, ?)", device.process, device.name,
+                                     device.api, device.driver);
+}
+
+Id Writer::add_scope(const Scope& scope) { return state_->shared.add(state_->next_record(), scope); }
+
+Id Writer::add_stack(const Stack& stack) { return state_->shared.add(state_->next_record(), stack); }
+
+Id Writer::add_arguments(const Arguments& arguments) { return state_->shared.add(state_->next_record(), arguments); }
+
+Id Writer::add_bindings(const std::vector<Binding>& bindings) {
+  return state_->shared.add(state_->next_record(), bindings);
+}
+
+std::vector<Binding> Writer::bindings(Id list) const { return read_bindings(state_->open_database(), list); }
 
 Id Writer::add_node(const Node& node) {
   Database& db = state_->next_record();
@@ -193,8 +232,10 @@ Id Writer::add_group(const Group& group) {
 
 Id Writer::add_kernel(const Kernel& kernel) {
   Database& db = state_->next_record();
-  const Id id = db.write("INSERT INTO kernel VALUES (NULL, ?, ?, ?, ?, ?)", kernel.name, kernel.api, kernel.workgroup.x,
-                         kernel.workgroup.y, kernel.workgroup.z);
+  const Id id = db.write("INSERT INTO kernel VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", kernel.name, kernel.api,
+                         kernel.workgroup.x, kernel.workgroup.y, kernel.workgroup.z, kernel.entry, kernel.short_name);
+  for (const auto& [number, bytes] : kernel.constants)
+    db.write("INSERT INTO constant VALUES (?, ?, ?)", id, int64_t{number}, as_bytes(bytes));
   for (const auto& [name, value] : kernel.properties)
     db.write("INSERT INTO property VALUES (NULL, ?, ?, ?)", id, name, value);
   return id;
@@ -215,8 +256,8 @@ Id Writer::add_buffer(const Buffer& buffer) {
 
 Id Writer::add_tensor(const PlannedTensor& tensor) {
   return state_->next_record().write("INSERT INTO tensor VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tensor.name,
-                                     tensor.kind, name_of(tensor.dtype), encode_shape(tensor.shape), tensor.buffer,
-                                     tensor.offset, tensor.size, tensor.first_step, tensor.last_step);
+                                     tensor.kind, name_of(tensor.dtype), encode_tensor_shape(tensor.shape),
+                                     tensor.buffer, tensor.offset, tensor.size, tensor.first_step, tensor.last_step);
 }
 
 void Writer::add_memory_order(Id tensor, const MemoryOrder& order) {
@@ -228,7 +269,8 @@ void Writer::add_quantisation(const Quantisation& quantisation) {
   const auto& [codes, scales, zero_points, codes_shape, scales_shape, blocks] = quantisation;
   state_->next_record().write("INSERT OR IGNORE INTO quantisation VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", codes,
                               scales.tensor, scales.number, zero_points.tensor, zero_points.number,
-                              encode_shape(codes_shape), encode_shape(scales_shape), blocks.axis, blocks.size);
+                              encode_tensor_shape(codes_shape), encode_tensor_shape(scales_shape), blocks.axis,
+                              blocks.size);
 }
 
 void Writer::add_definition(Id group, const std::vector<Term>& terms) {
@@ -236,22 +278,16 @@ void Writer::add_definition(Id group, const std::vector<Term>& terms) {
   for (int64_t place = 0; place < std::ssize(terms); ++place) {
     const Term& term = terms[static_cast<size_t>(place)];
     db.write("INSERT INTO term VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", group, place, term.primitive,
-             encode_shape(term.parameters), encode_shape(term.operands), name_of(term.dtype), encode_shape(term.shape),
-             term.node, term.name, term.tensor, as_bytes(term.bytes));
+             encode_shape(term.parameters), encode_shape(term.operands), name_of(term.dtype),
+             encode_tensor_shape(term.shape), term.node, term.name, term.tensor, as_bytes(term.bytes));
   }
 }
 
-Id Writer::add_launch(const Launch& launch, const Arguments& arguments) {
-  Database& db = state_->next_record();
-  const Id id = db.write("INSERT INTO launch VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", launch.group, launch.kernel,
-                         launch.name, launch.grid.x, launch.grid.y, launch.grid.z, as_bytes(arguments.bytes));
-  for (int64_t position = 0; const auto& [name, value] : arguments.values)
-    db.write("INSERT INTO argument VALUES (?, ?, ?, ?)", id, position++, name, value);
-  for (const Binding& binding : launch.bindings) {
-    db.write("INSERT INTO binding VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", id, binding.slot, binding.role,
-             binding.buffer, binding.offset, binding.size, binding.tensor, binding.written || binding.role == "output",
-             binding.place, binding.name);
-  }
+Id Writer::add_launch(const Launch& launch) {
+  const Id id = state_->next_record().write("INSERT INTO launch VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", launch.group,
+                                            launch.kernel, launch.name, launch.grid.x, launch.grid.y, launch.grid.z,
+                                            launch.arguments, launch.bindings);
+  state_->launch_defaults.emplace_back(launch.arguments, launch.bindings);
   return id;
 }
 
@@ -268,10 +304,11 @@ void Writer::set_run_duration(Id run, int64_t duration_ns) {
 
 Id Writer::add_pass(const Pass& pass) {
   State::RunProgress& run = state_->runs.at(static_cast<size_t>(pass.run - 1));
-  state_->next_record();
-  Pass stored = pass;
-  stored.disturbed |= run.kind == RunKind::Values;
-  state_->passes->add(stored);
+  Database& db = state_->next_record();
+  PassRow row{pass, state_->shared.add(db, state_->context_of(pass))};
+  row.pass.id = state_->last_pass + 1;
+  row.pass.disturbed |= run.kind == RunKind::Values;
+  state_->passes->add(row);
   run.last_pass = ++state_->last_pass;
   if (run.pass_count++ == 0) run.first_pass = run.last_pass;
   if (!std::exchange(run.changed, true)) state_->changed_runs.push_back(pass.run);
@@ -284,7 +321,8 @@ void Writer::add_label(const Label& label) {
 }
 
 int64_t Writer::add_queue(const Queue& queue) {
-  return state_->next_record().write("INSERT INTO queue SELECT count(*), ?, ? FROM queue", queue.name, queue.is_host);
+  return state_->next_record().write("INSERT INTO queue SELECT coalesce(max(id) + 1, 0), ?, ?, ?, ? FROM queue",
+                                     queue.name, queue.is_host, queue.process, queue.device);
 }
 
 void Writer::add_event(const Event& event) {
@@ -313,7 +351,7 @@ void Writer::add_change(Id pass, int64_t slot, const ByteRange& range) {
 Id Writer::add_value(const Value& value) {
   const TensorStats& stats = value.stats;
   return state_->next_record().write("INSERT INTO value VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                                     name_of(value.dtype), encode_shape(value.shape),
+                                     name_of(value.dtype), encode_tensor_shape(value.shape),
                                      encode_shape(strides_of(value.shape)), stats.min, stats.max, stats.mean,
                                      stats.nan_count, stats.inf_count, stats.zero_count,
                                      static_cast<int64_t>(stats.hash), value.size() == 0, value.is_guess);
@@ -371,9 +409,11 @@ void Writer::add_fault(const Fault& fault) {
   const Id id = db.write("INSERT INTO fault VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", fault.kind,
                          static_cast<int64_t>(fault.severity), fault.pass, fault.slot, fault.moment == Moment::After,
                          fault.element.value_or(-1), fault.node, fault.tensor,
-                         fault.index ? encode_shape(*fault.index) : "", fault.count, fault.detail, fault.advice);
+                         fault.index ? encode_tensor_shape(*fault.index) : "", fault.count, fault.detail, fault.advice);
   for (const Fault::Operand& operand : fault.operands)
     db.write("INSERT INTO operand VALUES (NULL, ?, ?, ?)", id, operand.name, operand.value);
+  for (const std::vector<std::string>& fix : fault.fixes)
+    db.write("INSERT INTO fix VALUES (NULL, ?, ?)", id, as_bytes(encode_words(fix)));
 }
 
 void Writer::add_comparison(const Comparison& comparison) {

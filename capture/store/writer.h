@@ -8,6 +8,7 @@
 
 namespace wg::capture {
 
+class Database;
 struct MemoryOrder;
 
 struct TunedGroup;
@@ -32,7 +33,19 @@ class Writer {
   void add_notice(std::string_view text);
   // Losses of the same kind and detail add up.
   void add_loss(const Loss& loss);
-  void add_attachment(std::string_view name, ByteSpan bytes);
+  // Keeps the words of a command line, and sets the info of that key to them as a shell would take them.
+  void set_command(std::string_view key, const std::vector<std::string>& words);
+
+  Id add_process(const Process& process);
+  Id add_device(const ProcessDevice& device);
+  int64_t add_queue(const Queue& queue);
+
+  // Equal records of these kinds get the same id, unless very many others came between. An empty one gets 0.
+  Id add_scope(const Scope& scope);
+  Id add_stack(const Stack& stack);
+  Id add_arguments(const Arguments& arguments);
+  Id add_bindings(const std::vector<Binding>& bindings);
+  std::vector<Binding> bindings(Id list) const;
 
   Id add_node(const Node& node);
   Id add_group(const Group& group);
@@ -44,8 +57,7 @@ class Writer {
   void add_quantisation(const Quantisation& quantisation);
   void add_definition(Id group, const std::vector<Term>& terms);
   void add_tuning(const TunedGroup& tuning);
-  Id add_launch(const Launch& launch, const Arguments& arguments = {});
-  int64_t add_queue(const Queue& queue);
+  Id add_launch(const Launch& launch);
 
   Id add_run(RunKind kind, int64_t duration_ns);
   void set_run_duration(Id run, int64_t duration_ns);
@@ -80,6 +92,9 @@ class Writer {
   void skip_log();
   // Closes the capture and moves it into place. Nothing can be added afterwards.
   void finish(bool complete = true);
+
+  // For the store's other writers: the database, at a moment between two records.
+  Database& next_record();
 
  private:
   struct State;

@@ -19,6 +19,7 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 
 // As one word for a POSIX shell.
 std::string shell_quoted(std::string_view text);
+std::string shell_line(const std::vector<std::string>& words);
 
 // Whether the name equals the pattern, or matches it as a shell glob in which `*` also crosses slashes.
 bool matches_glob(const std::string& pattern, const std::string& name);

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "engine/base/frame.h"
 #include "engine/graph/primitives.h"
 
 namespace wg {
@@ -18,6 +19,7 @@ struct Node {
   std::string source;  // "file.py:123", likewise
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
+  std::vector<Frame> stack;  // the innermost frame first; `source` is one of them
 };
 
 struct Value {

@@ -25,6 +25,7 @@ struct Scope {
   int depth = 0;
   std::string module;
   std::string source;
+  std::vector<Frame> stack;
 
   std::string resolve(const std::string& name) const {
     if (name.empty() || depth == 0) return name;
@@ -60,7 +61,8 @@ class Flattener {
             .guard = entry.guard,
             .depth = around.depth + 1,
             .module = node.module,
-            .source = node.source};
+            .source = node.source,
+            .stack = node.stack};
   }
 
   void add_body(const SourceGraph& body, Scope& scope) {
@@ -82,6 +84,7 @@ class Flattener {
       node.name = scope.prefix + "/" + (node.name.empty() ? node.op : node.name);
       if (node.module.empty()) node.module = scope.module;
       if (node.source.empty()) node.source = scope.source;
+      if (node.stack.empty()) node.stack = scope.stack;
       for (std::string& name : node.inputs) name = scope.resolve(name);
       for (std::string& name : node.outputs) name = scope.resolve(name);
       entry.guard = scope.guard;

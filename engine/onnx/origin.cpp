@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/base/scan.h"
+
 namespace wg {
 namespace {
 
@@ -36,24 +38,31 @@ std::string module_of(const std::string& node_name, const Metadata& metadata) {
   return module;
 }
 
-std::string source_line_of(const Metadata& metadata) {
+std::vector<Frame> stack_of(const Metadata& metadata) {
   const auto found = metadata.find("pkg.torch.onnx.stack_trace");
-  if (found == metadata.end()) return "";
-  const std::string& trace = found->second;
-  constexpr std::string_view kBeforeFile = "File \"";
-  constexpr std::string_view kBeforeLine = "\", line ";
-  // The innermost frame that is not PyTorch's own says more than the line of nn.Linear that every layer shares.
-  std::string line;
-  for (size_t at = 0; (at = trace.find(kBeforeFile, at)) != kNone;) {
-    const size_t start = at + kBeforeFile.size();
-    at = trace.find(kBeforeLine, start);
-    if (at == kNone) break;
-    const std::string file = trace.substr(start, at - start);
-    const size_t digits = at + kBeforeLine.size();
-    at = std::min(trace.find_first_not_of("0123456789", digits), trace.size());
-    if (line.empty() || file.find("torch/nn/") == kNone) line = file + ":" + trace.substr(digits, at - digits);
+  if (found == metadata.end()) return {};
+  std::vector<Frame> stack;
+  // Python writes a frame as: File "net.py", line 123, in forward
+  for (std::string_view trace = found->second; !trace.empty();) {
+    const std::string_view frame = scan::after(scan::next_line(trace), "File \"");
+    const size_t file_end = frame.find("\", line ");
+    if (file_end == kNone) continue;
+    const std::string_view rest = frame.substr(file_end);
+    stack.push_back({.file = std::string(frame.substr(0, file_end)),
+                     .line = scan::number_after(rest, ", line "),
+                     .function = std::string(scan::trimmed(scan::after(rest, ", in ")))});
   }
-  return line;
+  std::ranges::reverse(stack);
+  return stack;
+}
+
+std::string source_line_of(const std::vector<Frame>& stack) {
+  if (stack.empty()) return "";
+  // The innermost frame that is not PyTorch's own says more than the line of nn.Linear that every layer shares.
+  const auto own =
+      std::ranges::find_if(stack, [](const Frame& frame) { return !scan::contains(frame.file, "torch/nn/"); });
+  const Frame& frame = own != stack.end() ? *own : stack.back();
+  return frame.file + ":" + std::to_string(frame.line);
 }
 
 }  // namespace wg

@@ -217,9 +217,10 @@ SourceNode read_node(const onnx::NodeProto& proto, const std::shared_ptr<ModelFi
   SourceNode source{{.name = proto.name(),
                      .op = qualified(proto.domain(), proto.op_type()),
                      .module = module_of(proto.name(), metadata),
-                     .source = source_line_of(metadata),
                      .inputs = {proto.input().begin(), proto.input().end()},
-                     .outputs = {proto.output().begin(), proto.output().end()}}};
+                     .outputs = {proto.output().begin(), proto.output().end()},
+                     .stack = stack_of(metadata)}};
+  source.node.source = source_line_of(source.node.stack);
   source.overload = newer.text(NewerFields::kNodeOverload);
   for (const auto& attribute : proto.attribute()) {
     if (attribute.ref_attr_name().empty()) {

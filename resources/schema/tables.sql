@@ -3,7 +3,18 @@
 CREATE TABLE info (key TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;
 CREATE TABLE notice (id INTEGER PRIMARY KEY, text TEXT);
 CREATE TABLE loss (id INTEGER PRIMARY KEY, kind TEXT, count INTEGER, detail TEXT, UNIQUE (kind, detail));
-CREATE TABLE attachment (name TEXT PRIMARY KEY, content BLOB);
+-- A list of words ends each with a zero byte.
+CREATE TABLE command (key TEXT PRIMARY KEY, words BLOB) WITHOUT ROWID;
+
+CREATE TABLE process (id INTEGER PRIMARY KEY, pid INTEGER, host TEXT, rank INTEGER, command TEXT);
+CREATE TABLE device (id INTEGER PRIMARY KEY, process INTEGER, name TEXT, api TEXT, driver TEXT);
+CREATE TABLE queue (id INTEGER PRIMARY KEY, name TEXT, is_host INTEGER, process INTEGER, device INTEGER);
+
+-- A scope's parent comes before it.
+CREATE TABLE scope (
+  id INTEGER PRIMARY KEY, parent INTEGER, kind TEXT, name TEXT, path TEXT, forward INTEGER, node INTEGER);
+CREATE TABLE frame (id INTEGER PRIMARY KEY, file TEXT, line INTEGER, function TEXT);
+CREATE TABLE stack (id INTEGER, depth INTEGER, frame INTEGER, PRIMARY KEY (id, depth)) WITHOUT ROWID;
 
 CREATE TABLE node (id INTEGER PRIMARY KEY, name TEXT, op TEXT, module TEXT, source TEXT);
 CREATE TABLE node_tensor (id INTEGER PRIMARY KEY, node INTEGER, is_output INTEGER, name TEXT);
@@ -17,7 +28,9 @@ CREATE TABLE variant (
   node_group INTEGER, place INTEGER, name TEXT, outcome TEXT, duration_ns REAL, noise_ns REAL, reason TEXT,
   chosen INTEGER, cached INTEGER, tuned_group INTEGER, PRIMARY KEY (node_group, place)) WITHOUT ROWID;
 
-CREATE TABLE kernel (id INTEGER PRIMARY KEY, name TEXT, api TEXT, x INTEGER, y INTEGER, z INTEGER);
+CREATE TABLE kernel (
+  id INTEGER PRIMARY KEY, name TEXT, api TEXT, x INTEGER, y INTEGER, z INTEGER, entry TEXT, short_name TEXT);
+CREATE TABLE constant (kernel INTEGER, number INTEGER, bytes BLOB, PRIMARY KEY (kernel, number)) WITHOUT ROWID;
 CREATE TABLE property (id INTEGER PRIMARY KEY, kernel INTEGER, name TEXT, value INTEGER);
 CREATE TABLE code (id INTEGER PRIMARY KEY, kernel INTEGER, stage TEXT, listing INTEGER, UNIQUE (kernel, stage));
 -- Kernels that come from one module, or compile to the same code, share it.
@@ -27,7 +40,7 @@ CREATE TABLE buffer (id INTEGER PRIMARY KEY, name TEXT, size INTEGER);
 CREATE TABLE tensor (
   id INTEGER PRIMARY KEY, name TEXT, kind TEXT, dtype TEXT, shape TEXT,
   buffer INTEGER, start INTEGER, size INTEGER, first_step INTEGER, last_step INTEGER);
--- The tensor is [outer, length, inner_size], and memory holds it as [outer, inner_size, length]. A capture may lack this.
+-- The tensor is [outer, length, inner_size], and memory holds it as [outer, inner_size, length].
 CREATE TABLE memory_order (tensor INTEGER PRIMARY KEY, name TEXT, length INTEGER, inner_size INTEGER);
 -- Where `scales` or `zero_points` is 0, the one number beside it serves every code.
 CREATE TABLE quantisation (
@@ -36,21 +49,28 @@ CREATE TABLE quantisation (
 
 CREATE TABLE launch (
   id INTEGER PRIMARY KEY, node_group INTEGER, kernel INTEGER, name TEXT, x INTEGER, y INTEGER, z INTEGER,
-  argument_bytes BLOB);
-CREATE TABLE argument (launch INTEGER, position INTEGER, name TEXT, value TEXT, PRIMARY KEY (launch, position)) WITHOUT ROWID;
+  arguments INTEGER, bindings INTEGER);
+CREATE TABLE argument_list (id INTEGER PRIMARY KEY, bytes BLOB);
+CREATE TABLE argument (list INTEGER, position INTEGER, name TEXT, value TEXT, PRIMARY KEY (list, position)) WITHOUT ROWID;
+CREATE TABLE attribute (list INTEGER, name TEXT, value INTEGER, PRIMARY KEY (list, name)) WITHOUT ROWID;
+-- `place` is for people to read. The columns from `at_kind` on are a Location, whose missing numbers are -1.
 CREATE TABLE binding (
-  launch INTEGER, slot INTEGER, role TEXT, buffer INTEGER, start INTEGER, size INTEGER, tensor INTEGER,
-  written INTEGER, place TEXT, name TEXT, PRIMARY KEY (launch, slot)) WITHOUT ROWID;
+  list INTEGER, slot INTEGER, role TEXT, buffer INTEGER, start INTEGER, size INTEGER, tensor INTEGER,
+  written INTEGER, place TEXT, name TEXT,
+  at_kind INTEGER, at_set INTEGER, at_number INTEGER, at_element INTEGER, at_offset INTEGER,
+  PRIMARY KEY (list, slot)) WITHOUT ROWID;
 
 -- A run's range of ids stands in for an index on pass, which would double the cost of a pass.
 CREATE TABLE run (
   id INTEGER PRIMARY KEY, kind TEXT, duration_ns INTEGER,
   pass_count INTEGER DEFAULT 0, first_pass INTEGER DEFAULT 0, last_pass INTEGER DEFAULT 0);
+-- A pass's step is its id less `step_base`, which takes less room.
 CREATE TABLE pass (
-  id INTEGER PRIMARY KEY, run INTEGER, step INTEGER, launch INTEGER, queue INTEGER,
-  start_ns INTEGER, duration_ns INTEGER, disturbed INTEGER, correlation INTEGER);
+  id INTEGER PRIMARY KEY, run INTEGER, step_base INTEGER, launch INTEGER, queue INTEGER,
+  start_ns INTEGER, duration_ns INTEGER, disturbed INTEGER, correlation INTEGER, context INTEGER);
+-- What else passes have in common. Arguments or bindings of 0, or no context at all, stand for those of the launch.
+CREATE TABLE context (id INTEGER PRIMARY KEY, scope INTEGER, stack INTEGER, arguments INTEGER, bindings INTEGER);
 CREATE TABLE counter (pass INTEGER, name TEXT, value REAL, PRIMARY KEY (pass, name)) WITHOUT ROWID;
-CREATE TABLE queue (id INTEGER PRIMARY KEY, name TEXT, is_host INTEGER);
 CREATE TABLE event (
   id INTEGER PRIMARY KEY, run INTEGER, kind TEXT, name TEXT, queue INTEGER, start_ns INTEGER, duration_ns INTEGER,
   bytes INTEGER, correlation INTEGER);
@@ -72,6 +92,7 @@ CREATE TABLE change (pass INTEGER, slot INTEGER, start INTEGER, size INTEGER, PR
 CREATE TABLE fault (
   id INTEGER PRIMARY KEY, kind TEXT, severity INTEGER, pass INTEGER, slot INTEGER, moment INTEGER, element INTEGER,
   node INTEGER, tensor TEXT, place TEXT, count INTEGER, detail TEXT, advice TEXT);
+CREATE TABLE fix (id INTEGER PRIMARY KEY, fault INTEGER, words BLOB);
 CREATE TABLE operand (id INTEGER PRIMARY KEY, fault INTEGER, name TEXT, value REAL);
 CREATE TABLE comparison (
   pass INTEGER, slot INTEGER, local_error REAL, accumulated_error REAL, local_reference INTEGER,

@@ -4,6 +4,17 @@ CREATE VIEW capture_info AS SELECT key, value FROM info;
 CREATE VIEW notices AS SELECT text FROM notice;
 CREATE VIEW losses AS SELECT kind, count, detail FROM loss;
 
+CREATE VIEW processes AS
+  SELECT id, nullif(pid, 0) AS pid, nullif(host, '') AS host, nullif(rank, -1) AS rank, command FROM process;
+CREATE VIEW devices AS SELECT id, process AS process_id, name, api, driver FROM device;
+
+CREATE VIEW scopes AS
+  SELECT s.id, nullif(s.parent, 0) AS parent_id, s.kind, s.name, s.path, nullif(s.forward, 0) AS forward_id, n.name AS node
+  FROM scope s LEFT JOIN node n ON n.id = s.node;
+CREATE VIEW frames AS
+  SELECT s.id AS stack_id, s.depth, f.file, nullif(f.line, 0) AS line, f.function
+  FROM stack s JOIN frame f ON f.id = s.frame;
+
 CREATE VIEW kernel_groups AS SELECT id, name, kind, module, flops, bytes FROM node_group;
 CREATE VIEW group_nodes AS
   SELECT m.node_group AS group_id, n.name AS node, n.op, n.module, n.source FROM member m JOIN node n ON n.id = m.node;
@@ -21,12 +32,23 @@ CREATE VIEW kernel_code AS SELECT c.kernel AS kernel_id, c.stage, l.content FROM
 
 CREATE VIEW runs AS SELECT id, kind, duration_ns, pass_count FROM run;
 CREATE VIEW passes AS
-  SELECT p.id, p.run, p.step, p.queue, p.disturbed, l.node_group AS group_id, l.kernel AS kernel_id, l.name,
-         p.start_ns, p.duration_ns, l.x AS grid_x, l.y AS grid_y, l.z AS grid_z, nullif(p.correlation, 0) AS correlation
-  FROM pass p JOIN launch l ON l.id = p.launch;
-CREATE VIEW arguments AS SELECT p.id AS pass_id, a.name, a.value FROM pass p JOIN argument a ON a.launch = p.launch;
+  SELECT p.id, p.run, p.id - p.step_base AS step, p.queue, p.disturbed, l.node_group AS group_id, l.kernel AS kernel_id,
+         l.name, p.start_ns, p.duration_ns, l.x AS grid_x, l.y AS grid_y, l.z AS grid_z,
+         nullif(p.correlation, 0) AS correlation, nullif(c.scope, 0) AS scope_id, nullif(c.stack, 0) AS stack_id,
+         coalesce(nullif(q.device, 0), (SELECT min(id) FROM device WHERE (SELECT count(*) FROM device) = 1)) AS device_id
+  FROM pass p JOIN launch l ON l.id = p.launch
+  LEFT JOIN context c ON c.id = p.context LEFT JOIN queue q ON q.id = p.queue;
+CREATE VIEW arguments AS
+  SELECT p.id AS pass_id, a.name, a.value
+  FROM pass p JOIN launch l ON l.id = p.launch LEFT JOIN context c ON c.id = p.context
+  CROSS JOIN argument a ON a.list = coalesce(nullif(c.arguments, 0), l.arguments);
+CREATE VIEW launch_attributes AS
+  SELECT p.id AS pass_id, a.name, a.value
+  FROM pass p JOIN launch l ON l.id = p.launch LEFT JOIN context c ON c.id = p.context
+  CROSS JOIN attribute a ON a.list = coalesce(nullif(c.arguments, 0), l.arguments);
 CREATE VIEW counters AS SELECT pass AS pass_id, name, value FROM counter;
-CREATE VIEW queues AS SELECT id, name, is_host FROM queue;
+CREATE VIEW queues AS
+  SELECT id, name, is_host, nullif(process, 0) AS process_id, nullif(device, 0) AS device_id FROM queue;
 CREATE VIEW events AS
   SELECT run, kind, name, queue, start_ns, duration_ns, bytes, nullif(correlation, 0) AS correlation FROM event;
 CREATE VIEW labels AS SELECT run, queue, name, depth, start_ns, duration_ns FROM label;
@@ -45,7 +67,8 @@ CREATE VIEW quantised_tensors AS
 CREATE VIEW bindings AS
   SELECT p.id AS pass_id, b.slot, b.role, nullif(b.buffer, 0) AS buffer_id, b.start AS "offset", b.size,
          t.name AS tensor, b.written, b.place, b.name
-  FROM pass p JOIN binding b ON b.launch = p.launch LEFT JOIN tensor t ON t.id = b.tensor;
+  FROM pass p JOIN launch l ON l.id = p.launch LEFT JOIN context c ON c.id = p.context
+  CROSS JOIN binding b ON b.list = coalesce(nullif(c.bindings, 0), l.bindings) LEFT JOIN tensor t ON t.id = b.tensor;
 CREATE VIEW snapshots AS
   SELECT s.pass AS pass_id, s.slot, CASE s.moment WHEN 0 THEN 'before' ELSE 'after' END AS moment,
          v.dtype, v.shape, v.strides, v.min, v.max, v.mean, v.nan_count, v.inf_count, v.zero_count, v.hash, v.has_bytes,

@@ -84,11 +84,12 @@ void write_small_capture(const std::string& path, bool keep_bytes) {
     const int64_t n = std::ssize(launches);
     const Id kernel = writer.add_kernel({.name = "kernel" + std::to_string(n), .api = "vulkan"});
     writer.add_code(kernel, {"glsl", "// " + std::string(name) + "\nvoid main() {}\n"});
-    launches.push_back(writer.add_launch({.group = group,
-                                          .kernel = kernel,
-                                          .name = name,
-                                          .bindings = {{0, "input", buffer, n % 2 * 96, 96, tensors[n]},
-                                                       {1, "output", buffer, (n + 1) % 2 * 96, 96, tensors[n + 1]}}}));
+    launches.push_back(writer.add_launch(
+        {.group = group,
+         .kernel = kernel,
+         .name = name,
+         .bindings = writer.add_bindings({{0, "input", buffer, n % 2 * 96, 96, tensors[n]},
+                                          {1, "output", buffer, (n + 1) % 2 * 96, 96, tensors[n + 1]}})}));
   }
   for (RunKind kind : {RunKind::Timed, RunKind::Values}) {
     const Id run = writer.add_run(kind, 100'000);

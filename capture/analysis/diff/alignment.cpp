@@ -162,6 +162,7 @@ class NamePairing {
   const Launch& launch_at(size_t side, size_t step) const {
     return readers_[side]->launch(passes_.steps[side][step].launch);
   }
+  size_t slot_count(size_t side, size_t step) const { return readers_[side]->bindings(launch_at(side, step)).size(); }
   Both<size_t> lengths() const { return {passes_.steps[kA].size(), passes_.steps[kB].size()}; }
 
   Both<std::vector<size_t>> spelled(const Keys& keys) const {
@@ -220,7 +221,7 @@ class NamePairing {
         const size_t a = gap.start[kA] + i;
         const size_t b = gap.start[kB] + i;
         if (known[kB].contains(names[kA][a]) || known[kA].contains(names[kB][b]) || old_names.contains(names[kB][b]) ||
-            launch_at(kA, a).bindings.size() != launch_at(kB, b).bindings.size())
+            slot_count(kA, a) != slot_count(kB, b))
           continue;
         if (taken.insert(names[kA][a]).second) old_names[names[kB][b]] = names[kA][a];
       }

@@ -178,9 +178,8 @@ std::map<std::string_view, const PlannedTensor*> comparable_tensors(const Reader
   return tensors;
 }
 
-const Binding* binding_at(const Launch& launch, int64_t slot) {
-  const auto found = std::ranges::find(launch.bindings, slot, &Binding::slot);
-  return found == launch.bindings.end() ? nullptr : &*found;
+std::optional<Binding> binding_at(const Reader& reader, Id launch, int64_t slot) {
+  return reader.binding(reader.launch(launch), slot);
 }
 
 class ValueComparer {
@@ -248,8 +247,8 @@ class ValueComparer {
   }
 
   bool is_result(size_t side, Id launch, const SnapshotHash& snapshot) const {
-    const Binding* binding = binding_at(readers_[side]->launch(launch), snapshot.slot);
-    return snapshot.moment == Moment::After && (binding == nullptr || binding->written);
+    const std::optional<Binding> binding = binding_at(*readers_[side], launch, snapshot.slot);
+    return snapshot.moment == Moment::After && (!binding || binding->written);
   }
 
   TensorChange compare_slot(const Both<PassPairs::Step>& steps, const Both<SnapshotHash>& snapshots,
@@ -259,13 +258,12 @@ class ValueComparer {
       change.places[side] = {steps[side].launch, steps[side].pass, snapshots[side].slot, snapshots[side].moment};
     if (same_hash(snapshots[kA].hash, snapshots[kB].hash)) return change;
     const Both<Value> values{readers_[kA]->value(snapshots[kA].value), readers_[kB]->value(snapshots[kB].value)};
-    const Binding* binding = binding_at(readers_[kA]->launch(steps[kA].launch), snapshots[kA].slot);
+    const std::optional<Binding> binding = binding_at(*readers_[kA], steps[kA].launch, snapshots[kA].slot);
     const std::string& owner = alignment_.matches[alignment_.match_of(kA, steps[kA].launch)].name;
-    const std::string own_name = binding == nullptr || binding->name.empty() ? "" : " (" + binding->name + ")";
+    const std::string own_name = !binding || binding->name.empty() ? "" : " (" + binding->name + ")";
     return {compare_written(readers_, values, change.places, progress),
-            binding != nullptr && binding->tensor != 0
-                ? readers_[kA]->tensor(binding->tensor).name
-                : fmt::format("slot {}{} of {}", snapshots[kA].slot, own_name, owner),
+            binding && binding->tensor != 0 ? readers_[kA]->tensor(binding->tensor).name
+                                            : fmt::format("slot {}{} of {}", snapshots[kA].slot, own_name, owner),
             "output", change.places};
   }
 
@@ -298,9 +296,9 @@ class ValueComparer {
   void blame_inputs(const Both<PassPairs::Step>& steps, const std::vector<Both<SnapshotHash>>& inputs,
                     const Progress& progress) {
     for (const Both<SnapshotHash>& input : inputs) {
-      const Binding* binding = binding_at(readers_[kA]->launch(steps[kA].launch), input[kA].slot);
+      const std::optional<Binding> binding = binding_at(*readers_[kA], steps[kA].launch, input[kA].slot);
       const bool is_listed = !diff_.given.empty() && diff_.given.back().places[kA].slot == input[kA].slot;
-      if (is_listed || (binding != nullptr && binding->role == "output")) continue;
+      if (is_listed || (binding && binding->role == "output")) continue;
       TensorChange change = compare_slot(steps, input, progress);
       change.kind = "input";
       if (change.differs()) diff_.given.push_back(std::move(change));

@@ -6,13 +6,12 @@
 namespace wg::capture {
 
 std::vector<BufferUse> list_buffer_use(const Reader& reader) {
-  std::vector<BufferUse> uses(reader.buffers().size() + 1);
+  std::map<Id, std::vector<Id>> tensors;  // By buffer.
   for (const PlannedTensor& tensor : reader.tensors()) {
-    if (tensor.buffer == 0) continue;
-    uses[tensor.buffer].buffer = tensor.buffer;
-    uses[tensor.buffer].tensors.push_back(tensor.id);
+    if (tensor.buffer != 0) tensors[tensor.buffer].push_back(tensor.id);
   }
-  std::erase_if(uses, [](const BufferUse& use) { return use.tensors.empty(); });
+  std::vector<BufferUse> uses;
+  for (auto& [buffer, ids] : tensors) uses.push_back({buffer, std::move(ids)});
 
   for (BufferUse& use : uses) {
     // Within a step, births come before deaths, since a tensor is still live at its last step.

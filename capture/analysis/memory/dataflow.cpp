@@ -14,7 +14,7 @@ Dataflow find_dataflow(const Reader& reader, const Timing& timing) {
     std::vector<Id> written;
     for (const size_t step : group.steps) {
       const Launch& launch = reader.launch(timing.steps[step].launch);
-      for (const Binding& binding : launch.bindings) {
+      for (const Binding& binding : reader.bindings(launch)) {
         if (binding.tensor == 0) continue;
         if (binding.written) {
           written.push_back(binding.tensor);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace wg::capture {
 namespace {
@@ -27,18 +28,27 @@ void search_from(const Timeline& timeline, Id from, int direction,
 
 std::optional<PassSlot> nearest_use(const Reader& reader, const Timeline& timeline, const PassSlot& from,
                                     int direction) {
-  int64_t work_left = 250'000;
-  std::optional<PassSlot> use;
-  search_from(timeline, from.pass.id, direction, [&](const TimelinePass& pass) {
-    const std::vector<Binding>& bindings = reader.launch(pass.launch).bindings;
-    work_left -= std::ssize(bindings) + 1;
-    const auto binding = std::ranges::find_if(bindings, [&](const Binding& one) {
-      return overlap(one, *from.binding) && (direction < 0 ? one.written : one.role != "output");
-    });
-    if (binding != bindings.end()) use = PassSlot{pass, &*binding};
-    return use || work_left <= 0;
-  });
-  return use;
+  constexpr int64_t kBatch = 256;
+  constexpr int64_t kFurthest = 64 * kBatch;
+  constexpr size_t kMostLists = 2048;
+  std::set<Id> unrelated_lists;
+  for (int64_t nearest = 1; nearest < kFurthest && unrelated_lists.size() < kMostLists; nearest += kBatch) {
+    const Id start = from.pass.id + direction * nearest;
+    const Id end = start + direction * (kBatch - 1);
+    std::vector<Pass> passes = reader.passes(std::min(start, end), std::max(start, end));
+    if (passes.empty()) break;
+    if (direction < 0) std::ranges::reverse(passes);
+    for (const Pass& pass : passes) {
+      if (!unrelated_lists.insert(pass.bindings).second) continue;
+      for (const Binding& binding : reader.bindings(pass)) {
+        const bool is_wanted = direction < 0 ? binding.written : binding.role != "output";
+        if (!is_wanted || !overlap(binding, from.binding)) continue;
+        const std::optional<TimelinePass> shown = timeline.find_pass(pass.id);
+        return shown ? std::optional(PassSlot{*shown, binding}) : std::nullopt;
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 // By kernel id.
@@ -86,11 +96,11 @@ std::vector<BoundBuffer> bound_buffers(const Reader& reader, std::span<const Tim
   std::map<Id, size_t> places;
   std::vector<BoundBuffer> buffers;
   for (const TimelinePass& pass : passes) {
-    for (const Binding& binding : reader.launch(pass.launch).bindings) {
+    for (const Binding& binding : reader.bindings(reader.pass(pass.id))) {
       if (binding.buffer == 0) continue;
       const auto [place, is_new] = places.try_emplace(binding.buffer, buffers.size());
       if (is_new) buffers.push_back({binding.buffer});
-      buffers[place->second].uses.push_back({pass, &binding});
+      buffers[place->second].uses.push_back({pass, binding});
     }
   }
   return buffers;

@@ -1,4 +1,4 @@
-// Walks from one pass of a recording to others, in order of submission.
+// Walks from one pass to others, in order of submission.
 #pragma once
 
 #include "capture/analysis/time/timeline.h"
@@ -7,11 +7,11 @@ namespace wg::capture {
 
 struct PassSlot {
   TimelinePass pass;
-  const Binding* binding = nullptr;
+  Binding binding;
 };
 
 // The last earlier pass that may write a part of the binding's range, or the next one that may read one. Copies and the
-// host's writes are not seen. So that these can be asked at every step, they look at some 250,000 bindings at most.
+// host's writes are not seen. So that these can be asked at every step, they look at some 16,000 passes at most.
 std::optional<PassSlot> last_writer(const Reader& reader, const Timeline& timeline, const PassSlot& from);
 std::optional<PassSlot> next_reader(const Reader& reader, const Timeline& timeline, const PassSlot& from);
 

@@ -1,7 +1,6 @@
 #include "capture/analysis/time/timing.h"
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
 #include "capture/analysis/packing.h"
@@ -12,30 +11,6 @@ namespace wg::capture {
 namespace {
 
 size_t index_of(Id id) { return static_cast<size_t>(id - 1); }
-
-bool is_measured(const Run& run) { return run.kind == RunKind::Timed || run.kind == RunKind::Recorded; }
-
-void for_all_passes(const Reader& reader, const Progress& progress, const std::function<void(const Pass&)>& visit) {
-  constexpr int64_t kPassesPerReport = 16384;
-  int64_t done = 0;
-  for (const Run& run : reader.runs()) {
-    reader.for_each_pass(run.id, [&](const Pass& pass) {
-      if (done++ % kPassesPerReport == 0) progress("Reading passes", run.id - 1, std::ssize(reader.runs()));
-      visit(pass);
-    });
-  }
-}
-
-// A sum for each run that has a sample. The samples come run by run.
-struct RunSums {
-  Id run = 0;
-  std::vector<int64_t> sums_ns;
-
-  void add(const Pass& pass) {
-    if (std::exchange(run, pass.run) != pass.run) sums_ns.push_back(0);
-    if (__builtin_add_overflow(sums_ns.back(), pass.duration_ns, &sums_ns.back())) sums_ns.back() = INT64_MAX;
-  }
-};
 
 double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
@@ -67,7 +42,7 @@ void add_shares_and_rates(const Reader& reader, Timing& timing) {
 
 Timing empty_timing(const Reader& reader) {
   return {.typical_run = typical_run(reader),
-          .is_recording = is_recording(reader),
+          .has_steps = has_steps(reader),
           .by_launch = LaunchTotals(reader.launches().size()),
           .step_by_launch = std::vector<size_t>(reader.launches().size(), SIZE_MAX)};
 }
@@ -123,6 +98,24 @@ Timing unpack_timing(const Reader& reader, Unpacker unpacker) {
 
 }  // namespace
 
+bool is_measured(const Run& run) { return run.kind == RunKind::Timed || run.kind == RunKind::Recorded; }
+
+void for_all_passes(const Reader& reader, const Progress& progress, const std::function<void(const Pass&)>& visit) {
+  constexpr int64_t kPassesPerReport = 16384;
+  int64_t done = 0;
+  for (const Run& run : reader.runs()) {
+    reader.for_each_pass(run.id, [&](const Pass& pass) {
+      if (done++ % kPassesPerReport == 0) progress("Reading passes", run.id - 1, std::ssize(reader.runs()));
+      visit(pass);
+    });
+  }
+}
+
+void RunSums::add(const Pass& pass) {
+  if (std::exchange(run, pass.run) != pass.run) sums_ns.push_back(0);
+  if (__builtin_add_overflow(sums_ns.back(), pass.duration_ns, &sums_ns.back())) sums_ns.back() = INT64_MAX;
+}
+
 void add_to_index(IndexFile& index, const Timing& timing) {
   Packer packer;
   packer(timing.first_unfinished, int64_t{std::ssize(timing.steps)});
@@ -169,10 +162,7 @@ Id typical_run(const Reader& reader) {
   return candidates.empty() ? any : candidates[(candidates.size() - 1) / 2].second;
 }
 
-bool is_recording(const Reader& reader) {
-  const Id run = typical_run(reader);
-  return !reader.runs().empty() && (run != 0 ? reader.run(run) : reader.runs().front()).kind == RunKind::Recorded;
-}
+bool has_steps(const Reader& reader) { return std::ranges::count(reader.runs(), RunKind::Recorded, &Run::kind) == 0; }
 
 std::string describe_time(int64_t duration_ns, bool disturbed) {
   if (disturbed && duration_ns == 0) return "no time";
@@ -228,25 +218,6 @@ std::vector<int64_t> launch_samples_ns(const Reader& reader, Id launch, const Pr
       samples_ns.push_back(pass.duration_ns);
   });
   return samples_ns;
-}
-
-std::vector<RollUp> roll_up(const Reader& reader, const Timing& timing, RollUpBy by) {
-  std::map<std::string_view, size_t> positions;
-  std::vector<RollUp> rows;
-  for (size_t i = 0; i < timing.steps.size(); ++i) {
-    const StepTiming& step = timing.steps[i];
-    const Group& group = reader.group(step.group);
-    std::string_view name = by == RollUpBy::Kind ? group.kind : group.module;
-    if (by == RollUpBy::Kernel) name = reader.kernel(reader.launch(step.launch).kernel).name;
-    const auto [position, added] = positions.try_emplace(name, rows.size());
-    if (added) rows.push_back({.name = std::string(name.empty() ? "(none)" : name)});
-    RollUp& row = rows[position->second];
-    row.steps.push_back(i);
-    row.total_ns += step.total_ns;
-    row.share += step.share;
-  }
-  std::ranges::stable_sort(rows, std::greater{}, &RollUp::total_ns);
-  return rows;
 }
 
 }  // namespace wg::capture

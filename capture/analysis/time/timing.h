@@ -20,7 +20,7 @@ struct Distribution {
 // Quartiles are interpolated linearly, as NumPy's are. The samples are left in another order.
 Distribution distribution_of(std::span<int64_t> samples_ns);
 
-// The passes that share a launch: in a model, one step in all its runs.
+// The passes that share a launch: where there are steps, one step in all the runs.
 struct StepTiming {
   Id launch = 0;
   Id group = 0;
@@ -50,9 +50,7 @@ struct Timing {
   // How much longer a timed run takes than a bare one: 0.25 is a quarter. Needs both kinds, and a pass.
   std::optional<double> disturbance;
   Id typical_run = 0;
-  // Whether that run is a whole program. Its launches are then no steps: each has any number of passes, with values of
-  // their own.
-  bool is_recording = false;
+  bool has_steps = true;  // As the function below says.
   // Over the passes of the typical run.
   LaunchTotals by_launch;
   Totals whole;
@@ -66,7 +64,22 @@ struct Timing {
 
 // The timed or recorded run of median length, or else any with passes; 0 where there is none.
 Id typical_run(const Reader& reader);
-bool is_recording(const Reader& reader);
+// Whether the runs repeat one list of steps, so that a launch has one pass in each run, and one set of values for all.
+// Otherwise a launch has any number of passes, each with values of its own.
+bool has_steps(const Reader& reader);
+// Whether the times of its undisturbed passes enter the figures.
+bool is_measured(const Run& run);
+
+// Run by run.
+void for_all_passes(const Reader& reader, const Progress& progress, const std::function<void(const Pass&)>& visit);
+
+// A sum for each run that has a sample. The samples come run by run.
+struct RunSums {
+  Id run = 0;
+  std::vector<int64_t> sums_ns;
+
+  void add(const Pass& pass);
+};
 
 // "41.2 µs", "41.2 µs (disturbed)", or "no time" for a pass that never finished.
 std::string describe_time(int64_t duration_ns, bool disturbed);
@@ -79,17 +92,5 @@ void add_to_index(IndexFile& index, const Timing& timing);
 
 // The duration of each undisturbed pass of the launch, in order.
 std::vector<int64_t> launch_samples_ns(const Reader& reader, Id launch, const Progress& progress = no_progress);
-
-enum class RollUpBy { Kernel, Kind, Module };
-
-struct RollUp {
-  std::string name;
-  std::vector<size_t> steps;  // Indices into Timing::steps.
-  double total_ns = 0;        // The sum of the steps' totals.
-  double share = 0;
-};
-
-// Slowest first.
-std::vector<RollUp> roll_up(const Reader& reader, const Timing& timing, RollUpBy by);
 
 }  // namespace wg::capture

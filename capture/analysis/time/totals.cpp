@@ -71,8 +71,8 @@ std::vector<Bundle> bundle_launches(const Reader& reader, const LaunchTotals& to
 }
 
 const std::string& short_kernel_name(const Reader& reader, const Launch& launch) {
-  const bool is_recorded = !reader.runs().empty() && reader.runs().front().kind == RunKind::Recorded;
-  return is_recorded && !launch.name.empty() ? launch.name : reader.kernel(launch.kernel).name;
+  const Kernel& kernel = reader.kernel(launch.kernel);
+  return kernel.short_name.empty() ? kernel.name : kernel.short_name;
 }
 
 std::string name_of(const Reader& reader, const Bundle& bundle, BundleBy by) {

@@ -24,7 +24,7 @@ struct Totals {
 // One for each launch: element i is that of the launch i + 1.
 using LaunchTotals = std::vector<Totals>;
 
-// A grid is told apart within its kernel, and is as near as a recording comes to a size of problem.
+// A grid is told apart within its kernel, and is the nearest thing to a problem's size where no shapes are known.
 enum class BundleBy { Group, Kernel, Grid };
 
 struct Bundle {
@@ -39,7 +39,7 @@ std::vector<Bundle> bundle_launches(const Reader& reader, const LaunchTotals& to
                                     BundleBy by, size_t most);
 std::vector<Bundle> bundle_launches(const Reader& reader, const LaunchTotals& totals, BundleBy by, size_t most);
 
-// The name to show for its kernel. A recording's launches have the short form of a C++ name that may fill pages.
+// The name to show for its kernel.
 const std::string& short_kernel_name(const Reader& reader, const Launch& launch);
 
 // Its group's or kernel's name, or "12 more".

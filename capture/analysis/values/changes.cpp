@@ -41,7 +41,8 @@ std::string describe_changes(const std::vector<ByteRange>& changes) {
 }
 
 std::string why_no_bindings(const Reader& reader, Id launch) {
-  if (!reader.info("trace").empty()) return "A trace holds times alone. Record its program to see buffers.";
+  if (reader.command("program").empty() && !reader.has_buffers())
+    return "This capture holds times alone. Record its program with --buffers to see buffers.";
   return reader.kernel(reader.launch(launch).kernel).api == "cuda"
              ? "A CUDA launch's parameters and bindings are read only where --buffers chooses it, outside any graph."
              : "The kernel binds nothing that can be followed, or the losses say what was missed.";

@@ -8,12 +8,6 @@
 namespace wg::capture {
 namespace {
 
-const Binding* binding_at(const Reader& reader, Id launch, int64_t slot) {
-  const std::vector<Binding>& bindings = reader.launch(launch).bindings;
-  const auto found = std::ranges::find(bindings, slot, &Binding::slot);
-  return found == bindings.end() ? nullptr : &*found;
-}
-
 // `first` is even, so that it starts a byte in every type.
 Tensor read_elements(const Reader& reader, const Value& value, int64_t first, int64_t count) {
   std::vector<std::byte> bytes(static_cast<size_t>(size_in_bytes(value.dtype, count)));
@@ -45,8 +39,8 @@ Comparisons::Comparisons(const Reader& reader) {
 }
 
 const Comparison* Comparisons::find(const Reader& reader, Id launch, int64_t slot, Moment moment) const {
-  const Binding* binding = binding_at(reader, launch, slot);
-  if (binding == nullptr) return nullptr;
+  const std::optional<Binding> binding = reader.binding(reader.launch(launch), slot);
+  if (!binding) return nullptr;
   const std::optional<TensorUse> use =
       binding->written && moment == Moment::After ? TensorUse{launch, slot} : writer_of(reader, launch, slot);
   const auto found = use ? places_.find({use->launch, use->slot}) : places_.end();
@@ -71,8 +65,8 @@ ErrorRange error_range(const Comparisons& comparisons, std::initializer_list<dou
 }
 
 std::optional<TensorUse> writer_of(const Reader& reader, Id launch, int64_t slot) {
-  const Binding* binding = binding_at(reader, launch, slot);
-  if (binding == nullptr || binding->tensor == 0) return std::nullopt;
+  const std::optional<Binding> binding = reader.binding(reader.launch(launch), slot);
+  if (!binding || binding->tensor == 0) return std::nullopt;
   std::optional<TensorUse> writer;
   for (const TensorUse& use : reader.uses(binding->tensor)) {
     if (use.written && use.launch < launch) writer = use;

@@ -105,10 +105,8 @@ Value decoded(const Reader& reader, const Value& codes, const Quantisation& quan
 }
 
 const Quantisation* quantisation_at(const Reader& reader, Id launch, int64_t slot) {
-  for (const Binding& binding : reader.launch(launch).bindings) {
-    if (binding.slot == slot) return reader.quantisation(binding.tensor);
-  }
-  return nullptr;
+  const std::optional<Binding> binding = reader.binding(reader.launch(launch), slot);
+  return binding ? reader.quantisation(binding->tensor) : nullptr;
 }
 
 std::string describe(const Quantisation& quantisation) {

@@ -93,9 +93,10 @@ class Importer {
   }
 
   void write_passes() {
-    for (const Kernel& kernel : staging_.kernels) {
+    for (Kernel kernel : staging_.kernels) {
+      kernel.short_name = kernel.api == "cuda" ? cuda_recorder::short_name_of(kernel.name) : kernel.name;
       writer_.add_kernel(kernel);
-      short_names_.push_back(kernel.api == "cuda" ? cuda_recorder::short_name_of(kernel.name) : kernel.name);
+      short_names_.push_back(kernel.short_name);
     }
     int64_t step = 0;
     int64_t first_ns = 0;
@@ -209,7 +210,8 @@ class Importer {
     Id& id = launches_[std::hash<std::string>()(
         fmt::format("{} {} {} {} {} {}", kernel, group, grid.x, grid.y, grid.z, arguments))];
     if (launches_.size() > kMostLaunches) throw bad_input("the trace has over {} distinct launches", kMostLaunches);
-    if (id == 0) id = writer_.add_launch({0, group, kernel + 1, name, grid}, arguments_of(arguments));
+    if (id == 0)
+      id = writer_.add_launch({0, group, kernel + 1, name, grid, writer_.add_arguments(arguments_of(arguments))});
     return id;
   }
 

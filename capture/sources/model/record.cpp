@@ -6,6 +6,7 @@
 #include "capture/sources/model/ceilings.h"
 #include "capture/sources/model/tuning.h"
 #include "capture/sources/model/values.h"
+#include "capture/store/own_process.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 
@@ -53,9 +54,7 @@ void write_heading(Writer& writer, const RecordOptions& options, const DeviceInf
   writer.set_info("source", "model");
   writer.set_info("model", options.model_path);
   writer.set_info("command", options.command);
-  writer.set_info("device", device.name);
-  writer.set_info("api", device.api);
-  if (!device.driver.empty()) writer.set_info("driver", device.driver);
+  write_own_process(writer, options.command, {.name = device.name, .api = device.api, .driver = device.driver});
   for (const std::string& notice : model.notices) writer.add_notice(notice);
   write_nodes(writer, model.graph);
 }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "capture/store/memory_orders.h"
+#include "capture/store/module_scopes.h"
 #include "engine/graph/decoding.h"
 #include "engine/graph/spelling.h"
 #include "engine/plan/rewrites.h"
@@ -13,16 +14,6 @@ namespace wg::capture {
 namespace {
 
 constexpr int64_t kLabelDepths = 3;
-
-// "a.b.0.c" gives "a", "a.b.0" and "a.b.0.c": a list and its index are one level.
-std::vector<std::string> enclosing_modules(const std::string& module) {
-  std::vector<std::string> modules;
-  for (size_t end = 1; end <= module.size(); ++end) {
-    if (end == module.size() || (module[end] == '.' && std::isdigit(static_cast<unsigned char>(module[end + 1])) == 0))
-      modules.push_back(module.substr(0, end));
-  }
-  return modules;
-}
 
 // Comments hold the model's names, which may be anything.
 bool uses_matrix_units(const KernelSource& source) {
@@ -35,7 +26,8 @@ Id write_kernel(Writer& writer, const ProgramPass& pass, const DeviceInfo& devic
   Kernel kernel{.name = pass.source.name,
                 .api = device.api,
                 .workgroup = {pass.source.workgroup_size},
-                .properties = pass.compiled.properties};
+                .properties = pass.compiled.properties,
+                .entry = device.api == "vulkan" ? "main" : pass.source.name};
   if (uses_matrix_units(pass.source)) kernel.properties.emplace_back("matrix_units", 1);
   const Id id = writer.add_kernel(kernel);
   if (!pass.source.text.empty()) writer.add_code(id, {device.api == "vulkan" ? "glsl" : device.api, pass.source.text});
@@ -117,6 +109,28 @@ std::vector<Term> definition_of(const Program& program, const wg::Group& group, 
   return terms;
 }
 
+// The node that the group is named after, or else its first.
+std::optional<NodeId> main_node_of(const Graph& graph, const wg::Group& group) {
+  if (group.nodes.empty()) return std::nullopt;
+  const auto namesake = std::ranges::find(group.nodes, group.name, [&](NodeId node) { return graph.nodes[node].name; });
+  return namesake == group.nodes.end() ? group.nodes.front() : *namesake;
+}
+
+// Returns the scope of each node.
+std::vector<Id> write_scopes(Writer& writer, const Graph& graph) {
+  std::vector<Id> scopes;
+  for (const wg::Node& node : graph.nodes) {
+    scopes.push_back(add_node_scopes({.id = std::ssize(scopes) + 1, .op = node.op, .module = node.module},
+                                     [&](const Scope& scope) { return writer.add_scope(scope); }));
+  }
+  return scopes;
+}
+
+Location location_of(const DeviceInfo& device, int64_t slot) {
+  if (device.api == "vulkan") return {.kind = Location::Kind::Descriptor, .set = 0, .number = slot};
+  return {.kind = Location::Kind::Argument, .number = slot};
+}
+
 }  // namespace
 
 void write_nodes(Writer& writer, const Graph& graph) {
@@ -125,8 +139,8 @@ void write_nodes(Writer& writer, const Graph& graph) {
 }
 
 std::string module_of(const Graph& graph, const wg::Group& group) {
-  const auto namesake = std::ranges::find(group.nodes, group.name, [&](NodeId node) { return graph.nodes[node].name; });
-  return namesake == group.nodes.end() ? "" : graph.nodes[*namesake].module;
+  const std::optional<NodeId> node = main_node_of(graph, group);
+  return node ? graph.nodes[*node].module : "";
 }
 
 RunWriter::RunWriter(Writer& writer, const Program& program, const DeviceInfo& device) : writer_(writer) {
@@ -151,15 +165,27 @@ RunWriter::RunWriter(Writer& writer, const Program& program, const DeviceInfo& d
   write_quantisations(writer, program, tensors);
   for (size_t i = 0; i < groups.size(); ++i)
     writer.add_definition(groups[i], definition_of(program, program.plan.groups[i], tensors));
+  const Graph& graph = program.plan.graph;
+  const std::vector<Id> scopes = write_scopes(writer, graph);
   for (const ProgramPass& pass : program.passes) {
-    Launch launch{0, groups[pass.group], write_kernel(writer, pass, device), pass.name, {pass.grid_x, pass.grid_y}, {}};
+    std::vector<Binding> bindings;
     for (int64_t slot = 0; slot < std::ssize(pass.tensors); ++slot) {
       const BufferRange& range = program.tensors[pass.tensors[slot]].range;
       const Slot& use = pass.source.slots[slot];
-      launch.bindings.push_back({slot, std::string(name_of(use.role)), buffers[range.buffer], range.offset, range.size,
-                                 tensors[pass.tensors[slot]], use.writes});
+      bindings.push_back({slot, std::string(name_of(use.role)), buffers[range.buffer], range.offset, range.size,
+                          tensors[pass.tensors[slot]], use.writes, location_of(device, slot)});
     }
-    launches_.push_back(writer.add_launch(launch));
+    Pass step{.step = std::ssize(steps_),
+              .launch = writer.add_launch({.group = groups[pass.group],
+                                           .kernel = write_kernel(writer, pass, device),
+                                           .name = pass.name,
+                                           .grid = {pass.grid_x, pass.grid_y},
+                                           .bindings = writer.add_bindings(bindings)})};
+    if (const std::optional<NodeId> node = main_node_of(graph, program.plan.groups[pass.group])) {
+      step.scope = scopes[*node];
+      step.stack = writer.add_stack(graph.nodes[*node].stack);
+    }
+    steps_.push_back(step);
   }
   find_stretches(program);
 }
@@ -195,8 +221,11 @@ std::vector<Id> RunWriter::add(RunKind kind, const RunTimes& times) {
   std::vector<Id> passes;
   passes.reserve(times.passes.size());
   for (int64_t step = 0; step < std::ssize(times.passes); ++step) {
-    passes.push_back(writer_.add_pass(
-        {0, run, step, launches_[step], 0, clock_ns_ + times.passes[step].start_ns, times.passes[step].duration_ns}));
+    Pass pass = steps_[step];
+    pass.run = run;
+    pass.start_ns = clock_ns_ + times.passes[step].start_ns;
+    pass.duration_ns = times.passes[step].duration_ns;
+    passes.push_back(writer_.add_pass(pass));
   }
   for (const Stretch& stretch : stretches_) {
     if (passes.empty()) break;

@@ -9,12 +9,12 @@ namespace wg::capture {
 // Node i of the graph gets the id i + 1.
 void write_nodes(Writer& writer, const Graph& graph);
 
-// The module of the node that the group is named after.
+// The module of the node that the group is named after, or else of its first.
 std::string module_of(const Graph& graph, const wg::Group& group);
 
 class RunWriter {
  public:
-  // Writes the groups with their definitions, and the kernels, buffers, tensors and launches.
+  // Writes the groups with their definitions, and the kernels, buffers, tensors, scopes and launches.
   RunWriter(Writer& writer, const Program& program, const DeviceInfo& device);
 
   // Returns the ids of the run's passes, by step.
@@ -31,7 +31,7 @@ class RunWriter {
   void find_stretches(const Program& program);
 
   Writer& writer_;
-  std::vector<Id> launches_;
+  std::vector<Pass> steps_;  // What a step's passes have in common.
   std::vector<Stretch> stretches_;
   int64_t clock_ns_ = 0;
 };

@@ -5,13 +5,15 @@
 #include <algorithm>
 #include <system_error>
 
+#include "capture/sources/program/arguments.h"
+#include "capture/store/migrations/format_1_text.h"
+#include "capture/store/own_process.h"
 #include "engine/base/error.h"
 
 namespace wg::capture {
 namespace {
 
 constexpr size_t kMostHeldBack = 65536;
-constexpr size_t kDeepestLabel = 32;
 
 // A process whose first thread has ended looks like a zombie while its others run on.
 bool has_other_threads(int64_t process) {
@@ -46,9 +48,17 @@ bool Merger::has_ended() const {
          (errno == ENOENT || errno == ESRCH) && !has_other_threads(process);
 }
 
+Id Merger::process() {
+  if (process_ == 0) process_ = recording_.writer.add_process({.pid = spool_.header().process, .host = host_name()});
+  return process_;
+}
+
 void Merger::take(const spool::Lane& lane) {
-  lanes_[lane.id].queue = recording_.writer.add_queue(
-      {ordinal_ == 0 ? lane.name : fmt::format("process {}, {}", ordinal_ + 1, lane.name), lane.is_host});
+  queues_[lane.id] = recording_.writer.add_queue(
+      {.name = ordinal_ == 0 ? lane.name : fmt::format("process {}, {}", ordinal_ + 1, lane.name),
+       .is_host = lane.is_host,
+       .process = process(),
+       .device = lane.is_host ? 0 : device_});
 }
 
 void Merger::take(const spool::Kernel& kernel) {
@@ -59,9 +69,15 @@ void Merger::take(const spool::Kernel& kernel) {
                          kernel.parameters};
 }
 
-void Merger::take(const spool::Scope& scope) {
-  if (scope.id >= std::ssize(scopes_)) scopes_.resize(scope.id + 1);
-  scopes_.at(scope.id) = {scope.parent < scope.id ? scope.parent : 0, &*scope_names_.insert(scope.name).first};
+void Merger::take(const spool::Launch& launch) {
+  Writer& writer = recording_.writer;
+  launches_.set(
+      launch.id,
+      {.kernel = launch.kernel,
+       .grid = {launch.grid.x, launch.grid.y, launch.grid.z},
+       .arguments = writer.add_arguments(decode_arguments(kernels_.at(launch.kernel).parameters, launch.arguments)),
+       .bindings = writer.add_bindings(bindings_of(launch)),
+       .slot_count = std::ssize(launch.bindings)});
 }
 
 void Merger::take(const spool::Pass& pass) {
@@ -83,53 +99,50 @@ void Merger::take(const spool::Submitted& submitted) {
 }
 
 void Merger::take(const spool::Event& event) {
-  recording_.add_event({0, event.kind, event.name, lanes_.at(event.lane).queue, event.start_ns, event.duration_ns,
+  recording_.add_event({0, event.kind, event.name, queues_.at(event.lane), event.start_ns, event.duration_ns,
                         event.bytes, correlation_of(event.correlation)});
 }
 
 void Merger::take(const spool::Values& values) {
-  values_[values.number] = recording_.snapshots.take(spool_, values, bindings_of(launches_.at(values.launch).record));
+  values_[values.number] =
+      recording_.snapshots.take(spool_, values, recording_.writer.bindings(launches_.at(values.launch).bindings));
 }
 
-std::vector<Binding> Merger::bindings_of(const spool::Launch& launch) const {
+std::vector<Binding> Merger::bindings_of(const spool::Launch& launch) {
   std::vector<Binding> bindings;
   bindings.reserve(launch.bindings.size());
   for (const spool::Binding& binding : launch.bindings) {
-    bindings.push_back({std::ssize(bindings), binding.role, buffers_.at(binding.buffer), binding.offset, binding.size,
-                        0, binding.role == "output" || binding.role == "inout", binding.place, binding.name});
+    bindings.push_back({std::ssize(bindings), binding.role, binding.buffer == 0 ? 0 : buffers_.at(binding.buffer),
+                        binding.offset, binding.size, 0, binding.role == "output" || binding.role == "inout",
+                        format_1::location_of(binding.place), binding.name});
   }
   return bindings;
 }
 
-Id Merger::launch_of(const spool::Pass& pass) {
-  KnownLaunch& known = launches_.at(pass.launch);
-  const spool::Launch& launch = known.record;
-  const KnownKernel& kernel = kernels_.at(launch.kernel);
-  const std::string* label = scopes_.at(pass.scope).name;
-  // The passes under no label are those of the group 0 here.
-  const Id labelled = label == nullptr ? 0 : recording_.group(*label, "label");
-  Id& id = known.by_group[labelled];
-  if (id == 0) {
-    id = recording_.launch({0,
-                            labelled != 0 ? labelled : recording_.group(kernel.name, "kernel"),
-                            kernel.id,
-                            kernel.name,
-                            {launch.grid.x, launch.grid.y, launch.grid.z},
-                            bindings_of(launch)},
-                           kernel.parameters, launch.arguments);
-  }
-  return id;
+Id Merger::launch_of(const KnownLaunch& known, Id label_group) {
+  KnownKernel& kernel = kernels_.at(known.kernel);
+  if (label_group == 0 && kernel.group == 0) kernel.group = recording_.group(kernel.name, "kernel");
+  return recording_.launch({.group = label_group != 0 ? label_group : kernel.group,
+                            .kernel = kernel.id,
+                            .grid = known.grid,
+                            .arguments = known.arguments,
+                            .bindings = known.bindings},
+                           kernel.name, known.slot_count);
 }
 
 Id Merger::write(const spool::Pass& pass) {
-  KnownLane& lane = lanes_.at(pass.lane);
-  const Id id = recording_.add_pass({.launch = launch_of(pass),
-                                     .queue = lane.queue,
+  const int64_t queue = queues_.at(pass.lane);
+  const KnownLaunch known = launches_.at(pass.launch);
+  const Labels::Innermost label = labels_.enter(queue, pass);
+  const Id id = recording_.add_pass({.launch = launch_of(known, label.group),
+                                     .queue = queue,
                                      .start_ns = pass.start_ns,
                                      .duration_ns = pass.duration_ns,
                                      .disturbed = pass.disturbed,
-                                     .correlation = correlation_of(pass.correlation)});
-  extend_labels(lane, pass);
+                                     .correlation = correlation_of(pass.correlation),
+                                     .scope = label.scope,
+                                     .arguments = known.arguments,
+                                     .bindings = known.bindings});
   if (const auto values = values_.extract(pass.number)) recording_.snapshots.write(id, values.mapped());
   if (const auto counted = counted_.extract(pass.number)) {
     ++recording_.counted_passes;
@@ -139,32 +152,12 @@ Id Merger::write(const spool::Pass& pass) {
   return id;
 }
 
-void Merger::extend_labels(KnownLane& lane, const spool::Pass& pass) {
-  std::vector<spool::Id> path;
-  for (spool::Id scope = pass.scope; scopes_.at(scope).name != nullptr && path.size() < kDeepestLabel;
-       scope = scopes_[scope].parent)
-    path.insert(path.begin(), scope);
-  size_t shared = 0;
-  while (shared < std::min(path.size(), lane.labels.size()) && lane.labels[shared].scope == path[shared]) ++shared;
-  close_labels(lane, shared);
-  for (size_t depth = shared; depth < path.size(); ++depth)
-    lane.labels.push_back(
-        {path[depth], {0, *scopes_[path[depth]].name, static_cast<int64_t>(depth), pass.start_ns, 0, lane.queue}});
-  for (OpenLabel& open : lane.labels)
-    open.label.duration_ns = std::max(open.label.duration_ns, pass.start_ns + pass.duration_ns - open.label.start_ns);
-}
-
-void Merger::close_labels(KnownLane& lane, size_t depth) {
-  for (size_t i = depth; i < lane.labels.size(); ++i) recording_.add_label(lane.labels[i].label);
-  lane.labels.resize(depth);
-}
-
 bool Merger::finish() {
   std::set<int64_t> unfinished;
   const auto add_unfinished = [&](int64_t number, spool::Id launch, spool::Id lane) {
     const spool::Pass pass{
         .number = number, .launch = launch, .lane = lane, .start_ns = recording_.latest_ns(), .disturbed = true};
-    if (number >= next_number_ && lanes_.contains(lane) && launches_.contains(launch) &&
+    if (number >= next_number_ && queues_.contains(lane) && launches_.contains(launch) &&
         early_.emplace(number, pass).second)
       unfinished.insert(number);
   };
@@ -177,7 +170,7 @@ bool Merger::finish() {
   for (const auto& [number, pass] : early_) {
     const Id id = write(pass);
     if (first.empty() && unfinished.contains(number))
-      first = fmt::format("pass {} ({})", id, kernels_.at(launches_.at(pass.launch).record.kernel).name);
+      first = fmt::format("pass {} ({})", id, kernels_.at(launches_.at(pass.launch).kernel).name);
   }
   if (!unfinished.empty()) {
     recording_.writer.add_loss(
@@ -188,7 +181,7 @@ bool Merger::finish() {
                            "the first is {}",
                            first)});
   }
-  for (auto& entry : lanes_) close_labels(entry.second, 0);
+  labels_.close_all();
 
   const int64_t failure = spool_.header().failure;
   if (failure != 0) {

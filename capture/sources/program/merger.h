@@ -1,7 +1,7 @@
 // Merges one process's records into the recording.
 #pragma once
 
-#include "capture/sources/program/recording.h"
+#include "capture/sources/program/labels.h"
 
 namespace wg::capture {
 
@@ -22,33 +22,25 @@ class Merger {
     Id id = 0;
     std::string name;
     std::vector<spool::Parameter> parameters;
+    Id group = 0;  // Of its passes under no label, once it has one.
   };
   struct KnownLaunch {
-    spool::Launch record;
-    std::map<Id, Id> by_group;
-  };
-  struct KnownScope {
-    spool::Id parent = 0;
-    const std::string* name = nullptr;
-  };
-  struct OpenLabel {
-    spool::Id scope = 0;
-    Label label;
-  };
-  struct KnownLane {
-    int64_t queue = 0;
-    std::vector<OpenLabel> labels;  // by depth
+    spool::Id kernel = 0;
+    Extent grid;
+    Id arguments = 0;
+    Id bindings = 0;
+    int64_t slot_count = 0;
   };
 
-  void take(const spool::Device& device) { recording_.add_device(device); }
+  void take(const spool::Device& device) { device_ = recording_.add_device(process(), device); }
   void take(const spool::Lane& lane);
   void take(const spool::Buffer& buffer) {
-    buffers_[buffer.id] = recording_.writer.add_buffer({0, buffer.name, buffer.size});
+    buffers_.set(buffer.id, recording_.writer.add_buffer({0, buffer.name, buffer.size}));
   }
   void take(const spool::Code& code) { code_[code.id] = code; }
   void take(const spool::Kernel& kernel);
-  void take(const spool::Launch& launch) { launches_[launch.id] = {launch}; }
-  void take(const spool::Scope& scope);
+  void take(const spool::Launch& launch);
+  void take(const spool::Scope& scope) { labels_.describe(scope); }
   void take(const spool::Pass& pass);
   void take(const spool::Submitted& submitted);
   void take(const spool::Event& event);
@@ -57,24 +49,24 @@ class Merger {
   void take(const spool::Loss& loss) { recording_.writer.add_loss({loss.kind, loss.count, loss.detail}); }
   void take(const spool::Notice& notice) { recording_.writer.add_notice(notice.text); }
 
-  std::vector<Binding> bindings_of(const spool::Launch& launch) const;
-  Id launch_of(const spool::Pass& pass);
+  Id process();
+  std::vector<Binding> bindings_of(const spool::Launch& launch);
+  Id launch_of(const KnownLaunch& known, Id label_group);
   Id write(const spool::Pass& pass);
-  void extend_labels(KnownLane& lane, const spool::Pass& pass);
-  void close_labels(KnownLane& lane, size_t depth);
   // Correlations of different processes must not meet.
   int64_t correlation_of(int64_t own) const { return own == 0 ? 0 : ordinal_ << 40 | own; }
 
   Recording& recording_;
   SpoolReader spool_;
   int64_t ordinal_;
-  std::unordered_map<spool::Id, KnownLane> lanes_;
-  std::unordered_map<spool::Id, Id> buffers_{{0, 0}};
+  Id process_ = 0;
+  Id device_ = 0;                                  // The last that the process opened.
+  std::unordered_map<spool::Id, int64_t> queues_;  // By lane.
+  IdTable<Id> buffers_;
   std::unordered_map<spool::Id, spool::Code> code_;
   std::unordered_map<spool::Id, KnownKernel> kernels_;
-  std::unordered_map<spool::Id, KnownLaunch> launches_;
-  std::vector<KnownScope> scopes_{1};
-  std::set<std::string> scope_names_;
+  IdTable<KnownLaunch> launches_;
+  Labels labels_{recording_};
 
   // Passes are written in the order of their numbers, so that a user can tell --passes from an earlier capture.
   int64_t next_number_ = 1;

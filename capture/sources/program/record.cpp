@@ -162,10 +162,8 @@ int record_program(const ProgramOptions& options, const Progress& progress) {
     unlink(path.c_str());
     throw;
   }
-  std::vector<std::string> words;
-  std::ranges::transform(options.program, std::back_inserter(words), shell_quoted);
   writer->set_info("source", "program");
-  writer->set_info("program", join(words, " "));
+  writer->set_command("program", options.program);
   writer->set_info("command", options.command);
   if (options.values.keep == Keep::All) writer->skip_log();
 

@@ -3,8 +3,8 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <array>
 
-#include "capture/sources/program/arguments.h"
 #include "engine/base/text.h"
 
 namespace wg::capture {
@@ -29,6 +29,7 @@ Id Recording::kernel(const spool::Kernel& kernel, const std::vector<const spool:
   Id& id = kernels_[hash_of(key)];
   if (id != 0) return id;
   Kernel record{0, kernel.name, kernel.api, {kernel.workgroup.x, kernel.workgroup.y, kernel.workgroup.z}};
+  record.short_name = kernel.short_name;
   for (const spool::Property& property : kernel.properties)
     record.properties.emplace_back(property.name, property.value);
   id = writer.add_kernel(record);
@@ -42,18 +43,18 @@ Id Recording::group(const std::string& name, const std::string& kind) {
   return id;
 }
 
-Id Recording::launch(const Launch& launch, const std::vector<spool::Parameter>& parameters,
-                     const std::string& arguments) {
-  std::string key;
-  append(key, launch.group, launch.kernel, launch.grid.x, launch.grid.y, launch.grid.z, arguments);
-  for (const Binding& binding : launch.bindings)
-    append(key, binding.place, binding.role, binding.buffer, binding.offset, binding.size);
-  Id& id = launches_[hash_of(key)];
-  if (id == 0) id = writer.add_launch(launch, decode_arguments(parameters, arguments));
-  return id;
+// Passes with and without arguments stay apart, since a pass that names none has those of its launch.
+Id Recording::launch(Launch launch, const std::string& name, int64_t slot_count) {
+  const Extent& grid = launch.grid;
+  const std::array<int64_t, 7> key{launch.group, launch.kernel,        grid.x, grid.y, grid.z,
+                                   slot_count,   launch.arguments != 0};
+  Id& id = launches_[XXH3_64bits(key.data(), sizeof key)];
+  if (id != 0) return id;
+  launch.name = name;
+  return id = writer.add_launch(launch);
 }
 
-void Recording::add_device(const spool::Device& device) {
+Id Recording::add_device(Id process, const spool::Device& device) {
   devices_.push_back(device);
   const auto set_info = [&](const char* key, std::string spool::Device::*field) {
     std::vector<std::string> texts;
@@ -65,6 +66,7 @@ void Recording::add_device(const spool::Device& device) {
   set_info("device", &spool::Device::name);
   set_info("api", &spool::Device::api);
   set_info("driver", &spool::Device::driver);
+  return writer.add_device({.process = process, .name = device.name, .api = device.api, .driver = device.driver});
 }
 
 Id Recording::add_pass(Pass pass) {

@@ -19,9 +19,9 @@ class Recording {
   // Each of these gives the same id for the same thing, whichever process asks.
   Id kernel(const spool::Kernel& kernel, const std::vector<const spool::Code*>& code);
   Id group(const std::string& name, const std::string& kind);
-  Id launch(const Launch& launch, const std::vector<spool::Parameter>& parameters, const std::string& arguments);
+  Id launch(Launch launch, const std::string& name, int64_t slot_count);
 
-  void add_device(const spool::Device& device);
+  Id add_device(Id process, const spool::Device& device);
   // These take times on the host's clock.
   Id add_pass(Pass pass);
   void add_label(Label label);

@@ -143,7 +143,7 @@ void SnapshotTaker::add_faults(const Changes& changes, const Snapshot& after, co
                              .severity = severity,
                              .slot = after.slot,
                              .element = written.first_elements[0],
-                             .tensor = binding.name.empty() ? binding.place : binding.name,
+                             .tensor = binding.name.empty() ? describe(binding.location) : binding.name,
                              .index = unravel(written.first_elements[0], value.shape),
                              .count = written.count,
                              .detail = std::move(detail)});

@@ -64,7 +64,8 @@ void bind_tensor(const Scene& scene, const layer::Port& port, std::vector<Foreig
 void bind_recorded(const Scene& scene, const layer::Port& port, std::vector<ForeignBinding>& bindings) {
   const std::string place = place_of(port);
   const auto find = [&](const std::string& wanted) {
-    return std::ranges::find(scene.slots, wanted, [](const Scene::Slot& slot) { return slot.binding.place; });
+    return std::ranges::find(scene.slots, wanted,
+                             [](const Scene::Slot& slot) { return describe(slot.binding.location); });
   };
   uint32_t element = 0;
   for (; port.length == 0 || element < port.length; ++element) {

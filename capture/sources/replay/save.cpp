@@ -1,5 +1,7 @@
 #include "capture/sources/replay/save.h"
 
+#include "capture/store/own_process.h"
+
 namespace wg::capture {
 namespace {
 
@@ -26,13 +28,17 @@ std::vector<Binding> save_bindings(Writer& writer, const Reader& source, const S
 
 Id save_launch(Writer& writer, const Reader& source, const Scene& scene, const Replay::Version& version,
                const std::string& suffix, const std::vector<Binding>& bindings) {
-  const Id kernel =
-      writer.add_kernel({.name = scene.kernel.name, .api = scene.kernel.api, .workgroup = version.workgroup});
+  const Id kernel = writer.add_kernel({.name = scene.kernel.name,
+                                       .api = scene.kernel.api,
+                                       .workgroup = version.workgroup,
+                                       .entry = scene.kernel.entry,
+                                       .constants = scene.kernel.constants});
   for (const Code& code : version.code) writer.add_code(kernel, code);
   Group group = source.group(scene.launch.group);
   // Its counts are of all the group's passes, and its nodes stay behind.
   group = {.name = scene.launch.name + suffix, .kind = group.kind};
-  return writer.add_launch({0, writer.add_group(group), kernel, group.name, version.grid, bindings}, scene.arguments);
+  return writer.add_launch({0, writer.add_group(group), kernel, group.name, version.grid,
+                            writer.add_arguments(scene.arguments), writer.add_bindings(bindings)});
 }
 
 Id save_value(Writer& writer, const Scene::Slot& slot, ByteSpan bytes) {
@@ -49,9 +55,8 @@ void save_replay(Writer& writer, const Reader& source, const Replay& replay) {
   const Scene& scene = replay.scene;
   writer.set_info("source", "replay");
   writer.set_info("replay_of", source.path());
-  writer.set_info("device", replay.device.name);
-  writer.set_info("api", replay.device.api);
-  writer.set_info("driver", replay.device.driver);
+  const DeviceInfo& device = replay.device;
+  write_own_process(writer, "", {.name = device.name, .api = device.api, .driver = device.driver});
   for (const std::string& notice : replay.notices) writer.add_notice(notice);
 
   std::vector<const Replay::Version*> versions{&replay.original};

@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t kAlignment = 256;
 
 Scene::Slot load_slot(const Reader& reader, const Scene& scene, const Binding& binding) {
-  Scene::Slot slot{binding, binding.name.empty() ? binding.place : binding.name};
+  Scene::Slot slot{binding, binding.name.empty() ? describe(binding.location) : binding.name};
   if (binding.tensor != 0) slot.name = reader.tensor(binding.tensor).name;
   if (const auto before = reader.snapshot(scene.pass.id, binding.slot, Moment::Before)) slot.before = before->value;
   if (const auto after = reader.snapshot(scene.pass.id, binding.slot, Moment::After)) slot.after = after->value;
@@ -80,9 +80,9 @@ Scene load_scene(const Reader& reader, Id pass, const Progress& progress) {
   Scene scene{reader.pass(pass)};
   scene.launch = reader.launch(scene.pass.launch);
   scene.kernel = reader.kernel(scene.launch.kernel);
-  scene.arguments = reader.arguments(scene.launch.id);
-  const std::vector<Binding>& bindings = scene.launch.bindings;
-  scene.is_recorded = bindings.empty() || !bindings.front().place.empty();
+  scene.arguments = reader.arguments(scene.pass);
+  const std::vector<Binding> bindings = reader.bindings(scene.pass);
+  scene.is_recorded = bindings.empty() || bindings.front().tensor == 0;
   if (scene.kernel.api == "cpu") throw bad_input("the reference has no kernels to replay; run with a GPU's --device");
   if (scene.kernel.api == "cuda" && scene.is_recorded)
     throw bad_input(

@@ -57,8 +57,7 @@ class MovedTensors : public ProgramOnApi {
     std::map<std::string, Tensor> tensors;
     reader.for_each_pass(reader.runs().back().id, [&](const capture::Pass& pass) {
       for (const capture::Snapshot& snapshot : reader.snapshots(pass.id)) {
-        const capture::PlannedTensor& planned =
-            reader.tensor(reader.launch(pass.launch).bindings[snapshot.slot].tensor);
+        const capture::PlannedTensor& planned = reader.tensor(reader.bindings(pass)[snapshot.slot].tensor);
         std::vector<std::byte> bytes(snapshot.value.size());
         reader.read_bytes(snapshot.value, 0, bytes);
         const Tensor tensor = tensor_from_bytes(snapshot.value.dtype, snapshot.value.shape, std::move(bytes));

@@ -43,10 +43,10 @@ class Tracing : public ProgramTest {
     const capture::Id x = writer.add_tensor({.name = "x", .shape = {3}});
     const capture::Id y = writer.add_tensor({.name = "y", .shape = {3}});
     writer.add_definition(group, terms);
-    const capture::Id launch =
-        writer.add_launch({.group = group,
-                           .kernel = writer.add_kernel({}),
-                           .bindings = {{.slot = 0, .tensor = x}, {.slot = 1, .tensor = y, .written = true}}});
+    const capture::Id launch = writer.add_launch(
+        {.group = group,
+         .kernel = writer.add_kernel({}),
+         .bindings = writer.add_bindings({{.slot = 0, .tensor = x}, {.slot = 1, .tensor = y, .written = true}})});
     const capture::Id pass = writer.add_pass({.run = writer.add_run(capture::RunKind::Values, 1), .launch = launch});
     const auto add = [&](const std::vector<double>& values) {
       return writer.add_value(tensor_from_reals(DType::F32, {3}, values));

@@ -66,9 +66,10 @@ void write_quantised_capture(const std::string& path) {
   const Id codes = writer.add_tensor({.name = "w", .dtype = DType::I4, .shape = {1, 3}});
   const Id scales = writer.add_tensor({.name = "w.scales", .shape = {1, 2}});
   writer.add_quantisation({codes, {scales}, {}, {1, 3}, {1, 2}, {1, 2}});
-  const Id launch = writer.add_launch({.group = writer.add_group({}),
-                                       .kernel = kernel,
-                                       .bindings = {{.slot = 0, .tensor = codes}, {.slot = 1, .tensor = scales}}});
+  const Id launch = writer.add_launch(
+      {.group = writer.add_group({}),
+       .kernel = kernel,
+       .bindings = writer.add_bindings({{.slot = 0, .tensor = codes}, {.slot = 1, .tensor = scales}})});
   const Id pass = writer.add_pass({.run = writer.add_run(capture::RunKind::Values, 1), .launch = launch});
   const auto before = capture::Moment::Before;
   writer.add_snapshot(pass, 0, before, writer.add_value(tensor_from_integers(DType::I4, {1, 3}, {1, 2, 3})));

@@ -5,6 +5,7 @@
 
 #include "capture/analysis/findings.h"
 #include "capture/analysis/search.h"
+#include "capture/analysis/time/roll_up.h"
 #include "capture/analysis/time/timeline.h"
 #include "capture/analysis/values/slices.h"
 #include "capture/analysis/values/values.h"

@@ -54,11 +54,12 @@ inline void write_model(const std::string& path, const std::vector<Work>& works,
     }
     const Id out =
         writer.add_tensor({.name = work.name + ".out", .kind = &work == &works.back() ? "output" : "activation"});
-    launches.push_back(writer.add_launch(
-        {.group = writer.add_group(group),
-         .kernel = add_kernel_of(writer, work, making),
-         .name = work.name,
-         .bindings = {{.slot = 0, .role = "input", .tensor = x}, {.slot = 1, .role = "output", .tensor = out}}}));
+    launches.push_back(
+        writer.add_launch({.group = writer.add_group(group),
+                           .kernel = add_kernel_of(writer, work, making),
+                           .name = work.name,
+                           .bindings = writer.add_bindings({{.slot = 0, .role = "input", .tensor = x},
+                                                            {.slot = 1, .role = "output", .tensor = out}})}));
   }
   for (int64_t i = 0; i <= making.runs; ++i) {
     const bool is_timed = i < making.runs;
@@ -87,10 +88,11 @@ inline void write_recording(const std::string& path, const std::vector<Work>& wo
     const Work& work = works[step];
     Id& launch = launches[{work.name, work.grid}];
     if (launch == 0) {
-      launch = writer.add_launch({.group = writer.add_group({.name = work.name}),
-                                  .kernel = add_kernel_of(writer, work, making),
-                                  .grid = {work.grid},
-                                  .bindings = {{.slot = 0, .role = "input"}, {.slot = 1, .role = "output"}}});
+      launch = writer.add_launch(
+          {.group = writer.add_group({.name = work.name}),
+           .kernel = add_kernel_of(writer, work, making),
+           .grid = {work.grid},
+           .bindings = writer.add_bindings({{.slot = 0, .role = "input"}, {.slot = 1, .role = "output"}})});
     }
     const Id pass =
         writer.add_pass({0, run, step, launch, work.queue, 0, static_cast<int64_t>(making.measure(work.duration_ns))});

@@ -19,30 +19,34 @@ namespace wg::capture {
 inline void write_recording_example(const std::string& path) {
   Writer writer(path);
   writer.set_info("source", "program");
-  writer.set_info("program", "./app 'two words' --counters");
-  writer.set_info("command", "warpglass record -o old.wgcap --force --code -- ./app 'two words' --counters");
+  writer.set_command("program", {"./app", "two words", "--counters"});
+  writer.set_command("command", {"warpglass", "record", "-o", "old.wgcap", "--force", "--code", "--", "./app",
+                                 "two words", "--counters"});
   const int64_t thread = writer.add_queue({"thread 7", true});
   const std::array streams{writer.add_queue({"stream 1"}), writer.add_queue({"stream 2"})};
   const Id arena = writer.add_buffer({.name = "arena", .size = 96});
   const Id total = writer.add_buffer({.name = "total", .size = 4});
-  const Id scale =
-      writer.add_kernel({.name = "void ns::scale<float>(float*, float*)", .api = "cuda", .workgroup = {32, 1, 1}});
+  const Id scale = writer.add_kernel(
+      {.name = "void ns::scale<float>(float*, float*)", .api = "cuda", .workgroup = {32, 1, 1}, .short_name = "scale"});
   const Id sum = writer.add_kernel({.name = "sum", .api = "cuda"});
   const Id layer = writer.add_group({.name = "<i>layer</i>", .kind = "label"});
+  const auto argument = [](int64_t number) { return Location{.kind = Location::Kind::Argument, .number = number}; };
   const auto add_scale = [&](int64_t grid, int64_t offset) {
-    return writer.add_launch({.group = layer,
-                              .kernel = scale,
-                              .name = "scale",
-                              .grid = {grid, 1, 1},
-                              .bindings = {{0, "input", arena, 0, 32, 0, false, "parameter 0", "from"},
-                                           {1, "output", arena, offset, 32, 0, true, "parameter 1", "to"}}},
-                             {.bytes = "x", .values = {{"n", "16"}, {"factor", "0.5"}}});
+    return writer.add_launch(
+        {.group = layer,
+         .kernel = scale,
+         .name = "scale",
+         .grid = {grid, 1, 1},
+         .arguments = writer.add_arguments({.bytes = "x", .values = {{"n", "16"}, {"factor", "0.5"}}}),
+         .bindings = writer.add_bindings({{0, "input", arena, 0, 32, 0, false, argument(0), "from"},
+                                          {1, "output", arena, offset, 32, 0, true, argument(1), "to"}})});
   };
   const Id small = add_scale(4, 64);
-  const Id adds = writer.add_launch({.group = writer.add_group({.name = "sum", .kind = "kernel"}),
-                                     .kernel = sum,
-                                     .name = "sum",
-                                     .bindings = {{0, "input", arena, 80, 8}, {1, "output", total, 0, 4}}});
+  const Id adds =
+      writer.add_launch({.group = writer.add_group({.name = "sum", .kind = "kernel"}),
+                         .kernel = sum,
+                         .name = "sum",
+                         .bindings = writer.add_bindings({{0, "input", arena, 80, 8}, {1, "output", total, 0, 4}})});
   const Id large = add_scale(8, 32);
 
   const Id run = writer.add_run(RunKind::Recorded, 8450);

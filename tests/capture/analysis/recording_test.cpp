@@ -28,7 +28,7 @@ class Recorded : public testing::Test {
 
   PassSlot slot_of(Id pass, size_t slot) const {
     const TimelinePass found = timeline.find_pass(pass).value();
-    return {found, &reader.launch(found.launch).bindings.at(slot)};
+    return {found, reader.bindings(reader.pass(found.id)).at(slot)};
   }
 
   TempDir dir;
@@ -56,7 +56,7 @@ TEST_F(Recorded, LinksPassesAndTheHostsCalls) {
 
 TEST_F(Recorded, LeavesDisturbedPassesOutOfItsSums) {
   const Timing timing = analyse_timing(reader);
-  EXPECT_TRUE(timing.is_recording);
+  EXPECT_FALSE(timing.has_steps);
   EXPECT_EQ(timing.whole.passes, 5);
   EXPECT_EQ(timing.whole.total_ns, 100 + 300 + 400 + 50);
   EXPECT_EQ(timing.whole.telling_pass(), 4);

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "capture/store/module_scopes.h"
 #include "capture/store/writer.h"
 
 namespace wg::capture {
@@ -17,6 +18,8 @@ inline void write_example(Writer& writer) {
                                    .source = "net.py:7",
                                    .inputs = {"x", "w"},
                                    .outputs = {"hidden"}});
+  const Id scope = add_node_scopes({.id = node, .op = "MatMul", .module = "net.fc"},
+                                   [&](const Scope& one) { return writer.add_scope(one); });
   const Id matmul = writer.add_group(
       {.name = "fc", .kind = "matmul", .module = "net.fc", .flops = 4000, .bytes = 1000, .nodes = {node}});
   const Id softmax = writer.add_group({.name = "soft\x1b[2Jmax", .kind = "softmax"});
@@ -34,24 +37,30 @@ inline void write_example(Writer& writer) {
   const Id y = plan("y", 48);
   const Binding reads_hidden{0, "input", arena, 24, 24, hidden};
   const std::array launches{
-      writer.add_launch({.group = matmul,
-                         .kernel = kernel,
-                         .name = "fc",
-                         .grid = {4, 2, 1},
-                         .bindings = {{0, "input", arena, 0, 24, x}, {1, "output", arena, 24, 24, hidden}}}),
-      writer.add_launch({.group = softmax, .kernel = kernel, .name = "pass 1", .bindings = {reads_hidden}}),
+      writer.add_launch(
+          {.group = matmul,
+           .kernel = kernel,
+           .name = "fc",
+           .grid = {4, 2, 1},
+           .bindings = writer.add_bindings({{0, "input", arena, 0, 24, x}, {1, "output", arena, 24, 24, hidden}})}),
+      writer.add_launch(
+          {.group = softmax, .kernel = kernel, .name = "pass 1", .bindings = writer.add_bindings({reads_hidden})}),
       writer.add_launch({.group = softmax,
                          .kernel = kernel,
                          .name = "pass 2",
-                         .bindings = {reads_hidden, {1, "output", arena, 48, 24, y}}})};
+                         .bindings = writer.add_bindings({reads_hidden, {1, "output", arena, 48, 24, y}})})};
 
   for (const int64_t duration_ns : {900, 800, 700}) writer.add_run(RunKind::Bare, duration_ns);
   const auto add_run = [&](RunKind kind, int64_t duration_ns, std::array<int64_t, 3> passes_ns) {
     const Id run = writer.add_run(kind, duration_ns);
     int64_t start_ns = 0;
     for (int64_t step = 0; const int64_t pass_ns : passes_ns) {
-      writer.add_pass(
-          {.run = run, .step = step, .launch = launches.at(step), .start_ns = start_ns, .duration_ns = pass_ns});
+      writer.add_pass({.run = run,
+                       .step = step,
+                       .launch = launches.at(step),
+                       .start_ns = start_ns,
+                       .duration_ns = pass_ns,
+                       .scope = step == 0 ? scope : 0});
       start_ns += pass_ns;
       ++step;
     }

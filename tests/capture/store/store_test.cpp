@@ -39,7 +39,7 @@ class Store : public testing::Test {
 TEST_F(Store, PublicViewsHoldTheDocumentedColumns) {
   write_example(path);
   EXPECT_EQ(sql(path, "SELECT key, value FROM capture_info"),
-            "command|\ncomplete|1\ndevice|Test GPU\nexamined|values\nformat_version|1\nsource|\n");
+            "command|\ncomplete|1\ndevice|Test GPU\nexamined|values\nformat_version|2\nsource|\n");
   EXPECT_EQ(sql(path, "SELECT id, name, kind, flops, bytes FROM kernel_groups LIMIT 1"), "1|fc|matmul|4000|1000\n");
   EXPECT_EQ(sql(path, "SELECT group_id, node, op FROM group_nodes"), "1|fc|MatMul\n");
   EXPECT_EQ(sql(path, "SELECT id, name, api FROM kernels"), "1|k|vulkan\n");
@@ -67,14 +67,15 @@ TEST_F(Store, RecordsComeBackAsWritten) {
     write_example(writer);
     writer.add_loss({"bytes", 2, "over budget"});
     writer.add_loss({"bytes", 3, "over budget"});
-    writer.add_attachment("graph", as_bytes("it's a graph"));
+    writer.set_command("command", {"run", "it's a graph", ""});
     writer.finish();
   }
   const Reader reader(path);
   EXPECT_TRUE(reader.complete());
   EXPECT_FALSE(exists(path + "-wal"));
   EXPECT_EQ(reader.losses().at(0).count, 5);
-  EXPECT_EQ(reader.attachment("graph"), "it's a graph");
+  EXPECT_EQ(reader.command("command"), (std::vector<std::string>{"run", "it's a graph", ""}));
+  EXPECT_EQ(reader.info("command"), R"(run 'it'\''s a graph' '')");
   EXPECT_EQ(reader.node(1).inputs, (std::vector<std::string>{"x", "w"}));
   EXPECT_EQ(reader.kernel(1).properties.at(0).second, 256);
   EXPECT_EQ(reader.code(1).at(1).content, std::string("\0\1\2", 3));
@@ -150,13 +151,13 @@ TEST_F(Store, LargeWritesPastTheLogAreWholeAndSurviveAKill) {
     writer.skip_log();
     writer.add_snapshot(1, 0, Moment::Before, writer.add_value(large));
     writer.commit();
-    writer.add_attachment("never committed", large.bytes.span);
+    writer.set_info("never committed", as_text(large.bytes.span));
     std::raise(SIGKILL);
   };
   EXPECT_EXIT(write_and_die(), testing::KilledBySignal(SIGKILL), "");
   const Reader reader(path);
   EXPECT_FALSE(exists(path + "-journal"));
-  EXPECT_FALSE(reader.attachment("never committed"));
+  EXPECT_EQ(reader.info("never committed"), "");
   std::vector<std::byte> bytes(large.count());
   reader.read_bytes(reader.snapshots(1).at(0).value, 0, bytes);
   EXPECT_TRUE(std::ranges::equal(bytes, large.bytes.span));
@@ -180,7 +181,7 @@ TEST_F(Store, AFailedWriteIsASystemErrorAndKeepsEarlierCommits) {
       Writer writer(path);
       write_example(writer);
       writer.commit();
-      writer.add_attachment("large", noise(4 << 20));
+      writer.set_info("large", as_text(noise(4 << 20)));
       writer.finish();
     } catch (const Error& error) {
       std::fputs(error.what(), stderr);
@@ -212,7 +213,7 @@ TEST_F(Store, OtherFilesAreRefusedAndLeftAlone) {
   EXPECT_THAT(refusal(), HasSubstr("not a Warpglass capture"));
   unlink(path.c_str());
   write_example(path);
-  sql(path, "PRAGMA user_version = 2");
+  sql(path, "PRAGMA user_version = 3");
   const std::string before = contents(path);
   EXPECT_THAT(refusal(), HasSubstr("newer format"));
   EXPECT_TRUE(contents(path) == before);

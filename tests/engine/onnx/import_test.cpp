@@ -147,6 +147,8 @@ TEST_F(Import, ReadsModulesAndSourceLinesOfBothExporters) {
   const Graph graph = load().graph;
   EXPECT_EQ(graph.nodes[0].module, "net.layers.0");
   EXPECT_EQ(graph.nodes[0].source, "net.py:123");
+  EXPECT_THAT(graph.nodes[0].stack, ElementsAre(Frame{"torch/nn/modules/linear.py", 9, "forward"},
+                                                Frame{"net.py", 123, "forward"}, Frame{"main.py", 5, "forward"}));
   EXPECT_EQ(graph.nodes[1].module, "net.layer1.0.conv");
 }
 

@@ -10,6 +10,7 @@
 #include "capture/analysis/memory/dataflow.h"
 #include "capture/analysis/memory/neighbours.h"
 #include "capture/analysis/search.h"
+#include "capture/analysis/time/roll_up.h"
 #include "capture/analysis/time/roofline.h"
 #include "capture/analysis/values/changes.h"
 #include "capture/analysis/values/faults.h"
@@ -51,10 +52,11 @@ void write_defined(const std::string& path) {
                                 {"add", {}, {1, 2}, DType::F32, shape, node},
                                 {"view", {0, 1, 2}, {3}, DType::F32, shape, node},
                                 {"sqrt", {}, {4}, DType::F32, shape, node, "y", y}});
-  const Id launch = writer.add_launch(
-      {.group = group,
-       .kernel = writer.add_kernel({.name = "k"}),
-       .bindings = {{0, "input", 0, 0, 4, x}, {1, "scales", 0, 0, 8, scales}, {2, "output", 0, 0, 16, y}}});
+  const Id launch =
+      writer.add_launch({.group = group,
+                         .kernel = writer.add_kernel({.name = "k"}),
+                         .bindings = writer.add_bindings(
+                             {{0, "input", 0, 0, 4, x}, {1, "scales", 0, 0, 8, scales}, {2, "output", 0, 0, 16, y}})});
   const Id pass = writer.add_pass({.run = writer.add_run(RunKind::Values, 9), .launch = launch, .duration_ns = 9});
   const Id root = writer.add_value(tensor_from_reals(DType::F32, shape, {2, 3, 1, 0}));
   writer.add_snapshot(pass, 0, Moment::Before,
@@ -180,7 +182,7 @@ void look_at(const Reader& reader, const Timeline& timeline) {
   for (size_t lane = 0; lane < timeline.lanes().size(); ++lane) {
     for (const TimelineBlock& block : timeline.blocks(all, lane)) {
       timeline.call_of(block.longest);
-      for (const Binding& binding : reader.launch(block.longest.launch).bindings) {
+      for (const Binding& binding : reader.bindings(reader.pass(block.longest.id))) {
         last_writer(reader, timeline, {block.longest, &binding});
         next_reader(reader, timeline, {block.longest, &binding});
       }

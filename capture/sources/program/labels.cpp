@@ -1,0 +1,64 @@
+#include "capture/sources/program/labels.h"
+
+#include <algorithm>
+
+namespace wg::capture {
+namespace {
+
+void extend(Label& label, int64_t end_ns) { label.duration_ns = std::max(label.duration_ns, end_ns - label.start_ns); }
+
+}  // namespace
+
+void Labels::describe(const spool::Scope& scope) {
+  Opening opening{.name = &*names_.insert(scope.name).first};
+  if (scope.parent < scope.id && openings_.contains(scope.parent)) {
+    opening.parent = scope.parent;
+    opening.depth = openings_.at(scope.parent).depth + 1;
+  }
+  openings_.set(scope.id, opening);
+}
+
+Labels::Innermost Labels::enter(int64_t queue, const spool::Pass& pass) {
+  std::vector<OpenLabel>& open = open_[queue];
+  std::vector<std::pair<spool::Id, const std::string*>> to_open;  // The innermost first.
+  size_t still_open = 0;
+  for (spool::Id id = pass.scope; openings_.contains(id);) {
+    const Opening opening = openings_.at(id);
+    if (opening.depth < open.size() && open[opening.depth].opening == id) {
+      still_open = opening.depth + 1;
+      break;
+    }
+    to_open.emplace_back(id, opening.name);
+    id = opening.parent;
+  }
+  close_from(open, still_open);
+
+  std::ranges::reverse(to_open);
+  for (const auto& [id, name] : to_open) {
+    const Id parent = open.empty() ? 0 : open.back().ids.scope;
+    const Id scope = recording_.writer.add_scope({.parent = parent, .kind = ScopeKind::Range, .name = *name});
+    open.push_back(
+        {id, {.scope = scope}, {.name = *name, .depth = std::ssize(open), .start_ns = pass.start_ns, .queue = queue}});
+  }
+  if (open.empty()) return {};
+  OpenLabel& innermost = open.back();
+  extend(innermost.label, pass.start_ns + pass.duration_ns);
+  if (innermost.ids.group == 0) innermost.ids.group = recording_.group(innermost.label.name, "label");
+  return innermost.ids;
+}
+
+// Passes extend only their innermost label, which hands its end on to the one around it.
+void Labels::close_from(std::vector<OpenLabel>& open, size_t depth) {
+  for (size_t inner = open.size(); inner > std::max<size_t>(depth, 1); --inner) {
+    const Label& label = open[inner - 1].label;
+    extend(open[inner - 2].label, label.start_ns + label.duration_ns);
+  }
+  for (size_t closed = depth; closed < open.size(); ++closed) recording_.add_label(open[closed].label);
+  open.resize(depth);
+}
+
+void Labels::close_all() {
+  for (auto& entry : open_) close_from(entry.second, 0);
+}
+
+}  // namespace wg::capture

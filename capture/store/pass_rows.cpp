@@ -1,0 +1,57 @@
+#include "capture/store/pass_rows.h"
+
+#include "capture/store/shared_records.h"
+
+namespace wg::capture {
+namespace {
+
+// A loop returns to the same few contexts, so most need no query.
+class Contexts {
+ public:
+  explicit Contexts(const Database& database) : database_(database) {}
+
+  PassContext operator[](Id id) {
+    constexpr size_t kMostCached = 65536;
+    if (id == 0) return {};
+    if (const auto found = cached_.find(id); found != cached_.end()) return found->second;
+    if (cached_.size() == kMostCached) cached_.clear();
+    if (!select_) select_.emplace(database_, "SELECT scope, stack, arguments, bindings FROM context WHERE id = ?");
+    if (!select_->with(id).step()) throw bad_input("the capture is damaged: some of its records are missing");
+    return cached_[id] = {select_->integer(0), select_->integer(1), select_->integer(2), select_->integer(3)};
+  }
+
+ private:
+  const Database& database_;
+  std::optional<Statement> select_;
+  std::unordered_map<Id, PassContext> cached_;
+};
+
+}  // namespace
+
+void read_passes(const Database& database, const Catalog& catalog, Id first, Id last,
+                 const std::function<void(const Pass&)>& visit) {
+  Contexts contexts(database);
+  for (Statement row = database.query("SELECT id, run, step_base, launch, queue, start_ns, duration_ns, disturbed, "
+                                      "correlation, context FROM pass WHERE id BETWEEN ? AND ? ORDER BY id",
+                                      first, last);
+       row.step();) {
+    const Id id = checked_amount(row.integer(0));
+    const Launch& launch = by_id(catalog.launches, row.integer(3), "launch");
+    const PassContext context = contexts[row.integer(9)];
+    visit({.id = id,
+           .run = by_id(catalog.runs, row.integer(1), "run").id,
+           .step = id - checked_amount(row.integer(2)),
+           .launch = launch.id,
+           .queue = row.integer(4),
+           .start_ns = checked_amount(row.integer(5)),
+           .duration_ns = checked_amount(row.integer(6)),
+           .disturbed = row.integer(7) != 0,
+           .correlation = row.integer(8),
+           .scope = context.scope,
+           .stack = context.stack,
+           .arguments = context.arguments != 0 ? context.arguments : launch.arguments,
+           .bindings = context.bindings != 0 ? context.bindings : launch.bindings});
+  }
+}
+
+}  // namespace wg::capture

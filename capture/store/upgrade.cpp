@@ -1,0 +1,57 @@
+#include "capture/store/upgrade.h"
+
+#include <filesystem>
+
+#include "capture/store/database.h"
+#include "capture/store/format.h"
+#include "capture/store/paths.h"
+#include "capture/store/reader.h"
+#include "engine/base/error.h"
+
+namespace wg::capture {
+namespace {
+
+void require_nothing_added(const std::string& path, const Database& copy) {
+  const Database original(path, Database::Mode::Read);
+  for (Statement row =
+           original.query("SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite%' "
+                          "AND name NOT IN ('index_row', 'index_part', 'attachment')");
+       row.step();) {
+    const std::string name = row.text(0);
+    if (!copy.query("SELECT 1 FROM sqlite_master WHERE name = ?", name).step()) {
+      throw bad_input("{} holds '{}', which is not Warpglass's and would be lost; `warpglass upgrade -o` writes a copy",
+                      path, name);
+    }
+  }
+}
+
+}  // namespace
+
+bool has_older_format(const std::string& path) {
+  return format_version_of(path).value_or(kFormatVersion) < kFormatVersion;
+}
+
+void upgrade_capture(const std::string& path, const std::string& output, bool force, const Progress& progress) {
+  std::error_code missing;
+  const bool is_in_place = std::filesystem::equivalent(path, output, missing);
+  const std::string target = is_in_place ? std::filesystem::canonical(path).string() : output;
+  check_output_path(target, force || is_in_place);
+  progress("Upgrading the format", 0, 2);
+  const std::shared_ptr<const Database> copy = Reader(path).connect();
+  if (is_in_place) require_nothing_added(path, *copy);
+
+  progress("Upgrading the format", 1, 2);
+  ClaimedFile file(target, force || is_in_place);
+  try {
+    if (copy->in_transaction()) copy->execute("COMMIT");
+    const std::string name = std::filesystem::absolute(file.path());
+    copy->query("VACUUM INTO ?", name).step();
+  } catch (const Error&) {
+    file.remove();
+    throw system_failure("cannot write {}; its disk may be full", file.path());
+  }
+  if (is_in_place) std::filesystem::permissions(file.path(), std::filesystem::status(target).permissions());
+  if (file.path() != target) file.move_to(target);
+}
+
+}  // namespace wg::capture
