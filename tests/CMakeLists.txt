@@ -6,6 +6,9 @@ wg_library(tests/support PUBLIC wg_tensor PRIVATE SQLite::SQLite3)
 target_compile_definitions(wg_support PUBLIC WG_PROGRAM="$<TARGET_FILE:warpglass>"
                                              WG_SAMPLES="${PROJECT_BINARY_DIR}/share/warpglass/samples"
                                              WG_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+set_source_files_properties(support/ssh_host.cpp PROPERTIES COMPILE_DEFINITIONS
+                            WG_UNPACKED_SSHD="${PROJECT_SOURCE_DIR}/build/openssh-server/usr/sbin/sshd")
+add_subdirectory(fakes/system)
 
 wg_tests(engine/tensor wg_tensor)
 wg_tests(engine/reference wg_reference)

@@ -3,7 +3,6 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <charconv>
-#include <cstdio>
 #include <list>
 
 #include "app/cli/command.h"
@@ -153,6 +152,7 @@ class Program final : public Commands {
 
 int main(int argc, char** argv) {
   using namespace wg::cli;
+  reserve_standard_streams();
   try {
     if (argc > 1 && argv[1] == wg::capture::own::kCommand)
       return wg::capture::run_compile_step({argv + 2, argv + argc});
@@ -169,8 +169,7 @@ int main(int argc, char** argv) {
     if (argc == 4 && argv[1] == kManualCommand) return write_manual(program.help(), kVersion, argv[2], argv[3]);
     const int status = program.run(argc, argv);
     clear_progress();
-    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
-      throw wg::system_failure("cannot write to standard output");
+    if (!is_output_whole()) throw wg::system_failure("cannot write to standard output");
     return status;
   } catch (const wg::Error& error) {
     print_note(error.what());

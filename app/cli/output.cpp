@@ -1,9 +1,13 @@
 #include "app/cli/output.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
+
+#include "engine/base/descriptor.h"
 
 namespace wg::cli {
 namespace {
@@ -37,24 +41,44 @@ size_t width_of(std::string_view text) {
   return text.size() - static_cast<size_t>(std::ranges::count_if(text, is_continuation));
 }
 
-void write_line(std::FILE* stream, std::string line) {
+bool has_lost_output = false;
+
+std::string as_line(std::string text) {
   clear_progress();
-  if (!line.ends_with('\n')) line += '\n';
-  std::fwrite(line.data(), 1, line.size(), stream);
+  if (!text.ends_with('\n')) text += '\n';
+  return text;
 }
 
 }  // namespace
 
+void reserve_standard_streams() {
+  // Reading the first and writing the others still fails, and a child still finds them closed.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", (stream == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+  }
+}
+
+void write_output(std::string_view bytes) { has_lost_output |= !write_all(STDOUT_FILENO, bytes); }
+
+bool is_output_whole() { return !has_lost_output && std::fflush(stdout) == 0 && std::ferror(stdout) == 0; }
+
+void write_errors(std::string_view bytes) {
+  sigset_t broken_pipe;
+  sigemptyset(&broken_pipe);
+  sigaddset(&broken_pipe, SIGPIPE);
+  sigset_t before;
+  pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+  if (const timespec no_wait{}; !write_all(STDERR_FILENO, bytes)) sigtimedwait(&broken_pipe, nullptr, &no_wait);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
 std::string printable(std::string_view text) { return escape(text, ""); }
 
-void print_line(std::string_view text) { write_line(stdout, printable(text)); }
+void print_line(std::string_view text) { write_output(as_line(printable(text))); }
 
-void print_lines(std::string_view text) { write_line(stdout, escape(text, "\n\t")); }
+void print_lines(std::string_view text) { write_output(as_line(escape(text, "\n\t"))); }
 
-void print_note(std::string_view text) {
-  std::fflush(stdout);
-  write_line(stderr, "warpglass: " + escape(text, "\n"));
-}
+void print_note(std::string_view text) { write_errors(as_line("warpglass: " + escape(text, "\n"))); }
 
 Table::Table(const std::vector<std::string>& headings) {
   std::vector<std::string> row;
@@ -78,6 +102,7 @@ void Table::print() const {
   for (const auto& row : rows_) {
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], std::min(width_of(row[i]), kMaxWidth));
   }
+  std::string text;
   for (const auto& row : rows_) {
     std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
@@ -86,8 +111,9 @@ void Table::print() const {
       line += "  ";
     }
     line.erase(line.find_last_not_of(' ') + 1);
-    write_line(stdout, std::move(line));
+    text += as_line(std::move(line));
   }
+  write_output(text);
 }
 
 }  // namespace wg::cli

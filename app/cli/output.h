@@ -13,6 +13,15 @@
 
 namespace wg::cli {
 
+// Where a standard stream is closed, keeps its number from going to a file, into which messages would then be written.
+void reserve_standard_streams();
+
+// Bytes as they are. Both wait while a non-blocking pipe is full. Losing standard error's reader ends no work.
+void write_output(std::string_view bytes);
+void write_errors(std::string_view bytes);
+// False once a write to standard output has failed.
+bool is_output_whole();
+
 // Control characters and broken UTF-8 become escapes such as \x1b, so that no name can drive the terminal.
 std::string printable(std::string_view text);
 

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
-#include <cstdio>
 #include <mutex>
 
 #include "app/cli/output.h"
@@ -60,12 +59,12 @@ Progress make_progress(const std::string& mode) {
       if (total > 0) text += fmt::format(" {:.0f}%", 100 * static_cast<double>(done) / static_cast<double>(total));
       line_shown = true;
     }
-    std::fputs(text.c_str(), stderr);
+    write_errors(text);
   };
 }
 
 void clear_progress() {
-  if (line_shown.exchange(false)) std::fputs("\r\x1b[K", stderr);
+  if (line_shown.exchange(false)) write_errors("\r\x1b[K");
 }
 
 }  // namespace wg::cli

@@ -70,9 +70,15 @@ int record(const RecordFlags& flags, const Context& context) {
         flags.host.run({.command = "record", .capture_path = options.capture_path, .force = options.force}, context);
   } else {
     // A line of progress would tear the program's own on a terminal.
-    outcome = {capture::record_program(options, isatty(STDERR_FILENO) != 0 ? no_progress : context.progress),
-               options.capture_path};
-    index_if_long(options.capture_path, context);
+    const capture::RecordedProgram recorded =
+        capture::record_program(options, isatty(STDERR_FILENO) != 0 ? no_progress : context.progress,
+                                [](const std::string& text) { print_note(text); });
+    outcome = {recorded.status, recorded.capture_path};
+    index_if_long(outcome.capture_path, context);
+  }
+  if (!outcome.capture_path.empty() && outcome.capture_path != options.capture_path) {
+    print_note(fmt::format("the new capture is incomplete, so {} stays as it was; the new one is {}",
+                           options.capture_path, outcome.capture_path));
   }
   if (!flags.is_quiet && !outcome.capture_path.empty())
     context.json ? print_report(outcome.capture_path, context) : summarise(outcome.capture_path);

@@ -1,12 +1,8 @@
 #include "capture/code/tool.h"
 
 #include <fcntl.h>
-#include <poll.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,8 +11,9 @@
 #include <filesystem>
 #include <sstream>
 
-#include "engine/base/error.h"
+#include "engine/base/descriptor.h"
 #include "engine/base/file.h"
+#include "engine/base/process.h"
 #include "engine/base/text.h"
 
 namespace wg::capture {
@@ -45,23 +42,13 @@ bool can_run(const fs::path& path) {
 
 std::string last_error() { return std::generic_category().message(errno); }
 
-struct Descriptor {
-  explicit Descriptor(int opened) : number(opened) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (number >= 0) close(number);
-  }
-  int number;
-};
-
 // Unlike a pipe, it never makes the tool wait for its reader.
 class MemoryFile {
  public:
   MemoryFile() {
     if (number() < 0) throw system_failure("cannot keep a tool's output: {}", last_error());
   }
-  int number() const { return file_.number; }
+  int number() const { return file_.get(); }
   int64_t size() const {
     struct stat status {};
     return fstat(number(), &status) == 0 ? status.st_size : 0;
@@ -76,66 +63,18 @@ class MemoryFile {
   Descriptor file_{memfd_create("tool", MFD_CLOEXEC)};
 };
 
-std::vector<char*> pointers_to(const std::vector<std::string>& texts) {
-  std::vector<char*> pointers(texts.size() + 1);
-  std::ranges::transform(texts, pointers.begin(),
-                         [](const std::string& text) { return const_cast<char*>(text.c_str()); });
-  return pointers;
-}
-
-std::vector<std::string> environment_with(const std::vector<std::string>& changes) {
-  std::vector<std::string> variables;
-  for (char** variable = environ; *variable != nullptr; ++variable) variables.emplace_back(*variable);
-  for (const std::string& change : changes) {
-    const std::string prefix = change.substr(0, change.find('=')) + '=';
-    std::erase_if(variables, [&](const std::string& variable) { return variable.starts_with(prefix); });
-    if (change.starts_with(prefix)) variables.push_back(change);
-  }
-  return variables;
-}
-
 // Leads a process group, so that a compiler driver's own children end with it.
-class Process {
+class Tool : public ChildProcess {
  public:
-  Process(const ToolCall& call, const MemoryFile& out, const MemoryFile& err) {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, out.number(), STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, err.number(), STDERR_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    if (!call.folder.empty()) posix_spawn_file_actions_addchdir_np(&actions, call.folder.c_str());
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-    const int error =
-        posix_spawnp(&id_, call.command.at(0).c_str(), &actions, &attributes, pointers_to(call.command).data(),
-                     pointers_to(environment_with(call.environment)).data());
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    if (error != 0)
-      throw system_failure("cannot start {}: {}", call.command[0], std::generic_category().message(error));
-  }
-  Process(const Process&) = delete;
-  Process& operator=(const Process&) = delete;
-  // It is reaped only here, so its number cannot have gone to another process.
-  ~Process() {
-    kill(-id_, SIGKILL);
-    while (waitpid(id_, nullptr, 0) < 0 && errno == EINTR) continue;
-  }
-
-  // Nothing if it still runs after a moment.
-  std::optional<siginfo_t> wait_briefly() const {
-    const Descriptor handle(static_cast<int>(syscall(SYS_pidfd_open, id_, 0)));
-    pollfd ended{.fd = handle.number, .events = POLLIN};
-    poll(&ended, 1, handle.number >= 0 ? 50 : 5);  // Where the kernel gives no such handle, this only sleeps.
-    siginfo_t info{};
-    if (waitid(P_PID, id_, &info, WEXITED | WNOHANG | WNOWAIT) != 0)
-      throw system_failure("cannot wait for a tool: {}", last_error());
-    return info.si_pid != 0 ? std::optional(info) : std::nullopt;
-  }
-
- private:
-  pid_t id_ = 0;
+  Tool(const ToolCall& call, const Descriptor& input, const MemoryFile& out, const MemoryFile& err)
+      : ChildProcess({.command = call.command,
+                      .environment = call.environment,
+                      .folder = call.folder,
+                      .input = input.get(),
+                      .output = out.number(),
+                      .errors = err.number(),
+                      .has_own_group = true}) {}
+  ~Tool() { send_to_group(SIGKILL); }
 };
 
 std::string last_words(const std::string& text) {
@@ -187,11 +126,11 @@ ToolOutput run_tool(const ToolCall& call, const Progress& progress) {
   const MemoryFile out;
   const MemoryFile err;
   progress(title, 0, 0);
-  const Process process(call, out, err);
+  const Tool tool(call, Descriptor(open("/dev/null", O_RDONLY | O_CLOEXEC)), out, err);
   while (true) {
-    if (const std::optional<siginfo_t> ending = process.wait_briefly()) {
-      if (ending->si_code == CLD_EXITED) return {ending->si_status, out.text(), err.text()};
-      throw system_failure("{} crashed ({}){}", title, strsignal(ending->si_status), last_words(err.text()));
+    if (const std::optional<Ending> ending = tool.wait_for(std::chrono::milliseconds(50))) {
+      if (ending->signal == 0) return {ending->code, out.text(), err.text()};
+      throw system_failure("{} crashed ({}){}", title, strsignal(ending->signal), last_words(err.text()));
     }
     progress(title, 0, 0);
     if (std::chrono::steady_clock::now() > deadline) {

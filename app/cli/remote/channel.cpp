@@ -2,11 +2,9 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <unistd.h>
 
 #include <array>
-#include <csignal>
 #include <cstring>
 #include <utility>
 
@@ -101,47 +99,9 @@ void Channel::receive_file(int descriptor, const std::string& path, const std::f
   for (int64_t done = 0;;) {
     const std::string piece = receive(Kind::Data).body;
     if (piece.empty()) return;
-    for (std::string_view rest = piece; !rest.empty();) {
-      const ssize_t count = ::write(descriptor, rest.data(), rest.size());
-      if (count < 0) throw system_failure("cannot write {}: {}", path, std::strerror(errno));
-      rest.remove_prefix(static_cast<size_t>(count));
-    }
+    if (!write_all(descriptor, piece)) throw system_failure("cannot write {}: {}", path, std::strerror(errno));
     if (received) received(done += std::ssize(piece));
   }
-}
-
-int spawn(const std::vector<std::string>& command, int input, int output, int errors, bool has_own_group) {
-  std::vector<char*> words;
-  for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
-  words.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  for (int target = 0; const int descriptor : {input, output, errors}) {
-    if (descriptor >= 0) posix_spawn_file_actions_adddup2(&actions, descriptor, target);
-    ++target;
-  }
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t defaults;
-  sigfillset(&defaults);
-  if (!has_own_group) sigdelset(&defaults, SIGINT);
-  posix_spawnattr_setsigdefault(&attributes, &defaults);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | (has_own_group ? POSIX_SPAWN_SETPGROUP : 0));
-  struct sigaction ignore {};
-  struct sigaction old {};
-  ignore.sa_handler = SIG_IGN;
-  sigaction(SIGINT, &ignore, &old);
-  pid_t process = 0;
-  const int error = posix_spawnp(&process, words[0], &actions, &attributes, words.data(), environ);
-  sigaction(SIGINT, &old, nullptr);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) throw system_failure("cannot start {}: {}", command[0], std::strerror(error));
-  return process;
-}
-
-void Descriptor::reset(int number) {
-  if (const int old = std::exchange(number_, number); old >= 0) close(old);
 }
 
 Pipe::Pipe() {

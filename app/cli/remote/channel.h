@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/base/descriptor.h"
+
 namespace wg::cli::remote {
 
 // The other end is started as `warpglass serve-job`. It greets with this line, after whatever a login script prints.
@@ -71,24 +73,6 @@ class Channel {
   int input_;
   int output_;
   std::function<void()> on_wait_;
-};
-
-// Starts a program on the PATH with those three descriptors as its own, of which -1 keeps this process's. Signals have
-// their default effects in it, and a group of its own keeps it from the terminal's. Without one, it ignores Ctrl-C.
-int spawn(const std::vector<std::string>& command, int input, int output, int errors, bool has_own_group);
-
-class Descriptor {
- public:
-  explicit Descriptor(int number = -1) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { reset(); }
-
-  int get() const { return number_; }
-  void reset(int number = -1);
-
- private:
-  int number_;
 };
 
 struct Pipe {

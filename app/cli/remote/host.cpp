@@ -1,7 +1,6 @@
 #include "app/cli/remote/host.h"
 
 #include <fcntl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -17,11 +16,13 @@
 #include "capture/store/amend.h"
 #include "capture/store/paths.h"
 #include "capture/store/reader.h"
-#include "engine/base/error.h"
+#include "engine/base/process.h"
 #include "engine/base/text.h"
 
 namespace wg::cli::remote {
 namespace {
+
+using namespace std::chrono_literals;
 
 std::atomic<int> stops_asked = 0;
 
@@ -39,6 +40,18 @@ std::string serving_command(std::string program) {
                                  : fmt::format(R"(p={}; if [ -d "$p" ]; then p=$p/bin/warpglass; fi; exec "$p" {})",
                                                shell_quoted(program), kServeCommand);
   return "sh -c " + shell_quoted(script);
+}
+
+// Either part can reach a shell, through a ProxyCommand. A user can be DOMAIN\first last.
+bool is_destination(std::string_view text) {
+  const size_t at = text.rfind('@');
+  const std::string_view user = text.substr(0, at == std::string_view::npos ? 0 : at);
+  const std::string_view host = text.substr(at + 1);
+  const auto has_any = [](std::string_view part, std::string_view letters) {
+    return part.find_first_of(letters) != std::string_view::npos;
+  };
+  return !text.starts_with('-') && !host.starts_with('-') && !has_any(text, "\t\n'\"`$;&|<>(){}") &&
+         !has_any(host, " \\") && !user.ends_with('\\') && user.find(" -") == std::string_view::npos;
 }
 
 // Where the capture will lie. It is taken before the work starts, and given up again if none arrives.
@@ -66,15 +79,21 @@ class Connection {
     context.progress("Connecting to " + host, 0, 1);
     for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int /*signal*/) { ++stops_asked; });
     std::signal(SIGPIPE, SIG_IGN);
-    ssh_ = spawn({"ssh", "-T", "-o", "ServerAliveInterval=15", "--", host, serving_command(program)}, to_.out.get(),
-                 from_.in.get(), -1, false);
+    // This throws for a signal that came in between.
+    context.progress("Connecting to " + host, 0, 1);
+    // It stays in this process group, to ask for a password, and must outlast Ctrl-C to bring the capture back.
+    ssh_.emplace(ProcessOptions{.command = {"ssh", "-T", "-o", "ServerAliveInterval=15", "-o", "RemoteCommand=none",
+                                            "--", host, serving_command(program)},
+                                .input = to_.out.get(),
+                                .output = from_.in.get(),
+                                .signals = ProcessOptions::Signals::DefaultWithoutCtrlC});
     to_.out.reset();
     from_.in.reset();
     fcntl(to_.in.get(), F_SETFL, O_NONBLOCK);
   }
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
-  ~Connection() { hang_up(is_done_ ? 100 : 0); }
+  ~Connection() { hang_up(is_done_ ? 10s : 0s); }
 
   Outcome run(const Job& job, const std::string& working_folder) {
     try {
@@ -92,15 +111,12 @@ class Connection {
 
  private:
   // Returns ssh's exit status.
-  int hang_up(int patience_tenths) {
+  int hang_up(std::chrono::seconds patience) {
     to_.in.reset();
-    int status = 0;
-    for (int hundredths = 0; ssh_ != 0 && waitpid(ssh_, &status, WNOHANG) == 0; ++hundredths) {
-      if (hundredths >= 10 * patience_tenths) kill(ssh_, SIGTERM);
-      usleep(10'000);
-    }
-    ssh_ = 0;
-    return WEXITSTATUS(status);
+    if (const std::optional<Ending> ending = ssh_->wait_for(patience)) return ending->status();
+    // Unlike a kill, this lets it restore the terminal after a prompt.
+    ssh_->send(SIGTERM);
+    return ssh_->wait_for(5s).value_or(Ending{.signal = SIGKILL}).status();
   }
 
   std::string where_kept() const {
@@ -110,7 +126,7 @@ class Connection {
 
   Error lost() {
     constexpr int kSshFailed = 255;
-    const int status = hang_up(20);
+    const int status = hang_up(2s);
     if (!folder_.empty()) return system_failure("the connection to {} was lost{}", host_, where_kept());
     if (status == kSshFailed) return system_failure("ssh could not connect to {}, for the reason above", host_);
     return system_failure(
@@ -170,11 +186,10 @@ class Connection {
     keeps_capture_ = !job.capture_path.empty();
   }
 
-  static void show(std::string_view text, FILE* stream) {
+  static void show(std::string_view text, void (*write)(std::string_view)) {
     if (text.empty()) return;
     clear_progress();
-    std::fwrite(text.data(), 1, text.size(), stream);
-    std::fflush(stream);
+    write(text);
   }
 
   // Progress can follow a line that the program has left open.
@@ -187,13 +202,13 @@ class Connection {
       long long total = 0;
       const std::string line(text.substr(at + kProgress.size(), end - at - kProgress.size()));
       const bool is_progress = std::sscanf(line.c_str(), "%255[^\t]\t%18lld\t%18lld", stage.data(), &done, &total) == 3;
-      show(text.substr(0, is_progress ? at : end), stderr);
+      show(text.substr(0, is_progress ? at : end), write_errors);
       // A line of progress would tear a recorded program's own on a terminal.
       if (is_progress && (context_.program.empty() || isatty(STDERR_FILENO) == 0))
         context_.progress(stage.data(), done, total);
       text.remove_prefix(end);
     }
-    show(text, stderr);
+    show(text, write_errors);
   }
 
   void follow(const Job& job) {
@@ -201,7 +216,7 @@ class Connection {
       heed_stops();
       const Message message = channel_.receive();
       if (message.kind == Kind::Status) return finish(std::atoi(message.body.c_str()));
-      if (message.kind == Kind::Output) show(message.body, stdout);
+      if (message.kind == Kind::Output) show(message.body, write_output);
       if (message.kind == Kind::Errors) show_errors(message.body);
       if (message.kind != Kind::File) continue;
       is_running_ = false;
@@ -254,7 +269,7 @@ class Connection {
   Pipe to_;
   Pipe from_;
   Channel channel_;
-  int ssh_ = 0;
+  std::optional<ChildProcess> ssh_;
   std::string folder_;
   int stops_heeded_ = 0;
   int outputs_taken_ = 0;
@@ -279,7 +294,7 @@ bool HostFlags::is_remote() const {
 }
 
 Outcome HostFlags::run(const Job& job, const Context& context) const {
-  if (host_.starts_with('-') || host_.find_first_of(" \t\n'\"`$;&|<>(){}\\") != std::string::npos)
+  if (!is_destination(host_))
     throw bad_input("--host takes a name such as user@server, not '{}'; ssh's options belong in ~/.ssh/config", host_);
   for (const auto& file : job.files) map_file(file.first);
   const auto landing = job.capture_path.empty() ? nullptr : std::make_unique<Landing>(job);

@@ -1,7 +1,6 @@
 // The host's end of `--host`: takes a job's files, runs it in a child, and sends back what it wrote.
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -13,7 +12,7 @@
 #include "app/cli/remote/channel.h"
 #include "capture/store/paths.h"
 #include "capture/store/reader.h"
-#include "engine/base/error.h"
+#include "engine/base/process.h"
 
 namespace wg::cli::remote {
 namespace {
@@ -51,7 +50,7 @@ class Job {
 
   // With the connection gone, the work is stopped as by the user, and its capture stays.
   ~Job() {
-    for (int tenths = 0; child_ != 0; ++tenths) {
+    for (int tenths = 0; child_; ++tenths) {
       if (tenths % 100 == 0) stop();
       relay_nothing();
       reap();
@@ -102,9 +101,13 @@ class Job {
     }
     words[0] = fs::read_symlink("/proc/self/exe");
     const Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
-    child_ = spawn(words, nothing.get(), pipes_[0].in.get(), pipes_[1].in.get(), true);
+    child_.emplace(ProcessOptions{.command = std::move(words),
+                                  .input = nothing.get(),
+                                  .output = pipes_[0].in.get(),
+                                  .errors = pipes_[1].in.get(),
+                                  .has_own_group = true});
     for (const Pipe& pipe : pipes_) fcntl(pipe.out.get(), F_SETFL, O_NONBLOCK);
-    while (child_ != 0) {
+    while (child_) {
       std::array<pollfd, 3> sources{
           {{STDIN_FILENO, POLLIN, 0}, {pipes_[0].out.get(), POLLIN, 0}, {pipes_[1].out.get(), POLLIN, 0}}};
       poll(sources.data(), sources.size(), 50);
@@ -129,15 +132,15 @@ class Job {
   }
 
   // `record` kills its program at the second, and still finishes the capture.
-  void stop() { kill(child_, ++stops_ > 2 ? SIGKILL : SIGINT); }
+  void stop() { child_->send(++stops_ > 2 ? SIGKILL : SIGINT); }
 
   void reap() {
-    int status = 0;
-    if (waitpid(child_, &status, WNOHANG) == 0) return;
+    const std::optional<Ending> ending = child_->wait_for(0ms);
+    if (!ending) return;
     // A script that is stopped leaves the programs that it started running.
-    if (stops_ > 0) kill(-child_, stops_ > 1 ? SIGKILL : SIGTERM);
-    child_ = 0;
-    status_ = WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
+    if (stops_ > 0) child_->send_to_group(stops_ > 1 ? SIGKILL : SIGTERM);
+    child_.reset();
+    status_ = ending->signal != 0 ? -ending->signal : ending->code;
   }
 
   void send_result(const std::string& name) {
@@ -167,7 +170,7 @@ class Job {
   fs::path uploads_;
   fs::path folder_;
   std::array<Pipe, 2> pipes_;  // The child's output and errors.
-  int child_ = 0;
+  std::optional<ChildProcess> child_;
   int stops_ = 0;
   int status_ = 0;  // Less than 0 for a signal.
   bool is_received_ = false;

@@ -15,7 +15,12 @@ struct Header {
   int64_t read_up_to = 0;  // the reader's; kStopped once it wants no more
   int64_t failure = 0;     // the writer's: the errno that ended its writing
   int64_t process = 0;
+  int64_t is_worker = 0;   // whether its parent runs the same program, as in a pool of Python's multiprocessing
+  int64_t exit_code = -1;  // written by an exit handler, so not after a signal, _exit or exec
 };
+
+// Beyond any data, since on SMB a lock bars others from reading its bytes.
+constexpr int64_t kOwnerLockByte = int64_t{1} << 62;
 
 struct Frame {
   static constexpr uint32_t kPiece = UINT32_MAX;

@@ -14,8 +14,13 @@ struct Request {
   static constexpr int64_t kMostBindingBytes = int64_t{256} << 20;
   static constexpr int64_t kMostPassBytes = int64_t{512} << 20;
 
-  std::string folder;  // for the spools
-  int64_t parent = 0;  // the process that reads them
+  // Without a reader that listens, a spool is left in the folder.
+  static constexpr int64_t kUnattended = 0;
+
+  std::string folder;        // for the spools
+  int64_t id = kUnattended;  // of this recording, which anyone on the machine can see
+  uint64_t secret = 0;       // which only the program's processes know
+  uint32_t user = 0;         // who records
   bool snapshots = false;
   std::vector<std::string> only;  // globs
   int64_t first_pass = 1;
@@ -25,8 +30,8 @@ struct Request {
   bool counters = false;
 
   static auto fields(auto& r) {
-    return std::tie(r.folder, r.parent, r.snapshots, r.only, r.first_pass, r.last_pass, r.budget_bytes, r.code,
-                    r.counters);
+    return std::tie(r.folder, r.id, r.secret, r.user, r.snapshots, r.only, r.first_pass, r.last_pass, r.budget_bytes,
+                    r.code, r.counters);
   }
 
   bool chooses_number(int64_t number) const { return number >= first_pass && number <= last_pass; }

@@ -1,11 +1,10 @@
 #include "capture/recorders/spool/writer.h"
 
-#include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <chrono>
-#include <csignal>
 #include <cstdlib>
 #include <thread>
 #include <utility>
@@ -14,7 +13,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "capture/recorders/spool/encoding.h"
+#include "capture/recorders/spool/handover.h"
 
 namespace wg::spool {
 namespace {
@@ -24,33 +23,51 @@ constexpr int64_t kPieceBytes = int64_t{64} << 10;
 constexpr int64_t kReusedBytes = kReachBytes / 4;
 constexpr int64_t kMostBehindBytes = int64_t{256} << 20;
 
-// Writing past it would raise a signal that ends the program.
-bool is_past_size_limit(int64_t size) {
-  rlimit limit{};
-  return getrlimit(RLIMIT_FSIZE, &limit) == 0 && static_cast<rlim_t>(size) > limit.rlim_cur;
+bool is_worker() {
+  struct stat own {};
+  struct stat parent {};
+  return stat("/proc/self/exe", &own) == 0 &&
+         stat(("/proc/" + std::to_string(getppid()) + "/exe").c_str(), &parent) == 0 && own.st_dev == parent.st_dev &&
+         own.st_ino == parent.st_ino;
+}
+
+struct ExitMark {
+  std::weak_ptr<SpoolFile> file;
+  int process;
+};
+
+// It takes no lock, since another thread may hold the writer's for good.
+void mark_exit(int status, void* argument) {
+  const std::unique_ptr<ExitMark> mark(static_cast<ExitMark*>(argument));
+  const std::shared_ptr<SpoolFile> file = mark->file.lock();
+  const int64_t code = status & 0xff;
+  if (file && getpid() == mark->process && file->is_intact() && !is_past_size_limit(sizeof(Header)))
+    std::ignore = pwrite(file->descriptor(), &code, sizeof code, offsetof(Header, exit_code));
 }
 
 }  // namespace
 
 int64_t now_ns() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
-Writer::Writer(const Request& request) : process_(getpid()), parent_(static_cast<int>(request.parent)) {
-  // The names sort in the order in which the processes began to record.
-  std::string path = request.folder + "/" + std::to_string(now_ns() + INT64_MAX / 2) + "-XXXXXX";
-  descriptor_ = mkostemp(path.data(), O_CLOEXEC);
-  const Header header{.process = process_};
-  pending_.assign(reinterpret_cast<const char*>(&header), sizeof header);
-  write_out();
+bool is_past_size_limit(int64_t size) {
+  rlimit limit{};
+  return getrlimit(RLIMIT_FSIZE, &limit) == 0 && static_cast<rlim_t>(size) > limit.rlim_cur;
 }
 
-Writer::~Writer() {
-  flush();
-  if (descriptor_ >= 0) close(descriptor_);
+Writer::Writer(const Request& request)
+    : request_(request),
+      process_(getpid()),
+      file_(std::make_shared<SpoolFile>(request, Header{.process = process_, .is_worker = is_worker() ? 1 : 0})),
+      is_open_(file_->descriptor() >= 0),
+      written_(sizeof(Header)) {
+  on_exit(mark_exit, new ExitMark{file_, process_});
 }
+
+Writer::~Writer() { flush(); }
 
 bool Writer::is_open() const {
   const std::scoped_lock lock(mutex_);
-  return descriptor_ >= 0;
+  return is_open_;
 }
 
 void Writer::begin_frame(uint32_t kind, size_t size) {
@@ -98,10 +115,15 @@ void Writer::flush() {
 
 void Writer::write_out() {
   // A forked child holds a copy of what its parent has yet to write.
-  if (getpid() != process_) descriptor_ = -1;
+  if (getpid() != process_) is_open_ = false;
+  if (is_open_ && !file_->is_intact()) {
+    // An empty spool is the only way left to say so.
+    const SpoolFile report(request_, {.failure = EBADF, .process = process_});
+    stop();
+  }
   int64_t failure = is_past_size_limit(written_ + std::ssize(pending_)) ? EFBIG : 0;
-  for (std::string_view rest = pending_; descriptor_ >= 0 && failure == 0 && !rest.empty();) {
-    const ssize_t count = pwrite(descriptor_, rest.data(), rest.size(), written_);
+  for (std::string_view rest = pending_; is_open_ && failure == 0 && !rest.empty();) {
+    const ssize_t count = pwrite(file_->descriptor(), rest.data(), rest.size(), written_);
     if (count < 0) {
       failure = errno == EINTR ? 0 : errno;
     } else {
@@ -110,21 +132,28 @@ void Writer::write_out() {
     }
   }
   pending_.clear();
-  if (descriptor_ >= 0 && failure != 0) {
-    std::ignore = pwrite(descriptor_, &failure, sizeof failure, offsetof(Header, failure));
-    close(std::exchange(descriptor_, -1));
+  if (is_open_ && failure != 0) {
+    if (!is_past_size_limit(sizeof(Header)))
+      std::ignore = pwrite(file_->descriptor(), &failure, sizeof failure, offsetof(Header, failure));
+    stop();
   }
-  if (descriptor_ >= 0 && written_ - asked_at_ > kMostBehindBytes / 16) wait_for_reader();
+  if (is_open_ && written_ - asked_at_ > kMostBehindBytes / 16) wait_for_reader();
 }
 
 void Writer::wait_for_reader() {
   asked_at_ = written_;
-  for (Header header; pread(descriptor_, &header, sizeof header, 0) == sizeof header;) {
-    if (header.read_up_to == Header::kStopped || (kill(parent_, 0) != 0 && errno == ESRCH)) break;
+  for (Header header; pread(file_->descriptor(), &header, sizeof header, 0) == sizeof header;) {
+    if (header.read_up_to == Header::kStopped || !file_->has_reader()) break;
     if (written_ - header.read_up_to < kMostBehindBytes) return;
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
-  close(std::exchange(descriptor_, -1));
+  stop();
+}
+
+// Closing the spool gives its space back.
+void Writer::stop() {
+  is_open_ = false;
+  file_.reset();
 }
 
 }  // namespace wg::spool

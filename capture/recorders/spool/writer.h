@@ -1,6 +1,7 @@
 // Appends records to this process's spool. It never fails the program: once it cannot write, it drops what it is given.
 #pragma once
 
+#include <memory>
 #include <mutex>
 #include <span>
 #include <unordered_map>
@@ -10,7 +11,11 @@
 
 namespace wg::spool {
 
+class SpoolFile;
+
 int64_t now_ns();
+// Writing past the process's limit on file sizes would raise a signal that ends the program.
+bool is_past_size_limit(int64_t size);
 
 // For any number of threads.
 class Writer {
@@ -33,11 +38,13 @@ class Writer {
   void begin_frame(uint32_t kind, size_t size);
   void write_out();
   void wait_for_reader();
+  void stop();
 
   mutable std::mutex mutex_;
-  int descriptor_ = -1;
+  Request request_;
   int process_;
-  int parent_;
+  std::shared_ptr<SpoolFile> file_;  // shared with the exit handler
+  bool is_open_;
   std::string pending_;
   int64_t written_ = 0;
   int64_t asked_at_ = 0;                          // `written_`, when the reader was last asked how far it is

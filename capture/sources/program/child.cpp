@@ -1,14 +1,17 @@
 #include "capture/sources/program/child.h"
 
-#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <atomic>
-#include <csignal>
-#include <system_error>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <sstream>
 
 #include "capture/recorders/spool/writer.h"
-#include "engine/base/error.h"
 
 namespace wg::capture {
 namespace {
@@ -40,46 +43,108 @@ void hand_on(int signal, siginfo_t* info, void* /*context*/) {
   send_held_signal();
 }
 
-std::vector<char*> pointers_to(const std::vector<std::string>& texts) {
-  std::vector<char*> pointers;
-  pointers.reserve(texts.size() + 1);
-  for (const std::string& text : texts) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
+bool has_children() {
+  siginfo_t info{};
+  return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+// Every process of the machine, by its parent. proc(5) lists the fields.
+std::multimap<int, Descendant> list_processes() {
+  std::multimap<int, Descendant> processes;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
+    const int id = std::atoi(entry.path().filename().c_str());
+    std::string line;
+    if (id == 0 || !std::getline(std::ifstream(entry.path() / "stat"), line, '\0')) continue;
+    const size_t name_start = line.find('(') + 1;
+    const size_t name_end = line.rfind(')');
+    std::istringstream fields(line.substr(name_end + 1));
+    char state = 0;
+    int parent = 0;
+    fields >> state >> parent;
+    constexpr int kFieldsBeforeTimes = 9;
+    std::string skipped;
+    for (int i = 0; i < kFieldsBeforeTimes; ++i) fields >> skipped;
+    std::array<int64_t, 4> ticks{};
+    for (int64_t& time : ticks) fields >> time;
+    processes.emplace(parent, Descendant{id, line.substr(name_start, name_end - name_start),
+                                         ticks[0] + ticks[1] + ticks[2] + ticks[3]});
+  }
+  return processes;
+}
+
+// Each recorded process takes a few descriptors here.
+void allow_more_descriptors() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 }  // namespace
 
-Child::Child(const std::vector<std::string>& command, const std::vector<std::string>& environment) {
+Child::Child() {
+  held_signal = 0;
+  last_signal_ns = 0;
   struct sigaction action {};
   action.sa_sigaction = hand_on;
   action.sa_flags = SA_SIGINFO | SA_RESTART;
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+  for (size_t i = 0; i < kSignals.size(); ++i) {
+    sigaction(kSignals[i], nullptr, &old_actions_[i]);
     // One that is ignored, as under nohup, stays so for the child.
-    struct sigaction old {};
-    if (sigaction(signal, nullptr, &old) == 0 && old.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);
+    if (old_actions_[i].sa_handler != SIG_IGN) sigaction(kSignals[i], &action, nullptr);
   }
-  const int error = posix_spawnp(&process_, command[0].c_str(), nullptr, nullptr, pointers_to(command).data(),
-                                 pointers_to(environment).data());
-  if (error != 0) throw bad_input("cannot start {}: {}", command[0], std::generic_category().message(error));
-  running = process_;
-  send_held_signal();
-  // A capture that outgrows the limit on file sizes is then an error like a full disk.
-  std::signal(SIGXFSZ, SIG_IGN);
 }
 
-Child::~Child() { reap(0); }
-
-std::optional<Ending> Child::poll() {
-  reap(WNOHANG);
-  return ending_;
-}
-
-void Child::reap(int options) {
-  int status = 0;
-  if (ending_ || waitpid(process_, &status, options) == 0) return;
+Child::~Child() {
+  while (running != 0 && waitpid(id_, nullptr, 0) < 0 && errno == EINTR) continue;
   running = 0;
-  ending_ = WIFSIGNALED(status) ? Ending{.signal = WTERMSIG(status)} : Ending{.code = WEXITSTATUS(status)};
+  prctl(PR_SET_CHILD_SUBREAPER, 0);
+  for (size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &old_actions_[i], nullptr);
 }
+
+void Child::start(const std::vector<std::string>& command, const std::vector<std::string>& environment) {
+  for (const Descendant& earlier : descendants()) unrelated_.insert(earlier.id);
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  id_ = start_process({.command = command,
+                       .environment = environment,
+                       .signals = ProcessOptions::Signals::Inherited,
+                       .cause_of_failure = Cause::BadInput});
+  running = id_;
+  send_held_signal();
+  // The program inherits neither of these. A capture that outgrows the limit on file sizes is like one on a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
+  allow_more_descriptors();
+}
+
+void Child::reap() {
+  int status = 0;
+  for (pid_t process = 0; (process = waitpid(-1, &status, WNOHANG)) > 0;) {
+    // An orphan can get the number that the program had.
+    if (process == id_ && running.exchange(0) == 0) continue;
+    endings_[process] = Ending::from_wait_status(status);
+  }
+}
+
+std::optional<Ending> Child::ending_of(int process) const {
+  const auto found = endings_.find(process);
+  return found == endings_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::vector<Descendant> Child::descendants() const {
+  if (!has_children()) return {};
+  std::multimap<int, Descendant> processes = list_processes();
+  std::vector<Descendant> found;
+  const auto add_children_of = [&](int parent) {
+    while (auto child = processes.extract(parent)) {
+      if (!unrelated_.contains(child.mapped().id)) found.push_back(std::move(child.mapped()));
+    }
+  };
+  add_children_of(getpid());
+  for (size_t i = 0; i < found.size(); ++i) add_children_of(found[i].id);
+  return found;
+}
+
+bool Child::is_asked_to_stop() { return last_signal_ns != 0; }
 
 }  // namespace wg::capture

@@ -1,9 +1,7 @@
 #include "capture/sources/program/environment.h"
 
-#include <unistd.h>
-
+#include <cstdlib>
 #include <filesystem>
-#include <map>
 
 #include "engine/base/error.h"
 
@@ -17,31 +15,22 @@ std::vector<std::string> recording_environment(const spool::Request& request) {
   if (folder.string().find(':') != std::string::npos)
     throw system_failure("Vulkan's loader cannot load a layer from {}, whose path holds a colon", folder.string());
 
-  std::map<std::string, std::string> variables;
-  const auto set = [&](std::string_view entry) {
-    const size_t equals = entry.find('=');
-    if (equals != std::string_view::npos) variables[std::string(entry.substr(0, equals))] = entry.substr(equals + 1);
+  std::vector<std::string> variables{spool::to_environment(request)};
+  const auto put_first = [&](const char* name, const std::string& item) {
+    const char* list = std::getenv(name);
+    const bool is_empty = list == nullptr || *list == '\0';
+    variables.push_back(is_empty ? fmt::format("{}={}", name, item) : fmt::format("{}={}:{}", name, item, list));
   };
-  const auto put_first = [&](const std::string& name, const std::string& item) {
-    std::string& list = variables[name];
-    list = list.empty() ? item : item + ":" + list;
-  };
-  for (char** entry = environ; *entry != nullptr; ++entry) set(*entry);
-  set(spool::to_environment(request));
   // The loader ignores the first of these where the second is set.
   put_first("VK_ADD_LAYER_PATH", folder);
-  if (variables.contains("VK_LAYER_PATH")) put_first("VK_LAYER_PATH", folder);
+  if (std::getenv("VK_LAYER_PATH") != nullptr) put_first("VK_LAYER_PATH", folder);
   put_first("VK_INSTANCE_LAYERS", "VK_LAYER_WARPGLASS_record");
 
   if (const std::filesystem::path cuda = folder / "libwarpglass_cuda.so"; exists(cuda)) {
-    variables["CUDA_INJECTION64_PATH"] = cuda;
-    variables["NVTX_INJECTION64_PATH"] = cuda;
+    variables.push_back("CUDA_INJECTION64_PATH=" + cuda.string());
+    variables.push_back("NVTX_INJECTION64_PATH=" + cuda.string());
   }
-
-  std::vector<std::string> entries;
-  entries.reserve(variables.size());
-  for (const auto& [name, value] : variables) entries.push_back(fmt::format("{}={}", name, value));
-  return entries;
+  return variables;
 }
 
 }  // namespace wg::capture

@@ -5,7 +5,7 @@
 
 namespace wg::capture {
 
-// This process's own with what the recorders need, as NAME=VALUE. Throws if they are not beside this program.
+// The variables to set, as NAME=VALUE. Throws if the recorders are not beside this program.
 std::vector<std::string> recording_environment(const spool::Request& request);
 
 }  // namespace wg::capture

@@ -20,8 +20,14 @@ struct ProgramOptions {
   bool counters = false;
 };
 
-// Returns the program's exit status. If the capture cannot be written, the program still runs to its end before this
-// throws, and what was committed stays.
-int record_program(const ProgramOptions& options, const Progress& progress = no_progress);
+struct RecordedProgram {
+  int status = 0;            // as a shell reports it
+  std::string capture_path;  // the partial path, where the capture is incomplete and an older one was to be replaced
+};
+
+// If the capture cannot be written, the program still runs to its end before this throws, and what was committed stays.
+// `tell` gets what the user should know at once.
+RecordedProgram record_program(const ProgramOptions& options, const Progress& progress,
+                               const std::function<void(const std::string&)>& tell);
 
 }  // namespace wg::capture

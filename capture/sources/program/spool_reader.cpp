@@ -25,19 +25,17 @@ spool::Record decode_record(uint32_t kind, std::string_view bytes) {
 
 }  // namespace
 
-SpoolReader::SpoolReader(const std::string& path) : descriptor_(open(path.c_str(), O_RDWR | O_CLOEXEC)) {
-  if (descriptor_ < 0) throw system_failure("cannot read {}: {}", path, std::generic_category().message(errno));
-  unlink(path.c_str());
+SpoolReader::SpoolReader(const std::string& path) : file_(open(path.c_str(), O_RDWR | O_CLOEXEC)) {
+  if (!file_) throw system_failure("cannot read {}: {}", path, std::generic_category().message(errno));
 }
 
 SpoolReader::~SpoolReader() {
-  std::ignore = pwrite(descriptor_, &spool::Header::kStopped, sizeof(int64_t), offsetof(spool::Header, read_up_to));
-  close(descriptor_);
+  std::ignore = pwrite(file_.get(), &spool::Header::kStopped, sizeof(int64_t), offsetof(spool::Header, read_up_to));
 }
 
 spool::Header SpoolReader::header() const {
   spool::Header header;
-  std::ignore = pread(descriptor_, &header, sizeof header, 0);
+  std::ignore = pread(file_.get(), &header, sizeof header, 0);
   return header;
 }
 
@@ -47,7 +45,7 @@ bool SpoolReader::fill(size_t size) {
   constexpr size_t kWindowBytes = 16384;
   window_start_ = position_;
   window_.resize(std::max(size, kWindowBytes));
-  window_.resize(std::max<ssize_t>(pread(descriptor_, window_.data(), window_.size(), position_), 0));
+  window_.resize(std::max<ssize_t>(pread(file_.get(), window_.data(), window_.size(), position_), 0));
   return is_filled();
 }
 
@@ -69,16 +67,16 @@ void SpoolReader::report_position() {
   constexpr int64_t kStepBytes = int64_t{8} << 20;
   if (position_ - reported_ < kStepBytes) return;
   reported_ = position_;
-  std::ignore = pwrite(descriptor_, &position_, sizeof position_, offsetof(spool::Header, read_up_to));
+  std::ignore = pwrite(file_.get(), &position_, sizeof position_, offsetof(spool::Header, read_up_to));
   // A file system that cannot give the space back keeps it until the end.
   constexpr int64_t kFirstBlock = 4096;
   if (position_ > spool::kReachBytes + kFirstBlock)
-    fallocate(descriptor_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, kFirstBlock,
+    fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, kFirstBlock,
               position_ - spool::kReachBytes - kFirstBlock);
 }
 
 void SpoolReader::read(const spool::Kept::Piece& piece, std::byte* out) const {
-  if (pread(descriptor_, out, piece.size, piece.position) != piece.size)
+  if (pread(file_.get(), out, piece.size, piece.position) != piece.size)
     throw system_failure("a recorder's spool is cut short");
 }
 

@@ -4,12 +4,12 @@
 #include <optional>
 
 #include "capture/recorders/spool/encoding.h"
+#include "engine/base/descriptor.h"
 
 namespace wg::capture {
 
 class SpoolReader {
  public:
-  // Takes the file out of its folder, so that nothing is left behind whatever ends this process.
   explicit SpoolReader(const std::string& path);
   SpoolReader(const SpoolReader&) = delete;
   SpoolReader& operator=(const SpoolReader&) = delete;
@@ -26,7 +26,7 @@ class SpoolReader {
   bool fill(size_t size);
   void report_position();
 
-  int descriptor_;
+  Descriptor file_;
   int64_t position_ = sizeof(spool::Header);
   int64_t reported_ = 0;
   std::string window_;

@@ -16,7 +16,7 @@ using testing::Not;
 class Remote : public ProgramTest {
  protected:
   void SetUp() override {
-    if (!SshHost::is_installed()) GTEST_SKIP() << "needs openssh-server";
+    if (!SshHost::is_installed()) GTEST_SKIP() << "needs an sshd, which ./dev test unpacks";
     host.emplace();
   }
 
@@ -57,9 +57,10 @@ TEST_F(Remote, AModelGoesWithItsWeightsAndInputsAndItsResultsComeBack) {
 }
 
 TEST_F(Remote, AProgramGetsItsWordsAsTheyAreAndItsStatusComesBack) {
-  run("record --host gpu --host-folder /usr -o c.wgcap -- sh -c 'pwd; echo \"$SSH_CONNECTION $0\"; exit 7' '$(x) `y`;'",
+  run("record --host gpu --host-folder /usr -o c.wgcap -- sh -c 'pwd; echo \"${SSH_CONNECTION:+remote} $0\"; exit 7' "
+      "'$(x) `y`;'",
       7);
-  EXPECT_THAT(contents("out"), AllOf(HasSubstr("/usr\n127.0.0.1 "), HasSubstr(" $(x) `y`;\n")));
+  EXPECT_EQ(contents("out"), "/usr\nremote $(x) `y`;\n");
   EXPECT_EQ(info("exit_status"), "7\n");
 }
 
@@ -71,18 +72,52 @@ TEST_F(Remote, CtrlCStopsTheProgramThereAndBringsItsCaptureBack) {
   EXPECT_EQ(jobs_left(), 0);
 }
 
+TEST_F(Remote, CtrlCUnderAControlMasterStillBringsTheCaptureBack) {
+  host->configure_client("ControlMaster auto\nControlPersist 60");
+  ASSERT_EQ(std::system("ssh gpu true >/dev/null 2>&1"), 0);
+  // As from a terminal, the signal goes to the whole process group.
+  launcher = R"(sh -c 'setsid env --default-signal "$@" & until grep -q ready out; do sleep 0.05; done
+                       kill -INT -$!; wait $!' sh)";
+  run("record --host gpu -o c.wgcap -- sh -c 'echo ready; exec sleep 600'", 130);
+  EXPECT_EQ(info("host") + info("exit_status"), "gpu\n130\n");
+}
+
+TEST_F(Remote, ARemoteCommandInTheUsersConfigIsPassedOver) {
+  host->configure_client("RemoteCommand tmux attach\nRequestTTY force");
+  EXPECT_EQ(run("record --host gpu -o c.wgcap -- echo there"), "there\n");
+}
+
+TEST_F(Remote, OutputWaitsForRoomInANonBlockingPipe) {
+  // dd makes the pipe non-blocking for all who share it.
+  launcher = R"(sh -c '{ dd oflag=nonblock count=0 status=none </dev/null; "$@"; touch ended; } |
+                       { for i in 1 2 3 4 5 6 7 8 9 10; do [ -e ended ] || sleep 0.2; done; wc -c; }' sh)";
+  EXPECT_EQ(run("record --host gpu -o c.wgcap -- head -c 3000000 /dev/zero"), "3000000\n");
+}
+
+TEST_F(Remote, AUserOfAWindowsDomainIsLeftToSsh) {
+  const std::string errors = run("devices --host 'DOMAIN\\first last@gpu'", 3);
+  // Some releases of ssh take such a name only from their configuration.
+  if (errors.find("invalid characters") == std::string::npos) {
+    EXPECT_THAT(host->log(), HasSubstr("first last"));
+  }
+  EXPECT_THAT(run("devices --host 'user@g\\pu'", 2), HasSubstr("takes a name"));
+}
+
 TEST_F(Remote, ACaptureComesBackWholeThoughAReaderThereHoldsItsLog) {
+  if (std::system("command -v python3 >/dev/null") != 0) GTEST_SKIP() << "needs python3";
   // The reader's transaction starts before the first pass, and outlasts the recording.
-  write_file(dir / "hold.py", as_bytes(R"(import glob, os, sqlite3, time
-capture = sqlite3.connect(glob.glob(os.environ["XDG_CACHE_HOME"] + "/warpglass/remote/job-*/capture.wgcap")[0])
+  write_file(dir / "hold.py", as_bytes(R"(import glob, sqlite3, subprocess, sys, time
+job = subprocess.Popen(sys.argv[2:])
+while not glob.glob("started"): time.sleep(0.05)
+capture = sqlite3.connect(glob.glob(sys.argv[1] + "/job-*/capture.wgcap")[0])
 capture.executescript("BEGIN; SELECT count(*) FROM passes")
 open("held", "w").close()
-while os.path.exists("hold.py"): time.sleep(0.05)
+sys.exit(job.wait())
 )"));
-  run("record --host gpu --host-folder \"$PWD\" -o c.wgcap -- sh -c 'command -v python3 || exit 0; "
-      "python3 hold.py >/dev/null 2>&1 & until [ -e held ]; do sleep 0.05; done; "
+  launcher = "python3 hold.py " + host->jobs_folder();
+  run("record --host gpu --host-folder \"$PWD\" -o c.wgcap -- sh -c 'touch started; "
+      "until [ -e held ]; do sleep 0.05; done; "
       "warpglass run " WG_SAMPLES "/cnn.onnx --device vulkan --runs 1 -o inner.wgcap --quiet'");
-  if (!std::filesystem::exists(dir / "held")) GTEST_SKIP() << "needs python3";
   EXPECT_FALSE(std::filesystem::exists(dir / "c.wgcap-wal"));
   EXPECT_EQ(info("complete"), "1\n");
   EXPECT_GT(std::stoi(sql(dir / "c.wgcap", "SELECT count(*) FROM passes")),

@@ -70,7 +70,7 @@ class CudaRecorder : public testing::Test {
 
   TempDir dir;
   TempDir spools;
-  spool::Writer spool{{.folder = spools.path(), .parent = getpid()}};
+  spool::Writer spool{{.folder = spools.path()}};
   Ledger ledger{spool};
   std::optional<capture::Reader> reader;
 };

@@ -1,5 +1,6 @@
 // The program as a process: its children, its ways to end, its limits, and what it is told about Vulkan.
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -7,6 +8,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <filesystem>
 #include <set>
 
 #include "tests/capture/recorders/vulkan/scenarios/scenario.h"
@@ -74,6 +76,29 @@ void end_abruptly(bool is_stuck, const std::function<void()>& end) {
   end();
 }
 
+// As in a pool of Python's multiprocessing, where only the worker uses the GPU.
+void run_worker(const std::function<void()>& end) {
+  const pid_t worker = fork();
+  if (worker == 0) end_abruptly(false, end);
+  waitpid(worker, nullptr, 0);
+}
+
+// A daemon closes the descriptors that it does not know, and its own files then get their numbers.
+void reuse_descriptors() {
+  Gpu gpu;
+  const Counter counter(gpu);
+  run_bump(gpu, counter, 1);
+  const int own = memfd_create("own", 0);
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    const int number = std::stoi(entry.path().filename());
+    if (number > STDERR_FILENO && number != own && entry.is_regular_file() && entry.hard_link_count() == 0 &&
+        !read_symlink(entry).string().starts_with("/memfd:"))
+      dup2(own, number);
+  }
+  run_bump(gpu, counter, 10);
+  if (lseek(own, 0, SEEK_END) != 0) throw std::runtime_error("something wrote into the program's file");
+}
+
 // To its recorder, this is a disk that fills up, but for the SIGXFSZ that comes with it.
 void limit_files(rlim_t bytes) {
   rlimit limit{};
@@ -109,6 +134,11 @@ Scenarios process_scenarios() {
           {"killed", [] { end_abruptly(true, [] { std::raise(SIGKILL); }); }},
           {"quick_exit", [] { end_abruptly(false, [] { _exit(7); }); }},
           {"exit", [] { end_abruptly(false, [] { std::exit(0); }); }},
+          {"idle_crash", [] { end_abruptly(false, [] { std::raise(SIGSEGV); }); }},
+          {"exec", [] { end_abruptly(false, [] { execlp("true", "true", nullptr); }); }},
+          {"forked_worker", [] { run_worker([] { _exit(0); }); }},
+          {"terminated_worker", [] { run_worker([] { std::raise(SIGTERM); }); }},
+          {"reused_descriptors", reuse_descriptors},
           {"limited_files", [] { limit_files(6 << 20); }},
           {"unlimited_files", [] { limit_files(RLIM_INFINITY); }},
           {"extensions", list_extensions},

@@ -1,0 +1,90 @@
+#include "capture/sources/program/processes.h"
+
+#include <algorithm>
+
+#include "capture/sources/program/leftovers.h"
+
+namespace wg::capture {
+
+Processes::Followed::Followed(Recording& recording, Arrival arrival, int64_t ordinal)
+    : process(std::move(arrival)), merger(recording, fmt::format("/proc/self/fd/{}", process.spool().get()), ordinal) {}
+
+bool Processes::advance(const Child& child, bool is_over) {
+  if (!std::exchange(has_searched_since_over_, is_over)) {
+    for (Arrival& arrival : listener_.take(is_over)) {
+      if (arrival.spool) {
+        followed_.emplace_back(recording_, std::move(arrival), count_++);
+      } else {
+        lose_spool();
+      }
+    }
+  }
+  bool any = false;
+  for (auto followed = followed_.begin(); followed != followed_.end();) {
+    const RecordedProcess& process = followed->process;
+    const bool had_ended = process.is_reaped() || (is_over && !process.is_running());
+    const bool advanced = followed->merger.advance();
+    const bool is_done = had_ended && !advanced;
+    if (is_done) note_end(*followed, child);
+    any |= advanced || is_done;
+    followed = is_done ? followed_.erase(followed) : std::next(followed);
+  }
+  return any;
+}
+
+bool Processes::is_any_running() const {
+  return std::ranges::any_of(followed_, [](const Followed& followed) { return followed.process.is_running(); });
+}
+
+bool Processes::has_backlog() const {
+  return std::ranges::any_of(followed_, [](const Followed& followed) { return !followed.process.is_running(); });
+}
+
+void Processes::lose_spool() {
+  recording_.writer.add_loss({"spool", 1, "a process ran unrecorded, since its records could not be written or read"});
+  are_spools_whole_ = false;
+}
+
+bool Processes::finish_merging(Followed& followed) {
+  if (followed.process.header().process == 0) lose_spool();
+  const int64_t finished_passes = recording_.pass_count();
+  are_spools_whole_ &= followed.merger.finish();
+  return recording_.pass_count() != finished_passes;
+}
+
+void Processes::note_end(Followed& followed, const Child& child) {
+  const RecordedProcess& process = followed.process;
+  const bool had_passes_in_flight = finish_merging(followed);
+  ended_.push_back({process.id(), process.ending(child), process.header().is_worker != 0, had_passes_in_flight});
+}
+
+Completeness Processes::finish(const Child& child, std::vector<Descendant> abandoned) {
+  constexpr size_t kMostNotices = 10;
+  const Ending program = child.ending().value();
+  std::vector<EndingReport> reports{judge_program(program)};
+  for (const EndedProcess& process : ended_) {
+    if (process.id != child.id()) reports.push_back(judge_process(process, program));
+  }
+  std::erase_if(reports, [](const EndingReport& report) { return report.notice.empty(); });
+  std::ranges::stable_sort(reports, std::greater(), &EndingReport::completeness);
+  // A process can have two recorders.
+  reports.erase(std::ranges::unique(reports, {}, &EndingReport::notice).begin(), reports.end());
+  for (size_t i = 0; i < std::min(reports.size(), kMostNotices); ++i) recording_.writer.add_notice(reports[i].notice);
+  Completeness completeness = reports.empty() ? Completeness::Complete : reports[0].completeness;
+
+  for (Followed& followed : followed_) {
+    finish_merging(followed);
+    const int id = followed.process.id();
+    if (std::ranges::count(abandoned, id, &Descendant::id) == 0) abandoned.push_back({id, "process"});
+  }
+  if (!abandoned.empty()) {
+    recording_.writer.add_loss(
+        {"outlived", std::ssize(abandoned),
+         fmt::format("processes were still running when the recording ended, so their later work is missing: {}",
+                     list_names(abandoned))});
+    completeness = std::max(completeness, Completeness::Stopped);
+  }
+  return are_spools_whole_ ? completeness : Completeness::Broken;
+}
+
+}  // namespace wg::capture

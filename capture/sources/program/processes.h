@@ -1,0 +1,49 @@
+// Follows every recorded process of the program, from the arrival of its spool to its end.
+#pragma once
+
+#include <list>
+
+#include "capture/sources/program/endings.h"
+#include "capture/sources/program/merger.h"
+#include "capture/sources/program/recorded_process.h"
+
+namespace wg::capture {
+
+class Processes {
+ public:
+  Processes(Recording& recording, SpoolListener& listener) : recording_(recording), listener_(listener) {}
+
+  // Merges some of the records that are waiting, and returns whether there were any. Once the wait for processes is
+  // over, no more spools are taken in.
+  bool advance(const Child& child, bool is_over);
+  bool is_any_running() const;
+  // Whether any that has ended still has records waiting.
+  bool has_backlog() const;
+  // Notes in the capture whatever cut it short. The program must have ended.
+  Completeness finish(const Child& child, std::vector<Descendant> abandoned);
+
+  int64_t count() const { return count_; }
+
+ private:
+  struct Followed {
+    Followed(Recording& recording, Arrival arrival, int64_t ordinal);
+
+    RecordedProcess process;
+    Merger merger;
+  };
+
+  // Returns whether it had passes in flight.
+  bool finish_merging(Followed& followed);
+  void note_end(Followed& followed, const Child& child);
+  void lose_spool();
+
+  Recording& recording_;
+  SpoolListener& listener_;
+  std::list<Followed> followed_;
+  std::vector<EndedProcess> ended_;
+  int64_t count_ = 0;
+  bool are_spools_whole_ = true;
+  bool has_searched_since_over_ = false;
+};
+
+}  // namespace wg::capture
