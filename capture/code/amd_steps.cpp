@@ -94,8 +94,7 @@ StageResult compile_with_radv(const StepInput& input, const std::string& stage) 
   if (entry.empty()) return spirv_to_reflection(input);  // Which says why.
   const Scratch scratch;
   scratch.write(own::kSpirv, spirv);
-  const Code* constants = find_held(input.unit, "constants");
-  scratch.write(own::kConstants, constants != nullptr ? constants->content : "");
+  for (const auto& [id, bytes] : input.unit.constants) scratch.write(own::constant_file(id), bytes);
   // A fault does not stop the attempt, since the driver may be newer than the validator.
   const std::optional<std::string> fault = validate_spirv(spirv, input.progress);
   try {

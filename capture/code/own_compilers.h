@@ -2,6 +2,8 @@
 // the working folder. The log goes to standard output.
 #pragma once
 
+#include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace wg::capture::own {
@@ -23,8 +25,9 @@ constexpr const char* kCuda = "kernel.cu";
 constexpr const char* kPtx = "kernel.ptx";
 constexpr const char* kCubin = "kernel.cubin";
 
-// "radv" FAMILY ENTRY reads kSpirv and kConstants. It writes kDriver before it compiles, and then the others.
-constexpr const char* kConstants = "constants";
+// "radv" FAMILY ENTRY reads kSpirv, and the bytes of each specialisation constant that has a file.
+// It writes kDriver before it compiles, and then the others.
+inline std::string constant_file(uint32_t id) { return "constant" + std::to_string(id); }
 constexpr const char* kDriver = "driver";
 constexpr const char* kStatistics = "statistics";  // A line for each: VALUE NAME
 constexpr const char* kRadvStages[] = {"nir", "aco", "amd"};

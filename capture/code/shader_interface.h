@@ -40,10 +40,6 @@ struct ShaderInterface {
 
 // Bytes by constant id.
 using Constants = std::map<uint32_t, std::string>;
-// Reads a recorded kernel's stage "constants".
-Constants parse_constants(std::string_view text);
-
-std::vector<uint32_t> spirv_words(std::string_view spirv);
 
 // These take any bytes at all.
 ShaderInterface interface_of(std::string_view spirv, const Constants& constants = {});

@@ -66,11 +66,8 @@ StageResult validated(StageResult result, const Progress& progress) {
 
 std::string entry_point_of(const CodeUnit& unit, std::string_view spirv) {
   const std::vector<std::string> entries = interface_of(spirv).entry_points;
-  // A recorded kernel is named "MODULE:ENTRY" or "ENTRY_HASH", unless its program named it.
-  const std::string_view name = unit.kernel;
-  for (const std::string_view part : {name, name.substr(name.rfind(':') + 1), name.substr(0, name.rfind('_'))}) {
-    if (std::ranges::count(entries, part) > 0) return std::string(part);
-  }
+  const std::string& name = unit.kernel;
+  if (std::ranges::count(entries, name) > 0) return name;
   if (entries.empty()) return "";
   if (is_loose(unit) && !name.empty() && find_held(unit, "hlsl") == nullptr)
     throw bad_input("{} has no entry point '{}'; it has {}", unit.name, name, join(entries, ", "));
@@ -154,9 +151,7 @@ StageResult spirv_to_reflection(const StepInput& input) {
   const std::optional<std::string> fault = validate_spirv(spirv, input.progress);
   const std::string entry = entry_point_of(input.unit, spirv);
   if (entry.empty()) return failure("spirv", fault.value_or("the SPIR-V has no compute entry point"));
-  const Code* constants = find_held(input.unit, "constants");
-  const std::string interface =
-      describe_interface(spirv, entry, parse_constants(constants != nullptr ? constants->content : ""));
+  const std::string interface = describe_interface(spirv, entry, input.unit.constants);
   StageResult result{.code = {.content = fmt::format("Validation   {}\n{}", fault.value_or("passed"), interface)}};
   // SPIR-V that was just compiled comes with this warning.
   if (fault && find_held(input.unit, "spirv") != nullptr)

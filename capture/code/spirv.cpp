@@ -4,53 +4,25 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <memory>
-#include <optional>
-#include <span>
 #include <vector>
 
 #include "engine/base/error.h"
+#include "engine/spirv/instructions.h"
 
 namespace wg::capture {
 namespace {
 
-using Words = std::vector<uint32_t>;
-using Instruction = std::span<const uint32_t>;
+using spirv::Instruction;
+using spirv::kHeaderWords;
+using spirv::Words;
 using Context = std::unique_ptr<spv_context_t, void (*)(spv_context)>;
 
-constexpr size_t kHeaderWords = 5;
 constexpr uint32_t kNewestVersion = 0x10600;
-enum Opcode : uint32_t {
-  kNop = 0,
-  kSourceContinued = 2,
-  kSource = 3,
-  kExtInstImport = 11,
-  kTypeInt = 21,
-  kTypeFloat = 22,
-  kSwitch = 251
-};
-constexpr uint32_t kWordsBeforeSourceText = 4;
+constexpr uint32_t kOperandsBeforeSourceText = 3;
 
-uint32_t opcode_of(Instruction instruction) { return instruction[0] & 0xffff; }
-
-Words words_of(std::string_view binary) {
-  Words words(binary.size() / sizeof(uint32_t));
-  if (!words.empty()) std::memcpy(words.data(), binary.data(), words.size() * sizeof(uint32_t));
-  return words;
-}
-
-// Nothing where the lengths do not add up.
-std::optional<std::vector<Instruction>> split(const Words& words) {
-  if (words.size() < kHeaderWords) return std::nullopt;
-  std::vector<Instruction> instructions;
-  for (Instruction rest = Instruction(words).subspan(kHeaderWords); !rest.empty();) {
-    const size_t length = rest[0] >> 16;
-    if (length == 0 || length > rest.size()) return std::nullopt;
-    instructions.push_back(rest.first(length));
-    rest = rest.subspan(length);
-  }
-  return instructions;
+bool has_source_text(const Instruction& at) {
+  return at.op == spv::OpSource && at.operands.size() > kOperandsBeforeSourceText;
 }
 
 // Throws with the library's own words for what is wrong.
@@ -71,14 +43,14 @@ class Prober {
  public:
   Prober(const Context& context, Words header) : context_(context), known_(std::move(header)) {}
 
-  bool can_read(Instruction instruction) {
+  bool can_read(const Instruction& instruction) {
     constexpr size_t kMostKnownWords = 512;
     const size_t size = known_.size();
-    known_.insert(known_.end(), instruction.begin(), instruction.end());
+    known_.insert(known_.end(), instruction.words.begin(), instruction.words.end());
     const bool readable =
         spvBinaryParse(context_.get(), nullptr, known_.data(), known_.size(), nullptr, nullptr, nullptr) == SPV_SUCCESS;
-    const uint32_t opcode = opcode_of(instruction);
-    const bool decides = opcode == kExtInstImport || opcode == kTypeInt || opcode == kTypeFloat;
+    const uint32_t opcode = instruction.op;
+    const bool decides = opcode == spv::OpExtInstImport || opcode == spv::OpTypeInt || opcode == spv::OpTypeFloat;
     if (!readable || !decides || known_.size() > kMostKnownWords) known_.resize(size);
     return readable;
   }
@@ -90,40 +62,37 @@ class Prober {
 
 // Operands are written as spirv-as takes raw words. Names are kept for the old instructions that tend to gain new
 // operands, and for the cooperative matrices that inference engines lean on.
-std::string raw_line(Instruction instruction) {
+std::string raw_line(const Instruction& at) {
   struct Named {
     uint32_t opcode;
     std::string_view name;
-    size_t result = 0;  // The word that holds its id.
   };
-  static constexpr auto kNames = std::to_array<Named>({{kNop, "OpNop"},
-                                                       {kSource, "OpSource"},
-                                                       {kExtInstImport, "OpExtInstImport", 1},
-                                                       {12, "OpExtInst", 2},
-                                                       {16, "OpExecutionMode"},
-                                                       {17, "OpCapability"},
-                                                       {kTypeFloat, "OpTypeFloat", 1},
-                                                       {32, "OpTypePointer", 1},
-                                                       {43, "OpConstant", 2},
-                                                       {52, "OpSpecConstantOp", 2},
-                                                       {59, "OpVariable", 2},
-                                                       {71, "OpDecorate"},
-                                                       {72, "OpMemberDecorate"},
-                                                       {kSwitch, "OpSwitch"},
-                                                       {331, "OpExecutionModeId"},
-                                                       {4456, "OpTypeCooperativeMatrixKHR", 1},
-                                                       {4457, "OpCooperativeMatrixLoadKHR", 2},
-                                                       {4458, "OpCooperativeMatrixStoreKHR"},
-                                                       {4459, "OpCooperativeMatrixMulAddKHR", 2},
-                                                       {4460, "OpCooperativeMatrixLengthKHR", 2}});
-  const auto* named = std::ranges::find(kNames, opcode_of(instruction), &Named::opcode);
-  std::string text =
-      named != kNames.end() ? std::string(named->name) : fmt::format("OpUnknown{}", opcode_of(instruction));
-  const size_t result = named != kNames.end() && named->result < instruction.size() ? named->result : 0;
-  for (size_t i = 1; i < instruction.size(); ++i) {
-    if (i != result) text += fmt::format(" !{}", instruction[i]);
-  }
-  return fmt::format("{:>15}{}", result != 0 ? fmt::format("%{} = ", instruction[result]) : "", text);
+  static constexpr auto kNames =
+      std::to_array<Named>({{spv::OpNop, "OpNop"},
+                            {spv::OpSource, "OpSource"},
+                            {spv::OpExtInstImport, "OpExtInstImport"},
+                            {spv::OpExtInst, "OpExtInst"},
+                            {spv::OpExecutionMode, "OpExecutionMode"},
+                            {spv::OpCapability, "OpCapability"},
+                            {spv::OpTypeFloat, "OpTypeFloat"},
+                            {spv::OpTypePointer, "OpTypePointer"},
+                            {spv::OpConstant, "OpConstant"},
+                            {spv::OpSpecConstantOp, "OpSpecConstantOp"},
+                            {spv::OpVariable, "OpVariable"},
+                            {spv::OpDecorate, "OpDecorate"},
+                            {spv::OpMemberDecorate, "OpMemberDecorate"},
+                            {spv::OpSwitch, "OpSwitch"},
+                            {spv::OpExecutionModeId, "OpExecutionModeId"},
+                            {spirv::kOpTypeCooperativeMatrix, "OpTypeCooperativeMatrixKHR"},
+                            {spirv::kOpCooperativeMatrixLoad, "OpCooperativeMatrixLoadKHR"},
+                            {spirv::kOpCooperativeMatrixStore, "OpCooperativeMatrixStoreKHR"},
+                            {spirv::kOpCooperativeMatrixMulAdd, "OpCooperativeMatrixMulAddKHR"},
+                            {spirv::kOpCooperativeMatrixLength, "OpCooperativeMatrixLengthKHR"}});
+  const auto* named = std::ranges::find(kNames, at.op, &Named::opcode);
+  std::string text = named != kNames.end() ? std::string(named->name) : fmt::format("OpUnknown{}", at.op);
+  if (at.type != 0) text += fmt::format(" !{}", at.type);
+  for (const uint32_t word : at.operands) text += fmt::format(" !{}", word);
+  return fmt::format("{:>15}{}", at.result != 0 ? fmt::format("%{} = ", at.result) : "", text);
 }
 
 // Each instruction that cannot be read gives way to a marker, whose line of the text is then replaced.
@@ -133,13 +102,13 @@ std::string to_text_in_part(const Context& context, const Words& header, const s
   Prober prober(context, header);
   Words words = header;
   std::vector<Instruction> unread;
-  for (const Instruction instruction : instructions) {
+  for (const Instruction& instruction : instructions) {
     // A switch is read by the type of its selector, which only the whole module knows.
-    const uint32_t opcode = opcode_of(instruction);
-    if (opcode == kSwitch ? trusts_switches : opcode != kNop && prober.can_read(instruction)) {
-      words.insert(words.end(), instruction.begin(), instruction.end());
+    const uint32_t opcode = instruction.op;
+    if (opcode == spv::OpSwitch ? trusts_switches : opcode != spv::OpNop && prober.can_read(instruction)) {
+      words.insert(words.end(), instruction.words.begin(), instruction.words.end());
     } else {
-      words.push_back(1 << 16 | kNop);
+      spirv::append(words, spv::OpNop, {});
       unread.push_back(instruction);
     }
   }
@@ -149,7 +118,7 @@ std::string to_text_in_part(const Context& context, const Words& header, const s
       "instructions).\n",
       unread.size(), instructions.size());
   size_t done = 0;
-  for (const Instruction instruction : unread) {
+  for (const Instruction& instruction : unread) {
     const size_t at = marked.find(kMarker, done);
     if (at == std::string::npos) break;
     text.append(marked, done, at + 1 - done).append(raw_line(instruction));
@@ -162,9 +131,9 @@ std::string to_text_in_part(const Context& context, const Words& header, const s
 
 std::string disassemble_spirv(std::string_view binary) {
   const Context context(spvContextCreate(SPV_ENV_UNIVERSAL_1_6), spvContextDestroy);
-  const Words original = words_of(binary);
-  const std::optional<std::vector<Instruction>> all = split(original);
-  if (!all) return to_text(context, original);
+  const Words original = spirv::words_of(binary);
+  const spirv::Instructions all = spirv::split(original);
+  if (!all.is_whole) return to_text(context, original);
 
   Words header(original.begin(), original.begin() + kHeaderWords);
   header[1] = std::min(header[1], kNewestVersion);
@@ -174,15 +143,14 @@ std::string disassemble_spirv(std::string_view binary) {
                                              original[1] >> 16 & 0xff, original[1] >> 8 & 0xff);
   // The source is a stage of its own, so the copy in OpSource would only push the instructions down.
   Words words = header;
-  for (const Instruction instruction : *all) {
-    if (opcode_of(instruction) == kSource && instruction.size() > kWordsBeforeSourceText) {
-      words.insert(words.end(),
-                   {kWordsBeforeSourceText << 16 | kSource, instruction[1], instruction[2], instruction[3]});
-    } else if (opcode_of(instruction) != kSourceContinued) {
-      words.insert(words.end(), instruction.begin(), instruction.end());
+  for (const Instruction& at : all.list) {
+    if (has_source_text(at)) {
+      spirv::append(words, spv::OpSource, {at[0], at[1], at[2]});
+    } else if (at.op != spv::OpSourceContinued) {
+      words.insert(words.end(), at.words.begin(), at.words.end());
     }
   }
-  const std::vector<Instruction> kept = split(words).value_or(std::vector<Instruction>());
+  const std::vector<Instruction> kept = spirv::split(words).list;
   try {
     return note + to_text(context, words);
   } catch (const Error&) {
@@ -196,15 +164,12 @@ std::string disassemble_spirv(std::string_view binary) {
 }
 
 std::string embedded_source(std::string_view binary) {
-  const Words words = words_of(binary);
+  const Words words = spirv::words_of(binary);
   std::string source;
-  for (const Instruction instruction : split(words).value_or(std::vector<Instruction>())) {
-    const bool starts = opcode_of(instruction) == kSource && instruction.size() > kWordsBeforeSourceText;
-    if (!source.empty() && opcode_of(instruction) != kSourceContinued) break;
-    if (source.empty() && !starts) continue;
-    const Instruction literal = instruction.subspan(starts ? kWordsBeforeSourceText : 1);
-    const std::string_view text(reinterpret_cast<const char*>(literal.data()), literal.size_bytes());
-    source += text.substr(0, text.find('\0'));
+  for (const Instruction& at : spirv::split(words).list) {
+    if (!source.empty() && at.op != spv::OpSourceContinued) break;
+    if (has_source_text(at)) source = at.text(kOperandsBeforeSourceText);
+    if (!source.empty() && at.op == spv::OpSourceContinued) source += at.text(0);
   }
   return source;
 }

@@ -177,8 +177,11 @@ StageResult make_code(const CodeUnit& unit, const std::vector<Step>& steps, std:
 }  // namespace
 
 CodeUnit unit_of_kernel(const Reader& reader, Id kernel) {
-  const std::string& name = reader.kernel(kernel).name;
-  return {.name = name, .kernel = name, .held = stages_of(reader, kernel)};
+  const Kernel record = reader.kernel(kernel);
+  return {.name = record.name,
+          .kernel = record.entry.empty() ? record.name : record.entry,
+          .held = stages_of(reader, kernel),
+          .constants = record.constants};
 }
 
 CodeUnit unit_of_file(const std::string& path, const PreprocessorFlags& flags) {

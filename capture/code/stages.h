@@ -17,6 +17,7 @@ struct CodeUnit {
   std::string folder;
   std::vector<Code> held;
   PreprocessorFlags flags;
+  std::map<uint32_t, std::string> constants;  // The bytes of each specialisation constant, by its id.
 };
 
 // These three run nothing.

@@ -26,6 +26,7 @@ struct ForeignLaunch {
   std::vector<ForeignBinding> bindings;
   std::string push_constants;
   std::map<uint32_t, std::string> constants;  // their bytes, by id
+  std::array<int64_t, 3> base{};              // on Vulkan, the first workgroup's id
 };
 
 // A device for such kernels. On Vulkan it has every core feature, and the extensions that the modules ask for.

@@ -3,22 +3,13 @@
 #include <algorithm>
 #include <utility>
 
-namespace wg::layer {
+namespace wg::spirv {
 namespace {
 
 constexpr int kMostRounds = 24;
 constexpr int kMostChainLinks = 64;
 constexpr size_t kMostOrigins = 64;
 constexpr uint32_t kFirstExtensionOp = 4096;
-constexpr uint32_t kOpCooperativeMatrixLoad = 4457;
-constexpr uint32_t kOpCooperativeMatrixStore = 4458;
-constexpr uint32_t kOpCooperativeMatrixLoadTensor = 5367;
-constexpr uint32_t kOpCooperativeMatrixStoreTensor = 5368;
-
-bool is_chain(uint32_t op) {
-  return op == spv::OpAccessChain || op == spv::OpInBoundsAccessChain || op == spv::OpPtrAccessChain ||
-         op == spv::OpInBoundsPtrAccessChain;
-}
 
 bool is_variable(const Instruction& at) { return at.op == spv::OpVariable || at.op == kOpUntypedVariable; }
 
@@ -26,11 +17,12 @@ bool is_variable(const Instruction& at) { return at.op == spv::OpVariable || at.
 // It ignores the order of instructions, and goes round until nothing more is learnt.
 class Tracer {
  public:
-  Tracer(const SpirvIndex& index, uint32_t push_block, const std::vector<uint32_t>& candidates)
-      : index_(index), candidates_(candidates) {
-    if (push_block != 0) pushed_[push_block] = {index.type_of(push_block)[1], 0};
-    for (const Instruction& at : index.instructions()) {
-      if (is_variable(at) && index.decoration(at.result, spv::DecorationBinding)) {
+  Tracer(const Module& module, uint32_t push_block, const std::vector<uint32_t>& candidates)
+      : module_(module), candidates_(candidates) {
+    if (push_block != 0) pushed_[push_block] = {module.type_of(push_block)[1], 0};
+    for (const Instruction& at : module.instructions()) {
+      has_addresses_ |= at.op == spv::OpTypePointer && at[0] == spv::StorageClassPhysicalStorageBuffer;
+      if (is_variable(at) && module.decoration(at.result, spv::DecorationBinding)) {
         origins_[at.result] = {&uses_.variables[at.result]};
       }
     }
@@ -38,7 +30,8 @@ class Tracer {
 
   Uses trace(std::span<const std::span<const Instruction>> functions) {
     for (int round = 0; round < kMostRounds && std::exchange(has_learnt_, false); ++round) {
-      uses_.has_hidden_pointers = false;
+      // An address seems to have no origin only until a later round finds it.
+      touched_.erase(&(uses_.loaded_addresses[0] = {}));
       for (const auto& function : functions) {
         for (const Instruction& at : function) visit(at, function.front().result);
       }
@@ -46,6 +39,7 @@ class Tracer {
     const auto is_unused = [&](const auto& entry) { return !touched_.contains(&entry.second); };
     std::erase_if(uses_.variables, is_unused);
     std::erase_if(uses_.addresses, is_unused);
+    std::erase_if(uses_.loaded_addresses, is_unused);
     return std::move(uses_);
   }
 
@@ -74,32 +68,30 @@ class Tracer {
     for (Use* use : origins(from)) add_origin(to, use);
   }
 
-  uint32_t base_of(uint32_t pointer) const {
-    for (int link = 0; link < kMostChainLinks && is_chain(index_.definition(pointer).op); ++link) {
-      pointer = index_.definition(pointer)[0];
-    }
-    return pointer;
-  }
-
   uint32_t storage_of(uint32_t pointer) const {
-    const Instruction& type = index_.type_of(pointer);
+    const Instruction& type = module_.type_of(pointer);
     return type.op == spv::OpTypePointer || type.op == kOpTypeUntypedPointer ? type[0] : UINT32_MAX;
   }
 
   bool holds_values(uint32_t pointer) const {
     const uint32_t storage = storage_of(pointer);
     return storage == spv::StorageClassFunction || storage == spv::StorageClassPrivate ||
-           storage == spv::StorageClassUniformConstant || storage == spv::StorageClassPushConstant;
+           storage == spv::StorageClassWorkgroup || storage == spv::StorageClassUniformConstant ||
+           storage == spv::StorageClassPushConstant;
   }
 
   void access(uint32_t id, bool reads, bool writes) {
+    if (holds_values(id) && storage_of(id) != spv::StorageClassUniformConstant) return;
     const bool is_address = storage_of(id) == spv::StorageClassPhysicalStorageBuffer;
-    if (is_address && origins(id).empty()) uses_.has_hidden_pointers = true;
-    for (Use* use : origins(id)) {
+    std::vector<Use*> targets = origins(id);
+    if (is_address && targets.empty()) targets = {&uses_.loaded_addresses[0]};
+    if (targets.empty()) return;
+    uses_.targets[id].assign(targets.begin(), targets.end());
+    for (Use* use : targets) {
       touched_.insert(use);
       use->is_read |= reads;
       use->is_written |= writes;
-      if (is_address) use->pointed_types.insert(index_.type_of(base_of(id))[1]);
+      if (is_address) use->pointed_types.insert(module_.pointee_of(base_of(module_, id)));
     }
   }
 
@@ -110,38 +102,60 @@ class Tracer {
     Pushed part = found->second;
     bool is_exact = true;
     for (const uint32_t word : at.op == spv::OpLoad ? std::span<const uint32_t>() : at.from(1)) {
-      const std::optional<uint32_t> step = at.op == spv::OpCompositeExtract ? word : index_.integer(word);
-      const Instruction& type = index_.definition(part.type);
+      const std::optional<uint32_t> step = at.op == spv::OpCompositeExtract ? word : module_.integer(word);
+      const Instruction& type = module_.definition(part.type);
       is_exact = step && (type.op == spv::OpTypeStruct || type.op == spv::OpTypeArray);
       if (!is_exact) break;
       if (type.op == spv::OpTypeStruct) {
-        part = {type[*step], part.offset + index_.decoration(part.type, spv::DecorationOffset, *step).value_or(0)};
+        part = {type[*step], part.offset + module_.decoration(part.type, spv::DecorationOffset, *step).value_or(0)};
       } else {
-        const uint64_t stride = index_.decoration(part.type, spv::DecorationArrayStride).value_or(0);
+        const uint64_t stride = module_.decoration(part.type, spv::DecorationArrayStride).value_or(0);
         part = {type[0], part.offset + *step * stride};
       }
     }
     // What is loaded from a pushed address is no longer a push constant.
     if (is_exact && storage_of(at.result) != spv::StorageClassPhysicalStorageBuffer) pushed_[at.result] = part;
-    const uint64_t end = part.offset + index_.size_of(part.type);
+    const uint64_t end = part.offset + module_.size_of(part.type);
     for (const uint32_t offset : candidates_) {
       if (offset >= part.offset && offset < end) add_origin(at.result, &uses_.addresses[offset]);
     }
   }
 
-  void load(uint32_t pointer, uint32_t into) {
-    holds_values(pointer) ? flow(pointer, into) : access(pointer, true, false);
+  bool may_hold_address(uint32_t type_id, int depth = 0) const {
+    const Instruction& type = module_.definition(type_id);
+    const std::string_view scalar = module_.scalar_of(type_id);
+    if (scalar == "pointer" || scalar == "u64" || scalar == "i64") return true;
+    if (type.op == spv::OpTypeVector) return scalar == "u32" && type[1] == 2;
+    const auto member_may = [&](uint32_t member) { return may_hold_address(member, depth + 1); };
+    return type.op == spv::OpTypeStruct && depth < 2 && std::ranges::any_of(type.operands, member_may);
   }
 
-  void call(const Instruction& at) {
+  void load(uint32_t pointer, uint32_t into) {
+    if (holds_values(pointer)) return flow(pointer, into);
+    access(pointer, true, false);
+    if (!has_addresses_ || !may_hold_address(module_.pointee_of(pointer))) return;
+    Use* use = &uses_.loaded_addresses[into];
+    loaded_.insert(use);
+    add_origin(into, use);
+  }
+
+  // A loaded word that is widened is an offset, far more often than half of an address.
+  void convert(const Instruction& at) {
+    if (at[0] == at.result) return;
+    for (Use* use : origins(at[0])) {
+      if (!loaded_.contains(use)) add_origin(at.result, use);
+    }
+  }
+
+  void call(uint32_t function, std::span<const uint32_t> arguments, uint32_t result) {
     // A function's parameters follow it.
-    const Instruction* parameter = &index_.definition(at[0]);
+    const Instruction* parameter = &module_.definition(function);
     if (parameter->op != spv::OpFunction) return;
-    for (const uint32_t argument : at.from(1)) {
-      if (parameter == &index_.instructions().back() || (++parameter)->op != spv::OpFunctionParameter) break;
+    for (const uint32_t argument : arguments) {
+      if (parameter == &module_.instructions().back() || (++parameter)->op != spv::OpFunctionParameter) break;
       flow(argument, parameter->result);
     }
-    flow(at[0], at.result);
+    flow(function, result);
   }
 
   void visit(const Instruction& at, uint32_t function) {
@@ -162,8 +176,6 @@ class Tracer {
       case spv::OpBitcast:
       case spv::OpConvertUToPtr:
       case spv::OpConvertPtrToU:
-      case spv::OpUConvert:
-      case spv::OpSConvert:
       case spv::OpIAdd:
       case spv::OpISub:
       case spv::OpIAddCarry:
@@ -174,41 +186,39 @@ class Tracer {
       case spv::OpCompositeConstruct:
         for (const uint32_t operand : at.operands) flow(operand, at.result);
         return;
-      case spv::OpFunctionCall: return call(at);
+      case spv::OpUConvert:
+      case spv::OpSConvert: return convert(at);
+      case spv::OpFunctionCall: return call(at[0], at.from(1), at.result);
+      case kOpCooperativeMatrixPerElement: return;
+      case kOpCooperativeMatrixLoadTensor:
+        // Its decoding function is given the address of a block of the same buffer.
+        call(callee_of(module_, at), at.from(0).first(!at.operands.empty()), 0);
+        return access(at[0], true, false);
       case spv::OpReturnValue: return flow(at[0], function);
       case spv::OpLoad: return pushed_.contains(at[0]) ? narrow(at) : load(at[0], at.result);
-      case spv::OpStore: return holds_values(at[0]) ? flow(at[1], base_of(at[0])) : access(at[0], false, true);
+      case spv::OpStore: return holds_values(at[0]) ? flow(at[1], base_of(module_, at[0])) : access(at[0], false, true);
       case spv::OpCopyMemory:
       case spv::OpCopyMemorySized:
-        if (holds_values(at[0])) return load(at[1], base_of(at[0]));
+        if (holds_values(at[0])) return load(at[1], base_of(module_, at[0]));
         if (!holds_values(at[1])) access(at[1], true, false);
         return access(at[0], false, true);
       case spv::OpAtomicLoad:
       case spv::OpCooperativeMatrixLoadNV:
-      case kOpCooperativeMatrixLoad:
-      case kOpCooperativeMatrixLoadTensor: return access(at[at.result == 0 ? 2 : 0], true, false);
+      case kOpCooperativeMatrixLoad: return access(at[0], true, false);
       case spv::OpImageWrite:
       case spv::OpAtomicStore:
       case spv::OpCooperativeMatrixStoreNV:
       case kOpCooperativeMatrixStore:
       case kOpCooperativeMatrixStoreTensor: return access(at[0], false, true);
-      case spv::OpAtomicFAddEXT:
-      case spv::OpAtomicFMinEXT:
-      case spv::OpAtomicFMaxEXT: return access(at[0], true, true);
       case spv::OpArrayLength: return access(at[0], false, false);
       default: return visit_other(at);
     }
   }
 
   void visit_other(const Instruction& at) {
-    const auto is_within = [&](spv::Op first, spv::Op last) { return at.op >= first && at.op <= last; };
-    if (is_within(spv::OpAtomicExchange, spv::OpAtomicXor)) return access(at[0], true, true);
-    if (is_within(spv::OpImageSampleImplicitLod, spv::OpImageRead) ||
-        is_within(spv::OpImageSparseSampleImplicitLod, spv::OpImageSparseDrefGather) ||
-        at.op == spv::OpImageSparseRead) {
-      return access(at[0], true, false);
-    }
-    if (is_within(spv::OpImageQueryFormat, spv::OpImageQuerySamples)) return access(at[0], false, false);
+    if (is_atomic_update(at.op)) return access(at[0], true, true);
+    if (is_image_read(at.op)) return access(at[0], true, false);
+    if (is_within(at.op, spv::OpImageQueryFormat, spv::OpImageQuerySamples)) return access(at[0], false, false);
     if (at.op < kFirstExtensionOp) return;
     for (const uint32_t word : at.operands) {
       if (storage_of(word) == UINT32_MAX || holds_values(word)) continue;
@@ -217,46 +227,77 @@ class Tracer {
     }
   }
 
-  const SpirvIndex& index_;
+  const Module& module_;
   const std::vector<uint32_t>& candidates_;
   Uses uses_;
   std::unordered_map<uint32_t, std::vector<Use*>> origins_;
   std::unordered_map<uint32_t, Pushed> pushed_;
   std::set<const Use*> touched_;
+  std::set<const Use*> loaded_;
+  bool has_addresses_ = false;
   bool has_learnt_ = true;
 };
 
 }  // namespace
 
-std::vector<std::span<const Instruction>> reachable_functions(const SpirvIndex& index, uint32_t entry) {
+bool is_access_chain(uint32_t op) {
+  return op == spv::OpAccessChain || op == spv::OpInBoundsAccessChain || op == spv::OpPtrAccessChain ||
+         op == spv::OpInBoundsPtrAccessChain;
+}
+
+bool is_atomic_update(uint32_t op) {
+  return is_within(op, spv::OpAtomicExchange, spv::OpAtomicXor) || op == spv::OpAtomicFAddEXT ||
+         op == spv::OpAtomicFMinEXT || op == spv::OpAtomicFMaxEXT;
+}
+
+bool is_image_read(uint32_t op) {
+  return is_within(op, spv::OpImageSampleImplicitLod, spv::OpImageRead) ||
+         is_within(op, spv::OpImageSparseSampleImplicitLod, spv::OpImageSparseDrefGather) ||
+         op == spv::OpImageSparseRead;
+}
+
+uint32_t base_of(const Module& module, uint32_t pointer) {
+  for (int link = 0; link < kMostChainLinks && is_access_chain(module.definition(pointer).op); ++link) {
+    pointer = module.definition(pointer)[0];
+  }
+  return pointer;
+}
+
+uint32_t callee_of(const Module& module, const Instruction& at) {
+  if (at.op == spv::OpFunctionCall) return at[0];
+  if (at.op == kOpCooperativeMatrixPerElement) return at[1];
+  // A tensor load may end with the function that decodes its blocks, or with a literal. An entry point returns nothing.
+  const Instruction& last = module.definition(at.op == kOpCooperativeMatrixLoadTensor ? at.words.back() : 0);
+  return last.op == spv::OpFunction && module.definition(last.type).op != spv::OpTypeVoid ? last.result : 0;
+}
+
+std::vector<std::span<const Instruction>> reachable_functions(const Module& module, uint32_t entry) {
   std::vector<std::span<const Instruction>> functions;
   std::set<uint32_t> seen;
   const auto reach = [&](uint32_t id) {
-    if (index.definition(id).op == spv::OpFunction && seen.insert(id).second) functions.push_back(index.function(id));
+    if (module.definition(id).op == spv::OpFunction && seen.insert(id).second) functions.push_back(module.function(id));
   };
   reach(entry);
   for (size_t next = 0; next < functions.size(); ++next) {
-    for (const Instruction& at : std::span(functions[next])) {
-      if (at.op == spv::OpFunctionCall) reach(at[0]);
-    }
+    for (const Instruction& at : std::span(functions[next])) reach(callee_of(module, at));
   }
   return functions;
 }
 
-uint32_t find_push_block(const SpirvIndex& index, std::span<const std::span<const Instruction>> functions) {
+uint32_t find_push_block(const Module& module, std::span<const std::span<const Instruction>> functions) {
   for (const auto& function : functions) {
     for (const Instruction& at : function) {
-      if (!is_chain(at.op) && at.op != spv::OpLoad) continue;
-      const Instruction& base = index.definition(at[0]);
+      if (!is_access_chain(at.op) && at.op != spv::OpLoad) continue;
+      const Instruction& base = module.definition(at[0]);
       if (base.op == spv::OpVariable && base[0] == spv::StorageClassPushConstant) return base.result;
     }
   }
   return 0;
 }
 
-Uses find_uses(const SpirvIndex& index, std::span<const std::span<const Instruction>> functions, uint32_t push_block,
+Uses find_uses(const Module& module, std::span<const std::span<const Instruction>> functions, uint32_t push_block,
                const std::vector<uint32_t>& candidates) {
-  return Tracer(index, push_block, candidates).trace(functions);
+  return Tracer(module, push_block, candidates).trace(functions);
 }
 
-}  // namespace wg::layer
+}  // namespace wg::spirv

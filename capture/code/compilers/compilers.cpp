@@ -8,10 +8,10 @@
 #include <shaderc/shaderc.hpp>
 
 #include "capture/code/own_compilers.h"
-#include "capture/code/shader_interface.h"
 #include "engine/base/error.h"
 #include "engine/base/file.h"
 #include "engine/gpu/cuda/library.h"
+#include "engine/spirv/instructions.h"
 
 namespace wg::capture {
 namespace {
@@ -93,7 +93,7 @@ template <typename Object>
 using Owned = std::unique_ptr<Object, void (*)(Object*)>;
 
 int validate() {
-  const std::vector<uint32_t> words = spirv_words(read(own::kSpirv));
+  const std::vector<uint32_t> words = spirv::words_of(read(own::kSpirv));
   const Owned<spv_context_t> context(spvContextCreate(SPV_ENV_VULKAN_1_3), spvContextDestroy);
   const Owned<spv_validator_options_t> options(spvValidatorOptionsCreate(), spvValidatorOptionsDestroy);
   spvValidatorOptionsSetScalarBlockLayout(options.get(), true);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
 
 #include "capture/code/compilers/compilers.h"
 #include "capture/code/own_compilers.h"
@@ -11,6 +12,7 @@
 #include "engine/base/error.h"
 #include "engine/base/file.h"
 #include "engine/gpu/vulkan/instance.h"
+#include "engine/spirv/reflection.h"
 
 namespace wg::capture {
 namespace {
@@ -69,12 +71,9 @@ VkDevice create_device(const Instance& vk, VkPhysicalDevice physical) {
 }
 
 void rebind(std::vector<uint32_t>& words, uint32_t variable, uint32_t binding) {
-  constexpr uint32_t kDecorateWithOneValue = 4 << 16 | 71;
-  constexpr uint32_t kBinding = 33;
-  constexpr size_t kHeaderWords = 5;
-  for (size_t at = kHeaderWords; at + 3 < words.size(); at += std::max(words[at] >> 16, 1U)) {
-    if (words[at] == kDecorateWithOneValue && words[at + 1] == variable && words[at + 2] == kBinding)
-      words[at + 3] = binding;
+  for (const spirv::Instruction& at : spirv::split(words).list) {
+    if (at.op == spv::OpDecorate && at.operands.size() == 3 && at[0] == variable && at[1] == spv::DecorationBinding)
+      words[&at.operands[2] - words.data()] = binding;
   }
 }
 
@@ -131,10 +130,14 @@ VkPipelineLayout create_layout(const Instance& vk, VkDevice device, const std::v
 }
 
 VkPipeline create_pipeline(const Instance& vk, VkDevice device, const std::string& entry) {
-  const SharedBytes spirv = map_file(own::kSpirv);
-  const Constants constants = parse_constants(as_text(map_file(own::kConstants).span));
-  const ShaderInterface interface = interface_of(as_text(spirv.span), constants);
-  std::vector<uint32_t> words = spirv_words(as_text(spirv.span));
+  const SharedBytes binary = map_file(own::kSpirv);
+  std::vector<uint32_t> words = spirv::words_of(as_text(binary.span));
+  Constants constants;
+  for (const spirv::Constant& constant : spirv::reflect(spirv::Module(words), entry).constants) {
+    const std::string file = own::constant_file(constant.id);
+    if (std::filesystem::exists(file)) constants[constant.id] = as_text(map_file(file).span);
+  }
+  const ShaderInterface interface = interface_of(as_text(binary.span), constants);
   VkPipelineLayout layout = create_layout(vk, device, lay_out(interface, words), interface.push_bytes);
 
   const VkShaderModuleCreateInfo code{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,

@@ -39,10 +39,10 @@ std::vector<Pointer> find_pointers(const Signature& signature, const std::vector
       std::memcpy(&address, &arguments[at], sizeof address);
       const std::optional<Allocations::Place> place = allocations.find(address);
       if (!place || !addresses.insert(address).second) continue;
-      const std::string where =
-          "argument " + std::to_string(index) + (size == 8 ? "" : " +" + std::to_string(at - offset));
+      capture::Location where{.kind = capture::Location::Kind::Argument, .number = static_cast<int64_t>(index)};
+      if (size != 8) where.offset = static_cast<int64_t>(at - offset);
       pointers.push_back({address,
-                          {.place = where, .buffer = place->buffer, .offset = place->offset, .size = place->size},
+                          {.location = where, .buffer = place->buffer, .offset = place->offset, .size = place->size},
                           type.is_pointer && !type.dtype.empty() ? type.dtype : signature.dtype});
     }
   }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "capture/recorders/spool/values.h"
+#include "capture/store/location.h"
 
 namespace wg::spool {
 
@@ -26,7 +27,8 @@ struct Device {
   std::string name;
   std::string api;  // "vulkan" or "cuda"
   std::string driver;
-  static auto fields(auto& r) { return std::tie(r.name, r.api, r.driver); }
+  Id id = 0;
+  static auto fields(auto& r) { return std::tie(r.name, r.api, r.driver, r.id); }
 };
 
 // A Vulkan queue, a CUDA stream, or a thread of the host.
@@ -34,7 +36,8 @@ struct Lane {
   Id id = 0;
   std::string name;
   bool is_host = false;
-  static auto fields(auto& r) { return std::tie(r.id, r.name, r.is_host); }
+  Id device = 0;  // 0 for the one that the process opened last
+  static auto fields(auto& r) { return std::tie(r.id, r.name, r.is_host, r.device); }
 };
 
 struct Buffer {
@@ -67,6 +70,13 @@ struct Parameter {
   static auto fields(auto& r) { return std::tie(r.name, r.dtype, r.offset, r.size); }
 };
 
+// A specialisation constant.
+struct Constant {
+  uint32_t id = 0;
+  std::string bytes;
+  static auto fields(auto& r) { return std::tie(r.id, r.bytes); }
+};
+
 // Equal kernels, of any process, become one.
 struct Kernel {
   Id id = 0;
@@ -77,19 +87,25 @@ struct Kernel {
   std::vector<Property> properties;
   std::vector<Id> code;  // in the order of its stages
   std::vector<Parameter> parameters;
+  std::string entry;  // in its code
+  std::vector<Constant> constants;
   static auto fields(auto& r) {
-    return std::tie(r.id, r.name, r.short_name, r.api, r.workgroup, r.properties, r.code, r.parameters);
+    return std::tie(r.id, r.name, r.short_name, r.api, r.workgroup, r.properties, r.code, r.parameters, r.entry,
+                    r.constants);
   }
 };
 
 struct Binding {
-  std::string place;  // "set 0, binding 1[2]", "push constants +8", "argument 2 +16"
-  std::string name;   // the kernel's own name for it, if it has one
-  std::string role;   // "input", "output", "inout" or "uniform"; the middle two may be written
+  capture::Location location;
+  std::string name;  // the kernel's own name for it, if it has one
+  std::string role;  // "input", "output", "inout" or "uniform"; the middle two may be written
   Id buffer = 0;
   int64_t offset = 0;
   int64_t size = 0;
-  static auto fields(auto& r) { return std::tie(r.place, r.name, r.role, r.buffer, r.offset, r.size); }
+  static auto fields(auto& r) {
+    auto& at = r.location;
+    return std::tie(at.kind, at.set, at.number, at.element, at.offset, r.name, r.role, r.buffer, r.offset, r.size);
+  }
 };
 
 // Passes that differ only in time should share one. A binding's slot is its position.
@@ -99,7 +115,8 @@ struct Launch {
   Extent grid;
   std::string arguments;
   std::vector<Binding> bindings;
-  static auto fields(auto& r) { return std::tie(r.id, r.kernel, r.grid, r.arguments, r.bindings); }
+  std::vector<Property> attributes;  // what else it was started with: "base_x", "cluster_x", ...
+  static auto fields(auto& r) { return std::tie(r.id, r.kernel, r.grid, r.arguments, r.bindings, r.attributes); }
 };
 
 // One opening of a label. It lasts from the first pass inside it to the last that follows without a break in a lane.

@@ -56,6 +56,17 @@ struct PushTemplateInfo {
   const void* data;
 };
 
+// VK_EXT_descriptor_heap.
+constexpr uint64_t kPipelineUsesHeaps = uint64_t{1} << 36;
+
+struct PushDataInfo {
+  VkBaseInStructure header;
+  uint32_t offset;
+  const void* values;
+  size_t size;
+};
+
+using PFN_vkCmdPushDataEXT = void (*)(VkCommandBuffer, const PushDataInfo*);
 using PFN_vkCmdBindDescriptorSets2 = void (*)(VkCommandBuffer, const BindSetsInfo*);
 using PFN_vkCmdPushConstants2 = void (*)(VkCommandBuffer, const PushConstantsInfo*);
 using PFN_vkCmdPushDescriptorSet = PFN_vkCmdPushDescriptorSetKHR;
@@ -91,14 +102,8 @@ using PFN_vkCmdBindShadersEXT = void (*)(VkCommandBuffer, uint32_t, const VkShad
   X(CmdDispatch) X(CmdDispatchBase) X(CmdDispatchIndirect) X(CmdPipelineBarrier) X(CmdWaitEvents) X(CmdWaitEvents2)    \
   X(CmdCopyBuffer) X(CmdCopyBuffer2) X(CmdCopyImage) X(CmdCopyImage2) X(CmdUpdateBuffer) X(CmdFillBuffer)              \
   X(CmdCopyBufferToImage) X(CmdCopyBufferToImage2) X(CmdCopyImageToBuffer) X(CmdCopyImageToBuffer2)                    \
-  X(CmdClearColorImage) X(CmdClearDepthStencilImage) X(CmdBlitImage) X(CmdBlitImage2)                                  \
-  X(CmdResolveImage) X(CmdResolveImage2) X(CmdBeginRenderPass) X(CmdBeginRenderPass2) X(CmdBeginRendering)             \
-  X(CmdDraw) X(CmdDrawIndexed) X(CmdDrawIndirect) X(CmdDrawIndexedIndirect) X(CmdDrawIndirectCount)                    \
-  X(CmdDrawIndexedIndirectCount) X(CmdDrawMultiEXT) X(CmdDrawMultiIndexedEXT) X(CmdDrawMeshTasksEXT)                   \
-  X(CmdDrawMeshTasksIndirectEXT) X(CmdDrawMeshTasksIndirectCountEXT)                                                   \
-  X(CmdTraceRaysKHR) X(CmdTraceRaysIndirectKHR) X(CmdTraceRaysIndirect2KHR) X(CmdTraceRaysNV)                          \
-  X(CmdBuildAccelerationStructuresKHR) X(CmdExecuteGeneratedCommandsNV) X(CmdCuLaunchKernelNVX)                        \
-  X(CmdBeginVideoCodingKHR)                                                                                            \
+  X(CmdClearColorImage) X(CmdBlitImage) X(CmdBlitImage2) X(CmdPushDataEXT) X(CreateSemaphore)                          \
+  X(CmdBeginRenderPass) X(CmdBeginRenderPass2) X(CmdBeginRendering)                                                    \
   X(SetDebugUtilsObjectNameEXT) X(CmdBeginDebugUtilsLabelEXT) X(CmdEndDebugUtilsLabelEXT)                              \
   X(QueueBeginDebugUtilsLabelEXT) X(QueueEndDebugUtilsLabelEXT)                                                        \
   X(DebugMarkerSetObjectNameEXT) X(CmdDebugMarkerBeginEXT) X(CmdDebugMarkerEndEXT)

@@ -41,6 +41,7 @@ Collector::~Collector() {
   guarded(*driver_.session, [&] { finish(); });
   for (const auto& queue : queues_) {
     queue->executions.clear();
+    queue->marks.clear();
     driver_.vk.DestroyCommandPool(driver_.handle, queue->tail_pool, nullptr);
   }
   for (VkFence fence : fences_) driver_.vk.DestroyFence(driver_.handle, fence, nullptr);
@@ -199,6 +200,7 @@ void Collector::report_finished() {
     if (recording.runs_once && recording.has_snapshots && !recording.is_simultaneous &&
         execution.serial == recording.last_serial) {
       recording.staging->clear();
+      recording.holds.clear();
     }
   }
 }

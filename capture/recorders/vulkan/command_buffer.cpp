@@ -50,7 +50,7 @@ uint32_t CommandBuffer::end_timing() {
 }
 
 Snapshots::Context CommandBuffer::snapshot_context() const {
-  return {device_.vk, handle_, *recording_->staging, device_.collector};
+  return {device_.vk, handle_, *recording_->staging, recording_->holds, device_.collector, device_.addresses};
 }
 
 // The copies must be recorded now, though a pass gets its number and its outer labels only when it is submitted.
@@ -82,9 +82,10 @@ void CommandBuffer::copy_grid(const Indirect& indirect, PassDetail& detail) {
   memory_barrier(device_.vk, handle_, VK_PIPELINE_STAGE_TRANSFER_BIT, 0, VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT, 0);
 }
 
-void CommandBuffer::before_pass(const Grid& grid, std::optional<Indirect> indirect) {
+void CommandBuffer::before_pass(const Workgroups& workgroups) {
+  const auto& [grid, base, indirect] = workgroups;
   Recording& recording = *recording_;
-  recording.items.push_back({.kind = Item::Kind::Pass, .launch = device_.launches.find(state, grid)});
+  recording.items.push_back({.kind = Item::Kind::Pass, .launch = device_.launches.find(state, grid, base)});
   Item& item = recording.items.back();
   const Launch& launch = *item.launch;
   ++recording.passes;
@@ -107,8 +108,8 @@ void CommandBuffer::before_pass(const Grid& grid, std::optional<Indirect> indire
     }
     if (indirect) copy_grid(*indirect, detail);
     if (wants_snapshots) snapshots_.before(snapshot_context(), launch, detail);
-    recording.has_snapshots |= !detail.copies.empty();
-    if (detail.grid || !detail.copies.empty()) {
+    recording.has_snapshots |= detail.has_copies;
+    if (detail.grid || detail.has_copies) {
       has_start_ = false;
       has_unpublished_copies_ = true;
     }
@@ -119,7 +120,7 @@ void CommandBuffer::before_pass(const Grid& grid, std::optional<Indirect> indire
 void CommandBuffer::after_pass() {
   Item& item = recording_->items.back();
   item.timestamp = end_timing();
-  if (item.detail == Item::kNone || recording_->details[item.detail].copies.empty()) {
+  if (item.detail == Item::kNone || !recording_->details[item.detail].has_copies) {
     return snapshots_.forget_written(*item.launch);
   }
   snapshots_.after(snapshot_context(), *item.launch, recording_->details[item.detail]);

@@ -21,6 +21,12 @@ class CommandBuffer {
     VkDeviceSize offset;
   };
 
+  struct Workgroups {
+    Grid grid{};
+    Grid base{};
+    std::optional<Indirect> indirect;
+  };
+
   CommandBuffer(Device& device, VkCommandBuffer handle, const CommandPool& pool, bool is_secondary);
 
   Device& device() const { return device_; }
@@ -34,7 +40,7 @@ class CommandBuffer {
   void publish();
 
   // Each pair goes around the program's own command.
-  void before_pass(const Grid& grid, std::optional<Indirect> indirect);
+  void before_pass(const Workgroups& workgroups);
   void after_pass();
   void before_transfer();
   void after_transfer(const Transfer& transfer);

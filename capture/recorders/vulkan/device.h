@@ -8,13 +8,17 @@ namespace wg::layer {
 
 // The order of the members matters: each gives back, when it is destroyed, to those above it.
 struct Device : Driver {
+  static constexpr size_t kMostUnrecordedKinds = 192;
+
   explicit Device(Driver driver) : Driver(std::move(driver)) {}
 
   StagingPool staging{*this};
   QueryPool host_queries{*this, Readback::Host};
   QueryPool copied_queries{*this, Readback::Copied};
+  Turns turns{*this};
 
   Addresses addresses;
+  Table<VkDeviceMemory, Memory> memories;
   Table<VkBuffer, Resource> buffers;
   Table<VkImage, Resource> images;
   Table<VkBufferView, const View> buffer_views;
@@ -31,6 +35,9 @@ struct Device : Driver {
   Table<VkQueue, Queue> queues;
   std::mutex queues_mutex;
   int64_t number = 0;  // among the process's devices, from its first submit; that mutex guards it
+
+  // The next layer's functions for the commands that are only counted, as they come to be used.
+  std::atomic<PFN_vkVoidFunction> unrecorded_calls[kMostUnrecordedKinds] = {};
 
   Launches launches{*this, addresses};
   Collector collector{*this, launches};

@@ -10,6 +10,7 @@ namespace wg::layer {
 
 struct Driver {
   Session* session = nullptr;  // null where the device only passes through
+  Id id = 0;                   // in the spool
   VkDevice handle = VK_NULL_HANDLE;
   VkPhysicalDevice physical = VK_NULL_HANDLE;
   Calls vk;

@@ -71,13 +71,20 @@ std::string_view bytes_of(const Module& module) {
 
 }  // namespace
 
-const Reflection& Kernel::reflection() {
+const spirv::Reflection& Kernel::reflection() {
   if (!is_reflected_) {
     const std::scoped_lock lock(mutex_);
-    if (!is_reflected_ && module) reflection_ = reflect(module->spirv, entry, specialisation);
+    if (!is_reflected_ && module) reflection_ = spirv::reflect(spirv::Module(module->spirv, specialisation), entry);
     is_reflected_ = true;
   }
   return reflection_;
+}
+
+const spirv::Accesses& Kernel::accesses() {
+  if (!accesses_)
+    accesses_ =
+        module ? spirv::trace_accesses(spirv::Module(module->spirv, specialisation), reflection()) : spirv::Accesses();
+  return *accesses_;
 }
 
 std::string Kernel::title() const {
@@ -102,10 +109,15 @@ bool Kernel::is_chosen(const spool::Request& request) {
 Id Kernel::id(const Driver& driver) {
   if (id_ != 0) return id_;
   Session& session = *driver.session;
-  const Reflection& known = reflection();
-  spool::Kernel record{.name = title(), .api = "vulkan", .workgroup = known.workgroup, .parameters = known.parameters};
+  const spirv::Reflection& known = reflection();
+  const auto [x, y, z] = known.workgroup;
+  spool::Kernel record{.name = title(), .api = "vulkan", .workgroup = {x, y, z}, .entry = entry};
+  for (const spirv::Constant& constant : known.constants) record.constants.push_back({constant.id, constant.bytes});
+  for (const spirv::Parameter& parameter : known.parameters)
+    record.parameters.push_back({parameter.name, parameter.dtype, parameter.offset, parameter.size});
   if (module) record.code.push_back(session.add_code("spirv", bytes_of(*module), true));
-  if (!known.constants.empty()) record.code.push_back(session.add_code("constants", known.constants, false));
+  if (!known.constants.empty())
+    record.code.push_back(session.add_code("constants", spirv::describe(known.constants), false));
   if (has_statistics) add_driver_view(driver, handle, record);
   {
     // It may have been named since it was recorded.

@@ -5,7 +5,7 @@
 
 #include "capture/recorders/vulkan/driver.h"
 #include "capture/recorders/vulkan/name.h"
-#include "engine/spirv/reflection.h"
+#include "engine/spirv/accesses.h"
 
 namespace wg::layer {
 
@@ -16,7 +16,9 @@ struct Module {
 
 class Kernel {
  public:
-  const Reflection& reflection();
+  const spirv::Reflection& reflection();
+  // Only snapshots need these, and only the collector asks.
+  const spirv::Accesses& accesses();
   // The program's name for it, or one that depends only on its code and constants.
   std::string title() const;
   bool is_chosen(const spool::Request& request);
@@ -26,7 +28,7 @@ class Kernel {
   VkPipeline handle = VK_NULL_HANDLE;
   std::shared_ptr<Module> module;  // null where the code is not known
   std::string entry;
-  Specialisation specialisation;
+  spirv::Specialisation specialisation;
   bool has_statistics = false;
   bool has_descriptor_buffers = false;
   Name name;
@@ -34,7 +36,8 @@ class Kernel {
  private:
   std::atomic<bool> is_reflected_ = false;
   std::mutex mutex_;
-  Reflection reflection_;
+  spirv::Reflection reflection_;
+  std::optional<spirv::Accesses> accesses_;
   std::optional<bool> is_chosen_;
   Id id_ = 0;
 };

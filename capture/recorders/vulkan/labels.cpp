@@ -1,13 +1,6 @@
 #include "capture/recorders/vulkan/labels.h"
 
-#include <algorithm>
-
 namespace wg::layer {
-namespace {
-
-constexpr size_t kMostDepth = 32;
-
-}  // namespace
 
 void Labels::open(const Session& session, Owner owner, std::string_view name) {
   std::vector<Label>& stack = open_[owner];
@@ -15,38 +8,37 @@ void Labels::open(const Session& session, Owner owner, std::string_view name) {
   const spool::Request& request = session.request;
   label.is_chosen = request.snapshots && !request.only.empty() && request.chooses_names({label.name});
   // Some programs open a queue's label for every step and close none. Those follow each other; they do not nest.
-  if (stack.size() >= kMostDepth || (owner == kQueue && !stack.empty() && stack.back().name == name)) {
+  if (owner == kQueue && !stack.empty() && stack.back().name == name && written_[kQueue] == stack.size()) {
     label.replaced = stack.back().replaced + 1;
-    stack.pop_back();
+    pop(owner);
   }
+  chosen_count_ += label.is_chosen;
   stack.push_back(std::move(label));
-  changed(owner);
+  if (owner == kQueue) written_[kCommands] = 0;
 }
 
 void Labels::close(Owner owner) {
   std::vector<Label>& stack = open_[owner];
   if (stack.empty()) return;
-  stack.back().id = 0;
-  if (stack.back().replaced-- == 0) stack.pop_back();
-  changed(owner);
+  written_[owner] = std::min(written_[owner], stack.size() - 1);
+  if (stack.back().replaced-- == 0) pop(owner);
+  if (owner == kQueue) written_[kCommands] = 0;
 }
 
-void Labels::changed(Owner owner) {
-  if (owner == kQueue) {
-    for (Label& label : open_[kCommands]) label.id = 0;
-  }
-  is_chosen_.store(
-      std::ranges::any_of(open_[kQueue], &Label::is_chosen) || std::ranges::any_of(open_[kCommands], &Label::is_chosen),
-      std::memory_order_relaxed);
+void Labels::pop(Owner owner) {
+  chosen_count_ -= open_[owner].back().is_chosen;
+  open_[owner].pop_back();
+  written_[owner] = std::min(written_[owner], open_[owner].size());
 }
 
 Id Labels::scope(Session& session) {
   Id parent = 0;
-  for (std::vector<Label>& stack : open_) {
-    for (Label& label : stack) {
-      if (label.id == 0) label.id = session.add_numbered(spool::Scope{.parent = parent, .name = label.name});
-      parent = label.id;
-    }
+  for (const Owner owner : {kQueue, kCommands}) {
+    std::vector<Label>& stack = open_[owner];
+    size_t& written = written_[owner];
+    if (written > 0) parent = stack[written - 1].id;
+    for (; written < stack.size(); ++written)
+      parent = stack[written].id = session.add_numbered(spool::Scope{.parent = parent, .name = stack[written].name});
   }
   return parent;
 }

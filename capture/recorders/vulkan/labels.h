@@ -18,7 +18,7 @@ class Labels {
   // The innermost one. A label is written to the spool only when a pass needs it.
   Id scope(Session& session);
   // Whether the request names any of them. It may be asked from any thread.
-  bool is_chosen() const { return is_chosen_; }
+  bool is_chosen() const { return chosen_count_ > 0; }
 
  private:
   struct Label {
@@ -28,10 +28,11 @@ class Labels {
     Id id = 0;
   };
 
-  void changed(Owner owner);
+  void pop(Owner owner);
 
   std::vector<Label> open_[2];
-  std::atomic<bool> is_chosen_ = false;
+  size_t written_[2] = {};  // how many of each, from the outermost, have their ids
+  std::atomic<int64_t> chosen_count_ = 0;
 };
 
 }  // namespace wg::layer

@@ -6,26 +6,36 @@
 namespace wg::layer {
 namespace {
 
-constexpr size_t kMostKnownBytes = size_t{24} << 20;
+using spirv::Port;
+
+// A launch that is forgotten costs only a second record in the spool, so a step counter cannot make this grow.
+constexpr size_t kMostKnownBytes = size_t{3} << 20;
 constexpr size_t kMostElements = 256;
 
 // A launch holds its kernel and resources, so while it is known their addresses stand for them.
 class Hasher {
  public:
-  explicit Hasher(const Kernel* kernel, std::string_view arguments)
-      : hash_(hash_of(arguments.data(), arguments.size(), reinterpret_cast<uintptr_t>(kernel))) {}
+  Hasher(const Kernel* kernel, std::string_view arguments, const Grid& base)
+      : hash_(hash_of(arguments.data(), arguments.size(),
+                      hash_of(base.data(), sizeof base, reinterpret_cast<uintptr_t>(kernel)))) {}
+  explicit Hasher(uint64_t hash) : hash_(hash) {}
 
-  void slot(const Port& port, uint32_t element, const Range& range, int64_t shift, bool can_copy) {
-    const uint64_t words[] = {reinterpret_cast<uintptr_t>(&port),
-                              reinterpret_cast<uintptr_t>(range.resource.get()),
-                              reinterpret_cast<uintptr_t>(range.view.get()),
-                              static_cast<uint64_t>(range.offset + shift),
-                              static_cast<uint64_t>(range.size),
-                              uint64_t{range.layout} << 32 | element << 1 | can_copy};
+  // The slot's range comes apart from it, which saves copying its shared pointers.
+  void slot(const Slot& slot, const Range& range, int64_t shift) {
+    const uint64_t words[] = {
+        reinterpret_cast<uintptr_t>(slot.port),
+        reinterpret_cast<uintptr_t>(range.resource.get()),
+        reinterpret_cast<uintptr_t>(range.view.get()),
+        static_cast<uint64_t>(range.offset + shift),
+        static_cast<uint64_t>(range.size),
+        uint64_t{range.layout} << 32 | slot.element << 3 | slot.is_read << 2 | slot.is_optional << 1 | slot.can_copy};
     hash_ = hash_of(words, sizeof words, hash_);
   }
-  void gap(const Gap& gap) { hash_ = hash_of(gap.kind, 1, hash_ + reinterpret_cast<uintptr_t>(&gap)); }
+  void gap(const Gap& gap, bool hides_writes) {
+    hash_ = hash_of(gap.kind, 1, hash_ + reinterpret_cast<uintptr_t>(&gap) + hides_writes);
+  }
   void changes_late() { hash_ = ~hash_; }
+  void unknown_address() {}
   uint64_t hash() const { return hash_; }
 
  private:
@@ -36,19 +46,17 @@ class Builder {
  public:
   explicit Builder(Launch& launch) : launch_(launch) {}
 
-  void slot(const Port& port, uint32_t element, Range range, int64_t shift, bool can_copy) {
+  void slot(const Slot& slot, Range range, int64_t shift) {
     range.offset = std::min(range.offset + shift, range.resource->size);
     range.size = std::min(range.size, range.resource->size - range.offset);
-    launch_.slots.push_back({&port, element, std::move(range), can_copy});
+    launch_.slots.emplace_back(slot).range = std::move(range);
   }
-  void gap(const Gap& gap) {
+  void gap(const Gap& gap, bool hides_writes) {
     launch_.losses.add(gap);
-    launch_.is_complete = false;
+    if (hides_writes) launch_.unseen = &gap;
   }
-  void changes_late() {
-    launch_.changes_late = true;
-    launch_.is_complete = false;
-  }
+  void changes_late() { launch_.changes_late = true; }
+  void unknown_address() { launch_.has_unknown_address = true; }
 
  private:
   Launch& launch_;
@@ -56,82 +64,98 @@ class Builder {
 
 template <typename Visitor>
 void visit_descriptors(const Port& port, const ComputeState& state, Visitor& visitor) {
+  const auto gap = [&](const Gap& kind) { visitor.gap(kind, port.is_written); };
   const BoundSet* bound = port.set < state.sets.size() ? &state.sets[port.set] : nullptr;
-  if (bound == nullptr || !bound->set) return visitor.gap(kUnknownResource);
+  if (bound == nullptr || !bound->set) return gap(kUnknownResource);
   const std::scoped_lock lock(bound->set->mutex);
   const SetLayout& layout = bound->set->layout();
   const size_t index = layout.index_of(port.binding);
-  if (index == layout.bindings.size()) return visitor.gap(kUnknownResource);
+  if (index == layout.bindings.size()) return gap(kUnknownResource);
   const SetLayout::Binding& binding = layout.bindings[index];
   if (binding.changes_late()) visitor.changes_late();
-  const bool may_be_empty = binding.flags != 0 || binding.count == 0;
+  const bool is_optional = binding.flags != 0 || binding.count == 0;
   std::span<const Range> elements = bound->set->elements(index);
-  if (elements.empty() && !may_be_empty) visitor.gap(kUnknownResource);
+  if (elements.empty() && !is_optional) gap(kUnknownResource);
   if (port.length != 0 && elements.size() > port.length) elements = elements.first(port.length);
   if (elements.size() > kMostElements) {
     elements = elements.first(kMostElements);
-    visitor.gap(kLongArray);
+    gap(kLongArray);
   }
   for (uint32_t element = 0; element < elements.size(); ++element) {
     const Range& range = elements[element];
-    if (!range.resource || range.resource->is_destroyed) {
-      if (!may_be_empty) visitor.gap(kUnknownResource);
+    if (!range.resource || range.resource->is_gone()) {
+      if (!is_optional) gap(kUnknownResource);
       continue;
     }
     const auto dynamic = static_cast<size_t>(binding.first_dynamic + element);
     const bool is_dynamic = binding.first_dynamic >= 0 && dynamic < bound->dynamic_offsets.size();
-    // What a late binding holds now may be gone by the submit, and an image that need not be used may be in any layout.
-    const bool is_certain = !binding.changes_late() && (binding.flags == 0 || range.resource->image == VK_NULL_HANDLE);
-    visitor.slot(port, element, range, is_dynamic ? bound->dynamic_offsets[dynamic] : 0,
-                 is_certain && range.resource->can_copy && (!range.view || range.view->can_copy));
+    const bool can_copy = range.resource->can_copy && (!range.view || range.view->can_copy);
+    visitor.slot({&port, {}, element, port.is_read, can_copy, is_optional}, range,
+                 is_dynamic ? bound->dynamic_offsets[dynamic] : 0);
   }
 }
 
 template <typename Visitor>
+void visit_address(const Port& port, std::string_view push_constants, const Addresses& addresses, Visitor& visitor) {
+  uint64_t address = 0;
+  if (size_t{port.binding} + sizeof address > push_constants.size()) return;
+  std::memcpy(&address, &push_constants[port.binding], sizeof address);
+  const Range range = addresses.find(address);
+  if (range.resource) return visitor.slot({&port, {}, 0, port.is_read, range.resource->can_copy, true}, range, 0);
+  if (address != 0) visitor.unknown_address();
+}
+
+template <typename Visitor>
 void visit(Kernel& kernel, const ComputeState& state, const Addresses& addresses, Visitor& visitor) {
-  const Reflection& reflection = kernel.reflection();
-  if (!reflection.is_readable) visitor.gap(kUnknownKernel);
-  if (reflection.has_hidden_pointers) visitor.gap(kHiddenPointers);
-  if (kernel.has_descriptor_buffers) visitor.gap(kDescriptorBuffers);
+  const spirv::Reflection& reflection = kernel.reflection();
+  if (reflection.function == 0) visitor.gap(kUnknownKernel, true);
+  if (kernel.has_descriptor_buffers) visitor.gap(kDescriptorBuffers, true);
   for (const Port& port : reflection.ports) {
-    uint64_t address = 0;
-    if (!port.is_address) {
-      if (!kernel.has_descriptor_buffers) visit_descriptors(port, state, visitor);
-    } else if (size_t{port.binding} + sizeof address <= state.push_constants.size()) {
-      std::memcpy(&address, &state.push_constants[port.binding], sizeof address);
-      const Range range = addresses.find(address);
-      if (range.resource) visitor.slot(port, 0, range, 0, range.resource->can_copy);
-    }
+    if (port.kind == Port::Kind::Descriptor && !kernel.has_descriptor_buffers) visit_descriptors(port, state, visitor);
+    if (port.kind == Port::Kind::PushedAddress) visit_address(port, state.push_constants, addresses, visitor);
   }
+}
+
+std::shared_ptr<Launch> copy_of(const Launch& launch) {
+  return std::shared_ptr<Launch>(new Launch{launch.kernel, launch.grid, launch.base, launch.arguments, launch.slots,
+                                            launch.losses, launch.unseen, launch.has_unknown_address,
+                                            launch.changes_late, launch.hash});
 }
 
 uint64_t key_of(uint64_t hash, const Grid& grid) { return hash_of(grid.data(), sizeof grid, hash); }
 
-std::string place_of(const Slot& slot) {
+capture::Location location_of(const Slot& slot) {
+  using Kind = capture::Location::Kind;
   const Port& port = *slot.port;
-  if (port.is_address) return "push constants +" + std::to_string(port.binding);
-  const std::string place = "set " + std::to_string(port.set) + ", binding " + std::to_string(port.binding);
-  return port.is_array ? place + "[" + std::to_string(slot.element) + "]" : place;
+  if (port.kind == Port::Kind::LoadedAddress) return {.kind = Kind::Memory};
+  if (port.kind == Port::Kind::PushedAddress) return {.kind = Kind::PushConstant, .offset = port.binding};
+  return {Kind::Descriptor, port.set, port.binding, port.is_array ? slot.element : capture::Location::kNone};
 }
 
-const char* role_of(const Port& port) {
-  if (port.is_written) return port.is_read ? "inout" : "output";
-  return port.is_uniform ? "uniform" : "input";
+const char* role_of(const Slot& slot) {
+  if (slot.port->is_written) return slot.is_read ? "inout" : "output";
+  return slot.port->is_uniform ? "uniform" : "input";
 }
 
 }  // namespace
 
-std::shared_ptr<Launch> Launches::find(const ComputeState& state, const Grid& grid) {
+bool Launch::is_complete() const {
+  return unseen == nullptr && !has_unknown_address && !changes_late &&
+         !kernel->reflection().writes_through_loaded_address();
+}
+
+std::shared_ptr<Launch> Launches::find(const ComputeState& state, const Grid& grid, const Grid& base) {
   const std::shared_ptr<Kernel>& kernel = state.kernel ? state.kernel : unknown_kernel_;
   const uint32_t push_bytes = kernel->reflection().push_bytes;
   const std::string_view arguments = std::string_view(state.push_constants).substr(0, push_bytes);
-  Hasher hasher(kernel.get(), arguments);
+  Hasher hasher(kernel.get(), arguments, base);
   visit(*kernel, state, addresses_, hasher);
   if (std::shared_ptr<Launch> known = look_up(hasher.hash(), grid)) return known;
 
   auto launch = std::make_shared<Launch>();
   launch->kernel = kernel;
   launch->grid = grid;
+  launch->base = base;
   launch->arguments = arguments;
   launch->arguments.resize(push_bytes);
   launch->hash = hasher.hash();
@@ -143,8 +167,34 @@ std::shared_ptr<Launch> Launches::find(const ComputeState& state, const Grid& gr
 
 std::shared_ptr<Launch> Launches::with_grid(const Launch& launch, const Grid& grid) {
   if (std::shared_ptr<Launch> known = look_up(launch.hash, grid)) return known;
-  return remember(std::shared_ptr<Launch>(new Launch{launch.kernel, grid, launch.arguments, launch.slots, launch.losses,
-                                                     launch.is_complete, launch.changes_late, launch.hash}));
+  const std::shared_ptr<Launch> other = copy_of(launch);
+  other->grid = grid;
+  return remember(other);
+}
+
+std::shared_ptr<Launch> Launches::with_slots(const Launch& launch, std::vector<Slot> slots) {
+  Hasher hasher(launch.hash + 1);
+  for (const Slot& slot : slots) hasher.slot(slot, slot.range, 0);
+  if (std::shared_ptr<Launch> known = look_up(hasher.hash(), launch.grid)) return known;
+  const std::shared_ptr<Launch> other = copy_of(launch);
+  other->slots = std::move(slots);
+  other->hash = hasher.hash();
+  return remember(other);
+}
+
+std::shared_ptr<Launch> Launches::brought_up_to_date(const Launch& launch) {
+  const auto is_gone = [](const Slot& slot) { return slot.is_optional && slot.range.resource->is_gone(); };
+  if (!launch.has_unknown_address && std::ranges::none_of(launch.slots, is_gone)) return nullptr;
+  Launch now;
+  for (const Slot& slot : launch.slots) {
+    if (slot.port->kind == Port::Kind::Descriptor && !is_gone(slot)) now.slots.push_back(slot);
+  }
+  Builder builder(now);
+  for (const Port& port : launch.kernel->reflection().ports) {
+    if (port.kind == Port::Kind::PushedAddress) visit_address(port, launch.arguments, addresses_, builder);
+  }
+  if (std::ranges::equal(now.slots, launch.slots, {}, &Slot::range, &Slot::range)) return nullptr;
+  return with_slots(launch, std::move(now.slots));
 }
 
 std::shared_ptr<Launch> Launches::look_up(uint64_t hash, const Grid& grid) {
@@ -178,6 +228,8 @@ Id Launches::describe(Launch& launch) {
   spool::Launch record{.kernel = launch.kernel->id(driver_),
                        .grid = {launch.grid[0], launch.grid[1], launch.grid[2]},
                        .arguments = launch.arguments};
+  if (launch.base != Grid{})
+    record.attributes = {{"base_x", launch.base[0]}, {"base_y", launch.base[1]}, {"base_z", launch.base[2]}};
   record.bindings.reserve(launch.slots.size());
   for (const Slot& slot : launch.slots) {
     Resource& resource = *slot.range.resource;
@@ -185,7 +237,7 @@ Id Launches::describe(Launch& launch) {
       resource.id = session.add_numbered(spool::Buffer{.name = resource.name.get(), .size = resource.size});
     }
     record.bindings.push_back(
-        {place_of(slot), slot.port->name, role_of(*slot.port), resource.id, slot.range.offset, slot.range.size});
+        {location_of(slot), slot.port->name, role_of(slot), resource.id, slot.range.offset, slot.range.size});
   }
   return launch.id = session.add_numbered(std::move(record));
 }

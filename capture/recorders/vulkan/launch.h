@@ -16,22 +16,30 @@ struct ComputeState {
 };
 
 struct Slot {
-  const Port* port = nullptr;
-  uint32_t element = 0;
+  const spirv::Port* port = nullptr;
   Range range;
+  uint32_t element = 0;
+  bool is_read = false;
   bool can_copy = false;
+  // The kernel need not use it, so the program may destroy it at any time.
+  bool is_optional = false;
 };
 
 struct Launch {
   std::shared_ptr<Kernel> kernel;
   Grid grid{};
+  Grid base{};  // the first workgroup's id
   std::string arguments;
   std::vector<Slot> slots;
   Losses losses;
-  bool is_complete = true;    // the slots are all that it can write
-  bool changes_late = false;  // its descriptors may be written until it is submitted
-  uint64_t hash = 0;          // of all but the grid
+  const Gap* unseen = nullptr;       // why it may write what is in no slot
+  bool has_unknown_address = false;  // a pushed one that led to no buffer
+  bool changes_late = false;         // its descriptors may be written until it is submitted
+  uint64_t hash = 0;                 // of all but the grid
   std::atomic<Id> id = 0;
+
+  // Whether its slots are all that it can write.
+  bool is_complete() const;
 };
 
 // The launches seen lately, for any number of threads.
@@ -39,8 +47,12 @@ class Launches {
  public:
   Launches(const Driver& driver, const Addresses& addresses) : driver_(driver), addresses_(addresses) {}
 
-  std::shared_ptr<Launch> find(const ComputeState& state, const Grid& grid);
+  std::shared_ptr<Launch> find(const ComputeState& state, const Grid& grid, const Grid& base);
   std::shared_ptr<Launch> with_grid(const Launch& launch, const Grid& grid);
+  std::shared_ptr<Launch> with_slots(const Launch& launch, std::vector<Slot> slots);
+  // The same, after the buffers that were destroyed or made since it was recorded. Null where nothing differs.
+  std::shared_ptr<Launch> brought_up_to_date(const Launch& launch);
+  const Addresses& addresses() const { return addresses_; }
   // Its pipeline is gone, so what known launches keep of it now counts against their limit.
   void retire(const Kernel& kernel);
   // Writes it to the spool the first time, with its kernel and buffers.

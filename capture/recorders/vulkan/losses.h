@@ -10,38 +10,57 @@ namespace wg::layer {
 struct Gap {
   const char* kind;
   const char* detail;
+  const char* clause = nullptr;  // why a pass or a binding was not examined, to go into a sentence of `check`
 };
 
 inline constexpr Gap kDraws{"draws", "Draw commands ran, but are not recorded."};
-inline constexpr Gap kRays{"commands", "Ray tracing commands ran, but are not recorded."};
-inline constexpr Gap kOtherWork{"commands", "Video, device-generated or CUDA commands ran, but are not recorded."};
+inline constexpr Gap kConditions{
+    "conditions", "Conditional rendering was used, so passes that the device skipped are listed as if they had run."};
+inline constexpr Gap kUncounted{"commands", "The driver has more kinds of command than the layer can count."};
 inline constexpr Gap kUnreadCommands{"command buffers", "Protected command buffers ran, but are not recorded."};
 inline constexpr Gap kRefused{"submits", "The driver refused a submit, so its passes did not run."};
 inline constexpr Gap kUntimed{"times", "The queue or the driver gave no timestamps for these passes or copies."};
 inline constexpr Gap kUnreadGrid{"grids", "The grid of an indirect dispatch could not be read, and is shown as 0."};
+inline constexpr Gap kOverlapped{"times",
+                                 "A command buffer may have run on two queues at once, so these passes or copies have "
+                                 "no times or values.",
+                                 "its command buffer may have run on two queues at once"};
 
 inline constexpr Gap kUnknownKernel{"bindings",
                                     "Passes ran a shader object or a pipeline without readable SPIR-V, so only "
-                                    "their times are known."};
+                                    "their times are known.",
+                                    "its SPIR-V is not known"};
 inline constexpr Gap kDescriptorBuffers{"bindings",
-                                        "Passes were bound through descriptor buffers, which are not read."};
-inline constexpr Gap kUnknownResource{
-    "bindings", "A descriptor that the kernel uses held no buffer or image that the layer knows."};
-inline constexpr Gap kLongArray{"bindings", "Descriptor arrays were cut to their first 256 elements."};
-inline constexpr Gap kHiddenPointers{"bindings",
-                                     "Passes followed device addresses that are not in their push constants, so "
-                                     "those buffers are not listed."};
+                                        "Passes were bound through descriptor buffers or heaps, which are not read.",
+                                        "it was bound through descriptor buffers or heaps"};
+inline constexpr Gap kUnknownResource{"bindings",
+                                      "A descriptor that the kernel uses held no buffer or image that the layer knows.",
+                                      "a descriptor held no buffer or image that the layer knows"};
+inline constexpr Gap kLongArray{"bindings", "Descriptor arrays were cut to their first 256 elements.",
+                                "it writes to an array of more than 256 descriptors"};
+inline constexpr Gap kLoadedAddresses{"bindings",
+                                      "Passes followed device addresses that lie in buffers. What those lead to is "
+                                      "listed only for passes with snapshots.",
+                                      "it writes through an address that could not be read from its buffers"};
+inline constexpr Gap kManyAddresses{"bindings", "Only the first 256 addresses in a pass's buffers were followed.",
+                                    "its buffers hold more addresses than are followed"};
 
 inline constexpr Gap kNoRoom{"snapshots",
                              "Bindings did not fit in the layer's staging memory. Choose fewer passes with --only or "
-                             "--passes."};
-inline constexpr Gap kCut{"snapshots", "Bindings were cut to their first 256 MiB, or to 512 MiB for one pass."};
+                             "--passes.",
+                             "it did not fit in the layer's staging memory"};
+inline constexpr Gap kCut{"snapshots", "Bindings were cut to their first 256 MiB, or to 512 MiB for one pass.",
+                          "it lies past the 256 MiB that are read of a binding, or the 512 MiB of a pass"};
 inline constexpr Gap kUncopyable{"snapshots",
-                                 "Bindings could not be copied: external or multisampled, in a compressed or depth "
-                                 "format, or free to change after their command buffer was recorded."};
+                                 "Bindings could not be copied: external, sparse or multisampled, in a compressed or "
+                                 "depth format, or an image that need not be valid.",
+                                 "it is a kind of buffer or image that cannot be copied"};
+inline constexpr Gap kBoundLate{"snapshots", "Bindings were bound after their command buffer was recorded.",
+                                "it was bound after its command buffer was recorded"};
 inline constexpr Gap kUnforeseen{"snapshots",
                                  "Chosen passes were recorded before their number or queue label could be known. "
-                                 "Widen --passes, or give --only a kernel's name."};
+                                 "Widen --passes, or give --only a kernel's name.",
+                                 "it was recorded before its number or queue label could be known"};
 
 class Losses {
  public:

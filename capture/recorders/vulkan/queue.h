@@ -29,7 +29,10 @@ struct Execution {
   int64_t correlation = 0;
   int64_t submit_ns = 0;
   bool is_disturbed = false;
-  int64_t serial = 0;  // in the order of submission to its device
+  OverlapFlag has_overlap;  // null unless the recording is of simultaneous use
+  int64_t serial = 0;       // in the order of submission to its device
+
+  bool may_overlap() const { return has_overlap && *has_overlap; }
 };
 
 // A value of a timeline semaphore that the program can see only after the executions up to `serial` have finished.
@@ -44,6 +47,7 @@ struct Mark {
   VkFence fence;
   int64_t serial;
   std::vector<VkCommandBuffer> tails;
+  std::vector<std::shared_ptr<Turn>> turns;  // whose semaphores those executions use
 };
 
 struct Queue {

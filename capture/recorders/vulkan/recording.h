@@ -1,8 +1,11 @@
 // What a command buffer holds between one vkBeginCommandBuffer and the next: a list that is walked at each submit.
 #pragma once
 
+#include <set>
+
 #include "capture/recorders/vulkan/launch.h"
 #include "capture/recorders/vulkan/timestamps.h"
+#include "capture/recorders/vulkan/turns.h"
 
 namespace wg::layer {
 
@@ -20,10 +23,17 @@ struct Item {
   std::shared_ptr<Launch> launch;
 };
 
-struct SlotCopy {
-  size_t slot = 0;
-  Place before;
+// Where the bytes of a range went.
+struct Copy {
+  std::optional<Place> before;
   std::optional<Place> after;
+  const Gap* gap = nullptr;  // why they are missing or short
+};
+
+// Of a whole buffer that has a device address.
+struct ReachableCopy {
+  std::shared_ptr<Resource> buffer;
+  Copy copy;
 };
 
 // What few passes need.
@@ -31,8 +41,9 @@ struct PassDetail {
   std::optional<Place> grid;
   std::optional<ComputeState> late_state;  // to read its descriptors again at the submit
   bool has_snapshots = false;
-  std::vector<SlotCopy> copies;
-  Losses snapshot_losses;
+  bool has_copies = false;
+  std::vector<Copy> copies;              // by slot
+  std::vector<ReachableCopy> reachable;  // for a kernel that loads addresses, in the order of theirs
 };
 
 struct Transfer {
@@ -69,6 +80,8 @@ struct Recording {
   std::vector<Transfer> transfers;
   std::vector<Secondary> secondaries;
   std::string labels;  // each ends with a zero
+  // The buffers and memory that its copies read, and that the program is free to destroy.
+  std::set<Lifetime::Hold> holds;
 
   // These include its secondaries.
   int64_t passes = 0;
@@ -80,6 +93,7 @@ struct Recording {
   // Where it last ran. The collector guards them.
   Queue* last_queue = nullptr;
   int64_t last_serial = 0;
+  LastTurn last_turn;  // Turns guards it
 };
 
 }  // namespace wg::layer

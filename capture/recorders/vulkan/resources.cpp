@@ -89,9 +89,19 @@ Range Addresses::find(uint64_t address) const {
     const auto& [first, buffer] = *--entry;
     if (address - first >= longest_) break;
     const auto offset = static_cast<int64_t>(address - first);
-    if (offset < buffer->size) return {.resource = buffer, .offset = offset, .size = buffer->size - offset};
+    if (offset < buffer->size && !buffer->is_gone())
+      return {.resource = buffer, .offset = offset, .size = buffer->size - offset};
   }
   return {};
+}
+
+std::vector<std::shared_ptr<Resource>> Addresses::buffers() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::shared_ptr<Resource>> all;
+  for (const auto& [address, buffer] : buffers_) {
+    if (!buffer->is_gone()) all.push_back(buffer);
+  }
+  return all;
 }
 
 }  // namespace wg::layer

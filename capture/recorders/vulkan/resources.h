@@ -5,10 +5,16 @@
 #include <memory>
 
 #include "capture/recorders/vulkan/formats.h"
+#include "capture/recorders/vulkan/lifetime.h"
 #include "capture/recorders/vulkan/name.h"
 #include "capture/recorders/vulkan/session.h"
 
 namespace wg::layer {
+
+struct Memory {
+  Lifetime lifetime;
+  bool is_programs_own = false;  // imported from a host pointer, so the layer cannot keep it from being freed
+};
 
 // An image is shown as a buffer that holds its planes, levels and layers in that order, with no gaps.
 struct Resource {
@@ -16,12 +22,12 @@ struct Resource {
   VkImage image = VK_NULL_HANDLE;
   int64_t size = 0;
   bool can_copy = false;
-  std::atomic<bool> is_destroyed = false;
+  Lifetime lifetime;
   Name name;
   Id id = 0;  // once it is in the spool; Launches guards it
 
   // Of a buffer. Others may share the memory.
-  VkDeviceMemory memory = VK_NULL_HANDLE;
+  std::shared_ptr<Memory> memory;  // null for a sparse one
   int64_t memory_offset = 0;
   uint64_t address = 0;
 
@@ -31,6 +37,8 @@ struct Resource {
   VkExtent3D extent{};
   uint32_t levels = 0;
   uint32_t layers = 0;
+
+  bool is_gone() const { return lifetime.is_ended() || (memory && memory->lifetime.is_ended()); }
 };
 
 // A view of a buffer's texels, or of the first level that an image view holds.
@@ -55,6 +63,8 @@ struct Range {
   int64_t offset = 0;
   int64_t size = 0;
   VkImageLayout layout = VK_IMAGE_LAYOUT_UNDEFINED;
+
+  bool operator==(const Range&) const = default;
 };
 
 class Addresses {
@@ -63,6 +73,8 @@ class Addresses {
   void remove(const Resource& buffer);
   // From the address to the end of its buffer, or with no resource.
   Range find(uint64_t address) const;
+  // In the order of their addresses.
+  std::vector<std::shared_ptr<Resource>> buffers() const;
 
  private:
   mutable std::mutex mutex_;

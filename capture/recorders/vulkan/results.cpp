@@ -3,48 +3,12 @@
 #include <algorithm>
 #include <cstring>
 
+#include "capture/recorders/vulkan/values.h"
+
 namespace wg::layer {
-namespace {
-
-std::vector<int64_t> shape_of(const View& view, int64_t size) {
-  std::vector<int64_t> shape;
-  if (view.resource->image == VK_NULL_HANDLE) {
-    shape = {size / view.texel.bytes};
-  } else {
-    const int64_t slices = int64_t{view.extent.depth} * view.subresource.layerCount;
-    if (slices > 1) shape.push_back(slices);
-    shape.insert(shape.end(), {view.extent.height, view.extent.width});
-  }
-  if (view.texel.channels > 1) shape.push_back(view.texel.channels);
-  return shape;
-}
-
-void report_values(Session& session, spool::Values values, const Launch& recorded, const Launch& submitted,
-                   const PassDetail& detail, const Staging& results) {
-  for (const SlotCopy& copy : detail.copies) {
-    const Slot& slot = recorded.slots[copy.slot];
-    // Descriptors that were written late can have moved it.
-    const auto same = [&](const Slot& other) { return other.port == slot.port && other.element == slot.element; };
-    const auto found = std::ranges::find_if(submitted.slots, same);
-    if (found == submitted.slots.end()) continue;
-    spool::SlotValues kept{found - submitted.slots.begin(), slot.port->dtype,
-                           slot.port->is_guess ? spool::TypeSource::Guessed : spool::TypeSource::Stated};
-    kept.use.writes = slot.port->is_written ? spool::Access::Yes : spool::Access::No;
-    if (const View* view = slot.range.view.get(); view != nullptr && view->texel.bytes > 0) {
-      kept.dtype = view->texel.dtype;
-      kept.type_source = spool::TypeSource::Stated;
-      if (copy.before.size % view->texel.bytes == 0) kept.shape = shape_of(*view, copy.before.size);
-    }
-    kept.before = session.spool.keep(results.bytes(copy.before), slot.range.offset);
-    if (copy.after) kept.after = session.spool.keep(results.bytes(*copy.after), slot.range.offset);
-    values.slots.push_back(std::move(kept));
-  }
-  if (!values.slots.empty()) session.spool.add(std::move(values));
-}
-
-}  // namespace
 
 void Results::report_finished(Queue& queue, Execution& execution) {
+  if (execution.may_overlap()) execution.results = nullptr;
   if (execution.results) execution.results->invalidate();
   report(queue, execution, execution.results.get(), true);
   execution.recording->timestamps.reset(execution.first_timestamp, execution.end_timestamp);
@@ -78,7 +42,7 @@ void Results::report(Queue& queue, Execution& execution, const Staging* results,
     } else if (!is_finished || (item.timestamp != Item::kNone && recording.timestamps.readback() == Readback::Host)) {
       break;  // A lost device's fences can say that it finished.
     } else {
-      losses.add(kUntimed);
+      losses.add(execution.may_overlap() ? kOverlapped : kUntimed);
     }
     if (item.kind == Item::Kind::Pass) {
       report_pass(queue, execution, results, span);
@@ -98,28 +62,33 @@ void Results::report_pass(const Queue& queue, const Execution& execution, const 
   const Item& item = execution.recording->items[execution.next_item];
   const Execution::Pass& pass = execution.passes[execution.next_pass];
   const int64_t number = execution.first_number + static_cast<int64_t>(execution.next_pass);
-  Id launch_id = item.launch->id;
-  if (item.detail != Item::kNone) {
-    const PassDetail& detail = execution.recording->details[item.detail];
-    const auto late = execution.late_launches.find(execution.next_item);
-    std::shared_ptr<Launch> launch = late == execution.late_launches.end() ? item.launch : late->second;
-    Losses losses;
-    if (detail.grid && results != nullptr) {
-      Grid grid;
-      std::memcpy(grid.data(), results->bytes(*detail.grid).data(), sizeof grid);
-      launch = launches_.with_grid(*launch, grid);
-    } else if (detail.grid) {
-      losses.add(kUnreadGrid);
-    }
-    launch_id = launches_.id(*launch);
-    if (pass.wants_values && results != nullptr) {
-      report_values(session, {number, launch_id}, *item.launch, *launch, detail, *results);
-      losses.add(detail.snapshot_losses);
-    } else if (pass.wants_values) {
-      losses.add(kNoRoom, std::ssize(detail.copies));
-    }
-    session.add_losses(losses);
+  const PassDetail no_detail;
+  const PassDetail& detail = item.detail == Item::kNone ? no_detail : execution.recording->details[item.detail];
+  const auto late = execution.late_launches.find(execution.next_item);
+  std::shared_ptr<Launch> launch = late == execution.late_launches.end() ? item.launch : late->second;
+  Losses losses;
+  if (detail.grid && results != nullptr) {
+    Grid grid;
+    std::memcpy(grid.data(), results->bytes(*detail.grid).data(), sizeof grid);
+    launch = launches_.with_grid(*launch, grid);
+  } else if (detail.grid) {
+    losses.add(kUnreadGrid);
   }
+  if (pass.wants_values) {
+    const Gap& gap = !detail.has_snapshots ? kUnforeseen : execution.may_overlap() ? kOverlapped : kNoRoom;
+    if (!detail.has_snapshots) results = nullptr;
+    if (results == nullptr && !execution.may_overlap()) losses.add(gap);
+    PassValues read = read_values(session, launches_, *item.launch, std::move(launch), detail, results, gap);
+    launch = std::move(read.launch);
+    losses.add(read.losses);
+    read.values.number = number;
+    read.values.launch = launches_.id(*launch);
+    session.spool.add(std::move(read.values));
+  } else if (launch->kernel->reflection().loads_addresses()) {
+    losses.add(kLoadedAddresses);
+  }
+  session.add_losses(losses);
+  const Id launch_id = launches_.id(*launch);
   const Span time = span.value_or(Span{std::max(execution.submit_ns, queue.last_end_ns), 0});
   session.spool.add(spool::Pass{number, launch_id, queue.lane, pass.scope, time.start_ns, time.duration_ns,
                                 execution.correlation, execution.is_disturbed || !span});

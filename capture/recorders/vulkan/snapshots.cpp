@@ -9,10 +9,30 @@ namespace {
 constexpr size_t kMostFresh = 256;
 constexpr VkAccessFlags kAnyAccess = VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT;
 
+std::optional<Place> reserve(const Snapshots::Context& context, const Range& range, int64_t size) {
+  const int alignment = std::lcm(16, range.view ? std::max(1, range.view->texel.bytes) : 1);
+  std::optional<Place> place = context.staging.reserve(size, alignment);
+  while (!place && context.collector.wait_for_room()) place = context.staging.reserve(size, alignment);
+  return place;
+}
+
+// An image that the kernel need not use may be in any layout, so only buffers are held.
+bool hold(const Snapshots::Context& context, Resource& resource) {
+  if (!resource.memory || resource.memory->is_programs_own) return false;
+  const Lifetime::Hold buffer = resource.lifetime.hold();
+  const Lifetime::Hold memory = resource.memory->lifetime.hold();
+  if (buffer && memory) context.holds.insert({buffer, memory});
+  return buffer && memory;
+}
+
+Range whole(const std::shared_ptr<Resource>& buffer) { return {.resource = buffer, .size = buffer->size}; }
+
+}  // namespace
+
 // Puts the layer's copies between two full barriers, so that they are in order with all of the program's commands.
-class Copier {
+class Snapshots::Copier {
  public:
-  explicit Copier(const Snapshots::Context& context) : context_(context) {}
+  explicit Copier(const Context& context) : context_(context) {}
   Copier(const Copier&) = delete;
   Copier& operator=(const Copier&) = delete;
   ~Copier() {
@@ -62,80 +82,84 @@ class Copier {
                                    VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0, 0, nullptr, 0, nullptr, 1, &barrier);
   }
 
-  const Snapshots::Context& context_;
+  const Context& context_;
   bool has_begun_ = false;
 };
 
-std::optional<Place> reserve(const Snapshots::Context& context, const Range& range, int64_t size) {
-  const int alignment = std::lcm(16, range.view ? std::max(1, range.view->texel.bytes) : 1);
-  std::optional<Place> place = context.staging.reserve(size, alignment);
-  while (!place && context.collector.wait_for_room()) place = context.staging.reserve(size, alignment);
-  return place;
+void Snapshots::copy_before(const Context& context, const Wanted& wanted, int64_t& left_bytes, Copier& copier) {
+  const Range& range = wanted.range;
+  Copy& copy = *wanted.copy;
+  const int64_t size = std::min({range.size, spool::Request::kMostBindingBytes, left_bytes});
+  if (size < range.size) copy.gap = &kCut;
+  if (size == 0 || (size < range.size && range.resource->image != VK_NULL_HANDLE)) return;
+  if (!wanted.can_copy || (wanted.is_optional && !hold(context, *range.resource))) {
+    copy.gap = &kUncopyable;
+    return;
+  }
+  const std::optional<Place> fresh = find_fresh(range, size);
+  copy.before = fresh ? fresh : reserve(context, range, size);
+  if (copy.before && wanted.is_written) copy.after = reserve(context, range, size);
+  if (!copy.before || (wanted.is_written && !copy.after)) {
+    copy = {.gap = &kNoRoom};
+    return;
+  }
+  left_bytes -= size;
+  if (fresh) return;
+  copier.copy(range, *copy.before);
+  add_fresh(range, *copy.before);
 }
-
-}  // namespace
 
 void Snapshots::before(const Context& context, const Launch& launch, PassDetail& detail) {
   detail.has_snapshots = true;
+  detail.copies.resize(launch.slots.size());
+  std::vector<Wanted> all;
+  for (const Slot& slot : launch.slots)
+    all.push_back({slot.range, slot.port->is_written, slot.can_copy, slot.is_optional, &detail.copies[all.size()]});
   // Where there is not room for all, what the pass writes matters most, and then the small ones.
-  std::vector<size_t> order(launch.slots.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](size_t index) {
-    return std::tuple(!launch.slots[index].port->is_written, launch.slots[index].range.size, index);
-  });
+  const auto urgency = [](const Wanted& wanted) { return std::pair(!wanted.is_written, wanted.range.size); };
+  std::ranges::stable_sort(all, {}, urgency);
+
+  if (const spirv::Reflection& reflection = launch.kernel->reflection(); reflection.loads_addresses()) {
+    const bool is_written = reflection.writes_through_loaded_address();
+    for (const std::shared_ptr<Resource>& buffer : context.addresses.buffers()) detail.reachable.push_back({buffer});
+    for (auto& [buffer, copy] : detail.reachable)
+      all.push_back({whole(buffer), is_written, buffer->can_copy, true, &copy});
+    std::ranges::stable_sort(std::span(all).subspan(launch.slots.size()), {}, urgency);
+  }
 
   Copier copier(context);
   int64_t left_bytes = spool::Request::kMostPassBytes;
-  for (const size_t index : order) {
-    const Slot& slot = launch.slots[index];
-    const Range& range = slot.range;
-    const int64_t size = std::min({range.size, spool::Request::kMostBindingBytes, left_bytes});
-    if (!slot.can_copy) {
-      detail.snapshot_losses.add(kUncopyable);
-      continue;
-    }
-    if (size < range.size) detail.snapshot_losses.add(kCut);
-    if (size == 0 || (size < range.size && range.resource->image != VK_NULL_HANDLE)) continue;
-
-    const std::optional<Place> fresh = find_fresh(range, size);
-    const std::optional<Place> before = fresh ? fresh : reserve(context, range, size);
-    const std::optional<Place> after = before && slot.port->is_written ? reserve(context, range, size) : std::nullopt;
-    if (!before || (slot.port->is_written && !after)) {
-      detail.snapshot_losses.add(kNoRoom);
-      continue;
-    }
-    if (!fresh) {
-      copier.copy(range, *before);
-      add_fresh(range, *before);
-    }
-    detail.copies.push_back({index, *before, after});
-    left_bytes -= size;
+  for (const Wanted& wanted : all) {
+    copy_before(context, wanted, left_bytes, copier);
+    detail.has_copies |= wanted.copy->before.has_value();
   }
-  std::ranges::sort(detail.copies, {}, &SlotCopy::slot);
 }
 
 void Snapshots::after(const Context& context, const Launch& launch, const PassDetail& detail) {
   forget_written(launch);
   Copier copier(context);
-  for (const SlotCopy& copy : detail.copies) {
-    if (!copy.after) continue;
-    copier.copy(launch.slots[copy.slot].range, *copy.after);
-    add_fresh(launch.slots[copy.slot].range, *copy.after);
-  }
+  const auto copy_after = [&](const Range& range, const Copy& copy) {
+    if (!copy.after) return;
+    copier.copy(range, *copy.after);
+    add_fresh(range, *copy.after);
+  };
+  for (size_t slot = 0; slot < launch.slots.size(); ++slot) copy_after(launch.slots[slot].range, detail.copies[slot]);
+  for (const auto& [buffer, copy] : detail.reachable) copy_after(whole(buffer), copy);
 }
 
 void Snapshots::forget_written(const Launch& launch) {
-  if (!launch.is_complete) forget_all();
+  if (!fresh_.empty() && !launch.is_complete()) forget_all();
   for (const Slot& slot : launch.slots) {
     if (fresh_.empty()) return;
     if (!slot.port->is_written) continue;
     const Resource& resource = *slot.range.resource;
     // An address also leads to what lies before it.
-    const int64_t begin = resource.memory_offset + (slot.port->is_address ? 0 : slot.range.offset);
+    const bool is_address = slot.port->kind != spirv::Port::Kind::Descriptor;
+    const int64_t begin = resource.memory_offset + (is_address ? 0 : slot.range.offset);
     const int64_t end = resource.memory_offset + slot.range.offset + slot.range.size;
     std::erase_if(fresh_, [&](const Fresh& fresh) {
-      return resource.memory == VK_NULL_HANDLE ||
-             (fresh.memory == resource.memory && fresh.offset < end && begin < fresh.offset + fresh.place.size);
+      return !resource.memory ||
+             (fresh.memory == resource.memory.get() && fresh.offset < end && begin < fresh.offset + fresh.place.size);
     });
   }
 }
@@ -143,7 +167,7 @@ void Snapshots::forget_written(const Launch& launch) {
 std::optional<Place> Snapshots::find_fresh(const Range& range, int64_t size) const {
   for (const Fresh& fresh : fresh_) {
     const int64_t skipped = range.resource->memory_offset + range.offset - fresh.offset;
-    if (fresh.memory == range.resource->memory && skipped >= 0 && skipped + size <= fresh.place.size) {
+    if (fresh.memory == range.resource->memory.get() && skipped >= 0 && skipped + size <= fresh.place.size) {
       return Place{fresh.place.block, fresh.place.offset + skipped, size};
     }
   }
@@ -151,10 +175,10 @@ std::optional<Place> Snapshots::find_fresh(const Range& range, int64_t size) con
 }
 
 void Snapshots::add_fresh(const Range& range, const Place& place) {
-  if (range.resource->memory == VK_NULL_HANDLE) return;
+  if (!range.resource->memory) return;
   if (fresh_.size() >= kMostFresh)
     fresh_.erase(std::ranges::min_element(fresh_, {}, [](const Fresh& fresh) { return fresh.place.size; }));
-  fresh_.push_back({range.resource->memory, range.resource->memory_offset + range.offset, place});
+  fresh_.push_back({range.resource->memory.get(), range.resource->memory_offset + range.offset, place});
 }
 
 }  // namespace wg::layer

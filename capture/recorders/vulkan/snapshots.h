@@ -12,7 +12,9 @@ class Snapshots {
     const Calls& vk;
     VkCommandBuffer commands;
     Staging& staging;
+    std::set<Lifetime::Hold>& holds;
     Collector& collector;
+    const Addresses& addresses;
   };
 
   void before(const Context& context, const Launch& launch, PassDetail& detail);
@@ -25,11 +27,22 @@ class Snapshots {
  private:
   // Bytes of a buffer that have not been written since they were copied.
   struct Fresh {
-    VkDeviceMemory memory;
+    const Memory* memory;
     int64_t offset;
     Place place;
   };
 
+  class Copier;
+  // A range to copy, and where to say how that went.
+  struct Wanted {
+    Range range;
+    bool is_written;
+    bool can_copy;
+    bool is_optional;
+    Copy* copy;
+  };
+
+  void copy_before(const Context& context, const Wanted& wanted, int64_t& left_bytes, Copier& copier);
   std::optional<Place> find_fresh(const Range& range, int64_t size) const;
   void add_fresh(const Range& range, const Place& place);
 

@@ -75,7 +75,9 @@ void Submission::add_pass(Execution& execution, const Recording& recording, size
   Launch* launch = item.launch.get();
   if (launch->changes_late) {
     const ComputeState& state = *recording.details[item.detail].late_state;
-    launch = (execution.late_launches[index] = device_.launches.find(state, launch->grid)).get();
+    launch = (execution.late_launches[index] = device_.launches.find(state, launch->grid, launch->base)).get();
+  } else if (std::shared_ptr<Launch> changed = device_.launches.brought_up_to_date(*launch)) {
+    launch = (execution.late_launches[index] = std::move(changed)).get();
   }
   launches_.push_back(device_.launches.id(*launch));
   const bool is_named =
@@ -123,8 +125,29 @@ VkCommandBuffer Submission::move_results_aside(size_t first_execution, bool may_
   return VK_NULL_HANDLE;
 }
 
-void Submission::add_signal(VkSemaphore semaphore, uint64_t value) {
-  if (!executions_.empty()) signals_.push_back({semaphore, value, std::ssize(executions_)});
+void Submission::add_wait(VkSemaphore semaphore, uint64_t value) { device_.turns.add_wait(queue_, semaphore, value); }
+
+void Submission::add_signal(VkSemaphore semaphore, uint64_t value, bool follows_all) {
+  batch_signals_[semaphore] = value;
+  if (follows_all && !executions_.empty()) signals_.push_back({semaphore, value, std::ssize(executions_)});
+}
+
+std::vector<Turns::Taken> Submission::end_batch() {
+  std::vector<Turns::Taken> turns;
+  std::unordered_map<const Recording*, OverlapFlag> flags;
+  for (Execution& execution : std::span(executions_).subspan(std::exchange(batch_start_, executions_.size()))) {
+    Recording& recording = *execution.recording;
+    if (!recording.is_simultaneous || recording.staging->empty()) continue;
+    OverlapFlag& flag = flags[&recording];
+    if (!flag) flag = turns.emplace_back(device_.turns.take(recording.last_turn, queue_, batch_signals_)).has_overlap;
+    execution.has_overlap = flag;
+  }
+  for (const Turns::Taken& taken : turns) {
+    mark_.turns.push_back(taken.own);
+    if (taken.awaited) mark_.turns.push_back(taken.awaited);
+  }
+  if (!batch_signals_.empty()) device_.turns.add_signals(queue_, std::exchange(batch_signals_, {}));
+  return turns;
 }
 
 void Submission::number_passes() {
@@ -140,23 +163,16 @@ void Submission::number_passes() {
     execution.first_number = number;
     number += std::ssize(execution.passes);
     if (!session.request.snapshots) continue;
-    for (size_t index = execution.next_item, ordinal = 0; index < execution.end_item; ++index) {
-      const Item& item = execution.recording->items[index];
-      if (item.kind != Item::Kind::Pass) continue;
-      bool& wants_values = execution.passes[ordinal].wants_values;
-      wants_values &= session.request.chooses_number(execution.first_number + static_cast<int64_t>(ordinal++));
-      if (wants_values && (item.detail == Item::kNone || !execution.recording->details[item.detail].has_snapshots)) {
-        wants_values = false;
-        losses_.add(kUnforeseen);
-      }
-    }
+    for (int64_t own = execution.first_number; Execution::Pass & pass : execution.passes)
+      pass.wants_values &= session.request.chooses_number(own++);
   }
 }
 
 VkFence Submission::announce() {
   Session& session = *device_.session;
   if (!executions_.empty()) {
-    if (queue_.lane == 0) queue_.lane = session.add_numbered(spool::Lane{.name = lane_name(device_, queue_)});
+    if (queue_.lane == 0)
+      queue_.lane = session.add_numbered(spool::Lane{.name = lane_name(device_, queue_), .device = device_.id});
     number_passes();
   }
   session.add_losses(losses_);
@@ -178,7 +194,10 @@ VkFence Submission::announce() {
 void Submission::conclude(VkResult result) {
   if (result == VK_ERROR_DEVICE_LOST) return device_.collector.lose_device();
   if (first_serial_ == 0) return;
-  if (result == VK_SUCCESS) return device_.collector.mark(queue_, std::move(mark_));
+  if (result == VK_SUCCESS) {
+    for (const std::shared_ptr<Turn>& turn : mark_.turns) turn->is_submitted = true;
+    return device_.collector.mark(queue_, std::move(mark_));
+  }
   device_.collector.cancel(queue_, first_serial_, mark_);
   device_.session->spool.add(spool::Loss{kRefused.kind, 1, kRefused.detail});
 }

@@ -10,10 +10,14 @@ class Submission {
   Submission(Device& device, Queue& queue, int64_t correlation)
       : device_(device), queue_(queue), correlation_(correlation) {}
 
+  // For each batch, these four in this order.
+  void add_wait(VkSemaphore semaphore, uint64_t value);
   // Returns a command buffer of the layer's that must follow it, or null.
   VkCommandBuffer add(VkCommandBuffer handle, bool may_follow);
-  // A timeline semaphore that is signalled after all that was added so far.
-  void add_signal(VkSemaphore semaphore, uint64_t value);
+  // Of a timeline semaphore. `follows_all` says that it comes after all that was added so far.
+  void add_signal(VkSemaphore semaphore, uint64_t value, bool follows_all);
+  // Returns the turns whose semaphores the batch must wait for and signal.
+  std::vector<Turns::Taken> end_batch();
 
   // Before the driver is called. Returns the fence that the work should signal, or null if there is nothing to collect.
   VkFence announce();
@@ -32,6 +36,8 @@ class Submission {
   std::vector<Execution> executions_;
   std::vector<Id> launches_;
   std::vector<Signal> signals_;
+  size_t batch_start_ = 0;  // in the executions
+  TimelineValues batch_signals_;
   Losses losses_;
   Mark mark_{};
   int64_t first_serial_ = 0;

@@ -6,7 +6,6 @@
 #include <system_error>
 
 #include "capture/sources/program/arguments.h"
-#include "capture/store/migrations/format_1_text.h"
 #include "capture/store/own_process.h"
 #include "engine/base/error.h"
 
@@ -58,7 +57,7 @@ void Merger::take(const spool::Lane& lane) {
       {.name = ordinal_ == 0 ? lane.name : fmt::format("process {}, {}", ordinal_ + 1, lane.name),
        .is_host = lane.is_host,
        .process = process(),
-       .device = lane.is_host ? 0 : device_});
+       .device = lane.is_host ? 0 : devices_[lane.device]});
 }
 
 void Merger::take(const spool::Kernel& kernel) {
@@ -71,13 +70,13 @@ void Merger::take(const spool::Kernel& kernel) {
 
 void Merger::take(const spool::Launch& launch) {
   Writer& writer = recording_.writer;
-  launches_.set(
-      launch.id,
-      {.kernel = launch.kernel,
-       .grid = {launch.grid.x, launch.grid.y, launch.grid.z},
-       .arguments = writer.add_arguments(decode_arguments(kernels_.at(launch.kernel).parameters, launch.arguments)),
-       .bindings = writer.add_bindings(bindings_of(launch)),
-       .slot_count = std::ssize(launch.bindings)});
+  Arguments arguments = decode_arguments(kernels_.at(launch.kernel).parameters, launch.arguments);
+  for (const spool::Property& attribute : launch.attributes) arguments.attributes[attribute.name] = attribute.value;
+  launches_.set(launch.id, {.kernel = launch.kernel,
+                            .grid = {launch.grid.x, launch.grid.y, launch.grid.z},
+                            .arguments = writer.add_arguments(arguments),
+                            .bindings = writer.add_bindings(bindings_of(launch)),
+                            .slot_count = std::ssize(launch.bindings)});
 }
 
 void Merger::take(const spool::Pass& pass) {
@@ -114,7 +113,7 @@ std::vector<Binding> Merger::bindings_of(const spool::Launch& launch) {
   for (const spool::Binding& binding : launch.bindings) {
     bindings.push_back({std::ssize(bindings), binding.role, binding.buffer == 0 ? 0 : buffers_.at(binding.buffer),
                         binding.offset, binding.size, 0, binding.role == "output" || binding.role == "inout",
-                        format_1::location_of(binding.place), binding.name});
+                        binding.location, binding.name});
   }
   return bindings;
 }

@@ -32,7 +32,9 @@ class Merger {
     int64_t slot_count = 0;
   };
 
-  void take(const spool::Device& device) { device_ = recording_.add_device(process(), device); }
+  void take(const spool::Device& device) {
+    devices_[0] = devices_[device.id] = recording_.add_device(process(), device);
+  }
   void take(const spool::Lane& lane);
   void take(const spool::Buffer& buffer) {
     buffers_.set(buffer.id, recording_.writer.add_buffer({0, buffer.name, buffer.size}));
@@ -60,7 +62,7 @@ class Merger {
   SpoolReader spool_;
   int64_t ordinal_;
   Id process_ = 0;
-  Id device_ = 0;                                  // The last that the process opened.
+  std::unordered_map<spool::Id, Id> devices_;      // Under 0 is the last that the process opened.
   std::unordered_map<spool::Id, int64_t> queues_;  // By lane.
   IdTable<Id> buffers_;
   std::unordered_map<spool::Id, spool::Code> code_;

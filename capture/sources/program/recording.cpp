@@ -24,12 +24,14 @@ Recording::Recording(Writer& to, const ValueOptions& options, int64_t origin_ns)
 
 Id Recording::kernel(const spool::Kernel& kernel, const std::vector<const spool::Code*>& code) {
   std::string key;
-  append(key, kernel.name, kernel.api, kernel.workgroup, kernel.properties);
+  append(key, kernel.name, kernel.api, kernel.workgroup, kernel.properties, kernel.entry, kernel.constants);
   for (const spool::Code* stage : code) append(key, hash_of(stage->content));
   Id& id = kernels_[hash_of(key)];
   if (id != 0) return id;
   Kernel record{0, kernel.name, kernel.api, {kernel.workgroup.x, kernel.workgroup.y, kernel.workgroup.z}};
   record.short_name = kernel.short_name;
+  record.entry = kernel.entry;
+  for (const spool::Constant& constant : kernel.constants) record.constants[constant.id] = constant.bytes;
   for (const spool::Property& property : kernel.properties)
     record.properties.emplace_back(property.name, property.value);
   id = writer.add_kernel(record);

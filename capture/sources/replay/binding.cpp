@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <sstream>
+#include <utility>
 
-#include "capture/code/shader_interface.h"
 #include "engine/base/error.h"
-#include "engine/spirv/index.h"
+#include "engine/spirv/reflection.h"
 
 namespace wg::capture {
 namespace {
@@ -17,35 +17,30 @@ BufferRange range_of(const Scene::Slot& slot) {
   return {static_cast<int>(slot.region), slot.offset, slot.binding.size};
 }
 
-// The layer names a kernel after its entry point, unless that is "main".
-std::string choose_entry(const layer::SpirvIndex& index, const std::string& kernel) {
-  std::vector<std::string> entries;
-  for (const layer::Instruction& at : index.instructions()) {
-    if (at.op == spv::OpEntryPoint && at[0] == spv::ExecutionModelGLCompute) entries.push_back(at.text(2));
-  }
-  if (entries.size() == 1) return entries.front();
-  for (const std::string& entry : entries) {
-    if (kernel == entry || kernel.ends_with(":" + entry) || kernel.substr(0, kernel.rfind('_')) == entry) return entry;
-  }
+// An edit may call its one entry point anything.
+std::string choose_entry(const spirv::Module& module, const std::string& captured) {
+  const std::vector<std::string> entries = module.entry_points();
   if (entries.empty()) throw bad_input("the code has no compute entry point");
-  if (std::ranges::find(entries, "main") != entries.end()) return "main";
-  throw bad_input(
-      "the module has {} entry points, and the kernel's name '{}' does not say which ran; give one alone "
-      "with --source",
-      entries.size(), kernel);
+  if (entries.size() == 1) return entries.front();
+  const std::string wanted = captured.empty() ? "main" : captured;
+  if (std::ranges::count(entries, wanted) > 0) return wanted;
+  throw bad_input("the module has {} entry points, and none is '{}'; give one alone with --source", entries.size(),
+                  wanted);
 }
 
-// As the layer writes it.
-std::string place_of(const layer::Port& port) {
-  return port.is_address ? fmt::format("push constants +{}", port.binding)
-                         : fmt::format("set {}, binding {}", port.set, port.binding);
+bool is_address(const spirv::Port& port) { return port.kind != spirv::Port::Kind::Descriptor; }
+
+Location location_of(const spirv::Port& port) {
+  if (is_address(port)) return {.kind = Location::Kind::PushConstant, .offset = port.binding};
+  return {Location::Kind::Descriptor, port.set, port.binding};
 }
 
-// A model's tensor that is longer than a binding may be lies in pages, whose size is a power of two.
-void bind_tensor(const Scene& scene, const layer::Port& port, std::vector<ForeignBinding>& bindings) {
-  if (port.is_address || port.set != 0 || port.binding >= scene.slots.size() || port.length == 0) {
+// Slots with no location are the bindings of set 0, in order.
+// A tensor that is longer than a binding may be lies in pages, whose size is a power of two.
+void bind_by_order(const Scene& scene, const spirv::Port& port, std::vector<ForeignBinding>& bindings) {
+  if (is_address(port) || port.set != 0 || port.binding >= scene.slots.size() || port.length == 0) {
     throw bad_input("the code uses '{}' at {}, and the pass has only the bindings 0 to {} of set 0", port.name,
-                    place_of(port), scene.slots.size() - 1);
+                    describe(location_of(port)), scene.slots.size() - 1);
   }
   const BufferRange whole = range_of(scene.slots[port.binding]);
   const auto page_bytes = static_cast<int64_t>(std::bit_ceil<uint64_t>(divide_up(whole.size, port.length)));
@@ -61,24 +56,23 @@ void bind_tensor(const Scene& scene, const layer::Port& port, std::vector<Foreig
   }
 }
 
-void bind_recorded(const Scene& scene, const layer::Port& port, std::vector<ForeignBinding>& bindings) {
-  const std::string place = place_of(port);
-  const auto find = [&](const std::string& wanted) {
-    return std::ranges::find(scene.slots, wanted,
-                             [](const Scene::Slot& slot) { return describe(slot.binding.location); });
-  };
+void bind_by_location(const Scene& scene, const spirv::Port& port, std::vector<ForeignBinding>& bindings) {
   uint32_t element = 0;
   for (; port.length == 0 || element < port.length; ++element) {
-    auto slot = find(fmt::format("{}[{}]", place, element));
-    if (slot == scene.slots.end() && element == 0) slot = find(place);
+    const auto slot = std::ranges::find_if(scene.slots, [&](const Scene::Slot& one) {
+      Location location = one.binding.location;
+      const int64_t own_element = std::max<int64_t>(0, std::exchange(location.element, Location::kNone));
+      return own_element == element && location == location_of(port);
+    });
     if (slot == scene.slots.end()) break;
-    bindings.push_back({range_of(*slot), port.set, port.binding, element, port.is_uniform, port.is_address});
+    bindings.push_back({range_of(*slot), port.set, port.binding, element, port.is_uniform, is_address(port)});
   }
   // A null address was recorded as no binding, and stays null.
   const std::string& pushed = scene.arguments.bytes;
-  if (port.is_address && pushed.substr(std::min<size_t>(port.binding, pushed.size()), 8) == std::string(8, 0)) return;
+  if (is_address(port) && pushed.substr(std::min<size_t>(port.binding, pushed.size()), 8) == std::string(8, 0)) return;
   if (element < std::max(port.length, 1U))
-    throw bad_input("the code uses '{}' at {}, where the capture holds no buffer", port.name, place);
+    throw bad_input("the code uses '{}' at {}, where the capture holds no buffer", port.name,
+                    describe(location_of(port)));
 }
 
 struct PtxEntry {
@@ -110,29 +104,35 @@ std::vector<PtxEntry> entries_of(const std::string& ptx) {
 
 }  // namespace
 
-Bound bind_spirv(const Scene& scene, std::string spirv, std::string_view constants) {
-  const std::vector<uint32_t> words = spirv_words(spirv);
-  Bound bound{{.code = std::move(spirv), .grid = sides_of(scene.launch.grid), .constants = parse_constants(constants)}};
+Bound bind_spirv(const Scene& scene, std::string binary) {
+  const std::vector<uint32_t> words = spirv::words_of(binary);
+  Bound bound{{.code = std::move(binary), .grid = sides_of(scene.launch.grid), .constants = scene.kernel.constants}};
   ForeignLaunch& launch = bound.launch;
-  const layer::SpirvIndex index(words, launch.constants);
-  for (const layer::Instruction& at : index.instructions()) {
+  const spirv::Module module(words, launch.constants);
+  for (const spirv::Instruction& at : module.instructions()) {
     if (at.op == spv::OpTypeImage || at.op == spv::OpTypeSampler || at.op == spv::OpTypeAccelerationStructureKHR)
       throw bad_input("the kernel {} binds images or texel buffers, and only plain buffers can be replayed",
                       scene.kernel.name);
     bound.measures_bindings |= at.op == spv::OpArrayLength;
   }
-  launch.entry = choose_entry(index, scene.kernel.name);
-  const layer::Reflection reflection = layer::reflect(words, launch.entry, launch.constants);
-  if (reflection.has_hidden_pointers)
-    throw bad_input("the kernel {} follows addresses that lie in memory, which the capture lacks", scene.kernel.name);
+  launch.entry = choose_entry(module, scene.kernel.entry);
+  const spirv::Reflection reflection = spirv::reflect(module, launch.entry);
+  if (reflection.loads_addresses())
+    throw bad_input("the kernel {} follows addresses that lie in memory, which a replay cannot move",
+                    scene.kernel.name);
   if (reflection.push_bytes > scene.arguments.bytes.size()) {
     throw bad_input("the code takes {} bytes of push constants, and the pass had {}", reflection.push_bytes,
                     scene.arguments.bytes.size());
   }
-  launch.workgroup = sides_of(reflection.workgroup);
+  launch.workgroup = reflection.workgroup;
+  const auto attribute = [&](const char* name) {
+    const auto found = scene.arguments.attributes.find(name);
+    return found == scene.arguments.attributes.end() ? 0 : found->second;
+  };
+  launch.base = {attribute("base_x"), attribute("base_y"), attribute("base_z")};
   launch.push_constants = scene.arguments.bytes;
-  for (const layer::Port& port : reflection.ports)
-    (scene.is_recorded ? bind_recorded : bind_tensor)(scene, port, launch.bindings);
+  for (const spirv::Port& port : reflection.ports)
+    (scene.has_locations() ? bind_by_location : bind_by_order)(scene, port, launch.bindings);
   return bound;
 }
 

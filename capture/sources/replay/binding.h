@@ -12,8 +12,8 @@ struct Bound {
   bool measures_bindings = false;
 };
 
-// `constants` is the captured stage of that name. Both throw where the code takes something that the pass did not have.
-Bound bind_spirv(const Scene& scene, std::string spirv, std::string_view constants);
+// Both throw where the code takes something that the pass did not have.
+Bound bind_spirv(const Scene& scene, std::string binary);
 // The PTX gives the kernel's name and block size. It may be empty.
 Bound bind_cubin(const Scene& scene, std::string cubin, const std::string& ptx);
 

@@ -54,10 +54,10 @@ class Replayer {
     }
     std::vector<Bound> kernels{bind(replay_.original, std::nullopt, std::nullopt)};
     if (replay_.edited) kernels.push_back(bind(*replay_.edited, options_.grid, options_.block));
-    // A program may lean on robust access, and the engine does without it.
+    // Robust access costs time, but a kernel whose bindings are not exact may lean on it.
     if (!device_)
-      device_ =
-          open_device(replay_.device, {{kernels.front().launch.code, kernels.back().launch.code}, scene.is_recorded});
+      device_ = open_device(replay_.device,
+                            {{kernels.front().launch.code, kernels.back().launch.code}, !scene.has_exact_bindings()});
 
     Bench bench(*device_, scene);
     replay_.original.outcome = bench.try_out(kernels.front(), progress_);
@@ -123,7 +123,7 @@ class Replayer {
   Bound bind(Replay::Version& version, std::optional<Extent> grid, std::optional<Extent> block) const {
     const std::vector<Code>& code = version.code;
     Bound bound = is_cuda() ? bind_cubin(replay_.scene, content_of(code, "cubin"), content_of(code, "ptx"))
-                            : bind_spirv(replay_.scene, content_of(code, "spirv"), content_of(code, "constants"));
+                            : bind_spirv(replay_.scene, content_of(code, "spirv"));
     ForeignLaunch& launch = bound.launch;
     if (grid) launch.grid = {grid->x, grid->y, grid->z};
     if (block) launch.workgroup = {block->x, block->y, block->z};

@@ -15,14 +15,14 @@ Scene::Slot load_slot(const Reader& reader, const Scene& scene, const Binding& b
   if (binding.tensor != 0) slot.name = reader.tensor(binding.tensor).name;
   if (const auto before = reader.snapshot(scene.pass.id, binding.slot, Moment::Before)) slot.before = before->value;
   if (const auto after = reader.snapshot(scene.pass.id, binding.slot, Moment::After)) slot.after = after->value;
-  // A model writes all of a tensor, so what lay there before does not matter.
+  // A pass writes all of a planned tensor, so what lay there before does not matter.
   slot.is_write_only = binding.role == "output" || (binding.written && binding.tensor != 0 && !slot.before);
-  const bool needs_bytes = !slot.is_write_only || (scene.is_recorded && binding.tensor == 0);
+  const bool needs_bytes = !slot.is_write_only || binding.tensor == 0;
   if (needs_bytes ? !slot.before || !slot.before->has_bytes : !slot.after) {
     throw bad_input(
-        "the capture does not hold the bytes of '{}' at pass {}; {} again with --buffers all, and with --only "
+        "the capture does not hold the bytes of '{}' at pass {}; make it again with --buffers all, and with --only "
         "or a larger --budget if they did not fit",
-        slot.name, scene.pass.id, scene.is_recorded ? "record" : "run");
+        slot.name, scene.pass.id);
   }
   slot.layout = slot.after ? *slot.after : *slot.before;
   slot.binding.size = slot.layout.size();
@@ -31,6 +31,8 @@ Scene::Slot load_slot(const Reader& reader, const Scene& scene, const Binding& b
     throw bad_input("the snapshot of '{}' at pass {} does not fit its binding", slot.name, scene.pass.id);
   return slot;
 }
+
+bool is_tensor(const Binding& binding) { return binding.tensor != 0; }
 
 bool overlap(const Binding& a, const Binding& b) {
   return a.buffer == b.buffer && a.offset < b.offset + b.size && b.offset < a.offset + a.size;
@@ -76,17 +78,21 @@ int64_t Scene::Slot::place_of(int64_t element) const {
   return (row / order.length * order.inner + element % order.inner) * order.length + row % order.length;
 }
 
+bool Scene::has_locations() const {
+  return std::ranges::any_of(slots, [](const Slot& slot) { return slot.binding.location != Location(); });
+}
+
+bool Scene::has_exact_bindings() const { return std::ranges::all_of(slots, is_tensor, &Slot::binding); }
+
 Scene load_scene(const Reader& reader, Id pass, const Progress& progress) {
   Scene scene{reader.pass(pass)};
   scene.launch = reader.launch(scene.pass.launch);
   scene.kernel = reader.kernel(scene.launch.kernel);
   scene.arguments = reader.arguments(scene.pass);
   const std::vector<Binding> bindings = reader.bindings(scene.pass);
-  scene.is_recorded = bindings.empty() || bindings.front().tensor == 0;
   if (scene.kernel.api == "cpu") throw bad_input("the reference has no kernels to replay; run with a GPU's --device");
-  if (scene.kernel.api == "cuda" && scene.is_recorded)
-    throw bad_input(
-        "a recorded CUDA program's passes cannot be replayed, since a launch does not say what memory it uses");
+  if (scene.kernel.api == "cuda" && (bindings.empty() || !std::ranges::all_of(bindings, is_tensor)))
+    throw bad_input("this CUDA pass cannot be replayed, since its launch does not say exactly what memory it uses");
   std::map<Id, MemoryOrder> orders = read_memory_orders(reader);
   for (const Binding& binding : bindings)
     scene.slots.emplace_back(load_slot(reader, scene, binding)).order = orders[binding.tensor];

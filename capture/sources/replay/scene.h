@@ -40,9 +40,13 @@ struct Scene {
   Launch launch;
   Kernel kernel;
   Arguments arguments;
-  bool is_recorded = false;  // Of a program. A model's slots are its bindings in order.
   std::vector<Slot> slots;
   std::vector<Region> regions;
+
+  // Whether the slots say where the kernel finds them. If not, it takes them in order.
+  bool has_locations() const;
+  // Whether each slot is one whole tensor, so that all the memory which the kernel may touch is known.
+  bool has_exact_bindings() const;
 };
 
 // Throws, saying how to make a capture that will do, where the bytes that the pass reads were not kept.

@@ -63,7 +63,7 @@ std::vector<Fault> faults_of(const Replay& replay) {
   for (const Overrun& found : old_overruns) {
     faults.push_back(overrun(scene, found, "The original kernel"));
     // A program that has robust access on may do so on purpose.
-    if (replay.edited || scene.is_recorded) faults.back().severity = Severity::Warning;
+    if (replay.edited || !scene.has_exact_bindings()) faults.back().severity = Severity::Warning;
   }
   if (!replay.edited) return faults;
   for (const SlotVerdict& verdict : replay.edited->verdicts) {

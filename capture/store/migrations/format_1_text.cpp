@@ -86,6 +86,14 @@ std::map<uint32_t, std::string> constants_of(std::string_view listing) {
   return constants;
 }
 
+std::string entry_point_of(const std::string& kernel_name) {
+  constexpr size_t kHashDigits = 8;
+  if (const size_t colon = kernel_name.rfind(':'); colon != std::string::npos) return kernel_name.substr(colon + 1);
+  const size_t last = kernel_name.find_last_not_of("0123456789abcdef");
+  if (last == std::string::npos || kernel_name[last] != '_' || kernel_name.size() - last - 1 != kHashDigits) return "";
+  return kernel_name.substr(0, last) == "kernel" ? "main" : kernel_name.substr(0, last);
+}
+
 std::vector<std::vector<std::string>> fixes_of(std::string_view advice) {
   constexpr std::string_view kKeepFp32 = "--keep-fp32 ";
   constexpr std::string_view kNoFuse = "--no-fuse=";

@@ -17,6 +17,9 @@ Stack stack_of(const std::string& source);
 // From lines of "ID NAME = VALUE (HEXBYTES)".
 std::map<uint32_t, std::string> constants_of(std::string_view listing);
 
+// From a Vulkan kernel's name, "MODULE:ENTRY" or "ENTRY_HASH". Empty where the name does not tell.
+std::string entry_point_of(const std::string& kernel_name);
+
 // The flags that a fault's advice proposes.
 std::vector<std::vector<std::string>> fixes_of(std::string_view advice);
 

@@ -72,6 +72,8 @@ class Migration {
       for (const std::vector<std::string>& fix : format_1::fixes_of(row.text(1)))
         fresh_.write("INSERT INTO fix VALUES (NULL, ?, ?)", row.integer(0), as_bytes(encode_words(fix)));
     }
+    for (Statement row = old_.query("SELECT id, name FROM kernel WHERE api = 'vulkan'"); row.step();)
+      fresh_.write("UPDATE kernel SET entry = ? WHERE id = ?", format_1::entry_point_of(row.text(1)), row.integer(0));
     for (Statement row = old_.query(
              "SELECT kernel, content FROM code c JOIN listing l ON l.id = c.listing WHERE stage = 'constants'");
          row.step();) {

@@ -67,7 +67,8 @@ class ForeignSequence : public Sequence {
                               nullptr);
     if (!pushed.empty()) vk_.CmdPushConstants(commands_, layout, range.stageFlags, 0, range.size, pushed.data());
     vk_.CmdWriteTimestamp(commands_, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries_, 0);
-    vk_.CmdDispatch(commands_, launch.grid[0], launch.grid[1], launch.grid[2]);
+    vk_.CmdDispatchBase(commands_, launch.base[0], launch.base[1], launch.base[2], launch.grid[0], launch.grid[1],
+                        launch.grid[2]);
     context.barrier(commands_, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT);
     vk_.CmdWriteTimestamp(commands_, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries_, 1);
     context.end(commands_);

@@ -23,7 +23,7 @@ namespace wg::vulkan {
   X(GetDeviceQueue) X(GetPhysicalDeviceFeatures2) X(GetPhysicalDeviceMemoryProperties) \
   X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceProperties2) X(GetPhysicalDeviceQueueFamilyProperties) \
   X(GetQueryPoolResults) X(MapMemory) X(QueueSubmit) X(QueueWaitIdle) X(UpdateDescriptorSets) \
-  X(EnumerateDeviceExtensionProperties) X(GetBufferDeviceAddress) X(GetDeviceProcAddr)
+  X(EnumerateDeviceExtensionProperties) X(GetBufferDeviceAddress) X(GetDeviceProcAddr) X(CmdDispatchBase)
 // clang-format on
 
 // Throws a system failure that says what was being done.

@@ -169,7 +169,7 @@ TEST_F(Stages, RecordedConstantsAreApplied) {
   if (lacks_radv()) GTEST_SKIP() << "Mesa's RADV is not installed";
   capture::CodeUnit unit{.held = {{"glsl", kGlsl}}};
   EXPECT_THAT(capture::make_stage(unit, "amd").listing.text, HasSubstr("0x1234"));
-  unit.held.push_back({"constants", "3 kMask = 2748 (bc0a0000)\n"});
+  unit.constants[3] = std::string("\xbc\x0a\0\0", 4);
   EXPECT_THAT(capture::make_stage(unit, "amd").listing.text, AllOf(HasSubstr("0xabc"), Not(HasSubstr("0x1234"))));
 }
 

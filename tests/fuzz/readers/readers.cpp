@@ -16,7 +16,7 @@
 #include "engine/onnx/import.h"
 #include "engine/ptx/module.h"
 #include "engine/ptx/versions.h"
-#include "engine/spirv/reflection.h"
+#include "engine/spirv/contents.h"
 #include "engine/tensor/npy.h"
 #include "resources/samples/model_writer.h"
 #include "tests/support/temp_dir.h"
@@ -86,7 +86,13 @@ std::vector<std::string> array_seeds() {
 }
 
 void read_spirv(std::string_view input) {
-  layer::reflect(spirv_words(input), "main", {{0, std::string(4, '\1')}});
+  const spirv::Words words = spirv::words_of(input);
+  const spirv::Module module(words, {{0, std::string(4, '\1')}});
+  const spirv::Reflection reflection = spirv::reflect(module, "main");
+  const spirv::Accesses accesses = spirv::trace_accesses(module, reflection);
+  const spirv::Dispatch dispatch{.push_constants = input};
+  spirv::DispatchContents contents(reflection, accesses, dispatch);
+  for (size_t port = 0; port < reflection.ports.size(); ++port) contents.of({&port, 1});
   describe_interface(input, "main", {});
   embedded_source(input);
   make_listing({"spirv", std::string(input), true});

@@ -1,4 +1,4 @@
-// Hooks for command pools and buffers, dispatches, and the commands that are only counted.
+// Hooks for command pools and buffers, dispatches, and the commands that come between passes.
 #include "capture/recorders/vulkan/hooks/hooks.h"
 
 namespace wg::layer {
@@ -65,13 +65,13 @@ void execute(VkCommandBuffer handle, uint32_t count, const VkCommandBuffer* seco
 }
 
 template <typename Call>
-void record_pass(VkCommandBuffer handle, const Grid& grid, std::optional<CommandBuffer::Indirect> indirect, Call call) {
+void record_pass(VkCommandBuffer handle, const CommandBuffer::Workgroups& workgroups, Call call) {
   Device& device = device_of(handle);
   CommandBuffer* commands = recorded(device, handle);
   bool has_begun = false;
   if (commands != nullptr) {
     guarded(*device.session, [&] {
-      commands->before_pass(grid, indirect);
+      commands->before_pass(workgroups);
       has_begun = true;
     });
   }
@@ -80,17 +80,17 @@ void record_pass(VkCommandBuffer handle, const Grid& grid, std::optional<Command
 }
 
 void dispatch(VkCommandBuffer handle, uint32_t x, uint32_t y, uint32_t z) {
-  record_pass(handle, {x, y, z}, std::nullopt, [&](const Calls& vk) { vk.CmdDispatch(handle, x, y, z); });
+  record_pass(handle, {{x, y, z}}, [&](const Calls& vk) { vk.CmdDispatch(handle, x, y, z); });
 }
 
 void dispatch_base(VkCommandBuffer handle, uint32_t base_x, uint32_t base_y, uint32_t base_z, uint32_t x, uint32_t y,
                    uint32_t z) {
-  record_pass(handle, {x, y, z}, std::nullopt,
+  record_pass(handle, {{x, y, z}, {base_x, base_y, base_z}},
               [&](const Calls& vk) { vk.CmdDispatchBase(handle, base_x, base_y, base_z, x, y, z); });
 }
 
 void dispatch_indirect(VkCommandBuffer handle, VkBuffer buffer, VkDeviceSize offset) {
-  record_pass(handle, {}, CommandBuffer::Indirect{buffer, offset},
+  record_pass(handle, {.indirect = CommandBuffer::Indirect{buffer, offset}},
               [&](const Calls& vk) { vk.CmdDispatchIndirect(handle, buffer, offset); });
 }
 
@@ -100,12 +100,6 @@ constexpr auto interrupt = [](CommandBuffer& commands, auto...) { commands.inter
 constexpr auto begin_rendering = [](CommandBuffer& commands, auto...) {
   commands.publish();
   commands.interrupt();
-};
-
-template <const Gap* kGap>
-constexpr auto count = [](CommandBuffer& commands, auto...) {
-  commands.interrupt();
-  commands.recording()->losses.add(*kGap);
 };
 
 }  // namespace
@@ -126,31 +120,9 @@ Hooks command_hooks() {
           WG_SHAPED(command, CmdWaitEvents, interrupt),
           WG_SHAPED(command, CmdWaitEvents2, interrupt),
           WG_SHAPED(command, CmdCopyQueryPoolResults, interrupt),
-          WG_SHAPED(command, CmdClearDepthStencilImage, interrupt),
-          WG_SHAPED(command, CmdResolveImage, interrupt),
-          WG_SHAPED(command, CmdResolveImage2, interrupt),
           WG_SHAPED(command, CmdBeginRenderPass, interrupt),
           WG_SHAPED(command, CmdBeginRenderPass2, interrupt),
-          WG_SHAPED(command, CmdBeginRendering, begin_rendering),
-          WG_SHAPED(command, CmdDraw, count<&kDraws>),
-          WG_SHAPED(command, CmdDrawIndexed, count<&kDraws>),
-          WG_SHAPED(command, CmdDrawIndirect, count<&kDraws>),
-          WG_SHAPED(command, CmdDrawIndexedIndirect, count<&kDraws>),
-          WG_SHAPED(command, CmdDrawIndirectCount, count<&kDraws>),
-          WG_SHAPED(command, CmdDrawIndexedIndirectCount, count<&kDraws>),
-          WG_SHAPED(command, CmdDrawMultiEXT, count<&kDraws>),
-          WG_SHAPED(command, CmdDrawMultiIndexedEXT, count<&kDraws>),
-          WG_SHAPED(command, CmdDrawMeshTasksEXT, count<&kDraws>),
-          WG_SHAPED(command, CmdDrawMeshTasksIndirectEXT, count<&kDraws>),
-          WG_SHAPED(command, CmdDrawMeshTasksIndirectCountEXT, count<&kDraws>),
-          WG_SHAPED(command, CmdTraceRaysKHR, count<&kRays>),
-          WG_SHAPED(command, CmdTraceRaysIndirectKHR, count<&kRays>),
-          WG_SHAPED(command, CmdTraceRaysIndirect2KHR, count<&kRays>),
-          WG_SHAPED(command, CmdTraceRaysNV, count<&kRays>),
-          WG_SHAPED(command, CmdBuildAccelerationStructuresKHR, count<&kRays>),
-          WG_SHAPED(command, CmdExecuteGeneratedCommandsNV, count<&kOtherWork>),
-          WG_SHAPED(command, CmdCuLaunchKernelNVX, count<&kOtherWork>),
-          WG_SHAPED(command, CmdBeginVideoCodingKHR, count<&kOtherWork>)};
+          WG_SHAPED(command, CmdBeginRendering, begin_rendering)};
 }
 
 }  // namespace wg::layer

@@ -175,14 +175,14 @@ Driver describe(const Instance& instance, VkPhysicalDevice physical) {
   return driver;
 }
 
-void announce(const Driver& driver) {
+void announce(Driver& driver) {
   VkPhysicalDeviceDriverProperties about{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES};
   VkPhysicalDeviceProperties2 properties{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &about};
   if (driver.properties.apiVersion >= VK_API_VERSION_1_2 && driver.instance.GetPhysicalDeviceProperties2 != nullptr) {
     driver.instance.GetPhysicalDeviceProperties2(driver.physical, &properties);
   }
   const std::string version = about.driverName[0] == 0 ? "" : std::string(about.driverName) + " " + about.driverInfo;
-  driver.session->spool.add(spool::Device{driver.properties.deviceName, "vulkan", version});
+  driver.id = driver.session->add_numbered(spool::Device{driver.properties.deviceName, "vulkan", version});
   driver.session->spool.flush();
 }
 

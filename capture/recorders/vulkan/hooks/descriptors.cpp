@@ -231,6 +231,10 @@ void push_constants2(CommandBuffer& commands, const PushConstantsInfo* info) {
   push_constants(commands, info->layout, info->stages, info->offset, info->size, info->values);
 }
 
+void push_data(CommandBuffer& commands, const PushDataInfo* info) {
+  push_constants(commands, VK_NULL_HANDLE, VK_SHADER_STAGE_ALL, info->offset, info->size, info->values);
+}
+
 }  // namespace
 
 Hooks descriptor_hooks() {
@@ -253,7 +257,8 @@ Hooks descriptor_hooks() {
           WG_SHAPED(command, CmdPushDescriptorSetWithTemplate, push_with_template),
           WG_SHAPED(command, CmdPushDescriptorSetWithTemplate2, push_with_template2),
           WG_SHAPED(command, CmdPushConstants, push_constants),
-          WG_SHAPED(command, CmdPushConstants2, push_constants2)};
+          WG_SHAPED(command, CmdPushConstants2, push_constants2),
+          WG_SHAPED(command, CmdPushDataEXT, push_data)};
 }
 
 }  // namespace wg::layer

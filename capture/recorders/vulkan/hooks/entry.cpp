@@ -24,14 +24,17 @@ const HookTable& hook_table() {
   return *table;
 }
 
-PFN_vkVoidFunction hooked(std::string_view name, PFN_vkVoidFunction next) {
+PFN_vkVoidFunction hooked(Session& session, std::string_view name, PFN_vkVoidFunction next) {
   if (next == nullptr) return nullptr;
   const HookTable& table = hook_table();
   auto found = table.find(name);
   if (found == table.end() && (name.ends_with("KHR") || name.ends_with("EXT"))) {
     found = table.find(name.substr(0, name.size() - 3));
   }
-  return found == table.end() ? next : found->second;
+  if (found != table.end()) return found->second;
+  PFN_vkVoidFunction counting = nullptr;
+  guarded(session, [&] { counting = counting_hook(session, name); });
+  return counting != nullptr ? counting : next;
 }
 
 template <typename Function>
@@ -46,7 +49,7 @@ PFN_vkVoidFunction get_device_function(VkDevice handle, const char* text) {
   const Device& device = device_of(handle);
   if (std::ranges::count(device.hidden_calls, name) > 0) return nullptr;
   const PFN_vkVoidFunction next = device.vk.GetDeviceProcAddr(handle, text);
-  return device.session == nullptr ? next : hooked(name, next);
+  return device.session == nullptr ? next : hooked(*device.session, name, next);
 }
 
 PFN_vkVoidFunction get_instance_function(VkInstance handle, const char* text) {
@@ -60,7 +63,7 @@ PFN_vkVoidFunction get_instance_function(VkInstance handle, const char* text) {
   const std::shared_ptr<const Instance> instance = handle == VK_NULL_HANDLE ? nullptr : instance_of(handle);
   if (!instance) return nullptr;
   const PFN_vkVoidFunction next = instance->vk.GetInstanceProcAddr(handle, text);
-  return instance->session == nullptr ? next : hooked(name, next);
+  return instance->session == nullptr ? next : hooked(*instance->session, name, next);
 }
 
 }  // namespace

@@ -19,6 +19,8 @@ Hooks pipeline_hooks();
 Hooks queue_hooks();
 Hooks resource_hooks();
 Hooks transfer_hooks();
+// For a command that has none of those and gives the device work, one that counts it as a loss. Otherwise null.
+PFN_vkVoidFunction counting_hook(Session& session, std::string_view name);
 
 // The inner cast checks the function's type, and fills in the argument types of the shapes below.
 #define WG_HOOK(name, ...) \

@@ -45,7 +45,8 @@ void add_kernel(Device& device, const VkComputePipelineCreateInfo& create, VkPip
     }
   }
   kernel->has_statistics = device.has_pipeline_statistics && (flags_of(create) & kCaptureFlags) == kCaptureFlags;
-  kernel->has_descriptor_buffers = (flags_of(create) & VK_PIPELINE_CREATE_DESCRIPTOR_BUFFER_BIT_EXT) != 0;
+  kernel->has_descriptor_buffers =
+      (flags_of(create) & (VK_PIPELINE_CREATE_DESCRIPTOR_BUFFER_BIT_EXT | kPipelineUsesHeaps)) != 0;
   device.kernels.add(handle, std::move(kernel));
 }
 

@@ -1,4 +1,4 @@
-// Hooks that follow buffers, images and their views, and let the layer copy from them.
+// Hooks that follow memory, buffers, images and their views, and let the layer copy from them.
 #include "capture/recorders/vulkan/hooks/hooks.h"
 
 namespace wg::layer {
@@ -64,17 +64,41 @@ void buffer_needs(VkDevice handle, const VkDeviceBufferMemoryRequirements* asked
   device.vk.GetDeviceBufferMemoryRequirements(handle, &info, needs);
 }
 
-void destroy_buffer(Device& device, VkBuffer handle, const VkAllocationCallbacks*) {
+// The driver is told once the layer's own copies no longer read the object.
+template <auto kCall, typename Handle>
+void destroy_when_free(Device& device, Lifetime* lifetime, Handle handle, const VkAllocationCallbacks* allocator) {
+  const auto destroy = [call = device.vk.*kCall, owner = device.handle, handle,
+                        callbacks = allocator != nullptr ? std::optional(*allocator) : std::nullopt] {
+    call(owner, handle, callbacks ? &*callbacks : nullptr);
+  };
+  lifetime == nullptr ? destroy() : guarded(*device.session, [&] { lifetime->end(destroy); });
+}
+
+void destroy_buffer(VkDevice owner, VkBuffer handle, const VkAllocationCallbacks* allocator) {
+  Device& device = device_of(owner);
   const std::shared_ptr<Resource> buffer = device.buffers.take(handle);
-  if (!buffer) return;
-  buffer->is_destroyed = true;
-  device.addresses.remove(*buffer);
+  if (buffer) device.addresses.remove(*buffer);
+  destroy_when_free<&Calls::DestroyBuffer>(device, buffer ? &buffer->lifetime : nullptr, handle, allocator);
+}
+
+void add_memory(Device& device, const VkMemoryAllocateInfo* allocate, const VkAllocationCallbacks*,
+                VkDeviceMemory* made) {
+  auto memory = std::make_shared<Memory>();
+  memory->is_programs_own =
+      find_in_chain<void>(allocate->pNext, VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT) != nullptr;
+  device.memories.add(*made, std::move(memory));
+}
+
+void free_memory(VkDevice owner, VkDeviceMemory handle, const VkAllocationCallbacks* allocator) {
+  Device& device = device_of(owner);
+  const std::shared_ptr<Memory> memory = device.memories.take(handle);
+  destroy_when_free<&Calls::FreeMemory>(device, memory ? &memory->lifetime : nullptr, handle, allocator);
 }
 
 void bind_memory(Device& device, VkBuffer handle, VkDeviceMemory memory, VkDeviceSize offset) {
   Resource* buffer = device.buffers.peek(handle);
   if (buffer == nullptr) return;
-  buffer->memory = memory;
+  buffer->memory = device.memories.find(memory);
   buffer->memory_offset = static_cast<int64_t>(offset);
 }
 
@@ -146,7 +170,7 @@ void image_needs(VkDevice handle, const VkDeviceImageMemoryRequirements* asked, 
 }
 
 void destroy_image(Device& device, VkImage handle, const VkAllocationCallbacks*) {
-  if (const std::shared_ptr<Resource> image = device.images.take(handle)) image->is_destroyed = true;
+  if (const std::shared_ptr<Resource> image = device.images.take(handle)) image->lifetime.end([] {});
 }
 
 void add_image_view(Device& device, const VkImageViewCreateInfo* create, const VkAllocationCallbacks*,
@@ -160,7 +184,9 @@ void add_image_view(Device& device, const VkImageViewCreateInfo* create, const V
 Hooks resource_hooks() {
   return {WG_HOOK(CreateBuffer, create_buffer),
           WG_HOOK(GetDeviceBufferMemoryRequirements, buffer_needs),
-          WG_SHAPED(before, DestroyBuffer, destroy_buffer),
+          WG_HOOK(DestroyBuffer, destroy_buffer),
+          WG_SHAPED(after, AllocateMemory, add_memory),
+          WG_HOOK(FreeMemory, free_memory),
           WG_SHAPED(after, BindBufferMemory, bind_memory),
           WG_SHAPED(after, BindBufferMemory2, bind_memory2),
           WG_HOOK(GetBufferDeviceAddress, get_address),

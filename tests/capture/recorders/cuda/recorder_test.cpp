@@ -153,7 +153,7 @@ TEST_F(CudaRecorder, PointersAreFoundInStructsAndEndAtTheNextOneOrAtUnmappedMemo
   std::vector<std::tuple<std::string, int64_t, int64_t, std::string>> seen;
   seen.reserve(found.size());
   for (const Pointer& pointer : found)
-    seen.emplace_back(pointer.binding.place, pointer.binding.offset, pointer.binding.size, pointer.dtype);
+    seen.emplace_back(describe(pointer.binding.location), pointer.binding.offset, pointer.binding.size, pointer.dtype);
   EXPECT_THAT(seen,
               ElementsAre(std::tuple("argument 0", 0x400, 0xc00, "f16"), std::tuple("argument 1", 0, 0x400, "f32"),
                           std::tuple("argument 2 +0", 0x1000, 0x3000, "f16")));

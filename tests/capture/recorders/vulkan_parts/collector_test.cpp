@@ -85,7 +85,7 @@ class Collecting : public testing::Test {
     device.command_buffers.add(handle, commands);
     commands->begin(0);
     for (int index = 0; index < count; ++index) {
-      family == kComputeFamily ? commands->before_pass({1, 1, 1}, std::nullopt) : commands->before_transfer();
+      family == kComputeFamily ? commands->before_pass({{1, 1, 1}}) : commands->before_transfer();
       family == kComputeFamily ? commands->after_pass() : commands->after_transfer({"copy", "Copy buffer", 64});
     }
     commands->publish();
@@ -102,7 +102,7 @@ class Collecting : public testing::Test {
   VkFence submit(Queue& queue, VkCommandBuffer commands, VkSemaphore timeline = VK_NULL_HANDLE) {
     Submission submission(device, queue, 1);
     submission.add(commands, true);
-    if (timeline != VK_NULL_HANDLE) submission.add_signal(timeline, 5);
+    if (timeline != VK_NULL_HANDLE) submission.add_signal(timeline, 5, true);
     VkFence fence = submission.announce();
     submission.conclude(VK_SUCCESS);
     return fence;

@@ -105,11 +105,14 @@ void Gpu::create_device(const Needs& needs) {
   }
   VkPhysicalDeviceVulkan13Features newer{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES,
                                          .synchronization2 = VK_TRUE};
-  const VkPhysicalDeviceVulkan12Features features{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
-                                                  .pNext = needs.synchronization2 ? &newer : nullptr,
-                                                  .timelineSemaphore = needs.timelines,
-                                                  .bufferDeviceAddress = needs.addresses};
-  const bool has_features = needs.timelines || needs.addresses || needs.synchronization2;
+  const VkPhysicalDeviceVulkan12Features features{
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
+      .pNext = needs.synchronization2 ? &newer : nullptr,
+      .descriptorBindingStorageBufferUpdateAfterBind = needs.partial_bindings,
+      .descriptorBindingPartiallyBound = needs.partial_bindings,
+      .timelineSemaphore = needs.timelines,
+      .bufferDeviceAddress = needs.addresses};
+  const bool has_features = needs.timelines || needs.addresses || needs.partial_bindings || needs.synchronization2;
   const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                                 .pNext = has_features ? &features : nullptr,
                                 .queueCreateInfoCount = count_of(queue_infos),

@@ -30,8 +30,9 @@ struct Needs {
   bool timelines = false;
   bool synchronization2 = false;
   bool addresses = false;
-  bool second_queue = false;    // of the first family
-  bool other_families = false;  // a queue of another family that computes, then one of a family that only copies
+  bool partial_bindings = false;  // and storage buffers that are updated after they are bound
+  bool second_queue = false;      // of the first family
+  bool other_families = false;    // a queue of another family that computes, then one of a family that only copies
 };
 
 struct Queue {

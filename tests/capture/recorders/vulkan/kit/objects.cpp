@@ -51,6 +51,11 @@ Buffer device_buffer(Gpu& gpu, const std::string& name, size_t floats, VkBufferU
   return make_buffer(gpu, name, floats, usage, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT);
 }
 
+uint64_t address_of(const Gpu& gpu, VkBuffer buffer) {
+  const VkBufferDeviceAddressInfo info{.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, .buffer = buffer};
+  return vkGetBufferDeviceAddress(gpu.device, &info);
+}
+
 SetLayout bindings(uint32_t count, VkDescriptorType type) {
   SetLayout layout;
   for (uint32_t binding = 0; binding < count; ++binding)
@@ -61,8 +66,12 @@ SetLayout bindings(uint32_t count, VkDescriptorType type) {
 Kernel make_kernel(Gpu& gpu, const std::string& name, const std::vector<uint32_t>& code, const KernelOptions& options) {
   Kernel kernel;
   for (const SetLayout& set : options.sets) {
+    const std::vector<VkDescriptorBindingFlags> each(set.size(), options.binding_flags);
+    const VkDescriptorSetLayoutBindingFlagsCreateInfo flags{
+        VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_BINDING_FLAGS_CREATE_INFO, nullptr, count_of(each), each.data()};
     kernel.sets.push_back(gpu.make(vkCreateDescriptorSetLayout, vkDestroyDescriptorSetLayout,
                                    {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
+                                    .pNext = options.binding_flags != 0 ? &flags : nullptr,
                                     .flags = options.set_flags,
                                     .bindingCount = count_of(set),
                                     .pBindings = set.data()}));
@@ -103,13 +112,14 @@ Kernel make_kernel(Gpu& gpu, const std::string& shader, uint32_t buffers) {
   return make_kernel(gpu, shader, spirv(shader), {.sets = {bindings(buffers)}});
 }
 
-VkDescriptorSet empty_set(Gpu& gpu, VkDescriptorSetLayout layout) {
+VkDescriptorSet empty_set(Gpu& gpu, VkDescriptorSetLayout layout, VkDescriptorPoolCreateFlags flags) {
   const VkDescriptorPoolSize sizes[] = {{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 4},
                                         {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER_DYNAMIC, 4},
                                         {VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, 4},
                                         {VK_DESCRIPTOR_TYPE_STORAGE_IMAGE, 4}};
   VkDescriptorPool pool = gpu.make(vkCreateDescriptorPool, vkDestroyDescriptorPool,
                                    {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
+                                    .flags = flags,
                                     .maxSets = 1,
                                     .poolSizeCount = count_of(sizes),
                                     .pPoolSizes = sizes});
@@ -143,6 +153,20 @@ VkSemaphore timeline(Gpu& gpu) {
                                        .semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE};
   return gpu.make(vkCreateSemaphore, vkDestroySemaphore,
                   {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, .pNext = &type});
+}
+
+void signal(const Gpu& gpu, VkSemaphore semaphore, uint64_t value) {
+  const VkSemaphoreSignalInfo info{
+      .sType = VK_STRUCTURE_TYPE_SEMAPHORE_SIGNAL_INFO, .semaphore = semaphore, .value = value};
+  check(vkSignalSemaphore(gpu.device, &info), "signalling");
+}
+
+void wait(const Gpu& gpu, VkSemaphore semaphore, uint64_t value) {
+  const VkSemaphoreWaitInfo info{.sType = VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
+                                 .semaphoreCount = 1,
+                                 .pSemaphores = &semaphore,
+                                 .pValues = &value};
+  check(vkWaitSemaphores(gpu.device, &info, UINT64_MAX), "waiting for a semaphore");
 }
 
 Commands::Commands(Gpu& gpu, const Options& options) : gpu_(&gpu), options_(options) {

@@ -18,6 +18,7 @@ struct Buffer {
 // It is a storage buffer, and has no other use but those in `usage`.
 Buffer host_buffer(Gpu& gpu, const std::string& name, const std::vector<float>& values, VkBufferUsageFlags usage = 0);
 Buffer device_buffer(Gpu& gpu, const std::string& name, size_t floats, VkBufferUsageFlags usage = 0);
+uint64_t address_of(const Gpu& gpu, VkBuffer buffer);
 
 // Bindings 0 to `count` - 1, one descriptor each.
 SetLayout bindings(uint32_t count, VkDescriptorType type = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER);
@@ -25,6 +26,7 @@ SetLayout bindings(uint32_t count, VkDescriptorType type = VK_DESCRIPTOR_TYPE_ST
 struct KernelOptions {
   std::vector<SetLayout> sets;
   VkDescriptorSetLayoutCreateFlags set_flags = 0;
+  VkDescriptorBindingFlags binding_flags = 0;
   VkPipelineCreateFlags flags = 0;
   std::vector<int32_t> constants;  // by their ids
 };
@@ -39,7 +41,7 @@ Kernel make_kernel(Gpu& gpu, const std::string& name, const std::vector<uint32_t
 // Named after its shader, whose bindings are that many storage buffers.
 Kernel make_kernel(Gpu& gpu, const std::string& shader, uint32_t buffers);
 
-VkDescriptorSet empty_set(Gpu& gpu, VkDescriptorSetLayout layout);
+VkDescriptorSet empty_set(Gpu& gpu, VkDescriptorSetLayout layout, VkDescriptorPoolCreateFlags flags = 0);
 // The result points into `ranges`.
 VkWriteDescriptorSet set_write(VkDescriptorSet set, uint32_t binding, std::span<const Range> ranges,
                                VkDescriptorType type = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER);
@@ -48,6 +50,8 @@ void fill_set(const Gpu& gpu, VkDescriptorSet set, const std::vector<Range>& ran
               VkDescriptorType type = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER);
 
 VkSemaphore timeline(Gpu& gpu);
+void signal(const Gpu& gpu, VkSemaphore semaphore, uint64_t value);
+void wait(const Gpu& gpu, VkSemaphore semaphore, uint64_t value);
 
 // A command buffer, in a pool of its own, that starts out recording.
 class Commands {

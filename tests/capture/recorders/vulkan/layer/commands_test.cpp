@@ -43,6 +43,8 @@ TEST_F(LayerCommands, DispatchWithABase) {
   EXPECT_THAT(passes(), ElementsAre("mark 2x1x1"));
   EXPECT_EQ(before(1, 0), filled(0));
   EXPECT_EQ(after(1, 0), marked({57, 58}));
+  EXPECT_THAT(rows("SELECT name, value FROM launch_attributes ORDER BY name"),
+              ElementsAre("base_x|1", "base_y|2", "base_z|3"));
 }
 
 TEST_F(LayerCommands, IndirectDispatchHasTheGridThatTheDeviceWrote) {
@@ -78,6 +80,20 @@ TEST_F(LayerCommands, LabelsNestAndGroupPasses) {
                       ON p.start_ns >= l.start_ns AND p.start_ns + p.duration_ns <= l.start_ns + l.duration_ns
                       GROUP BY l.name, l.start_ns ORDER BY 3)"),
               ElementsAre("outer|0|2|5", "it's \"inner\"|1|3|4", "endless|0|6|6"));
+}
+
+TEST_F(LayerCommands, LabelsOfAnyDepthAreKept) {
+  if (!record("deep_labels", "")) return;
+  EXPECT_THAT(rows("SELECT count(*), max(depth) FROM labels WHERE name = 'level ' || depth"), ElementsAre("100|99"));
+  EXPECT_THAT(
+      rows("SELECT s.name FROM passes p JOIN scopes s ON s.id = scope_id WHERE p.id IN (101, 151) ORDER BY p.id"),
+      ElementsAre("level 99", "level 49"));
+}
+
+TEST_F(LayerCommands, WorkThatIsNotRecordedIsCounted) {
+  if (!record("unrecorded", "")) return;
+  EXPECT_THAT(rows("SELECT kind, count, detail FROM losses"),
+              ElementsAre("commands|2|vkCmdClearDepthStencilImage ran, but is not recorded."));
 }
 
 TEST_F(LayerCommands, UnnamedKernelsAreNamedByTheirCode) {

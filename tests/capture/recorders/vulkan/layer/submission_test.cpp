@@ -34,6 +34,31 @@ TEST_F(LayerSubmission, TwoQueuesOutOfSubmissionOrder) {
   EXPECT_EQ(after(1, 0), ramp(11));
 }
 
+TEST_F(LayerSubmission, OneCommandBufferOnTwoQueuesKeepsItsRunsApart) {
+  for (const char* scenario : {"shared_by_queues", "shared_behind_a_gate"}) {
+    if (!record(scenario)) return;
+    EXPECT_EQ(number("SELECT count(*) FROM passes"), 2000);
+    // Only the first pass finds the target empty, and each run comes after the one before.
+    EXPECT_THAT(rows("SELECT pass_id FROM snapshots WHERE slot = 1 AND max != 64"), ElementsAre("1"));
+    EXPECT_THAT(rows("SELECT b.id FROM passes a JOIN passes b ON b.id = a.id + 1 WHERE b.start_ns <= a.start_ns"),
+                IsEmpty());
+  }
+}
+
+TEST_F(LayerSubmission, RunsThatCannotBeKeptApartAreALossAndNoDeadlock) {
+  if (!record("shared_and_held_back", "--buffers all")) return;
+  EXPECT_THAT(rows("SELECT count, detail FROM losses WHERE kind = 'times'"),
+              ElementsAre(HasSubstr("2000|A command buffer may have run on two queues")));
+  EXPECT_EQ(number("SELECT count(*) FROM passes WHERE duration_ns > 0"), 0);
+  EXPECT_EQ(number("SELECT count(*) FROM snapshots"), 0);
+}
+
+TEST_F(LayerSubmission, AStepCounterDoesNotGrowTheProgram) {
+  if (!record("step_counter", "")) return;
+  EXPECT_EQ(number("SELECT count(*) FROM passes"), 100'000);
+  EXPECT_EQ(number("SELECT CAST(value AS INTEGER) FROM arguments WHERE pass_id = 99999"), 99'999);
+}
+
 TEST_F(LayerSubmission, ComputeAndTransferFamilies) {
   if (!record("families")) return;
   expect_bumps({1, 10}, 500);

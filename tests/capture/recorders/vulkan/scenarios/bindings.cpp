@@ -179,14 +179,9 @@ void addresses() {
   const Buffer left = host_buffer(gpu, "left", ramp(1000));
   const Buffer right = host_buffer(gpu, "right", filled(1), VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT);
   const Buffer target = host_buffer(gpu, "target", filled(-1, 2 * kBlock), VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT);
-  const auto address_of = [&](const Buffer& buffer) {
-    const VkBufferDeviceAddressInfo info{.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
-                                         .buffer = buffer.handle};
-    return vkGetBufferDeviceAddress(gpu.device, &info);
-  };
   Commands commands(gpu);
   commands.bind(make_kernel(gpu, "addresses", 1), {left});
-  commands.push(std::array{address_of(right), address_of(target) + kBlockBytes});
+  commands.push(std::array{address_of(gpu, right.handle), address_of(gpu, target.handle) + kBlockBytes});
   commands.dispatch(kGroups);
   commands.run();
   print(target);

@@ -76,6 +76,56 @@ void copies() {
   print(download);
 }
 
+// A pass at each of a hundred depths, on the way in and on the way out.
+void deep_labels() {
+  Gpu gpu;
+  const Counter counter(gpu);
+  Commands commands(gpu);
+  counter.bump(commands, 1);
+  for (int depth = 0; depth < 100; ++depth) {
+    commands.open_label(("level " + std::to_string(depth)).c_str());
+    commands.dispatch(kGroups);
+  }
+  for (int depth = 0; depth < 100; ++depth) {
+    commands.close_label();
+    commands.dispatch(kGroups);
+  }
+  commands.run();
+  print(counter.data);
+}
+
+// A command that the layer has no hook of its own for.
+void unrecorded() {
+  Gpu gpu;
+  VkImage image = gpu.make(vkCreateImage, vkDestroyImage,
+                           {.sType = VK_STRUCTURE_TYPE_IMAGE_CREATE_INFO,
+                            .imageType = VK_IMAGE_TYPE_2D,
+                            .format = VK_FORMAT_D16_UNORM,
+                            .extent = {4, 4, 1},
+                            .mipLevels = 1,
+                            .arrayLayers = 1,
+                            .samples = VK_SAMPLE_COUNT_1_BIT,
+                            .usage = VK_IMAGE_USAGE_TRANSFER_DST_BIT});
+  VkMemoryRequirements needs;
+  vkGetImageMemoryRequirements(gpu.device, image, &needs);
+  check(vkBindImageMemory(gpu.device, image, gpu.allocate(needs, 0), 0), "binding memory");
+  const VkImageMemoryBarrier to_general{.sType = VK_STRUCTURE_TYPE_IMAGE_MEMORY_BARRIER,
+                                        .dstAccessMask = VK_ACCESS_TRANSFER_WRITE_BIT,
+                                        .newLayout = VK_IMAGE_LAYOUT_GENERAL,
+                                        .image = image,
+                                        .subresourceRange = {VK_IMAGE_ASPECT_DEPTH_BIT, 0, 1, 0, 1}};
+  Commands commands(gpu);
+  vkCmdPipelineBarrier(commands, VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT, VK_PIPELINE_STAGE_TRANSFER_BIT, 0, 0, nullptr, 0,
+                       nullptr, 1, &to_general);
+  const VkClearDepthStencilValue value{};
+  vkCmdClearDepthStencilImage(commands, image, VK_IMAGE_LAYOUT_GENERAL, &value, 1, &to_general.subresourceRange);
+  const Counter counter(gpu);
+  counter.bump(commands, 1);
+  commands.run();
+  commands.run();
+  print(counter.data);
+}
+
 void labels() {
   Gpu gpu;
   const Counter counter(gpu);
@@ -235,6 +285,8 @@ Scenarios command_scenarios() {
           {"indirect", indirect},
           {"copies", copies},
           {"labels", labels},
+          {"deep_labels", deep_labels},
+          {"unrecorded", unrecorded},
           {"unnamed", [] { unnamed(false); }},
           {"unnamed_reversed", [] { unnamed(true); }},
           {"constants", constants},

@@ -14,6 +14,7 @@ using Scenarios = std::map<std::string, std::function<void()>>;
 Scenarios command_scenarios();
 Scenarios submission_scenarios();
 Scenarios binding_scenarios();
+Scenarios lifetime_scenarios();
 Scenarios value_scenarios();
 Scenarios process_scenarios();
 

@@ -1,4 +1,6 @@
 // How work reaches the device: command buffers, submissions, semaphores, queues, threads and devices.
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <mutex>
 #include <thread>
@@ -7,20 +9,6 @@
 
 namespace wg::kit {
 namespace {
-
-void signal(const Gpu& gpu, VkSemaphore semaphore, uint64_t value) {
-  const VkSemaphoreSignalInfo info{
-      .sType = VK_STRUCTURE_TYPE_SEMAPHORE_SIGNAL_INFO, .semaphore = semaphore, .value = value};
-  check(vkSignalSemaphore(gpu.device, &info), "signalling");
-}
-
-void wait(const Gpu& gpu, VkSemaphore semaphore, uint64_t value) {
-  const VkSemaphoreWaitInfo info{.sType = VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
-                                 .semaphoreCount = 1,
-                                 .pSemaphores = &semaphore,
-                                 .pValues = &value};
-  check(vkWaitSemaphores(gpu.device, &info, UINT64_MAX), "waiting for a semaphore");
-}
 
 void secondary() {
   Gpu gpu;
@@ -142,6 +130,33 @@ void two_queues() {
   print(counter.data);
 }
 
+// One command buffer, long enough for its runs to overlap, goes to each of two queues in turn.
+// Its runs race, but for the same bytes.
+void shared_by_queues(bool is_gated, bool is_one_held_back) {
+  Gpu gpu({.timelines = is_gated, .second_queue = true});
+  const Buffer source = host_buffer(gpu, "source", ramp(0));
+  const Buffer target = host_buffer(gpu, "target", filled(0));
+  Commands commands(gpu, {.usage = VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT});
+  commands.bind(make_kernel(gpu, "add", 2), {source, target});
+  commands.push(1.F);
+  for (int pass = 0; pass < 500; ++pass) commands.dispatch(kGroups);
+  commands.end();
+  VkSemaphore gate = is_gated ? timeline(gpu) : VK_NULL_HANDLE;
+  const uint64_t open = 1;
+  const VkPipelineStageFlags stage = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
+  const VkTimelineSemaphoreSubmitInfo value{VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO, nullptr, 1, &open};
+  VkCommandBuffer handle = commands;
+  for (size_t run = 0; run < 4; ++run) {
+    const bool waits = is_gated && !(is_one_held_back && run % 2 == 1);
+    const VkSubmitInfo info{VK_STRUCTURE_TYPE_SUBMIT_INFO, waits ? &value : nullptr, waits, &gate, &stage, 1, &handle};
+    check(vkQueueSubmit(gpu.queues[run % 2].handle, 1, &info, VK_NULL_HANDLE), "submitting");
+  }
+  if (is_one_held_back) check(vkQueueWaitIdle(gpu.queues[1].handle), "waiting");
+  if (is_gated) signal(gpu, gate, open);
+  check(vkDeviceWaitIdle(gpu.device), "waiting");
+  print(target);
+}
+
 // A queue that only copies feeds two of different families that compute.
 void families() {
   Gpu gpu({.timelines = true, .other_families = true});
@@ -218,6 +233,39 @@ void many() {
   print(counter.data);
 }
 
+// In KiB.
+int64_t peak_memory() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_maxrss;
+}
+
+// Every pass has another push constant. It fails if the process grows with them.
+void step_counter() {
+  Gpu gpu({.validation = false});
+  const Counter counter(gpu);
+  VkDescriptorSet set = empty_set(gpu, counter.kernel.sets[0]);
+  fill_set(gpu, set, {counter.data});
+  Commands commands(gpu);
+  int64_t at_start = 0;
+  for (int submit = 0, step = 0; submit < 100; ++submit) {
+    if (submit > 0) commands.begin();
+    commands.bind(counter.kernel);
+    commands.bind_set(set);
+    for (int pass = 0; pass < 1000; ++pass) {
+      commands.push(static_cast<float>(++step));
+      vkCmdDispatch(commands, 0, 0, 0);
+    }
+    commands.run();
+    if (submit == 20) at_start = peak_memory();
+  }
+  // AddressSanitizer keeps freed memory aside.
+#ifndef __SANITIZE_ADDRESS__
+  if (peak_memory() - at_start > 6 << 10) throw std::runtime_error("the process grew with its passes");
+#endif
+  std::ignore = at_start;
+}
+
 }  // namespace
 
 Scenarios submission_scenarios() {
@@ -228,6 +276,10 @@ Scenarios submission_scenarios() {
           {"timeline", [] { wait_before_signal(false); }},
           {"submit2", [] { wait_before_signal(true); }},
           {"two_queues", two_queues},
+          {"shared_by_queues", [] { shared_by_queues(false, false); }},
+          {"shared_behind_a_gate", [] { shared_by_queues(true, false); }},
+          {"shared_and_held_back", [] { shared_by_queues(true, true); }},
+          {"step_counter", step_counter},
           {"families", families},
           {"threads", threads},
           {"devices", devices},

@@ -1,36 +1,23 @@
 // A SPIR-V module's instructions by id, with its types and constants. No words can make it read out of bounds.
 #pragma once
 
+#include <array>
+#include <map>
 #include <optional>
 #include <unordered_map>
 
-#define SPV_ENABLE_UTILITY_CODE
-#include <spirv/unified1/spirv.hpp>
+#include "engine/spirv/instructions.h"
 
-#include "engine/spirv/reflection.h"
+namespace wg::spirv {
 
-namespace wg::layer {
+using Specialisation = std::map<uint32_t, std::string>;  // bytes by constant id
 
-// Newer than the oldest headers that this builds with.
-constexpr uint32_t kOpTypeUntypedPointer = 4417;
-constexpr uint32_t kOpUntypedVariable = 4418;
-
-struct Instruction {
-  uint32_t op = spv::OpNop;
-  uint32_t type = 0;
-  uint32_t result = 0;
-  std::span<const uint32_t> operands;  // after those two, where the opcode is known
-
-  uint32_t operator[](size_t index) const { return index < operands.size() ? operands[index] : 0; }
-  std::span<const uint32_t> from(size_t index) const { return operands.subspan(std::min(index, operands.size())); }
-  std::string text(size_t index) const;
-};
-
-class SpirvIndex {
+class Module {
  public:
   static constexpr uint32_t kWhole = UINT32_MAX;  // in place of a member's number
 
-  SpirvIndex(std::span<const uint32_t> words, const Specialisation& specialisation);
+  // The words must outlive it.
+  explicit Module(std::span<const uint32_t> words, Specialisation specialisation = {});
 
   const std::vector<Instruction>& instructions() const { return instructions_; }
   // An OpNop for an id that has none.
@@ -38,6 +25,11 @@ class SpirvIndex {
   const Instruction& type_of(uint32_t id) const { return definition(definition(id).type); }
   // From its OpFunction to its end.
   std::span<const Instruction> function(uint32_t id) const;
+  // Those of compute shaders. An entry point's function is 0 where there is none of that name.
+  std::vector<std::string> entry_points() const;
+  uint32_t entry_function(std::string_view name) const;
+  // The type that a variable or a pointer leads to.
+  uint32_t pointee_of(uint32_t pointer) const;
   std::string name(uint32_t id, uint32_t member = kWhole) const;
   std::optional<uint32_t> decoration(uint32_t id, spv::Decoration kind, uint32_t member = kWhole) const;
 
@@ -52,7 +44,7 @@ class SpirvIndex {
   uint64_t member_size(const Instruction& structure, uint32_t member, int depth = 0) const;
 
  private:
-  const Specialisation& specialisation_;
+  Specialisation specialisation_;
   std::vector<Instruction> instructions_;
   std::unordered_map<uint32_t, size_t> definitions_;
   std::map<std::array<uint32_t, 2>, std::string> names_;
@@ -61,4 +53,4 @@ class SpirvIndex {
   mutable std::unordered_map<uint32_t, uint64_t> sizes_;
 };
 
-}  // namespace wg::layer
+}  // namespace wg::spirv

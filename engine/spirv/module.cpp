@@ -1,27 +1,17 @@
-#include "engine/spirv/index.h"
+#include "engine/spirv/module.h"
 
 #include <algorithm>
 #include <cstring>
 
-namespace wg::layer {
+namespace wg::spirv {
 namespace {
 
-constexpr size_t kHeaderWords = 5;
 constexpr int kMostTypeDepth = 32;
 constexpr int kMostExpressionDepth = 8;
 constexpr uint64_t kMostSize = uint64_t{1} << 32;
 
-Instruction parse(std::span<const uint32_t> words) {
-  Instruction instruction{.op = words[0] & spv::OpCodeMask, .operands = words.subspan(1)};
-  bool has_result = false;
-  bool has_type = false;
-  spv::HasResultAndType(static_cast<spv::Op>(instruction.op), &has_result, &has_type);
-  has_type |= instruction.op == kOpUntypedVariable;
-  has_result |= instruction.op == kOpUntypedVariable || instruction.op == kOpTypeUntypedPointer;
-  if (has_type) instruction.type = instruction[0];
-  if (has_result) instruction.result = instruction[has_type];
-  instruction.operands = instruction.from(has_type + has_result);
-  return instruction;
+bool is_compute_entry(const Instruction& at) {
+  return at.op == spv::OpEntryPoint && at[0] == spv::ExecutionModelGLCompute;
 }
 
 std::string_view number_type(const Instruction& type) {
@@ -37,21 +27,10 @@ std::string_view number_type(const Instruction& type) {
 
 }  // namespace
 
-std::string Instruction::text(size_t index) const {
-  const std::span<const uint32_t> words = from(index);
-  const auto* first = reinterpret_cast<const char*>(words.data());
-  return {first, std::find(first, first + words.size_bytes(), '\0')};
-}
-
-SpirvIndex::SpirvIndex(std::span<const uint32_t> words, const Specialisation& specialisation)
-    : specialisation_(specialisation) {
-  if (words.size() < kHeaderWords || words[0] != spv::MagicNumber) return;
-  for (words = words.subspan(kHeaderWords); !words.empty();) {
-    const size_t length = words[0] >> spv::WordCountShift;
-    if (length == 0 || length > words.size()) break;
-    const Instruction& at = instructions_.emplace_back(parse(words.first(length)));
-    words = words.subspan(length);
-    if (at.result != 0) definitions_.emplace(at.result, instructions_.size() - 1);
+Module::Module(std::span<const uint32_t> words, Specialisation specialisation)
+    : specialisation_(std::move(specialisation)), instructions_(split(words).list) {
+  for (const Instruction& at : instructions_) {
+    if (at.result != 0) definitions_.emplace(at.result, &at - instructions_.data());
     if (at.op == spv::OpName) names_[{at[0], kWhole}] = at.text(1);
     if (at.op == spv::OpMemberName) names_[{at[0], at[1]}] = at.text(2);
     if (at.op == spv::OpDecorate) decorations_[{at[0], at[1], kWhole}] = at[2];
@@ -59,30 +38,50 @@ SpirvIndex::SpirvIndex(std::span<const uint32_t> words, const Specialisation& sp
   }
 }
 
-const Instruction& SpirvIndex::definition(uint32_t id) const {
+const Instruction& Module::definition(uint32_t id) const {
   static constexpr Instruction kNothing;
   const auto found = definitions_.find(id);
   return found == definitions_.end() ? kNothing : instructions_[found->second];
 }
 
-std::span<const Instruction> SpirvIndex::function(uint32_t id) const {
+std::span<const Instruction> Module::function(uint32_t id) const {
   const Instruction* first = &definition(id);
   if (first->op != spv::OpFunction) return {};
   const auto is_past = [](const Instruction& at) { return at.op == spv::OpFunctionEnd || at.op == spv::OpFunction; };
   return {first, std::find_if(first + 1, instructions_.data() + instructions_.size(), is_past)};
 }
 
-std::string SpirvIndex::name(uint32_t id, uint32_t member) const {
+std::vector<std::string> Module::entry_points() const {
+  std::vector<std::string> names;
+  for (const Instruction& at : instructions_) {
+    if (is_compute_entry(at)) names.push_back(at.text(2));
+  }
+  return names;
+}
+
+uint32_t Module::entry_function(std::string_view name) const {
+  for (const Instruction& at : instructions_) {
+    if (is_compute_entry(at) && at.text(2) == name) return at[1];
+  }
+  return 0;
+}
+
+uint32_t Module::pointee_of(uint32_t pointer) const {
+  const Instruction& at = definition(pointer);
+  return at.op == kOpUntypedVariable ? at[1] : definition(at.type)[1];
+}
+
+std::string Module::name(uint32_t id, uint32_t member) const {
   const auto found = names_.find({id, member});
   return found == names_.end() ? "" : found->second;
 }
 
-std::optional<uint32_t> SpirvIndex::decoration(uint32_t id, spv::Decoration kind, uint32_t member) const {
+std::optional<uint32_t> Module::decoration(uint32_t id, spv::Decoration kind, uint32_t member) const {
   const auto found = decorations_.find({id, static_cast<uint32_t>(kind), member});
   return found == decorations_.end() ? std::nullopt : std::optional(found->second);
 }
 
-std::string SpirvIndex::bytes_of(const Instruction& constant) const {
+std::string Module::bytes_of(const Instruction& constant) const {
   if (const std::optional<uint32_t> id = decoration(constant.result, spv::DecorationSpecId)) {
     if (const auto given = specialisation_.find(*id); given != specialisation_.end()) return given->second;
   }
@@ -93,7 +92,7 @@ std::string SpirvIndex::bytes_of(const Instruction& constant) const {
   return {first, first + std::min<uint64_t>(size_of(constant.type), constant.operands.size_bytes())};
 }
 
-std::optional<uint32_t> SpirvIndex::integer(uint32_t id, int depth) const {
+std::optional<uint32_t> Module::integer(uint32_t id, int depth) const {
   const Instruction& at = definition(id);
   if (at.op == spv::OpConstant) return at[0];
   if (at.op == spv::OpSpecConstant) {
@@ -116,7 +115,7 @@ std::optional<uint32_t> SpirvIndex::integer(uint32_t id, int depth) const {
   }
 }
 
-std::string_view SpirvIndex::scalar_of(uint32_t type, int depth) const {
+std::string_view Module::scalar_of(uint32_t type, int depth) const {
   if (const auto [known, is_new] = scalars_.try_emplace(type); !is_new || depth > kMostTypeDepth) return known->second;
   const Instruction& at = definition(type);
   std::string_view scalar;
@@ -128,6 +127,8 @@ std::string_view SpirvIndex::scalar_of(uint32_t type, int depth) const {
     case spv::OpTypeVector:
     case spv::OpTypeMatrix:
     case spv::OpTypeArray:
+    case spv::OpTypeCooperativeMatrixNV:
+    case kOpTypeCooperativeMatrix:
     case spv::OpTypeRuntimeArray: scalar = scalar_of(at[0], depth + 1); break;
     case spv::OpTypeStruct:
       scalar = scalar_of(at[0], depth + 1);
@@ -140,7 +141,7 @@ std::string_view SpirvIndex::scalar_of(uint32_t type, int depth) const {
   return scalars_[type] = scalar;
 }
 
-uint64_t SpirvIndex::size_of(uint32_t type, int depth) const {
+uint64_t Module::size_of(uint32_t type, int depth) const {
   if (const auto [known, is_new] = sizes_.try_emplace(type); !is_new || depth > kMostTypeDepth) return known->second;
   const Instruction& at = definition(type);
   uint64_t size = 0;
@@ -168,7 +169,7 @@ uint64_t SpirvIndex::size_of(uint32_t type, int depth) const {
 }
 
 // A matrix's layout is told by the structure that holds it.
-uint64_t SpirvIndex::member_size(const Instruction& structure, uint32_t member, int depth) const {
+uint64_t Module::member_size(const Instruction& structure, uint32_t member, int depth) const {
   const Instruction& matrix = definition(structure[member]);
   const std::optional<uint32_t> stride = decoration(structure.result, spv::DecorationMatrixStride, member);
   if (matrix.op != spv::OpTypeMatrix || !stride) return size_of(structure[member], depth);
@@ -176,4 +177,4 @@ uint64_t SpirvIndex::member_size(const Instruction& structure, uint32_t member, 
   return std::min(kMostSize, uint64_t{*stride} * (is_by_rows ? definition(matrix[0])[1] : matrix[1]));
 }
 
-}  // namespace wg::layer
+}  // namespace wg::spirv

@@ -1,11 +1,10 @@
 #include "engine/spirv/reflection.h"
 
-#include <gmock/gmock.h>
-
 #include <random>
-#include <shaderc/shaderc.hpp>
 
-namespace wg::layer {
+#include "tests/engine/spirv/compile.h"
+
+namespace wg::spirv {
 namespace {
 
 using testing::ElementsAre;
@@ -34,40 +33,38 @@ void main() {
   imageStore(pictures[1], ivec2(0), vec4(0));
 })";
 
-std::vector<uint32_t> compile(shaderc_optimization_level level = shaderc_optimization_level_zero) {
-  shaderc::CompileOptions options;
-  options.SetTargetEnvironment(shaderc_target_env_vulkan, shaderc_env_version_vulkan_1_2);
-  options.SetOptimizationLevel(level);
-  const auto result = shaderc::Compiler().CompileGlslToSpv(kSource, shaderc_compute_shader, "kernel", options);
-  EXPECT_EQ(result.GetErrorMessage(), "");
-  return {result.begin(), result.end()};
+Reflection reflect_main(const Words& words, const Specialisation& constants = {}) {
+  return reflect(Module(words, constants), "main");
 }
 
 std::vector<std::string> ports_of(const Reflection& reflection) {
   std::vector<std::string> lines;
   for (const Port& port : reflection.ports) {
-    lines.push_back((port.is_address ? "+" : std::to_string(port.set) + ".") + std::to_string(port.binding) + "x" +
-                    std::to_string(port.length) + " " + (port.is_read ? "r" : "") + (port.is_written ? "w" : "") + " " +
-                    (port.is_guess ? "guess" : port.dtype));
+    std::string place =
+        (port.kind == Port::Kind::Descriptor ? std::to_string(port.set) + "." : "+") + std::to_string(port.binding);
+    if (port.kind == Port::Kind::LoadedAddress) place = "*";
+    lines.push_back(place + "x" + std::to_string(port.length) + " " + (port.is_read ? "r" : "") +
+                    (port.is_written ? "w" : "") + " " + (port.is_guess ? "guess" : port.dtype));
   }
   return lines;
 }
 
 void expect_ports(const Reflection& reflection) {
-  EXPECT_THAT(ports_of(reflection), ElementsAre("0.0x1 r guess", "0.2x1 rw ", "1.0x3 w ", "+0x1 w f16", "+16x1 r u64"));
-  EXPECT_TRUE(reflection.has_hidden_pointers);
+  EXPECT_THAT(ports_of(reflection),
+              ElementsAre("0.0x1 r guess", "0.2x1 rw ", "1.0x3 w ", "+0x1 w f16", "+16x1 r u64", "*x1 r f16"));
 }
 
 TEST(Reflection, FollowsPointersWithAndWithoutOptimisation) {
-  expect_ports(reflect(compile(), "main", {}));
-  expect_ports(reflect(compile(shaderc_optimization_level_performance), "main", {}));
+  expect_ports(reflect_main(compile(kSource)));
+  expect_ports(reflect_main(compile(kSource, true)));
 }
 
 TEST(Reflection, ReadsConstants) {
-  const Reflection reflection = reflect(compile(), "main", {{0, {64, 0, 0, 0}}, {4, {1, 0, 0, 0}}});
-  EXPECT_EQ(reflection.constants, "0 constant_0 = 64 (40000000)\n3 gain = 1.5 (0000c03f)\n4 flip = true (01000000)\n");
-  EXPECT_EQ(reflection.workgroup.x, 64);
-  EXPECT_EQ(reflection.workgroup.y, 2);
+  const Reflection reflection = reflect_main(compile(kSource), {{0, {64, 0, 0, 0}}, {4, {1, 0, 0, 0}}});
+  EXPECT_EQ(describe(reflection.constants),
+            "0 constant_0 = 64 (40000000)\n3 gain = 1.5 (0000c03f)\n4 flip = true (01000000)\n");
+  EXPECT_EQ(reflection.workgroup[0], 64);
+  EXPECT_EQ(reflection.workgroup[1], 2);
   std::vector<std::string> parameters;
   for (const auto& one : reflection.parameters) {
     parameters.push_back(one.name + " " + one.dtype + " " + std::to_string(one.offset) + " " +
@@ -78,26 +75,26 @@ TEST(Reflection, ReadsConstants) {
 }
 
 TEST(Reflection, SkipsWhatIsNewerThanIt) {
-  std::vector<uint32_t> words = compile();
+  std::vector<uint32_t> words = compile(kSource);
   words[1] = 0x00010900;
   words.insert(words.begin() + 5, {3 << 16 | 60000, 7, 8});
-  expect_ports(reflect(words, "main", {}));
-  EXPECT_FALSE(reflect(words, "other", {}).is_readable);
+  expect_ports(reflect_main(words));
+  EXPECT_EQ(reflect(Module(words), "other").function, 0);
 }
 
 TEST(Reflection, StaysWithinBoundsOnDamagedCode) {
-  const std::vector<uint32_t> whole = compile();
+  const std::vector<uint32_t> whole = compile(kSource);
   std::mt19937 random(1);
   for (int round = 0; round < 2000; ++round) {
     std::vector<uint32_t> words = whole;
     // Small numbers are mostly ids, which makes types and pointers that contain themselves.
     for (int change = 0; change < 6; ++change) words[random() % words.size()] = random() % (round % 4 ? whole[3] : ~0U);
     if (round % 10 == 0) words.resize(random() % words.size());
-    const Reflection reflection = reflect(words, "main", {});
+    const Reflection reflection = reflect_main(words);
     for (const auto& one : reflection.parameters) ASSERT_LE(one.offset + one.size, reflection.push_bytes);
     ASSERT_LE(reflection.push_bytes, 4096);
   }
 }
 
 }  // namespace
-}  // namespace wg::layer
+}  // namespace wg::spirv
