@@ -135,9 +135,8 @@ void MainWindow::rerun(const QStringList& flags) {
   // The form knows the working folder, which the capture does not.
   if (setup_->add_flags_for(qs(reader.path()), flags)) return show_page(setup_);
   std::optional<Rerun> run = rerun_of(reader);
-  if (!run && !reader.info("trace").empty())
-    return show_problem("A trace does not say which program made it. Record that program instead.");
-  if (!run && reader.info("model").empty()) return show_problem("This capture names no model and no program.");
+  if (!run && reader.info("model").empty())
+    return show_problem("This capture does not say which program or model made it. Record or run that instead.");
   if (!run) {
     return show_problem("The model " + qs(reader.info("model")) + " was not found. Open it" +
                         (flags.isEmpty() ? " to run it again" : ", or run it again with " + shell_line(flags)));
@@ -193,7 +192,8 @@ void MainWindow::open_capture(const QString& path) {
         remember(path);
         show_page(log_says_more && pages_->currentWidget() == setup_ ? static_cast<QWidget*>(setup_) : workspace_);
         if (!session_.capture()->reader.info("replay_of").empty()) show_replayed_values(session_);
-        if (session_.capture()->is_trace()) session_.reveal("Pass");
+        // With no buffers, Bindings would be empty.
+        if (session_.capture()->buffer_count == 0 && session_.capture()->has_operators) session_.reveal("Pass");
       });
 }
 

@@ -249,6 +249,9 @@ std::vector<Binding> Reader::binding_list(Id list) const {
   const std::scoped_lock lock(state_->bindings_mutex);
   if (const auto found = state_->binding_lists.find(list); found != state_->binding_lists.end()) return found->second;
   std::vector<Binding> found = read_bindings(state_->database, list);
+  for (const Binding& binding : found) {
+    if (binding.tensor != 0) by_id(tensors(), binding.tensor, "tensor");
+  }
   if (state_->cached_bindings > kMostCachedBindings) {
     state_->binding_lists.clear();
     state_->cached_bindings = 0;

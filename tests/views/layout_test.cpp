@@ -64,12 +64,6 @@ TEST(Layout, ACancelledLayoutIsLeftBehindAndTheNextOneWaitsItsTurn) {
   expect_readable(small, lay_out(small.sizes, small.edges, no_progress));
 }
 
-TEST(Rerun, AdviceGivesItsFlags) {
-  EXPECT_THAT(cures_in(R"(Run again with --no-fuse=a.b. Or --keep-fp32 'it'\''s, big' to store it.)"),
-              testing::ElementsAre(QStringList{"--no-fuse=a.b"}, QStringList{"--keep-fp32", "it's, big"}));
-  EXPECT_THAT(cures_in("Run again on another --device."), testing::IsEmpty());
-}
-
 TEST(Rerun, ACommandLineNeverSaysWhereToWrite) {
   OptionForm form([] {});
   for (const OptionSection& section : run_options()) {

@@ -52,12 +52,8 @@ Cell changes_cell(const std::vector<ByteRange>& changes) {
 
 // Where kernels name no binding, as on CUDA, a binding's place is its name already.
 bool has_place_column(const OpenCapture& capture) {
-  constexpr size_t kLaunchesAsked = 1000;
-  const std::span launches(capture.reader.launches());
-  return capture.passes_with_values.empty() ||
-         std::ranges::any_of(launches.first(std::min(launches.size(), kLaunchesAsked)), [](const Launch& launch) {
-           return std::ranges::any_of(launch.bindings, [](const Binding& binding) { return !binding.name.empty(); });
-         });
+  const auto has_code_with_names = [](const Kernel& kernel) { return kernel.api == "vulkan"; };
+  return capture.passes_with_values.empty() || std::ranges::any_of(capture.reader.kernels(), has_code_with_names);
 }
 
 // The first few, as "n = 64  ·  scale = 2".
@@ -73,11 +69,11 @@ QString arguments_line(const Arguments& arguments) {
 }  // namespace
 
 std::vector<Column> binding_columns(const OpenCapture& capture) {
-  const bool is_crowded = capture.is_recording() && has_place_column(capture);
+  const bool is_crowded = !capture.has_tensors() && has_place_column(capture);
   std::vector<Column> columns{{"Slot", 4, true}, {"Role", 6}};
-  if (!capture.is_recording()) {
+  if (capture.has_tensors()) {
     columns.insert(columns.end(), {{"Tensor"}, {"Type", 5}, {"Shape", 13}, {"Buffer", 10}, {"Offset", 8, true}});
-  } else if (capture.passes_with_values.empty()) {
+  } else if (capture.passes_with_values.empty() && !capture.has_steps()) {
     columns.insert(columns.end(), {{"Name"}, {"Place", 22}, {"Buffer", 22}, {"Offset", 11, true}, {"Size", 9, true}});
     return columns;
   } else {
@@ -100,7 +96,7 @@ std::vector<Row> binding_rows(const OpenCapture& capture, Id launch, Id pass) {
   const bool shows_place = has_place_column(capture);
   std::map<Id, MemoryOrder> orders = read_memory_orders(reader);
   std::vector<Row> rows;
-  for (const Binding& binding : reader.launch(launch).bindings) {
+  for (const Binding& binding : reader.bindings(reader.pass(pass))) {
     const Snapshot* snapshot = latest_snapshot(snapshots, binding.slot);
     std::optional<Value> layout;
     if (snapshot != nullptr) {
@@ -117,8 +113,8 @@ std::vector<Row> binding_rows(const OpenCapture& capture, Id launch, Id pass) {
     std::vector<Cell> cells{{.text = QString::number(binding.slot), .number = binding.slot, .muted = true},
                             {.text = qs(binding.role), .muted = !binding.written},
                             name_cell(qs(slot_name(reader, binding)), orders[binding.tensor])};
-    if (capture.is_recording()) {
-      if (shows_place) cells.push_back({.text = qs(binding.place), .muted = true});
+    if (!capture.has_tensors()) {
+      if (shows_place) cells.push_back({.text = qs(describe(binding.location)), .muted = true});
       cells.insert(cells.end(),
                    {buffer,
                     offset,
@@ -186,7 +182,7 @@ void BindingsView::selection_changed() {
   jobs_.start(
       [capture = shown(), selection](const Progress&) {
         return std::pair(binding_rows(*capture, selection.launch, selection.pass),
-                         arguments_line(capture->reader.arguments(selection.launch)));
+                         arguments_line(capture->reader.arguments(capture->reader.pass(selection.pass))));
       },
       [this](std::pair<std::vector<Row>, QString> loaded) {
         arguments_->setText(loaded.second.isEmpty() ? QString() : "·  " + loaded.second);
@@ -225,9 +221,9 @@ void BindingsView::show_neighbours() {
 
 void BindingsView::show_links() {
   clear_layout(links_);
-  if (shown()->is_recording()) return show_neighbours();
-  const Binding* binding = session().selected_binding();
-  if (binding == nullptr || binding->tensor == 0) return;
+  if (!shown()->has_steps()) return show_neighbours();
+  const auto& binding = session().selected_binding();
+  if (!binding || binding->tensor == 0) return;
   const Reader& reader = shown()->reader;
   for (bool written : {true, false}) {
     std::vector<TensorUse> uses = reader.uses(binding->tensor);

@@ -62,7 +62,7 @@ void list_passes(QComboBox* box) {
   box->addItem("All lines");
   box->addItem("Host pass", "host");
   box->addItem("Plain C++", "cpp");
-  for (const capture::PtxTarget& target : capture::ptx_targets()) {
+  for (const PtxTarget& target : ptx_targets()) {
     if (target.number >= kOldestListed) box->insertItem(3, "Device " + qs(target.name), qs(target.name));
   }
 }
@@ -198,7 +198,7 @@ void CodePane::start() {
         made->text = qs(made->result.listing.text);
         if (stage == "sass") made->text = without_wide_margin(made->text);
         made->title = made->result.target.empty() ? title : title + " · " + qs(made->result.target);
-        if (stage == "ptx" && !made->result.failed) made->needs = capture::ptx_needs(made->result.listing.text);
+        if (stage == "ptx" && !made->result.failed) made->needs = ptx_needs(made->result.listing.text);
         return made;
       },
       [this](std::shared_ptr<const MadeStage> made) { set_made(std::move(made)); });

@@ -21,7 +21,7 @@ struct MadeStage {
   QString title;  // "SASS · sm_90"
   QString text;   // As shown, line for line.
   capture::StageResult result;
-  capture::PtxNeeds needs;  // Of PTX.
+  PtxNeeds needs;  // Of PTX.
 };
 
 class CodePane : public QWidget {

@@ -47,10 +47,10 @@ void CodeView::selection_changed() {
 
 void CodeView::show_kernel(BenchKernel kernel) {
   if (kernel.stages.empty()) {
-    if (shown()->is_trace())
-      return body_->show_reason("A trace holds no code.", "Record its program with --code to get the PTX.");
-    body_->show_reason("The capture holds no code for this kernel.");
-    if (shown()->is_recording() && shown()->reader.kernel(kernel_).api == "cuda")
+    const bool is_cuda = shown()->reader.kernel(kernel_).api == "cuda";
+    body_->show_reason("The capture holds no code for this kernel.",
+                       is_cuda ? "Record its program with --code to get the PTX." : "");
+    if (is_cuda && shown()->has_program())
       body_->offer("Set up a recording with --code", [this] { session().rerun({"--code"}); });
     return;
   }

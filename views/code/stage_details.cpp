@@ -5,15 +5,15 @@
 namespace wg {
 namespace {
 
-using capture::PtxNeed;
+using PtxNeed;
 using Tone = LineNote::Tone;
 
 // The version, the CUDA release and the oldest target, in few letters.
 QStringList short_need(const PtxNeed& need) {
   if (!need.unknown.empty() || need.targets.empty()) return {"?", "?", "?"};
   const QString bound = need.version == capture::kFirstPtxVersion ? "≤" : "";
-  const QString targets = qs(capture::format_targets(need)).mid(3);
-  return {bound + qs(capture::format_ptx_version(need.version)), bound + qs(capture::cuda_release_of(need.version)),
+  const QString targets = qs(format_targets(need)).mid(3);
+  return {bound + qs(format_ptx_version(need.version)), bound + qs(cuda_release_of(need.version)),
           targets.section(' ', 0, 0) + (need.targets.size() > 1 ? "…" : "")};
 }
 
@@ -41,20 +41,20 @@ QString describe_diagnostics(const capture::StageResult& result) {
 
 }  // namespace
 
-std::map<int, LineNote> need_notes(const capture::PtxNeeds& needs) {
+std::map<int, LineNote> need_notes(const PtxNeeds& needs) {
   std::set<std::string> deciding;
-  for (const capture::PtxKernelNeed& kernel : needs.kernels) {
-    for (const capture::PtxDecider& decider : kernel.deciders) deciding.insert(decider.first.form);
+  for (const PtxKernelNeed& kernel : needs.kernels) {
+    for (const PtxDecider& decider : kernel.deciders) deciding.insert(decider.first.form);
   }
   std::map<int, LineNote> notes;
-  for (const capture::PtxUse& use : needs.uses) {
+  for (const PtxUse& use : needs.uses) {
     Tone tone = deciding.contains(use.form) ? Tone::Strong : Tone::Plain;
     if (use.need.is_baseline()) tone = Tone::Faint;
     if (!use.need.unknown.empty()) tone = Tone::Alarming;
     // Of several instructions on a line, the one that matters most is shown, and the tooltip has them all.
     LineNote& note = notes[use.line];
     if (note.cells.isEmpty() || tone > note.tone) note = {short_need(use.need), note.text, tone};
-    note.text += (note.text.isEmpty() ? "" : "\n") + qs(use.form + ": " + capture::describe(use.need));
+    note.text += (note.text.isEmpty() ? "" : "\n") + qs(use.form + ": " + describe(use.need));
   }
   return notes;
 }
@@ -66,13 +66,12 @@ QStringList remarks_on(const MadeStage& made, int line) {
   if (!listing.instruction_mix.empty() && listing.source_lines.empty() && made.result.ptx_lines.empty())
     remarks << "No line information" + (made.result.tool.empty() ? "" : " from " + qs(made.result.tool));
   if (kernels.empty()) return remarks;
-  const auto next = std::ranges::upper_bound(kernels, line, {}, &capture::PtxKernelNeed::line);
-  const capture::PtxKernelNeed& kernel = next == kernels.begin() ? *next : *std::prev(next);
-  remarks << (kernels.size() > 1 ? qs(kernel.name).left(40) + ": " : "") + qs(capture::summarise(kernel.need));
-  const auto use = std::ranges::lower_bound(made.needs.uses, line, {}, &capture::PtxUse::line);
+  const auto next = std::ranges::upper_bound(kernels, line, {}, &PtxKernelNeed::line);
+  const PtxKernelNeed& kernel = next == kernels.begin() ? *next : *std::prev(next);
+  remarks << (kernels.size() > 1 ? qs(kernel.name).left(40) + ": " : "") + qs(summarise(kernel.need));
+  const auto use = std::ranges::lower_bound(made.needs.uses, line, {}, &PtxUse::line);
   const bool is_on_use = use != made.needs.uses.end() && use->line == line;
-  return remarks << qs(is_on_use ? "This line: " + capture::describe(use->need)
-                                 : capture::describe_declared(made.needs));
+  return remarks << qs(is_on_use ? "This line: " + describe(use->need) : describe_declared(made.needs));
 }
 
 std::vector<Row> statistics_rows(const QString& title, const Statistics& statistics) {
@@ -96,15 +95,15 @@ std::vector<Row> mix_rows(const MadeStage& made) {
   return rows;
 }
 
-std::vector<Row> need_rows(const capture::PtxNeeds& needs) {
+std::vector<Row> need_rows(const PtxNeeds& needs) {
   std::vector<Row> rows;
-  for (const capture::PtxKernelNeed& kernel : needs.kernels) {
-    rows.push_back(need_row(qs(kernel.name), kernel.line, kernel.need, qs(capture::summarise(kernel.need))));
-    for (const capture::PtxDecider& decider : kernel.deciders) {
-      const capture::PtxUse& use = decider.first;
-      Row row = need_row(qs(use.form), use.line, use.need,
-                         qs(capture::describe(use.need)) +
-                             QString("\n%1 in all, the first at line %2").arg(decider.count).arg(use.line));
+  for (const PtxKernelNeed& kernel : needs.kernels) {
+    rows.push_back(need_row(qs(kernel.name), kernel.line, kernel.need, qs(summarise(kernel.need))));
+    for (const PtxDecider& decider : kernel.deciders) {
+      const PtxUse& use = decider.first;
+      Row row = need_row(
+          qs(use.form), use.line, use.need,
+          qs(describe(use.need)) + QString("\n%1 in all, the first at line %2").arg(decider.count).arg(use.line));
       row.cells[1].muted = row.cells[2].muted = !decider.sets_version;
       row.cells[3].muted = !decider.sets_targets;
       rows.back().children.push_back(std::move(row));

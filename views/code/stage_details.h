@@ -10,7 +10,7 @@ namespace wg {
 
 using Statistics = std::vector<std::pair<std::string, int64_t>>;
 
-std::map<int, LineNote> need_notes(const capture::PtxNeeds& needs);
+std::map<int, LineNote> need_notes(const PtxNeeds& needs);
 // With the cursor at that line.
 QStringList remarks_on(const MadeStage& made, int line);
 
@@ -18,6 +18,6 @@ QStringList remarks_on(const MadeStage& made, int line);
 std::vector<Row> statistics_rows(const QString& title, const Statistics& statistics);
 std::vector<Row> mix_rows(const MadeStage& made);
 // A heading for each kernel. The first cell's number is the line that the row leads to.
-std::vector<Row> need_rows(const capture::PtxNeeds& needs);
+std::vector<Row> need_rows(const PtxNeeds& needs);
 
 }  // namespace wg

@@ -6,6 +6,7 @@
 #include "capture/analysis/search.h"
 #include "capture/analysis/values/faults.h"
 #include "capture/store/snapshot_passes.h"
+#include "engine/base/error.h"
 #include "views/common/theme.h"
 
 namespace wg {
@@ -13,10 +14,20 @@ namespace {
 
 // The slowest pass; but values are asked for one recording at a time, so where there are any, they are the point.
 Selection opening_selection(const OpenCapture& capture) {
-  if (!capture.is_recording())
+  if (capture.has_steps())
     return {std::ranges::max_element(capture.timing.steps, {}, &capture::StepTiming::total_ns)->launch};
   const Selection with_values = capture.at_pass(capture.passes_with_values.empty() ? 0 : capture.passes_with_values[0]);
   return with_values.launch != 0 ? with_values : capture.at_pass(capture.timing.whole.telling_pass());
+}
+
+// A damaged page costs the link, and not the window.
+std::optional<capture::PassSlot> nearest(decltype(capture::last_writer) search, const OpenCapture& capture,
+                                         const capture::PassSlot& from) {
+  try {
+    return search(capture.reader, capture.timeline, from);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace
@@ -25,7 +36,14 @@ OpenCapture::OpenCapture(const std::string& path, const Progress& progress)
     : reader(path),
       timing(capture::analyse_timing(reader, progress)),
       findings(capture::list_findings(reader, timing)),
-      comparisons(reader) {
+      comparisons(reader),
+      program(reader.command("program")),
+      has_modules(reader.has_scopes(capture::ScopeKind::Module)),
+      has_operators(reader.has_scopes(capture::ScopeKind::Operator)) {
+  reader.for_each_buffer([&](const capture::Buffer& buffer) {
+    ++buffer_count;
+    buffer_bytes += std::min(buffer.size, INT64_MAX / 2 - buffer_bytes);
+  });
   if (timing.typical_run != 0) timeline = capture::Timeline(reader, timing.typical_run, progress);
   for (const capture::Fault& fault : reader.faults()) {
     const Id launch = reader.pass(fault.pass).launch;
@@ -45,7 +63,7 @@ OpenCapture::OpenCapture(const std::string& path, const Progress& progress)
                                              : Selection{finding.pass == 0 ? 0 : reader.pass(finding.pass).launch,
                                                          finding.pass, finding.slot, finding.moment, finding.element});
   }
-  if (!is_recording()) return;
+  if (has_steps()) return;
   passes_with_values = capture::passes_with_snapshots(reader);
   kernels = capture::bundle_launches(reader, timing.by_launch, capture::BundleBy::Kernel, SIZE_MAX);
   kernel_ranks.resize(reader.kernels().size() + 1);
@@ -64,13 +82,22 @@ std::optional<capture::TimelinePass> OpenCapture::on_timeline(const Selection& s
   return own ? own : timeline.first_pass_of_launch(selection.launch);
 }
 
+// The interface's own thread asks this, and must outlast a damaged page.
+std::vector<capture::Binding> OpenCapture::bindings_of(Id pass) const {
+  try {
+    return pass == 0 ? std::vector<capture::Binding>() : reader.bindings(reader.pass(pass));
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 bool OpenCapture::is_faulty(Id launch, Id pass) const {
-  return is_recording() ? faulty_passes.contains(pass) : faulty_launches.contains(launch);
+  return has_steps() ? faulty_launches.contains(launch) : faulty_passes.contains(pass);
 }
 
 QColor OpenCapture::colour_of(Id launch) const {
   const capture::Launch& record = reader.launch(launch);
-  return is_recording() ? numbered_colour(kernel_ranks[record.kernel]) : kind_colour(reader.group(record.group).kind);
+  return has_steps() ? kind_colour(reader.group(record.group).kind) : numbered_colour(kernel_ranks[record.kernel]);
 }
 
 void Session::set_capture(std::shared_ptr<const OpenCapture> capture) {
@@ -78,22 +105,23 @@ void Session::set_capture(std::shared_ptr<const OpenCapture> capture) {
   history_.assign(1, {});
   position_ = 0;
   range_.reset();
-  if (capture_->timing.steps.empty()) return notify(&View::selection_is_stale_);
+  if (capture_->timing.steps.empty()) return follow_selection();
   select(opening_selection(*capture_));
 }
 
-const capture::Binding* Session::selected_binding() const {
-  if (!selection().slot) return nullptr;
-  const auto& bindings = capture_->reader.launch(selection().launch).bindings;
-  const auto found = std::ranges::find(bindings, *selection().slot, &capture::Binding::slot);
-  return found == bindings.end() ? nullptr : &*found;
+void Session::follow_selection() {
+  binding_.reset();
+  for (const capture::Binding& binding : capture_->bindings_of(selection().pass)) {
+    if (binding.slot == selection().slot) binding_ = binding;
+  }
+  notify(&View::selection_is_stale_);
 }
 
 void Session::select(Selection selection) {
   const capture::StepTiming* timing = capture_->timing.step_of(selection.launch);
   if (timing == nullptr) return;
   if (selection.pass == 0) selection.pass = timing->pass;
-  const auto& bindings = capture_->reader.launch(selection.launch).bindings;
+  const std::vector<capture::Binding> bindings = capture_->bindings_of(selection.pass);
   if (!selection.slot && !bindings.empty()) {
     const auto written = std::ranges::find(bindings, true, &capture::Binding::written);
     selection.slot = (written == bindings.end() ? bindings.front() : *written).slot;
@@ -102,7 +130,7 @@ void Session::select(Selection selection) {
   if (history_[position_].launch != 0) ++position_;
   history_.resize(position_);
   history_.push_back(selection);
-  notify(&View::selection_is_stale_);
+  follow_selection();
 }
 
 void Session::select_tensor(Id tensor) {
@@ -116,34 +144,32 @@ void Session::point_at(std::optional<int64_t> element) {
 void Session::show_element(const Selection& selection) {
   select(selection);
   reveal("Tensor");
-  const capture::Binding* binding = selected_binding();
-  if (selection.element && binding != nullptr && binding->tensor != 0) reveal("Trace");
+  if (selection.element && binding_ && binding_->tensor != 0) reveal("Trace");
 }
 
 std::optional<capture::PassSlot> Session::selected_slot() const {
   const auto pass = capture_->timeline.find_pass(selection().pass);
-  if (!capture_->is_recording() || !pass || selected_binding() == nullptr) return std::nullopt;
-  return capture::PassSlot{*pass, selected_binding()};
+  if (capture_->has_steps() || !pass || !binding_) return std::nullopt;
+  return capture::PassSlot{*pass, *binding_};
 }
 
 std::optional<Selection> Session::next_reader() const {
   const auto here = selected_slot();
-  const auto there = here ? capture::next_reader(capture_->reader, capture_->timeline, *here) : std::nullopt;
+  const auto there = here ? nearest(capture::next_reader, *capture_, *here) : std::nullopt;
   if (!there) return std::nullopt;
   return capture_->at(*there);
 }
 
 std::optional<Selection> Session::writer() const {
-  const capture::Binding* binding = selected_binding();
-  if (binding == nullptr) return std::nullopt;
+  if (!binding_) return std::nullopt;
   if (const auto here = selected_slot()) {
-    const auto there = capture::last_writer(capture_->reader, capture_->timeline, *here);
+    const auto there = nearest(capture::last_writer, *capture_, *here);
     if (!there) return std::nullopt;
     Selection writer = capture_->at(*there);
-    if (there->binding->offset == binding->offset) writer.element = selection().element;
+    if (there->binding.offset == binding_->offset) writer.element = selection().element;
     return writer;
   }
-  const auto use = capture::writer_of(capture_->reader, selection().launch, binding->slot);
+  const auto use = capture::writer_of(capture_->reader, selection().launch, binding_->slot);
   if (!use) return std::nullopt;
   return Selection{.launch = use->launch, .slot = use->slot, .element = selection().element};
 }
@@ -163,7 +189,7 @@ std::optional<size_t> Session::adjacent_fault(int distance) const {
     const ListedFault& listed = capture_->faults[i];
     const capture::StepTiming* there = capture_->timing.step_of(listed.place.launch);
     if (listed.fault.severity != capture::Severity::Fault || there == nullptr || i == selection().fault) continue;
-    const bool is_from_here = capture_->is_recording() ? listed.place.pass >= selection().pass : there >= here;
+    const bool is_from_here = capture_->has_steps() ? there >= here : listed.place.pass >= selection().pass;
     const bool is_later = selection().fault ? i > selection().fault : is_from_here;
     if (distance > 0 && is_later) return i;
     if (distance < 0 && !is_later) found = i;
@@ -176,12 +202,12 @@ bool Session::can_retrace(int distance) const { return position_ + distance < hi
 void Session::retrace(int distance) {
   if (!can_retrace(distance)) return;
   position_ += distance;
-  notify(&View::selection_is_stale_);
+  follow_selection();
 }
 
 std::optional<Selection> Session::stepped(int distance) const {
   if (selection().launch == 0) return std::nullopt;
-  if (capture_->is_recording()) {
+  if (!capture_->has_steps()) {
     const Selection next = capture_->at_pass(selection().pass + distance);
     return next.launch == 0 ? std::nullopt : std::optional(next);
   }
@@ -202,9 +228,9 @@ void Session::step_within_kernel(int direction) {
   if (!here) return;
   const auto next = capture::next_of_kernel(capture_->reader, capture_->timeline, *here, direction);
   if (!next) return;
-  // A model's values are not in the run that the timeline shows.
-  Selection target{next->launch, capture_->is_recording() ? next->id : 0};
-  const auto& bindings = capture_->reader.launch(next->launch).bindings;
+  // A step's values are not in the run that the timeline shows.
+  Selection target{next->launch, capture_->has_steps() ? 0 : next->id};
+  const std::vector<capture::Binding> bindings = capture_->bindings_of(next->id);
   if (std::ranges::count(bindings, selection().slot, &capture::Binding::slot) > 0) target.slot = selection().slot;
   select(target);
 }

@@ -35,18 +35,23 @@ struct OpenCapture {
   // Reads the file, so it belongs in a job.
   explicit OpenCapture(const std::string& path, const Progress& progress = no_progress);
 
-  bool is_recording() const { return timing.is_recording; }
-  // It has times alone, and no program to record again.
-  bool is_trace() const { return !reader.info("trace").empty(); }
-  // What times are shown from. A recording's are as `warpglass passes` prints them.
-  int64_t origin_ns() const { return is_recording() ? 0 : timeline.start_ns(); }
+  // Whether the runs repeat one list of steps. The selection is then a step, and otherwise a single pass.
+  bool has_steps() const { return timing.has_steps; }
+  // Whether bindings are tensors with names and shapes, and not mere ranges of buffers.
+  bool has_tensors() const { return !reader.tensors().empty(); }
+  // Whether it names a program that can be recorded again.
+  bool has_program() const { return !program.empty(); }
+  // What times are shown from: the start of the run that is shown, or with no steps, as `warpglass passes` prints them.
+  int64_t origin_ns() const { return has_steps() ? timeline.start_ns() : 0; }
   // A pass of the timeline. Its launch is 0 where there is no such pass.
   Selection at_pass(Id pass) const;
-  Selection at(const capture::PassSlot& place) const { return {place.pass.launch, place.pass.id, place.binding->slot}; }
-  // Where the selection lies on the timeline. In a model, that is its step in the run that is shown.
+  Selection at(const capture::PassSlot& place) const { return {place.pass.launch, place.pass.id, place.binding.slot}; }
+  // Where the selection lies on the timeline. A step lies in the run that is shown.
   std::optional<capture::TimelinePass> on_timeline(const Selection& selection) const;
+  // Empty where the pass cannot be read.
+  std::vector<capture::Binding> bindings_of(Id pass) const;
   bool is_faulty(Id launch, Id pass) const;
-  // By the kind of its group, or in a recording, by its kernel.
+  // By the kind of its group, or with no steps, by its kernel.
   QColor colour_of(Id launch) const;
 
   capture::Reader reader;
@@ -57,7 +62,12 @@ struct OpenCapture {
   std::vector<ListedFault> faults;  // With the warnings and notes, earliest first.
   std::set<Id> faulty_launches;
   capture::Comparisons comparisons;
-  // The rest is of a recording.
+  std::vector<std::string> program;
+  bool has_modules = false;
+  bool has_operators = false;
+  int64_t buffer_count = 0;
+  int64_t buffer_bytes = 0;
+  // The rest is filled only where there are no steps.
   std::set<Id> faulty_passes;
   std::vector<Id> passes_with_values;    // In order.
   std::vector<capture::Bundle> kernels;  // Slowest first.
@@ -79,7 +89,7 @@ class Session {
 
   // Its launch is 0 only in a capture with no passes.
   const Selection& selection() const { return history_[position_]; }
-  const capture::Binding* selected_binding() const;
+  const std::optional<capture::Binding>& selected_binding() const { return binding_; }
   void select(Selection selection);
   void select_tensor(Id tensor);
   // Changes the element alone, which adds nothing to the history.
@@ -88,7 +98,7 @@ class Session {
   void show_element(const Selection& selection);
   // The same element, as the pass that wrote the selected tensor left it.
   std::optional<Selection> writer() const;
-  // In a recording, the next pass that may read the selected range.
+  // With no steps, the next pass that may read the selected range.
   std::optional<Selection> next_reader() const;
 
   // Places in OpenCapture::faults, of faults proper. A distance of 1 is the next after the selection.
@@ -116,12 +126,14 @@ class Session {
  private:
   friend class View;
   void notify(bool View::*change);
+  void follow_selection();
   std::optional<Selection> stepped(int distance) const;
   std::optional<capture::PassSlot> selected_slot() const;
 
   std::shared_ptr<const OpenCapture> capture_;
   std::vector<Selection> history_{1};
   size_t position_ = 0;
+  std::optional<capture::Binding> binding_;  // Of the selection.
   std::optional<TimeRange> range_;
   std::vector<View*> views_;
 };

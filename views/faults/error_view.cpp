@@ -74,9 +74,9 @@ double ErrorView::step_of(Id launch) const {
 
 void ErrorView::capture_changed() {
   if (shown()->comparisons.all().empty()) {
-    if (shown()->is_recording()) {
-      return body_->show_reason("A recorded program has no reference to take errors against.",
-                                "Compare shows where its values part from another recording's.");
+    if (!shown()->has_tensors()) {
+      return body_->show_reason("This capture has no graph of tensors, so no reference to take errors against.",
+                                "Compare shows where its values part from another capture's.");
     }
     body_->show_reason("No errors were taken.", "--check compares every group with the reference.");
     if (shown()->reader.info("model").empty()) return;

@@ -22,7 +22,7 @@ Row row_of(const OpenCapture& capture, const ListedFault& listed) {
   const std::string& maker =
       fault.node != 0 ? capture.reader.node(fault.node).name : capture.reader.launch(listed.place.launch).name;
   const bool is_note = fault.severity == Severity::Note;
-  const int64_t number = capture.is_recording() || step == nullptr ? fault.pass : step->step;
+  const int64_t number = !capture.has_steps() || step == nullptr ? fault.pass : step->step;
   return {{{.text = QString::number(number), .muted = true},
            {.text = qs(fault.kind).replace('_', ' '),
             .tooltip = qs(name_of(fault.severity)),
@@ -66,11 +66,11 @@ FaultsView::FaultsView(Session& shared)
   scroll->setObjectName("fault details");
   scroll->setWidgetResizable(true);
   scroll->setWidget(page);
-  auto* halves = new QSplitter;
-  halves->addWidget(table_);
-  halves->addWidget(scroll);
-  halves->setSizes({4600, 5400});
-  column->addWidget(halves, 1);
+  auto* sides = new QSplitter;
+  sides->addWidget(table_);
+  sides->addWidget(scroll);
+  sides->setSizes({4600, 5400});
+  column->addWidget(sides, 1);
   make_column(this)->addWidget(body_ = new ContentOrReason(content));
 
   connect(table_->selectionModel(), &QItemSelectionModel::currentRowChanged, this, [this](const QModelIndex& index) {
@@ -90,7 +90,7 @@ bool FaultsView::could_check() const {
 void FaultsView::capture_changed() {
   std::vector<Row> rows;
   for (const ListedFault& listed : shown()->faults) rows.push_back(row_of(*shown(), listed));
-  const int digits = shown()->is_recording() ? int(QString::number(shown()->timing.whole.passes).size()) + 1 : 3;
+  const int digits = int(QString::number(shown()->timing.whole.passes).size()) + 1;
   change_columns(table_, model_, {{"#", std::max(digits, 3), true}, {"Kind", 11}, {"Where"}, {"Count", 7, true}});
   model_->set_rows(std::move(rows));
   const std::string unexamined = why_unexamined(shown()->reader);
@@ -111,8 +111,7 @@ void FaultsView::capture_changed() {
                                      : QString()) +
                            "Wrong but finite values were not looked for.");
   }
-  if (shown()->is_recording() && !shown()->is_trace() && shown()->passes_with_values.empty() &&
-      !shown()->timing.steps.empty())
+  if (shown()->has_program() && shown()->passes_with_values.empty() && !shown()->timing.steps.empty())
     body_->offer("Set up a recording with --buffers all", [this] { session().rerun({"--buffers", "all"}); });
   if (could_check()) body_->offer("Set up a run with --check", [this] { session().rerun({"--check"}); });
 }
@@ -122,8 +121,7 @@ void FaultsView::selection_changed() {
   const std::vector<ListedFault>& faults = shown()->faults;
   if (faults.empty()) return;
   const Selection& selection = session().selection();
-  QModelIndex index =
-      shown()->is_recording() ? model_->find_pass(selection.pass) : model_->find_launch(selection.launch);
+  QModelIndex index = shown()->has_steps() ? model_->find_launch(selection.launch) : model_->find_pass(selection.pass);
   if (selection.fault) index = model_->index(static_cast<int>(*selection.fault), 0);
   if (!index.isValid()) index = table_->currentIndex();
   if (!index.isValid()) index = model_->index(static_cast<int>(session().first_fault().value_or(0)), 0);
@@ -155,9 +153,9 @@ void FaultsView::show_details(const ListedFault& listed) {
     const Node& node = reader.node(fault.node);
     add("Node", node.name + " (" + node.op + ")" + (node.source.empty() ? "" : ", " + node.source));
   }
-  add(shown()->is_recording() ? "Binding" : "Tensor", fault.tensor);
+  add(shown()->has_tensors() ? "Tensor" : "Binding", fault.tensor);
   add("Pass",
-      (shown()->is_recording() ? std::to_string(fault.pass) + ", " : "") + reader.launch(listed.place.launch).name);
+      (shown()->has_steps() ? "" : std::to_string(fault.pass) + ", ") + reader.launch(listed.place.launch).name);
   details_->addLayout(grid);
   details_->addStretch();
 }
@@ -172,11 +170,12 @@ void FaultsView::add_actions(const ListedFault& listed) {
   };
   add("Show values", "Go to the element in the Tensor view",
       [this, place = listed.place] { session().show_element(place); });
-  if (!shown()->reader.info("model").empty()) {
-    for (const QStringList& cure : cures_in(qs(listed.fault.advice))) {
-      add("Try " + cure[0].section('=', 0, 0) + "…", "Set up the same run with " + shell_line(cure),
-          [this, cure] { session().rerun(cure); });
-    }
+  constexpr size_t kMostFixes = 2;
+  const std::span fixes(listed.fault.fixes);
+  for (const std::vector<std::string>& words : fixes.first(std::min(fixes.size(), kMostFixes))) {
+    const QStringList fix = to_list(words);
+    add("Try " + fix.value(0).section('=', 0, 0) + "…", "Set up the same run with " + shell_line(fix),
+        [this, fix] { session().rerun(fix); });
   }
   row->addStretch();
   details_->addLayout(row);

@@ -102,10 +102,10 @@ void GraphCanvas::paintEvent(QPaintEvent* /*event*/) {
   QPainter painter(this);
   painter.fillRect(rect(), theme().base);
   if (!is_current()) return;
-  const capture::Binding* binding = session_.selected_binding();
+  const auto& binding = session_.selected_binding();
   painter.save();
   painter.setWorldTransform(to_widget());
-  scene_->paint(painter, visible_area(), colouring_, {selected_, binding == nullptr ? 0 : binding->tensor});
+  scene_->paint(painter, visible_area(), colouring_, {selected_, binding ? binding->tensor : 0});
   painter.restore();
   paint_strip(painter);
 }

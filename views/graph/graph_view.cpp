@@ -35,13 +35,13 @@ GraphView::GraphView(Session& shared)
 
 void GraphView::capture_changed() {
   canvas_->set_scene(nullptr);
-  if (shown()->is_recording()) {
+  if (!shown()->has_tensors()) {
     jobs_.cancel();
     return body_->show_reason(
-        "A recorded program has no graph of tensors.",
-        shown()->is_trace()
-            ? "Groups sums the kernels by operator."
-            : "Memory shows which pass binds which buffer, and Bindings leads to a range's writer and reader.");
+        "This capture has no graph of tensors.",
+        shown()->buffer_count > 0
+            ? "Memory shows which pass binds which buffer, and Bindings leads to a range's writer and reader."
+            : "Groups sums the kernels by operator or label.");
   }
   body_->show_reason("Laying out the graph…");
   colour_by_->setCurrentIndex(static_cast<int>(shown()->faulty_launches.empty() ? ColourBy::Time : ColourBy::Faults));
@@ -63,7 +63,7 @@ void GraphView::capture_changed() {
 void GraphView::selection_changed() { canvas_->follow_selection(); }
 
 void GraphView::changeEvent(QEvent* event) {
-  if (event->type() == QEvent::PaletteChange && shown() && !shown()->is_recording()) show_colours();
+  if (event->type() == QEvent::PaletteChange && shown() && shown()->has_tensors()) show_colours();
 }
 
 void GraphView::show_colours() {

@@ -129,12 +129,10 @@ void GroupsView::capture_changed() {
   roll_up_->clear();
   roll_up_->addItem("By group");
   roll_up_->addItem("By kernel", static_cast<int>(capture::RollUpBy::Kernel));
-  if (shown()->is_recording()) {
-    roll_up_->addItem(kEachPass);
-  } else {
-    roll_up_->addItem("By kind", static_cast<int>(capture::RollUpBy::Kind));
-    roll_up_->addItem("By module", static_cast<int>(capture::RollUpBy::Module));
-  }
+  if (shown()->has_steps()) roll_up_->addItem("By kind", static_cast<int>(capture::RollUpBy::Kind));
+  if (shown()->has_modules) roll_up_->addItem("By module", static_cast<int>(capture::RollUpBy::Module));
+  if (shown()->has_operators) roll_up_->addItem("By operator", static_cast<int>(capture::RollUpBy::Operator));
+  if (!shown()->has_steps()) roll_up_->addItem(kEachPass);
   roll_up_->setCurrentIndex(std::max(0, roll_up_->findText(chosen)));
 }
 
@@ -149,8 +147,8 @@ void GroupsView::load_rows() {
     query.roll_up = static_cast<capture::RollUpBy>(roll_up_->currentData().toInt());
   if (roll_up_->currentText() == kEachPass) query.around_pass = session().selection().pass;
   row_jobs_.start(
-      [capture = shown(), query](const Progress&) {
-        return capture->is_recording() ? recording_rows(*capture, query) : group_rows(*capture, query);
+      [capture = shown(), query](const Progress& progress) {
+        return capture->has_steps() ? group_rows(*capture, query) : summed_rows(*capture, query, progress);
       },
       [this, query](std::vector<Row> rows) { show_rows(query, std::move(rows)); });
 }
@@ -164,16 +162,16 @@ void GroupsView::show_rows(const GroupsQuery& query, std::vector<Row> rows) {
     body_->show_content();
   }
   lists_passes_ = query.around_pass.has_value();
-  const std::vector<Column> columns = shown()->is_recording() ? recording_columns(*shown(), query) : group_columns();
+  const std::vector<Column> columns = shown()->has_steps() ? group_columns() : summed_columns(*shown(), query);
   if (columns != model_->columns()) {
     change_columns(table_, model_, columns);
     table_->sortByColumn(0, Qt::AscendingOrder);
     hide_columns();
   }
   table_->setRootIsDecorated(std::ranges::any_of(rows, [](const Row& row) { return !row.children.empty(); }));
-  // A model's names differ at their ends, and a kernel's at either.
-  table_->setTextElideMode(shown()->is_recording() ? Qt::ElideMiddle : Qt::ElideLeft);
-  const bool are_few = shown()->is_recording() && rows.size() <= kFewRows;
+  // Steps' names differ at their ends, and a kernel's at either.
+  table_->setTextElideMode(shown()->has_steps() ? Qt::ElideLeft : Qt::ElideMiddle);
+  const bool are_few = !shown()->has_steps() && rows.size() <= kFewRows;
   model_->set_rows(std::move(rows));
   if (are_few) table_->expand(sorted_->mapFromSource(model_->index(0, 0)));  // The slowest.
   follow_selection();
@@ -186,8 +184,7 @@ void GroupsView::follow_selection() {
   QModelIndex index =
       sorted_->mapFromSource(lists_passes_ ? model_->find_pass(selection.pass) : model_->find_launch(selection.launch));
   // Stepping through a program would soon open every group.
-  if (shown()->is_recording() && index.parent().isValid() && !table_->isExpanded(index.parent()))
-    index = index.parent();
+  if (!shown()->has_steps() && index.parent().isValid() && !table_->isExpanded(index.parent())) index = index.parent();
   table_->selectionModel()->setCurrentIndex(index, QItemSelectionModel::ClearAndSelect | QItemSelectionModel::Rows);
   table_->scrollTo(index);
 }
@@ -196,7 +193,7 @@ void GroupsView::selection_changed() {
   follow_selection();
   const bool has_pass = session().selection().launch != 0;
   for (QWidget* part : std::initializer_list<QWidget*>{name_, figures_, spread_}) part->setVisible(has_pass);
-  shown()->is_recording() ? show_pass() : show_step();
+  shown()->has_steps() ? show_step() : show_pass();
   // The list of passes moves along once the selection has reached an end of it.
   if (!lists_passes_ || !has_pass) return;
   const int row = model_->find_pass(session().selection().pass).row();

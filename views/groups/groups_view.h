@@ -1,6 +1,7 @@
 // Groups and their passes: sorted, filtered or rolled up, and the spread of the selected pass's times.
 #pragma once
 
+#include "capture/analysis/time/roll_up.h"
 #include "views/common/jobs.h"
 #include "views/common/table.h"
 
@@ -19,16 +20,17 @@ struct GroupsQuery {
   std::optional<capture::RollUpBy> roll_up;
   QString text;  // Matches names, kinds, modules and nodes.
   std::optional<TimeRange> range;
-  // Of a recording: a row to a pass, for some passes on either side of this one.
+  // With no steps: a row to a pass, for some passes on either side of this one.
   std::optional<Id> around_pass;
 };
 
 std::vector<Column> group_columns();
 std::vector<Row> group_rows(const OpenCapture& capture, const GroupsQuery& query);
 
-// A recording's rows are sums over any number of passes. Under a label are its kernels, and under a kernel its grids.
-std::vector<Column> recording_columns(const OpenCapture& capture, const GroupsQuery& query);
-std::vector<Row> recording_rows(const OpenCapture& capture, const GroupsQuery& query);
+// With no steps, rows are sums over any number of passes. Under a label are its kernels, and under a kernel its grids.
+std::vector<Column> summed_columns(const OpenCapture& capture, const GroupsQuery& query);
+std::vector<Row> summed_rows(const OpenCapture& capture, const GroupsQuery& query,
+                             const Progress& progress = no_progress);
 
 class GroupsView : public View {
  public:

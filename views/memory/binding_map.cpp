@@ -4,6 +4,7 @@
 #include <QMouseEvent>
 #include <QToolTip>
 
+#include "engine/base/error.h"
 #include "engine/base/text.h"
 #include "views/common/painting.h"
 #include "views/common/theme.h"
@@ -37,12 +38,13 @@ class BindingPlot : public QWidget {
       // A program may use a sliver of a huge buffer.
       Band band{.first = INT64_MAX, .end = INT64_MIN};
       for (const PassSlot& use : bound.uses) {
-        band.first = std::min(band.first, use.binding->offset);
-        band.end = std::max(band.end, use.binding->offset + std::max<int64_t>(use.binding->size, 1));
+        band.first = std::min(band.first, use.binding.offset);
+        band.end = std::max(band.end, use.binding.offset + std::max<int64_t>(use.binding.size, 1));
       }
       // What is written is painted last, and hit first.
       std::stable_partition(bound.uses.begin(), bound.uses.end(),
-                            [](const PassSlot& use) { return !use.binding->written; });
+                            [](const PassSlot& use) { return !use.binding.written; });
+      band.name = buffer_name(reader(), bound.buffer);
       band.bound = std::move(bound);
       bands_.push_back(std::move(band));
     }
@@ -60,8 +62,8 @@ class BindingPlot : public QWidget {
     QRectF selected;
     for (size_t band = 0; band < bands_.size(); ++band) {
       for (const PassSlot& use : bands_[band].bound.uses) {
-        painter.fillRect(rect_of(band, use), use.binding->written ? kWritten : kRead);
-        if (use.pass.id == session_.selection().pass && use.binding->slot == session_.selection().slot)
+        painter.fillRect(rect_of(band, use), use.binding.written ? kWritten : kRead);
+        if (use.pass.id == session_.selection().pass && use.binding.slot == session_.selection().slot)
           selected = rect_of(band, use);
       }
     }
@@ -83,10 +85,11 @@ class BindingPlot : public QWidget {
     const auto* help = static_cast<QHelpEvent*>(event);
     std::string text;
     if (const PassSlot* use = use_at(help->pos())) {
-      const Binding& binding = *use->binding;
+      const Binding& binding = use->binding;
       text = "pass " + std::to_string(use->pass.id) + ", " + reader().launch(use->pass.launch).name + "\n" +
              binding.role + " " + slot_name(reader(), binding) + "\n" + format_bytes(binding.size) + " from byte " +
-             std::to_string(binding.offset) + " of " + buffer_name(reader(), binding.buffer);
+             std::to_string(binding.offset) + " of " +
+             std::ranges::find(bands_, binding.buffer, [](const Band& band) { return band.bound.buffer; })->name;
     }
     QToolTip::showText(help->globalPos(), plain_tooltip(qs(text)), this);
     return true;
@@ -95,6 +98,7 @@ class BindingPlot : public QWidget {
  private:
   struct Band {
     BoundBuffer bound;
+    std::string name;
     int64_t first = 0;  // The bytes that it spans.
     int64_t end = 0;
   };
@@ -116,9 +120,9 @@ class BindingPlot : public QWidget {
       return std::round(room.bottom() - double(offset - own.first) / double(own.end - own.first) * room.height());
     };
     const double left = std::round(x_of(use.pass.id));
-    const double top = y_of(use.binding->offset + use.binding->size);
+    const double top = y_of(use.binding.offset + use.binding.size);
     return {left, top, std::max(1.0, std::round(x_of(use.pass.id + 1)) - left - 1),
-            std::max(2.0, y_of(use.binding->offset) - top)};
+            std::max(2.0, y_of(use.binding.offset) - top)};
   }
 
   const PassSlot* use_at(const QPointF& point) const {
@@ -144,7 +148,7 @@ class BindingPlot : public QWidget {
       const QRectF room = band_rect(band);
       painter.fillRect(room, blend(theme().base, theme().border, 0.3));
       if (const double top = room.center().y() - line / 2.0; top >= free_from) {
-        label(top, buffer_name(reader(), bands_[band].bound.buffer), theme().text);
+        label(top, bands_[band].name, theme().text);
         free_from = top + line;
       }
       if (room.height() < 3 * line) continue;
@@ -194,8 +198,12 @@ void BindingMap::follow_selection() {
   const Id last = std::min(first + kPassesToAPage - 1, timeline.last_pass());
   page_->setText(
       QString("passes %1 to %2 of %3").arg(first).arg(last).arg(timeline.last_pass() - timeline.first_pass() + 1));
-  const Binding* binding = session_.selected_binding();
-  plot_->set(timeline.passes(first, last), scope_->currentIndex() == 1 && binding != nullptr ? binding->buffer : 0);
+  const auto& binding = session_.selected_binding();
+  try {
+    plot_->set(timeline.passes(first, last), scope_->currentIndex() == 1 && binding ? binding->buffer : 0);
+  } catch (const Error& error) {
+    page_->setText(error.what());
+  }
 }
 
 void BindingMap::turn(int pages) {

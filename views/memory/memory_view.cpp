@@ -44,8 +44,8 @@ class MemoryPlot : public QWidget {
       if (has_room_for_name(painter, rect_of(tensor)))
         draw_name(painter, rect_of(tensor), telling_parts(name_at(i), name_at(i - 1), name_at(i + 1)), kInk);
     }
-    const capture::Binding* binding = session_.selected_binding();
-    if (binding != nullptr && binding->tensor != 0 && reader().tensor(binding->tensor).buffer == use_.buffer) {
+    const auto& binding = session_.selected_binding();
+    if (binding && binding->tensor != 0 && reader().tensor(binding->tensor).buffer == use_.buffer) {
       painter.setPen(QPen(theme().text, 2, Qt::SolidLine, Qt::SquareCap, Qt::MiterJoin));
       painter.drawRect(rect_of(reader().tensor(binding->tensor)));
     }
@@ -154,11 +154,10 @@ MemoryView::MemoryView(Session& shared)
 
 void MemoryView::capture_changed() {
   buffer_->clear();
-  const bool has_bindings =
-      shown()->is_recording() && !shown()->timing.steps.empty() && !shown()->reader.buffers().empty();
+  const bool has_bindings = !shown()->has_tensors() && !shown()->timing.steps.empty() && shown()->buffer_count > 0;
   body_->setVisible(!has_bindings);
   bindings_->setVisible(has_bindings);
-  if (shown()->is_recording()) {
+  if (!shown()->has_tensors()) {
     jobs_.cancel();
     return body_->show_reason("No bindings were recorded.");
   }
@@ -168,7 +167,7 @@ void MemoryView::capture_changed() {
                 if (uses_.empty())
                   return body_->show_reason("This capture has no memory plan.", "Profile a model to get one.");
                 for (const capture::BufferUse& use : uses_) {
-                  const capture::Buffer& buffer = shown()->reader.buffer(use.buffer);
+                  const capture::Buffer buffer = shown()->reader.buffer(use.buffer);
                   buffer_->addItem(qs(buffer.name + "  (" + format_bytes(buffer.size) + ")"), qlonglong{buffer.id});
                 }
                 body_->show_content();
@@ -179,8 +178,8 @@ void MemoryView::capture_changed() {
 void MemoryView::selection_changed() {
   // A job can end while the view is hidden and another capture is open.
   if (shown() != session().capture()) return;
-  if (shown()->is_recording()) return bindings_->follow_selection();
-  if (const capture::Binding* binding = session().selected_binding()) {
+  if (!shown()->has_tensors()) return bindings_->follow_selection();
+  if (const auto& binding = session().selected_binding()) {
     const int index = buffer_->findData(qlonglong{binding->buffer});
     if (index >= 0) buffer_->setCurrentIndex(index);
   }

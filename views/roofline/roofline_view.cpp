@@ -8,7 +8,6 @@
 #include "views/common/theme.h"
 #include "views/common/widgets.h"
 #include "views/roofline/roofline_plot.h"
-#include "views/setup/rerun.h"
 
 namespace wg {
 namespace {
@@ -168,7 +167,7 @@ void RooflineView::explain_absence() {
   }
   const Reader& reader = shown()->reader;
   body_->show_reason(qs(describe_basis(roofline_)), qs(kHowToGetPoints));
-  if (shown()->is_recording() && reader.kernels().front().api == "cuda" && rerun_of(reader))
+  if (shown()->has_program() && reader.kernels().front().api == "cuda")
     body_->offer("Set up a recording with --counters", [this] { session().rerun({"--counters"}); });
 }
 

@@ -1,15 +1,20 @@
 #include "views/setup/rerun.h"
 
-#include <QRegularExpression>
 #include <array>
 
 #include "views/common/widgets.h"
 
 namespace wg {
 
+QStringList to_list(const std::vector<std::string>& words) {
+  QStringList list;
+  for (const std::string& word : words) list << qs(word);
+  return list;
+}
+
 std::optional<Rerun> rerun_of(const capture::Reader& reader) {
-  const QStringList command = shell_words(qs(reader.info("command")));
-  const QStringList program = shell_words(qs(reader.info("program")));
+  const QStringList command = to_list(reader.command("command"));
+  const QStringList program = to_list(reader.command("program"));
   const std::array folders{QDir::current(), QFileInfo(qs(reader.path())).absoluteDir()};
   if (!program.isEmpty()) {
     const bool is_beside = program[0].contains('/') && !folders[0].exists(program[0]) && folders[1].exists(program[0]);
@@ -20,17 +25,6 @@ std::optional<Rerun> rerun_of(const capture::Reader& reader) {
     if (model.isFile()) return Rerun{model.absoluteFilePath(), command, folder};
   }
   return std::nullopt;
-}
-
-std::vector<QStringList> cures_in(const QString& advice) {
-  constexpr size_t kMostCures = 2;
-  // A glob is one word of the shell's, less the punctuation of the sentence around it.
-  static const QRegularExpression flag(R"((--keep-fp32 |--no-fuse=)('[^']*'|\\.|[^\s`'\\])+?(?=[.,;:]?(\s|`|$)))");
-  std::vector<QStringList> cures;
-  for (const QRegularExpressionMatch& match : flag.globalMatch(advice)) {
-    if (cures.size() < kMostCures) cures.push_back(shell_words(match.captured()));
-  }
-  return cures;
 }
 
 }  // namespace wg

@@ -1,4 +1,4 @@
-// The run that made a capture, read back from its command line so that it can be set up again.
+// The run that made a capture, so that it can be set up again.
 #pragma once
 
 #include <QDir>
@@ -20,7 +20,6 @@ struct Rerun {
 // A program is set up in the first of the two that has it, or else in the current one.
 std::optional<Rerun> rerun_of(const capture::Reader& reader);
 
-// The flags that a fault's advice proposes, each as the words to add to a command line.
-std::vector<QStringList> cures_in(const QString& advice);
+QStringList to_list(const std::vector<std::string>& words);
 
 }  // namespace wg

@@ -4,6 +4,7 @@
 #include <QScrollArea>
 
 #include "capture/analysis/time/device.h"
+#include "capture/analysis/time/roll_up.h"
 #include "engine/base/text.h"
 #include "views/common/painting.h"
 #include "views/common/theme.h"
@@ -113,7 +114,7 @@ void SummaryView::capture_changed() {
   } else {
     add_figures();
   }
-  if (!shown()->is_recording()) add_breakdown();
+  if (shown()->has_steps()) add_breakdown();
   // Wrong values and missing data matter more than speed.
   const bool is_urgent = std::ranges::any_of(shown()->findings, [](const Finding& finding) {
     return finding.severity != Severity::Note && finding.kind != "disturbance";
@@ -121,7 +122,7 @@ void SummaryView::capture_changed() {
   if (is_urgent) add_findings();
   page_->addLayout(bottlenecks_ = make_column());
   if (!is_urgent) add_findings();
-  if (shown()->is_recording()) add_kernels();
+  if (!shown()->has_steps()) add_kernels();
   add_details();
   page_->addStretch();
   jobs_.start(
@@ -148,10 +149,8 @@ void SummaryView::add_figures() {
     card->addWidget(new ElidedLabel(qs(figure), "title"));
     card->addWidget(new ElidedLabel(qs(note), "muted"));
   };
-  const auto& buffers = shown()->reader.buffers();
-  int64_t bytes = 0;
-  for (const Buffer& buffer : buffers) bytes += std::min(buffer.size, INT64_MAX / 2 - bytes);
-  if (shown()->is_recording()) {
+  const int64_t bytes = shown()->buffer_bytes;
+  if (!shown()->has_steps()) {
     const Totals& whole = timing.whole;
     const bool is_whole = whole.timed == whole.passes;
     if (whole.timed == 0) {
@@ -163,7 +162,7 @@ void SummaryView::add_figures() {
     add("Span", format_duration(double(shown()->reader.run(timing.typical_run).duration_ns)),
         shown()->passes_with_values.empty() ? "first pass to last" : "with the snapshots");
     add("Passes", std::to_string(whole.passes), "of " + counted(std::ssize(shown()->kernels), "kernel", "kernels"));
-    if (bytes > 0) add("Buffers", std::to_string(buffers.size()), format_bytes(bytes) + " in all");
+    if (bytes > 0) add("Buffers", std::to_string(shown()->buffer_count), format_bytes(bytes) + " in all");
     return;
   }
   if (timing.bare.count > 0) {
@@ -177,7 +176,7 @@ void SummaryView::add_figures() {
   add("Passes", std::to_string(timing.steps.size()),
       counted(std::ssize(timing.groups), "group", "groups") +
           (nodes.empty() ? "" : ", " + counted(std::ssize(nodes), "node", "nodes")));
-  if (bytes > 0) add("Memory", format_bytes(bytes), "in " + counted(std::ssize(buffers), "buffer", "buffers"));
+  if (bytes > 0) add("Memory", format_bytes(bytes), "in " + counted(shown()->buffer_count, "buffer", "buffers"));
 }
 
 void SummaryView::add_breakdown() {

@@ -53,7 +53,7 @@ std::vector<std::pair<Form, QString>> forms_of(const OpenCapture& capture, const
                                {Form::AccumulatedDifference, "Accum. difference"}});
   }
   if (selection.slot && std::ranges::binary_search(capture.passes_with_values, selection.pass)) {
-    const std::vector<Binding>& bindings = capture.reader.launch(selection.launch).bindings;
+    const std::vector<Binding> bindings = capture.bindings_of(selection.pass);
     const auto binding = std::ranges::find(bindings, *selection.slot, &Binding::slot);
     if (binding != bindings.end() && binding->written) forms.emplace_back(Form::Change, "After − before");
   }
@@ -68,7 +68,7 @@ Reading read_slot(const OpenCapture& capture, const Selection& selection, Form f
   if (!snapshot) return {.capture_has_values = reader.has_snapshots()};
   Value value = in_form(capture, selection, snapshot->value, form, progress);
   if (!layout.empty() && value.has_bytes) value = reinterpret(reader, value, layout, progress);
-  if (!capture.is_recording() || !has_changes(reader.snapshots(selection.pass), slot)) return {value};
+  if (capture.has_steps() || !has_changes(reader.snapshots(selection.pass), slot)) return {value};
   Reading reading{value, reader.changes(selection.pass, slot)};
   reading.changed = changed_elements(*reading.changes, value);
   if (form == Form::Change && value.has_bytes)

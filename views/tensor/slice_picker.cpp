@@ -15,16 +15,16 @@ SlicePicker::SlicePicker(std::function<void()> changed) : changed_(std::move(cha
   row_->setContentsMargins(0, 0, 0, 0);
 }
 
-void SlicePicker::set_shape(const Shape& shape, bool is_recorded) {
+void SlicePicker::set_shape(const Shape& shape, bool is_raw_range) {
   constexpr int64_t kLongestColumn = 64;
   constexpr int64_t kMostChannels = 4;
-  if (shape == shape_ && is_recorded == is_recorded_ && row_->count() > 0) return;
+  if (shape == shape_ && is_raw_range == is_raw_range_ && row_->count() > 0) return;
   shape_ = shape;
-  is_recorded_ = is_recorded;
+  is_raw_range_ = is_raw_range;
   // The last two axes that have something to show; a vector reads best as a column.
   slice_ = {.index = Shape(shape.size())};
-  if (is_recorded && shape.size() == 1 && shape[0] > kLongestColumn) slice_.wrap = capture::default_wrap(shape[0]);
-  const bool has_channels = is_recorded && shape.size() > 2 && shape.back() <= kMostChannels;
+  if (is_raw_range && shape.size() == 1 && shape[0] > kLongestColumn) slice_.wrap = capture::default_wrap(shape[0]);
+  const bool has_channels = is_raw_range && shape.size() > 2 && shape.back() <= kMostChannels;
   for (int axis = 0; axis < std::ssize(shape) - (has_channels ? 1 : 0); ++axis) {
     if (shape[axis] > 1) slice_.row_axis = std::exchange(slice_.column_axis, axis);
   }

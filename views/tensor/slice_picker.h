@@ -16,7 +16,7 @@ class SlicePicker : public QWidget {
 
   // The slice stays as it is while the shape does. A program's long vector is wrapped into rows, and its picture is
   // shown a channel at a time.
-  void set_shape(const Shape& shape, bool is_recorded);
+  void set_shape(const Shape& shape, bool is_raw_range);
   // Moves the sliders to the element. Neither of these calls `changed`.
   void set_index(const Shape& index);
   const capture::Slice& slice() const { return slice_; }
@@ -30,7 +30,7 @@ class SlicePicker : public QWidget {
   std::function<void()> changed_;
   QHBoxLayout* row_;
   Shape shape_;
-  bool is_recorded_ = false;
+  bool is_raw_range_ = false;
   capture::Slice slice_;
 };
 

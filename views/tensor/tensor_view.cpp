@@ -14,6 +14,7 @@
 #include "engine/tensor/npy.h"
 #include "views/common/theme.h"
 #include "views/common/widgets.h"
+#include "views/setup/rerun.h"
 #include "views/tensor/changes_bar.h"
 #include "views/tensor/plots.h"
 #include "views/tensor/slice_picker.h"
@@ -81,11 +82,11 @@ void TensorView::selection_changed() {
     value_jobs_.cancel();
     if (selection.launch == 0) return show_nothing("This capture has no passes.", {});
     show_nothing("No bindings were recorded for this pass.", qs(why_no_bindings(shown()->reader, selection.launch)));
-    if (shown()->is_recording() && !shown()->is_trace()) offer_to_record();
+    if (shown()->has_program()) offer_to_record();
     return;
   }
-  for (const Binding& binding : shown()->reader.launch(selection.launch).bindings) {
-    const QString name = qs(slot_name(shown()->reader, selection.launch, binding.slot));
+  for (const Binding& binding : shown()->bindings_of(selection.pass)) {
+    const QString name = qs(slot_name(shown()->reader, binding));
     slot_->addItem(
         qs(binding.role) + "   " + fontMetrics().elidedText(name, Qt::ElideLeft, std::max(slot_->width() - 90, 160)),
         qlonglong{binding.slot});
@@ -114,7 +115,7 @@ QString& TensorView::layout_for(const Selection& selection) {
 }
 
 void TensorView::take_layout() {
-  if (shown()->is_recording()) layout_for(followed_) = layout_->text();
+  if (!shown()->has_tensors()) layout_for(followed_) = layout_->text();
   load_value();
 }
 
@@ -140,13 +141,15 @@ void TensorView::offer_to_record() {
   body_->offer("Set up a recording of this pass's values", [this, pass] {
     QStringList flags{"--buffers", "all", "--passes", pass + ":" + pass};
     // The run's own globs, which stay, may be what left this pass out.
-    if (qs(shown()->reader.info("command")).contains(" --only")) flags += QStringList{"--only", "*"};
+    const std::optional<Rerun> run = rerun_of(shown()->reader);
+    const auto is_glob = [](const QString& word) { return word == "--only" || word.startsWith("--only="); };
+    if (run && std::ranges::any_of(run->arguments, is_glob)) flags += QStringList{"--only", "*"};
     session().rerun(flags);
   });
 }
 
 void TensorView::show_absence(bool capture_has_values) {
-  if (shown()->is_recording()) {
+  if (shown()->has_program()) {
     const QString pass = QString::number(followed_.pass);
     if (std::ranges::binary_search(shown()->passes_with_values, followed_.pass))
       return show_nothing("This slot could not be read.", "Summary lists what was not captured, and why.");
@@ -192,7 +195,7 @@ void TensorView::show_value(const Value& value) {
       faults_->addWidget(link);
     }
     table_->horizontalHeader()->setDefaultSectionSize(fontMetrics().horizontalAdvance(widest_element(value)) + 10);
-    picker_->set_shape(value.shape, shown()->is_recording());
+    picker_->set_shape(value.shape, !shown()->has_tensors());
     body_->show_content();
     show_slice();
     is_loading_ = false;
@@ -258,7 +261,7 @@ void TensorView::share_element() {
 
 void TensorView::show_readout() {
   const QModelIndex index = table_->currentIndex();
-  trace_->setVisible(index.isValid() && shows_elements_ && !shown()->is_recording());
+  trace_->setVisible(index.isValid() && shows_elements_ && shown()->has_tensors());
   if (!current_element()) {
     const bool is_paged = model_->rowCount() < shown_slice().rows() || model_->columnCount() < shown_slice().columns();
     return readout_->setText(is_paged ? "The table is one page: click the heat map for another." : "");

@@ -50,7 +50,7 @@ void TensorView::make_controls(QHBoxLayout* bar) {
   form_->setObjectName("form");
   form_->setSizeAdjustPolicy(QComboBox::AdjustToContents);
   connect(form_, &QComboBox::activated, this, [this] {
-    if (!shown()->is_recording()) layout_->clear();
+    if (shown()->has_tensors()) layout_->clear();
     load_value();
   });
   bar->addWidget(type_ = new ElidedLabel({}, "muted"));

@@ -165,8 +165,8 @@ QString TimelineView::tooltip_at(const QPointF& point) const {
                       qs(format_duration(double(block->longest.duration_ns)))) +
              qs(launch.name);
     }
-    const QString what = shown()->is_recording() ? QString("pass %1").arg(block->longest.id)
-                                                 : qs(shown()->reader.group(launch.group).kind);
+    const QString what =
+        shown()->has_steps() ? qs(shown()->reader.group(launch.group).kind) : QString("pass %1").arg(block->longest.id);
     return qs(launch.name) + "\n" + what + "  ·  " + qs(capture::describe_time(duration_ns, block->longest.disturbed));
   }
   if (const auto mark = mark_at(point)) return describe(*mark);

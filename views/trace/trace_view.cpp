@@ -66,11 +66,11 @@ TraceView::TraceView(Session& shared)
 }
 
 void TraceView::selection_changed() {
-  const Binding* binding = session().selected_binding();
+  const auto& binding = session().selected_binding();
   const std::optional<int64_t> element = session().selection().element;
-  if (binding == nullptr || binding->tensor == 0 || !element) {
+  if (!binding || binding->tensor == 0 || !element) {
     jobs_.cancel();
-    if (shown()->is_recording() || (binding != nullptr && binding->tensor == 0)) {
+    if (!shown()->has_tensors() || (binding && binding->tensor == 0)) {
       return body_->show_reason("Only a model's tensors can be traced.",
                                 "Alt+Up goes to the pass that last wrote the selected range.");
     }

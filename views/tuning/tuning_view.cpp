@@ -74,8 +74,8 @@ void TuningView::capture_changed() {
 
 void TuningView::selection_changed() {
   if (!tunings_) return;
-  if (shown()->is_recording())
-    return body_->show_reason("A recorded program chooses its own kernels.", "Warpglass tunes those of ONNX models.");
+  if (tunings_->empty() && !shown()->has_tensors())
+    return body_->show_reason("This program chose its own kernels.", "Warpglass tunes those of ONNX models.");
   const Id launch = session().selection().launch;
   if (tunings_->empty() || launch == 0) {
     body_->show_reason("No kernel in this capture was tuned.",

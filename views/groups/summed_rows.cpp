@@ -1,4 +1,4 @@
-// The rows of Groups for a recording, which may have millions of passes and nearly as many launches.
+// The rows of Groups for a capture with no steps, which may have millions of passes.
 #include <algorithm>
 
 #include "engine/base/text.h"
@@ -18,6 +18,22 @@ constexpr ptrdiff_t kPassesAround = 1000;
 Cell time_cell(double duration_ns, bool is_known) {
   if (is_known) return {qs(format_duration(duration_ns)), duration_ns};
   return {.text = "disturbed", .tooltip = "Snapshots were taken, or the pass never finished.", .muted = true};
+}
+
+// From the column "Passes" on.
+void add_totals(std::vector<Cell>& cells, const Totals& totals, double whole_ns, double longest_row_ns) {
+  const int64_t disturbed = totals.passes - totals.timed;
+  cells.push_back({.text = QString::number(totals.passes),
+                   .number = totals.passes,
+                   .tooltip = disturbed == 0
+                                  ? QString()
+                                  : QString("%1 of them are disturbed, and count in no time.").arg(disturbed)});
+  cells.push_back(time_cell(totals.total_ns, totals.timed > 0));
+  if (totals.timed == 0) return;
+  const double share = whole_ns > 0 ? totals.total_ns / whole_ns : 0;
+  cells.push_back({.text = format_share(share), .number = share, .bar = totals.total_ns / longest_row_ns});
+  cells.push_back(time_cell(totals.mean_ns(), true));
+  cells.push_back(time_cell(double(totals.longest_ns), true));
 }
 
 // By launch id.
@@ -83,9 +99,7 @@ class BundleRows {
                              ? (first.grid == kNoExtent ? "no grid" : "grid " + format_extent(first.grid))
                              : qs(name_of(reader, bundle, by));
     const Totals& totals = bundle.totals;
-    const bool is_timed = totals.timed > 0;
     const auto is_faulty = [&](Id launch) { return capture_.faulty_launches.contains(launch); };
-    const double share = whole_ns_ > 0 ? totals.total_ns / whole_ns_ : 0;
     std::vector<Cell> cells{
         {.text = is_rest ? QString() : QString::number(totals.first_pass),
          .number = is_rest ? INFINITY : double(totals.first_pass),
@@ -95,18 +109,8 @@ class BundleRows {
          .tooltip = by == BundleBy::Group || is_rest ? QString() : qs(reader.kernel(first.kernel).name),
          .muted = is_rest,
          .alarming = std::ranges::any_of(bundle.launches, is_faulty),
-         .swatch = is_coloured ? capture_.colour_of(bundle.launches.front()) : QColor()},
-        {.text = QString::number(totals.passes),
-         .number = totals.passes,
-         .tooltip = totals.timed == totals.passes
-                        ? QString()
-                        : QString("%1 of them are disturbed, and count in no time.").arg(totals.passes - totals.timed)},
-        time_cell(totals.total_ns, is_timed)};
-    if (is_timed) {
-      cells.insert(cells.end(), {{.text = format_share(share), .number = share, .bar = totals.total_ns / longest_ns_},
-                                 time_cell(totals.mean_ns(), true),
-                                 time_cell(double(totals.longest_ns), true)});
-    }
+         .swatch = is_coloured ? capture_.colour_of(bundle.launches.front()) : QColor()}};
+    add_totals(cells, totals, whole_ns_, longest_ns_);
     return {std::move(cells), capture_.at_pass(totals.telling_pass()), {}, std::move(bundle.launches)};
   }
 
@@ -116,6 +120,27 @@ class BundleRows {
   double whole_ns_ = 0;
   double longest_ns_ = 1;
 };
+
+std::vector<Row> scope_rows(const OpenCapture& capture, const GroupsQuery& query, ScopeKind kind,
+                            const Progress& progress) {
+  const auto is_in_range = [&](const Pass& pass) {
+    return !query.range || lies_between({.start_ns = pass.start_ns, .duration_ns = pass.duration_ns},
+                                        query.range->start_ns, query.range->end_ns);
+  };
+  const std::vector<RollUp> sums = roll_up_scopes(capture.reader, capture.timing, kind, is_in_range, progress);
+  double whole_ns = 0;
+  for (const RollUp& sum : sums) whole_ns += sum.total_ns;
+  std::vector<Row> rows;
+  for (const RollUp& sum : sums) {
+    if (rows.size() == kMostRows) break;
+    if (!qs(sum.name).contains(query.text, Qt::CaseInsensitive)) continue;
+    const Id first = sum.totals.first_pass;
+    std::vector<Cell> cells{{.text = QString::number(first), .number = first, .muted = true}, {.text = qs(sum.name)}};
+    add_totals(cells, sum.totals, whole_ns, std::max(sums.front().total_ns, 1.0));
+    rows.push_back({std::move(cells), capture.at_pass(sum.totals.telling_pass())});
+  }
+  return rows;
+}
 
 Row pass_row(const OpenCapture& capture, const TimelinePass& pass) {
   const Launch& launch = capture.reader.launch(pass.launch);
@@ -168,7 +193,7 @@ std::vector<Row> pass_rows(const OpenCapture& capture, const GroupsQuery& query,
 
 }  // namespace
 
-std::vector<Column> recording_columns(const OpenCapture& capture, const GroupsQuery& query) {
+std::vector<Column> summed_columns(const OpenCapture& capture, const GroupsQuery& query) {
   const int digits = std::max(3, static_cast<int>(QString::number(capture.timing.whole.passes).size()) + 1);
   if (query.around_pass)
     return {{"#", digits, true}, {"Kernel"}, {"Grid", 10}, {"Time", 9, true}, {"Values", 6}, {"Label", 18}};
@@ -178,7 +203,9 @@ std::vector<Column> recording_columns(const OpenCapture& capture, const GroupsQu
   return columns;
 }
 
-std::vector<Row> recording_rows(const OpenCapture& capture, const GroupsQuery& query) {
+std::vector<Row> summed_rows(const OpenCapture& capture, const GroupsQuery& query, const Progress& progress) {
+  if (query.roll_up == RollUpBy::Module) return scope_rows(capture, query, ScopeKind::Module, progress);
+  if (query.roll_up == RollUpBy::Operator) return scope_rows(capture, query, ScopeKind::Operator, progress);
   return query.around_pass ? pass_rows(capture, query, *query.around_pass) : BundleRows(capture, query).rows();
 }
 
