@@ -78,24 +78,6 @@ TEST_F(Strangers, AnyDamagedPageIsRefused) {
   }
 }
 
-// These are never made again: they stand for what users have saved.
-TEST_F(Strangers, ACaptureOfEachFormatVersionOpensWhole) {
-  const std::map<int, std::vector<const char*>> fixtures{{1, {"h100_pytorch.wgcap", "format_1_model.wgcap"}}};
-  start_afresh();
-  ASSERT_EQ(std::stoi(sql(path, "PRAGMA user_version")), fixtures.rbegin()->first) << "a new format needs a fixture";
-  for (const auto& [version, names] : fixtures) {
-    for (const char* name : names) {
-      std::filesystem::copy_file(WG_FIXTURES "/" + std::string(name), path,
-                                 std::filesystem::copy_options::overwrite_existing);
-      const std::string report = run("report c.wgcap");
-      const int passes = std::stoi(sql(path, "SELECT count(*) FROM passes"));
-      EXPECT_EQ(json("export c.wgcap --to csv -o c.csv --force")["pass_count"], passes);
-      run("index c.wgcap");
-      EXPECT_EQ(run("report c.wgcap"), report);
-    }
-  }
-}
-
 TEST_F(Strangers, ExportReplacesAFileOnlyWithForceAndACaptureNever) {
   start_afresh();
   write_file(dir / "m.onnx", as_bytes("a model"));

@@ -17,7 +17,7 @@ int main(int argc, char** argv) {
   using namespace wg::kit;
   Scenarios scenarios;
   for (const auto some : {command_scenarios, submission_scenarios, binding_scenarios, lifetime_scenarios,
-                          value_scenarios, process_scenarios})
+                          value_scenarios, process_scenarios, growth_scenarios})
     scenarios.merge(some());
   if (argc != 2 || !scenarios.contains(argv[1])) {
     std::fprintf(stderr, "name one of these scenarios:\n");

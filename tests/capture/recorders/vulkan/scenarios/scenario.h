@@ -17,6 +17,7 @@ Scenarios binding_scenarios();
 Scenarios lifetime_scenarios();
 Scenarios value_scenarios();
 Scenarios process_scenarios();
+Scenarios growth_scenarios();
 
 constexpr VkDeviceSize kBlockBytes = kBlock * sizeof(float);
 // Workgroups of 16 that cover a block.
