@@ -5,13 +5,12 @@
 namespace wg {
 namespace {
 
-using PtxNeed;
 using Tone = LineNote::Tone;
 
 // The version, the CUDA release and the oldest target, in few letters.
 QStringList short_need(const PtxNeed& need) {
   if (!need.unknown.empty() || need.targets.empty()) return {"?", "?", "?"};
-  const QString bound = need.version == capture::kFirstPtxVersion ? "≤" : "";
+  const QString bound = need.version == kFirstPtxVersion ? "≤" : "";
   const QString targets = qs(format_targets(need)).mid(3);
   return {bound + qs(format_ptx_version(need.version)), bound + qs(cuda_release_of(need.version)),
           targets.section(' ', 0, 0) + (need.targets.size() > 1 ? "…" : "")};
