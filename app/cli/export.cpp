@@ -35,7 +35,7 @@ int export_capture(const Options& options, const Context& context) {
   const Id run = options.run ? reader.run(*options.run).id : (is_csv ? 0 : typical_run(reader));
   if (run == 0 && !is_csv) throw bad_input("{} holds no passes. {}", options.path, why_no_passes(reader));
   if (run != 0 && reader.run(run).kind == RunKind::Bare)
-    throw bad_input("run {} is a bare one, which has no passes; the view `runs` lists the others", run);
+    throw bad_input("run {} is uninstrumented, so it has no passes; the view `runs` lists the others", run);
   const int64_t passes = (is_csv ? export_csv : export_trace)(reader, run, options.output, context.progress);
   if (options.output == "-") return 0;
   if (context.json) {

@@ -46,10 +46,11 @@ class Timeline::Builder {
   }
 
   void add(const Label& label) {
-    if (label.depth < 0 || label.depth >= kMostLabelDepths) return;
+    // The last row takes all that are deeper.
+    const auto depth = static_cast<size_t>(std::clamp<int64_t>(label.depth, 0, kMostLabelDepths - 1));
     std::vector<Track>& depths = enter(label).labels;
-    depths.resize(std::max<size_t>(depths.size(), label.depth + 1));
-    depths[label.depth].add(index_, {label.start_ns, label.duration_ns, 0, 0, text_of(label.name, {})});
+    depths.resize(std::max(depths.size(), depth + 1));
+    depths[depth].add(index_, {label.start_ns, label.duration_ns, 0, 0, text_of(label.name, {})});
   }
 
   // Widens the timeline to hold the record.

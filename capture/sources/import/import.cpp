@@ -3,232 +3,142 @@
 #include <algorithm>
 
 #include "capture/recorders/cuda/signature.h"
-#include "capture/sources/import/staging.h"
-#include "capture/store/writer.h"
+#include "capture/sources/import/event_fields.h"
+#include "capture/sources/import/nesting.h"
 #include "engine/base/error.h"
 
 namespace wg::capture {
 namespace {
 
-constexpr int64_t kRecordsPerReport = 16384;
-
-// As in the toolkit's occupancy calculator. A trace gives the device's other limits, but not this.
-int64_t blocks_per_multiprocessor(int64_t capability) {
-  if (capability == 75 || (capability > 80 && capability < 89)) return 16;
-  return capability == 89 || capability == 101 || capability == 110 || capability / 10 == 12 ? 24 : 32;
-}
-
-void write_device(Writer& writer, const Staging& staging) {
-  const auto found = staging.devices.find(staging.device_in_use);
-  if (found == staging.devices.end()) return;
-  const TraceEvent& device = found->second;
-  writer.set_info("device", device.argument({"name"}));
-  const auto set = [&](std::string_view key, int64_t value) {
-    if (value > 0) writer.set_info(key, std::to_string(value));
-  };
-  const auto number = [&](std::string_view name) { return whole_number(device.argument({name})) % (int64_t{1} << 40); };
-  set("multiprocessors", number("numSms"));
-  // The rest is for NVIDIA's way of filling a multiprocessor.
-  if (number("warpSize") != 32) return;
-  const int64_t capability = 10 * number("computeMajor") + number("computeMinor");
-  set("threads_per_multiprocessor", number("maxThreadsPerMultiprocessor"));
-  set("registers_per_multiprocessor", number("regsPerMultiprocessor"));
-  set("shared_bytes_per_multiprocessor", number("sharedMemPerMultiprocessor"));
-  set("blocks_per_multiprocessor", blocks_per_multiprocessor(capability));
-  set("reserved_shared_bytes_per_block", capability >= 80 ? 1024 : 0);
-}
-
-Arguments arguments_of(std::string_view lines) {
-  Arguments arguments;
-  while (!lines.empty()) {
-    const std::string_view line = lines.substr(0, lines.find('\n'));
-    arguments.values.emplace_back(line.substr(0, line.find('\t')), line.substr(line.find('\t') + 1));
-    lines.remove_prefix(line.size() + 1);
-  }
-  return arguments;
-}
-
-class Importer {
+// Gives each staged kernel its launch, scope and stack.
+class PassWriter {
  public:
-  Importer(Staging& staging, Writer& writer, const Progress& progress)
-      : staging_(staging), writer_(writer), progress_(progress), run_(writer.add_run(RunKind::Recorded, 0)) {
-    for (const Staging::Lane& lane : staging.lanes) writer.add_queue(staging.queue_of(lane));
-    staging.database.execute(
-        "CREATE TABLE origin (link, id, operator, inputs, name, lane, start, duration, process, "
-        "PRIMARY KEY (link, id)) WITHOUT ROWID");
-  }
+  PassWriter(Staging& staging, Origins& origins, Writer& writer, Id run)
+      : staging_(staging), origins_(origins), writer_(writer), run_(run), kernels_(staging.kernels.size()) {}
 
-  // Thread by thread, in which each span lies inside those that are still open.
-  void write_spans() {
-    takes_leaves_ = staging_.kernels.empty();
-    for (Statement row = staging_.database.query(
-             "SELECT lane, start, duration, role, kind, name, correlation, external, bytes, inputs FROM span "
-             "ORDER BY lane, start, duration DESC, rowid");
-         row.step();) {
-      report("Linking operators");
-      const Label label{run_, row.text(5), 0, row.integer(1) - staging_.origin_ns, row.integer(2), row.integer(0)};
-      lane_ = label.queue;
-      while (!open_.empty() && !holds(open_.back().label, label)) close();
-      if (row.integer(3) == Staging::kFlowStart) {
-        if (!open_.empty()) add_origin(kByFlow, row.integer(6), &open_.back().label);
-      } else if (row.integer(3) == Staging::kEvent) {
-        writer_.add_event({run_, row.text(4), label.name, label.queue, label.start_ns, label.duration_ns,
-                           row.integer(8), row.integer(6)});
-        if (!staging_.lanes[label.queue].is_device) add_origin(kByCorrelation, row.integer(6));
-      } else {
-        open({label, row.text(9), row.integer(3) == Staging::kOperator});
-        add_origin(kByExternalId, row.integer(7));
-        add_origin(kByCorrelation, row.integer(6), &label);
-      }
-    }
-    while (!open_.empty()) close();
-    if (Statement row = staging_.database.query("SELECT count(*) FROM origin WHERE process IS NULL");
-        row.step() && row.integer(0) > 0) {
-      writer_.add_loss({"trace_links", row.integer(0),
-                        "ids of the trace are used by several processes, so their kernels have no operator; import "
-                        "each process's own trace"});
-    }
-    if (takes_leaves_ && !staging_.kernels.empty())
-      writer_.add_notice("the trace has no GPU kernels, so its innermost spans stand as the passes");
-  }
-
-  void write_passes() {
-    for (Kernel kernel : staging_.kernels) {
-      kernel.short_name = kernel.api == "cuda" ? cuda_recorder::short_name_of(kernel.name) : kernel.name;
-      writer_.add_kernel(kernel);
-      short_names_.push_back(kernel.short_name);
-    }
+  void write(const Progress& progress) {
+    constexpr int64_t kPassesPerReport = 16384;
     int64_t step = 0;
     int64_t first_ns = 0;
     int64_t end_ns = 0;
-    for (Statement row = staging_.database.query(
-             "SELECT k.lane, k.start, k.duration, k.kernel, k.x, k.y, k.z, k.disturbed, "
-             "  coalesce(nullif(k.operator, ''), e.operator, c.operator, ''), "
-             "  coalesce(e.inputs, c.inputs, '') || k.figures, k.correlation, c.id, c.name, c.lane, c.start, "
-             "c.duration "
-             "FROM (SELECT * FROM kernel_run ORDER BY start, rowid LIMIT -1) k "
-             "LEFT JOIN origin e ON e.link = ?1 AND e.id = k.external "
-             "LEFT JOIN origin c ON c.link = iif(k.correlation, ?2, ?3) AND c.id = iif(k.correlation, k.correlation, "
-             "  (SELECT flow FROM flow_end f WHERE f.lane = k.lane AND f.start BETWEEN k.start AND k.start + "
-             "k.duration))",
-             kByExternalId, kByCorrelation, kByFlow);
-         row.step();) {
-      report("Writing passes");
-      const Pass pass{.run = run_,
-                      .step = step++,
-                      .launch = launch_of(row.integer(3), {row.integer(4), row.integer(5), row.integer(6)}, row.text(8),
-                                          row.text(9)),
-                      .queue = row.integer(0),
-                      .start_ns = row.integer(1) - staging_.origin_ns,
-                      .duration_ns = row.integer(2),
-                      .disturbed = row.integer(7) != 0,
-                      .correlation = row.integer(10) != 0 ? row.integer(10) : row.integer(11)};
-      writer_.add_pass(pass);
-      // A plain span that is linked to a kernel is thereby known to be its call.
-      if (!row.bytes(12).empty() && std::exchange(last_call_, pass.correlation) != pass.correlation) {
-        writer_.add_event(
-            {run_, "launch", row.text(12), row.integer(13), row.integer(14), row.integer(15), 0, pass.correlation});
-      }
+    staging_.for_each_kernel([&](const StagedKernel& kernel) {
+      if (step % kPassesPerReport == 0) progress("Writing passes", 0, 0);
+      const Pass pass = write_pass(kernel, step++);
       if (step == 1) first_ns = pass.start_ns;
       end_ns = std::max(end_ns, pass.start_ns + pass.duration_ns);
-    }
+    });
     writer_.set_run_duration(run_, end_ns - first_ns);
   }
 
  private:
-  // The ways in which a kernel names where it came from.
-  static constexpr int64_t kByExternalId = 0;
-  static constexpr int64_t kByCorrelation = 1;
-  static constexpr int64_t kByFlow = 2;
-  static constexpr size_t kDeepest = 1024;
-  static constexpr size_t kMostGroupBytes = size_t{32} << 20;
-  static constexpr size_t kMostLaunches = 1'000'000;
-
-  struct Open {
-    Label label;
-    std::string inputs;
-    bool is_operator = false;
-    bool is_leaf = true;
+  struct WrittenKernel {
+    Id id = 0;
+    std::string short_name;
   };
 
-  // By its middle, since two clocks can let a call outlast its operator a little.
-  static bool holds(const Label& outer, const Label& inner) {
-    const int64_t end_ns = outer.start_ns + outer.duration_ns;
-    return outer.queue == inner.queue &&
-           (inner.duration_ns < 0 ? inner.start_ns <= end_ns : inner.start_ns + inner.duration_ns / 2 < end_ns);
+  Pass write_pass(const StagedKernel& kernel, int64_t step) {
+    CallTree& tree = staging_.tree;
+    Origin origin = origins_.of_kernel(kernel);
+    const CallTree::Node scope = kernel.scope != 0 ? kernel.scope : origin.scope;
+    const Id arguments = arguments_of(origin.inputs + kernel.figures);
+    const Pass pass{.run = run_,
+                    .step = step,
+                    .launch = launch_of(kernel, kernel.group.empty() ? tree.label_of(scope) : kernel.group, arguments),
+                    .queue = kernel.lane,
+                    .start_ns = kernel.start_ns - staging_.origin_ns,
+                    .duration_ns = kernel.duration_ns,
+                    .disturbed = kernel.disturbed,
+                    .correlation = kernel.correlation != 0 ? kernel.correlation : origin.correlation,
+                    .scope = tree.write_scope(writer_, scope),
+                    .stack = tree.write_stack(writer_, kernel.stack != 0 ? kernel.stack : origin.stack),
+                    .arguments = arguments};
+    writer_.add_pass(pass);
+    // A plain span that is linked to a kernel is thereby known to be its call.
+    if (!origin.call.name.empty() && std::exchange(last_call_, pass.correlation) != pass.correlation) {
+      origin.call.run = run_;
+      origin.call.kind = "launch";
+      origin.call.correlation = pass.correlation;
+      writer_.add_event(origin.call);
+    }
+    return pass;
   }
 
-  void report(std::string_view stage) {
-    if (done_++ % kRecordsPerReport == 0) progress_(stage, 0, 0);
+  Id arguments_of(const std::string& packed) {
+    constexpr size_t kMostRemembered = 65536;
+    if (packed.empty()) return 0;
+    if (arguments_.size() == kMostRemembered) arguments_.clear();
+    Id& id = arguments_[std::hash<std::string>()(packed)];
+    if (id == 0) id = writer_.add_arguments({.values = unpack_values(packed)});
+    return id;
   }
 
-  void open(Open span) {
-    if (open_.size() == kDeepest) close();
-    span.is_leaf = span.is_operator && span.label.duration_ns > 0;
-    if (!open_.empty() && span.is_leaf) open_.back().is_leaf = false;
-    span.label.depth = std::ssize(open_);
-    open_.push_back(std::move(span));
+  const WrittenKernel& kernel_at(int64_t number) {
+    WrittenKernel& written = kernels_[number];
+    if (written.id != 0) return written;
+    Kernel& kernel = staging_.kernels[number];
+    kernel.short_name = kernel.api == "cuda" ? cuda_recorder::short_name_of(kernel.name) : kernel.name;
+    written = {writer_.add_kernel(kernel), kernel.short_name};
+    return written;
   }
 
-  void close() {
-    const Open span = std::move(open_.back());
-    open_.pop_back();
-    if (!takes_leaves_ || !span.is_leaf) return writer_.add_label(span.label);
-    staging_.add_leaf(span.label.queue, span.label.start_ns + staging_.origin_ns, span.label.duration_ns,
-                      span.label.name, open_.empty() ? "" : open_.back().label.name);
-  }
-
-  // With a `call`, that span made the link, and the operator is one around it if there is any.
-  void add_origin(int64_t link, int64_t id, const Label* call = nullptr) {
-    if (id == 0 || takes_leaves_) return;
-    auto inner = std::find_if(open_.rbegin() + (call != nullptr && open_.size() > 1 ? 1 : 0), open_.rend(),
-                              std::mem_fn(&Open::is_operator));
-    const Open none;
-    const Open& around = inner == open_.rend() ? none : *inner;
-    const Label& made = call != nullptr ? *call : none.label;
-    // Each process counts for itself, and a kernel does not say which one launched it.
-    staging_.database.write(
-        "INSERT INTO origin VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
-        "SET operator = '', inputs = '', name = '', process = NULL WHERE process != excluded.process",
-        link, id, around.label.name, around.inputs, made.name, made.queue, made.start_ns, made.duration_ns,
-        staging_.lanes[lane_].process);
-  }
-
-  Id group_of(const std::string& name, bool is_operator) {
-    Id& id = groups_[{name, is_operator}];
+  Id group_of(const std::string& name, bool is_label) {
+    constexpr size_t kMostGroupBytes = size_t{32} << 20;
+    Id& id = groups_[{name, is_label}];
     if (id != 0) return id;
     group_bytes_ += 2 * sizeof(Group) + name.size();
     if (group_bytes_ > kMostGroupBytes) throw bad_input("the distinct names of the trace's operators take over 32 MiB");
-    Group group{.name = name, .kind = is_operator ? "label" : "kernel"};
-    if (is_operator) group.nodes.push_back(writer_.add_node({.name = name, .op = name}));
+    Group group{.name = name, .kind = is_label ? "label" : "kernel"};
+    if (is_label) group.nodes.push_back(writer_.add_node({.name = name, .op = name}));
     return id = writer_.add_group(group);
   }
 
-  Id launch_of(int64_t kernel, const Extent& grid, const std::string& operator_name, const std::string& arguments) {
-    const std::string& name = short_names_[kernel];
-    const Id group = group_of(operator_name.empty() ? name : operator_name, !operator_name.empty());
-    Id& id = launches_[std::hash<std::string>()(
-        fmt::format("{} {} {} {} {} {}", kernel, group, grid.x, grid.y, grid.z, arguments))];
+  Id launch_of(const StagedKernel& run, std::string_view label, Id arguments) {
+    constexpr size_t kMostLaunches = 1'000'000;
+    const WrittenKernel& kernel = kernel_at(run.kernel);
+    const Id group = group_of(label.empty() ? kernel.short_name : std::string(label), !label.empty());
+    // A pass with no arguments would show those of its launch.
+    Id& id = launches_[{kernel.id, group, run.grid.x, run.grid.y, run.grid.z, arguments != 0 ? 1 : 0}];
     if (launches_.size() > kMostLaunches) throw bad_input("the trace has over {} distinct launches", kMostLaunches);
-    if (id == 0)
-      id = writer_.add_launch({0, group, kernel + 1, name, grid, writer_.add_arguments(arguments_of(arguments))});
+    if (id == 0) id = writer_.add_launch({0, group, kernel.id, kernel.short_name, run.grid, arguments});
     return id;
   }
 
   Staging& staging_;
+  Origins& origins_;
   Writer& writer_;
-  const Progress& progress_;
   Id run_;
-  int64_t done_ = 0;
-  int64_t lane_ = 0;
   size_t group_bytes_ = 0;
-  bool takes_leaves_ = false;
-  std::vector<Open> open_;
   int64_t last_call_ = 0;
-  std::vector<std::string> short_names_;
+  std::vector<WrittenKernel> kernels_;
   std::map<std::pair<std::string, bool>, Id> groups_;
-  std::unordered_map<size_t, Id> launches_;
+  std::map<std::array<int64_t, 6>, Id> launches_;
+  std::unordered_map<size_t, Id> arguments_;  // By the hash of their packed form.
 };
+
+void write_run(Staging& staging, Writer& writer, const Progress& progress) {
+  Leaves leaves = Leaves::None;
+  if (staging.kernels.empty()) leaves = staging.lanes.find_devices_by_name() ? Leaves::OnDevices : Leaves::All;
+  const std::string api = staging.kernels.empty() ? "" : staging.kernels.front().api;
+  if (!api.empty()) writer.set_info("api", api);
+  const Id run = writer.add_run(RunKind::Recorded, 0);
+  staging.lanes.write(writer, api);
+
+  Origins origins(staging);
+  nest_spans(staging, leaves, origins, writer, run, progress);
+  if (const int64_t count = origins.forget_ids_of_several_processes(); count > 0) {
+    writer.add_loss({"trace_links", count,
+                     "ids of the trace are used by several processes, so their kernels have no operator; import each "
+                     "process's own trace"});
+  }
+  if (leaves == Leaves::All && !staging.kernels.empty())
+    writer.add_notice("the trace has no GPU kernels, so its innermost spans stand as the passes");
+  if (staging.tree.refusals() > 0) {
+    writer.add_loss({"scopes", staging.tree.refusals(),
+                     "spans of the trace are too deep or too varied to be kept as scopes or frames, so their kernels "
+                     "count towards what is around them"});
+  }
+  PassWriter(staging, origins, writer, run).write(progress);
+}
 
 }  // namespace
 
@@ -250,14 +160,9 @@ void import_trace(const TraceOptions& options, const Progress& progress,
   writer.set_info("source", "trace");
   writer.set_info("trace", options.trace_path);
   writer.set_info("command", options.command);
-  if (!staging.kernels.empty()) writer.set_info("api", staging.kernels.front().api);
-  write_device(writer, staging);
   for (const auto& [what, count] : staging.losses) writer.add_loss({what.first, count, what.second});
   if (fault) writer.add_loss({"trace", 1, "the rest of the trace is missing, since " + *fault});
-  const Progress writing = naming_capture(progress, writer.current_path());
-  Importer importer(staging, writer, writing);
-  importer.write_spans();
-  importer.write_passes();
+  write_run(staging, writer, naming_capture(progress, writer.current_path()));
   // An incomplete capture never takes an older one's place.
   const std::string path = fault ? writer.current_path() : options.capture_path;
   fault ? open_writer.reset() : writer.finish();

@@ -1,192 +1,137 @@
 #include "capture/sources/import/staging.h"
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 
 #include "capture/analysis/packing.h"
+#include "capture/sources/import/event_fields.h"
+#include "capture/sources/import/impossible_times.h"
+#include "capture/store/module_scopes.h"
 #include "engine/base/error.h"
+#include "engine/base/utf8.h"
 
 namespace wg::capture {
 namespace {
 
-constexpr size_t kMostThreads = 20'000;
-constexpr size_t kMostHeldBytes = size_t{128} << 20;
+constexpr std::pair kNoTimes{"no_times", "kernels, copies or calls of the trace have 0 for a time, and are left out"};
 
-// A long double holds the nanoseconds since 1970, which some profilers count from.
-std::optional<int64_t> nanoseconds(std::string_view microseconds) {
-  constexpr long double kLimitNs = 0x1p61L;
-  int64_t whole = 0;
-  const char* const end = microseconds.data() + microseconds.size();
-  const auto [point, overflow] = std::from_chars(microseconds.data(), end, whole);
-  double fraction = 0;
-  long double time_ns = 0;
-  if (overflow == std::errc() && microseconds.find_first_of("eE") == std::string_view::npos) {
-    if (point != end && (*point != '.' || std::from_chars(point, end, fraction).ptr != end)) return std::nullopt;
-    time_ns = (static_cast<long double>(whole) + (microseconds[0] == '-' ? -fraction : fraction)) * 1000;
-  } else {
-    const auto [stop, error] = std::from_chars(microseconds.data(), end, fraction);
-    if (error != std::errc() || stop != end) return std::nullopt;
-    time_ns = fraction * 1000.0L;
-  }
-  return std::abs(time_ns) < kLimitNs ? std::optional<int64_t>(std::llround(time_ns)) : std::nullopt;
+std::string_view cut_name(std::string_view name) { return utf8_prefix(name, 512); }
+
+int64_t flow_number(const std::string& key) {
+  return kFirstFlow + static_cast<int64_t>(std::hash<std::string>()(key) >> 4U);
 }
 
-std::string lower(std::string_view text) {
-  std::string lowered(text);
-  for (char& letter : lowered) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return lowered;
+// The format tells flows apart by category, scope and id. A local id counts only within its process.
+int64_t flow_of_point(const TraceEvent& point) {
+  const bool is_correlation = point.category == "ac2g" && !point.is_id_local && whole_number(point.id) != 0;
+  if (is_correlation) return whole_number(point.id);
+  return flow_number(fmt::format("{}\n{}\n{}\n{}", point.category, point.id_scope, point.id,
+                                 point.is_id_local ? "in " + point.process : ""));
 }
 
-// At a whole character.
-std::string_view cut_name(std::string_view name) {
-  size_t size = std::min<size_t>(name.size(), 512);
-  while (size > 0 && size < name.size() && (name[size] & 0xC0) == 0x80) --size;
-  return name.substr(0, size);
-}
-
-bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
-
-// "[392, 2, 1]" or "392,2,1", or else the three arguments NAME_x, NAME_y and NAME_z.
-Extent extent_of(const TraceEvent& event, const std::string& name) {
-  std::string_view list = event.argument({name});
-  // XLA puts all of a launch in one text: "regs:32 grid:8,1,1 block:128,1,1".
-  if (const std::string_view details = event.argument({"kernel_details"}); has(details, name + ":"))
-    list = details.substr(details.find(name + ":"));
-  Extent extent;
-  for (const auto& [side, suffix] : {std::pair{&extent.x, "_x"}, {&extent.y, "_y"}, {&extent.z, "_z"}}) {
-    list.remove_prefix(std::min(list.find_first_of("0123456789"), list.size()));
-    *side = whole_number(list.empty() ? event.argument({name + suffix}) : list);
-    list.remove_prefix(std::min(list.find_first_not_of("0123456789."), list.size()));
-  }
-  if (std::max({extent.x, extent.y, extent.z}) < 1) return kNoExtent;
-  return {std::max<int64_t>(extent.x, 1), std::max<int64_t>(extent.y, 1), std::max<int64_t>(extent.z, 1)};
-}
-
-// Those of the named arguments that it has, a name and a value to a line.
-std::string lines_of(const TraceEvent& event, std::initializer_list<std::string_view> names) {
-  std::string lines;
-  for (const std::string_view name : names) {
-    std::string value(event.argument({name}));
-    std::ranges::replace(value, '\n', ' ');
-    if (!value.empty()) lines += fmt::format("{}\t{}\n", name, value);
-  }
-  return lines;
-}
-
-// The kind of the capture's event, or nothing for a label.
-std::string_view event_kind(const TraceEvent& event, std::string_view category) {
-  if (category == "gpu_memcpy" || category == "memcpy" || !event.argument({"memcpy_details"}).empty()) return "copy";
-  if (category == "gpu_memset" || category == "memset" || !event.argument({"memset_details"}).empty()) return "fill";
-  if (category == "kernel" && event.name.starts_with("Memcpy") && has(event.name, "To")) return "copy";
-  if (category == "host_call") return event.argument({"kind"});
-  if (category != "runtime" && !category.ends_with("_runtime") && !category.ends_with("_driver")) return {};
-  if (has(event.name, "Launch")) return "launch";
-  if (has(event.name, "Synchronize")) return "wait";
-  if (has(event.name, "Malloc") || has(event.name, "Alloc")) return "allocate";
-  return has(event.name, "Free") ? "free" : "call";
-}
-
-int64_t correlation_of(const TraceEvent& event) {
-  return whole_number(event.argument({"correlation", "correlation_id"}));
-}
-int64_t external_id_of(const TraceEvent& event) { return whole_number(event.argument({"External id", "external id"})); }
-
-size_t bytes_of(const TraceEvent& event) {
-  size_t bytes = sizeof(event) + event.name.size() + event.category.size() + event.process.size() + event.thread.size();
-  for (const auto& argument : event.arguments)
-    bytes += sizeof(argument) + argument.first.size() + argument.second.size();
-  return bytes;
+// All that a beginning or an end has to keep until it is paired.
+void list_edge(auto& visit, auto& event) {
+  visit(event.phase, event.category, event.name, event.bind_id, event.flows_in, event.flows_out);
 }
 
 }  // namespace
 
-int64_t whole_number(std::string_view text) {
-  constexpr int64_t kLimit = int64_t{1} << 60;
-  int64_t number = 0;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return number > 0 && number < kLimit ? number : 0;
-}
-
 Staging::Staging() {
   database.execute(
-      "CREATE TABLE span (lane, start, duration, role, kind, name, correlation, external, bytes, inputs);"
-      "CREATE TABLE kernel_run (lane, start, duration, kernel, x, y, z, correlation, external, operator, figures,"
-      "  disturbed);"
+      "CREATE TABLE span (lane, start, duration, role, kind, name, correlation, external_id, bytes, flow, sequence,"
+      "  stack, inputs);"
+      "CREATE TABLE kernel_run (lane, start, duration, kernel, x, y, z, correlation, external_id, stream, disturbed,"
+      "  scope, stack, group_name, figures);"
       "CREATE TABLE edge (lane, time, event);"
-      "CREATE TABLE flow_end (lane, start, flow, PRIMARY KEY (lane, start)) WITHOUT ROWID");
+      "CREATE TABLE flow_end (lane, start, flow, PRIMARY KEY (lane, start, flow)) WITHOUT ROWID");
+}
+
+void Staging::insert(const StagedSpan& span) {
+  database.write("INSERT INTO span VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", span.lane, span.start_ns,
+                 span.duration_ns, static_cast<int64_t>(span.role), span.kind, span.name, span.correlation,
+                 span.external_id, span.bytes, span.flow, span.sequence, span.stack, span.inputs);
+}
+
+void Staging::for_each_span(const std::function<void(StagedSpan&)>& visit) const {
+  for (Statement row = database.query("SELECT * FROM span ORDER BY start, duration DESC, rowid"); row.step();) {
+    StagedSpan span{row.integer(0), row.integer(1), row.integer(2),  static_cast<Role>(row.integer(3)),
+                    row.text(4),    row.text(5),    row.integer(6),  row.integer(7),
+                    row.integer(8), row.integer(9), row.integer(10), row.integer(11),
+                    row.text(12)};
+    visit(span);
+  }
+}
+
+void Staging::insert(const StagedKernel& run) {
+  database.write("INSERT INTO kernel_run VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", run.lane, run.start_ns,
+                 run.duration_ns, run.kernel, run.grid.x, run.grid.y, run.grid.z, run.correlation, run.external_id,
+                 run.stream, run.disturbed, run.scope, run.stack, run.group, run.figures);
+}
+
+void Staging::for_each_kernel(const std::function<void(const StagedKernel&)>& visit) const {
+  for (Statement row = database.query("SELECT * FROM kernel_run ORDER BY start, rowid"); row.step();) {
+    const Extent grid{row.integer(4), row.integer(5), row.integer(6)};
+    visit({row.integer(0), row.integer(1), row.integer(2), row.integer(3), grid, row.integer(7), row.integer(8),
+           row.integer(9), row.integer(10) != 0, row.integer(11), row.integer(12), row.text(13), row.text(14)});
+  }
+}
+
+void Staging::bind_flow(int64_t lane, int64_t start_ns, int64_t flow) {
+  database.write("INSERT OR IGNORE INTO flow_end VALUES (?, ?, ?)", lane, start_ns, flow);
+  if (!flows_query_) flows_query_.emplace(database, "SELECT flow FROM flow_end WHERE lane = ? AND start = ? LIMIT 8");
+}
+
+std::vector<int64_t> Staging::flows_into(const StagedKernel& kernel) {
+  std::vector<int64_t> flows;
+  if (!flows_query_) return flows;
+  for (flows_query_->with(kernel.lane, kernel.start_ns); flows_query_->step();)
+    flows.push_back(flows_query_->integer(0));
+  return flows;
+}
+
+void Staging::require_room() const {
+  constexpr size_t kMostHeldBytes = size_t{128} << 20;
+  if (held_bytes_ + lanes.held_bytes() > kMostHeldBytes)
+    throw bad_input("the trace's distinct kernels, names of threads and unfinished spans take over 128 MiB");
 }
 
 void Staging::add(const TraceEvent& event) {
   require_room();
+  if (event.is_mended)
+    ++losses[{"mended", "entries of the trace are not valid JSON, and were read as far as they make sense"}];
   const std::string_view phase = event.phase;
-  if (phase == "M" || phase == TraceEvent::kDevice) return add_names(event);
+  if (phase == "M" || phase == TraceEvent::kDevice || phase == TraceEvent::kHeader) return lanes.describe(event);
   // Instants take no time, and some writers close their list with an empty event.
-  if (phase.empty() || phase == "i" || phase == "I" || phase == "R" || phase == "t") return;
-  if (phase != "X" && phase != "B" && phase != "E" && phase != "s" && phase != "f") {
+  if (phase.empty() || phase == "i" || phase == "I" || phase == "R") return;
+  const bool is_edge = phase == "B" || phase == "E";
+  const bool is_flow = phase == "s" || phase == "t" || phase == "f";
+  if (phase != "X" && !is_edge && !is_flow) {
     const char* what = phase == "C" ? "counter samples" : "asynchronous, object and other special events";
     ++losses[{"trace_events", fmt::format("the trace's {} have no place in a capture", what)}];
     return;
   }
   const std::optional<int64_t> start_ns = nanoseconds(event.start_us);
   const std::optional<int64_t> duration_ns = phase == "X" ? nanoseconds(event.duration_us) : 0;
-  if (!start_ns || !duration_ns || *start_ns < 0 || *duration_ns < 0) {
-    ++losses[{"malformed", "events of the trace have a time that is missing, negative or no number"}];
-  } else if (phase == "X") {
-    add_span(event, *start_ns, *duration_ns);
-  } else if (phase == "B" || phase == "E") {
-    Packer packer;
-    packer(event.phase, event.category, event.name, int64_t{std::ssize(event.arguments)});
-    for (const auto& [name, value] : event.arguments) packer(name, value);
-    database.write("INSERT INTO edge VALUES (?, ?, ?)", lane_of(event.process, event.thread), *start_ns,
-                   as_bytes(packer.bytes()));
+  if (!start_ns || !duration_ns || *duration_ns < 0) {
+    ++losses[{"malformed", "events of the trace have a time that is missing or no number, or a negative duration"}];
+  } else if (is_edge) {
+    add_edge(event, *start_ns);
+  } else if (is_flow) {
+    add_flow_point(event, *start_ns);
   } else {
-    add_flow(event, *start_ns);
+    add_span(event, *start_ns, *duration_ns);
   }
 }
 
-void Staging::add_names(const TraceEvent& event) {
-  std::string name(event.argument({"name"}));
-  name.erase(name.find_last_not_of(' ') + 1);
-  if (event.phase != "M") {
-    held_bytes_ += bytes_of(event);
-    devices[std::string(event.argument({"id"}))] = event;
-  } else if (event.name == "thread_name") {
-    if (thread_names_.insert_or_assign({event.process, event.thread}, name).second) held_bytes_ += bytes_of(event);
-  } else if (event.name == "process_name") {
-    if (process_names_.insert_or_assign(event.process, name).second) held_bytes_ += bytes_of(event);
-  }
+void Staging::add_edge(const TraceEvent& event, int64_t time_ns) {
+  Packer packer;
+  list_edge(packer, event);
+  packer(int64_t{std::ssize(event.arguments)});
+  for (const auto& [name, value] : event.arguments) packer(name, value);
+  database.write("INSERT INTO edge VALUES (?, ?, ?)", lanes.number_of(event.process, event.thread), time_ns,
+                 as_bytes(packer.bytes()));
 }
 
-int64_t Staging::lane_of(const std::string& process, const std::string& thread, bool has_frames) {
-  const auto [place, is_new] = lane_places_.try_emplace({process, thread, has_frames}, std::ssize(lanes));
-  if (is_new) {
-    if (lanes.size() == kMostThreads) throw bad_input("the trace has over {} threads and streams", kMostThreads);
-    lanes.push_back({process, thread, has_frames});
-    held_bytes_ += 2 * (process.size() + thread.size());
-  }
-  return place->second;
-}
-
-Queue Staging::queue_of(const Lane& lane) const {
-  const auto named = thread_names_.find({lane.process, lane.thread});
-  std::string name = named != thread_names_.end() ? named->second : "";
-  if (name.empty()) {
-    const bool is_number = lane.thread.find_first_not_of("-0123456789") == std::string::npos;
-    name = !is_number ? lane.thread : fmt::format("{} {}", lane.is_device ? "stream" : "thread", lane.thread);
-  }
-  const bool has_other_process = std::ranges::any_of(
-      lanes, [&](const Lane& other) { return other.is_device == lane.is_device && other.process != lane.process; });
-  if (has_other_process) {
-    const auto process = process_names_.find(lane.process);
-    name = process != process_names_.end()
-               ? fmt::format("{} {}, {}", process->second, lane.process, name)
-               : fmt::format("{} {}, {}", lane.is_device ? "device" : "process", lane.process, name);
-  }
-  return {lane.has_frames ? name + ", Python" : name, !lane.is_device};
-}
-
-void Staging::finish() {
+void Staging::pair_edges() {
   std::vector<std::pair<TraceEvent, int64_t>> begun;
   const auto give_up_begun = [&] {
     if (!begun.empty()) losses[{"in_flight", "spans of the trace begin and never end"}] += std::ssize(begun);
@@ -198,7 +143,7 @@ void Staging::finish() {
     if (std::exchange(lane, row.integer(0)) != row.integer(0)) give_up_begun();
     TraceEvent event{.process = lanes[lane].process, .thread = lanes[lane].thread};
     Unpacker unpacker(row.text(2));
-    unpacker(event.phase, event.category, event.name);
+    list_edge(unpacker, event);
     event.arguments.resize(unpacker.count());
     for (auto& [name, value] : event.arguments) unpacker(name, value);
     if (event.phase == "B") {
@@ -217,50 +162,90 @@ void Staging::finish() {
   give_up_begun();
 }
 
-void Staging::require_room() const {
-  if (held_bytes_ > kMostHeldBytes)
-    throw bad_input("the trace's distinct kernels, names of threads and unfinished spans take over 128 MiB");
+Staging::Link& Staging::recent_link(const Link& link) {
+  return recent_links_[static_cast<size_t>(link.first + link.second * 257) % recent_links_.size()];
 }
 
-void Staging::add_flow(const TraceEvent& event, int64_t start_ns) {
-  if (has_correlations_ && event.category == "ac2g") return;
-  const auto flow = static_cast<int64_t>(std::hash<std::string>()(event.category + '\n' + event.id) >> 4);
-  if (event.phase == "f") {
-    database.write("INSERT OR IGNORE INTO flow_end VALUES (?, ?, ?)", lane_of(event.process, event.thread), start_ns,
-                   flow);
-  } else {
-    // Its duration sorts it after the spans that start with it.
-    database.write("INSERT INTO span VALUES (?, ?, -1, ?, '', '', ?, 0, 0, '')", lane_of(event.process, event.thread),
-                   start_ns, int64_t{kFlowStart}, flow);
-  }
+void Staging::add_flow_point(const TraceEvent& event, int64_t time_ns) {
+  StagedSpan point{
+      .lane = lanes.number_of(event.process, event.thread), .start_ns = time_ns, .flow = flow_of_point(event)};
+  if (const Link link{point.flow, point.lane}; recent_link(link) == link) return;
+  const bool binds_to_next = event.phase == "f" && event.binding_point != "e";
+  // A step is one more end: the work still comes from where the flow started.
+  point.role = event.phase == "s" ? Role::FlowStart : (binds_to_next ? Role::FlowEndBefore : Role::FlowEnd);
+  // The duration sorts it before or after the spans that start with it.
+  point.duration_ns = binds_to_next ? INT64_MAX : -1;
+  const bool is_gradient = event.category == "fwdbwd" || event.category == "forward_backward";
+  if (is_gradient) point.kind = kGradientFlow;
+  has_flow_ends_ |= point.role != Role::FlowStart && !is_gradient;
+  insert(point);
 }
 
 void Staging::add_span(const TraceEvent& event, int64_t start_ns, int64_t duration_ns) {
   // torch.profiler's notes on itself lie in threads that do not exist.
   if (event.process == "Spans" || (event.category == "overhead" && event.process == "-1")) return;
-  const std::string category = lower(event.category);
-  // ONNX Runtime gives all streams the thread -1.
-  const std::string stream(event.thread == "-1" ? event.argument({"stream"}) : "");
-  // Python's frames would push the operators too deep to be seen.
-  const int64_t lane = lane_of(event.process, stream.empty() ? event.thread : stream, category == "python_function");
-  const std::string_view kind = event_kind(event, category);
-  origin_ns = std::min(origin_ns, start_ns);
-  if (kind.empty() && (category == "kernel" || !event.argument({"kernel_details"}).empty()))
-    return add_kernel_run(event, lane, start_ns, duration_ns);
-  lanes[lane].is_device |=
-      kind == "copy" || kind == "fill" || category == "gpu_user_annotation" || category == "cuda_sync";
-  const Role role =
-      !kind.empty() ? kEvent : (category == "python_function" || category.starts_with("gpu_") ? kFrame : kOperator);
-  database.write("INSERT INTO span VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", lane, start_ns, duration_ns, int64_t{role},
-                 kind, cut_name(event.name), correlation_of(event),
-                 role == kOperator && category != "cuda_sync" ? external_id_of(event) : 0,
-                 whole_number(event.argument({"bytes"})), lines_of(event, {"Input Dims", "Input type"}));
+  const SpanKind kind = kind_of(event);
+  const bool is_disturbed = kind.role == Role::Kernel && event.argument({"disturbed"}) == "true";
+  if (kind.role == Role::Kernel && start_ns == 0 && duration_ns == 0 && !is_disturbed) {
+    ++losses[kNoTimes];
+    return;
+  }
+  const int64_t lane = lanes.add_span(event, kind);
+  if (start_ns == 0 && (kind.role == Role::Event || kind.is_on_device())) {
+    ++spans_at_zero_;
+  } else {
+    origin_ns = std::min(origin_ns, start_ns);
+  }
+  latest_start_ns_ = std::max(latest_start_ns_, start_ns);
+  const int64_t correlation = correlation_of(event);
+  recent_link({correlation, lane}) = {correlation, lane};
+  const int64_t flow = event.bind_id.empty() ? 0 : flow_number(event.bind_id);
+  if (flow != 0 && event.flows_in) bind_flow(lane, start_ns, flow);
+  const CallTree::Node stack = tree.stack(event.argument({"Call stack"}));
+  if (kind.role == Role::Kernel) {
+    return add_kernel_run(event, kind.name,
+                          {.lane = lane,
+                           .start_ns = start_ns,
+                           .duration_ns = duration_ns,
+                           .correlation = correlation,
+                           .disturbed = is_disturbed,
+                           .stack = stack});
+  }
+  insert(StagedSpan{.lane = lane,
+                    .start_ns = start_ns,
+                    .duration_ns = duration_ns,
+                    .role = kind.role,
+                    .kind = std::string(kind.name),
+                    .name = std::string(cut_name(event.name)),
+                    .correlation = correlation,
+                    .external_id = external_id_of(event),
+                    .bytes = whole_number(event.argument({"bytes", "size"})),
+                    .flow = event.flows_out && !event.flows_in ? flow : 0,
+                    .sequence = sequence_of(event),
+                    .stack = stack,
+                    .inputs = pack_values(event, {"Input Dims", "Input type"})});
 }
 
-int64_t Staging::kernel_of(Kernel kernel) {
+// Proton lists a kernel's ranges, ONNX Runtime and XLA name its operator, and our own export gives both and its module.
+CallTree::Node Staging::stated_scope(const TraceEvent& event) {
+  std::span ranges(event.call_stack);
+  if (!ranges.empty() && ranges.front() == "ROOT") ranges = ranges.subspan(1);
+  if (!ranges.empty() && ranges.back() == event.name) ranges = ranges.first(ranges.size() - 1);
+  CallTree::Node scope = 0;
+  for (const std::string& range : ranges) scope = tree.scope(scope, ScopeKind::Range, cut_name(range));
+  size_t name_start = 0;
+  for (const std::string& path : enclosing_modules(std::string(event.argument({"module"})))) {
+    scope = tree.scope(scope, ScopeKind::Module, cut_name(std::string_view(path).substr(name_start)));
+    name_start = path.size() + 1;
+  }
+  const std::string_view name = event.argument({"operator", "op_name", "hlo_op"});
+  return name.empty() ? scope : tree.scope(scope, ScopeKind::Operator, cut_name(name));
+}
+
+int64_t Staging::kernel_number(Kernel kernel) {
   std::string key = fmt::format("{} {} {}", kernel.workgroup.x, kernel.workgroup.y, kernel.workgroup.z);
   for (const auto& [name, value] : kernel.properties) key += fmt::format(" {}{}", name.front(), value);
-  const auto [place, is_new] = kernel_places_.try_emplace(key + ':' + kernel.name, std::ssize(kernels));
+  const auto [place, is_new] = kernel_numbers_.try_emplace(key + ':' + kernel.name, std::ssize(kernels));
   if (is_new) {
     held_bytes_ += 2 * (sizeof(kernel) + kernel.name.size());
     kernels.push_back(std::move(kernel));
@@ -268,31 +253,61 @@ int64_t Staging::kernel_of(Kernel kernel) {
   return place->second;
 }
 
-void Staging::add_kernel_run(const TraceEvent& event, int64_t lane, int64_t start_ns, int64_t duration_ns) {
-  lanes[lane].is_device = true;
-  if (device_in_use.empty()) device_in_use = event.argument({"device"});
-  const std::string_view api = event.argument({"api"});
-  Kernel kernel{
-      .name = event.name, .api = api.empty() ? "cuda" : std::string(api), .workgroup = extent_of(event, "block")};
-  for (const auto& [ours, theirs] :
-       {std::pair{"registers", "registers per thread"}, {"shared_bytes", "shared memory"}}) {
-    if (const std::string_view value = event.argument({theirs}); !value.empty())
-      kernel.properties.emplace_back(ours, whole_number(value));
-  }
-  const Extent grid = extent_of(event, "grid");
-  has_correlations_ |= correlation_of(event) != 0;
-  database.write("INSERT INTO kernel_run VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", lane, start_ns, duration_ns,
-                 kernel_of(std::move(kernel)), grid.x, grid.y, grid.z, correlation_of(event), external_id_of(event),
-                 cut_name(event.argument({"group", "op_name", "hlo_op"})),
-                 lines_of(event, {"blocks per SM", "warps per SM", "est. achieved occupancy %"}),
-                 event.argument({"disturbed"}) == "true");
+void Staging::add_kernel_run(const TraceEvent& event, std::string_view api, StagedKernel run) {
+  run.kernel = kernel_number(kernel_of(event, api));
+  run.grid = extent_of(event, "grid");
+  run.external_id = external_id_of(event);
+  run.stream = whole_number(event.argument({"stream"}));
+  run.scope = stated_scope(event);
+  run.group = cut_name(event.argument({"group"}));
+  run.figures = pack_values(event, {"blocks per SM", "warps per SM", "est. achieved occupancy %"});
+  insert(run);
+  // Where each starts and ends after the last, none covers another, and a sort is saved.
+  Interval& last = last_kernels_.try_emplace(run.lane, INT64_MIN, INT64_MIN).first->second;
+  const Interval interval{run.start_ns, run.start_ns + run.duration_ns};
+  kernels_may_overlap_ |= interval.first <= last.first || interval.second < last.second;
+  last = interval;
 }
 
-void Staging::add_leaf(int64_t lane, int64_t start_ns, int64_t duration_ns, const std::string& name,
-                       const std::string& parent) {
+void Staging::add_leaf(const StagedSpan& span, std::string_view api, CallTree::Node scope, CallTree::Node stack) {
   require_room();
-  database.write("INSERT INTO kernel_run VALUES (?, ?, ?, ?, 0, 0, 0, 0, 0, ?, '', 0)", lane, start_ns, duration_ns,
-                 kernel_of({.name = name, .api = std::string(kSpanApi), .workgroup = kNoExtent}), parent);
+  insert(StagedKernel{.lane = span.lane,
+                      .start_ns = span.start_ns,
+                      .duration_ns = span.duration_ns,
+                      .kernel = kernel_number({.name = span.name, .api = std::string(api), .workgroup = kNoExtent}),
+                      .correlation = span.correlation,
+                      .external_id = lanes[span.lane].is_device ? span.external_id : 0,
+                      .scope = scope,
+                      .stack = stack});
+}
+
+// A lost timestamp is written as 0, which is plain to see where the clock has run for hours.
+void Staging::drop_spans_without_times() {
+  constexpr int64_t kHourNs = 3'600'000'000'000;
+  if (spans_at_zero_ == 0) return;
+  if (origin_ns < kHourNs || origin_ns == INT64_MAX) {
+    origin_ns = std::min<int64_t>(origin_ns, 0);
+    return;
+  }
+  database.execute("DELETE FROM kernel_run WHERE start = 0; DELETE FROM span WHERE start = 0");
+  losses[kNoTimes] += spans_at_zero_;
+}
+
+void Staging::finish() {
+  pair_edges();
+  drop_spans_without_times();
+  if (origin_ns < 0 && latest_start_ns_ - origin_ns >= int64_t{1} << 61)
+    throw bad_input("the trace's times lie over 70 years apart, which a capture cannot hold");
+  if (const int64_t count = kernels_may_overlap_ ? void_impossible_durations(database) : 0; count > 0) {
+    losses[{"impossible_time",
+            "kernels of the trace outlast later ones of their own stream, so their times are wrong "
+            "and enter no figure"}] = count;
+  }
+  // A flow binds to whatever span is there, so the kernels must be among the spans.
+  if (has_flow_ends_) {
+    database.write("INSERT INTO span (lane, start, duration, role) SELECT lane, start, duration, ? FROM kernel_run",
+                   static_cast<int64_t>(Role::Kernel));
+  }
 }
 
 }  // namespace wg::capture

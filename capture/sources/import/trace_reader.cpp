@@ -1,199 +1,196 @@
 #include "capture/sources/import/trace_reader.h"
 
-#include <rapidjson/encodedstream.h>
-#include <rapidjson/error/en.h>
-#include <rapidjson/reader.h>
-
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <cmath>
 #include <utility>
 
+#include "capture/sources/import/json_scanner.h"
 #include "engine/base/error.h"
-#include "engine/base/gzip.h"
+#include "engine/base/utf8.h"
 
 namespace wg::capture {
 namespace {
 
-constexpr int kDeepest = 64;
-constexpr size_t kLongestValue = size_t{64} << 20;
 constexpr size_t kLongestName = 65536;
 constexpr size_t kLongestArgument = 4096;
 constexpr size_t kMostArguments = 64;
 
-// A stream of bytes as RapidJSON takes one.
-class Bytes {
- public:
-  using Ch = char;
-
-  Bytes(const std::string& path, const Progress& progress) : file_(path), path_(path), progress_(progress) { fill(); }
-
-  char Peek() const { return buffer_[at_]; }
-  char Take() {
-    const char letter = buffer_[at_];
-    if (++at_ >= size_) fill();
-    return letter;
-  }
-  const char* Peek4() const { return buffer_.data(); }
-  size_t Tell() const { return before_ + at_; }
-
-  bool is_at_end() const { return size_ == 0; }
-  const std::string& damage() const { return file_.damage(); }
-  void end_value() { value_start_ = Tell(); }
-
- private:
-  void fill() {
-    before_ += size_;
-    at_ = 0;
-    size_ = file_.read(buffer_);
-    if (size_ == 0) {
-      std::fill_n(buffer_.begin(), 4, 0);
-      return;
-    }
-    if (before_ - std::min(before_, value_start_) > kLongestValue)
-      throw bad_input("{} holds a value of over 64 MiB, from byte {}", path_, value_start_);
-    progress_("Reading the trace", file_.position(), file_.size());
-  }
-
-  GzipReader file_;
-  const std::string& path_;
-  const Progress& progress_;
-  std::vector<char> buffer_ = std::vector<char>(size_t{1} << 16);
-  size_t before_ = 0;
-  size_t at_ = 0;
-  size_t size_ = 0;
-  size_t value_start_ = 0;
+struct TextField {
+  std::string_view key;
+  std::string TraceEvent::*member;
+  bool is_id = false;
 };
 
-class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> {
+constexpr auto kTextFields = std::to_array<TextField>({{"ph", &TraceEvent::phase},
+                                                       {"cat", &TraceEvent::category},
+                                                       {"name", &TraceEvent::name},
+                                                       {"pid", &TraceEvent::process, true},
+                                                       {"tid", &TraceEvent::thread, true},
+                                                       {"ts", &TraceEvent::start_us},
+                                                       {"dur", &TraceEvent::duration_us},
+                                                       {"id", &TraceEvent::id, true},
+                                                       {"bp", &TraceEvent::binding_point},
+                                                       {"bind_id", &TraceEvent::bind_id, true},
+                                                       {"scope", &TraceEvent::id_scope}});
+
+bool is_container(int first) { return first == '{' || first == '['; }
+
+void assign_text(std::string& out, std::string_view text, size_t most_bytes) {
+  out = utf8_prefix(text, most_bytes);
+  unsigned bits = 0;
+  for (const char byte : out) bits |= static_cast<unsigned char>(byte);
+  if (bits >= 0x80) out = valid_utf8(out);
+}
+
+// Keeps the memory of its texts.
+void clear(TraceEvent& event) {
+  for (const TextField& field : kTextFields) (event.*field.member).clear();
+  event.is_id_local = event.flows_in = event.flows_out = event.is_mended = false;
+  event.arguments.clear();
+  event.call_stack.clear();
+}
+
+class TraceParser {
  public:
-  Handler(Bytes& bytes, const std::function<void(const TraceEvent&)>& visit) : bytes_(bytes), visit_(visit) {}
+  TraceParser(JsonScanner& json, const std::function<void(const TraceEvent&)>& visit) : json_(json), visit_(visit) {}
 
-  bool Null() { return scalar(nests_ > 0 ? "null" : ""); }
-  bool Bool(bool truth) { return scalar(truth ? "true" : "false"); }
-  bool String(const char* text, rapidjson::SizeType size, bool /*copy*/) { return scalar({text, size}); }
-  bool StartObject() { return open('{'); }
-  bool StartArray() { return open('['); }
-  bool EndObject(rapidjson::SizeType /*count*/) { return close('}'); }
-  bool EndArray(rapidjson::SizeType /*count*/) { return close(']'); }
-
-  bool Key(const char* text, rapidjson::SizeType size, bool /*copy*/) {
-    const std::string_view key(text, size);
-    if (nests_ == 0) {
-      key_ = key.substr(0, kLongestArgument);
-      return true;
+  void read() {
+    if (json_.peek() == TextWindow::kEnd) throw JsonScanner::Damage("it is empty");
+    json_.allow_open_list();
+    for (int first = 0; (first = json_.peek()) != TextWindow::kEnd;) {
+      if (!is_container(first)) json_.fail("an object or a list");
+      first == '[' ? read_events() : read_document();
     }
-    add_nested(key);
-    append(": ");
-    follows_value_ = false;
-    return true;
   }
 
-  bool has_events() const { return has_list_; }
+  bool has_list() const { return has_list_; }
   int64_t event_count() const { return event_count_; }
-  bool is_too_deep() const { return depth_ > kDeepest; }
-  // The format lets a writer leave a bare list open.
-  bool may_end_here() const { return depth_ == 1 && list_depth_ == 1; }
 
  private:
-  bool is_in_record() const { return list_depth_ > 0 && depth_ > list_depth_ && is_record_; }
-  bool takes_arguments() const {
-    return is_in_record() &&
-           (lists_devices_ ? depth_ == list_depth_ + 1 : is_in_arguments_ && depth_ == list_depth_ + 2);
+  // `read_value` is given each key, which is valid until it reads. A value that is no object is skipped.
+  void for_each_member(const auto& read_value) {
+    if (json_.peek() != '{') return json_.skip();
+    for (json_.enter(); json_.has_entry();) read_value(json_.key());
   }
 
-  std::string* field() {
-    static constexpr std::array<std::pair<std::string_view, std::string TraceEvent::*>, 8> kFields{
-        {{"ph", &TraceEvent::phase},
-         {"cat", &TraceEvent::category},
-         {"name", &TraceEvent::name},
-         {"pid", &TraceEvent::process},
-         {"tid", &TraceEvent::thread},
-         {"id", &TraceEvent::id},
-         {"ts", &TraceEvent::start_us},
-         {"dur", &TraceEvent::duration_us}}};
-    for (const auto& [name, member] : kFields) {
-      if (name == key_) return &(event_.*member);
-    }
-    return nullptr;
+  void for_each_element(const auto& read_value) {
+    if (json_.peek() != '[') return json_.skip();
+    for (json_.enter(); json_.has_entry();) read_value();
   }
 
-  void append(std::string_view text) { nested_ += text.substr(0, kLongestArgument - nested_.size()); }
-
-  void add_nested(std::string_view text) {
-    if (std::exchange(follows_value_, true)) append(", ");
-    append(text);
+  // An object that is itself an event is one line of a file of such.
+  void read_document() {
+    TraceEvent header{.phase = std::string(TraceEvent::kHeader)};
+    TraceEvent line;
+    for_each_member([&](std::string_view key) {
+      header.is_mended |= json_.take_mended();
+      if (key == "traceEvents") return read_events();
+      if (key == "deviceProperties") return for_each_element([&] { read_device(); });
+      if (key == "distributedInfo") return read_arguments(header);
+      key == "host_name" ? read_argument(header, key) : read_field(line, key);
+    });
+    TraceEvent& whole = line.phase.empty() ? header : line;
+    whole.is_mended = json_.take_mended() || header.is_mended;
+    event_count_ += line.phase.empty() ? 0 : 1;
+    visit_(whole);
   }
 
-  void add_argument(std::string_view text) {
-    if (event_.arguments.size() < kMostArguments) event_.arguments.emplace_back(key_, text.substr(0, kLongestName));
-  }
-
-  bool scalar(std::string_view text) {
-    bytes_.end_value();
-    if (nests_ > 0) {
-      add_nested(text);
-    } else if (takes_arguments()) {
-      add_argument(text);
-    } else if (std::string* known = is_in_record() && depth_ == list_depth_ + 1 ? field() : nullptr) {
-      *known = text.substr(0, kLongestName);
-    }
-    return true;
-  }
-
-  bool open(char bracket) {
-    bytes_.end_value();
-    if (nests_ > 0 || takes_arguments()) {
-      if (nests_++ == 0) nested_.clear();
-      add_nested({&bracket, 1});
-      follows_value_ = false;
-    } else if (list_depth_ == 0 && bracket == '[' &&
-               (depth_ == 0 || (depth_ == 1 && (key_ == "traceEvents" || key_ == "deviceProperties")))) {
-      list_depth_ = depth_ + 1;
-      lists_devices_ = key_ == "deviceProperties";
-      has_list_ |= !lists_devices_;
-    } else if (list_depth_ > 0 && depth_ == list_depth_) {
-      is_record_ = bracket == '{';
-    } else if (depth_ == list_depth_ + 1) {
-      is_in_arguments_ = bracket == '{' && key_ == "args";
-    }
-    return ++depth_ <= kDeepest;
-  }
-
-  bool close(char bracket) {
-    --depth_;
-    if (nests_ > 0) {
-      append({&bracket, 1});
-      follows_value_ = --nests_ > 0;
-      if (nests_ == 0) add_argument(nested_);
-    } else if (depth_ < list_depth_) {
-      list_depth_ = 0;
-    } else if (depth_ == list_depth_ && std::exchange(is_record_, false)) {
-      if (lists_devices_) event_.phase = TraceEvent::kDevice;
-      event_count_ += lists_devices_ || event_.phase.empty() ? 0 : 1;
+  void read_events() {
+    has_list_ |= json_.peek() == '[';
+    for_each_element([&] {
+      clear(event_);
+      for_each_member([&](std::string_view key) { read_field(event_, key); });
+      event_.is_mended = json_.take_mended();
+      event_count_ += event_.phase.empty() ? 0 : 1;
       visit_(event_);
-      for (std::string* text : {&event_.phase, &event_.category, &event_.name, &event_.process, &event_.thread,
-                                &event_.id, &event_.start_us, &event_.duration_us})
-        text->clear();
-      event_.arguments.clear();
-    }
-    return true;
+    });
   }
 
-  Bytes& bytes_;
+  void read_device() {
+    TraceEvent device{.phase = std::string(TraceEvent::kDevice)};
+    read_arguments(device);
+    device.is_mended = json_.take_mended();
+    visit_(device);
+  }
+
+  std::string_view scalar_or_nothing() {
+    if (!is_container(json_.peek())) return json_.scalar();
+    json_.skip();
+    return {};
+  }
+
+  void read_field(TraceEvent& event, std::string_view key) {
+    if (const auto* field = std::ranges::find(kTextFields, key, &TextField::key); field != kTextFields.end()) {
+      std::string& text = event.*field->member;
+      assign_text(text, scalar_or_nothing(), kLongestName);
+      if (field->is_id) text = canonical_id(text);
+    } else if (key == "args") {
+      read_arguments(event);
+    } else if (key == "id2") {
+      for_each_member([&](std::string_view reach) {
+        event.is_id_local = reach == "local";
+        event.id = canonical_id(utf8_prefix(scalar_or_nothing(), kLongestName));
+      });
+    } else if (key == "flow_in" || key == "flow_out") {
+      bool& flag = key == "flow_in" ? event.flows_in : event.flows_out;
+      const std::string_view value = scalar_or_nothing();
+      flag = value == "true" || value == "1";
+    } else {
+      json_.skip();
+    }
+  }
+
+  void read_arguments(TraceEvent& event) {
+    for_each_member([&](std::string_view key) {
+      if (key != "call_stack") return read_argument(event, key);
+      for_each_element([&] {
+        if (event.call_stack.size() == kMostArguments) return json_.skip();
+        assign_text(event.call_stack.emplace_back(), scalar_or_nothing(), kLongestArgument);
+      });
+    });
+  }
+
+  void read_argument(TraceEvent& event, std::string_view key) {
+    if (event.arguments.size() == kMostArguments) return json_.skip();
+    auto& argument = event.arguments.emplace_back();
+    assign_text(argument.first, key, kLongestArgument);
+    if (!is_container(json_.peek())) return assign_text(argument.second, json_.scalar(), kLongestName);
+    flattened_.clear();
+    flatten();
+    assign_text(argument.second, flattened_, kLongestArgument);
+  }
+
+  // Appends the next value without its quotes.
+  void flatten() {
+    const auto append = [&](std::string_view text) {
+      if (flattened_.size() <= kLongestArgument) flattened_ += text;
+    };
+    const int first = json_.peek();
+    if (!is_container(first)) {
+      const std::string_view text = json_.scalar();
+      return append(text.empty() && first == 'n' ? "null" : text);
+    }
+    append(first == '{' ? "{" : "[");
+    json_.enter();
+    for (std::string_view separator; json_.has_entry(); separator = ", ") {
+      append(separator);
+      if (first == '{') {
+        append(json_.key());
+        append(": ");
+      }
+      flatten();
+    }
+    append(first == '{' ? "}" : "]");
+  }
+
+  JsonScanner& json_;
   const std::function<void(const TraceEvent&)>& visit_;
   TraceEvent event_;
+  std::string flattened_;
   int64_t event_count_ = 0;
-  std::string key_;
-  int depth_ = 0;
-  int list_depth_ = 0;  // Inside a list of events or devices.
   bool has_list_ = false;
-  bool lists_devices_ = false;
-  bool is_record_ = false;
-  bool is_in_arguments_ = false;
-  // An argument that is a list or an object.
-  int nests_ = 0;
-  std::string nested_;
-  bool follows_value_ = false;
 };
 
 }  // namespace
@@ -207,34 +204,46 @@ std::string_view TraceEvent::argument(std::initializer_list<std::string_view> na
   return {};
 }
 
+std::string canonical_id(std::string_view text) {
+  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
+  if (std::ranges::all_of(text, is_digit)) return std::string(text);
+  const char* const end = text.data() + text.size();
+  if (uint64_t number = 0; text.starts_with("0x")) {
+    const auto [stop, error] = std::from_chars(text.data() + 2, end, number, 16);
+    return error == std::errc() && stop == end ? std::to_string(number) : std::string(text);
+  }
+  // Dropping the zeros keeps digits that a double would lose.
+  if (const size_t point = text.find_last_not_of('0'); point > 0 && point < text.size() && text[point] == '.') {
+    if (std::ranges::all_of(text.substr(0, point), is_digit)) return std::string(text.substr(0, point));
+  }
+  double real = 0;
+  const auto [stop, error] = std::from_chars(text.data(), end, real);
+  const bool is_whole = error == std::errc() && stop == end && std::abs(real) < 0x1p53 && real == std::trunc(real);
+  return is_whole ? std::to_string(static_cast<int64_t>(real)) : std::string(text);
+}
+
+int64_t whole_number(std::string_view text) {
+  constexpr int64_t kLimit = int64_t{1} << 60;
+  const std::string digits = canonical_id(text.substr(0, text.find_first_of(", ]")));
+  int64_t number = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  return number > 0 && number < kLimit ? number : 0;
+}
+
 std::optional<std::string> read_trace(const std::string& path, const std::function<void(const TraceEvent&)>& visit,
                                       const Progress& progress) {
-  using namespace rapidjson;
-  // Times have more digits than a double, and Python writes NaN.
-  constexpr unsigned kFlags = kParseNumbersAsStringsFlag | kParseNanAndInfFlag | kParseTrailingCommasFlag;
-  Bytes bytes(path, progress);
-  Handler handler(bytes, visit);
-  AutoUTFInputStream<unsigned, Bytes> text(bytes);
-  // Names are taken byte for byte, since profilers do write broken UTF-8.
-  const ParseResult result = text.GetType() == kUTF8
-                                 ? GenericReader<UTF8<>, UTF8<>>().Parse<kFlags>(text, handler)
-                                 : GenericReader<AutoUTF<unsigned>, UTF8<>>().Parse<kFlags>(text, handler);
+  JsonScanner json(path, progress);
+  TraceParser parser(json, visit);
   std::optional<std::string> fault;
-  if (!bytes.damage().empty()) {
-    fault = "its gzip data is damaged or cut short: " + bytes.damage();
-  } else if (handler.is_too_deep()) {
-    fault = fmt::format("it nests over {} deep at byte {}", kDeepest, result.Offset());
-  } else if (result.Code() == kParseErrorDocumentEmpty && bytes.is_at_end()) {
-    fault = "it is empty";
-  } else if (result.IsError() && bytes.is_at_end() && text.Peek() == 0) {
-    if (!handler.may_end_here()) fault = "it is cut short";
-  } else if (result.IsError()) {
-    fault = fmt::format("it is not JSON at byte {}: {}", result.Offset(), GetParseError_En(result.Code()));
-    fault->pop_back();
+  try {
+    parser.read();
+  } catch (const JsonScanner::Damage& damage) {
+    fault = damage.what();
   }
-  if (handler.event_count() > 0) return fault;
+  if (!json.gzip_damage().empty()) fault = "its gzip data is damaged or cut short: " + json.gzip_damage();
+  if (parser.event_count() > 0) return fault;
   throw bad_input("{} is not a trace in Chrome's JSON format: {}", path,
-                  fault.value_or(handler.has_events() ? "it holds no events" : "it has no list \"traceEvents\""));
+                  fault.value_or(parser.has_list() ? "it holds no events" : "it has no list \"traceEvents\""));
 }
 
 }  // namespace wg::capture

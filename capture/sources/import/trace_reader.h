@@ -10,26 +10,42 @@
 
 namespace wg::capture {
 
-// Every value is as it was written, and a list or an object is one text: "[392, 2, 1]".
+// Every value is valid UTF-8, and otherwise as it was written. A list or an object is one text: "[392, 2, 1]".
 struct TraceEvent {
-  // For an entry of "deviceProperties", whose fields are its arguments.
+  // The phase of an entry of "deviceProperties", whose fields are its arguments.
   static constexpr std::string_view kDevice = "device";
+  // The phase of what a trace says of itself. The arguments are "host_name" and the fields of "distributedInfo".
+  static constexpr std::string_view kHeader = "header";
 
   std::string phase;
   std::string category;
   std::string name;
-  std::string process;
+  std::string process;  // As canonical_id gives it, as are the next three.
   std::string thread;
-  std::string id;
+  std::string id;  // Of "id" or "id2".
+  std::string bind_id;
+  std::string id_scope;
+  std::string binding_point;
   std::string start_us;
   std::string duration_us;
+  bool is_id_local = false;  // To the process.
+  bool flows_in = false;
+  bool flows_out = false;
+  bool is_mended = false;  // It was not valid JSON.
   std::vector<std::pair<std::string, std::string>> arguments;
+  std::vector<std::string> call_stack;  // The argument of that name, in which Proton lists the enclosing ranges.
 
   // Of the first of the names that it has, or else empty.
   std::string_view argument(std::initializer_list<std::string_view> names) const;
 };
 
-// Throws where the file is no trace. Where it only goes wrong after some events, returns how.
+// "7" for 7, 7.0, 7e0 and 0x7. What is no whole number stays as it is.
+std::string canonical_id(std::string_view text);
+// The leading whole number if it is positive, or else 0.
+int64_t whole_number(std::string_view text);
+
+// The file may hold several traces, one after another, or an event to a line. Throws where it is no trace. Where it
+// only goes wrong after some events, returns how.
 std::optional<std::string> read_trace(const std::string& path, const std::function<void(const TraceEvent&)>& visit,
                                       const Progress& progress);
 

@@ -8,6 +8,7 @@
 #include "capture/sources/import/import.h"
 #include "engine/base/error.h"
 #include "tests/capture/analysis/recording_example.h"
+#include "tests/capture/sources/import/importing.h"
 #include "tests/support/made_up_run.h"
 #include "tests/support/sql.h"
 #include "tests/support/temp_dir.h"
@@ -26,26 +27,17 @@ constexpr const char* kTorchPasses =
     "clamp|aten::relu|stream 9|60007|1001|8|1\n"
     "=π, \"größe\"|=π, \"größe\"|stream 7|70000|750|0|0\n";
 
-class Exchange : public testing::Test {
+class Exchange : public Importing {
  protected:
-  void import_text(std::string_view text) {
-    write_file(dir / "t.json", as_bytes(text));
-    unlink(path.c_str());
-    import_trace({.trace_path = dir / "t.json", .capture_path = path});
-  }
   std::string refusal(std::string_view text) {
     return error_of([&] { import_text(text); });
   }
-  std::string contents(const std::string& name) const { return std::string(as_text(map_file(dir / name).span)); }
   std::string gzipped(std::string_view text) const {
     gzFile file = gzopen((dir / "z").c_str(), "w");
     gzwrite(file, text.data(), text.size());
     gzclose(file);
     return contents("z");
   }
-
-  TempDir dir;
-  std::string path = dir / "t.wgcap";
 };
 
 TEST_F(Exchange, ATorchTraceGivesKernelsLaunchDataOperatorsAndLinks) {

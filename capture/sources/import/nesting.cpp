@@ -1,0 +1,298 @@
+#include "capture/sources/import/nesting.h"
+
+#include <algorithm>
+
+namespace wg::capture {
+namespace {
+
+using Node = CallTree::Node;
+using Link = Origins::Link;
+
+constexpr std::string_view kModulePrefix = "nn.Module: ";
+
+int64_t end_of(const StagedSpan& span) { return span.start_ns + span.duration_ns; }
+bool is_point(const StagedSpan& span) { return span.role >= Role::FlowStart; }
+
+// By its middle, since two clocks can let a call outlast its operator a little.
+bool holds(const StagedSpan& outer, const StagedSpan& inner) {
+  if (is_point(inner)) return inner.start_ns <= end_of(outer);
+  return inner.start_ns + inner.duration_ns / 2 < end_of(outer);
+}
+
+struct OpenSpan {
+  StagedSpan span;
+  int64_t order = 0;  // Of opening.
+  bool is_leaf = false;
+  Node forward = 0;
+  Node stack = 0;  // Of a frame: itself and its callers.
+  // Its scope as last worked out, and what that lay in.
+  Node scope = 0;
+  Node parent = -1;
+
+  bool is_module() const { return span.name.starts_with(kModulePrefix); }
+};
+
+// A range begins in one Python call and ends in another, so frames nest apart from the other spans.
+struct Thread {
+  std::vector<OpenSpan> spans;
+  std::vector<OpenSpan> frames;
+  // The last call, copy or kernel. An event is written once no flow can start in it any more.
+  std::optional<StagedSpan> latest;
+  std::vector<StagedSpan> waiting_flows;  // They end at the next span.
+};
+
+class Nesting {
+ public:
+  Nesting(Staging& staging, Leaves leaves, Origins& origins, Writer& writer, Id run)
+      : staging_(staging),
+        leaves_(leaves),
+        origins_(origins),
+        writer_(writer),
+        run_(run),
+        threads_(staging.lanes.thread_count()) {}
+
+  void add(StagedSpan& span) {
+    Thread& thread = threads_[staging_.lanes[span.lane].thread_number];
+    close_before(thread, span);
+    switch (span.role) {
+      case Role::FlowStart: return start_flow(thread, span, span.flow);
+      case Role::FlowEnd: return end_flow(thread, span);
+      case Role::FlowEndBefore: return wait_for_span(thread, span);
+      case Role::Event:
+      case Role::Kernel: return add_work(thread, span);
+      default: return open(thread, span);
+    }
+  }
+
+  void finish() {
+    for (Thread& thread : threads_) {
+      write_latest(thread);
+      while (!thread.spans.empty()) close(thread, thread.spans);
+      while (!thread.frames.empty()) close(thread, thread.frames);
+    }
+  }
+
+ private:
+  bool is_on_device(const StagedSpan& span) const { return staging_.lanes[span.lane].is_device; }
+  bool can_link(const StagedSpan& span) const { return leaves_ != Leaves::All && !is_on_device(span); }
+
+  void close_before(Thread& thread, const StagedSpan& next) {
+    for (std::vector<OpenSpan>* open : {&thread.spans, &thread.frames}) {
+      // Across the two kinds, a span may outlast one that was open when it began.
+      const bool is_own_kind = (open == &thread.frames) == (next.role == Role::Frame);
+      const bool is_work = next.role == Role::Event || is_point(next);
+      const auto is_over = [&](const StagedSpan& span) {
+        return is_own_kind || is_work ? !holds(span, next) : end_of(span) < next.start_ns;
+      };
+      while (!open->empty() && is_over(open->back().span)) close(thread, *open);
+    }
+  }
+
+  Node scope_of(OpenSpan& open, Node parent) {
+    if (std::exchange(open.parent, parent) == parent) return open.scope;
+    const std::string_view name = open.span.name;
+    if (open.is_module())
+      return open.scope = staging_.tree.scope(parent, ScopeKind::Module, name.substr(kModulePrefix.size()));
+    const ScopeKind kind = open.span.role == Role::Operator ? ScopeKind::Operator : ScopeKind::Range;
+    return open.scope = staging_.tree.scope(parent, kind, name, open.forward);
+  }
+
+  // The scope and stack made by what is open, as far as it opened before `order`. A module counts only around
+  // something that it outlasts.
+  Origin context_before(Thread& thread, int64_t order, const StagedSpan& inner) {
+    Origin context;
+    Node stated_stack = 0;
+    auto frame = thread.frames.begin();
+    const auto enter_frames_before = [&](int64_t limit) {
+      for (; frame != thread.frames.end() && frame->order < limit && holds(frame->span, inner); ++frame) {
+        if (frame->is_module()) context.scope = scope_of(*frame, context.scope);
+        context.stack = frame->stack;
+      }
+    };
+    const std::string* inputs = &context.inputs;
+    for (OpenSpan& open : thread.spans) {
+      if (open.order >= order) break;
+      if (open.span.role == Role::DeviceNote) continue;
+      enter_frames_before(open.order);
+      context.scope = scope_of(open, context.scope);
+      inputs = &open.span.inputs;
+      if (open.span.stack != 0) stated_stack = open.span.stack;
+    }
+    enter_frames_before(order);
+    context.inputs = *inputs;
+    if (context.stack == 0) context.stack = stated_stack;
+    return context;
+  }
+
+  Origin context_inside(Thread& thread, const OpenSpan& open) {
+    return context_before(thread, open.order + 1, open.span);
+  }
+
+  // The innermost span is itself the call. If it is no operator or range, the work belongs to what is around it.
+  Origin innermost_as_call(Thread& thread) {
+    OpenSpan& open = thread.spans.back();
+    StagedSpan& span = open.span;
+    const bool is_only_a_call = span.role == Role::Plain && thread.spans.size() > 1;
+    Origin origin = is_only_a_call ? context_before(thread, open.order, span) : context_inside(thread, open);
+    origin.correlation = correlation_for(span);
+    origin.call = {.name = span.name,
+                   .queue = span.lane,
+                   .start_ns = span.start_ns - staging_.origin_ns,
+                   .duration_ns = span.duration_ns};
+    return origin;
+  }
+
+  int64_t correlation_for(StagedSpan& call) {
+    if (call.correlation == 0) call.correlation = ++last_correlation_;
+    return call.correlation;
+  }
+
+  void open(Thread& thread, StagedSpan& span) {
+    constexpr size_t kDeepest = 1024;
+    std::vector<OpenSpan>& stack = span.role == Role::Frame ? thread.frames : thread.spans;
+    if (stack.size() == kDeepest) close(thread, stack);
+    const bool is_work = span.role != Role::Frame && span.role != Role::DeviceNote;
+    OpenSpan opened{.order = ++last_order_, .is_leaf = is_work && span.duration_ns > 0};
+    if (!stack.empty() && opened.is_leaf) stack.back().is_leaf = false;
+    if (span.role == Role::Frame) opened.stack = staging_.tree.frame(stack.empty() ? 0 : stack.back().stack, span.name);
+    if (span.sequence < 0) opened.forward = forward_of(Link::Sequence, -span.sequence, span);
+    opened.span = std::move(span);
+    stack.push_back(std::move(opened));
+    if (is_work) link_innermost(thread);
+  }
+
+  void link_innermost(Thread& thread) {
+    const StagedSpan& span = thread.spans.back().span;
+    end_waiting_flows(thread, span);
+    if (is_on_device(span)) return;
+    if (span.sequence > 0) {
+      const Origin origin{.scope = context_inside(thread, thread.spans.back()).scope};
+      origins_.add(Link::Sequence, span.sequence, span.lane, span.start_ns, origin);
+    }
+    if (!can_link(span)) return;
+    if (span.correlation != 0)
+      origins_.add(Link::Correlation, span.correlation, span.lane, span.start_ns, innermost_as_call(thread));
+    if (span.flow != 0) origins_.add(Link::Flow, span.flow, span.lane, span.start_ns, innermost_as_call(thread));
+  }
+
+  Node forward_of(Link link, int64_t id, const StagedSpan& backward) {
+    const Node scope = origins_.find(link, id, backward.start_ns).value_or(Origin()).scope;
+    return staging_.tree.is_operator(scope) ? scope : 0;
+  }
+
+  void close(Thread& thread, std::vector<OpenSpan>& stack) {
+    const OpenSpan& open = stack.back();
+    const StagedSpan& span = open.span;
+    // Only now is it known which forward operator a flow gave it.
+    if (span.external_id != 0 && span.role != Role::Frame && can_link(span))
+      origins_.add(Link::ExternalId, span.external_id, span.lane, span.start_ns, context_inside(thread, open));
+    if (open.is_leaf && leaves_ == Leaves::All) {
+      const Origin context = context_before(thread, open.order, span);
+      staging_.add_leaf(span, kSpanApi, context.scope, context.stack);
+    } else if (open.is_leaf && leaves_ == Leaves::OnDevices && is_on_device(span)) {
+      staging_.add_leaf(span, "device", 0, 0);
+    } else {
+      writer_.add_label(
+          {run_, span.name, std::ssize(stack) - 1, span.start_ns - staging_.origin_ns, span.duration_ns, span.lane});
+    }
+    stack.pop_back();
+  }
+
+  void add_work(Thread& thread, StagedSpan& span) {
+    write_latest(thread);
+    const StagedSpan& work = thread.latest.emplace(std::move(span));
+    end_waiting_flows(thread, work);
+    if (!can_link(work)) return;
+    if (work.correlation != 0) link_latest(thread, Link::Correlation, work.correlation, work.start_ns);
+    if (work.flow != 0) link_latest(thread, Link::Flow, work.flow, work.start_ns);
+  }
+
+  void link_latest(Thread& thread, Link link, int64_t id, int64_t time_ns) {
+    if (!thread.latest) return;
+    Origin origin = context_before(thread, INT64_MAX, *thread.latest);
+    origin.correlation = correlation_for(*thread.latest);
+    origins_.add(link, id, thread.latest->lane, time_ns, origin);
+  }
+
+  void write_latest(const Thread& thread) {
+    if (!thread.latest || thread.latest->role != Role::Event) return;
+    const StagedSpan& span = *thread.latest;
+    writer_.add_event({run_, span.kind, span.name, span.lane, span.start_ns - staging_.origin_ns, span.duration_ns,
+                       span.bytes, span.correlation});
+  }
+
+  // Null where the point lies in none.
+  static const StagedSpan* innermost_around(const Thread& thread, const StagedSpan& point) {
+    const StagedSpan* open = thread.spans.empty() ? nullptr : &thread.spans.back().span;
+    if (!thread.latest || !holds(*thread.latest, point)) return open;
+    const bool is_open_inner =
+        open != nullptr && open->role != Role::DeviceNote && open->start_ns > thread.latest->start_ns;
+    return is_open_inner ? open : &*thread.latest;
+  }
+
+  void start_flow(Thread& thread, const StagedSpan& point, int64_t flow) {
+    const StagedSpan* span = innermost_around(thread, point);
+    if (span == nullptr || is_on_device(point)) return;
+    const Link link = Origins::link_of_flow(flow);
+    if (point.kind == kGradientFlow) {
+      origins_.add(link, flow, point.lane, point.start_ns, {.scope = context_before(thread, INT64_MAX, point).scope});
+    } else if (can_link(point) && span->role == Role::Event) {
+      link_latest(thread, link, flow, point.start_ns);
+    } else if (can_link(point) && !thread.spans.empty()) {
+      origins_.add(link, flow, point.lane, point.start_ns, innermost_as_call(thread));
+    }
+  }
+
+  void end_flow(Thread& thread, const StagedSpan& point) {
+    if (const StagedSpan* span = innermost_around(thread, point)) bind(thread, point, *span);
+  }
+
+  static void wait_for_span(Thread& thread, StagedSpan& point) {
+    constexpr size_t kMostWaiting = 8;
+    if (thread.waiting_flows.size() < kMostWaiting) thread.waiting_flows.push_back(std::move(point));
+  }
+
+  void end_waiting_flows(Thread& thread, const StagedSpan& span) {
+    for (const StagedSpan& point : thread.waiting_flows) bind(thread, point, span);
+    thread.waiting_flows.clear();
+  }
+
+  void bind(Thread& thread, const StagedSpan& point, const StagedSpan& span) {
+    if (is_on_device(span)) return staging_.bind_flow(span.lane, span.start_ns, point.flow);
+    if (point.kind != kGradientFlow) return;
+    const Node forward = forward_of(Link::Flow, point.flow, point);
+    if (forward == 0 || thread.spans.empty()) return;
+    // The flow is surer than the sequence number, which each forward thread counts for itself. The engine's span
+    // around the backward operator has the same number.
+    const int64_t sequence = thread.spans.back().span.sequence;
+    for (OpenSpan& open : thread.spans) {
+      if (&open != &thread.spans.back() && (sequence >= 0 || open.span.sequence != sequence)) continue;
+      open.forward = forward;
+      open.parent = -1;
+    }
+  }
+
+  Staging& staging_;
+  Leaves leaves_;
+  Origins& origins_;
+  Writer& writer_;
+  Id run_;
+  std::vector<Thread> threads_;
+  int64_t last_order_ = 0;
+  int64_t last_correlation_ = kFirstFlow;  // For calls that have none.
+};
+
+}  // namespace
+
+void nest_spans(Staging& staging, Leaves leaves, Origins& origins, Writer& writer, Id run, const Progress& progress) {
+  constexpr int64_t kSpansPerReport = 16384;
+  Nesting nesting(staging, leaves, origins, writer, run);
+  int64_t done = 0;
+  staging.for_each_span([&](StagedSpan& span) {
+    if (done++ % kSpansPerReport == 0) progress("Linking operators", 0, 0);
+    nesting.add(span);
+  });
+  nesting.finish();
+}
+
+}  // namespace wg::capture
