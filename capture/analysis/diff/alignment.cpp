@@ -7,6 +7,8 @@
 #include <set>
 #include <tuple>
 
+#include "capture/analysis/time/timeline.h"
+
 namespace wg::capture {
 namespace {
 
@@ -26,7 +28,8 @@ std::vector<Step> read_steps(const Reader& reader, const Progress& progress) {
   if (run == reader.runs().end()) return steps;
   reader.for_each_pass(run->id, [&](const Pass& pass) {
     if (steps.size() % kPassesPerReport == 0) progress("Reading passes", std::ssize(steps), run->pass_count);
-    steps.push_back({pass.id, pass.launch, pass.queue, pass.disturbed ? -1 : pass.duration_ns});
+    steps.push_back({pass.id, pass.launch, pass.queue, pass.disturbed ? -1 : pass.duration_ns,
+                     pass.disturbed && pass.duration_ns == 0});
   });
   return steps;
 }
@@ -173,14 +176,22 @@ class NamePairing {
     return symbols;
   }
 
-  // How queues interleave is chance, so each is aligned with its counterpart.
+  // How queues interleave is chance, so each is aligned with its counterpart: the one of its name, or else of its
+  // place.
   void separate_queues() {
-    Both<std::set<int64_t>> queues;
+    Both<std::map<int64_t, std::string>> queues;
+    Both<std::set<std::string>> names;
     for (const size_t side : {kA, kB}) {
-      for (const Step& step : passes_.steps[side]) queues[side].insert(step.queue);
+      for (const Step& step : passes_.steps[side]) queues[side].try_emplace(step.queue);
+      for (auto& [number, name] : queues[side]) names[side].insert(name = queue_of(*readers_[side], number).name);
     }
     if (queues[kA].size() < 2 || queues[kA].size() != queues[kB].size()) return;
-    for (std::vector<Step>& steps : passes_.steps) std::ranges::stable_sort(steps, {}, &Step::queue);
+    for (const size_t side : {kA, kB}) {
+      std::vector<Step>& steps = passes_.steps[side];
+      std::ranges::stable_sort(steps, {}, &Step::queue);
+      const auto name_of = [&](const Step& step) -> const std::string& { return queues[side].at(step.queue); };
+      if (names[kA] == names[kB]) std::ranges::stable_sort(steps, {}, name_of);
+    }
   }
 
   // Among passes of one name, the grid tells which is the new one. It is heeded only where that loses no pair.
@@ -303,8 +314,10 @@ Alignment gather_matches(const Readers& readers, const Keys& keys, const PassPai
 std::pair<Alignment, PassPairs> align(const Readers& readers, const Progress& progress) {
   PassPairs passes{.steps = {read_steps(*readers[kA], progress), read_steps(*readers[kB], progress)}};
   NodeClusters clusters(readers);
-  const Keys keys = clusters.found_any() ? clusters.keys() : NamePairing(readers, passes, progress).keys();
-  Alignment alignment = gather_matches(readers, keys, passes, clusters.found_any());
+  // Only a graph's node runs once in a run. Without tensors, a node is a kind of operator with any number of passes.
+  const bool by_node = clusters.found_any() && !readers[kA]->tensors().empty() && !readers[kB]->tensors().empty();
+  const Keys keys = by_node ? clusters.keys() : NamePairing(readers, passes, progress).keys();
+  Alignment alignment = gather_matches(readers, keys, passes, by_node);
   return {std::move(alignment), std::move(passes)};
 }
 

@@ -39,12 +39,13 @@ struct PassPairs {
     Id launch = 0;
     int64_t queue = 0;
     int64_t duration_ns = -1;  // Negative where it was disturbed.
+    bool is_unfinished = false;
   };
   Both<std::vector<Step>> steps;
   std::vector<Both<size_t>> pairs;  // Indices into the steps, in A's order. Empty in an alignment by node.
 };
 
-// By node where the captures have nodes in common, and otherwise by name and order.
+// By node where the captures have nodes of a graph in common, and otherwise by name and order.
 std::pair<Alignment, PassPairs> align(const Readers& readers, const Progress& progress = no_progress);
 
 }  // namespace wg::capture

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "capture/analysis/diff/missing_work.h"
 #include "engine/base/text.h"
 
 namespace wg::capture {
@@ -25,6 +26,7 @@ std::string summarise_time(const Diff& diff) {
   const TimeChange& whole = diff.time.whole;
   if (std::isnan(whole.change())) return "Not compared: it takes undisturbed times in both captures.";
   std::string text = fmt::format("{} {}", diff.time.is_latency ? "Latency" : "All passes", describe_change(whole));
+  if (!diff.shortfall.empty()) return fmt::format("{}, but {}.", text, diff.shortfall);
   if (whole.verdict == TimeVerdict::Unknown) {
     text += ", from too few samples to tell it from noise.";
   } else {
@@ -112,20 +114,16 @@ void note_given(const ValueDiff& values, const std::string& kind, std::vector<st
                               count == 1 ? "" : fmt::format(" and {} more", count - 1)));
 }
 
-// Empty where both are complete.
-std::string why_incomplete(const Readers& readers) {
-  for (const Reader* reader : readers) {
-    if (!reader->complete()) return reader->path() + " is incomplete";
-  }
-  return {};
-}
-
 }  // namespace
 
 Diff diff_captures(const Readers& readers, double tolerance, const Progress& progress) {
   const auto [alignment, passes] = align(readers, progress);
-  return {alignment, diff_time(readers, alignment, passes, progress), diff_code(readers, alignment, progress),
-          diff_values(readers, alignment, passes, tolerance, progress)};
+  Diff diff{alignment, diff_time(readers, alignment, passes, progress), diff_code(readers, alignment, progress),
+            diff_values(readers, alignment, passes, tolerance, progress), why_ended_badly(readers)};
+  if (diff.shortfall.empty()) diff.shortfall = missing_work(alignment, passes);
+  TimeVerdict& verdict = diff.time.whole.verdict;
+  if (!diff.shortfall.empty() && verdict != TimeVerdict::Slower) verdict = TimeVerdict::Unknown;
+  return diff;
 }
 
 std::string describe_origin(const Reader& reader) {
@@ -174,6 +172,8 @@ DiffSummary summarise(const Readers& readers, const Diff& diff) {
     summary.notes.emplace_back("The captures have no node or kernel in common.");
   for (const Reader* reader : readers) {
     if (!reader->complete()) summary.notes.push_back(reader->path() + " is incomplete.");
+    if (const std::string status = reader->info("exit_status"); !status.empty() && status != "0")
+      summary.notes.push_back(fmt::format("The program of {} ended with status {}.", reader->path(), status));
     for (const Loss& loss : reader->losses())
       summary.notes.push_back(fmt::format("{} has a loss: {} {}.", reader->path(), loss.count, loss.detail));
   }
@@ -186,7 +186,7 @@ std::string_view name_of(Gate::Outcome outcome) {
 }
 
 Gate time_gate(const Readers& readers, const Diff& diff, double percent) {
-  if (std::string why = why_incomplete(readers); !why.empty()) return {Outcome::Unjudged, std::move(why)};
+  if (std::string why = why_ended_badly(readers); !why.empty()) return {Outcome::Unjudged, std::move(why)};
   const auto is_over = [&](const TimeChange& change) {
     return change.share >= kLeastShare && 100 * change.change() > percent && change.change_ns() > change.noise_ns;
   };
@@ -203,6 +203,7 @@ Gate time_gate(const Readers& readers, const Diff& diff, double percent) {
   };
   if (std::string slower = first_over(TimeVerdict::Slower); !slower.empty()) failures.push_back(std::move(slower));
   if (!failures.empty()) return {Outcome::Failed, join(failures, ", and ")};
+  if (!diff.shortfall.empty()) return {Outcome::Unjudged, diff.shortfall};
   if (std::isnan(whole.change())) return {Outcome::Unjudged, "there are no undisturbed times on both sides"};
   const std::string need =
       fmt::format("it takes {} runs, or passes of a kernel, to tell that from noise", kLeastSamples);
@@ -219,7 +220,7 @@ Gate value_gate(const Readers& readers, const Diff& diff) {
     const TensorChange& shown = values.first && values.first->error > values.tolerance ? *values.first : *values.worst;
     return {Outcome::Failed, fmt::format("{}: {}", describe_place(shown), describe_error(shown))};
   }
-  for (const std::string& why : {why_incomplete(readers), why_no_values(readers, values)}) {
+  for (const std::string& why : {why_ended_badly(readers), why_no_values(readers, values)}) {
     if (!why.empty()) return {Outcome::Unjudged, why};
   }
   if (values.unmeasured > 0) {

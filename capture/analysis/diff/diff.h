@@ -12,6 +12,8 @@ struct Diff {
   TimeDiff time;
   std::vector<CodeVerdict> code;  // Beside Alignment::matches.
   ValueDiff values;
+  // Why the two may not have done the same work, as a clause. The whole is then never judged faster or the same.
+  std::string shortfall;
 };
 
 // Values part where their error exceeds the tolerance.
@@ -49,6 +51,7 @@ struct Gate {
 std::string_view name_of(Gate::Outcome outcome);
 
 // Fails where the whole, or a match that matters, is slower by more than the noise and by more than `percent`.
+// Never passes a run that failed or left work out.
 Gate time_gate(const Readers& readers, const Diff& diff, double percent);
 // Fails where a computed tensor's error exceeds the tolerance that the diff was made with.
 Gate value_gate(const Readers& readers, const Diff& diff);

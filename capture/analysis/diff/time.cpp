@@ -78,7 +78,7 @@ double tick_ns(const std::set<int64_t>& durations_ns) {
 struct Samples {
   std::vector<std::vector<double>> by_match;  // The sum of its passes in each measured run that has any.
   std::vector<double> all_passes;
-  std::vector<double> bare;
+  std::vector<double> uninstrumented;
   double tick_ns = 0;
 };
 
@@ -90,7 +90,7 @@ Samples read_samples(const Reader& reader, size_t side, const Alignment& alignme
   std::set<int64_t> durations_ns;
   int64_t done = 0;
   for (const Run& run : reader.runs()) {
-    if (run.kind == RunKind::Bare) samples.bare.push_back(static_cast<double>(run.duration_ns));
+    if (run.kind == RunKind::Bare) samples.uninstrumented.push_back(static_cast<double>(run.duration_ns));
     if (run.kind != RunKind::Timed && run.kind != RunKind::Recorded) continue;
     std::optional<double> total_ns;
     reader.for_each_pass(run.id, [&](const Pass& pass) {
@@ -218,8 +218,9 @@ TimeDiff diff_time(const Readers& readers, const Alignment& alignment, const Pas
       estimates.push_back(from_runs({samples[kA].by_match[match], samples[kB].by_match[match]}));
   }
 
-  TimeDiff diff{.is_latency = !samples[kA].bare.empty() && !samples[kB].bare.empty()};
-  diff.whole = judge(diff.is_latency ? from_runs({samples[kA].bare, samples[kB].bare}) : whole, 1, tick, 1);
+  TimeDiff diff{.is_latency = !samples[kA].uninstrumented.empty() && !samples[kB].uninstrumented.empty()};
+  diff.whole =
+      judge(diff.is_latency ? from_runs({samples[kA].uninstrumented, samples[kB].uninstrumented}) : whole, 1, tick, 1);
   diff.whole.share = 1;
   const double drift = common_drift(estimates);
   for (size_t i = 0; i < estimates.size(); ++i) {

@@ -24,7 +24,7 @@ struct TimeChange {
 };
 
 struct TimeDiff {
-  bool is_latency = false;  // Whether the whole is that of bare runs, or else the sum of the passes.
+  bool is_latency = false;  // Whether the whole is that of uninstrumented runs, or else the sum of the passes.
   TimeChange whole;
   std::vector<TimeChange> matches;  // Beside Alignment::matches.
   // Indices of the matches: those that lost significant time, most first; those that gained it; then the rest.
