@@ -5,6 +5,7 @@
 #include "app/cli/output.h"
 #include "capture/analysis/findings.h"
 #include "capture/analysis/time/bottlenecks.h"
+#include "capture/analysis/time/gaps.h"
 #include "capture/analysis/time/roll_up.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
@@ -112,7 +113,8 @@ Json recording_json(const Reader& reader, const Timing& timing) {
         Json::object({{"name", name_of(reader, kernel, BundleBy::Kernel)}, {"share", share_of(timing, kernel.totals)}}),
         kernel.totals));
   }
-  return figures(Json::object({{"span_ns", timing.timed.median_ns}}), timing.whole)
+  const double busy_ns = timing.whole.timed > 0 ? find_gaps(reader, timing.typical_run).busy_ns : 0;
+  return figures(Json::object({{"span_ns", timing.timed.median_ns}, {"busy_ns", known(busy_ns)}}), timing.whole)
       .with({{"kernels", Json::array(kernels)}});
 }
 

@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "capture/analysis/time/device.h"
+#include "capture/analysis/time/gaps.h"
 #include "capture/analysis/time/roll_up.h"
 #include "capture/analysis/values/faults.h"
 #include "capture/store/counters.h"
@@ -122,12 +123,16 @@ void add_breakdown(const Reader& reader, const Timing& timing, std::vector<Findi
 void add_gpu_time(const Reader& reader, const Timing& timing, std::vector<Finding>& findings) {
   const Totals& whole = timing.whole;
   if (whole.timed == 0) return;
+  const double busy_ns = find_gaps(reader, timing.typical_run).busy_ns;
+  const std::string busy = format_duration(busy_ns);
+  const std::string sum = format_duration(whole.total_ns);
+  const auto span_ns = static_cast<double>(reader.run(timing.typical_run).duration_ns);
   findings.push_back(
       {.kind = "gpu_time",
-       .title = fmt::format("{} took {} {}", counted(whole.timed, "pass", "passes"), format_duration(whole.total_ns),
+       .title = fmt::format("{} took {} {}", counted(whole.timed, "pass", "passes"), busy,
                             has_only_spans(reader) ? "in all" : "of GPU time"),
-       .detail = fmt::format("The span from the first pass to the last is {}.",
-                             format_duration(static_cast<double>(reader.run(timing.typical_run).duration_ns)))});
+       .detail = fmt::format("The span from the first pass to the last is {}.{}", format_duration(span_ns),
+                             sum == busy ? "" : " Passes overlap, so their own times add up to " + sum + ".")});
   const std::vector<Bundle> kernels = bundle_launches(reader, timing.by_launch, BundleBy::Kernel, 1);
   if (kernels.size() < 2 || whole.total_ns <= 0) return;
   const Launch& launch = reader.launch(kernels.front().launches.front());
@@ -172,6 +177,11 @@ void add_exit_status(const Reader& reader, std::vector<Finding>& findings) {
       {.kind = "exit_status", .severity = Severity::Warning, .title = "The program ended with status " + status});
 }
 
+std::string title_of(const Loss& loss) {
+  if (loss.kind == "mended") return "Invalid JSON was repaired";
+  return loss.kind == "impossible_time" ? "Impossible times" : "Not captured: " + loss.kind;
+}
+
 // A program that has been recorded to its end with no passes says why in its last notice.
 bool last_notice_says_why(const Reader& reader) {
   return typical_run(reader) == 0 && !reader.notices().empty() && !reader.info("exit_status").empty();
@@ -209,7 +219,7 @@ std::vector<Finding> list_findings(const Reader& reader, const Timing& timing) {
   for (const Loss& loss : reader.losses()) {
     findings.push_back({.kind = "loss",
                         .severity = Severity::Warning,
-                        .title = fmt::format("Not captured: {} ({})", loss.kind, loss.count),
+                        .title = fmt::format("{} ({})", title_of(loss), loss.count),
                         .detail = loss.detail,
                         .pass = loss.kind == "in_flight" ? timing.first_unfinished : 0});
   }

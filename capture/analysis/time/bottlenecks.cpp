@@ -3,11 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "capture/analysis/time/gaps.h"
 #include "capture/analysis/time/roofline.h"
+#include "engine/base/scan.h"
 #include "engine/base/text.h"
+#include "engine/base/utf8.h"
 
 namespace wg::capture {
 namespace {
@@ -15,7 +18,7 @@ namespace {
 constexpr size_t kMostFindings = 5;
 constexpr double kLeastShare = 0.05;
 constexpr double kLeastNs = 10'000;
-constexpr double kLeastGapsNs = 100'000;  // Where no bare runs tell them from the recorder's doing.
+constexpr double kLeastGapsNs = 100'000;  // Where no uninstrumented runs tell them from the recorder's doing.
 // An empty kernel takes about half of this.
 constexpr double kShortPassNs = 4000;
 constexpr int64_t kLeastShortPasses = 8;
@@ -26,10 +29,7 @@ std::string passes_of(int64_t count) { return counted(count, "pass", "passes"); 
 // Library kernels have names of hundreds of letters, and the link leads to the whole.
 std::string shortened(const std::string& name) {
   constexpr size_t kLongest = 60;
-  if (name.size() <= kLongest) return name;
-  size_t end = kLongest - 1;
-  while (end > 0 && (static_cast<unsigned char>(name[end]) & 0xc0U) == 0x80U) --end;
-  return name.substr(0, end) + "…";
+  return name.size() <= kLongest ? name : fmt::format("{}…", utf8_prefix(name, kLongest - 1));
 }
 
 // NVIDIA's Vulkan driver has a "Local Memory Size", which is left out since it is not one.
@@ -43,6 +43,17 @@ std::string spills_of(const Kernel& kernel) {
       return fmt::format("has {} spills by its driver's count", count);
   }
   return {};
+}
+
+// Its time is that of the network and of the slowest rank. It takes few blocks on purpose, to leave room for other
+// work.
+bool is_collective(const Kernel& kernel) {
+  const std::string name = lower_case(kernel.name);
+  constexpr std::array kLibraries{"nccl", "rccl", "msccl", "hccl", "hcom_", "oneccl", "nvshmem", "rocshmem", "deep_ep"};
+  constexpr std::array kOperations{"allreduce",      "all_reduce", "allgather",  "all_gather",         "reducescatter",
+                                   "reduce_scatter", "alltoall",   "all_to_all", "cross_device_reduce"};
+  const auto is_named = [&](const char* part) { return scan::contains(name, part); };
+  return std::ranges::any_of(kLibraries, is_named) || std::ranges::any_of(kOperations, is_named);
 }
 
 enum class Reason { Short, Memory, Arithmetic, FewBlocks, Spills, LowOccupancy, BelowCeilings };
@@ -77,6 +88,7 @@ std::optional<Verdict> judge(const Reader& reader, const DeviceFacts& device, co
   const auto unused = [&](double used) { return 1 - std::max(used, work.utilisation()); };
   const Launch& launch = reader.launch(workload.launch);
   const Kernel& kernel = reader.kernel(launch.kernel);
+  if (is_collective(kernel)) return std::nullopt;
   const double blocks = volume_of(launch.grid);
   const auto multiprocessors = static_cast<double>(device.multiprocessors);
   if (blocks >= 1 && blocks * overlap <= multiprocessors / 2)
@@ -141,8 +153,8 @@ const char* arithmetic_advice(const DeviceFacts& device, const Work& work) {
   if (!is_fp32 || device.tensor_flops_per_second == 0)
     return "Tuning will gain little: execute fewer operations, or use a narrower type.";
   return work.basis == Basis::Counts
-             ? "Do less arithmetic, or move products to the tensor cores with --precision fp16 --weights fp16."
-             : "Do less arithmetic, or move products to the tensor cores with a narrower type.";
+             ? "Do less arithmetic, or move matmuls to the tensor cores with --precision fp16 --weights fp16."
+             : "Do less arithmetic, or move matmuls to the tensor cores with a narrower type.";
 }
 
 // The words of a finding on kernels. The title follows a number of passes, and the evidence a kernel's name.
@@ -216,7 +228,7 @@ Bottleneck kernel_finding(Reason cause, const Tally& tally, const Reader& reader
 std::optional<Bottleneck> launch_finding(const Timing& timing, const Gaps& gaps, const Tally& short_ones) {
   double gaps_ns = gaps.late.total_ns + gaps.queued.total_ns;
   const double short_ns = short_ones.passes >= kLeastShortPasses ? short_ones.at_stake_ns : 0;
-  // Timing widens gaps, and bare runs show how much room there is for them.
+  // Timing widens gaps, and uninstrumented runs show how much room there is for them.
   if (timing.bare.count > 0) gaps_ns = std::min(gaps_ns, std::max(timing.bare.median_ns - gaps.busy_ns, 0.0));
   if (gaps_ns + short_ns <= 0) return std::nullopt;
 
@@ -232,7 +244,7 @@ std::optional<Bottleneck> launch_finding(const Timing& timing, const Gaps& gaps,
     sentences.push_back(fmt::format("{} of under {} take {}.", passes_of(short_ones.passes),
                                     format_duration(kShortPassNs), format_duration(short_ones.total_ns)));
   }
-  // The time at stake is on the scale of a bare run, in which passes may overlap.
+  // The time at stake is on the scale of an uninstrumented run, in which passes may overlap.
   const double busy_ns = timing.bare.count > 0 ? std::min(gaps.busy_ns, timing.bare.median_ns) : gaps.busy_ns;
   const bool host_is_slow = gaps.late.total_ns > gaps.queued.total_ns + short_ns;
   const Stretches& worst = host_is_slow || gaps.queued.count == 0 ? gaps.late : gaps.queued;
@@ -326,7 +338,7 @@ std::vector<Bottleneck> list_bottlenecks(const Reader& reader, const Timing& tim
     if (cause != Reason::Short && tally.at_stake_ns >= std::max(kLeastNs, kLeastShare * true_ns))
       findings.push_back(kernel_finding(cause, tally, reader, roofline));
   }
-  // With bare runs to show the latency, what lies between timed passes is the instrumentation's doing.
+  // With uninstrumented runs to show the latency, what lies between timed passes is the instrumentation's doing.
   const bool has_true_gaps = timing.bare.count == 0;
   const double least_ns = has_true_gaps ? std::max(kLeastGapsNs, kLeastShare * gaps.working_span_ns())
                                         : std::max(kLeastNs, kLeastShare * timing.bare.median_ns);

@@ -164,6 +164,26 @@ TEST_F(Speed, ShapesAloneShowFewBlocksSpillsAndLowOccupancy) {
   EXPECT_EQ(found[0].pass, few);
 }
 
+TEST_F(Speed, CollectivesAreNotToldToUseMoreBlocksOrFewerRegisters) {
+  run.pass(run.launch("ncclDevKernel_AllReduce_Sum_f32_RING_LL(ncclWork*)", {.blocks = 2}), kMs);
+  run.pass(run.launch("rccl_main_kernel", {.registers = 128, .local_bytes = 512}), kMs);
+  run.pass(run.launch("vllm::cross_device_reduce_1stage<half, 2>", {.blocks = 4}), kMs);
+  EXPECT_THAT(findings(), IsEmpty());
+}
+
+TEST_F(Speed, PassesThatOverlapCountOnceInTheGpuTime) {
+  const Id launch = run.launch("k", {});
+  for (const int64_t start_ns : {0 * kMs, 1 * kMs, 10 * kMs}) {
+    run.now_ns = start_ns;
+    run.pass(launch, 2 * kMs);
+  }
+  run.writer.finish();
+  const Reader reader(path);
+  const Finding time = list_findings(reader, analyse_timing(reader)).at(0);
+  EXPECT_EQ(time.title, "3 passes took 5.00 ms of GPU time");
+  EXPECT_THAT(time.detail, HasSubstr("add up to 6.00 ms"));
+}
+
 TEST_F(Speed, SmallGridsThatRunSideBySideAreNoFinding) {
   const Id launch = run.launch("small", {.blocks = 25});
   for (int stream = 0; stream < 4; ++stream) {
