@@ -74,7 +74,7 @@ void write_recording(const std::string& path, int64_t count, bool has_calls) {
 // 16,384 by 32,768 floats that do not compress.
 void write_large_tensor(const std::string& path) {
   Writer writer(path);
-  writer.skip_log();
+  writer.expect_bulk_data();
   const Shape shape{16384, 32768};
   const Id tensor = writer.add_tensor({.name = "large", .shape = shape, .size = int64_t{1} << 31});
   const Id launch = writer.add_launch({.group = writer.add_group({.name = "fill"}),

@@ -20,12 +20,13 @@ class Command {
     bool json = false;
     // Draws on standard error, and throws an Error with Cause::Interrupted after SIGINT or SIGTERM.
     Progress progress;
-    // As it was typed, quoted for a shell.
-    std::string command_line;
+    // The whole command line, word for word.
+    std::vector<std::string> command;
     // What follows "--" in `record`, word for word.
     std::vector<std::string> program;
     // The options that were given, by their long names. A flag has the value "true".
     std::vector<std::pair<std::string, std::string>> given;
+    std::string command_line;  // `command`, quoted for a shell
   };
 
   virtual ~Command() = default;

@@ -70,8 +70,8 @@ class ParsedCommand final : public Command {
   }
 
   bool chosen() const { return app_.parsed(); }
-  int run(const std::string& command_line, const std::vector<std::string>& program) const {
-    Context context{json_, make_progress(progress_), command_line, program};
+  int run(const std::vector<std::string>& command, const std::vector<std::string>& program) const {
+    Context context{json_, make_progress(progress_), command, program, {}, shell_line(command)};
     for (const CLI::Option* option : app_.get_options()) {
       for (const std::string& value : option->results()) context.given.emplace_back(option->get_name(), value);
     }
@@ -134,10 +134,10 @@ class Program final : public Commands {
       throw bad_input("{}; see `warpglass {}--help`", error.what(),
                       chosen.empty() ? "" : chosen.front()->get_name() + " ");
     }
-    std::string command_line = "warpglass";
-    for (int i = 1; i < argc; ++i) command_line += " " + shell_quoted(argv[i]);
+    std::vector<std::string> words{"warpglass"};
+    words.insert(words.end(), argv + 1, end);
     for (const ParsedCommand& command : commands_) {
-      if (command.chosen()) return command.run(command_line, {dashes == end ? end : dashes + 1, end});
+      if (command.chosen()) return command.run(words, {dashes == end ? end : dashes + 1, end});
     }
     throw bad_input("a command is needed\n{}", app_.help());
   }

@@ -56,7 +56,7 @@ int record(const RecordFlags& flags, const Context& context) {
   if (context.program.empty())
     throw bad_input("a program is needed after --, as in: warpglass record -o out.wgcap -- ./program ARG");
   options.program = context.program;
-  options.command = context.command_line;
+  options.command = context.command;
   options.values = flags.values.options();
   std::tie(options.first_pass, options.last_pass) = parse_passes(flags.passes);
   if (options.values.keep == capture::Keep::None && !options.counters &&

@@ -173,7 +173,7 @@ int run_replay(const Flags& flags, const Context& context) {
   }
   if (replay.compiles && !flags.output.empty()) {
     Writer writer(flags.output, flags.force);
-    writer.set_info("command", context.command_line);
+    writer.set_command("command", context.command);
     save_replay(writer, reader, replay);
     writer.finish();
   }

@@ -4,6 +4,7 @@
 
 #include "capture/analysis/time/gaps.h"
 #include "capture/analysis/time/timing.h"
+#include "capture/store/amend.h"
 #include "capture/store/index_file.h"
 #include "capture/store/paths.h"
 #include "engine/base/error.h"
@@ -17,6 +18,9 @@ bool wants_index(const Reader& reader) {
 
 void write_index(const std::string& path, const Progress& progress) {
   require_no_writer(path);
+  // Opening it vets it.
+  std::ignore = Reader(path);
+  fold_side_files(path);
   const Reader reader(path, Reader::Unshared());
   const auto index = std::make_shared<IndexFile>();
   std::atomic<bool> is_abandoned = false;

@@ -1,4 +1,4 @@
-// Changes what a finished capture says of its origin.
+// The changes that are made to a capture once its writer has gone.
 #pragma once
 
 #include <string>
@@ -6,8 +6,12 @@
 
 namespace wg::capture {
 
-// The capture must have been opened by a Reader, which refuses a schema that would run code here. A log
-// beside it is folded in.
-void amend_info(const std::string& path, const std::vector<std::pair<std::string, std::string>>& info);
+// For both, the capture must have been opened by a Reader, which refuses a schema that would run code here.
+
+// Makes one file of a killed writer's capture and its write-ahead log or journal. Throws while anyone reads those.
+void fold_side_files(const std::string& path);
+// Sets the command line and those keys of the info. It folds the side files in too.
+void amend_origin(const std::string& path, const std::vector<std::string>& command,
+                  const std::vector<std::pair<std::string, std::string>>& info);
 
 }  // namespace wg::capture

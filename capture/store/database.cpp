@@ -1,28 +1,24 @@
 #include "capture/store/database.h"
 
+#include <fcntl.h>
 #include <sqlite3.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <cmath>
 #include <system_error>
 
-#include "capture/store/write_behind.h"
+#include "capture/store/locks.h"
+#include "capture/store/reading_vfs.h"
+#include "capture/store/writing_vfs.h"
+#include "engine/base/descriptor.h"
 #include "engine/base/error.h"
 
 namespace wg::capture {
 namespace {
 
-// A failed writer leaves the header asking for a log. SQLite would make one even to read, which takes a writable
-// folder.
-bool lacks_room_for_log(const std::string& path) {
-  constexpr size_t kLogFlagOffset = 18;
-  struct stat log {};
-  if (access((path.substr(0, path.rfind('/') + 1) + ".").c_str(), W_OK) == 0 ||
-      access((path + "-shm").c_str(), F_OK) == 0 || (stat((path + "-wal").c_str(), &log) == 0 && log.st_size > 0))
-    return false;
-  const SharedBytes file = map_file(path);
-  return file.span.size() > kLogFlagOffset && file.span[kLogFlagOffset] == std::byte{2};
+std::shared_ptr<Vfs> vfs_for(const std::string& path, Database::Mode mode) {
+  if (mode == Database::Mode::Read) return make_reading_vfs();
+  if (mode != Database::Mode::Write) return nullptr;
+  return std::make_shared<WritingVfs>(has_locks(Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC)).get()));
 }
 
 // Spelled out, since SQLite gives names such as "file:x" and ":memory:" meanings of their own.
@@ -109,21 +105,32 @@ void Statement::bind(int index, ByteSpan value) {
 }
 
 Database::Database(std::string path, Mode mode, bool is_for_one_thread)
-    : path_(std::move(path)), mode_(mode), handle_(nullptr, sqlite3_close_v2) {
-  const bool is_temporary = mode == Mode::Scratch || mode == Mode::Copy;
-  const bool is_shared = mode == Mode::Copy || (mode == Mode::Read && !is_for_one_thread);
-  std::string name = is_temporary ? "" : uri_of(path_);
-  if (mode == Mode::Read && lacks_room_for_log(path_)) name += "?immutable=1";
-  const int flags = (mode == Mode::Read ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE) |
-                    (is_shared ? SQLITE_OPEN_FULLMUTEX : SQLITE_OPEN_NOMUTEX);
+    : path_(std::move(path)), mode_(mode), vfs_(vfs_for(path_, mode)), handle_(nullptr, sqlite3_close_v2) {
+  connect(is_for_one_thread);
+}
+
+Database::Database(std::string path, std::shared_ptr<Vfs> vfs)
+    : path_(std::move(path)), mode_(Mode::Write), vfs_(std::move(vfs)), handle_(nullptr, sqlite3_close_v2) {
+  connect(true);
+}
+
+void Database::connect(bool is_for_one_thread) {
+  const bool is_temporary = mode_ == Mode::Scratch || mode_ == Mode::Copy;
+  const bool is_shared = mode_ == Mode::Copy || (mode_ == Mode::Read && !is_for_one_thread);
+  const std::string name = is_temporary ? "" : uri_of(path_);
+  const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_URI | (is_shared ? SQLITE_OPEN_FULLMUTEX : SQLITE_OPEN_NOMUTEX);
   sqlite3* handle = nullptr;
-  const int status = sqlite3_open_v2(name.c_str(), &handle, flags | SQLITE_OPEN_URI, nullptr);
+  const int status = sqlite3_open_v2(name.c_str(), &handle, flags, vfs_ ? vfs_->name() : nullptr);
   handle_.reset(handle);
   check(status);
-  constexpr int kBusyTimeoutMs = 2000;
-  sqlite3_busy_timeout(handle, kBusyTimeoutMs);
-  if (mode == Mode::Read) {
-    // The reader needs tables alone, and a stranger's view could run for ever.
+  // A reader may have to wait for a live writer's next commit.
+  sqlite3_busy_timeout(handle, mode_ == Mode::Read ? 30'000 : 2000);
+  // Closing knows nothing of the locks in locks.h.
+  check(sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr));
+  // This needs no shared memory.
+  if (mode_ == Mode::Write) execute("PRAGMA locking_mode = EXCLUSIVE");
+  if (mode_ == Mode::Read) {
+    // The reader needs tables alone, and an untrusted view could run for ever.
     for (const int feature :
          {SQLITE_DBCONFIG_ENABLE_VIEW, SQLITE_DBCONFIG_ENABLE_TRIGGER, SQLITE_DBCONFIG_TRUSTED_SCHEMA}) {
       check(sqlite3_db_config(handle, feature, 0, nullptr));
@@ -152,18 +159,24 @@ int64_t Database::file_bytes() const {
 
 int64_t Database::last_id() const { return sqlite3_last_insert_rowid(handle_.get()); }
 
-bool Database::leave_log() const {
-  execute("PRAGMA wal_checkpoint(TRUNCATE)");
+bool Database::try_leave_wal() const {
   const int status = sqlite3_exec(handle_.get(), "PRAGMA journal_mode = DELETE", nullptr, nullptr, nullptr);
   if (status != SQLITE_BUSY) check(status);
   return status == SQLITE_OK;
 }
 
-void Database::gather_writes(int descriptor) {
-  if (write_behind_) return;
-  sqlite3_file* file = nullptr;
-  check(sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file)));
-  write_behind_ = write_behind(*file, descriptor);
+void Database::copy_to(const std::string& path) const {
+  {
+    const Database copy(path, Mode::Write);
+    copy.execute("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF");
+    sqlite3_backup* backup = sqlite3_backup_init(copy.handle_.get(), "main", handle_.get(), "main");
+    if (backup == nullptr) copy.check(sqlite3_errcode(copy.handle_.get()));
+    const int status = sqlite3_backup_step(backup, -1);
+    sqlite3_backup_finish(backup);
+    copy.check(status);
+  }
+  // The header came along, and may ask for a write-ahead log.
+  Database(path, Mode::Write).execute("PRAGMA synchronous = OFF; PRAGMA journal_mode = DELETE");
 }
 
 void Database::check(int status) const {

@@ -14,6 +14,7 @@ struct sqlite3_stmt;
 namespace wg::capture {
 
 class Database;
+class Vfs;
 
 class Statement {
  public:
@@ -65,8 +66,10 @@ class Database {
   enum class Mode { Read, Write, Scratch, Copy };
 
   // The file must exist. In Mode::Read, threads can share the connection if each has its own statements, unless it is
-  // for one thread, which reads rows faster.
+  // for one thread, which reads rows faster. It changes no file. Mode::Write keeps everyone else out until it closes.
   Database(std::string path, Mode mode, bool is_for_one_thread = false);
+  // In Mode::Write.
+  Database(std::string path, std::shared_ptr<Vfs> vfs);
   // A private one that stays in memory while it is small, then moves to a temporary file, and leaves nothing behind.
   Database() : Database("a temporary file", Mode::Scratch) {}
   Database(const Database&) = delete;
@@ -92,20 +95,20 @@ class Database {
     return last_id();
   }
 
-  // Folds the write-ahead log into the file. While someone is reading it, the emptied log has to stay, and this returns
-  // false.
-  bool leave_log() const;
-  // Once the log is left: makes large writes faster, through another descriptor of the file that outlives this.
-  void gather_writes(int descriptor);
+  // Folds the write-ahead log into the main file. Returns false while one of SQLite's own clients has it open.
+  bool try_leave_wal() const;
+  // Fills an empty file, which then needs no side file. No transaction that writes may be open.
+  void copy_to(const std::string& path) const;
 
  private:
   friend class Statement;
+  void connect(bool is_for_one_thread);
   void check(int status) const;
   int64_t last_id() const;
 
   std::string path_;
   Mode mode_;
-  std::shared_ptr<void> write_behind_;
+  std::shared_ptr<Vfs> vfs_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
   std::unordered_map<const char*, Statement> compiled_;
 };

@@ -1,7 +1,6 @@
 #include "capture/store/paths.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,6 +8,7 @@
 #include <system_error>
 
 #include "capture/store/format.h"
+#include "capture/store/locks.h"
 #include "engine/base/error.h"
 
 namespace wg::capture {
@@ -35,14 +35,28 @@ void remove_side_files(const std::string& path) {
   for (const char* suffix : {"-wal", "-shm", "-journal"}) unlink((path + suffix).c_str());
 }
 
+std::string copy_path_of(const std::string& path) { return path + "-copy"; }
+
+Descriptor open_as_writer(const std::string& path, int flags) {
+  Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | flags, 0666));
+  if (!file) throw file_error("create", path);
+  if (!try_lock(file.get(), kWriterLock, LockKind::Exclusive))
+    throw bad_input("{} is being written by another process", path);
+  return file;
+}
+
 }  // namespace
 
 void require_no_writer(const std::string& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return;
-  const bool is_taken = flock(descriptor, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-  close(descriptor);
-  if (is_taken) throw bad_input("{} is being written by another process", path);
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  if (is_locked(file.get(), kWriterLock)) throw bad_input("{} is being written by another process", path);
+}
+
+bool is_file_at(int descriptor, const std::string& path) {
+  struct stat own {};
+  struct stat named {};
+  return fstat(descriptor, &own) == 0 && stat(path.c_str(), &named) == 0 && own.st_dev == named.st_dev &&
+         own.st_ino == named.st_ino;
 }
 
 std::string partial_path(std::string_view path) {
@@ -92,18 +106,32 @@ ClaimedFile::ClaimedFile(const std::string& path, bool force) {
   check_output_path(path, force);
   const bool replaces = force && access(path.c_str(), F_OK) == 0;
   path_ = replaces ? partial_path(path) : path;
-  descriptor_ = open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | (replaces ? O_NOFOLLOW : O_EXCL), 0666);
-  if (descriptor_ < 0) throw file_error("create", path_);
-  const bool taken = flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-  // ext4 waits for the disk on closing a file that was ever truncated.
-  if (taken || (lseek(descriptor_, 0, SEEK_END) != 0 && ftruncate(descriptor_, 0) != 0)) {
-    close(descriptor_);
-    throw taken ? bad_input("{} is being written by another process", path_) : file_error("empty", path_);
+  file_ = open_as_writer(path_, replaces ? O_NOFOLLOW : O_EXCL);
+  // An earlier partial capture is not emptied, since someone may be reading it.
+  if (lseek(file_.get(), 0, SEEK_END) != 0) {
+    remove();
+    file_ = open_as_writer(path_, O_EXCL);
   }
   remove_side_files(path_);
+  unlink(copy_path_of(path_).c_str());
 }
 
-ClaimedFile::~ClaimedFile() { close(descriptor_); }
+void ClaimedFile::replace_with(const std::function<void(const std::string&)>& fill) {
+  const std::string copy_path = copy_path_of(path_);
+  Descriptor copy = open_as_writer(copy_path, O_EXCL);
+  try {
+    fill(copy_path);
+    if (!is_in_place() && access(path_.c_str(), F_OK) == 0)
+      throw system_failure("cannot write {}: another file has taken its place", path_);
+    if (std::rename(copy_path.c_str(), path_.c_str()) != 0) throw file_error("replace", path_);
+  } catch (const Error&) {
+    remove_side_files(copy_path);
+    unlink(copy_path.c_str());
+    throw;
+  }
+  remove_side_files(path_);
+  file_ = std::move(copy);
+}
 
 void ClaimedFile::remove() const {
   remove_side_files(path_);
@@ -111,7 +139,7 @@ void ClaimedFile::remove() const {
 }
 
 void ClaimedFile::move_to(const std::string& path) {
-  if (fdatasync(descriptor_) != 0) throw file_error("write", path_);
+  if (fdatasync(file_.get()) != 0) throw file_error("write", path_);
   remove_side_files(path);
   if (std::rename(path_.c_str(), path.c_str()) != 0) throw file_error("replace", path);
   path_ = path;

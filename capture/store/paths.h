@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "engine/base/descriptor.h"
 #include "engine/base/progress.h"
 
 namespace wg::capture {
@@ -27,24 +28,28 @@ bool is_capture_file(const std::string& path);
 // By its ending: .json, .trace or .gz.
 bool is_trace_name(std::string_view path);
 
+// Whether the path still names the open file.
+bool is_file_at(int descriptor, const std::string& path);
+
 // An empty file for a capture, locked against other writers for as long as this lives.
 class ClaimedFile {
  public:
   // Over an existing file, `force` claims the partial path.
   ClaimedFile(const std::string& path, bool force);
-  ClaimedFile(const ClaimedFile&) = delete;
-  ClaimedFile& operator=(const ClaimedFile&) = delete;
-  ~ClaimedFile();
 
   const std::string& path() const { return path_; }
-  int descriptor() const { return descriptor_; }
+  int descriptor() const { return file_.get(); }
+  // False once someone has removed or renamed it.
+  bool is_in_place() const { return is_file_at(file_.get(), path_); }
+  // Gives the name to a new file, which `fill` gets empty and by another name. If that throws, nothing changes.
+  void replace_with(const std::function<void(const std::string& path)>& fill);
   // Replaces what is there, once this file is on the disk.
   void move_to(const std::string& path);
   void remove() const;
 
  private:
   std::string path_;
-  int descriptor_ = -1;
+  Descriptor file_;
 };
 
 }  // namespace wg::capture

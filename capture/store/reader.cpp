@@ -1,10 +1,6 @@
 #include "capture/store/reader.h"
 
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdio>
 #include <mutex>
 
 #include "capture/store/catalog.h"
@@ -18,20 +14,6 @@
 namespace wg::capture {
 namespace {
 
-// A killed writer leaves its last commits in a log beside the file, which a copy of the file alone would lack,
-// or a journal that only a writer can roll back.
-void fold_orphaned_log(const std::string& path) {
-  if (access((path + "-wal").c_str(), F_OK) != 0 && access((path + "-journal").c_str(), F_OK) != 0) return;
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "r+e"), std::fclose);
-  // A live writer holds this lock.
-  if (!file || flock(fileno(file.get()), LOCK_EX | LOCK_NB) != 0) return;
-  try {
-    Database(path, Database::Mode::Write).leave_log();
-  } catch (const Error&) {
-    // The log is read where it lies.
-  }
-}
-
 // Returns its format version.
 uint32_t prepare_capture(const std::string& path) {
   const std::optional<uint32_t> version = format_version_of(path);
@@ -43,7 +25,6 @@ uint32_t prepare_capture(const std::string& path) {
     throw bad_input("{} has the newer format version {}, and this Warpglass reads up to {}: update it", path, *version,
                     kFormatVersion);
   }
-  fold_orphaned_log(path);
   return *version;
 }
 

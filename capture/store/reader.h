@@ -21,7 +21,7 @@ struct TensorUse {
 // Any number of threads can use one reader at once: share it as a std::shared_ptr<const Reader>.
 class Reader {
  public:
-  // Refuses a file that is no capture, is damaged, or has a newer format. Folds in the log of a killed writer.
+  // Refuses a file that is no capture, is damaged, or has a newer format. Of a live writer, it sees the last commit.
   // An older format is migrated into a temporary copy.
   explicit Reader(const std::string& path);
   // The exception: it serves one thread, and scans faster.

@@ -44,8 +44,7 @@ void upgrade_capture(const std::string& path, const std::string& output, bool fo
   ClaimedFile file(target, force || is_in_place);
   try {
     if (copy->in_transaction()) copy->execute("COMMIT");
-    const std::string name = std::filesystem::absolute(file.path());
-    copy->query("VACUUM INTO ?", name).step();
+    copy->copy_to(file.path());
   } catch (const Error&) {
     file.remove();
     throw system_failure("cannot write {}; its disk may be full", file.path());

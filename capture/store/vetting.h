@@ -1,4 +1,4 @@
-// What a stranger's database must pass before any table is read. Private to the store.
+// What an untrusted database must pass before any table is read. Private to the store.
 #pragma once
 
 #include "capture/store/database.h"

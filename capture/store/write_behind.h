@@ -1,15 +1,41 @@
 // Gathers SQLite's page-sized appends into large writes that other threads make. Private to the store.
 #pragma once
 
-#include <memory>
-
-struct sqlite3_file;
+#include <array>
+#include <cstdint>
+#include <future>
+#include <map>
+#include <optional>
+#include <vector>
 
 namespace wg::capture {
 
-// Takes over the open file's writing, through another descriptor of it. The result must outlive the file. Everything
-// is in the file by the end of each commit, so a rollback journal protects it as before; a write-ahead log must not be
-// in use.
-std::shared_ptr<void> write_behind(sqlite3_file& file, int descriptor);
+// Its results are SQLite's codes.
+class WriteBehind {
+ public:
+  explicit WriteBehind(int descriptor) : descriptor_(descriptor) {}
+
+  // Each gives nothing where the caller must go to the file itself.
+  std::optional<int> write(const char* data, int size, int64_t offset);
+  std::optional<int> read(char* data, int size, int64_t offset);
+  // Puts everything into the file.
+  int drain();
+
+ private:
+  struct Piece {
+    std::vector<char> bytes;
+    std::future<int> written;
+  };
+
+  int send();
+  static int reclaim(Piece& piece);
+
+  int descriptor_;
+  int64_t settled_ = -1;  // The file's size when the waiting writes began; -1 while none waits.
+  int64_t start_ = 0;     // Of the current piece.
+  std::array<Piece, 6> pieces_;
+  size_t current_ = 0;
+  std::map<int64_t, std::vector<char>> late_pages_;  // They lie in pieces that are being written, so they go last.
+};
 
 }  // namespace wg::capture

@@ -1,15 +1,13 @@
 #include "capture/store/writer.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <chrono>
 #include <optional>
 
 #include "capture/store/catalog.h"
 #include "capture/store/chunks.h"
 #include "capture/store/format.h"
 #include "capture/store/memory_orders.h"
+#include "capture/store/output_file.h"
 #include "capture/store/reader.h"
 #include "capture/store/row_batch.h"
 #include "capture/store/shared_records.h"
@@ -19,9 +17,6 @@
 
 namespace wg::capture {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-constexpr auto kCommitInterval = std::chrono::milliseconds(250);
 
 struct PassRow {
   Pass pass;
@@ -56,14 +51,15 @@ struct Writer::State {
     std::vector<std::byte> pending;
   };
 
-  std::string final_path;
-  std::string path;
-  std::optional<ClaimedFile> claim;  // Outlives the database, since closing it drops SQLite's own locks.
-  std::optional<Database> database;
+  State(const std::string& path, bool force)
+      : file(path, force,
+             schema_script() +
+                 "INSERT INTO info VALUES ('complete', '0'), ('source', ''), ('device', ''), ('command', '')") {}
+
+  OutputFile file;
   std::optional<RowBatch<PassRow>> passes;
   std::optional<RowBatch<Event>> events;
   Id last_pass = 0;
-  Clock::time_point last_commit = Clock::now();
   std::vector<RunProgress> runs;
   std::vector<Id> changed_runs;
   std::vector<std::pair<Id, Id>> launch_defaults;  // Each launch's arguments and bindings.
@@ -71,15 +67,10 @@ struct Writer::State {
   Stream stream;
   ChunkWriter chunks;
 
-  Database& open_database() {
-    if (!database) throw std::logic_error("the capture is finished");
-    // SQLite rolls back by itself on a full disk; later records would refer to lost ones.
-    if (!database->in_transaction()) throw system_failure("cannot write {} after an earlier failure", path);
-    return *database;
-  }
+  Database& open_database() { return file.database(); }
 
-  void end_transaction() {
-    Database& db = open_database();
+  void flush_rows() {
+    Database& db = file.database();
     passes->flush();
     events->flush();
     for (const Id id : changed_runs) {
@@ -89,34 +80,23 @@ struct Writer::State {
       run.changed = false;
     }
     changed_runs.clear();
-    db.execute("COMMIT");
-  }
-
-  void commit() {
-    Database& db = open_database();
-    end_transaction();
-    db.execute("BEGIN");
-    last_commit = Clock::now();
   }
 
   // Commits fall between records, so that a reader never sees half of one.
   Database& next_record() {
-    if (Clock::now() - last_commit > kCommitInterval) commit();
-    return open_database();
+    if (file.is_commit_due()) {
+      flush_rows();
+      file.commit(OutputFile::Next::MoreRecords);
+    }
+    return file.database();
   }
 
-  void close() {
-    Database& db = open_database();
-    chunks.flush(db);
-    end_transaction();
-    db.leave_log();
-    disconnect();
-  }
-
-  void disconnect() {
+  void close(bool is_complete) {
+    chunks.flush(file.database());
+    flush_rows();
     passes.reset();
     events.reset();
-    database.reset();
+    file.close(is_complete);
   }
 
   PassContext context_of(const Pass& pass) const {
@@ -134,39 +114,22 @@ struct Writer::State {
   }
 };
 
-Writer::Writer(const std::string& path, bool force) : state_(std::make_unique<State>()) {
-  state_->final_path = path;
-  state_->path = state_->claim.emplace(path, force).path();
-  try {
-    // The schema goes into the file itself before the log starts, so that its header says what it is.
-    state_->database.emplace(state_->path, Database::Mode::Write)
-        .execute(
-            fmt::format("PRAGMA page_size = 16384; PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; BEGIN;"
-                        "{} INSERT INTO info VALUES ('complete', '0'), ('source', ''), ('device', ''), ('command', '');"
-                        "COMMIT; PRAGMA journal_mode = WAL; BEGIN",
-                        schema_script()));
-    state_->passes.emplace(*state_->database, "pass", "(NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", bind_pass);
-    state_->events.emplace(*state_->database, "event", "(NULL, ?, ?, ?, ?, ?, ?, ?, ?)", bind_event);
-  } catch (const Error&) {
-    state_->disconnect();
-    unlink(state_->path.c_str());
-    throw;
-  }
+Writer::Writer(const std::string& path, bool force) : state_(std::make_unique<State>(path, force)) {
+  state_->passes.emplace(state_->file.database(), "pass", "(NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", bind_pass);
+  state_->events.emplace(state_->file.database(), "event", "(NULL, ?, ?, ?, ?, ?, ?, ?, ?)", bind_event);
 }
 
 Writer::~Writer() {
-  if (!state_->database) return;
   try {
-    state_->close();
+    if (is_usable() && state_->passes) state_->close(false);
   } catch (const std::exception&) {
-    // The error that led here is the one to report, and earlier commits are safe in the log.
-    state_->disconnect();
+    // The error that led here is the one to report, and earlier commits are safe.
   }
 }
 
-const std::string& Writer::current_path() const { return state_->path; }
+const std::string& Writer::current_path() const { return state_->file.path(); }
 
-bool Writer::is_usable() const { return state_->database && state_->database->in_transaction(); }
+bool Writer::is_usable() const { return state_->file.is_usable(); }
 
 Database& Writer::next_record() { return state_->next_record(); }
 
@@ -423,25 +386,17 @@ void Writer::add_comparison(const Comparison& comparison) {
 }
 
 void Writer::commit() {
-  state_->chunks.flush(state_->open_database());
-  state_->commit();
+  state_->chunks.flush(state_->file.database());
+  state_->flush_rows();
+  state_->file.commit(OutputFile::Next::Pause);
 }
 
-void Writer::skip_log() {
-  state_->end_transaction();
-  if (state_->database->leave_log()) state_->database->gather_writes(state_->claim->descriptor());
-  state_->database->execute("BEGIN");
-}
+void Writer::expect_bulk_data() { state_->file.expect_bulk_data(); }
 
 void Writer::finish(bool complete) {
-  state_->chunks.flush(state_->open_database());
+  state_->chunks.flush(state_->file.database());
   set_info("complete", complete ? "1" : "0");
-  state_->close();
-  if (state_->claim && state_->path != state_->final_path) {
-    state_->claim->move_to(state_->final_path);
-    state_->path = state_->final_path;
-  }
-  state_->claim.reset();
+  state_->close(complete);
 }
 
 }  // namespace wg::capture

@@ -87,10 +87,11 @@ class Writer {
 
   // Makes all that was added survive a kill. Adding records also does so, a few times a second.
   void commit();
-  // From here on, writes go straight into the file, which more than doubles their speed. They still survive a kill, but
-  // readers have to wait for a commit.
-  void skip_log();
-  // Closes the capture and moves it into place. Nothing can be added afterwards.
+  // From here on, large transactions go straight into the file while nobody reads it, which spares writing them twice.
+  // They still survive a kill, but a reader that comes has to wait for the next commit.
+  void expect_bulk_data();
+  void skip_log() { expect_bulk_data(); }
+  // Closes the capture and, if it is complete, moves it into place. Nothing can be added afterwards.
   void finish(bool complete = true);
 
   // For the store's other writers: the database, at a moment between two records.

@@ -8,10 +8,13 @@
 
 namespace wg {
 
+inline std::string fake_path(const std::string& name) {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
+}
+
 // The shell's words that load one into a program: "old_kernel" or "network_folder".
 inline std::string preloading(const std::string& name) {
-  const std::filesystem::path tests = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-  return "LD_PRELOAD=" + shell_quoted((tests / ("libfake_" + name + ".so")).string());
+  return "LD_PRELOAD=" + shell_quoted(fake_path("libfake_" + name + ".so"));
 }
 
 }  // namespace wg

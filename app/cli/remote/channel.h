@@ -1,6 +1,7 @@
 // What `--host` and the Warpglass at the other end of its ssh say to each other.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -20,7 +21,7 @@ int serve();
 
 // Inside the job's folder.
 inline constexpr const char* kCaptureName = "capture.wgcap";
-inline constexpr const char* kLogName = "capture.wgcap-wal";
+inline constexpr std::array<std::string_view, 2> kSideFileNames{"capture.wgcap-wal", "capture.wgcap-journal"};
 inline constexpr const char* kOutputsName = "outputs";
 
 // In the order of a job. Fields are joined by zero bytes.

@@ -221,14 +221,14 @@ class Connection {
       if (message.kind != Kind::File) continue;
       is_running_ = false;
       const std::vector<std::string> fields = message.fields();
-      const bool is_capture = fields[0] == kCaptureName || fields[0] == kLogName;
+      const bool is_capture = fields[0] == kCaptureName || std::ranges::count(kSideFileNames, fields[0]) > 0;
       if (is_capture ? landing_ == nullptr || landing_->has_arrived : job.outputs_folder.empty())
         throw system_failure("{} sent a file that was not asked for", host_);
       // The host does not get to name a file here.
       if (fields[0] == kCaptureName) {
         take_capture(job, std::atoll(fields.back().c_str()));
       } else {
-        take_file(is_capture ? landing_->file.path() + "-wal"
+        take_file(is_capture ? landing_->file.path() + fields[0].substr(std::strlen(kCaptureName))
                              : fmt::format("{}/output_{}.npy", job.outputs_folder, outputs_taken_++));
       }
     }
@@ -256,9 +256,9 @@ class Connection {
     });
     const bool is_complete = capture::Reader(file.path()).complete();
     landing_->has_arrived = true;
-    std::vector<std::pair<std::string, std::string>> info{{"host", host_}, {"command", context_.command_line}};
+    std::vector<std::pair<std::string, std::string>> info{{"host", host_}};
     if (!job.files.empty()) info.emplace_back("model", job.files.front().first);
-    capture::amend_info(file.path(), info);
+    capture::amend_origin(file.path(), context_.command, info);
     if (is_complete && file.path() != job.capture_path) file.move_to(job.capture_path);
     outcome_.capture_path = file.path();
   }

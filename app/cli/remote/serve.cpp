@@ -10,8 +10,8 @@
 #include <filesystem>
 
 #include "app/cli/remote/channel.h"
+#include "capture/store/amend.h"
 #include "capture/store/paths.h"
-#include "capture/store/reader.h"
 #include "engine/base/process.h"
 
 namespace wg::cli::remote {
@@ -156,13 +156,14 @@ class Job {
     }
     if (!capture::is_capture_file(folder_ / kCaptureName)) return;
     try {
-      // This folds in the log of a writer that was killed.
-      capture::Reader(folder_ / kCaptureName).complete();
+      capture::fold_side_files(folder_ / kCaptureName);
     } catch (const Error&) {
       // The other end will find what is wrong, unless it is this disk.
     }
-    // A full disk or another reader keeps the log apart.
-    if (fs::exists(folder_ / kLogName)) send_result(kLogName);
+    // A full disk or a reader keeps them apart.
+    for (const std::string_view name : kSideFileNames) {
+      if (fs::exists(folder_ / name)) send_result(std::string(name));
+    }
     send_result(kCaptureName);
   }
 

@@ -15,8 +15,15 @@ struct Header {
   int64_t read_up_to = 0;  // the reader's; kStopped once it wants no more
   int64_t failure = 0;     // the writer's: the errno that ended its writing
   int64_t process = 0;
-  int64_t is_worker = 0;   // whether its parent runs the same program, as in a pool of Python's multiprocessing
-  int64_t exit_code = -1;  // written by an exit handler, so not after a signal, _exit or exec
+  int64_t identity_bytes = 0;  // of the Identity, which lies between the header and the first frame
+  int64_t is_worker = 0;       // whether its parent runs the same program, as in a pool of Python's multiprocessing
+  int64_t exit_code = -1;      // written by an exit handler, so not after a signal, _exit or exec
+};
+
+struct Identity {
+  int64_t rank = -1;  // in a distributed job
+  std::vector<std::string> command;
+  static auto fields(auto& r) { return std::tie(r.rank, r.command); }
 };
 
 // Beyond any data, since on SMB a lock bars others from reading its bytes.

@@ -13,13 +13,13 @@
 namespace wg::spool {
 namespace {
 
-std::pair<dev_t, ino_t> identity_of(int descriptor) {
+std::pair<dev_t, ino_t> inode_of(int descriptor) {
   struct stat status {};
   return fstat(descriptor, &status) == 0 ? std::pair(status.st_dev, status.st_ino) : std::pair<dev_t, ino_t>();
 }
 
-bool write_header(const Descriptor& file, const Header& header) {
-  return !is_past_size_limit(sizeof header) && pwrite(file.get(), &header, sizeof header, 0) == sizeof header;
+bool write_start(const Descriptor& file, std::string_view start) {
+  return !is_past_size_limit(std::ssize(start)) && write_all(file.get(), start);
 }
 
 // Beside the capture, since the folder for temporary files is often memory.
@@ -69,9 +69,13 @@ HandoverMessage::HandoverMessage() {
   header.msg_controllen = sizeof control;
 }
 
-SpoolFile::SpoolFile(const Request& request, const Header& header) : listening_lock_(listening_lock(request)) {
-  if (!send(request, header) && !leave_in_folder(request, header)) file_.reset();
-  identity_ = identity_of(file_.get());
+SpoolFile::SpoolFile(const Request& request, Header header, std::string_view identity)
+    : listening_lock_(listening_lock(request)) {
+  header.identity_bytes = std::ssize(identity);
+  std::string start(reinterpret_cast<const char*>(&header), sizeof header);
+  start += identity;
+  if (!send(request, start) && !leave_in_folder(request, start)) file_.reset();
+  inode_ = inode_of(file_.get());
 }
 
 SpoolFile::~SpoolFile() {
@@ -79,14 +83,14 @@ SpoolFile::~SpoolFile() {
   for (Descriptor* descriptor : {&file_, &socket_, &folder_}) descriptor->release();
 }
 
-bool SpoolFile::send(const Request& request, const Header& header) {
+bool SpoolFile::send(const Request& request, std::string_view start) {
   Descriptor connection = connect_to_reader(request);
   if (!connection) return false;
   file_ = make_unnamed_file(request.folder);
-  if (!write_header(file_, header)) {
+  if (!write_start(file_, start)) {
     // A sandbox may hide the folder. If even this fails, the reader counts the empty spool as a loss.
     file_.reset(memfd_create("warpglass-spool", MFD_CLOEXEC));
-    write_header(file_, header);
+    write_start(file_, start);
   }
   const Descriptor process(static_cast<int>(syscall(SYS_pidfd_open, getpid(), 0)));
   const std::array descriptors{file_.get(), process.get()};
@@ -104,13 +108,13 @@ bool SpoolFile::send(const Request& request, const Header& header) {
   return true;
 }
 
-bool SpoolFile::leave_in_folder(const Request& request, const Header& header) {
+bool SpoolFile::leave_in_folder(const Request& request, std::string_view start) {
   folder_.reset(open(request.folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!has_reader()) return false;
   std::string path = request.folder + "/.warpglass-XXXXXX";
   file_.reset(mkostemp(path.data(), O_CLOEXEC));
   if (!file_) return false;
-  write_header(file_, header);
+  write_start(file_, start);
   // The kernel tells the reader which process holds this lock, by the number that it has in the reader's namespace.
   const struct flock owner = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = kOwnerLockByte, .l_len = 1};
   fcntl(file_.get(), F_SETLK, &owner);
@@ -122,7 +126,7 @@ bool SpoolFile::leave_in_folder(const Request& request, const Header& header) {
   return false;
 }
 
-bool SpoolFile::is_intact() const { return identity_of(file_.get()) == identity_; }
+bool SpoolFile::is_intact() const { return inode_of(file_.get()) == inode_; }
 
 bool SpoolFile::has_reader() const {
   if (pollfd hung_up{socket_.get(), 0, 0}; socket_) return poll(&hung_up, 1, 0) <= 0;

@@ -44,8 +44,8 @@ struct HandoverMessage {
 // The recorder's end.
 class SpoolFile {
  public:
-  // Makes a spool that starts with the header, and hands it over.
-  SpoolFile(const Request& request, const Header& header);
+  // Makes a spool that starts with the header and the encoded identity, and hands it over.
+  SpoolFile(const Request& request, Header header, std::string_view identity);
   SpoolFile(const SpoolFile&) = delete;
   SpoolFile& operator=(const SpoolFile&) = delete;
   ~SpoolFile();
@@ -57,11 +57,11 @@ class SpoolFile {
   bool has_reader() const;
 
  private:
-  bool send(const Request& request, const Header& header);
-  bool leave_in_folder(const Request& request, const Header& header);
+  bool send(const Request& request, std::string_view start);
+  bool leave_in_folder(const Request& request, std::string_view start);
 
   Descriptor file_;
-  std::pair<dev_t, ino_t> identity_;
+  std::pair<dev_t, ino_t> inode_;
   Descriptor socket_;
   Descriptor folder_;
   struct flock listening_lock_;

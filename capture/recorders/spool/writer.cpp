@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <charconv>
 #include <chrono>
 #include <cstdlib>
 #include <thread>
@@ -31,6 +32,22 @@ bool is_worker() {
          own.st_ino == parent.st_ino;
 }
 
+Identity own_identity() {
+  Identity identity;
+  // Those of torchrun, Open MPI, MPICH and Slurm. The innermost launcher comes first.
+  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    const char* text = std::getenv(name);
+    if (text != nullptr && identity.rank < 0) std::from_chars(text, text + std::strlen(text), identity.rank);
+  }
+  const Descriptor file(open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC));
+  constexpr size_t kMostCommandBytes = 65536;
+  std::string words(kMostCommandBytes, '\0');
+  words.resize(std::max<ssize_t>(read(file.get(), words.data(), words.size()), 0));
+  for (size_t at = 0; at < words.size(); at += identity.command.back().size() + 1)
+    identity.command.emplace_back(&words[at]);
+  return identity;
+}
+
 struct ExitMark {
   std::weak_ptr<SpoolFile> file;
   int process;
@@ -54,12 +71,12 @@ bool is_past_size_limit(int64_t size) {
   return getrlimit(RLIMIT_FSIZE, &limit) == 0 && static_cast<rlim_t>(size) > limit.rlim_cur;
 }
 
-Writer::Writer(const Request& request)
-    : request_(request),
-      process_(getpid()),
-      file_(std::make_shared<SpoolFile>(request, Header{.process = process_, .is_worker = is_worker() ? 1 : 0})),
-      is_open_(file_->descriptor() >= 0),
-      written_(sizeof(Header)) {
+Writer::Writer(const Request& request) : request_(request), process_(getpid()) {
+  std::string identity;
+  encode(identity, own_identity());
+  file_ = std::make_shared<SpoolFile>(request, Header{.process = process_, .is_worker = is_worker() ? 1 : 0}, identity);
+  is_open_ = file_->descriptor() >= 0;
+  written_ = static_cast<int64_t>(sizeof(Header) + identity.size());
   on_exit(mark_exit, new ExitMark{file_, process_});
 }
 
@@ -118,7 +135,7 @@ void Writer::write_out() {
   if (getpid() != process_) is_open_ = false;
   if (is_open_ && !file_->is_intact()) {
     // An empty spool is the only way left to say so.
-    const SpoolFile report(request_, {.failure = EBADF, .process = process_});
+    const SpoolFile report(request_, {.failure = EBADF, .process = process_}, {});
     stop();
   }
   int64_t failure = is_past_size_limit(written_ + std::ssize(pending_)) ? EFBIG : 0;

@@ -44,7 +44,7 @@ class Writer {
   Request request_;
   int process_;
   std::shared_ptr<SpoolFile> file_;  // shared with the exit handler
-  bool is_open_;
+  bool is_open_ = false;
   std::string pending_;
   int64_t written_ = 0;
   int64_t asked_at_ = 0;                          // `written_`, when the reader was last asked how far it is

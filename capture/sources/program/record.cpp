@@ -85,12 +85,12 @@ RecordedProgram record_program(const ProgramOptions& options, const Progress& pr
   Recording recording(*writer, options.values, spool::now_ns());
   writer->set_info("source", "program");
   writer->set_command("program", options.program);
-  writer->set_info("command", options.command);
+  writer->set_command("command", options.command);
   if (options.values.keep != Keep::None) {
     const bool is_chosen = !options.values.only.empty() || options.first_pass > 1 || options.last_pass != INT64_MAX;
     writer->set_info("snapshots", is_chosen ? "chosen" : "all");
   }
-  if (options.values.keep == Keep::All) writer->skip_log();
+  if (options.values.keep == Keep::All) writer->expect_bulk_data();
   recording.commit();
   try {
     child.start(options.program, environment);

@@ -10,7 +10,7 @@ struct ProgramOptions {
   std::vector<std::string> program;  // with its arguments
   std::string capture_path;
   bool force = false;
-  std::string command;  // as typed, to be kept in the capture
+  std::vector<std::string> command;  // as typed, to be kept in the capture
   ValueOptions values{.keep = Keep::None};
   // The passes that get snapshots, counted from 1 in each process.
   int64_t first_pass = 1;

@@ -27,6 +27,12 @@ spool::Record decode_record(uint32_t kind, std::string_view bytes) {
 
 SpoolReader::SpoolReader(const std::string& path) : file_(open(path.c_str(), O_RDWR | O_CLOEXEC)) {
   if (!file_) throw system_failure("cannot read {}: {}", path, std::generic_category().message(errno));
+  const int64_t size = header().identity_bytes;
+  if (size > 0 && fill(size)) {
+    std::string_view bytes = window_;
+    spool::decode(bytes, identity_);
+  }
+  position_ += size;
 }
 
 SpoolReader::~SpoolReader() {

@@ -20,6 +20,7 @@ class SpoolReader {
   std::optional<spool::Record> next();
   void read(const spool::Kept::Piece& piece, std::byte* out) const;
   spool::Header header() const;
+  const spool::Identity& identity() const { return identity_; }
 
  private:
   // Whether that many bytes from `position_` are in the window.
@@ -27,6 +28,7 @@ class SpoolReader {
   void report_position();
 
   Descriptor file_;
+  spool::Identity identity_;
   int64_t position_ = sizeof(spool::Header);
   int64_t reported_ = 0;
   std::string window_;

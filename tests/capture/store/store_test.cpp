@@ -137,10 +137,6 @@ TEST_F(Store, AKilledWriterKeepsWhatItCommitted) {
   const Reader reader(path);
   EXPECT_FALSE(reader.complete());
   EXPECT_EQ(reader.pass(12).step, 2);
-
-  EXPECT_FALSE(exists(path + "-wal") || exists(path + "-shm"));
-  write_file(dir / "copy.wgcap", as_bytes(contents(path)));
-  EXPECT_EQ(Reader(dir / "copy.wgcap").pass(12).step, 2);
 }
 
 TEST_F(Store, LargeWritesPastTheLogAreWholeAndSurviveAKill) {
@@ -148,7 +144,7 @@ TEST_F(Store, LargeWritesPastTheLogAreWholeAndSurviveAKill) {
   const auto write_and_die = [&] {
     Writer writer(path);
     write_example(writer);
-    writer.skip_log();
+    writer.expect_bulk_data();
     writer.add_snapshot(1, 0, Moment::Before, writer.add_value(large));
     writer.commit();
     writer.set_info("never committed", as_text(large.bytes.span));
@@ -156,7 +152,6 @@ TEST_F(Store, LargeWritesPastTheLogAreWholeAndSurviveAKill) {
   };
   EXPECT_EXIT(write_and_die(), testing::KilledBySignal(SIGKILL), "");
   const Reader reader(path);
-  EXPECT_FALSE(exists(path + "-journal"));
   EXPECT_EQ(reader.info("never committed"), "");
   std::vector<std::byte> bytes(large.count());
   reader.read_bytes(reader.snapshots(1).at(0).value, 0, bytes);

@@ -50,9 +50,9 @@ Tensor value_of_batch(int64_t batch) {
   return tensor_from_bytes(DType::U8, {40'000}, std::move(bytes));
 }
 
-void write_until_killed(const std::string& path, bool skips_log) {
+void write_until_killed(const std::string& path, bool is_bulk) {
   MadeUpRun run(path);
-  if (skips_log) run.writer.skip_log();
+  if (is_bulk) run.writer.expect_bulk_data();
   sqlite3_vfs* system = sqlite3_vfs_find(nullptr);
   for (const char* call : {"pwrite", "pwrite64"})
     system->xSetSystemCall(system, call, reinterpret_cast<sqlite3_syscall_ptr>(mortal_write));
@@ -88,10 +88,10 @@ class Survival : public testing::Test {
   }
   ~Survival() override { munmap(moments, sizeof(Moments)); }
 
-  int write_and_die(int64_t fatal, bool skips_log) {
+  int write_and_die(int64_t fatal, bool is_bulk) {
     for (const char* suffix : {"", "-wal", "-shm", "-journal"}) unlink((path + suffix).c_str());
     new (moments) Moments{.fatal = fatal};
-    return in_child([&] { write_until_killed(path, skips_log); });
+    return in_child([&] { write_until_killed(path, is_bulk); });
   }
 
   void expect_all_that_was_committed() const {
@@ -117,15 +117,15 @@ class Survival : public testing::Test {
 
 TEST_F(Survival, AKillAtAnyOfTwoHundredMomentsKeepsAllThatWasCommitted) {
   std::mt19937 random(9);
-  for (const bool skips_log : {false, true}) {
-    ASSERT_EQ(write_and_die(-1, skips_log), 0);
+  for (const bool is_bulk : {false, true}) {
+    ASSERT_EQ(write_and_die(-1, is_bulk), 0);
     const int64_t count = moments->passed;
     ASSERT_GT(count, 50);
     for (int kill = 0; kill < 100; ++kill) {
       const auto fatal = static_cast<int64_t>(random() % count);
-      SCOPED_TRACE(fmt::format("moment {} of {}, skips_log {}", fatal, count, skips_log));
+      SCOPED_TRACE(fmt::format("moment {} of {}, is_bulk {}", fatal, count, is_bulk));
       // A slow machine commits more often, which only adds moments.
-      const int status = write_and_die(fatal, skips_log);
+      const int status = write_and_die(fatal, is_bulk);
       ASSERT_TRUE(status == 0 || WTERMSIG(status) == SIGKILL);
       // Whichever comes first has to recover it.
       if (kill % 2 == 0) expect_all_that_was_committed();

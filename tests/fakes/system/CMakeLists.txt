@@ -8,3 +8,8 @@ foreach(name network_folder old_kernel)
   set_target_properties(fake_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_dependencies(wg_support fake_${name})
 endforeach()
+
+add_executable(sql_client sql_client.cpp)
+target_link_libraries(sql_client PRIVATE SQLite::SQLite3)
+set_target_properties(sql_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_dependencies(wg_support sql_client)

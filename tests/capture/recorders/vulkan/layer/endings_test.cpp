@@ -178,6 +178,13 @@ TEST_F(LayerEndings, ClosedStreamsCostNoPass) {
   }
 }
 
+TEST_F(LayerEndings, ForceKeepsAGoodCaptureFromAnIncompleteOne) {
+  record_script("$0 child");
+  EXPECT_THAT(warpglass(recording_of("exec $0 idle_crash", "--force")).err, HasSubstr("run.partial.wgcap"));
+  expect_complete(1);
+  EXPECT_THAT(warpglass("report run.partial.wgcap").out, HasSubstr("signal 11"));
+}
+
 // The signal comes as soon as `record` catches it, which is before the program has started.
 TEST_F(LayerEndings, AnEarlySigtermIsNotSwallowed) {
   record_from(R"(for try in 1 2 3 4 5; do
@@ -187,7 +194,8 @@ TEST_F(LayerEndings, AnEarlySigtermIsNotSwallowed) {
                    kill $!; wait $!; status=$?
                    ((status == 143 || status == 130)) || exit 1
                  done)",
-              "exec sleep 5");
+              "for i in $(seq 100); do sleep 0.05; done; touch survived");
+  EXPECT_FALSE(std::filesystem::exists(dir / "survived"));
 }
 
 }  // namespace
