@@ -8,9 +8,14 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Vulkan REQUIRED)
 find_package(ZLIB REQUIRED)
-pkg_check_modules(rapidjson REQUIRED IMPORTED_TARGET RapidJSON)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+# The CUDA recorder reads cubins, and brings no shared library into the program.
+pkg_check_modules(elf REQUIRED libelf)
+list(TRANSFORM elf_STATIC_LIBRARIES REPLACE "^(elf|z|zstd)$" "-l:lib\\1.a")
+add_library(wg::static_elf INTERFACE IMPORTED)
+target_link_libraries(wg::static_elf INTERFACE ${elf_STATIC_LIBRARIES})
 
 find_path(SPIRV_HEADERS_DIR spirv/unified1/spirv.hpp REQUIRED)
 add_library(wg::spirv_headers INTERFACE IMPORTED)

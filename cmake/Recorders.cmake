@@ -1,19 +1,24 @@
 # The libraries that `warpglass record` loads into other programs. They lie in ../lib/warpglass from the programs.
 set(WG_RECORDER_DIR ${PROJECT_BINARY_DIR}/lib/warpglass)
 
-# The library libwarpglass_<last part of folder>.so. It exports only what the folder's exports.map lists, brings no
-# shared library of its own into the program, and stays loaded, since it has threads and exit handlers.
-function(wg_recorder folder)
-  cmake_path(GET folder FILENAME name)
+# A library of the folder's sources. It exports only what the folder's exports.map lists, brings no shared library of
+# its own into the program, and stays loaded, since it has threads and exit handlers.
+function(wg_injected_library target folder)
   set(exports ${PROJECT_SOURCE_DIR}/${folder}/exports.map)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
-  add_library(warpglass_${name} MODULE ${sources})
-  target_link_libraries(warpglass_${name} PRIVATE wg_spool ${ARGN})
-  target_link_options(warpglass_${name} PRIVATE -static-libstdc++ -static-libgcc
+  add_library(${target} MODULE ${sources})
+  target_link_libraries(${target} PRIVATE wg_spool ${ARGN})
+  target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc
                       LINKER:--version-script=${exports},--gc-sections,--as-needed,-z,nodelete)
   set_target_properties(
-    warpglass_${name} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON LINK_DEPENDS ${exports}
-                                 LIBRARY_OUTPUT_DIRECTORY ${WG_RECORDER_DIR})
+    ${target} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON LINK_DEPENDS ${exports}
+                         LIBRARY_OUTPUT_DIRECTORY ${WG_RECORDER_DIR})
+endfunction()
+
+# The library libwarpglass_<last part of folder>.so.
+function(wg_recorder folder)
+  cmake_path(GET folder FILENAME name)
+  wg_injected_library(warpglass_${name} ${folder} ${ARGN})
   add_dependencies(warpglass warpglass_${name})
 endfunction()
 
@@ -23,5 +28,14 @@ configure_file(${PROJECT_SOURCE_DIR}/capture/recorders/vulkan/warpglass_layer.js
                COPYONLY)
 
 if(CUPTI_INCLUDE_DIR)
-  wg_recorder(capture/recorders/cuda wg_counters)
+  set(cuda_recorder capture/recorders/cuda wg_counters wg_cubin)
+  wg_recorder(${cuda_recorder})
+
+  # For tools/cuda_coverage.py.
+  wg_injected_library(warpglass_cuda_coverage ${cuda_recorder})
+  target_compile_options(warpglass_cuda_coverage PRIVATE -O0 --coverage -fprofile-update=atomic)
+  target_link_options(warpglass_cuda_coverage PRIVATE --coverage)
+  set_target_properties(
+    warpglass_cuda_coverage PROPERTIES EXCLUDE_FROM_ALL ON EXPORT_COMPILE_COMMANDS OFF OUTPUT_NAME warpglass_cuda
+                                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/coverage/lib/warpglass)
 endif()

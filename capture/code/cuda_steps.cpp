@@ -2,12 +2,12 @@
 #include <array>
 #include <utility>
 
-#include "capture/code/cubin.h"
 #include "capture/code/own_compilers.h"
 #include "capture/code/steps.h"
 #include "engine/base/error.h"
 #include "engine/base/scan.h"
 #include "engine/base/text.h"
+#include "engine/cubin/cubin.h"
 #include "engine/ptx/module.h"
 
 namespace wg::capture {

@@ -2,58 +2,42 @@
 
 #include <dlfcn.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <stdexcept>
-#include <vector>
+
+#include "engine/nvidia/loader.h"
 
 namespace wg::nvidia {
 namespace {
 
-void* open_cupti() {
-  std::vector<std::string> names{"libcupti.so.13", "libcupti.so.12"};
-  for (const std::string& name : names) {
-    if (void* loaded = dlopen(name.c_str(), RTLD_NOW | RTLD_NOLOAD)) return loaded;
-  }
-  int driver_version = 0;
-  NV(cuDriverGetVersion)(&driver_version);
-  if (driver_version < 13000) names.erase(names.begin());
-  const char* home = std::getenv("CUDA_HOME");
-  const std::string toolkit = home != nullptr ? home : "/usr/local/cuda";
-  for (const std::string& folder :
-       {toolkit + "/lib64/", toolkit + "/extras/CUPTI/lib64/", toolkit + "/lib/", std::string()}) {
-    for (const std::string& name : names) {
-      if (void* opened = dlopen((folder + name).c_str(), RTLD_NOW)) return opened;
-    }
-  }
-  throw std::runtime_error("CUPTI (libcupti.so.12 or .13) is not installed, or CUDA_HOME does not lead to it");
+void* cupti() {
+  static void* const library = open_toolkit_library("cupti");
+  if (library == nullptr)
+    throw std::runtime_error("CUPTI (libcupti.so.12 or .13) is not installed, or CUDA_HOME does not lead to it");
+  return library;
+}
+
+void* driver() {
+  if (open_driver() == nullptr) throw std::runtime_error("the NVIDIA driver (libcuda.so.1) is not installed");
+  return open_driver();
 }
 
 }  // namespace
 
 void* find_function(const char* name) {
-  const bool is_cuptis = std::string_view(name).starts_with("cupti");
-  void* library = nullptr;
-  if (is_cuptis) {
-    static void* const cupti = open_cupti();
-    library = cupti;
-  } else {
-    library = dlopen("libcuda.so.1", RTLD_NOW);
-  }
-  void* address = library == nullptr ? nullptr : dlsym(library, name);
-  if (address == nullptr)
-    throw std::runtime_error(std::string(is_cuptis ? "the loaded CUPTI" : "the NVIDIA driver") +
-                             " is too old: it lacks " + name);
-  return address;
+  const bool is_of_cupti = std::string_view(name).starts_with("cupti");
+  if (void* address = dlsym(is_of_cupti ? cupti() : driver(), name)) return address;
+  const std::string library = is_of_cupti ? "the loaded CUPTI" : "the NVIDIA driver";
+  throw std::runtime_error(library + " is too old: it lacks " + name);
 }
 
 void load_profiling_libraries() {
-  Dl_info cupti{};
-  dladdr(find_function("cuptiGetVersion"), &cupti);
+  Dl_info found{};
+  dladdr(find_function("cuptiGetVersion"), &found);
   for (const char* name : {"libnvperf_host.so", "libnvperf_target.so"}) {
-    if (dlopen(std::filesystem::path(cupti.dli_fname).replace_filename(name).c_str(), RTLD_NOW) == nullptr &&
+    if (dlopen(std::filesystem::path(found.dli_fname).replace_filename(name).c_str(), RTLD_NOW) == nullptr &&
         dlopen(name, RTLD_NOW) == nullptr)
-      throw std::runtime_error(std::string(name) + ", which counters need, is not beside " + cupti.dli_fname);
+      throw std::runtime_error(std::string(name) + ", which counters need, is not beside " + found.dli_fname);
   }
 }
 

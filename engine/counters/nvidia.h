@@ -1,5 +1,5 @@
-// Calls into the driver and CUPTI, which are opened at run time. It uses nothing else of the engine, since the CUDA
-// recorder takes it into other programs.
+// Calls into the driver and CUPTI, which are opened at run time. Of the engine it uses only the loader, since the
+// CUDA recorder takes it into other programs.
 #pragma once
 
 #include <cupti.h>
@@ -12,7 +12,8 @@ namespace wg::nvidia {
 // preferred. Throws std::runtime_error, with a message for the user, as does check().
 void* find_function(const char* name);
 
-// CUPTI opens these by their bare names, so they are first loaded from its own folder, which may be on no search path.
+// CUPTI opens these by their file names alone, so they are first loaded from its own folder, which may be on no search
+// path.
 void load_profiling_libraries();
 
 void check(CUresult result, const char* doing);
@@ -22,8 +23,8 @@ void check(CUptiResult result, const char* doing);
 
 // NV(cuInit)(0). The second step spells out the versioned names that cuda.h defines.
 #define NV(function) WG_NVIDIA_FUNCTION(function)
-#define WG_NVIDIA_FUNCTION(function)                                                                         \
-  ([] {                                                                                                      \
-    static const auto address = reinterpret_cast<decltype(&function)>(wg::nvidia::find_function(#function)); \
-    return address;                                                                                          \
+#define WG_NVIDIA_FUNCTION(function)                                                                             \
+  ([] {                                                                                                          \
+    static const auto nv_function = reinterpret_cast<decltype(&function)>(wg::nvidia::find_function(#function)); \
+    return nv_function;                                                                                          \
   }())

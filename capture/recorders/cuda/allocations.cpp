@@ -24,17 +24,26 @@ void Allocations::unmap(uint64_t address, uint64_t size) {
   mapped_.erase(mapped_.lower_bound(address), mapped_.lower_bound(address + size));
 }
 
+std::pair<uint64_t, uint64_t> Allocations::mapped_run(uint64_t address) const {
+  auto next = mapped_.upper_bound(address);
+  if (next == mapped_.begin()) return {0, 0};
+  auto first = std::prev(next);
+  uint64_t end = first->second;
+  for (; next != mapped_.end() && next->first == end; ++next) end = next->second;
+  while (first != mapped_.begin() && std::prev(first)->second == first->first) --first;
+  return {first->first, end};
+}
+
 std::optional<Allocations::Place> Allocations::find(uint64_t address) {
   const std::scoped_lock lock(mutex_);
   auto entry = allocations_.upper_bound(address);
   if (entry == allocations_.begin()) return std::nullopt;
   auto& [start, allocation] = *--entry;
+  uint64_t begin = start;
   uint64_t end = start + allocation.size;
   if (allocation.is_reserved) {
-    auto part = mapped_.upper_bound(address);
-    if (part == mapped_.begin()) return std::nullopt;
-    uint64_t mapped_end = std::prev(part)->second;
-    for (; part != mapped_.end() && part->first == mapped_end; ++part) mapped_end = part->second;
+    const auto [mapped_begin, mapped_end] = mapped_run(address);
+    begin = std::max(begin, mapped_begin);
     end = std::min(end, mapped_end);
   }
   if (address >= end) return std::nullopt;
@@ -43,7 +52,7 @@ std::optional<Allocations::Place> Allocations::find(uint64_t address) {
     spool_.add(spool::Buffer{allocation.buffer, "allocation " + std::to_string(allocation.buffer),
                              static_cast<int64_t>(allocation.size)});
   }
-  return Place{allocation.buffer, static_cast<int64_t>(address - start), static_cast<int64_t>(end - address)};
+  return Place{allocation.buffer, static_cast<int64_t>(address - start), static_cast<int64_t>(end - address), begin};
 }
 
 }  // namespace wg::cuda_recorder

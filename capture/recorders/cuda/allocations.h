@@ -24,7 +24,8 @@ class Allocations {
   struct Place {
     spool::Id buffer = 0;
     int64_t offset = 0;
-    int64_t size = 0;  // that can be read from there on
+    int64_t size = 0;    // that can be read from there on
+    uint64_t start = 0;  // of the memory that lies around the address without a break
   };
   std::optional<Place> find(uint64_t address);
 
@@ -34,6 +35,9 @@ class Allocations {
     bool is_reserved = false;
     spool::Id buffer = 0;  // once a launch has pointed into it
   };
+
+  // The start and the end of the adjoining mappings around the address, or else before it.
+  std::pair<uint64_t, uint64_t> mapped_run(uint64_t address) const;
 
   spool::Writer& spool_;
   std::mutex mutex_;

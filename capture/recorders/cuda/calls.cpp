@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include <array>
-#include <cstring>
 #include <utility>
 
+#include "capture/recorders/cuda/fat_binary.h"
 #include "capture/recorders/cuda/ranges.h"
 #include "engine/counters/nvidia.h"
 
@@ -14,40 +14,10 @@ namespace {
 
 using Kind = Calls::Kind;
 
-thread_local std::unique_lock<std::mutex> inspection;
-thread_local bool is_launch_expected = false;
-
-// Each family of calls starts with the same parameters, whatever its version or its default stream.
-template <typename Parameters>
-const Parameters& parameters(const CUpti_CallbackData& call) {
-  return *static_cast<const Parameters*>(call.functionParams);
-}
-
-CUstream stream_of(const CUpti_CallbackData& call, CUstream given) {
-  return given == nullptr && std::string_view(call.functionName).ends_with("_ptsz")
-             ? CU_STREAM_PER_THREAD
-             : given;  // NOLINT(performance-no-int-to-ptr)
-}
-
-KernelLaunch launch_of(Kind kind, const CUpti_CallbackData& call) {
-  if (kind == Kind::LaunchEx) {
-    const auto& given = parameters<cuLaunchKernelEx_params>(call);
-    if (given.config == nullptr) return {};
-    const CUlaunchConfig& c = *given.config;
-    return {given.f,          {c.gridDimX, c.gridDimY, c.gridDimZ}, {c.blockDimX, c.blockDimY, c.blockDimZ},
-            c.sharedMemBytes, stream_of(call, c.hStream),           given.kernelParams,
-            given.extra};
-  }
-  const auto& p = parameters<cuLaunchCooperativeKernel_params>(call);
-  const bool has_extra = std::strstr(call.functionName, "Cooperative") == nullptr;
-  return {p.f,
-          {p.gridDimX, p.gridDimY, p.gridDimZ},
-          {p.blockDimX, p.blockDimY, p.blockDimZ},
-          p.sharedMemBytes,
-          stream_of(call, p.hStream),
-          p.kernelParams,
-          has_extra ? parameters<cuLaunchKernel_params>(call).extra : nullptr};
-}
+// Of the launch that this thread is in. A thread_local here must need no destructor: programs call CUDA while they
+// exit.
+enum class LaunchState { Unrecorded, Expected, Inspected };
+thread_local LaunchState launch_state = LaunchState::Unrecorded;
 
 int64_t count_kernels(CUgraph graph) {
   size_t count = 0;
@@ -69,29 +39,49 @@ int64_t count_kernels(CUgraph graph) {
 }  // namespace
 
 const std::map<CUpti_CallbackId, Kind>& Calls::followed() {
-#define CALL(name, kind) \
-  { CUPTI_DRIVER_TRACE_CBID_##name, Kind::kind }
-#define CALLS(name, kind) \
-  {CUPTI_DRIVER_TRACE_CBID_##name, Kind::kind}, { CUPTI_DRIVER_TRACE_CBID_##name##_ptsz, Kind::kind }
-  static const auto* const calls = new std::map<CUpti_CallbackId, Kind> {
-    CALLS(cuLaunchKernel, Launch), CALLS(cuLaunchCooperativeKernel, Launch), CALLS(cuLaunchKernelEx, LaunchEx),
-        CALLS(cuGraphLaunch, GraphLaunch), CALL(cuGraphInstantiate, Instantiate),
-        CALL(cuGraphInstantiate_v2, Instantiate), CALL(cuGraphInstantiateWithFlags, Instantiate),
-        CALLS(cuGraphInstantiateWithParams, Instantiate), CALLS(cuStreamBeginCapture, BeginCapture),
-        CALLS(cuStreamBeginCapture_v2, BeginCapture), CALLS(cuStreamBeginCaptureToGraph, BeginCapture),
-        CALLS(cuStreamEndCapture, EndCapture), CALL(cuCtxSynchronize, Wait),
+  // clang-format off
+#define CALL(name, kind) {CUPTI_DRIVER_TRACE_CBID_##name, Kind::kind}
+// With its twin that takes the thread's own default stream.
+#define CALLS(name, kind) CALL(name, kind), CALL(name##_ptsz, kind)
+  static const auto* const calls = new std::map<CUpti_CallbackId, Kind>{
+      CALLS(cuLaunchKernel, Launch),
+      CALLS(cuLaunchCooperativeKernel, LaunchCooperative),
+      CALLS(cuLaunchKernelEx, LaunchEx),
+      CALLS(cuGraphLaunch, LaunchGraph),
+      CALL(cuGraphInstantiate, Instantiate),
+      CALL(cuGraphInstantiate_v2, Instantiate),
+      CALL(cuGraphInstantiateWithFlags, Instantiate),
+      CALLS(cuGraphInstantiateWithParams, Instantiate),
+      CALL(cuGraphExecDestroy, DestroyGraph),
+      CALLS(cuStreamBeginCapture, BeginCapture),
+      CALLS(cuStreamBeginCapture_v2, BeginCapture),
+      CALLS(cuStreamBeginCaptureToGraph, BeginCapture),
+      CALLS(cuStreamEndCapture, EndCapture),
+      CALL(cuCtxSynchronize, Wait),
 #if CUDA_VERSION >= 13000
-        CALL(cuCtxSynchronize_v2, Wait),
+      CALL(cuCtxSynchronize_v2, Wait),
 #endif
-        CALLS(cuStreamSynchronize, Wait), CALL(cuEventSynchronize, Wait), CALL(cuMemAlloc_v2, Allocate),
-        CALL(cuMemAllocManaged, Allocate), CALLS(cuMemAllocAsync, Allocate), CALLS(cuMemAllocFromPoolAsync, Allocate),
-        CALL(cuMemAllocPitch_v2, AllocatePitch), CALL(cuMemAddressReserve, Reserve), CALL(cuMemAddressFree, Free),
-        CALL(cuMemFree_v2, Free), CALLS(cuMemFreeAsync, Free), CALL(cuMemMap, Map), CALL(cuMemUnmap, Unmap),
-        CALL(cuModuleLoadData, Load), CALL(cuModuleLoadDataEx, Load), CALL(cuModuleLoadFatBinary, Load),
-        CALL(cuLibraryLoadData, Load)
-  };
+      CALLS(cuStreamSynchronize, Wait),
+      CALL(cuEventSynchronize, Wait),
+      CALL(cuMemAlloc_v2, Allocate),
+      CALL(cuMemAllocManaged, Allocate),
+      CALLS(cuMemAllocAsync, Allocate),
+      CALLS(cuMemAllocFromPoolAsync, Allocate),
+      CALL(cuMemAllocPitch_v2, AllocatePitch),
+      CALL(cuMemAddressReserve, Reserve),
+      CALL(cuMemAddressFree, Free),
+      CALL(cuMemFree_v2, Free),
+      CALLS(cuMemFreeAsync, Free),
+      CALL(cuMemMap, Map),
+      CALL(cuMemUnmap, Unmap),
+      CALL(cuModuleLoadData, LoadModule),
+      CALL(cuModuleLoadDataEx, LoadModule),
+      CALL(cuModuleLoadFatBinary, LoadModule),
+      CALL(cuModuleLoad, LoadModuleFile),
+      CALL(cuLibraryLoadData, LoadLibrary)};
 #undef CALL
 #undef CALLS
+  // clang-format on
   return *calls;
 }
 
@@ -101,38 +91,23 @@ bool Calls::is_capturing(CUstream stream) const {
          status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
+bool Calls::is_in_chosen_range() const {
+  return (request_.snapshots || request_.counters) && request_.chooses_names(current_range_names());
+}
+
 void Calls::describe_device() {
   CUdevice device = 0;
-  const std::scoped_lock lock(mutex_);
-  if (NV(cuCtxGetDevice)(&device) != CUDA_SUCCESS || !devices_.insert(device).second) return;
+  if (NV(cuCtxGetDevice)(&device) != CUDA_SUCCESS || catalog_.has_device(device)) return;
   std::array<char, 256> name{};
   int version = 0;
   NV(cuDeviceGetName)(name.data(), name.size() - 1, device);
   NV(cuDriverGetVersion)(&version);
-  spool_.add(spool::Device{name.data(), "cuda",
-                           "CUDA " + std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10)});
-}
-
-void Calls::enter_launch(const CUpti_CallbackData& call, KernelLaunch launch) {
-  is_launch_expected = launch.function != nullptr && !is_capturing(launch.stream);
-  if (!is_launch_expected) return;
-  const spool::Id scope = current_scope(ledger_);
-  const int64_t number = ledger_.expect(call.correlationId, scope, 1, call.symbolName);
-  if (!(request_.snapshots || request_.counters) || !request_.chooses_number(number)) return;
-  const Signature& signature = ledger_.signature(call.symbolName);
-  std::vector<std::string> names = current_range_names();
-  names.insert(names.end(), {signature.name, signature.short_name});
-  if (!request_.chooses_names(names)) return;
-  // Waiting would spoil a graph that is being captured, and hang a kernel that waits for another device's.
-  if (captures_ > 0 || signature.short_name.starts_with("nccl"))
-    return spool_.add(
-        spool::Loss{"unread", 1, "launches of NCCL, or beside the capture of a graph, have no snapshots or counters"});
-  inspection = std::unique_lock(inspecting_);
-  inspector_.before(call, launch, number, scope);
+  const std::string driver = "CUDA " + std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
+  catalog_.add_device(device, {name.data(), "cuda", driver});
 }
 
 void Calls::add_event(const char* kind, const CUpti_CallbackData& call, int64_t bytes) {
-  thread_local const spool::Id lane = ledger_.add_thread_lane(gettid());
+  thread_local const spool::Id lane = catalog_.add_thread_lane(gettid());
   const auto start_ns = static_cast<int64_t>(*call.correlationData);
   spool_.add(
       spool::Event{kind, call.functionName, lane, start_ns, spool::now_ns() - start_ns, bytes, call.correlationId});
@@ -142,70 +117,142 @@ void Calls::take(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   const Kind kind = followed().at(id);
   if (call.callbackSite == CUPTI_API_EXIT)
     return leave(kind, call, *static_cast<const CUresult*>(call.functionReturnValue) == CUDA_SUCCESS);
-  if (thread_local CUcontext known = nullptr;
-      call.context != nullptr && std::exchange(known, call.context) != call.context)
-    describe_device();
-  if (kind == Kind::Launch || kind == Kind::LaunchEx) enter_launch(call, launch_of(kind, call));
-  if (kind == Kind::GraphLaunch) {
-    const auto& launch = parameters<cuGraphLaunch_params>(call);
-    is_launch_expected = !is_capturing(stream_of(call, launch.hStream));
-    const std::scoped_lock lock(mutex_);
-    const int64_t count = is_launch_expected ? graph_kernels_[launch.hGraph] : 0;
-    ledger_.expect(call.correlationId, current_scope(ledger_), count, nullptr);
-    if (count > 0 && (request_.snapshots || request_.counters))
-      spool_.add(spool::Loss{"unread", count, "launches inside CUDA graphs have no snapshots or counters"});
-  }
+  thread_local CUcontext last_context = nullptr;
+  if (call.context != nullptr && std::exchange(last_context, call.context) != call.context) describe_device();
+  enter(kind, call);
   *call.correlationData = spool::now_ns();
 }
 
-void Calls::leave(Kind kind, const CUpti_CallbackData& call, bool succeeded) {
-  if (kind <= Kind::GraphLaunch && is_launch_expected) {
-    const std::unique_lock held = std::move(inspection);
-    succeeded ? add_event("launch", call) : ledger_.forget(call.correlationId);
-    if (held) inspector_.after(call, succeeded);
+void Calls::enter(Kind kind, const CUpti_CallbackData& call) {
+  switch (kind) {
+    case Kind::Launch: return enter_launch(call, plain_launch_of(call));
+    case Kind::LaunchCooperative: return enter_launch(call, cooperative_launch_of(call));
+    case Kind::LaunchEx: return enter_launch(call, configured_launch_of(call));
+    case Kind::LaunchGraph: return enter_graph_launch(call);
+    case Kind::LoadModule:
+    case Kind::LoadModuleFile: return Modules::begin_load();
+    default: return;
   }
+}
+
+void Calls::enter_launch(const CUpti_CallbackData& call, const KernelLaunch& launch) {
+  if (launch.function == nullptr || is_capturing(launch.stream)) return;
+  const Signature& signature = catalog_.signature(call.symbolName);
+  ExpectedLaunch expected{
+      .scope = current_scope(catalog_), .signature = &signature, .is_in_chosen_range = is_in_chosen_range()};
+  if (request_.code) expected.code = modules_.code_of(signature.symbol, module_of(function_of(launch)));
+  const int64_t number = activities_.take_numbers(1);
+  const bool is_chosen =
+      (request_.snapshots || request_.counters) && request_.chooses_number(number) &&
+      (expected.is_in_chosen_range || request_.chooses_names({signature.name, signature.short_name}));
+  if (signature.short_name.starts_with("nccl")) {
+    expected.obstacle = "it is NCCL's, which waits for other devices and would hang if it were stopped at";
+  } else if (captures_ > 0) {
+    expected.obstacle = "a CUDA graph was being captured, which waiting for the device would have spoilt";
+  } else if (is_chosen) {
+    std::unique_lock lock(inspecting_);
+    if (inspector_.before(call, launch, number, expected.scope)) {
+      launch_state = LaunchState::Inspected;
+      lock.release();
+      return;
+    }
+    expected.obstacle = "the driver did not describe its kernel";
+  }
+  activities_.expect(call.correlationId, number, std::move(expected));
+  launch_state = LaunchState::Expected;
+}
+
+void Calls::enter_graph_launch(const CUpti_CallbackData& call) {
+  const auto& launch = parameters_of<cuGraphLaunch_params>(call);
+  if (is_capturing(stream_of(call, launch.hStream))) return;
+  ExpectedLaunch expected{.scope = current_scope(catalog_),
+                          .is_in_chosen_range = is_in_chosen_range(),
+                          .obstacle = "it ran inside a CUDA graph"};
+  {
+    const std::scoped_lock lock(graphs_mutex_);
+    expected.kernel_count = graph_kernel_counts_[launch.hGraph];
+  }
+  activities_.expect(call.correlationId, activities_.take_numbers(expected.kernel_count), expected);
+  launch_state = LaunchState::Expected;
+}
+
+void Calls::leave_launch(const CUpti_CallbackData& call, bool succeeded) {
+  const LaunchState state = std::exchange(launch_state, LaunchState::Unrecorded);
+  if (state == LaunchState::Unrecorded) return;
+  std::unique_lock<std::mutex> lock;
+  if (state == LaunchState::Inspected) lock = std::unique_lock(inspecting_, std::adopt_lock);
+  if (succeeded) {
+    add_event("launch", call);
+  } else {
+    activities_.ignore(call.correlationId);
+  }
+  if (state == LaunchState::Inspected) inspector_.after(call, succeeded);
+}
+
+void Calls::leave(Kind kind, const CUpti_CallbackData& call, bool succeeded) {
+  if (kind <= Kind::LaunchGraph) return leave_launch(call, succeeded);
   if (kind == Kind::EndCapture && captures_ > 0) --captures_;
   if (kind == Kind::Wait) add_event("wait", call);
   if (!succeeded) return;
   switch (kind) {
-    case Kind::BeginCapture: ++captures_; break;
+    case Kind::BeginCapture: ++captures_; return;
     case Kind::Instantiate: {
-      const auto& made = parameters<cuGraphInstantiateWithFlags_params>(call);
+      const auto& made = parameters_of<cuGraphInstantiateWithFlags_params>(call);
       const int64_t count = count_kernels(made.hGraph);
-      const std::scoped_lock lock(mutex_);
-      graph_kernels_[*made.phGraphExec] = count;
-      break;
+      const std::scoped_lock lock(graphs_mutex_);
+      graph_kernel_counts_[*made.phGraphExec] = count;
+      return;
     }
+    case Kind::DestroyGraph: {
+      const std::scoped_lock lock(graphs_mutex_);
+      graph_kernel_counts_.erase(parameters_of<cuGraphExecDestroy_params>(call).hGraphExec);
+      return;
+    }
+    case Kind::LoadModule:
+    case Kind::LoadModuleFile:
+    case Kind::LoadLibrary: return note_load(kind, call);
+    default: return note_memory(kind, call);
+  }
+}
+
+void Calls::note_memory(Kind kind, const CUpti_CallbackData& call) {
+  switch (kind) {
     case Kind::Allocate:
     case Kind::Reserve: {
-      const auto& given = parameters<cuMemAlloc_v2_params>(call);
+      const auto& given = parameters_of<cuMemAlloc_v2_params>(call);
       allocations_.add(*given.dptr, given.bytesize, kind == Kind::Reserve);
       if (kind == Kind::Allocate) add_event("allocate", call, static_cast<int64_t>(given.bytesize));
-      break;
+      return;
     }
     case Kind::AllocatePitch: {
-      const auto& given = parameters<cuMemAllocPitch_v2_params>(call);
+      const auto& given = parameters_of<cuMemAllocPitch_v2_params>(call);
       allocations_.add(*given.dptr, *given.pPitch * given.Height);
-      add_event("allocate", call, static_cast<int64_t>(*given.pPitch * given.Height));
-      break;
+      return add_event("allocate", call, static_cast<int64_t>(*given.pPitch * given.Height));
     }
     case Kind::Free:
       // Programs free a null pointer to start CUDA.
-      if (const CUdeviceptr address = parameters<cuMemFree_v2_params>(call).dptr; address != 0)
+      if (const CUdeviceptr address = parameters_of<cuMemFree_v2_params>(call).dptr; address != 0)
         add_event("free", call, static_cast<int64_t>(allocations_.remove(address)));
-      break;
-    case Kind::Map:
-    case Kind::Unmap: {
-      const auto& range = parameters<cuMemUnmap_params>(call);
-      kind == Kind::Map ? allocations_.map(range.ptr, range.size) : allocations_.unmap(range.ptr, range.size);
-      add_event(kind == Kind::Map ? "allocate" : "free", call, static_cast<int64_t>(range.size));
-      break;
+      return;
+    case Kind::Map: {
+      const auto& range = parameters_of<cuMemMap_params>(call);
+      allocations_.map(range.ptr, range.size);
+      return add_event("allocate", call, static_cast<int64_t>(range.size));
     }
-    case Kind::Load:
-      if (request_.code) ledger_.modules.add_image(parameters<cuModuleLoadData_params>(call).image);
-      break;
-    default: break;
+    case Kind::Unmap: {
+      const auto& range = parameters_of<cuMemUnmap_params>(call);
+      allocations_.unmap(range.ptr, range.size);
+      return add_event("free", call, static_cast<int64_t>(range.size));
+    }
+    default: return;
   }
+}
+
+void Calls::note_load(Kind kind, const CUpti_CallbackData& call) {
+  const auto& given = parameters_of<cuModuleLoadData_params>(call);
+  const bool wants_ptx = request_.code && kind != Kind::LoadModuleFile;
+  modules_.end_load(kind == Kind::LoadLibrary ? nullptr : *given.module,
+                    wants_ptx ? ptx_in_image(given.image) : std::vector<std::string>());
 }
 
 void Calls::end_context(CUcontext context) {

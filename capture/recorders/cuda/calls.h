@@ -10,18 +10,22 @@ namespace wg::cuda_recorder {
 // For any number of threads.
 class Calls {
  public:
-  Calls(const spool::Request& request, spool::Writer& spool, Ledger& ledger)
+  Calls(const spool::Request& request, spool::Writer& spool, Catalog& catalog, Modules& modules, Activities& activities)
       : request_(request),
         spool_(spool),
-        ledger_(ledger),
+        catalog_(catalog),
+        modules_(modules),
+        activities_(activities),
         allocations_(spool),
-        inspector_(request, spool, ledger, allocations_) {}
+        inspector_(request, spool, catalog, modules, activities, allocations_) {}
 
   enum class Kind {
     Launch,
+    LaunchCooperative,
     LaunchEx,
-    GraphLaunch,
+    LaunchGraph,
     Instantiate,
+    DestroyGraph,
     BeginCapture,
     EndCapture,
     Wait,
@@ -31,7 +35,9 @@ class Calls {
     Free,
     Map,
     Unmap,
-    Load
+    LoadModule,
+    LoadModuleFile,
+    LoadLibrary
   };
   // Those that have to be subscribed to.
   static const std::map<CUpti_CallbackId, Kind>& followed();
@@ -41,22 +47,29 @@ class Calls {
   void end_context(CUcontext context);
 
  private:
-  void enter_launch(const CUpti_CallbackData& call, KernelLaunch launch);
+  void enter(Kind kind, const CUpti_CallbackData& call);
+  void enter_launch(const CUpti_CallbackData& call, const KernelLaunch& launch);
+  void enter_graph_launch(const CUpti_CallbackData& call);
   void leave(Kind kind, const CUpti_CallbackData& call, bool succeeded);
+  void leave_launch(const CUpti_CallbackData& call, bool succeeded);
+  void note_memory(Kind kind, const CUpti_CallbackData& call);
+  void note_load(Kind kind, const CUpti_CallbackData& call);
   void add_event(const char* kind, const CUpti_CallbackData& call, int64_t bytes = 0);
   void describe_device();
   bool is_capturing(CUstream stream) const;
+  bool is_in_chosen_range() const;
 
   const spool::Request& request_;
   spool::Writer& spool_;
-  Ledger& ledger_;
+  Catalog& catalog_;
+  Modules& modules_;
+  Activities& activities_;
   Allocations allocations_;
   std::mutex inspecting_;  // held from a chosen launch's entry to its exit
   Inspector inspector_;
   std::atomic<int> captures_ = 0;
-  std::mutex mutex_;
-  std::map<CUgraphExec, int64_t> graph_kernels_;
-  std::set<CUdevice> devices_;
+  std::mutex graphs_mutex_;
+  std::map<CUgraphExec, int64_t> graph_kernel_counts_;
 };
 
 }  // namespace wg::cuda_recorder

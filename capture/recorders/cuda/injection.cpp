@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "capture/recorders/cuda/calls.h"
+#include "capture/recorders/cuda/ranges.h"
 #include "engine/counters/nvidia.h"
 
 namespace wg::cuda_recorder {
@@ -24,12 +25,15 @@ struct Recorder {
 
   spool::Request request;
   spool::Writer spool{request};
-  Ledger ledger{spool};
-  Calls calls{request, spool, ledger};
+  Modules modules;
+  Catalog catalog{spool};
+  Activities activities{request, spool, catalog, modules};
+  Calls calls{request, spool, catalog, modules, activities};
   pid_t process = getpid();
   std::mutex mutex;
   std::condition_variable wake;
   bool is_ending = false;
+  std::atomic<bool> has_finished = false;
   std::thread flusher;
 };
 
@@ -56,7 +60,7 @@ void on_buffer_full(CUcontext context, uint32_t stream, uint8_t* buffer, size_t 
   guarded([&] {
     for (CUpti_Activity* record = nullptr;
          NV(cuptiActivityGetNextRecord)(buffer, valid_size, &record) == CUPTI_SUCCESS;)
-      recorder->ledger.take(*record);
+      recorder->activities.take(*record);
     size_t dropped = 0;
     NV(cuptiActivityGetNumDroppedRecords)(context, stream, &dropped);
     if (dropped > 0)
@@ -68,7 +72,15 @@ void on_buffer_full(CUcontext context, uint32_t stream, uint8_t* buffer, size_t 
 void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& resource) {
   if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) return recorder->calls.end_context(resource.context);
   const auto& module = *static_cast<const CUpti_ModuleResourceData*>(resource.resourceDescriptor);
-  recorder->ledger.modules.add_cubin({module.pCubin, module.cubinSize});
+  if (id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) return recorder->modules.remove(module.moduleId);
+  recorder->modules.add_cubin(module.moduleId, {module.pCubin, module.cubinSize});
+}
+
+void on_wait_ended() {
+  if (!recorder->has_finished) return recorder->wake.notify_one();
+  // An exit handler that runs after the recorder's may still launch kernels.
+  NV(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+  recorder->spool.flush();
 }
 
 void on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
@@ -80,8 +92,7 @@ void on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId i
   guarded([&] {
     const auto& call = *static_cast<const CUpti_CallbackData*>(data);
     recorder->calls.take(id, call);
-    if (call.callbackSite == CUPTI_API_EXIT && Calls::followed().at(id) == Calls::Kind::Wait)
-      recorder->wake.notify_one();
+    if (call.callbackSite == CUPTI_API_EXIT && Calls::followed().at(id) == Calls::Kind::Wait) on_wait_ended();
   });
   is_inside = false;
 }
@@ -111,9 +122,12 @@ void finish() {
   recorder->wake.notify_one();
   recorder->flusher.join();
   guarded([] {
+    if (const int64_t count = dropped_range_count(); count > 0)
+      recorder->spool.add(spool::Loss{"labels", count, "NVTX ranges were left out, since thousands were open at once"});
     NV(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-    recorder->ledger.finish();
+    recorder->activities.finish();
   });
+  recorder->has_finished = true;
   recorder->spool.flush();
 }
 
@@ -136,8 +150,10 @@ void start() {
   for (const auto& entry : Calls::followed())
     NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, entry.first);
   NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
-  if (recorder->request.code)
-    NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_LOADED);
+  if (recorder->request.code || recorder->request.snapshots) {
+    for (const CUpti_CallbackId id : {CUPTI_CBID_RESOURCE_MODULE_LOADED, CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING})
+      NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
+  }
   recorder->flusher = std::thread(flush_often);
   std::atexit(finish);
 }

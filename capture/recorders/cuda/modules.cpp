@@ -1,140 +1,83 @@
 #include "capture/recorders/cuda/modules.h"
 
-#include <dlfcn.h>
-#include <elf.h>
-
 #include <algorithm>
-#include <cstring>
+#include <optional>
+
+#include "engine/cubin/cubin.h"
 
 namespace wg::cuda_recorder {
 namespace {
 
-using Text = std::string_view;
+thread_local std::optional<uint32_t> last_added;
 
-template <typename Plain>
-Plain read_at(Text bytes, uint64_t offset) {
-  Plain plain{};
-  if (offset <= bytes.size() && sizeof plain <= bytes.size() - offset)
-    std::memcpy(&plain, &bytes[offset], sizeof plain);
-  return plain;
-}
-
-Text part_of(Text bytes, uint64_t offset, uint64_t size = UINT64_MAX) {
-  return offset > bytes.size() ? Text() : bytes.substr(offset, size);
-}
-
-// The layout is not documented; these are the fields as nvcc 11 to 13 write them.
-struct FatHeader {
-  static constexpr uint32_t kMagic = 0xba55ed50;
-  static constexpr uint32_t kWrapperMagic = 0x466243b1;
-  uint32_t magic;
-  uint16_t version;
-  uint16_t header_size;
-  uint64_t size;
-};
-
-struct FatEntry {
-  static constexpr uint16_t kPtx = 1;
-  static constexpr uint64_t kLz4 = 0x2000;
-  static constexpr uint64_t kZstd = 0x8000;
-  uint16_t kind;
-  uint16_t version;
-  uint32_t header_size;
-  uint64_t size;
-  uint32_t packed_size;
-  uint32_t other[5];
-  uint64_t flags;
-  uint64_t unused;
-  uint64_t plain_size;
-};
-
-template <typename Function>
-Function* library_function(const char* library, const char* name) {
-  void* handle = dlopen(library, RTLD_NOW);
-  return handle == nullptr ? nullptr : reinterpret_cast<Function*>(dlsym(handle, name));
-}
-
-// Empty where the system lacks the library that unpacks it.
-std::string unpack(const FatEntry& entry, Text payload) {
-  constexpr uint64_t kLargest = uint64_t{1} << 28;
-  if ((entry.flags & (FatEntry::kLz4 | FatEntry::kZstd)) == 0) return std::string(payload);
-  payload = payload.substr(0, entry.packed_size);
-  std::string text(std::min(entry.plain_size, kLargest), 0);
-  if ((entry.flags & FatEntry::kZstd) != 0) {
-    static const auto zstd =
-        library_function<size_t(void*, size_t, const void*, size_t)>("libzstd.so.1", "ZSTD_decompress");
-    return zstd != nullptr && zstd(text.data(), text.size(), payload.data(), payload.size()) <= text.size() ? text : "";
+std::vector<std::string> entries_of(const std::string& ptx) {
+  constexpr std::string_view kEntry = ".entry";
+  std::vector<std::string> symbols;
+  for (size_t at = ptx.find(kEntry); at != std::string::npos; at = ptx.find(kEntry, at + 1)) {
+    const size_t start = std::min(ptx.find_first_not_of(" \t\n", at + kEntry.size()), ptx.size());
+    symbols.push_back(ptx.substr(start, ptx.find_first_of("( \t\n", start) - start));
   }
-  static const auto lz4 = library_function<int(const char*, char*, int, int)>("liblz4.so.1", "LZ4_decompress_safe");
-  return lz4 != nullptr &&
-                 lz4(payload.data(), text.data(), static_cast<int>(payload.size()), static_cast<int>(text.size())) > 0
-             ? text
-             : "";
+  return symbols;
 }
 
 }  // namespace
 
-void Modules::add_ptx(std::string text) {
-  text.resize(std::strlen(text.c_str()));
-  const Shared code = std::make_shared<spool::Code>(spool::Code{0, "ptx", std::move(text)});
-  const std::string& ptx = code->content;
+void Modules::add_cubin(uint32_t id, std::string_view cubin) {
+  Module module;
+  module.code.cubin = std::make_shared<Code>(Code{std::string(cubin), true});
+  if (std::string ptx = cubin_ptx(cubin); !ptx.empty()) module.code.ptx = std::make_shared<Code>(Code{std::move(ptx)});
+  for (CubinKernel& kernel : cubin_kernels(cubin)) module.symbols.push_back(std::move(kernel.symbol));
+  remove(id);
   const std::scoped_lock lock(mutex_);
-  for (size_t at = ptx.find(".entry"); at != Text::npos; at = ptx.find(".entry", at + 1)) {
-    const size_t start = std::min(ptx.find_first_not_of(" \t\n", at + 6), ptx.size());
-    ptx_[ptx.substr(start, ptx.find_first_of("( \t\n", start) - start)] = code;
+  for (const std::string& symbol : module.symbols) modules_by_symbol_[symbol].push_back(id);
+  modules_[id] = std::move(module);
+  last_added = id;
+}
+
+void Modules::remove(uint32_t id) {
+  const std::scoped_lock lock(mutex_);
+  const auto module = modules_.extract(id);
+  if (module.empty()) return;
+  for (const std::string& symbol : module.mapped().symbols) {
+    std::erase(modules_by_symbol_[symbol], id);
+    if (modules_by_symbol_[symbol].empty()) modules_by_symbol_.erase(symbol);
   }
 }
 
-void Modules::add_cubin(Text cubin) {
-  const auto header = read_at<Elf64_Ehdr>(cubin, 0);
-  const auto section = [&](uint64_t index) {
-    return read_at<Elf64_Shdr>(cubin, header.e_shoff + index * header.e_shentsize);
-  };
-  const Shared code = std::make_shared<spool::Code>(spool::Code{0, "cubin", std::string(cubin), true});
-  for (uint64_t index = 0; index < header.e_shnum; ++index) {
-    Text name = part_of(cubin, section(header.e_shstrndx).sh_offset + section(index).sh_name);
-    name = name.substr(0, name.find('\0'));
-    if (name.starts_with(".text.")) {
-      const std::scoped_lock lock(mutex_);
-      cubins_[std::string(name.substr(6))] = code;
-    } else if (name.starts_with(".nv_debug_ptx_txt")) {
-      // With line information, as Triton compiles, a cubin holds its PTX with a NUL for each line break.
-      std::string text(part_of(cubin, section(index).sh_offset, section(index).sh_size));
-      std::ranges::replace(text, '\0', '\n');
-      add_ptx(std::move(text));
+void Modules::begin_load() { last_added.reset(); }
+
+void Modules::end_load(const void* handle, const std::vector<std::string>& ptx) {
+  const std::scoped_lock lock(mutex_);
+  const auto module = handle != nullptr && last_added ? modules_.find(*last_added) : modules_.end();
+  if (module != modules_.end()) module->second.handle = handle;
+  for (const std::string& text : ptx) {
+    const auto code = std::make_shared<Code>(Code{text});
+    if (module != modules_.end()) {
+      module->second.code.ptx = code;
+    } else {
+      for (const std::string& symbol : entries_of(text)) ptx_by_symbol_[symbol] = code;
     }
   }
 }
 
-void Modules::add_image(const void* image) {
-  const auto* bytes = static_cast<const char*>(image);
-  if (bytes == nullptr || strnlen(bytes, 4) < 4 || std::memcmp(bytes, ELFMAG, SELFMAG) == 0) return;
-  const auto magic = read_at<uint32_t>({bytes, 4}, 0);
-  if (magic == FatHeader::kWrapperMagic) return add_image(read_at<const void*>({bytes, 16}, 8));
-  if (magic != FatHeader::kMagic) return add_ptx(bytes);
-  const auto header = read_at<FatHeader>({bytes, sizeof(FatHeader)}, 0);
-  for (Text rest(bytes + header.header_size, header.size); rest.size() >= sizeof(FatEntry);) {
-    const auto entry = read_at<FatEntry>(rest, 0);
-    if (entry.header_size == 0) break;
-    if (entry.kind == FatEntry::kPtx) add_ptx(unpack(entry, part_of(rest, entry.header_size, entry.size)));
-    rest = part_of(part_of(rest, entry.header_size), entry.size);
+std::vector<KernelCode> Modules::candidates(const std::string& symbol, const void* handle) {
+  const std::scoped_lock lock(mutex_);
+  const auto ids = modules_by_symbol_.find(symbol);
+  if (ids == modules_by_symbol_.end()) return {};
+  const auto ptx = ptx_by_symbol_.find(symbol);
+  std::vector<KernelCode> found;
+  for (const uint32_t id : ids->second) {
+    const Module& module = modules_.at(id);
+    if (handle != nullptr && module.handle == handle) return {module.code};
+    KernelCode& code = found.emplace_back(module.code);
+    if (!code.ptx && module.handle == nullptr && ptx != ptx_by_symbol_.end()) code.ptx = ptx->second;
   }
+  return found;
 }
 
-std::vector<spool::Id> Modules::code_of(const std::string& symbol) {
-  const std::scoped_lock lock(mutex_);
-  std::vector<spool::Id> ids;
-  for (const auto* stage : {&ptx_, &cubins_}) {
-    const auto found = stage->find(symbol);
-    if (found == stage->end()) continue;
-    spool::Code& code = *found->second;
-    if (code.id == 0) {
-      code.id = ++count_;
-      spool_.add(spool::Code{code.id, code.stage, std::move(code.content), code.binary});
-    }
-    ids.push_back(code.id);
-  }
-  return ids;
+KernelCode Modules::code_of(const std::string& symbol, const void* handle) {
+  const std::vector<KernelCode> found = candidates(symbol, handle);
+  return found.empty() ? KernelCode{} : found.back();
 }
 
 }  // namespace wg::cuda_recorder

@@ -1,6 +1,7 @@
-// The code that a program has loaded, by the names of its kernels.
+// The code that a program has loaded, and which of it belongs to a kernel.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string_view>
@@ -10,26 +11,44 @@
 
 namespace wg::cuda_recorder {
 
-// For any number of threads. A module reaches the spool when the first of its kernels is asked for.
+struct Code {
+  std::string content;
+  bool is_cubin = false;
+  spool::Id id = 0;  // the catalog's, once it is in the spool
+};
+
+// Either may be null.
+struct KernelCode {
+  std::shared_ptr<Code> ptx;
+  std::shared_ptr<Code> cubin;
+};
+
+// For any number of threads. `handle` is a CUmodule, and `id` is CUPTI's number for one.
 class Modules {
  public:
-  explicit Modules(spool::Writer& spool) : spool_(spool) {}
+  void add_cubin(uint32_t id, std::string_view cubin);
+  void remove(uint32_t id);
+  // Around a call that loads code. A cubin that this thread adds between the two is the module's.
+  static void begin_load();
+  void end_load(const void* handle, const std::vector<std::string>& ptx);
 
-  void add_cubin(std::string_view cubin);
-  // What a program hands the driver to load. Only its PTX is taken: as text, or from a fat binary.
-  void add_image(const void* image);
-
-  std::vector<spool::Id> code_of(const std::string& symbol);
+  // Kernels of several modules may share a name, as Triton's variants do. This gives the code of the module where that
+  // is known, and else of all that have the name, the newest last.
+  std::vector<KernelCode> candidates(const std::string& symbol, const void* handle = nullptr);
+  KernelCode code_of(const std::string& symbol, const void* handle = nullptr);
 
  private:
-  using Shared = std::shared_ptr<spool::Code>;
-  void add_ptx(std::string text);
+  struct Module {
+    KernelCode code;
+    std::vector<std::string> symbols;
+    const void* handle = nullptr;
+  };
 
-  spool::Writer& spool_;
   std::mutex mutex_;
-  std::unordered_map<std::string, Shared> ptx_;
-  std::unordered_map<std::string, Shared> cubins_;
-  spool::Id count_ = 0;
+  std::map<uint32_t, Module> modules_;
+  std::unordered_map<std::string, std::vector<uint32_t>> modules_by_symbol_;
+  // Of libraries, whose modules are loaded when they are first needed.
+  std::unordered_map<std::string, std::shared_ptr<Code>> ptx_by_symbol_;
 };
 
 }  // namespace wg::cuda_recorder

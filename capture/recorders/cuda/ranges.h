@@ -1,12 +1,15 @@
 // The NVTX ranges that are open on this thread. NVTX is told of this library through NVTX_INJECTION64_PATH.
 #pragma once
 
-#include "capture/recorders/cuda/ledger.h"
+#include "capture/recorders/cuda/catalog.h"
 
 namespace wg::cuda_recorder {
 
-// The innermost. A range reaches the spool with the first launch inside it.
-spool::Id current_scope(Ledger& ledger);
+// The innermost. The ranges of all domains nest in the order of their opening. One reaches the spool with the first
+// launch inside it.
+spool::Id current_scope(Catalog& catalog);
 std::vector<std::string> current_range_names();
+// Of all threads: those that were left out because too many were open.
+int64_t dropped_range_count();
 
 }  // namespace wg::cuda_recorder

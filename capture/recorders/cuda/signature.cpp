@@ -30,7 +30,8 @@ std::vector<Text> split_outside(Text text, char separator) {
       parts.push_back(text.substr(start, i - start));
       start = i + 1;
     }
-    depth += Text("<({[").find(text[i]) != Text::npos ? 1 : (Text(">)}]").find(text[i]) != Text::npos ? -1 : 0);
+    if (Text("<({[").find(text[i]) != Text::npos) ++depth;
+    if (Text(">)}]").find(text[i]) != Text::npos) --depth;
   }
   parts.push_back(text.substr(start));
   return parts;
@@ -41,7 +42,8 @@ size_t opening_of(Text text, char open, char close) {
   if (!text.ends_with(close)) return text.size();
   int depth = 0;
   for (size_t i = text.size(); i-- > 0;) {
-    depth += text[i] == close ? 1 : (text[i] == open ? -1 : 0);
+    if (text[i] == close) ++depth;
+    if (text[i] == open) --depth;
     if (depth == 0) return i;
   }
   return text.size();
@@ -128,8 +130,8 @@ std::string short_name_of(const std::string& name) {
 Signature read_signature(const std::string& symbol) {
   const std::unique_ptr<char, void (*)(void*)> demangled(
       symbol.starts_with("_Z") ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr) : nullptr, std::free);
-  if (!demangled) return {symbol, symbol, {}, likeliest_dtype(symbol)};
-  Signature signature{.name = demangled.get(), .dtype = likeliest_dtype(demangled.get())};
+  if (!demangled) return {symbol, symbol, symbol, {}, likeliest_dtype(symbol)};
+  Signature signature{.symbol = symbol, .name = demangled.get(), .dtype = likeliest_dtype(demangled.get())};
   const std::string plain = without(signature.name, "(anonymous namespace)::");
   const Text head = Text(plain).substr(0, opening_of(plain, '(', ')'));
   signature.short_name = shortened(head);

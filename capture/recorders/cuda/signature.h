@@ -11,6 +11,7 @@ struct Signature {
     std::string dtype;  // of it, or of what it points at; empty for a struct
     bool is_pointer = false;
   };
+  std::string symbol;
   std::string name;                   // demangled
   std::string short_name;             // "vectorized_elementwise_kernel<GeluCUDAKernelImpl>"
   std::vector<Parameter> parameters;  // none for a name that is not mangled

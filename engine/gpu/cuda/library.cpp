@@ -2,27 +2,13 @@
 
 #include <dlfcn.h>
 
-#include <cstdlib>
-#include <vector>
-
 #include "engine/base/error.h"
+#include "engine/nvidia/loader.h"
 
 namespace wg::cuda {
 
 Library Library::from_toolkit(const std::string& name, const char* title) {
-  std::vector<std::string> folders;
-  const auto add_toolkit = [&](const std::string& root) {
-    for (const char* folder : {"/lib64/", "/lib/", "/extras/CUPTI/lib64/"}) folders.push_back(root + folder);
-  };
-  if (const char* home = std::getenv("CUDA_HOME")) add_toolkit(home);
-  folders.emplace_back();
-  add_toolkit("/usr/local/cuda");
-  for (const std::string& folder : folders) {
-    for (const char* version : {".13", ".12", ""}) {
-      if (void* handle = dlopen(fmt::format("{}lib{}.so{}", folder, name, version).c_str(), RTLD_NOW))
-        return Library(handle);
-    }
-  }
+  if (void* handle = nvidia::open_toolkit_library(name)) return Library(handle);
   throw system_failure("the CUDA toolkit's {} (lib{}.so) is not installed, or CUDA_HOME does not lead to it", title,
                        name);
 }
@@ -36,7 +22,7 @@ Library::Symbol Library::operator[](const char* name) const {
 const Driver& Driver::get() {
   static const Driver driver = [] {
     constexpr int kNoDevice = 100;
-    void* handle = dlopen("libcuda.so.1", RTLD_NOW);
+    void* handle = nvidia::open_driver();
     if (handle == nullptr) throw system_failure("the NVIDIA driver (libcuda.so.1) is not installed");
     const Driver loaded{Library(handle)};
     const int result = loaded.init(0);

@@ -9,7 +9,7 @@ namespace wg::cuda {
 
 class Library {
  public:
-  // The toolkit's lib<name>.so, from the loader's path, $CUDA_HOME or /usr/local/cuda. Throws if there is none.
+  // The toolkit's lib<name>.so, as engine/nvidia/loader.h finds it. Throws if there is none.
   static Library from_toolkit(const std::string& name, const char* title);
   explicit Library(void* handle) : handle_(handle) {}
 

@@ -3,11 +3,22 @@ wg_tests(capture/recorders/vulkan_parts $<TARGET_OBJECTS:warpglass_vulkan> wg_sp
 target_compile_definitions(vulkan_parts_tests PRIVATE VK_NO_PROTOTYPES)
 add_dependencies(vulkan_parts_tests warpglass_vulkan)
 
+# Compiles the source into the current binary folder. nvcc is called directly, so that the project needs CMake's CUDA
+# language nowhere.
+function(wg_nvcc output source)
+  set(path ${CMAKE_CURRENT_BINARY_DIR}/${output})
+  add_custom_command(
+    OUTPUT ${path}
+    COMMAND ${NVCC} -std=c++17 -I${PROJECT_SOURCE_DIR} ${ARGN} -MD -MF ${path}.d -o ${path} ${source}
+    DEPENDS ${source}
+    DEPFILE ${path}.d)
+endfunction()
+
 if(CUPTI_INCLUDE_DIR)
-  wg_tests(capture/recorders/cuda $<TARGET_OBJECTS:warpglass_cuda> wg_program wg_counters)
-  add_dependencies(cuda_tests warpglass_cuda)
   find_program(NVCC nvcc HINTS ${cuda_roots} PATH_SUFFIXES bin)
   if(NVCC)
+    add_subdirectory(${PROJECT_SOURCE_DIR}/tests/fakes/cuda ${PROJECT_BINARY_DIR}/tests/fakes/cuda)
+    add_subdirectory(cuda)
     add_subdirectory(cuda_programs)
   endif()
 endif()

@@ -6,13 +6,13 @@
 #include <shaderc/shaderc.hpp>
 
 #include "capture/analysis/findings.h"
-#include "capture/code/cubin.h"
 #include "capture/code/listing.h"
 #include "capture/code/shader_interface.h"
 #include "capture/code/spirv.h"
 #include "capture/export/export.h"
 #include "capture/sources/import/import.h"
 #include "engine/base/error.h"
+#include "engine/cubin/cubin.h"
 #include "engine/onnx/import.h"
 #include "engine/ptx/module.h"
 #include "engine/ptx/versions.h"

@@ -1,13 +1,20 @@
-# nvcc is called directly, so that the project needs CMake's CUDA language nowhere.
-set(scenarios ${PROJECT_BINARY_DIR}/tests/cuda_scenarios)
-add_custom_command(
-  OUTPUT ${scenarios}
-  COMMAND ${NVCC} -std=c++17 -arch=compute_75 -code=compute_75,sm_90 -o ${scenarios}
-          ${CMAKE_CURRENT_SOURCE_DIR}/scenarios.cu
-  DEPENDS scenarios.cu)
-add_custom_target(cuda_scenarios DEPENDS ${scenarios})
+# Programs to record, and the tests that record them, on the stand-in driver and on the real one.
+set(kernels ${CMAKE_CURRENT_SOURCE_DIR}/scenarios/kernels.cu)
+# The stand-in driver finds the cubin only where it is not compressed. The PTX serves other GPUs.
+set(flags -fatbin -Xfatbin -compress=false -arch=compute_90 -code=sm_90 -gencode arch=compute_75,code=compute_75)
+wg_nvcc(first.fatbin ${kernels} ${flags})
+wg_nvcc(second.fatbin ${kernels} ${flags} -DWG_SECOND_VARIANT)
 
-wg_tests(capture/recorders/cuda_programs SQLite::SQLite3 nlohmann_json::nlohmann_json)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+wg_executable(cuda_scenarios tests/capture/recorders/cuda_programs/scenarios wg_counters Threads::Threads)
+set(fat_binaries ${CMAKE_CURRENT_BINARY_DIR}/first.fatbin ${CMAKE_CURRENT_BINARY_DIR}/second.fatbin)
+set_source_files_properties(scenarios/main.cpp PROPERTIES OBJECT_DEPENDS "${fat_binaries}"
+                            COMPILE_DEFINITIONS WG_FAT_BINARIES="${CMAKE_CURRENT_BINARY_DIR}")
+target_compile_options(cuda_scenarios PRIVATE -O0 -Wno-psabi)
+target_link_options(cuda_scenarios PRIVATE LINKER:--export-dynamic-symbol=find_host_kernel)
+
+wg_tests(capture/recorders/cuda_programs FLAT SQLite::SQLite3 nlohmann_json::nlohmann_json)
 target_sources(cuda_programs_tests PRIVATE ../vulkan/layer/recording.cpp)
-target_compile_definitions(cuda_programs_tests PRIVATE WG_SCENARIOS="${scenarios}")
-add_dependencies(cuda_programs_tests warpglass cuda_scenarios)
+target_compile_definitions(cuda_programs_tests PRIVATE WG_SCENARIOS="$<TARGET_FILE:cuda_scenarios>"
+                                                       WG_FAKE_CUDA_HOME="${WG_FAKE_CUDA_HOME}")
+add_dependencies(cuda_programs_tests warpglass cuda_scenarios fake_cupti)

@@ -1,0 +1,65 @@
+// Joins the launches that a program makes with the activity records that CUPTI delivers later, in any order.
+// It never calls CUDA.
+#pragma once
+
+#include <cupti_activity.h>
+
+#include <set>
+
+#include "capture/recorders/cuda/catalog.h"
+
+namespace wg::cuda_recorder {
+
+// A call that will run kernels.
+struct ExpectedLaunch {
+  spool::Id scope = 0;
+  int64_t kernel_count = 1;
+  const Signature* signature = nullptr;  // null for a graph
+  KernelCode code;
+  bool is_in_chosen_range = false;
+  // Why its kernels get no snapshots or counters if they are chosen, as a clause.
+  const char* obstacle = "it was not launched by a call that the recorder follows";
+};
+
+// For any number of threads.
+class Activities {
+ public:
+  Activities(const spool::Request& request, spool::Writer& spool, Catalog& catalog, Modules& modules)
+      : request_(request), spool_(spool), catalog_(catalog), modules_(modules) {}
+
+  // Gives out the numbers of that many passes, and returns the first.
+  int64_t take_numbers(int64_t count);
+  void expect(uint32_t correlation, int64_t first_number, ExpectedLaunch launch);
+  // Any record of the call is dropped.
+  void ignore(uint32_t correlation);
+  // What the recorder does on its own stream is not the program's work.
+  void hide_stream(uint32_t stream);
+
+  void take(const CUpti_Activity& record);
+  // Counts the launches whose records never came.
+  void finish();
+
+ private:
+  struct Pending {
+    ExpectedLaunch launch;
+    int64_t next_number = 0;
+  };
+
+  Pending match(uint32_t correlation);
+  void take_kernel(const CUpti_Activity& record);
+  void report_uninspected(const Pending& pending, const Signature& signature, spool::Id launch);
+  template <typename Record>
+  void take_transfer(const CUpti_Activity& record, const char* kind, const char* name);
+
+  const spool::Request& request_;
+  spool::Writer& spool_;
+  Catalog& catalog_;
+  Modules& modules_;
+  std::mutex mutex_;
+  std::map<uint32_t, Pending> pending_;  // by correlation
+  std::set<uint32_t> ignored_;
+  std::set<uint32_t> hidden_streams_;
+  int64_t pass_count_ = 0;
+};
+
+}  // namespace wg::cuda_recorder

@@ -1,0 +1,334 @@
+#include "capture/recorders/cuda/sass/machine.h"
+
+#include <bit>
+#include <cstring>
+#include <utility>
+
+namespace wg::cuda_recorder::sass {
+namespace {
+
+using spool::Access;
+using Kind = Operand::Kind;
+
+constexpr int kStackPointer = 1;
+constexpr int kFirstModuleBank = 3;  // the module's constants, and then the addresses of its variables
+constexpr const char* kUnfollowed = "it may write through an address that is not among its arguments";
+
+bool is_stack_pointer(const Operand& operand) {
+  return operand.kind == Kind::Register && operand.number == kStackPointer;
+}
+
+// Floats that pass through integer arithmetic, as in rounding by hand, are floats still.
+Value computed(Value value) {
+  value.types = (value.types & AnyFloat) != 0 ? value.types & AnyFloat : Int;
+  return value;
+}
+
+bool has_result(Effect effect) {
+  return effect == Effect::Unknown || effect == Effect::Atomic ||
+         (effect >= Effect::Move && effect <= Effect::LoadLocal);
+}
+
+// A 16-bit float is nearly always rounded from an f32, and some of that one's bits may seem to reach the store.
+const char* dtype_of(uint8_t types) {
+  switch (types & AnyFloat) {
+    case F16:
+    case F16 | F32: return "f16";
+    case BF16:
+    case BF16 | F32: return "bf16";
+    case F32: return "f32";
+    case F64: return "f64";
+    default: return types == Int ? "i32" : "";
+  }
+}
+
+}  // namespace
+
+Machine::Machine(const MachineCode& code, const Arguments& arguments)
+    : code_(code), arguments_(arguments), slots_(arguments.slot_count) {}
+
+Value Machine::read(const Operand& operand, const Registers& registers) const {
+  if (operand.kind == Kind::Register) return registers.read(operand.number, guard_);
+  if (operand.kind == Kind::Constant) return read_constant(operand);
+  return {.bits = static_cast<uint32_t>(operand.number)};
+}
+
+KnownOperands Machine::known_operands(const Instruction& instruction, const Registers& registers) const {
+  if (instruction.logic() == Logic::Other) return {};
+  return {read(instruction.a(), registers).bits, read(instruction.b(), registers).bits,
+          read(instruction.c(), registers).bits};
+}
+
+Value Machine::read_constant(const Operand& constant, int size) const {
+  if (constant.bank != 0) return {.types = Copied, .may_be_unknown = constant.bank >= kFirstModuleBank};
+  const int64_t offset = constant.number - code_.parameter_base;
+  // Below the arguments lie the driver's own constants. One of them is the address of the arguments.
+  if (offset < 0) return {.bank_offset = 0};
+  Value value{.types = Copied};
+  if (offset + size > std::ssize(arguments_.bytes)) return value;
+  std::memcpy(&value.bits.emplace(0), &arguments_.bytes[offset], size);
+  if (size < 4 || offset % 8 != 4) return value;
+  if (const auto slot = arguments_.slots.find(offset - 4); slot == arguments_.slots.end()) {
+    value.may_be_null = arguments_.bytes.compare(offset - 4, 8, std::string(8, 0)) == 0;
+  } else if (slot->second == Arguments::kForeignAddress) {
+    value.may_be_unknown = true;
+  } else {
+    value.slots = Value::bit_of(slot->second);
+  }
+  return value;
+}
+
+// An array among the arguments starts at the constant's offset, and may reach to their end.
+Value Machine::read_indexed_constant(const Operand& constant) const {
+  if (constant.bank != 0) return read_constant(constant);
+  Value value{.types = Copied};
+  // Where the offset lies below the arguments, the index holds the array's place, so either half may be meant.
+  if (constant.number >= code_.parameter_base && constant.number % 8 == 0) return value;
+  for (const auto& [offset, slot] : arguments_.slots) {
+    // The unused entries of such an array hold whatever lay on the host's stack, so host addresses are passed over.
+    if (slot != Arguments::kForeignAddress && code_.parameter_base + offset + 4 >= constant.number)
+      value.slots |= Value::bit_of(slot);
+  }
+  return value;
+}
+
+Value Machine::load_constant(const Instruction& instruction, int word) const {
+  const Operand constant = instruction.constant().next(word);
+  const int size = std::min(instruction.access_bytes(), 4);
+  if (instruction.is_indexed()) return size < 4 ? Value{.types = Copied} : read_indexed_constant(constant);
+  Value value = read_constant(constant, size);
+  if (value.bits && instruction.extends_sign() && *value.bits >> (8 * size - 1) != 0) *value.bits |= ~0U << (8 * size);
+  return value;
+}
+
+Value Machine::add(const Instruction& instruction, int word, const Registers& registers) const {
+  const Operand b = instruction.b().next(word);
+  const Operand c = instruction.effect() == Effect::Add ? instruction.c().next(word) : Operand{};
+  const Value first = read(instruction.a().next(word), registers);
+  Value result = sum(sum(first, read(b, registers)), read(c, registers));
+  constexpr int64_t kBankBytes = 1 << 16;
+  if (first.bank_offset >= 0 && b.kind == Kind::Immediate && c.kind == Kind::Zero) {
+    if (const int64_t offset = first.bank_offset + b.number; offset >= 0 && offset < kBankBytes)
+      result.bank_offset = static_cast<int32_t>(offset);
+  }
+  return computed(result);
+}
+
+// The compiler moves and adds with this instruction too.
+Value Machine::multiply_add(const Instruction& instruction, int word, const Registers& registers) const {
+  const Operand a = instruction.a();
+  const Operand b = instruction.b();
+  Value addend = read(instruction.c().next(word), registers);
+  if (instruction.logic() != Logic::Copy) addend.bits.reset();
+  if (a.kind == Kind::Zero || b.kind == Kind::Zero) return addend;
+  const Value factor = read(a, registers);
+  const bool is_addition = b.kind == Kind::Immediate && b.number == 1 && word == 0;
+  // This is how a bf16 becomes an f32, and how two of them are packed.
+  constexpr int64_t kHalfWordShift = 1 << 16;
+  if (b.kind == Kind::Immediate && b.number == kHalfWordShift) return sum({.types = factor.types}, addend);
+  // A factor is no address.
+  return computed(sum(is_addition ? factor : Value{.types = factor.types}, addend));
+}
+
+Value Machine::load_local(const Instruction& instruction, int word, const Registers& registers) const {
+  const auto spilled = registers.stack.find(instruction.address_offset() + int64_t{4} * word);
+  const bool is_spill = is_stack_pointer(instruction.a()) && spilled != registers.stack.end();
+  return is_spill ? either(spilled->second, indexed_local_) : local_;
+}
+
+Value Machine::compute(const Instruction& instruction, int word, const Registers& registers) const {
+  const auto operand = [&](const Operand& which) { return read(which.next(word), registers); };
+  switch (instruction.effect()) {
+    case Effect::Move:
+    case Effect::Shuffle: {
+      Value moved = operand(instruction.effect() == Effect::Move ? instruction.b() : instruction.a());
+      if (instruction.logic() != Logic::Copy || instruction.words() > 1) moved.bits.reset();
+      return moved;
+    }
+    case Effect::Select: {
+      const bool is_choice = instruction.logic() == Logic::Choose;
+      const std::optional<bool> takes_a = is_choice ? registers.test(instruction.condition()) : std::nullopt;
+      Value chosen = takes_a ? operand(*takes_a ? instruction.a() : instruction.b())
+                             : either(operand(instruction.a()), operand(instruction.b()));
+      if (!is_choice || instruction.words() > 1) chosen.bits.reset();
+      return chosen;
+    }
+    case Effect::Add:
+    case Effect::AddTwo: return add(instruction, word, registers);
+    case Effect::MultiplyAdd: return multiply_add(instruction, word, registers);
+    case Effect::ShiftAdd: return computed(sum({.types = operand(instruction.a()).types}, operand(instruction.b())));
+    case Effect::Bitwise: {
+      Value mixed = sum(sum(operand(instruction.a()), operand(instruction.b())), operand(instruction.c()));
+      mixed.bank_offset = Value::kNoOffset;
+      mixed.bits = bitwise_result(instruction, known_operands(instruction, registers));
+      return mixed;
+    }
+    case Effect::Integer: return {.types = Int};
+    case Effect::Clear: return {};
+    case Effect::Float:
+    case Effect::Matrix: return {.types = instruction.float_result()};
+    case Effect::LoadConstant: return load_constant(instruction, word);
+    case Effect::LoadLocal: return load_local(instruction, word, registers);
+    case Effect::LoadShared: return {.types = static_cast<uint8_t>(shared_.types | Copied), .may_be_unknown = true};
+    case Effect::LoadGlobal:
+    case Effect::Atomic: return {.types = Copied, .may_be_unknown = true};
+    default: return {.types = OtherFloat, .may_be_unknown = true};
+  }
+}
+
+void Machine::execute(const Instruction& instruction, Registers& registers) {
+  guard_ = instruction.guard();
+  if (registers.test(guard_) == false) return;
+  touch_memory(instruction, registers);
+  const KnownOperands operands = known_operands(instruction, registers);
+  const Effect effect = instruction.effect();
+  if (const Operand result = instruction.result(); has_result(effect) && result.kind == Kind::Register) {
+    // An operand may be one of the results, so all are worked out before any is written. Past four they are alike.
+    std::array<Value, 4> values;
+    const int words = std::min<int>(instruction.words(), kRegisterCount - static_cast<int>(result.number));
+    for (int word = 0; word < std::min(words, 4); ++word) values[word] = compute(instruction, word, registers);
+    // An unknown instruction may have no result at all.
+    const Predicate guard = effect == Effect::Unknown ? Predicate{Predicate::kUnknown} : guard_;
+    for (int word = 0; word < words; ++word) registers.write(result.number + word, values[std::min(word, 3)], guard);
+  }
+  write_predicates(instruction, operands, registers);
+  if (effect == Effect::Unknown || effect == Effect::OtherStore || effect == Effect::ExternalCall)
+    registers.forget_bits();
+}
+
+void Machine::touch_memory(const Instruction& instruction, Registers& registers) {
+  switch (instruction.effect()) {
+    case Effect::LoadGlobal:
+    case Effect::CopyToShared: return note_read(address_of(instruction, registers));
+    case Effect::StoreGlobal:
+      return note_write(address_of(instruction, registers), stored_types(instruction, registers), instruction);
+    case Effect::Atomic:
+    case Effect::Reduction: {
+      // Floats are also added by comparing and swapping their bits.
+      const uint8_t own = instruction.atomic_type();
+      const uint8_t given =
+          read(instruction.stored(), registers).types | read(instruction.stored().next(), registers).types;
+      note_read(address_of(instruction, registers));
+      return note_write(address_of(instruction, registers),
+                        own == Int && (given & AnyFloat) != 0 ? uint8_t{OtherFloat} : own, instruction);
+    }
+    case Effect::StoreShared:
+      has_memory_changed_ |= widen(shared_, {.types = stored_types(instruction, registers)});
+      return;
+    case Effect::StoreLocal: return store_local(instruction, registers);
+    case Effect::BulkCopy:
+      if (instruction.copies_to_global())
+        return note_write(read(instruction.bulk_destination().next(), registers), shared_.types, instruction);
+      return note_read(read(instruction.bulk_source().next(), registers));
+    case Effect::TensorLoad: return note_read(tensor_address_of(instruction, registers));
+    case Effect::TensorReduction:
+      note_read(tensor_address_of(instruction, registers));
+      return note_write(tensor_address_of(instruction, registers), OtherFloat, instruction);
+    case Effect::TensorStore: return note_write(tensor_address_of(instruction, registers), shared_.types, instruction);
+    case Effect::OtherStore: unseen_ = kUnfollowed; return;
+    case Effect::ExternalCall: return note_external_call();
+    case Effect::Unknown:
+    case Effect::Matrix: has_untraced_results_ = true; return;
+    default: return;
+  }
+}
+
+Value Machine::address_of(const Instruction& instruction, const Registers& registers) const {
+  const Value uniform = read(instruction.uniform_address().next(), registers);
+  return instruction.has_wide_address() ? sum(read(instruction.a().next(), registers), uniform) : uniform;
+}
+
+// A tensor map starts with the address of its tensor.
+Value Machine::tensor_address_of(const Instruction& instruction, const Registers& registers) {
+  const Value map = read(instruction.bulk_source(), registers);
+  const Value upper_half = read(instruction.bulk_source().next(), registers);
+  if (map.bank_offset == Value::kNoOffset || upper_half.slots != 0 || upper_half.may_be_unknown)
+    return {.may_be_unknown = true};
+  if (map.bank_offset == Value::kAnyOffset) return read_indexed_constant({Kind::Constant, 0});
+  // Compilers count from the start of the arguments, and cuBLAS from that of the bank.
+  constexpr int64_t kMapAlignment = 64;
+  Value address;
+  for (const int64_t offset : {int64_t{map.bank_offset}, map.bank_offset - code_.parameter_base}) {
+    const auto slot = arguments_.slots.find(offset);
+    if (slot == arguments_.slots.end() || slot->second < 0 || (code_.parameter_base + offset) % kMapAlignment != 0)
+      continue;
+    slots_[slot->second].use.tensor_map = offset;
+    address.slots |= Value::bit_of(slot->second);
+  }
+  address.may_be_unknown = address.slots == 0;
+  return address;
+}
+
+uint8_t Machine::stored_types(const Instruction& instruction, const Registers& registers) const {
+  uint8_t types = 0;
+  for (int word = 0; word < instruction.words(); ++word)
+    types |= read(instruction.stored().next(word), registers).types;
+  return types;
+}
+
+void Machine::store_local(const Instruction& instruction, Registers& registers) {
+  for (int word = 0; word < instruction.words(); ++word) {
+    const Value value = read(instruction.stored().next(word), registers);
+    has_memory_changed_ |= widen(local_, value);
+    if (!is_stack_pointer(instruction.a())) {
+      has_memory_changed_ |= widen(indexed_local_, value);
+      continue;
+    }
+    Value& spilled = registers.stack[instruction.address_offset() + int64_t{4} * word];
+    spilled = registers.test(guard_) == true ? value : either(spilled, value);
+  }
+}
+
+void Machine::note_read(const Value& address) {
+  has_unknown_loads_ |= address.may_be_unknown;
+  for (size_t slot = 0; slot < slots_.size(); ++slot) {
+    if ((address.slots & Value::bit_of(slot)) != 0) slots_[slot].use.reads = Access::Yes;
+  }
+}
+
+void Machine::note_write(const Value& address, uint8_t types, const Instruction& instruction) {
+  const bool is_explained = address.slots != 0 || address.may_be_null || instruction.is_generic();
+  if (address.may_be_unknown || !is_explained) unseen_ = kUnfollowed;
+  const bool is_certain = std::has_single_bit(address.slots) && address.slots != Value::bit_of(Value::kLastSlotBit);
+  for (size_t index = 0; index < slots_.size(); ++index) {
+    if ((address.slots & Value::bit_of(index)) == 0) continue;
+    Slot& slot = slots_[index];
+    slot.use.writes = std::max(slot.use.writes, is_certain ? Access::Yes : Access::Maybe);
+    slot.stored_types |= types;
+    slot.has_wide_stores |= instruction.effect() != Effect::StoreGlobal || instruction.access_bytes() > 1;
+  }
+}
+
+void Machine::note_external_call() {
+  bool is_harmless = !code_.external_functions.empty();
+  for (const std::string& function : code_.external_functions) {
+    prints_ |= function == "vprintf";
+    is_harmless &= function == "vprintf" || function == "__assertfail";
+  }
+  if (!is_harmless) unseen_ = "it calls a function that was compiled separately";
+}
+
+bool Machine::take_memory_change() { return std::exchange(has_memory_changed_, false); }
+
+MemoryUse Machine::result() const {
+  MemoryUse result{.unseen = unseen_, .prints = prints_};
+  for (const Slot& slot : slots_) {
+    SlotUse use = slot.use;
+    if (use.writes != Access::No) {
+      const bool is_integer_or_copy = (slot.stored_types & AnyFloat) == 0;
+      const bool is_traced = !(is_integer_or_copy && has_untraced_results_) && unseen_.empty();
+      use.only_copies = is_traced && is_integer_or_copy && (slot.stored_types & Int) == 0;
+      use.dtype = !is_traced && is_integer_or_copy ? "" : dtype_of(slot.stored_types);
+      use.is_dtype_sure = is_traced && std::has_single_bit(slot.stored_types) && !use.dtype.empty();
+      // Single bytes are flags, small integers, or the 8-bit floats that cannot be told apart here.
+      if (!slot.has_wide_stores) use.dtype = (slot.stored_types & (OtherFloat | Copied)) == 0 ? "u8" : "";
+    }
+    // An address that was not followed may be an argument that went through memory.
+    if (!unseen_.empty()) use.writes = std::max(use.writes, Access::Maybe);
+    if (has_unknown_loads_) use.reads = std::max(use.reads, Access::Maybe);
+    result.slots.push_back(use);
+  }
+  return result;
+}
+
+}  // namespace wg::cuda_recorder::sass

@@ -1,0 +1,44 @@
+// Follows a kernel's pointer arguments through its machine code to its loads and stores.
+#pragma once
+
+#include <compare>
+#include <map>
+#include <vector>
+
+#include "capture/recorders/spool/values.h"
+#include "engine/cubin/cubin.h"
+
+namespace wg::cuda_recorder::sass {
+
+struct Arguments {
+  static constexpr int kForeignAddress = -1;  // of memory that has no slot, such as the host's
+  std::string bytes;
+  std::map<int64_t, int> slots;  // by the offset of each address among the bytes
+  size_t slot_count = 0;
+  auto operator<=>(const Arguments&) const = default;
+};
+
+struct SlotUse {
+  spool::Access reads = spool::Access::No;
+  spool::Access writes = spool::Access::No;
+  std::string dtype;           // of what is stored; empty where the code does not show it
+  bool is_dtype_sure = false;  // no stored value was made in another way
+  bool only_copies = false;    // or constants
+  int64_t tensor_map = -1;     // the offset among the arguments of one through which it is reached
+  bool operator==(const SlotUse&) const = default;
+};
+
+struct MemoryUse {
+  std::vector<SlotUse> slots;
+  // Why the kernel may write memory that is in no slot, as a clause. Empty where every store was followed to a slot.
+  std::string unseen;
+  bool prints = false;
+  bool operator==(const MemoryUse&) const = default;
+};
+
+// It errs towards Maybe: a slot that is not written here is written on no path that these arguments allow.
+MemoryUse find_memory_use(const MachineCode& code, const Arguments& arguments);
+// For a kernel of which nothing is known.
+MemoryUse unknown_memory_use(size_t slot_count, std::string reason);
+
+}  // namespace wg::cuda_recorder::sass

@@ -1,0 +1,149 @@
+// The stand-in libcupti's callbacks and activity records. FAKE_CUPTI names one way in which it is to be awkward:
+//   reversed    it delivers each batch of records last first
+//   dropping    it drops every second kernel's record
+//   doubling    it delivers each twice, as when a kernel launches another
+//   silent      it delivers none, as when another profiler has taken its buffers over
+//   older       it has another API version
+//   restricted  it lets only administrators read counters
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "tests/fakes/cuda/cupti_mode.h"
+#include "tests/fakes/cuda/tracing.h"
+
+using namespace wg::fake;
+
+namespace {
+
+// Every record takes the room of the largest.
+using Record = CUpti_ActivityKernel9;
+constexpr size_t kMostHeld = 4096;
+constexpr size_t kMostCallbackIds = 2048;
+
+struct State {
+  std::atomic<CUpti_CallbackFunc> subscriber = nullptr;
+  std::atomic<bool> is_enabled[CUPTI_CB_DOMAIN_SIZE][kMostCallbackIds] = {};
+  CUpti_BuffersCallbackRequestFunc request_buffer = nullptr;
+  CUpti_BuffersCallbackCompleteFunc complete_buffer = nullptr;
+  std::mutex mutex;
+  std::vector<CUpti_ActivityKind> kinds;
+  std::vector<Record> held;
+  size_t kernel_count = 0;
+  std::atomic<size_t> dropped = 0;
+  std::mutex delivering;
+};
+State& state = *new State;
+
+void deliver() {
+  const std::scoped_lock delivering(state.delivering);
+  std::vector<Record> records;
+  {
+    const std::scoped_lock lock(state.mutex);
+    records.swap(state.held);
+  }
+  if (is_cupti_mode("silent")) return;
+  if (is_cupti_mode("reversed")) std::ranges::reverse(records);
+  for (size_t done = 0; done < records.size();) {
+    uint8_t* buffer = nullptr;
+    size_t size = 0;
+    size_t most_records = 0;
+    state.request_buffer(&buffer, &size, &most_records);
+    const size_t count = std::min(records.size() - done, size / sizeof(Record));
+    std::memcpy(buffer, &records[done], count * sizeof(Record));
+    state.complete_buffer(nullptr, 0, buffer, size, count * sizeof(Record));
+    done += count;
+  }
+}
+
+void on_activity(const void* bytes, size_t size) {
+  Record record{};
+  std::memcpy(&record, bytes, size);
+  std::unique_lock lock(state.mutex);
+  if (std::ranges::count(state.kinds, record.kind) == 0) return;
+  if (record.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && ++state.kernel_count % 2 == 0 &&
+      is_cupti_mode("dropping")) {
+    ++state.dropped;
+    return;
+  }
+  state.held.insert(state.held.end(), is_cupti_mode("doubling") ? 2 : 1, record);
+  if (state.held.size() < kMostHeld) return;
+  lock.unlock();
+  deliver();
+}
+
+void on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
+  if (state.is_enabled[domain][id]) state.subscriber.load()(nullptr, domain, id, data);
+}
+
+[[maybe_unused]] const bool is_attached = (tracer = {on_callback, on_activity}, true);
+
+}  // namespace
+
+CUptiResult cuptiGetVersion(uint32_t* version) {
+  *version = is_cupti_mode("older") ? 26 : CUPTI_API_VERSION;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetResultString(CUptiResult /*result*/, const char** text) {
+  *text = "CUPTI_ERROR_UNKNOWN";
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* /*subscriber*/, CUpti_CallbackFunc callback, void* /*user*/) {
+  CUpti_CallbackFunc none = nullptr;
+  return state.subscriber.compare_exchange_strong(none, callback) ? CUPTI_SUCCESS
+                                                                  : CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+}
+
+CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle /*subscriber*/, CUpti_CallbackDomain domain,
+                                CUpti_CallbackId id) {
+  state.is_enabled[domain][id] = enable != 0;
+  return CUPTI_SUCCESS;
+}
+
+// Its own clock is the one that the recorder asks for.
+CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock) {
+  const uint64_t before = now_ns();
+  const uint64_t given = clock();
+  return before <= given && given <= now_ns() ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
+                                           CUpti_BuffersCallbackCompleteFunc complete) {
+  state.request_buffer = request;
+  state.complete_buffer = complete;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
+  const std::scoped_lock lock(state.mutex);
+  state.kinds.push_back(kind);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t /*flags*/) {
+  deliver();
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t valid_size, CUpti_Activity** record) {
+  uint8_t* next = *record == nullptr ? buffer : reinterpret_cast<uint8_t*>(*record) + sizeof(Record);
+  if (next >= buffer + valid_size) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+  *record = reinterpret_cast<CUpti_Activity*>(next);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext /*context*/, uint32_t /*stream*/, size_t* dropped) {
+  *dropped = state.dropped.exchange(0);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetStreamIdEx(CUcontext /*context*/, CUstream stream, uint8_t is_per_thread, uint32_t* id) {
+  *id = stream_id(is_per_thread != 0 ? CU_STREAM_PER_THREAD : stream);
+  return CUPTI_SUCCESS;
+}

@@ -1,0 +1,33 @@
+// The stand-in driver runs a kernel as a host function, which the program that loads the kernel has to provide.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string_view>
+#include <vector>
+
+namespace wg::fake {
+
+// Only x is run.
+struct ThreadPlace {
+  unsigned block_size = 0;
+  unsigned block_index = 0;
+  unsigned thread_index = 0;
+};
+
+// What a host function throws where the kernel would trap.
+struct Trap {};
+
+struct HostKernel {
+  struct Parameter {
+    size_t offset = 0;
+    size_t size = 0;
+  };
+  std::vector<Parameter> parameters;
+  std::function<void(const ThreadPlace&, const char* arguments)> run_thread;
+};
+
+}  // namespace wg::fake
+
+// Null for an unknown kernel. The driver finds this function in the program with dlsym.
+extern "C" const wg::fake::HostKernel* find_host_kernel(std::string_view symbol, std::string_view cubin);

@@ -1,0 +1,270 @@
+// The stand-in libcuda's modules, launches and graphs.
+#include <dlfcn.h>
+#include <elf.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <string>
+
+#include "tests/fakes/cuda/driver.h"
+#include "tests/fakes/cuda/host_kernels.h"
+
+using namespace wg::fake;
+
+// NOLINTBEGIN(readability-identifier-naming): cuda.h names these.
+struct CUmod_st {
+  std::string cubin;
+  uint32_t id = 0;  // 0 until it is loaded
+};
+
+// A library's kernel is one too, which only some calls take.
+struct CUfunc_st {
+  CUmodule module = nullptr;
+  const char* symbol = nullptr;
+  const HostKernel* host = nullptr;
+  CUfunction function_of_kernel = nullptr;
+};
+
+// A launch.
+struct CUgraphNode_st {
+  CUfunction function = nullptr;
+  CUlaunchConfig config{};
+  std::array<unsigned, 3> cluster{};
+  bool is_cooperative = false;
+  std::string arguments;
+};
+
+struct CUgraph_st {
+  std::vector<CUgraphNode_st> nodes;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace {
+
+constexpr int kRegisters = 16;
+
+// Of a cubin, or of a fat binary that holds one uncompressed.
+std::string cubin_in(const void* image) {
+  const auto* bytes = static_cast<const char*>(image);
+  while (std::memcmp(bytes, ELFMAG, SELFMAG) != 0) ++bytes;
+  Elf64_Ehdr header{};
+  std::memcpy(&header, bytes, sizeof header);
+  return {bytes, std::max(header.e_shoff + size_t{header.e_shnum} * header.e_shentsize,
+                          header.e_phoff + size_t{header.e_phnum} * header.e_phentsize)};
+}
+
+void report_module(CUpti_CallbackId id, CUmodule module) {
+  CUpti_ModuleResourceData data{module->id, module->cubin.size(), module->cubin.data()};
+  report_resource(id, current_context, &data);
+}
+
+void load(CUmodule module) {
+  static std::atomic<uint32_t> count = 0;
+  if (module->id != 0) return;
+  module->id = ++count;
+  report_module(CUPTI_CBID_RESOURCE_MODULE_LOADED, module);
+}
+
+CUresult prepare(CUgraphNode_st& launch, void** parameters, void** extra) {
+  const CUlaunchConfig& config = launch.config;
+  if (config.blockDimX * config.blockDimY * config.blockDimZ > 1024) return CUDA_ERROR_INVALID_VALUE;
+  for (const CUlaunchAttribute* each = config.attrs; each != config.attrs + config.numAttrs; ++each) {
+    const auto& cluster = each->value.clusterDim;
+    if (each->id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) launch.cluster = {cluster.x, cluster.y, cluster.z};
+  }
+  if (extra != nullptr) {
+    launch.arguments.assign(static_cast<const char*>(extra[1]), *static_cast<const size_t*>(extra[3]));
+    return CUDA_SUCCESS;
+  }
+  for (const HostKernel::Parameter& parameter : launch.function->host->parameters) {
+    launch.arguments.resize(parameter.offset);
+    launch.arguments.append(static_cast<const char*>(*parameters++), parameter.size);
+  }
+  return CUDA_SUCCESS;
+}
+
+void run(const CUgraphNode_st& launch, CUstream stream) {
+  const CUlaunchConfig& config = launch.config;
+  ThreadPlace place{config.blockDimX};
+  uint64_t start_ns = now_ns();
+  try {
+    for (place.block_index = 0; place.block_index < config.gridDimX; ++place.block_index) {
+      for (place.thread_index = 0; place.thread_index < config.blockDimX; ++place.thread_index)
+        launch.function->host->run_thread(place, launch.arguments.data());
+    }
+  } catch (const Trap&) {
+    sticky_error = CUDA_ERROR_LAUNCH_FAILED;
+    start_ns = 0;
+  }
+  CUpti_ActivityKernel9 record{};
+  record.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
+  record.name = launch.function->symbol;
+  record.registersPerThread = kRegisters;
+  record.gridX = static_cast<int32_t>(config.gridDimX);
+  record.gridY = static_cast<int32_t>(config.gridDimY);
+  record.gridZ = static_cast<int32_t>(config.gridDimZ);
+  record.blockX = static_cast<int32_t>(config.blockDimX);
+  record.blockY = static_cast<int32_t>(config.blockDimY);
+  record.blockZ = static_cast<int32_t>(config.blockDimZ);
+  record.clusterX = launch.cluster[0];
+  record.clusterY = launch.cluster[1];
+  record.clusterZ = launch.cluster[2];
+  record.dynamicSharedMemory = static_cast<int32_t>(config.sharedMemBytes);
+  if (launch.is_cooperative) record.launchType = CUPTI_ACTIVITY_LAUNCH_TYPE_COOPERATIVE_SINGLE_DEVICE;
+  report_activity(record, stream, start_ns);
+}
+
+CUresult start(CUgraphNode_st launch, void** parameters, void** extra) {
+  load(launch.function->module);
+  if (const CUresult result = prepare(launch, parameters, extra); result != CUDA_SUCCESS) return result;
+  if (CUgraph capture = resolve(launch.config.hStream)->capture) {
+    capture->nodes.push_back(std::move(launch));
+  } else {
+    run(launch, launch.config.hStream);
+  }
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  return TRACED(cuModuleLoadData, module, image)([&] {
+    load(*module = new CUmod_st{cubin_in(image)});
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  report_module(CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING, module);
+  delete module;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* symbol) {
+  static const auto find = reinterpret_cast<decltype(&find_host_kernel)>(dlsym(RTLD_DEFAULT, "find_host_kernel"));
+  const HostKernel* host = find(symbol, module->cubin);
+  if (host == nullptr) return CUDA_ERROR_NOT_FOUND;
+  // CUPTI's records point at the name for good.
+  *function = new CUfunc_st{module, strdup(symbol), host};
+  return CUDA_SUCCESS;
+}
+
+// Its module is loaded when it is first needed.
+CUresult cuLibraryLoadData(CUlibrary* library, const void* image, CUjit_option* jit_options, void** jit_values,
+                           unsigned jit_count, CUlibraryOption* options, void** values, unsigned count) {
+  return TRACED(cuLibraryLoadData, library, image, jit_options, jit_values, jit_count, options, values, count)([&] {
+    *library = reinterpret_cast<CUlibrary>(new CUmod_st{cubin_in(image)});
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* symbol) {
+  CUfunction function = nullptr;
+  const CUresult result = cuModuleGetFunction(&function, reinterpret_cast<CUmodule>(library), symbol);
+  if (result == CUDA_SUCCESS)
+    *kernel = reinterpret_cast<CUkernel>(new CUfunc_st{function->module, function->symbol, function->host, function});
+  return result;
+}
+
+CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
+  *function = reinterpret_cast<CUfunction>(kernel)->function_of_kernel;
+  load((*function)->module);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
+  if (function->function_of_kernel != nullptr) return CUDA_ERROR_INVALID_HANDLE;
+  *value = attribute == CU_FUNC_ATTRIBUTE_NUM_REGS ? kRegisters : 0;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetModule(CUmodule* module, CUfunction function) {
+  *module = function->module;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t* offset, size_t* size) {
+  if (index >= function->host->parameters.size()) return CUDA_ERROR_INVALID_VALUE;
+  *offset = function->host->parameters[index].offset;
+  *size = function->host->parameters[index].size;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void** parameters,
+                        void** extra) {
+  const CUlaunchConfig config{grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream};
+  return TRACED(cuLaunchKernel, function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream,
+                parameters, extra)(
+      [&] {
+        return start({function, config}, parameters, extra);
+      },
+      function->symbol);
+}
+
+CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                                   CUstream stream, void** parameters) {
+  const CUlaunchConfig config{grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream};
+  const auto body = [&] { return start({function, config, {}, true}, parameters, nullptr); };
+  return TRACED(cuLaunchCooperativeKernel, function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes,
+                stream, parameters)(body, function->symbol);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters, void** extra) {
+  const auto body = [&] { return start({function, *config}, parameters, extra); };
+  return TRACED(cuLaunchKernelEx, config, function, parameters, extra)(body, function->symbol);
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+  return TRACED(cuStreamBeginCapture_v2, stream, mode)([&] {
+    stream->capture = new CUgraph_st;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  *status = resolve(stream)->capture != nullptr ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  return TRACED(cuStreamEndCapture, stream, graph)([&] {
+    *graph = stream->capture;
+    stream->capture = nullptr;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {
+  *count = graph->nodes.size();
+  for (size_t i = 0; nodes != nullptr && i < *count; ++i) nodes[i] = &graph->nodes[i];
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphNodeGetType(CUgraphNode /*node*/, CUgraphNodeType* type) {
+  *type = CU_GRAPH_NODE_TYPE_KERNEL;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long flags) {
+  return TRACED(cuGraphInstantiateWithFlags, executable, graph, flags)([&] {
+    *executable = reinterpret_cast<CUgraphExec>(new CUgraph_st(*graph));
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  return TRACED(cuGraphLaunch, executable, stream)([&] {
+    for (const CUgraphNode_st& node : reinterpret_cast<CUgraph>(executable)->nodes) run(node, stream);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  return TRACED(cuGraphExecDestroy, executable)([&] {
+    delete reinterpret_cast<CUgraph>(executable);
+    return CUDA_SUCCESS;
+  });
+}

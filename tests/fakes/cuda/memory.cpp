@@ -1,0 +1,131 @@
+// The stand-in libcuda's device memory, which is the host's.
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "tests/fakes/cuda/driver.h"
+
+using namespace wg::fake;
+
+namespace {
+
+constexpr size_t kAlignment = 512;
+
+void* host(CUdeviceptr address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
+
+// A gap follows each allocation.
+CUresult allocate(CUdeviceptr* address, size_t size) {
+  *address = reinterpret_cast<CUdeviceptr>(std::aligned_alloc(kAlignment, (size / kAlignment + 1) * kAlignment));
+  return *address != 0 ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult copy(void* to, const void* from, size_t size, CUstream stream, uint8_t kind) {
+  if (sticky_error != CUDA_SUCCESS) return sticky_error;
+  current_correlation = next_correlation();
+  const uint64_t start_ns = now_ns();
+  std::memcpy(to, from, size);
+  report_activity(CUpti_ActivityMemcpy5{.kind = CUPTI_ACTIVITY_KIND_MEMCPY, .copyKind = kind, .bytes = size}, stream,
+                  start_ns);
+  return CUDA_SUCCESS;
+}
+
+CUresult protect(CUdeviceptr address, size_t size, int protection) {
+  return mprotect(host(address), size, protection) == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+}  // namespace
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
+  return TRACED(cuMemAlloc_v2, address, size)([&] { return allocate(address, size); });
+}
+
+CUresult cuMemAllocPitch(CUdeviceptr* address, size_t* pitch, size_t width, size_t height, unsigned element_size) {
+  return TRACED(cuMemAllocPitch_v2, address, pitch, width, height, element_size)([&] {
+    *pitch = (width + kAlignment - 1) / kAlignment * kAlignment;
+    return allocate(address, *pitch * height);
+  });
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  return TRACED(cuMemFree_v2, address)([&] {
+    std::free(host(address));
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemAllocHost(void** memory, size_t size) {
+  *memory = std::malloc(size);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
+  const char* given = std::getenv("FAKE_CUDA_FREE_BYTES");
+  *total_bytes = size_t{1} << 30;
+  *free_bytes = given != nullptr ? std::atoi(given) : *total_bytes;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t alignment, CUdeviceptr wanted,
+                             unsigned long long flags) {
+  return TRACED(cuMemAddressReserve, address, size, alignment, wanted, flags)([&] {
+    *address = reinterpret_cast<CUdeviceptr>(mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t /*size*/, const CUmemAllocationProp* /*properties*/,
+                     unsigned long long /*flags*/) {
+  *handle = 1;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
+                  unsigned long long flags) {
+  return TRACED(cuMemMap, address, size, offset, handle, flags)([] { return CUDA_SUCCESS; });
+}
+
+CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc* /*access*/, size_t /*count*/) {
+  return protect(address, size, PROT_READ | PROT_WRITE);
+}
+
+CUresult cuMemUnmap(CUdeviceptr address, size_t size) {
+  return TRACED(cuMemUnmap, address, size)([&] { return protect(address, size, PROT_NONE); });
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t size, CUstream stream) {
+  return copy(host(to), from, size, stream, CUPTI_ACTIVITY_MEMCPY_KIND_HTOD);
+}
+
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t size, CUstream stream) {
+  return copy(to, host(from), size, stream, CUPTI_ACTIVITY_MEMCPY_KIND_DTOH);
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+  return copy(host(to), host(from), size, stream, CUPTI_ACTIVITY_MEMCPY_KIND_DTOD);
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t size) {
+  return cuMemcpyHtoDAsync(to, from, size, nullptr);
+}
+
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) { return cuMemcpyDtoHAsync(to, from, size, nullptr); }
+
+CUresult cuMemsetD8(CUdeviceptr address, unsigned char value, size_t size) {
+  current_correlation = next_correlation();
+  const uint64_t start_ns = now_ns();
+  std::memset(host(address), value, size);
+  report_activity(CUpti_ActivityMemset4{.kind = CUPTI_ACTIVITY_KIND_MEMSET, .bytes = size}, nullptr, start_ns);
+  return CUDA_SUCCESS;
+}
+
+// Only the fields that the recorder reads are where the real driver has them.
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t /*rank*/, void* address,
+                                const cuuint64_t* /*sizes*/, const cuuint64_t* /*strides*/, const cuuint32_t* /*box*/,
+                                const cuuint32_t* /*steps*/, CUtensorMapInterleave /*interleave*/,
+                                CUtensorMapSwizzle /*swizzle*/, CUtensorMapL2promotion /*promotion*/,
+                                CUtensorMapFloatOOBfill /*fill*/) {
+  if (type != CU_TENSOR_MAP_DATA_TYPE_FLOAT32) return CUDA_ERROR_NOT_SUPPORTED;
+  *map = {{reinterpret_cast<uint64_t>(address), 7 << 7}};
+  return CUDA_SUCCESS;
+}

@@ -1,0 +1,20 @@
+// How the stand-in libcuda reports to the stand-in libcupti.
+#pragma once
+
+#include <cupti.h>
+
+#include <cstdint>
+
+namespace wg::fake {
+
+// Each is null until libcupti is loaded.
+struct Tracer {
+  void (*callback)(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) = nullptr;
+  void (*activity)(const void* record, size_t size) = nullptr;
+};
+extern Tracer tracer;
+
+uint64_t now_ns();
+uint32_t stream_id(CUstream stream);
+
+}  // namespace wg::fake
