@@ -1,4 +1,4 @@
-"""Checks `import`, `diff` and `code` on a folder of inputs that once went wrong. Its README.md has the right results."""
+"""Checks `import`, `diff` and `code` on inputs that once went wrong. Their README.md has the right results."""
 
 import argparse
 import json

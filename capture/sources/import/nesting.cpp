@@ -75,6 +75,7 @@ class Nesting {
  private:
   bool is_on_device(const StagedSpan& span) const { return staging_.lanes[span.lane].is_device; }
   bool can_link(const StagedSpan& span) const { return leaves_ != Leaves::All && !is_on_device(span); }
+  bool is_named(int64_t id) const { return id != 0 && staging_.may_be_named(id); }
 
   void close_before(Thread& thread, const StagedSpan& next) {
     for (std::vector<OpenSpan>* open : {&thread.spans, &thread.frames}) {
@@ -97,8 +98,8 @@ class Nesting {
     return open.scope = staging_.tree.scope(parent, kind, name, open.forward);
   }
 
-  // The scope and stack made by what is open, as far as it opened before `order`. A module counts only around
-  // something that it outlasts.
+  // The scope and stack made by what is open, as far as it opened before `order`. A frame counts only if it holds
+  // `inner`, which the call that began a range does not.
   Origin context_before(Thread& thread, int64_t order, const StagedSpan& inner) {
     Origin context;
     Node stated_stack = 0;
@@ -170,7 +171,7 @@ class Nesting {
       origins_.add(Link::Sequence, span.sequence, span.lane, span.start_ns, origin);
     }
     if (!can_link(span)) return;
-    if (span.correlation != 0)
+    if (is_named(span.correlation))
       origins_.add(Link::Correlation, span.correlation, span.lane, span.start_ns, innermost_as_call(thread));
     if (span.flow != 0) origins_.add(Link::Flow, span.flow, span.lane, span.start_ns, innermost_as_call(thread));
   }
@@ -184,7 +185,7 @@ class Nesting {
     const OpenSpan& open = stack.back();
     const StagedSpan& span = open.span;
     // Only now is it known which forward operator a flow gave it.
-    if (span.external_id != 0 && span.role != Role::Frame && can_link(span))
+    if (is_named(span.external_id) && span.role != Role::Frame && can_link(span))
       origins_.add(Link::ExternalId, span.external_id, span.lane, span.start_ns, context_inside(thread, open));
     if (open.is_leaf && leaves_ == Leaves::All) {
       const Origin context = context_before(thread, open.order, span);
@@ -203,7 +204,7 @@ class Nesting {
     const StagedSpan& work = thread.latest.emplace(std::move(span));
     end_waiting_flows(thread, work);
     if (!can_link(work)) return;
-    if (work.correlation != 0) link_latest(thread, Link::Correlation, work.correlation, work.start_ns);
+    if (is_named(work.correlation)) link_latest(thread, Link::Correlation, work.correlation, work.start_ns);
     if (work.flow != 0) link_latest(thread, Link::Flow, work.flow, work.start_ns);
   }
 

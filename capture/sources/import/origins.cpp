@@ -30,7 +30,6 @@ void Origins::add(Link link, int64_t id, int64_t lane, int64_t time_ns, const Or
   if (id == 0) return;
   const int64_t process = staging_.lanes[lane].process_number;
   processes_.insert(process);
-  has_correlations_ |= link == Link::Correlation;
   // Of two at one time, the later is the inner. A process of -1 stands for several.
   staging_.database.write(
       "INSERT INTO origin VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
@@ -71,7 +70,7 @@ Origin Origins::of_kernel(const StagedKernel& kernel) {
     if (start && rank(*start) > rank(best)) best = std::move(*start);
   }
   // Some versions of torch.profiler repeat the correlation here, where it would name an unrelated operator.
-  const bool repeats_correlation = has_correlations_ && kernel.external_id == kernel.correlation;
+  const bool repeats_correlation = staging_.has_correlated_calls && kernel.external_id == kernel.correlation;
   if (staging_.tree.is_operator(best.scope) || repeats_correlation) return best;
   const std::optional<Origin> named = find(Link::ExternalId, kernel.external_id, kernel.start_ns);
   if (!named || (best.scope != 0 && !staging_.tree.is_operator(named->scope))) return best;

@@ -38,7 +38,6 @@ class Origins {
   Statement latest_;
   Statement earliest_;
   std::set<int64_t> processes_;
-  bool has_correlations_ = false;
 };
 
 }  // namespace wg::capture

@@ -178,6 +178,7 @@ void Staging::add_flow_point(const TraceEvent& event, int64_t time_ns) {
   const bool is_gradient = event.category == "fwdbwd" || event.category == "forward_backward";
   if (is_gradient) point.kind = kGradientFlow;
   has_flow_ends_ |= point.role != Role::FlowStart && !is_gradient;
+  if (point.role != Role::FlowStart && point.flow < kFirstFlow) note_named(point.flow);
   insert(point);
 }
 
@@ -199,6 +200,7 @@ void Staging::add_span(const TraceEvent& event, int64_t start_ns, int64_t durati
   latest_start_ns_ = std::max(latest_start_ns_, start_ns);
   const int64_t correlation = correlation_of(event);
   recent_link({correlation, lane}) = {correlation, lane};
+  has_correlated_calls |= correlation != 0 && !kind.is_on_device();
   const int64_t flow = event.bind_id.empty() ? 0 : flow_number(event.bind_id);
   if (flow != 0 && event.flows_in) bind_flow(lane, start_ns, flow);
   const CallTree::Node stack = tree.stack(event.argument({"Call stack"}));
@@ -262,6 +264,9 @@ void Staging::add_kernel_run(const TraceEvent& event, std::string_view api, Stag
   run.group = cut_name(event.argument({"group"}));
   run.figures = pack_values(event, {"blocks per SM", "warps per SM", "est. achieved occupancy %"});
   insert(run);
+  has_kernel_events_ = true;
+  note_named(run.correlation);
+  note_named(run.external_id);
   // Where each starts and ends after the last, none covers another, and a sort is saved.
   Interval& last = last_kernels_.try_emplace(run.lane, INT64_MIN, INT64_MIN).first->second;
   const Interval interval{run.start_ns, run.start_ns + run.duration_ns};

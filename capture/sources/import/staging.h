@@ -62,6 +62,9 @@ class Staging {
   // Takes a span that holds no other as a pass.
   void add_leaf(const StagedSpan& span, std::string_view api, CallTree::Node scope, CallTree::Node stack);
 
+  // False only where no kernel names this correlation or external id, as for most calls and operators.
+  bool may_be_named(int64_t id) const { return !has_kernel_events_ || named_ids_[id % named_ids_.size()]; }
+
   // The flow ends at the span that starts then on that lane.
   void bind_flow(int64_t lane, int64_t start_ns, int64_t flow);
   std::vector<int64_t> flows_into(const StagedKernel& kernel);
@@ -71,6 +74,7 @@ class Staging {
   CallTree tree;
   std::vector<Kernel> kernels;
   int64_t origin_ns = INT64_MAX;
+  bool has_correlated_calls = false;
   std::map<std::pair<std::string, std::string>, int64_t> losses;  // Counts by kind and detail.
 
  private:
@@ -83,6 +87,7 @@ class Staging {
   void add_span(const TraceEvent& event, int64_t start_ns, int64_t duration_ns);
   void add_kernel_run(const TraceEvent& event, std::string_view api, StagedKernel run);
   CallTree::Node stated_scope(const TraceEvent& event);
+  void note_named(int64_t id) { named_ids_[id % named_ids_.size()] = true; }
   int64_t kernel_number(Kernel kernel);
   void drop_spans_without_times();
 
@@ -92,12 +97,14 @@ class Staging {
   using Interval = std::pair<int64_t, int64_t>;
 
   std::vector<Link> recent_links_ = std::vector<Link>(4096);
+  std::vector<bool> named_ids_ = std::vector<bool>(size_t{1} << 22);  // By their low bits.
   std::unordered_map<std::string, int64_t> kernel_numbers_;
   std::unordered_map<int64_t, Interval> last_kernels_;  // By lane.
   std::optional<Statement> flows_query_;
   size_t held_bytes_ = 0;
   int64_t latest_start_ns_ = INT64_MIN;
   int64_t spans_at_zero_ = 0;
+  bool has_kernel_events_ = false;
   bool kernels_may_overlap_ = false;
   bool has_flow_ends_ = false;
 };

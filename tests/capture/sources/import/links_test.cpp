@@ -76,6 +76,27 @@ TEST_F(Links, AWaitOnTheDevicesLaneIsNoSecondProcess) {
   EXPECT_EQ(sql(path, "SELECT count(*) FROM processes"), "1\n");
 }
 
+TEST_F(Links, IdsThatNoKernelNamesMayBeShared) {
+  // MTIA lists a wait both on the host and on the device's submission queue.
+  TraceText trace = two_of_each();
+  trace.host("mtia_runtime", "synchronizeStream", 130, 9, R"("correlation": 9)");
+  trace.add(R"("ph":"X","cat":"mtia_runtime","name":"synchronize","pid":0,"ts":131,"dur":7,"args":{"correlation":9})");
+  import_text(trace.text());
+  EXPECT_EQ(losses(), "");
+}
+
+TEST_F(Links, AnUnknownDevicesTasksAreLinkedLikeKernels) {
+  TraceText trace;
+  for (int id = 1; id <= 3; ++id) {
+    const std::string link = fmt::format(R"("correlation": {})", id);
+    trace.host("cpu_op", "mm", 10 * id, 4);
+    trace.host("my_runtime", "run", 10 * id + 1, 1, link);
+    trace.add(fmt::format(R"("ph":"X","name":"k","pid":"NPU 0","ts":{},"dur":1,"args":{{{}}})", 10 * id + 5, link));
+  }
+  import_text(trace.text());
+  EXPECT_EQ(groups(), "k|mm\nk|mm\nk|mm\n");
+}
+
 TEST_F(Links, AFlowEndsAtTheNextSpanUnlessItSaysTheEnclosingOne) {
   EXPECT_EQ(groups_with({start(11) + R"("id":1)", end(90) + R"("id":1)"}), "x|a\ny|y\n");
   EXPECT_EQ(groups_with({start(11) + R"("id":1)", end(105) + R"("id":1)"}), "x|x\ny|a\n");
