@@ -1,13 +1,18 @@
 # The libraries that `warpglass record` loads into other programs. They lie in ../lib/warpglass from the programs.
 set(WG_RECORDER_DIR ${PROJECT_BINARY_DIR}/lib/warpglass)
 
+# Every recorder holds this, which finds each launch's scopes and stack. `record` turns its addresses into lines.
+wg_library(capture/recorders/frameworks PUBLIC wg_spool ${CMAKE_DL_LIBS})
+set_target_properties(wg_frameworks PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_link_libraries(wg_program PRIVATE PkgConfig::dw)
+
 # A library of the folder's sources. It exports only what the folder's exports.map lists, brings no shared library of
 # its own into the program, and stays loaded, since it has threads and exit handlers.
 function(wg_injected_library target folder)
   set(exports ${PROJECT_SOURCE_DIR}/${folder}/exports.map)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
   add_library(${target} MODULE ${sources})
-  target_link_libraries(${target} PRIVATE wg_spool ${ARGN})
+  target_link_libraries(${target} PRIVATE wg_frameworks ${ARGN})
   target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc
                       LINKER:--version-script=${exports},--gc-sections,--as-needed,-z,nodelete)
   set_target_properties(

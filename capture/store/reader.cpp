@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "capture/store/argument_lists.h"
 #include "capture/store/catalog.h"
 #include "capture/store/chunks.h"
 #include "capture/store/format.h"
@@ -211,19 +212,7 @@ Stack Reader::stack(Id id) const {
   return frames;
 }
 
-Arguments Reader::arguments(const Pass& pass) const {
-  const Database& database = state_->database;
-  const Id list = pass.arguments;
-  Arguments arguments;
-  if (Statement row = database.query("SELECT bytes FROM argument_list WHERE id = ?", list); row.step())
-    arguments.bytes = row.text(0);
-  for (Statement row = database.query("SELECT name, value FROM argument WHERE list = ? ORDER BY position", list);
-       row.step();)
-    arguments.values.emplace_back(row.text(0), row.text(1));
-  for (Statement row = database.query("SELECT name, value FROM attribute WHERE list = ?", list); row.step();)
-    arguments.attributes[row.text(0)] = row.integer(1);
-  return arguments;
-}
+Arguments Reader::arguments(const Pass& pass) const { return read_arguments(state_->database, pass.arguments); }
 
 std::vector<Binding> Reader::binding_list(Id list) const {
   constexpr size_t kMostCachedBindings = 32768;

@@ -109,6 +109,7 @@ void Activities::take_kernel(const CUpti_Activity& record) {
         "in_flight", 1,
         "a pass of " + signature.short_name + " failed or had not finished when the program ended, so it has no time"});
   }
+  const spool::Id captured_origin = graph_origins.of_node(ran.graphNodeId);
   spool_.add(spool::Pass{.number = pending.next_number,
                          .launch = launch,
                          .lane = catalog_.stream_lane(ran.deviceId, ran.streamId),
@@ -116,7 +117,8 @@ void Activities::take_kernel(const CUpti_Activity& record) {
                          .start_ns = is_timed ? static_cast<int64_t>(ran.start) : spool::now_ns(),
                          .duration_ns = is_timed ? static_cast<int64_t>(ran.end - ran.start) : 0,
                          .correlation = ran.correlationId,
-                         .disturbed = !is_timed});
+                         .disturbed = !is_timed,
+                         .origin = captured_origin != 0 ? captured_origin : pending.launch.origin});
 }
 
 template <typename Record>

@@ -7,12 +7,14 @@
 #include <set>
 
 #include "capture/recorders/cuda/catalog.h"
+#include "capture/recorders/cuda/graph_origins.h"
 
 namespace wg::cuda_recorder {
 
 // A call that will run kernels.
 struct ExpectedLaunch {
   spool::Id scope = 0;
+  spool::Id origin = 0;
   int64_t kernel_count = 1;
   const Signature* signature = nullptr;  // null for a graph
   KernelCode code;
@@ -26,6 +28,8 @@ class Activities {
  public:
   Activities(const spool::Request& request, spool::Writer& spool, Catalog& catalog, Modules& modules)
       : request_(request), spool_(spool), catalog_(catalog), modules_(modules) {}
+
+  GraphOrigins graph_origins;
 
   // Gives out the numbers of that many passes, and returns the first.
   int64_t take_numbers(int64_t count);

@@ -19,6 +19,9 @@ using Kind = Calls::Kind;
 enum class LaunchState { Unrecorded, Expected, Inspected };
 thread_local LaunchState launch_state = LaunchState::Unrecorded;
 
+// How many NVTX ranges were open when this thread began to capture a graph. They are no part of the graph.
+thread_local size_t ranges_around_capture = 0;
+
 int64_t count_kernels(CUgraph graph) {
   size_t count = 0;
   NV(cuGraphGetNodes)(graph, nullptr, &count);
@@ -48,6 +51,10 @@ const std::map<CUpti_CallbackId, Kind>& Calls::followed() {
       CALLS(cuLaunchCooperativeKernel, LaunchCooperative),
       CALLS(cuLaunchKernelEx, LaunchEx),
       CALLS(cuGraphLaunch, LaunchGraph),
+      CALL(cuGraphAddKernelNode, AddNode),
+      CALL(cuGraphAddKernelNode_v2, AddNode),
+      CALL(cuGraphAddNode, AddNode),
+      CALL(cuGraphAddNode_v2, AddNode),
       CALL(cuGraphInstantiate, Instantiate),
       CALL(cuGraphInstantiate_v2, Instantiate),
       CALL(cuGraphInstantiateWithFlags, Instantiate),
@@ -129,6 +136,7 @@ void Calls::enter(Kind kind, const CUpti_CallbackData& call) {
     case Kind::LaunchCooperative: return enter_launch(call, cooperative_launch_of(call));
     case Kind::LaunchEx: return enter_launch(call, configured_launch_of(call));
     case Kind::LaunchGraph: return enter_graph_launch(call);
+    case Kind::AddNode: return GraphOrigins::expect_nodes(origins_.here());
     case Kind::LoadModule:
     case Kind::LoadModuleFile: return Modules::begin_load();
     default: return;
@@ -136,10 +144,13 @@ void Calls::enter(Kind kind, const CUpti_CallbackData& call) {
 }
 
 void Calls::enter_launch(const CUpti_CallbackData& call, const KernelLaunch& launch) {
-  if (launch.function == nullptr || is_capturing(launch.stream)) return;
+  if (launch.function == nullptr) return;
+  if (is_capturing(launch.stream)) return enter_captured_launch();
   const Signature& signature = catalog_.signature(call.symbolName);
-  ExpectedLaunch expected{
-      .scope = current_scope(catalog_), .signature = &signature, .is_in_chosen_range = is_in_chosen_range()};
+  ExpectedLaunch expected{.scope = current_scope(catalog_),
+                          .origin = origins_.here(),
+                          .signature = &signature,
+                          .is_in_chosen_range = is_in_chosen_range()};
   if (request_.code) expected.code = modules_.code_of(signature.symbol, module_of(function_of(launch)));
   const int64_t number = activities_.take_numbers(1);
   const bool is_chosen =
@@ -151,7 +162,7 @@ void Calls::enter_launch(const CUpti_CallbackData& call, const KernelLaunch& lau
     expected.obstacle = "a CUDA graph was being captured, which waiting for the device would have spoilt";
   } else if (is_chosen) {
     std::unique_lock lock(inspecting_);
-    if (inspector_.before(call, launch, number, expected.scope)) {
+    if (inspector_.before(call, launch, number, expected)) {
       launch_state = LaunchState::Inspected;
       lock.release();
       return;
@@ -162,10 +173,16 @@ void Calls::enter_launch(const CUpti_CallbackData& call, const KernelLaunch& lau
   launch_state = LaunchState::Expected;
 }
 
+void Calls::enter_captured_launch() {
+  const std::vector<std::string> ranges = current_range_names();
+  GraphOrigins::expect_nodes(origins_.here(std::span(ranges).subspan(std::min(ranges_around_capture, ranges.size()))));
+}
+
 void Calls::enter_graph_launch(const CUpti_CallbackData& call) {
   const auto& launch = parameters_of<cuGraphLaunch_params>(call);
   if (is_capturing(stream_of(call, launch.hStream))) return;
   ExpectedLaunch expected{.scope = current_scope(catalog_),
+                          .origin = origins_.here(),
                           .is_in_chosen_range = is_in_chosen_range(),
                           .obstacle = "it ran inside a CUDA graph"};
   {
@@ -190,12 +207,16 @@ void Calls::leave_launch(const CUpti_CallbackData& call, bool succeeded) {
 }
 
 void Calls::leave(Kind kind, const CUpti_CallbackData& call, bool succeeded) {
+  GraphOrigins::expect_nodes(0);
   if (kind <= Kind::LaunchGraph) return leave_launch(call, succeeded);
   if (kind == Kind::EndCapture && captures_ > 0) --captures_;
   if (kind == Kind::Wait) add_event("wait", call);
   if (!succeeded) return;
   switch (kind) {
-    case Kind::BeginCapture: ++captures_; return;
+    case Kind::BeginCapture:
+      ++captures_;
+      ranges_around_capture = current_range_names().size();
+      return;
     case Kind::Instantiate: {
       const auto& made = parameters_of<cuGraphInstantiateWithFlags_params>(call);
       const int64_t count = count_kernels(made.hGraph);

@@ -4,18 +4,21 @@
 #include <atomic>
 
 #include "capture/recorders/cuda/inspector.h"
+#include "capture/recorders/frameworks/origins.h"
 
 namespace wg::cuda_recorder {
 
 // For any number of threads.
 class Calls {
  public:
-  Calls(const spool::Request& request, spool::Writer& spool, Catalog& catalog, Modules& modules, Activities& activities)
+  Calls(const spool::Request& request, spool::Writer& spool, Catalog& catalog, Modules& modules, Activities& activities,
+        frameworks::Origins& origins)
       : request_(request),
         spool_(spool),
         catalog_(catalog),
         modules_(modules),
         activities_(activities),
+        origins_(origins),
         allocations_(spool),
         inspector_(request, spool, catalog, modules, activities, allocations_) {}
 
@@ -24,6 +27,7 @@ class Calls {
     LaunchCooperative,
     LaunchEx,
     LaunchGraph,
+    AddNode,
     Instantiate,
     DestroyGraph,
     BeginCapture,
@@ -49,6 +53,7 @@ class Calls {
  private:
   void enter(Kind kind, const CUpti_CallbackData& call);
   void enter_launch(const CUpti_CallbackData& call, const KernelLaunch& launch);
+  void enter_captured_launch();
   void enter_graph_launch(const CUpti_CallbackData& call);
   void leave(Kind kind, const CUpti_CallbackData& call, bool succeeded);
   void leave_launch(const CUpti_CallbackData& call, bool succeeded);
@@ -64,6 +69,7 @@ class Calls {
   Catalog& catalog_;
   Modules& modules_;
   Activities& activities_;
+  frameworks::Origins& origins_;
   Allocations allocations_;
   std::mutex inspecting_;  // held from a chosen launch's entry to its exit
   Inspector inspector_;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "capture/recorders/cuda/calls.h"
+#include "capture/recorders/cuda/guest_profiler.h"
 #include "capture/recorders/cuda/ranges.h"
 #include "engine/counters/nvidia.h"
 
@@ -28,7 +29,8 @@ struct Recorder {
   Modules modules;
   Catalog catalog{spool};
   Activities activities{request, spool, catalog, modules};
-  Calls calls{request, spool, catalog, modules, activities};
+  frameworks::Origins origins{spool};
+  Calls calls{request, spool, catalog, modules, activities, origins};
   pid_t process = getpid();
   std::mutex mutex;
   std::condition_variable wake;
@@ -61,6 +63,7 @@ void on_buffer_full(CUcontext context, uint32_t stream, uint8_t* buffer, size_t 
     for (CUpti_Activity* record = nullptr;
          NV(cuptiActivityGetNextRecord)(buffer, valid_size, &record) == CUPTI_SUCCESS;)
       recorder->activities.take(*record);
+    share_with_guest({buffer, valid_size});
     size_t dropped = 0;
     NV(cuptiActivityGetNumDroppedRecords)(context, stream, &dropped);
     if (dropped > 0)
@@ -71,6 +74,9 @@ void on_buffer_full(CUcontext context, uint32_t stream, uint8_t* buffer, size_t 
 
 void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& resource) {
   if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) return recorder->calls.end_context(resource.context);
+  const auto* graph = static_cast<const CUpti_GraphData*>(resource.resourceDescriptor);
+  if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED) return recorder->activities.graph_origins.take_created(*graph);
+  if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED) return recorder->activities.graph_origins.take_cloned(*graph);
   const auto& module = *static_cast<const CUpti_ModuleResourceData*>(resource.resourceDescriptor);
   if (id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) return recorder->modules.remove(module.moduleId);
   recorder->modules.add_cubin(module.moduleId, {module.pCubin, module.cubinSize});
@@ -143,17 +149,18 @@ void start() {
   }
   check(NV(cuptiActivityRegisterTimestampCallback)([] { return static_cast<uint64_t>(spool::now_ns()); }), kStarting);
   check(NV(cuptiActivityRegisterCallbacks)(on_buffer_wanted, on_buffer_full), kStarting);
-  for (const CUpti_ActivityKind kind : {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
-                                        CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET})
-    check(NV(cuptiActivityEnable)(kind), kStarting);
+  for (const CUpti_ActivityKind kind : kRecordedActivities) check(NV(cuptiActivityEnable)(kind), kStarting);
   // An older CUPTI refuses the calls that it does not know, and its programs do not make them.
   for (const auto& entry : Calls::followed())
     NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, entry.first);
-  NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
+  for (const CUpti_CallbackId id : {CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
+                                    CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED})
+    NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
   if (recorder->request.code || recorder->request.snapshots) {
     for (const CUpti_CallbackId id : {CUPTI_CBID_RESOURCE_MODULE_LOADED, CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING})
       NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
   }
+  recorder->origins.follow_pytorch({.on_found = host_profiler_of, .on_range = take_profiler_step});
   recorder->flusher = std::thread(flush_often);
   std::atexit(finish);
 }

@@ -100,9 +100,14 @@ void Inspector::begin_counting(CUcontext context) {
   current_.counters = own.counters.get();
 }
 
-bool Inspector::before(const CUpti_CallbackData& call, const KernelLaunch& launch, int64_t number, spool::Id scope) {
+bool Inspector::before(const CUpti_CallbackData& call, const KernelLaunch& launch, int64_t number,
+                       const ExpectedLaunch& expected) {
   const Signature& signature = catalog_.signature(call.symbolName);
-  current_ = {.pass = {.number = number, .scope = scope, .correlation = call.correlationId, .disturbed = true},
+  current_ = {.pass = {.number = number,
+                       .scope = expected.scope,
+                       .correlation = call.correlationId,
+                       .disturbed = true,
+                       .origin = expected.origin},
               .launch = {.grid = launch.grid, .attributes = describe_attributes(launch)}};
   CUfunction function = nullptr;
   std::vector<ParameterSpan> spans;

@@ -22,7 +22,8 @@ class Inspector {
         allocations_(allocations) {}
 
   // Returns whether it has taken the launch on. If so, after() must follow, and writes the pass.
-  bool before(const CUpti_CallbackData& call, const KernelLaunch& launch, int64_t number, spool::Id scope);
+  bool before(const CUpti_CallbackData& call, const KernelLaunch& launch, int64_t number,
+              const ExpectedLaunch& expected);
   void after(const CUpti_CallbackData& call, bool launched);
   // Its objects end with it.
   void forget_context(CUcontext context) { contexts_.erase(context); }

@@ -8,6 +8,8 @@
 #include <atomic>
 #include <set>
 
+#include "capture/recorders/cuda/xla_payloads.h"
+
 namespace wg::cuda_recorder {
 namespace {
 
@@ -22,6 +24,7 @@ struct Range {
   Domain domain = nullptr;
   nvtxRangeId_t id = 0;  // 0 for one that was pushed
   spool::Id scope = 0;
+  bool is_xla = false;  // then it belongs to the origins of launches, and is no label
 };
 
 struct ThreadRanges {
@@ -122,6 +125,11 @@ int push(Domain domain, Text text) {
     ++process_ranges().dropped_count;
   } else if (open_range({name_of(text), domain})) {
     ++kept;
+    if constexpr (std::is_same_v<Text, Event>) {
+      Range& range = thread.open.back();
+      range.is_xla = frameworks::is_xla_range(range.name);
+      if (range.is_xla) frameworks::open_xla_range(range.name, xla_payload_of(text));
+    }
   }
   return depth;
 }
@@ -134,6 +142,7 @@ int pop(Domain domain) {
     --kept;
     size_t index = thread.open.size() - 1;
     while (thread.open[index].id != 0 || thread.open[index].domain != domain) --index;
+    if (thread.open[index].is_xla) frameworks::close_xla_range();
     close_range(thread.open, index);
   }
   return depth;
@@ -174,6 +183,7 @@ auto in_default_domain(Arguments... arguments) {
 spool::Id current_scope(Catalog& catalog) {
   spool::Id scope = 0;
   for (Range& range : open_ranges()) {
+    if (range.is_xla) continue;
     if (range.scope == 0) range.scope = catalog.add_scope(scope, range.name);
     scope = range.scope;
   }
@@ -182,8 +192,18 @@ spool::Id current_scope(Catalog& catalog) {
 
 std::vector<std::string> current_range_names() {
   std::vector<std::string> names;
-  for (const Range& range : open_ranges()) names.push_back(range.name);
+  for (const Range& range : open_ranges()) {
+    if (!range.is_xla) names.push_back(range.name);
+  }
   return names;
+}
+
+bool take_profiler_step(std::string_view name, bool is_opening) {
+  if (!name.starts_with("ProfilerStep#")) return false;
+  static char own_domain = 0;
+  const auto domain = reinterpret_cast<Domain>(&own_domain);
+  is_opening ? push(domain, std::string(name).c_str()) : pop(domain);
+  return true;
 }
 
 int64_t dropped_range_count() { return process_ranges().dropped_count; }

@@ -9,6 +9,8 @@ namespace wg::cuda_recorder {
 // launch inside it.
 spool::Id current_scope(Catalog& catalog);
 std::vector<std::string> current_range_names();
+// torch.profiler's steps become ranges here, so that each has its span of time. Returns whether it is one.
+bool take_profiler_step(std::string_view name, bool is_opening);
 // Of all threads: those that were left out because too many were open.
 int64_t dropped_range_count();
 

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "capture/recorders/spool/origins.h"
 #include "capture/recorders/spool/values.h"
 #include "capture/store/location.h"
 
@@ -136,8 +137,10 @@ struct Pass {
   int64_t duration_ns = 0;
   int64_t correlation = 0;  // shared with the host's call that submitted it
   bool disturbed = false;
+  Id origin = 0;
   static auto fields(auto& r) {
-    return std::tie(r.number, r.launch, r.lane, r.scope, r.start_ns, r.duration_ns, r.correlation, r.disturbed);
+    return std::tie(r.number, r.launch, r.lane, r.scope, r.start_ns, r.duration_ns, r.correlation, r.disturbed,
+                    r.origin);
   }
 };
 
@@ -188,6 +191,6 @@ struct Notice {
 };
 
 using Record = std::variant<Device, Lane, Buffer, Code, Kernel, Launch, Scope, Pass, Submitted, Event, Values, Loss,
-                            Notice, Counted>;
+                            Notice, Counted, OriginScope, CallStack, Origin>;
 
 }  // namespace wg::spool

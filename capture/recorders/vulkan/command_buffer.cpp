@@ -85,7 +85,9 @@ void CommandBuffer::copy_grid(const Indirect& indirect, PassDetail& detail) {
 void CommandBuffer::before_pass(const Workgroups& workgroups) {
   const auto& [grid, base, indirect] = workgroups;
   Recording& recording = *recording_;
-  recording.items.push_back({.kind = Item::Kind::Pass, .launch = device_.launches.find(state, grid, base)});
+  recording.items.push_back({.kind = Item::Kind::Pass,
+                             .origin = static_cast<uint32_t>(recording.session.origins.here()),
+                             .launch = device_.launches.find(state, grid, base)});
   Item& item = recording.items.back();
   const Launch& launch = *item.launch;
   ++recording.passes;

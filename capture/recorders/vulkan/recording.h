@@ -20,6 +20,7 @@ struct Item {
   Kind kind;
   uint32_t timestamp = kNone;  // taken at its end; the one before that is its start
   uint32_t detail = kNone;     // its place in the recording's list for its kind
+  uint32_t origin = 0;         // of a pass
   std::shared_ptr<Launch> launch;
 };
 

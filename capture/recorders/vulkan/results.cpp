@@ -91,7 +91,7 @@ void Results::report_pass(const Queue& queue, const Execution& execution, const 
   const Id launch_id = launches_.id(*launch);
   const Span time = span.value_or(Span{std::max(execution.submit_ns, queue.last_end_ns), 0});
   session.spool.add(spool::Pass{number, launch_id, queue.lane, pass.scope, time.start_ns, time.duration_ns,
-                                execution.correlation, execution.is_disturbed || !span});
+                                execution.correlation, execution.is_disturbed || !span, item.origin});
 }
 
 }  // namespace wg::layer

@@ -5,6 +5,7 @@
 #include <exception>
 #include <string_view>
 
+#include "capture/recorders/frameworks/origins.h"
 #include "capture/recorders/spool/writer.h"
 #include "capture/recorders/vulkan/losses.h"
 
@@ -45,6 +46,7 @@ class Session {
 
   const spool::Request request;
   spool::Writer spool;
+  frameworks::Origins origins{spool};
   std::atomic<int64_t> submitted_passes = 0;
   std::atomic<int64_t> waiting_passes = 0;  // recorded, and not yet submitted
   std::atomic<int64_t> submits = 0;

@@ -5,6 +5,9 @@
 namespace wg::capture {
 namespace {
 
+// All of torch.profiler's steps share one scope, as in an imported trace.
+std::string scope_name(const std::string& label) { return label.starts_with("ProfilerStep#") ? "ProfilerStep" : label; }
+
 void extend(Label& label, int64_t end_ns) { label.duration_ns = std::max(label.duration_ns, end_ns - label.start_ns); }
 
 }  // namespace
@@ -36,14 +39,15 @@ Labels::Innermost Labels::enter(int64_t queue, const spool::Pass& pass) {
   std::ranges::reverse(to_open);
   for (const auto& [id, name] : to_open) {
     const Id parent = open.empty() ? 0 : open.back().ids.scope;
-    const Id scope = recording_.writer.add_scope({.parent = parent, .kind = ScopeKind::Range, .name = *name});
+    const Id scope =
+        recording_.writer.add_scope({.parent = parent, .kind = ScopeKind::Range, .name = scope_name(*name)});
     open.push_back(
         {id, {.scope = scope}, {.name = *name, .depth = std::ssize(open), .start_ns = pass.start_ns, .queue = queue}});
   }
   if (open.empty()) return {};
   OpenLabel& innermost = open.back();
   extend(innermost.label, pass.start_ns + pass.duration_ns);
-  if (innermost.ids.group == 0) innermost.ids.group = recording_.group(innermost.label.name, "label");
+  if (innermost.ids.group == 0) innermost.ids.group = recording_.group(scope_name(innermost.label.name), "label");
   return innermost.ids;
 }
 

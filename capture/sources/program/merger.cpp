@@ -131,15 +131,19 @@ Id Merger::launch_of(const KnownLaunch& known, Id label_group) {
 
 Id Merger::write(const spool::Pass& pass) {
   const int64_t queue = queues_.at(pass.lane);
-  const KnownLaunch known = launches_.at(pass.launch);
+  KnownLaunch known = launches_.at(pass.launch);
   const Labels::Innermost label = labels_.enter(queue, pass);
-  const Id id = recording_.add_pass({.launch = launch_of(known, label.group),
+  const LaunchOrigins::Context context =
+      origins_.add_to({.scope = label.scope, .group = label.group, .arguments = known.arguments}, pass.origin);
+  known.arguments = context.arguments;
+  const Id id = recording_.add_pass({.launch = launch_of(known, context.group),
                                      .queue = queue,
                                      .start_ns = pass.start_ns,
                                      .duration_ns = pass.duration_ns,
                                      .disturbed = pass.disturbed,
                                      .correlation = correlation_of(pass.correlation),
-                                     .scope = label.scope,
+                                     .scope = context.scope,
+                                     .stack = context.stack,
                                      .arguments = known.arguments,
                                      .bindings = known.bindings});
   if (const auto values = values_.extract(pass.number)) recording_.snapshots.write(id, values.mapped());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/sources/program/labels.h"
+#include "capture/sources/program/origins.h"
 
 namespace wg::capture {
 
@@ -43,6 +44,9 @@ class Merger {
   void take(const spool::Kernel& kernel);
   void take(const spool::Launch& launch);
   void take(const spool::Scope& scope) { labels_.describe(scope); }
+  void take(const spool::OriginScope& scope) { origins_.describe(scope); }
+  void take(const spool::CallStack& stack) { origins_.describe(stack); }
+  void take(const spool::Origin& origin) { origins_.describe(origin); }
   void take(const spool::Pass& pass);
   void take(const spool::Submitted& submitted);
   void take(const spool::Event& event);
@@ -69,6 +73,7 @@ class Merger {
   std::unordered_map<spool::Id, KnownKernel> kernels_;
   IdTable<KnownLaunch> launches_;
   Labels labels_{recording_};
+  LaunchOrigins origins_{recording_};
 
   // Passes are written in the order of their numbers, so that a user can tell --passes from an earlier capture.
   int64_t next_number_ = 1;

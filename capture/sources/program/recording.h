@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "capture/sources/program/debug_info.h"
 #include "capture/sources/program/snapshots.h"
 
 namespace wg::capture {
@@ -14,6 +15,7 @@ class Recording {
 
   Writer& writer;
   SnapshotTaker snapshots;
+  DebugInfo debug_info;
   int64_t counted_passes = 0;
 
   // Each of these gives the same id for the same thing, whichever process asks.

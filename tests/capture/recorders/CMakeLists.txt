@@ -1,5 +1,6 @@
+add_subdirectory(frameworks)
 add_subdirectory(vulkan)
-wg_tests(capture/recorders/vulkan_parts $<TARGET_OBJECTS:warpglass_vulkan> wg_spool wg_spirv wg::shaderc Vulkan::Headers)
+wg_tests(capture/recorders/vulkan_parts $<TARGET_OBJECTS:warpglass_vulkan> wg_frameworks wg_spirv wg::shaderc Vulkan::Headers)
 target_compile_definitions(vulkan_parts_tests PRIVATE VK_NO_PROTOTYPES)
 add_dependencies(vulkan_parts_tests warpglass_vulkan)
 

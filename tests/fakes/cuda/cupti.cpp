@@ -147,3 +147,8 @@ CUptiResult cuptiGetStreamIdEx(CUcontext /*context*/, CUstream stream, uint8_t i
   *id = stream_id(is_per_thread != 0 ? CU_STREAM_PER_THREAD : stream);
   return CUPTI_SUCCESS;
 }
+
+CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t* id) {
+  *id = node_id(node);
+  return CUPTI_SUCCESS;
+}

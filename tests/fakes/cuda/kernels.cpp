@@ -33,6 +33,7 @@ struct CUgraphNode_st {
   std::array<unsigned, 3> cluster{};
   bool is_cooperative = false;
   std::string arguments;
+  uint64_t id = 0;  // in a graph
 };
 
 struct CUgraph_st {
@@ -57,6 +58,15 @@ std::string cubin_in(const void* image) {
 void report_module(CUpti_CallbackId id, CUmodule module) {
   CUpti_ModuleResourceData data{module->id, module->cubin.size(), module->cubin.data()};
   report_resource(id, current_context, &data);
+}
+
+// A clone has its original.
+void report_node(CUgraphNode node, CUgraphNode original = nullptr) {
+  static std::atomic<uint64_t> count = 0;
+  node->id = ++count;
+  CUpti_GraphData data{.node = node, .originalNode = original};
+  report_resource(original != nullptr ? CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED : CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
+                  current_context, &data);
 }
 
 void load(CUmodule module) {
@@ -100,6 +110,7 @@ void run(const CUgraphNode_st& launch, CUstream stream) {
   CUpti_ActivityKernel9 record{};
   record.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
   record.name = launch.function->symbol;
+  record.graphNodeId = launch.id;
   record.registersPerThread = kRegisters;
   record.gridX = static_cast<int32_t>(config.gridDimX);
   record.gridY = static_cast<int32_t>(config.gridDimY);
@@ -119,7 +130,7 @@ CUresult start(CUgraphNode_st launch, void** parameters, void** extra) {
   load(launch.function->module);
   if (const CUresult result = prepare(launch, parameters, extra); result != CUDA_SUCCESS) return result;
   if (CUgraph capture = resolve(launch.config.hStream)->capture) {
-    capture->nodes.push_back(std::move(launch));
+    report_node(&capture->nodes.emplace_back(std::move(launch)));
   } else {
     run(launch, launch.config.hStream);
   }
@@ -127,6 +138,8 @@ CUresult start(CUgraphNode_st launch, void** parameters, void** extra) {
 }
 
 }  // namespace
+
+uint64_t wg::fake::node_id(CUgraphNode node) { return node->id; }
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return TRACED(cuModuleLoadData, module, image)([&] {
@@ -250,7 +263,9 @@ CUresult cuGraphNodeGetType(CUgraphNode /*node*/, CUgraphNodeType* type) {
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long flags) {
   return TRACED(cuGraphInstantiateWithFlags, executable, graph, flags)([&] {
-    *executable = reinterpret_cast<CUgraphExec>(new CUgraph_st(*graph));
+    auto* clone = new CUgraph_st(*graph);
+    for (size_t i = 0; i < clone->nodes.size(); ++i) report_node(&clone->nodes[i], &graph->nodes[i]);
+    *executable = reinterpret_cast<CUgraphExec>(clone);
     return CUDA_SUCCESS;
   });
 }

@@ -16,5 +16,6 @@ extern Tracer tracer;
 
 uint64_t now_ns();
 uint32_t stream_id(CUstream stream);
+uint64_t node_id(CUgraphNode node);
 
 }  // namespace wg::fake

@@ -1,4 +1,4 @@
-wg_tests(capture/recorders/cuda $<TARGET_OBJECTS:warpglass_cuda> wg_program wg_counters wg_cubin)
+wg_tests(capture/recorders/cuda $<TARGET_OBJECTS:warpglass_cuda> wg_program wg_frameworks wg_counters wg_cubin)
 add_dependencies(cuda_tests warpglass_cuda)
 target_compile_definitions(cuda_tests PRIVATE WG_COMPILED="${CMAKE_CURRENT_BINARY_DIR}")
 

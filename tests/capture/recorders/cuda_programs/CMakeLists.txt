@@ -13,8 +13,13 @@ set_source_files_properties(scenarios/main.cpp PROPERTIES OBJECT_DEPENDS "${fat_
 target_compile_options(cuda_scenarios PRIVATE -O0 -Wno-psabi)
 target_link_options(cuda_scenarios PRIVATE LINKER:--export-dynamic-symbol=find_host_kernel)
 
+add_library(guest_profiler MODULE guest/profiler.cpp)
+target_link_libraries(guest_profiler PRIVATE fake_cupti wg::cupti_headers)
+target_link_options(guest_profiler PRIVATE LINKER:-soname,libtorch_cpu.so)
+set_target_properties(guest_profiler PROPERTIES OUTPUT_NAME torch_cpu LIBRARY_OUTPUT_DIRECTORY ${WG_FAKE_CUDA_HOME}/guest)
+
 wg_tests(capture/recorders/cuda_programs FLAT SQLite::SQLite3 nlohmann_json::nlohmann_json)
 target_sources(cuda_programs_tests PRIVATE ../vulkan/layer/recording.cpp)
 target_compile_definitions(cuda_programs_tests PRIVATE WG_SCENARIOS="$<TARGET_FILE:cuda_scenarios>"
                                                        WG_FAKE_CUDA_HOME="${WG_FAKE_CUDA_HOME}")
-add_dependencies(cuda_programs_tests warpglass cuda_scenarios fake_cupti)
+add_dependencies(cuda_programs_tests warpglass cuda_scenarios fake_cupti guest_profiler)

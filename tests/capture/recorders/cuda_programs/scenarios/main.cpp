@@ -92,6 +92,7 @@ void bump(CUdeviceptr data, float addend, CUstream stream) {
 int main(int /*count*/, char** words) {
   using namespace wg::scenario;
   Scenarios scenarios = launch_scenarios();
+  scenarios.merge(origin_scenarios());
   scenarios.merge(range_scenarios());
   scenarios.merge(value_scenarios());
   scenarios.at(words[1])();

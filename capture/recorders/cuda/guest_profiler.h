@@ -1,0 +1,24 @@
+// Lets the program's own torch.profiler run beside the recorder, though CUPTI serves only one client.
+//
+// PyTorch's calls that would take CUPTI over are redirected here. It then gets a copy of the recorder's activity
+// records.
+#pragma once
+
+#include <cupti_activity.h>
+
+#include <array>
+#include <span>
+
+namespace wg::cuda_recorder {
+
+// The guest cannot switch these off.
+constexpr std::array kRecordedActivities{CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
+                                         CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET};
+
+// `library` is from dlopen.
+void host_profiler_of(void* library);
+
+// Once the recorder has read the records, since this changes their times to the guest's clock.
+void share_with_guest(std::span<uint8_t> records);
+
+}  // namespace wg::cuda_recorder

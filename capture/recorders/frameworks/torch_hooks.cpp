@@ -1,0 +1,225 @@
+#include "capture/recorders/frameworks/torch_hooks.h"
+
+#include <pthread.h>
+
+#include <array>
+#include <future>
+#include <thread>
+
+#include "capture/recorders/frameworks/library.h"
+#include "capture/recorders/frameworks/modules.h"
+#include "capture/recorders/frameworks/thread.h"
+
+namespace wg::frameworks {
+namespace {
+
+// at::ObserverContext, which PyTorch deletes after the end callback.
+struct Context {
+  virtual ~Context() = default;
+};
+
+// at::RecordScope
+enum RecordScope { kFunction = 0, kBackwardFunction = 1, kUserScope = 7 };
+
+// at::RecordFunctionCallback
+struct Callback {
+  std::unique_ptr<Context> (*start)(const void* record) = nullptr;
+  void (*end)(const void* record, Context* context) = nullptr;
+  double probability = 1;
+  std::array<bool, 10> scopes{};
+  bool needs_inputs = false;
+  std::array<bool, 5> other_needs{};
+
+  Callback only(RecordScope scope) const {
+    Callback chosen = *this;
+    chosen.scopes[scope] = true;
+    return chosen;
+  }
+};
+
+struct Forward {
+  ScopePtr scope;
+  Place place;
+};
+
+// Never destroyed, since operators run while the process exits.
+struct Torch {
+  uint64_t (*add_callback)(Callback) = nullptr;
+  const char* (*name_of)(const void* record) = nullptr;
+  uint64_t (*this_thread_id)() = nullptr;
+
+  std::optional<TorchLayout> layout;
+  TorchListener listener;
+
+  std::mutex mutex;
+  Cache<Forward, 65536> forwards;  // by thread and sequence number
+};
+Torch* const torch = new Torch;
+
+std::atomic<bool> is_claimed = false;
+// A forked child, such as a data loader's, inherits the callbacks but cannot use the GPU.
+bool is_forked = false;
+
+// Nothing may be thrown into PyTorch. What can fail here is memory, and then the operator goes without a scope.
+template <typename Work>
+void guarded(Work work) {
+  try {
+    if (!is_forked) work(Thread::current());
+  } catch (const std::exception&) {
+  }
+}
+
+Hash forward_key(uint64_t thread, int64_t sequence_number) { return thread << 40 ^ sequence_number; }
+
+std::unique_ptr<Context> on_operator_start(const void* record) {
+  guarded([&](Thread& thread) {
+    OpenScope* open = thread.open(record, ScopeKind::Operator, torch->name_of(record));
+    if (open == nullptr || !torch->layout) return;
+    read_inputs(record, *torch->layout, open->inputs);
+    const int64_t sequence_number = sequence_number_of(record, *torch->layout);
+    if (sequence_number < 0) return;
+    // Operators share a number until one of them makes a node of the autograd graph, so the last one is right.
+    Forward forward{thread.innermost_scope(), open->place};
+    const std::scoped_lock lock(torch->mutex);
+    torch->forwards.put(forward_key(torch->this_thread_id(), sequence_number), std::move(forward));
+  });
+  return nullptr;
+}
+
+Forward forward_of(const void* record, std::string_view name) {
+  // Accumulating a parameter's gradient has no number, but the engine runs it straight after the node that fed it.
+  thread_local Hash last_key = 0;
+  if (!name.ends_with("AccumulateGrad"))
+    last_key = forward_key(forward_thread_of(record, *torch->layout), sequence_number_of(record, *torch->layout));
+  const std::scoped_lock lock(torch->mutex);
+  const Forward* found = torch->forwards.find(last_key);
+  return found != nullptr ? *found : Forward();
+}
+
+std::unique_ptr<Context> on_backward_start(const void* record) {
+  guarded([&](Thread& thread) {
+    OpenScope* open = thread.open(record, ScopeKind::Operator, torch->name_of(record));
+    if (open == nullptr || !torch->layout) return;
+    const Forward forward = forward_of(record, open->name);
+    if (!forward.scope) return;
+    // The engine's operator around this one goes on to reduce and add up the gradients.
+    OpenScope* outer = thread.open_scope(1);
+    if (outer != nullptr && !outer->name.starts_with("autograd::engine::evaluate_function")) outer = nullptr;
+    for (OpenScope* backward : {outer, open}) {
+      if (backward == nullptr) continue;
+      backward->forward = forward.scope;
+      backward->place = forward.place;
+      backward->scope = nullptr;
+    }
+  });
+  return nullptr;
+}
+
+void on_operator_end(const void* record, Context* /*context*/) {
+  guarded([&](Thread& thread) { thread.close(record); });
+}
+
+struct RangeContext : Context {
+  std::shared_ptr<std::atomic<bool>> has_ended = std::make_shared<std::atomic<bool>>(false);
+};
+
+std::unique_ptr<Context> on_range_start(const void* record) {
+  std::unique_ptr<RangeContext> context;
+  guarded([&](Thread& thread) {
+    const std::string_view name = torch->name_of(record);
+    if (torch->listener.on_range != nullptr && torch->listener.on_range(name, true)) return;
+    context = std::make_unique<RangeContext>();
+    if (OpenScope* open = thread.open(record, ScopeKind::Range, name)) open->has_ended = context->has_ended;
+  });
+  return context;
+}
+
+void on_range_end(const void* record, Context* context) {
+  guarded([&](Thread& /*thread*/) {
+    if (context != nullptr) *static_cast<RangeContext*>(context)->has_ended = true;
+    if (torch->listener.on_range != nullptr) torch->listener.on_range(torch->name_of(record), false);
+  });
+}
+
+// Runs the known operator on the CPU, and looks at what its callback is given.
+void probe_layout(void* library) {
+  struct TensorList {
+    const void* first;
+    size_t count;
+  };
+  uint64_t (*add_thread_callback)(Callback) = nullptr;
+  uint64_t (*next_sequence_number)() = nullptr;
+  int32_t (*make_tensor)(int64_t, const int64_t*, const int64_t*, int32_t, int32_t, int32_t, void**) = nullptr;
+  int32_t (*delete_tensor)(void*) = nullptr;
+  void (*zero_each)(TensorList) = nullptr;
+  const void* undefined_tensor = nullptr;
+  if (!load_symbol(library, "_ZN2at22addThreadLocalCallbackENS_22RecordFunctionCallbackE", add_thread_callback) ||
+      !load_symbol(library, "_ZN2at15sequence_number17get_and_incrementEv", next_sequence_number) ||
+      !load_symbol(library, "_ZN2at14RecordFunction15currentThreadIdEv", torch->this_thread_id) ||
+      !load_symbol(library, "aoti_torch_empty_strided", make_tensor) ||
+      !load_symbol(library, "aoti_torch_delete_tensor_object", delete_tensor) ||
+      !load_symbol(library, "_ZN2at4_ops14_foreach_zero_4callEN3c108ArrayRefINS_6TensorEEE", zero_each) ||
+      !load_symbol(library, "_ZN3c1019UndefinedTensorImpl10_singletonE", undefined_tensor))
+    return;
+
+  const auto [x, y, z] = KnownOperator::kShape;
+  const std::array<int64_t, 3> strides{y * z, z, 1};
+  void* tensor = nullptr;
+  if (make_tensor(3, KnownOperator::kShape, strides.data(), KnownOperator::kType, 0, 0, &tensor) != 0) return;
+  for (int64_t i = 0; i < KnownOperator::kSequenceNumber; ++i) next_sequence_number();
+  static KnownOperator known;
+  known.tensor = field_at(tensor, 0);
+  const auto look = [](const void* record) -> std::unique_ptr<Context> {
+    if (std::string_view(torch->name_of(record)) == "aten::_foreach_zero_") torch->layout = find_layout(record, known);
+    return nullptr;
+  };
+  add_thread_callback(Callback{.start = look, .needs_inputs = true}.only(kFunction));
+  zero_each({tensor, 1});
+  delete_tensor(tensor);
+  if (torch->layout) torch->layout->undefined_tensor = undefined_tensor;
+}
+
+void attach(void* library, spool::Writer& spool) {
+  if (!load_symbol(library, "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE", torch->add_callback) ||
+      !load_symbol(library, "_ZNK2at14RecordFunction4nameEv", torch->name_of)) {
+    return spool.add(spool::Notice{"passes have no operators: this version of PyTorch lacks the hooks for them"});
+  }
+  try {
+    probe_layout(library);
+  } catch (...) {
+    torch->layout.reset();
+  }
+  if (!torch->layout) {
+    spool.add(spool::Notice{
+        "operators have no shapes, and backward ones no module or line: this version of PyTorch lays its operators' "
+        "inputs out in an unknown way"});
+  }
+  pthread_atfork(nullptr, nullptr, [] {
+    is_forked = true;
+    forget_modules_after_fork();
+  });
+  const Callback forward{.start = on_operator_start, .end = on_operator_end, .needs_inputs = torch->layout.has_value()};
+  torch->add_callback(forward.only(kFunction));
+  torch->add_callback(Callback{.start = on_backward_start, .end = on_operator_end}.only(kBackwardFunction));
+  torch->add_callback(Callback{.start = on_range_start, .end = on_range_end}.only(kUserScope));
+}
+
+}  // namespace
+
+void follow_pytorch(spool::Writer& spool, const TorchListener& listener) {
+  if (is_claimed) return;
+  void* library = dlopen("libtorch_cpu.so", RTLD_NOW | RTLD_NOLOAD);
+  if (library == nullptr || is_claimed.exchange(true)) return;
+  torch->listener = listener;
+  if (listener.on_found != nullptr) listener.on_found(library);
+  // A new thread is in none of the program's dispatch modes, and has sequence numbers of its own. It cannot start
+  // while this one holds the dynamic loader's lock, so the wait is bounded.
+  std::packaged_task<void()> task([library, &spool] { attach(library, spool); });
+  const std::future<void> done = task.get_future();
+  std::thread(std::move(task)).detach();
+  done.wait_for(std::chrono::seconds(2));
+}
+
+bool is_following_pytorch() { return is_claimed; }
+
+}  // namespace wg::frameworks

@@ -1,0 +1,179 @@
+#include "capture/recorders/frameworks/torch_inputs.h"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+#include <utility>
+
+#include "capture/recorders/frameworks/library.h"
+
+// Fields are read directly. PyTorch's accessors throw on nested and symbolic tensors, and call Python on subclasses.
+namespace wg::frameworks {
+namespace {
+
+// In a RecordFunction, from its sequence number.
+constexpr size_t kInputsStart = 8;
+constexpr size_t kInputCount = 16;
+constexpr size_t kForwardThread = 104;
+
+// In a TensorImpl, from its rank. A tensor of a higher rank than kInlineRank has a pointer in the place of its sizes.
+constexpr size_t kSizes = 8;
+constexpr size_t kElementCount = 96;
+constexpr size_t kType = 104;
+constexpr int64_t kInlineRank = 5;
+
+struct IValue {
+  const void* payload;
+  uint32_t tag;
+};
+constexpr uint32_t kTensorTag = 1;
+
+// Among the packed inputs, a tensor is its type, its rank and its sizes. A list of them is kTensorList and its length.
+enum Mark : int64_t { kOther = -1, kScalar = -2, kScalarList = -3, kTensorList = -4 };
+// torch.profiler leaves out longer lists too.
+constexpr size_t kLongestList = 30;
+
+// By c10::ScalarType.
+// clang-format off
+constexpr auto kTypeNames = std::to_array<std::string_view>({
+    "unsigned char", "signed char", "short int", "int", "long int", "c10::Half", "float", "double",
+    "c10::complex<c10::Half>", "c10::complex<float>", "c10::complex<double>", "bool", "c10::qint8", "c10::quint8",
+    "c10::qint32", "c10::BFloat16", "c10::quint4x2", "c10::quint2x4", "c10::bits1x8", "c10::bits2x4", "c10::bits4x2",
+    "c10::bits8", "c10::bits16", "c10::Float8_e5m2", "c10::Float8_e4m3fn", "c10::Float8_e5m2fnuz",
+    "c10::Float8_e4m3fnuz", "short unsigned int", "unsigned int", "long unsigned int"});
+// clang-format on
+
+std::string type_name(int64_t type) {
+  constexpr int64_t kFloat8E8m0 = 44;
+  constexpr int64_t kFloat4 = 45;
+  if (type < std::ssize(kTypeNames)) return std::string(kTypeNames[type]);
+  if (type == kFloat8E8m0) return "c10::Float8_e8m0fnu";
+  return type == kFloat4 ? "c10::Float4_e2m1fn_x2" : "type " + std::to_string(type);
+}
+
+std::span<const IValue> inputs_of(const void* record, size_t sequence_number) {
+  return {field_at<const IValue*>(record, sequence_number + kInputsStart),
+          field_at<size_t>(record, sequence_number + kInputCount)};
+}
+
+// A list holds a std::vector after its virtual table and its reference counts.
+std::span<const IValue> elements_of(const IValue& list) {
+  return {field_at<const IValue*>(list.payload, 16), field_at<const IValue*>(list.payload, 24)};
+}
+
+// The tags of numbers run from Double to Bool, which Tuple, String and Blob part from the list's.
+bool is_scalar(const IValue& value, const TorchLayout& layout) {
+  return value.tag >= 3 && value.tag <= layout.list_tag - 4;
+}
+
+void add_tensor(const void* tensor, const TorchLayout& layout, TorchInputs& inputs) {
+  if (tensor == layout.undefined_tensor) return inputs.push_back(kOther);
+  const auto rank = field_at<int64_t>(tensor, layout.tensor_rank);
+  const void* sizes = static_cast<const std::byte*>(tensor) + layout.tensor_rank + kSizes;
+  if (rank > kInlineRank) sizes = field_at(sizes, 0);
+  inputs.push_back(field_at<uint16_t>(tensor, layout.tensor_rank + kType));
+  inputs.push_back(rank);
+  for (int64_t axis = 0; axis < rank; ++axis) inputs.push_back(field_at<int64_t>(sizes, axis * sizeof(int64_t)));
+}
+
+void add_list(std::span<const IValue> list, const TorchLayout& layout, TorchInputs& inputs) {
+  if (list.empty() || is_scalar(list.front(), layout)) return inputs.push_back(kScalarList);
+  if (list.size() > kLongestList && list.front().tag == kTensorTag) list = {};
+  if (!std::ranges::all_of(list, [](const IValue& value) { return value.tag == kTensorTag; }))
+    return inputs.push_back(kOther);
+  inputs.push_back(kTensorList);
+  inputs.push_back(std::ssize(list));
+  for (const IValue& value : list) add_tensor(value.payload, layout, inputs);
+}
+
+std::optional<size_t> find_tensor_rank(const KnownOperator& known) {
+  constexpr size_t kLastOffset = 96;
+  const auto [x, y, z] = KnownOperator::kShape;
+  const std::array<int64_t, 4> rank_and_sizes{3, x, y, z};
+  for (size_t offset = 0; offset <= kLastOffset; offset += sizeof(int64_t)) {
+    if (field_at<std::array<int64_t, 4>>(known.tensor, offset) != rank_and_sizes) continue;
+    if (field_at<int64_t>(known.tensor, offset + kElementCount) != x * y * z) break;
+    if (field_at<uint16_t>(known.tensor, offset + kType) == KnownOperator::kType) return offset;
+  }
+  return std::nullopt;
+}
+
+// Takes the first of the packed inputs off, and appends its shape. Returns its type.
+std::string describe_input(std::span<const int64_t>& inputs, std::string& shape) {
+  const auto take = [&] { return std::exchange(inputs, inputs.subspan(1)).front(); };
+  const int64_t mark = take();
+  const int64_t count = mark >= 0 || mark == kTensorList ? take() : 0;
+  shape += '[';
+  for (int64_t i = 0; i < count; ++i) {
+    if (i > 0) shape += ", ";
+    if (mark == kTensorList) {
+      describe_input(inputs, shape);
+    } else {
+      shape += std::to_string(take());
+    }
+  }
+  shape += ']';
+  switch (mark) {
+    case kOther: return "";
+    case kScalar: return "Scalar";
+    case kScalarList: return "ScalarList";
+    case kTensorList: return "TensorList";
+    default: return type_name(mark);
+  }
+}
+
+}  // namespace
+
+// No pointer is followed before the numbers around it have been found right.
+std::optional<TorchLayout> find_layout(const void* record, const KnownOperator& known) {
+  constexpr size_t kLastOffset = 256;
+  constexpr uint32_t kLowestListTag = 10;
+  const std::optional<size_t> tensor_rank = find_tensor_rank(known);
+  for (size_t offset = 0; tensor_rank && offset <= kLastOffset; offset += sizeof(int64_t)) {
+    if (field_at<int64_t>(record, offset) != KnownOperator::kSequenceNumber) continue;
+    const std::span<const IValue> inputs = inputs_of(record, offset);
+    if (inputs.size() != 1 || field_at<uint64_t>(record, offset + kForwardThread) != 0) continue;
+    if (inputs.front().tag < kLowestListTag) continue;
+    const std::span<const IValue> list = elements_of(inputs.front());
+    if (list.size() == 1 && list.front().tag == kTensorTag && list.front().payload == known.tensor)
+      return TorchLayout{.sequence_number = offset, .list_tag = inputs.front().tag, .tensor_rank = *tensor_rank};
+  }
+  return std::nullopt;
+}
+
+void read_inputs(const void* record, const TorchLayout& layout, TorchInputs& inputs) {
+  // A compiled graph takes all of a model's parameters.
+  constexpr size_t kMostInputs = 64;
+  const std::span<const IValue> all = inputs_of(record, layout.sequence_number);
+  for (const IValue& value : all.first(std::min(all.size(), kMostInputs))) {
+    if (value.tag == kTensorTag) {
+      add_tensor(value.payload, layout, inputs);
+    } else if (value.tag == layout.list_tag) {
+      add_list(elements_of(value), layout, inputs);
+    } else {
+      inputs.push_back(is_scalar(value, layout) ? kScalar : kOther);
+    }
+  }
+}
+
+int64_t sequence_number_of(const void* record, const TorchLayout& layout) {
+  return field_at<int64_t>(record, layout.sequence_number);
+}
+
+uint64_t forward_thread_of(const void* record, const TorchLayout& layout) {
+  return field_at<uint64_t>(record, layout.sequence_number + kForwardThread);
+}
+
+std::vector<spool::OperatorValue> describe_inputs(std::span<const int64_t> inputs) {
+  if (inputs.empty()) return {};
+  std::string shapes = "[";
+  std::string types = "[";
+  for (std::string_view separator; !inputs.empty(); separator = ", ") {
+    shapes += separator;
+    types += separator;
+    types += describe_input(inputs, shapes);
+  }
+  return {{"Input Dims", shapes + ']'}, {"Input type", types + ']'}};
+}
+
+}  // namespace wg::frameworks
