@@ -4,6 +4,7 @@
 #include <spirv/unified1/GLSL.std.450.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 namespace wg::spirv {
@@ -11,6 +12,7 @@ namespace {
 
 using Step = ByteFlow::Step;
 
+constexpr float kLeastF16 = -65504;
 const Lane kF16{.dtype = "f16", .size = 2, .is_float = true};
 
 // A scalar operand serves every lane of a vector.
@@ -55,6 +57,7 @@ Lane Arithmetic::constant(Lane lane, uint64_t bits) {
     Facts facts = lane.is_float ? facts_of_float(lane.dtype, byte) : kUntyped;
     if (lane.is_float && byte == lane.size - 1) {
       facts |= classify(lane.dtype, bits) | classify(lane.dtype, bits) << kAsF16Shift;
+      if (lane.dtype == "f32" && std::bit_cast<float>(static_cast<uint32_t>(bits)) < kLeastF16) facts |= kBelowF16;
     } else if (!lane.is_float && byte % 2 == 1) {
       const uint64_t pair = bits >> 8 * (byte - 1);
       facts |= classify("f16", pair) << kAsF16Shift | (byte == 7 ? classify("f64", bits) : classify("bf16", pair));
@@ -105,7 +108,7 @@ Lane Arithmetic::carry(const Lane& result, std::initializer_list<std::pair<Lane,
 }
 
 Lane Arithmetic::convert_float(const Lane& from, Lane result) {
-  if (result.size <= from.size) return carry(result, {{from, Step::Carry}});
+  if (result.size <= from.size) return carry(result, {{from, Step::Narrow}});
   for (int byte = 0; byte < result.size; ++byte) result.bytes[byte] = flow_.add(facts_of_float(result.dtype, byte));
   flow_.connect(from.top(), result.top(), Step::Widen);
   return result;

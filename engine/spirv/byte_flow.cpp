@@ -38,17 +38,19 @@ Facts cast_top(Facts in, Facts made) {
 Facts follow(ByteFlow::Step step, Facts in, Facts made) {
   using enum ByteFlow::Step;
   const Facts not_finite = twinned(in & kNotFinite);
+  const Facts narrowed = if_any(in & kBelowF16, twinned(kNegativeInf));
   switch (step) {
     case Copy: return in;
     case Cast: return in & (kOfFloat | kInteger | kComputed);
     case CastTop: return cast_top(in, made);
     case Add: {
       constexpr Facts kOfBf16 = kTopOfF32 | kFraction;
-      return (in & (kOfBf16 | kInteger | kScrambled | kComputed)) | if_any(in & kOfBf16, not_finite) |
+      return (in & (kOfBf16 | kInteger | kScrambled | kComputed)) | if_any(in & kOfBf16, not_finite | narrowed) |
              if_any(in & kOfFloat & ~kOfBf16, kScrambled) | if_any(in & (kUntyped | kBits), kBits);
     }
     case Scramble: return if_any(in & (kOfFloat | kScrambled), kScrambled) | kBits;
     case Widen: return not_finite | if_any(in & (kComputed | kBits), kComputed);
+    case Narrow: return not_finite | narrowed;
     case Carry: return not_finite;
     case Negate: return twinned((in & kNan) | if_any(in & kInf, kNegativeInf) | if_any(in & kNegativeInf, kInf));
     case Subtract: return twinned((in & kNan) | if_any(in & kInf, kNegativeInf));

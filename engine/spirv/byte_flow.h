@@ -35,6 +35,8 @@ constexpr Facts kInf = 1 << 13;
 constexpr Facts kNegativeInf = 1 << 14;
 constexpr Facts kNotFinite = kNan | kInf | kNegativeInf;
 constexpr int kAsF16Shift = 3;
+// A constant such as -FLT_MAX. Where it is stored as it is in a narrower type, the -Inf that it becomes is meant.
+constexpr Facts kBelowF16 = 1 << 18;
 
 // Those of one byte of a float type, such as "f32". 0 for other types.
 Facts facts_of_float(std::string_view dtype, int byte);
@@ -62,6 +64,7 @@ class ByteFlow {
     Add,       // an integer sum, which is how an f32 is rounded to a bf16
     Scramble,  // other work on bits
     Widen,     // an exact conversion between floats
+    Narrow,    // one that can overflow
     Carry,     // arithmetic that keeps an infinity
     Negate,    // arithmetic that turns its sign
     Subtract,  // the same, of which only taking away +Inf is meant as a mask

@@ -84,8 +84,9 @@ bool is_dense(const std::vector<Run>& floats) {
 }
 
 // `declared` are the scalar types of the declarations that are used; "" stands for one of mixed types.
+// `is_array` says that the code could reach a float anywhere, however few this dispatch does.
 void choose_types(const std::vector<Run>& stored, const std::vector<Run>& loaded,
-                  const std::set<std::string_view>& declared, Contents& contents) {
+                  const std::set<std::string_view>& declared, bool is_array, Contents& contents) {
   const auto is_contradicted = [](const Run& run, const std::vector<Run>& others) {
     return std::ranges::any_of(others, [&](const Run& other) { return contradict(run, other); });
   };
@@ -114,7 +115,7 @@ void choose_types(const std::vector<Run>& stored, const std::vector<Run>& loaded
   const bool is_one_type =
       !has_integers && std::ranges::all_of(floats, [&](const Run& run) { return run.dtype == first; });
   contents.is_declared = declared.size() == 1 && (only_declared.empty() || (is_one_type && only_declared == first));
-  if (is_one_type && (only_declared == first || (!declared.contains("") && is_dense(floats)))) {
+  if (is_one_type && (only_declared == first || (!declared.contains("") && (is_array || is_dense(floats))))) {
     contents.dtype = first;
   } else {
     contents.members = members_of(std::move(floats));
@@ -149,16 +150,21 @@ Contents DispatchContents::of(std::span<const size_t> ports) {
   std::set<std::string_view> declared;
   Range written = Range::between(1, 0);
   bool is_placed = true;
+  bool is_array = false;
   for (const Access& access : accesses_.list) {
     if (!goes_through(access, ports)) continue;
     const Range offsets = bounds_.range_of(access.offset, access.guard).within(0, kEndless);
     if (offsets.is_empty()) continue;
     (access.is_store ? contents.is_written : contents.is_read) = true;
     if (access.size > 0) declared.insert(access.declared);
+    int64_t field_bytes = 0;
     for (const Access::Field& field : access.fields) {
+      field_bytes += field.size;
       const Run run{field.dtype, field.size, apply(Operation::Add, {}, offsets, Range::exactly(field.offset))};
       is_placed &= add_run(access.is_store ? stored : loaded, run);
     }
+    const int64_t step = accesses_.expressions.range_of(access.offset).step;
+    is_array |= step > 0 && field_bytes >= step;
     if (!access.is_store) continue;
     is_placed &= access.size > 0;
     written = apply(Operation::Either, {}, written, Range::between(offsets.low, offsets.high + access.size));
@@ -171,7 +177,7 @@ Contents DispatchContents::of(std::span<const size_t> ports) {
   if (!written.is_empty()) contents.written_begin = written.low;
   contents.written_end = written.is_empty() ? 0 : written.high >= kEndless / 2 ? -1 : written.high;
   if (is_placed && !declared.empty()) {
-    choose_types(stored, loaded, declared, contents);
+    choose_types(stored, loaded, declared, is_array, contents);
   } else {
     contents.dtype = as_declared.dtype;
     contents.is_declared = true;
