@@ -1,7 +1,7 @@
 """Records real Vulkan programs: their outputs must not change, and their captures must hold their tensors.
 
-Each program in tests/capture/recorders/vulkan/real saves the tensors that it gave the device as before_NAME, and those that it
-read back as after_NAME. Every one must lie, byte for byte, in a snapshot of that moment.
+Each program in tests/capture/recorders/vulkan/real saves the tensors that it gave the device as before_NAME, and
+those that it read back as after_NAME. Every one must lie, byte for byte, in a snapshot of that moment.
 """
 
 import argparse
@@ -99,7 +99,8 @@ def main() -> None:
     parser.add_argument("--program", default="build/bin/warpglass", help="the warpglass to test")
     parser.add_argument("--validate", action="store_true", help="fail on validation messages that recording adds")
     parser.add_argument("--keep", type=Path, help="a folder to leave the captures in")
-    parser.add_argument("names", nargs="+", metavar="NAME", help="ffmpeg, ncnn, wgpu, vkfft=PROGRAM or ggml=LIB_FOLDER")
+    names = "ffmpeg, ncnn, ncnn=packed, wgpu, vkfft=PROGRAM or ggml=LIB_FOLDER"
+    parser.add_argument("names", nargs="+", metavar="NAME", help=names)
     arguments = parser.parse_args()
     failed = False
     with tempfile.TemporaryDirectory() as temporary:

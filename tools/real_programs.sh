@@ -12,4 +12,4 @@ venv=build/real_programs
 "$venv/bin/python" -m pip install --quiet numpy wgpu==0.33.0
 # Its dependencies, OpenCV among them, serve only its model zoo.
 "$venv/bin/python" -m pip install --quiet --no-deps ncnn==1.0.20261020
-"$venv/bin/python" tools/real_programs.py --validate ffmpeg vkfft=build/tests/vkfft_program ncnn wgpu "$@"
+"$venv/bin/python" tools/real_programs.py --validate ffmpeg vkfft=build/tests/vkfft_program ncnn ncnn=packed wgpu "$@"

@@ -52,6 +52,20 @@ void retype_unused(const std::vector<CopiedSlot>& slots, std::vector<spool::Slot
   }
 }
 
+// An offset that is added to an address looks like one too, so this asks that no pushed address explains the writes.
+bool writes_to_unknown_address(const Launch& launch, spirv::DispatchContents& code) {
+  const auto is_pushed_target = [](const spirv::Port& port) {
+    return port.kind == spirv::Port::Kind::PushedAddress && port.is_written;
+  };
+  if (!launch.has_unknown_address) return false;
+  if (std::ranges::any_of(launch.slots, [&](const Slot& slot) { return is_pushed_target(*slot.port); })) return false;
+  const std::vector<spirv::Port>& ports = launch.kernel->reflection().ports;
+  for (size_t port = 0; port < ports.size(); ++port) {
+    if (is_pushed_target(ports[port]) && code.of({&port, 1}).is_written) return true;
+  }
+  return false;
+}
+
 spool::CodeUse use_of(const spirv::Contents& contents, bool is_sure) {
   const auto access = [&](bool is_made) {
     return !is_made ? spool::Access::No : is_sure && contents.is_traced ? spool::Access::Yes : spool::Access::Maybe;
@@ -116,6 +130,8 @@ PassValues read_values(Session& session, Launches& launches, const Launch& recor
     pass.launch = launches.with_slots(*pass.launch, std::move(all));
   }
   if (unseen != nullptr) pass.values.unseen = unseen->clause;
+  if (unseen == nullptr && writes_to_unknown_address(*pass.launch, code))
+    pass.values.unseen = "it may write through a pushed address that leads to no buffer that the layer knows";
 
   for (const CopiedSlot& copied : slots) {
     const spirv::Contents contents = code.of(copied.ports);

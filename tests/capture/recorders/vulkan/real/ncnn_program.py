@@ -1,4 +1,7 @@
-"""A small convolutional network through ncnn's Vulkan backend. Saves its tensors in an .npz."""
+"""A small convolutional network through ncnn's Vulkan backend. Saves its tensors in an .npz.
+
+Usage: ncnn_program.py [packed] OUTPUT. With `packed`, it stores pairs of fp16 in uint.
+"""
 
 import os
 import sys
@@ -16,7 +19,7 @@ InnerProduct classifier 1 1 pooled scores 0=12 1=1 2=96
 """
 
 
-def main(output: str) -> None:
+def main(output: str, is_packed: bool) -> None:
     # Given either of these, ncnn opens the driver itself, past every layer. The loader also takes a list to add.
     for name in ("VK_ICD_FILENAMES", "VK_DRIVER_FILES"):
         if name in os.environ:
@@ -34,7 +37,8 @@ def main(output: str) -> None:
     with ncnn.Net() as net, tempfile.TemporaryDirectory() as folder:
         net.opt.use_vulkan_compute = True
         # In fp32, the device's bytes are those that this program holds.
-        net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
+        net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
+        net.opt.use_fp16_packed = is_packed
         Path(folder, "net.param").write_text(NETWORK)
         Path(folder, "net.bin").write_bytes(b"".join(model))
         if net.load_param(f"{folder}/net.param") != 0 or net.load_model(f"{folder}/net.bin") != 0:
@@ -46,9 +50,12 @@ def main(output: str) -> None:
 
     windows = np.lib.stride_tricks.sliding_window_view(image, (3, 3), (1, 2))
     features = np.maximum(np.einsum("cyxij,ocij->oyx", windows, filters) + filter_bias[:, None, None], 0)
-    np.testing.assert_allclose(scores, weights @ features.mean((1, 2)) + bias, atol=1e-3)
-    np.savez(output, before_image=image, before_filter_bias=filter_bias, before_bias=bias, after_scores=scores)
+    np.testing.assert_allclose(scores, weights @ features.mean((1, 2)) + bias, atol=0.1 if is_packed else 1e-3)
+    if is_packed:
+        np.savez(output, after_scores=scores)
+    else:
+        np.savez(output, before_image=image, before_filter_bias=filter_bias, before_bias=bias, after_scores=scores)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[-1], sys.argv[1:-1] == ["packed"])
