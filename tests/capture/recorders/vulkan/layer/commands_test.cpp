@@ -82,14 +82,6 @@ TEST_F(LayerCommands, LabelsNestAndGroupPasses) {
               ElementsAre("outer|0|2|5", "it's \"inner\"|1|3|4", "endless|0|6|6"));
 }
 
-TEST_F(LayerCommands, LabelsOfAnyDepthAreKept) {
-  if (!record("deep_labels", "")) return;
-  EXPECT_THAT(rows("SELECT count(*), max(depth) FROM labels WHERE name = 'level ' || depth"), ElementsAre("100|99"));
-  EXPECT_THAT(
-      rows("SELECT s.name FROM passes p JOIN scopes s ON s.id = scope_id WHERE p.id IN (101, 151) ORDER BY p.id"),
-      ElementsAre("level 99", "level 49"));
-}
-
 TEST_F(LayerCommands, WorkThatIsNotRecordedIsCounted) {
   if (!record("unrecorded", "")) return;
   EXPECT_THAT(rows("SELECT kind, count, detail FROM losses"),

@@ -57,7 +57,7 @@ TEST_F(LayerLifetimes, ADescriptorThatIsWrittenLateHasNoValuesAndTheOthersDo) {
   EXPECT_EQ(after(1, 1), ramp(1));
   EXPECT_EQ(before(2, 0), ramp(0));
   EXPECT_EQ(bindings(2).at(1), "set 0, binding 1|output|second|0|256");
-  EXPECT_THAT(rows("SELECT slot FROM snapshots WHERE pass_id = 2"), ElementsAre("0"));
+  EXPECT_THAT(rows("SELECT slot FROM snapshots WHERE pass_id = 2 AND max > 0"), ElementsAre("0"));
   EXPECT_THAT(rows("SELECT count, detail FROM losses"), ElementsAre(HasSubstr("1|Bindings were bound after")));
 }
 

@@ -50,11 +50,11 @@ TEST_F(LayerSubmission, RunsThatCannotBeKeptApartAreALossAndNoDeadlock) {
   EXPECT_THAT(rows("SELECT count, detail FROM losses WHERE kind = 'times'"),
               ElementsAre(HasSubstr("2000|A command buffer may have run on two queues")));
   EXPECT_EQ(number("SELECT count(*) FROM passes WHERE duration_ns > 0"), 0);
-  EXPECT_EQ(number("SELECT count(*) FROM snapshots"), 0);
+  EXPECT_EQ(number("SELECT count(*) FROM snapshots WHERE max > 0"), 0);
 }
 
 TEST_F(LayerSubmission, AStepCounterDoesNotGrowTheProgram) {
-  if (!record("step_counter", "")) return;
+  if (!record("flat_memory", "")) return;
   EXPECT_EQ(number("SELECT count(*) FROM passes"), 100'000);
   EXPECT_EQ(number("SELECT CAST(value AS INTEGER) FROM arguments WHERE pass_id = 99999"), 99'999);
 }

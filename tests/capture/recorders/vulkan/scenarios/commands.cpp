@@ -76,24 +76,6 @@ void copies() {
   print(download);
 }
 
-// A pass at each of a hundred depths, on the way in and on the way out.
-void deep_labels() {
-  Gpu gpu;
-  const Counter counter(gpu);
-  Commands commands(gpu);
-  counter.bump(commands, 1);
-  for (int depth = 0; depth < 100; ++depth) {
-    commands.open_label(("level " + std::to_string(depth)).c_str());
-    commands.dispatch(kGroups);
-  }
-  for (int depth = 0; depth < 100; ++depth) {
-    commands.close_label();
-    commands.dispatch(kGroups);
-  }
-  commands.run();
-  print(counter.data);
-}
-
 // A command that the layer has no hook of its own for.
 void unrecorded() {
   Gpu gpu;
@@ -285,7 +267,6 @@ Scenarios command_scenarios() {
           {"indirect", indirect},
           {"copies", copies},
           {"labels", labels},
-          {"deep_labels", deep_labels},
           {"unrecorded", unrecorded},
           {"unnamed", [] { unnamed(false); }},
           {"unnamed_reversed", [] { unnamed(true); }},

@@ -241,7 +241,7 @@ int64_t peak_memory() {
 }
 
 // Every pass has another push constant. It fails if the process grows with them.
-void step_counter() {
+void flat_memory() {
   Gpu gpu({.validation = false});
   const Counter counter(gpu);
   VkDescriptorSet set = empty_set(gpu, counter.kernel.sets[0]);
@@ -279,7 +279,7 @@ Scenarios submission_scenarios() {
           {"shared_by_queues", [] { shared_by_queues(false, false); }},
           {"shared_behind_a_gate", [] { shared_by_queues(true, false); }},
           {"shared_and_held_back", [] { shared_by_queues(true, true); }},
-          {"step_counter", step_counter},
+          {"flat_memory", flat_memory},
           {"families", families},
           {"threads", threads},
           {"devices", devices},
