@@ -13,14 +13,14 @@ TEST_F(LayerGrowth, AStepCounterMakesOneLaunchAndKeepsEveryValue) {
   EXPECT_EQ(number("SELECT count(*) FROM passes"), 20'002);
   EXPECT_EQ(number("SELECT count(*) FROM arguments WHERE CAST(value AS REAL) = pass_id - 2"), 20'001);
   EXPECT_THAT(rows("SELECT value FROM arguments WHERE pass_id = 20002"), ElementsAre("-1"));
-  EXPECT_EQ(json("report", 0)["groups"][0]["launch_count"], 2) << "one for each grid";
+  EXPECT_EQ(json("report run.wgcap", 0)["groups"][0]["launch_count"], 2) << "one for each grid";
 }
 
 TEST_F(LayerGrowth, EachPassOfALaunchHasItsOwnRange) {
   if (!record("moving_range")) return;
   EXPECT_THAT(rows("SELECT offset FROM bindings ORDER BY pass_id"), ElementsAre("0", "256", "512"));
-  EXPECT_EQ(json("passes --pass 3", 0)["bindings"][0]["offset"], 512);
-  EXPECT_EQ(json("report", 0)["groups"][0]["launch_count"], 1);
+  EXPECT_EQ(json("passes run.wgcap --pass 3", 0)["bindings"][0]["offset"], 512);
+  EXPECT_EQ(json("report run.wgcap", 0)["groups"][0]["launch_count"], 1);
 }
 
 TEST_F(LayerGrowth, LabelsOfAnyDepthAreKeptAndBecomeScopes) {
@@ -29,7 +29,7 @@ TEST_F(LayerGrowth, LabelsOfAnyDepthAreKeptAndBecomeScopes) {
   EXPECT_EQ(number("SELECT count(*) FROM labels WHERE start_ns = (SELECT min(start_ns) FROM passes) AND "
                    "start_ns + duration_ns = (SELECT max(start_ns + duration_ns) FROM passes)"),
             100);
-  const nlohmann::json scopes = json("passes --pass 2", 0)["scopes"];
+  const nlohmann::json scopes = json("passes run.wgcap --pass 2", 0)["scopes"];
   ASSERT_EQ(scopes.size(), 100U);
   EXPECT_EQ(scopes[0]["name"], "level 0");
   EXPECT_EQ(scopes[99]["name"], "level 99");
