@@ -35,7 +35,6 @@ struct Recorder {
   std::mutex mutex;
   std::condition_variable wake;
   bool is_ending = false;
-  std::atomic<bool> has_finished = false;
   std::thread flusher;
 };
 
@@ -82,13 +81,6 @@ void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& resource) {
   recorder->modules.add_cubin(module.moduleId, {module.pCubin, module.cubinSize});
 }
 
-void on_wait_ended() {
-  if (!recorder->has_finished) return recorder->wake.notify_one();
-  // An exit handler that runs after the recorder's may still launch kernels.
-  NV(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-  recorder->spool.flush();
-}
-
 void on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
   // The recorder's own calls are not the program's, but a module that they load is.
   thread_local bool is_inside = false;
@@ -98,7 +90,8 @@ void on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId i
   guarded([&] {
     const auto& call = *static_cast<const CUpti_CallbackData*>(data);
     recorder->calls.take(id, call);
-    if (call.callbackSite == CUPTI_API_EXIT && Calls::followed().at(id) == Calls::Kind::Wait) on_wait_ended();
+    if (call.callbackSite == CUPTI_API_EXIT && Calls::followed().at(id) == Calls::Kind::Wait)
+      recorder->wake.notify_one();
   });
   is_inside = false;
 }
@@ -133,7 +126,6 @@ void finish() {
     NV(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     recorder->activities.finish();
   });
-  recorder->has_finished = true;
   recorder->spool.flush();
 }
 

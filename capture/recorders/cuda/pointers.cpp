@@ -57,7 +57,8 @@ void limit_sizes(std::vector<Slot>& slots) {
     addresses.insert(slot.pointer.address);
     written_first.push_back(&slot);
   }
-  std::ranges::stable_partition(written_first, [](const Slot* slot) { return slot->values.use.writes != Access::No; });
+  std::stable_partition(written_first.begin(), written_first.end(),
+                        [](const Slot* slot) { return slot->values.use.writes != Access::No; });
   int64_t room = spool::Request::kMostPassBytes;
   int64_t slots_left = std::ssize(slots);
   for (Slot* slot : written_first) {

@@ -128,8 +128,11 @@ std::string short_name_of(const std::string& name) {
 }
 
 Signature read_signature(const std::string& symbol) {
+  // Separate compilation puts a prefix before the symbol of a static kernel.
+  const size_t prefix_end = symbol.starts_with("__nv_static_") ? symbol.find("__Z") : std::string::npos;
+  const std::string mangled = prefix_end == std::string::npos ? symbol : symbol.substr(prefix_end + 1);
   const std::unique_ptr<char, void (*)(void*)> demangled(
-      symbol.starts_with("_Z") ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr) : nullptr, std::free);
+      mangled.starts_with("_Z") ? abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr) : nullptr, std::free);
   if (!demangled) return {symbol, symbol, symbol, {}, likeliest_dtype(symbol)};
   Signature signature{.symbol = symbol, .name = demangled.get(), .dtype = likeliest_dtype(demangled.get())};
   const std::string plain = without(signature.name, "(anonymous namespace)::");

@@ -92,6 +92,7 @@ TEST(Signature, AGenericKernelIsNamedAfterItsOperation) {
   EXPECT_EQ(signature.dtype, "bf16");
   ASSERT_EQ(signature.parameters.size(), 3);
   EXPECT_EQ(signature.parameters[0].dtype, "i32");
+  EXPECT_EQ(read_signature("__nv_static_12__a_cu_fdf47990__Z4bumpPff").short_name, "bump");
   EXPECT_EQ(read_signature("_Zbroken").short_name, "_Zbroken");
 }
 

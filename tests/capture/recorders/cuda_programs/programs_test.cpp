@@ -139,11 +139,6 @@ TEST_F(CudaStandIns, CountersAreThoseThatTheChipHas) {
   EXPECT_EQ(passes().size(), 2);
 }
 
-TEST_F(CudaStandIns, AnExitHandlersKernelIsRecorded) {
-  if (!record("launch_at_exit", "")) return;
-  EXPECT_EQ(passes(), Rows(2, "bump 4x1x1"));
-}
-
 TEST_F(CudaStandIns, RecordsInReverseGivePassesInOrder) {
   set_variable("FAKE_CUPTI", "reversed");
   if (!record("collective", "")) return;

@@ -144,15 +144,6 @@ void crash() {
   std::abort();
 }
 
-void launch_at_exit() {
-  static CUdeviceptr data = 0;
-  std::atexit([] {
-    bump(data, 1);
-    must(NV(cuCtxSynchronize)());
-  });
-  bump(data = ramp(), 1);
-}
-
 void failing_kernel() {
   const CUdeviceptr data = ramp();
   bump(data, 1);
@@ -219,7 +210,6 @@ Scenarios launch_scenarios() {
           {"library", library},
           {"variants", variants},
           {"crash", crash},
-          {"launch_at_exit", launch_at_exit},
           {"failing_kernel", failing_kernel},
           {"subscriber", subscriber},
           {"streaming", streaming},
