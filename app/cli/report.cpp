@@ -1,12 +1,13 @@
 // `warpglass report`: findings, and the time of each group.
 #include <algorithm>
 
+#include "app/cli/breakdown.h"
 #include "app/cli/command.h"
 #include "app/cli/output.h"
 #include "capture/analysis/findings.h"
+#include "capture/analysis/scopes.h"
 #include "capture/analysis/time/bottlenecks.h"
 #include "capture/analysis/time/gaps.h"
-#include "capture/analysis/time/roll_up.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 
@@ -19,23 +20,14 @@ struct Options {
   std::string path;
   std::string by;  // Empty for the groups where there are steps, or else for the kernels and then the labels.
   int64_t top = 20;
+  bool fold = false;
 };
 
-std::string percent(double share) { return fmt::format("{:.1f}%", share * 100); }
 std::string rate(double per_second, std::string_view unit) {
   return per_second > 0 ? format_rate(per_second, unit) : "-";
 }
 Json known(double figure) { return figure > 0 ? Json(figure) : Json(); }
 Json id_or_null(Id id) { return id != 0 ? Json(id) : Json(); }
-
-Json to_json(const Distribution& time) {
-  if (time.count == 0) return {};
-  return Json::object({{"count", time.count},
-                       {"median_ns", time.median_ns},
-                       {"spread_ns", time.count > 1 ? Json(time.spread_ns) : Json()},
-                       {"min_ns", time.min_ns},
-                       {"max_ns", time.max_ns}});
-}
 
 Json with_totals(const Json& object, const Totals& totals) {
   return object.with({{"pass_count", totals.passes},
@@ -64,13 +56,18 @@ std::vector<GroupTiming> slowest_first(const Timing& timing) {
   return groups;
 }
 
-std::vector<RollUp> rolled_up(const Reader& reader, const Timing& timing, const std::string& by,
-                              const Progress& progress) {
+RollUpBy roll_up_way(const std::string& by) {
   const std::map<std::string_view, RollUpBy> ways{{"kernel", RollUpBy::Kernel},
                                                   {"kind", RollUpBy::Kind},
                                                   {"module", RollUpBy::Module},
-                                                  {"operator", RollUpBy::Operator}};
-  return roll_up(reader, timing, ways.at(by), progress);
+                                                  {"operator", RollUpBy::Operator},
+                                                  {"line", RollUpBy::Line}};
+  return ways.at(by);
+}
+
+// The user's line that launched the pass, or empty.
+std::string source_of(const Reader& reader, Id pass) {
+  return pass == 0 ? "" : SourceLines(reader).of(reader.pass(pass).stack);
 }
 
 Json group_json(const Reader& reader, const Timing& timing, const GroupTiming& row) {
@@ -137,7 +134,8 @@ void print_json(const Reader& reader, const Timing& timing, const std::vector<Bo
                                      {"pass", finding.pass},
                                      {"slot", Json()},
                                      {"at_stake_ns", finding.at_stake_ns},
-                                     {"advice", finding.advice}}));
+                                     {"advice", finding.advice},
+                                     {"source", source_of(reader, finding.pass)}}));
   }
   std::vector<Json> groups;
   for (const GroupTiming& row : slowest_first(timing)) groups.push_back(group_json(reader, timing, row));
@@ -151,18 +149,14 @@ void print_json(const Reader& reader, const Timing& timing, const std::vector<Bo
       {"findings", Json::array(findings)},
       {"groups", Json::array(groups)}};
   members.emplace_back("recording", recording_json(reader, timing));
-  if (!options.by.empty() && options.by != "group") {
-    std::vector<Json> rows;
-    for (const RollUp& row : rolled_up(reader, timing, options.by, progress)) {
-      rows.push_back(Json::object({{"name", row.name},
-                                   {"steps", row.steps.size()},
-                                   {"total_ns", row.total_ns},
-                                   {"share", row.share},
-                                   {"pass_count", row.totals.passes}}));
-    }
-    members.emplace_back("roll_up", Json::array(rows));
+  Json report = Json::object(members);
+  if (options.by == "iteration") {
+    report = report.with(iterations_json(reader, timing, progress));
+  } else if (!options.by.empty() && options.by != "group") {
+    report =
+        report.with(roll_up_json(reader, timing, roll_up_way(options.by), {.folds_numbers = options.fold}, progress));
   }
-  Json::object(members).print();
+  report.print();
 }
 
 void print_summary(const Reader& reader, const Timing& timing) {
@@ -184,12 +178,14 @@ void print_summary(const Reader& reader, const Timing& timing) {
   }
 }
 
-void print_bottlenecks(const std::vector<Bottleneck>& bottlenecks) {
+void print_bottlenecks(const Reader& reader, const std::vector<Bottleneck>& bottlenecks) {
   if (bottlenecks.empty()) return;
   print_line(fmt::format("{:>8}  What limits the speed", "At stake"));
   for (const Bottleneck& finding : bottlenecks) {
-    print_line(fmt::format("{:>8}  {} (pass {})", finding.at_stake_ns > 0 ? format_duration(finding.at_stake_ns) : "-",
-                           finding.title, finding.pass));
+    const std::string source = source_of(reader, finding.pass);
+    print_line(fmt::format("{:>8}  {} (pass {}{})",
+                           finding.at_stake_ns > 0 ? format_duration(finding.at_stake_ns) : "-", finding.title,
+                           finding.pass, source.empty() ? "" : ", " + source));
     for (const std::string& line : {finding.evidence, finding.advice}) {
       if (!line.empty()) print_line(fmt::format("{:12}{}", "", line));
     }
@@ -197,7 +193,7 @@ void print_bottlenecks(const std::vector<Bottleneck>& bottlenecks) {
   print_line();
 }
 
-// Each of the next three returns how many rows it left out.
+// Each of the next two returns how many rows it left out.
 size_t print_groups(const Reader& reader, const Timing& timing, size_t top) {
   Table table({">Pass", ">Median", ">Spread", ">Share", ">Memory", ">Arithmetic", "Kind", "Group"});
   std::vector<GroupTiming> rows = slowest_first(timing);
@@ -208,23 +204,11 @@ size_t print_groups(const Reader& reader, const Timing& timing, size_t top) {
     if (row.steps.size() > 1)
       passes += row.steps.size() == 2 ? fmt::format(",{}", timing.steps[row.steps[1]].pass) : ",…";
     table.add({passes, row.time.count > 0 ? format_duration(row.time.median_ns) : "-",
-               row.time.count > 1 ? format_duration(row.time.spread_ns) : "-", percent(row.share),
+               row.time.count > 1 ? format_duration(row.time.spread_ns) : "-", format_percent(row.share),
                rate(row.bytes_per_second, "B/s"), rate(row.flops_per_second, "FLOP/s"), group.kind, group.name});
   }
   table.print();
   return timing.groups.size() - rows.size();
-}
-
-size_t print_roll_up(const Timing& timing, const std::vector<RollUp>& rows, size_t top) {
-  Table table({">Pass", ">Time", ">Share", ">Passes", "Name"});
-  const size_t shown = std::min(rows.size(), top);
-  for (const RollUp& row : std::span(rows).first(shown)) {
-    const Id pass = timing.has_steps ? timing.steps[row.steps.front()].pass : row.totals.telling_pass();
-    table.add({std::to_string(pass), format_duration(row.total_ns), percent(row.share),
-               std::to_string(row.totals.passes), row.name});
-  }
-  table.print();
-  return rows.size() - shown;
 }
 
 size_t print_bundles(const Reader& reader, const Timing& timing, const std::vector<Bundle>& rows, BundleBy by,
@@ -236,22 +220,24 @@ size_t print_bundles(const Reader& reader, const Timing& timing, const std::vect
     const auto if_timed = [&](const std::string& text) { return totals.timed > 0 ? text : "-"; };
     table.add({std::to_string(totals.telling_pass()), std::to_string(totals.passes),
                totals.timed > 0 ? format_duration(totals.total_ns) : "disturbed",
-               if_timed(percent(share_of(timing, totals))), if_timed(format_duration(totals.mean_ns())),
+               if_timed(format_percent(share_of(timing, totals))), if_timed(format_duration(totals.mean_ns())),
                if_timed(format_duration(static_cast<double>(totals.longest_ns))), name_of(reader, row, by)});
   }
   table.print();
   return rows.empty() ? 0 : rows.back().folded;
 }
 
-size_t print_rows(const Reader& reader, const Timing& timing, const std::string& by, size_t top,
+size_t print_rows(const Reader& reader, const Timing& timing, const Options& options, size_t top,
                   const Progress& progress) {
+  const std::string& by = options.by;
+  if (by == "iteration") return print_iterations(reader, timing, top, progress);
   if (!timing.has_steps && (by.empty() || by == "group" || by == "kernel")) {
     const BundleBy kind = by == "group" ? BundleBy::Group : BundleBy::Kernel;
     return print_bundles(reader, timing, bundle_launches(reader, timing.by_launch, kind, top), kind,
                          by == "group" ? "Group" : "Kernel");
   }
   if (by.empty() || by == "group") return print_groups(reader, timing, top);
-  return print_roll_up(timing, rolled_up(reader, timing, by, progress), top);
+  return print_roll_up(reader, timing, roll_up_way(by), {top, options.fold}, progress);
 }
 
 void print_rest(size_t left_out) {
@@ -273,6 +259,7 @@ void print_labels(const Reader& reader, const Timing& timing, size_t top) {
 
 void report(const Options& options, const Context& context) {
   if (options.top < 0) throw bad_input("--top takes a number of rows, or 0 for all");
+  if (options.fold && options.by != "module") throw bad_input("--fold goes with --by module");
   const Reader reader(options.path);
   if (options.by == "kind" && !has_steps(reader))
     throw bad_input("the groups of this capture have no kinds; use --by operator, --by group or --by kernel");
@@ -285,14 +272,12 @@ void report(const Options& options, const Context& context) {
   print_summary(reader, timing);
   if (timing.steps.empty()) return;
   print_line();
-  print_bottlenecks(bottlenecks);
+  print_bottlenecks(reader, bottlenecks);
   const size_t top = options.top == 0 ? SIZE_MAX : static_cast<size_t>(options.top);
-  print_rest(print_rows(reader, timing, options.by, top, context.progress));
+  print_rest(print_rows(reader, timing, options, top, context.progress));
   if (options.by.empty()) print_labels(reader, timing, top);
-  if (options.by == "module" && !reader.has_scopes(ScopeKind::Module))
-    print_note("the capture names no modules; a model exported by PyTorch has them, as has a trace taken with_stack");
-  if (options.by == "operator" && !reader.has_scopes(ScopeKind::Operator))
-    print_note("the capture names no operators; a model has them, as has a trace of both the CPU and the GPU");
+  if (options.by.empty() && !timing.has_steps && reader.has_scopes(ScopeKind::Operator))
+    print_line("--by module, operator, line or iteration gives the time in your program's own terms.");
 }
 
 }  // namespace
@@ -303,7 +288,9 @@ void add_report_command(Commands& commands) {
   const auto options = std::make_shared<Options>();
   Command& command = commands.add("report", "Show where a capture's time went");
   command.required("FILE", options->path, "The capture");
-  command.choice("--by", options->by, {"group", "kernel", "kind", "module", "operator"}, "What a row stands for");
+  command.choice("--by", options->by, {"group", "kernel", "kind", "module", "operator", "line", "iteration"},
+                 "What a row stands for");
+  command.flag("--fold", options->fold, "With --by module, sum layers.0, layers.1 and so on in one row");
   command.option("--top", options->top, "Rows in the table; 0 for all (default 20)");
   command.action([options](const Context& context) {
     report(*options, context);

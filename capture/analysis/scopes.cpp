@@ -3,10 +3,40 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
+#include "engine/base/scan.h"
 #include "engine/base/text.h"
 
 namespace wg::capture {
+namespace {
+
+// A trace gives the files of installed packages from the package's own folder on.
+bool is_users(const Frame& frame) {
+  constexpr std::array kFrameworks{"torch/", "jax/", "jaxlib/", "flax/", "triton/", "cupy/", "wgpu/", "cffi/"};
+  constexpr std::array kSystemFolders{"/usr/include/", "/usr/local/cuda", "/torchinductor_", "/sysdeps/"};
+  const std::string& file = frame.file;
+  if (frame.line == 0 || file.starts_with('<') || file == "contextlib.py") return false;
+  const std::string_view installed = scan::after(file, "-packages/");
+  const std::string_view from_package = installed.empty() ? std::string_view(file) : installed;
+  const bool is_pythons_own = installed.empty() && scan::contains(file, "/lib/python3");
+  return !is_pythons_own &&
+         std::ranges::none_of(kFrameworks, [&](const char* name) { return from_package.starts_with(name); }) &&
+         std::ranges::none_of(kSystemFolders, [&](const char* folder) { return scan::contains(file, folder); });
+}
+
+}  // namespace
+
+const std::string& SourceLines::of(Id stack) {
+  const auto [line, is_new] = lines_.try_emplace(stack);
+  if (!is_new || stack == 0) return line->second;
+  const Stack frames = reader_.stack(stack);
+  auto frame = std::ranges::find_if(frames, is_users);
+  // A program built without debug information still has its functions' names.
+  if (frame == frames.end()) frame = frames.begin();
+  if (frame != frames.end()) line->second = describe(*frame);
+  return line->second;
+}
 
 std::vector<Scope> scopes_around(const Reader& reader, const Pass& pass) {
   std::vector<Scope> scopes;

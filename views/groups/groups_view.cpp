@@ -132,6 +132,8 @@ void GroupsView::capture_changed() {
   if (shown()->has_steps()) roll_up_->addItem("By kind", static_cast<int>(capture::RollUpBy::Kind));
   if (shown()->has_modules) roll_up_->addItem("By module", static_cast<int>(capture::RollUpBy::Module));
   if (shown()->has_operators) roll_up_->addItem("By operator", static_cast<int>(capture::RollUpBy::Operator));
+  if (shown()->has_operators || shown()->has_program())
+    roll_up_->addItem("By line", static_cast<int>(capture::RollUpBy::Line));
   if (!shown()->has_steps()) roll_up_->addItem(kEachPass);
   roll_up_->setCurrentIndex(std::max(0, roll_up_->findText(chosen)));
 }

@@ -121,13 +121,13 @@ class BundleRows {
   double longest_ns_ = 1;
 };
 
-std::vector<Row> scope_rows(const OpenCapture& capture, const GroupsQuery& query, ScopeKind kind,
+std::vector<Row> scope_rows(const OpenCapture& capture, const GroupsQuery& query, RollUpBy by,
                             const Progress& progress) {
   const auto is_in_range = [&](const Pass& pass) {
     return !query.range || lies_between({.start_ns = pass.start_ns, .duration_ns = pass.duration_ns},
                                         query.range->start_ns, query.range->end_ns);
   };
-  const std::vector<RollUp> sums = roll_up_scopes(capture.reader, capture.timing, kind, is_in_range, progress);
+  const std::vector<RollUp> sums = roll_up(capture.reader, capture.timing, by, {is_in_range}, progress);
   double whole_ns = 0;
   for (const RollUp& sum : sums) whole_ns += sum.total_ns;
   std::vector<Row> rows;
@@ -204,8 +204,7 @@ std::vector<Column> summed_columns(const OpenCapture& capture, const GroupsQuery
 }
 
 std::vector<Row> summed_rows(const OpenCapture& capture, const GroupsQuery& query, const Progress& progress) {
-  if (query.roll_up == RollUpBy::Module) return scope_rows(capture, query, ScopeKind::Module, progress);
-  if (query.roll_up == RollUpBy::Operator) return scope_rows(capture, query, ScopeKind::Operator, progress);
+  if (query.roll_up && query.roll_up != RollUpBy::Kernel) return scope_rows(capture, query, *query.roll_up, progress);
   return query.around_pass ? pass_rows(capture, query, *query.around_pass) : BundleRows(capture, query).rows();
 }
 

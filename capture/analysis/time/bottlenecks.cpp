@@ -8,7 +8,6 @@
 
 #include "capture/analysis/time/gaps.h"
 #include "capture/analysis/time/roofline.h"
-#include "engine/base/scan.h"
 #include "engine/base/text.h"
 #include "engine/base/utf8.h"
 
@@ -45,17 +44,6 @@ std::string spills_of(const Kernel& kernel) {
   return {};
 }
 
-// Its time is that of the network and of the slowest rank. It takes few blocks on purpose, to leave room for other
-// work.
-bool is_collective(const Kernel& kernel) {
-  const std::string name = lower_case(kernel.name);
-  constexpr std::array kLibraries{"nccl", "rccl", "msccl", "hccl", "hcom_", "oneccl", "nvshmem", "rocshmem", "deep_ep"};
-  constexpr std::array kOperations{"allreduce",      "all_reduce", "allgather",  "all_gather",         "reducescatter",
-                                   "reduce_scatter", "alltoall",   "all_to_all", "cross_device_reduce"};
-  const auto is_named = [&](const char* part) { return scan::contains(name, part); };
-  return std::ranges::any_of(kLibraries, is_named) || std::ranges::any_of(kOperations, is_named);
-}
-
 enum class Reason { Short, Memory, Arithmetic, FewBlocks, Spills, LowOccupancy, BelowCeilings };
 
 struct Verdict {
@@ -88,6 +76,7 @@ std::optional<Verdict> judge(const Reader& reader, const DeviceFacts& device, co
   const auto unused = [&](double used) { return 1 - std::max(used, work.utilisation()); };
   const Launch& launch = reader.launch(workload.launch);
   const Kernel& kernel = reader.kernel(launch.kernel);
+  // A collective's time is that of the network and of the slowest rank, and it takes few blocks on purpose.
   if (is_collective(kernel)) return std::nullopt;
   const double blocks = volume_of(launch.grid);
   const auto multiprocessors = static_cast<double>(device.multiprocessors);

@@ -1,7 +1,11 @@
 #include "capture/analysis/time/device.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
+
+#include "engine/base/scan.h"
+#include "engine/base/utf8.h"
 
 namespace wg::capture {
 namespace {
@@ -43,6 +47,15 @@ int64_t property_of(const Kernel& kernel, std::string_view name) {
 
 bool has_only_spans(const Reader& reader) {
   return !reader.kernels().empty() && reader.kernels().front().api == kSpanApi;
+}
+
+bool is_collective(const Kernel& kernel) {
+  const std::string name = lower_case(kernel.name);
+  constexpr std::array kLibraries{"nccl", "rccl", "msccl", "hccl", "hcom_", "oneccl", "nvshmem", "rocshmem", "deep_ep"};
+  constexpr std::array kOperations{"allreduce",      "all_reduce", "allgather",  "all_gather",         "reducescatter",
+                                   "reduce_scatter", "alltoall",   "all_to_all", "cross_device_reduce"};
+  const auto is_named = [&](const char* part) { return scan::contains(name, part); };
+  return std::ranges::any_of(kLibraries, is_named) || std::ranges::any_of(kOperations, is_named);
 }
 
 double volume_of(const Extent& extent) {

@@ -25,6 +25,9 @@ DeviceFacts device_facts(const Reader& reader);
 // Whether the passes are the spans of a trace that had no kernels.
 bool has_only_spans(const Reader& reader);
 
+// Whether it exchanges data between devices, by its name.
+bool is_collective(const Kernel& kernel);
+
 // 0 where the kernel has no such property.
 int64_t property_of(const Kernel& kernel, std::string_view name);
 // The product of its sides.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "capture/analysis/packing.h"
+#include "capture/analysis/time/device.h"
 #include "capture/store/index_file.h"
 
 namespace wg::capture {
@@ -173,20 +174,62 @@ int64_t allocating_ns(const Activity& activity, int64_t from_ns, int64_t to_ns) 
   return covered_ns;
 }
 
-Stretches& cause_of(const Activity& activity, const TimelinePass& before, const TimelinePass& after, int64_t idle_ns,
-                    Gaps& gaps) {
+TimeUse cause_of(const Activity& activity, const TimelinePass& before, const TimelinePass& after) {
+  if (before.correlation == after.correlation) return TimeUse::Queued;
+  const auto call = std::ranges::lower_bound(activity.calls, after.correlation, {}, &Call::correlation);
+  if (call != activity.calls.end() && call->correlation == after.correlation && call->end_ns <= end_of(before))
+    return TimeUse::Queued;
+  const auto wait_end = std::ranges::lower_bound(activity.wait_ends_ns, end_of(before));
+  return wait_end != activity.wait_ends_ns.end() && *wait_end <= after.start_ns ? TimeUse::AfterWait
+                                                                                : TimeUse::HostLate;
+}
+
+Stretches& stretches_for(const Activity& activity, const TimelinePass& before, const TimelinePass& after,
+                         int64_t idle_ns, Gaps& gaps) {
   if (idle_ns >= kLongGapNs) {
     gaps.allocating_ns +=
         static_cast<double>(std::min(idle_ns, allocating_ns(activity, end_of(before), after.start_ns)));
     return gaps.long_ones;
   }
-  if (before.correlation == after.correlation) return gaps.queued;
-  const auto call = std::ranges::lower_bound(activity.calls, after.correlation, {}, &Call::correlation);
-  if (call != activity.calls.end() && call->correlation == after.correlation && call->end_ns <= end_of(before))
-    return gaps.queued;
-  const auto wait_end = std::ranges::lower_bound(activity.wait_ends_ns, end_of(before));
-  return wait_end != activity.wait_ends_ns.end() && *wait_end <= after.start_ns ? gaps.after_waits : gaps.late;
+  const TimeUse cause = cause_of(activity, before, after);
+  if (cause == TimeUse::Queued) return gaps.queued;
+  return cause == TimeUse::AfterWait ? gaps.after_waits : gaps.late;
 }
+
+// Hands the observer each moment once, as the passes come in order of start.
+class TimeAccount {
+ public:
+  TimeAccount(const Reader& reader, const TimeObserver& observe) : reader_(reader), observe_(observe) {
+    std::ranges::transform(reader.kernels(), std::back_inserter(is_collective_), is_collective);
+  }
+
+  void add_gap(TimeUse cause, int64_t copying_ns, int64_t idle_ns, const TimelinePass& next) const {
+    observe_(TimeUse::Copies, static_cast<double>(copying_ns), next);
+    if (idle_ns > 0) observe_(cause, static_cast<double>(idle_ns), next);
+  }
+
+  // Communication counts only where no computing hides it.
+  void add_pass(const TimelinePass& pass) {
+    const int64_t new_ns = std::max<int64_t>(end_of(pass) - std::max(pass.start_ns, busy_until_ns_), 0);
+    busy_until_ns_ = std::max(busy_until_ns_, end_of(pass));
+    if (is_collective_[reader_.launch(pass.launch).kernel - 1] && !pass.disturbed) {
+      last_collective_ = pass;
+      return observe_(TimeUse::Communication, static_cast<double>(new_ns), pass);
+    }
+    const int64_t own_ns = std::max<int64_t>(end_of(pass) - std::max(pass.start_ns, computing_until_ns_), 0);
+    computing_until_ns_ = std::max(computing_until_ns_, end_of(pass));
+    observe_(pass.disturbed ? TimeUse::Disturbed : TimeUse::Compute, static_cast<double>(own_ns), pass);
+    if (own_ns > new_ns) observe_(TimeUse::Communication, static_cast<double>(new_ns - own_ns), last_collective_);
+  }
+
+ private:
+  const Reader& reader_;
+  const TimeObserver& observe_;
+  std::vector<bool> is_collective_;  // By kernel.
+  int64_t busy_until_ns_ = INT64_MIN;
+  int64_t computing_until_ns_ = INT64_MIN;
+  TimelinePass last_collective_;
+};
 
 std::string part_name(Id run) { return fmt::format("gaps 1 of run {}", run); }
 
@@ -233,8 +276,11 @@ Gaps find_gaps(const Reader& reader, Id run, const Progress& progress) {
               : measure_gaps(reader, Timeline(reader, run, progress), progress);
 }
 
-Gaps measure_gaps(const Reader& reader, const Timeline& timeline, const Progress& progress) {
+Gaps measure_gaps(const Reader& reader, const Timeline& timeline, const Progress& progress,
+                  const TimeObserver& observe) {
   Gaps gaps;
+  std::optional<TimeAccount> account;
+  if (observe) account.emplace(reader, observe);
   const Activity activity = read_activity(timeline, progress);
   NewPlaces places(reader, timeline, gaps);
   // Where each kernel runs about once, uploading and downloading are the job and not its start.
@@ -253,10 +299,14 @@ Gaps measure_gaps(const Reader& reader, const Timeline& timeline, const Progress
       const int64_t idle_ns =
           length_ns - copies.take(end_of(*latest), pass.start_ns, pass.id, is_true && (runs_once || !is_start_up));
       if (idle_ns > 0 && is_true) {
-        (is_start_up ? gaps.start_up : cause_of(activity, *latest, pass, idle_ns, gaps))
+        (is_start_up ? gaps.start_up : stretches_for(activity, *latest, pass, idle_ns, gaps))
             .add(static_cast<double>(idle_ns), pass.id);
       }
+      if (account)
+        account->add_gap(is_true ? cause_of(activity, *latest, pass) : TimeUse::Disturbed, length_ns - idle_ns, idle_ns,
+                         pass);
     }
+    if (account) account->add_pass(pass);
     if (latest && end_of(pass) <= end_of(*latest)) return;
     const int64_t from_ns = latest ? std::max(pass.start_ns, end_of(*latest)) : pass.start_ns;
     if (!pass.disturbed) gaps.busy_ns += static_cast<double>(end_of(pass) - from_ns);

@@ -1,6 +1,7 @@
 // The time of a run in which the device ran no pass, sorted by cause.
 #pragma once
 
+#include <array>
 #include <map>
 
 #include "capture/analysis/time/timeline.h"
@@ -46,9 +47,18 @@ struct Gaps {
   }
 };
 
+// What a moment between the first pass and the last is spent on.
+enum class TimeUse { Compute, Communication, Copies, AfterWait, HostLate, Queued, Disturbed };
+inline constexpr std::array kTimeUses{TimeUse::Compute,  TimeUse::Communication, TimeUse::Copies,   TimeUse::AfterWait,
+                                      TimeUse::HostLate, TimeUse::Queued,        TimeUse::Disturbed};
+
+// Is given every such moment once, with the pass that runs then or else the next to start.
+using TimeObserver = std::function<void(TimeUse use, double duration_ns, const TimelinePass& pass)>;
+
 // From the capture's index, or else from all the run's passes and events.
 Gaps find_gaps(const Reader& reader, Id run, const Progress& progress = no_progress);
-Gaps measure_gaps(const Reader& reader, const Timeline& timeline, const Progress& progress);
+Gaps measure_gaps(const Reader& reader, const Timeline& timeline, const Progress& progress,
+                  const TimeObserver& observe = {});
 void add_to_index(IndexFile& index, Id run, const Gaps& gaps);
 
 }  // namespace wg::capture

@@ -5,6 +5,8 @@
 #include <set>
 #include <unordered_map>
 
+#include "capture/analysis/scopes.h"
+
 namespace wg::capture {
 namespace {
 
@@ -14,7 +16,7 @@ class Rows {
     auto found = places_.find(name);
     if (found == places_.end()) {
       found = places_.emplace(name, rows_.size()).first;
-      rows_.push_back({.name = std::string(name.empty() ? "(none)" : name)});
+      rows_.push_back({.name = std::string(name.empty() ? kNoName : name)});
     }
     return found->second;
   }
@@ -87,33 +89,48 @@ std::vector<RollUp> roll_up_steps(const Reader& reader, const Timing& timing, Ro
   return std::move(rows).slowest_first(timing);
 }
 
-}  // namespace
-
-std::vector<RollUp> roll_up_scopes(const Reader& reader, const Timing& timing, ScopeKind kind,
-                                   const std::function<bool(const Pass&)>& is_wanted, const Progress& progress) {
-  Rows rows;
-  ScopeRows scopes(reader, kind, rows);
+// `place_of` gives the row of a pass.
+void sum_passes(const Reader& reader, const Timing& timing, const PassChoice& choice, const Progress& progress,
+                Rows& rows, const std::function<size_t(const Pass&)>& place_of) {
+  constexpr size_t kMostIterations = 256;
+  const std::span iterations = choice.iterations.last(std::min(choice.iterations.size(), kMostIterations));
   // The total is a sum of each group's median, so a row's is one of each of its groups' medians.
   std::map<std::pair<size_t, Id>, RunSums> sums;  // By row and group.
   std::set<std::pair<size_t, size_t>> steps;      // Rows and their steps.
   for_all_passes(reader, progress, [&](const Pass& pass) {
     const StepTiming* step = timing.step_of(pass.launch);
-    if (step == nullptr || !is_wanted(pass)) return;
-    const size_t place = scopes.place_of(pass.scope);
+    if (step == nullptr || (choice.is_wanted && !choice.is_wanted(pass))) return;
+    const size_t place = place_of(pass);
+    RollUp& row = rows[place];
     steps.insert({place, step - timing.steps.data()});
-    if (pass.run == timing.typical_run) rows[place].totals.add(pass.id, pass.duration_ns, pass.disturbed);
-    if (!pass.disturbed && is_measured(reader.run(pass.run))) sums[{place, step->group}].add(pass);
+    row.iterations_ns.resize(iterations.size());
+    if (pass.run == timing.typical_run) row.totals.add(pass.id, pass.duration_ns, pass.disturbed);
+    if (pass.disturbed || !is_measured(reader.run(pass.run))) return;
+    sums[{place, step->group}].add(pass);
+    const auto iteration = std::ranges::lower_bound(iterations, pass.id, {}, &Iteration::last_pass);
+    if (iteration == iterations.end() || pass.id < iteration->first_pass) return;
+    int64_t& sum_ns = row.iterations_ns[iteration - iterations.begin()];
+    if (__builtin_add_overflow(sum_ns, pass.duration_ns, &sum_ns)) sum_ns = INT64_MAX;
   });
   for (const auto& [place, step] : steps) rows[place].steps.push_back(step);
   for (auto& [key, by_run] : sums) rows[key.first].total_ns += distribution_of(by_run.sums_ns).median_ns;
-  return std::move(rows).slowest_first(timing);
 }
 
-std::vector<RollUp> roll_up(const Reader& reader, const Timing& timing, RollUpBy by, const Progress& progress) {
+}  // namespace
+
+std::vector<RollUp> roll_up(const Reader& reader, const Timing& timing, RollUpBy by, const PassChoice& choice,
+                            const Progress& progress) {
   if (by == RollUpBy::Kernel || by == RollUpBy::Kind) return roll_up_steps(reader, timing, by);
-  const ScopeKind kind = by == RollUpBy::Module ? ScopeKind::Module : ScopeKind::Operator;
-  return roll_up_scopes(
-      reader, timing, kind, [](const Pass& /*pass*/) { return true; }, progress);
+  Rows rows;
+  if (by == RollUpBy::Line) {
+    SourceLines lines(reader);
+    sum_passes(reader, timing, choice, progress, rows,
+               [&](const Pass& pass) { return rows.place_of(lines.of(pass.stack)); });
+  } else {
+    ScopeRows scopes(reader, by == RollUpBy::Module ? ScopeKind::Module : ScopeKind::Operator, rows);
+    sum_passes(reader, timing, choice, progress, rows, [&](const Pass& pass) { return scopes.place_of(pass.scope); });
+  }
+  return std::move(rows).slowest_first(timing);
 }
 
 }  // namespace wg::capture

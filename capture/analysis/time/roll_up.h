@@ -1,27 +1,32 @@
-// Time summed by kernel, by kind of group, by module or by operator.
+// Time summed by kernel, by kind of group, by module, by operator or by line.
 #pragma once
 
-#include "capture/analysis/time/timing.h"
+#include "capture/analysis/time/iterations.h"
 
 namespace wg::capture {
 
-enum class RollUpBy { Kernel, Kind, Module, Operator };
+enum class RollUpBy { Kernel, Kind, Module, Operator, Line };
+
+// Of the row for the passes that have no such thing.
+inline constexpr std::string_view kNoName = "(none)";
 
 struct RollUp {
-  std::string name;           // "(none)" for the passes that have no such thing.
+  std::string name;
   std::vector<size_t> steps;  // Indices into Timing::steps. A launch that several modules make is in each one's row.
   Totals totals;              // Over its passes in the typical run.
   double total_ns = 0;        // Like Timing::total_ns, a sum of medians over the runs.
   double share = 0;
+  std::vector<int64_t> iterations_ns;  // In each of the last steady iterations, where any were given.
 };
 
-// Slowest first. A pass counts towards its innermost module or operator alone, so the rows add up to the whole.
-// A backward operator lies in the module of its forward one. Only those two ways read the passes.
-std::vector<RollUp> roll_up(const Reader& reader, const Timing& timing, RollUpBy by,
-                            const Progress& progress = no_progress);
+struct PassChoice {
+  std::function<bool(const Pass&)> is_wanted;  // Left out, all are.
+  std::span<const Iteration> iterations;
+};
 
-// By module or operator, over the passes that `is_wanted` chooses.
-std::vector<RollUp> roll_up_scopes(const Reader& reader, const Timing& timing, ScopeKind kind,
-                                   const std::function<bool(const Pass&)>& is_wanted, const Progress& progress);
+// Slowest first. A pass counts towards its innermost module, operator or line alone, so the rows add up to the whole.
+// A backward operator lies in the module of its forward one. Only those three ways read the passes, and heed `choice`.
+std::vector<RollUp> roll_up(const Reader& reader, const Timing& timing, RollUpBy by, const PassChoice& choice = {},
+                            const Progress& progress = no_progress);
 
 }  // namespace wg::capture

@@ -1,0 +1,71 @@
+#include "capture/analysis/time/module_tree.h"
+
+#include <algorithm>
+#include <map>
+
+#include "capture/store/module_scopes.h"
+
+namespace wg::capture {
+namespace {
+
+// A list's index follows a dot. A trace numbers the modules of one class after an underscore.
+std::string with_numbers_folded(const std::string& path) {
+  std::string folded;
+  for (size_t at = 0; at < path.size();) {
+    const size_t end = std::min(path.find_first_not_of("0123456789", at), path.size());
+    const bool starts_apart = at == 0 || path[at - 1] == '.' || path[at - 1] == '_';
+    const bool is_index = end > at && starts_apart && (end == path.size() || path[end] == '.');
+    folded += is_index ? '*' : path[at];
+    at = is_index ? end : at + 1;
+  }
+  return folded;
+}
+
+struct Branch {
+  ModuleTime time;
+  std::map<std::string, Branch> children;  // By path.
+};
+
+void add(ModuleTime& time, const RollUp& inner) {
+  time.total_ns += inner.total_ns;
+  time.totals.add(inner.totals);
+  time.iterations_ns.resize(inner.iterations_ns.size());
+  for (size_t i = 0; i < inner.iterations_ns.size(); ++i)
+    time.iterations_ns[i] += std::min(inner.iterations_ns[i], INT64_MAX - std::max<int64_t>(time.iterations_ns[i], 0));
+}
+
+void list_children(Branch& parent, std::vector<ModuleTime>& rows) {
+  std::vector<Branch*> children;
+  for (auto& entry : parent.children) children.push_back(&entry.second);
+  std::ranges::stable_sort(children, std::greater{}, [](const Branch* child) { return child->time.total_ns; });
+  for (Branch* child : children) {
+    rows.push_back(std::move(child->time));
+    list_children(*child, rows);
+  }
+}
+
+}  // namespace
+
+std::vector<ModuleTime> module_tree(const std::vector<RollUp>& modules, bool folds_numbers) {
+  Branch root;
+  for (const RollUp& module : modules) {
+    Branch* branch = &root;
+    size_t name_start = 0;
+    int64_t depth = 0;
+    for (const std::string& own_path : enclosing_modules(module.name)) {
+      const std::string path = folds_numbers ? with_numbers_folded(own_path) : own_path;
+      branch = &branch->children[path];
+      branch->time.path = path;
+      branch->time.name = path.substr(std::min(name_start, path.size()));
+      branch->time.depth = depth++;
+      add(branch->time, module);
+      name_start = path.size() + 1;
+    }
+    branch->time.self_ns += module.total_ns;
+  }
+  std::vector<ModuleTime> rows;
+  list_children(root, rows);
+  return rows;
+}
+
+}  // namespace wg::capture
