@@ -112,7 +112,7 @@ TEST_P(MigrationOfEach, UpgradingOrIndexingChangesNoReport) {
 
 INSTANTIATE_TEST_SUITE_P(Format1, MigrationOfEach,
                          testing::Values("format_1/early_model", "format_1/model", "format_1/vulkan", "format_1/replay",
-                                         "format_1/import", "h100_pytorch"),
+                                         "format_1/cuda", "format_1/import", "h100_pytorch"),
                          [](const auto& test) { return fs::path(test.param).filename().string(); });
 
 TEST_F(Migration, AModelKeepsItsFaultAndGainsScopesAndAFix) {
