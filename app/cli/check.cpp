@@ -4,6 +4,7 @@
 
 #include "app/cli/command.h"
 #include "app/cli/describe.h"
+#include "capture/analysis/values/fault_list.h"
 #include "capture/analysis/values/faults.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
@@ -11,7 +12,9 @@
 namespace wg::cli {
 namespace {
 
+using capture::Coverage;
 using capture::Fault;
+using capture::FaultList;
 using capture::Reader;
 using capture::Severity;
 
@@ -47,10 +50,30 @@ Json to_json(const Reader& reader, const Fault& fault) {
                        {"advice", fault.advice}});
 }
 
-void print_json(const Reader& reader, const std::vector<Fault>& faults) {
+Json to_json(const Coverage& coverage) {
+  const auto text_or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  std::vector<Json> gaps;
+  gaps.reserve(coverage.gaps.size());
+  for (const capture::CoverageGap& gap : coverage.gaps) {
+    gaps.push_back(Json::object({{"pass", gap.first_pass == 0 ? Json() : Json(gap.first_pass)},
+                                 {"count", gap.count},
+                                 {"kernel", text_or_null(gap.kernel)},
+                                 {"slot", gap.slot ? Json(*gap.slot) : Json()},
+                                 {"binding", text_or_null(gap.binding)},
+                                 {"reason", gap.reason}}));
+  }
+  return Json::object({{"complete", coverage.shortfall.empty()},
+                       {"reason", text_or_null(coverage.shortfall)},
+                       {"examined_passes", coverage.examined_passes},
+                       {"unexamined_passes", coverage.unexamined_passes},
+                       {"left_out_passes", coverage.left_out_passes},
+                       {"gaps", Json::array(gaps)}});
+}
+
+void print_json(const Reader& reader, const FaultList& found) {
   const auto those = [&](Severity severity) {
     std::vector<Json> list;
-    for (const Fault& fault : faults) {
+    for (const Fault& fault : found.faults) {
       if (fault.severity == severity) list.push_back(to_json(reader, fault));
     }
     return Json::array(list);
@@ -66,8 +89,10 @@ void print_json(const Reader& reader, const std::vector<Fault>& faults) {
                 {"warnings", those(Severity::Warning)},
                 {"notes", those(Severity::Note)},
                 {"errors", Json::array(errors)},
-                {"examined", reader.info("examined")},
-                {"unexamined_passes", std::atoll(reader.info("unexamined_passes").c_str())}})
+                {"unlisted_faults", found.unlisted},
+                {"examined", found.coverage.method},
+                {"unexamined_passes", found.coverage.unexamined_passes},
+                {"coverage", to_json(found.coverage)}})
       .print();
 }
 
@@ -100,46 +125,75 @@ void print_errors(const Reader& reader) {
   print_line();
 }
 
-void print_text(const Reader& reader, const std::vector<Fault>& faults, bool with_errors) {
+void print_notes(const std::vector<Fault>& faults) {
+  int64_t masks = 0;
+  int64_t stale = 0;
+  for (const Fault& fault : faults) {
+    if (fault.severity == Severity::Note && fault.kind != "spread")
+      ++(fault.moment == capture::Moment::After ? masks : stale);
+  }
+  if (masks > 0)
+    print_line(
+        fmt::format("note: -Inf is written {}, as a mask is; --json lists where.", counted(masks, "time", "times")));
+  if (stale > 0) {
+    print_line(fmt::format("note: {} NaN or Inf in a part that may be unused; --json lists where.",
+                           counted(stale, "input holds", "inputs hold")));
+  }
+}
+
+void print_counts(const FaultList& found) {
+  const auto spreads = std::ranges::count(found.faults, "spread", &Fault::kind);
+  std::string line = fmt::format("{}, {}", counted(found.count(Severity::Fault), "fault", "faults"),
+                                 counted(found.count(Severity::Warning), "warning", "warnings"));
+  if (!found.coverage.shortfall.empty()) line += " in what could be examined";
+  if (found.unlisted > 0) line += fmt::format("; the last {} faults are not listed", found.unlisted);
+  if (spreads > 0)
+    line += fmt::format("; {} on NaN or Inf made earlier", counted(spreads, "group only hands", "groups only hand"));
+  print_line(line + ".");
+}
+
+void print_coverage(const Coverage& coverage) {
+  constexpr size_t kMostGaps = 20;
+  const size_t listed = std::min(coverage.gaps.size(), kMostGaps);
+  if (listed > 0) print_line("Not examined:");
+  for (const capture::CoverageGap& gap : std::span(coverage.gaps).first(listed)) print_line("  " + describe(gap));
+  if (listed < coverage.gaps.size())
+    print_line(fmt::format("  and {} more, which --json lists", coverage.gaps.size() - listed));
+  if (coverage.left_out_passes > 0)
+    print_line(fmt::format("{} left out by --only or --passes, and not examined.",
+                           counted(coverage.left_out_passes, "pass was", "passes were")));
+}
+
+void print_text(const Reader& reader, const FaultList& found, bool with_errors) {
   if (with_errors) print_errors(reader);
   for (const Severity severity : {Severity::Fault, Severity::Warning}) {
-    for (const Fault& fault : faults) {
+    for (const Fault& fault : found.faults) {
       if (fault.severity == severity) print_fault(reader, fault);
     }
   }
-  if (const auto masks = std::ranges::count_if(
-          faults, [](const Fault& fault) { return fault.severity == Severity::Note && fault.kind == "inf"; });
-      masks > 0)
-    print_line(fmt::format("note: -Inf is written {}, which may be a mask; --json lists where.",
-                           counted(masks, "time", "times")));
-  const auto spreads = std::ranges::count(faults, "spread", &Fault::kind);
-  const auto count = [&](Severity severity) { return std::ranges::count(faults, severity, &Fault::severity); };
-  print_line(fmt::format("{}, {}{}.", counted(count(Severity::Fault), "fault", "faults"),
-                         counted(count(Severity::Warning), "warning", "warnings"),
-                         spreads == 0 ? ""
-                                      : fmt::format("; {} on NaN or Inf made earlier",
-                                                    counted(spreads, "group only hands", "groups only hand"))));
-  if (const std::string skipped = reader.info("unexamined_passes"); !skipped.empty() && skipped != "0")
-    print_line(fmt::format("Passes that were not examined, for lack of snapshots or of element types: {}.", skipped));
-  if (reader.info("examined") == "values" && !reader.nodes().empty())
+  print_notes(found.faults);
+  print_counts(found);
+  print_coverage(found.coverage);
+  if (found.coverage.method == "values" && !reader.nodes().empty())
     print_line(
-        "Only NaN and Inf that reach memory were looked for. `warpglass run --check` also looks inside each group, "
-        "and compares it with the reference.");
+        "NaN, Inf, overflows and indices were looked for. `warpglass run --check` also compares each group with the "
+        "reference.");
 }
 
 int check(const std::string& path, bool with_errors, const Context& context) {
   const Reader reader(path);
-  const std::vector<Fault> faults = reader.faults();
-  const bool is_faulty = std::ranges::count(faults, Severity::Fault, &Fault::severity) > 0;
-  const std::string reason = capture::why_unexamined(reader);
-  const bool has_examined_some = is_faulty || !reader.info("unexamined_passes").empty();
-  if (!reason.empty() && !has_examined_some) throw bad_input("{} holds too little to be checked: {}", path, reason);
+  const FaultList found = capture::list_faults(reader, context.progress);
+  const bool is_faulty = found.count(Severity::Fault) > 0;
+  const std::string& shortfall = found.coverage.shortfall;
+  if (!found.coverage.has_looked && !is_faulty)
+    throw bad_input("{} holds too little to be checked: {}", path, shortfall);
   if (with_errors && reader.comparisons().empty())
     throw bad_input("{} holds no errors against the reference: run again with --check", path);
-  context.json ? print_json(reader, faults) : print_text(reader, faults, with_errors);
-  if (!reason.empty())
-    print_note(fmt::format("there may be {}: {}", is_faulty ? "more faults" : "faults that were not seen", reason));
-  return is_faulty ? 1 : (reason.empty() ? 0 : 2);
+  context.json ? print_json(reader, found) : print_text(reader, found, with_errors);
+  if (!shortfall.empty())
+    print_note(fmt::format("there may be {}: {}", is_faulty ? "more faults" : "faults that were not seen", shortfall));
+  if (is_faulty) return 1;
+  return shortfall.empty() ? 0 : 2;
 }
 
 }  // namespace

@@ -170,7 +170,7 @@ int run_diff(const Flags& flags, const Context& context) {
   const Reader a(flags.paths[kA]);
   const Reader b(flags.paths[kB]);
   const Readers readers{&a, &b};
-  const Diff diff = diff_captures(readers, tolerance.value_or(kRoundingError), context.progress);
+  const Diff diff = diff_captures(readers, tolerance, context.progress);
   Gates gates;
   if (percent) gates.emplace_back("--slower-than", time_gate(readers, diff, *percent));
   if (tolerance) gates.emplace_back("--tolerance", value_gate(readers, diff));

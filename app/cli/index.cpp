@@ -3,6 +3,7 @@
 
 #include "app/cli/command.h"
 #include "app/cli/output.h"
+#include "capture/analysis/values/fault_list.h"
 #include "capture/store/upgrade.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
@@ -24,7 +25,10 @@ void add_index_command(Commands& commands) {
   Command& command = commands.add("index", "Make a long capture open quickly, if it is old or its writer was killed");
   command.required("FILE", *path, "The capture");
   command.action([path](const Context& context) {
-    if (capture::has_older_format(*path)) capture::upgrade_capture(*path, *path, false, context.progress);
+    if (capture::has_older_format(*path)) {
+      capture::upgrade_capture(*path, *path, false, context.progress);
+      capture::cache_faults(*path);
+    }
     capture::write_index(*path, context.progress);
     context.json ? Json::object({{"indexed", *path}}).print() : print_line("Indexed " + *path);
     return 0;

@@ -3,6 +3,7 @@
 
 #include "app/cli/command.h"
 #include "app/cli/output.h"
+#include "capture/analysis/values/fault_list.h"
 #include "capture/store/reader.h"
 
 namespace wg::cli {
@@ -19,6 +20,7 @@ int upgrade(const Options& options, const Context& context) {
   const bool is_older = capture::has_older_format(options.path);
   if (is_older || !options.output.empty()) {
     capture::upgrade_capture(options.path, output, options.force, context.progress);
+    capture::cache_faults(output);
     if (is_older) index_if_long(output, context);
   }
   const std::string version = capture::Reader(output).info("format_version");

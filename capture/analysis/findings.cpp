@@ -8,6 +8,7 @@
 #include "capture/analysis/time/device.h"
 #include "capture/analysis/time/gaps.h"
 #include "capture/analysis/time/roll_up.h"
+#include "capture/analysis/values/fault_list.h"
 #include "capture/analysis/values/faults.h"
 #include "capture/store/counters.h"
 #include "capture/store/snapshot_passes.h"
@@ -21,7 +22,7 @@ constexpr size_t kListed = 3;
 std::string percent(double share) { return fmt::format("{:.0f}%", share * 100); }
 
 void add_faults(const Reader& reader, std::vector<Finding>& findings) {
-  const std::vector<Fault> faults = reader.faults();
+  const std::vector<Fault> faults = list_faults(reader).faults;
   for (const Severity severity : {Severity::Fault, Severity::Warning}) {
     size_t seen = 0;
     for (const Fault& fault : faults) {

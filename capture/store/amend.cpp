@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "capture/store/database.h"
+#include "capture/store/fact_writer.h"
 #include "capture/store/format.h"
 #include "engine/base/text.h"
 
@@ -30,6 +31,14 @@ void amend_origin(const std::string& path, const std::vector<std::string>& comma
   // The host may have written an older format.
   if (database.has_table("command"))
     database.write("INSERT OR REPLACE INTO command VALUES ('command', ?)", as_bytes(encode_words(command)));
+  database.execute("COMMIT");
+}
+
+void amend_cached_faults(const std::string& path, const std::vector<Fault>& faults) {
+  Database database(path, Database::Mode::Write);
+  database.execute(
+      "PRAGMA ignore_check_constraints = ON; BEGIN; DELETE FROM fault WHERE pass IN (SELECT pass FROM inspected_pass)");
+  for (const Fault& fault : faults) insert_fault(database, fault);
   database.execute("COMMIT");
 }
 

@@ -15,24 +15,6 @@ namespace {
 
 constexpr auto kChunkSize = static_cast<size_t>(Reader::kChunkSize);
 
-// The packed size, or 0 unless that saves a fifth. Dense floats save about a tenth, which is not worth the time.
-size_t compress(ZSTD_CCtx* context, ByteSpan bytes, std::byte* packed) {
-  const size_t size = ZSTD_compressCCtx(context, packed, bytes.size() / 5 * 4, bytes.data(), bytes.size(), 1);
-  return ZSTD_isError(size) != 0 ? 0 : size;
-}
-
-size_t compress_if_sample_does(ZSTD_CCtx* context, ByteSpan bytes, std::byte* packed) {
-  constexpr size_t kSampleSize = 8192;
-  if (bytes.size() > 4 * kSampleSize && compress(context, bytes.subspan(bytes.size() / 2, kSampleSize), packed) == 0)
-    return 0;
-  return compress(context, bytes, packed);
-}
-
-Id find_chunk(const Database& database, const std::string& hash) {
-  Statement row = database.query("SELECT id FROM chunk WHERE hash = ?", as_bytes(hash));
-  return row.step() ? row.integer(0) : 0;
-}
-
 // The row starts with a chunk's hash, compressed and content, and `out` has its plain size.
 void unpack(const Database& database, Statement& row, std::span<std::byte> out) {
   const ByteSpan content = row.bytes(2);
@@ -66,12 +48,10 @@ void ChunkWriter::add(Database& database, Id value, int64_t offset, ByteSpan pla
   slot.plain.assign(plain.data(), plain.data() + plain.size());
   // A small chunk is not worth a thread, and is compressed only if it turns out to be new.
   const bool is_small = plain.size() <= kChunkSize / 16;
-  if (is_small) slot.hash = hash_of(plain);
-  slot.packed_size = std::async(is_small ? std::launch::deferred : std::launch::async, [&slot, is_small] {
-    if (!slot.context) slot.context.reset(ZSTD_createCCtx(), ZSTD_freeCCtx);
-    slot.packed.resize(std::max(slot.packed.size(), slot.plain.size()));
-    if (!is_small) slot.hash = hash_of(slot.plain);
-    return compress_if_sample_does(slot.context.get(), slot.plain, slot.packed.data());
+  if (is_small) slot.hash = hash_chunk(plain);
+  slot.packed = std::async(is_small ? std::launch::deferred : std::launch::async, [&slot, is_small] {
+    if (!is_small) slot.hash = hash_chunk(slot.plain);
+    return slot.packer.pack(slot.plain);
   });
 }
 
@@ -80,15 +60,11 @@ void ChunkWriter::flush(Database& database) {
 }
 
 void ChunkWriter::store(Database& database, Slot& slot) {
-  if (!slot.packed_size.valid()) return;
-  std::future<size_t> packing = std::move(slot.packed_size);
+  if (!slot.packed.valid()) return;
+  std::future<ByteSpan> packing = std::move(slot.packed);
   if (packing.wait_for(std::chrono::seconds(0)) != std::future_status::deferred) packing.wait();
   Id id = find_chunk(database, slot.hash);
-  if (id == 0) {
-    const size_t packed_size = packing.get();
-    id = database.write("INSERT INTO chunk VALUES (NULL, ?, ?, ?)", as_bytes(slot.hash), packed_size > 0,
-                        packed_size > 0 ? ByteSpan(slot.packed).first(packed_size) : ByteSpan(slot.plain));
-  }
+  if (id == 0) id = add_chunk(database, slot.hash, slot.plain, packing.get());
   database.write("INSERT OR REPLACE INTO value_chunk VALUES (?, ?, ?)", slot.value, slot.position, id);
   if (slot.is_last) database.write("UPDATE value SET has_bytes = 1 WHERE id = ?", slot.value);
 }

@@ -4,9 +4,7 @@
 #include <future>
 
 #include "capture/store/database.h"
-#include "capture/store/records.h"
-
-struct ZSTD_CCtx_s;
+#include "capture/store/shared_chunks.h"
 
 namespace wg::capture {
 
@@ -30,10 +28,9 @@ class ChunkWriter {
     int64_t position = 0;
     bool is_last = false;
     std::vector<std::byte> plain;
-    std::vector<std::byte> packed;
-    std::shared_ptr<ZSTD_CCtx_s> context;
-    std::string hash;
-    std::future<size_t> packed_size;  // 0 if it is stored plain
+    ChunkPacker packer;
+    ChunkHash hash;
+    std::future<ByteSpan> packed;
   };
   static void store(Database& database, Slot& slot);
 

@@ -108,7 +108,7 @@ class Reader {
   bool has_snapshots() const;
   Value value(Id id) const;
 
-  // Faults, warnings and notes, earliest first.
+  // The stored faults, warnings and notes, earliest first. Some may be a stale cache: users are shown list_faults().
   std::vector<Fault> faults() const;
   // In order of pass.
   std::vector<Comparison> comparisons() const;

@@ -11,9 +11,11 @@ struct SnapshotHashes::State {
   }
 
   std::shared_ptr<const Database> database;
-  Statement rows{*database,
-                 "SELECT s.slot, s.moment, v.id, v.hash FROM snapshot s JOIN value v ON v.id = s.value "
-                 "WHERE s.pass = ? ORDER BY s.slot, s.moment"};
+  Statement rows{
+      *database,
+      "SELECT s.slot, s.moment, v.id, v.hash FROM snapshot s JOIN value v ON v.id = s.value "
+      "LEFT JOIN inspected_slot i ON i.pass = s.pass AND i.slot = s.slot LEFT JOIN slot_use u ON u.id = i.slot_use "
+      "WHERE s.pass = ? AND ifnull(u.reads OR u.writes, 1) ORDER BY s.slot, s.moment"};
 };
 
 SnapshotHashes::SnapshotHashes(const Reader& reader) : state_(std::make_unique<State>(reader)) {}

@@ -20,7 +20,7 @@ class SnapshotHashes {
   SnapshotHashes& operator=(const SnapshotHashes&) = delete;
   ~SnapshotHashes();
 
-  // In order of slot, then moment.
+  // In order of slot, then moment. Slots that the code is known neither to read nor to write are left out.
   std::vector<SnapshotHash> of(Id pass);
 
  private:

@@ -5,6 +5,7 @@
 
 #include "capture/store/catalog.h"
 #include "capture/store/chunks.h"
+#include "capture/store/fact_writer.h"
 #include "capture/store/format.h"
 #include "capture/store/memory_orders.h"
 #include "capture/store/output_file.h"
@@ -173,6 +174,11 @@ Id Writer::add_bindings(const std::vector<Binding>& bindings) {
 }
 
 std::vector<Binding> Writer::bindings(Id list) const { return read_bindings(state_->open_database(), list); }
+
+std::string Writer::argument_bytes(Id list) const {
+  Statement row = state_->open_database().query("SELECT bytes FROM argument_list WHERE id = ?", list);
+  return row.step() ? row.text(0) : "";
+}
 
 Id Writer::add_node(const Node& node) {
   Database& db = state_->next_record();
@@ -347,13 +353,6 @@ void Writer::append_bytes(Id value, ByteSpan piece) {
   }
 }
 
-void Writer::add_chunks(Id value, std::span<const ByteSpan> chunks) {
-  for (int64_t offset = 0; const ByteSpan& chunk : chunks) {
-    state_->chunks.add(state_->next_record(), value, offset, chunk, &chunk == &chunks.back());
-    offset += std::ssize(chunk);
-  }
-}
-
 Id Writer::add_value(const Tensor& tensor, bool keep_bytes) {
   const Id id = add_value(Value{.dtype = tensor.dtype, .shape = tensor.shape, .stats = compute_stats(tensor)});
   if (keep_bytes) append_bytes(id, tensor.bytes.span);
@@ -367,17 +366,7 @@ void Writer::add_snapshot(Id pass, int64_t slot, Moment moment, Id value) {
            moment == Moment::After, value, pass);
 }
 
-void Writer::add_fault(const Fault& fault) {
-  Database& db = state_->next_record();
-  const Id id = db.write("INSERT INTO fault VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", fault.kind,
-                         static_cast<int64_t>(fault.severity), fault.pass, fault.slot, fault.moment == Moment::After,
-                         fault.element.value_or(-1), fault.node, fault.tensor,
-                         fault.index ? encode_tensor_shape(*fault.index) : "", fault.count, fault.detail, fault.advice);
-  for (const Fault::Operand& operand : fault.operands)
-    db.write("INSERT INTO operand VALUES (NULL, ?, ?, ?)", id, operand.name, operand.value);
-  for (const std::vector<std::string>& fix : fault.fixes)
-    db.write("INSERT INTO fix VALUES (NULL, ?, ?)", id, as_bytes(encode_words(fix)));
-}
+void Writer::add_fault(const Fault& fault) { insert_fault(state_->next_record(), fault); }
 
 void Writer::add_comparison(const Comparison& comparison) {
   state_->next_record().write("INSERT OR REPLACE INTO comparison VALUES (?, ?, ?, ?, ?, ?)", comparison.pass,

@@ -46,6 +46,7 @@ class Writer {
   Id add_arguments(const Arguments& arguments);
   Id add_bindings(const std::vector<Binding>& bindings);
   std::vector<Binding> bindings(Id list) const;
+  std::string argument_bytes(Id list) const;
 
   Id add_node(const Node& node);
   Id add_group(const Group& group);
@@ -71,9 +72,6 @@ class Writer {
   // appending to another drops an unfinished one's.
   Id add_value(const Value& value);
   void append_bytes(Id value, ByteSpan piece);
-  // In the place of append_bytes: all of the bytes, cut into these chunks of at most Reader::kChunkSize. Values that
-  // overlap in memory share their chunks if they are cut at the same addresses.
-  void add_chunks(Id value, std::span<const ByteSpan> chunks);
   // add_value and append_bytes, with the statistics computed here.
   Id add_value(const Tensor& tensor, bool keep_bytes = true);
   void add_snapshot(Id pass, int64_t slot, Moment moment, Id value);

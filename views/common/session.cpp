@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "capture/analysis/search.h"
+#include "capture/analysis/values/fault_list.h"
 #include "capture/analysis/values/faults.h"
 #include "capture/store/snapshot_passes.h"
 #include "engine/base/error.h"
@@ -45,7 +46,9 @@ OpenCapture::OpenCapture(const std::string& path, const Progress& progress)
     buffer_bytes += std::min(buffer.size, INT64_MAX / 2 - buffer_bytes);
   });
   if (timing.typical_run != 0) timeline = capture::Timeline(reader, timing.typical_run, progress);
-  for (const capture::Fault& fault : reader.faults()) {
+  const capture::FaultList found = capture::list_faults(reader, progress);
+  coverage = found.coverage;
+  for (const capture::Fault& fault : found.faults) {
     const Id launch = reader.pass(fault.pass).launch;
     faults.push_back({fault,
                       capture::headline(reader, fault),

@@ -6,6 +6,7 @@
 
 #include "capture/analysis/findings.h"
 #include "capture/analysis/memory/neighbours.h"
+#include "capture/analysis/values/coverage.h"
 #include "capture/analysis/values/references.h"
 
 namespace wg {
@@ -60,6 +61,7 @@ struct OpenCapture {
   std::vector<capture::Finding> findings;
   std::vector<Selection> evidence;  // For each finding; its launch is 0 where there is none.
   std::vector<ListedFault> faults;  // With the warnings and notes, earliest first.
+  capture::Coverage coverage;
   std::set<Id> faulty_launches;
   capture::Comparisons comparisons;
   std::vector<std::string> program;

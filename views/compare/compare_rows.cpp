@@ -113,7 +113,7 @@ Compared::Compared(const std::shared_ptr<const OpenCapture>& open, const std::st
     : own_side(own) {
   captures.at(own) = {open, &open->reader};
   captures.at(1 - own) = std::make_shared<const Reader>(other_path);
-  diff = diff_captures(readers(), kRoundingError, progress);
+  diff = diff_captures(readers(), std::nullopt, progress);
   summary = summarise(readers(), diff);
   double longest_ns = 1;
   for (const TimeChange& time : diff.time.matches) longest_ns = std::max(longest_ns, std::ranges::max(time.time_ns));

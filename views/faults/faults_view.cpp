@@ -84,7 +84,7 @@ FaultsView::FaultsView(Session& shared)
 }
 
 bool FaultsView::could_check() const {
-  return shown()->reader.info("examined") != "reference" && !shown()->reader.info("model").empty();
+  return shown()->coverage.method != "reference" && !shown()->reader.info("model").empty();
 }
 
 void FaultsView::capture_changed() {
@@ -93,23 +93,25 @@ void FaultsView::capture_changed() {
   const int digits = int(QString::number(shown()->timing.whole.passes).size()) + 1;
   change_columns(table_, model_, {{"#", std::max(digits, 3), true}, {"Kind", 11}, {"Where"}, {"Count", 7, true}});
   model_->set_rows(std::move(rows));
-  const std::string unexamined = why_unexamined(shown()->reader);
+  const std::string& unexamined = shown()->coverage.shortfall;
   if (!shown()->faults.empty()) {
     counts_->setText(describe_counts(shown()->faults) + (unexamined.empty() ? "" : "  ·  there may be more"));
     check_->setVisible(could_check());
     return body_->show_content();
   }
   if (!unexamined.empty()) {
-    body_->show_reason("This capture holds too little to be checked.", as_sentence(qs(unexamined)));
-  } else if (shown()->reader.info("examined") == "reference") {
+    body_->show_reason(shown()->coverage.has_looked ? "No fault was found, but there may be some."
+                                                    : "This capture holds too little to be checked.",
+                       as_sentence(qs(unexamined)));
+  } else if (shown()->coverage.method == "reference") {
     body_->show_reason("No faults: every group matches the reference.", "Errors shows by how much.");
   } else {
-    const int64_t left_out = qs(shown()->reader.info("unexamined_passes")).toLongLong();
-    body_->show_reason("No pass makes a NaN or an infinity.",
-                       (left_out > 0 ? qs(counted(left_out, "pass has", "passes have")) +
-                                           " no snapshots or no known type, and went unexamined. "
-                                     : QString()) +
-                           "Wrong but finite values were not looked for.");
+    const int64_t left_out = shown()->coverage.left_out_passes;
+    body_->show_reason(
+        "No pass makes a NaN or an infinity.",
+        (left_out > 0 ? qs(counted(left_out, "pass was", "passes were")) + " left out by --only or --passes. "
+                      : QString()) +
+            "Wrong but finite values were not looked for.");
   }
   if (shown()->has_program() && shown()->passes_with_values.empty() && !shown()->timing.steps.empty())
     body_->offer("Set up a recording with --buffers all", [this] { session().rerun({"--buffers", "all"}); });

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "capture/analysis/values/faults.h"
 #include "engine/base/text.h"
 #include "views/common/theme.h"
 #include "views/common/widgets.h"
@@ -60,7 +59,7 @@ QColor colour_of(Severity severity) {
 
 Colouring by_faults(const OpenCapture& capture) {
   if (capture.faults.empty())
-    return {.note = why_unexamined(capture.reader).empty() ? "No faults were found." : "Faults were not looked for."};
+    return {.note = capture.coverage.shortfall.empty() ? "No faults were found." : "Faults were not looked for."};
   Colouring colouring;
   for (const auto& [severity, meaning] :
        {std::pair{Severity::Fault, "fault"}, {Severity::Warning, "warning"}, {Severity::Note, "hands it on"}}) {

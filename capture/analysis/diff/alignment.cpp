@@ -155,7 +155,8 @@ class NamePairing {
     }
     separate_queues();
     pair_up();
-    if (adopt_new_names()) pair_up();
+    if (adopt_new_names(&NamePairing::pair_by_bindings)) pair_up();
+    if (adopt_new_names(&NamePairing::pair_by_place)) pair_up();
     std::ranges::sort(passes_.pairs, {}, [&](const Both<size_t>& pair) { return passes_.steps[kA][pair[kA]].pass; });
   }
 
@@ -219,18 +220,45 @@ class NamePairing {
     if (pairs.size() >= passes_.pairs.size()) passes_.pairs = std::move(pairs);
   }
 
-  // A kernel that is named after its code changes its name when edited. A name that only B has, in the very place of
-  // one that only A has and with as many slots, is taken for it.
-  bool adopt_new_names() {
+  // The steps of a gap that lie in the very same place on both sides.
+  std::vector<Both<size_t>> pair_by_place(const Gap& gap) const {
+    std::vector<Both<size_t>> pairs;
+    for (size_t i = 0; gap.length(kA) == gap.length(kB) && i < gap.length(kA); ++i)
+      pairs.push_back({gap.start[kA] + i, gap.start[kB] + i});
+    return pairs;
+  }
+
+  // Where one side has more steps, such as the casts of an fp16 run: those whose bindings have the same names, if each
+  // side has as many of them.
+  std::vector<Both<size_t>> pair_by_bindings(const Gap& gap) const {
+    if (gap.length(kA) == gap.length(kB) || gap.length(kA) == 0 || gap.length(kB) == 0) return {};
+    std::map<std::vector<std::string>, Both<std::vector<size_t>>> alike;
+    for (const size_t side : {kA, kB}) {
+      for (size_t step = gap.start[side]; step < gap.end[side]; ++step) {
+        std::vector<std::string> names;
+        for (const Binding& binding : readers_[side]->bindings(launch_at(side, step))) names.push_back(binding.name);
+        if (!names.empty() && !names[0].empty()) alike[names][side].push_back(step);
+      }
+    }
+    std::vector<Both<size_t>> pairs;
+    for (const auto& entry : alike) {
+      const Both<std::vector<size_t>>& steps = entry.second;
+      for (size_t i = 0; steps[kA].size() == steps[kB].size() && i < steps[kA].size(); ++i)
+        pairs.push_back({steps[kA][i], steps[kB][i]});
+    }
+    return pairs;
+  }
+
+  // A kernel that is named after its code changes its name when edited. A name that only B has is taken for one that
+  // only A has, where `propose` pairs their steps and they have as many slots.
+  bool adopt_new_names(std::vector<Both<size_t>> (NamePairing::*propose)(const Gap&) const) {
     const auto names = spelled(keys_);
     const Both<std::set<size_t>> known{std::set<size_t>(names[kA].begin(), names[kA].end()),
                                        std::set<size_t>(names[kB].begin(), names[kB].end())};
     std::map<size_t, size_t> old_names;
     std::set<size_t> taken;
     for (const Gap& gap : gaps_between(passes_.pairs, lengths())) {
-      for (size_t i = 0; gap.length(kA) == gap.length(kB) && i < gap.length(kA); ++i) {
-        const size_t a = gap.start[kA] + i;
-        const size_t b = gap.start[kB] + i;
+      for (const auto& [a, b] : (this->*propose)(gap)) {
         if (known[kB].contains(names[kA][a]) || known[kA].contains(names[kB][b]) || old_names.contains(names[kB][b]) ||
             slot_count(kA, a) != slot_count(kB, b))
           continue;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "capture/analysis/diff/missing_work.h"
+#include "capture/analysis/diff/rounding.h"
 #include "engine/base/text.h"
 
 namespace wg::capture {
@@ -116,10 +117,11 @@ void note_given(const ValueDiff& values, const std::string& kind, std::vector<st
 
 }  // namespace
 
-Diff diff_captures(const Readers& readers, double tolerance, const Progress& progress) {
+Diff diff_captures(const Readers& readers, std::optional<double> tolerance, const Progress& progress) {
   const auto [alignment, passes] = align(readers, progress);
+  if (!tolerance) tolerance = alignment.by_node ? kRoundingError : rounding_between(readers);
   Diff diff{alignment, diff_time(readers, alignment, passes, progress), diff_code(readers, alignment, progress),
-            diff_values(readers, alignment, passes, tolerance, progress), why_ended_badly(readers)};
+            diff_values(readers, alignment, passes, *tolerance, progress), why_ended_badly(readers)};
   if (diff.shortfall.empty()) diff.shortfall = missing_work(alignment, passes);
   TimeVerdict& verdict = diff.time.whole.verdict;
   if (!diff.shortfall.empty() && verdict != TimeVerdict::Slower) verdict = TimeVerdict::Unknown;

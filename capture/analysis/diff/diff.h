@@ -16,8 +16,9 @@ struct Diff {
   std::string shortfall;
 };
 
-// Values part where their error exceeds the tolerance.
-Diff diff_captures(const Readers& readers, double tolerance = kRoundingError, const Progress& progress = no_progress);
+// Values part where their error exceeds the tolerance, or with none, what rounding explains.
+Diff diff_captures(const Readers& readers, std::optional<double> tolerance = std::nullopt,
+                   const Progress& progress = no_progress);
 
 // "H100, vulkan, fp16, int4 weights".
 std::string describe_origin(const Reader& reader);

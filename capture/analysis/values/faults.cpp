@@ -2,24 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "engine/base/text.h"
 
 namespace wg::capture {
-
-std::string why_unexamined(const Reader& reader) {
-  if (!reader.info("examined").empty()) return {};
-  if (!reader.info("trace").empty()) return "a trace holds no values: record its program with --buffers stats";
-  if (std::ranges::count(reader.runs(), 0, &Run::pass_count) == std::ssize(reader.runs()) && reader.complete())
-    return "it has no passes, and its report says why";
-  if (!reader.complete() && !reader.info("unexamined_passes").empty())
-    return "its program was cut short, and only the passes that finished were examined";
-  if (!reader.complete() && reader.info("exit_status").empty())
-    return "its run ended before every pass had been examined: run it again";
-  if (reader.has_snapshots()) return "none of its snapshots is of a written buffer with a known element type";
-  return "no values were kept: run again with --buffers stats or --buffers all";
-}
 
 std::string format_index(const Shape& index) { return fmt::format("[{}]", fmt::join(index, ", ")); }
 
@@ -40,13 +25,15 @@ std::string headline(const Reader& reader, const Fault& fault) {
   if (fault.kind == "nan" || fault.kind == "inf") {
     const std::string what =
         fault.kind == "nan" ? counted(fault.count, "NaN", "NaNs") : counted(fault.count, "infinity", "infinities");
-    return fault.moment == Moment::Before ? fmt::format("{} arrives with {}{}", fault.tensor, what, place)
-                                          : fmt::format("{} makes {}{}", maker, what, place);
+    if (fault.moment == Moment::Before) return fmt::format("{} arrives with {}{}", fault.tensor, what, place);
+    return fmt::format("{} makes {}{}", maker, what, place);
   }
   if (fault.kind == "mismatch") return fmt::format("{} gets {} wrong{}", maker, elements, place);
   if (fault.kind == "unwritten") return fmt::format("{} leaves {} unwritten{}", maker, elements, place);
   if (fault.kind == "overrun")
     return fmt::format("{} writes {} past the end of {}", maker, counted(fault.count, "byte", "bytes"), fault.tensor);
+  if (fault.kind == "out_of_range")
+    return fmt::format("{} is given {} out of range{}", maker, counted(fault.count, "index", "indices"), place);
   if (fault.kind == "unstable") return fmt::format("{} differs from run to run{}", maker, place);
   if (fault.kind == "near_limit") return fmt::format("{} is near fp16's limit or past it", fault.tensor);
   if (fault.kind == "spread") return fmt::format("{} hands on NaN or Inf, in {}", maker, elements);

@@ -1,44 +1,33 @@
-// What a pass did to a binding, from its bytes before and after.
+// What a pass changed in a binding, from its bytes before and after.
 #pragma once
 
-#include "capture/store/records.h"
+#include "capture/sources/program/spooled_bytes.h"
 
 namespace wg::capture {
 
 class Changes {
  public:
-  struct Written {
-    int64_t count = 0;
-    std::vector<int64_t> first_elements;  // the first few, as flat indices
-  };
+  // `rewritten` are bytes that the pass wrote without changing them, in order.
+  Changes(const SlotLayout& layout, std::span<const spool::ByteRange> rewritten);
 
-  explicit Changes(DType dtype) : dtype_(dtype), width_(size_in_bytes(dtype, 1)) {}
-
-  // Stretches of the binding in ascending order, each starting `offset` bytes into it, on an element.
-  void compare(int64_t offset, ByteSpan before, ByteSpan after, bool may_be_non_finite);
-
-  std::vector<ByteRange> ranges;  // whole elements; past a thousand, the nearest are merged
-  Written nans;
-  Written infinities;
-  Written negative_infinities;
-  Written rewritten;  // short runs of NaN or +Inf that stayed as they were between changed elements
-
-  // Whether the changed bytes look like noise as this type, as those of any other do. Arithmetic makes few kinds of
-  // NaN, and no tensor is full of both tiny and huge numbers.
-  bool seem_of_another_type() const;
+  // Blocks of the binding in ascending order, each starting `offset` bytes into it.
+  void compare(int64_t offset, ByteSpan before, ByteSpan after, bool has_specials);
+  // Whether the recorder has named bytes before this place that compare() has yet to see.
+  bool has_rewritten_before(int64_t end) const { return !rewritten_.empty() && rewritten_[0].offset < end; }
+  // Fills in its changes, changed runs and magnitudes.
+  void move_into(SlotFacts& slot);
 
  private:
-  void note(double value, ByteSpan element);
-  void note_unchanged(int64_t offset, ByteSpan elements);
   void add(const ByteRange& range);
+  void search_rewritten(int64_t offset, ByteSpan after, int64_t begin, int64_t end);
 
-  DType dtype_;
-  int64_t width_;
+  const SlotLayout& layout_;
+  std::span<const spool::ByteRange> rewritten_;
+  int64_t width_;                  // of what changes as a whole
+  std::vector<ByteRange> ranges_;  // past a thousand, the nearest are merged
   int64_t merged_gap_ = 0;
-  int64_t odd_nans_ = 0;
-  int64_t tiny_ = 0;
-  int64_t huge_ = 0;
-  int64_t searched_ = 0;
+  RunCollector specials_;
+  Magnitudes magnitudes_;
 };
 
 }  // namespace wg::capture

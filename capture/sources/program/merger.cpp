@@ -64,8 +64,10 @@ void Merger::take(const spool::Kernel& kernel) {
   std::vector<const spool::Code*> code;
   code.reserve(kernel.code.size());
   for (const spool::Id id : kernel.code) code.push_back(&code_.at(id));
-  kernels_[kernel.id] = {recording_.kernel(kernel, code), kernel.short_name.empty() ? kernel.name : kernel.short_name,
-                         kernel.parameters};
+  kernels_[kernel.id] = {recording_.kernel(kernel, code),
+                         kernel.short_name.empty() ? kernel.name : kernel.short_name,
+                         kernel.parameters,
+                         {kernel.workgroup.x, kernel.workgroup.y, kernel.workgroup.z}};
 }
 
 void Merger::take(const spool::Launch& launch) {
@@ -103,8 +105,13 @@ void Merger::take(const spool::Event& event) {
 }
 
 void Merger::take(const spool::Values& values) {
+  const KnownLaunch& launch = launches_.at(values.launch);
+  const KnownKernel& kernel = kernels_.at(launch.kernel);
+  const Writer& writer = recording_.writer;
   values_[values.number] =
-      recording_.snapshots.take(spool_, values, recording_.writer.bindings(launches_.at(values.launch).bindings));
+      recording_.snapshots.take(spool_, values,
+                                {kernel.id, launch.grid, kernel.workgroup, writer.argument_bytes(launch.arguments),
+                                 writer.bindings(launch.bindings)});
 }
 
 std::vector<Binding> Merger::bindings_of(const spool::Launch& launch) {
@@ -146,7 +153,7 @@ Id Merger::write(const spool::Pass& pass) {
                                      .stack = context.stack,
                                      .arguments = known.arguments,
                                      .bindings = known.bindings});
-  if (const auto values = values_.extract(pass.number)) recording_.snapshots.write(id, values.mapped());
+  if (auto values = values_.extract(pass.number)) recording_.snapshots.write(id, std::move(values.mapped()));
   if (const auto counted = counted_.extract(pass.number)) {
     ++recording_.counted_passes;
     for (const spool::Counted::Counter& counter : counted.mapped())

@@ -23,6 +23,7 @@ class Merger {
     Id id = 0;
     std::string name;
     std::vector<spool::Parameter> parameters;
+    Extent workgroup;
     Id group = 0;  // Of its passes under no label, once it has one.
   };
   struct KnownLaunch {
@@ -79,7 +80,7 @@ class Merger {
   int64_t next_number_ = 1;
   std::map<int64_t, spool::Pass> early_;
   std::map<int64_t, spool::Submitted> submitted_;  // by last number
-  std::map<int64_t, PassValues> values_;           // by number, as is the next
+  std::map<int64_t, PassFacts> values_;            // by number, as is the next
   std::map<int64_t, std::vector<spool::Counted::Counter>> counted_;
 };
 

@@ -1,52 +1,58 @@
-// Turns the bytes that recorders read into values, changed ranges and faults.
+// Turns the bytes that recorders read into facts: values, the places of their NaNs and infinities, and changed ranges.
 #pragma once
 
-#include <map>
-#include <set>
-#include <unordered_map>
-#include <unordered_set>
-
+#include "capture/analysis/values/fault_rules.h"
 #include "capture/sources/program/changes.h"
-#include "capture/sources/program/spool_reader.h"
+#include "capture/sources/program/kept_bytes.h"
+#include "capture/sources/program/statistics.h"
+#include "capture/store/fact_writer.h"
 #include "capture/store/value_options.h"
-#include "capture/store/writer.h"
 
 namespace wg::capture {
 
-// All that waits for its pass to get an id.
-struct PassValues {
-  std::vector<Snapshot> snapshots;
-  std::vector<std::pair<int64_t, ByteRange>> changes;  // by slot
-  std::vector<Fault> faults;
+// What a pass was started with, in the capture's own ids.
+struct InspectedLaunch {
+  Id kernel = 0;
+  Extent grid;
+  Extent workgroup;
+  std::string argument_bytes;
+  std::vector<Binding> bindings;  // by slot
 };
 
 class SnapshotTaker {
  public:
-  SnapshotTaker(Writer& writer, const ValueOptions& options) : writer_(writer), options_(options) {}
+  SnapshotTaker(Writer& writer, const ValueOptions& options)
+      : writer_(writer), options_(options), bytes_(writer, options.budget_bytes) {}
 
-  // In the order of execution. `bindings` are the launch's, by slot, with the capture's buffers.
-  PassValues take(const SpoolReader& spool, const spool::Values& values, const std::vector<Binding>& bindings);
-  void write(Id pass, const PassValues& values);
+  // In the order of execution. The result waits for its pass to get an id.
+  PassFacts take(const SpoolReader& spool, const spool::Values& values, InspectedLaunch launch);
+  // In the order of ids.
+  void write(Id pass, PassFacts facts);
 
-  // Those with a written slot of a known type.
+  // Those of which all that they may write was examined.
   int64_t examined_passes() const { return examined_passes_; }
 
  private:
-  Tensor load(const SpoolReader& spool, const spool::SlotValues& slot, const spool::Kept& kept) const;
-  Value& value_of(const SpoolReader& spool, const spool::SlotValues& slot, const spool::Kept& kept);
-  void keep_bytes(Value& value, const Tensor& tensor, const spool::Kept& kept, bool regardless);
-  bool reads_known_faults(const SpoolReader& spool, const spool::Values& values,
-                          const std::vector<Binding>& bindings) const;
-  void add_faults(const Changes& changes, const Snapshot& after, const Binding& binding, bool is_spread,
-                  bool was_given_some, PassValues& result);
+  SlotFacts take_slot(const SpoolReader& spool, const spool::SlotValues& slot, const Binding& binding);
+  // `visit` is given each block's index and summary while its bytes are at hand.
+  std::shared_ptr<const Contents> contents_of(SpooledBytes& bytes, const SlotLayout& layout,
+                                              const std::function<void(size_t, const BlockSummary&)>& visit = {});
+  void keep_regardless(const SpoolReader& spool, const spool::Kept& kept, const Value& value);
 
   Writer& writer_;
   const ValueOptions& options_;
-  std::unordered_map<uint64_t, Value> values_;  // by the hash of their pieces' places
-  std::unordered_set<uint64_t> kept_chunks_;
-  int64_t kept_bytes_ = 0;
-  std::map<Id, std::map<int64_t, DType>> written_faults_;  // some places in each buffer where a pass wrote a NaN or Inf
-  std::map<Severity, int64_t> fault_counts_;
+  Statistics statistics_;
+  KeptBytes bytes_;
+  FactWriter facts_;
+  std::unordered_map<uint64_t, std::shared_ptr<const Contents>> values_;  // by their bytes and layout
+  size_t remembered_ = 0;                                                 // values and runs
+  std::vector<std::byte> before_memory_;
+  std::vector<std::byte> after_memory_;
+
+  // Finds the first faulty pass while its bytes are still in the spool, and is then dropped.
+  std::optional<FaultRules> first_fault_{std::in_place};
+  // Fills the `faults` view for SQL users. Readers work the faults out afresh.
+  FaultRules cached_faults_;
   int64_t examined_passes_ = 0;
 };
 

@@ -3,17 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "capture/analysis/diff/values.h"
+#include "capture/analysis/diff/rounding.h"
 
 namespace wg::capture {
 namespace {
-
-// What another order of the sums can cost.
-double rounding_of(DType dtype) {
-  if (!is_float(dtype)) return 0;
-  if (bits_of(dtype) >= 32) return kRoundingError;
-  return dtype == DType::F16 ? 2e-3 : 2e-2;
-}
 
 bool is_same(const Tensor& a, const Tensor& b, int64_t element) {
   const int64_t width = bits_of(a.dtype) / 8;

@@ -5,6 +5,7 @@
 #include "capture/store/catalog.h"
 #include "capture/store/format.h"
 #include "capture/store/migrations/format_1_text.h"
+#include "capture/store/migrations/format_1_values.h"
 #include "capture/store/migrations/migrations.h"
 #include "capture/store/module_scopes.h"
 #include "capture/store/shared_records.h"
@@ -42,6 +43,7 @@ class Migration {
         "WHERE l.kernel = kernel.id AND EXISTS (SELECT 1 FROM run WHERE kind = 'recorded')");
     add_passes();
     add_snapshots();
+    format_1::derive_value_facts(fresh_, progress_);
   }
 
  private:

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "capture/store/reader.h"
+#include "capture/store/shared_chunks.h"
 #include "capture/store/writer.h"
 #include "tests/support/temp_dir.h"
 
@@ -21,13 +22,17 @@ TEST(Chunks, OverlappingValuesShareThemAndReadFromAnyOffset) {
   {
     Writer writer(dir / "a.wgcap", false);
     for (size_t start = 0; start < memory.size(); start += 100'003) {
-      std::vector<ByteSpan> chunks;
-      for (size_t at = start; at < memory.size(); at += chunks.back().size())
-        chunks.push_back(ByteSpan(memory).subspan(at, kCut - at % kCut));
+      std::vector<PlacedChunk> chunks;
+      for (size_t at = start; at < memory.size(); at += kCut - at % kCut) {
+        const ByteSpan plain = ByteSpan(memory).subspan(at, kCut - at % kCut);
+        Id chunk = find_chunk(writer.next_record(), hash_chunk(plain));
+        if (chunk == 0) chunk = add_chunk(writer.next_record(), hash_chunk(plain), plain, {});
+        chunks.push_back({static_cast<int64_t>(at - start), chunk});
+      }
       Value value{.dtype = DType::U8, .shape = {static_cast<int64_t>(memory.size() - start)}};
       value.id = writer.add_value(value);
       value.has_bytes = true;
-      writer.add_chunks(value.id, chunks);
+      set_chunks(writer.next_record(), value.id, chunks);
       values.emplace_back(value, ByteSpan(memory).subspan(start));
     }
     writer.finish();

@@ -13,6 +13,7 @@
 #include "capture/analysis/time/roll_up.h"
 #include "capture/analysis/time/roofline.h"
 #include "capture/analysis/values/changes.h"
+#include "capture/analysis/values/fault_list.h"
 #include "capture/analysis/values/faults.h"
 #include "capture/analysis/values/trace.h"
 #include "capture/code/listing.h"
@@ -200,7 +201,7 @@ void read_capture(std::string_view edits) {
   if (sound == sound_captures().end()) throw bad_input("no such capture to start from");
   const Reader reader(edited(sound->second, edits));
   attempt([&] {
-    for (const Fault& fault : reader.faults()) headline(reader, fault);
+    for (const Fault& fault : list_faults(reader).faults) headline(reader, fault);
   });
   attempt([&] { search_names(reader, "a", 10); });
   attempt([&] { list_buffer_use(reader); });

@@ -100,7 +100,7 @@ TEST_F(LayerValues, CheckNamesThePassThatWroteAnInfinity) {
   if (record("written_inf", "--buffers all")) expect_second_pass(check(1)["faults"], "inf");
 }
 
-TEST_F(LayerValues, MinusInfinityIsANote) {
+TEST_F(LayerValues, MinusInfinityFromAnArgumentIsANote) {
   if (!record("written_minus_inf", "--buffers all")) return;
   const nlohmann::json found = check(0);
   EXPECT_THAT(found.at("faults"), IsEmpty());
@@ -125,6 +125,15 @@ TEST_F(LayerValues, DiffNamesTheFirstPassWhereRecordingsPart) {
   EXPECT_EQ(first.at("a_pass"), 3);
   EXPECT_EQ(first.at("b_pass"), 3);
   EXPECT_EQ(first.at("b_slot"), 1);
+}
+
+TEST_F(LayerValues, AnFp16RunPartsFromAnFp32OneAtItsOverflow) {
+  if (!record("scale_in_fp32", "--buffers all")) return;
+  std::filesystem::rename(dir / kCapture, dir / "fp32.wgcap");
+  if (!record("scale_in_fp16", "--buffers all")) return;
+  const nlohmann::json first = json(std::string("diff fp32.wgcap ") + kCapture, 0).at("values").at("first");
+  EXPECT_EQ(first.at("b_pass"), 2);
+  EXPECT_EQ(first.at("error"), "inf");
 }
 
 }  // namespace

@@ -63,6 +63,71 @@ void chain(float third_addend) {
   print(buffers[1]);
 }
 
+struct Loop {
+  const char* shader;
+  float argument;
+  std::vector<float> source = ramp(0);
+  std::vector<float> target = filled(0, 4 * kBlock);
+};
+
+// Three equal passes over a block. Only the first changes anything.
+std::function<void()> three_passes(const Loop& loop) {
+  return [loop] {
+    Gpu gpu;
+    const Buffer source = host_buffer(gpu, "source", loop.source);
+    const Buffer target = host_buffer(gpu, "target", loop.target);
+    Commands commands(gpu);
+    commands.bind(make_kernel(gpu, loop.shader, 2), {source, target});
+    commands.push(loop.argument);
+    for (int i = 0; i < 3; ++i) commands.dispatch(kGroups);
+    commands.run();
+    print(target);
+  };
+}
+
+std::vector<float> ramp_with(float value) {
+  std::vector<float> values = ramp(0);
+  values[20] = value;
+  return values;
+}
+
+// One pass makes a NaN, and two more add to it. A copy lies between those.
+void hand_on() {
+  Gpu gpu;
+  const auto block = [&](const char* name) {
+    return host_buffer(gpu, name, ramp(0), VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT);
+  };
+  const Buffer buffers[] = {block("a"), block("b"), block("c"), block("d"), block("e")};
+  const Kernel add = make_kernel(gpu, "add", 2);
+  Commands commands(gpu);
+  const auto run = [&](const Kernel& kernel, size_t from) {
+    commands.bind(kernel, {buffers[from], buffers[from + 1]});
+    commands.push(20.F);
+    commands.dispatch(kGroups);
+  };
+  run(make_kernel(gpu, "sign", 2), 0);
+  run(add, 1);
+  commands.copy(buffers[2], buffers[3], {0, 0, kBlockBytes});
+  run(add, 3);
+  commands.run();
+  print(buffers[4]);
+}
+
+// Two passes that scale a ramp, each into a buffer of its own. In fp16 the second overflows, and a third pass follows.
+void scale_twice(bool in_fp16) {
+  Gpu gpu;
+  const Buffer source = host_buffer(gpu, "source", ramp(0));
+  Commands commands(gpu);
+  for (const float factor : {0.1F, 2000.F}) {
+    const Buffer target = host_buffer(gpu, "target", filled(0, in_fp16 ? kBlock : 2 * kBlock));
+    commands.bind(make_kernel(gpu, in_fp16 ? "scale_to_fp16" : "scale_to_fp32", 2), {source, target});
+    commands.push(factor);
+    commands.dispatch(kGroups);
+  }
+  if (in_fp16) Counter(gpu).bump(commands, 1);
+  commands.run();
+}
+
 }  // namespace
 
 void bump_noise() {
@@ -94,6 +159,21 @@ Scenarios value_scenarios() {
            }},
           {"chain", [] { chain(1); }},
           {"chain_altered", [] { chain(50); }},
+          {"loop_nan", three_passes({"sign", 20})},
+          {"loop_nan_as_uint", three_passes({"root_as_uint", 5})},
+          {"loop_nan_in_struct", three_passes({"rays", 20})},
+          {"loop_overflow", three_passes({"scale_to_fp16", 2000})},
+          {"loop_negative_overflow", three_passes({"scale_to_fp16", -2000})},
+          {"loop_near_limit", three_passes({"scale_to_fp16", 1000})},
+          {"loop_sound_struct", three_passes({"rays", -1})},
+          {"loop_mask", three_passes({"causal_mask", 1})},
+          {"loop_given_mask", three_passes({"add", 1, ramp_with(-INFINITY)})},
+          {"loop_stale_tail", three_passes({"add", 1, ramp(0), filled(NAN, 4 * kBlock)})},
+          {"loop_given_nan", three_passes({"add", 1, ramp_with(NAN)})},
+          {"loop_absorbed_nan", three_passes({"clamp_below", 1, ramp_with(NAN)})},
+          {"handed_on", hand_on},
+          {"scale_in_fp32", [] { scale_twice(false); }},
+          {"scale_in_fp16", [] { scale_twice(true); }},
           {"noise", bump_noise}};
 }
 

@@ -1,0 +1,14 @@
+// How large an error rounding alone explains.
+#pragma once
+
+#include "capture/analysis/diff/values.h"
+
+namespace wg::capture {
+
+// What another order of the sums can cost in a type, as a relative error.
+double rounding_of(DType dtype);
+
+// That of the narrowest float type which only one of the captures holds, or else kRoundingError.
+double rounding_between(const Readers& readers);
+
+}  // namespace wg::capture

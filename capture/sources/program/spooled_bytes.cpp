@@ -1,0 +1,81 @@
+#include "capture/sources/program/spooled_bytes.h"
+
+#include <xxhash.h>
+
+namespace wg::capture {
+namespace {
+
+uint64_t mix(uint64_t key, uint64_t more) { return XXH3_64bits_withSeed(&more, sizeof more, key); }
+
+bool is_shape_of(const Shape& shape, int64_t count) {
+  // The most that a capture can hold.
+  constexpr size_t kMostRank = 64;
+  if (shape.empty() || shape.size() > kMostRank) return false;
+  for (const int64_t extent : shape) {
+    if (extent <= 0 || count % extent != 0) return false;
+    count /= extent;
+  }
+  return count == 1;
+}
+
+}  // namespace
+
+SlotLayout::SlotLayout(const spool::SlotValues& slot) {
+  int64_t size = 0;
+  for (const spool::Kept::Piece& piece : slot.before.pieces) size += piece.size;
+  const std::optional<DType> stated = parse_dtype(slot.dtype);
+  const bool is_plain = stated && bits_of(*stated) >= 8 && slot.members.empty();
+  value.dtype = is_plain ? *stated : (size % 4 == 0 ? DType::U32 : DType::U8);
+  const int64_t count = size / size_in_bytes(value.dtype, 1);
+  value.shape = is_shape_of(slot.shape, count) ? slot.shape : Shape{count};
+  value.is_guess = !is_plain || slot.type_source == spool::TypeSource::Guessed;
+  floats = is_plain ? FloatLayout(*stated) : FloatLayout(slot.members);
+  is_typed = stated || !slot.members.empty();
+
+  std::string text(name_of(value.dtype));
+  spool::encode(text, slot.members);
+  key = XXH3_64bits(text.data(), text.size());
+}
+
+SpooledBytes::SpooledBytes(const SpoolReader& spool, const spool::Kept& kept, int64_t size,
+                           std::vector<std::byte>& memory)
+    : spool_(spool), kept_(kept), memory_(memory) {
+  for (const spool::Kept::Piece& piece : kept.pieces) {
+    if (starts_.back() < size) starts_.push_back(std::min(starts_.back() + piece.size, size));
+  }
+}
+
+uint64_t SpooledBytes::block_key(size_t index) const {
+  const int64_t end = block_offset(index + 1);
+  uint64_t key = mix(starts_[index], end);
+  for (size_t i = index; starts_[i] < end; ++i) key = mix(key, spooled(i).hash_low);
+  return key;
+}
+
+uint64_t SpooledBytes::key() const {
+  uint64_t key = starts_.back();
+  for (size_t i = 0; i < piece_count(); ++i) key = mix(key, spooled(i).hash_low);
+  return key;
+}
+
+void SpooledBytes::read(size_t index) {
+  if (in_memory_ == index) return;
+  const int64_t start = starts_[index];
+  const int64_t end = block_offset(index + 1);
+  if (std::ssize(memory_) < end - start) memory_.resize(end - start);
+  for (size_t i = index; starts_[i] < end; ++i)
+    spool_.read({spooled(i).position, std::min(starts_[i + 1], end) - starts_[i]}, &memory_[starts_[i] - start]);
+  in_memory_ = index;
+}
+
+ByteSpan SpooledBytes::piece(size_t index) {
+  read(index);
+  return ByteSpan(memory_).first(piece_size(index));
+}
+
+ByteSpan SpooledBytes::block(size_t index) {
+  read(index);
+  return ByteSpan(memory_).subspan(block_offset(index) - starts_[index], block_offset(index + 1) - block_offset(index));
+}
+
+}  // namespace wg::capture

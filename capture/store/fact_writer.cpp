@@ -1,0 +1,58 @@
+#include "capture/store/fact_writer.h"
+
+#include "capture/store/database.h"
+#include "capture/store/format.h"
+
+namespace wg::capture {
+
+void FactWriter::add_runs(Database& database, Id value, const std::vector<SpecialRun>& runs) {
+  for (const SpecialRun& run : runs) {
+    database.write("INSERT OR REPLACE INTO value_run VALUES (?, ?, ?, ?, ?, ?, ?)", value,
+                   static_cast<int64_t>(run.kind), run.offset, run.size, run.count, name_of(run.dtype), run.is_located);
+  }
+}
+
+Id FactWriter::use_of(Database& database, const SlotFacts& slot) {
+  // The written range can be new with each pass.
+  constexpr size_t kMostRemembered = 4096;
+  if (uses_.size() > kMostRemembered) uses_.clear();
+  const CodeUse& use = slot.use;
+  Id& id = uses_[{use.reads, use.writes, use.has_traced_stores, use.stores_nan, use.stores_inf, use.stores_negative_inf,
+                  use.only_copies, use.written_begin, use.written_end, slot.is_typed, slot.is_guess,
+                  slot.is_extent_guess, slot.knows_rewrites, slot.unread}];
+  if (id == 0) {
+    id = database.write("INSERT INTO slot_use VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                        static_cast<int64_t>(use.reads), static_cast<int64_t>(use.writes), use.has_traced_stores,
+                        use.stores_nan, use.stores_inf, use.stores_negative_inf, use.only_copies, use.written_begin,
+                        use.written_end, slot.is_typed, slot.is_guess, slot.is_extent_guess, slot.knows_rewrites,
+                        slot.unread);
+  }
+  return id;
+}
+
+void FactWriter::add_inspection(Database& database, const PassFacts& facts) {
+  database.write("INSERT OR REPLACE INTO inspected_pass VALUES (?, ?)", facts.pass, facts.unseen);
+  for (const SlotFacts& slot : facts.slots) {
+    database.write("INSERT OR REPLACE INTO inspected_slot VALUES (?, ?, ?, ?, ?, ?)", facts.pass, slot.binding.slot,
+                   use_of(database, slot), slot.magnitudes.sampled, slot.magnitudes.tiny, slot.magnitudes.huge);
+    for (const SpecialRun& run : slot.changed_runs) {
+      database.write("INSERT OR REPLACE INTO changed_run VALUES (?, ?, ?, ?, ?, ?, ?, ?)", facts.pass,
+                     slot.binding.slot, static_cast<int64_t>(run.kind), run.offset, run.size, run.count,
+                     name_of(run.dtype), run.is_located);
+    }
+  }
+}
+
+void insert_fault(Database& database, const Fault& fault) {
+  const Id id =
+      database.write("INSERT INTO fault VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", fault.kind,
+                     static_cast<int64_t>(fault.severity), fault.pass, fault.slot, fault.moment == Moment::After,
+                     fault.element.value_or(-1), fault.node, fault.tensor,
+                     fault.index ? encode_tensor_shape(*fault.index) : "", fault.count, fault.detail, fault.advice);
+  for (const Fault::Operand& operand : fault.operands)
+    database.write("INSERT INTO operand VALUES (NULL, ?, ?, ?)", id, operand.name, operand.value);
+  for (const std::vector<std::string>& fix : fault.fixes)
+    database.write("INSERT INTO fix VALUES (NULL, ?, ?)", id, as_bytes(encode_words(fix)));
+}
+
+}  // namespace wg::capture

@@ -1,0 +1,83 @@
+// What `check` says of recorded kernels, from scenarios/values.cpp. Expected places are worked out from the shaders.
+#include <nlohmann/json.hpp>
+
+#include "tests/capture/recorders/vulkan/layer/recording.h"
+
+namespace wg {
+namespace {
+
+// From the start, and as the third of three equal passes, which changes nothing.
+constexpr const char* kChoices[] = {"--buffers stats", "--buffers all --passes 3:3"};
+
+class LayerFaults : public RecordingTest {
+ protected:
+  nlohmann::json check(int status) const { return json(std::string("check ") + kCapture, status); }
+
+  // "kind pass slot index count" for each.
+  static Rows summary(const nlohmann::json& faults) {
+    Rows found;
+    for (const nlohmann::json& fault : faults) {
+      found.push_back(fault["kind"].get<std::string>() + " " + fault["pass"].dump() + " " + fault["slot"].dump() + " " +
+                      fault["index"].dump() + " " + fault["count"].dump());
+    }
+    return found;
+  }
+
+  void expect_one(const char* scenario, const char* list, const std::string& kind, const std::string& place) {
+    for (const char* choice : kChoices) {
+      if (!record(scenario, choice)) return;
+      SCOPED_TRACE(choice);
+      const nlohmann::json found = check(list == std::string("faults") ? 1 : 0);
+      const std::string expected = kind + (choice == kChoices[0] ? " 1 " : " 3 ") + place;
+      EXPECT_THAT(summary(found[list]), ElementsAre(expected));
+      EXPECT_EQ(found["faults"].size() + found["warnings"].size(), 1) << found;
+      EXPECT_EQ(found["coverage"]["complete"], true) << found;
+    }
+  }
+
+  void expect_sound(const char* scenario) {
+    for (const char* choice : kChoices) {
+      if (!record(scenario, choice)) return;
+      const nlohmann::json found = check(0);
+      EXPECT_EQ(found["faults"].size() + found["warnings"].size(), 0) << choice << found;
+      EXPECT_EQ(found["coverage"]["left_out_passes"], choice == kChoices[0] ? 0 : 2);
+    }
+  }
+};
+
+TEST_F(LayerFaults, ANanThatALoopWritesAgain) { expect_one("loop_nan", "faults", "nan", "1 [20] 1"); }
+TEST_F(LayerFaults, NansStoredAsIntegers) { expect_one("loop_nan_as_uint", "faults", "nan", "1 [0] 5"); }
+// Ray 20 starts at word 80.
+TEST_F(LayerFaults, NansInAStruct) { expect_one("loop_nan_in_struct", "faults", "nan", "1 [80] 2"); }
+// 33 * 2000 is the first product past 65,504, and lies in the second half of pair 33.
+TEST_F(LayerFaults, AnOverflowInPackedFp16) { expect_one("loop_overflow", "faults", "inf", "1 [67] 31"); }
+TEST_F(LayerFaults, AnOverflowToMinusInfinity) { expect_one("loop_negative_overflow", "faults", "inf", "1 [67] 31"); }
+TEST_F(LayerFaults, Fp16NearItsLimit) { expect_one("loop_near_limit", "warnings", "near_limit", "1 [67] 31"); }
+
+TEST_F(LayerFaults, ANanFromTheHostIsTheInputs) { expect_one("loop_given_nan", "faults", "nan", "0 [20] 1"); }
+TEST_F(LayerFaults, ANanThatIsOnlyReadIsAWarning) { expect_one("loop_absorbed_nan", "warnings", "nan", "0 [20] 1"); }
+
+TEST_F(LayerFaults, IntegersInAStructAreNoNans) { expect_sound("loop_sound_struct"); }
+TEST_F(LayerFaults, AMaskIsNoFault) { expect_sound("loop_mask"); }
+TEST_F(LayerFaults, AMaskFromTheHostIsNoFault) { expect_sound("loop_given_mask"); }
+TEST_F(LayerFaults, StaleNansPastTheOutputAreNoFault) { expect_sound("loop_stale_tail"); }
+
+TEST_F(LayerFaults, PassesThatHandANanOnAreNotBlamed) {
+  if (!record("handed_on", "--buffers stats")) return;
+  const nlohmann::json found = check(1);
+  EXPECT_THAT(summary(found["faults"]), ElementsAre("nan 1 1 [20] 1"));
+  EXPECT_THAT(summary(found["notes"]), ElementsAre("spread 2 1 [20] 1", "spread 3 1 [20] 1"));
+  EXPECT_THAT(rows("SELECT kind, severity, pass_id FROM faults"),
+              ElementsAre("nan|fault|1", "spread|note|2", "spread|note|3"));
+}
+
+TEST_F(LayerFaults, TheFirstFaultyPassKeepsItsBytes) {
+  for (const char* flags : {"--buffers stats --passes 3:3", "--buffers all --budget 1 --passes 3:3"}) {
+    if (!record("loop_nan", flags)) return;
+    EXPECT_EQ(before(3, 0), ramp(0));
+    EXPECT_EQ(number("SELECT count(*) FROM snapshots WHERE NOT has_bytes"), 0);
+  }
+}
+
+}  // namespace
+}  // namespace wg

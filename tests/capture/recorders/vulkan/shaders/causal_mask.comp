@@ -1,0 +1,11 @@
+#version 450
+// Stores -Inf on purpose.
+layout(local_size_x = 16) in;
+layout(binding = 0) readonly buffer Source { float source[]; };
+layout(binding = 1) buffer Target { float target[]; };
+layout(push_constant) uniform Arguments { float argument; };
+
+void main() {
+  uint i = gl_GlobalInvocationID.x;
+  target[i] = i % 8 > i / 8 ? uintBitsToFloat(0xff800000u) : source[i] + argument;
+}
