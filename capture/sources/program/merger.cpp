@@ -1,7 +1,5 @@
 #include "capture/sources/program/merger.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <system_error>
 
@@ -13,12 +11,6 @@ namespace wg::capture {
 namespace {
 
 constexpr size_t kMostHeldBack = 65536;
-
-// A process whose first thread has ended looks like a zombie while its others run on.
-bool has_other_threads(int64_t process) {
-  struct stat status {};
-  return stat(fmt::format("/proc/{}/task", process).c_str(), &status) == 0 && status.st_nlink > 3;
-}
 
 }  // namespace
 
@@ -37,14 +29,6 @@ bool Merger::advance() {
     if (std::holds_alternative<spool::Values>(*record)) break;
   }
   return true;
-}
-
-bool Merger::has_ended() const {
-  const int64_t process = spool_.header().process;
-  // An orphan may stay a zombie, and one of those has no program any more.
-  struct stat status {};
-  return process != 0 && stat(fmt::format("/proc/{}/exe", process).c_str(), &status) != 0 &&
-         (errno == ENOENT || errno == ESRCH) && !has_other_threads(process);
 }
 
 Id Merger::process() {

@@ -16,7 +16,6 @@ class Merger {
   bool advance();
   // Writes what was held back, and the passes that never finished. Returns whether the process's records are whole.
   bool finish();
-  bool has_ended() const;
 
  private:
   struct KnownKernel {
