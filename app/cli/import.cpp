@@ -12,7 +12,7 @@ void add_import_command(Commands& commands) {
   command.required("-o,--output", options->capture_path, "The capture to write, a .wgcap file");
   command.flag("--force", options->force, "Replace the capture if it exists");
   command.action([options](const Context& context) {
-    options->command = context.command_line;
+    options->command = context.command;
     capture::import_trace(*options, context.progress, [&](const std::string& path) { index_if_long(path, context); });
     print_report(options->capture_path, context);
     return 0;

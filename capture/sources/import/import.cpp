@@ -159,7 +159,7 @@ void import_trace(const TraceOptions& options, const Progress& progress,
   Writer& writer = open_writer.emplace(options.capture_path, options.force);
   writer.set_info("source", "trace");
   writer.set_info("trace", options.trace_path);
-  writer.set_info("command", options.command);
+  writer.set_command("command", options.command);
   for (const auto& [what, count] : staging.losses) writer.add_loss({what.first, count, what.second});
   if (fault) writer.add_loss({"trace", 1, "the rest of the trace is missing, since " + *fault});
   write_run(staging, writer, naming_capture(progress, writer.current_path()));

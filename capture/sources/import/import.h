@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "engine/base/progress.h"
 
@@ -11,7 +12,7 @@ struct TraceOptions {
   std::string trace_path;
   std::string capture_path;
   bool force = false;
-  std::string command;
+  std::vector<std::string> command;
 };
 
 // Where the trace goes wrong part of the way, this throws after keeping the rest in an incomplete capture. Either

@@ -6,6 +6,7 @@
 #include "capture/sources/program/arguments.h"
 #include "capture/store/own_process.h"
 #include "engine/base/error.h"
+#include "engine/base/text.h"
 
 namespace wg::capture {
 namespace {
@@ -32,7 +33,12 @@ bool Merger::advance() {
 }
 
 Id Merger::process() {
-  if (process_ == 0) process_ = recording_.writer.add_process({.pid = spool_.header().process, .host = host_name()});
+  if (process_ != 0) return process_;
+  const spool::Identity& identity = spool_.identity();
+  process_ = recording_.writer.add_process({.pid = spool_.header().process,
+                                            .host = host_name(),
+                                            .rank = identity.rank >= 0 ? std::optional(identity.rank) : std::nullopt,
+                                            .command = shell_line(identity.command)});
   return process_;
 }
 

@@ -116,6 +116,13 @@ TEST_F(LayerEndings, ProcessesThatOutliveTheProgramAreWaitedFor) {
   }
 }
 
+TEST_F(LayerEndings, EachProcessHasItsRankAndCommand) {
+  record_script("$0 child; SLURM_PROCID=0 RANK=3 $0 exit; OMPI_COMM_WORLD_RANK=5 $0 child",
+                "env -u RANK -u OMPI_COMM_WORLD_RANK -u PMI_RANK -u SLURM_PROCID");
+  EXPECT_THAT(rows("SELECT ifnull(rank, 'none'), substr(command, -5) FROM processes ORDER BY id"),
+              ElementsAre("none|child", "3| exit", "5|child"));
+}
+
 TEST_F(LayerEndings, AnIdleDaemonIsGivenUpOnAndNamed) {
   const Outcome outcome = record_script("$0 child; sleep 600 & echo $! >daemon");
   const int daemon = std::stoi(std::string(as_text(map_file(dir / "daemon").span)));
