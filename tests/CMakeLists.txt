@@ -12,7 +12,7 @@ add_subdirectory(fakes/system)
 
 wg_tests(engine/tensor wg_tensor)
 wg_tests(engine/reference wg_reference)
-wg_tests(engine/onnx wg_onnx wg_samples wg::onnx_proto)
+wg_tests(engine/onnx wg_onnx wg_gpu wg_samples wg::onnx_proto)
 wg_tests(engine/gpu wg_gpu)
 wg_tests(engine/ptx wg_ptx wg_code)
 wg_tests(capture/store wg_store wg_analysis SQLite::SQLite3)

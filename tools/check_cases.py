@@ -1,4 +1,4 @@
-"""Runs folders of cases under --check. A case's expect.json gives its flags and first fault, if it has one."""
+"""Runs folders of cases with and without --check. A case's expect.json gives its flags and first fault, if it has one."""
 
 import argparse
 import json
@@ -8,16 +8,25 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+Fault = dict[str, Any]
 
-def first_fault(program: str, case: Path, flags: list[str]) -> dict[str, Any] | None:
+
+def first_fault(program: str, case: Path, flags: list[str]) -> Fault | None:
     with tempfile.TemporaryDirectory() as folder:
         capture = f"{folder}/case.wgcap"
         run = [program, "run", str(case / "model.onnx"), "--inputs", str(case / "test_data_set_0"), "-o", capture]
-        status = subprocess.run([*run, "--runs", "1", "--check", *flags], stdout=subprocess.DEVNULL, check=False)
-        if status.returncode > 1:
+        if subprocess.run([*run, "--runs", "1", *flags], stdout=subprocess.DEVNULL, check=False).returncode > 1:
             sys.exit(f"{case} did not run")
-        listing = subprocess.run([program, "check", capture, "--json"], capture_output=True, check=False).stdout
-    return next(iter(json.loads(listing)["faults"]), None)
+        listing = subprocess.run([program, "check", capture, "--json"], capture_output=True, check=False)
+    if listing.returncode > 1:
+        sys.exit(f"{case} was not checked: {listing.stderr.decode()}")
+    return next(iter(json.loads(listing.stdout)["faults"]), None)
+
+
+def matches(found: Fault | None, due: Fault | None) -> bool:
+    if found is None or due is None:
+        return found == due
+    return due.items() <= found.items()
 
 
 def main() -> None:
@@ -29,11 +38,12 @@ def main() -> None:
     for case in sorted(path.parent for path in arguments.cases.glob("*/model.onnx")):
         path = case / "expect.json"
         expect = json.loads(path.read_text()) if path.exists() else {"flags": [], "first_fault": None}
-        found, due = first_fault(arguments.program, case, expect["flags"] + flags), expect["first_fault"]
-        verdicts.append(found == due if found is None or due is None else due.items() <= found.items())
-        if not verdicts[-1]:
-            print(f"{case.name}: expected {due}, found {found}")
-    print(f"{sum(verdicts)} of {len(verdicts)} as expected:", arguments.cases.name, *flags)
+        for mode in ([], ["--check"]):
+            found = first_fault(arguments.program, case, expect["flags"] + flags + mode)
+            verdicts.append(matches(found, expect["first_fault"]))
+            if not verdicts[-1]:
+                print(case.name, *mode, f"expected {expect['first_fault']}, found {found}")
+    print(f"{sum(verdicts)} of {len(verdicts)} runs as expected:", arguments.cases.name, *flags)
     sys.exit(0 if verdicts and all(verdicts) else 1)
 
 

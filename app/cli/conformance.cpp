@@ -70,7 +70,7 @@ Outcome run_case(const fs::path& folder, const DeviceInfo& device, const PlanOpt
   double worst = 0;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Tensor expected = read_tensor_file(data / fmt::format("output_{}.pb", i));
-    if (outputs[i].shape != expected.shape || (outputs[i].dtype != expected.dtype && expected.dtype != DType::F64)) {
+    if (outputs[i].shape != expected.shape || outputs[i].dtype != expected.dtype) {
       return {"wrong",
               fmt::format("output {} is {} {}, not {} {}", i, name_of(outputs[i].dtype), format_shape(outputs[i].shape),
                           name_of(expected.dtype), format_shape(expected.shape))};

@@ -80,14 +80,8 @@ remote::Job remote_job(const capture::RecordOptions& options, const std::string&
   }
   const std::string& folder = options.import.input_folder;
   if (folder.empty()) return job;
-  const size_t others = job.files.size();
-  for (size_t place = 0; const ModelInput& input : read_model_inputs(options.model_path)) {
-    for (const std::string& name : {fmt::format("input_{}.pb", place++), input.name + ".npy"}) {
-      if (std::error_code ignored; fs::exists(folder + "/" + name, ignored))
-        add_file(folder + "/" + name, "inputs/", name);
-    }
-  }
-  if (job.files.size() == others) throw bad_input("--inputs {} holds no input_N.pb or NAME.npy for this model", folder);
+  for (const auto& [name, path] : input_files_in(folder, options.model_path))
+    add_file(path, "inputs/", fs::path(path).lexically_relative(folder));
   job.paths.emplace_back("--inputs=", "inputs");
   return job;
 }

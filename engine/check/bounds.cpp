@@ -14,10 +14,9 @@ using Errors = std::vector<double>;
 
 // Of one operation in 32 bits: four times its rounding, since Vulkan allows a division that much.
 constexpr double kUnit = 0x1p-22;
+// Likewise in 64 bits, where the reference's own rounding counts too.
+constexpr double kUnitOfF64 = 0x1p-46;
 constexpr double kLeastNormal = 0x1p-126;
-
-// Of a sum in any order, against the sum of its terms' magnitudes.
-double sum_error(int64_t length) { return 0x1p-24 * (32 + static_cast<double>(length) / 2); }
 
 double at(const Errors& errors, int64_t index) { return errors.empty() ? 0 : errors[index]; }
 
@@ -47,7 +46,8 @@ class Step {
         operands_(std::move(operands)),
         errors_(std::move(errors)),
         result_(result),
-        count_(result.count()) {}
+        count_(result.count()),
+        unit_(value_.dtype == DType::F64 ? kUnitOfF64 : kUnit) {}
 
   Errors errors() const {
     const bool is_given_exactly = std::ranges::all_of(errors_, [](const Errors* one) { return one->empty(); });
@@ -64,6 +64,9 @@ class Step {
 
  private:
   const Errors& error(size_t slot) const { return *errors_[slot]; }
+
+  // Of a sum in any order, against the sum of its terms' magnitudes.
+  double sum_error(int64_t length) const { return unit_ / 4 * (32 + static_cast<double>(length) / 2); }
 
   // The same primitive on other operands.
   std::vector<double> apply(const std::vector<Tensor>& operands) const {
@@ -113,13 +116,13 @@ class Step {
     Errors errors = tabulate(count_, [&](int64_t i) {
       const double y = std::abs(result_.real(i));
       if (is_exact) return 0.0;
-      if (is_power) return y == 0 ? kLeastNormal : kUnit * y * (4 + 2 * std::abs(std::log(y))) + kLeastNormal;
-      return kUnit * (y + (is_bounded_absolutely ? 2 : 0) + (is_gelu ? 2 * std::abs(operands_[0].real(i)) : 0)) +
+      if (is_power) return y == 0 ? kLeastNormal : unit_ * y * (4 + 2 * std::abs(std::log(y))) + kLeastNormal;
+      return unit_ * (y + (is_bounded_absolutely ? 2 : 0) + (is_gelu ? 2 * std::abs(operands_[0].real(i)) : 0)) +
              kLeastNormal;
     });
     for (size_t slot = 0; slot < operands_.size(); ++slot) {
       if (value_.is(Sin) || value_.is(Cos)) {
-        add_response(slot, numbers_of<double>(blend(slot, kUnit)), errors);
+        add_response(slot, numbers_of<double>(blend(slot, unit_)), errors);
       } else if (error(slot).empty()) {
         continue;
       } else if (!is_float(operands_[slot].dtype)) {
@@ -157,7 +160,7 @@ class Step {
     for_each_row(rows, [&](const Shape& row) {
       double total = 0;
       if (reduce->kind == Reduce::Kind::Prod) {
-        for (const int64_t i : row) total += kUnit + at(error(0), i) / std::abs(operands_[0].real(i));
+        for (const int64_t i : row) total += unit_ + at(error(0), i) / std::abs(operands_[0].real(i));
         total = std::expm1(total) * std::abs(result_.real(std::ssize(errors))) + kLeastNormal;
       } else {
         for (const int64_t i : row) total = std::max(total, at(error(0), i));
@@ -201,7 +204,7 @@ class Step {
       double highest = -INFINITY;
       for (const int64_t i : row) highest = std::max(highest, x[i]);
       const auto slack = [&](int64_t i) {
-        return std::isinf(x[i]) ? 0 : at(error(0), i) + 2 * kUnit * (2 + highest - x[i]);
+        return std::isinf(x[i]) ? 0 : at(error(0), i) + 2 * unit_ * (2 + highest - x[i]);
       };
       double sum = 0;
       for (const int64_t i : row) sum += std::exp(x[i] - highest - slack(i));
@@ -231,7 +234,7 @@ class Step {
       for (const int64_t i : row) variance += (x[i] - mean) * (x[i] - mean) / length;
       for (const int64_t i : row) {
         const double y = std::abs(result_.real(i));
-        errors[i] = (at(error(0), i) + kUnit * std::abs(x[i]) + shared * (1 + y)) / std::sqrt(variance) + own * y;
+        errors[i] = (at(error(0), i) + unit_ * std::abs(x[i]) + shared * (1 + y)) / std::sqrt(variance) + own * y;
       }
     });
     return errors;
@@ -244,6 +247,7 @@ class Step {
   std::vector<const Errors*> errors_;
   const Tensor& result_;
   int64_t count_;
+  double unit_;
 };
 
 // The distance between neighbours in a narrow type: relative, and among its denormals.
@@ -273,9 +277,7 @@ Expected expect(const Graph& graph, const TensorMap& inputs, ValueId output, DTy
     const Tensor& result = values[id] = evaluate_value(graph, id, operands);
     Errors& own = errors[id] = Step(graph, id, std::move(operands), std::move(carried), result).errors();
     for (int64_t i = 0; i < std::ssize(own); ++i) {
-      const double y = result.real(i);
-      if (std::isinf(y)) own[i] = 0;
-      expected.has_non_finite_step |= !std::isfinite(static_cast<float>(y));
+      if (std::isinf(result.real(i))) own[i] = 0;
     }
     for (const ValueId input : graph[id].inputs) {
       if (--reads[input] > 0) continue;

@@ -6,9 +6,8 @@
 namespace wg {
 
 struct Expected {
-  Tensor value;                      // the reference's
-  std::vector<double> tolerance;     // empty where the result must be exact
-  bool has_non_finite_step = false;  // in 32 bits, one of the nodes on the way would give a NaN or an Inf
+  Tensor value;                   // the reference's
+  std::vector<double> tolerance;  // empty where the result must be exact
 
   // Where the finite elements of `actual` are further off than that.
   Flags mismatches(const Tensor& actual) const;

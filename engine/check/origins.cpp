@@ -43,10 +43,12 @@ class Tracer {
         steps_(steps_between(graph_, inputs, group.output)),
         values_(inputs),
         spoilt_(non_finite(output, intended[group.output])) {
+    const bool is_reference = output.dtype == DType::F64 && graph_[group.output].dtype != DType::F64;
     for (const ValueId id : steps_) {
       const Tensor exact = evaluate_value(graph_, id, operands_of(id));
-      // A GPU computes every float in 32 bits, whatever it is stored in.
-      values_[id] = exact.dtype == DType::F64 && output.dtype != DType::F64 ? convert(exact, DType::F32) : exact;
+      // A GPU computes every float but f64 in 32 bits, whatever it is stored in.
+      const bool rounds = exact.dtype == DType::F64 && graph_[id].dtype != DType::F64 && !is_reference;
+      values_[id] = rounds ? convert(exact, DType::F32) : exact;
     }
   }
 
@@ -58,7 +60,9 @@ class Tracer {
 
     if (bits_of(output_.dtype) < 32 && !unexplained.empty()) {
       FlagMap large;
-      for (const auto& entry : values_) large[entry.first] = is_step(entry.first) ? too_large(entry.first) : Flags{};
+      for (const auto& entry : values_)
+        large[entry.first] =
+            is_step(entry.first) ? too_large_for(output_.dtype, entry.second, intended_[entry.first]) : Flags{};
       const Flags overflowed = both(unexplained, large.at(group_.output));
       // What no node made too large came in so, in a wider type.
       add(Origin::How::Stored, group_.output, without(overflowed, blame(large, Origin::How::Stored)));
@@ -72,6 +76,12 @@ class Tracer {
     return origins_;
   }
 
+  std::optional<Origin> overflow(const Flags& too_large, FlagMap tainted) {
+    for (const ValueId id : steps_) tainted[id] = reached(id, tainted);
+    add(Origin::How::Overflow, group_.output, without(too_large, tainted.at(group_.output)));
+    return origins_.empty() ? std::nullopt : std::optional(origins_.front());
+  }
+
  private:
   bool is_step(ValueId id) const { return std::ranges::binary_search(steps_, id); }
 
@@ -79,14 +89,6 @@ class Tracer {
     std::vector<Tensor> operands;
     for (const ValueId input : graph_[id].inputs) operands.push_back(values_.at(input));
     return operands;
-  }
-
-  Flags too_large(ValueId id) const {
-    const Tensor& tensor = values_.at(id);
-    return flag_where(is_float(tensor.dtype) ? tensor.count() : 0, [&](int64_t i) {
-      const double x = tensor.real(i);
-      return std::isfinite(x) && std::isinf(round_to(output_.dtype, x)) && !(x < 0 && intended_[id].negative);
-    });
   }
 
   // The elements of a step that are computed from flagged ones.
@@ -150,11 +152,7 @@ class Tracer {
       if (shown == kNoValue) shown = group_.output;
       const Flags spoils = both(trail[group_.output], spoilt_);
       accounted = either(accounted, spoils);
-      if (spoils.empty()) {
-        if (how == Origin::How::Computed && !graph_[shown].name.empty())
-          add(Origin::How::Absorbed, shown, trail[shown], {});
-        continue;
-      }
+      if (spoils.empty()) continue;
       // Of the elements that are too large, only those that reach the output overflow.
       const bool in_step =
           how == Origin::How::Stored && trail[shown].size() == spoils.size() && without(spoils, trail[shown]).empty();
@@ -264,6 +262,12 @@ class Tracer {
 std::vector<Origin> find_origins(const Plan& plan, const std::vector<Infinities>& intended, const Group& group,
                                  const TensorMap& inputs, const Tensor& output) {
   return Tracer(plan, intended, group, inputs, output).run();
+}
+
+std::optional<Origin> find_overflow(const Plan& plan, const std::vector<Infinities>& intended, const Group& group,
+                                    const TensorMap& inputs, const Tensor& output, const Flags& too_large,
+                                    const std::map<ValueId, Flags>& given_too_large) {
+  return Tracer(plan, intended, group, inputs, output).overflow(too_large, given_too_large);
 }
 
 }  // namespace wg

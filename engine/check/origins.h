@@ -10,8 +10,8 @@ namespace wg {
 struct Origin {
   enum class How {
     Computed,  // the node's arithmetic makes them
-    Absorbed,  // likewise, but later nodes of the group make them finite again
     Stored,    // they are finite, and too large for the type that the group's output is stored in
+    Overflow,  // they are finite, and too large for the type that their own tensor is meant to have
     Kernel,    // the device makes them, and the reference does not
   };
   How how = How::Computed;
@@ -20,7 +20,8 @@ struct Origin {
   std::string tensor;
   Shape index;  // of the first
   int64_t count = 0;
-  double value = 0;  // the reference's, at the index
+  double value = 0;          // the reference's, at the index
+  DType dtype = DType::F32;  // that an overflow does not fit
   std::vector<std::pair<std::string, double>> operands;
   std::optional<int64_t> output_element;  // the first that they spoil in the group's output
 };
@@ -28,5 +29,11 @@ struct Origin {
 // `inputs` and `output` are as the device held them. `intended` is for the plan's definition. In order of node.
 std::vector<Origin> find_origins(const Plan& plan, const std::vector<Infinities>& intended, const Group& group,
                                  const TensorMap& inputs, const Tensor& output);
+
+// For a group of one node whose output was kept wide. Of the elements that are `too_large`, finds those that are not
+// computed from `given_too_large` elements of its inputs.
+std::optional<Origin> find_overflow(const Plan& plan, const std::vector<Infinities>& intended, const Group& group,
+                                    const TensorMap& inputs, const Tensor& output, const Flags& too_large,
+                                    const std::map<ValueId, Flags>& given_too_large);
 
 }  // namespace wg

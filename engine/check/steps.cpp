@@ -3,6 +3,8 @@
 #include <cmath>
 #include <set>
 
+#include "engine/plan/rewrites.h"
+
 namespace wg {
 
 std::vector<ValueId> steps_between(const Graph& graph, const TensorMap& known, ValueId output) {
@@ -21,6 +23,23 @@ Flags non_finite(const Tensor& tensor, const Infinities& intended) {
     const double x = tensor.real(i);
     return std::isnan(x) || (std::isinf(x) && !(x < 0 ? intended.negative : intended.positive));
   });
+}
+
+bool overflows(DType dtype, double number) {
+  return is_float(dtype) && std::isfinite(number) && std::abs(number) > largest_of(dtype) &&
+         std::isinf(round_to(dtype, number));
+}
+
+Flags too_large_for(DType dtype, const Tensor& tensor, const Infinities& intended) {
+  return flag_where(is_float(tensor.dtype) ? tensor.count() : 0, [&](int64_t i) {
+    const double x = tensor.real(i);
+    return overflows(dtype, x) && !(x < 0 && intended.negative);
+  });
+}
+
+bool is_node_result(const Graph& graph, ValueId id) {
+  const Value& source = graph[under_views(graph, id)];
+  return !graph[id].name.empty() && !source.inputs.empty() && source.nodes == graph[id].nodes;
 }
 
 const Rows* whole_rows(const Value& value) {

@@ -31,6 +31,14 @@ inline int64_t first_set(const Flags& flags) { return std::find(flags.begin(), f
 // The NaNs, and the infinities that are not intended.
 Flags non_finite(const Tensor& tensor, const Infinities& intended);
 
+// Whether the number is finite, and becomes an infinity in the type.
+bool overflows(DType dtype, double number);
+// The elements that overflow the type, unless they become an intended -Inf.
+Flags too_large_for(DType dtype, const Tensor& tensor, const Infinities& intended);
+
+// Whether the value is a tensor of the model that its node computes, and not a leaf or a mere view of another's.
+bool is_node_result(const Graph& graph, ValueId id);
+
 // Calls `visit` with the flat indices of each row's elements.
 template <typename Visit>
 void for_each_row(const Rows& rows, Visit visit) {

@@ -143,7 +143,7 @@ class GpuRunner : public Runner {
     Pending pending{probe, &tensor, {}};
     for (Dispatch& dispatch : tensor.stored.moved ? moved_stats_dispatches(tensor) : stats_dispatches(tensor)) {
       const BufferRange partials{partials_, batch.partials_bytes,
-                                 dispatch.grid_x * static_cast<int64_t>(sizeof(PartialStats))};
+                                 dispatch.grid_x * static_cast<int64_t>(sizeof(WorkgroupStats))};
       dispatch.bindings.push_back(partials);
       batch.dispatches.push_back(std::move(dispatch));
       batch.partials_bytes += round_up(partials.size, kBlockAlignment);
@@ -206,10 +206,10 @@ class GpuRunner : public Runner {
 
     const std::vector<std::byte> bytes = read_whole({partials_, 0, batch.partials_bytes});
     for (const Pending& pending : batch.pending) {
-      std::vector<PartialStats> partials;
+      std::vector<WorkgroupStats> partials;
       for (const BufferRange& range : pending.partials) {
         const size_t first = partials.size();
-        partials.resize(first + range.size / sizeof(PartialStats));
+        partials.resize(first + range.size / sizeof(WorkgroupStats));
         std::memcpy(&partials[first], &bytes[range.offset], range.size);
       }
       observer.stats(pending.probe,

@@ -67,6 +67,17 @@ ValueId Builder::constant(Tensor tensor) {
 ValueId Builder::scalar(DType dtype, double value) { return constant(tensor_from_reals(dtype, {}, {value})); }
 
 ValueId Builder::apply(ScalarOp op, std::vector<ValueId> operands) {
+  if (operands.size() == 2 && is_narrow_float(dtype(operands[0])) && dtype(operands[1]) == DType::F32)
+    throw bad_input("the types must be equal; the operands are {} and f32", name_of(dtype(operands[0])));
+  return elementwise(op, std::move(operands));
+}
+
+ValueId Builder::apply_unrounded(ScalarOp op, ValueId id, ValueId operand) {
+  const bool casts = dtype(operand) != dtype(id);
+  return elementwise(op, {id, casts ? cast(operand, is_narrow_float(dtype(id)) ? DType::F32 : dtype(id)) : operand});
+}
+
+ValueId Builder::elementwise(ScalarOp op, std::vector<ValueId> operands) {
   using enum ScalarOp;
   if (std::ssize(operands) != arity_of(op)) {
     throw bad_input("{} takes {} operands, not {}", name_of(op), arity_of(op), operands.size());

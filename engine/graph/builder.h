@@ -23,6 +23,8 @@ class Builder {
 
   // Broadcasts the operands as NumPy does.
   ValueId apply(ScalarOp op, std::vector<ValueId> operands);
+  // `id op operand` in the type of `id`, which if narrow does not round the operand: that is taken as f32.
+  ValueId apply_unrounded(ScalarOp op, ValueId id, ValueId operand);
 
   // These return `id` itself when they would change nothing.
   ValueId cast(ValueId id, DType dtype);
@@ -41,6 +43,8 @@ class Builder {
   ValueId matmul(ValueId left, ValueId right);
 
  private:
+  ValueId elementwise(ScalarOp op, std::vector<ValueId> operands);
+
   Graph& graph_;
   std::vector<NodeId> nodes_;
 };

@@ -7,8 +7,11 @@
 
 namespace wg {
 
-// Operands and result share a type, except where noted. NaN and Inf follow C, and Min, Max, Relu and Sign keep a NaN.
-// Integers wrap, and an integer divided by zero is 0.
+// A float of fewer than 32 bits. Arithmetic on it is done in f32.
+inline bool is_narrow_float(DType dtype) { return is_float(dtype) && bits_of(dtype) < 32; }
+
+// Operands and result share a type, except where noted, and except that a narrow float's second operand may be f32.
+// NaN and Inf follow C, and Min, Max, Relu and Sign keep a NaN. Integers wrap, and an integer divided by zero is 0.
 enum class ScalarOp {
   Cast,  // to the result's type, as store_real and store_integer do it
   Neg,
@@ -91,12 +94,13 @@ struct Concat {
 };
 
 // (data, indices), of one shape except along the axis; the result has the indices' shape. A negative index counts from
-// the end, and one out of range is clamped.
+// the end. One out of range is an error that the checks report; it reads the nearest element, to stay inside memory.
 struct Gather {
   int64_t axis;
 };
 
-// (data, indices, updates): the data with updates combined in at the indices, which are read as Gather reads them.
+// (data, indices, updates): the data with updates combined in at the indices. A negative index counts from the end. One
+// out of range is an error that the checks report; its update is left out.
 struct Scatter {
   enum class Combine { Replace, Add, Mul, Min, Max };
   int64_t axis;

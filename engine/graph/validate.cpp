@@ -37,8 +37,10 @@ class Rules {
     }
     require(op < Floor || op > IsInf || is_float(dtype), "the operand must be a float");
     require((op != Not && op < And) || dtype == DType::Bool, "the operands must be bool");
-    if (op != IsNan && op != IsInf && (op < Equal || op > LessEqual)) return require_result_type_from(0);
-    require(graph_[value_.inputs.back()].dtype == dtype && value_.dtype == DType::Bool, "the types must be equal");
+    const DType last = graph_[value_.inputs.back()].dtype;
+    const bool is_test = op == IsNan || op == IsInf || (op >= Equal && op <= LessEqual);
+    require(last == dtype || (is_narrow_float(dtype) && last == DType::F32), "the types must be equal");
+    require(value_.dtype == (is_test ? DType::Bool : dtype), "the types must be equal");
   }
 
   void operator()(const View& view) const {
@@ -200,6 +202,10 @@ bool all_below(const std::vector<int>& ids, int64_t end) {
 void validate_value(const Graph& graph, ValueId id) {
   const Value& value = graph[id];
   if (!all_below(value.inputs, id)) throw bad_input("an operand does not come before its use");
+  // As many as NumPy and a capture take.
+  constexpr size_t kMostAxes = 64;
+  if (value.shape.size() > kMostAxes)
+    throw bad_input("a tensor has {} axes, and the limit is {}", value.shape.size(), kMostAxes);
   element_count(value.shape);  // throws on an impossible shape
   std::visit(Rules(graph, value), value.primitive);
 }

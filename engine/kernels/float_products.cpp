@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "engine/kernels/products.h"
+#include "engine/kernels/scalar.h"
 #include "engine/plan/layout.h"
 
 namespace wg {
@@ -80,8 +81,8 @@ PassSource write_vector(const Plan& plan, const Group& group, const Target& targ
 std::vector<Variant> quad_variants(const Plan& plan, const Group& group, const Target& target) {
   const Value& value = plan.graph[group.anchor];
   const auto [batch, m, n, k] = product_sizes(plan.graph, value);
-  if (!value.is<MatMul>() || !is_float(value.dtype) || std::min({m, n, k}) < 16 || n % 4 != 0 || k % 4 != 0 ||
-      k > target.limits.loop_iterations / 32 ||
+  if (!value.is<MatMul>() || computed_type(value.dtype) != "float" || std::min({m, n, k}) < 16 || n % 4 != 0 ||
+      k % 4 != 0 || k > target.limits.loop_iterations / 32 ||
       step_along(plan, group, value.inputs[0], std::ssize(value.shape) - 1) != 1)
     return {};
   std::vector<QuadTiling> tilings{{64, 64, 16, 4, 4}, {128, 64, 16, 8, 4}, {32, 64, 32, 2, 4}};

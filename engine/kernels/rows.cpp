@@ -91,7 +91,7 @@ PassSource finish_reduce(PassWriter& pass, const Value& value, const Rows& rows,
   pass.require_iterations(chunk / sharing.lanes + kWorkgroupSize);
   pass.draft.words = {
       {"T", type}, {"COMBINE", apply(op, value.dtype, value.dtype, {"a", "b"})}, {"IDENTITY", identity}};
-  pass.draft.flag("TREE", !sharing.alone() && (kind != Reduce::Kind::Sum || !is_float(value.dtype)));
+  pass.draft.flag("TREE", !sharing.alone() && (kind != Reduce::Kind::Sum || type != "float"));
   pass.draft.constants = {{"CHUNK", chunk}, {"CHUNKS", chunks}};
   return sharing.finish(pass, rows, chunks);
 }
@@ -137,7 +137,7 @@ GroupSource generate_reduce(const Plan& plan, const Group& group, const Target& 
     const Index row = variable("row", rows.count());
     return source.passes.empty() ? last.from_memory(group.output, row) : row;
   };
-  if (is_float(value.dtype) && rows.length > 4 * kChunk) {
+  if (computed_type(value.dtype) == "float" && rows.length > 4 * kChunk) {
     PassWriter first(plan, group, target, "reduce.kernel");
     source.stats_shape = {rows.count(), divide_up(rows.length, kChunk)};
     load_rows(first, rows);
@@ -172,6 +172,7 @@ GroupSource generate_selection(const Plan& plan, const Group& group, const Targe
   pass.store_hook(kRowParameters, element_of(pass, {rows.outer, ranks, rows.inner}));
   pass.draft.flag("TOGETHER", !sharing.alone());
   pass.draft.flag("FLOAT", is_float(plan.graph[value.inputs[0]].dtype));
+  pass.draft.words["F"] = function_suffix(plan.graph[value.inputs[0]].dtype);
   pass.draft.words["ORDER"] = largest ? ">" : "<";
   pass.draft.words["TIE"] = arg != nullptr && arg->kind >= ArgMinLast ? ">" : "<";
   pass.draft.words["NAN_FAVOURS"] = largest || arg != nullptr ? "a" : "b";
@@ -202,6 +203,8 @@ GroupSource generate_scatter(const Plan& plan, const Group& group, const Target&
   PassWriter pass(plan, group, target, "scatter.kernel");
   pass.begin(fmt::format("void update({})", kRowParameters));
   const Index from = element_of(pass, updates)();
+  pass.code.line(fmt::format("if (!is_index_{}({}, {}u)) return;", computed_type(plan.graph[value.inputs[1]].dtype),
+                             pass.evaluate(value.inputs[1], from), data.length));
   const Index to = flat_index(pass.code, data, pass.evaluate_position(value.inputs[1], from, data.length));
   std::string result = pass.evaluate(value.inputs[2], from);
   const bool combines = scatter.combine != Scatter::Combine::Replace;

@@ -94,7 +94,7 @@ std::string PassWriter::quick_decoding(const Value& value, const std::vector<std
   constexpr int64_t kLeastVectorRun = 16;
   const DType codes = graph[value.inputs[0]].dtype;
   const int bits = bits_of(codes);
-  if (is_float(codes) || bits > 8 || graph[value.inputs[2]].dtype != codes) return {};
+  if (is_float(codes) || bits > 8 || value.dtype == DType::F64 || graph[value.inputs[2]].dtype != codes) return {};
   const int sign = codes == DType::I4 || codes == DType::I8 ? 1 << (bits - 1) : 0;
   const auto found = fields_.find(operands[0]);
   const Field field = found != fields_.end() ? found->second : Field{fmt::format("uint({})", operands[0])};

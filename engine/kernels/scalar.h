@@ -5,8 +5,10 @@
 
 namespace wg {
 
-// The type that a value is computed in: float for every float, and int for bool and the narrow integers.
+// The type that a value is computed in: float for every float but f64, and int for bool and the narrow integers.
 std::string_view computed_type(DType dtype);
+// What the names of the library's functions on floats end in for that type.
+std::string_view function_suffix(DType dtype);
 // The type of a buffer's entries. Narrow types are held as their bits, and four-bit ones two to an entry.
 std::string_view entry_type(DType dtype);
 

@@ -57,7 +57,9 @@ bool calls(std::string_view code, const std::string& function) {
 // is there for every integer type.
 std::string library_for(const std::string& code, const Draft& draft, Language language) {
   std::vector<std::string> paragraphs;
-  for (const char* file : {"bits.kernel", language == Language::Glsl ? "glsl.kernel" : "cuda.kernel", "math.kernel"}) {
+  const bool is_glsl = language == Language::Glsl;
+  for (const char* file : {"bits.kernel", is_glsl ? "glsl.kernel" : "cuda.kernel", "math.kernel",
+                           is_glsl ? "glsl_f64.kernel" : "cuda_f64.kernel", "math_f64.kernel"}) {
     for (const std::string_view paragraph : split(kernel_resource(file), "\n\n")) {
       for (const char* type : {"int", "uint", "int64_t", "uint64_t"}) {
         paragraphs.push_back(replaced(std::string(paragraph), "$T", type));
@@ -146,6 +148,7 @@ std::string glsl_text(const Draft& draft, const Parts& parts) {
   std::string head = "#version 450\n#extension GL_EXT_control_flow_attributes : require\n";
   for (const auto& [sign, extension] : {std::pair{"subgroup", "GL_KHR_shader_subgroup_arithmetic"},
                                         {"int64_t", "GL_EXT_shader_explicit_arithmetic_types_int64"},
+                                        {"double", "GL_EXT_shader_explicit_arithmetic_types_float64"},
                                         {"uint16_t", "GL_EXT_shader_16bit_storage"},
                                         {"uint8_t", "GL_EXT_shader_8bit_storage"},
                                         {"coopMat", "GL_KHR_memory_scope_semantics"},
@@ -187,6 +190,8 @@ std::string cuda_text(const Draft& draft, const Parts& parts, const std::string&
                                                 {"barrier()", "__syncthreads()"},
                                                 {"floatBitsToUint", "__float_as_uint"},
                                                 {"uintBitsToFloat", "__uint_as_float"},
+                                                {"doubleBitsToUint64", "(uint64_t)__double_as_longlong"},
+                                                {"uint64BitsToDouble", "__longlong_as_double"},
                                                 {"roundEven", "rintf"}});
 
   std::string text =

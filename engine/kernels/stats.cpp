@@ -6,6 +6,7 @@
 
 #include "engine/kernels/scalar.h"
 #include "engine/kernels/source.h"
+#include "engine/tensor/partial_stats.h"
 
 namespace wg {
 namespace {
@@ -15,7 +16,9 @@ constexpr int kWorkgroupSize = 256;
 Draft stats_draft(DType dtype) {
   const int bits = bits_of(dtype);
   const std::string type(computed_type(dtype));
-  const std::string whole = is_float(dtype) ? "uintBitsToFloat(bits)" : type + "(bits)";
+  const bool is_double = dtype == DType::F64;
+  const std::string to_bits = is_float(dtype) ? (is_double ? "f64_bits" : "floatBitsToUint") : type;
+  const std::string from_bits = is_float(dtype) ? (is_double ? "f64_from_bits" : "uintBitsToFloat") : type;
   Draft draft{
       .name = "stats",
       .template_file = "stats.kernel",
@@ -24,12 +27,16 @@ Draft stats_draft(DType dtype) {
       .arguments = {"count", "first_word", "workgroups"},
       .constants = {{"BITS", bits}, {"PER_QUAD", 128 / bits}},
       .words = {{"T", type},
-                {"DECODE", bits < 32 ? decode(dtype, "bits") : whole},
+                {"DECODE", bits < 32 ? decode(dtype, "bits") : from_bits + "(bits)"},
+                {"ENCODE", to_bits + "(x)"},
+                {"SUM", is_double ? "double" : "float"},
+                {"F", std::string(function_suffix(dtype))},
                 // On the bits, since a device may take a denormal for zero.
-                {"IS_ZERO", is_float(dtype) ? "floatBitsToUint(x) << 1 == 0u" : fmt::format("x == {}(0)", type)},
+                {"IS_ZERO", is_float(dtype) ? to_bits + "(x) << 1 == 0u" : fmt::format("x == {}(0)", type)},
                 {"LOWEST", lowest_literal(dtype)},
                 {"HIGHEST", highest_literal(dtype)}}};
   draft.flag("FLOAT", is_float(dtype));
+  draft.flag("DOUBLE", is_double);
   draft.flag("WIDE", bits == 64);
   return draft;
 }
@@ -66,30 +73,24 @@ int64_t moved_stats_workgroups(DType dtype, const Rows& moved, const Limits& lim
   return std::max(stats_workgroups(quads * 16, limits), divide_up(quads, kWorkgroupSize * kMostQuadsPerLane));
 }
 
-TensorStats add_up(std::span<const PartialStats> partials, DType dtype, int64_t count) {
-  const DType computed = is_float(dtype) ? DType::F32 : (bits_of(dtype) < 32 ? DType::I32 : dtype);
-  TensorStats stats;
-  double min = INFINITY;
-  double max = -min;
-  double sum = 0;
-  uint32_t hash_low = 0;
-  uint32_t hash_high = 0;
-  for (const PartialStats& partial : partials) {
-    min = std::min(min, load_real(computed, partial.low.data(), 0));
-    max = std::max(max, load_real(computed, partial.high.data(), 0));
-    sum += partial.sum + partial.huge_sum * 0x1p64;
-    stats.nan_count += partial.nan_count;
-    stats.inf_count += partial.inf_count;
-    stats.zero_count += partial.zero_count;
-    hash_low += partial.hash_low;
-    hash_high += partial.hash_high;
+TensorStats add_up(std::span<const WorkgroupStats> partials, DType dtype, int64_t count) {
+  const DType real = dtype == DType::F64 ? dtype : DType::F32;
+  const DType computed = is_float(dtype) ? real : (bits_of(dtype) < 32 ? DType::I32 : dtype);
+  PartialStats total;
+  for (const WorkgroupStats& partial : partials) {
+    total.add({.min = load_real(computed, partial.low.data(), 0),
+               .max = load_real(computed, partial.high.data(), 0),
+               .sum = load_real(real, partial.sum.data(), 0) + load_real(real, partial.huge_sum.data(), 0) * 0x1p64,
+               .nan_count = partial.nan_count,
+               .inf_count = partial.inf_count,
+               .zero_count = partial.zero_count,
+               .hash_low = partial.hash_low,
+               .hash_high = partial.hash_high});
   }
-  stats.hash = uint64_t{hash_high} << 32 | hash_low;
-  if (const int64_t finite_count = count - stats.nan_count - stats.inf_count; finite_count > 0) {
-    stats.min = min;
-    stats.max = max;
-    stats.mean = std::clamp(sum / static_cast<double>(finite_count), min, max);
-  }
+  total.finite_count = count - total.nan_count - total.inf_count;
+  TensorStats stats = total.finish();
+  // A device's rounded sum can put the mean of equal elements beside them.
+  if (total.finite_count > 0) stats.mean = std::clamp(stats.mean, stats.min, stats.max);
   return stats;
 }
 

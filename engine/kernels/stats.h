@@ -9,9 +9,9 @@
 namespace wg {
 
 // What one workgroup writes.
-struct PartialStats {
-  std::array<std::byte, 8> low, high;
-  float sum, huge_sum;
+struct WorkgroupStats {
+  std::array<std::byte, 8> low, high;      // in the type that the elements are computed in
+  std::array<std::byte, 8> sum, huge_sum;  // f64 for a tensor of f64, and otherwise f32
   uint32_t nan_count, inf_count, zero_count, hash_low, hash_high, unused;
 };
 
@@ -25,6 +25,6 @@ int64_t stats_workgroups(int64_t page_bytes, const Limits& limits);
 KernelSource moved_stats_kernel(DType dtype, int64_t pages, const Target& target);
 int64_t moved_stats_workgroups(DType dtype, const Rows& moved, const Limits& limits);
 
-TensorStats add_up(std::span<const PartialStats> partials, DType dtype, int64_t count);
+TensorStats add_up(std::span<const WorkgroupStats> partials, DType dtype, int64_t count);
 
 }  // namespace wg

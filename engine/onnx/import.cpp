@@ -8,6 +8,7 @@
 #include "engine/onnx/flatten.h"
 #include "engine/onnx/inputs.h"
 #include "engine/onnx/lowering.h"
+#include "engine/onnx/seeding.h"
 
 namespace wg {
 namespace {
@@ -52,8 +53,9 @@ void make_names_unique(std::vector<SourceNode>& nodes) {
 
 class Importer {
  public:
-  explicit Importer(Source source) : source_(std::move(source)) {
+  Importer(Source source, ImportOptions options) : source_(std::move(source)), options_(std::move(options)) {
     if (source_.outputs.empty()) throw bad_input("the model has no outputs");
+    settle_inputs(source_, options_);
     flatten(source_);
     const size_t own_count = source_.nodes.size();
     output_copies_ = add_output_copies(source_);
@@ -64,15 +66,14 @@ class Importer {
     find_needed_nodes();
   }
 
-  Model run(const ImportOptions& options) {
+  Model run() {
     require_supported_operators();
     Model model;
-    bind_inputs(source_.inputs, options, model);
+    bind_inputs(source_.inputs, options_, model);
     if (source_.opset > kNewestOpset) {
       model.notices.push_back(fmt::format("the model's opset {} is read as opset {}", source_.opset, kNewestOpset));
     }
     ModelState state(model, source_.opset);
-    for (const SourceInput& input : source_.inputs) state.computed(input.dtype);
     Graph& graph = model.graph;
     for (const ValueId id : graph.inputs) values_[graph[id].name] = id;
 
@@ -99,7 +100,7 @@ class Importer {
       }
     }
     check_given_indices(model);
-    seed_inputs(options.seed, model);
+    seed_inputs(options_.seed, model);
     return model;
   }
 
@@ -202,8 +203,7 @@ class Importer {
   ValueId value_of(ModelState& state, const std::string& name) {
     if (name.empty()) return Lowering::kAbsent;
     if (const auto found = values_.find(name); found != values_.end()) return found->second;
-    const Tensor tensor = source_.initializers.at(name)();
-    const ValueId id = Builder(state.graph()).constant(convert(tensor, state.computed(tensor.dtype)));
+    const ValueId id = Builder(state.graph()).constant(source_.initializers.at(name)());
     state.graph().values[id].name = name;
     return values_[name] = id;
   }
@@ -255,6 +255,7 @@ class Importer {
   }
 
   Source source_;
+  ImportOptions options_;
   std::map<size_t, size_t> output_copies_;
   std::unordered_map<std::string, size_t> producers_;
   std::vector<std::vector<std::string>> prerequisites_;
@@ -267,7 +268,7 @@ class Importer {
 }  // namespace
 
 Model import_model(const std::string& path, const ImportOptions& options) {
-  return Importer(read_source(path)).run(options);
+  return Importer(read_source(path), options).run();
 }
 
 }  // namespace wg

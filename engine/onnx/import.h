@@ -20,13 +20,16 @@ struct Model {
 
 Model import_model(const std::string& path, const ImportOptions& options);
 
-// What a model asks for, read without lowering it.
+// What a model asks for, read without lowering it. Inputs that have a default are left out.
 struct ModelInput {
   std::string name;
   DType dtype;
   std::vector<std::string> dims;  // each a number, or a symbol for --dim
 };
 std::vector<ModelInput> read_model_inputs(const std::string& path);
+
+// The files that --inputs DIR gives to a model, by the input's name. Throws if there are none.
+std::map<std::string, std::string> input_files_in(const std::string& folder, const std::string& model_path);
 
 // A .npy file or an ONNX TensorProto.
 Tensor read_tensor_file(const std::string& path);

@@ -59,9 +59,9 @@ ValueId lower_softsign(Lowering& node) {
 }
 
 ValueId lower_thresholded_relu(Lowering& node) {
-  const DType dtype = node.dtype(node[0]);
-  const ValueId above = node.apply(Less, {node.scalar(dtype, node.real("alpha", 1)), node[0]});
-  return node.apply(Where, {above, node[0], node.scalar(dtype, 0)});
+  const ValueId threshold = node.scalar(node.wide_dtype(node[0]), node.real("alpha", 1));
+  const ValueId above = node.apply(Less, {threshold, node.widened(node[0])});
+  return node.apply(Where, {above, node[0], node.scalar(node.dtype(node[0]), 0)});
 }
 
 auto biased(ScalarOp op) {

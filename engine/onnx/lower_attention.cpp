@@ -109,7 +109,7 @@ ValueId lower_attention(Lowering& node) {
   if (bias) scores = node.apply(Add, {scores, node.broadcast(*bias, shape)});
   stage(2, scores);
 
-  const DType precision = node.computed(dtype_from_onnx(node.integer("softmax_precision", onnx_code_of(dtype))));
+  const DType precision = dtype_from_onnx(node.integer("softmax_precision", onnx_code_of(dtype)));
   ValueId weights = node.cast(
       node.add(Softmax{rows_of(shape, 3, 4), false}, {node.cast(scores, precision)}, precision, shape), dtype);
   // A query that may see no key gives zeros. Causality alone always leaves it the first.

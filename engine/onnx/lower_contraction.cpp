@@ -11,17 +11,25 @@ using enum ScalarOp;
 
 ValueId lower_gemm(Lowering& node) {
   if (node.rank(node[1]) != 2) throw bad_input("its second operand must be a matrix");
-  const auto scaled = [&](ValueId id, const std::string& name) {
-    const double factor = node.real(name, 1);
-    return factor == 1 ? id : node.apply_number(Mul, id, factor);
-  };
   Shape order = range(0, node.rank(node[0]));
   if (node.flag("transA") && order.size() >= 2) std::reverse(order.end() - 2, order.end());
   const ValueId left = node.transpose(node[0], order);
   const ValueId right = node.flag("transB") ? node.transpose(node[1], {1, 0}) : node[1];
-  const ValueId product = scaled(node.matmul(left, right), "alpha");
-  if (!node.has(2) || node.real("beta", 1) == 0) return product;
-  return node.apply(Add, {product, node.broadcast(scaled(node[2], "beta"), node.shape(product))});
+  const double alpha = node.real("alpha", 1);
+  const double beta = node.has(2) ? node.real("beta", 1) : 0;
+  const DType dtype = node.dtype(node[0]);
+  if (node.has(2) && node.dtype(node[2]) != dtype) throw bad_input("the types of its operands must be equal");
+  const bool needs_fractions = !is_float(dtype) && (alpha != std::floor(alpha) || beta != std::floor(beta));
+
+  ValueId result = node.matmul(left, right);
+  if (needs_fractions) result = node.as_real(result);
+  if (alpha != 1) result = node.apply_number(Mul, result, alpha);
+  if (beta != 0) {
+    ValueId bias = needs_fractions ? node.as_real(node[2]) : node[2];
+    if (beta != 1) bias = node.apply_number(Mul, node.widened(bias), beta);
+    result = node.apply_unrounded(Add, result, node.broadcast(bias, node.shape(result)));
+  }
+  return needs_fractions ? node.truncated(result, dtype) : result;
 }
 
 // How a window moves along one spatial axis.
@@ -191,7 +199,7 @@ ValueId lower_max_pool(Lowering& node) {
 }
 
 // How many elements each window averages: a scalar where they all agree.
-Tensor window_counts(const std::vector<Slide>& slides, bool counts_padding) {
+Tensor window_counts(const std::vector<Slide>& slides, bool counts_padding, DType dtype) {
   Shape shape;
   std::vector<double> counts{1};
   for (const Slide& slide : slides) {
@@ -214,13 +222,13 @@ Tensor window_counts(const std::vector<Slide>& slides, bool counts_padding) {
     }
     counts = std::move(finer);
   }
-  return tensor_from_reals(DType::F32, counts.size() == 1 ? Shape() : shape, counts);
+  return tensor_from_reals(dtype, counts.size() == 1 ? Shape() : shape, counts);
 }
 
 ValueId lower_average_pool(Lowering& node) {
   const auto slides = forward_slides(node, node.attribute<Shape>("kernel_shape"));
   const ValueId sums = reduce_windows(node, Reduce::Kind::Sum, windows_of(node, node.widened(node[0]), slides, 0));
-  const ValueId counts = node.constant(window_counts(slides, node.flag("count_include_pad")));
+  const ValueId counts = node.constant(window_counts(slides, node.flag("count_include_pad"), node.dtype(sums)));
   return node.cast(node.apply(Div, {sums, counts}), node.dtype(node[0]));
 }
 

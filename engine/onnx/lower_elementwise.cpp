@@ -1,4 +1,7 @@
 // Operators that work on each element alone.
+#include <algorithm>
+#include <cmath>
+
 #include "engine/onnx/lowering.h"
 
 namespace wg {
@@ -30,10 +33,41 @@ ValueId lower_mean(Lowering& node) {
   return node.apply_number(Div, variadic(Add)(node), static_cast<double>(node.operand_count()));
 }
 
+// The exponent, if it is one number that is known now.
+std::optional<double> constant_exponent(const Lowering& node) {
+  const Constant* constant = node.constant_at(node[1]);
+  if (constant == nullptr || constant->tensor.count() != 1) return std::nullopt;
+  return constant->tensor.real(0);
+}
+
+ValueId power_of_integers(Lowering& node) {
+  const DType dtype = node.dtype(node[0]);
+  const auto exact_power = [&] {
+    if (node.dtype(node[1]) == dtype) return node.apply(Pow, {node[0], node[1]});
+    return node.cast(node.apply(Pow, {node.cast(node[0], DType::I64), node.cast(node[1], DType::I64)}), dtype);
+  };
+  const std::optional<double> known = constant_exponent(node);
+  if (!is_float(node.dtype(node[1])) || (known && std::abs(*known) < 0x1p62 && *known == std::floor(*known)))
+    return exact_power();
+  const ValueId exponent = node.cast(node[1], DType::F64);
+  const ValueId real_power = node.truncated(node.apply(Pow, {node.cast(node[0], DType::F64), exponent}), dtype);
+  if (known) return real_power;
+  const ValueId is_whole = node.apply(Equal, {exponent, node.apply(Floor, {exponent})});
+  return node.apply(Where, {is_whole, exact_power(), real_power});
+}
+
 ValueId lower_pow(Lowering& node) {
-  const DType result = node.dtype(node[0]);
-  const DType dtype = !is_float(result) && is_float(node.dtype(node[1])) ? DType::F32 : result;
-  return node.cast(node.apply(Pow, {node.cast(node[0], dtype), node.cast(node[1], dtype)}), result);
+  const DType dtype = node.dtype(node[0]);
+  const DType exponent = node.dtype(node[1]);
+  if (!is_float(dtype)) return power_of_integers(node);
+  if (exponent == DType::F64) return node.cast(node.apply(Pow, {node.cast(node[0], exponent), node[1]}), dtype);
+  const ValueId power = node.apply_unrounded(Pow, node[0], node[1]);
+  const std::optional<double> known = constant_exponent(node);
+  if (is_float(exponent) || bits_of(exponent) <= 16 || (known && std::abs(*known) <= 0x1p24)) return power;
+  // A large integer loses its last bit as a float, and that bit decides the sign.
+  const ValueId is_odd = node.cast(node.apply_number(Fmod, node[1], 2), DType::Bool);
+  const ValueId flips = node.apply(And, {is_odd, node.apply_number(Less, node[0], 0)});
+  return node.apply(Where, {flips, node.apply(Neg, {node.apply(Abs, {power})}), power});
 }
 
 ValueId lower_mod(Lowering& node) { return binary(node.flag("fmod") ? Fmod : Mod)(node); }
@@ -58,20 +92,24 @@ ValueId lower_is_inf(Lowering& node) {
   return result;
 }
 
+// A missing bound is the type's largest finite number, so an infinity does not pass.
 ValueId lower_clip(Lowering& node) {
-  ValueId result = node[0];
-  if (node.has("min")) result = node.apply_number(Max, result, node.attribute<double>("min"));
-  if (node.has("max")) result = node.apply_number(Min, result, node.attribute<double>("max"));
-  if (node.has(1)) result = node.apply(Max, {result, node[1]});
-  if (node.has(2)) result = node.apply(Min, {result, node[2]});
-  return result;
+  const DType dtype = node.dtype(node[0]);
+  const auto bounded = [&](ValueId id, ScalarOp op, int64_t index, const std::string& name, double fallback) {
+    if (node.has(index)) return node.apply(op, {id, node[index]});
+    if (!is_float(dtype)) return node.has(name) ? node.apply_number(op, id, node.attribute<double>(name)) : id;
+    const double bound = node.real(name, fallback);
+    const double largest = std::isinf(bound) ? HUGE_VAL : largest_of(dtype);
+    return node.apply_number(op, id, std::clamp(bound, -largest, largest));
+  };
+  return bounded(bounded(node[0], Max, 1, "min", -largest_of(dtype)), Min, 2, "max", largest_of(dtype));
 }
 
 ValueId cast_to(Lowering& node, DType dtype) {
   if (is_float(dtype) && bits_of(dtype) == 8 && !node.flag("saturate", true)) {
     throw bad_input("a cast to {} without saturation is not supported", name_of(dtype));
   }
-  return node.cast(node[0], node.computed(dtype));
+  return node.cast(node[0], dtype);
 }
 
 ValueId lower_cast(Lowering& node) { return cast_to(node, dtype_from_onnx(node.attribute<int64_t>("to"))); }

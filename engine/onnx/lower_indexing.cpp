@@ -25,7 +25,7 @@ struct MergedIndexing {
   Shape picked;       // the shape of what the tuples pick, before merging
 };
 
-MergedIndexing merge_indexed_axes(Lowering& node) {
+MergedIndexing merge_indexed_axes(Lowering& node, bool scatters) {
   const Shape from = node.shape(node[0]);
   Shape shape = node.shape(node[1]);
   const int64_t first = node.integer("batch_dims", 0);
@@ -36,7 +36,7 @@ MergedIndexing merge_indexed_axes(Lowering& node) {
   }
   const int64_t end = first + shape.back();
   const ValueId tuples = node[1];
-  // Looking an index up makes a negative one positive, and has a given one checked against its own axis.
+  // Looking an index up makes a negative one positive, and has it checked against its own axis.
   const auto index_along = [&](int64_t axis) {
     return node.take(node.integers(range(0, from[axis])), node.slice(tuples, tuple_axis, axis - first, 1), 0);
   };
@@ -48,6 +48,14 @@ MergedIndexing merge_indexed_axes(Lowering& node) {
     position = node.apply(Add, {position, index_along(axis)});
   }
   const Rows rows = rows_of(from, first, end);
+  // A lookup takes the nearest entry, so a tuple that is out of range on one axis would name another tuple's place.
+  for (int64_t axis = first; scatters && end > first + 1 && axis < end; ++axis) {
+    const ValueId index = node.slice(tuples, tuple_axis, axis - first, 1);
+    const auto length = static_cast<double>(from[axis]);
+    const ValueId nowhere = node.scalar(DType::I64, static_cast<double>(rows.length));
+    position = node.apply(Where, {node.apply_number(Less, index, length), position, nowhere});
+    position = node.apply(Where, {node.apply_number(Less, index, -length), nowhere, position});
+  }
   const Shape spread{rows.outer, rows_of(shape, first, tuple_axis).length, rows.inner};
   shape.pop_back();
   shape.insert(shape.end(), from.begin() + end, from.end());
@@ -56,7 +64,7 @@ MergedIndexing merge_indexed_axes(Lowering& node) {
 }
 
 ValueId lower_gather_nd(Lowering& node) {
-  const auto [data, positions, picked] = merge_indexed_axes(node);
+  const auto [data, positions, picked] = merge_indexed_axes(node, false);
   return node.reshape(node.add(Gather{1}, {data, positions}, node.dtype(data), node.shape(positions)), picked);
 }
 
@@ -75,14 +83,16 @@ ValueId scatter(Lowering& node, int64_t axis, ValueId data, ValueId indices, Val
     return combine(combines.at(name), data, updates);
   }
   if (!is_float(node.dtype(data))) throw bad_input("a mean needs floats, not {}", name_of(node.dtype(data)));
-  const auto ones_like = [&](ValueId id) { return node.broadcast(node.scalar(DType::F32, 1), node.shape(id)); };
+  const auto ones_like = [&](ValueId id) {
+    return node.broadcast(node.scalar(node.wide_dtype(id), 1), node.shape(id));
+  };
   const ValueId sums = combine(Combine::Add, node.widened(data), node.widened(updates));
   return node.cast(node.apply(Div, {sums, combine(Combine::Add, ones_like(data), ones_like(updates))}),
                    node.dtype(data));
 }
 
 ValueId lower_scatter_nd(Lowering& node) {
-  const auto [data, positions, picked] = merge_indexed_axes(node);
+  const auto [data, positions, picked] = merge_indexed_axes(node, true);
   if (node.shape(node[2]) != picked) {
     throw bad_input("its updates are {}, not {}", format_shape(node.shape(node[2])), format_shape(picked));
   }
@@ -182,7 +192,7 @@ ValueId lower_trilu(Lowering& node) {
 }
 
 ValueId lower_eye_like(Lowering& node) {
-  const DType dtype = node.computed(dtype_from_onnx(node.integer("dtype", onnx_code_of(node.dtype(node[0])))));
+  const DType dtype = dtype_from_onnx(node.integer("dtype", onnx_code_of(node.dtype(node[0]))));
   return node.cast(node.apply_number(Equal, diagonal_numbers(node), static_cast<double>(node.integer("k", 0))), dtype);
 }
 

@@ -32,7 +32,7 @@ ValueId zero_points_of(Lowering& node, DType dtype) {
 
 DType output_dtype(Lowering& node, DType fallback) {
   const int64_t code = node.integer("output_dtype", 0);
-  return code == 0 ? fallback : node.computed(dtype_from_onnx(code));
+  return code == 0 ? fallback : dtype_from_onnx(code);
 }
 
 ValueId lower_dequantize(Lowering& node) {

@@ -1,4 +1,6 @@
 // Reductions, softmax and the norms.
+#include <cmath>
+
 #include "engine/onnx/lowering.h"
 
 namespace wg {
@@ -27,10 +29,11 @@ ValueId sum_of(Lowering& node, ValueId id) {
   return node.reduce(Kind::Sum, id, reduced_axes(node), node.flag("keepdims", true));
 }
 
-// The first operand as f32, in which roots and logarithms exist and squares fit.
-ValueId real_operand(Lowering& node) { return node.cast(node[0], DType::F32); }
-
-ValueId narrowed(Lowering& node, ValueId id) { return node.cast(id, node.dtype(node[0])); }
+// Back in the first operand's type.
+ValueId narrowed(Lowering& node, ValueId id) {
+  const DType dtype = node.dtype(node[0]);
+  return is_float(node.dtype(id)) && !is_float(dtype) ? node.truncated(id, dtype) : node.cast(id, dtype);
+}
 
 ValueId lower_reduce_l1(Lowering& node) { return sum_of(node, node.apply(Abs, {node[0]})); }
 
@@ -39,18 +42,18 @@ ValueId lower_reduce_sum_square(Lowering& node) {
 }
 
 ValueId lower_reduce_l2(Lowering& node) {
-  return narrowed(node, node.apply(Sqrt, {sum_of(node, squared(node, real_operand(node)))}));
+  return narrowed(node, node.apply(Sqrt, {sum_of(node, squared(node, node.as_real(node[0])))}));
 }
 
 ValueId lower_reduce_log_sum(Lowering& node) {
-  return narrowed(node, node.apply(Log, {sum_of(node, real_operand(node))}));
+  return narrowed(node, node.apply(Log, {sum_of(node, node.as_real(node[0]))}));
 }
 
 ValueId lower_reduce_log_sum_exp(Lowering& node) {
-  const ValueId id = real_operand(node);
+  const ValueId id = node.as_real(node[0]);
   const ValueId highest = node.reduce(Kind::Max, id, reduced_axes(node), true);
   // Taking off an infinite maximum would make NaNs.
-  const ValueId shift = node.apply(Where, {node.apply(IsInf, {highest}), node.scalar(DType::F32, 0), highest});
+  const ValueId shift = node.apply(Where, {node.apply(IsInf, {highest}), node.scalar(node.dtype(id), 0), highest});
   const ValueId sum = sum_of(node, node.apply(Exp, {node.apply(Sub, {id, shift})}));
   return narrowed(node, node.apply(Add, {node.apply(Log, {sum}), node.reshape(shift, node.shape(sum))}));
 }
@@ -117,7 +120,8 @@ ValueId normalize_from(Lowering& node, int64_t axis, bool centre) {
 
 // Unlike `apply`, this does not let the factor or the bias enlarge the result.
 ValueId adjust(Lowering& node, ScalarOp op, ValueId id, ValueId operand) {
-  return node.apply(op, {id, node.broadcast(node.cast(operand, node.dtype(id)), node.shape(id))});
+  if (node.dtype(operand) != node.dtype(id)) operand = node.cast(operand, node.wide_dtype(id));
+  return node.apply_unrounded(op, id, node.broadcast(operand, node.shape(id)));
 }
 
 ValueId variance(Lowering& node, ValueId id, const Shape& axes, bool keep_axes) {
@@ -132,9 +136,7 @@ ValueId deviation_from(Lowering& node, ValueId variance) {
 ValueId lower_layer_norm(Lowering& node) {
   const int64_t axis = node.axis(-1);
   const Shape axes = range(axis, node.rank(node[0]));
-  const auto stash = [&](ValueId id) {
-    return node.cast(id, node.computed(dtype_from_onnx(node.integer("stash_type", 1))));
-  };
+  const auto stash = [&](ValueId id) { return node.cast(id, dtype_from_onnx(node.integer("stash_type", 1))); };
   if (node.wants(1)) node.set_output(1, stash(node.mean(node.widened(node[0]), axes, true)));
   if (node.wants(2)) {
     const ValueId deviation = deviation_from(node, variance(node, node.widened(node[0]), axes, true));
@@ -164,11 +166,11 @@ auto skip_norm(bool centre) {
 ValueId lower_lp_norm(Lowering& node) {
   const int64_t order = node.integer("p", 2);
   if (order != 1 && order != 2) throw bad_input("the attribute 'p' is {}, not 1 or 2", order);
-  const ValueId id = real_operand(node);
+  const ValueId id = node.as_real(node[0]);
   ValueId norm = node.reduce(Kind::Sum, order == 1 ? node.apply(Abs, {id}) : squared(node, id), {node.axis(-1)}, true);
   if (order == 2) norm = node.apply(Sqrt, {norm});
   // A row of zeros stays zeros.
-  norm = node.apply(Where, {node.apply_number(Equal, norm, 0), node.scalar(DType::F32, 1), norm});
+  norm = node.apply(Where, {node.apply_number(Equal, norm, 0), node.scalar(node.dtype(id), 1), norm});
   return narrowed(node, node.apply(Div, {id, norm}));
 }
 
@@ -176,13 +178,14 @@ ValueId lower_lrn(Lowering& node) {
   const auto size = node.attribute<int64_t>("size");
   if (size < 1 || size > kTableLimit) throw bad_input("the attribute 'size' is {}", size);
   const int64_t rank = image_rank(node);
-  const ValueId id = real_operand(node);
-  const ValueId padded = node.pad(squared(node, id), 1, (size - 1) / 2, size / 2, node.scalar(DType::F32, 0));
+  const ValueId id = node.as_real(node[0]);
+  const ValueId padded = node.pad(squared(node, id), 1, (size - 1) / 2, size / 2, node.scalar(node.dtype(id), 0));
   View windows{0, strides_of(node.shape(padded))};
   windows.strides.push_back(windows.strides[1]);
   Shape shape = node.shape(id);
   shape.push_back(size);
-  const ValueId sums = node.reduce(Kind::Sum, node.add(std::move(windows), {padded}, DType::F32, shape), {rank}, false);
+  const ValueId sums =
+      node.reduce(Kind::Sum, node.add(std::move(windows), {padded}, node.dtype(id), shape), {rank}, false);
   const ValueId scaled = node.apply_number(Mul, sums, node.real("alpha", 1e-4F) / static_cast<double>(size));
   const ValueId base = node.apply_number(Add, scaled, node.real("bias", 1));
   return narrowed(node, node.apply(Div, {id, node.apply_number(Pow, base, node.real("beta", 0.75))}));
@@ -216,9 +219,26 @@ ValueId lower_group_norm(Lowering& node) {
   return scale_channels(node, normal, factor, by_channel(node[2]));
 }
 
+// Whether each channel's mean is known to be within a few deviations of zero. Only then can it be folded into the bias,
+// which saves a read; otherwise x * factor and mean * factor are large, and their difference is mostly rounding.
+bool has_small_means(const Lowering& node) {
+  constexpr double kMostDeviations = 16;
+  const Constant* means = node.constant_at(node[3]);
+  const Constant* variances = node.constant_at(node[4]);
+  if (node.flag("training_mode") || means == nullptr || variances == nullptr ||
+      means->tensor.shape != variances->tensor.shape)
+    return false;
+  for (int64_t i = 0; i < means->tensor.count(); ++i) {
+    const double deviation = std::sqrt(variances->tensor.real(i) + epsilon_of(node));
+    if (!(std::abs(means->tensor.real(i)) < kMostDeviations * deviation)) return false;
+  }
+  return true;
+}
+
 ValueId lower_batch_norm(Lowering& node) {
-  ValueId mean = node.widened(node[3]);
-  ValueId spread = node.widened(node[4]);
+  const auto parameter = [&](int64_t index) { return node.cast(node[index], node.wide_dtype(node[0])); };
+  ValueId mean = parameter(3);
+  ValueId spread = parameter(4);
   if (node.flag("training_mode")) {
     Shape axes = spatial_axes(node);
     axes.insert(axes.begin(), 0);
@@ -235,9 +255,13 @@ ValueId lower_batch_norm(Lowering& node) {
     spread = update(2, spread, variance(node, node.widened(node[0]), axes, false));
   }
   const ValueId deviation = deviation_from(node, spread);
-  const ValueId factor = node.apply(Div, {node.widened(node[1]), deviation});
+  const ValueId factor = node.apply(Div, {parameter(1), deviation});
+  if (!has_small_means(node)) {
+    const ValueId centred = adjust(node, Sub, node[0], node.along(mean, 1, image_rank(node)));
+    return scale_channels(node, centred, factor, parameter(2));
+  }
   const ValueId shift = node.apply(Mul, {mean, factor});
-  return scale_channels(node, node[0], factor, node.apply(Sub, {node.widened(node[2]), shift}));
+  return scale_channels(node, node[0], factor, node.apply(Sub, {parameter(2), shift}));
 }
 
 }  // namespace

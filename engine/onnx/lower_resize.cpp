@@ -170,8 +170,8 @@ ValueId interpolate(Lowering& node, ValueId id, const Stretch& stretch, const st
     for (double& weight : std::span(weights).last(2 * radius)) weight /= total;
   }
   const ValueId taps = node.take(id, node.constant(tensor_from_integers(DType::I64, table, positions)), stretch.axis);
-  const ValueId factors = node.constant(tensor_from_reals(node.dtype(id), table, weights));
-  const ValueId terms = node.apply(ScalarOp::Mul, {taps, node.along(factors, stretch.axis, node.rank(taps))});
+  const ValueId factors = node.constant(tensor_from_reals(node.wide_dtype(id), table, weights));
+  const ValueId terms = node.apply_unrounded(ScalarOp::Mul, taps, node.along(factors, stretch.axis, node.rank(taps)));
   return node.reduce(Reduce::Kind::Sum, terms, {stretch.axis + 1}, false);
 }
 
@@ -197,11 +197,22 @@ void check_sizes(Lowering& node, const std::vector<Stretch>& stretches, const Me
   }
 }
 
+// As ONNX Runtime has it, plain linear interpolation truncates, and the others round. A cubic can overshoot the type.
+ValueId to_integers(Lowering& node, ValueId id, const Method& method) {
+  const DType dtype = node.dtype(node[0]);
+  if (method.mode == "cubic" || node.flag("antialias"))
+    id = node.apply(ScalarOp::Floor, {node.apply_number(ScalarOp::Add, id, 0.5)});
+  const double end = std::ldexp(1, bits_of(dtype) - (is_signed_integer(dtype) ? 1 : 0));
+  id = node.apply_number(ScalarOp::Max, id, is_signed_integer(dtype) ? -end : 0);
+  id = node.apply_number(ScalarOp::Min, id, std::floor(std::nextafter(end, 0)));
+  return node.truncated(id, dtype);
+}
+
 ValueId lower_resize(Lowering& node) {
   const Method method = read_method(node);
   const DType dtype = node.dtype(node[0]);
   const bool nearest = method.mode == "nearest";
-  ValueId result = nearest || is_float(dtype) ? node[0] : node.cast(node[0], DType::F32);
+  ValueId result = node[0];
   const std::vector<Stretch> stretches = read_stretches(node, method);
   check_sizes(node, stretches, method);
   for (const Stretch& stretch : stretches) {
@@ -220,13 +231,14 @@ ValueId lower_resize(Lowering& node) {
           "a Resize aligns corners to a fractional length, which ONNX Runtime rounds down; export it with sizes "
           "instead of scales to make the two agree");
     }
+    if (!nearest && !is_float(node.dtype(result))) result = node.as_real(result);
     // Before opset 11, shrinking rounded up.
     const std::string rounding = node.opset() < 11 && stretch.scale < 1 ? "ceil" : method.rounding;
     result = nearest ? take_nearest(node, result, stretch, sources, rounding)
                      : interpolate(node, result, stretch, sources, method.mode == "cubic");
     if (method.coordinates == "tf_crop_and_resize") result = fill_outside(node, result, stretch, sources);
   }
-  return node.cast(result, dtype);
+  return node.dtype(result) == dtype ? result : to_integers(node, result, method);
 }
 
 }  // namespace

@@ -8,10 +8,7 @@
 namespace wg {
 namespace {
 
-Tensor tensor_attribute(Lowering& node, const std::string& name) {
-  const Tensor tensor = node.attribute<StoredTensor>(name)();
-  return convert(tensor, node.computed(tensor.dtype));
-}
+Tensor tensor_attribute(const Lowering& node, const std::string& name) { return node.attribute<StoredTensor>(name)(); }
 
 ValueId lower_constant(Lowering& node) {
   if (node.has("value")) return node.constant(tensor_attribute(node, "value"));

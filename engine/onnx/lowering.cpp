@@ -13,11 +13,6 @@ void ModelState::notice_once(std::string notice) {
   if (std::ranges::count(model_.notices, notice) == 0) model_.notices.push_back(std::move(notice));
 }
 
-DType ModelState::computed(DType dtype) {
-  if (dtype != computed_dtype(dtype)) notice_once("the model's f64 tensors are computed as f32");
-  return computed_dtype(dtype);
-}
-
 Tensor ModelState::known_tensor(ValueId id, std::string_view decides) {
   std::set<ValueId> seen;
   for (std::vector<ValueId> pending{id}; !pending.empty();) {
@@ -37,7 +32,7 @@ Tensor ModelState::known_tensor(ValueId id, std::string_view decides) {
       pending.insert(pending.end(), value.inputs.begin(), value.inputs.end());
     }
   }
-  return known_[id] = evaluate(model_.graph, known_, {id})[0];
+  return known_[id] = evaluate_rounded(model_.graph, known_, id);
 }
 
 Lowering::Lowering(ModelState& state, const SourceNode& source, std::vector<ValueId> operands)
@@ -85,9 +80,7 @@ Shape Lowering::known_integers(int64_t index) {
 }
 
 std::vector<double> Lowering::known_reals(int64_t index) {
-  const ValueId id = (*this)[index];
-  // The reference computes in f64, and the model's own arithmetic would have rounded.
-  const Tensor tensor = convert(state_.known_tensor(id), dtype(id));
+  const Tensor tensor = state_.known_tensor((*this)[index]);
   std::vector<double> values(tensor.count());
   for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = tensor.real(i);
   return values;
@@ -118,7 +111,7 @@ ValueId Lowering::integers(const Shape& values) {
 }
 
 ValueId Lowering::apply_number(ScalarOp op, ValueId id, double number) {
-  return apply(op, {id, scalar(dtype(id), number)});
+  return apply_unrounded(op, id, scalar(wide_dtype(id), number));
 }
 
 ValueId Lowering::along(ValueId vector, int64_t axis, int64_t rank) {
@@ -147,7 +140,23 @@ std::vector<ValueId> Lowering::split(ValueId id, int64_t axis, const Shape& size
   return parts;
 }
 
-ValueId Lowering::widened(ValueId id) { return is_float(dtype(id)) ? cast(id, DType::F32) : id; }
+DType Lowering::wide_dtype(ValueId id) const { return is_narrow_float(dtype(id)) ? DType::F32 : dtype(id); }
+
+ValueId Lowering::widened(ValueId id) { return cast(id, wide_dtype(id)); }
+
+ValueId Lowering::as_real(ValueId id) {
+  if (is_float(dtype(id))) return widened(id);
+  return cast(id, bits_of(dtype(id)) <= 16 ? DType::F32 : DType::F64);
+}
+
+ValueId Lowering::truncated(ValueId real, DType integer_dtype) {
+  // A result that should be whole can come out a few roundings short, which truncation would make an error of 1.
+  const double slack = dtype(real) == DType::F64 ? 0x1p-46 : 0x1p-22;
+  const ValueId nearest = apply(ScalarOp::Round, {real});
+  const ValueId gap = apply(ScalarOp::Abs, {apply(ScalarOp::Sub, {real, nearest})});
+  const ValueId allowed = apply_number(ScalarOp::Mul, apply(ScalarOp::Abs, {nearest}), slack);
+  return cast(apply(ScalarOp::Where, {apply(ScalarOp::LessEqual, {gap, allowed}), nearest, real}), integer_dtype);
+}
 
 ValueId Lowering::mean(ValueId id, const Shape& axes, bool keep_axes) {
   const bool is_narrow_integer = !is_float(dtype(id)) && bits_of(dtype(id)) < 64;

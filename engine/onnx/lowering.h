@@ -15,8 +15,6 @@ class ModelState {
   Graph& graph() { return model_.graph; }
   int64_t opset() const { return opset_; }
   void notice_once(std::string notice);
-  // The type to compute in, with a notice the first time that it differs.
-  DType computed(DType dtype);
   // The value, from constants and the inputs that the user gave. Messages say what it decides.
   Tensor known_tensor(ValueId id, std::string_view decides = "a shape");
 
@@ -38,7 +36,6 @@ class Lowering : public Builder {
   Lowering(ModelState& state, const SourceNode& source, std::vector<ValueId> operands);
 
   int64_t opset() const { return state_.opset(); }
-  DType computed(DType dtype) { return state_.computed(dtype); }
   void notice(std::string text) { state_.notice_once(std::move(text)); }
 
   int64_t operand_count() const { return std::ssize(operands_); }
@@ -85,7 +82,7 @@ class Lowering : public Builder {
   const std::vector<ValueId>& outputs() const { return outputs_; }
 
   ValueId integers(const Shape& values);
-  // `id op number`, in the type of `id`.
+  // `id op number`, in the type of `id`. The number is not rounded to a narrow float.
   ValueId apply_number(ScalarOp op, ValueId id, double number);
   // The vector, shaped to broadcast along that axis of a tensor of that rank.
   ValueId along(ValueId vector, int64_t axis, int64_t rank);
@@ -93,7 +90,12 @@ class Lowering : public Builder {
   ValueId unsqueeze(ValueId id, int64_t axis);
   std::vector<ValueId> split(ValueId id, int64_t axis, const Shape& sizes);
   // Narrow floats as f32, in which a long sum and its count fit.
+  DType wide_dtype(ValueId id) const;
   ValueId widened(ValueId id);
+  // As f32 or f64, whichever holds its numbers exactly: for roots, logarithms and fractions of any type.
+  ValueId as_real(ValueId id);
+  // The way back to integers, towards zero.
+  ValueId truncated(ValueId real, DType integer_dtype);
   ValueId mean(ValueId id, const Shape& axes, bool keep_axes);
 
  private:

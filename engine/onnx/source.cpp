@@ -304,7 +304,11 @@ static Source read_source(const std::string& path, const std::shared_ptr<ModelFi
   }
   for (const auto& function : model.functions()) read_function(function, file, source);
   for (const auto& input : model.graph().input()) {
-    if (!source.initializers.contains(input.name())) source.inputs.push_back(read_input(input));
+    const bool has_default = source.initializers.contains(input.name());
+    // Old models list every weight here, even those of a type that is not supported and that no node needs.
+    const int code = input.type().tensor_type().elem_type();
+    if (has_default && std::ranges::count(kTypeCodes, code, &TypeCode::code) == 0) continue;
+    source.inputs.emplace_back(read_input(input)).has_default = has_default;
   }
   return source;
 }
@@ -322,8 +326,14 @@ std::map<std::string, std::string> weight_files_of(const std::string& model_path
 }
 
 std::vector<ModelInput> read_model_inputs(const std::string& path) {
-  const Source source = read_source(path);
+  Source source = read_source(path);
+  std::erase_if(source.inputs, [](const SourceInput& input) { return input.has_default; });
   return {source.inputs.begin(), source.inputs.end()};
+}
+
+std::string read_tensor_name(const std::string& path) {
+  onnx::TensorProto proto;
+  return parse(map_file(path).span, proto) ? proto.name() : "";
 }
 
 Tensor read_tensor_file(const std::string& path) {

@@ -46,21 +46,21 @@ struct SourceFunction : SourceGraph {
 
 struct SourceInput : ModelInput {
   bool has_rank = true;
+  bool has_default = false;  // an initializer of its name, which stands unless the user gives the input
 };
 
 struct Source : SourceGraph {
   int64_t opset = 0;
-  std::vector<SourceInput> inputs;                                          // without those that have initializers
+  std::vector<SourceInput> inputs;
   std::map<std::pair<std::string, std::string>, SourceFunction> functions;  // by op and overload
 };
 
 Source read_source(const std::string& path);
+// The name in a TensorProto file; empty if it has none.
+std::string read_tensor_name(const std::string& path);
 
 // The type of a TensorProto.DataType. Throws if there is none.
 DType dtype_from_onnx(int64_t code);
 int onnx_code_of(DType dtype);
-
-// The engine has no f64.
-inline DType computed_dtype(DType dtype) { return dtype == DType::F64 ? DType::F32 : dtype; }
 
 }  // namespace wg

@@ -204,7 +204,7 @@ class Fuser {
     if (softmax == kNoValue || facts_[draft.group.anchor].unfused) return;
     std::set<ValueId> before;
     const ValueId scores = find_aligned<MatMul>(graph_[softmax].inputs[0], before);
-    if (scores == kNoValue) return;
+    if (scores == kNoValue || graph_[scores].dtype == DType::F64 || anchor.dtype == DType::F64) return;
     path.insert(before.begin(), before.end());
 
     const ProductSizes first = product_sizes(graph_, graph_[scores]);

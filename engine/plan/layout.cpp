@@ -168,7 +168,8 @@ Method method_of(const Plan& plan, const Group& group, const Limits& limits, boo
     const std::optional<Halves> halves = as_halves(plan, group, operand);
     return has_matrix_units && halves && is_one_page(plan, halves->stored, limits);
   };
-  if (!is_float(product.dtype) || batch * m * n * k < kLeastWork || k > limits.loop_iterations / 8)
+  if (!is_float(product.dtype) || product.dtype == DType::F64 || batch * m * n * k < kLeastWork ||
+      k > limits.loop_iterations / 8)
     return Method::General;
   if (group.softmax != kNoValue) {
     const std::vector<ValueId>& scored = graph[group.scores].inputs;

@@ -107,6 +107,49 @@ Stored stored_form(const Graph& graph, const std::vector<std::vector<ValueId>>& 
   return stored;
 }
 
+// Masks stay wide, since fp16 would turn their lowest float into -Inf, and a fully hidden row into NaN.
+std::vector<DType> dtypes_at_precision(const Graph& graph, const std::vector<bool>& masks, bool half_activations) {
+  const std::vector<bool> angles = angle_values(graph);
+  std::vector<DType> dtypes;
+  for (ValueId id = 0; id < graph.size(); ++id) {
+    const Value& value = graph[id];
+    const bool narrows = half_activations && !value.inputs.empty() && !masks[id] && !angles[id];
+    dtypes.push_back(narrows && value.dtype == DType::F32 ? DType::F16 : value.dtype);
+  }
+  return dtypes;
+}
+
+// A step that its own node has yet to scale or add to, such as a Gemm's sum before alpha. It need not fit the node's
+// type.
+bool is_unfinished_arithmetic(const Graph& graph, const std::vector<std::vector<ValueId>>& users, ValueId id) {
+  const Value& value = graph[id];
+  return value.name.empty() && !value.nodes.empty() && !value.inputs.empty() &&
+         std::ranges::any_of(users[id], [&](ValueId user) {
+           if (graph[user].nodes != value.nodes) return false;
+           return graph[user].is<View>() ? is_unfinished_arithmetic(graph, users, user) : graph[user].is<Elementwise>();
+         });
+}
+
+void keep_in_fp32(Plan& plan, Group& group) {
+  std::set<ValueId> seen(group.inputs.begin(), group.inputs.end());
+  for (std::vector<ValueId> open{group.output}; !open.empty();) {
+    const ValueId id = open.back();
+    open.pop_back();
+    const Value& value = plan.definition[id];
+    if (value.inputs.empty() || !seen.insert(id).second) continue;
+    open.insert(open.end(), value.inputs.begin(), value.inputs.end());
+    if (value.is(ScalarOp::Cast) && value.dtype == DType::F16) {
+      // The model's own casts stay. Those that end a node's work in f32, as a mean's does, stop rounding.
+      const bool is_models = value.nodes.empty() || plan.graph.nodes[value.nodes.back()].op.starts_with("Cast");
+      if (is_models || std::ranges::count(plan.graph.outputs, id) > 0) continue;
+      plan.definition.values[id].dtype = plan.graph.values[id].dtype = DType::F32;
+    }
+    if (plan.intended_dtypes[id] == DType::F16) plan.intended_dtypes[id] = DType::F32;
+  }
+  if (DType& stored = plan.stored.at(group.output).dtype; stored == DType::F16) stored = DType::F32;
+  group.bytes = bytes_of(plan, group);
+}
+
 }  // namespace
 
 ProductSizes product_sizes(const Graph& graph, const Value& value) {
@@ -126,9 +169,9 @@ Plan make_plan(const Graph& graph, const PlanOptions& options, const Limits& lim
   for (const Node& node : graph.nodes) unfused_nodes.push_back(matches_any_glob(options.no_fuse, node.name));
 
   Graph rewritten = remove_dead_values(graph);
-  rewritten = fold_constants(rewritten, progress);
-  rewritten = remove_dead_values(rewritten);
+  if (options.folds_constants) rewritten = remove_dead_values(fold_constants(rewritten, progress));
   if (options.weights) rewritten = remove_dead_values(pack_weights(rewritten, *options.weights, progress));
+  rewritten = spell_out_f64_rows(rewritten);
   rewritten = split_wide_concats(rewritten, limits);
   rewritten = split_long_products(rewritten, limits);
   rewritten = decode_at_each_use(rewritten);
@@ -139,27 +182,22 @@ Plan make_plan(const Graph& graph, const PlanOptions& options, const Limits& lim
 
   const auto users = users_of(plan.graph);
   const std::vector<bool> masks = mask_values(plan.graph);
-  const std::vector<bool> angles = angle_values(plan.graph);
+  plan.intended_dtypes = dtypes_at_precision(plan.graph, masks, options.half_activations);
   const auto store = [&](ValueId id) {
     if (plan.stored.contains(id)) return;
     Stored& stored = plan.stored[id] = stored_form(plan.graph, users, id);
     stored.is_mask = masks[id];
-    // A half would turn a mask's lowest float into -Inf, and a fully hidden row into NaN.
-    const bool is_activation = !plan.graph[id].inputs.empty();
-    if (options.half_activations && is_activation && stored.dtype == DType::F32 && !stored.is_mask && !angles[id])
-      stored.dtype = DType::F16;
+    if (plan.intended_dtypes[id] == DType::F16) stored.dtype = DType::F16;
+    if (is_narrow_float(stored.dtype) && !stored.is_mask && is_unfinished_arithmetic(plan.graph, users, id))
+      stored.dtype = DType::F32;
   };
   for (Group& group : plan.groups) {
     std::ranges::for_each(group.inputs, store);
     store(group.output);
     describe(plan, group);
-    DType& dtype = plan.stored.at(group.output).dtype;
-    if (dtype == DType::F16 && std::ranges::any_of(group.nodes, [&](NodeId node) {
-          return matches_any_glob(options.keep_fp32, graph.nodes[node].name);
-        })) {
-      dtype = DType::F32;
-      group.bytes = bytes_of(plan, group);
-    }
+    if (std::ranges::any_of(group.nodes,
+                            [&](NodeId node) { return matches_any_glob(options.keep_fp32, graph.nodes[node].name); }))
+      keep_in_fp32(plan, group);
   }
   return plan;
 }

@@ -17,6 +17,7 @@ struct PlanOptions {
   bool half_activations = false;
   std::vector<std::string> keep_fp32;  // globs of the nodes whose groups never store halves
   std::optional<WeightFormat> weights;
+  bool folds_constants = true;
   bool guards = false;  // leaves room after each tensor that is written, to catch an overrun in
 };
 
@@ -55,6 +56,9 @@ struct Plan {
   Graph graph;
   std::vector<Group> groups;  // in running order
   std::map<ValueId, Stored> stored;
+  // The type that each value of the definition is meant to fit, whether or not it reaches memory: the model's, as
+  // --precision and --keep-fp32 change it.
+  std::vector<DType> intended_dtypes;
 };
 
 Plan make_plan(const Graph& graph, const PlanOptions& options, const Limits& limits,

@@ -190,14 +190,14 @@ class Formula {
 void recognise_norms(Graph& graph, const std::vector<bool>& unfused_nodes) {
   NormMatcher matcher(graph);
   for (ValueId id = graph.size(); id-- > 0;) {
-    if (!is_float(graph[id].dtype)) continue;
+    if (!is_float(graph[id].dtype) || graph[id].dtype == DType::F64) continue;
     if (const auto found = matcher.match(graph[id])) replace(graph, id, found->first, found->second, unfused_nodes);
   }
 }
 
 void recognise_gelus(Graph& graph, const std::vector<bool>& unfused_nodes) {
   for (ValueId id = 0; id < graph.size(); ++id) {
-    if (!graph[id].is(ScalarOp::Mul) || !is_float(graph[id].dtype)) continue;
+    if (!graph[id].is(ScalarOp::Mul) || !is_float(graph[id].dtype) || graph[id].dtype == DType::F64) continue;
     // x is a factor of the product, or of a product inside it.
     std::vector<ValueId> factors = graph[id].inputs;
     for (const ValueId input : graph[id].inputs) {

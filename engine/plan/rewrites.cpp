@@ -43,6 +43,27 @@ ValueId sum_of_slices(Builder& builder, const Value& value, int64_t left_axis, i
   return sum;
 }
 
+// These two work along the middle axis of three.
+ValueId spelled_softmax(Builder& builder, ValueId x, bool log) {
+  using enum ScalarOp;
+  const ValueId shifted = builder.apply(Sub, {x, builder.reduce(Reduce::Kind::Max, x, {1}, true)});
+  const ValueId terms = builder.apply(Exp, {shifted});
+  const ValueId sum = builder.reduce(Reduce::Kind::Sum, terms, {1}, true);
+  return log ? builder.apply(Sub, {shifted, builder.apply(Log, {sum})}) : builder.apply(Div, {terms, sum});
+}
+
+ValueId spelled_norm(Builder& builder, ValueId x, const Normalize& norm) {
+  using enum ScalarOp;
+  const ValueId length = builder.scalar(builder.dtype(x), static_cast<double>(norm.rows.length));
+  const ValueId epsilon = builder.scalar(builder.dtype(x), norm.epsilon);
+  const auto mean = [&](ValueId id) {
+    return builder.apply(Div, {builder.reduce(Reduce::Kind::Sum, id, {1}, true), length});
+  };
+  if (norm.centre) x = builder.apply(Sub, {x, mean(x)});
+  const ValueId variance = mean(builder.apply(Mul, {x, x}));
+  return builder.apply(Div, {x, builder.apply(Sqrt, {builder.apply(Add, {variance, epsilon})})});
+}
+
 void renumber(std::vector<ValueId>& ids, const std::vector<ValueId>& new_ids) {
   for (ValueId& id : ids) id = new_ids[id];
 }
@@ -111,6 +132,8 @@ Graph remove_dead_values(const Graph& graph) {
 
 Graph fold_constants(const Graph& graph, const Progress& progress) {
   Graph folded = graph;
+  // The steps inside the current node, before they are rounded to a narrow type: only the node's result is rounded.
+  TensorMap unrounded;
   for (ValueId id = 0; id < folded.size(); ++id) {
     Value& value = folded.values[id];
     if (value.is<Input>()) continue;
@@ -118,12 +141,15 @@ Graph fold_constants(const Graph& graph, const Progress& progress) {
       value.primitive = Constant{tensor_from_bytes(value.dtype, value.shape, {})};
     } else if (is_foldable(folded, value)) {
       progress("Folding constants", id, folded.size());
-      const Tensor result = convert(evaluate(folded, {}, {id})[0], value.dtype);
+      if (!unrounded.empty() && folded[unrounded.begin()->first].nodes != value.nodes) unrounded.clear();
+      const Tensor exact = evaluate(folded, unrounded, {id})[0];
+      const Tensor result = convert(exact, value.dtype);
       // A node that makes a NaN or an Inf is left to run, so that it can be named.
       const auto is_source = [&](ValueId input) {
         return !is_finite(folded[under_views(folded, input)].as<Constant>()->tensor);
       };
       if (!is_finite(result) && std::ranges::none_of(value.inputs, is_source)) continue;
+      if (value.name.empty() && is_narrow_float(value.dtype)) unrounded[id] = exact;
       value.primitive = Constant{result};
     } else {
       continue;
@@ -131,6 +157,17 @@ Graph fold_constants(const Graph& graph, const Progress& progress) {
     value.inputs.clear();
   }
   return folded;
+}
+
+Graph spell_out_f64_rows(const Graph& graph) {
+  return rebuild(graph, [](Builder& builder, const Graph&, const Value& value) -> std::optional<ValueId> {
+    if (value.dtype != DType::F64 || !(value.is<Softmax>() || value.is<Normalize>())) return std::nullopt;
+    const Rows rows = value.is<Softmax>() ? value.as<Softmax>()->rows : value.as<Normalize>()->rows;
+    const ValueId x = builder.reshape(value.inputs[0], {rows.outer, rows.length, rows.inner});
+    const ValueId result = value.is<Softmax>() ? spelled_softmax(builder, x, value.as<Softmax>()->log)
+                                               : spelled_norm(builder, x, *value.as<Normalize>());
+    return builder.reshape(result, value.shape);
+  });
 }
 
 Graph split_wide_concats(const Graph& graph, const Limits& limits) {

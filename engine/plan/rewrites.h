@@ -25,6 +25,8 @@ std::optional<double> uniform_value(const Graph& graph, ValueId id);
 Graph remove_dead_values(const Graph& graph);
 // Views of constants stay views, and quantised weights stay packed.
 Graph fold_constants(const Graph& graph, const Progress& progress);
+// The kernels for softmax and the norms work in f32, so in f64 these become reductions and elementwise steps.
+Graph spell_out_f64_rows(const Graph& graph);
 Graph split_wide_concats(const Graph& graph, const Limits& limits);
 Graph split_long_products(const Graph& graph, const Limits& limits);
 

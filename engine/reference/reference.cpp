@@ -37,7 +37,8 @@ class Copier {
   int64_t filled_ = 0;
 };
 
-// Calls `visit` with each flat position in the indices, and the flat position in the data that it names.
+// Calls `visit` with each flat position in the indices, the nearest flat position in the data to the one that it names,
+// and whether it is in range.
 template <typename Visit>
 void for_each_index(const Shape& data_shape, const Tensor& indices, int64_t axis, Visit visit) {
   const Rows rows = rows_of(indices.shape, axis, axis + 1);
@@ -46,7 +47,8 @@ void for_each_index(const Shape& data_shape, const Tensor& indices, int64_t axis
   for (int64_t i = 0; i < count; ++i) {
     const int64_t index = indices.integer(i);
     const int64_t along = std::clamp<int64_t>(index < 0 ? index + length : index, 0, length - 1);
-    visit(i, (i / (rows.length * rows.inner) * length + along) * rows.inner + i % rows.inner);
+    visit(i, (i / (rows.length * rows.inner) * length + along) * rows.inner + i % rows.inner,
+          index >= -length && index < length);
   }
 }
 
@@ -175,7 +177,7 @@ class Interpreter {
     const Tensor& data = operands_[0];
     Copier result(data.dtype, value_.shape);
     for_each_index(data.shape, operands_[1], gather.axis,
-                   [&](int64_t /*position*/, int64_t place) { result.append(data, place); });
+                   [&](int64_t /*position*/, int64_t place, bool /*in_range*/) { result.append(data, place); });
     return result.finish();
   }
 
@@ -183,8 +185,8 @@ class Interpreter {
     return with_number_type(value_.dtype, [&]<typename Number>(Number /*zero*/) {
       std::vector<Number> data = numbers_of<Number>(operands_[0]);
       const std::vector<Number> updates = numbers_of<Number>(operands_[2]);
-      for_each_index(value_.shape, operands_[1], scatter.axis, [&](int64_t position, int64_t place) {
-        data[place] = combine(scatter.combine, data[place], updates[position]);
+      for_each_index(value_.shape, operands_[1], scatter.axis, [&](int64_t position, int64_t place, bool in_range) {
+        if (in_range) data[place] = combine(scatter.combine, data[place], updates[position]);
       });
       return result_of(value_, std::move(data));
     });
@@ -258,17 +260,13 @@ std::map<ValueId, int> count_reads(const Graph& graph, const TensorMap& known, s
   return reads;
 }
 
-}  // namespace
-
-Tensor evaluate_value(const Graph& graph, ValueId id, const std::vector<Tensor>& operands) {
-  const Value& value = graph[id];
-  // The other axes of an empty value may be of any length, and must not be looped over.
-  if (value.count() == 0 && !value.is<Constant>()) return {reference_dtype(value.dtype), value.shape, {}};
-  return std::visit(Interpreter(graph, value, operands), value.primitive);
+// The steps inside a node are at least as wide as f32.
+DType rounded_dtype(const Value& value) {
+  return value.name.empty() && is_narrow_float(value.dtype) ? DType::F32 : value.dtype;
 }
 
-std::vector<Tensor> evaluate(const Graph& graph, const TensorMap& known, const std::vector<ValueId>& wanted,
-                             const Progress& progress) {
+std::vector<Tensor> evaluate_all(const Graph& graph, const TensorMap& known, const std::vector<ValueId>& wanted,
+                                 bool rounds, const Progress& progress) {
   std::map<ValueId, int> reads = count_reads(graph, known, wanted);
   TensorMap live;
   int64_t done = 0;
@@ -284,12 +282,31 @@ std::vector<Tensor> evaluate(const Graph& graph, const TensorMap& known, const s
       operands.push_back(live.at(input));
       if (--reads.at(input) == 0) live.erase(input);
     }
-    live[id] = evaluate_value(graph, id, operands);
+    const Tensor result = evaluate_value(graph, id, operands);
+    live[id] = rounds ? convert(result, rounded_dtype(graph[id])) : result;
   }
   std::vector<Tensor> results;
   results.reserve(wanted.size());
   for (const ValueId id : wanted) results.push_back(live.at(id));
   return results;
+}
+
+}  // namespace
+
+Tensor evaluate_value(const Graph& graph, ValueId id, const std::vector<Tensor>& operands) {
+  const Value& value = graph[id];
+  // The other axes of an empty value may be of any length, and must not be looped over.
+  if (value.count() == 0 && !value.is<Constant>()) return {reference_dtype(value.dtype), value.shape, {}};
+  return std::visit(Interpreter(graph, value, operands), value.primitive);
+}
+
+std::vector<Tensor> evaluate(const Graph& graph, const TensorMap& known, const std::vector<ValueId>& wanted,
+                             const Progress& progress) {
+  return evaluate_all(graph, known, wanted, false, progress);
+}
+
+Tensor evaluate_rounded(const Graph& graph, const TensorMap& known, ValueId wanted) {
+  return evaluate_all(graph, known, {wanted}, true, no_progress)[0];
 }
 
 }  // namespace wg

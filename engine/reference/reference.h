@@ -19,4 +19,7 @@ Tensor evaluate_value(const Graph& graph, ValueId id, const std::vector<Tensor>&
 std::vector<Tensor> evaluate(const Graph& graph, const TensorMap& known, const std::vector<ValueId>& wanted,
                              const Progress& progress = no_progress);
 
+// Likewise, but each of the model's tensors is rounded to its own type, as the model's arithmetic would round it.
+Tensor evaluate_rounded(const Graph& graph, const TensorMap& known, ValueId wanted);
+
 }  // namespace wg

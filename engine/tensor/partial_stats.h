@@ -16,6 +16,18 @@ struct PartialStats {
   uint32_t hash_low = 0;
   uint32_t hash_high = 0;
 
+  // Leaves the hash alone, since that is of the bytes.
+  void add_element(double element) {
+    if (!std::isfinite(element)) {
+      ++(std::isnan(element) ? nan_count : inf_count);
+      return;
+    }
+    min = element < min ? element : min;
+    max = element > max ? element : max;
+    sum += element;
+    zero_count += element == 0 ? 1 : 0;
+    ++finite_count;
+  }
   void add(const PartialStats& other);
   TensorStats finish() const;
 };

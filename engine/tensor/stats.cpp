@@ -37,18 +37,7 @@ void add_hash(ByteSpan bytes, int64_t first_word, PartialStats& stats) {
 template <typename Load>
 PartialStats stats_with(int64_t count, Load load) {
   PartialStats stats;
-  for (int64_t i = 0; i < count; ++i) {
-    const double value = load(i);
-    if (std::isfinite(value)) {
-      stats.min = std::min(stats.min, value);
-      stats.max = std::max(stats.max, value);
-      stats.sum += value;
-      stats.zero_count += value == 0 ? 1 : 0;
-    } else {
-      ++(std::isnan(value) ? stats.nan_count : stats.inf_count);
-    }
-  }
-  stats.finite_count = count - stats.nan_count - stats.inf_count;
+  for (int64_t i = 0; i < count; ++i) stats.add_element(load(i));
   return stats;
 }
 

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
-
 #include "engine/base/error.h"
 
 namespace wg {
@@ -78,24 +76,6 @@ Tensor convert(const Tensor& tensor, DType dtype) {
   return filled(dtype, tensor.shape, tensor.count(), [&](std::byte* data, int64_t i) {
     through_real ? store_real(dtype, data, i, tensor.real(i)) : store_integer(dtype, data, i, tensor.integer(i));
   });
-}
-
-double relative_l2_error(const Tensor& actual, const Tensor& expected) {
-  const int64_t count = expected.count();
-  if (actual.count() != count) return INFINITY;
-  double difference = 0;
-  double norm = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    const double got = actual.real(i);
-    const double wanted = expected.real(i);
-    if (std::isfinite(got) && std::isfinite(wanted)) {
-      difference += (got - wanted) * (got - wanted);
-      norm += wanted * wanted;
-    } else if (got != wanted && !(std::isnan(got) && std::isnan(wanted))) {
-      return INFINITY;
-    }
-  }
-  return std::sqrt(norm > 0 ? difference / norm : difference);
 }
 
 }  // namespace wg

@@ -8,6 +8,7 @@
 #include "capture/analysis/values/slices.h"
 #include "capture/analysis/values/values.h"
 #include "capture/store/snapshot_hashes.h"
+#include "engine/tensor/relative_error.h"
 
 namespace wg::capture {
 namespace {
@@ -54,8 +55,7 @@ ValueError measure(const Readers& readers, const Both<Value>& values, const Stre
                    const Progress& progress) {
   const int64_t count = element_count(values[kA].shape);
   ValueError result{.evidence = Evidence::Bytes};
-  double distance = 0;
-  double norm = 0;
+  RelativeError error;
   double largest = 0;
   auto stretch = stretches.begin();
   for (int64_t start = 0; stretch != stretches.end() && std::max(start, stretch->first) < count;
@@ -68,23 +68,14 @@ ValueError measure(const Readers& readers, const Both<Value>& values, const Stre
     for (int64_t i = 0; i < length; ++i) {
       while (stretch != stretches.end() && stretch->second <= start + i) ++stretch;
       if (stretch == stretches.end() || start + i < stretch->first) continue;
-      const double a = piece_a.real(i);
-      const double b = piece_b.real(i);
-      if (std::isfinite(a)) norm += a * a;
-      // Past 2^53, different integers can be the same double.
-      const bool hides_gap =
-          a == b && !is_float(piece_a.dtype) && !is_float(piece_b.dtype) && piece_a.integer(i) != piece_b.integer(i);
-      if ((a == b && !hides_gap) || (std::isnan(a) && std::isnan(b))) continue;
-      const double gap =
-          std::isfinite(a) && std::isfinite(b) ? std::max(std::abs(a - b), hides_gap ? 1.0 : 0.0) : INFINITY;
-      distance += gap * gap;
+      const double gap = error.add(piece_b, piece_a, i);
       if (gap <= largest) continue;
       largest = gap;
       result.flat_index = start + i;
-      result.elements = {a, b};
+      result.elements = {piece_a.real(i), piece_b.real(i)};
     }
   }
-  result.error = std::isinf(distance) ? distance : std::sqrt(norm > 0 ? distance / norm : distance);
+  result.error = error.of_all();
   if (result.flat_index) result.index = unravel(*result.flat_index, values[kA].shape);
   return result;
 }

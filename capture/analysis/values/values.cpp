@@ -9,6 +9,7 @@
 #include "capture/analysis/values/slices.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
+#include "engine/tensor/partial_stats.h"
 
 namespace wg::capture {
 namespace {
@@ -30,23 +31,9 @@ Shape parse_shape(std::string_view text, std::string_view layout) {
 // The hash stays 0: it describes stored values alone.
 TensorStats scan_stats(const Reader& reader, const Value& value, const Progress& progress) {
   Cursor cursor(reader, value, progress);
-  TensorStats stats;
-  double sum = 0;
-  const int64_t count = element_count(value.shape);
-  for (int64_t i = 0; i < count; ++i) {
-    const double element = cursor.real(i);
-    if (!std::isfinite(element)) {
-      ++(std::isnan(element) ? stats.nan_count : stats.inf_count);
-      continue;
-    }
-    stats.min = std::fmin(stats.min, element);
-    stats.max = std::fmax(stats.max, element);
-    stats.zero_count += element == 0 ? 1 : 0;
-    sum += element;
-  }
-  if (const int64_t finite = count - stats.nan_count - stats.inf_count; finite > 0)
-    stats.mean = sum / static_cast<double>(finite);
-  return stats;
+  PartialStats stats;
+  for (int64_t i = 0, count = element_count(value.shape); i < count; ++i) stats.add_element(cursor.real(i));
+  return stats.finish();
 }
 
 }  // namespace

@@ -5,7 +5,11 @@
 
 #include "capture/sources/model/fault_words.h"
 #include "engine/check/drift.h"
+#include "engine/check/ranges.h"
+#include "engine/check/stepper.h"
 #include "engine/gpu/memory_order.h"
+#include "engine/reference/reference.h"
+#include "engine/tensor/relative_error.h"
 
 namespace wg::capture {
 namespace {
@@ -15,104 +19,85 @@ constexpr int64_t kSpreadFlops = 20'000'000'000;
 
 double magnitude_of(const TensorStats& stats) { return std::max(std::abs(stats.min), std::abs(stats.max)); }
 
-// Over the elements that are finite in both, since the others are faults of their own.
-double finite_error(const Tensor& actual, const Tensor& expected) {
-  if (actual.count() != expected.count()) return NAN;
-  double difference = 0;
-  double size = 0;
-  int64_t compared = 0;
-  for (int64_t i = 0, count = actual.count(); i < count; ++i) {
-    const double a = actual.real(i);
-    const double e = expected.real(i);
-    if (!std::isfinite(a) || !std::isfinite(e)) continue;
-    difference += (a - e) * (a - e);
-    size += e * e;
-    ++compared;
-  }
-  return compared == 0 ? NAN : std::sqrt(size == 0 ? difference : difference / size);
-}
-
 class Examiner {
  public:
-  Examiner(Writer& writer, Runner& runner, const Seen& seen, const Model* model, int64_t budget_bytes)
+  Examiner(Writer& writer, Runner& runner, const Seen& seen, const Model* model, int64_t budget_bytes,
+           ModelFindings& findings)
       : writer_(writer),
         runner_(runner),
         program_(runner.program()),
         plan_(program_.plan),
         seen_(seen),
+        findings_(findings),
+        stepper_(runner, seen.probes, seen.stats),
         intended_(intended_infinities(plan_.definition, program_.given)),
         budget_bytes_(budget_bytes),
-        stats_(program_.tensors.size()),
-        steps_(plan_.groups.size()),
         is_spoilt_(plan_.graph.size()) {
-    for (size_t probe = 0; probe < seen.probes.size(); ++probe) stats_[seen.probes[probe].tensor] = seen.stats[probe];
-    for (int step = std::ssize(program_.passes); step-- > 0;) {
-      Steps& steps = steps_[program_.passes[step].group];
-      steps = {step, std::max(steps.end, step + 1)};
-    }
     if (model == nullptr) return;
     std::set<std::string> names;
     for (const wg::Group& group : plan_.groups) names.insert(plan_.stored.at(group.output).name);
     reference_.emplace(model->graph, model->inputs, names);
   }
 
-  std::vector<int> run(const Progress& progress) {
+  void run(const Progress& progress) {
     find_arrivals();
-    int done = 0;
-    for (int group = 0; group < std::ssize(plan_.groups); ++group) {
-      const TensorStats& stats = stats_of(group);
-      if (!reference_ && stats.nan_count + stats.inf_count == 0) continue;
-      progress(reference_ ? "Checking against the reference" : "Tracing NaN and Inf", group, std::ssize(plan_.groups));
+    const int64_t count = std::ssize(plan_.groups);
+    for (int group = 0; group < count; ++group) {
+      const Doubts doubts =
+          doubts_about(plan_, intended_, plan_.groups[group], [&](ValueId id) { return stepper_.stats_of(id); });
+      findings_.needs_each_node |= doubts.hides_values;
+      const TensorStats& stats = stepper_.output_stats(group);
+      const bool has_non_finite = stats.nan_count + stats.inf_count > 0;
+      if (!reference_ && !has_non_finite && doubts.indexers.empty()) continue;
+      progress(reference_ ? "Checking against the reference" : "Tracing faults", group, count);
       if (reference_) {
         check(group, *reference_);
       } else {
-        runner_.run_steps(std::exchange(done, steps_[group].end), steps_[group].end);
-        trace(group, runner_.read(output_of(group)), false);
+        stepper_.run_through(group);
+        if (has_non_finite) trace(group, stepper_.read_output(group));
       }
+      if (!doubts.indexers.empty()) check_indices(group, doubts.indexers);
     }
     warn_of_limits();
-    return write_faults();
+    note_what_escapes();
   }
 
  private:
-  struct Steps {
-    int first = 0;
-    int end = 0;
-  };
-
-  const ProgramTensor& output_of(int group) const {
-    return program_.tensors[program_.tensor_of.at(plan_.groups[group].output)];
-  }
-  const TensorStats& stats_of(int group) const { return stats_[program_.tensor_of.at(plan_.groups[group].output)]; }
   FaultWords words(int group) const {
     double magnitude = 0;
     for (const ValueId id : plan_.groups[group].inputs) {
-      const auto tensor = program_.tensor_of.find(id);
-      if (tensor != program_.tensor_of.end() && !intended_[id].negative)
-        magnitude = std::fmax(magnitude, magnitude_of(stats_[tensor->second]));
+      const TensorStats* stats = stepper_.stats_of(id);
+      if (stats != nullptr && !intended_[id].negative) magnitude = std::fmax(magnitude, magnitude_of(*stats));
     }
-    return {program_, seen_.passes, steps_[group].end - 1, magnitude};
+    return {program_, findings_.passes, stepper_.steps_of(group).end - 1, magnitude};
   }
-  void add(int group, Fault fault) { faults_.emplace(group, std::move(fault)); }
+  void add(int group, Fault fault) { findings_.list.push_back({group, std::move(fault)}); }
 
-  // A group's inputs outlive its passes. One that a kernel has no use for is never loaded.
-  TensorMap inputs_of(int group) {
-    TensorMap inputs;
-    for (const ValueId id : plan_.groups[group].inputs) {
-      if (program_.tensor_of.contains(id)) {
-        inputs[id] = runner_.read(program_.tensors[program_.tensor_of.at(id)]);
-      } else if (program_.given.contains(id)) {
-        inputs[id] = program_.given.at(id);
-      }
+  // A node is named once, for its first step that fails: the later ones only follow from that.
+  void check_indices(int group, const std::vector<ValueId>& indexers) {
+    const Graph& graph = plan_.definition;
+    const TensorMap inputs = stepper_.read_inputs(group);
+    for (const ValueId id : indexers) {
+      if (graph[id].nodes.empty() || badly_indexed_.contains(graph[id].nodes.back())) continue;
+      // A view that the group is given was stored as it is.
+      ValueId indices = graph[id].inputs[1];
+      for (const ValueId distinct = distinct_indices(graph, graph[id]);
+           indices != distinct && !inputs.contains(indices);)
+        indices = graph[indices].inputs[0];
+      const std::optional<BadIndices> bad =
+          find_bad_indices(evaluate(graph, inputs, {indices})[0], indexed_length(graph, graph[id]));
+      if (!bad) continue;
+      badly_indexed_.insert(graph[id].nodes.back());
+      add(group, words(group).out_of_range(id, indices, *bad));
     }
-    return inputs;
   }
 
   void find_arrivals() {
     for (const Probe& probe : seen_.probes) {
       const ProgramTensor& tensor = program_.tensors[probe.tensor];
-      if (tensor.kind > TensorKind::Weight || stats_[probe.tensor].nan_count + stats_[probe.tensor].inf_count == 0)
-        continue;
+      if (tensor.kind > TensorKind::Weight) continue;
+      const TensorStats& stats = *stepper_.stats_of(tensor.value);
+      if (stats.nan_count + stats.inf_count == 0) continue;
       const Tensor given = runner_.read(tensor);
       const Flags wrong = non_finite(given, intended_[tensor.value]);
       is_spoilt_[tensor.value] = !wrong.empty();
@@ -125,11 +110,11 @@ class Examiner {
     }
   }
 
-  void trace(int index, const Tensor& output, bool has_non_finite_step) {
+  void trace(int index, const Tensor& output) {
     const wg::Group& group = plan_.groups[index];
     const Flags wrong = non_finite(output, intended_[group.output]);
     is_spoilt_[group.output] = !wrong.empty();
-    if (wrong.empty() && !has_non_finite_step) return;
+    if (wrong.empty()) return;
     const bool is_handed_some = std::ranges::any_of(group.inputs, [&](ValueId id) { return is_spoilt_[id]; });
     const TensorStats stats = compute_stats(output);
     bool is_traced = true;
@@ -141,12 +126,14 @@ class Examiner {
              "groups that were handed NaNs were taken to make none of their own; --check traces them all"});
     }
     bool makes_some = false;
-    for (const Origin& origin :
-         is_traced ? find_origins(plan_, intended_, group, inputs_of(index), output) : std::vector<Origin>()) {
-      makes_some |= origin.how != Origin::How::Absorbed;
-      add(index, words(index).origin(origin));
+    for (const Origin& origin : is_traced ? find_origins(plan_, intended_, group, stepper_.read_inputs(index), output)
+                                          : std::vector<Origin>()) {
+      makes_some = true;
+      const bool is_nodes_own = origin.how != Origin::How::Kernel;
+      findings_.list.push_back({index, words(index).origin(origin), is_nodes_own});
+      findings_.needs_each_node |= is_nodes_own;
     }
-    if (makes_some || wrong.empty()) return;
+    if (makes_some) return;
     Fault fault = words(index).spread(wrong);
     if (!is_handed_some) {
       // An infinity that was intended where it came from, and is not here.
@@ -158,11 +145,11 @@ class Examiner {
   }
 
   void check(int group, ModelReference& reference) {
-    const ProgramTensor& tensor = output_of(group);
-    const TensorMap inputs = inputs_of(group);
-    const Trial trial = run_poisoned(runner_, steps_[group].first, steps_[group].end);
+    const ProgramTensor& tensor = stepper_.output_tensor(group);
+    const TensorMap inputs = stepper_.read_inputs(group);
+    const Trial trial = run_poisoned(runner_, stepper_.steps_of(group).first, stepper_.steps_of(group).end);
     const Expected expected = expect(plan_.definition, inputs, tensor.value, tensor.stored.dtype);
-    const size_t faults_before = faults_.size();
+    const size_t faults_before = findings_.list.size();
     if (!trial.unwritten.empty()) add(group, words(group).unwritten(trial));
     for (const Trial::Overrun& overrun : trial.overruns) add(group, words(group).overrun(overrun));
     if (!trial.unstable.empty()) add(group, words(group).unstable(trial));
@@ -171,15 +158,15 @@ class Examiner {
         trial.unwritten.empty() && trial.unstable.empty() ? trial.second : mended(tensor, trial, expected.value);
     if (const Flags wrong = expected.mismatches(output); !wrong.empty())
       add(group, words(group).mismatch(expected, output, wrong));
-    trace(group, output, expected.has_non_finite_step);
+    trace(group, output);
 
     const Fault place = words(group).unstable();
-    Comparison comparison{place.pass, place.slot, finite_error(output, expected.value)};
-    const bool is_first_fault = faults_before == 0 && !faults_.empty();
+    Comparison comparison{place.pass, place.slot, compare_tensors(output, expected.value).of_finite()};
+    const bool is_first_fault = faults_before == 0 && !findings_.list.empty();
     comparison.local_reference = keep(expected.value, tensor, is_first_fault);
     if (const std::optional<Tensor> exact = reference.take(tensor.stored.name);
         exact && exact->count() == output.count()) {
-      comparison.accumulated_error = finite_error(output, *exact);
+      comparison.accumulated_error = compare_tensors(output, *exact).of_finite();
       comparison.accumulated_reference = keep(*exact, tensor, is_first_fault);
     }
     writer_.add_comparison(comparison);
@@ -211,9 +198,10 @@ class Examiner {
     const double limit = largest_of(DType::F16);
     std::vector<int> wide;
     for (int group = 0; group < std::ssize(plan_.groups); ++group) {
-      const Stored& stored = output_of(group).stored;
-      const double magnitude = stored.is_mask ? stats_of(group).max : magnitude_of(stats_of(group));
-      if (!is_float(stored.dtype) || !(magnitude > limit / 2) || stats_of(group).inf_count > 0) continue;
+      const Stored& stored = stepper_.output_tensor(group).stored;
+      const TensorStats& stats = stepper_.output_stats(group);
+      const double magnitude = stored.is_mask ? stats.max : magnitude_of(stats);
+      if (!is_float(stored.dtype) || !(magnitude > limit / 2) || stats.inf_count > 0) continue;
       if (stored.dtype == DType::F16) {
         add(group, words(group).near_limit(magnitude));
       } else if (!stored.is_mask) {
@@ -224,28 +212,23 @@ class Examiner {
       return tensor.kind > TensorKind::Weight && tensor.stored.dtype == DType::F16;
     });
     if (!wide.empty() && !has_halves)
-      add(wide[0], words(wide[0]).past_limit(magnitude_of(stats_of(wide[0])), std::ssize(wide)));
+      add(wide[0], words(wide[0]).past_limit(magnitude_of(stepper_.output_stats(wide[0])), std::ssize(wide)));
   }
 
-  std::vector<int> write_faults() {
+  void note_what_escapes() {
     // Whether a value's NaN or Inf gets to an output, through nothing but tensors that hold one.
     std::vector<bool> escapes(plan_.graph.size());
     for (const ValueId id : plan_.graph.outputs) escapes[id] = is_spoilt_[id];
     for (auto group = plan_.groups.rbegin(); group != plan_.groups.rend(); ++group) {
       for (const ValueId id : group->inputs) escapes[id] = escapes[id] || (is_spoilt_[id] && escapes[group->output]);
     }
-    std::vector<int> faulty;
-    for (auto& [group, fault] : faults_) {
-      if (fault.severity == Severity::Fault) {
-        faulty.push_back(group);
-        if ((fault.kind == "nan" || fault.kind == "inf") && fault.moment == Moment::After)
-          fault.detail += escapes[plan_.groups[group].output]
-                              ? " NaN or Inf spreads from its group to the model's output."
-                              : " It turns finite again before any output, which hides it.";
-      }
-      writer_.add_fault(fault);
+    for (GroupFault& finding : findings_.list) {
+      Fault& fault = finding.fault;
+      if ((fault.kind != "nan" && fault.kind != "inf") || fault.moment != Moment::After) continue;
+      fault.detail += escapes[plan_.groups[finding.group].output]
+                          ? " NaN or Inf spreads from its group to the model's output."
+                          : " It turns finite again before any output, which hides it.";
     }
-    return faulty;
   }
 
   Writer& writer_;
@@ -253,21 +236,21 @@ class Examiner {
   const Program& program_;
   const Plan& plan_;
   const Seen& seen_;
+  ModelFindings& findings_;
+  Stepper stepper_;
   std::vector<Infinities> intended_;
   int64_t budget_bytes_;
-  std::vector<TensorStats> stats_;  // by tensor
-  std::vector<Steps> steps_;        // by group
-  std::vector<bool> is_spoilt_;     // by value: it holds a NaN or an unintended Inf
+  std::vector<bool> is_spoilt_;  // by value: it holds a NaN or an unintended Inf
+  std::set<NodeId> badly_indexed_;
   std::optional<ModelReference> reference_;
-  std::multimap<int, Fault> faults_;  // by group
   int64_t spread_flops_ = 0;
 };
 
 }  // namespace
 
-std::vector<int> examine(Writer& writer, Runner& runner, const Seen& seen, const Model* model, int64_t budget_bytes,
-                         const Progress& progress) {
-  return Examiner(writer, runner, seen, model, budget_bytes).run(progress);
+void examine(Writer& writer, Runner& runner, const Seen& seen, const Model* model, int64_t budget_bytes,
+             ModelFindings& findings, const Progress& progress) {
+  Examiner(writer, runner, seen, model, budget_bytes, findings).run(progress);
 }
 
 }  // namespace wg::capture

@@ -1,7 +1,7 @@
-// Goes through a run group by group, and writes the faults that it finds.
+// Goes through a run group by group, and finds the faults that show in it.
 #pragma once
 
-#include "capture/store/writer.h"
+#include "capture/sources/model/findings.h"
 #include "engine/gpu/runner.h"
 #include "engine/onnx/import.h"
 
@@ -11,13 +11,12 @@ namespace wg::capture {
 struct Seen {
   const std::vector<Probe>& probes;
   const std::vector<TensorStats>& stats;  // by probe
-  const std::vector<Id>& passes;          // by step
 };
 
-// Looks closely only at the groups whose statistics show a NaN or an Inf. Given the model, it also tries each group on
-// poisoned memory and compares it with the reference, whose values it keeps within the budget. Returns the faulty
-// groups.
-std::vector<int> examine(Writer& writer, Runner& runner, const Seen& seen, const Model* model, int64_t budget_bytes,
-                         const Progress& progress);
+// Looks closely only at the groups whose statistics show a NaN or an Inf, or allow a bad index. Given the model, it
+// also tries each group on poisoned memory and compares it with the reference, whose values it keeps within the budget.
+// `findings` must hold the passes.
+void examine(Writer& writer, Runner& runner, const Seen& seen, const Model* model, int64_t budget_bytes,
+             ModelFindings& findings, const Progress& progress);
 
 }  // namespace wg::capture

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <numeric>
 
 #include "engine/base/text.h"
 
@@ -13,8 +14,22 @@ int64_t slot_of(const ProgramPass& pass, int tensor) {
   return std::ranges::find(pass.tensors, tensor) - pass.tensors.begin();
 }
 
-std::string keep_advice(const std::string& node) {
-  return fmt::format("Run again with --keep-fp32 {} to store it in fp32.", shell_quoted(node));
+// `purpose` goes on from "Run again with --no-fuse=NODE".
+void advise_no_fuse(Fault& fault, const std::string& node, const std::string& purpose) {
+  fault.advice = fmt::format("Run again with --no-fuse={} {}.", shell_quoted(node), purpose);
+  fault.fixes = {{"--no-fuse=" + node}};
+}
+
+void advise_fp32(Fault& fault, const std::string& node) {
+  fault.advice = fmt::format("Run again with --keep-fp32 {} to store it in fp32.", shell_quoted(node));
+  fault.fixes = {{"--keep-fp32", node}};
+}
+
+bool is_cast(const wg::Node& node) { return node.op.starts_with("Cast"); }
+
+void advise_on_cast(Fault& fault) {
+  fault.advice = "Scale or clamp it before the cast, or export this part of the model in fp32.";
+  fault.fixes.clear();
 }
 
 }  // namespace
@@ -55,10 +70,11 @@ Fault FaultWords::of_kernel(std::string kind, const Flags& elements, std::string
     fault.advice = "Find what makes its inputs so large.";
     return fault;
   }
-  fault.advice = group_.nodes.size() > 1
-                     ? fmt::format("Run again with --no-fuse={} to see whether the fusion of its {} nodes is at fault.",
-                                   shell_quoted(group_.name), group_.nodes.size())
-                     : "Run again on another --device to see whether the driver is at fault.";
+  fault.advice = "Run again on another --device to see whether the driver is at fault.";
+  if (group_.nodes.size() > 1) {
+    advise_no_fuse(fault, group_.name,
+                   fmt::format("to see whether the fusion of its {} nodes is at fault", group_.nodes.size()));
+  }
   return fault;
 }
 
@@ -78,10 +94,17 @@ Fault FaultWords::origin(const Origin& origin) const {
 
   const wg::Node& node = program_.plan.graph.nodes[origin.node];
   fault.node = origin.node + 1;
+  if (origin.how == Origin::How::Overflow) {
+    fault.detail = fmt::format("{} gives {:.7g}, and '{}' is {}, which ends at {:g}.", node.op, origin.value,
+                               origin.tensor, name_of(origin.dtype), largest_of(origin.dtype));
+    if (origin.dtype == DType::F16) advise_fp32(fault, node.name);
+    if (is_cast(node)) advise_on_cast(fault);
+    return fault;
+  }
   if (origin.how == Origin::How::Stored) {
     fault.detail = fmt::format("{} gives {:.7g}, and '{}' is stored as {}, which ends at {:g}.", node.op, origin.value,
                                stored_.name, name_of(stored_.dtype), largest_of(stored_.dtype));
-    if (stored_.dtype == DType::F16) fault.advice = keep_advice(node.name);
+    if (stored_.dtype == DType::F16) advise_fp32(fault, node.name);
     return fault;
   }
   fault.detail = fmt::format(fmt::runtime(origin.is_nan ? "{} has no result for these operands."
@@ -90,18 +113,12 @@ Fault FaultWords::origin(const Origin& origin) const {
   if (origin.is_nan && node.op.ends_with("Softmax") && !origin.operands.empty() &&
       origin.operands[0].second == -INFINITY)
     fault.detail = "Every element of the row is masked, which leaves the softmax nothing to choose.";
-  if (!origin.is_nan && node.op.starts_with("Cast")) {
+  if (!origin.is_nan && is_cast(node)) {
     fault.detail = "The model itself casts to a type that is too narrow for it; f16 ends at 65504.";
-    fault.advice = "Scale or clamp it before the cast, or export this part of the model in fp32.";
-    if (origin.how == Origin::How::Computed) return fault;
+    advise_on_cast(fault);
+    return fault;
   }
-  if (origin.how == Origin::How::Absorbed) {
-    fault.severity = Severity::Warning;
-    fault.detail += " The rest of its group makes it finite again.";
-  }
-  if (origin.tensor != stored_.name)
-    fault.advice =
-        fmt::format("It is fused away; run again with --no-fuse={} to keep its tensor.", shell_quoted(node.name));
+  if (origin.tensor != stored_.name) advise_no_fuse(fault, node.name, "to keep its tensor, which is fused away");
   // A zero that came in as a half may have been a small number.
   for (const ValueId input : group_.inputs) {
     const Stored& stored = program_.plan.stored.at(input);
@@ -110,8 +127,41 @@ Fault FaultWords::origin(const Origin& origin) const {
         std::ranges::count(origin.operands, std::pair{stored.name, 0.0}) == 0)
       continue;
     fault.detail += fmt::format(" '{}' is stored as f16, where anything under 3e-8 is 0.", stored.name);
-    fault.advice = keep_advice(program_.plan.graph.nodes[value.nodes.back()].name);
+    advise_fp32(fault, program_.plan.graph.nodes[value.nodes.back()].name);
   }
+  return fault;
+}
+
+Fault FaultWords::hidden(const Origin& origin) const {
+  Fault fault = this->origin(origin);
+  if (origin.tensor != stored_.name) fault.element.reset();
+  fault.detail += origin.tensor == stored_.name
+                      ? " A run node by node shows it; in this one, an earlier fault or wider arithmetic hides it."
+                      : " A run node by node shows it; in this one, the rest of its group hides it.";
+  return fault;
+}
+
+Fault FaultWords::out_of_range(ValueId indexer, ValueId indices, const BadIndices& bad) const {
+  const Graph& graph = program_.plan.definition;
+  const wg::Value& value = graph[indexer];
+  const int64_t length = indexed_length(graph, value);
+  Fault fault = in_output("out_of_range", {},
+                          fmt::format("The index {} is outside an axis of {}, which takes {} to {}. ONNX calls that an "
+                                      "error, so the results from here on mean nothing.",
+                                      bad.index, counted(length, "entry", "entries"), -length, length - 1));
+  fault.node = value.nodes.back() + 1;
+  fault.count = bad.count;
+  fault.operands = {{"index", static_cast<double>(bad.index)}, {"length", static_cast<double>(length)}};
+  advise_no_fuse(fault, program_.plan.graph.nodes[fault.node - 1].name, "to keep the tensor of its indices");
+  // The tensor is the model's own, which a step of the node may have sliced.
+  int64_t element = bad.element;
+  for (; graph[indices].name.empty() && graph[indices].is<View>(); indices = graph[indices].inputs[0]) {
+    const View& view = *graph[indices].as<View>();
+    const Shape place = unravel(element, graph[indices].shape);
+    element = std::inner_product(place.begin(), place.end(), view.strides.begin(), view.offset);
+  }
+  fault.tensor = graph[indices].name;
+  fault.index = unravel(element, graph[indices].shape);
   return fault;
 }
 
@@ -145,7 +195,7 @@ Fault FaultWords::near_limit(double magnitude) const {
                           fmt::format("It reaches {:g}, {:.0f}% of the most that fp16 holds.", magnitude,
                                       100 * magnitude / largest_of(DType::F16)));
   fault.severity = Severity::Warning;
-  fault.advice = keep_advice(group_.name);
+  advise_fp32(fault, group_.name);
   return fault;
 }
 

@@ -1,10 +1,11 @@
-// Turns what the engine's checks find into a capture's faults: their place, their reason and a cure to try.
+// Turns what the engine's checks find into a capture's faults: their place, their reason and a fix to try.
 #pragma once
 
 #include "capture/store/records.h"
 #include "engine/check/bounds.h"
 #include "engine/check/origins.h"
 #include "engine/check/poison.h"
+#include "engine/reference/indices.h"
 
 namespace wg::capture {
 
@@ -15,6 +16,10 @@ class FaultWords {
   FaultWords(const Program& program, const std::vector<Id>& passes, int last_step, double input_magnitude = 0);
 
   Fault origin(const Origin& origin) const;
+  // One that only the run node by node shows.
+  Fault hidden(const Origin& origin) const;
+  // Of a Gather or a Scatter, in the value `indices`.
+  Fault out_of_range(ValueId indexer, ValueId indices, const BadIndices& bad) const;
   // An input or a weight that the pass at `step` is the first to read.
   Fault arrival(int step, int tensor, bool nans, const Flags& elements) const;
   Fault spread(const Flags& elements) const;

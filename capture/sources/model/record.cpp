@@ -103,6 +103,7 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   try {
     PlanOptions plan = options.plan;
     plan.guards = options.check;
+    plan.half_activations &= device.api != "cpu";
     runner = make_runner(model.graph, model.inputs, plan, device, progress, options.edit, options.tuning);
   } catch (const Error& error) {
     if (error.cause() != Cause::Interrupted) throw;
@@ -139,9 +140,26 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   std::ranges::for_each(runner->notices(), tell);
   writer.commit();
   Recorded recorded{runner->outputs()};
-  recorded.is_faulty = record_values(writer, runs, *runner, options.values, options.check ? &model : nullptr, writing);
-  if (options.counters) record_counters(writer, *runner, last_passes, options.values, writing);
-  runner.reset();
+  ModelFindings findings;
+  const bool examines = options.values.keep != Keep::None;
+  bool is_examined = false;
+  try {
+    if (examines)
+      record_values(writer, runs, *runner, options.values, options.check ? &model : nullptr, findings, writing);
+    if (options.counters) record_counters(writer, *runner, last_passes, options.values, writing);
+    const Program program = runner->program();
+    runner.reset();
+    is_examined = examines && check_each_node(writer, program, device, findings, writing);
+  } catch (...) {
+    // After a failed write there is nothing to add to, and trying would hide the cause.
+    if (writer.is_usable()) write_findings(writer, findings);
+    throw;
+  }
+  write_findings(writer, findings);
+  if (is_examined) writer.set_info("examined", options.check ? "reference" : "values");
+  recorded.is_faulty = findings.first_faulty_group().has_value();
+  if (std::ranges::any_of(findings.list, [](const GroupFault& finding) { return finding.fault.kind == "out_of_range"; }))
+    tell("an index is out of range, so the model's outputs are not valid; `warpglass check` names the node");
   write_ceilings(writer, device, writing);
   writer.finish();
   return recorded;

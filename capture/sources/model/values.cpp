@@ -15,11 +15,12 @@ namespace {
 
 class ValueRecorder {
  public:
-  ValueRecorder(Writer& writer, Runner& runner, const ValueOptions& options)
+  ValueRecorder(Writer& writer, Runner& runner, const ValueOptions& options, ModelFindings& findings)
       : writer_(writer),
         runner_(runner),
         program_(runner.program()),
         options_(options),
+        findings_(findings),
         probes_(probe_everything(program_)),
         stats_(probes_.size()),
         values_(probes_.size()),
@@ -28,16 +29,16 @@ class ValueRecorder {
   }
 
   // Statistics come first, from a run of their own, because they decide which bytes matter most.
-  bool record(RunWriter& runs, const Model* model, const Progress& progress) {
+  void record(RunWriter& runs, const Model* model, const Progress& progress) {
     progress("Taking statistics", 0, 1);
     const RunTimes times =
         runner_.observe(probes_, {[&](size_t probe, const TensorStats& stats) { stats_[probe] = stats; }, {}});
-    const std::vector<Id> passes = runs.add(RunKind::Values, times);
+    const std::vector<Id>& passes = findings_.passes = runs.add(RunKind::Values, times);
     try {
       if (options_.keep == Keep::All) choose_bytes();
       const int64_t spare_bytes = options_.keep == Keep::All ? options_.budget_bytes - total_bytes_ : 0;
-      faulty_groups_ = examine(writer_, runner_, {probes_, stats_, passes}, model, spare_bytes, progress);
-      if (!faulty_groups_.empty()) choose_group(faulty_groups_.front());
+      examine(writer_, runner_, {probes_, stats_}, model, spare_bytes, findings_, progress);
+      if (const std::optional<int> group = findings_.first_faulty_group()) choose_group(*group);
       if (total_bytes_ > 0) {
         const std::vector<TensorStats> first_stats = stats_;
         keep_bytes(progress);
@@ -49,8 +50,6 @@ class ValueRecorder {
       throw;
     }
     write_snapshots(passes);
-    writer_.set_info("examined", model == nullptr ? "values" : "reference");
-    return !faulty_groups_.empty();
   }
 
  private:
@@ -110,9 +109,9 @@ class ValueRecorder {
     if (probe == probes_.size()) return;
     const int step = probes_[probe].step;
     // An earlier fault, such as an overrun, explains it.
-    if (!faulty_groups_.empty() && faulty_groups_.front() <= program_.passes[step].group) return;
-    faulty_groups_.push_back(program_.passes[step].group);
-    writer_.add_fault(FaultWords(program_, passes, step).unstable());
+    const int group = program_.passes[step].group;
+    if (findings_.first_faulty_group().value_or(group + 1) <= group) return;
+    findings_.list.push_back({group, FaultWords(program_, passes, step).unstable()});
   }
 
   // Marks the probes whose bytes are kept.
@@ -167,13 +166,13 @@ class ValueRecorder {
   Runner& runner_;
   const Program& program_;
   const ValueOptions& options_;
+  ModelFindings& findings_;
   // These four are by probe.
   std::vector<Probe> probes_;
   std::vector<TensorStats> stats_;
   std::vector<Id> values_;
   std::vector<bool> is_shown_;
   std::vector<Sighting> sightings_;
-  std::vector<int> faulty_groups_;
   int64_t total_bytes_ = 0;
 };
 
@@ -188,9 +187,9 @@ bool is_chosen(const Program& program, const ProgramPass& pass, const std::vecto
          });
 }
 
-bool record_values(Writer& writer, RunWriter& runs, Runner& runner, const ValueOptions& options, const Model* model,
-                   const Progress& progress) {
-  return options.keep != Keep::None && ValueRecorder(writer, runner, options).record(runs, model, progress);
+void record_values(Writer& writer, RunWriter& runs, Runner& runner, const ValueOptions& options, const Model* model,
+                   ModelFindings& findings, const Progress& progress) {
+  ValueRecorder(writer, runner, options, findings).record(runs, model, progress);
 }
 
 }  // namespace wg::capture

@@ -117,9 +117,13 @@ Context::Context(int index, const ForeignNeeds* needs) : physical_(vk.physical_d
          .vulkanMemoryModel = has_matrices,
          .vulkanMemoryModelDeviceScope = has_matrices ? v12.vulkanMemoryModelDeviceScope : VK_FALSE};
   v11 = {.sType = v11.sType, .pNext = &v12, .storageBuffer16BitAccess = v11.storageBuffer16BitAccess};
-  features.features = {.shaderInt64 = features.features.shaderInt64, .shaderInt16 = features.features.shaderInt16};
+  features.features = {.shaderFloat64 = features.features.shaderFloat64,
+                       .shaderInt64 = features.features.shaderInt64,
+                       .shaderInt16 = features.features.shaderInt16};
   if (v12.storageBuffer8BitAccess == VK_FALSE) missing_extensions_.emplace_back("GL_EXT_shader_8bit_storage");
   if (v11.storageBuffer16BitAccess == VK_FALSE) missing_extensions_.emplace_back("GL_EXT_shader_16bit_storage");
+  if (features.features.shaderFloat64 == VK_FALSE)
+    missing_extensions_.emplace_back("GL_EXT_shader_explicit_arithmetic_types_float64");
   if (features.features.shaderInt64 == VK_FALSE)
     missing_extensions_.emplace_back("GL_EXT_shader_explicit_arithmetic_types_int64");
   if ((properties.v11.subgroupSupportedOperations & VK_SUBGROUP_FEATURE_ARITHMETIC_BIT) == 0)
@@ -221,7 +225,7 @@ std::vector<int64_t> Context::read_times_ns(VkQueryPool queries, uint32_t count)
 }
 
 VkPipeline Context::make_pipeline(Cleanup& owner, VkPipelineLayout layout, const std::string& spirv, const char* entry,
-                                  const VkSpecializationInfo* constants) {
+                                  const VkSpecializationInfo* constants, VkPipelineCreateFlags flags) {
   const char* doing = "making a pipeline";
   Cleanup passing;
   const VkShaderModuleCreateInfo code{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
@@ -229,6 +233,7 @@ VkPipeline Context::make_pipeline(Cleanup& owner, VkPipelineLayout layout, const
                                       .pCode = reinterpret_cast<const uint32_t*>(spirv.data())};
   const VkComputePipelineCreateInfo create{
       .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+      .flags = flags,
       .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
                 .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                 .module = make(passing, vk.CreateShaderModule, vk.DestroyShaderModule, code, doing),

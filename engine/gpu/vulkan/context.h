@@ -45,7 +45,7 @@ class Context {
   // Each from the first.
   std::vector<int64_t> read_times_ns(VkQueryPool queries, uint32_t count) const;
   VkPipeline make_pipeline(Cleanup& owner, VkPipelineLayout layout, const std::string& spirv, const char* entry,
-                           const VkSpecializationInfo* constants = nullptr);
+                           const VkSpecializationInfo* constants = nullptr, VkPipelineCreateFlags flags = 0);
 
   // Throws if the kernel uses a feature that the device lacks.
   void require_features(const KernelSource& source) const;

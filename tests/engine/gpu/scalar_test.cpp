@@ -47,12 +47,44 @@ TEST_P(OnDevice, EveryFloatOperationKeepsSpecialValues) {
     const ScalarOp op = graph[outputs[output]].as<Elementwise>()->op;
     int wrong = 0;
     for (int64_t i = 0; i < count * count && wrong < 3; ++i) {
-      // A float of 1e20 says nothing about its phase.
-      if ((op == Sin || op == Cos) && std::abs(kSpecial[i / count]) == 1e20) continue;
       if (agrees(actual[output].real(i), expected[output].real(i))) continue;
       ++wrong;
       ADD_FAILURE() << name_of(op) << "(" << kSpecial[i / count] << ", " << kSpecial[i % count] << ") gave "
                     << actual[output].real(i) << ", not " << expected[output].real(i);
+    }
+  }
+}
+
+TEST_P(OnDevice, EveryF64OperationKeepsItsDigitsAndSpecialValues) {
+  std::vector<double> values = kSpecial;
+  values.insert(values.end(), {0.1, -0.3, 1.9, 2.1, 5.5, 700, -700, 1e300, -1e-300, 0x1p52 + 1, 1 + 0x1p-40});
+  const int64_t count = std::ssize(values);
+  const ValueId x = b.broadcast(input(tensor_from_reals(DType::F64, {count, 1}, values)), {count, count});
+  const ValueId y = input(tensor_from_reals(DType::F64, {count}, values));
+  std::vector<ValueId> outputs;
+  for (int op = static_cast<int>(Neg); op <= static_cast<int>(LessEqual); ++op) {
+    const auto scalar = static_cast<ScalarOp>(op);
+    if (scalar != Not) outputs.push_back(arity_of(scalar) == 1 ? b.apply(scalar, {x}) : b.apply(scalar, {x, y}));
+  }
+  outputs.push_back(b.apply(Mul, {x, b.scalar(DType::F64, 0)}));
+
+  const auto runner = load(outputs);
+  runner->run(false);
+  const std::vector<Tensor> actual = runner->outputs();
+  const std::vector<Tensor> expected =
+      evaluate(graph, {{graph.inputs[0], inputs[0]}, {graph.inputs[1], inputs[1]}}, outputs);
+  for (size_t output = 0; output < outputs.size(); ++output) {
+    const ScalarOp op = graph[outputs[output]].as<Elementwise>()->op;
+    // The reference's GELU cancels in its tail.
+    const double floor = op == Gelu || op == GeluTanh ? 1e-15 : DBL_MIN;
+    for (int64_t i = 0, wrong = 0; i < count * count && wrong < 3; ++i) {
+      const double found = actual[output].real(i);
+      const double wanted = expected[output].real(i);
+      const bool is_near = std::isfinite(wanted) && std::abs(found - wanted) <= 2e-13 * std::abs(wanted) + floor;
+      if (is_near || found == wanted || (std::isnan(found) && std::isnan(wanted))) continue;
+      ++wrong;
+      ADD_FAILURE() << name_of(op) << "(" << values[i / count] << ", " << values[i % count] << ") gave " << found
+                    << ", not " << wanted;
     }
   }
 }
@@ -91,7 +123,7 @@ TEST_P(OnDevice, StatisticsMatchTheHostsForEveryType) {
   while (values.size() < 2001) values.push_back(static_cast<double>(generator() % 200) - 100);
   std::vector<ValueId> outputs;
   for (const DType dtype :
-       {DType::F32, DType::F16, DType::F8E4M3, DType::I64, DType::I32, DType::I8, DType::U4, DType::Bool}) {
+       {DType::F64, DType::F32, DType::F16, DType::F8E4M3, DType::I64, DType::I32, DType::I8, DType::U4, DType::Bool}) {
     std::vector<double> own = values;
     if (!is_float(dtype)) std::erase_if(own, [](double value) { return !(std::abs(value) < 1e6); });
     outputs.push_back(b.cast(b.cast(input(tensor_from_reals(dtype, {std::ssize(own)}, own)), DType::BF16), DType::F32));

@@ -249,11 +249,14 @@ TEST_F(Import, RefusesAGivenIndexThatIsOutOfRange) {
   EXPECT_EQ(refusal(), "the input 'ids' gives the index 3, but node 'embed' indexes a table of 3 entries");
 }
 
-TEST_F(Import, ComputesDoublesAsFloatsWithANotice) {
-  output(node("y", "Add", {input("x", DType::F64, {1}), initializer("w", vector_of({1}, DType::F64))}));
-  const Model model = load();
-  EXPECT_EQ(model.graph[model.graph.outputs[0]].dtype, DType::F32);
-  EXPECT_THAT(model.notices, ElementsAre(HasSubstr("f64")));
+TEST_F(Import, RefusesAConstantIndexThatIsOutOfRange) {
+  output(node("pick", "Gather", {weights("table", {3, 2}, 1), integers("ids", {-4})}));
+  EXPECT_EQ(refusal(), "a constant gives the index -4, but node 'pick' indexes a table of 3 entries");
+}
+
+TEST_F(Import, RefusesATensorOfTooManyAxes) {
+  add_negation(std::vector<Dim>(65, 1));
+  EXPECT_THAT(refusal(), HasSubstr("65 axes"));
 }
 
 TEST_F(Import, SpecialisesToAGivenInputThatDecidesAShape) {

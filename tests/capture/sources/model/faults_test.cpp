@@ -28,7 +28,7 @@ class Faults : public OnEachApi {
   ModelWriter model;
 };
 
-TEST_P(Faults, EveryOverflowIsListedAndKeepingFp32CuresIt) {
+TEST_P(Faults, EveryOverflowIsListedAndKeepingFp32FixesIt) {
   const std::string x = given("x", {2, 2}, {1, 300, 2, 1});
   const std::string up = model.node("up", "MatMul", {x, constant("w", {2, 2}, {1, 0, 0, 300})});
   const std::string down = model.node("down", "MatMul", {up, constant("v", {2, 1}, {40000, 1e-3})});
@@ -41,6 +41,7 @@ TEST_P(Faults, EveryOverflowIsListedAndKeepingFp32CuresIt) {
   EXPECT_EQ(faults[0].index, (Shape{0, 1}));
   EXPECT_THAT(faults[0].detail, testing::AllOf(HasSubstr("90000"), HasSubstr("finite again")));
   EXPECT_THAT(faults[0].advice, HasSubstr("--keep-fp32 up"));
+  EXPECT_THAT(faults[0].fixes, testing::ElementsAre(testing::ElementsAre("--keep-fp32", "up")));
   // The first row only hands its Inf on; the second makes 80,000.
   EXPECT_EQ(node_name(faults[1]), "down");
   EXPECT_EQ(faults[1].index, (Shape{1, 0}));
