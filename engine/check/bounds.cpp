@@ -56,7 +56,7 @@ class Step {
     if (moves) return moved();
     if (value_.is<Elementwise>()) return elementwise();
     if (!is_float(value_.dtype)) return shaken();
-    if (value_.is<MatMul>() || value_.is<Conv>()) return product();
+    if (value_.is<MatMul>() || value_.is<Conv>()) return matmul();
     if (const auto* softmax = value_.as<Softmax>()) return softmax_errors(*softmax);
     if (const auto* norm = value_.as<Normalize>()) return norm_errors(*norm);
     return folded();
@@ -136,8 +136,8 @@ class Step {
     return errors;
   }
 
-  Errors product() const {
-    Errors errors = apply({blend(0, sum_error(product_sizes(graph_, value_).k)), blend(1, 1)});
+  Errors matmul() const {
+    Errors errors = apply({blend(0, sum_error(matmul_sizes(graph_, value_).k)), blend(1, 1)});
     if (error(1).empty()) return errors;
     const Errors more = apply({blend(0, 1, 0), blend(1, 0)});
     return tabulate(count_, [&](int64_t i) { return errors[i] + more[i]; });

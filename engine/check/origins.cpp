@@ -42,7 +42,7 @@ class Tracer {
         output_(output),
         steps_(steps_between(graph_, inputs, group.output)),
         values_(inputs),
-        spoilt_(non_finite(output, intended[group.output])) {
+        bad_in_output_(non_finite(output, intended[group.output])) {
     const bool is_reference = output.dtype == DType::F64 && graph_[group.output].dtype != DType::F64;
     for (const ValueId id : steps_) {
       const Tensor exact = evaluate_value(graph_, id, operands_of(id));
@@ -56,7 +56,7 @@ class Tracer {
     FlagMap wrong;
     for (const auto& entry : values_) wrong[entry.first] = non_finite(entry.second, intended_[entry.first]);
     blame(wrong, Origin::How::Computed);
-    Flags unexplained = without(spoilt_, wrong.at(group_.output));
+    Flags unexplained = without(bad_in_output_, wrong.at(group_.output));
 
     if (bits_of(output_.dtype) < 32 && !unexplained.empty()) {
       FlagMap large;
@@ -121,12 +121,12 @@ class Tracer {
     for (size_t slot = 0; slot < operands.size(); ++slot) {
       if (!is_float(operands[slot].dtype)) continue;
       const Flags& flagged = flags_of(value.inputs[slot]);
-      std::vector<double> dye(operands[slot].count(), 1);
-      for (size_t i = 0; i < flagged.size(); ++i) dye[i] = flagged[i] ? NAN : 1;
-      operands[slot] = tensor_from_reals(DType::F32, operands[slot].shape, dye);
+      std::vector<double> markers(operands[slot].count(), 1);
+      for (size_t i = 0; i < flagged.size(); ++i) markers[i] = flagged[i] ? NAN : 1;
+      operands[slot] = tensor_from_reals(DType::F32, operands[slot].shape, markers);
     }
-    const Tensor dyed = evaluate_value(graph_, id, operands);
-    return flag_where(dyed.count(), [&](int64_t i) { return std::isnan(dyed.real(i)); });
+    const Tensor marked = evaluate_value(graph_, id, operands);
+    return flag_where(marked.count(), [&](int64_t i) { return std::isnan(marked.real(i)); });
   }
 
   // Adds an origin for each node that makes wrong elements. Returns those of the output that they account for.
@@ -150,13 +150,13 @@ class Tracer {
         if (node_of(graph_[id]) == entry.first && !has_result && !graph_[id].inputs.empty()) shown = id;
       }
       if (shown == kNoValue) shown = group_.output;
-      const Flags spoils = both(trail[group_.output], spoilt_);
-      accounted = either(accounted, spoils);
-      if (spoils.empty()) continue;
+      const Flags in_output = both(trail[group_.output], bad_in_output_);
+      accounted = either(accounted, in_output);
+      if (in_output.empty()) continue;
       // Of the elements that are too large, only those that reach the output overflow.
-      const bool in_step =
-          how == Origin::How::Stored && trail[shown].size() == spoils.size() && without(spoils, trail[shown]).empty();
-      add(how, shown, in_step ? spoils : trail[shown], spoils);
+      const bool in_step = how == Origin::How::Stored && trail[shown].size() == in_output.size() &&
+                           without(in_output, trail[shown]).empty();
+      add(how, shown, in_step ? in_output : trail[shown], in_output);
     }
     return accounted;
   }
@@ -170,7 +170,7 @@ class Tracer {
 
   void add(Origin::How how, ValueId id, const Flags& elements) { add(how, id, elements, elements); }
 
-  void add(Origin::How how, ValueId id, const Flags& elements, const Flags& spoils) {
+  void add(Origin::How how, ValueId id, const Flags& elements, const Flags& in_output) {
     const Tensor& seen = how == Origin::How::Kernel ? output_ : values_.at(id);
     const bool is_stored = id == group_.output;
     for (const bool nans : {true, false}) {
@@ -186,8 +186,8 @@ class Tracer {
                     .count = count_set(those),
                     .value = values_.at(id).real(first)};
       if (how != Origin::How::Kernel) note_operands(id, first, origin);
-      if (!spoils.empty())
-        origin.output_element = spoils.size() == those.size() && spoils[first] ? first : first_set(spoils);
+      if (!in_output.empty())
+        origin.output_element = in_output.size() == those.size() && in_output[first] ? first : first_set(in_output);
       origins_.push_back(std::move(origin));
     }
   }
@@ -220,7 +220,7 @@ class Tracer {
     const std::vector<Tensor> operands = operands_of(id);
     if (std::ranges::any_of(operands, [](const Tensor& operand) { return operand.count() == 0; })) return;
     if (value.is<MatMul>()) {
-      const ProductSizes sizes = product_sizes(graph_, value);
+      const MatmulSizes sizes = matmul_sizes(graph_, value);
       const auto left = [&](int64_t k) { return element / sizes.n * sizes.k + k; };
       const auto right = [&](int64_t k) {
         return (element / (sizes.m * sizes.n) * sizes.k + k) * sizes.n + element % sizes.n;
@@ -252,8 +252,8 @@ class Tracer {
   const Group& group_;
   const Tensor& output_;
   std::vector<ValueId> steps_;
-  TensorMap values_;  // the inputs and the steps
-  Flags spoilt_;      // in the device's output
+  TensorMap values_;     // the inputs and the steps
+  Flags bad_in_output_;  // in the device's output
   std::vector<Origin> origins_;
 };
 

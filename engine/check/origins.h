@@ -23,7 +23,7 @@ struct Origin {
   double value = 0;          // the reference's, at the index
   DType dtype = DType::F32;  // that an overflow does not fit
   std::vector<std::pair<std::string, double>> operands;
-  std::optional<int64_t> output_element;  // the first that they spoil in the group's output
+  std::optional<int64_t> output_element;  // the first that they reach in the group's output
 };
 
 // `inputs` and `output` are as the device held them. `intended` is for the plan's definition. In order of node.

@@ -117,7 +117,7 @@ Range step_range(const Graph& graph, const Value& value, const std::vector<Range
   if (const auto* scan = value.as<Scan>()) return summed(first, scan->rows.length);
   if (const auto* top = value.as<TopK>()) return {0, static_cast<double>(top->rows.length - 1)};
   if (value.is<MatMul>() || value.is<Conv>())
-    return summed(multiplied(joined(first, {0, 0}), operands[1]), product_sizes(graph, value).k);
+    return summed(multiplied(joined(first, {0, 0}), operands[1]), matmul_sizes(graph, value).k);
   if (const auto* softmax = value.as<Softmax>())
     return softmax->log ? Range{first.low - first.high - std::log(softmax->rows.length), 0} : Range{0, 1};
   if (const auto* norm = value.as<Normalize>()) return {-std::sqrt(norm->rows.length), std::sqrt(norm->rows.length)};

@@ -99,7 +99,7 @@ KernelSource ceiling_kernel(Ceiling ceiling, const Target& target) {
     draft.words["CLEAR"] += fmt::format("mov.f32 d{}, 0.0;", i);
   }
   for (int i = 0; i < 16; ++i)
-    draft.words["PRODUCTS"] += fmt::format(
+    draft.words["MATMULS"] += fmt::format(
         "wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {{{}}}, {{%1, %1, %1, %1}}, %2, 1, 1, 1, 0;", sums);
   return assemble(std::move(draft), target);
 }

@@ -54,7 +54,7 @@ struct Interval {
 // Times are the device's own, from the start of the run.
 struct RunTimes {
   int64_t duration_ns = 0;
-  std::vector<Interval> passes;  // empty for a bare run
+  std::vector<Interval> passes;  // empty for an uninstrumented run
 };
 
 // Dispatches that are bound once and then run in one submission, any number of times. Unless each is timed, those with

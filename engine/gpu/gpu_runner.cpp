@@ -44,7 +44,7 @@ class GpuRunner : public Runner {
   std::vector<std::string> notices() const override { return device_->notices(); }
 
   RunTimes run(bool time_each) override {
-    std::unique_ptr<Sequence>& sequence = time_each ? timed_ : bare_;
+    std::unique_ptr<Sequence>& sequence = time_each ? timed_ : uninstrumented_;
     if (!sequence) sequence = device_->record(dispatches_, time_each);
     return sequence->run();
   }
@@ -220,7 +220,7 @@ class GpuRunner : public Runner {
   std::shared_ptr<Device> device_;
   std::vector<int> buffers_;
   std::vector<Dispatch> dispatches_;
-  std::unique_ptr<Sequence> bare_;
+  std::unique_ptr<Sequence> uninstrumented_;
   std::unique_ptr<Sequence> timed_;
   int partials_ = -1;
   std::map<DType, int> stats_kernels_;

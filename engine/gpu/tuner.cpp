@@ -35,7 +35,7 @@ struct Contest : Standing {
   std::string key;
   std::vector<ProgramPass*> passes;
   std::vector<ProgramPass> variants;  // each is made when it is first needed
-  ProgramPass referee;
+  ProgramPass baseline;
   std::optional<Standing> earlier;  // under a smaller budget
 
   bool is_made(size_t variant) const { return !variants[variant].source.text.empty(); }
@@ -67,7 +67,7 @@ std::optional<Standing> load(const Contest& contest) {
     text >> outcome >> candidate.duration_ns >> candidate.noise_ns >> std::quoted(candidate.reason);
     candidate.outcome = static_cast<Outcome>(outcome);
   }
-  // What stops every variant, such as a missing compiler, may have been mended since.
+  // What stops every variant, such as a missing compiler, may have been repaired since.
   if (!text || known.tuning.winner >= known.tuning.candidates.size() || known.none_runs()) return std::nullopt;
   known.tuning.is_cached = true;
   return known;
@@ -182,12 +182,12 @@ class Tuner {
 
   void open_bench() {
     bench_.reset();
-    has_referees_ = false;
+    has_baselines_ = false;
     std::vector<const ProgramPass*> passes;
     for (Contest* contest : pending_) {
       passes.push_back(contest->passes[0]);
       for (ProgramPass& variant : contest->variants) variant.compiled.handle = -1;
-      contest->referee = {};
+      contest->baseline = {};
     }
     try {
       bench_ = std::make_unique<TrialBench>(open_(), program_, passes);
@@ -228,33 +228,33 @@ class Tuner {
   }
 
   // The result of the kernel that a device with no matrix units would use, unless that is the best guess itself. One
-  // dispute is seldom alone, so all the referees are compiled at once, and outside the budget.
-  std::optional<Tensor> ask_referee(Contest& disputed) {
+  // dispute is seldom alone, so all the baselines are compiled at once, and outside the budget.
+  std::optional<Tensor> run_baseline(Contest& disputed) {
     Target portable = device_.target();
     portable.matrix_units = MatrixUnits::None;
     const auto compile_job = [&](size_t job) {
       const ProgramPass& pass = *pending_[job]->passes[0];
-      ProgramPass& referee = pending_[job]->referee;
+      ProgramPass& baseline = pending_[job]->baseline;
       try {
-        referee = pass_from(pass, source_.source(program_.plan, group_of(pass), portable, 0));
-        if (referee.source.name != pass.source.name) referee.compiled = bench_->device().compile(referee.source);
+        baseline = pass_from(pass, source_.source(program_.plan, group_of(pass), portable, 0));
+        if (baseline.source.name != pass.source.name) baseline.compiled = bench_->device().compile(baseline.source);
       } catch (const Error&) {  // the majority decides
       }
     };
-    if (!std::exchange(has_referees_, true)) {
+    if (!std::exchange(has_baselines_, true)) {
       const Clock::time_point start = Clock::now();
       in_parallel(pending_.size(), compile_job, "Compiling variants", progress_);
       end_ += Clock::now() - start;
     }
-    if (disputed.referee.compiled.handle < 0) return std::nullopt;
-    return bench_->result_of(*bench_->record(disputed.referee)).output;
+    if (disputed.baseline.compiled.handle < 0) return std::nullopt;
+    return bench_->result_of(*bench_->record(disputed.baseline)).output;
   }
 
   void settle(Contest& contest) {
     std::optional<Results> results;
     while (!results) results = try_race(contest);
     judge_results(
-        *results, variant_tolerance(program_, *contest.passes[0]), [&] { return ask_referee(contest); },
+        *results, variant_tolerance(program_, *contest.passes[0]), [&] { return run_baseline(contest); },
         contest.tuning.candidates);
     if (contest.earlier && contest.earlier->count(Outcome::Untried) < contest.count(Outcome::Untried))
       contest.tuning = contest.earlier->tuning;
@@ -359,7 +359,7 @@ class Tuner {
   Clock::time_point end_ = Clock::now() + options_.budget;
   std::deque<Contest*> pending_;
   std::unique_ptr<TrialBench> bench_;
-  bool has_referees_ = false;
+  bool has_baselines_ = false;
   size_t running_ = 0;  // the variant that an error from the device is laid to
 };
 

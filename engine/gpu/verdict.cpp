@@ -9,12 +9,13 @@ namespace wg {
 using Outcome = Candidate::Outcome;
 
 void judge_results(const std::map<size_t, TrialResult>& results, double tolerance,
-                   const std::function<std::optional<Tensor>()>& referee, std::vector<Candidate>& candidates) {
-  using Camp = std::vector<size_t>;
-  std::vector<Camp> camps;
-  const auto camp_of = [&](const Tensor& output) {
-    return std::ranges::find_if(
-        camps, [&](const Camp& camp) { return relative_l2_error(output, results.at(camp[0]).output) <= tolerance; });
+                   const std::function<std::optional<Tensor>()>& baseline, std::vector<Candidate>& candidates) {
+  using Cluster = std::vector<size_t>;
+  std::vector<Cluster> clusters;
+  const auto cluster_of = [&](const Tensor& output) {
+    return std::ranges::find_if(clusters, [&](const Cluster& cluster) {
+      return relative_l2_error(output, results.at(cluster[0]).output) <= tolerance;
+    });
   };
   const auto reject = [&](size_t variant, std::string reason) {
     candidates[variant].outcome = Outcome::Wrong;
@@ -25,20 +26,20 @@ void judge_results(const std::map<size_t, TrialResult>& results, double toleranc
       reject(variant,
              fmt::format("it leaves {} of {} checked elements unwritten", result.unwritten, result.output.count()));
     } else {
-      const auto camp = camp_of(result.output);
-      (camp == camps.end() ? camps.emplace_back() : *camp).push_back(variant);
+      const auto cluster = cluster_of(result.output);
+      (cluster == clusters.end() ? clusters.emplace_back() : *cluster).push_back(variant);
     }
   }
-  if (camps.size() < 2) return;
-  std::ranges::stable_sort(camps, std::greater(), [](const Camp& camp) { return camp.size(); });
-  const std::optional<Tensor> ruling = referee();
-  const auto upheld = ruling ? camp_of(*ruling) : camps.end();
-  const size_t right = (upheld == camps.end() ? camps[0] : *upheld)[0];
-  for (const Camp& camp : camps) {
-    if (camp[0] == right) continue;
-    for (const size_t variant : camp) {
+  if (clusters.size() < 2) return;
+  std::ranges::stable_sort(clusters, std::greater(), [](const Cluster& cluster) { return cluster.size(); });
+  const std::optional<Tensor> baseline_output = baseline();
+  const auto confirmed = baseline_output ? cluster_of(*baseline_output) : clusters.end();
+  const size_t right = (confirmed == clusters.end() ? clusters[0] : *confirmed)[0];
+  for (const Cluster& cluster : clusters) {
+    if (cluster[0] == right) continue;
+    for (const size_t variant : cluster) {
       reject(variant, fmt::format("its result differs from that of {} by {:.1e}, where {:.0e} is allowed",
-                                  upheld == camps.end() ? candidates[right].name : "the portable kernel",
+                                  confirmed == clusters.end() ? candidates[right].name : "the portable kernel",
                                   relative_l2_error(results.at(variant).output, results.at(right).output), tolerance));
     }
   }

@@ -8,10 +8,10 @@
 
 namespace wg {
 
-// The results are by variant, for those that ran. Where they differ, the right one is the referee's. If it has none, or
-// no variant shares it, the right one is that which most variants give, and between equals the earliest.
+// The results are by variant, for those that ran. Where they differ, the right one is the baseline's. If it has none,
+// or no variant shares it, the right one is that which most variants give, and between equals the earliest.
 void judge_results(const std::map<size_t, TrialResult>& results, double tolerance,
-                   const std::function<std::optional<Tensor>()>& referee, std::vector<Candidate>& candidates);
+                   const std::function<std::optional<Tensor>()>& baseline, std::vector<Candidate>& candidates);
 
 // The fastest, if it beats the most promising one that works by more than the noise. Where none was seen to work, the
 // first untried one; failing that the first that runs, so that its fault can be examined.

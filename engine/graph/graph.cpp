@@ -38,7 +38,7 @@ std::string describe(const Softmax& softmax) {
 std::string describe(const Normalize& norm) {
   return fmt::format("normalize {} epsilon={} {}", norm.centre ? "centred" : "rms", norm.epsilon, describe(norm.rows));
 }
-std::string describe(const MatMul& /*product*/) { return "matmul"; }
+std::string describe(const MatMul& /*matmul*/) { return "matmul"; }
 std::string describe(const Conv& conv) {
   return fmt::format("{} strides={} dilations={} pads={} groups={}", conv.transposed ? "conv_transposed" : "conv",
                      describe(conv.strides), describe(conv.dilations), describe(conv.pads_begin), conv.groups);

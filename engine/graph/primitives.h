@@ -20,7 +20,7 @@ enum class ScalarOp {
   Relu,
   Floor,
   Ceil,
-  Round,  // floats alone, down to IsInf; Round takes halves to even
+  Round,  // floats alone, down to IsInf; Round takes ties to even
   Sqrt,
   Reciprocal,
   Exp,

@@ -34,7 +34,7 @@ Spelling spelled(const Softmax& softmax) { return {"softmax", after(softmax.rows
 Spelling spelled(const Normalize& norm) {
   return {"normalize", after(norm.rows, norm.centre, std::bit_cast<int64_t>(norm.epsilon))};
 }
-Spelling spelled(const MatMul& /*product*/) { return {"matmul"}; }
+Spelling spelled(const MatMul& /*matmul*/) { return {"matmul"}; }
 Spelling spelled(const Conv& conv) {
   return {"conv", joined({{conv.groups, conv.transposed ? 1 : 0}, conv.strides, conv.dilations, conv.pads_begin})};
 }

@@ -103,11 +103,11 @@ class Rules {
   void operator()(const Softmax& softmax) const { require_float_rows(softmax.rows); }
   void operator()(const Normalize& norm) const { require_float_rows(norm.rows); }
 
-  void operator()(const MatMul& /*product*/) const {
+  void operator()(const MatMul& /*matmul*/) const {
     const int64_t rank = require_contraction(2);
     const Shape& left = operand(0).shape;
     const Shape& right = operand(1).shape;
-    require(left[rank - 1] == right[rank - 2], "the inner sizes of a matrix product must be equal");
+    require(left[rank - 1] == right[rank - 2], "the inner sizes of a matmul must be equal");
     require_result_shape_off_axis(left, rank - 1);
     require_result_shape_off_axis(right, rank - 2);
   }

@@ -7,13 +7,13 @@
 
 namespace wg {
 
-// One way to compute a product. It refers to the plan, the group and the target.
+// One way to compute a matmul. It refers to the plan, the group and the target.
 struct Variant {
   std::string name;
   std::function<PassSource()> write;
 };
-// For a product, a convolution or attention, the best guess first. Empty for any other group.
-std::vector<Variant> product_variants(const Plan& plan, const Group& group, const Target& target);
+// For a matmul, a convolution or attention, the best guess first. Empty for any other group.
+std::vector<Variant> matmul_variants(const Plan& plan, const Group& group, const Target& target);
 
 GroupSource generate_softmax_or_norm(const Plan& plan, const Group& group, const Target& target);
 GroupSource generate_reduce(const Plan& plan, const Group& group, const Target& target);

@@ -1,9 +1,9 @@
-// A product, a softmax and a product in one kernel, with any elementwise steps between them.
+// A matmul, a softmax and a matmul in one kernel, with any elementwise steps between them.
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "engine/kernels/products.h"
+#include "engine/kernels/matmul.h"
 #include "engine/kernels/scalar.h"
 #include "engine/plan/layout.h"
 
@@ -14,7 +14,7 @@ struct Axes {
   Axis batch, query, key, head, value_head;
 
   Axes(const Graph& graph, const Group& group) {
-    const ProductSizes sizes = product_sizes(graph, graph[group.scores]);
+    const MatmulSizes sizes = matmul_sizes(graph, graph[group.scores]);
     batch = {"batch", sizes.batch};
     query = {"q", sizes.m};
     key = {"k", sizes.n};
@@ -34,7 +34,7 @@ void write_softmax_hooks(PassWriter& pass, const Axes& axes, double score_factor
     pass.end();
   };
   const Group& group = pass.group;
-  carry("score", "product", group.scores, pass.graph[group.softmax].inputs[0], score_factor);
+  carry("score", "raw_score", group.scores, pass.graph[group.softmax].inputs[0], score_factor);
   carry("weight", "probability", group.softmax, pass.graph[group.anchor].inputs[0], 1);
 }
 
@@ -74,14 +74,14 @@ struct Tiles {
   int64_t shared_bytes() const { return 16 * entries() + 8 * lanes(); }
 };
 
-PassSource write_halves(const Plan& plan, const Group& group, const Target& target, const Tiles& tiles) {
+PassSource write_fp16(const Plan& plan, const Group& group, const Target& target, const Tiles& tiles) {
   constexpr double kProbabilityScale = 1024;
   const Axes axes(plan.graph, group);
   const ValueId query = plan.graph[group.scores].inputs[0];
   const ValueId key = plan.graph[group.scores].inputs[1];
   const ValueId value = plan.graph[group.anchor].inputs[1];
-  const auto factor = [&](ValueId id) { return as_halves(plan, group, id)->factor; };
-  PassWriter pass(plan, group, target, "attention_halves.kernel");
+  const auto factor = [&](ValueId id) { return as_fp16(plan, group, id)->factor; };
+  PassWriter pass(plan, group, target, "fp16_attention.kernel");
   write_matrix_pieces(pass, "piece_of_query", query, false, tiles.queries, tiles.head, false);
   write_matrix_pieces(pass, "piece_of_key", key, true, tiles.keys, tiles.head, false);
   write_matrix_pieces(pass, "piece_of_value", value, false, tiles.keys, tiles.value_head, false);
@@ -110,8 +110,8 @@ PassSource write_halves(const Plan& plan, const Group& group, const Target& targ
 
 }  // namespace
 
-std::vector<Variant> attention_variants(const Plan& plan, const Group& group, const Target& target, bool of_halves) {
-  if (!of_halves) return {{"scalar", [&] { return write_scalar(plan, group, target); }}};
+std::vector<Variant> attention_variants(const Plan& plan, const Group& group, const Target& target, bool is_fp16) {
+  if (!is_fp16) return {{"scalar", [&] { return write_scalar(plan, group, target); }}};
   const Axes axes(plan.graph, group);
   const bool is_busy = axes.batch.size * divide_up(axes.query.size, 32) >= target.limits.busy_workgroups;
   std::vector<Variant> variants;
@@ -120,8 +120,8 @@ std::vector<Variant> attention_variants(const Plan& plan, const Group& group, co
     while (tiles.keys > 32 && (tiles.keys / 2 >= axes.key.size || tiles.shared_bytes() > target.shared_bytes))
       tiles.keys /= 2;
     if (tiles.shared_bytes() > target.shared_bytes || (queries > 16 && queries / 2 >= axes.query.size)) continue;
-    variants.push_back({fmt::format("halves, {} queries by {} keys", queries, tiles.keys),
-                        [&, tiles] { return write_halves(plan, group, target, tiles); }});
+    variants.push_back({fmt::format("fp16, {} queries by {} keys", queries, tiles.keys),
+                        [&, tiles] { return write_fp16(plan, group, target, tiles); }});
   }
   return variants;
 }

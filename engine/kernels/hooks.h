@@ -48,7 +48,7 @@ class PassWriter {
   void store_run_hook(const std::string& parameters, ValueId from, int64_t lanes, const RunIndex& flat,
                       double factor = 1);
 
-  // A hook for eight elements of an operand that is stored as halves. It returns their bits, or with `is_async`, starts
+  // A hook for eight elements of an operand that is stored as fp16. It returns their bits, or with `is_async`, starts
   // a copy of them to its first parameter. An element is zero where its `outside` holds.
   struct Spot {
     Index flat;

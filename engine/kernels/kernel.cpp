@@ -42,14 +42,14 @@ int64_t run_length(const Plan& plan, const Group& group, int64_t length) {
 
 std::vector<std::string> variants_of(const Plan& plan, const Group& group, const Target& target) {
   std::vector<std::string> names;
-  for (Variant& variant : product_variants(plan, group, target)) names.push_back(std::move(variant.name));
+  for (Variant& variant : matmul_variants(plan, group, target)) names.push_back(std::move(variant.name));
   if (names.size() == 1) names.clear();
   return names;
 }
 
 GroupSource generate(const Plan& plan, const Group& group, const Target& target, size_t variant) {
   if (group.anchor == kNoValue) return {{elementwise_pass(plan, group, target, group.output)}};
-  if (const std::vector<Variant> variants = product_variants(plan, group, target); !variants.empty())
+  if (const std::vector<Variant> variants = matmul_variants(plan, group, target); !variants.empty())
     return {{variants.at(variant).write()}};
   const Value& anchor = plan.graph[group.anchor];
   if (anchor.is<Softmax>() || anchor.is<Normalize>()) return generate_softmax_or_norm(plan, group, target);

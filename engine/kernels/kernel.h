@@ -7,7 +7,7 @@ namespace wg {
 
 enum class Language { Glsl, Cuda };
 
-// The best that a device has for products of halves. Warpgroup is Hopper's wgmma, and comes with Warp. A software
+// The best that a device has for fp16 matmuls. Warpgroup is Hopper's wgmma, and comes with Warp. A software
 // device emulates them, so that it runs the same layouts and tiles.
 enum class MatrixUnits { None, Emulated, Warp, Warpgroup };
 

@@ -100,7 +100,7 @@ std::string PassWriter::quick_decoding(const Value& value, const std::vector<std
   const Field field = found != fields_.end() ? found->second : Field{fmt::format("uint({})", operands[0])};
   const std::string raised = fmt::format("raised_code({}, {}, {}, {}u)", field.word, field.bit, bits, sign);
   const std::string zero = fmt::format("raised_zero(int({}), {}, {}, {}u)", operands[2], field.bit, bits, sign);
-  // Both products with a half are exact. An infinite one gives NaN, as the sum of a long run would.
+  // Both products with an fp16 are exact. An infinite one gives NaN, as the sum of a long run would.
   if (lanes_ >= kLeastVectorRun && graph[value.inputs[1]].dtype == DType::F16)
     return fmt::format("fma({0}, {1}, -{2} * {1})", raised, operands[1], zero);
   return fmt::format("({} - {}) * {}", raised, zero, operands[1]);
@@ -124,7 +124,7 @@ void PassWriter::write_run(const std::vector<Index>& flats, const std::vector<st
         dtype == DType::F16 && target.language == Language::Glsl && target.matrix_units == MatrixUnits::Warp;
     if (in_pairs) elements.resize(width / 2);
     for (size_t pair = 0; in_pairs && pair < elements.size(); ++pair)
-      elements[pair] = fmt::format("near_halves({}, {})", values[first + 2 * pair], values[first + 2 * pair + 1]);
+      elements[pair] = fmt::format("pack_fp16({}, {})", values[first + 2 * pair], values[first + 2 * pair + 1]);
     code.line(fmt::format("{} = {};", wide_entry(group.output, places[first], width, true),
                           packed(elements, in_pairs ? 32 : bits_of(dtype))));
   }

@@ -25,7 +25,7 @@ Draft stats_draft(DType dtype) {
       .workgroup_size = kWorkgroupSize,
       .buffers = {{"data", "uvec4", {Role::Input}}, {"partials", "uint", {Role::Output, kNoValue, false, true}}},
       .arguments = {"count", "first_word", "workgroups"},
-      .constants = {{"BITS", bits}, {"PER_QUAD", 128 / bits}},
+      .constants = {{"BITS", bits}, {"PER_VECTOR", 128 / bits}},
       .words = {{"T", type},
                 {"DECODE", bits < 32 ? decode(dtype, "bits") : from_bits + "(bits)"},
                 {"ENCODE", to_bits + "(x)"},
@@ -68,9 +68,9 @@ int64_t stats_workgroups(int64_t page_bytes, const Limits& limits) {
 
 int64_t moved_stats_workgroups(DType dtype, const Rows& moved, const Limits& limits) {
   // One launch takes in every page, and must stay within lavapipe's limit on loops.
-  constexpr int64_t kMostQuadsPerLane = 512;
-  const int64_t quads = moved.outer * moved.length * divide_up(moved.inner, 128 / bits_of(dtype));
-  return std::max(stats_workgroups(quads * 16, limits), divide_up(quads, kWorkgroupSize * kMostQuadsPerLane));
+  constexpr int64_t kMostVectorsPerLane = 512;
+  const int64_t vectors = moved.outer * moved.length * divide_up(moved.inner, 128 / bits_of(dtype));
+  return std::max(stats_workgroups(vectors * 16, limits), divide_up(vectors, kWorkgroupSize * kMostVectorsPerLane));
 }
 
 TensorStats add_up(std::span<const WorkgroupStats> partials, DType dtype, int64_t count) {

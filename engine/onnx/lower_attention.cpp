@@ -1,4 +1,4 @@
-// Attention, as the product, softmax and product that fusion makes one group of; and rotary embeddings.
+// Attention, as the matmul, softmax and matmul that fusion makes one group of; and rotary embeddings.
 #include <cmath>
 
 #include "engine/onnx/lowering.h"
@@ -98,7 +98,7 @@ ValueId lower_attention(Lowering& node) {
     if (node.wants(3) && number == shown_stage) node.set_output(3, id);
     return id;
   };
-  // Scaling first keeps the scores within the range of halves.
+  // Scaling first keeps the scores within the range of fp16.
   queries = node.apply_number(Mul, queries, node.real("scale", 1 / std::sqrt(static_cast<double>(query_shape[3]))));
   ValueId scores = stage(0, node.matmul(queries, node.transpose(keys, {0, 1, 3, 2})));
   const Shape shape = node.shape(scores);

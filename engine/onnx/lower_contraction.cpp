@@ -1,4 +1,4 @@
-// Matrix products, and the operators with a sliding window: convolutions and pools.
+// Matmuls, and the operators with a sliding window: convolutions and pools.
 #include <algorithm>
 #include <cmath>
 

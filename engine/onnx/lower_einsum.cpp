@@ -1,4 +1,4 @@
-// Einsum, as matrix products from left to right. Views do the transposes, diagonals and broadcasts.
+// Einsum, as matmuls from left to right. Views do the transposes, diagonals and broadcasts.
 #include <algorithm>
 #include <cctype>
 

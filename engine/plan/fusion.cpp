@@ -13,7 +13,7 @@ namespace {
 constexpr int kMostStepsInGroup = 48;
 constexpr int kLongestViewChain = 32;
 
-bool is_product(const Value& value) { return value.is<MatMul>() || value.is<Conv>(); }
+bool is_matmul(const Value& value) { return value.is<MatMul>() || value.is<Conv>(); }
 bool is_pointwise(const Value& value) { return value.is<Elementwise>() || value.is<Concat>() || value.is<Gather>(); }
 
 // One way of indexing inside a group. Values in the same frame are asked for at the same flat index.
@@ -56,7 +56,7 @@ class Fuser {
     bool pinned = false;  // must reach memory
     bool unfused = false;
     bool from_constants = false;
-    bool ends_product = false;  // could be computed in the store hook of a MatMul or Conv
+    bool ends_matmul = false;  // could be computed in the store hook of a MatMul or Conv
     int view_depth = 0;
     bool placed = false;
     std::set<int> frames;
@@ -81,11 +81,11 @@ class Fuser {
       facts.view_depth = (facts_[value.inputs[0]].view_depth + 1) % kLongestViewChain;
       facts.pinned |= facts.view_depth == 0;
     }
-    facts.ends_product = is_product(value) ||
-                         (is_aligned(id) && std::ranges::any_of(value.inputs, [&](ValueId input) {
-                            return facts_[input].ends_product && !facts_[input].pinned &&
-                                   std::ranges::all_of(users_[input], [&](ValueId user) { return is_aligned(user); });
-                          }));
+    facts.ends_matmul = is_matmul(value) ||
+                        (is_aligned(id) && std::ranges::any_of(value.inputs, [&](ValueId input) {
+                           return facts_[input].ends_matmul && !facts_[input].pinned &&
+                                  std::ranges::all_of(users_[input], [&](ValueId user) { return is_aligned(user); });
+                         }));
   }
 
   bool is_aligned(ValueId id) const { return graph_[id].is<Elementwise>() || is_reshape(graph_, graph_[id]); }
@@ -128,7 +128,7 @@ class Fuser {
     if ((apart && !facts.from_constants) || !has_room(draft, {id})) return false;
     const bool may_anchor = frame.is_output && draft.group.anchor == kNoValue;
     if (!is_pointwise(value)) return may_anchor && !value.is<Scatter>();
-    if (facts.ends_product) return may_anchor;
+    if (facts.ends_matmul) return may_anchor;
     return !frame.repeats || is_cheap(id);
   }
 
@@ -175,7 +175,7 @@ class Fuser {
         use(input, frame);
       } else {
         const bool rereads =
-            is_product(value) || value.is<TopK>() || (value.is<Gather>() && value.count() > graph_[input].count());
+            is_matmul(value) || value.is<TopK>() || (value.is<Gather>() && value.count() > graph_[input].count());
         use(input, frame_under(frame, rereads));
       }
     }
@@ -207,8 +207,8 @@ class Fuser {
     if (scores == kNoValue || graph_[scores].dtype == DType::F64 || anchor.dtype == DType::F64) return;
     path.insert(before.begin(), before.end());
 
-    const ProductSizes first = product_sizes(graph_, graph_[scores]);
-    const ProductSizes second = product_sizes(graph_, anchor);
+    const MatmulSizes first = matmul_sizes(graph_, graph_[scores]);
+    const MatmulSizes second = matmul_sizes(graph_, anchor);
     const auto& rule = *graph_[softmax].as<Softmax>();
     const int64_t head = std::max(first.k, second.n);
     if (rule.log || rule.rows != Rows{first.batch * first.m, first.n, 1} || second.k != first.n || second.m != first.m)

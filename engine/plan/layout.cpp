@@ -7,9 +7,9 @@
 namespace wg {
 namespace {
 
-// Below this many multiplications a product is all latency, however it is done.
+// Below this many multiplications a matmul is all latency, however it is done.
 constexpr int64_t kLeastWork = 1 << 15;
-constexpr int64_t kPiece = 8;  // halves in 16 bytes
+constexpr int64_t kPiece = 8;  // fp16 values in 16 bytes
 
 bool is_member(const Group& group, ValueId id) { return std::ranges::binary_search(group.members, id); }
 
@@ -48,11 +48,11 @@ bool is_probability(const Graph& graph, const Group& group, ValueId id) {
 
 // The order that makes a weight's summed axis contiguous, where it is a plain [..., k, n].
 std::optional<Rows> summed_axis_last(const Plan& plan, const Group& group) {
-  const Value& product = plan.graph[group.anchor];
-  const ValueId operand = product.inputs[1];
+  const Value& matmul = plan.graph[group.anchor];
+  const ValueId operand = matmul.inputs[1];
   const Value& weight = plan.graph[stored_under(plan, group, operand)];
-  const auto [batch, m, n, k] = product_sizes(plan.graph, product);
-  const int64_t rank = std::ssize(product.shape);
+  const auto [batch, m, n, k] = matmul_sizes(plan.graph, matmul);
+  const int64_t rank = std::ssize(matmul.shape);
   if (!weight.is<Constant>() || n == 1 || weight.count() % (k * n) != 0 ||
       step_along(plan, group, operand, rank - 1) != 1 || step_along(plan, group, operand, rank - 2) != n)
     return std::nullopt;
@@ -72,7 +72,7 @@ class Chooser {
 
   void run() {
     for (const Group& group : plan_.groups) {
-      if (is_conv_of_halves(group)) {
+      if (is_fp16_conv(group)) {
         move_conv(group);
       } else if (methods_[&group] != Method::General) {
         move_weight(stored_under(plan_, group, graph_[group.anchor].inputs[1]), summed_axis_last(plan_, group));
@@ -81,10 +81,10 @@ class Chooser {
   }
 
  private:
-  bool is_conv_of_halves(const Group& group) { return group.kind == "conv" && methods_[&group] == Method::Halves; }
+  bool is_fp16_conv(const Group& group) { return group.kind == "conv" && methods_[&group] == Method::Fp16; }
   // Whether its kernel goes through memory in order when channels are last.
   bool suits_channels_last(const Group& group) {
-    return group.anchor == kNoValue || graph_[group.anchor].is<Reduce>() || is_conv_of_halves(group);
+    return group.anchor == kNoValue || graph_[group.anchor].is<Reduce>() || is_fp16_conv(group);
   }
 
   void move(ValueId id, const Rows& rows) {
@@ -140,7 +140,7 @@ int64_t step_along(const Plan& plan, const Group& group, ValueId operand, int64_
   return offset_in_memory(plan, group, operand, strides_of(shape)[axis]) - offset_in_memory(plan, group, operand, 0);
 }
 
-std::optional<Halves> as_halves(const Plan& plan, const Group& group, ValueId operand) {
+std::optional<Fp16Operand> as_fp16(const Plan& plan, const Group& group, ValueId operand) {
   const Graph& graph = plan.graph;
   double factor = 1;
   for (; is_member(group, operand); operand = step_towards_storage(graph, operand)) {
@@ -157,37 +157,36 @@ std::optional<Halves> as_halves(const Plan& plan, const Group& group, ValueId op
   const bool is_moderate = std::abs(factor) > 0x1p-20 && std::abs(factor) < 0x1p20;
   if (stored == plan.stored.end() || stored->second.dtype != DType::F16 || is_literal(graph[operand]) || !is_moderate)
     return std::nullopt;
-  return Halves{operand, factor};
+  return Fp16Operand{operand, factor};
 }
 
 Method method_of(const Plan& plan, const Group& group, const Limits& limits, bool has_matrix_units) {
   const Graph& graph = plan.graph;
-  const Value& product = graph[group.anchor];
-  const auto [batch, m, n, k] = product_sizes(graph, product);
-  const auto is_halves = [&](ValueId operand) {
-    const std::optional<Halves> halves = as_halves(plan, group, operand);
-    return has_matrix_units && halves && is_one_page(plan, halves->stored, limits);
+  const Value& matmul = graph[group.anchor];
+  const auto [batch, m, n, k] = matmul_sizes(graph, matmul);
+  const auto is_fp16 = [&](ValueId operand) {
+    const std::optional<Fp16Operand> fp16 = as_fp16(plan, group, operand);
+    return has_matrix_units && fp16 && is_one_page(plan, fp16->stored, limits);
   };
-  if (!is_float(product.dtype) || product.dtype == DType::F64 || batch * m * n * k < kLeastWork ||
+  if (!is_float(matmul.dtype) || matmul.dtype == DType::F64 || batch * m * n * k < kLeastWork ||
       k > limits.loop_iterations / 8)
     return Method::General;
   if (group.softmax != kNoValue) {
     const std::vector<ValueId>& scored = graph[group.scores].inputs;
     const int64_t head = std::max(n, graph[scored[0]].shape.back());
-    return m >= 4 && head <= 128 && k * head <= limits.loop_iterations && is_halves(scored[0]) &&
-                   is_halves(scored[1]) && is_halves(product.inputs[1]) &&
-                   is_probability(graph, group, product.inputs[0])
-               ? Method::Halves
+    return m >= 4 && head <= 128 && k * head <= limits.loop_iterations && is_fp16(scored[0]) && is_fp16(scored[1]) &&
+                   is_fp16(matmul.inputs[1]) && is_probability(graph, group, matmul.inputs[0])
+               ? Method::Fp16
                : Method::General;
   }
-  const auto* conv = product.as<Conv>();
+  const auto* conv = matmul.as<Conv>();
   if (conv == nullptr && m < 4) {
-    const bool is_along_k = step_along(plan, group, product.inputs[1], std::ssize(product.shape) - 2) == 1;
+    const bool is_along_k = step_along(plan, group, matmul.inputs[1], std::ssize(matmul.shape) - 2) == 1;
     return k >= 128 && k % 32 == 0 && (is_along_k || summed_axis_last(plan, group)) ? Method::Vector : Method::General;
   }
   const bool fills_tiles =
       std::min(m, n) >= 4 && k >= kPiece && (conv == nullptr || (!conv->transposed && m >= kPiece));
-  return fills_tiles && is_halves(product.inputs[0]) && is_halves(product.inputs[1]) ? Method::Halves : Method::General;
+  return fills_tiles && is_fp16(matmul.inputs[0]) && is_fp16(matmul.inputs[1]) ? Method::Fp16 : Method::General;
 }
 
 void choose_layouts(Plan& plan, const Limits& limits, bool has_matrix_units) {

@@ -1,16 +1,16 @@
-// How each product is best computed, and the order in memory that this asks of its tensors.
+// How each matmul is best computed, and the order in memory that this asks of its tensors.
 #pragma once
 
 #include "engine/plan/plan.h"
 
 namespace wg {
 
-// An operand that is a stored tensor of halves, seen through views, widening casts and constant factors.
-struct Halves {
+// An operand that is a stored fp16 tensor, seen through views, widening casts and constant factors.
+struct Fp16Operand {
   ValueId stored = kNoValue;
   double factor = 1;
 };
-std::optional<Halves> as_halves(const Plan& plan, const Group& group, ValueId operand);
+std::optional<Fp16Operand> as_fp16(const Plan& plan, const Group& group, ValueId operand);
 
 // The first input of a View or an elementwise step, or the second where the first is a constant factor.
 ValueId step_towards_storage(const Graph& graph, ValueId id);
@@ -21,10 +21,10 @@ int64_t step_along(const Plan& plan, const Group& group, ValueId operand, int64_
 
 enum class Method {
   General,
-  Halves,  // On matrix units, which is exact, since both operands are halves already.
+  Fp16,    // On matrix units, which is exact, since both operands are fp16 already.
   Vector,  // So few rows that reading the right operand is all that counts.
 };
-// For a group whose anchor is a product, attention included.
+// For a group whose anchor is a matmul, attention included.
 Method method_of(const Plan& plan, const Group& group, const Limits& limits, bool has_matrix_units);
 
 // Sets Stored::moved. The graph's inputs and outputs keep their order.

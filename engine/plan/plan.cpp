@@ -34,7 +34,7 @@ std::string kind_of(const Graph& graph, const Group& group) {
 // A multiply-add is two operations, and any other scalar function one.
 int64_t flops_of(const Graph& graph, const Value& value) {
   if (value.is<MatMul>() || value.is<Conv>()) {
-    const auto [batch, m, n, k] = product_sizes(graph, value);
+    const auto [batch, m, n, k] = matmul_sizes(graph, value);
     const auto* conv = value.as<Conv>();
     return 2 * batch * m * n * k / (conv != nullptr && conv->transposed ? element_count(conv->strides) : 1);
   }
@@ -75,14 +75,14 @@ void describe(const Plan& plan, Group& group) {
   group.name = namesake.nodes.empty() ? plan.stored.at(group.output).name : graph.nodes[namesake.nodes.back()].name;
 }
 
-// The values that reach a Sin or a Cos through pointwise steps. As halves, a rotary embedding's large angles are
+// The values that reach a Sin or a Cos through pointwise steps. In fp16, a rotary embedding's large angles are
 // useless.
 std::vector<bool> angle_values(const Graph& graph) {
   std::vector<bool> angles(graph.size());
   for (ValueId id = graph.size(); id-- > 0;) {
     const Value& value = graph[id];
     const bool passes = value.is<View>() || value.is<Concat>() || value.is(ScalarOp::Cast) || value.is(ScalarOp::Mul) ||
-                        value.is(ScalarOp::Div) || (value.is<MatMul>() && product_sizes(graph, value).k == 1);
+                        value.is(ScalarOp::Div) || (value.is<MatMul>() && matmul_sizes(graph, value).k == 1);
     if (!value.is(ScalarOp::Sin) && !value.is(ScalarOp::Cos) && !(angles[id] && passes)) continue;
     for (const ValueId input : value.inputs) angles[input] = true;
   }
@@ -108,12 +108,12 @@ Stored stored_form(const Graph& graph, const std::vector<std::vector<ValueId>>& 
 }
 
 // Masks stay wide, since fp16 would turn their lowest float into -Inf, and a fully hidden row into NaN.
-std::vector<DType> dtypes_at_precision(const Graph& graph, const std::vector<bool>& masks, bool half_activations) {
+std::vector<DType> dtypes_at_precision(const Graph& graph, const std::vector<bool>& masks, bool fp16_activations) {
   const std::vector<bool> angles = angle_values(graph);
   std::vector<DType> dtypes;
   for (ValueId id = 0; id < graph.size(); ++id) {
     const Value& value = graph[id];
-    const bool narrows = half_activations && !value.inputs.empty() && !masks[id] && !angles[id];
+    const bool narrows = fp16_activations && !value.inputs.empty() && !masks[id] && !angles[id];
     dtypes.push_back(narrows && value.dtype == DType::F32 ? DType::F16 : value.dtype);
   }
   return dtypes;
@@ -152,7 +152,7 @@ void keep_in_fp32(Plan& plan, Group& group) {
 
 }  // namespace
 
-ProductSizes product_sizes(const Graph& graph, const Value& value) {
+MatmulSizes matmul_sizes(const Graph& graph, const Value& value) {
   const Shape& shape = value.shape;
   if (const auto* conv = value.as<Conv>()) {
     const int64_t window = element_count(std::span(graph[value.inputs[1]].shape).subspan(2));
@@ -173,7 +173,7 @@ Plan make_plan(const Graph& graph, const PlanOptions& options, const Limits& lim
   if (options.weights) rewritten = remove_dead_values(pack_weights(rewritten, *options.weights, progress));
   rewritten = spell_out_f64_rows(rewritten);
   rewritten = split_wide_concats(rewritten, limits);
-  rewritten = split_long_products(rewritten, limits);
+  rewritten = split_long_matmuls(rewritten, limits);
   rewritten = decode_at_each_use(rewritten);
   Plan plan{.definition = rewritten, .graph = rewritten};
   recognise_norms(plan.graph, unfused_nodes);
@@ -182,7 +182,7 @@ Plan make_plan(const Graph& graph, const PlanOptions& options, const Limits& lim
 
   const auto users = users_of(plan.graph);
   const std::vector<bool> masks = mask_values(plan.graph);
-  plan.intended_dtypes = dtypes_at_precision(plan.graph, masks, options.half_activations);
+  plan.intended_dtypes = dtypes_at_precision(plan.graph, masks, options.fp16_activations);
   const auto store = [&](ValueId id) {
     if (plan.stored.contains(id)) return;
     Stored& stored = plan.stored[id] = stored_form(plan.graph, users, id);

@@ -14,8 +14,8 @@ constexpr ValueId kNoValue = -1;
 
 struct PlanOptions {
   std::vector<std::string> no_fuse;  // globs of the nodes that get groups of their own
-  bool half_activations = false;
-  std::vector<std::string> keep_fp32;  // globs of the nodes whose groups never store halves
+  bool fp16_activations = false;
+  std::vector<std::string> keep_fp32;  // globs of the nodes whose groups never store fp16
   std::optional<WeightFormat> weights;
   bool folds_constants = true;
   bool guards = false;  // leaves room after each tensor that is written, to catch an overrun in
@@ -31,7 +31,7 @@ struct Group {
   std::vector<ValueId> inputs;   // what it reads from memory
   ValueId output = kNoValue;
   ValueId anchor = kNoValue;
-  // In attention the anchor is the product with V, and these two come before it.
+  // In attention the anchor is the matmul with V, and these two come before it.
   ValueId scores = kNoValue;
   ValueId softmax = kNoValue;
   int64_t flops = 0;
@@ -69,10 +69,10 @@ inline bool is_literal(const Value& value) {
   return value.count() == 0 || (value.is<Constant>() && value.count() == 1);
 }
 
-// The sizes of a MatMul or Conv, seen as `batch` products of [m, k] by [k, n].
-struct ProductSizes {
+// The sizes of a MatMul or Conv, seen as `batch` matmuls of [m, k] by [k, n].
+struct MatmulSizes {
   int64_t batch, m, n, k;
 };
-ProductSizes product_sizes(const Graph& graph, const Value& value);
+MatmulSizes matmul_sizes(const Graph& graph, const Value& value);
 
 }  // namespace wg

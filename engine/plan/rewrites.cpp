@@ -28,7 +28,7 @@ bool is_finite(const Tensor& tensor) {
   return stats.nan_count + stats.inf_count == 0;
 }
 
-// A product's sum, as the sum of products over slices of the given axes of its two operands.
+// A matmul's sum, as the sum of matmuls over slices of the given axes of its two operands.
 ValueId sum_of_slices(Builder& builder, const Value& value, int64_t left_axis, int64_t right_axis, int64_t parts) {
   const int64_t length = builder.shape(value.inputs[0])[left_axis];
   const int64_t step = divide_up(length, parts);
@@ -188,11 +188,11 @@ Graph split_wide_concats(const Graph& graph, const Limits& limits) {
   });
 }
 
-Graph split_long_products(const Graph& graph, const Limits& limits) {
+Graph split_long_matmuls(const Graph& graph, const Limits& limits) {
   return rebuild(graph, [&](Builder& builder, const Graph& rebuilt, const Value& value) -> std::optional<ValueId> {
     const auto* conv = value.as<Conv>();
     if (!value.is<MatMul>() && (conv == nullptr || conv->groups > 1)) return std::nullopt;
-    const int64_t parts = divide_up(product_sizes(rebuilt, value).k, limits.loop_iterations / 2);
+    const int64_t parts = divide_up(matmul_sizes(rebuilt, value).k, limits.loop_iterations / 2);
     if (parts <= 1) return std::nullopt;
     const int64_t rank = std::ssize(value.shape);
     return conv == nullptr ? sum_of_slices(builder, value, rank - 1, rank - 2, parts)

@@ -28,7 +28,7 @@ Graph fold_constants(const Graph& graph, const Progress& progress);
 // The kernels for softmax and the norms work in f32, so in f64 these become reductions and elementwise steps.
 Graph spell_out_f64_rows(const Graph& graph);
 Graph split_wide_concats(const Graph& graph, const Limits& limits);
-Graph split_long_products(const Graph& graph, const Limits& limits);
+Graph split_long_matmuls(const Graph& graph, const Limits& limits);
 
 // These replace values in place, and leave what they swallow dead. They spare the nodes marked as unfused.
 void recognise_norms(Graph& graph, const std::vector<bool>& unfused_nodes);

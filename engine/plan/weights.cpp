@@ -62,7 +62,7 @@ std::map<ValueId, Axes> find_weights(const Graph& graph) {
   return weights;
 }
 
-bool fits_in_halves(const Tensor& tensor) {
+bool fits_in_fp16(const Tensor& tensor) {
   for (int64_t i = tensor.count(); i-- > 0;) {
     const double value = tensor.real(i);
     if (std::isfinite(value) && std::abs(value) > largest_of(DType::F16)) return false;
@@ -112,7 +112,7 @@ Graph pack_weights(const Graph& graph, const WeightFormat& format, const Progres
     const Tensor& weight = value.as<Constant>()->tensor;
     ValueId decoded = kNoValue;
     if (format.dtype == DType::F16) {
-      if (!fits_in_halves(weight)) return std::nullopt;
+      if (!fits_in_fp16(weight)) return std::nullopt;
       decoded = constant(convert(weight, DType::F16), "");
     } else {
       const Blocks blocks{found->second.first, format.block};

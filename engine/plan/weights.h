@@ -14,13 +14,13 @@ struct WeightFormat {
 // "fp16", "fp8", "fp4", "int8" or "int4". Throws on any other name.
 DType parse_weight_dtype(std::string_view name);
 
-// Packs the constant operands of matrix products, convolutions and embeddings, in blocks along the axis that is summed.
+// Packs the constant operands of matmuls, convolutions and embeddings, in blocks along the axis that is summed.
 // A weight that the format cannot hold (a NaN, an Inf, or past 65,504 in F16) stays as it is. Constants must be folded
 // before this, and not after.
 Graph pack_weights(const Graph& graph, const WeightFormat& format, const Progress& progress);
 
 // Gives each reader of a packed weight a decoding of its own, since fusion stores a value that has two readers. It
-// serves models that arrive quantised too, and runs after every rewrite that adds readers, as splitting products does.
+// serves models that arrive quantised too, and runs after every rewrite that adds readers, as splitting matmuls does.
 Graph decode_at_each_use(const Graph& graph);
 
 }  // namespace wg

@@ -1,4 +1,4 @@
-// Matrix products, and convolutions as matrix products over unfolded windows.
+// Matmuls, and convolutions as matmuls over unfolded windows.
 #include <Eigen/Core>
 #include <algorithm>
 
@@ -14,14 +14,14 @@ struct Sizes {
 };
 
 // result += left * right, all dense and row-major.
-void add_product(const Sizes& sizes, const double* left, const double* right, double* result) {
+void add_matmul(const Sizes& sizes, const double* left, const double* right, double* result) {
   using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
   Eigen::Map<Matrix>(result, sizes.rows, sizes.columns).noalias() +=
       Eigen::Map<const Matrix>(left, sizes.rows, sizes.depth) *
       Eigen::Map<const Matrix>(right, sizes.depth, sizes.columns);
 }
 
-void add_product(const Sizes& sizes, const uint64_t* left, const uint64_t* right, uint64_t* result) {
+void add_matmul(const Sizes& sizes, const uint64_t* left, const uint64_t* right, uint64_t* result) {
   for (int64_t row = 0; row < sizes.rows; ++row) {
     for (int64_t k = 0; k < sizes.depth; ++k) {
       for (int64_t column = 0; column < sizes.columns; ++column) {
@@ -38,8 +38,8 @@ Tensor multiply(const Value& value, const Tensor& left, const Tensor& right) {
   const auto b = numbers_of<Number>(right);
   std::vector<Number> result(value.count());
   for (int64_t batch = 0; batch * sizes.rows * sizes.columns < std::ssize(result); ++batch) {
-    add_product(sizes, a.data() + batch * sizes.rows * sizes.depth, b.data() + batch * sizes.depth * sizes.columns,
-                result.data() + batch * sizes.rows * sizes.columns);
+    add_matmul(sizes, a.data() + batch * sizes.rows * sizes.depth, b.data() + batch * sizes.depth * sizes.columns,
+               result.data() + batch * sizes.rows * sizes.columns);
   }
   return result_of(value, std::move(result));
 }
@@ -98,11 +98,11 @@ Tensor convolve(const Value& value, const Tensor& image, const Tensor& weights) 
       }
       std::ranges::fill(unfolded, 0);
       if (conv.transposed) {
-        add_product(sizes, filter.data(), x.data() + block * sizes.depth * sizes.columns, unfolded.data());
+        add_matmul(sizes, filter.data(), x.data() + block * sizes.depth * sizes.columns, unfolded.data());
         for_each_place(block, [&](Number element, int64_t place) { result[place] += element; });
       } else {
         for_each_place(block, [&](Number& element, int64_t place) { element = x[place]; });
-        add_product(sizes, filter.data(), unfolded.data(), result.data() + block * sizes.rows * sizes.columns);
+        add_matmul(sizes, filter.data(), unfolded.data(), result.data() + block * sizes.rows * sizes.columns);
       }
     }
   }

@@ -121,7 +121,7 @@ class Interpreter {
   Tensor operator()(const Input& /*input*/) const { throw bad_input("the input '{}' has no value", value_.name); }
   Tensor operator()(const Constant& constant) const { return constant.tensor; }
 
-  Tensor operator()(const MatMul& /*product*/) const { return evaluate_matmul(value_, operands_[0], operands_[1]); }
+  Tensor operator()(const MatMul& /*matmul*/) const { return evaluate_matmul(value_, operands_[0], operands_[1]); }
   Tensor operator()(const Conv& /*conv*/) const { return evaluate_conv(value_, operands_[0], operands_[1]); }
 
   // Which side of a step a number falls on is decided in the 32 bits that models are written for: 10 * 0.7f is 7.

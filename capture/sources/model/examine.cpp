@@ -32,7 +32,7 @@ class Examiner {
         stepper_(runner, seen.probes, seen.stats),
         intended_(intended_infinities(plan_.definition, program_.given)),
         budget_bytes_(budget_bytes),
-        is_spoilt_(plan_.graph.size()) {
+        is_non_finite_(plan_.graph.size()) {
     if (model == nullptr) return;
     std::set<std::string> names;
     for (const wg::Group& group : plan_.groups) names.insert(plan_.stored.at(group.output).name);
@@ -100,7 +100,7 @@ class Examiner {
       if (stats.nan_count + stats.inf_count == 0) continue;
       const Tensor given = runner_.read(tensor);
       const Flags wrong = non_finite(given, intended_[tensor.value]);
-      is_spoilt_[tensor.value] = !wrong.empty();
+      is_non_finite_[tensor.value] = !wrong.empty();
       for (const bool nans : {true, false}) {
         const Flags those =
             flag_where(std::ssize(wrong), [&](int64_t i) { return wrong[i] && std::isnan(given.real(i)) == nans; });
@@ -113,9 +113,9 @@ class Examiner {
   void trace(int index, const Tensor& output) {
     const wg::Group& group = plan_.groups[index];
     const Flags wrong = non_finite(output, intended_[group.output]);
-    is_spoilt_[group.output] = !wrong.empty();
+    is_non_finite_[group.output] = !wrong.empty();
     if (wrong.empty()) return;
-    const bool is_handed_some = std::ranges::any_of(group.inputs, [&](ValueId id) { return is_spoilt_[id]; });
+    const bool is_handed_some = std::ranges::any_of(group.inputs, [&](ValueId id) { return is_non_finite_[id]; });
     const TensorStats stats = compute_stats(output);
     bool is_traced = true;
     if (is_handed_some && stats.inf_count == 0 && !reference_) {
@@ -155,7 +155,7 @@ class Examiner {
     if (!trial.unstable.empty()) add(group, words(group).unstable(trial));
 
     const Tensor output =
-        trial.unwritten.empty() && trial.unstable.empty() ? trial.second : mended(tensor, trial, expected.value);
+        trial.unwritten.empty() && trial.unstable.empty() ? trial.second : repaired(tensor, trial, expected.value);
     if (const Flags wrong = expected.mismatches(output); !wrong.empty())
       add(group, words(group).mismatch(expected, output, wrong));
     trace(group, output);
@@ -173,7 +173,7 @@ class Examiner {
   }
 
   // Puts the reference's values in the place of poison, so that later groups are not blamed for it.
-  Tensor mended(const ProgramTensor& tensor, const Trial& trial, const Tensor& expected) {
+  Tensor repaired(const ProgramTensor& tensor, const Trial& trial, const Tensor& expected) {
     const ByteSpan found = trial.second.bytes.span;
     const Tensor right = convert(expected, tensor.stored.dtype);
     std::vector<std::byte> bytes(found.begin(), found.end());
@@ -208,19 +208,20 @@ class Examiner {
         wide.push_back(group);
       }
     }
-    const bool has_halves = std::ranges::any_of(program_.tensors, [](const ProgramTensor& tensor) {
+    const bool has_fp16 = std::ranges::any_of(program_.tensors, [](const ProgramTensor& tensor) {
       return tensor.kind > TensorKind::Weight && tensor.stored.dtype == DType::F16;
     });
-    if (!wide.empty() && !has_halves)
+    if (!wide.empty() && !has_fp16)
       add(wide[0], words(wide[0]).past_limit(magnitude_of(stepper_.output_stats(wide[0])), std::ssize(wide)));
   }
 
   void note_what_escapes() {
     // Whether a value's NaN or Inf gets to an output, through nothing but tensors that hold one.
     std::vector<bool> escapes(plan_.graph.size());
-    for (const ValueId id : plan_.graph.outputs) escapes[id] = is_spoilt_[id];
+    for (const ValueId id : plan_.graph.outputs) escapes[id] = is_non_finite_[id];
     for (auto group = plan_.groups.rbegin(); group != plan_.groups.rend(); ++group) {
-      for (const ValueId id : group->inputs) escapes[id] = escapes[id] || (is_spoilt_[id] && escapes[group->output]);
+      for (const ValueId id : group->inputs)
+        escapes[id] = escapes[id] || (is_non_finite_[id] && escapes[group->output]);
     }
     for (GroupFault& finding : findings_.list) {
       Fault& fault = finding.fault;
@@ -240,7 +241,7 @@ class Examiner {
   Stepper stepper_;
   std::vector<Infinities> intended_;
   int64_t budget_bytes_;
-  std::vector<bool> is_spoilt_;  // by value: it holds a NaN or an unintended Inf
+  std::vector<bool> is_non_finite_;  // by value: it holds a NaN or an unintended Inf
   std::set<NodeId> badly_indexed_;
   std::optional<ModelReference> reference_;
   int64_t spread_flops_ = 0;

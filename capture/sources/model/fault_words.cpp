@@ -119,7 +119,7 @@ Fault FaultWords::origin(const Origin& origin) const {
     return fault;
   }
   if (origin.tensor != stored_.name) advise_no_fuse(fault, node.name, "to keep its tensor, which is fused away");
-  // A zero that came in as a half may have been a small number.
+  // A zero that came in as fp16 may have been a small number.
   for (const ValueId input : group_.inputs) {
     const Stored& stored = program_.plan.stored.at(input);
     const wg::Value& value = program_.plan.graph[input];

@@ -36,7 +36,8 @@ void merge(const Program& program, const NodeFindings& found, ModelFindings& fin
            std::ranges::none_of(found.origins, [&](const Origin& origin) { return is_same(finding, origin); });
   });
   for (const Origin& origin : found.origins) {
-    if (std::ranges::any_of(findings.list, [&](const GroupFault& finding) { return is_same(finding, origin); })) continue;
+    if (std::ranges::any_of(findings.list, [&](const GroupFault& finding) { return is_same(finding, origin); }))
+      continue;
     const int step = step_of(program, origin.node);
     findings.list.push_back(
         {program.passes[step].group, FaultWords(program, findings.passes, step).hidden(origin), true});

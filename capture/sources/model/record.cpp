@@ -36,10 +36,10 @@ int64_t default_runs(int64_t latency_ns) {
 }
 
 std::string precision_of(const Program& program) {
-  const bool has_halves = std::ranges::any_of(program.tensors, [](const ProgramTensor& tensor) {
+  const bool has_fp16 = std::ranges::any_of(program.tensors, [](const ProgramTensor& tensor) {
     return tensor.kind == TensorKind::Activation && tensor.stored.dtype == DType::F16;
   });
-  return has_halves ? "fp16" : "fp32";
+  return has_fp16 ? "fp16" : "fp32";
 }
 
 void require_matches(const Graph& graph, std::string_view flag, const std::vector<std::string>& globs) {
@@ -93,7 +93,7 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   if (options.counters && device.api != "cuda") throw bad_input("--counters needs --device cuda");
   progress("Reading the model", 0, 1);
   Model model = import_model(options.model_path, options.import);
-  if (device.api == "cpu" && options.plan.half_activations)
+  if (device.api == "cpu" && options.plan.fp16_activations)
     model.notices.emplace_back("the reference computes in float64 whatever --precision says");
   require_matches(model.graph, "--no-fuse", options.plan.no_fuse);
   require_matches(model.graph, "--keep-fp32", options.plan.keep_fp32);
@@ -103,7 +103,7 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   try {
     PlanOptions plan = options.plan;
     plan.guards = options.check;
-    plan.half_activations &= device.api != "cpu";
+    plan.fp16_activations &= device.api != "cpu";
     runner = make_runner(model.graph, model.inputs, plan, device, progress, options.edit, options.tuning);
   } catch (const Error& error) {
     if (error.cause() != Cause::Interrupted) throw;
@@ -126,7 +126,7 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   std::ranges::for_each(tuning_notices(runner->program()), tell);
   writer.commit();
 
-  // The bare runs come first, so that no profiling library is even loaded during them.
+  // The uninstrumented runs come first, so that no profiling library is even loaded during them.
   const int64_t count = options.runs.value_or(default_runs(warm_up(*runner, device, writing)));
   std::vector<Id> last_passes;
   for (const RunKind kind : {RunKind::Bare, RunKind::Timed}) {
@@ -158,7 +158,8 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   write_findings(writer, findings);
   if (is_examined) writer.set_info("examined", options.check ? "reference" : "values");
   recorded.is_faulty = findings.first_faulty_group().has_value();
-  if (std::ranges::any_of(findings.list, [](const GroupFault& finding) { return finding.fault.kind == "out_of_range"; }))
+  if (std::ranges::any_of(findings.list,
+                          [](const GroupFault& finding) { return finding.fault.kind == "out_of_range"; }))
     tell("an index is out of range, so the model's outputs are not valid; `warpglass check` names the node");
   write_ceilings(writer, device, writing);
   writer.finish();

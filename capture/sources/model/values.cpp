@@ -25,7 +25,7 @@ class ValueRecorder {
         stats_(probes_.size()),
         values_(probes_.size()),
         is_shown_(probes_.size()) {
-    find_sightings();
+    find_uses();
   }
 
   // Statistics come first, from a run of their own, because they decide which bytes matter most.
@@ -54,7 +54,7 @@ class ValueRecorder {
 
  private:
   // A binding at one moment, and the probe that saw its contents.
-  struct Sighting {
+  struct BindingUse {
     int step;
     int64_t slot;
     Moment moment;
@@ -64,7 +64,7 @@ class ValueRecorder {
 
   const ProgramTensor& tensor_of(size_t probe) const { return program_.tensors[probes_[probe].tensor]; }
 
-  void find_sightings() {
+  void find_uses() {
     std::vector<size_t> latest(program_.tensors.size());
     size_t next = 0;
     for (int step = 0; step < std::ssize(program_.passes); ++step) {
@@ -77,7 +77,7 @@ class ValueRecorder {
           if (!(after ? pass.source.slots[slot].writes : pass.source.slots[slot].reads)) continue;
           const size_t probe = latest[pass.tensors[slot]];
           const bool shown = chosen || matches_any_glob(options_.only, tensor_of(probe).stored.name);
-          sightings_.push_back({step, slot, after ? Moment::After : Moment::Before, probe, shown});
+          uses_.push_back({step, slot, after ? Moment::After : Moment::Before, probe, shown});
           if (shown) is_shown_[probe] = true;
         }
       }
@@ -93,10 +93,10 @@ class ValueRecorder {
   }
 
   void choose_group(int group) {
-    for (Sighting& sighting : sightings_) {
-      if (program_.passes[sighting.step].group != group) continue;
-      sighting.is_shown = true;
-      take(sighting.probe);
+    for (BindingUse& use : uses_) {
+      if (program_.passes[use.step].group != group) continue;
+      use.is_shown = true;
+      take(use.probe);
     }
   }
 
@@ -156,9 +156,8 @@ class ValueRecorder {
   }
 
   void write_snapshots(const std::vector<Id>& passes) {
-    for (const Sighting& sighting : sightings_) {
-      if (sighting.is_shown)
-        writer_.add_snapshot(passes[sighting.step], sighting.slot, sighting.moment, value_for(sighting.probe));
+    for (const BindingUse& use : uses_) {
+      if (use.is_shown) writer_.add_snapshot(passes[use.step], use.slot, use.moment, value_for(use.probe));
     }
   }
 
@@ -172,7 +171,7 @@ class ValueRecorder {
   std::vector<TensorStats> stats_;
   std::vector<Id> values_;
   std::vector<bool> is_shown_;
-  std::vector<Sighting> sightings_;
+  std::vector<BindingUse> uses_;
   int64_t total_bytes_ = 0;
 };
 

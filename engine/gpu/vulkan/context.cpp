@@ -96,7 +96,7 @@ Context::Context(int index, const ForeignNeeds* needs) : physical_(vk.physical_d
   VkPhysicalDeviceVulkan11Features v11{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES, .pNext = &v12};
   VkPhysicalDeviceFeatures2 features{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, .pNext = &v11};
   vk.GetPhysicalDeviceFeatures2(physical_, &features);
-  // Every device with NVIDIA's extension multiplies halves in fragments of 16 by 16.
+  // Every device with NVIDIA's extension multiplies fp16 in fragments of 16 by 16.
   const char* matrix_extensions[] = {VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME, "VK_KHR_cooperative_matrix"};
   VkPhysicalDeviceCooperativeMatrixFeaturesNV matrices{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_NV,
                                                        nullptr, VK_TRUE};

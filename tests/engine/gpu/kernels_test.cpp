@@ -55,7 +55,7 @@ TEST_P(OnDevice, RowKernelsSpreadNanAndInfAsTheReferenceDoes) {
   expect_agreement(outputs, 1e-5);
 }
 
-TEST_P(OnDevice, ProductsOfOddSizes) {
+TEST_P(OnDevice, MatmulsOfOddSizes) {
   const ValueId bias = random({67});
   expect_agreement(
       {b.apply(Relu, {b.apply(Add, {b.matmul(random({2, 33, 19}), random({19, 67})), bias})}),

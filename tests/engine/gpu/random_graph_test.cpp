@@ -30,8 +30,8 @@ TEST_P(OnDevice, RandomGraphsAgreeFusedAndUnfused) {
   }
 }
 
-TEST_P(OnDevice, HalfPrecisionKeepsSumsAndMasksWorking) {
-  options.half_activations = true;
+TEST_P(OnDevice, Fp16KeepsSumsAndMasksWorking) {
+  options.fp16_activations = true;
   options.no_fuse = {"*"};
   graph.nodes.push_back({.name = "all"});
   b.set_nodes({0});
@@ -44,7 +44,7 @@ TEST_P(OnDevice, HalfPrecisionKeepsSumsAndMasksWorking) {
   const ValueId mask =
       named(b.apply(ScalarOp::Mul, {named(b.cast(hidden, DType::F32)), b.scalar(DType::F32, -largest_of(DType::F32))}));
   const ValueId weights = named(b.add(Softmax{{2, 3, 1}, false}, {mask}, DType::F32, {2, 3}));
-  // Summed in halves, these ones would stall at 2048.
+  // Summed in fp16, these ones would stall at 2048.
   const ValueId ones =
       named(b.apply(ScalarOp::Abs, {input(tensor_from_reals(DType::F32, {1, 4096}, std::vector<double>(4096, -1)))}));
   const auto runner = load({weights, b.matmul(ones, b.reshape(ones, {4096, 1}))});

@@ -67,7 +67,7 @@ class Tuned : public OnDevice {
   }
   ~Tuned() override { old_cache.empty() ? unsetenv("XDG_CACHE_HOME") : setenv("XDG_CACHE_HOME", old_cache.c_str(), 1); }
 
-  void add_product(int64_t rows = 32) {
+  void add_matmul(int64_t rows = 32) {
     const ValueId product = b.matmul(random({rows, 32}), random({32, 32}));
     graph.outputs = {b.apply(ScalarOp::Mul, {product, b.scalar(DType::F32, 3)})};
   }
@@ -96,8 +96,8 @@ class Tuned : public OnDevice {
                                  return group.anchor == kNoValue ? std::vector<std::string>() : faults;
                                },
                                [&](const Plan& plan, const Group& group, const Target& asked, size_t variant) {
-                                 const bool is_referee = asked.matrix_units != target.matrix_units;
-                                 return planted(is_referee ? "" : faults[variant], plan, group, asked);
+                                 const bool is_baseline = asked.matrix_units != target.matrix_units;
+                                 return planted(is_baseline ? "" : faults[variant], plan, group, asked);
                                }};
     for (ProgramPass& pass : program.passes) {
       const Group& group = program.plan.groups[pass.group];
@@ -134,7 +134,7 @@ class Tuned : public OnDevice {
 INSTANTIATE_TEST_SUITE_P(Gpu, Tuned, testing::Values("vulkan", "cuda"), [](const auto& api) { return api.param; });
 
 TEST_P(Tuned, VariantsThatDoNotWorkLose) {
-  add_product();
+  add_matmul();
   const Program program = tuned({"broken", "unwritten", "wrong", "sound", "sound too"});
   const Tuning& tuning = last(program);
   EXPECT_THAT(outcomes(tuning), ElementsAre(Failed, Wrong, Wrong, Timed, Timed));
@@ -158,7 +158,7 @@ TEST_P(Tuned, ThePortableKernelOverrulesAMajorityOnMatrixUnits) {
 }
 
 TEST_P(Tuned, TheOthersStartAgainAfterOneLosesTheDevice) {
-  add_product();
+  add_matmul();
   const Tuning tuning = last(tuned({"sound", "fatal", "sound too"}));
   EXPECT_THAT(outcomes(tuning), ElementsAre(Timed, Failed, Timed));
   EXPECT_EQ(tuning.candidates[1].reason, "the device was lost");
@@ -166,7 +166,7 @@ TEST_P(Tuned, TheOthersStartAgainAfterOneLosesTheDevice) {
 }
 
 TEST_P(Tuned, SaysWhyWhenNoVariantRunsAndDoesNotRememberIt) {
-  add_product();
+  add_matmul();
   for (const int attempt : {1, 2}) {
     EXPECT_THAT([&] { tuned({"broken", "broken"}); }, testing::ThrowsMessage<Error>(HasSubstr("no_such_name")));
     EXPECT_EQ(benches, attempt);
@@ -174,7 +174,7 @@ TEST_P(Tuned, SaysWhyWhenNoVariantRunsAndDoesNotRememberIt) {
 }
 
 TEST_P(Tuned, TheCacheIsKeyedByDeviceDriverAndShape) {
-  add_product();
+  add_matmul();
   const std::vector<std::string> faults{"broken", "sound"};
   const Tuning first = last(tuned(faults));
   const Tuning second = last(tuned(faults));
@@ -191,12 +191,12 @@ TEST_P(Tuned, TheCacheIsKeyedByDeviceDriverAndShape) {
     EXPECT_FALSE(last(tuned(faults, {Mode::On, 60s}, other)).is_cached);
   }
   EXPECT_TRUE(last(tuned(faults)).is_cached);
-  add_product(48);
+  add_matmul(48);
   EXPECT_FALSE(last(tuned(faults)).is_cached);
 }
 
 TEST_P(Tuned, TheBudgetHoldsAndOnlyALargerOneGoesOn) {
-  add_product();
+  add_matmul();
   // A thread that takes one of these is past the time for compiling when it ends, so the last are never begun.
   std::vector<std::string> faults(2 * std::thread::hardware_concurrency() + 2, "late");
   faults[0] = "sound";
@@ -211,7 +211,7 @@ TEST_P(Tuned, TheBudgetHoldsAndOnlyALargerOneGoesOn) {
 }
 
 TEST_P(Tuned, OffGivesTheBestGuessWhateverTheCacheHolds) {
-  add_product();
+  add_matmul();
   const std::vector<std::string> faults{"unwritten", "sound"};
   const std::string guess = tuned(faults, {Mode::Off}).passes[0].source.text;
   EXPECT_NE(tuned(faults).passes[0].source.text, guess);

@@ -12,15 +12,15 @@ using enum ScalarOp;
 
 class Variants : public OnDevice {
  protected:
-  ValueId halves(const Shape& shape, bool is_weight = false) {
+  ValueId fp16(const Shape& shape, bool is_weight = false) {
     std::vector<double> values(element_count(shape));
     for (double& value : values) value = static_cast<double>(generator()) * 0x1p-31 - 1;
     const Tensor tensor = tensor_from_reals(DType::F16, shape, values);
     return is_weight ? b.constant(tensor) : input(tensor);
   }
-  ValueId wide(const Shape& shape) { return b.cast(halves(shape), DType::F32); }
+  ValueId wide(const Shape& shape) { return b.cast(fp16(shape), DType::F32); }
 
-  // Every product among them must be computed by the method.
+  // Every matmul among them must be computed by the method.
   Program expect_all_to_agree(const std::vector<ValueId>& outputs, Method method, double tolerance = 1e-3) {
     const bool has_units = target.matrix_units != MatrixUnits::None;
     Program program = expect_agreement(outputs, tolerance);
@@ -42,39 +42,39 @@ class Variants : public OnDevice {
 
 INSTANTIATE_TEST_SUITE_P(Gpu, Variants, testing::Values("vulkan", "cuda"), [](const auto& api) { return api.param; });
 
-TEST_P(Variants, ProductsOfHalves) {
+TEST_P(Variants, Fp16Matmuls) {
   const int64_t rows = target.is_cpu ? 70 : 2100;
   expect_all_to_agree(
-      {b.apply(Relu, {b.apply(Add, {b.matmul(halves({rows, 328}), halves({328, 1032}, true)), halves({1032})})}),
-       b.matmul(halves({rows, 136}), halves({136, 520})), b.matmul(halves({2, 33, 19}), halves({19, 67})),
-       b.matmul(b.transpose(halves({3, 41, 24}), {0, 2, 1}), b.transpose(halves({3, 37, 41}), {0, 2, 1}))},
-      Method::Halves);
+      {b.apply(Relu, {b.apply(Add, {b.matmul(fp16({rows, 328}), fp16({328, 1032}, true)), fp16({1032})})}),
+       b.matmul(fp16({rows, 136}), fp16({136, 520})), b.matmul(fp16({2, 33, 19}), fp16({19, 67})),
+       b.matmul(b.transpose(fp16({3, 41, 24}), {0, 2, 1}), b.transpose(fp16({3, 37, 41}), {0, 2, 1}))},
+      Method::Fp16);
 }
 
-TEST_P(Variants, WideProductsOfHalvesAreCrossedInStrips) {
+TEST_P(Variants, WideFp16MatmulsAreCrossedInStrips) {
   const int64_t rows = target.is_cpu ? 120 : 500;
   const int64_t columns = target.is_cpu ? 520 : 4104;
-  expect_all_to_agree({b.matmul(halves({2, rows, 24}), halves({2, 24, columns}))}, Method::Halves);
+  expect_all_to_agree({b.matmul(fp16({2, rows, 24}), fp16({2, 24, columns}))}, Method::Fp16);
 }
 
-TEST_P(Variants, ConvolutionsOfHalvesKeepChannelsLastBetweenThem) {
+TEST_P(Variants, Fp16ConvolutionsKeepChannelsLastBetweenThem) {
   const auto conv = [&](const Conv& rule, ValueId x, const Shape& weights, const Shape& y) {
-    return b.add(rule, {x, halves(weights, true)}, DType::F16, y);
+    return b.add(rule, {x, fp16(weights, true)}, DType::F16, y);
   };
   const Conv padded{{1, 1}, {1, 1}, {1, 1}};
   const ValueId stem =
-      b.apply(Relu, {conv({{2, 2}, {1, 1}, {2, 2}}, halves({2, 3, 21, 17}), {24, 3, 5, 5}, {2, 24, 11, 9})});
+      b.apply(Relu, {conv({{2, 2}, {1, 1}, {2, 2}}, fp16({2, 3, 21, 17}), {24, 3, 5, 5}, {2, 24, 11, 9})});
   const ValueId block = b.apply(Add, {conv(padded, stem, {24, 24, 3, 3}, {2, 24, 11, 9}), stem});
   const Program program = expect_all_to_agree({conv({{2, 1}, {1, 2}, {1, 2}, 3}, block, {30, 8, 3, 3}, {2, 30, 6, 9}),
                                                b.reduce(Reduce::Kind::Sum, block, {2, 3}, false)},
-                                              Method::Halves);
+                                              Method::Fp16);
   const auto is_moved = [](const ProgramTensor& tensor) {
     return tensor.kind == TensorKind::Activation && tensor.stored.moved;
   };
   EXPECT_EQ(std::ranges::count_if(program.tensors, is_moved), target.matrix_units == MatrixUnits::None ? 0 : 2);
 }
 
-TEST_P(Variants, AttentionOfHalves) {
+TEST_P(Variants, Fp16Attention) {
   const auto attention = [&](int64_t queries, int64_t keys, int64_t width, int64_t value_width) {
     const auto heads = [&](int64_t tokens, int64_t of) { return b.transpose(wide({2, tokens, 3, of}), {0, 2, 1, 3}); };
     const ValueId scores = b.matmul(b.apply(Mul, {heads(queries, width), b.scalar(DType::F32, 0.7)}),
@@ -85,7 +85,7 @@ TEST_P(Variants, AttentionOfHalves) {
                     heads(keys, value_width));
   };
   EXPECT_EQ(
-      expect_all_to_agree({attention(21, 45, 20, 11), attention(70, 150, 32, 32)}, Method::Halves, 1e-5).passes.size(),
+      expect_all_to_agree({attention(21, 45, 20, 11), attention(70, 150, 32, 32)}, Method::Fp16, 1e-5).passes.size(),
       2);
 }
 
@@ -113,17 +113,17 @@ TEST(CooperativeMatrices, EveryVariantCompiles) {
 
 TEST_P(Variants, ThePortableKernelServesWhereNoTileFits) {
   target.shared_bytes = 1024;
-  expect_agreement({b.matmul(halves({40, 40}), halves({40, 40}))}, 1e-3);
+  expect_agreement({b.matmul(fp16({40, 40}), fp16({40, 40}))}, 1e-3);
 }
 
-TEST_P(Variants, ProductsOfFloats) {
+TEST_P(Variants, Fp32Matmuls) {
   expect_all_to_agree({b.apply(Add, {b.matmul(random({2, 70, 36}), random({2, 36, 132})), random({132})}),
                        b.matmul(random({target.is_cpu ? 50 : 2100, 44}), b.transpose(random({1028, 44}), {1, 0}))},
                       Method::General, 2e-6);
 }
 
-TEST_P(Variants, ProductsOfAVector) {
-  expect_all_to_agree({b.apply(Add, {b.matmul(halves({1, 288}), halves({288, 4099}, true)), halves({4099})}),
+TEST_P(Variants, MatmulsOfAVector) {
+  expect_all_to_agree({b.apply(Add, {b.matmul(fp16({1, 288}), fp16({288, 4099}, true)), fp16({4099})}),
                        b.matmul(random({3, 1056}), b.transpose(random({37, 1056}), {1, 0}))},
                       Method::Vector);
 }

@@ -108,7 +108,7 @@ TEST_P(OnDevice, PackingKeepsZerosAndLosesNoNanOrInf) {
   }
 }
 
-// Each bit pattern in turn, decoded by a product's load hook and scaled by 2.
+// Each bit pattern in turn, decoded by a matmul's load hook and scaled by 2.
 ValueId every_code(Builder& builder, ValueId one, DType dtype) {
   const int64_t count = int64_t{1} << bits_of(dtype);
   std::vector<int64_t> patterns(count);

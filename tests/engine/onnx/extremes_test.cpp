@@ -1,4 +1,4 @@
-// Operators on numbers that a narrower type would spoil, against results worked by hand or by the C library.
+// Operators on numbers that a narrower type would reach, against results worked by hand or by the C library.
 #include <cfloat>
 #include <cmath>
 

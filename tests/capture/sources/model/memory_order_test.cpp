@@ -7,14 +7,14 @@
 namespace wg::capture {
 namespace {
 
-PlanOptions in_halves() { return {.half_activations = true, .weights = WeightFormat{DType::F16}}; }
+PlanOptions in_fp16() { return {.fp16_activations = true, .weights = WeightFormat{DType::F16}}; }
 
 class ChannelsLast : public OnEachApi {};
 
 // The reference's values take the poison's place, and must get there in memory's order.
 TEST_P(ChannelsLast, LaterGroupsStayRightAfterAKernelThatWritesNothing) {
   options.check = true;
-  options.plan = in_halves();
+  options.plan = in_fp16();
   options.edit = [](Program& program) {
     const auto pass = std::ranges::find_if(program.passes, [&](const ProgramPass& one) {
       return program.tensors[one.tensors.back()].stored.moved.has_value();
@@ -30,13 +30,13 @@ TEST_P(ChannelsLast, LaterGroupsStayRightAfterAKernelThatWritesNothing) {
   for (const Comparison& comparison : comparisons) EXPECT_FALSE(comparison.accumulated_error > 0.01) << comparison.pass;
 }
 
-// The kinds of the groups whose kernels are marked, in the sample with halves. It takes no device.
+// The kinds of the groups whose kernels are marked, in the sample with fp16. It takes no device.
 std::set<std::string> kinds_on_matrix_units(Language language, MatrixUnits units) {
   const Model model = import_model(WG_SAMPLES "/cnn.onnx", {});
   std::vector<Tensor> inputs;
   inputs.reserve(model.graph.inputs.size());
   for (const ValueId id : model.graph.inputs) inputs.push_back(model.inputs.at(id));
-  Program program = make_program(model.graph, inputs, in_halves(),
+  Program program = make_program(model.graph, inputs, in_fp16(),
                                  Target{.language = language, .matrix_units = units, .shared_bytes = 48 << 10});
   for (ProgramPass& pass : program.passes) pass.source.text += "// A node named mma.sync or coopMatMulAddNV\n";
   const TempDir dir;

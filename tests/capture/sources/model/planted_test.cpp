@@ -112,7 +112,7 @@ class Planted : public OnEachApi {
     options.runs = 1;
     for (int plant = 0; plant < kPlantsOfEachKind; ++plant) {
       SCOPED_TRACE(fmt::format("plant {}", plant));
-      // An Inf, or a number too large for a half, is no fault if the rest of its group makes it small again.
+      // An Inf, or a number too large for fp16, is no fault if the rest of its group makes it small again.
       const Shape index = plant_node(sample(plant), op, spike, kind == "inf");
       options.values.keep = plant % 4 < 2 ? Keep::Stats : Keep::All;
       const std::vector<Fault> faults = record_faults();
@@ -149,7 +149,7 @@ TEST_P(Planted, ARootOfANegativeNumber) { expect_node_faults("nan", "Sqrt", -5);
 TEST_P(Planted, AnOverflowOfFp32) { expect_node_faults("inf", "Exp", 100); }
 
 TEST_P(Planted, AnOverflowOfFp16) {
-  options.plan.half_activations = true;
+  options.plan.fp16_activations = true;
   expect_node_faults("inf", "Exp", 13);
 }
 

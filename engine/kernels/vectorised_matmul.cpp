@@ -1,10 +1,10 @@
-// Matrix products that read runs of floats: large ones in fours, and those of a vector straight through.
+// Matmuls that read runs of floats: large ones in fours, and those of a vector straight through.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <bit>
 
-#include "engine/kernels/products.h"
+#include "engine/kernels/matmul.h"
 #include "engine/kernels/scalar.h"
 #include "engine/plan/layout.h"
 
@@ -12,10 +12,10 @@ namespace wg {
 namespace {
 
 struct Operands {
-  ProductSizes sizes;
+  MatmulSizes sizes;
   Coordinates a, b, c;
 
-  explicit Operands(const ProductSizes& of)
+  explicit Operands(const MatmulSizes& of)
       : sizes(of),
         a{{"batch", of.batch}, {"m", of.m}, {"k", of.k}},
         b{a.batch, a.column, {"n", of.n}},
@@ -26,18 +26,19 @@ struct Operands {
   }
 };
 
-struct QuadTiling {
+struct VectorisedTiling {
   int64_t m, n, k, items_m, items_n;
   int64_t parts = 2;  // of k, each of which is unrolled
 
   int64_t stage_bytes() const { return 4 * (m + n + 4) * (k + 4); }
 };
 
-PassSource write_quads(const Plan& plan, const Group& group, const Target& target, const QuadTiling& tiling) {
+PassSource write_vectorised(const Plan& plan, const Group& group, const Target& target,
+                            const VectorisedTiling& tiling) {
   const Value& value = plan.graph[group.anchor];
-  const Operands at(product_sizes(plan.graph, value));
+  const Operands at(matmul_sizes(plan.graph, value));
   const bool b_along_k = step_along(plan, group, value.inputs[1], std::ssize(value.shape) - 1) > 1;
-  PassWriter pass(plan, group, target, "quads.kernel");
+  PassWriter pass(plan, group, target, "vectorised_matmul.kernel");
   pass.load_run_hook("load_a", at.a.parameters(), value.inputs[0], 4, at.a.runs_along_column(4));
   pass.load_run_hook("load_b", at.b.parameters(), value.inputs[1], 4,
                      b_along_k ? at.b.runs_along_row(4) : at.b.runs_along_column(4));
@@ -63,9 +64,9 @@ int64_t vector_run(const Plan& plan, const Group& group) {
   return stored == plan.stored.end() ? 4 : std::max(128 / bits_of(stored->second.dtype), 4);
 }
 
-PassSource write_vector(const Plan& plan, const Group& group, const Target& target, int64_t lanes, int64_t columns) {
+PassSource write_matvec(const Plan& plan, const Group& group, const Target& target, int64_t lanes, int64_t columns) {
   const Value& value = plan.graph[group.anchor];
-  const Operands at(product_sizes(plan.graph, value));
+  const Operands at(matmul_sizes(plan.graph, value));
   const int64_t run = vector_run(plan, group);
   PassWriter pass(plan, group, target, "vector.kernel");
   pass.load_run_hook("load_a", at.a.parameters(), value.inputs[0], run, at.a.runs_along_column(run));
@@ -78,14 +79,14 @@ PassSource write_vector(const Plan& plan, const Group& group, const Target& targ
 
 }  // namespace
 
-std::vector<Variant> quad_variants(const Plan& plan, const Group& group, const Target& target) {
+std::vector<Variant> vectorised_variants(const Plan& plan, const Group& group, const Target& target) {
   const Value& value = plan.graph[group.anchor];
-  const auto [batch, m, n, k] = product_sizes(plan.graph, value);
+  const auto [batch, m, n, k] = matmul_sizes(plan.graph, value);
   if (!value.is<MatMul>() || computed_type(value.dtype) != "float" || std::min({m, n, k}) < 16 || n % 4 != 0 ||
       k % 4 != 0 || k > target.limits.loop_iterations / 32 ||
       step_along(plan, group, value.inputs[0], std::ssize(value.shape) - 1) != 1)
     return {};
-  std::vector<QuadTiling> tilings{{64, 64, 16, 4, 4}, {128, 64, 16, 8, 4}, {32, 64, 32, 2, 4}};
+  std::vector<VectorisedTiling> tilings{{64, 64, 16, 4, 4}, {128, 64, 16, 8, 4}, {32, 64, 32, 2, 4}};
   if (value.count() >= target.limits.busy_workgroups * 128 * 64)
     tilings.insert(tilings.begin(), {{128, 128, 16, 8, 8},
                                      {128, 128, 16, 8, 8, 1},
@@ -94,19 +95,19 @@ std::vector<Variant> quad_variants(const Plan& plan, const Group& group, const T
                                      {128, 256, 16, 8, 16},
                                      {128, 128, 32, 8, 8}});
   if (target.is_cpu) tilings = {{32, 32, 8, 4, 4}};
-  std::erase_if(tilings, [&](const QuadTiling& tiling) { return tiling.stage_bytes() > target.shared_bytes; });
+  std::erase_if(tilings, [&](const VectorisedTiling& tiling) { return tiling.stage_bytes() > target.shared_bytes; });
   std::vector<Variant> variants;
   variants.reserve(tilings.size());
-  for (const QuadTiling& tiling : tilings) {
-    variants.push_back({fmt::format("quads {}x{}x{}, {}x{} each{}", tiling.m, tiling.n, tiling.k, tiling.items_m,
+  for (const VectorisedTiling& tiling : tilings) {
+    variants.push_back({fmt::format("vectorised {}x{}x{}, {}x{} each{}", tiling.m, tiling.n, tiling.k, tiling.items_m,
                                     tiling.items_n, tiling.parts == 1 ? ", unrolled" : ""),
-                        [&, tiling] { return write_quads(plan, group, target, tiling); }});
+                        [&, tiling] { return write_vectorised(plan, group, target, tiling); }});
   }
   return variants;
 }
 
-std::vector<Variant> vector_variants(const Plan& plan, const Group& group, const Target& target) {
-  const ProductSizes sizes = product_sizes(plan.graph, plan.graph[group.anchor]);
+std::vector<Variant> matvec_variants(const Plan& plan, const Group& group, const Target& target) {
+  const MatmulSizes sizes = matmul_sizes(plan.graph, plan.graph[group.anchor]);
   const auto runs = static_cast<uint64_t>(sizes.k / vector_run(plan, group));
   const auto most_lanes = std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil(runs / 2)), 32, 128);
   const bool is_wide = sizes.n >= 16 * target.limits.busy_workgroups;
@@ -119,7 +120,7 @@ std::vector<Variant> vector_variants(const Plan& plan, const Group& group, const
   variants.reserve(shapes.size());
   for (const auto& shape : shapes) {
     variants.push_back({fmt::format("vector, {} lanes to {} columns", shape.first, shape.second),
-                        [&, shape] { return write_vector(plan, group, target, shape.first, shape.second); }});
+                        [&, shape] { return write_matvec(plan, group, target, shape.first, shape.second); }});
   }
   return variants;
 }

@@ -1,11 +1,11 @@
-// Products and convolutions of halves, on matrix units.
+// Matmuls and convolutions in fp16, on matrix units.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <numeric>
 
 #include "engine/base/text.h"
-#include "engine/kernels/products.h"
+#include "engine/kernels/matmul.h"
 #include "engine/plan/layout.h"
 
 namespace wg {
@@ -24,15 +24,15 @@ struct Tiling {
   int64_t warps() const { return warps_m * warps_n * warps_k; }
 };
 
-// A convolution is a product whose rows are the images' places, whose columns are the output channels, and whose k runs
+// A convolution is a matmul whose rows are the images' places, whose columns are the output channels, and whose k runs
 // through the taps, and within each through the channels. Its groups are the batch.
 struct Problem {
   const Value& value;
-  ProductSizes sizes;
+  MatmulSizes sizes;
   bool b_along_k = true;
 
   Problem(const Plan& plan, const Group& group)
-      : value(plan.graph[group.anchor]), sizes(product_sizes(plan.graph, value)) {
+      : value(plan.graph[group.anchor]), sizes(matmul_sizes(plan.graph, value)) {
     if (value.is<Conv>()) std::swap(sizes.m, sizes.n);
     if (value.is<MatMul>()) b_along_k = step_along(plan, group, value.inputs[1], std::ssize(value.shape) - 1) != 1;
   }
@@ -89,7 +89,7 @@ std::vector<Tiling> tilings_of(const Target& target) {
 // A rough model of one multiprocessor, fitted to an H100, which only has to put the likely winners first. Every
 // workgroup takes its share of the units, and those that are resident together wait for memory together.
 int64_t estimate_ns(const Problem& problem, const Tiling& tiling, const Target& target) {
-  const ProductSizes& sizes = problem.sizes;
+  const MatmulSizes& sizes = problem.sizes;
   const bool is_cuda = target.language == Language::Cuda;
   const int64_t steps = divide_up(sizes.k, tiling.k);
   const int64_t sums = tiling.m * tiling.n * tiling.warps_k;
@@ -119,7 +119,7 @@ std::string outside_matrix(const Axis& line, int64_t tile_lines, const Axis& pie
 
 void write_conv_pieces(PassWriter& pass, const Problem& problem, const Tiling& tiling, bool is_async) {
   const Value& value = problem.value;
-  const ProductSizes& sizes = problem.sizes;
+  const MatmulSizes& sizes = problem.sizes;
   const int64_t channels = pass.graph[value.inputs[1]].shape[1];
   const Index batch = variable("batch", sizes.batch);
   const Axis piece{"piece", sizes.k};
@@ -143,7 +143,7 @@ void write_conv_pieces(PassWriter& pass, const Problem& problem, const Tiling& t
 // Returns the length of its runs.
 int64_t write_store(PassWriter& pass, const Problem& problem) {
   const Value& value = problem.value;
-  const ProductSizes& sizes = problem.sizes;
+  const MatmulSizes& sizes = problem.sizes;
   const int64_t places = value.is<Conv>() ? sizes.m / value.shape[0] : 1;
   const bool is_across = places > 1 && !pass.plan.stored.at(pass.group.output).moved;
   const int64_t run = is_across || sizes.n % kPiece != 0 ? 1 : kPiece;
@@ -154,8 +154,8 @@ int64_t write_store(PassWriter& pass, const Problem& problem) {
     const Index row = pass.code.quotient(m, places) * value.shape[1] + channel;
     return row * places + pass.code.remainder(m, places);
   };
-  const double factor = as_halves(pass.plan, pass.group, value.inputs[0])->factor *
-                        as_halves(pass.plan, pass.group, value.inputs[1])->factor;
+  const double factor =
+      as_fp16(pass.plan, pass.group, value.inputs[0])->factor * as_fp16(pass.plan, pass.group, value.inputs[1])->factor;
   pass.store_run_hook(c.parameters(), pass.group.anchor, run, value.is<Conv>() ? in_image : c.runs_along_column(run),
                       factor);
   pass.draft.flag("STORE_ACROSS", is_across);
@@ -178,13 +178,13 @@ std::string wgmma_statement(int64_t n, bool b_along_k) {
       n, registers, n / 2, n / 2 + 1, b_along_k ? 0 : 1, operands);
 }
 
-PassSource write_halves(const Plan& plan, const Group& group, const Target& target, const Tiling& tiling) {
+PassSource write_fp16(const Plan& plan, const Group& group, const Target& target, const Tiling& tiling) {
   const Problem problem(plan, group);
   const Memory memory(problem, tiling);
   const Value& value = problem.value;
-  const ProductSizes& sizes = problem.sizes;
+  const MatmulSizes& sizes = problem.sizes;
   const bool is_cuda = target.language == Language::Cuda;
-  PassWriter pass(plan, group, target, "halves.kernel");
+  PassWriter pass(plan, group, target, "fp16_matmul.kernel");
   Draft& draft = pass.draft;
   draft.constants = {{"M", sizes.m},
                      {"N", sizes.n},
@@ -262,7 +262,7 @@ void write_matrix_pieces(PassWriter& pass, const std::string& name, ValueId oper
   });
 }
 
-std::vector<Variant> halves_variants(const Plan& plan, const Group& group, const Target& target) {
+std::vector<Variant> fp16_variants(const Plan& plan, const Group& group, const Target& target) {
   // The estimate knows less of what a Vulkan driver will make of a tiling.
   const size_t most = target.language == Language::Glsl && group.flops >= 2'000'000'000 ? 9 : 6;
   const Problem problem(plan, group);
@@ -272,7 +272,7 @@ std::vector<Variant> halves_variants(const Plan& plan, const Group& group, const
   std::ranges::stable_sort(tilings, {}, [&](const Tiling& tiling) { return estimate_ns(problem, tiling, target); });
   std::vector<Variant> variants;
   for (const Tiling& tiling : std::span(tilings).first(std::min(tilings.size(), most)))
-    variants.push_back({name_of(tiling, target), [&, tiling] { return write_halves(plan, group, target, tiling); }});
+    variants.push_back({name_of(tiling, target), [&, tiling] { return write_fp16(plan, group, target, tiling); }});
   return variants;
 }
 

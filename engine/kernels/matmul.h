@@ -1,4 +1,4 @@
-// What the generators of products, convolutions and attention share.
+// What the generators of matmuls, convolutions and attention share.
 #pragma once
 
 #include "engine/kernels/anchors.h"
@@ -29,10 +29,10 @@ PassWriter::Spot under_window(PassWriter& pass, const Value& value, const Index&
 
 // Each gives the best guess first.
 std::vector<Variant> tiled_variants(const Plan& plan, const Group& group, const Target& target);
-std::vector<Variant> quad_variants(const Plan& plan, const Group& group, const Target& target);
-std::vector<Variant> vector_variants(const Plan& plan, const Group& group, const Target& target);
-std::vector<Variant> halves_variants(const Plan& plan, const Group& group, const Target& target);
-std::vector<Variant> attention_variants(const Plan& plan, const Group& group, const Target& target, bool of_halves);
+std::vector<Variant> vectorised_variants(const Plan& plan, const Group& group, const Target& target);
+std::vector<Variant> matvec_variants(const Plan& plan, const Group& group, const Target& target);
+std::vector<Variant> fp16_variants(const Plan& plan, const Group& group, const Target& target);
+std::vector<Variant> attention_variants(const Plan& plan, const Group& group, const Target& target, bool is_fp16);
 
 // For templates that use fragments.kernel.
 void flag_matrix_units(Draft& draft, const Target& target);

@@ -1,16 +1,16 @@
-// Products of any type, from scalar hooks. A convolution is one whose right operand is implicit.
+// Matmuls of any type, from scalar hooks. A convolution is one whose right operand is implicit.
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "engine/kernels/products.h"
+#include "engine/kernels/matmul.h"
 #include "engine/kernels/scalar.h"
 #include "engine/plan/layout.h"
 
 namespace wg {
 namespace {
 
-void write_matmul_hooks(PassWriter& pass, const Value& value, const ProductSizes& sizes) {
+void write_matmul_hooks(PassWriter& pass, const Value& value, const MatmulSizes& sizes) {
   const Axis batch{"batch", sizes.batch};
   const Coordinates a{batch, {"m", sizes.m}, {"k", sizes.k}};
   const Coordinates b{batch, {"k", sizes.k}, {"n", sizes.n}};
@@ -23,8 +23,8 @@ void write_matmul_hooks(PassWriter& pass, const Value& value, const ProductSizes
   pass.draft.flag("B_ALONG_K", step_along(pass.plan, pass.group, value.inputs[1], last) > 1);
 }
 
-// The product's batch is the convolution's group, m its output channel, and n its image and place.
-void write_conv_hooks(PassWriter& pass, const Value& value, const ProductSizes& sizes) {
+// The matmul's batch is the convolution's group, m its output channel, and n its image and place.
+void write_conv_hooks(PassWriter& pass, const Value& value, const MatmulSizes& sizes) {
   const Coordinates a{{"batch", sizes.batch}, {"m", sizes.m}, {"k", sizes.k}};
   const Index batch = variable("batch", sizes.batch);
   const Index m = variable("m", sizes.m);
@@ -55,13 +55,13 @@ struct Tiling {
   int64_t m, n, k, items_m, items_n;
 
   int workgroup_size() const { return static_cast<int>(m / items_m * n / items_n); }
-  int64_t workgroups(const ProductSizes& sizes) const {
+  int64_t workgroups(const MatmulSizes& sizes) const {
     return sizes.batch * divide_up(sizes.m, m) * divide_up(sizes.n, n);
   }
 };
 
 // The largest tile that still keeps the device busy and is not mostly overhang, and then its neighbours.
-std::vector<Tiling> tilings_for(const ProductSizes& sizes, DType dtype, const Target& target) {
+std::vector<Tiling> tilings_for(const MatmulSizes& sizes, DType dtype, const Target& target) {
   if (target.is_cpu) return {{sizes.m <= 16 ? 16 : 32, 32, 8, 4, 4}, {16, 16, 16, 2, 2}};
   std::vector<Tiling> all{{64, 64, 16, 4, 4}, {32, 32, 32, 2, 2}, {16, 16, 64, 1, 1}};
   if (bits_of(dtype) <= 32) all.insert(all.begin(), {128, 128, 16, 8, 8});
@@ -75,11 +75,11 @@ std::vector<Tiling> tilings_for(const ProductSizes& sizes, DType dtype, const Ta
   return tilings;
 }
 
-PassSource write_product(const Plan& plan, const Group& group, const Target& target,
-                         const std::optional<Tiling>& tiling) {
+PassSource write_matmul(const Plan& plan, const Group& group, const Target& target,
+                        const std::optional<Tiling>& tiling) {
   const Value& value = plan.graph[group.anchor];
-  const ProductSizes sizes = product_sizes(plan.graph, value);
-  PassWriter pass(plan, group, target, tiling ? "product.kernel" : "dot.kernel");
+  const MatmulSizes sizes = matmul_sizes(plan.graph, value);
+  PassWriter pass(plan, group, target, tiling ? "tiled_matmul.kernel" : "dot.kernel");
   pass.require_iterations(sizes.k * 3 / 2);
   value.is<Conv>() ? write_conv_hooks(pass, value, sizes) : write_matmul_hooks(pass, value, sizes);
   pass.draft.words["T"] = computed_type(value.dtype);
@@ -98,13 +98,12 @@ PassSource write_product(const Plan& plan, const Group& group, const Target& tar
 
 std::vector<Variant> tiled_variants(const Plan& plan, const Group& group, const Target& target) {
   const Value& value = plan.graph[group.anchor];
-  const ProductSizes sizes = product_sizes(plan.graph, value);
-  if (sizes.m < 4 && sizes.k <= 256)
-    return {{"dots", [&] { return write_product(plan, group, target, std::nullopt); }}};
+  const MatmulSizes sizes = matmul_sizes(plan.graph, value);
+  if (sizes.m < 4 && sizes.k <= 256) return {{"dots", [&] { return write_matmul(plan, group, target, std::nullopt); }}};
   std::vector<Variant> variants;
   for (const Tiling& tiling : tilings_for(sizes, value.dtype, target)) {
     variants.push_back({fmt::format("scalar {}x{}x{}", tiling.m, tiling.n, tiling.k),
-                        [&, tiling] { return write_product(plan, group, target, tiling); }});
+                        [&, tiling] { return write_matmul(plan, group, target, tiling); }});
   }
   return variants;
 }

@@ -1,4 +1,4 @@
-#include "engine/kernels/products.h"
+#include "engine/kernels/matmul.h"
 
 #include <fmt/core.h>
 
@@ -67,23 +67,23 @@ PassWriter::Spot under_window(PassWriter& pass, const Value& value, const Index&
   return {(place * input[1] + channel) * below + flat, join(outside, " || ")};
 }
 
-std::vector<Variant> product_variants(const Plan& plan, const Group& group, const Target& target) {
+std::vector<Variant> matmul_variants(const Plan& plan, const Group& group, const Target& target) {
   if (group.anchor == kNoValue || !(plan.graph[group.anchor].is<MatMul>() || plan.graph[group.anchor].is<Conv>()))
     return {};
   const Method method = method_of(plan, group, target.limits, target.matrix_units != MatrixUnits::None);
   const bool is_attention = group.softmax != kNoValue;
-  if (method == Method::Halves) {
+  if (method == Method::Fp16) {
     std::vector<Variant> fitting =
-        is_attention ? attention_variants(plan, group, target, true) : halves_variants(plan, group, target);
+        is_attention ? attention_variants(plan, group, target, true) : fp16_variants(plan, group, target);
     if (!fitting.empty()) return fitting;
   }
   if (is_attention) return attention_variants(plan, group, target, false);
-  if (method == Method::Vector) return vector_variants(plan, group, target);
-  std::vector<Variant> variants = quad_variants(plan, group, target);
-  const bool quads_lead = !target.is_cpu && product_sizes(plan.graph, plan.graph[group.anchor]).m >= 64 &&
-                          plan.graph[group.anchor].count() >= target.limits.busy_workgroups * 64 * 32;
+  if (method == Method::Vector) return matvec_variants(plan, group, target);
+  std::vector<Variant> variants = vectorised_variants(plan, group, target);
+  const bool vectorised_leads = !target.is_cpu && matmul_sizes(plan.graph, plan.graph[group.anchor]).m >= 64 &&
+                                plan.graph[group.anchor].count() >= target.limits.busy_workgroups * 64 * 32;
   std::vector<Variant> tiled = tiled_variants(plan, group, target);
-  variants.insert(quads_lead ? variants.end() : variants.begin(), tiled.begin(), tiled.end());
+  variants.insert(vectorised_leads ? variants.end() : variants.begin(), tiled.begin(), tiled.end());
   return variants;
 }
 
