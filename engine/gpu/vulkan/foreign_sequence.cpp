@@ -158,8 +158,10 @@ class ForeignSequence : public Sequence {
     }
     const VkSpecializationInfo constants{static_cast<uint32_t>(entries.size()), entries.data(), data.size(),
                                          data.data()};
+    const bool has_base = launch.base != std::array<int64_t, 3>{};
     return context_.make_pipeline(cleanup_, layout, launch.code, launch.entry.c_str(),
-                                  entries.empty() ? nullptr : &constants);
+                                  entries.empty() ? nullptr : &constants,
+                                  has_base ? VkPipelineCreateFlags{VK_PIPELINE_CREATE_DISPATCH_BASE_BIT} : 0);
   }
 
   Context& context_;

@@ -112,7 +112,6 @@ class Planted : public OnEachApi {
     options.runs = 1;
     for (int plant = 0; plant < kPlantsOfEachKind; ++plant) {
       SCOPED_TRACE(fmt::format("plant {}", plant));
-      // An Inf, or a number too large for fp16, is no fault if the rest of its group makes it small again.
       const Shape index = plant_node(sample(plant), op, spike, kind == "inf");
       options.values.keep = plant % 4 < 2 ? Keep::Stats : Keep::All;
       const std::vector<Fault> faults = record_faults();
