@@ -125,16 +125,17 @@ void print_errors(const Reader& reader) {
   print_line();
 }
 
-void print_notes(const std::vector<Fault>& faults) {
+void print_notes(const FaultList& found) {
   int64_t masks = 0;
   int64_t stale = 0;
-  for (const Fault& fault : faults) {
+  for (const Fault& fault : found.faults) {
     if (fault.severity == Severity::Note && fault.kind != "spread")
       ++(fault.moment == capture::Moment::After ? masks : stale);
   }
-  if (masks > 0)
-    print_line(
-        fmt::format("note: -Inf is written {}, as a mask is; --json lists where.", counted(masks, "time", "times")));
+  if (masks > 0) {
+    print_line(fmt::format("note: -Inf is written {}{}, as a mask is; --json lists where.",
+                           found.are_notes_cut ? "at least " : "", counted(masks, "time", "times")));
+  }
   if (stale > 0) {
     print_line(fmt::format("note: {} NaN or Inf in a part that may be unused; --json lists where.",
                            counted(stale, "input holds", "inputs hold")));
@@ -171,7 +172,7 @@ void print_text(const Reader& reader, const FaultList& found, bool with_errors) 
       if (fault.severity == severity) print_fault(reader, fault);
     }
   }
-  print_notes(found.faults);
+  print_notes(found);
   print_counts(found);
   print_coverage(found.coverage);
   if (found.coverage.method == "values" && !reader.nodes().empty())

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 
 #include "capture/store/fact_reader.h"
 #include "engine/base/text.h"
@@ -46,6 +47,12 @@ std::string why_nothing_was_examined(const Reader& reader) {
 }
 
 constexpr const char* kCutShort = "its program was cut short, and only the passes that finished were examined";
+
+// A wrapper script exits with 128 plus the signal that ended its child, which need not have used a GPU yet.
+bool was_cut_short(const Reader& reader) {
+  const int64_t status = std::atoll(reader.info("exit_status").c_str());
+  return !reader.complete() || (status > 128 && status < 128 + NSIG);
+}
 
 // The source has examined its passes itself, or none were.
 Coverage stated_coverage(const Reader& reader) {
@@ -97,7 +104,7 @@ Coverage find_coverage(const Reader& reader, const FactReader& facts, std::vecto
       coverage.gaps.push_back({.count = loss.count, .reason = loss.detail});
   }
 
-  if (!reader.complete()) {
+  if (was_cut_short(reader)) {
     coverage.shortfall = kCutShort;
   } else if (!coverage.gaps.empty()) {
     const int64_t others = std::ssize(coverage.gaps) - 1;

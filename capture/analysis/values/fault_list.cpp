@@ -61,6 +61,7 @@ FaultList list_faults(const Reader& reader, const Progress& progress) {
   });
   std::ranges::stable_sort(list.faults, {}, &Fault::pass);
   list.unlisted = rules.unlisted(Severity::Fault);
+  list.are_notes_cut = rules.unlisted(Severity::Note) > 0;
   list.coverage = find_coverage(reader, facts, doubts.gaps(), doubts.pass_count());
   return list;
 }

@@ -9,6 +9,7 @@ namespace wg::capture {
 struct FaultList {
   std::vector<Fault> faults;  // With the warnings and the notes, earliest first.
   int64_t unlisted = 0;       // Faults past the first thousand.
+  bool are_notes_cut = false;
   Coverage coverage;
 
   int64_t count(Severity severity) const;

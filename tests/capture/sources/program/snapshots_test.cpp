@@ -279,6 +279,13 @@ TEST_F(Snapshots, ARunThatWasCutShortIsNoAnswer) {
   EXPECT_THAT(found.coverage.shortfall, HasSubstr("cut short"));
 }
 
+TEST_F(Snapshots, AScriptWhoseChildCrashedIsNoAnswer) {
+  run({output(1, numbers(0), numbers(1))});
+  finish();
+  sql(path, "INSERT INTO info VALUES ('exit_status', '139')");
+  EXPECT_THAT(list_faults(Reader(path)).coverage.shortfall, HasSubstr("cut short"));
+}
+
 TEST_F(Snapshots, TheFaultsViewIsOnlyACache) {
   run({output(1, numbers(1), numbers(2, kThreads, 9, 10))});
   finish();
