@@ -3,8 +3,10 @@
 import argparse
 import json
 import statistics
+import sys
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -13,6 +15,7 @@ from torch.nn import functional
 from torch.profiler import ProfilerActivity, profile
 
 WIDTH, HEADS, LAYERS, WORDS, BATCH, TOKENS = 512, 8, 8, 8192, 4, 256
+ACTIVITIES = [ProfilerActivity.CPU, ProfilerActivity.CUDA]
 
 
 class RmsNorm(nn.Module):
@@ -129,27 +132,37 @@ def median_ms(step: Callable[[], None], count: int) -> float:
     return statistics.median(times)
 
 
+def take_turns(step: Callable[[], None], is_profiled: bool) -> None:
+    """Times a few steps for each line of input, so that several processes meet the same state of the machine."""
+    for _ in sys.stdin:
+        with profile(activities=ACTIVITIES) if is_profiled else nullcontext():
+            step_ms = median_ms(step, 5)
+        print(json.dumps({"step_ms": step_ms}), flush=True)
+
+
 def run_profiled(step: Callable[[], None], trace: str) -> dict[str, Any]:
     count = 5
-    activities = [ProfilerActivity.CPU, ProfilerActivity.CUDA]
-    with profile(activities=activities) as plain:
-        result: dict[str, Any] = {"profiler_ms": median_ms(step, count)}
+    with profile(activities=ACTIVITIES) as plain:
+        median_ms(step, count)
     on_host = [each for each in plain.key_averages() if each.device_type == torch.autograd.DeviceType.CPU]
-    result["operator_ns"] = {each.key: 1e3 * each.self_device_time_total / count for each in on_host}
-    with profile(activities=activities, with_stack=True, record_shapes=True) as detailed:
-        result["profiler_with_stacks_ms"] = median_ms(step, 3)
+    with profile(activities=ACTIVITIES, with_stack=True, record_shapes=True) as detailed:
+        median_ms(step, 3)
     detailed.export_chrome_trace(trace)
-    return result
+    return {"operator_ns": {each.key: 1e3 * each.self_device_time_total / count for each in on_host}}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mode", choices=["eager", "compiled", "graph"])
-    parser.add_argument("--steps", type=int, default=60)
+    parser.add_argument("--steps", type=int, default=20)
     parser.add_argument("--trace", help="then run under torch.profiler, and write its trace here")
+    parser.add_argument("--turns", choices=["plain", "profiled"], help="time steps when asked to")
     arguments = parser.parse_args()
     step = make_step(arguments.mode)
     median_ms(step, 10)
+    if arguments.turns:
+        take_turns(step, arguments.turns == "profiled")
+        return
     with torch.cuda.nvtx.range("measured"):
         result = {"steps": arguments.steps, "step_ms": median_ms(step, arguments.steps)}
     if arguments.trace:

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from common import query
@@ -54,18 +55,46 @@ def measure_pytorch(program: str, folder: Path, mode: str) -> None:
     alone = result_of(*step, "--trace", folder / f"{mode}.pt.trace.json.gz")
     recorded = result_of(program, "record", "-o", capture, "--force", "--", *step)
     launches = query(capture, f"SELECT count(*) FROM passes p WHERE {MEASURED}")[0] / recorded["steps"]
-    added_us = 1e3 * (recorded["step_ms"] - alone["step_ms"]) / launches
-    print(
-        f"{mode}, {launches:.0f} launches: {alone['step_ms']:.2f} ms uninstrumented, {recorded['step_ms']:.2f} recorded"
-        f" ({recorded['step_ms'] / alone['step_ms']:.2f} times, {added_us:.1f} us a launch),"
-        f" {alone['profiler_ms']:.2f} under torch.profiler, {alone['profiler_with_stacks_ms']:.2f} with stacks"
-    )
+    print(f"{mode}, {launches:.0f} launches a step")
     in_model = f"{MEASURED} AND {IN_MODEL}"
     print("  with an operator:", share(capture, MEASURED, "s.kind = 'operator'"))
     print("  forward and backward, with a module:", share(capture, in_model, "s.path != ''"))
     print("  and with a line:", share(capture, in_model, has_line_in("llama_step.py", "'forward'")))
     if mode == "eager":
         print_agreement(capture, recorded["steps"], alone["operator_ns"])
+
+
+def measure_cost(programs: list[str], folder: Path, mode: str) -> None:
+    """A machine's speed drifts by more than the cost, so the processes take turns and each turn gives a ratio."""
+    step = [sys.executable, str(HERE / "llama_step.py"), mode, "--turns"]
+    commands = {"uninstrumented": [*step, "plain"], "torch.profiler": [*step, "profiled"]}
+    for number, program in enumerate(programs):
+        commands[program] = [
+            program,
+            "record",
+            "-o",
+            str(folder / f"cost{number}.wgcap"),
+            "--force",
+            "--",
+            *step,
+            "plain",
+        ]
+    pipe = subprocess.PIPE
+    children = {who: subprocess.Popen(words, stdin=pipe, stdout=pipe, text=True) for who, words in commands.items()}
+
+    def take_turn(child: "subprocess.Popen[str]") -> float:
+        print(file=child.stdin, flush=True)
+        return float(json.loads(next(line for line in child.stdout or [] if line.startswith("{")))["step_ms"])
+
+    # In the first turn, some are still starting.
+    turns = [{who: take_turn(child) for who, child in children.items()} for _ in range(16)][1:]
+    for who, child in children.items():
+        child.communicate()
+        ratios = sorted(turn[who] / turn["uninstrumented"] for turn in turns)
+        print(
+            f"{mode}, {who}: {median(turn[who] for turn in turns):.2f} ms a step,"
+            f" {median(ratios):.2f} times (quartiles {ratios[3]:.2f} and {ratios[-4]:.2f})"
+        )
 
 
 def measure_jax(program: str, folder: Path) -> None:
@@ -79,14 +108,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the captures and traces")
     parser.add_argument("modes", nargs="*", default=["eager", "graph", "compiled", "jax"])
-    parser.add_argument("--program", default="build/bin/warpglass", help="the warpglass to measure")
+    parser.add_argument("--program", action="append", help="the warpglass to measure; --cost compares several")
+    parser.add_argument("--cost", action="store_true", help="measure the step's time, in the place of the shares")
     arguments = parser.parse_args()
+    programs = arguments.program or ["build/bin/warpglass"]
     arguments.folder.mkdir(parents=True, exist_ok=True)
     for mode in arguments.modes:
         if mode == "jax":
-            measure_jax(arguments.program, arguments.folder)
+            measure_jax(programs[0], arguments.folder)
+        elif arguments.cost:
+            measure_cost(programs, arguments.folder, mode)
         else:
-            measure_pytorch(arguments.program, arguments.folder, mode)
+            measure_pytorch(programs[0], arguments.folder, mode)
 
 
 if __name__ == "__main__":

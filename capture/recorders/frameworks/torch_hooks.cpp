@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <array>
 #include <future>
 #include <thread>
@@ -40,6 +41,26 @@ struct Callback {
 struct Forward {
   ScopePtr scope;
   Place place;
+  int64_t sequence_number = -1;
+};
+
+// One thread's latest forward operators. Their numbers count up, so a ring of them is read and written in order.
+class ForwardRing {
+ public:
+  void put(Forward forward) {
+    const size_t place = forward.sequence_number % kSize;
+    if (place >= ring_.size()) ring_.resize(place + 1);
+    ring_[place] = std::move(forward);
+  }
+
+  Forward find(int64_t sequence_number) const {
+    const size_t place = sequence_number % kSize;
+    return place < ring_.size() && ring_[place].sequence_number == sequence_number ? ring_[place] : Forward();
+  }
+
+ private:
+  static constexpr size_t kSize = 65536;
+  std::vector<Forward> ring_;
 };
 
 // Never destroyed, since operators run while the process exits.
@@ -52,7 +73,7 @@ struct Torch {
   TorchListener listener;
 
   std::mutex mutex;
-  Cache<Forward, 65536> forwards;  // by thread and sequence number
+  Cache<ForwardRing, 64> forwards;  // by thread
 };
 Torch* const torch = new Torch;
 
@@ -69,31 +90,44 @@ void guarded(Work work) {
   }
 }
 
-Hash forward_key(uint64_t thread, int64_t sequence_number) { return thread << 40 ^ sequence_number; }
+// Views and allocations are many of a training step's operators.
+bool launches_nothing(std::string_view name) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"aten::as_strided", "aten::transpose", "aten::t", "aten::view", "aten::empty", "aten::empty_strided",
+       "aten::empty_like", "aten::slice", "aten::narrow", "aten::select", "aten::expand", "aten::detach", "detach",
+       "aten::_unsafe_view", "aten::_reshape_alias", "aten::result_type", "aten::unsqueeze", "aten::permute"});
+  return std::ranges::find(kNames, name) != kNames.end();
+}
 
 std::unique_ptr<Context> on_operator_start(const void* record) {
   guarded([&](Thread& thread) {
-    OpenScope* open = thread.open(record, ScopeKind::Operator, torch->name_of(record));
+    const std::string_view name = torch->name_of(record);
+    const int64_t sequence_number = torch->layout ? sequence_number_of(record, *torch->layout) : -1;
+    // A view's backward operator may launch.
+    if (sequence_number < 0 && launches_nothing(name)) return;
+    OpenScope* open = thread.open(record, ScopeKind::Operator, name);
     if (open == nullptr || !torch->layout) return;
     read_inputs(record, *torch->layout, open->inputs);
-    const int64_t sequence_number = sequence_number_of(record, *torch->layout);
     if (sequence_number < 0) return;
     // Operators share a number until one of them makes a node of the autograd graph, so the last one is right.
-    Forward forward{thread.innermost_scope(), open->place};
+    Forward forward{thread.innermost_scope(), open->place, sequence_number};
     const std::scoped_lock lock(torch->mutex);
-    torch->forwards.put(forward_key(torch->this_thread_id(), sequence_number), std::move(forward));
+    torch->forwards.find_or(torch->this_thread_id(), [] { return ForwardRing(); }).put(std::move(forward));
   });
   return nullptr;
 }
 
 Forward forward_of(const void* record, std::string_view name) {
   // Accumulating a parameter's gradient has no number, but the engine runs it straight after the node that fed it.
-  thread_local Hash last_key = 0;
-  if (!name.ends_with("AccumulateGrad"))
-    last_key = forward_key(forward_thread_of(record, *torch->layout), sequence_number_of(record, *torch->layout));
+  thread_local uint64_t thread = 0;
+  thread_local int64_t sequence_number = -1;
+  if (!name.ends_with("AccumulateGrad")) {
+    thread = forward_thread_of(record, *torch->layout);
+    sequence_number = sequence_number_of(record, *torch->layout);
+  }
   const std::scoped_lock lock(torch->mutex);
-  const Forward* found = torch->forwards.find(last_key);
-  return found != nullptr ? *found : Forward();
+  const ForwardRing* ring = torch->forwards.find(thread);
+  return ring != nullptr ? ring->find(sequence_number) : Forward();
 }
 
 std::unique_ptr<Context> on_backward_start(const void* record) {

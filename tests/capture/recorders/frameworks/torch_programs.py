@@ -213,13 +213,13 @@ def generated_for_triton() -> None:
     from torch._inductor.codecache import PyCodeCache
 
     text = """from stand_in import recorder
-class triton_poi_fused_0: run = lambda stream: recorder.launch(b"triton")
+class triton_poi_fused_0: run = recorder.launch
 triton_poi_fused_1, get_raw_stream = triton_poi_fused_0, int
 def call():
     # Topologically Sorted Source Nodes: [add, rsqrt], Original ATen: [aten.add, aten.rsqrt]
     stream0 = get_raw_stream(0)
-    triton_poi_fused_0.run(stream=stream0)
-    triton_poi_fused_1.run(stream=stream0)
+    triton_poi_fused_0.run(b"triton", stream0)
+    triton_poi_fused_1.run(b"triton", stream0)
 """
     traceback = """  File "model.py", line 41, in forward
     return norm(x)
