@@ -18,10 +18,10 @@ import numpy as np
 from common import query
 
 PROGRAM = [sys.executable, str(Path(__file__).with_name("cuda_programs.py"))]
-MEASURED = (
-    "FROM passes p JOIN kernels k ON k.id = p.kernel_id JOIN kernel_groups g ON g.id = p.group_id"
-    " WHERE g.name = 'measured'"
-)
+MEASURED = """FROM passes p JOIN kernels k ON k.id = p.kernel_id WHERE p.scope_id IN (
+    WITH RECURSIVE inside(id) AS (SELECT id FROM scopes WHERE name = 'measured'
+                                  UNION SELECT s.id FROM scopes s JOIN inside ON s.parent_id = inside.id)
+    SELECT id FROM inside)"""
 
 
 def output_of(*command: object) -> str:
