@@ -42,6 +42,7 @@ wg_library(capture/code/compilers PRIVATE wg_code wg_gpu wg::shaderc Vulkan::Hea
 wg_library(capture/code/tiles PUBLIC wg_analysis)
 wg_library(capture/export PRIVATE wg_analysis nlohmann_json::nlohmann_json)
 
+wg_library(capture/sources/flags PUBLIC wg_base)
 wg_library(capture/sources/model PUBLIC wg_store wg_onnx wg_check)
 wg_library(capture/sources/program PUBLIC wg_store wg_spool PRIVATE wg_model wg_analysis PkgConfig::xxhash)
 wg_library(capture/sources/replay PUBLIC wg_code wg_gpu PRIVATE wg_analysis)
@@ -52,7 +53,7 @@ target_sources(wg_import PRIVATE capture/recorders/cuda/signature.cpp)
 # These go into other people's processes with the recorders.
 set_target_properties(wg_spool wg_spirv PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
-wg_executable(warpglass app/cli wg_model wg_program wg_replay wg_import wg_analysis wg_export wg_tiles wg_code
+wg_executable(warpglass app/cli wg_flags wg_model wg_program wg_replay wg_import wg_analysis wg_export wg_tiles wg_code
            wg_compilers PkgConfig::xxhash CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(app/cli/main.cpp PROPERTIES COMPILE_DEFINITIONS WG_VERSION="${PROJECT_VERSION}")
 include(cmake/Recorders.cmake)

@@ -26,7 +26,6 @@ class Command {
     std::vector<std::string> program;
     // The options that were given, by their long names. A flag has the value "true".
     std::vector<std::pair<std::string, std::string>> given;
-    std::string command_line;  // `command`, quoted for a shell
   };
 
   virtual ~Command() = default;

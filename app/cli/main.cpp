@@ -71,7 +71,7 @@ class ParsedCommand final : public Command {
 
   bool chosen() const { return app_.parsed(); }
   int run(const std::vector<std::string>& command, const std::vector<std::string>& program) const {
-    Context context{json_, make_progress(progress_), command, program, {}, shell_line(command)};
+    Context context{json_, make_progress(progress_), command, program};
     for (const CLI::Option* option : app_.get_options()) {
       for (const std::string& value : option->results()) context.given.emplace_back(option->get_name(), value);
     }

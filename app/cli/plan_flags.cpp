@@ -1,19 +1,19 @@
 #include "app/cli/plan_flags.h"
 
+#include "app/cli/flag_table.h"
 #include "engine/base/error.h"
 
 namespace wg::cli {
 
 void PlanFlags::add_to(Command& command) {
-  command.flag("--no-fuse", no_fuse_, "*", "Give each node a group of its own; with =GLOB, only the nodes that match");
-  command.choice("--precision", precision_, {"fp32", "fp16"}, "How activations are stored; sums are kept in fp32");
-  command.option("--keep-fp32", keep_fp32_, "Store the groups of the nodes that match this glob in fp32");
-  command.choice("--weights", weights_, {"fp16", "fp8", "fp4", "int8", "int4"},
-                 "Pack the weights of matrix products, convolutions and embeddings");
-  command.option("--block", block_, "How many packed weights share a scale (default 32)");
-  command.choice("--tune", tune_, {"on", "off", "again"},
-                 "Choose kernels by timing their variants; `again` ignores the cache. By default `run` does on a GPU");
-  command.option("--tune-seconds", tune_seconds_, "The time for tuning a model, with compiling; by default 10");
+  const FlagTable table(command, capture::run_flags());
+  command.flag("--no-fuse", no_fuse_, "*", table["--no-fuse"].help + "; with =GLOB, only the nodes that match");
+  table.bind("--precision", precision_);
+  table.bind("--keep-fp32", keep_fp32_);
+  table.bind("--weights", weights_);
+  table.bind("--block", block_);
+  table.bind("--tune", tune_);
+  table.bind("--tune-seconds", tune_seconds_);
 }
 
 TuneOptions PlanFlags::tuning(TuneOptions::Mode by_default) const {

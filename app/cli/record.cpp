@@ -18,7 +18,7 @@ namespace {
 
 struct RecordFlags {
   capture::ProgramOptions options;
-  ValueFlags values{"none"};
+  ValueFlags values;
   std::string passes;
   bool is_quiet = false;
   remote::HostFlags host;
@@ -91,14 +91,13 @@ void add_record_command(Commands& commands) {
   const auto flags = std::make_shared<RecordFlags>();
   Command& command =
       commands.add("record", "Record any program's GPU work: record -o FILE [OPTIONS] -- PROGRAM ARG...");
+  const FlagTable table(command, capture::record_flags());
   command.required("-o,--output", flags->options.capture_path, "The capture to write, a .wgcap file");
   command.flag("--force", flags->options.force, "Replace the capture if it exists");
-  flags->values.add_to(command, "kernels or labels");
-  command.option("--passes", flags->passes, "A:B, keep buffers only from pass A to pass B, counted from 1");
-  command.flag("--code", flags->options.code,
-               "Keep each launched CUDA kernel's cubin, and its PTX where the program holds any");
-  command.flag("--counters", flags->options.counters,
-               "Read the hardware counters of the CUDA kernels that --only and --passes choose");
+  flags->values.add_to(table);
+  table.bind("--passes", flags->passes);
+  table.bind("--code", flags->options.code);
+  table.bind("--counters", flags->options.counters);
   command.flag("--quiet", flags->is_quiet, "Print no summary");
   flags->host.add_to(command, true);
   command.action([flags](const Context& context) { return record(*flags, context); });

@@ -23,7 +23,7 @@ struct RunFlags {
   std::vector<std::string> dims;
   int64_t seed = 0;
   PlanFlags plan;
-  ValueFlags values{"all"};
+  ValueFlags values;
   std::string outputs;
   bool is_quiet = false;
   remote::HostFlags host;
@@ -88,7 +88,7 @@ remote::Job remote_job(const capture::RecordOptions& options, const std::string&
 
 int run(const RunFlags& flags, const Context& context) {
   capture::RecordOptions options = options_from(flags);
-  options.command = context.command_line;
+  options.command = context.command;
   if (!flags.outputs.empty()) {
     std::error_code error;
     std::filesystem::create_directories(flags.outputs, error);
@@ -114,20 +114,21 @@ void add_run_command(Commands& commands) {
   const auto flags = std::make_shared<RunFlags>();
   capture::RecordOptions& options = flags->options;
   Command& command = commands.add("run", "Profile an ONNX model into a capture, and print its report");
+  const FlagTable table(command, capture::run_flags());
   command.required("MODEL", options.model_path, "The .onnx file");
   command.required("-o,--output", options.capture_path, "The capture to write, a .wgcap file");
   command.flag("--force", options.force, "Replace the capture if it exists");
-  command.option("--device", options.device, "cpu, vulkan[:N] or cuda[:N]; by default the best one present");
+  table.bind("--device", options.device);
   command.option("--input", flags->inputs, "NAME=FILE, a .npy or .pb file; inputs not given are seeded");
-  command.option("--inputs", options.import.input_folder, "A folder of input_N.pb or NAME.npy files");
+  table.bind("--inputs", options.import.input_folder);
   command.option("--dim", flags->dims, "NAME=N, the size of a symbolic dimension");
-  command.option("--seed", flags->seed, "The seed for inputs that are not given");
-  command.option("--runs", options.runs, "How many runs to time; by default 20, or fewer of a slow model");
+  table.bind("--seed", flags->seed);
+  table.bind("--runs", options.runs);
   flags->plan.add_to(command);
-  flags->values.add_to(command, "nodes, modules, kernels or tensors");
-  command.flag("--check", options.check, "Compare every group with the reference, and exit with 1 on any fault");
-  command.flag("--counters", options.counters, "On CUDA, read the hardware counters of the passes that --only chooses");
-  command.option("--outputs", flags->outputs, "A folder to write the model's outputs to, as output_N.npy");
+  flags->values.add_to(table);
+  table.bind("--check", options.check);
+  table.bind("--counters", options.counters);
+  table.bind("--outputs", flags->outputs);
   command.flag("--quiet", flags->is_quiet, "Print no report");
   flags->host.add_to(command);
   command.action([flags](const Context& context) { return run(*flags, context); });

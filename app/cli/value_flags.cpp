@@ -27,11 +27,12 @@ int64_t parse_size(const std::string& text) {
 
 }  // namespace
 
-void ValueFlags::add_to(Command& command, const std::string& names) {
-  command.choice("--buffers", buffers_, {"none", "stats", "all"},
-                 fmt::format("What to keep of each pass's buffers (default {})", buffers_));
-  command.option("--budget", budget_, "The most bytes of buffers to keep (default 2GiB)");
-  command.option("--only", only_, fmt::format("Keep buffers only for the {} that match this glob", names));
+void ValueFlags::add_to(const FlagTable& table) {
+  buffers_ = table["--buffers"].fallback;
+  budget_ = table["--budget"].fallback;
+  table.bind("--buffers", buffers_);
+  table.bind("--budget", budget_);
+  table.bind("--only", only_);
 }
 
 capture::ValueOptions ValueFlags::options() const {

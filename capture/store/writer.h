@@ -88,7 +88,6 @@ class Writer {
   // From here on, large transactions go straight into the file while nobody reads it, which spares writing them twice.
   // They still survive a kill, but a reader that comes has to wait for the next commit.
   void expect_bulk_data();
-  void skip_log() { expect_bulk_data(); }
   // Closes the capture and, if it is complete, moves it into place. Nothing can be added afterwards.
   void finish(bool complete = true);
 

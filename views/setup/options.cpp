@@ -30,74 +30,29 @@ QStringList values_in(const QStringList& words, const Option& option) {
   return values;
 }
 
+OptionSection form_section(const capture::FlagSection& section) {
+  OptionSection form{qs(section.title)};
+  for (const capture::Flag& flag : section.flags) {
+    Option option{qs(flag.name), qs(flag.label), flag.kind, qs(flag.fallback), qs(flag.help)};
+    for (const std::string& choice : flag.choices) {
+      if (choice != flag.fallback) option.choices << qs(choice);
+    }
+    form.options.push_back(std::move(option));
+  }
+  return form;
+}
+
+std::vector<OptionSection> form_sections(const std::vector<capture::FlagSection>& sections) {
+  std::vector<OptionSection> form;
+  std::ranges::transform(sections, std::back_inserter(form), form_section);
+  return form;
+}
+
 }  // namespace
 
-OptionSection host_options() {
-  using enum Option::Kind;
-  return {"Machine",
-          {{"--host", "SSH host", Text, "this machine",
-            "user@server, or a name from ~/.ssh/config. The capture comes back."},
-           {"--host-program", "Warpglass there", Text, "on the PATH, or ~/warpglass",
-            "The unpacked bundle, or its program."}}};
-}
-
-std::vector<OptionSection> run_options() {
-  using enum Option::Kind;
-  return {
-      {"Measure",
-       {{"--device", "Device", Choice, "The best one present", "Where the model runs."},
-        {"--runs", "Timed runs", Number, "20", "More runs give steadier medians."},
-        {"--check", "Check every group against the reference", Switch, {}, "Finds wrong kernels, and measures drift."},
-        {"--counters", "Read hardware counters (CUDA)", Switch, {}, "Of the passes that Only chooses."},
-        {"--no-fuse", "One group to a node (no fusion)", Switch, {}, "Shows every node's time and values."},
-        {"--no-fuse=", "Do not fuse", Globs, "no node", "Globs of node names, with spaces between them."}}},
-      {"Tuning",
-       {{"--tune",
-         "Tune kernels",
-         Choice,
-         "on a GPU",
-         "Times the variants of each product. With off, every run has the same code; again ignores the cache.",
-         {"on", "off", "again"}},
-        {"--tune-seconds", "Seconds", Number, "10", "The time for tuning the model, with compiling."}}},
-      {"Precision",
-       {{"--precision", "Activations", Choice, "fp32", "fp16 stores halves, and sums in fp32.", {"fp16"}},
-        {"--keep-fp32", "Keep in fp32", Globs, "no node", "Globs of the nodes whose groups never store halves."},
-        {"--weights",
-         "Weights",
-         Choice,
-         "as in the model",
-         "Packs the weights of products, convolutions and embeddings.",
-         {"fp16", "fp8", "fp4", "int8", "int4"}},
-        {"--block", "Block", Number, "32", "How many weights share a scale, in the 8- and 4-bit formats."}}},
-      {"Values",
-       {{"--buffers", "Keep", Choice, "all", "Bytes and statistics, statistics alone, or nothing.", {"stats", "none"}},
-        {"--budget", "Budget", Text, "2GiB", "The most bytes to keep. Statistics are always kept."},
-        {"--only", "Only", Globs, "every name", "Globs over node, tensor and kernel names."}}},
-      {"Files",
-       {{"--inputs", "Inputs folder", Folder, "none", "Holds input_N.pb or NAME.npy."},
-        {"--seed", "Seed", Number, "0", "For the inputs that no file gives."},
-        {"--outputs", "Outputs folder", Folder, "none", "Receives output_N.npy."}}},
-  };
-}
-
-std::vector<OptionSection> record_options() {
-  using enum Option::Kind;
-  return {
-      {"Values",
-       {{"--buffers",
-         "Keep",
-         Choice,
-         "none",
-         "Statistics, or bytes too, of each binding before and after a pass. Either disturbs the times.",
-         {"stats", "all"}},
-        {"--budget", "Budget", Text, "2GiB", "The most bytes to keep. Statistics are always kept."},
-        {"--only", "Only", Globs, "every kernel and label", "Globs over kernel and label names."},
-        {"--passes", "Passes", Text, "all, or a range such as 100:120", "The first and the last, counted from 1."}}},
-      {"CUDA",
-       {{"--code", "Keep the kernels' cubin and PTX", Switch, {}, "A Vulkan program's SPIR-V is always kept."},
-        {"--counters", "Read hardware counters", Switch, {}, "Of the kernels that Only and Passes choose."}}},
-  };
-}
+OptionSection host_options() { return form_section(capture::host_flags()); }
+std::vector<OptionSection> run_options() { return form_sections(capture::run_flags()); }
+std::vector<OptionSection> record_options() { return form_sections(capture::record_flags()); }
 
 OptionForm::OptionForm(std::function<void()> changed) : changed_(std::move(changed)), form_(new QFormLayout(this)) {
   form_->setContentsMargins(0, 0, 0, 0);

@@ -1,9 +1,11 @@
-// The options of `warpglass run` and `warpglass record` as tables, and a form made from such a table.
+// A form for the flags of `warpglass run` and `warpglass record`.
 #pragma once
 
 #include <QWidget>
 #include <functional>
 #include <vector>
+
+#include "capture/sources/flags/flags.h"
 
 class QDir;
 class QFormLayout;
@@ -12,7 +14,7 @@ class QLineEdit;
 namespace wg {
 
 struct Option {
-  enum class Kind { Choice, Number, Text, Globs, Folder, File, Switch };
+  using Kind = capture::Flag::Kind;
 
   QString flag;  // one that ends in "=" takes its value in the same word; one with no dash is only a name
   QString label;
@@ -41,8 +43,8 @@ class OptionForm : public QWidget {
   void add_heading(const QString& title);
   void clear();
   QStringList arguments() const;
-  // Sets every option as the command line has it, but for those that say where to write or run: the line may be a
-  // stranger's. Relative paths start in `folder`.
+  // Sets every option as the command line has it, but for those that say where to write or run: the line may be
+  // untrusted. Relative paths start in `folder`.
   void set_arguments(const QStringList& words, const QDir& folder);
 
  private:

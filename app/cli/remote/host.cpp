@@ -11,6 +11,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "app/cli/flag_table.h"
 #include "app/cli/output.h"
 #include "app/cli/remote/channel.h"
 #include "capture/store/amend.h"
@@ -282,8 +283,9 @@ class Connection {
 }  // namespace
 
 void HostFlags::add_to(Command& command, bool has_folder) {
-  command.option("--host", host_, "Work on this machine, named as ssh takes it, which has Warpglass or its bundle");
-  command.option("--host-program", program_, "Where it is there, if neither on the PATH nor in ~/warpglass");
+  const FlagTable table(command, {capture::host_flags()});
+  table.bind("--host", host_);
+  table.bind("--host-program", program_);
   if (has_folder) command.option("--host-folder", folder_, "Where the program starts there; by default at home");
 }
 

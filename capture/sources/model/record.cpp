@@ -53,8 +53,9 @@ void require_matches(const Graph& graph, std::string_view flag, const std::vecto
 void write_heading(Writer& writer, const RecordOptions& options, const DeviceInfo& device, const Model& model) {
   writer.set_info("source", "model");
   writer.set_info("model", options.model_path);
-  writer.set_info("command", options.command);
-  write_own_process(writer, options.command, {.name = device.name, .api = device.api, .driver = device.driver});
+  writer.set_command("command", options.command);
+  write_own_process(writer, shell_line(options.command),
+                    {.name = device.name, .api = device.api, .driver = device.driver});
   for (const std::string& notice : model.notices) writer.add_notice(notice);
   write_nodes(writer, model.graph);
 }

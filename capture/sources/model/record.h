@@ -13,8 +13,8 @@ struct RecordOptions {
   std::string model_path;
   std::string capture_path;
   bool force = false;
-  std::string command;  // as typed, to be kept in the capture
-  std::string device;   // empty for the best one
+  std::vector<std::string> command;  // as typed, to be kept in the capture
+  std::string device;                // empty for the best one
   ImportOptions import;
   PlanOptions plan;
   TuneOptions tuning;

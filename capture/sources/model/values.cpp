@@ -145,7 +145,7 @@ class ValueRecorder {
 
   // The statistics that are kept are those taken beside the bytes.
   void keep_bytes(const Progress& progress) {
-    if (total_bytes_ > (int64_t{128} << 20)) writer_.skip_log();
+    if (total_bytes_ > (int64_t{128} << 20)) writer_.expect_bulk_data();
     int64_t done = 0;
     runner_.observe(probes_, {[&](size_t probe, const TensorStats& stats) { stats_[probe] = stats; },
                               [&](size_t probe, ByteSpan piece) {
