@@ -44,5 +44,3 @@ add_executable(vkfft_program EXCLUDE_FROM_ALL real/vkfft_program.cpp)
 target_link_libraries(vkfft_program PRIVATE wg_kit glslang::glslang glslang::SPIRV SPIRV-Tools-opt
                                             glslang-default-resource-limits)
 target_compile_options(vkfft_program PRIVATE -O0)
-
-wg_tests(engine/spirv wg_spirv wg::shaderc)

@@ -21,7 +21,7 @@ class RecordedReplay : public RecordingTest {
 class ReplayedScenario : public RecordedReplay, public testing::WithParamInterface<const char*> {};
 INSTANTIATE_TEST_SUITE_P(Bindings, ReplayedScenario,
                          testing::Values("vulkan_1_0", "rollover", "dynamic_offsets", "arrays", "addresses", "indirect",
-                                         "constants", "written_nan"),
+                                         "constants", "written_nan", "base"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(ReplayedScenario, GivesTheCapturedBytes) {
