@@ -9,6 +9,7 @@
 #include "app/cli/output.h"
 #include "app/cli/remote/host.h"
 #include "app/cli/value_flags.h"
+#include "capture/store/paths.h"
 #include "capture/store/reader.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
@@ -64,6 +65,9 @@ int record(const RecordFlags& flags, const Context& context) {
     throw bad_input(
         "--only and --passes choose which passes get snapshots, so they need --buffers stats, --buffers all or "
         "--counters");
+  if (const std::string partial = capture::partial_path(options.capture_path);
+      options.force && capture::is_capture_file(options.capture_path) && capture::is_capture_file(partial))
+    print_note(fmt::format("--force also replaces {}, which an earlier run left", partial));
   remote::Outcome outcome;
   if (flags.host.is_remote()) {
     outcome =
@@ -77,7 +81,8 @@ int record(const RecordFlags& flags, const Context& context) {
     index_if_long(outcome.capture_path, context);
   }
   if (!outcome.capture_path.empty() && outcome.capture_path != options.capture_path) {
-    print_note(fmt::format("the new capture is incomplete, so {} stays as it was; the new one is {}",
+    print_note(fmt::format("{}, so {} stays as it was; the new capture is {}, until the next --force",
+                           outcome.status != 0 ? "the program failed" : "the recording is incomplete",
                            options.capture_path, outcome.capture_path));
   }
   if (!flags.is_quiet && !outcome.capture_path.empty())

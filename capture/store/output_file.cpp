@@ -142,7 +142,8 @@ void OutputFile::close(bool is_complete) {
     make_single_file();
   } catch (const Error& error) {
     database_.reset();
-    if (!claim_->is_in_place()) throw;
+    if (!claim_->is_in_place())
+      throw system_failure("the capture is lost: {} was removed while it was written; {}", path_, error.what());
     // With its WAL beside it, the capture is still whole. But two files cannot take an older one's place at once.
     if (replaces_older) {
       throw system_failure("{0}; so {1} was not replaced, and the new capture is {2} with {2}-wal", error.what(),

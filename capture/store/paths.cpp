@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <filesystem>
+#include <random>
 #include <system_error>
 
 #include "capture/store/format.h"
@@ -35,7 +37,13 @@ void remove_side_files(const std::string& path) {
   for (const char* suffix : {"-wal", "-shm", "-journal"}) unlink((path + suffix).c_str());
 }
 
-std::string copy_path_of(const std::string& path) { return path + "-copy"; }
+// A capture is replaced where it lies, so that links to it stay true.
+std::string link_target_of(const std::string& path) {
+  std::error_code error;
+  if (!std::filesystem::is_symlink(path, error)) return path;
+  const std::filesystem::path target = std::filesystem::canonical(path, error);
+  return error ? path : target.string();
+}
 
 Descriptor open_as_writer(const std::string& path, int flags) {
   Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | flags, 0666));
@@ -61,6 +69,8 @@ bool is_file_at(int descriptor, const std::string& path) {
 
 std::string partial_path(std::string_view path) {
   constexpr std::string_view kExtension = ".wgcap";
+  const std::string target = link_target_of(std::string(path));
+  path = target;
   if (path.ends_with(kExtension)) path.remove_suffix(kExtension.size());
   return fmt::format("{}.partial{}", path, kExtension);
 }
@@ -113,11 +123,13 @@ ClaimedFile::ClaimedFile(const std::string& path, bool force) {
     file_ = open_as_writer(path_, O_EXCL);
   }
   remove_side_files(path_);
-  unlink(copy_path_of(path_).c_str());
 }
 
 void ClaimedFile::replace_with(const std::function<void(const std::string&)>& fill) {
-  const std::string copy_path = copy_path_of(path_);
+  // The recorded program may have removed the whole folder.
+  std::error_code ignored;
+  std::filesystem::create_directories(std::filesystem::path(path_).parent_path(), ignored);
+  const std::string copy_path = fmt::format("{}.{:08x}.tmp", path_, std::random_device()());
   Descriptor copy = open_as_writer(copy_path, O_EXCL);
   try {
     fill(copy_path);
@@ -140,8 +152,9 @@ void ClaimedFile::remove() const {
 
 void ClaimedFile::move_to(const std::string& path) {
   if (fdatasync(file_.get()) != 0) throw file_error("write", path_);
-  remove_side_files(path);
-  if (std::rename(path_.c_str(), path.c_str()) != 0) throw file_error("replace", path);
+  const std::string target = link_target_of(path);
+  remove_side_files(target);
+  if (std::rename(path_.c_str(), target.c_str()) != 0) throw file_error("replace", path);
   path_ = path;
 }
 

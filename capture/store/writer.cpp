@@ -385,7 +385,10 @@ void Writer::expect_bulk_data() { state_->file.expect_bulk_data(); }
 void Writer::finish(bool complete) {
   state_->chunks.flush(state_->file.database());
   set_info("complete", complete ? "1" : "0");
-  state_->close(complete);
+  // A program that failed, if only for a mistyped argument, leaves a capture that is whole but no replacement.
+  const bool has_failed =
+      state_->file.database().query("SELECT 1 FROM info WHERE key = 'exit_status' AND value <> '0'").step();
+  state_->close(complete && !has_failed);
 }
 
 }  // namespace wg::capture

@@ -55,6 +55,11 @@ bool is_destination(std::string_view text) {
          !has_any(host, " \\") && !user.ends_with('\\') && user.find(" -") == std::string_view::npos;
 }
 
+bool is_successful(const capture::Reader& capture) {
+  const std::string status = capture.info("exit_status");
+  return capture.complete() && (status.empty() || status == "0");
+}
+
 // Where the capture will lie. It is taken before the work starts, and given up again if none arrives.
 class Landing {
  public:
@@ -255,12 +260,12 @@ class Connection {
     channel_.receive_file(file.descriptor(), file.path(), [&](int64_t done) {
       report("Fetching the capture", done >> 20, std::max<int64_t>(size >> 20, 1));
     });
-    const bool is_complete = capture::Reader(file.path()).complete();
+    const bool replaces_older = is_successful(capture::Reader(file.path()));
     landing_->has_arrived = true;
     std::vector<std::pair<std::string, std::string>> info{{"host", host_}};
     if (!job.files.empty()) info.emplace_back("model", job.files.front().first);
     capture::amend_origin(file.path(), context_.command, info);
-    if (is_complete && file.path() != job.capture_path) file.move_to(job.capture_path);
+    if (replaces_older && file.path() != job.capture_path) file.move_to(job.capture_path);
     outcome_.capture_path = file.path();
   }
 

@@ -16,6 +16,14 @@ constexpr auto kIdlePatience = 5s;
 constexpr auto kPatienceAfterStop = 2s;
 constexpr auto kSilence = 1s;
 
+// Scripts and libraries often leave these behind. None computes on a GPU, or goes on to more of the program's work.
+bool is_harmless(const Descendant& process) {
+  static const std::set<std::string_view> names{"sleep",       "cat",       "tee",       "tail",
+                                                "ssh",         "ssh-agent", "gpg-agent", "dbus-daemon",
+                                                "dbus-launch", "Xvfb",      "nvidia-smi"};
+  return names.contains(process.name);
+}
+
 }  // namespace
 
 std::string list_names(const std::vector<Descendant>& processes) {
@@ -34,6 +42,7 @@ bool Leftovers::are_worth_waiting_for(bool has_recorded_process) {
   if (!asked_to_stop_at_ && Child::is_asked_to_stop()) asked_to_stop_at_ = now;
 
   processes_ = child_.descendants();
+  if (std::ranges::all_of(processes_, is_harmless)) processes_.clear();
   // Looking reads a file of every process on the machine, which must stay a small part of the time.
   next_look_at_ = now + std::max<Clock::duration>(20ms, 20 * (Clock::now() - now));
   int64_t ticks = 0;

@@ -124,12 +124,18 @@ TEST_F(LayerEndings, EachProcessHasItsRankAndCommand) {
 }
 
 TEST_F(LayerEndings, AnIdleDaemonIsGivenUpOnAndNamed) {
-  const Outcome outcome = record_script("$0 child; sleep 600 & echo $! >daemon");
+  const Outcome outcome = record_script("$0 child; setsid sh -c 'sleep 600; true' & echo $! >daemon");
   const int daemon = std::stoi(std::string(as_text(map_file(dir / "daemon").span)));
-  EXPECT_EQ(kill(daemon, SIGKILL), 0);
+  EXPECT_EQ(kill(-daemon, SIGKILL), 0);
   EXPECT_EQ(outcome.status, 0);
   EXPECT_FALSE(is_complete());
-  EXPECT_THAT(rows("SELECT detail FROM losses"), ElementsAre(HasSubstr(fmt::format("sleep ({})", daemon))));
+  EXPECT_THAT(rows("SELECT detail FROM losses"), ElementsAre(HasSubstr(fmt::format("sh ({})", daemon))));
+}
+
+TEST_F(LayerEndings, ALeftoverThatCannotUseTheGpuIsLetBe) {
+  record_script("$0 child; sleep 600 & echo $! >daemon");
+  EXPECT_EQ(kill(std::stoi(std::string(as_text(map_file(dir / "daemon").span))), SIGKILL), 0);
+  expect_complete(1);
 }
 
 TEST_F(LayerEndings, ASignalEndsTheWaitForABusyDaemon) {
@@ -190,6 +196,33 @@ TEST_F(LayerEndings, ForceKeepsAGoodCaptureFromAnIncompleteOne) {
   EXPECT_THAT(warpglass(recording_of("exec $0 idle_crash", "--force")).err, HasSubstr("run.partial.wgcap"));
   expect_complete(1);
   EXPECT_THAT(warpglass("report run.partial.wgcap").out, HasSubstr("signal 11"));
+}
+
+TEST_F(LayerEndings, ForceKeepsAGoodCaptureFromAFailedProgram) {
+  record_script("$0 child");
+  EXPECT_THAT(warpglass(recording_of("$0 mistyped", "--force")).err, HasSubstr("the program failed"));
+  expect_complete(1);
+  EXPECT_THAT(warpglass(recording_of("$0 exit", "--force")).err, HasSubstr("also replaces run.partial.wgcap"));
+  expect_complete(2);
+}
+
+TEST_F(LayerEndings, ForceReplacesALinksTargetAndNoOtherFile) {
+  record_script("$0 child");
+  std::filesystem::rename(dir / kCapture, dir / "target.wgcap");
+  std::filesystem::create_symlink("target.wgcap", dir / kCapture);
+  write_file(dir / "target.partial.wgcap-copy", as_bytes("the user's"));
+  warpglass(recording_of("$0 exit", "--force"));
+  EXPECT_TRUE(std::filesystem::is_symlink(dir / kCapture));
+  EXPECT_TRUE(std::filesystem::exists(dir / "target.partial.wgcap-copy"));
+  expect_complete(2);
+}
+
+TEST_F(LayerEndings, AProgramThatRemovesTheCapturesFolderLosesNothing) {
+  std::filesystem::create_directory(dir / "results");
+  const std::string script = shell_quoted("$0 child; rm -r results; $0 child");
+  EXPECT_EQ(warpglass("record -o results/a.wgcap -- sh -c " + script + " " + scenario_command("")).status, 0);
+  std::filesystem::rename(dir / "results/a.wgcap", dir / kCapture);
+  expect_complete(2);
 }
 
 // The signal comes as soon as `record` catches it, which is before the program has started.

@@ -38,7 +38,8 @@ class LayerProcess : public RecordingTest {
   // The shell around the scenario then dies of the signal.
   void record_until(const std::string& signal, const std::string& flags, const std::string& prefix = "") const {
     const std::string script = fmt::format("{}; kill -{} $$", scenario_command("direct"), signal);
-    warpglass(fmt::format("record -o {} --force {} -- sh -c {}", kCapture, flags, shell_quoted(script)), prefix);
+    std::filesystem::remove(dir / kCapture);
+    warpglass(fmt::format("record -o {} {} -- sh -c {}", kCapture, flags, shell_quoted(script)), prefix);
   }
 
   void expect_explanation(const std::string& scenario, const std::string& reason) {
