@@ -7,6 +7,7 @@
 
 #include "capture/analysis/values/slices.h"
 #include "capture/analysis/values/values.h"
+#include "capture/store/fact_reader.h"
 #include "capture/store/snapshot_hashes.h"
 #include "engine/tensor/relative_error.h"
 
@@ -87,7 +88,17 @@ ValueError compare(const Readers& readers, const Both<Value>& values, const Prog
   return {Evidence::Statistics, least_error(values)};
 }
 
-// What neither pass changed is stale data, which may differ for no reason.
+// What the pass changed, or in a steady loop, which changes nothing, the bytes to which its code bounds its stores.
+std::vector<ByteRange> written_ranges(const Reader& reader, const TensorChange::Place& place) {
+  std::vector<ByteRange> ranges = reader.changes(place.pass, place.slot);
+  if (!ranges.empty()) return ranges;
+  const std::optional<CodeUse> use = FactReader(reader).code_use(place.pass, place.slot);
+  if (use && use->writes == Access::Yes && use->written_begin >= 0 && use->written_end > use->written_begin)
+    ranges.push_back({use->written_begin, use->written_end - use->written_begin});
+  return ranges;
+}
+
+// What neither pass wrote is stale data, which may differ for no reason.
 ValueError compare_written(const Readers& readers, const Both<Value>& values, const Both<TensorChange::Place>& places,
                            const Progress& progress) {
   Stretches stretches;
@@ -99,7 +110,7 @@ ValueError compare_written(const Readers& readers, const Both<Value>& values, co
                                reader.run(reader.pass(place.pass).run).kind == RunKind::Recorded;
     if (!knows_changes) return compare(readers, values, progress);
     const int64_t width = size_in_bytes(values[side].dtype, 1);
-    for (const ByteRange& range : reader.changes(place.pass, place.slot))
+    for (const ByteRange& range : written_ranges(reader, place))
       stretches.emplace_back(range.offset / width, divide_up(range.offset + range.size, width));
   }
   if (stretches.empty()) return {};

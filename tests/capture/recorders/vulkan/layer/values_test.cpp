@@ -127,6 +127,13 @@ TEST_F(LayerValues, DiffNamesTheFirstPassWhereRecordingsPart) {
   EXPECT_EQ(first.at("b_slot"), 1);
 }
 
+TEST_F(LayerValues, DiffComparesWhatASteadyLoopWritesAgain) {
+  if (!record("loop_nan", "--buffers all --passes 3:3")) return;
+  std::filesystem::rename(dir / kCapture, dir / "first.wgcap");
+  if (!record("loop_nan_elsewhere", "--buffers all --passes 3:3")) return;
+  EXPECT_EQ(json(std::string("diff --tolerance 0 first.wgcap ") + kCapture, 1)["values"]["first"]["b_pass"], 3);
+}
+
 TEST_F(LayerValues, AnFp16RunPartsFromAnFp32OneAtItsOverflow) {
   if (!record("scale_in_fp32", "--buffers all")) return;
   std::filesystem::rename(dir / kCapture, dir / "fp32.wgcap");
