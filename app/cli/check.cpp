@@ -175,10 +175,11 @@ void print_text(const Reader& reader, const FaultList& found, bool with_errors) 
   print_notes(found);
   print_counts(found);
   print_coverage(found.coverage);
-  if (found.coverage.method == "values" && !reader.nodes().empty())
-    print_line(
-        "NaN, Inf, overflows and indices were looked for. `warpglass run --check` also compares each group with the "
-        "reference.");
+  if (found.coverage.method != "values" || reader.nodes().empty()) return;
+  print_line(reader.info("examined_inside_groups").empty()
+                 ? "Only NaN and Inf that reach memory were looked for. Run the model again to look inside each group."
+                 : "NaN, Inf, overflows and indices were looked for. `warpglass run --check` also compares each group "
+                   "with the reference.");
 }
 
 int check(const std::string& path, bool with_errors, const Context& context) {

@@ -67,6 +67,8 @@ struct FactReader::State {
     for (Statement& row = snapshots.with(pass, slot.binding.slot); row.step();)
       (row.integer(0) != 0 ? slot.after : slot.before) = contents_of(row.integer(1));
     if (!slot.before) slot.after = nullptr;
+    // Format 1 kept no second snapshot of a CUDA binding that did not change.
+    if (!slot.after && slot.use.writes == Access::Maybe && slot.unread.empty()) slot.after = slot.before;
     if (!slot.after) return;
     for (Statement& row = changes.with(pass, slot.binding.slot); row.step();)
       slot.changes.push_back({checked_amount(row.integer(0)), checked_amount(row.integer(1))});

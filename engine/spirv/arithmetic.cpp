@@ -25,6 +25,17 @@ bool is_exchange(uint32_t op) {
          is_within(op, spv::OpGroupNonUniformQuadBroadcast, spv::OpGroupNonUniformQuadSwap);
 }
 
+// A search for a maximum starts from -Inf, which the first element replaces. So that constant explains no result.
+constexpr Facts kKeptByMax = kNan | kInf;
+constexpr Facts kKeptByMin = kNan | kNegativeInf;
+
+// Of the operands' constants, only those in `kept` reach the result.
+Lane keep_only(ByteFlow& flow, const Lane& result, std::initializer_list<Lane> operands, Facts kept) {
+  if (result.size == 0) return result;
+  for (const Lane& operand : operands) flow.connect(operand.top(), result.top(), Step::Carry, kept);
+  return result;
+}
+
 }  // namespace
 
 Lane Arithmetic::computed(Lane lane) {
@@ -61,6 +72,8 @@ Lane Arithmetic::constant(Lane lane, uint64_t bits) {
     } else if (!lane.is_float && byte % 2 == 1) {
       const uint64_t pair = bits >> 8 * (byte - 1);
       facts |= classify("f16", pair) << kAsF16Shift | (byte == 7 ? classify("f64", bits) : classify("bf16", pair));
+      if (lane.size == 4 && byte == 3 && std::bit_cast<float>(static_cast<uint32_t>(bits)) < kLeastF16)
+        facts |= kBelowF16;
     }
     lane.bytes[byte] = flow_.shared(facts);
   }
@@ -117,17 +130,18 @@ Lane Arithmetic::convert_float(const Lane& from, Lane result) {
 Lane Arithmetic::evaluate_float(uint32_t op, const Lane& result, const std::array<Lane, 4>& operands) {
   const auto& [first, second, third, fourth] = operands;
   switch (op) {
+    // Adding a constant such as -1e9 masks an element, where multiplying by one would overflow.
+    case spv::OpFAdd: return keep_only(flow_, carry(result, {}), {first, second}, kNotFinite | kBelowF16);
     case spv::OpFConvert: return convert_float(first, result);
     case spv::OpFNegate: return carry(result, {{first, Step::Negate}});
     case spv::OpFSub: return carry(result, {{first, Step::Carry}, {second, Step::Subtract}});
     case spv::OpFDiv:
     case spv::OpQuantizeToF16: return carry(result, {{first, Step::Carry}});
-    case spv::OpFAdd:
     case spv::OpFMul:
     case spv::OpVectorTimesScalar:
     case spv::OpMatrixTimesScalar: return carry(result, {{first, Step::Carry}, {second, Step::Carry}});
-    case spv::OpGroupNonUniformFMin:
-    case spv::OpGroupNonUniformFMax: return carry(result, {{third, Step::Carry}});
+    case spv::OpGroupNonUniformFMin: return keep_only(flow_, carry(result, {}), {third}, kKeptByMin);
+    case spv::OpGroupNonUniformFMax: return keep_only(flow_, carry(result, {}), {third}, kKeptByMax);
     default: return computed(result);
   }
 }
@@ -153,9 +167,15 @@ Value Arithmetic::evaluate_extended(const Instruction& at, const Lookup& value_o
     switch (at[1]) {
       case GLSLstd450UnpackHalf2x16: lane = convert_float(lane_of(unpacked, index), lane); break;
       case GLSLstd450FMin:
+      case GLSLstd450NMin: lane = keep_only(flow_, carry(lane, {}), {a, b}, kKeptByMin); break;
       case GLSLstd450FMax:
-      case GLSLstd450NMin:
-      case GLSLstd450NMax:
+      case GLSLstd450NMax: lane = keep_only(flow_, carry(lane, {}), {a, b}, kKeptByMax); break;
+      // A logarithm gives NaN outside its domain, which a library's code for it shows as a constant.
+      case GLSLstd450Log:
+      case GLSLstd450Log2:
+        if (lane.size > 0)
+          lane.bytes[lane.size - 1] = flow_.shared(flow_.facts_of(lane.top()) | kNan | kNan << kAsF16Shift);
+        break;
       case GLSLstd450FMix: lane = carry(lane, {{a, Step::Carry}, {b, Step::Carry}}); break;
       case GLSLstd450Fma: lane = carry(lane, {{a, Step::Carry}, {b, Step::Carry}, {c, Step::Carry}}); break;
       case GLSLstd450UMin:

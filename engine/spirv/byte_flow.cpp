@@ -1,5 +1,6 @@
 #include "engine/spirv/byte_flow.h"
 
+#include <algorithm>
 #include <numeric>
 
 namespace wg::spirv {
@@ -32,6 +33,7 @@ Facts cast_top(Facts in, Facts made) {
   Facts out = if_any(in & sources, made);
   if ((made & kTops) == 0) return out;
   out |= if_any(in & (kBits | kScrambled), kComputed);
+  if (made == kTopOfF32) out |= in & kBelowF16;
   return out | twinned((made == kTopOfF16 ? in >> kAsF16Shift : in) & kNotFinite);
 }
 
@@ -51,7 +53,7 @@ Facts follow(ByteFlow::Step step, Facts in, Facts made) {
     case Scramble: return if_any(in & (kOfFloat | kScrambled), kScrambled) | kBits;
     case Widen: return not_finite | if_any(in & (kComputed | kBits), kComputed);
     case Narrow: return not_finite | narrowed;
-    case Carry: return not_finite;
+    case Carry: return made == 0 ? not_finite : twinned(in & made & kNotFinite) | (in & made & kBelowF16);
     case Negate: return twinned((in & kNan) | if_any(in & kInf, kNegativeInf) | if_any(in & kNegativeInf, kInf));
     case Subtract: return twinned((in & kNan) | if_any(in & kInf, kNegativeInf));
   }
@@ -118,6 +120,32 @@ void ByteFlow::connect(Byte from, Byte to, Step step, Facts made) {
 }
 
 void ByteFlow::solve() {
+  // The bytes that copies lead to from one byte, or that they lead from. A few are enough for a loop's variable.
+  const auto copies = [&](Byte start, bool is_forward) {
+    constexpr size_t kMostCopies = 64;
+    std::vector<Byte> found{start};
+    for (size_t next = 0; next < found.size() && found.size() < kMostCopies; ++next) {
+      const Node& node = nodes_[found[next]];
+      for (uint32_t number = is_forward ? node.first_out : node.first_in; number != 0 && found.size() < kMostCopies;) {
+        const Edge& edge = edges_[number - 1];
+        const Byte other = is_forward ? edge.to : edge.from;
+        if (edge.step == Step::Copy && std::ranges::count(found, other) == 0) found.push_back(other);
+        number = is_forward ? edge.next_out : edge.next_in;
+      }
+    }
+    return found;
+  };
+  // A running maximum loses its start, -Inf, in the first turn of its loop. The same goes for a minimum.
+  std::vector<Facts> replaced(nodes_.size());
+  for (const Edge& edge : edges_) {
+    const Facts dropped = edge.step == Step::Carry && edge.made != 0 ? kNotFinite & ~edge.made : 0;
+    if (dropped == 0) continue;
+    const std::vector<Byte> sources = copies(edge.from, false);
+    for (const Byte byte : copies(edge.to, true)) {
+      if (std::ranges::count(sources, byte) > 0) replaced[byte] |= twinned(dropped);
+    }
+  }
+
   std::vector<Byte> changed(nodes_.size());
   std::iota(changed.rbegin(), changed.rend(), 0);
   const auto learn = [&](Byte byte, Facts& known, Facts facts) {
@@ -129,7 +157,7 @@ void ByteFlow::solve() {
     changed.pop_back();
     for (uint32_t number = node.first_out; number != 0; number = edges_[number - 1].next_out) {
       const Edge& edge = edges_[number - 1];
-      learn(edge.to, nodes_[edge.to].facts, follow(edge.step, node.facts, edge.made));
+      learn(edge.to, nodes_[edge.to].facts, follow(edge.step, node.facts, edge.made) & ~replaced[edge.to]);
     }
     for (uint32_t number = node.first_in; number != 0; number = edges_[number - 1].next_in) {
       const Edge& edge = edges_[number - 1];

@@ -178,6 +178,8 @@ Contents DispatchContents::of(std::span<const size_t> ports) {
   contents.written_end = written.is_empty() ? 0 : written.high >= kEndless / 2 ? -1 : written.high;
   if (is_placed && !declared.empty()) {
     choose_types(stored, loaded, declared, is_array, contents);
+    // An integer constant beside floats, such as 0xffffffff, may be no float at all.
+    contents.is_guess |= contents.stores_nan && !contents.is_declared;
   } else {
     contents.dtype = as_declared.dtype;
     contents.is_declared = true;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 
 #include "capture/store/fact_reader.h"
 #include "engine/base/text.h"
@@ -37,21 +36,27 @@ std::string why_nothing_was_examined(const Reader& reader) {
   if (const auto loss = std::ranges::find(reader.losses(), "unexamined", &Loss::kind); loss != reader.losses().end())
     return loss->detail;
   if (count_passes(reader) == 0 && reader.complete()) return "it has no passes, and its report says why";
-  if (!reader.complete() && reader.info("exit_status").empty())
+  if (!reader.complete() && (reader.has_snapshots() || !reader.tensors().empty()))
     return "its run ended before every pass had been examined: run it again";
   if (reader.info("snapshots") == "chosen") return "no pass was chosen for snapshots: see --only and --passes";
   if (reader.info("snapshots") == "all") return "no pass got snapshots, and its losses say why";
-  if (reader.info("exit_status").empty() && !reader.has_buffers())
-    return "it holds times but no values: record its program with --buffers stats";
-  return "no values were kept: run again with --buffers stats or --buffers all";
+  return "no values were kept: run or record its program with --buffers stats or --buffers all";
 }
 
-constexpr const char* kCutShort = "its program was cut short, and only the passes that finished were examined";
-
-// A wrapper script exits with 128 plus the signal that ended its child, which need not have used a GPU yet.
-bool was_cut_short(const Reader& reader) {
-  const int64_t status = std::atoll(reader.info("exit_status").c_str());
-  return !reader.complete() || (status > 128 && status < 128 + NSIG);
+// Empty where the program ended well, and all of it was recorded.
+std::string why_cut_short(const Reader& reader) {
+  const std::string status = reader.info("exit_status");
+  if (!status.empty() && status != "0") {
+    return fmt::format(
+        "its program failed or was cut short, with exit status {}, and only the passes that finished were examined",
+        status);
+  }
+  if (reader.complete()) return {};
+  for (const Loss& loss : reader.losses()) {
+    if (loss.kind == "outlived" || loss.kind == "spool" || loss.kind == "in_flight")
+      return "it is incomplete: " + loss.detail;
+  }
+  return "its recording was cut short, and only the passes that finished were examined";
 }
 
 // The source has examined its passes itself, or none were.
@@ -104,9 +109,8 @@ Coverage find_coverage(const Reader& reader, const FactReader& facts, std::vecto
       coverage.gaps.push_back({.count = loss.count, .reason = loss.detail});
   }
 
-  if (was_cut_short(reader)) {
-    coverage.shortfall = kCutShort;
-  } else if (!coverage.gaps.empty()) {
+  coverage.shortfall = why_cut_short(reader);
+  if (coverage.shortfall.empty() && !coverage.gaps.empty()) {
     const int64_t others = std::ssize(coverage.gaps) - 1;
     coverage.shortfall =
         fmt::format("not all that the passes write could be examined: {}{}", describe(coverage.gaps[0]),

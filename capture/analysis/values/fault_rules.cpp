@@ -39,9 +39,25 @@ bool has_negative_infinity(const std::string& arguments, DType dtype) {
   return false;
 }
 
+// Whether finite values come close to the largest of their type, as the neighbours of an overflow do.
 bool reaches_limit(const SlotFacts& slot) {
   const std::vector<SpecialRun>& runs = slot.changes.empty() ? slot.after->runs : slot.changed_runs;
-  return std::ranges::count(runs, Special::NearLimit, &SpecialRun::kind) > 0;
+  if (std::ranges::count(runs, Special::NearLimit, &SpecialRun::kind) > 0) return true;
+  const Value& value = slot.after->value;
+  if (!is_float(value.dtype) || value.dtype == DType::F16 || slot.is_extent_guess) return false;
+  const double magnitude = std::max(-value.stats.min, value.stats.max);
+  return magnitude > largest_of(value.dtype) / 2 && magnitude < largest_of(value.dtype);
+}
+
+double share_of_slot(const SlotRuns& runs) {
+  return static_cast<double>(runs.count() * runs.first().width()) /
+         static_cast<double>(runs.slot->before->value.size());
+}
+
+// A mask that is handed on keeps its count, or is repeated, or keeps its share of the elements.
+bool can_be_handed_on(const SlotRuns& mask, const SlotRuns& written) {
+  return written.count() <= mask.count() || (mask.count() > 1 && written.count() % mask.count() == 0) ||
+         share_of_slot(written) <= 2 * share_of_slot(mask) || mask.slot->is_extent_guess;
 }
 
 // Why a pass wrote a NaN or an infinity.
@@ -49,7 +65,7 @@ enum class Cause {
   EarlierFault,
   UnexplainedInput,
   Mask,
-  Sentinel,  // The code stores +Inf as a constant.
+  Sentinel,  // The code does no arithmetic, and stores +Inf as a constant.
   MaskOrOverflow,
   Itself,
 };
@@ -87,9 +103,10 @@ class PassExaminer {
     // A copy, the host or a pass with no snapshots may have carried an earlier fault here.
     if (has_cause(flow_.unexplained_inputs, written.kind))
       return memory_.has_found_fault ? Cause::EarlierFault : Cause::UnexplainedInput;
-    if (written.kind == Special::Inf && has_any(flow_.intended_inputs, Special::Inf)) return Cause::Mask;
-    if (written.kind == Special::Inf && use.has_traced_stores && use.stores_inf)
-      return reaches_limit(*written.slot) ? Cause::MaskOrOverflow : Cause::Sentinel;
+    if (written.kind == Special::Inf && has_any(flow_.intended_inputs, Special::Inf))
+      return cause_beside_masks(written);
+    if (written.kind == Special::Inf && use.has_traced_stores && use.stores_inf && use.only_copies)
+      return Cause::Sentinel;
     return Cause::Itself;
   }
 
@@ -98,15 +115,33 @@ class PassExaminer {
     const CodeUse& use = slot.use;
     const DType dtype = written.first().dtype;
     if (use.has_traced_stores && use.only_copies) return Cause::Mask;
-    const bool has_source = (use.has_traced_stores && use.stores_negative_inf) || !flow_.intended_inputs.empty() ||
-                            has_negative_infinity(pass_.argument_bytes, dtype);
-    if (has_source) return reaches_limit(slot) ? Cause::MaskOrOverflow : Cause::Mask;
+    // Code that can store NaN too has a function with a limited domain, such as a logarithm, which also makes -Inf.
+    if (use.has_traced_stores && use.stores_negative_inf && use.stores_nan) return Cause::MaskOrOverflow;
+    if ((use.has_traced_stores && use.stores_negative_inf) || has_negative_infinity(pass_.argument_bytes, dtype))
+      return reaches_limit(slot) ? Cause::MaskOrOverflow : Cause::Mask;
+    if (!flow_.intended_inputs.empty()) return cause_beside_masks(written);
     if (has_cause(flow_.unexplained_inputs, written.kind))
       return memory_.has_found_fault ? Cause::EarlierFault : Cause::UnexplainedInput;
     // Unread code or inputs may hold a mask, unless the neighbours show an overflow.
     const bool may_hide_source = !use.has_traced_stores || flow_.has_unsearched_input || !pass_.unseen.empty() ||
                                  has_any(flow_.stale_inputs, Special::NegativeInf);
     return may_hide_source && !reaches_limit(slot) ? Cause::MaskOrOverflow : Cause::Itself;
+  }
+
+  // The pass reads infinities that are no known fault.
+  Cause cause_beside_masks(const SlotRuns& written) const {
+    const bool is_near_limit = reaches_limit(*written.slot);
+    const auto fits = [&](const SlotRuns& mask) { return can_be_handed_on(mask, written); };
+    if (std::ranges::none_of(flow_.intended_inputs, fits)) return is_near_limit ? Cause::Itself : Cause::MaskOrOverflow;
+    // What a pass finds in its own output may be its own work, from the last turn of a loop.
+    const auto is_own_work = [&](const SlotRuns& mask) {
+      const Binding& input = mask.slot->binding;
+      const Binding& output = written.slot->binding;
+      return input.buffer == output.buffer && input.offset == output.offset && !mask.slot->is_extent_guess &&
+             !memory_.origins.any(input, mask.first(), Provenance::Kind::OnPurpose);
+    };
+    return is_near_limit || std::ranges::all_of(flow_.intended_inputs, is_own_work) ? Cause::MaskOrOverflow
+                                                                                    : Cause::Mask;
   }
 
   bool is_old_fault(const SlotRuns& written) const {
@@ -142,22 +177,20 @@ class PassExaminer {
 
   std::string describe_own_fault(const SlotRuns& written) const {
     const CodeUse& use = written.slot->use;
-    std::string detail = written.is_rewritten
-                             ? "They lay here before the pass too, and it writes them again, as a loop does."
-                             : "This pass wrote them.";
-    if (written.kind == Special::NegativeInf) {
-      detail += " They are -Inf, and no constant, argument or input of the pass was found to hold one.";
-    } else if (has_cause(flow_.stale_inputs, written.kind)) {
+    std::string detail = written.is_rewritten ? "The pass writes again what lay here before it, as a loop does."
+                                              : "This pass is the writer.";
+    if (written.kind == Special::NegativeInf) detail += " The sign is negative.";
+    if (has_cause(flow_.stale_inputs, written.kind)) {
       detail += " Its inputs hold NaN or Inf too, in parts that look unused.";
     } else if (!flow_.intended_inputs.empty()) {
       detail += " Its inputs hold the infinities of a mask.";
     } else if (flow_.has_unsearched_input) {
       detail += " Not all of its inputs could be examined.";
     } else {
-      detail += " Its inputs hold nothing that explains them.";
+      detail += " Nothing in its inputs is the cause.";
     }
-    if (written.kind == Special::Nan && use.has_traced_stores && use.stores_nan)
-      detail += " Its code holds NaN as a constant.";
+    if (written.kind == Special::Inf && use.has_traced_stores && use.stores_inf)
+      detail += " Its code also holds +Inf as a constant.";
     if (use.has_traced_stores && use.only_copies) detail += " It only stores constants, arguments or what it loads.";
     return detail;
   }

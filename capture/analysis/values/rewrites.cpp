@@ -14,6 +14,23 @@ int64_t count_like(const Contents& contents, const SpecialRun& like) {
   return count;
 }
 
+// Whether another slot that the pass reads holds a run of the same kind and length.
+bool mirrors_an_input(const PassFacts& pass, const SlotFacts& slot, const SpecialRun& run) {
+  return std::ranges::any_of(pass.slots, [&](const SlotFacts& input) {
+    if (&input == &slot || input.use.reads == Access::No || !input.before) return false;
+    return std::ranges::any_of(input.before->runs, [&](const SpecialRun& other) {
+      return other.kind == run.kind && other.count == run.count && !is_unused_tail(pass, *input.before, other);
+    });
+  });
+}
+
+// One tensor can be split over several slots whose ends are guesses.
+int64_t changed_in_pass(const PassFacts& pass) {
+  std::vector<ByteRange> changes;
+  for (const SlotFacts& slot : pass.slots) changes.insert(changes.end(), slot.changes.begin(), slot.changes.end());
+  return changed_bytes(changes);
+}
+
 }  // namespace
 
 bool is_unused_tail(const PassFacts& pass, const Contents& contents, const SpecialRun& run) {
@@ -66,7 +83,11 @@ bool RewriteJudge::is_row_padding(const SpecialRun& run) const {
         first[row].offset - first[row - 1].offset != pitch)
       return false;
   }
-  return first->end() - slot_.use.written_begin <= pitch && 2 * first->size < pitch;
+  const int64_t first_end = first->end() - slot_.use.written_begin;
+  // With an invocation for each element that the code can write, a column inside the rows is no padding.
+  const bool is_dense =
+      has_bound() && (slot_.use.written_end - slot_.use.written_begin) / run.width() <= pass_.invocations;
+  return (is_dense ? first_end == pitch : first_end <= pitch) && 2 * first->size < pitch;
 }
 
 // The run goes on where the code cannot write, so at least that part is stale.
@@ -86,6 +107,8 @@ Rewrite RewriteJudge::judge_beside_changes(const SpecialRun& run) const {
   const bool precedes_change = slot_.has_change_in(run.end() - 1, run.end() + near_bytes);
   const bool is_enclosed = follows_change && precedes_change && run.is_located;
   const bool is_short = run.count <= kNear;
+  const bool is_inside_bound = run.offset >= slot_.use.written_begin && run.end() <= slot_.use.written_end;
+  if (is_inside_bound && mirrors_an_input(pass_, slot_, run)) return Rewrite::Written;
   if (overwrote_a_fill(run))
     return is_enclosed && is_short && !is_row_padding(run) ? Rewrite::Written : Rewrite::OldFill;
   if (is_enclosed) return is_row_padding(run) ? Rewrite::Unsure : Rewrite::Written;
@@ -94,7 +117,8 @@ Rewrite RewriteJudge::judge_beside_changes(const SpecialRun& run) const {
   // It lies at one end of the changes.
   if (has_bound()) return Rewrite::Written;
   if (slot_.is_extent_guess && !slot_.has_change_in(run.offset - 1, run.end() + 1)) return Rewrite::LeftAlone;
-  const bool has_covered_its_work = changed_bytes_ / run.width() % pass_.invocations == 0;
+  const bool has_covered_its_work = changed_bytes_ / run.width() % pass_.invocations == 0 ||
+                                    changed_in_pass(pass_) / run.width() % pass_.invocations == 0;
   if (has_covered_its_work || is_unused_tail(pass_, *slot_.after, run)) return Rewrite::LeftAlone;
   if (is_noise(slot_, *slot_.after, run)) return Rewrite::NotWritten;
   return is_short || (changed_bytes_ / run.width() + run.count) % pass_.invocations == 0 ? Rewrite::Written
@@ -112,7 +136,8 @@ Rewrite RewriteJudge::judge_without_changes(const SpecialRun& run) const {
 Rewrite RewriteJudge::judge(const SpecialRun& run) const {
   const CodeUse& use = slot_.use;
   if (has_bound() && !run.overlaps(use.written_begin, use.written_end)) return Rewrite::NotWritten;
-  if (run.kind == Special::OddNan || (slot_.knows_rewrites && run.kind != Special::NearLimit))
+  const bool may_store_any_nan = use.has_traced_stores && use.stores_nan && !slot_.is_guess;
+  if ((run.kind == Special::OddNan && !may_store_any_nan) || (slot_.knows_rewrites && run.kind != Special::NearLimit))
     return Rewrite::NotWritten;
   if (origins_.all(slot_.binding, run, Provenance::Kind::OldFill) ||
       origins_.all(slot_.binding, run, Provenance::Kind::LeftAlone, pass_.kernel))

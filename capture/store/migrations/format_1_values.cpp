@@ -37,7 +37,7 @@ class FactDeriver {
     for (const Binding& binding : bindings) slots.push_back(read_slot(pass.pass, binding));
 
     if (as_text(row.bytes(8)) == "cuda") {
-      doubt_roles(pass, row.integer(9), slots);
+      doubt_roles(pass, slots);
     } else {
       const PassCode code = code_.of(pass.kernel, grid, pass.argument_bytes, bindings);
       if (code.loads_addresses) pass.unseen = "it uses an address that lies in memory, which was not followed";
@@ -51,18 +51,6 @@ class FactDeriver {
       pass.slots.push_back(std::move(slot.facts));
     }
     writer_.add_inspection(database_, pass);
-  }
-
-  // These would change the rows that add_pass is being given.
-  void correct_roles() {
-    for (const Id list : lists_without_output_)
-      database_.write("UPDATE binding SET role = 'inout', written = 1 WHERE list = ?", list);
-    for (const auto& [pass, slot] : unchanged_outputs_) {
-      database_.write(
-          "INSERT OR IGNORE INTO snapshot SELECT pass, slot, 1, value, launch FROM snapshot WHERE pass = ? AND slot = "
-          "?",
-          pass, slot);
-    }
   }
 
  private:
@@ -99,7 +87,7 @@ class FactDeriver {
   }
 
   // On CUDA a binding was called an input where no byte changed, and so were the outputs of a steady loop.
-  void doubt_roles(const PassFacts& pass, Id list, std::vector<OldSlot>& slots) {
+  static void doubt_roles(const PassFacts& pass, std::vector<OldSlot>& slots) {
     double changed = 0;
     for (const OldSlot& slot : slots) {
       for (const ByteRange& range : slot.facts.changes) changed += static_cast<double>(range.size);
@@ -111,8 +99,6 @@ class FactDeriver {
       if (slot.after || !slot.before || !shows_no_output) continue;
       slot.facts.use.writes = Access::Maybe;
       slot.after = slot.before;
-      lists_without_output_.insert(list);
-      unchanged_outputs_.emplace_back(pass.pass, slot.facts.binding.slot);
     }
   }
 
@@ -181,8 +167,6 @@ class FactDeriver {
                        "FROM snapshot s JOIN value v ON v.id = s.value WHERE pass = ? AND slot = ?"};
   Statement changes_{database_, "SELECT start, size FROM change WHERE pass = ? AND slot = ? ORDER BY start"};
   std::set<Id> searched_values_;
-  std::set<Id> lists_without_output_;
-  std::vector<std::pair<Id, int64_t>> unchanged_outputs_;  // By pass and slot.
 };
 
 // Whether the passes with no snapshots are just those that the user left out.
@@ -217,7 +201,6 @@ void derive_value_facts(Database& database, const Progress& progress) {
     progress("Upgrading the format", 0, 0);
     deriver.add_pass(row);
   }
-  deriver.correct_roles();
 }
 
 }  // namespace wg::capture::format_1

@@ -24,8 +24,14 @@ TEST_F(OldRecording, ANanThatASteadyLoopWritesAgainIsAFault) {
 TEST_F(OldRecording, AnUpgradeShowsTodaysFaultsToSql) {
   run(std::string("upgrade -o new.wgcap ") + kQuotedPath);
   EXPECT_EQ(sql(dir / "new.wgcap", "SELECT kind, pass_id FROM faults"), "nan|217\nspread|218\nspread|219\n");
-  // The matmul's output, whose bytes did not change.
-  EXPECT_EQ(sql(dir / "new.wgcap", "SELECT written FROM bindings WHERE pass_id = 215 AND slot = 1"), "1\n");
+}
+
+// The kernel's 64 results are split over two slots, and a stale NaN lies just past them.
+TEST_F(OldRecording, AStaleNanBesideTheOutputIsNotCounted) {
+  run("check --json '" WG_FIXTURES "/format_1/cuda.wgcap'", 1);
+  const nlohmann::json faults = nlohmann::json::parse(contents("out"))["faults"];
+  ASSERT_EQ(faults.size(), 1);
+  EXPECT_EQ(faults[0]["count"], 1);
 }
 
 }  // namespace

@@ -243,6 +243,53 @@ TEST_F(Snapshots, AWrongGuessOfTypeRaisesNoAlarm) {
   EXPECT_EQ(found.coverage.gaps[0].count, 3);
 }
 
+TEST_F(Snapshots, OneMaskedInputDoesNotExcuseManyInfinities) {
+  Floats overflowed = numbers(2, kThreads, 58, kThreads, -INFINITY);
+  overflowed[57] = -3.2e38F;
+  run({input(1, numbers(0, kThreads, 5, 6, -INFINITY)), output(2, numbers(1), overflowed)});
+  EXPECT_THAT(verdicts(), ElementsAre("fault inf 1 1 58 198"));
+}
+
+TEST_F(Snapshots, MinusInfinityThatAPassFindsInItsOwnOutputIsNoAnswer) {
+  Slot slot = output(1, numbers(1, kThreads, 9, 10, -INFINITY), numbers(2, kThreads, 9, 10, -INFINITY));
+  slot.values.use.reads = Access::Yes;
+  run({slot});
+  EXPECT_THAT(verdicts(), ElementsAre("warning inf 1 0 9 1"));
+  EXPECT_THAT(found.coverage.shortfall, HasSubstr("a mask or an overflow"));
+}
+
+TEST_F(Snapshots, AMaskBesideALogarithmIsNoAnswer) {
+  Slot slot = output(1, numbers(1), numbers(2, kThreads, 9, 10, -INFINITY));
+  slot.values.use.stores_negative_inf = true;
+  slot.values.use.stores_nan = true;
+  run({slot});
+  EXPECT_THAT(verdicts(), ElementsAre("warning inf 1 0 9 1"));
+}
+
+TEST_F(Snapshots, AConstantDoesNotExcuseAComputedInfinity) {
+  Slot slot = output(1, numbers(1), numbers(2, kThreads, 9, 10, INFINITY));
+  slot.values.use.stores_inf = true;
+  run({slot});
+  EXPECT_THAT(verdicts(), ElementsAre("fault inf 1 0 9 1"));
+}
+
+TEST_F(Snapshots, ANanThatIsHandedOnOverAFillIsFound) {
+  Slot slot = output(2, numbers(0, kThreads, 0, kThreads), numbers(2, kThreads, 128, kThreads));
+  slot.values.use.written_end = kThreads * 4;
+  run({input(1, numbers(1, kThreads, 128, kThreads)), slot});
+  EXPECT_THAT(verdicts(), ElementsAre("fault nan 1 0 128 128", "note spread 1 1 128 128"));
+}
+
+TEST_F(Snapshots, AColumnOfNanConstantsInsideTheBoundIsWrittenAgain) {
+  Floats steady = numbers(1);
+  for (size_t i = 0; i < steady.size(); i += 16) steady[i] = std::bit_cast<float>(-1);
+  Slot slot = output(1, steady, steady);
+  slot.values.use.stores_nan = true;
+  slot.values.use.written_end = kThreads * 4;
+  run({slot});
+  EXPECT_THAT(verdicts(), ElementsAre("fault nan 1 0 0 16"));
+}
+
 TEST_F(Snapshots, IndependentFaultsAreEachListed) {
   const Floats first = numbers(2, kThreads, 9, 10);
   run({output(1, numbers(1), first)});
@@ -279,11 +326,11 @@ TEST_F(Snapshots, ARunThatWasCutShortIsNoAnswer) {
   EXPECT_THAT(found.coverage.shortfall, HasSubstr("cut short"));
 }
 
-TEST_F(Snapshots, AScriptWhoseChildCrashedIsNoAnswer) {
+TEST_F(Snapshots, AProgramThatFailedIsNoAnswer) {
   run({output(1, numbers(0), numbers(1))});
   finish();
-  sql(path, "INSERT INTO info VALUES ('exit_status', '139')");
-  EXPECT_THAT(list_faults(Reader(path)).coverage.shortfall, HasSubstr("cut short"));
+  sql(path, "INSERT INTO info VALUES ('exit_status', '1')");
+  EXPECT_THAT(list_faults(Reader(path)).coverage.shortfall, HasSubstr("exit status 1"));
 }
 
 TEST_F(Snapshots, TheFaultsViewIsOnlyACache) {

@@ -59,6 +59,8 @@ TEST_F(LayerFaults, ANanThatIsOnlyReadIsAWarning) { expect_one("loop_absorbed_na
 
 TEST_F(LayerFaults, IntegersInAStructAreNoNans) { expect_sound("loop_sound_struct"); }
 TEST_F(LayerFaults, AMaskIsNoFault) { expect_sound("loop_mask"); }
+TEST_F(LayerFaults, AnAddedMaskInFp16IsNoFault) { expect_sound("loop_added_mask"); }
+TEST_F(LayerFaults, TheStartOfAMaximumIsNoMask) { expect_one("loop_log_of_zero", "faults", "inf", "1 [0] 1"); }
 TEST_F(LayerFaults, AMaskFromTheHostIsNoFault) { expect_sound("loop_given_mask"); }
 TEST_F(LayerFaults, StaleNansPastTheOutputAreNoFault) { expect_sound("loop_stale_tail"); }
 

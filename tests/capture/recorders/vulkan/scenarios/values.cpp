@@ -167,6 +167,8 @@ Scenarios value_scenarios() {
           {"loop_negative_overflow", three_passes({"scale_to_fp16", -2000})},
           {"loop_near_limit", three_passes({"scale_to_fp16", 1000})},
           {"loop_sound_struct", three_passes({"rays", -1})},
+          {"loop_log_of_zero", three_passes({"log_past_max", 0})},
+          {"loop_added_mask", three_passes({"added_mask", 1})},
           {"loop_mask", three_passes({"causal_mask", 1})},
           {"loop_given_mask", three_passes({"add", 1, ramp_with(-INFINITY)})},
           {"loop_stale_tail", three_passes({"add", 1, ramp(0), filled(NAN, 4 * kBlock)})},
