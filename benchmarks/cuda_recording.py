@@ -65,7 +65,7 @@ class Bench:
         """The programs start together, which is most of their time, and are then measured one by one."""
         program = [*PROGRAM, "launch_bound", "in_turn"]
         record = [self.program, "record", "-o", str(self.folder / "launch_bound.wgcap"), "--force", "--"]
-        commands = {"bare": program, "warpglass": record + program, "torch.profiler": [*program, "profiled"]}
+        commands = {"alone": program, "warpglass": record + program, "torch.profiler": [*program, "profiled"]}
         installed = [str(path) for path in Path("/opt/nvidia").glob("nsight-*/**/target-linux-x64/nsys")]
         if nsys := shutil.which("nsys") or max(installed, default=None):
             flags = ["profile", "-t", "cuda,nvtx", "-s", "none", "--cpuctxsw", "none", "-o", str(self.folder / "nsys")]

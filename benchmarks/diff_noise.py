@@ -42,7 +42,7 @@ class Builder:
         return self.node("Conv", x, weight, self.weight(100, new_channels), strides=[stride] * 2, pads=[size // 2] * 4)
 
     def save(self, path: Path, shape: list[int], output: str) -> None:
-        """Adds the group `probe`: a product whose work follows the dimension k, and changes no other group's."""
+        """Adds the group `probe`: a matmul whose work follows the dimension k, and changes no other group's."""
 
         def tensor(name: str, sizes: list[Any] | None) -> onnx.ValueInfoProto:
             return helper.make_tensor_value_info(name, TensorProto.FLOAT, sizes)

@@ -18,7 +18,7 @@ BLOCK = 32
 
 @dataclass(frozen=True)
 class Sizes:
-    product: int  # the side of both matrices
+    matmul: int  # the side of both matrices
     stream: tuple[int, int]  # of fp32
     vector: int  # the side of the weights
 
@@ -62,10 +62,10 @@ def save(
     case.with_suffix(".onnx").write_bytes(model.SerializeToString())
 
 
-def write_product(case: Path, sizes: Sizes) -> None:
-    side, dtype = sizes.product, np.float16 if case.name.endswith("fp16") else np.float32
+def write_matmul(case: Path, sizes: Sizes) -> None:
+    side, dtype = sizes.matmul, np.float16 if case.name.endswith("fp16") else np.float32
     rows, right = uniform(1, PERIOD, side).astype(dtype), uniform(2, side, side).astype(dtype)
-    nodes = [helper.make_node("MatMul", ["a", "b"], ["y"], "product")]
+    nodes = [helper.make_node("MatMul", ["a", "b"], ["y"], "matmul")]
     save(case, nodes, {"a": repeated(rows, side), "b": right}, {}, rows.astype(float) @ right.astype(float))
 
 
@@ -97,11 +97,11 @@ def write_vector(case: Path, sizes: Sizes) -> None:
     scales = (0.002 + 0.001 * uniform(3, PERIOD, side // BLOCK)).astype(np.float16)
     rows = (codes - 8.0) * scales.repeat(BLOCK, 1)
     if case.name.endswith("fp16"):
-        node = helper.make_node("Gemm", ["x", "weight"], ["y"], "product", transB=1)
+        node = helper.make_node("Gemm", ["x", "weight"], ["y"], "matmul", transB=1)
         weights = {"weight": repeated(rows.astype(np.float16), side)}
     else:
         node = helper.make_node(
-            "MatMulNBits", ["x", "codes", "scales"], ["y"], "product", None, "com.microsoft",
+            "MatMulNBits", ["x", "codes", "scales"], ["y"], "matmul", None, "com.microsoft",
             K=side, N=side, bits=4, block_size=BLOCK,
         )  # fmt: skip
         packed = (codes[:, ::2] | codes[:, 1::2] << 4).reshape(PERIOD, -1, BLOCK // 2)
@@ -110,8 +110,8 @@ def write_vector(case: Path, sizes: Sizes) -> None:
 
 
 WRITERS = {
-    "product-fp16": write_product,
-    "product-fp32": write_product,
+    "matmul-fp16": write_matmul,
+    "matmul-fp32": write_matmul,
     "vector-fp16": write_vector,
     "vector-int4": write_vector,
     "elementwise": write_stream,

@@ -24,7 +24,7 @@ from common import gpu_lock, make_parser, query
 
 MODELS = {"resnet50": "ResNet-50", "bert": "BERT-base"}
 STREAMS = {"elementwise": "Elementwise", "softmax": "Softmax", "layernorm": "Layer norm"}
-CASES = {"product": ["product-fp16", "product-fp32"], "vector": ["vector-fp16", "vector-int4"], "stream": [*STREAMS]}
+CASES = {"matmul": ["matmul-fp16", "matmul-fp32"], "vector": ["vector-fp16", "vector-int4"], "stream": [*STREAMS]}
 TOLERANCES = {"float16": 1e-2, "float32": 1e-5}  # fp32's is too tight for TF32
 START = time.monotonic()
 
@@ -146,8 +146,8 @@ class Benchmark:
                 peers: list[tuple[object, ...]] = [
                     ("compiled", model, batch, small) for model in models for batch in self.batches
                 ]
-                if "product" in parts or "stream" in parts:
-                    peers.append(("libraries", self.sizes.product, 4 * math.prod(self.sizes.stream)))
+                if "matmul" in parts or "stream" in parts:
+                    peers.append(("libraries", self.sizes.matmul, 4 * math.prod(self.sizes.stream)))
                 for values in peers:
                     pool.submit(self.attempt, f"PyTorch's job {values}", self.torch_job, *values)
             # The models come last, when compiling has the least effect on their wall times.
@@ -157,15 +157,15 @@ class Benchmark:
         self.print_table(list(ready))
 
     def print_table(self, names: list[str]) -> None:
-        side, stream_mib = self.sizes.product, 4 * math.prod(self.sizes.stream) / 2**20
+        side, stream_mib = self.sizes.matmul, 4 * math.prod(self.sizes.stream) / 2**20
         titles = {
             f"{model}-{batch}": f"{title}, fp16, batch {batch}: our time over the peer's"
             for model, title in MODELS.items()
             for batch in self.batches
         }
-        titles |= {f"product-{kind}": f"{side}³ {kind} matrix product, of cuBLAS's rate" for kind in ("fp16", "fp32")}
+        titles |= {f"matmul-{kind}": f"{side}³ {kind} matmul, of cuBLAS's rate" for kind in ("fp16", "fp32")}
         titles |= {name: f"{title} over {stream_mib:g} MiB, of copy bandwidth" for name, title in STREAMS.items()}
-        titles["vector-int4"] = f"Matrix-vector product, {self.sizes.vector}² int4 weights: speed-up over fp16 weights"
+        titles["vector-int4"] = f"Matrix times vector, {self.sizes.vector}² int4 weights: speed-up over fp16 weights"
         devices = self.arguments.device
         rows, wall_rows = [["Work", "Peer", *devices], ["---"] * (2 + len(devices))], []
         for name in filter(names.__contains__, titles):

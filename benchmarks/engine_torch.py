@@ -176,8 +176,8 @@ def time_libraries(side: int, copy_bytes: int, folder: Path) -> dict[str, float]
     left_half, right_half = left.half(), right.half()
     source, target = torch.rand(2, copy_bytes // 4, device=DEVICE)
     works: dict[str, Callable[[], object]] = {
-        "product-fp16": lambda: left_half @ right_half,
-        "product-fp32": lambda: left @ right,
+        "matmul-fp16": lambda: left_half @ right_half,
+        "matmul-fp32": lambda: left @ right,
         "copy": lambda: target.copy_(source),
         # In a graph a copy may go to the copy engines, which are slower than a kernel.
         "copy-kernel": lambda: torch.neg(source, out=target),
@@ -187,7 +187,7 @@ def time_libraries(side: int, copy_bytes: int, folder: Path) -> dict[str, float]
     with gpu_lock(folder):
         times = {name: median_ns(work) for name, work in works.items()}
         # Our runs follow a warm-up of this length, in which tensor cores reach the power limit and the clock falls.
-        times["product-fp16-warm"] = median_ns(works["product-fp16"], warm_up_s=0.1)
+        times["matmul-fp16-warm"] = median_ns(works["matmul-fp16"], warm_up_s=0.1)
     times["copy"] = min(times["copy"], times.pop("copy-kernel"))
     return times
 

@@ -38,7 +38,7 @@ def write_deep(path: Path, x: np.ndarray, node_count: int) -> np.ndarray:
 
 
 def write_heavy(path: Path, x: np.ndarray, layers: int) -> np.ndarray:
-    """Square products whose weights lie in one file beside the model."""
+    """Square matmuls whose weights lie in one file beside the model."""
     random, width = np.random.default_rng(2), x.shape[1]
     nodes, weights, last = [], [], "x"
     with path.with_suffix(".data").open("wb") as data:

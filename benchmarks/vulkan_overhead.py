@@ -42,8 +42,8 @@ def measure(command: list[str]) -> Cost:
     return Cost(**json.loads(printed), parent_peak_bytes=peak_bytes, seconds=time.monotonic() - started)
 
 
-def print_cost(name: str, cost: Cost, bare: Cost) -> None:
-    pairs = [(cost.gpu_ns, bare.gpu_ns), (cost.host_ns, bare.host_ns), (cost.background_ns, bare.background_ns)]
+def print_cost(name: str, cost: Cost, alone: Cost) -> None:
+    pairs = [(cost.gpu_ns, alone.gpu_ns), (cost.host_ns, alone.host_ns), (cost.background_ns, alone.background_ns)]
     print(f"{name:<24}" + "".join(f"{ns / 1e3:>9.2f} ({(ns - base) / 1e3:+6.2f})" for ns, base in pairs))
 
 
@@ -64,7 +64,7 @@ def main() -> None:
             return measure([*record, arguments.workload, str(count), mode])
 
         run(20, "plain")  # fills the driver's shader cache, since compiling takes memory
-        bare, stamped = run(few, "plain"), run(few, "stamped")
+        alone, stamped = run(few, "plain"), run(few, "stamped")
         again, again_recorded = run(few, "resubmitted"), run(few, "resubmitted", recorded=True)
         recorded = run(rounds, "plain", recorded=True)
         (passes,) = query(capture, "SELECT count(*) FROM passes WHERE duration_ns > 0")
@@ -73,14 +73,14 @@ def main() -> None:
     if (passes, launches) != (rounds * ROUND, ROUND):
         raise SystemExit(f"the capture holds {passes} timed passes of {launches} launches")
 
-    print(f"{bare.device}: microseconds a dispatch, and in brackets what is added to the bare one")
+    print(f"{alone.device}: microseconds a dispatch, and in brackets what is added to one that runs alone")
     print(f"{'':<24}{'GPU':>18}{'host':>18}{'other threads':>18}")
-    print_cost("bare", bare, bare)
-    print_cost("its own timestamp", stamped, bare)
-    print_cost("recorded", recorded, bare)
-    print_cost("resubmitted, bare", again, again)
+    print_cost("alone", alone, alone)
+    print_cost("its own timestamp", stamped, alone)
+    print_cost("recorded", recorded, alone)
+    print_cost("resubmitted, alone", again, again)
     print_cost("resubmitted, recorded", again_recorded, again)
-    in_program = recorded.peak_bytes - bare.peak_bytes
+    in_program = recorded.peak_bytes - alone.peak_bytes
     print(
         f"{passes:,} passes of {launches:,} launches in {recorded.seconds:.1f} s: {disk_bytes / passes:.1f} bytes each"
         f" on disk, and {(in_program + recorded.parent_peak_bytes) / 1e6:.1f} MB of extra memory"

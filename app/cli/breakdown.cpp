@@ -84,7 +84,10 @@ void note_what_is_missing(const std::vector<RollUp>& rows, RollUpBy by) {
   if (by == RollUpBy::Operator)
     print_note(
         "the capture names no operators; they come from a framework, and are in a trace that covers the CPU too");
-  if (by == RollUpBy::Line) print_note("the capture holds no stacks; a trace has them if it was taken with_stack");
+  if (by == RollUpBy::Line)
+    print_note("the capture has none of your lines; a trace has them if it was taken with_stack");
+  if (by != RollUpBy::Kernel && by != RollUpBy::Kind)
+    print_note("if an earlier release made the capture, record or import it again");
 }
 
 }  // namespace

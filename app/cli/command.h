@@ -37,8 +37,8 @@ class Command {
   virtual void option(const std::string& names, std::optional<int64_t>& value, const std::string& help) = 0;
   // Can be repeated, with one value each time.
   virtual void option(const std::string& names, std::vector<std::string>& values, const std::string& help) = 0;
-  // A flag that stands for `bare` by itself, and takes another value only after '='. Can be repeated.
-  virtual void flag(const std::string& name, std::vector<std::string>& values, const std::string& bare,
+  // A flag that stands for `implied` by itself, and takes another value only after '='. Can be repeated.
+  virtual void flag(const std::string& name, std::vector<std::string>& values, const std::string& implied,
                     const std::string& help) = 0;
   virtual void choice(const std::string& names, std::string& value, const std::vector<std::string>& choices,
                       const std::string& help) = 0;

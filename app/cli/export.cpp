@@ -34,7 +34,7 @@ int export_capture(const Options& options, const Context& context) {
   const bool is_csv = options.format == "csv";
   const Id run = options.run ? reader.run(*options.run).id : (is_csv ? 0 : typical_run(reader));
   if (run == 0 && !is_csv) throw bad_input("{} holds no passes. {}", options.path, why_no_passes(reader));
-  if (run != 0 && reader.run(run).kind == RunKind::Bare)
+  if (run != 0 && reader.run(run).kind == RunKind::Uninstrumented)
     throw bad_input("run {} is uninstrumented, so it has no passes; the view `runs` lists the others", run);
   const int64_t passes = (is_csv ? export_csv : export_trace)(reader, run, options.output, context.progress);
   if (options.output == "-") return 0;

@@ -22,10 +22,12 @@ void index_if_long(const std::string& path, const Context& context) {
 
 void add_index_command(Commands& commands) {
   const auto path = std::make_shared<std::string>();
-  Command& command = commands.add("index", "Make a long capture open quickly, if it is old or its writer was killed");
+  Command& command =
+      commands.add("index", "Make a long capture open quickly; one of an older format is upgraded first");
   command.required("FILE", *path, "The capture");
   command.action([path](const Context& context) {
     if (capture::has_older_format(*path)) {
+      print_note(*path + " is upgraded to the newest format first, which earlier releases cannot open");
       capture::upgrade_capture(*path, *path, false, context.progress);
       capture::cache_faults(*path);
     }

@@ -36,9 +36,9 @@ class ParsedCommand final : public Command {
     app_.add_flag_callback(
         names, [&value] { value = true; }, help);
   }
-  void flag(const std::string& name, std::vector<std::string>& values, const std::string& bare,
+  void flag(const std::string& name, std::vector<std::string>& values, const std::string& implied,
             const std::string& help) override {
-    app_.add_flag(fmt::format("{}{{{}}}", name, bare), values, help);
+    app_.add_flag(fmt::format("{}{{{}}}", name, implied), values, help);
   }
   void required(const std::string& names, std::string& value, const std::string& help) override {
     add(names, help, [&value](const std::string& text) { value = text; }).required();

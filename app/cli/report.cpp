@@ -142,7 +142,7 @@ void print_json(const Reader& reader, const Timing& timing, const std::vector<Bo
   std::vector<std::pair<std::string, Json>> members{
       {"info", Json::object({reader.info().begin(), reader.info().end()})},
       {"complete", reader.complete()},
-      {"latency", to_json(timing.bare)},
+      {"latency", to_json(timing.uninstrumented)},
       {"timed", to_json(timing.timed)},
       {"disturbance", timing.disturbance ? Json(*timing.disturbance) : Json()},
       {"total_ns", timing.total_ns},

@@ -1,10 +1,10 @@
-// `warpglass tiles`: a model of how a product's left operand moves into an Ascend core's L0A, planned or as typed.
+// `warpglass tiles`: a model of how a matmul's left operand moves into an Ascend core's L0A, planned or as typed.
 #include <algorithm>
 
 #include "app/cli/command.h"
 #include "app/cli/output.h"
+#include "capture/code/tiles/matmuls.h"
 #include "capture/code/tiles/plan.h"
-#include "capture/code/tiles/products.h"
 #include "capture/code/tiles/review.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
@@ -21,7 +21,7 @@ constexpr int64_t kPictureRows = 8;
 struct Options {
   std::string path;
   std::optional<int64_t> pass;
-  std::optional<int64_t> product;
+  std::optional<int64_t> matmul;
   std::string shape;
   std::string type;
   std::string layout = "row";
@@ -33,20 +33,20 @@ struct Options {
 };
 
 struct Subject {
-  std::vector<Product> products;
-  size_t product = 0;
+  std::vector<Matmul> matmuls;
+  size_t matmul = 0;
   DType dtype = DType::F16;
   std::optional<Operand> operand;
 };
 
-std::vector<Product> captured_products(const Options& options) {
+std::vector<Matmul> captured_matmuls(const Options& options) {
   if (!options.shape.empty()) throw bad_input("a capture and --shape both give the operand; leave one out");
   const capture::Reader reader(options.path);
   if (!options.pass)
     throw bad_input("--pass ID is needed; `warpglass passes {}` lists them", shell_quoted(options.path));
   const capture::Id group = reader.launch(reader.pass(*options.pass).launch).group;
   try {
-    return products_of(reader, group);
+    return matmuls_of(reader, group);
   } catch (const Error& error) {
     throw Error(error.cause(), fmt::format("{}; choose another pass, or give --shape without a capture", error.what()));
   }
@@ -56,14 +56,13 @@ Subject subject_of(const Options& options) {
   Subject subject;
   Shape shape = options.shape.empty() ? Shape() : read_shape(options.shape);
   if (!options.path.empty()) {
-    subject.products = captured_products(options);
-    subject.product = static_cast<size_t>(options.product.value_or(0));
-    if (subject.product >= subject.products.size())
-      throw bad_input("the group has {}, numbered from 0",
-                      counted(std::ssize(subject.products), "product", "products"));
-    shape = subject.products[subject.product].shape;
-    subject.dtype = subject.products[subject.product].dtype;
-  } else if (options.pass || options.product) {
+    subject.matmuls = captured_matmuls(options);
+    subject.matmul = static_cast<size_t>(options.matmul.value_or(0));
+    if (subject.matmul >= subject.matmuls.size())
+      throw bad_input("the group has {}, numbered from 0", counted(std::ssize(subject.matmuls), "product", "products"));
+    shape = subject.matmuls[subject.matmul].shape;
+    subject.dtype = subject.matmuls[subject.matmul].dtype;
+  } else if (options.pass || options.matmul) {
     throw bad_input("--pass and --product need a capture");
   }
   if (!options.type.empty()) subject.dtype = read_type(options.type);
@@ -107,13 +106,13 @@ Json slots_json(const Slots& slots) {
 }
 
 Json subject_json(const Subject& subject) {
-  std::vector<Json> products;
-  products.reserve(subject.products.size());
-  for (const Product& product : subject.products) {
-    products.push_back(Json::object({{"name", product.name},
-                                     {"shape", Json::array(product.shape)},
-                                     {"dtype", name_of(product.dtype)},
-                                     {"note", product.note}}));
+  std::vector<Json> matmuls;
+  matmuls.reserve(subject.matmuls.size());
+  for (const Matmul& matmul : subject.matmuls) {
+    matmuls.push_back(Json::object({{"name", matmul.name},
+                                    {"shape", Json::array(matmul.shape)},
+                                    {"dtype", name_of(matmul.dtype)},
+                                    {"note", matmul.note}}));
   }
   Json operand;
   if (const std::optional<Operand>& known = subject.operand) {
@@ -129,8 +128,8 @@ Json subject_json(const Subject& subject) {
                             {"padding_share", known->padding_share()}});
   }
   return Json::object({{"model", kModelNotice},
-                       {"products", Json::array(products)},
-                       {"product", products.empty() ? Json() : Json(subject.product)},
+                       {"products", Json::array(matmuls)},
+                       {"product", matmuls.empty() ? Json() : Json(subject.matmul)},
                        {"operand", operand}});
 }
 
@@ -138,13 +137,13 @@ Table start_summary(const Subject& subject) {
   print_line(kModelNotice);
   print_line();
   Table table({"", ""});
-  for (size_t i = 0; i < subject.products.size(); ++i) {
-    const Product& product = subject.products[i];
-    if (i == subject.product) {
-      table.add({"Product", product.name});
-      if (!product.note.empty()) table.add({"", product.note});
+  for (size_t i = 0; i < subject.matmuls.size(); ++i) {
+    const Matmul& matmul = subject.matmuls[i];
+    if (i == subject.matmul) {
+      table.add({"Matmul", matmul.name});
+      if (!matmul.note.empty()) table.add({"", matmul.note});
     } else {
-      table.add({"Also", fmt::format("{}, {}: --product {}", product.name, format_shape(product.shape), i)});
+      table.add({"Also", fmt::format("{}, {}: --product {}", matmul.name, format_shape(matmul.shape), i)});
     }
   }
   table.add({"Operand", subject.operand ? describe(*subject.operand)
@@ -300,10 +299,10 @@ int show_review(const Options& options, Subject subject, const Context& context)
 
 void add_tiles_command(Commands& commands) {
   const auto options = std::make_shared<Options>();
-  Command& command = commands.add("tiles", "Model how a product's left operand would load into an Ascend core's L0A");
+  Command& command = commands.add("tiles", "Model how a matmul's left operand would load into an Ascend core's L0A");
   command.option("FILE", options->path, "A capture, with --pass");
-  command.option("--pass", options->pass, "A pass of a product, an attention or a convolution");
-  command.option("--product", options->product, "Which of the group's products, from 0");
+  command.option("--pass", options->pass, "A pass of a matmul, an attention or a convolution");
+  command.option("--product", options->matmul, "Which of the group's matmuls, from 0");
   command.option("--shape", options->shape, "The operand without a capture: 32x48, or 12x128x64 for a batch");
   command.option("--type", options->type,
                  "half, bfloat16, float, int8, uint8, int32 or uint32 (default: the capture's, else half)");

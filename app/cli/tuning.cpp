@@ -67,7 +67,7 @@ int print_tunings(const std::string& path, const Context& context) {
     Json::object({{"tunings", Json::array(all)}}).print();
     return 0;
   }
-  if (by_code.empty()) print_line("Nothing was tuned. `warpglass run --tune on` tunes products and convolutions.");
+  if (by_code.empty()) print_line("Nothing was tuned. `warpglass run --tune on` tunes matmuls and convolutions.");
   for (const auto& [id, shared] : by_code) {
     if (id != by_code.begin()->first) print_line();
     print_shared(shared);

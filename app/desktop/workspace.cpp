@@ -90,7 +90,7 @@ void Workspace::reset_layout() {
     dock->show();
   }
   resizeDocks({groups_}, {width() * 38 / 100}, Qt::Horizontal);
-  // Its headings and six slots, which a product with quantised weights and a bias has.
+  // Its headings and six slots, which a matmul with quantised weights and a bias has.
   resizeDocks({bindings_}, {std::max(line_height() * 10, height() / 5)}, Qt::Vertical);
   fit_timeline();
 }

@@ -61,10 +61,10 @@ void add_faults(const Reader& reader, std::vector<Finding>& findings) {
 }
 
 void add_latency(const Timing& timing, std::vector<Finding>& findings) {
-  const bool bare = timing.bare.count > 0;
-  const Distribution& runs = bare ? timing.bare : timing.timed;
+  const bool is_uninstrumented = timing.uninstrumented.count > 0;
+  const Distribution& runs = is_uninstrumented ? timing.uninstrumented : timing.timed;
   if (runs.count == 0) return;
-  const std::string_view how = bare ? "with no instrumentation" : "with each pass timed";
+  const std::string_view how = is_uninstrumented ? "with no instrumentation" : "with each pass timed";
   findings.push_back({.kind = "latency",
                       .title = fmt::format("One run takes {}", format_duration(runs.median_ns)),
                       .detail = runs.count == 1
@@ -77,14 +77,14 @@ void add_latency(const Timing& timing, std::vector<Finding>& findings) {
   const bool heavy = std::abs(disturbance) > kHeavyDisturbance;
   constexpr double kClearExcess = 1.1;
   std::string remark = heavy ? " Read the times of short passes as rough." : "";
-  if (disturbance > 0 && timing.steps.size() > 1 && timing.total_ns > kClearExcess * timing.bare.median_ns)
+  if (disturbance > 0 && timing.steps.size() > 1 && timing.total_ns > kClearExcess * timing.uninstrumented.median_ns)
     remark = " Timed passes run one at a time, while independent ones may otherwise overlap." + remark;
   findings.push_back({.kind = "disturbance",
                       .severity = heavy ? Severity::Warning : Severity::Note,
                       .title = fmt::format("With each pass timed, a run is {} {}", percent(std::abs(disturbance)),
                                            disturbance < 0 ? "faster" : "slower"),
                       .detail = fmt::format("{} against {}.{}", format_duration(timing.timed.median_ns),
-                                            format_duration(timing.bare.median_ns), remark)});
+                                            format_duration(timing.uninstrumented.median_ns), remark)});
 }
 
 void add_breakdown(const Reader& reader, const Timing& timing, std::vector<Finding>& findings) {

@@ -35,7 +35,7 @@ class Packer {
   std::string bytes_;
 };
 
-// The bytes may be a stranger's, so all that it gives is far from overflow, or else it throws.
+// The bytes may be untrusted, so all that it gives is far from overflow, or else it throws.
 class Unpacker {
  public:
   explicit Unpacker(std::string bytes) : bytes_(std::move(bytes)) {}

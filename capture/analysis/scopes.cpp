@@ -31,10 +31,12 @@ const std::string& SourceLines::of(Id stack) {
   const auto [line, is_new] = lines_.try_emplace(stack);
   if (!is_new || stack == 0) return line->second;
   const Stack frames = reader_.stack(stack);
-  auto frame = std::ranges::find_if(frames, is_users);
-  // A program built without debug information still has its functions' names.
-  if (frame == frames.end()) frame = frames.begin();
-  if (frame != frames.end()) line->second = describe(*frame);
+  if (const auto frame = std::ranges::find_if(frames, is_users); frame != frames.end()) {
+    line->second = describe(*frame);
+  } else if (!frames.empty() && std::ranges::none_of(frames, &Frame::line)) {
+    // A program built without debug information still has its functions' names.
+    line->second = describe({frames[0].file, 0, frames[0].function.substr(0, frames[0].function.find_first_of("(<"))});
+  }
   return line->second;
 }
 

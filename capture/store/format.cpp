@@ -32,7 +32,7 @@ std::string_view name_of(ScopeKind kind) {
 
 std::string_view name_of(RunKind kind) {
   switch (kind) {
-    case RunKind::Bare: return "bare";
+    case RunKind::Uninstrumented: return "bare";
     case RunKind::Timed: return "timed";
     case RunKind::Values: return "values";
     case RunKind::Recorded: break;
@@ -109,7 +109,7 @@ ScopeKind decode_scope_kind(std::string_view name) {
 }
 
 RunKind decode_run_kind(std::string_view name) {
-  for (const RunKind kind : {RunKind::Bare, RunKind::Timed, RunKind::Values, RunKind::Recorded}) {
+  for (const RunKind kind : {RunKind::Uninstrumented, RunKind::Timed, RunKind::Values, RunKind::Recorded}) {
     if (name_of(kind) == name) return kind;
   }
   throw bad_input("the capture holds a run of the unknown kind '{}'", name);

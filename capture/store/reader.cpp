@@ -310,7 +310,7 @@ std::vector<Term> Reader::definition(Id group) const {
 std::vector<Snapshot> Reader::snapshots(Id pass) const {
   const Pass asked = this->pass(pass);
   std::vector<Snapshot> own = select_snapshots(state_->database, "WHERE s.pass = ? ORDER BY s.slot, s.moment", pass);
-  if (!own.empty() || run(asked.run).kind == RunKind::Recorded) return own;
+  if (!own.empty() || std::ranges::count(runs(), RunKind::Values, &Run::kind) == 0) return own;
   return select_snapshots(
       state_->database,
       "WHERE s.pass = (SELECT p.id FROM snapshot t CROSS JOIN pass p ON p.id = t.pass JOIN run r ON r.id = p.run "

@@ -1,4 +1,4 @@
-// Reads a capture, which may come from a stranger, and never changes what it holds.
+// Reads a capture, which may be untrusted, and never changes what it holds.
 #pragma once
 
 #include <functional>

@@ -192,7 +192,7 @@ struct Launch {
   Id bindings = 0;
 };
 
-enum class RunKind { Bare, Timed, Values, Recorded };
+enum class RunKind { Uninstrumented, Timed, Values, Recorded };
 std::string_view name_of(RunKind kind);
 
 struct Run {

@@ -43,14 +43,14 @@ CodePair::CodePair()
   auto* content = new QWidget;
   auto* column = make_column(content);
   QHBoxLayout* bar = add_bar(column);
-  auto* halves = new QSplitter;
+  auto* panes = new QSplitter;
   for (const size_t side : {kA, kB}) {
     bar->addWidget(make_label(side == kA ? "A" : "B", "heading"));
     bar->addWidget(kernels_[side] = new QComboBox);
     kernels_[side]->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
     kernels_[side]->setMinimumContentsLength(13);
     connect(kernels_[side], &QComboBox::activated, this, [this] { load(); });
-    halves->addWidget(editors_[side] = new CodeEditor);
+    panes->addWidget(editors_[side] = new CodeEditor);
     editors_[side]->setObjectName(side == kA ? "code of A" : "code of B");
     connect(editors_[side]->verticalScrollBar(), &QScrollBar::valueChanged, this, [this, side] { follow(side); });
     connect(editors_[side]->horizontalScrollBar(), &QScrollBar::valueChanged, this, [this, side] { follow(side); });
@@ -67,7 +67,7 @@ CodePair::CodePair()
   unified_->setObjectName("unified code");
 
   auto* pages = new QStackedWidget;
-  pages->addWidget(halves);
+  pages->addWidget(panes);
   pages->addWidget(unified_);
   column->addWidget(pages, 1);
   const auto choose_page = [this, pages] {

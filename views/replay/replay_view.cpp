@@ -59,11 +59,11 @@ ReplayView::ReplayView(Session& shared, const QString& program)
   connect(search, &QLineEdit::textEdited, this, [this](const QString& text) { editor_->find_next(text, true); });
   connect(search, &QLineEdit::returnPressed, this, [this, search] { editor_->find_next(search->text(), false); });
 
-  auto* halves = new QSplitter(Qt::Vertical);
-  column->addWidget(halves, 1);
-  halves->addWidget(editor_);
-  halves->addWidget(table_);
-  halves->setChildrenCollapsible(false);
+  auto* panes = new QSplitter(Qt::Vertical);
+  column->addWidget(panes, 1);
+  panes->addWidget(editor_);
+  panes->addWidget(table_);
+  panes->setChildrenCollapsible(false);
   editor_->setObjectName("edit");
   editor_->setReadOnly(false);
   connect(editor_, &QPlainTextEdit::textChanged, this, [this] { show_state(); });
@@ -190,8 +190,8 @@ void ReplayView::show_lines(std::vector<Row> rows) {
   table_->setVisible(count > 0);
   const int height = count * table_->sizeHintForRow(0) + 6;
   table_->setMinimumHeight(std::clamp(table_->sizeHintForRow(0), 0, std::max(height, 0)));
-  auto* halves = static_cast<QSplitter*>(table_->parentWidget());
-  halves->setSizes({halves->height() - height, height});
+  auto* panes = static_cast<QSplitter*>(table_->parentWidget());
+  panes->setSizes({panes->height() - height, height});
 }
 
 void ReplayView::show_state() {

@@ -53,11 +53,11 @@ SetupView::SetupView(const QString& program, QString captures_folder, Events eve
   column->addWidget(title_ = new ElidedLabel({}, "title"));
   column->addWidget(folder_ = new ElidedLabel({}, "muted"));
   column->addSpacing(10);
-  auto* halves = new QHBoxLayout;
-  halves->setSpacing(12);
-  halves->addWidget(make_form(), 4);
-  halves->addLayout(make_console(), 5);
-  column->addLayout(halves, 1);
+  auto* panes = new QHBoxLayout;
+  panes->setSpacing(12);
+  panes->addWidget(make_form(), 4);
+  panes->addLayout(make_console(), 5);
+  column->addLayout(panes, 1);
 }
 
 QWidget* SetupView::make_form() {

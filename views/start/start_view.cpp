@@ -73,7 +73,7 @@ StartView::StartView(const QString& samples_folder, Actions actions) : actions_(
     QStringList flags;
   };
   bool has_samples = false;
-  for (const Sample& sample : {Sample{"transformer.onnx", "Transformer", "Attention, norms and matrix products"},
+  for (const Sample& sample : {Sample{"transformer.onnx", "Transformer", "Attention, norms and matmuls"},
                                Sample{"cnn.onnx", "Convolutional network", "Convolutions and pooling"},
                                Sample{"overflow.onnx",
                                       "Hidden overflow",
@@ -94,11 +94,11 @@ StartView::StartView(const QString& samples_folder, Actions actions) : actions_(
   history->addWidget(make_label("Recent", "heading"));
   recent_ = add_card(history, 1);
 
-  auto* halves = new QHBoxLayout;
-  halves->setSpacing(24);
-  halves->addLayout(choices, 2);
-  halves->addLayout(history, 3);
-  column->addLayout(halves);
+  auto* panes = new QHBoxLayout;
+  panes->setSpacing(24);
+  panes->addLayout(choices, 2);
+  panes->addLayout(history, 3);
+  column->addLayout(panes);
   column->addWidget(
       make_label("Or drop a model, a program, a capture, a trace or a kernel file anywhere on this window.", "muted"),
       0, Qt::AlignCenter);

@@ -31,7 +31,8 @@ std::pair<std::string, std::string> readable(std::string_view key, const std::st
                                            {"ceiling_tensor_flops_per_second", "tensor ceiling", "FLOP/s"}}) {
     if (key == stored) return {name, format_rate(static_cast<double>(number), unit)};
   }
-  return {std::string(key), key.find("bytes") == std::string_view::npos ? value : format_bytes(number)};
+  constexpr std::array kSizes{"shared_bytes_per_multiprocessor", "reserved_shared_bytes_per_block"};
+  return {std::string(key), std::ranges::count(kSizes, key) == 0 ? value : format_bytes(number)};
 }
 
 // One bar split into shares, over a legend of as many as have a name and fit.
@@ -165,9 +166,9 @@ void SummaryView::add_figures() {
     if (bytes > 0) add("Buffers", std::to_string(shown()->buffer_count), format_bytes(bytes) + " in all");
     return;
   }
-  if (timing.bare.count > 0) {
-    add("Latency", format_duration(timing.bare.median_ns),
-        "median of " + counted(timing.bare.count, "bare run", "bare runs"));
+  if (timing.uninstrumented.count > 0) {
+    add("Latency", format_duration(timing.uninstrumented.median_ns),
+        "median of " + counted(timing.uninstrumented.count, "uninstrumented run", "uninstrumented runs"));
   }
   if (timing.total_ns > 0)
     add("Time in passes", format_duration(timing.total_ns),

@@ -119,11 +119,11 @@ QWidget* TensorView::make_content() {
   });
   connect(model_, &ValueModel::dataChanged, this, &TensorView::show_readout);
 
-  auto* halves = new QSplitter;
-  halves->addWidget(plots_);
-  halves->addWidget(table_);
-  halves->setSizes({5500, 4500});
-  column->addWidget(halves, 1);
+  auto* panes = new QSplitter;
+  panes->addWidget(plots_);
+  panes->addWidget(table_);
+  panes->setSizes({5500, 4500});
+  column->addWidget(panes, 1);
 
   QHBoxLayout* footer = add_bar(column);
   footer->addWidget(statistics_ = new ElidedLabel({}, "muted"));

@@ -31,12 +31,12 @@ Shape shape_in(const QLineEdit& field) {
 
 TilesView::TilesView(Session& shared)
     : View(shared, "Tiles"),
-      product_jobs_([this](const QString& message) { explain_absence(message); }),
+      matmul_jobs_([this](const QString& message) { explain_absence(message); }),
       review_jobs_([this](const QString& message) {
         show_review(nullptr);
         status_->setText(as_sentence(message));
       }),
-      product_(new QComboBox),
+      matmul_(new QComboBox),
       shape_(new QLineEdit("32x48")),
       type_(new QComboBox),
       layout_(new QComboBox),
@@ -49,7 +49,7 @@ TilesView::TilesView(Session& shared)
       problems_(new QListWidget),
       map_(new FractalMap) {
   make_column(this)->addWidget(body_ = new ContentOrReason(make_content()));
-  for (const auto& [widget, name] : std::initializer_list<std::pair<QWidget*, const char*>>{{product_, "product"},
+  for (const auto& [widget, name] : std::initializer_list<std::pair<QWidget*, const char*>>{{matmul_, "matmul"},
                                                                                             {shape_, "shape"},
                                                                                             {type_, "type"},
                                                                                             {layout_, "layout"},
@@ -61,7 +61,7 @@ TilesView::TilesView(Session& shared)
                                                                                             {problems_, "problems"}})
     widget->setObjectName(QString("tiles ") + name);
 
-  connect(product_, &QComboBox::activated, this, [this](int index) { choose_product(index); });
+  connect(matmul_, &QComboBox::activated, this, [this](int index) { choose_matmul(index); });
   for (QLineEdit* field : {shape_, block_shape_}) connect(field, &QLineEdit::textEdited, this, [this] { replan(); });
   for (QComboBox* box : {type_, layout_}) connect(box, &QComboBox::activated, this, [this] { replan(); });
   connect(block_, &QSpinBox::valueChanged, this, [this] { write_plan(); });
@@ -90,10 +90,10 @@ void TilesView::add_controls(QBoxLayout* column) {
   for (const ElementType& type : kTypes) type_->addItem(qs(type.name));
   layout_->addItems({qs(name_of(Layout::RowMajor)), qs(name_of(Layout::ColumnMajor))});
   block_shape_->setPlaceholderText("fill L0A");
-  product_->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
-  product_->setMinimumContentsLength(10);
-  product_->hide();
-  add(product_, {}, "The group's products", 0);
+  matmul_->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
+  matmul_->setMinimumContentsLength(10);
+  matmul_->hide();
+  add(matmul_, {}, "The group's matmuls", 0);
   add(shape_, "Left operand", "Rows and columns, after any batch: 32x48 or 12x128x64", 16);
   add(type_, {}, "The elements' type", 0);
   add(layout_, {}, "The order of the fractals in global memory", 0);
@@ -127,12 +127,12 @@ QWidget* TilesView::make_content() {
   texts->addSpacing(2);
   texts->addWidget(problems_, 2);
 
-  auto* halves = new QSplitter;
-  halves->addWidget(left);
-  halves->addWidget(map_);
-  halves->setChildrenCollapsible(false);
-  halves->setSizes({10'000, 10'000});
-  column->addWidget(halves, 1);
+  auto* panes = new QSplitter;
+  panes->addWidget(left);
+  panes->addWidget(map_);
+  panes->setChildrenCollapsible(false);
+  panes->setSizes({10'000, 10'000});
+  column->addWidget(panes, 1);
 
   QHBoxLayout* foot = add_bar(column);
   foot->addWidget(status_, 1);
@@ -151,40 +151,40 @@ DType TilesView::dtype() const { return kTypes.at(type_->currentIndex()).dtype; 
 void TilesView::selection_changed() {
   const Id launch = session().selection().launch;
   if (launch == 0) {
-    product_jobs_.cancel();
+    matmul_jobs_.cancel();
     return explain_absence("No passes were captured");
   }
   const Id group = shown()->reader.launch(launch).group;
   if (std::exchange(group_, group) == group) return;
-  product_jobs_.start([open = shown(), group](const Progress&) { return products_of(open->reader, group); },
-                      [this](std::vector<Product> products) { show_products(std::move(products)); });
+  matmul_jobs_.start([open = shown(), group](const Progress&) { return matmuls_of(open->reader, group); },
+                     [this](std::vector<Matmul> matmuls) { show_matmuls(std::move(matmuls)); });
 }
 
 void TilesView::explain_absence(const QString& reason) {
-  products_.clear();
-  product_->hide();
+  matmuls_.clear();
+  matmul_->hide();
   body_->show_reason(reason,
-                     "This view models how a product's left operand would load into an Ascend core's L0A. Select a "
-                     "model's matrix product, attention or convolution.");
+                     "This view models how a matmul's left operand would load into an Ascend core's L0A. Select a "
+                     "model's matmul, attention or convolution.");
   body_->offer("Type a shape or calls", [this] {
     body_->show_content();
     replan();
   });
 }
 
-void TilesView::show_products(std::vector<Product> products) {
-  products_ = std::move(products);
-  product_->clear();
-  for (const Product& product : products_) product_->addItem(last_part(qs(product.name)));
-  product_->setVisible(products_.size() > 1);
+void TilesView::show_matmuls(std::vector<Matmul> matmuls) {
+  matmuls_ = std::move(matmuls);
+  matmul_->clear();
+  for (const Matmul& matmul : matmuls_) matmul_->addItem(last_part(qs(matmul.name)));
+  matmul_->setVisible(matmuls_.size() > 1);
   body_->show_content();
-  choose_product(0);
+  choose_matmul(0);
 }
 
-void TilesView::choose_product(int index) {
-  const Product& product = products_.at(index);
-  shape_->setText(qs(format_shape(product.shape)));
-  type_->setCurrentIndex(std::max(0, type_->findText(qs(c_name_of(product.dtype)))));
+void TilesView::choose_matmul(int index) {
+  const Matmul& matmul = matmuls_.at(index);
+  shape_->setText(qs(format_shape(matmul.shape)));
+  type_->setCurrentIndex(std::max(0, type_->findText(qs(c_name_of(matmul.dtype)))));
   replan();
 }
 
@@ -237,11 +237,11 @@ void TilesView::show_review(std::shared_ptr<const Review> review) {
     lines << qs(describe(review_->cost));
   } else if (plan_) {
     lines << qs(describe(plan_->cost()));
-    const Product* product = products_.empty() ? nullptr : &products_.at(product_->currentIndex());
-    if (product != nullptr && shape_->text() == qs(format_shape(product->shape))) {
-      lines << qs(product->note);
-      if (c_name_of(product->dtype).empty())
-        lines << qs(fmt::format("Its own type, {}, cannot be loaded.", name_of(product->dtype)));
+    const Matmul* matmul = matmuls_.empty() ? nullptr : &matmuls_.at(matmul_->currentIndex());
+    if (matmul != nullptr && shape_->text() == qs(format_shape(matmul->shape))) {
+      lines << qs(matmul->note);
+      if (c_name_of(matmul->dtype).empty())
+        lines << qs(fmt::format("Its own type, {}, cannot be loaded.", name_of(matmul->dtype)));
     }
   }
   lines.removeAll(QString());

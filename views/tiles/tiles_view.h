@@ -1,8 +1,8 @@
-// The model of Ascend tile loads: a plan for the selected product or a typed shape, in an editor that checks any calls.
+// The model of Ascend tile loads: a plan for the selected matmul or a typed shape, in an editor that checks any calls.
 #pragma once
 
+#include "capture/code/tiles/matmuls.h"
 #include "capture/code/tiles/plan.h"
-#include "capture/code/tiles/products.h"
 #include "capture/code/tiles/review.h"
 #include "views/common/jobs.h"
 #include "views/common/session.h"
@@ -32,9 +32,9 @@ class TilesView : public View {
  private:
   QWidget* make_content();
   void add_controls(QBoxLayout* column);
-  void show_products(std::vector<tiles::Product> products);
+  void show_matmuls(std::vector<tiles::Matmul> matmuls);
   void explain_absence(const QString& reason);
-  void choose_product(int index);
+  void choose_matmul(int index);
   void replan();
   void write_plan();
   void review_text();
@@ -43,16 +43,16 @@ class TilesView : public View {
   void go_to_line(int line);
   DType dtype() const;
 
-  Jobs product_jobs_;
+  Jobs matmul_jobs_;
   Jobs review_jobs_;
   Id group_ = 0;
-  std::vector<tiles::Product> products_;
+  std::vector<tiles::Matmul> matmuls_;
   std::optional<tiles::Plan> plan_;
   std::shared_ptr<const tiles::Review> review_;
   QString text_;            // What the editor held when it was last reviewed.
   bool is_edited_ = false;  // The user's own calls stay until they ask for the plan again.
 
-  QComboBox* product_;
+  QComboBox* matmul_;
   QLineEdit* shape_;
   QComboBox* type_;
   QComboBox* layout_;

@@ -54,11 +54,11 @@ TuningView::TuningView(Session& shared)
   auto* scroll = new QScrollArea;
   scroll->setWidgetResizable(true);
   scroll->setWidget(words);
-  auto* halves = new QSplitter;
-  halves->addWidget(table_);
-  halves->addWidget(scroll);
-  halves->setSizes({6800, 3200});
-  make_column(this)->addWidget(body_ = new ContentOrReason(halves));
+  auto* panes = new QSplitter;
+  panes->addWidget(table_);
+  panes->addWidget(scroll);
+  panes->setSizes({6800, 3200});
+  make_column(this)->addWidget(body_ = new ContentOrReason(panes));
 }
 
 void TuningView::capture_changed() {
@@ -79,7 +79,7 @@ void TuningView::selection_changed() {
   const Id launch = session().selection().launch;
   if (tunings_->empty() || launch == 0) {
     body_->show_reason("No kernel in this capture was tuned.",
-                       "Tuning times several variants of each product and convolution, and keeps the fastest. "
+                       "Tuning times several variants of each matmul and convolution, and keeps the fastest. "
                        "By default only runs on a GPU are tuned.");
     if (shown()->reader.info("api") == "cpu") return;
     return body_->offer("Set up a run with --tune on", [this] { session().rerun({"--tune", "on"}); });

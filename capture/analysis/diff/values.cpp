@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "capture/analysis/time/timing.h"
 #include "capture/analysis/values/slices.h"
 #include "capture/analysis/values/values.h"
 #include "capture/store/fact_reader.h"
@@ -105,9 +106,8 @@ ValueError compare_written(const Readers& readers, const Both<Value>& values, co
   for (const size_t side : {kA, kB}) {
     const Reader& reader = *readers[side];
     const TensorChange::Place& place = places[side];
-    const bool knows_changes = place.moment == Moment::After &&
-                               reader.snapshot(place.pass, place.slot, Moment::Before) &&
-                               reader.run(reader.pass(place.pass).run).kind == RunKind::Recorded;
+    const bool knows_changes =
+        place.moment == Moment::After && reader.snapshot(place.pass, place.slot, Moment::Before) && !has_steps(reader);
     if (!knows_changes) return compare(readers, values, progress);
     const int64_t width = size_in_bytes(values[side].dtype, 1);
     for (const ByteRange& range : written_ranges(reader, place))
@@ -173,7 +173,7 @@ std::map<std::string_view, const PlannedTensor*> comparable_tensors(const Reader
   }
   std::map<std::string_view, const PlannedTensor*> tensors;
   for (const PlannedTensor& tensor : reader.tensors()) {
-    const bool is_inner = tensor.name.find('#') != std::string::npos && !model_names.contains(tensor.name);
+    const bool is_inner = tensor.kind == "activation" && !model_names.empty() && !model_names.contains(tensor.name);
     if (tensor.kind != "stats" && !is_inner && !(tensor.kind == "weight" && parameters.contains(tensor.id)))
       tensors.emplace(tensor.name, &tensor);
   }

@@ -218,7 +218,8 @@ std::optional<Bottleneck> launch_finding(const Timing& timing, const Gaps& gaps,
   double gaps_ns = gaps.late.total_ns + gaps.queued.total_ns;
   const double short_ns = short_ones.passes >= kLeastShortPasses ? short_ones.at_stake_ns : 0;
   // Timing widens gaps, and uninstrumented runs show how much room there is for them.
-  if (timing.bare.count > 0) gaps_ns = std::min(gaps_ns, std::max(timing.bare.median_ns - gaps.busy_ns, 0.0));
+  if (timing.uninstrumented.count > 0)
+    gaps_ns = std::min(gaps_ns, std::max(timing.uninstrumented.median_ns - gaps.busy_ns, 0.0));
   if (gaps_ns + short_ns <= 0) return std::nullopt;
 
   std::vector<std::string> sentences;
@@ -234,7 +235,8 @@ std::optional<Bottleneck> launch_finding(const Timing& timing, const Gaps& gaps,
                                     format_duration(kShortPassNs), format_duration(short_ones.total_ns)));
   }
   // The time at stake is on the scale of an uninstrumented run, in which passes may overlap.
-  const double busy_ns = timing.bare.count > 0 ? std::min(gaps.busy_ns, timing.bare.median_ns) : gaps.busy_ns;
+  const double busy_ns =
+      timing.uninstrumented.count > 0 ? std::min(gaps.busy_ns, timing.uninstrumented.median_ns) : gaps.busy_ns;
   const bool host_is_slow = gaps.late.total_ns > gaps.queued.total_ns + short_ns;
   const Stretches& worst = host_is_slow || gaps.queued.count == 0 ? gaps.late : gaps.queued;
   return Bottleneck{.kind = "launch_bound",
@@ -286,9 +288,7 @@ Bottleneck copy_finding(const Gaps& gaps) {
           gaps.copies.total_ns,
           "No pass runs during " + counted(gaps.copies.count, "copy or fill", "copies and fills"),
           evidence + ".",
-          name.find("host") != std::string::npos
-              ? "Keep data on the device, or copy it from pinned memory on another queue while passes run."
-              : "Work in place, or copy on another queue while passes run.",
+          "Keep data where it is used, or copy it on another queue while passes run, from pinned memory on the host.",
           gaps.copies.pass};
 }
 
@@ -318,8 +318,8 @@ std::vector<Bottleneck> list_bottlenecks(const Reader& reader, const Timing& tim
       has_true_pace ? find_gaps(reader, timing.typical_run, progress) : Gaps{.busy_ns = roofline.total_ns};
   const double overlap = has_true_pace && gaps.busy_ns > 0 ? timing.whole.total_ns / gaps.busy_ns : 1;
   // Passes that overlap, or that timing has lengthened, add up to more than a run can gain.
-  const double true_ns =
-      timing.bare.count > 0 ? std::min(timing.bare.median_ns, roofline.total_ns) : roofline.total_ns / overlap;
+  const double true_ns = timing.uninstrumented.count > 0 ? std::min(timing.uninstrumented.median_ns, roofline.total_ns)
+                                                         : roofline.total_ns / overlap;
   std::map<Reason, Tally> tallies = tally_causes(reader, roofline, overlap);
   std::vector<Bottleneck> findings;
   for (auto& [cause, tally] : tallies) {
@@ -328,9 +328,9 @@ std::vector<Bottleneck> list_bottlenecks(const Reader& reader, const Timing& tim
       findings.push_back(kernel_finding(cause, tally, reader, roofline));
   }
   // With uninstrumented runs to show the latency, what lies between timed passes is the instrumentation's doing.
-  const bool has_true_gaps = timing.bare.count == 0;
+  const bool has_true_gaps = timing.uninstrumented.count == 0;
   const double least_ns = has_true_gaps ? std::max(kLeastGapsNs, kLeastShare * gaps.working_span_ns())
-                                        : std::max(kLeastNs, kLeastShare * timing.bare.median_ns);
+                                        : std::max(kLeastNs, kLeastShare * timing.uninstrumented.median_ns);
   if (auto finding = launch_finding(timing, gaps, tallies[Reason::Short]); finding && finding->at_stake_ns >= least_ns)
     findings.push_back(std::move(*finding));
   if (has_true_gaps && gaps.long_ones.total_ns >= least_ns) findings.push_back(idle_finding(gaps));

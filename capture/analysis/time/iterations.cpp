@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "capture/analysis/time/period.h"
+#include "capture/analysis/time/timeline.h"
 #include "engine/base/scan.h"
 #include "engine/base/utf8.h"
 
@@ -21,50 +22,80 @@ bool names_an_iteration(const std::string& range) {
   return std::ranges::any_of(kWords, [&](const char* word) { return scan::contains(name, word); });
 }
 
-// The ranges around a scope that mark iterations.
-class Markers {
+// Tells whether a scope lies in an optimiser's step.
+class OptimiserScopes {
  public:
-  struct Around {
-    bool is_in_optimiser = false;
-    Id numbered_range = 0;  // The outermost.
-  };
+  explicit OptimiserScopes(const Reader& reader) : reader_(reader) {}
 
-  explicit Markers(const Reader& reader) : reader_(reader) {}
-
-  Around around(Id innermost) {
+  bool contains(Id innermost) {
     std::vector<Scope> unknown;
     Id id = innermost;
     for (; !known_.contains(id); id = unknown.back().parent) unknown.push_back(reader_.scope(id));
-    Around found = known_[id];
+    bool is_inside = known_[id];
     for (auto scope = unknown.rbegin(); scope != unknown.rend(); ++scope) {
-      const bool is_range = scope->kind == ScopeKind::Range;
-      found.is_in_optimiser |= is_range && scope->name.starts_with("Optimizer.step#");
-      if (is_range && found.numbered_range == 0 && names_an_iteration(scope->name)) found.numbered_range = scope->id;
-      known_[scope->id] = found;
+      is_inside |= scope->kind == ScopeKind::Range && scope->name.starts_with("Optimizer.step#");
+      known_[scope->id] = is_inside;
     }
-    return found;
+    return is_inside;
   }
 
  private:
   const Reader& reader_;
-  std::unordered_map<Id, Around> known_{{0, {}}};
+  std::unordered_map<Id, bool> known_{{0, false}};
+};
+
+// The labels that number the iterations: those of the queue and depth that has the most.
+class NumberedLabels {
+ public:
+  NumberedLabels(const Reader& reader, Id run) {
+    std::map<std::pair<int64_t, int64_t>, std::vector<int64_t>> starts_ns;  // By depth and queue.
+    reader.for_each_label(run, [&](const Label& label) {
+      if (names_an_iteration(label.name)) starts_ns[{label.depth, label.queue}].push_back(label.start_ns);
+    });
+    if (starts_ns.empty()) return;
+    const auto most = std::ranges::max_element(starts_ns, {}, [](const auto& row) { return row.second.size(); });
+    starts_ns_ = std::move(most->second);
+    std::ranges::sort(starts_ns_);
+    is_on_host_ = queue_of(reader, most->first.second).is_host;
+    if (!is_on_host_) return;
+    reader.for_each_event(run, [&](const Event& event) {
+      if (event.kind == "launch" || event.kind == "submit") calls_.emplace_back(event.correlation, event.start_ns);
+    });
+    std::ranges::sort(calls_);
+  }
+
+  // How many had begun when the pass was launched; 0 where that is unknown. So another thread's passes count too.
+  int64_t begun_before(const Pass& pass) const {
+    int64_t time_ns = pass.start_ns;
+    if (is_on_host_) {
+      const auto call = std::ranges::lower_bound(calls_, std::pair(pass.correlation, INT64_MIN));
+      if (call == calls_.end() || call->first != pass.correlation) return 0;
+      time_ns = call->second;
+    }
+    return std::ranges::upper_bound(starts_ns_, time_ns) - starts_ns_.begin();
+  }
+
+ private:
+  std::vector<int64_t> starts_ns_;
+  bool is_on_host_ = false;
+  std::vector<std::pair<int64_t, int64_t>> calls_;  // Correlations and their times.
 };
 
 // The last pass of each iteration, by each basis. It takes one process's passes in order.
 class Ends {
  public:
-  explicit Ends(const Reader& reader) : reader_(reader), markers_(reader) {}
+  Ends(const Reader& reader, const NumberedLabels& labels) : reader_(reader), optimiser_(reader), labels_(labels) {}
 
   void add(const Pass& pass) {
-    const Markers::Around around = markers_.around(pass.scope);
-    if (around.is_in_optimiser && !std::exchange(was_in_optimiser_, true)) by_optimiser_.emplace_back();
-    if (around.is_in_optimiser) by_optimiser_.back() = pass.id;
-    was_in_optimiser_ = around.is_in_optimiser;
+    const bool is_in_optimiser = optimiser_.contains(pass.scope);
+    if (is_in_optimiser && !was_in_optimiser_) by_optimiser_.emplace_back();
+    if (is_in_optimiser) by_optimiser_.back() = pass.id;
+    was_in_optimiser_ = is_in_optimiser;
 
-    // Another thread's passes, such as those of backward, lie outside the range and still belong to it.
-    if (around.numbered_range != 0 && around.numbered_range != std::exchange(last_range_, around.numbered_range))
-      by_ranges_.emplace_back();
+    const int64_t begun = labels_.begun_before(pass);
+    if (begun > begun_labels_) by_ranges_.emplace_back();
     if (!by_ranges_.empty()) by_ranges_.back() = pass.id;
+    begun_labels_ = std::max(begun_labels_, begun);
 
     // Grids are left out, since they grow with a sequence.
     const std::pair key{reader_.launch(pass.launch).kernel, pass.scope};
@@ -85,11 +116,12 @@ class Ends {
 
  private:
   const Reader& reader_;
-  Markers markers_;
+  OptimiserScopes optimiser_;
+  const NumberedLabels& labels_;
   std::vector<Id> by_optimiser_;
   bool was_in_optimiser_ = false;
   std::vector<Id> by_ranges_;
-  Id last_range_ = 0;
+  int64_t begun_labels_ = 0;
   std::map<std::pair<Id, Id>, uint32_t> symbol_numbers_;
   std::vector<uint32_t> symbols_;
   std::vector<Id> passes_;
@@ -162,10 +194,11 @@ std::string_view describe(Iterations::Basis basis) {
 Iterations find_iterations(const Reader& reader, const Timing& timing, const Progress& progress) {
   if (timing.has_steps || timing.typical_run == 0) return {};
   const std::vector<Queue>& queues = reader.queues();
+  const NumberedLabels labels(reader, timing.typical_run);
   std::map<Id, Ends> by_process;
   for_run(reader, timing.typical_run, progress, [&](const Pass& pass) {
     const Id process = pass.queue >= 0 && pass.queue < std::ssize(queues) ? queues[pass.queue].process : 0;
-    by_process.try_emplace(process, reader).first->second.add(pass);
+    by_process.try_emplace(process, reader, labels).first->second.add(pass);
   });
   if (by_process.empty()) return {};
   const auto busiest =

@@ -52,14 +52,18 @@ std::vector<ModuleTime> module_tree(const std::vector<RollUp>& modules, bool fol
     Branch* branch = &root;
     size_t name_start = 0;
     int64_t depth = 0;
-    for (const std::string& own_path : enclosing_modules(module.name)) {
+    std::vector<std::string> levels = enclosing_modules(module.name);
+    // PyTorch's own paths leave the root out.
+    const bool lacks_root = !module.root.empty() && std::ranges::count(levels, module.root) == 0;
+    if (lacks_root) levels.insert(levels.begin(), module.root);
+    for (const std::string& own_path : levels) {
       const std::string path = folds_numbers ? with_numbers_folded(own_path) : own_path;
       branch = &branch->children[path];
       branch->time.path = path;
       branch->time.name = path.substr(std::min(name_start, path.size()));
       branch->time.depth = depth++;
       add(branch->time, module);
-      name_start = path.size() + 1;
+      name_start = lacks_root && depth == 1 ? 0 : path.size() + 1;
     }
     branch->time.self_ns += module.total_ns;
   }

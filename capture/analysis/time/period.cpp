@@ -27,6 +27,11 @@ std::vector<size_t> candidate_periods(const Symbols& symbols) {
   for (const auto& vote : votes) periods.push_back(vote.first);
   std::ranges::stable_sort(periods, std::greater{}, [&](size_t period) { return votes[period] * period; });
   periods.resize(std::min(periods.size(), kMostCandidates));
+  // Where every launch comes several times, the period is among one launch's distances to its earlier places.
+  const size_t probe = symbols.size() * 3 / 4;
+  for (size_t distance = 1; 2 * distance <= symbols.size() && periods.size() < 2 * kMostCandidates; ++distance) {
+    if (symbols[probe - distance] == symbols[probe]) periods.push_back(distance);
+  }
   std::ranges::sort(periods);
   return periods;
 }

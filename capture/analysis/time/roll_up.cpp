@@ -50,6 +50,8 @@ class ScopeRows {
       const Scope scope = reader_.scope(id);
       if (const std::string name = name_in(scope); !name.empty()) {
         places_[id] = rows_.place_of(name);
+        if (std::string& root = rows_[places_[id]].root; root.empty() && kind_ == ScopeKind::Module)
+          root = root_around(scope.kind == kind_ ? id : scope.forward);
       } else {
         unnamed.push_back(id);
         id = scope.parent;
@@ -66,6 +68,15 @@ class ScopeRows {
     if (kind_ == ScopeKind::Operator) return scope.kind == kind_ ? scope.name : "";
     if (scope.kind == kind_) return scope.path;
     return scope.forward != 0 ? reader_.scope(scope.forward).path : "";
+  }
+
+  std::string root_around(Id id) const {
+    std::string root;
+    for (Scope scope; id != 0; id = scope.parent) {
+      scope = reader_.scope(id);
+      if (scope.kind == ScopeKind::Module) root = scope.path;
+    }
+    return root;
   }
 
   const Reader& reader_;

@@ -17,6 +17,7 @@ struct RollUp {
   double total_ns = 0;        // Like Timing::total_ns, a sum of medians over the runs.
   double share = 0;
   std::vector<int64_t> iterations_ns;  // In each of the last steady iterations, where any were given.
+  std::string root;                    // Of a module: the path of the outermost one around it.
 };
 
 struct PassChoice {

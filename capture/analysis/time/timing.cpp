@@ -15,16 +15,16 @@ size_t index_of(Id id) { return static_cast<size_t>(id - 1); }
 double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
 void add_run_figures(const Reader& reader, Timing& timing) {
-  std::vector<int64_t> bare_ns;
+  std::vector<int64_t> uninstrumented_ns;
   std::vector<int64_t> timed_ns;
   for (const Run& run : reader.runs()) {
-    if (run.kind == RunKind::Bare) bare_ns.push_back(run.duration_ns);
+    if (run.kind == RunKind::Uninstrumented) uninstrumented_ns.push_back(run.duration_ns);
     if (is_measured(run)) timed_ns.push_back(run.duration_ns);
   }
-  timing.bare = distribution_of(bare_ns);
+  timing.uninstrumented = distribution_of(uninstrumented_ns);
   timing.timed = distribution_of(timed_ns);
-  if (timing.bare.median_ns > 0 && timing.timed.count > 0 && timing.typical_run != 0)
-    timing.disturbance = timing.timed.median_ns / timing.bare.median_ns - 1;
+  if (timing.uninstrumented.median_ns > 0 && timing.timed.count > 0 && timing.typical_run != 0)
+    timing.disturbance = timing.timed.median_ns / timing.uninstrumented.median_ns - 1;
 }
 
 void add_shares_and_rates(const Reader& reader, Timing& timing) {

@@ -44,10 +44,10 @@ struct GroupTiming {
 struct Timing {
   std::vector<StepTiming> steps;    // In order of execution, as are the groups.
   std::vector<GroupTiming> groups;  // Those that have a pass.
-  Distribution bare;                // Whole runs with no instrumentation.
+  Distribution uninstrumented;      // Whole runs with no instrumentation.
   Distribution timed;               // Whole runs with a timestamp to a pass, or recorded ones.
   double total_ns = 0;              // The sum of the groups' medians.
-  // How much longer a timed run takes than a bare one: 0.25 is a quarter. Needs both kinds, and a pass.
+  // How much longer a timed run takes than an uninstrumented one: 0.25 is a quarter. Needs both kinds, and a pass.
   std::optional<double> disturbance;
   Id typical_run = 0;
   bool has_steps = true;  // As the function below says.

@@ -22,9 +22,9 @@ class Definition {
 
   // A scalar: f32 for a float, or f64 where the group's output is kept so.
   Tensor value_of(Element element);
-  // The single elements that it is made from. A product or a reduction has none.
+  // The single elements that it is made from. A matmul or a reduction has none.
   std::vector<Element> sources_of(Element element);
-  // How many elements a product or a reduction reads for one of its own, and 0 for the rest.
+  // How many elements a matmul or a reduction reads for one of its own, and 0 for the rest.
   int64_t elements_read(ValueId id) const;
   // An element of a tensor in memory, in the tensor's own type. Empty if its bytes were not kept.
   std::optional<Tensor> stored_element(Id tensor, int64_t index);

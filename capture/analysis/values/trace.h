@@ -15,7 +15,7 @@ struct TraceLine {
   Shape index;                   // In that tensor.
   Tensor value;                  // One element.
   std::vector<size_t> operands;  // Earlier lines.
-  int64_t elements_read = 0;     // Of a product or a reduction, whose operands get no lines.
+  int64_t elements_read = 0;     // Of a matmul or a reduction, whose operands get no lines.
   // Where an input's element lies.
   Id stored_in = 0;
   int64_t element = 0;

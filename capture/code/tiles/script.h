@@ -19,7 +19,7 @@ struct TypedCall {
   Call call;
   int line = 0;  // Where it starts, from 1.
   int last_line = 0;
-  int64_t block = 0;  // A mad(...) ends a block: the product has read L0A, and its slots are free again.
+  int64_t block = 0;  // A mad(...) ends a block: the matmul has read L0A, and its slots are free again.
 };
 
 struct Script {

@@ -24,6 +24,7 @@ struct OpenSpan {
   int64_t order = 0;  // Of opening.
   bool is_leaf = false;
   Node forward = 0;
+  Node forward_stack = 0;
   Node stack = 0;  // Of a frame: itself and its callers.
   // Its scope as last worked out, and what that lay in.
   Node scope = 0;
@@ -117,6 +118,8 @@ class Nesting {
       enter_frames_before(open.order);
       context.scope = scope_of(open, context.scope);
       inputs = &open.span.inputs;
+      // A backward operator has the lines of its forward one, unless Python code runs inside it.
+      if (open.forward_stack != 0) context.stack = open.forward_stack;
       if (open.span.stack != 0) stated_stack = open.span.stack;
     }
     enter_frames_before(order);
@@ -156,7 +159,11 @@ class Nesting {
     OpenSpan opened{.order = ++last_order_, .is_leaf = is_work && span.duration_ns > 0};
     if (!stack.empty() && opened.is_leaf) stack.back().is_leaf = false;
     if (span.role == Role::Frame) opened.stack = staging_.tree.frame(stack.empty() ? 0 : stack.back().stack, span.name);
-    if (span.sequence < 0) opened.forward = forward_of(Link::Sequence, -span.sequence, span);
+    if (span.sequence < 0) {
+      const Origin forward = forward_of(Link::Sequence, -span.sequence, span);
+      opened.forward = forward.scope;
+      opened.forward_stack = forward.stack;
+    }
     opened.span = std::move(span);
     stack.push_back(std::move(opened));
     if (is_work) link_innermost(thread);
@@ -167,7 +174,8 @@ class Nesting {
     end_waiting_flows(thread, span);
     if (is_on_device(span)) return;
     if (span.sequence > 0) {
-      const Origin origin{.scope = context_inside(thread, thread.spans.back()).scope};
+      const Origin context = context_inside(thread, thread.spans.back());
+      const Origin origin{.scope = context.scope, .stack = context.stack};
       origins_.add(Link::Sequence, span.sequence, span.lane, span.start_ns, origin);
     }
     if (!can_link(span)) return;
@@ -176,9 +184,9 @@ class Nesting {
     if (span.flow != 0) origins_.add(Link::Flow, span.flow, span.lane, span.start_ns, innermost_as_call(thread));
   }
 
-  Node forward_of(Link link, int64_t id, const StagedSpan& backward) {
-    const Node scope = origins_.find(link, id, backward.start_ns).value_or(Origin()).scope;
-    return staging_.tree.is_operator(scope) ? scope : 0;
+  Origin forward_of(Link link, int64_t id, const StagedSpan& backward) {
+    const Origin found = origins_.find(link, id, backward.start_ns).value_or(Origin());
+    return staging_.tree.is_operator(found.scope) ? found : Origin();
   }
 
   void close(Thread& thread, std::vector<OpenSpan>& stack) {
@@ -261,14 +269,15 @@ class Nesting {
   void bind(Thread& thread, const StagedSpan& point, const StagedSpan& span) {
     if (is_on_device(span)) return staging_.bind_flow(span.lane, span.start_ns, point.flow);
     if (point.kind != kGradientFlow) return;
-    const Node forward = forward_of(Link::Flow, point.flow, point);
-    if (forward == 0 || thread.spans.empty()) return;
+    const Origin forward = forward_of(Link::Flow, point.flow, point);
+    if (forward.scope == 0 || thread.spans.empty()) return;
     // The flow is surer than the sequence number, which each forward thread counts for itself. The engine's span
     // around the backward operator has the same number.
     const int64_t sequence = thread.spans.back().span.sequence;
     for (OpenSpan& open : thread.spans) {
       if (&open != &thread.spans.back() && (sequence >= 0 || open.span.sequence != sequence)) continue;
-      open.forward = forward;
+      open.forward = forward.scope;
+      open.forward_stack = forward.stack;
       open.parent = -1;
     }
   }

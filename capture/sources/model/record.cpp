@@ -130,11 +130,11 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   // The uninstrumented runs come first, so that no profiling library is even loaded during them.
   const int64_t count = options.runs.value_or(default_runs(warm_up(*runner, device, writing)));
   std::vector<Id> last_passes;
-  for (const RunKind kind : {RunKind::Bare, RunKind::Timed}) {
+  for (const RunKind kind : {RunKind::Uninstrumented, RunKind::Timed}) {
     // Its first run pays for setting the instrumentation up.
     if (kind == RunKind::Timed && !is_software(device)) runner->run(true);
     for (int64_t run = 0; run < count; ++run) {
-      writing("Timing", kind == RunKind::Bare ? run : count + run, 2 * count);
+      writing("Timing", kind == RunKind::Uninstrumented ? run : count + run, 2 * count);
       last_passes = runs.add(kind, runner->run(kind == RunKind::Timed));
     }
   }

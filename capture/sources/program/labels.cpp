@@ -47,7 +47,7 @@ Labels::Innermost Labels::enter(int64_t queue, const spool::Pass& pass) {
   if (open.empty()) return {};
   OpenLabel& innermost = open.back();
   extend(innermost.label, pass.start_ns + pass.duration_ns);
-  if (innermost.ids.group == 0) innermost.ids.group = recording_.group(scope_name(innermost.label.name), "label");
+  if (innermost.ids.group == 0) innermost.ids.group = recording_.label_group(scope_name(innermost.label.name));
   return innermost.ids;
 }
 

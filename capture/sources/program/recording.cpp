@@ -45,6 +45,12 @@ Id Recording::group(const std::string& name, const std::string& kind) {
   return id;
 }
 
+// Labels such as "frame 1234" would otherwise give every turn of a loop launches of its own, which readers hold.
+Id Recording::label_group(const std::string& name) {
+  constexpr size_t kMostLaunches = 20'000;
+  return launches_.size() < kMostLaunches || groups_.contains({name, "label"}) ? group(name, "label") : 0;
+}
+
 // Passes with and without arguments stay apart, since a pass that names none has those of its launch.
 Id Recording::launch(Launch launch, const std::string& name, int64_t slot_count) {
   const Extent& grid = launch.grid;

@@ -21,6 +21,8 @@ class Recording {
   // Each of these gives the same id for the same thing, whichever process asks.
   Id kernel(const spool::Kernel& kernel, const std::vector<const spool::Code*>& code);
   Id group(const std::string& name, const std::string& kind);
+  // 0 for a new label once there are very many launches.
+  Id label_group(const std::string& name);
   Id launch(Launch launch, const std::string& name, int64_t slot_count);
 
   Id add_device(Id process, const spool::Device& device);

@@ -77,7 +77,8 @@ TEST_F(Breakdown, IterationsHaveTheirWallTime) {
   EXPECT_EQ(iterations[2]["wall_ns"], 1'000'000);
   EXPECT_EQ(iterations[2]["compute_ns"], 300'000);
   EXPECT_EQ(iterations[2]["host_late_ns"], 700'000);
-  EXPECT_THAT(run("report c.wgcap --by iteration"), HasSubstr("net.py:20 in forward"));
+  EXPECT_THAT(run("report c.wgcap --by iteration"),
+              testing::AllOf(HasSubstr("numbered ranges"), HasSubstr("net.py:20 in forward")));
 }
 
 }  // namespace

@@ -59,11 +59,11 @@ TEST_F(DiffCommand, TheToleranceGateLooksAtEveryOutput) {
 
 TEST_F(DiffCommand, AlignsRunsThatDifferInDeviceFusionAndWeights) {
   ModelWriter model;
-  const std::string product = model.node("fc", "MatMul", {model.input("x", DType::F32, {4, 64}), "w"});
+  const std::string matmul = model.node("fc", "MatMul", {model.input("x", DType::F32, {4, 64}), "w"});
   std::vector<double> weights(size_t{64} * 32);
   for (size_t i = 0; i < weights.size(); ++i) weights[i] = std::sin(static_cast<double>(i * i));
   model.initializer("w", tensor_from_reals(DType::F32, {64, 32}, weights));
-  model.output(model.node("y", "Softmax", {model.node("act", "Tanh", {product})}));
+  model.output(model.node("y", "Softmax", {model.node("act", "Tanh", {matmul})}));
   model.save(dir / "model.onnx");
   run("run model.onnx -o fused --runs 3 --outputs plain");
   run("run model.onnx -o unfused --runs 3 --no-fuse --device cpu");

@@ -13,7 +13,7 @@ using testing::HasSubstr;
 
 constexpr const char* kPath = WG_FIXTURES "/h100_pytorch.wgcap";
 // Two fills and four steps of 53 kernels come before the inspected step.
-constexpr int kProduct = 215;
+constexpr int kMatmul = 215;
 constexpr int kDoubling = 216;
 constexpr int kRoot = 217;
 
@@ -50,7 +50,7 @@ TEST_F(H100, TheReportSumsTheUndisturbedPasses) {
   EXPECT_EQ(with(report["groups"], "name", "step")["pass_count"], 3 * 53);
 }
 
-TEST_F(H100, FindingsNameTheTinyKernelsTheStreamAndTheProduct) {
+TEST_F(H100, FindingsNameTheTinyKernelsTheStreamAndTheMatmul) {
   const nlohmann::json findings = json(on_capture("report"))["findings"];
   // The four timed steps, and the inspected one at its counters' time.
   const auto time_of = [](int pass) {
@@ -62,7 +62,7 @@ TEST_F(H100, FindingsNameTheTinyKernelsTheStreamAndTheProduct) {
     return sql(query.c_str());
   };
   EXPECT_NEAR(with(findings, "kind", "memory_bound")["at_stake_ns"], time_of(kDoubling), 1);
-  EXPECT_NEAR(with(findings, "kind", "arithmetic_bound")["at_stake_ns"], time_of(kProduct), 1);
+  EXPECT_NEAR(with(findings, "kind", "arithmetic_bound")["at_stake_ns"], time_of(kMatmul), 1);
 
   // Each tiny addition but a step's first follows another, and Python is slower than either.
   const double between_additions_ns =
@@ -79,10 +79,10 @@ TEST_F(H100, FindingsNameTheTinyKernelsTheStreamAndTheProduct) {
 
 TEST_F(H100, CountersAgreeWithTheProgramsArithmetic) {
   const nlohmann::json points = json(on_capture("roofline"))["points"];
-  const nlohmann::json product = with(points, "pass", kProduct);
-  EXPECT_NEAR(product["flops"].get<double>() / (2.0 * 4096 * 4096 * 4096), 1, 0.01);
-  EXPECT_EQ(product["bound"], "arithmetic");
-  EXPECT_EQ(product["pass_count"], 5);
+  const nlohmann::json matmul = with(points, "pass", kMatmul);
+  EXPECT_NEAR(matmul["flops"].get<double>() / (2.0 * 4096 * 4096 * 4096), 1, 0.01);
+  EXPECT_EQ(matmul["bound"], "arithmetic");
+  EXPECT_EQ(matmul["pass_count"], 5);
 
   // 2^26 floats are read and written. Up to 50 MB of them stay in L2.
   const nlohmann::json doubling = with(points, "pass", kDoubling);

@@ -74,11 +74,11 @@ class Replaying : public ProgramOnApi {
 INSTANTIATE_TEST_SUITE_P(Apis, Replaying, testing::Values("vulkan", "cuda"),
                          [](const auto& test) { return test.param; });
 
-TEST_P(Replaying, ReproducesAProductWithPackedWeightsAndBothPassesOfALongSoftmax) {
+TEST_P(Replaying, ReproducesAMatmulWithPackedWeightsAndBothPassesOfALongSoftmax) {
   ModelWriter model;
-  const std::string product =
-      model.node("product", "MatMul", {model.input("x", DType::F32, {3, 64}), model.weights("w", {64, 9001}, 1)});
-  model.output(model.node("y", "Softmax", {product}));
+  const std::string matmul =
+      model.node("matmul", "MatMul", {model.input("x", DType::F32, {3, 64}), model.weights("w", {64, 9001}, 1)});
+  model.output(model.node("y", "Softmax", {matmul}));
   model.save(dir / "model.onnx");
   profile("model.onnx", "--precision fp16 --weights int4");
   EXPECT_EQ(capture::Reader(dir / "a.wgcap").launches().size(), 3);

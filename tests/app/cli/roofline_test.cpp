@@ -17,12 +17,12 @@ TEST_F(RooflineCommand, ListsPointsAndCounters) {
                     HasSubstr("and 2 more")));
   const nlohmann::json result = json("roofline a.wgcap");
   EXPECT_EQ(result["ceilings"]["tensor_flops_per_second"], 1e14);
-  const nlohmann::json& product = result["points"].at(1);
-  EXPECT_EQ(product["pass"], 2);
-  EXPECT_EQ(product["flops_per_byte"], 700);
-  EXPECT_EQ(product["bound"], "arithmetic");
-  EXPECT_EQ(product["counters"]["dram_read_bytes"], 15e6);
-  EXPECT_TRUE(product["counters"]["sm_percent"].is_null());
+  const nlohmann::json& matmul = result["points"].at(1);
+  EXPECT_EQ(matmul["pass"], 2);
+  EXPECT_EQ(matmul["flops_per_byte"], 700);
+  EXPECT_EQ(matmul["bound"], "arithmetic");
+  EXPECT_EQ(matmul["counters"]["dram_read_bytes"], 15e6);
+  EXPECT_TRUE(matmul["counters"]["sm_percent"].is_null());
   EXPECT_THAT(run("roofline a.wgcap --top -1", 2), HasSubstr("--top"));
 }
 

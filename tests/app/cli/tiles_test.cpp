@@ -1,5 +1,5 @@
 #include "tests/app/cli/program.h"
-#include "tests/support/made_up_products.h"
+#include "tests/support/made_up_matmuls.h"
 
 namespace wg {
 namespace {
@@ -45,7 +45,7 @@ TEST_F(TilesCommand, RefusesBadInput) {
 }
 
 TEST_F(TilesCommand, FindsTheLeftOperandsOfCapturedGroups) {
-  write_products_capture(dir / "a.wgcap");
+  write_matmuls_capture(dir / "a.wgcap");
   const nlohmann::json attention = json("tiles a.wgcap --pass 1 --product 1");
   EXPECT_EQ(attention["products"][0]["shape"], nlohmann::json({2, 3, 20, 8}));
   EXPECT_EQ(attention["operand"]["batch"], 6);
@@ -54,10 +54,10 @@ TEST_F(TilesCommand, FindsTheLeftOperandsOfCapturedGroups) {
   EXPECT_EQ(attention["bytes"], 6 * 32 * 48 * 2);
   // Two images of 7x7 output pixels; each of two groups has 3 channels of 3x3 taps.
   EXPECT_THAT(run("tiles a.wgcap --pass 2"), AllOf(HasSubstr("2 matrices of 98x27 half"), HasSubstr("im2col")));
-  EXPECT_THAT(run("tiles a.wgcap --pass 3", 2), HasSubstr("no matrix product"));
-  EXPECT_THAT(run("tiles a.wgcap --pass 1 --product 2", 2), HasSubstr("2 products"));
+  EXPECT_THAT(run("tiles a.wgcap --pass 3", 2), HasSubstr("no matmul"));
+  EXPECT_THAT(run("tiles a.wgcap --pass 1 --product 2", 2), HasSubstr("2 matmuls"));
   // The reference stores every float as f64, which leaves the model's own type.
-  write_products_capture(dir / "b.wgcap", DType::F64);
+  write_matmuls_capture(dir / "b.wgcap", DType::F64);
   EXPECT_EQ(json("tiles b.wgcap --pass 1 --product 1")["operand"]["type"], "float");
 }
 

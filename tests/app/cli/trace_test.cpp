@@ -74,13 +74,13 @@ TEST_F(Tracing, ShowsEachFusedNodeThroughViewsAndBroadcasts) {
   EXPECT_THAT(run("tensor a.wgcap x --trace 0", 2), HasSubstr("no pass writes 'x'"));
 }
 
-TEST_F(Tracing, ShowsAProductOverflowOnlyAsItIsStored) {
-  const std::string product = model.node("product", "MatMul", {"x", reals("w", {2, 2}, {1, 300, 1, 100})});
-  const std::string biased = model.node("biased", "Add", {product, reals("b", {2}, {0, 5})});
+TEST_F(Tracing, ShowsAMatmulOverflowOnlyAsItIsStored) {
+  const std::string matmul = model.node("matmul", "MatMul", {"x", reals("w", {2, 2}, {1, 300, 1, 100})});
+  const std::string biased = model.node("biased", "Add", {matmul, reals("b", {2}, {0, 5})});
   model.output(model.node("y", "MatMul", {biased, "w"}));
   capture({1, 2}, {200, 100}, "--precision fp16");
   EXPECT_THAT(trace("biased --trace 0,1"),
-              testing::IsSupersetOf({"product = 70000.0", "biased = 70005.0", "biased = \"Inf\""}));
+              testing::IsSupersetOf({"matmul = 70000.0", "biased = 70005.0", "biased = \"Inf\""}));
   EXPECT_THAT(run("tensor a.wgcap biased --trace 0,1"), HasSubstr("The device wrote Inf."));
 }
 

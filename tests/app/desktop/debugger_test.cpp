@@ -1,4 +1,4 @@
-// The window as a debugger: the graph, faults, references, errors, traces and cures.
+// The window as a debugger: the graph, faults, references, errors, traces and fixes.
 #include <gmock/gmock.h>
 
 #include <QComboBox>
@@ -54,7 +54,7 @@ class Debugger : public Window {
     model.input("x", DType::F32, {"batch", int64_t{3}});
     model.initializer("w", tensor_from_reals(DType::F32, {3, 3}, {1, 0, 0, 0, 1, 0, 0, 0, 2}));
     model.initializer("gain", tensor_from_reals(DType::F32, {}, {1000}));
-    model.node("it's big", "Mul", {model.node("product", "MatMul", {"x", "w"}), "gain"});
+    model.node("it's big", "Mul", {model.node("matmul", "MatMul", {"x", "w"}), "gain"});
     model.output(model.node("root", "Sqrt", {"it's big"}));
     model.save(folder / "my model.onnx");
     write_npy(folder / "x.npy", tensor_from_reals(DType::F32, {2, 3}, {1, 2, 45, -4, 5, 3}));
@@ -115,7 +115,7 @@ TEST_F(Debugger, TheTraceFollowsTheCellAndLeadsBackToTheWriter) {
   QTreeView* trace = table_of("Trace");
   const QModelIndex input = trace->model()->index(static_cast<int>(std::ranges::find(values, "5") - values.begin()), 1);
   double_click(trace->viewport(), trace->visualRect(input).center());
-  EXPECT_EQ(current_group(), "product");
+  EXPECT_EQ(current_group(), "matmul");
   EXPECT_EQ(readout(), "[1, 1] = 5");
   EXPECT_EQ(column_of("Trace", 2).front(), "matmul over 3");
 }
@@ -133,7 +133,7 @@ TEST_F(Debugger, AnInputLeadsToItsWriterAtTheSameElement) {
   EXPECT_THAT(reason("Trace"), HasSubstr("does not say what 'softmax' computes"));
 }
 
-TEST_F(Debugger, TheCureIsSetUpFromTheCapturesOwnCommandAndWorks) {
+TEST_F(Debugger, TheFixIsSetUpFromTheCapturesOwnCommandAndWorks) {
   run_faulty_model(false);
   const std::string first = window.session().capture()->reader.path();
   // The form no longer holds that run.
@@ -163,7 +163,7 @@ TEST_F(Debugger, ACheckedRunShowsReferencesDifferencesAndErrors) {
   click(plot, {plot->width() - 40, 60});
   EXPECT_EQ(current_group(), "root");
   click(plot, {70, 60});
-  EXPECT_EQ(label("error readout"), "product  ·  local 0  ·  accumulated 0");
+  EXPECT_EQ(label("error readout"), "matmul  ·  local 0  ·  accumulated 0");
 
   press(Qt::Key_F10);
   press(Qt::Key_F10);

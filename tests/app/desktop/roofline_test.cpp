@@ -54,7 +54,7 @@ TEST_F(RooflineWindow, FollowsAndMovesTheSelection) {
   EXPECT_THAT(words_of("Roofline"), AllOf(HasSubstr("hardware counters"), HasSubstr("700 FLOP/B")));
 
   plot()->replot();
-  // The stream has the least intensity, and the product the most arithmetic.
+  // The stream has the least intensity, and the matmul the most arithmetic.
   EXPECT_LT(plot()->centre_of(0).x(), plot()->centre_of(2).x());
   EXPECT_LT(plot()->centre_of(1).y(), plot()->centre_of(0).y());
   click(plot(), plot()->centre_of(2).toPoint());

@@ -7,7 +7,7 @@
 #include <QSpinBox>
 
 #include "tests/app/desktop/window.h"
-#include "tests/support/made_up_products.h"
+#include "tests/support/made_up_matmuls.h"
 #include "views/tiles/fractal_map.h"
 
 namespace wg {
@@ -68,12 +68,12 @@ TEST_F(TilesWindow, PlansAndChecksCallsWithNoCapture) {
 }
 
 TEST_F(TilesWindow, FollowsTheSelection) {
-  write_products_capture(folder / "a.wgcap");
+  write_matmuls_capture(folder / "a.wgcap");
   window.open(qs(folder / "a.wgcap"));
   settle();
   click_tab("Tiles");
   EXPECT_THAT(label("totals"), HasSubstr("6 matrices of 20x8 half"));
-  QTest::keyClick(named(*scope, "tiles product"), Qt::Key_Down);
+  QTest::keyClick(named(*scope, "tiles matmul"), Qt::Key_Down);
   named<QSpinBox>(*scope, "tiles block")->setValue(2);
   settle();
   EXPECT_THAT(label("totals"), AllOf(HasSubstr("20x40 half"), HasSubstr("computes this operand")));
@@ -84,7 +84,7 @@ TEST_F(TilesWindow, FollowsTheSelection) {
   press(Qt::Key_F10);
   EXPECT_FALSE(map()->isVisible());
   EXPECT_TRUE(std::ranges::any_of(named(window, "Tiles")->findChildren<QLabel*>(), [](const QLabel* reason) {
-    return reason->isVisible() && reason->text().contains("'relu' has no matrix product");
+    return reason->isVisible() && reason->text().contains("'relu' has no matmul");
   }));
   click_link("Tiles", "Type a shape or calls");
   EXPECT_TRUE(editor()->isVisible());

@@ -24,7 +24,7 @@ TEST_F(Window, RunsAModelAndShowsAKnownValue) {
   ModelWriter model;
   model.input("x", DType::F32, {"batch", int64_t{3}});
   model.initializer("w", tensor_from_reals(DType::F32, {3, 2}, {1, -1, 10, -2, 100, 0.5}));
-  model.output(model.node("y", "Relu", {model.node("product", "MatMul", {"x", "w"})}));
+  model.output(model.node("y", "Relu", {model.node("matmul", "MatMul", {"x", "w"})}));
   model.save(folder / "tiny model.onnx");
   write_npy(folder / "x.npy", tensor_from_reals(DType::F32, {2, 3}, {1, 2, 3, 4, 5, 6}));
 

@@ -35,7 +35,7 @@ TEST_F(Analysis, TimingLeavesOutTheValuesRun) {
   write_example(path);
   const Reader reader(path);
   const Timing timing = analyse_timing(reader);
-  EXPECT_EQ(timing.bare.median_ns, 800);
+  EXPECT_EQ(timing.uninstrumented.median_ns, 800);
   EXPECT_EQ(timing.disturbance, 0.25);
   EXPECT_EQ(timing.typical_run, 5);
   EXPECT_EQ(launch_samples_ns(reader, 1), (std::vector<int64_t>{100, 200, 500}));
@@ -128,7 +128,7 @@ TEST_F(Analysis, BytesCanBeReadAsAnotherType) {
 
 TEST_F(Analysis, OneRunHasNoSpreadAndNoPassesNoDisturbance) {
   Writer writer(path);
-  writer.add_run(RunKind::Bare, 100);
+  writer.add_run(RunKind::Uninstrumented, 100);
   writer.add_run(RunKind::Timed, 300);
   writer.finish();
   const Reader reader(path);
@@ -139,7 +139,7 @@ TEST_F(Analysis, OneRunHasNoSpreadAndNoPassesNoDisturbance) {
 
 TEST_F(Analysis, AFusedTensorLeadsToItsGroup) {
   Writer writer(path);
-  const Id group = writer.add_group({.name = "fc", .nodes = {writer.add_node({.name = "fc", .outputs = {"product"}})}});
+  const Id group = writer.add_group({.name = "fc", .nodes = {writer.add_node({.name = "fc", .outputs = {"matmul"}})}});
   const Id launch = writer.add_launch({.group = group, .kernel = writer.add_kernel({})});
   writer.finish();
   const std::vector<SearchHit> hits = search_names(Reader(path), "prod", 10);

@@ -74,7 +74,7 @@ inline void write_model(const std::string& path, const std::vector<Work>& works,
       writer.add_snapshot(pass, 1, Moment::After, add_reals(writer, works[step].result, making.keep_bytes));
     }
     writer.set_run_duration(run, total_ns);
-    if (is_timed) writer.add_run(RunKind::Bare, total_ns);
+    if (is_timed) writer.add_run(RunKind::Uninstrumented, total_ns);
   }
   if (making.finish) writer.finish();
 }

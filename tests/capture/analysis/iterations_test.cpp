@@ -39,6 +39,7 @@ TEST(Period, IterationsAreToldFromTheirLayersAndFromSetUp) {
   EXPECT_THAT(ends_of("abcd"
                       "abcd"),
               ElementsAre(3, 7));
+  EXPECT_THAT(ends_of("aabbaabbaabb"), ElementsAre(3, 7, 11));
   EXPECT_THAT(ends_of("aaa"), ElementsAre(0, 1, 2));
 }
 
@@ -67,7 +68,7 @@ class TrainingLoop : public testing::Test {
     int64_t correlation = 0;
     for (int64_t turn = 0, base_ns = 0; turn < 6; ++turn, base_ns += 800) {
       if (turn == 1) base_ns += 10'000;
-      const Id outer = outer_range.empty() ? 0 : writer.add_scope({.name = outer_range + std::to_string(turn)});
+      if (!outer_range.empty()) writer.add_label({run, outer_range + std::to_string(turn), 0, base_ns, 800});
       const auto add = [&](size_t kernel, int64_t call_ns, int64_t start_ns, int64_t end_ns, Id scope) {
         writer.add_event({run, "launch", "", 9, base_ns + call_ns, 1, 0, ++correlation});
         const Stack stack{{"/env/site-packages/torch/nn/linear.py", 5, "f"},
@@ -81,13 +82,13 @@ class TrainingLoop : public testing::Test {
                          .scope = scope,
                          .stack = writer.add_stack(stack)});
       };
-      if (turn == 0) add(0, 0, 100, 300, outer);
-      add(0, 290, 300, 400, outer);
+      if (turn == 0) add(0, 0, 100, 300, 0);
+      add(0, 290, 300, 400, 0);
       add(1, 310, 410, 610, 0);
       add(2, 320, 500, 700, 0);
       writer.add_event({run, "copy", "device to host", 0, base_ns + 700, 30, 4});
       writer.add_event({run, "wait", "", 9, base_ns + 330, 405});
-      add(3, 740, 750, 800, writer.add_scope({.parent = outer, .name = optimiser_range}));
+      add(3, 740, 750, 800, writer.add_scope({.name = optimiser_range}));
     }
     writer.finish();
   }
@@ -154,6 +155,15 @@ TEST_F(TrainingLoop, LinesHaveTheirTimeInEachSteadyIteration) {
   EXPECT_EQ(lines[2].name, "train.py:10 in step");
   EXPECT_EQ(lines[2].total_ns, 200 + 6 * 100);
   EXPECT_THAT(lines[2].iterations_ns, ElementsAre(100, 100, 100, 100));
+}
+
+TEST(ModuleTree, ARootHoldsModulesWhosePathsLeaveItOut) {
+  const std::vector<ModuleTime> tree = module_tree(
+      {{.name = "head", .total_ns = 3, .root = "Net"}, {.name = "Net", .total_ns = 1, .root = "Net"}}, false);
+  ASSERT_EQ(tree.size(), 2U);
+  EXPECT_EQ(tree[0].total_ns, 4);
+  EXPECT_EQ(tree[1].name, "head");
+  EXPECT_EQ(tree[1].depth, 1);
 }
 
 TEST(ModuleTree, TotalsHoldTheInnerModulesAndNumbersFold) {

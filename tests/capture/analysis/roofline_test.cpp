@@ -63,9 +63,9 @@ TEST_F(Speed, CountersPlaceEachKernelUnderItsCeiling) {
   EXPECT_DOUBLE_EQ(stream.bytes_per_second(), 800e9);
   EXPECT_DOUBLE_EQ(stream.flops_per_byte(), 0.25);
   EXPECT_DOUBLE_EQ(stream.fp32_share, 0.02);
-  const Work& product = roofline.workloads[1].work;
-  EXPECT_DOUBLE_EQ(product.flops_per_byte(), 700);
-  EXPECT_DOUBLE_EQ(product.tensor_share, 0.7);
+  const Work& matmul = roofline.workloads[1].work;
+  EXPECT_DOUBLE_EQ(matmul.flops_per_byte(), 700);
+  EXPECT_DOUBLE_EQ(matmul.tensor_share, 0.7);
   EXPECT_THAT(describe_basis(roofline), AllOf(HasSubstr("hardware counters"), HasSubstr("1 of 4")));
   // The 50 ms that each counted pass seems to take enter nothing.
   EXPECT_THAT(list_bottlenecks(reader, timing),
@@ -77,9 +77,9 @@ TEST_F(Speed, CountersPlaceEachKernelUnderItsCeiling) {
 TEST_F(Speed, AModelHasCountersWhereTheyWereReadAndCountsElsewhere) {
   const Id counted = run.launch("counted", {}, {.flops = 1, .bytes = 1});
   const Id cached = run.launch("cached", {}, {.flops = 1'000'000, .bytes = 150'000'000});
-  const Id product = run.launch("product", {.matrix_units = true}, {.flops = 2'000'000'000, .bytes = 1'000'000});
-  add_model_run(RunKind::Timed, {{cached, 100 * kUs}, {product, 50 * kUs}, {counted, 20 * kUs}});
-  const Id pass = add_model_run(RunKind::Values, {{cached, kMs}, {product, kMs}, {counted, kMs}});
+  const Id matmul = run.launch("matmul", {.matrix_units = true}, {.flops = 2'000'000'000, .bytes = 1'000'000});
+  add_model_run(RunKind::Timed, {{cached, 100 * kUs}, {matmul, 50 * kUs}, {counted, 20 * kUs}});
+  const Id pass = add_model_run(RunKind::Values, {{cached, kMs}, {matmul, kMs}, {counted, kMs}});
   for (const auto& [name, value] : MadeUpRun::Counters{
            {"duration_ns", 20e3}, {"dram_read_bytes", 14e6}, {"dram_write_bytes", 0}, {"fp32_flops", -1}})
     run.writer.add_counter(pass, name, value);
@@ -92,12 +92,12 @@ TEST_F(Speed, AModelHasCountersWhereTheyWereReadAndCountsElsewhere) {
   EXPECT_TRUE(std::isnan(roofline.workload_of(counted)->work.flops));
   EXPECT_EQ(roofline.workload_of(cached)->work.basis, Basis::Counts);
   EXPECT_EQ(roofline.workload_of(cached)->work.bound, Bound::Cache);
-  EXPECT_DOUBLE_EQ(roofline.workload_of(product)->work.tensor_share, 0.4);
+  EXPECT_DOUBLE_EQ(roofline.workload_of(matmul)->work.tensor_share, 0.4);
   EXPECT_THAT(describe_basis(roofline), AllOf(HasSubstr("engine's"), HasSubstr("hardware counters")));
 }
 
 // Both do 9 TFLOP/s, which is 90% of what fp32 can do and 9% of what the tensor cores can.
-class TwoProducts : public Speed {
+class TwoMatmuls : public Speed {
  protected:
   void SetUp() override {
     const Id plain = run.launch("plain", {}, {.flops = 1'800'000'000, .bytes = 1'000'000});
@@ -107,13 +107,13 @@ class TwoProducts : public Speed {
   }
 };
 
-TEST_F(TwoProducts, EachIsJudgedByTheUnitsThatItUses) {
+TEST_F(TwoMatmuls, EachIsJudgedByTheUnitsThatItUses) {
   EXPECT_THAT(findings(), ElementsAre(AllOf(is("arithmetic_bound", 200 * kUs, "90% of the fp32 ceiling"),
                                             Field(&Bottleneck::advice, HasSubstr("--weights fp16"))),
                                       is("below_ceilings", 91 * kUs, "9% of the tensor ceiling")));
 }
 
-TEST_F(TwoProducts, MatrixUnitsWithoutACeilingAreNotJudged) {
+TEST_F(TwoMatmuls, MatrixUnitsWithoutACeilingAreNotJudged) {
   run.writer.set_info("ceiling_tensor_flops_per_second", "0");
   EXPECT_THAT(findings(), ElementsAre(is("arithmetic_bound", 200 * kUs, "plain takes")));
 }
@@ -122,7 +122,7 @@ TEST_F(Speed, PassesThatOverlapInBareRunsKeepTheirTimesAndShareTheLatency) {
   std::vector<std::pair<Id, int64_t>> passes(20);
   for (auto& pass : passes) pass = {run.launch("branch", {}), 3 * kUs};
   add_model_run(RunKind::Timed, passes);
-  run.writer.add_run(RunKind::Bare, 20 * kUs);
+  run.writer.add_run(RunKind::Uninstrumented, 20 * kUs);
   run.writer.finish();
   const Reader reader(path);
   const Timing timing = analyse_timing(reader);
@@ -309,7 +309,7 @@ TEST_F(Speed, SnapshotsMakeNoGapsAndNoCopies) {
 
 TEST_F(Speed, GapsThatOnlyTimedRunsHaveAreNoFinding) {
   const Id launch = run.launch("k", {});
-  run.writer.add_run(RunKind::Bare, 200 * kUs);
+  run.writer.add_run(RunKind::Uninstrumented, 200 * kUs);
   add_model_run(RunKind::Timed, std::vector<std::pair<Id, int64_t>>(20, {launch, 10 * kUs}), 10 * kUs);
   EXPECT_THAT(findings(), IsEmpty());
 }

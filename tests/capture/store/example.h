@@ -9,7 +9,7 @@
 namespace wg::capture {
 
 // The group `matmul` (step 0) makes h from x, and `softmax` (steps 1 and 2) makes y from h.
-// Runs 1 to 3 are bare, 4 to 6 are timed (passes 1 to 9), and 7 has the values (passes 10 to 12).
+// Runs 1 to 3 are uninstrumented, 4 to 6 are timed (passes 1 to 9), and 7 has the values (passes 10 to 12).
 inline void write_example(Writer& writer) {
   writer.set_info("device", "Test GPU");
   const Id node = writer.add_node({.name = "fc",
@@ -50,7 +50,7 @@ inline void write_example(Writer& writer) {
                          .name = "pass 2",
                          .bindings = writer.add_bindings({reads_hidden, {1, "output", arena, 48, 24, y}})})};
 
-  for (const int64_t duration_ns : {900, 800, 700}) writer.add_run(RunKind::Bare, duration_ns);
+  for (const int64_t duration_ns : {900, 800, 700}) writer.add_run(RunKind::Uninstrumented, duration_ns);
   const auto add_run = [&](RunKind kind, int64_t duration_ns, std::array<int64_t, 3> passes_ns) {
     const Id run = writer.add_run(kind, duration_ns);
     int64_t start_ns = 0;

@@ -15,7 +15,7 @@ using testing::ElementsAre;
 using testing::IsEmpty;
 using Words = std::vector<uint32_t>;
 
-std::string product_with(const std::string& right_rows, const std::string& ending = "") {
+std::string matmul_with(const std::string& right_rows, const std::string& ending = "") {
   return compile_glsl(R"(#version 450
 #extension GL_NV_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
@@ -61,7 +61,7 @@ class Module {
 };
 
 TEST(KhrMatrices, TypesSayTheirUseAndAccessesTheirLayout) {
-  const std::string spirv = with_khr_matrices(product_with("ROWS"));
+  const std::string spirv = with_khr_matrices(matmul_with("ROWS"));
   Module module(spirv);
   EXPECT_THAT(module.operands[17], testing::Contains(Words{6022}));
   EXPECT_THAT(module.operands[17], testing::Not(testing::Contains(Words{5357})));
@@ -77,8 +77,8 @@ TEST(KhrMatrices, TypesSayTheirUseAndAccessesTheirLayout) {
 }
 
 TEST(KhrMatrices, WhatKhronosCannotSayIsLeftAlone) {
-  for (const std::string& spirv : {product_with("16"), product_with("ROWS", "data[0] = c.length();"),
-                                   product_with("ROWS", "a = fcoopmatNV<16, gl_ScopeSubgroup, 16, 16>(c);"),
+  for (const std::string& spirv : {matmul_with("16"), matmul_with("ROWS", "data[0] = c.length();"),
+                                   matmul_with("ROWS", "a = fcoopmatNV<16, gl_ScopeSubgroup, 16, 16>(c);"),
                                    compile_glsl("#version 450\nlayout(local_size_x = 1) in;\nvoid main() {}\n")}) {
     EXPECT_TRUE(with_khr_matrices(spirv) == spirv);
   }

@@ -26,7 +26,7 @@
 #include "tests/capture/analysis/recording_example.h"
 #include "tests/capture/store/example.h"
 #include "tests/fuzz/readers/readers.h"
-#include "tests/support/made_up_products.h"
+#include "tests/support/made_up_matmuls.h"
 #include "tests/support/sql.h"
 
 namespace wg::fuzz {
@@ -84,7 +84,7 @@ const std::map<std::string, std::string, std::less<>>& sound_captures() {
              {"indexed", write_indexed},
              {"counted", write_counted_capture},
              {"defined", write_defined},
-             {"products", [](const std::string& path) { write_products_capture(path); }}})
+             {"products", [](const std::string& path) { write_matmuls_capture(path); }}})
       write(made[name] = scratch_path(name + ".wgcap"));
     return made;
   }();

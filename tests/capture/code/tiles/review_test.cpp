@@ -88,7 +88,7 @@ TEST(TypedTiles, EachErrorIsAtItsLine) {
                           "9 type: dst points to half and src to int8_t"));
 }
 
-TEST(TypedTiles, AProductFreesTheSlots) {
+TEST(TypedTiles, AMatmulFreesTheSlots) {
   const std::string text = "load_gm_to_ca(a, b, 0, 2, 1, 0); mad(c, a, w, (16), 32); load_gm_to_ca(a, b, 7, 1, 1, 0);";
   EXPECT_EQ(filled(text, 0), (Filled{{0, 0}, {1, 1}}));
   EXPECT_EQ(filled(text, 1), (Filled{{0, 7}}));

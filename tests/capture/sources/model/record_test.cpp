@@ -70,11 +70,11 @@ TEST_P(Recording, LatencyPassTimesAndValuesComeFromSeparateRuns) {
   std::vector<RunKind> kinds;
   for (const capture::Run& run : reader.runs()) {
     kinds.push_back(run.kind);
-    EXPECT_EQ(run.pass_count, run.kind == RunKind::Bare ? 0 : std::ssize(reader.launches()));
+    EXPECT_EQ(run.pass_count, run.kind == RunKind::Uninstrumented ? 0 : std::ssize(reader.launches()));
     reader.for_each_pass(run.id, [&](const Pass& pass) { EXPECT_EQ(pass.disturbed, run.kind == RunKind::Values); });
   }
-  EXPECT_THAT(kinds,
-              testing::ElementsAre(RunKind::Bare, RunKind::Bare, RunKind::Timed, RunKind::Timed, RunKind::Values));
+  EXPECT_THAT(kinds, testing::ElementsAre(RunKind::Uninstrumented, RunKind::Uninstrumented, RunKind::Timed,
+                                          RunKind::Timed, RunKind::Values));
   EXPECT_TRUE(reader.complete());
 }
 

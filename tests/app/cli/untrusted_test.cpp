@@ -1,4 +1,4 @@
-// Captures from strangers and from earlier releases, and machines that are full or foreign.
+// Untrusted captures and from earlier releases, and machines that are full or foreign.
 #include <filesystem>
 
 #include "engine/base/error.h"
@@ -14,7 +14,7 @@ namespace {
 
 using testing::HasSubstr;
 
-class Strangers : public ProgramTest {
+class Untrusted : public ProgramTest {
  protected:
   // Limits of memory and processor time, which a sanitizer could not start under.
   std::string refusal(const std::string& command) {
@@ -31,7 +31,7 @@ class Strangers : public ProgramTest {
   std::string path = dir / "c.wgcap";
 };
 
-TEST_F(Strangers, AForeignSchemaIsRefused) {
+TEST_F(Untrusted, AForeignSchemaIsRefused) {
   for (const auto& [change, cause] : std::initializer_list<std::pair<const char*, const char*>>{
            {"CREATE TRIGGER t AFTER INSERT ON info BEGIN DELETE FROM pass; END", "a trigger"},
            {"DROP VIEW passes; CREATE VIEW passes AS WITH r(n) AS (SELECT 1 UNION ALL SELECT n FROM r) SELECT n FROM r",
@@ -46,13 +46,13 @@ TEST_F(Strangers, AForeignSchemaIsRefused) {
   }
 }
 
-TEST_F(Strangers, AUsersOwnViewsAndTablesAreLetBe) {
+TEST_F(Untrusted, AUsersOwnViewsAndTablesAreLetBe) {
   start_afresh();
   sql(path, "CREATE VIEW mine AS SELECT * FROM passes WHERE name LIKE '% with %'; CREATE TABLE notes (text)");
   EXPECT_THAT(run("report c.wgcap"), HasSubstr("Test GPU"));
 }
 
-TEST_F(Strangers, SizesThatLieAreRefused) {
+TEST_F(Untrusted, SizesThatLieAreRefused) {
   // A zstd frame of 11 bytes that states a content of 4 GB.
   constexpr const char* kBomb = "UPDATE chunk SET compressed = 1, content = x'28b52ffda0000000f0fbff0f00'";
   for (const char* change :
@@ -68,7 +68,7 @@ TEST_F(Strangers, SizesThatLieAreRefused) {
   }
 }
 
-TEST_F(Strangers, AnyDamagedPageIsRefused) {
+TEST_F(Untrusted, AnyDamagedPageIsRefused) {
   constexpr size_t kPageBytes = 16384;
   start_afresh();
   const std::string whole = contents("c.wgcap");
@@ -78,7 +78,7 @@ TEST_F(Strangers, AnyDamagedPageIsRefused) {
   }
 }
 
-TEST_F(Strangers, ExportReplacesAFileOnlyWithForceAndACaptureNever) {
+TEST_F(Untrusted, ExportReplacesAFileOnlyWithForceAndACaptureNever) {
   start_afresh();
   write_file(dir / "m.onnx", as_bytes("a model"));
   EXPECT_THAT(run("export c.wgcap --to csv -o m.onnx", 2), HasSubstr("--force"));

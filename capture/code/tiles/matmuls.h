@@ -1,11 +1,11 @@
-// The matrix products in a captured group, and the left operand of each.
+// The matmuls in a captured group, and the left operand of each.
 #pragma once
 
 #include "capture/store/reader.h"
 
 namespace wg::tiles {
 
-struct Product {
+struct Matmul {
   std::string name;  // Of its node.
   Shape shape;       // Of the left operand: any batch axes, rows and columns.
   DType dtype = DType::F32;
@@ -13,6 +13,6 @@ struct Product {
 };
 
 // In order of execution. Throws, saying why, where there is none.
-std::vector<Product> products_of(const capture::Reader& reader, capture::Id group);
+std::vector<Matmul> matmuls_of(const capture::Reader& reader, capture::Id group);
 
 }  // namespace wg::tiles

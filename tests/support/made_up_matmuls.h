@@ -7,7 +7,7 @@ namespace wg {
 
 // Pass 1 is "attention": [2, 3, 20, 8] by [2, 3, 8, 40], and that by [2, 3, 40, 8]. Pass 2 is "conv": [2, 6, 9, 9] by
 // [4, 3, 3, 3] in two groups. Pass 3 is "relu". The terms are f32, however the tensors are stored.
-inline void write_products_capture(const std::string& path, DType stored = DType::F16) {
+inline void write_matmuls_capture(const std::string& path, DType stored = DType::F16) {
   MadeUpRun run(path);
   const capture::Id buffer = run.writer.add_buffer({0, "memory", 1 << 20});
   capture::Id group = 0;

@@ -1,4 +1,4 @@
-#include "capture/code/tiles/products.h"
+#include "capture/code/tiles/matmuls.h"
 
 #include <algorithm>
 
@@ -45,37 +45,37 @@ Shape unfolded_image(const Graph& graph, const Value& value, const Conv& conv) {
 
 }  // namespace
 
-std::vector<Product> products_of(const capture::Reader& reader, capture::Id group) {
+std::vector<Matmul> matmuls_of(const capture::Reader& reader, capture::Id group) {
   const Progress progress = no_progress;
   const capture::Definition definition(reader, group, progress);
   const Graph& graph = definition.graph();
   const std::vector<capture::Term>& terms = definition.terms();
   const DType output = reader.tensor(terms.back().tensor).dtype;
 
-  std::vector<Product> products;
+  std::vector<Matmul> matmuls;
   for (ValueId id = 0; id < graph.size(); ++id) {
     const Value& value = graph[id];
     const auto* conv = value.as<Conv>();
     if (conv == nullptr && !value.is<MatMul>()) continue;
     const Value& left = graph[value.inputs[0]];
-    Product product{terms[id].node == 0 ? reader.group(group).name : reader.node(terms[id].node).name,
-                    conv == nullptr ? left.shape : unfolded_image(graph, value, *conv), left.dtype};
+    Matmul matmul{terms[id].node == 0 ? reader.group(group).name : reader.node(terms[id].node).name,
+                  conv == nullptr ? left.shape : unfolded_image(graph, value, *conv), left.dtype};
     if (const std::optional<ValueId> source = stored_source(graph, value.inputs[0])) {
       const DType stored = reader.tensor(terms[*source].tensor).dtype;
-      if (!c_name_of(stored).empty()) product.dtype = stored;
+      if (!c_name_of(stored).empty()) matmul.dtype = stored;
     } else {
       // Under --precision fp16 the terms keep the model's type, and only the tensors tell how floats are stored.
-      if (left.dtype == graph.values.back().dtype && !c_name_of(output).empty()) product.dtype = output;
-      product.note = "The group computes this operand; the model takes it as stored.";
+      if (left.dtype == graph.values.back().dtype && !c_name_of(output).empty()) matmul.dtype = output;
+      matmul.note = "The group computes this operand; the model takes it as stored.";
     }
     if (conv != nullptr) {
-      product.note = conv->transposed ? "The image is taken as a matrix of pixels by channels."
-                                      : "The image is taken as already unfolded (im2col), pixels by taps.";
+      matmul.note = conv->transposed ? "The image is taken as a matrix of pixels by channels."
+                                     : "The image is taken as already unfolded (im2col), pixels by taps.";
     }
-    products.push_back(std::move(product));
+    matmuls.push_back(std::move(matmul));
   }
-  if (products.empty()) throw bad_input("'{}' has no matrix product or convolution", reader.group(group).name);
-  return products;
+  if (matmuls.empty()) throw bad_input("'{}' has no matmul or convolution", reader.group(group).name);
+  return matmuls;
 }
 
 }  // namespace wg::tiles
