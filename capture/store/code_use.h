@@ -32,7 +32,7 @@ struct CodeUse {
   // Whether the stored values were traced back through the code. The next four mean nothing without it.
   bool has_traced_stores = false;
   // Such a constant can reach a store: through selects, branches, casts, min, max or an addition, as a mask does.
-  bool stores_nan = false;
+  bool stores_nan = false;  // Or a logarithm can, which makes one of a negative number.
   bool stores_inf = false;
   bool stores_negative_inf = false;
   // Every stored value is a constant, or was loaded and is stored without arithmetic or a narrowing cast.

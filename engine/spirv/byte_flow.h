@@ -77,7 +77,7 @@ class ByteFlow {
   Byte shared(Facts facts);
   // A byte that may be either of the two.
   Byte join(Byte first, Byte second);
-  // `made` is what CastTop makes.
+  // `made` is what CastTop makes, or what Carry keeps.
   void connect(Byte from, Byte to, Step step = Step::Copy, Facts made = 0);
   // The code takes this byte for that part of a float, and so it does all that the byte is copied from.
   void read_as(Byte byte, Facts facts) { nodes_[byte].read_as |= facts; }

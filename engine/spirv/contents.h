@@ -29,7 +29,7 @@ struct Contents {
   bool has_scrambled_floats = false;  // It also stores bits that it made from floats in a way that is not understood.
 
   // Such a constant can reach a store, as in a mask.
-  bool stores_nan = false;
+  bool stores_nan = false;  // Or a logarithm can, which makes one of a negative number.
   bool stores_inf = false;
   bool stores_negative_inf = false;
   // No stored value comes from arithmetic, or from a cast that can overflow.

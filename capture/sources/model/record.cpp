@@ -158,6 +158,7 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   }
   write_findings(writer, findings);
   if (is_examined) writer.set_info("examined", options.check ? "reference" : "values");
+  if (is_examined) writer.set_info("examined_inside_groups", "1");
   recorded.is_faulty = findings.first_faulty_group().has_value();
   if (std::ranges::any_of(findings.list,
                           [](const GroupFault& finding) { return finding.fault.kind == "out_of_range"; }))

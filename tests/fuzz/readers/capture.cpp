@@ -184,8 +184,8 @@ void look_at(const Reader& reader, const Timeline& timeline) {
     for (const TimelineBlock& block : timeline.blocks(all, lane)) {
       timeline.call_of(block.longest);
       for (const Binding& binding : reader.bindings(reader.pass(block.longest.id))) {
-        last_writer(reader, timeline, {block.longest, &binding});
-        next_reader(reader, timeline, {block.longest, &binding});
+        last_writer(reader, timeline, {block.longest, binding});
+        next_reader(reader, timeline, {block.longest, binding});
       }
     }
     timeline.events(all, lane);
