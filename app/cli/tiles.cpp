@@ -59,7 +59,7 @@ Subject subject_of(const Options& options) {
     subject.matmuls = captured_matmuls(options);
     subject.matmul = static_cast<size_t>(options.matmul.value_or(0));
     if (subject.matmul >= subject.matmuls.size())
-      throw bad_input("the group has {}, numbered from 0", counted(std::ssize(subject.matmuls), "product", "products"));
+      throw bad_input("the group has {}, numbered from 0", counted(std::ssize(subject.matmuls), "matmul", "matmuls"));
     shape = subject.matmuls[subject.matmul].shape;
     subject.dtype = subject.matmuls[subject.matmul].dtype;
   } else if (options.pass || options.matmul) {

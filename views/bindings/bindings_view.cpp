@@ -52,8 +52,9 @@ Cell changes_cell(const std::vector<ByteRange>& changes) {
 
 // Where kernels name no binding, as on CUDA, a binding's place is its name already.
 bool has_place_column(const OpenCapture& capture) {
-  const auto has_code_with_names = [](const Kernel& kernel) { return kernel.api == "vulkan"; };
-  return capture.passes_with_values.empty() || std::ranges::any_of(capture.reader.kernels(), has_code_with_names);
+  const auto has_name = [](const Binding& binding) { return !binding.name.empty(); };
+  return capture.passes_with_values.empty() ||
+         std::ranges::any_of(capture.bindings_of(capture.passes_with_values.front()), has_name);
 }
 
 // The first few, as "n = 64  ·  scale = 2".

@@ -30,7 +30,7 @@ TEST_F(Recording, ListsPassesWithTheirQueuesAndLabels) {
 TEST_F(Recording, ShowsAPassWithItsCallArgumentsAndChanges) {
   EXPECT_THAT(run("passes r.wgcap --pass 3"),
               AllOf(HasSubstr("on thread 7"), HasSubstr("ns::scale<float>"), HasSubstr("factor = 0.5"),
-                    HasSubstr("guess"), HasSubstr("parameter 1")));
+                    HasSubstr("guess"), HasSubstr("argument 1")));
   const auto pass = json("passes r.wgcap --pass 3");
   EXPECT_EQ(pass["call"]["start_ns"], 300);
   EXPECT_TRUE(pass["bindings"][0]["changes"].is_null());

@@ -62,7 +62,7 @@ class Debugger : public Window {
     wait_for_set_up();
     QTest::keyClicks(named(window, "--inputx="), qs(folder / "x.npy"));
     QTest::keyClicks(named(window, "--runs"), "1");
-    QTest::keyClicks(named(window, "--no-fuse="), "prod* root");
+    QTest::keyClicks(named(window, "--no-fuse="), "matm* root");
     QTest::keyClick(named(window, "--precision"), Qt::Key_Down);
     if (check) click(named(window, "--check"), {6, 8});
     run();
@@ -144,7 +144,7 @@ TEST_F(Debugger, TheFixIsSetUpFromTheCapturesOwnCommandAndWorks) {
   click_link("Faults", "Try --keep-fp32…");
   wait_for_set_up();
   EXPECT_THAT(command(), AllOf(HasSubstr(R"(--keep-fp32 'it'\''s big')"), HasSubstr("--precision fp16"),
-                               HasSubstr("'--no-fuse=prod*' --no-fuse=root"), HasSubstr("x=" + folder / "x.npy"),
+                               HasSubstr("'--no-fuse=matm*' --no-fuse=root"), HasSubstr("x=" + folder / "x.npy"),
                                Not(HasSubstr(first))));
   run();
   click_tool("First fault");
@@ -233,7 +233,7 @@ TEST_F(Debugger, ACaptureOfTimesAloneSaysWhatItLacks) {
   settle();
   EXPECT_FALSE(named<QAction>(window, "First fault")->isEnabled());
   click_tab("Graph");
-  EXPECT_THAT(reason("Graph"), HasSubstr("does not say which tensors"));
+  EXPECT_THAT(reason("Graph"), HasSubstr("no graph of tensors"));
   click_tab("Faults");
   EXPECT_THAT(reason("Faults"), HasSubstr("too little to be checked"));
   click_link("Faults", "Set up a run with --check");

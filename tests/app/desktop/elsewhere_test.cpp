@@ -35,7 +35,7 @@ TEST_F(Elsewhere, ATraceOpensDirectlyAndIsImportedOnce) {
 }
 
 TEST_F(Elsewhere, AModelRunsOnAnSshHostAndItsCaptureOpens) {
-  if (!SshHost::is_installed()) GTEST_SKIP() << "needs openssh-server";
+  if (!SshHost::is_installed()) GTEST_SKIP() << "needs sshd, which `./dev test` unpacks";
   const SshHost host;
   window.open(WG_SAMPLES "/cnn.onnx");
   ASSERT_TRUE(eventually([&] { return !named<QLabel>(window, "status")->text().startsWith("Reading"); }));
@@ -47,13 +47,13 @@ TEST_F(Elsewhere, AModelRunsOnAnSshHostAndItsCaptureOpens) {
 }
 
 TEST_F(Elsewhere, StopEndsARecordingOnAnSshHostAndOpensIt) {
-  if (!SshHost::is_installed()) GTEST_SKIP() << "needs openssh-server";
+  if (!SshHost::is_installed()) GTEST_SKIP() << "needs sshd, which `./dev test` unpacks";
   const SshHost host;
   click(named(window, "Record a program…"));
-  named<QLineEdit>(window, "program")->setText("sh -c 'echo from $SSH_CONNECTION; exec sleep 600'");
+  named<QLineEdit>(window, "program")->setText("sh -c 'echo ${SSH_CONNECTION:+over} ssh; exec sleep 600'");
   QTest::keyClicks(named(window, "--host"), "gpu");
   press(Qt::Key_F5);
-  ASSERT_TRUE(eventually([&] { return log().find("from 127.0.0.1") != std::string::npos; })) << log();
+  ASSERT_TRUE(eventually([&] { return log().find("over ssh") != std::string::npos; })) << log();
   press(Qt::Key_F5, Qt::ShiftModifier);
   EXPECT_EQ(opened().reader.info("host"), "gpu");
   EXPECT_THAT(opened().reader.info("program"), HasSubstr("sleep 600"));

@@ -91,7 +91,7 @@ TEST_F(RecordingWindow, AProgramThatCannotStartSaysWhyAndOpensNothing) {
 TEST_F(RecordingWindow, OpensOnTheChangedElementsAndReadsThemAsAnotherType) {
   open_example();
   EXPECT_EQ(selected_pass(), 3);
-  EXPECT_EQ(row_of(table_of("Bindings"), 1), "1|output|to|parameter 1|arena|0x40|32 B|4 B|bf16?|-2|1.5|0|0");
+  EXPECT_EQ(row_of(table_of("Bindings"), 1), "1|output|to|argument 1|arena|0x40|32 B|4 B|bf16?|-2|1.5|0|0");
   EXPECT_THAT(label("launch values"), HasSubstr("factor = 0.5"));
   click_tab("Tensor");
   EXPECT_THAT(label("type"), HasSubstr("bf16 (guessed)"));

@@ -106,7 +106,7 @@ TEST_F(RooflineWindow, EveryViewShowsARealCapture) {
   EXPECT_TRUE(named(window, "binding map")->isVisible());
   for (const auto& [view, words] : {std::pair{"Graph", "no graph"},
                                     {"Code", "no code"},
-                                    {"Faults", "214 passes have no snapshots"},
+                                    {"Faults", "sqrt_kernel_cuda> makes 1 NaN"},
                                     {"Errors", "no reference"},
                                     {"Compare", "with another"}}) {
     click_tab(view);

@@ -142,7 +142,7 @@ TEST_F(Analysis, AFusedTensorLeadsToItsGroup) {
   const Id group = writer.add_group({.name = "fc", .nodes = {writer.add_node({.name = "fc", .outputs = {"matmul"}})}});
   const Id launch = writer.add_launch({.group = group, .kernel = writer.add_kernel({})});
   writer.finish();
-  const std::vector<SearchHit> hits = search_names(Reader(path), "prod", 10);
+  const std::vector<SearchHit> hits = search_names(Reader(path), "matm", 10);
   ASSERT_EQ(hits.size(), 1U);
   EXPECT_EQ(hits[0].launch, launch);
   EXPECT_FALSE(hits[0].slot);

@@ -127,7 +127,9 @@ class Collecting : public testing::Test {
     std::ifstream file(std::filesystem::directory_iterator(dir.path())->path());
     const std::string bytes(std::istreambuf_iterator<char>(file), {});
     std::vector<Kind> records;
-    for (auto rest = std::string_view(bytes).substr(sizeof(spool::Header)); !rest.empty();) {
+    spool::Header header;
+    std::memcpy(&header, bytes.data(), sizeof header);
+    for (auto rest = std::string_view(bytes).substr(sizeof header + header.identity_bytes); !rest.empty();) {
       spool::Frame frame;
       spool::decode(rest, frame.kind);
       spool::decode(rest, frame.size);

@@ -151,7 +151,7 @@ TEST_F(Links, IterationsShareTheirScopesAndStacks) {
         "operator|aten::addmm|Net_0.Linear_0|aten::linear|\n"
         "operator|AddmmBackward0|||aten::addmm\n"
         "operator|aten::mm||AddmmBackward0|\n");
-    EXPECT_EQ(sql(path, "SELECT scope_id, stack_id FROM passes"), "5|1\n7|\n5|1\n7|\n");
+    EXPECT_EQ(sql(path, "SELECT scope_id, stack_id FROM passes"), "5|1\n7|1\n5|1\n7|1\n");
     EXPECT_EQ(sql(path, "SELECT file, line, function FROM frames ORDER BY depth"),
               "my (old) dir/linear.py|41|forward\ntrain.py|7|main\n");
   }
@@ -168,10 +168,11 @@ TEST_F(Links, AnExportKeepsEachPassesOperatorModuleAndFrames) {
   import_text(training(false));
   export_trace(Reader(path), 1, dir / "out.json");
   import_text(contents("out.json"));
-  EXPECT_EQ(sql(path,
-                "SELECT DISTINCT s.name, s.path, file, line FROM passes p JOIN scopes s ON s.id = scope_id "
-                "LEFT JOIN frames f ON f.stack_id = p.stack_id AND depth = 0"),
-            "aten::addmm|Net_0.Linear_0|my (old) dir/linear.py|41\naten::mm|Net_0.Linear_0||\n");
+  EXPECT_EQ(
+      sql(path,
+          "SELECT DISTINCT s.name, s.path, file, line FROM passes p JOIN scopes s ON s.id = scope_id "
+          "LEFT JOIN frames f ON f.stack_id = p.stack_id AND depth = 0"),
+      "aten::addmm|Net_0.Linear_0|my (old) dir/linear.py|41\naten::mm|Net_0.Linear_0|my (old) dir/linear.py|41\n");
 }
 
 TEST_F(Links, AnExportKeepsLabelsOfAnyDepth) {

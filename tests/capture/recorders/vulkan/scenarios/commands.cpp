@@ -25,6 +25,8 @@ void add_and_mark(uint32_t api) {
 }
 
 void base() {
+  // NVIDIA's cache of compiled shaders ignores the flag below, and other scenarios compile this one without it.
+  setenv("__GL_SHADER_DISK_CACHE", "0", 1);
   Gpu gpu;
   const Buffer cells = host_buffer(gpu, "cells", filled(0));
   Commands commands(gpu);
