@@ -73,7 +73,7 @@ def measure(program: str, model: Path, device: str) -> float:
     seconds["stats"] = median_seconds(lambda: record("stats"))
     alone_ns = statistics.median(query(capture, "SELECT duration_ns FROM runs WHERE kind = 'bare'"))
     stats_ns = query(capture, "SELECT duration_ns FROM runs WHERE kind = 'values'")[0]
-    print(f"{device}: alone {alone_ns / 1e6:.2f} ms, with statistics {stats_ns / 1e6:.2f} ms: x{stats_ns / alone_ns:.2f}")
+    print(f"{device}: alone {alone_ns / 1e6:.2f} ms, statistics {stats_ns / 1e6:.2f} ms: x{stats_ns / alone_ns:.2f}")
 
     seconds["all"] = median_seconds(lambda: record("all"))
     kept: int = sum(query(capture, "SELECT max(size) FROM bindings GROUP BY tensor"))

@@ -1,4 +1,4 @@
-"""Runs folders of cases with and without --check. A case's expect.json gives its flags and first fault, if it has one."""
+"""Runs folders of cases with and without --check. A case's expect.json gives its flags and any first fault."""
 
 import argparse
 import json

@@ -244,7 +244,8 @@ class Nesting {
     if (span == nullptr || is_on_device(point)) return;
     const Link link = Origins::link_of_flow(flow);
     if (point.kind == kGradientFlow) {
-      origins_.add(link, flow, point.lane, point.start_ns, {.scope = context_before(thread, INT64_MAX, point).scope});
+      const Origin context = context_before(thread, INT64_MAX, point);
+      origins_.add(link, flow, point.lane, point.start_ns, {.scope = context.scope, .stack = context.stack});
     } else if (can_link(point) && span->role == Role::Event) {
       link_latest(thread, link, flow, point.start_ns);
     } else if (can_link(point) && !thread.spans.empty()) {
