@@ -13,4 +13,4 @@ for version in "$@"; do
   [[ -x $prefix/bin/python ]] || micromamba create -y -q -p "$prefix" -c conda-forge "pytorch-cpu=$version" numpy
 done
 printf '%s\n' "$@" | WARPGLASS_TEST_BUILD=$PWD/build xargs -P "$(nproc)" -I{} \
-  build/pytorch/{}/bin/python tests/capture/recorders/frameworks/scopes_test.py Python PyTorch
+  env build/pytorch/{}/bin/python tests/capture/recorders/frameworks/scopes_test.py Python PyTorch
