@@ -177,7 +177,7 @@ StageResult make_code(const CodeUnit& unit, const std::vector<Step>& steps, std:
 }  // namespace
 
 CodeUnit unit_of_kernel(const Reader& reader, Id kernel) {
-  const Kernel record = reader.kernel(kernel);
+  const Kernel& record = reader.kernel(kernel);
   return {.name = record.name,
           .kernel = record.entry.empty() ? record.name : record.entry,
           .held = stages_of(reader, kernel),

@@ -68,7 +68,10 @@ Completeness Processes::finish(const Child& child, std::vector<Descendant> aband
   std::erase_if(reports, [](const EndingReport& report) { return report.notice.empty(); });
   std::ranges::stable_sort(reports, std::greater(), &EndingReport::completeness);
   // A process can have two recorders.
-  reports.erase(std::ranges::unique(reports, {}, &EndingReport::notice).begin(), reports.end());
+  const auto says_the_same = [](const EndingReport& one, const EndingReport& other) {
+    return one.notice == other.notice;
+  };
+  reports.erase(std::unique(reports.begin(), reports.end(), says_the_same), reports.end());
   for (size_t i = 0; i < std::min(reports.size(), kMostNotices); ++i) recording_.writer.add_notice(reports[i].notice);
   Completeness completeness = reports.empty() ? Completeness::Complete : reports[0].completeness;
 

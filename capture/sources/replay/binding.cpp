@@ -22,7 +22,7 @@ std::string choose_entry(const spirv::Module& module, const std::string& capture
   const std::vector<std::string> entries = module.entry_points();
   if (entries.empty()) throw bad_input("the code has no compute entry point");
   if (entries.size() == 1) return entries.front();
-  const std::string wanted = captured.empty() ? "main" : captured;
+  std::string wanted = captured.empty() ? "main" : captured;
   if (std::ranges::count(entries, wanted) > 0) return wanted;
   throw bad_input("the module has {} entry points, and none is '{}'; give one alone with --source", entries.size(),
                   wanted);
