@@ -88,7 +88,7 @@ void PassView::selection_changed() {
                          argument_rows(capture->reader.arguments(record)));
       },
       [this](std::pair<std::vector<Row>, std::vector<Row>> loaded) {
-        auto& [facts, rows] = loaded;
+        auto [facts, rows] = std::move(loaded);
         facts_->set_rows(std::move(facts));
         rows.empty() ? arguments_body_->show_reason("No launch values were recorded.")
                      : arguments_body_->show_content();

@@ -139,7 +139,7 @@ QStringList OptionForm::arguments() const {
 }
 
 void OptionForm::set_arguments(const QStringList& words, const QDir& folder) {
-  using enum Option::Kind;
+  using enum capture::Flag::Kind;
   for (const auto& [option, editor] : editors_) {
     if (QStringList{"-o", "--outputs", "--force", "--host", "--host-program"}.contains(option.flag)) continue;
     const QStringList values = values_in(words, option);

@@ -7,7 +7,7 @@
 namespace wg {
 
 ProgramForm::ProgramForm(std::function<void()> changed) : OptionForm(std::move(changed)) {
-  using enum Option::Kind;
+  using enum capture::Flag::Kind;
   const auto add_edit = [this](const Option& option) { return static_cast<QLineEdit*>(add(option)); };
   add_heading("Program");
   program_ = add_edit({"program", "Program", File, "a path, or a name on the PATH",
