@@ -1,0 +1,33 @@
+// A captured pass as the emulator takes it: its code lowered, and its memory as it was before the pass.
+#pragma once
+
+#include "capture/store/memory_orders.h"
+#include "engine/emulator/program.h"
+
+namespace wg::capture {
+
+struct CapturedLaunch {
+  // What the capture knows of one of the launch's bindings.
+  struct Slot {
+    Binding binding;
+    std::optional<Value> before;
+    std::optional<Value> after;
+    MemoryOrder order;
+  };
+
+  Pass pass;
+  Kernel kernel;
+  std::string stage;  // "spirv" or "ptx"
+  std::string code;
+  emulator::Launch launch;
+  emulator::Program program;  // See that its `unsupported` is empty before running it.
+  std::vector<Slot> slots;    // One for each of launch.bindings.
+
+  // Where an element of a slot's snapshot lies. Throws if there is no such slot or element.
+  uint64_t address_of(int64_t slot, int64_t element) const;
+};
+
+// Throws bad_input, saying how to make a capture that will do, where the code or the bytes that it reads were not kept.
+CapturedLaunch load_launch(const Reader& reader, Id pass);
+
+}  // namespace wg::capture
