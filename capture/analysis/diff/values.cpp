@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "capture/analysis/diff/rounding.h"
 #include "capture/analysis/time/timing.h"
 #include "capture/analysis/values/slices.h"
 #include "capture/analysis/values/values.h"
@@ -338,9 +339,10 @@ std::string_view name_of(Evidence evidence) {
   return kNames.at(static_cast<size_t>(evidence));
 }
 
-ValueDiff diff_values(const Readers& readers, const Alignment& alignment, const PassPairs& passes, double tolerance,
-                      const Progress& progress) {
-  ValueComparer comparer(readers, alignment, tolerance, progress);
+ValueDiff diff_values(const Readers& readers, const Alignment& alignment, const PassPairs& passes,
+                      std::optional<double> tolerance, const Progress& progress) {
+  if (!tolerance) tolerance = alignment.by_node ? kRoundingError : rounding_between(readers);
+  ValueComparer comparer(readers, alignment, *tolerance, progress);
   if (readers[kA]->has_snapshots() && readers[kB]->has_snapshots())
     alignment.by_node ? comparer.compare_by_name() : comparer.compare_by_pass(passes);
   return comparer.take();

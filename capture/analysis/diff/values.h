@@ -63,7 +63,8 @@ struct ValueDiff {
 };
 
 // Tensors are matched by name, and where they have none, by their slots in paired passes.
-ValueDiff diff_values(const Readers& readers, const Alignment& alignment, const PassPairs& passes, double tolerance,
-                      const Progress& progress = no_progress);
+// With no tolerance, values part where rounding does not explain their error.
+ValueDiff diff_values(const Readers& readers, const Alignment& alignment, const PassPairs& passes,
+                      std::optional<double> tolerance, const Progress& progress = no_progress);
 
 }  // namespace wg::capture
