@@ -27,16 +27,17 @@ bool is_users(const Frame& frame) {
 
 }  // namespace
 
+std::optional<Frame> users_frame(const Stack& stack) {
+  if (const auto frame = std::ranges::find_if(stack, is_users); frame != stack.end()) return *frame;
+  if (stack.empty() || std::ranges::any_of(stack, &Frame::line)) return std::nullopt;
+  // A program built without debug information still has its functions' names.
+  return Frame{stack[0].file, 0, stack[0].function.substr(0, stack[0].function.find_first_of("(<"))};
+}
+
 const std::string& SourceLines::of(Id stack) {
   const auto [line, is_new] = lines_.try_emplace(stack);
   if (!is_new || stack == 0) return line->second;
-  const Stack frames = reader_.stack(stack);
-  if (const auto frame = std::ranges::find_if(frames, is_users); frame != frames.end()) {
-    line->second = describe(*frame);
-  } else if (!frames.empty() && std::ranges::none_of(frames, &Frame::line)) {
-    // A program built without debug information still has its functions' names.
-    line->second = describe({frames[0].file, 0, frames[0].function.substr(0, frames[0].function.find_first_of("(<"))});
-  }
+  if (const std::optional<Frame> frame = users_frame(reader_.stack(stack))) line->second = describe(*frame);
   return line->second;
 }
 
