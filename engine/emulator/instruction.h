@@ -107,6 +107,17 @@ constexpr uint64_t kWindowBytes = uint64_t{1} << 32;
 // The generic address at which Shared, Private or Parameter starts.
 constexpr uint64_t window_of(Space space) { return (0xffff0000 + static_cast<uint64_t>(space)) * kWindowBytes; }
 
+// Addresses in a window's space wrap at its size.
+constexpr uint64_t address_bits(Space space) {
+  return space == Space::Global || space == Space::Generic ? ~uint64_t{0} : kWindowBytes - 1;
+}
+
+// The space that a generic address lies in.
+constexpr Space space_of(uint64_t address) {
+  const bool is_in_window = address >= window_of(Space::Shared) && address < window_of(Space::Generic);
+  return is_in_window ? static_cast<Space>(address / kWindowBytes % 4) : Space::Global;
+}
+
 enum Flag : uint16_t {
   kGuardIsNegated = 1 << 0,
   kSaturate = 1 << 1,

@@ -69,6 +69,7 @@ struct Binding {
   std::optional<std::array<uint32_t, 3>> descriptor;  // Set, binding and array element.
   std::optional<uint32_t> parameter_offset;           // Where a pointer into it lies in the parameters.
   std::optional<Image> image;
+  bool is_size_guessed = false;  // Then an access past it, into other memory of the launch, is no fault.
 };
 
 struct Launch {

@@ -45,6 +45,8 @@ class Observer {
 
   virtual void start(Workgroup& /*workgroup*/) {}
   virtual void finish(Workgroup& /*workgroup*/) {}
+  // The lanes test the instruction's guard. It too is called only for an observer that watches instructions.
+  virtual void guard(Subgroup& /*subgroup*/, const Instruction& /*instruction*/, Mask /*lanes*/) {}
   // Around each instruction, for the lanes that pass its guard. A Custom that waits has a before() for each try.
   virtual void before(Subgroup& /*subgroup*/, const Instruction& /*instruction*/, Mask /*lanes*/) {}
   virtual void after(Subgroup& /*subgroup*/, const Instruction& /*instruction*/, Mask /*lanes*/) {}

@@ -42,6 +42,10 @@ struct Object {
   uint32_t binding = kNone;  // Among the launch's.
   // A constant register of its own that holds its address, from which attribute_accesses() follows pointers.
   Reg pointer = 0;
+
+  bool holds(uint64_t first, uint64_t length) const {
+    return first - address < size && length <= size - (first - address);
+  }
 };
 
 // The contents of a register: `count` elements, the first in the low bits.
@@ -94,6 +98,8 @@ class Custom {
 struct Program {
   // What the emulator lacks, such as "OpImageSampleExplicitLod". A program that has any is not run.
   std::vector<std::string> unsupported;
+  // What the front end had to take for granted, such as "the variable 'table' holds its initial value".
+  std::vector<std::string> assumptions;
 
   Dim3 block{1, 1, 1};
   uint32_t shared_bytes = 0;   // With the dynamic part.
@@ -147,6 +153,7 @@ class Builder {
 
 // For a front end whose pointers are plain numbers: sets the object of each access whose address derives from just one
 // object's pointer register, or from a binding's pointer that is loaded from the parameters. It adds objects for those.
+// The address of a Custom whose flow is Memory is its first operand, in its instruction's space.
 void attribute_accesses(Program& program, const Launch& launch);
 
 // The registers that an instruction reads (but for its guard) and writes, with the types that it takes them for.

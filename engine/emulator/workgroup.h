@@ -23,6 +23,8 @@ struct Ending {
   // Unless it finished: where, and one of the threads there.
   Pc pc = 0;
   ThreadId thread;
+  bool was_polling = false;  // At the step limit: it was waiting for memory to change.
+  uint64_t steps = 0;
   uint64_t thread_instructions = 0;
 };
 
@@ -67,7 +69,8 @@ class Subgroup {
     uint64_t awaited = 0;  // The lanes, or the barrier's number.
   };
 
-  void move(Access access, int lane, uint64_t address, std::byte* data);
+  // Tells the observers, and gives the memory or null.
+  std::byte* reach(Access access, int lane, uint64_t address);
 
   Workgroup* workgroup_ = nullptr;
   uint32_t index_ = 0;
@@ -75,14 +78,14 @@ class Subgroup {
   Mask present_ = 0;
   Mask live_ = 0;
   Pc pc_ = 0;
-  uint64_t steps_ = 0;
+  uint32_t idle_polls_ = 0;
   std::vector<Path> paths_;
   std::vector<uint64_t> registers_;
 };
 
 class Workgroup {
  public:
-  static constexpr uint64_t kDefaultStepLimit = 20'000'000;
+  static constexpr uint64_t kDefaultStepLimit = 100'000'000;
 
   // Both must outlive it. Throws if the program lacks something, or is too large.
   Workgroup(const Program& program, Launch& launch, std::vector<Observer*> observers = {});
@@ -90,7 +93,7 @@ class Workgroup {
   Workgroup& operator=(const Workgroup&) = delete;
 
   // Runs one workgroup of the grid on the launch's memory, always in the same order of threads. It can be called again.
-  // The limit is on the instructions of each subgroup.
+  // A step is one instruction of one subgroup.
   Ending run(const Dim3& id, uint64_t step_limit = kDefaultStepLimit);
   // For an observer: ends the run after this instruction.
   void stop() { is_stopped_ = true; }
@@ -122,7 +125,10 @@ class Workgroup {
 
   void restart(const Dim3& id);
   void arrive(uint64_t number, uint32_t expected, const Arrival& arrival);
-  bool open_barriers(bool is_stuck);
+  void open_barrier(uint64_t number, bool is_stuck);
+  bool open_full_barriers();
+  bool free_stuck_threads();
+  void end_at(Ending::Kind kind, const Subgroup& subgroup, Pc pc, Mask lanes);
 
   const Program& program_;
   Launch& launch_;
@@ -133,6 +139,8 @@ class Workgroup {
   uint32_t thread_count_ = 0;
   Dim3 id_{};
   bool is_stopped_ = false;
+  uint64_t step_limit_ = 0;
+  Ending ending_;
   std::vector<Subgroup> subgroups_;
   std::vector<std::byte> shared_;
   std::vector<std::byte> private_;
