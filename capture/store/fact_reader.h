@@ -30,7 +30,12 @@ class FactReader {
   std::vector<Unsearched> unsearched() const;
   // The inspected passes with a special element in any snapshot, in order.
   void for_each_pass_with_specials(const std::function<void(const PassFacts&)>& visit);
-  // Nothing unless the pass was inspected.
+  // The inspected passes from `first` to `last`, in order.
+  void for_each_pass(Id first, Id last, const std::function<void(const PassFacts&)>& visit);
+  // Those that come after one of the passes from `first` to `last`, in order. Pass 0 stands for the start.
+  std::vector<Transfer> transfers(Id first = 0, Id last = INT64_MAX) const;
+  // These give nothing unless the pass was inspected.
+  std::optional<PassFacts> facts(Id pass);
   std::optional<CodeUse> code_use(Id pass, int64_t slot);
 
  private:

@@ -4,6 +4,32 @@
 #include "capture/store/format.h"
 
 namespace wg::capture {
+namespace {
+
+template <typename... Numbers>
+void append(std::string& key, const Numbers&... numbers) {
+  (key.append(reinterpret_cast<const char*>(&numbers), sizeof numbers), ...);
+}
+
+}  // namespace
+
+Id FactWriter::add_contents(Database& database, const Contents& contents) {
+  const Value& value = contents.value;
+  const TensorStats& stats = value.stats;
+  const Id id =
+      database.write("INSERT INTO value VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", name_of(value.dtype),
+                     encode_tensor_shape(value.shape), encode_shape(strides_of(value.shape)), stats.min, stats.max,
+                     stats.mean, stats.nan_count, stats.inf_count, stats.zero_count, static_cast<int64_t>(stats.hash),
+                     value.size() == 0, value.is_guess);
+  database.write("INSERT INTO value_rms VALUES (?, ?)", id, contents.rms);
+  add_runs(database, id, contents.runs);
+  return id;
+}
+
+void FactWriter::add_transfer(Database& database, const Transfer& transfer) {
+  database.write("INSERT INTO transfer VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", transfer.after_pass, transfer.is_fill,
+                 transfer.to_buffer, transfer.to_offset, transfer.from_buffer, transfer.from_offset, transfer.size);
+}
 
 void FactWriter::add_runs(Database& database, Id value, const std::vector<SpecialRun>& runs) {
   for (const SpecialRun& run : runs) {
@@ -17,17 +43,25 @@ Id FactWriter::use_of(Database& database, const SlotFacts& slot) {
   constexpr size_t kMostRemembered = 4096;
   if (uses_.size() > kMostRemembered) uses_.clear();
   const CodeUse& use = slot.use;
-  Id& id = uses_[{use.reads, use.writes, use.has_traced_stores, use.stores_nan, use.stores_inf, use.stores_negative_inf,
-                  use.only_copies, use.written_begin, use.written_end, slot.is_typed, slot.is_guess,
-                  slot.is_extent_guess, slot.knows_rewrites, slot.unread}];
-  if (id == 0) {
-    id = database.write("INSERT INTO slot_use VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                        static_cast<int64_t>(use.reads), static_cast<int64_t>(use.writes), use.has_traced_stores,
-                        use.stores_nan, use.stores_inf, use.stores_negative_inf, use.only_copies, use.written_begin,
-                        use.written_end, slot.is_typed, slot.is_guess, slot.is_extent_guess, slot.knows_rewrites,
-                        slot.unread);
-  }
-  return id;
+  static const TensorView kNoView;
+  const TensorView& view = slot.view ? *slot.view : kNoView;
+  key_.clear();
+  append(key_, use.reads, use.writes, use.has_traced_stores, use.stores_nan, use.stores_inf, use.stores_negative_inf,
+         use.only_copies, use.written_begin, use.written_end, slot.is_typed, slot.is_guess, slot.is_extent_guess,
+         slot.knows_rewrites, slot.is_compared, slot.is_fresh, slot.is_scratch, slot.is_shared, slot.view.has_value(),
+         view.dtype, view.type_source, view.extent_source, view.shape.size());
+  for (size_t axis = 0; axis < view.shape.size(); ++axis) append(key_, view.shape[axis], view.strides[axis]);
+  key_ += slot.unread;
+  Id& id = uses_[key_];
+  if (id != 0) return id;
+  return id = database.write(
+             "INSERT INTO slot_use VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+             static_cast<int64_t>(use.reads), static_cast<int64_t>(use.writes), use.has_traced_stores, use.stores_nan,
+             use.stores_inf, use.stores_negative_inf, use.only_copies, use.written_begin, use.written_end,
+             slot.is_typed, slot.is_guess, slot.is_extent_guess, slot.knows_rewrites, slot.unread, slot.is_compared,
+             slot.is_fresh, slot.is_scratch, slot.is_shared, slot.view ? name_of(view.dtype) : std::string_view(""),
+             encode_tensor_shape(view.shape), encode_shape(view.strides), static_cast<int64_t>(view.type_source),
+             static_cast<int64_t>(view.extent_source));
 }
 
 void FactWriter::add_inspection(Database& database, const PassFacts& facts) {

@@ -1,7 +1,7 @@
 // Writes what was seen of recorded passes' values.
 #pragma once
 
-#include <map>
+#include <unordered_map>
 
 #include "capture/store/value_facts.h"
 
@@ -12,6 +12,9 @@ class Database;
 // Each call takes the database that is being written: a Writer's next_record(), or a migration's.
 class FactWriter {
  public:
+  // With its runs.
+  static Id add_contents(Database& database, const Contents& contents);
+  static void add_transfer(Database& database, const Transfer& transfer);
   static void add_runs(Database& database, Id value, const std::vector<SpecialRun>& runs);
   // All but the pass's snapshots and changes.
   void add_inspection(Database& database, const PassFacts& facts);
@@ -19,9 +22,8 @@ class FactWriter {
  private:
   Id use_of(Database& database, const SlotFacts& slot);
 
-  using UseKey =
-      std::tuple<Access, Access, bool, bool, bool, bool, bool, int64_t, int64_t, bool, bool, bool, bool, std::string>;
-  std::map<UseKey, Id> uses_;
+  std::unordered_map<std::string, Id> uses_;  // By the bytes of their fields.
+  std::string key_;
 };
 
 // For the Writer, and for amending a finished capture.

@@ -5,18 +5,9 @@
 
 #include "capture/store/code_use.h"
 #include "capture/store/records.h"
+#include "capture/store/tensor_view.h"
 
 namespace wg::capture {
-
-// The floats that a fault can be about.
-enum class Special {
-  Nan,
-  OddNan,  // Its bits are not those that arithmetic gives: a fill pattern, or bytes of another type.
-  Inf,
-  NegativeInf,
-  NearLimit,  // An fp16 past half of its largest value, but not that value itself, which masks use.
-};
-inline constexpr size_t kSpecialCount = 5;
 
 // `count` elements of one kind. The first starts at `offset` bytes into the binding, and the last ends `size` further.
 struct SpecialRun {
@@ -39,13 +30,7 @@ struct SpecialRun {
 struct Contents {
   Value value;
   std::vector<SpecialRun> runs;
-};
-
-// Of some of the elements that a pass changed: how many are below 1/√max of their type, and how many above √max.
-struct Magnitudes {
-  int64_t sampled = 0;
-  int64_t tiny = 0;
-  int64_t huge = 0;
+  double rms = NAN;  // Of the finite elements. NaN where it is unknown.
 };
 
 struct SlotFacts {
@@ -63,6 +48,15 @@ struct SlotFacts {
   // The special elements that it changed, or is known to have written again: by kind, then in order.
   std::vector<SpecialRun> changed_runs;
   Magnitudes magnitudes;
+
+  // Whether the bytes before and after were compared. If not, the three above are empty, and a slot that is only
+  // written may have no `before`.
+  bool is_compared = true;
+  std::optional<TensorView> view;  // Where the recorder knows more than the snapshots' own type and shape.
+  bool is_fresh = false;           // Nothing had written this memory since it was allocated.
+  bool is_scratch = false;         // It is an operator's own working memory, and has no snapshots.
+  // An operator launched this kernel several times over the tensor. The snapshots are from before and after them all.
+  bool is_shared = false;
 
   bool may_be_written() const { return use.writes != Access::No; }
   // A slot that the code never writes can still change, through another binding of the same memory.
@@ -90,6 +84,17 @@ struct PassFacts {
            });
   }
   void set_launch_size(const Extent& grid, const Extent& workgroup);
+};
+
+// A copy or a fill, in its place among the passes.
+struct Transfer {
+  Id after_pass = 0;  // The last that was submitted before it.
+  bool is_fill = false;
+  Id to_buffer = 0;  // 0 for the host's memory.
+  int64_t to_offset = 0;
+  Id from_buffer = 0;
+  int64_t from_offset = 0;
+  int64_t size = 0;
 };
 
 }  // namespace wg::capture

@@ -9,6 +9,7 @@ struct PartialStats {
   double min = INFINITY;
   double max = -INFINITY;
   double sum = 0;
+  double sum_of_squares = 0;
   int64_t finite_count = 0;
   int64_t nan_count = 0;
   int64_t inf_count = 0;
@@ -25,11 +26,14 @@ struct PartialStats {
     min = element < min ? element : min;
     max = element > max ? element : max;
     sum += element;
+    sum_of_squares += element * element;
     zero_count += element == 0 ? 1 : 0;
     ++finite_count;
   }
   void add(const PartialStats& other);
   TensorStats finish() const;
+  // NaN where no element is finite.
+  double rms() const { return std::sqrt(sum_of_squares / static_cast<double>(finite_count)); }
 };
 
 // `bytes` hold whole elements, and lie `offset` bytes into the tensor, which is a multiple of 4.

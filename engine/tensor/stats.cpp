@@ -77,6 +77,7 @@ void PartialStats::add(const PartialStats& other) {
   min = std::min(min, other.min);
   max = std::max(max, other.max);
   sum += other.sum;
+  sum_of_squares += other.sum_of_squares;
   finite_count += other.finite_count;
   nan_count += other.nan_count;
   inf_count += other.inf_count;

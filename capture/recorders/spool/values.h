@@ -1,4 +1,4 @@
-// What a recorder says of a pass's buffers: their bytes, and what the kernel's code does with them.
+// What a recorder says of a pass's buffers: their statistics or bytes, and what the kernel's code does with them.
 // These are facts. Whether one of them is a fault is decided by capture/analysis/values.
 #pragma once
 
@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "capture/store/code_use.h"
+#include "capture/store/specials.h"
 
 namespace wg::spool {
 
@@ -30,12 +31,8 @@ struct Kept {
   static auto fields(auto& r) { return std::tie(r.pieces); }
 };
 
-// How the types of a slot are known.
-enum class TypeSource : uint8_t {
-  Guessed,   // from a kernel's name, or from declarations that disagree; dropped if the bytes look like noise
-  Inferred,  // from the code's stores: a float cast to uint, two fp16 packed into one
-  Stated,    // declared, and stored as declared
-};
+// A guessed type is dropped if the bytes look like noise.
+using TypeSource = capture::Certainty;
 
 // Of a binding.
 struct ByteRange {
@@ -44,6 +41,47 @@ struct ByteRange {
   static auto fields(auto& r) { return std::tie(r.offset, r.size); }
 };
 
+// `count` elements of one kind. The first starts at `offset` bytes into the binding, and the last ends `size` further.
+struct SpecialRun {
+  capture::Special kind = capture::Special::Nan;
+  std::string dtype;
+  int64_t offset = 0;
+  int64_t size = 0;
+  int64_t count = 0;
+  bool is_located = true;  // If not, they lie anywhere in those bytes.
+  static auto fields(auto& r) { return std::tie(r.kind, r.dtype, r.offset, r.size, r.count, r.is_located); }
+};
+
+// Statistics that were taken on the device, of a slot's elements in the order in which they lie in memory. Those of a
+// slot of no one type are of its 32-bit words.
+struct Summary {
+  int64_t size = 0;  // of the bytes that it covers from the binding's start, with any gaps; 0 where none was taken
+  int64_t finite_count = 0;
+  double min = 0;  // of the finite elements, as are the next three
+  double max = 0;
+  double sum = 0;
+  double sum_of_squares = 0;
+  int64_t nan_count = 0;
+  int64_t inf_count = 0;
+  int64_t zero_count = 0;
+  uint64_t hash = 0;             // as engine/tensor/stats.h has it, of the elements packed side by side
+  std::vector<SpecialRun> runs;  // those of each kind in order
+  static auto fields(auto& r) {
+    return std::tie(r.size, r.finite_count, r.min, r.max, r.sum, r.sum_of_squares, r.nan_count, r.inf_count,
+                    r.zero_count, r.hash, r.runs);
+  }
+};
+
+// What a pass changed in a slot, where the device compared the bytes.
+struct DeviceChanges {
+  bool is_compared = false;
+  std::vector<ByteRange> ranges;  // in order
+  std::vector<SpecialRun> runs;
+  capture::Magnitudes magnitudes;
+  static auto fields(auto& r) { return std::tie(r.is_compared, r.ranges, r.runs, r.magnitudes); }
+};
+
+// Each moment has a summary, bytes or both. A slot that is only written may lack `before`.
 struct SlotValues {
   int64_t slot = 0;
   // The type of the values, which need not be the declared one: "f32" for floats stored as uint, "f16" for packed
@@ -67,9 +105,21 @@ struct SlotValues {
   bool knows_rewrites = false;
   std::vector<ByteRange> rewritten;
 
+  Summary before_summary;
+  Summary after_summary;
+  DeviceChanges changes;
+
+  std::vector<int64_t> strides;     // of `shape`, in elements; with these the slot has a tensor view
+  bool is_extent_inferred = false;  // It is that of an allocation, which need not be one tensor.
+  bool is_fresh = false;            // Nothing has written this memory since it was allocated.
+  bool is_scratch = false;          // It is an operator's own working memory, and has no snapshots.
+  // An operator launched this kernel several times over the tensor. The snapshots are from before and after them all.
+  bool is_shared = false;
+
   static auto fields(auto& r) {
     return std::tie(r.slot, r.dtype, r.type_source, r.shape, r.members, r.use, r.before, r.after, r.unread,
-                    r.is_extent_guess, r.knows_rewrites, r.rewritten);
+                    r.is_extent_guess, r.knows_rewrites, r.rewritten, r.before_summary, r.after_summary, r.changes,
+                    r.strides, r.is_extent_inferred, r.is_fresh, r.is_scratch, r.is_shared);
   }
 };
 
@@ -83,6 +133,20 @@ struct Values {
   // through an address that was not followed". Empty where the slots are all that it writes.
   std::string unseen;
   static auto fields(auto& r) { return std::tie(r.number, r.launch, r.slots, r.unseen); }
+};
+
+// A copy or a fill, while snapshots are asked for. It comes before the Pass of the next number.
+struct Transfer {
+  int64_t after_number = 0;  // of the last pass that was submitted before it
+  bool is_fill = false;
+  int64_t to_buffer = 0;  // 0 for the host's memory
+  int64_t to_offset = 0;
+  int64_t from_buffer = 0;
+  int64_t from_offset = 0;
+  int64_t size = 0;
+  static auto fields(auto& r) {
+    return std::tie(r.after_number, r.is_fill, r.to_buffer, r.to_offset, r.from_buffer, r.from_offset, r.size);
+  }
 };
 
 }  // namespace wg::spool

@@ -12,13 +12,14 @@ class Changes {
 
   // Blocks of the binding in ascending order, each starting `offset` bytes into it.
   void compare(int64_t offset, ByteSpan before, ByteSpan after, bool has_specials);
+  // A range that is known to have changed, after all earlier ones.
+  void add(const ByteRange& range);
   // Whether the recorder has named bytes before this place that compare() has yet to see.
   bool has_rewritten_before(int64_t end) const { return !rewritten_.empty() && rewritten_[0].offset < end; }
   // Fills in its changes, changed runs and magnitudes.
   void move_into(SlotFacts& slot);
 
  private:
-  void add(const ByteRange& range);
   void search_rewritten(int64_t offset, ByteSpan after, int64_t begin, int64_t end);
 
   const SlotLayout& layout_;

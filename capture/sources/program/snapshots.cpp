@@ -3,19 +3,61 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace wg::capture {
 namespace {
 
-constexpr size_t kMostRemembered = 50'000;
+constexpr size_t kMostRemembered = 25'000;
 
-uint64_t key_of(const SpooledBytes& bytes, const SlotLayout& layout) {
-  std::string key;
+uint64_t key_of(const SpooledBytes& bytes, const spool::Summary& summary, const SlotLayout& layout) {
+  thread_local std::string key;
+  key.clear();
   spool::encode(key, bytes.key());
+  spool::encode(key, summary);
   spool::encode(key, layout.key);
   spool::encode(key, layout.value.is_guess);
   spool::encode(key, layout.value.shape);
   return XXH3_64bits(key.data(), key.size());
+}
+
+std::vector<SpecialRun> runs_from(const std::vector<spool::SpecialRun>& spooled) {
+  if (spooled.empty()) return {};
+  RunCollector runs;
+  for (const spool::SpecialRun& run : spooled) {
+    const std::optional<DType> dtype = parse_dtype(run.dtype);
+    if (dtype && static_cast<size_t>(run.kind) < kSpecialCount)
+      runs.add({run.kind, *dtype, run.offset, run.size, run.count, run.is_located});
+  }
+  return runs.runs();
+}
+
+Contents contents_from(const spool::Summary& summary, const SlotLayout& layout) {
+  const PartialStats stats{.min = summary.min,
+                           .max = summary.max,
+                           .sum = summary.sum,
+                           .sum_of_squares = summary.sum_of_squares,
+                           .finite_count = summary.finite_count,
+                           .nan_count = summary.nan_count,
+                           .inf_count = summary.inf_count,
+                           .zero_count = summary.zero_count};
+  Contents contents{layout.value, runs_from(summary.runs), stats.rms()};
+  contents.value.stats = stats.finish();
+  contents.value.stats.hash = summary.hash;
+  return contents;
+}
+
+void compare(SpooledBytes& before, SpooledBytes& after, const spool::SlotValues& slot, const SlotLayout& layout,
+             SlotFacts& facts) {
+  Changes changes(layout, slot.rewritten);
+  for (size_t i = 0; i < after.piece_count(); ++i) {
+    const int64_t begin = after.block_offset(i);
+    const int64_t end = after.block_offset(i + 1);
+    if (after.block_key(i) == before.block_key(i) && !changes.has_rewritten_before(end)) continue;
+    const auto is_inside = [&](const SpecialRun& run) { return run.overlaps(begin, end); };
+    changes.compare(begin, before.block(i), after.block(i), std::ranges::any_of(facts.after->runs, is_inside));
+  }
+  changes.move_into(facts);
 }
 
 bool is_cut_alike(const spool::Kept& before, const spool::Kept& after) {
@@ -24,76 +66,90 @@ bool is_cut_alike(const spool::Kept& before, const spool::Kept& after) {
 
 }  // namespace
 
-std::shared_ptr<const Contents> SnapshotTaker::contents_of(
-    SpooledBytes& bytes, const SlotLayout& layout, const std::function<void(size_t, const BlockSummary&)>& visit) {
-  const uint64_t key = key_of(bytes, layout);
-  if (const auto known = values_.find(key); known != values_.end()) {
-    for (size_t i = 0; visit && i < bytes.piece_count(); ++i) visit(i, statistics_.of_block(bytes, i, layout));
-    return known->second;
-  }
-
-  const bool keeps_bytes = options_.keep == Keep::All && bytes_.admit(bytes);
+// Each piece is kept while it is at hand, if there is a list for that.
+Contents SnapshotTaker::scan(SpooledBytes& bytes, const SlotLayout& layout, std::vector<PlacedChunk>* chunks) {
   PartialStats stats;
   RunCollector runs;
-  std::vector<PlacedChunk> chunks;
   for (size_t i = 0; i < bytes.piece_count(); ++i) {
     const BlockSummary& block = statistics_.of_block(bytes, i, layout);
     stats.add(block.stats);
     for (const SpecialRun& run : block.runs) runs.add(run);
-    if (keeps_bytes) chunks.push_back(bytes_.keep(bytes, i));
-    if (visit) visit(i, block);
+    if (chunks != nullptr) chunks->push_back(bytes_.keep(bytes, i));
   }
-
-  Contents contents{layout.value, runs.runs()};
+  Contents contents{layout.value, runs.runs(), stats.rms()};
   contents.value.stats = stats.finish();
-  contents.value.id = writer_.add_value(contents.value);
-  FactWriter::add_runs(writer_.next_record(), contents.value.id, contents.runs);
-  if (keeps_bytes) set_chunks(writer_.next_record(), contents.value.id, chunks);
-  contents.value.has_bytes = keeps_bytes;
+  return contents;
+}
 
-  remembered_ += 1 + contents.runs.size();
+std::shared_ptr<const Contents> SnapshotTaker::contents_of(SpooledBytes& bytes, const spool::Summary& summary,
+                                                           const SlotLayout& layout) {
+  const bool has_bytes = bytes.piece_count() > 0;
+  if (!has_bytes && summary.size == 0) return nullptr;
   if (remembered_ > kMostRemembered) {
-    values_.clear();
+    older_values_ = std::exchange(values_, {});
     remembered_ = 0;
   }
+  const uint64_t key = key_of(bytes, summary, layout);
+  if (const auto known = values_.find(key); known != values_.end()) return known->second;
+  if (auto known = older_values_.extract(key)) {
+    remembered_ += 1 + known.mapped()->runs.size();
+    return values_.insert(std::move(known)).position->second;
+  }
+
+  const bool keeps_bytes = has_bytes && options_.keep == Keep::All && bytes_.admit(bytes);
+  // The bytes tell more exactly where special elements lie, unless other tensors lie between the view's elements.
+  const bool has_gaps = layout.view && layout.view->has_gaps();
+  const bool needs_scan = summary.size == 0 || (has_bytes && !summary.runs.empty() && !has_gaps);
+  std::vector<PlacedChunk> chunks;
+  Contents contents =
+      needs_scan ? scan(bytes, layout, keeps_bytes ? &chunks : nullptr) : contents_from(summary, layout);
+  while (keeps_bytes && chunks.size() < bytes.piece_count()) chunks.push_back(bytes_.keep(bytes, chunks.size()));
+
+  contents.value.id = FactWriter::add_contents(writer_.next_record(), contents);
+  if (keeps_bytes) set_chunks(writer_.next_record(), contents.value.id, chunks);
+  contents.value.has_bytes = keeps_bytes;
+  remembered_ += 1 + contents.runs.size();
   return values_[key] = std::make_shared<const Contents>(std::move(contents));
 }
 
 SlotFacts SnapshotTaker::take_slot(const SpoolReader& spool, const spool::SlotValues& slot, const Binding& binding) {
   const SlotLayout layout(slot);
+  SpooledBytes before(spool, slot.before, layout.value.size(), before_memory_);
+  SpooledBytes after(spool, slot.after, layout.value.size(), after_memory_);
+  const bool has_summary = slot.before_summary.size > 0 || slot.after_summary.size > 0;
+  const bool has_both = !slot.after.pieces.empty() && is_cut_alike(slot.before, slot.after);
   SlotFacts facts{.binding = binding,
                   .use = slot.use,
                   .is_typed = layout.is_typed,
                   .is_guess = slot.type_source == spool::TypeSource::Guessed,
                   .is_extent_guess = slot.is_extent_guess,
                   .knows_rewrites = slot.knows_rewrites,
-                  .unread = slot.unread};
-  const bool has_after = !slot.after.pieces.empty() && is_cut_alike(slot.before, slot.after);
-  if (facts.unread.empty() && binding.size > 0 &&
-      (slot.before.pieces.empty() || (slot.use.writes == Access::Yes && !has_after)))
+                  .unread = slot.unread,
+                  .before = contents_of(before, slot.before_summary, layout),
+                  .is_compared = has_both || slot.changes.is_compared || !has_summary,
+                  .view = layout.view,
+                  .is_fresh = slot.is_fresh,
+                  .is_scratch = slot.is_scratch,
+                  .is_shared = slot.is_shared};
+  if (has_both || has_summary) facts.after = contents_of(after, slot.after_summary, layout);
+  const bool lacks_snapshot = slot.use.writes == Access::Yes ? !facts.after : !facts.before && !facts.after;
+  if (lacks_snapshot && facts.unread.empty() && binding.size > 0 && !slot.is_scratch)
     facts.unread = "it has no snapshot";
-  if (slot.before.pieces.empty()) return facts;
 
-  SpooledBytes before(spool, slot.before, layout.value.size(), before_memory_);
-  facts.before = contents_of(before, layout);
-  if (!has_after) return facts;
-
-  SpooledBytes after(spool, slot.after, layout.value.size(), after_memory_);
-  if (after.key() == before.key() && slot.rewritten.empty()) {
-    facts.after = facts.before;
-    return facts;
+  if (slot.changes.is_compared) {
+    Changes changes(layout, {});
+    for (const spool::ByteRange& range : slot.changes.ranges) changes.add({range.offset, range.size});
+    changes.move_into(facts);
+    facts.changed_runs = runs_from(slot.changes.runs);
+    facts.magnitudes = slot.changes.magnitudes;
+  } else if (has_both && facts.after) {
+    compare(before, after, slot, layout, facts);
   }
-  Changes changes(layout, slot.rewritten);
-  facts.after = contents_of(after, layout, [&](size_t i, const BlockSummary& block) {
-    if (after.block_key(i) != before.block_key(i) || changes.has_rewritten_before(after.block_offset(i + 1)))
-      changes.compare(after.block_offset(i), before.block(i), after.block(i), !block.runs.empty());
-  });
-  changes.move_into(facts);
   return facts;
 }
 
 void SnapshotTaker::keep_regardless(const SpoolReader& spool, const spool::Kept& kept, const Value& value) {
-  if (value.has_bytes) return;
+  if (value.has_bytes || kept.pieces.empty()) return;
   SpooledBytes bytes(spool, kept, value.size(), before_memory_);
   std::vector<PlacedChunk> chunks;
   chunks.reserve(bytes.piece_count());

@@ -1,4 +1,4 @@
-// Turns the bytes that recorders read into facts: values, the places of their NaNs and infinities, and changed ranges.
+// Turns what recorders saw into facts: values, the places of their NaNs and infinities, and changed ranges.
 #pragma once
 
 #include "capture/analysis/values/fault_rules.h"
@@ -34,9 +34,9 @@ class SnapshotTaker {
 
  private:
   SlotFacts take_slot(const SpoolReader& spool, const spool::SlotValues& slot, const Binding& binding);
-  // `visit` is given each block's index and summary while its bytes are at hand.
-  std::shared_ptr<const Contents> contents_of(SpooledBytes& bytes, const SlotLayout& layout,
-                                              const std::function<void(size_t, const BlockSummary&)>& visit = {});
+  std::shared_ptr<const Contents> contents_of(SpooledBytes& bytes, const spool::Summary& summary,
+                                              const SlotLayout& layout);
+  Contents scan(SpooledBytes& bytes, const SlotLayout& layout, std::vector<PlacedChunk>* chunks);
   void keep_regardless(const SpoolReader& spool, const spool::Kept& kept, const Value& value);
 
   Writer& writer_;
@@ -44,8 +44,10 @@ class SnapshotTaker {
   Statistics statistics_;
   KeptBytes bytes_;
   FactWriter facts_;
-  std::unordered_map<uint64_t, std::shared_ptr<const Contents>> values_;  // by their bytes and layout
-  size_t remembered_ = 0;                                                 // values and runs
+  // By their contents and layout. What was not asked for while `values_` filled up twice is forgotten.
+  std::unordered_map<uint64_t, std::shared_ptr<const Contents>> values_;
+  std::unordered_map<uint64_t, std::shared_ptr<const Contents>> older_values_;
+  size_t remembered_ = 0;  // values and runs
   std::vector<std::byte> before_memory_;
   std::vector<std::byte> after_memory_;
 

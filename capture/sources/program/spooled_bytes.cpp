@@ -18,16 +18,31 @@ bool is_shape_of(const Shape& shape, int64_t count) {
   return count == 1;
 }
 
+int64_t size_of(const spool::Kept& kept) {
+  int64_t size = 0;
+  for (const spool::Kept::Piece& piece : kept.pieces) size += piece.size;
+  return size;
+}
+
+std::optional<TensorView> view_of(const spool::SlotValues& slot, DType dtype) {
+  if (slot.strides.empty() || slot.strides.size() != slot.shape.size()) return std::nullopt;
+  const Certainty extent = slot.is_extent_inferred ? Certainty::Inferred : Certainty::Stated;
+  return TensorView{dtype, slot.shape, slot.strides, slot.type_source,
+                    slot.is_extent_guess ? Certainty::Guessed : extent};
+}
+
 }  // namespace
 
 SlotLayout::SlotLayout(const spool::SlotValues& slot) {
-  int64_t size = 0;
-  for (const spool::Kept::Piece& piece : slot.before.pieces) size += piece.size;
+  const int64_t size =
+      std::max({size_of(slot.before), size_of(slot.after), slot.before_summary.size, slot.after_summary.size});
   const std::optional<DType> stated = parse_dtype(slot.dtype);
   const bool is_plain = stated && bits_of(*stated) >= 8 && slot.members.empty();
   value.dtype = is_plain ? *stated : (size % 4 == 0 ? DType::U32 : DType::U8);
   const int64_t count = size / size_in_bytes(value.dtype, 1);
   value.shape = is_shape_of(slot.shape, count) ? slot.shape : Shape{count};
+  if (is_plain) view = view_of(slot, *stated);
+  if (view && view->span() == count) value.shape = view->stored_shape();
   value.is_guess = !is_plain || slot.type_source == spool::TypeSource::Guessed;
   floats = is_plain ? FloatLayout(*stated) : FloatLayout(slot.members);
   is_typed = stated || !slot.members.empty();

@@ -11,6 +11,7 @@ struct SlotLayout {
   explicit SlotLayout(const spool::SlotValues& slot);
 
   Value value;  // Its type and shape. Bytes of no one type are shown as words, or as bytes where they fill no words.
+  std::optional<TensorView> view;
   FloatLayout floats;
   bool is_typed = false;
   uint64_t key = 0;  // Equal for layouts that read the same bytes alike.
