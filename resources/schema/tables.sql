@@ -77,6 +77,10 @@ CREATE TABLE event (
 CREATE TABLE label (
   id INTEGER PRIMARY KEY, run INTEGER, name TEXT, depth INTEGER, start_ns INTEGER, duration_ns INTEGER, queue INTEGER);
 CREATE INDEX label_by_run ON label (run);
+-- Iterations of a process that follow one another, and each span `length` ids of passes.
+CREATE TABLE iteration (
+  process INTEGER, first_pass INTEGER, last_pass INTEGER, first_number INTEGER, length INTEGER,
+  PRIMARY KEY (process, last_pass)) WITHOUT ROWID;
 
 CREATE TABLE value (
   id INTEGER PRIMARY KEY, dtype TEXT, shape TEXT, strides TEXT, min REAL, max REAL, mean REAL,

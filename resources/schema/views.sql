@@ -35,7 +35,10 @@ CREATE VIEW passes AS
   SELECT p.id, p.run, p.id - p.step_base AS step, p.queue, p.disturbed, l.node_group AS group_id, l.kernel AS kernel_id,
          l.name, p.start_ns, p.duration_ns, l.x AS grid_x, l.y AS grid_y, l.z AS grid_z,
          nullif(p.correlation, 0) AS correlation, nullif(c.scope, 0) AS scope_id, nullif(c.stack, 0) AS stack_id,
-         coalesce(nullif(q.device, 0), (SELECT min(id) FROM device WHERE (SELECT count(*) FROM device) = 1)) AS device_id
+         coalesce(nullif(q.device, 0), (SELECT min(id) FROM device WHERE (SELECT count(*) FROM device) = 1)) AS device_id,
+         (SELECT CASE WHEN p.id >= i.first_pass THEN i.first_number + (p.id - i.first_pass) / i.length END
+          FROM iteration i WHERE i.process = coalesce(q.process, 0) AND i.last_pass >= p.id
+          ORDER BY i.last_pass LIMIT 1) AS iteration
   FROM pass p JOIN launch l ON l.id = p.launch
   LEFT JOIN context c ON c.id = p.context LEFT JOIN queue q ON q.id = p.queue;
 CREATE VIEW arguments AS
