@@ -8,11 +8,6 @@
 #include "capture/recorders/spool/encoding.h"
 
 namespace wg::spool {
-namespace {
-
-constexpr const char* kVariable = "WARPGLASS_RECORD";
-
-}  // namespace
 
 bool Request::chooses_names(const std::vector<std::string>& names) const {
   return only.empty() || std::ranges::any_of(only, [&](const std::string& glob) {
@@ -26,14 +21,14 @@ bool Request::chooses_names(const std::vector<std::string>& names) const {
 std::string to_environment(const Request& request) {
   std::string bytes;
   encode(bytes, request);
-  std::string text = std::string(kVariable) + "=";
+  std::string text = std::string(kRequestVariable) + "=";
   for (const unsigned char byte : bytes)
     text += {static_cast<char>('a' + byte / 16), static_cast<char>('a' + byte % 16)};
   return text;
 }
 
 std::optional<Request> request_from_environment() {
-  const char* text = std::getenv(kVariable);
+  const char* text = std::getenv(kRequestVariable);
   if (text == nullptr) return std::nullopt;
   std::string bytes;
   for (; text[0] != 0 && text[1] != 0; text += 2) bytes += static_cast<char>((text[0] - 'a') * 16 + (text[1] - 'a'));

@@ -39,6 +39,8 @@ struct Request {
   bool chooses_names(const std::vector<std::string>& names) const;
 };
 
+inline constexpr const char* kRequestVariable = "WARPGLASS_RECORD";
+
 // "NAME=VALUE", and back from this process's environment. Nothing where the process is not being recorded.
 std::string to_environment(const Request& request);
 std::optional<Request> request_from_environment();

@@ -19,6 +19,7 @@ bool Processes::advance(const Child& child, bool is_over) {
       }
     }
   }
+  unrecorded_.look(child);
   bool any = false;
   for (auto followed = followed_.begin(); followed != followed_.end();) {
     const RecordedProcess& process = followed->process;
@@ -43,6 +44,19 @@ bool Processes::has_backlog() const {
 void Processes::lose_spool() {
   recording_.writer.add_loss({"spool", 1, "a process ran unrecorded, since its records could not be written or read"});
   are_spools_whole_ = false;
+}
+
+bool Processes::note_unrecorded() {
+  std::vector<Descendant> missed = unrecorded_.found();
+  for (const EndedProcess& recorded : ended_)
+    std::erase_if(missed, [&](const Descendant& process) { return process.id == recorded.id; });
+  if (missed.empty()) return false;
+  recording_.writer.add_loss(
+      {"unrecorded", std::ssize(missed),
+       fmt::format("processes used a GPU without a recorder, since they were started with a cleared environment: {}. "
+                   "Pass the environment on to them, or record them directly",
+                   list_names(missed))});
+  return true;
 }
 
 bool Processes::finish_merging(Followed& followed) {
@@ -87,6 +101,7 @@ Completeness Processes::finish(const Child& child, std::vector<Descendant> aband
                      list_names(abandoned))});
     completeness = std::max(completeness, Completeness::Stopped);
   }
+  if (note_unrecorded()) completeness = std::max(completeness, Completeness::Stopped);
   return are_spools_whole_ ? completeness : Completeness::Broken;
 }
 

@@ -6,6 +6,7 @@
 #include "capture/sources/program/endings.h"
 #include "capture/sources/program/merger.h"
 #include "capture/sources/program/recorded_process.h"
+#include "capture/sources/program/unrecorded.h"
 
 namespace wg::capture {
 
@@ -36,11 +37,14 @@ class Processes {
   bool finish_merging(Followed& followed);
   void note_end(Followed& followed, const Child& child);
   void lose_spool();
+  // Returns whether there were any.
+  bool note_unrecorded();
 
   Recording& recording_;
   SpoolListener& listener_;
   std::list<Followed> followed_;
   std::vector<EndedProcess> ended_;
+  UnrecordedProcesses unrecorded_;
   int64_t count_ = 0;
   bool are_spools_whole_ = true;
   bool has_searched_since_over_ = false;

@@ -132,6 +132,16 @@ TEST_F(LayerEndings, AnIdleDaemonIsGivenUpOnAndNamed) {
   EXPECT_THAT(rows("SELECT detail FROM losses"), ElementsAre(HasSubstr(fmt::format("sh ({})", daemon))));
 }
 
+TEST_F(LayerEndings, AProcessWithAClearedEnvironmentIsNamedAsUnrecorded) {
+  record_script("$0 child; env -i $0 slow_child", "", "--buffers stats");
+  EXPECT_FALSE(is_complete());
+  EXPECT_THAT(rows("SELECT kind, count FROM losses"), ElementsAre("unrecorded|1"));
+  EXPECT_EQ(warpglass(fmt::format("check {}", kCapture)).status, 2);
+
+  record_script("$0 child; env -i sleep 0.2");
+  expect_complete(1);
+}
+
 TEST_F(LayerEndings, ALeftoverThatCannotUseTheGpuIsLetBe) {
   record_script("$0 child; sleep 600 & echo $! >daemon");
   EXPECT_EQ(kill(std::stoi(std::string(as_text(map_file(dir / "daemon").span))), SIGKILL), 0);

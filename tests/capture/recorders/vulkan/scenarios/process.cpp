@@ -52,6 +52,12 @@ void child() {
   run_bump(gpu, Counter(gpu, "child's"), 10);
 }
 
+void keep_device_open() {
+  Gpu gpu;
+  run_bump(gpu, Counter(gpu, "child's"), 10);
+  sleep(1);
+}
+
 // It inherits the layer's state, and must leave the parent's records alone.
 void fork_idle_child() {
   const pid_t child = fork();
@@ -129,6 +135,7 @@ void list_extensions() {
 Scenarios process_scenarios() {
   return {{"parent", [] { around(spawn_child); }},
           {"child", child},
+          {"slow_child", keep_device_open},
           {"fork", [] { around(fork_idle_child); }},
           {"crash", [] { end_abruptly(true, [] { std::raise(SIGSEGV); }); }},
           {"killed", [] { end_abruptly(true, [] { std::raise(SIGKILL); }); }},
