@@ -97,7 +97,7 @@ Snapshot snapshot_by_slot(const Reader& reader, Id pass, int64_t slot, Moment mo
   if (reader.snapshot(pass, slot, moment == Moment::Before ? Moment::After : Moment::Before)) {
     throw bad_input("pass {} writes slot {}, and what it held {} the pass was not kept", pass, slot, name_of(moment));
   }
-  if (!has_steps(reader)) {
+  if (!reader.command("program").empty()) {
     throw bad_input("no values of slot {0} of pass {1} were kept; record again with --buffers all --passes {1}:{1}",
                     slot, pass);
   }

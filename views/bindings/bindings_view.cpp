@@ -74,7 +74,7 @@ std::vector<Column> binding_columns(const OpenCapture& capture) {
   std::vector<Column> columns{{"Slot", 4, true}, {"Role", 6}};
   if (capture.has_tensors()) {
     columns.insert(columns.end(), {{"Tensor"}, {"Type", 5}, {"Shape", 13}, {"Buffer", 10}, {"Offset", 8, true}});
-  } else if (capture.passes_with_values.empty() && !capture.has_steps()) {
+  } else if (capture.passes_with_values.empty()) {
     columns.insert(columns.end(), {{"Name"}, {"Place", 22}, {"Buffer", 22}, {"Offset", 11, true}, {"Size", 9, true}});
     return columns;
   } else {
@@ -222,7 +222,7 @@ void BindingsView::show_neighbours() {
 
 void BindingsView::show_links() {
   clear_layout(links_);
-  if (!shown()->has_steps()) return show_neighbours();
+  if (!shown()->has_tensors()) return show_neighbours();
   const auto& binding = session().selected_binding();
   if (!binding || binding->tensor == 0) return;
   const Reader& reader = shown()->reader;

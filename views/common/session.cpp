@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "capture/analysis/kinds.h"
 #include "capture/analysis/search.h"
 #include "capture/analysis/values/fault_list.h"
 #include "capture/analysis/values/faults.h"
@@ -39,6 +40,7 @@ OpenCapture::OpenCapture(const std::string& path, const Progress& progress)
       findings(capture::list_findings(reader, timing)),
       comparisons(reader),
       program(reader.command("program")),
+      has_kinds(capture::has_kinds(reader)),
       has_modules(reader.has_scopes(capture::ScopeKind::Module)),
       has_operators(reader.has_scopes(capture::ScopeKind::Operator)) {
   reader.for_each_buffer([&](const capture::Buffer& buffer) {
@@ -66,7 +68,6 @@ OpenCapture::OpenCapture(const std::string& path, const Progress& progress)
                                              : Selection{finding.pass == 0 ? 0 : reader.pass(finding.pass).launch,
                                                          finding.pass, finding.slot, finding.moment, finding.element});
   }
-  if (has_steps()) return;
   passes_with_values = capture::passes_with_snapshots(reader);
   kernels = capture::bundle_launches(reader, timing.by_launch, capture::BundleBy::Kernel, SIZE_MAX);
   kernel_ranks.resize(reader.kernels().size() + 1);
@@ -100,7 +101,7 @@ bool OpenCapture::is_faulty(Id launch, Id pass) const {
 
 QColor OpenCapture::colour_of(Id launch) const {
   const capture::Launch& record = reader.launch(launch);
-  return has_steps() ? kind_colour(reader.group(record.group).kind) : numbered_colour(kernel_ranks[record.kernel]);
+  return has_kinds ? kind_colour(reader.group(record.group).kind) : numbered_colour(kernel_ranks[record.kernel]);
 }
 
 void Session::set_capture(std::shared_ptr<const OpenCapture> capture) {
@@ -152,7 +153,7 @@ void Session::show_element(const Selection& selection) {
 
 std::optional<capture::PassSlot> Session::selected_slot() const {
   const auto pass = capture_->timeline.find_pass(selection().pass);
-  if (capture_->has_steps() || !pass || !binding_) return std::nullopt;
+  if (capture_->has_tensors() || !pass || !binding_) return std::nullopt;
   return capture::PassSlot{*pass, *binding_};
 }
 

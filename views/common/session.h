@@ -52,7 +52,7 @@ struct OpenCapture {
   // Empty where the pass cannot be read.
   std::vector<capture::Binding> bindings_of(Id pass) const;
   bool is_faulty(Id launch, Id pass) const;
-  // By the kind of its group, or with no steps, by its kernel.
+  // By the kind of its group, or where there are no kinds, by its kernel.
   QColor colour_of(Id launch) const;
 
   capture::Reader reader;
@@ -65,11 +65,11 @@ struct OpenCapture {
   std::set<Id> faulty_launches;
   capture::Comparisons comparisons;
   std::vector<std::string> program;
+  bool has_kinds = false;
   bool has_modules = false;
   bool has_operators = false;
   int64_t buffer_count = 0;
   int64_t buffer_bytes = 0;
-  // The rest is filled only where there are no steps.
   std::set<Id> faulty_passes;
   std::vector<Id> passes_with_values;    // In order.
   std::vector<capture::Bundle> kernels;  // Slowest first.
@@ -100,7 +100,7 @@ class Session {
   void show_element(const Selection& selection);
   // The same element, as the pass that wrote the selected tensor left it.
   std::optional<Selection> writer() const;
-  // With no steps, the next pass that may read the selected range.
+  // Where bindings are ranges of buffers, the next pass that may read the selected one.
   std::optional<Selection> next_reader() const;
 
   // Places in OpenCapture::faults, of faults proper. A distance of 1 is the next after the selection.

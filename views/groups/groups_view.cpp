@@ -129,7 +129,7 @@ void GroupsView::capture_changed() {
   roll_up_->clear();
   roll_up_->addItem("By group");
   roll_up_->addItem("By kernel", static_cast<int>(capture::RollUpBy::Kernel));
-  if (shown()->has_steps()) roll_up_->addItem("By kind", static_cast<int>(capture::RollUpBy::Kind));
+  if (shown()->has_kinds) roll_up_->addItem("By kind", static_cast<int>(capture::RollUpBy::Kind));
   if (shown()->has_modules) roll_up_->addItem("By module", static_cast<int>(capture::RollUpBy::Module));
   if (shown()->has_operators) roll_up_->addItem("By operator", static_cast<int>(capture::RollUpBy::Operator));
   if (shown()->has_operators || shown()->has_program())

@@ -115,7 +115,7 @@ void SummaryView::capture_changed() {
   } else {
     add_figures();
   }
-  if (shown()->has_steps()) add_breakdown();
+  if (shown()->has_kinds) add_breakdown();
   // Wrong values and missing data matter more than speed.
   const bool is_urgent = std::ranges::any_of(shown()->findings, [](const Finding& finding) {
     return finding.severity != Severity::Note && finding.kind != "disturbance";
@@ -123,7 +123,7 @@ void SummaryView::capture_changed() {
   if (is_urgent) add_findings();
   page_->addLayout(bottlenecks_ = make_column());
   if (!is_urgent) add_findings();
-  if (!shown()->has_steps()) add_kernels();
+  if (!shown()->has_kinds) add_kernels();
   add_details();
   page_->addStretch();
   jobs_.start(

@@ -166,7 +166,7 @@ QString TimelineView::tooltip_at(const QPointF& point) const {
              qs(launch.name);
     }
     const QString what =
-        shown()->has_steps() ? qs(shown()->reader.group(launch.group).kind) : QString("pass %1").arg(block->longest.id);
+        shown()->has_kinds ? qs(shown()->reader.group(launch.group).kind) : QString("pass %1").arg(block->longest.id);
     return qs(launch.name) + "\n" + what + "  ·  " + qs(capture::describe_time(duration_ns, block->longest.disturbed));
   }
   if (const auto mark = mark_at(point)) return describe(*mark);

@@ -364,8 +364,7 @@ TEST_F(Import, ResolvesSequencesButGivesNoneAsAnOutput) {
 }
 
 TEST(Operators, TheManualHoldsTheCurrentTable) {
-  const std::string here = __FILE__;
-  const SharedBytes manual = map_file(here.substr(0, here.rfind("tests/")) + "docs/operators.md");
+  const SharedBytes manual = map_file(WG_FIXTURES "/../../docs/operators.md");
   EXPECT_TRUE(as_text(manual.span).ends_with("\n\n" + operators_as_markdown()))
       << "replace the table in docs/operators.md with the output of `warpglass operators --markdown`";
 }
