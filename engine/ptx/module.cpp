@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/base/text.h"
+#include "engine/ptx/syntax.h"
 
 namespace wg {
 namespace {
@@ -21,27 +22,17 @@ struct Entry {
   bool is_wanted = false;
 };
 
-// Just past the brace that closes the body, or the semicolon that stands for one.
-size_t end_of_function(std::string_view module, size_t at) {
-  for (int depth = 0; at < module.size(); ++at) {
-    if (module.substr(at).starts_with("//")) at = std::min(module.find('\n', at), module.size() - 1);
-    if (module[at] == '{') ++depth;
-    if (module[at] == '}' ? --depth == 0 : module[at] == ';' && depth == 0) return at + 1;
-  }
-  return module.size();
-}
-
 std::vector<Entry> entries_of(std::string_view module, std::string_view name) {
-  constexpr std::string_view kEntry = ".entry ";
   std::vector<Entry> entries;
-  for (size_t end = 0, at = 0; (at = module.find(kEntry, end)) != std::string_view::npos;) {
-    const std::string_view rest = module.substr(at + kEntry.size());
+  size_t end = 0;
+  for (const PtxFunction& kernel : read_ptx_entries(module)) {
+    const size_t at = kernel.text.data() - module.data();
     // Comments between two kernels go with the second; declarations stay.
     const size_t line = end + module.substr(end, at - end).rfind('\n') + 1;
     const bool only_comments = module.substr(end, line - end).find_first_of(";}") == std::string_view::npos;
     const size_t first = only_comments && !entries.empty() ? end : line;
-    end = end_of_function(module, at);
-    entries.push_back({first, end, is_named(std::string(rest.substr(0, rest.find_first_of("( \t\n"))), name)});
+    end = at + kernel.text.size();
+    entries.push_back({first, end, is_named(kernel.name, name)});
   }
   return entries;
 }

@@ -95,22 +95,26 @@ void for_each_ptx_statement(std::string_view ptx, const std::function<void(const
   for (Lexer lexer(ptx); !lexer.next().text.empty();) {
     const PtxToken first = lexer.take();
     statement.assign(1, first);
-    if (first.text == ";" || lexer.take_if(":")) continue;
-    if (first.text == "@") {
-      lexer.take_if("!");
-      lexer.take();
+    const auto take = [&] {
+      if (!lexer.next().text.empty()) statement.push_back(lexer.take());
+    };
+    if (first.text == ";") continue;
+    if (lexer.next().text == ":") {
+      take();
+    } else if (first.text == "@") {
+      if (lexer.next().text == "!") take();
+      take();
     } else if (first.text == ".loc" || first.text == ".file") {
-      while (lexer.next().line == first.line && !lexer.next().text.empty()) lexer.take();
+      while (lexer.next().line == first.line && !lexer.next().text.empty()) take();
     } else if (first.text == ".section") {
-      while (!lexer.next().text.empty() && lexer.take().text != "}") continue;
+      while (!lexer.next().text.empty() && statement.back().text != "}") take();
     } else if (first.text == ".version" || first.text == ".target" || first.text == ".address_size") {
-      do statement.push_back(lexer.take());
+      do take();
       while (lexer.take_if(","));
-      visit(statement);
-    } else {
-      if (first.text != "{" && first.text != "}") read_rest(lexer, statement);
-      visit(statement);
+    } else if (first.text != "{" && first.text != "}") {
+      read_rest(lexer, statement);
     }
+    visit(statement);
   }
 }
 

@@ -98,15 +98,16 @@ class ModuleReader {
  public:
   void read(const PtxStatement& statement) {
     const std::string_view first = statement[0].text;
+    if (is_ptx_label(statement) || first == "@" || first == ".loc" || first == ".file" || first == ".section") return;
     if (first == "{") {
       if (depth_++ == 0 && !header_name_.empty()) open_function();
     } else if (first == "}") {
       depth_ = std::max(depth_ - 1, 0);
       if (depth_ == 0) body_ = &module_;
     } else if (first == ".version") {
-      needs_.declared_version = parse_ptx_version(statement[1].text);
+      needs_.declared_version = parse_ptx_version(statement.back().text);
     } else if (first == ".target") {
-      needs_.declared_target = statement[1].text;
+      if (statement.size() > 1) needs_.declared_target = statement[1].text;
     } else if (!first.starts_with('.')) {
       read_instruction(statement);
     } else if (first != ".address_size") {
