@@ -65,6 +65,8 @@ int record(const RecordFlags& flags, const Context& context) {
     throw bad_input(
         "--only and --passes choose which passes get snapshots, so they need --buffers stats, --buffers all or "
         "--counters");
+  if (options.sample && options.counters)
+    throw bad_input("--sample and --counters need the same hardware; record once with each");
   if (const std::string partial = capture::partial_path(options.capture_path);
       options.force && capture::is_capture_file(options.capture_path) && capture::is_capture_file(partial))
     print_note(fmt::format("--force also replaces {}, which an earlier run left", partial));
@@ -103,6 +105,7 @@ void add_record_command(Commands& commands) {
   table.bind("--passes", flags->passes);
   table.bind("--code", flags->options.code);
   table.bind("--counters", flags->options.counters);
+  table.bind("--sample", flags->options.sample);
   command.flag("--quiet", flags->is_quiet, "Print no summary");
   flags->host.add_to(command, true);
   command.action([flags](const Context& context) { return record(*flags, context); });

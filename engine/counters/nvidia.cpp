@@ -37,7 +37,8 @@ void load_profiling_libraries() {
   for (const char* name : {"libnvperf_host.so", "libnvperf_target.so"}) {
     if (dlopen(std::filesystem::path(found.dli_fname).replace_filename(name).c_str(), RTLD_NOW) == nullptr &&
         dlopen(name, RTLD_NOW) == nullptr)
-      throw std::runtime_error(std::string(name) + ", which counters need, is not beside " + found.dli_fname);
+      throw std::runtime_error(std::string(name) + ", which counters and samples need, is not beside " +
+                               found.dli_fname);
   }
 }
 
@@ -53,7 +54,7 @@ void check(CUptiResult result, const char* doing) {
   if (result == CUPTI_SUCCESS) return;
   if (result == CUPTI_ERROR_INSUFFICIENT_PRIVILEGES)
     throw std::runtime_error(
-        "the driver lets only administrators read counters: run as root, or load it with "
+        "the driver lets only administrators read counters and take samples: run as root, or load it with "
         "NVreg_RestrictProfilingToAdminUsers=0");
   if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
     throw std::runtime_error("another profiler in this process holds CUPTI, which serves one at a time");

@@ -2,6 +2,8 @@
 
 #include <cupti_activity_deprecated.h>
 
+#include <algorithm>
+
 namespace wg::cuda_recorder {
 namespace {
 
@@ -13,6 +15,7 @@ using FillRecord = CUpti_ActivityMemset4;
 
 // Far more than a program can have queued, so older ones will get no record.
 constexpr size_t kMostPending = size_t{1} << 17;
+constexpr size_t kMostOpen = size_t{1} << 15;
 
 const char* copy_name(uint8_t kind) {
   switch (kind) {
@@ -30,7 +33,7 @@ KernelShape shape_of(const KernelRecord& kernel) {
           kernel.localMemoryPerThread};
 }
 
-std::vector<spool::Property> attributes_of(const KernelRecord& kernel) {
+std::vector<spool::Property> attributes_of(const KernelRecord& kernel, const KernelCall& call) {
   std::vector<spool::Property> attributes;
   if (kernel.dynamicSharedMemory > 0) attributes.push_back({"dynamic_shared_bytes", kernel.dynamicSharedMemory});
   if (kernel.clusterX > 0) {
@@ -39,6 +42,9 @@ std::vector<spool::Property> attributes_of(const KernelRecord& kernel) {
   }
   if (kernel.launchType == CUPTI_ACTIVITY_LAUNCH_TYPE_COOPERATIVE_SINGLE_DEVICE)
     attributes.push_back({"cooperative", 1});
+  for (const spool::Property& stated : call.attributes) {
+    if (std::ranges::count(attributes, stated.name, &spool::Property::name) == 0) attributes.push_back(stated);
+  }
   return attributes;
 }
 
@@ -51,8 +57,12 @@ int64_t Activities::take_numbers(int64_t count) {
 }
 
 void Activities::expect(uint32_t correlation, int64_t first_number, ExpectedLaunch launch) {
-  if (launch.kernel_count == 0) return;
   const std::scoped_lock lock(mutex_);
+  if (launch.may_run_more) {
+    if (open_.size() >= kMostOpen) open_.erase(open_.begin());
+    open_[correlation] = {launch};
+  }
+  if (launch.kernel_count == 0) return;
   if (pending_.size() >= kMostPending) {
     spool_.add(
         spool::Loss{"unrecorded", pending_.extract(pending_.begin()).mapped().launch.kernel_count,
@@ -75,8 +85,11 @@ void Activities::hide_stream(uint32_t stream) {
 
 Activities::Pending Activities::match(uint32_t correlation) {
   const auto found = pending_.find(correlation);
-  // A graph may run more kernels than it seemed to hold, and a kernel may launch others.
-  if (found == pending_.end()) return {.next_number = ++pass_count_};
+  if (found == pending_.end()) {
+    // It is of a conditional node's body, or a kernel has launched it.
+    const auto open = open_.find(correlation);
+    return {open != open_.end() ? open->second.launch : ExpectedLaunch(), -++uncounted_};
+  }
   Pending matched = found->second;
   ++found->second.next_number;
   if (--found->second.launch.kernel_count == 0) pending_.erase(found);
@@ -84,32 +97,46 @@ Activities::Pending Activities::match(uint32_t correlation) {
 }
 
 void Activities::report_uninspected(const Pending& pending, const Signature& signature, spool::Id launch) {
-  if (!(request_.snapshots || request_.counters) || !request_.chooses_number(pending.next_number)) return;
+  const int64_t place = place_of(pending.next_number > 0 ? pending.next_number : pass_count_);
+  if (!(request_.snapshots || request_.counters) || !request_.chooses_number(place)) return;
   if (!pending.launch.is_in_chosen_range && !request_.chooses_names({signature.name, signature.short_name})) return;
   const std::string obstacle = pending.launch.obstacle;
   if (request_.snapshots) spool_.add(spool::Values{pending.next_number, launch, {}, obstacle});
   spool_.add(spool::Loss{"unread", 1, "a pass has no snapshots or counters, since " + obstacle});
 }
 
+void Activities::report_untimed(const std::string& what) {
+  if (expects_unfinished_) {
+    spool_.add(
+        spool::Loss{"in_flight", 1, what + " failed or had not finished when the program ended, so it has no time"});
+  } else {
+    spool_.add(spool::Loss{"untimed", 1, what + " ran, but CUPTI lacked the device memory to time it"});
+  }
+}
+
 void Activities::take_kernel(const CUpti_Activity& record) {
   const auto& ran = reinterpret_cast<const KernelRecord&>(record);
   if (ignored_.contains(ran.correlationId) || hidden_streams_.contains(ran.streamId)) return;
+  const bool is_timed = ran.start != 0 && ran.end >= ran.start;
+  const GraphNode node = graphs.node(ran.graphNodeId);
+  // The driver runs some of a graph's copies and fills as kernels of its own.
+  if (node.type == CU_GRAPH_NODE_TYPE_MEMCPY || node.type == CU_GRAPH_NODE_TYPE_MEMSET) {
+    const bool is_copy = node.type == CU_GRAPH_NODE_TYPE_MEMCPY;
+    return add_transfer(ran, is_copy ? "copy" : "fill", is_copy ? "copy" : "memset", node.bytes);
+  }
   Pending pending = match(ran.correlationId);
   const Signature& signature = catalog_.signature(ran.name);
-  if (request_.code && pending.launch.signature != &signature) pending.launch.code = modules_.code_of(signature.symbol);
-  const spool::Id launch = catalog_.launch({.kernel = catalog_.kernel(signature, shape_of(ran), pending.launch.code),
+  KernelCall& call = pending.launch.call;
+  if (node.call) call = *node.call;
+  // A graph may have been given other kernels since it was instantiated.
+  if (call.signature != &signature) call = {.code = request_.code ? modules_.code_of(signature.symbol) : KernelCode()};
+  const spool::Id launch = catalog_.launch({.kernel = catalog_.kernel(signature, shape_of(ran), call.code),
                                             .grid = {ran.gridX, ran.gridY, ran.gridZ},
-                                            .attributes = attributes_of(ran)});
+                                            .attributes = attributes_of(ran, call)});
   // Those that were inspected are ignored here.
   report_uninspected(pending, signature, launch);
 
-  const bool is_timed = ran.start != 0 && ran.end >= ran.start;
-  if (!is_timed) {
-    spool_.add(spool::Loss{
-        "in_flight", 1,
-        "a pass of " + signature.short_name + " failed or had not finished when the program ended, so it has no time"});
-  }
-  const spool::Id captured_origin = graph_origins.of_node(ran.graphNodeId);
+  if (!is_timed) report_untimed("a pass of " + signature.short_name);
   spool_.add(spool::Pass{.number = pending.next_number,
                          .launch = launch,
                          .lane = catalog_.stream_lane(ran.deviceId, ran.streamId),
@@ -118,17 +145,22 @@ void Activities::take_kernel(const CUpti_Activity& record) {
                          .duration_ns = is_timed ? static_cast<int64_t>(ran.end - ran.start) : 0,
                          .correlation = ran.correlationId,
                          .disturbed = !is_timed,
-                         .origin = captured_origin != 0 ? captured_origin : pending.launch.origin});
+                         .origin = node.origin != 0 ? node.origin : pending.launch.origin});
+}
+
+template <typename Record>
+void Activities::add_transfer(const Record& moved, const char* kind, const char* name, int64_t bytes) {
+  if (moved.start == 0 || moved.end < moved.start) return report_untimed(std::string("a ") + kind);
+  spool_.add(spool::Event{kind, name, catalog_.stream_lane(moved.deviceId, moved.streamId),
+                          static_cast<int64_t>(moved.start), static_cast<int64_t>(moved.end - moved.start), bytes,
+                          moved.correlationId});
 }
 
 template <typename Record>
 void Activities::take_transfer(const CUpti_Activity& record, const char* kind, const char* name) {
   const auto& moved = reinterpret_cast<const Record&>(record);
-  if (moved.start == 0 || moved.end < moved.start) return;
   if (hidden_streams_.contains(moved.streamId) || ignored_.contains(moved.correlationId)) return;
-  spool_.add(spool::Event{kind, name, catalog_.stream_lane(moved.deviceId, moved.streamId),
-                          static_cast<int64_t>(moved.start), static_cast<int64_t>(moved.end - moved.start),
-                          static_cast<int64_t>(moved.bytes), moved.correlationId});
+  add_transfer(moved, kind, name, static_cast<int64_t>(moved.bytes));
 }
 
 void Activities::take(const CUpti_Activity& record) {
@@ -144,16 +176,25 @@ void Activities::take(const CUpti_Activity& record) {
   }
 }
 
+void Activities::take_fatal_error(const std::string& reason) {
+  if (has_failed_.exchange(true)) return;
+  spool_.add(
+      spool::Loss{spool::Loss::kStopped, 1,
+                  "CUPTI met a fatal error of its own and stopped, so the program ran on unrecorded: " + reason});
+  spool_.flush();
+}
+
 void Activities::finish() {
   const std::scoped_lock lock(mutex_);
   if (pending_.empty()) return;
   int64_t count = 0;
   for (const auto& entry : pending_) count += entry.second.launch.kernel_count;
-  const Signature* first = pending_.begin()->second.launch.signature;
+  const Signature* first = pending_.begin()->second.launch.call.signature;
   spool_.add(spool::Loss{"unrecorded", count,
                          "launches got no record from CUPTI, the first of them " +
                              (first == nullptr ? "in a graph" : first->short_name) +
-                             ": they never ran, or a profiler in the program itself took CUPTI over"});
+                             (has_failed_ ? ": CUPTI had stopped"
+                                          : ": they never ran, or a profiler in the program itself took CUPTI over")});
   pending_.clear();
 }
 

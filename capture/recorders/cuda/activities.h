@@ -4,10 +4,11 @@
 
 #include <cupti_activity.h>
 
+#include <atomic>
 #include <set>
 
 #include "capture/recorders/cuda/catalog.h"
-#include "capture/recorders/cuda/graph_origins.h"
+#include "capture/recorders/cuda/graphs.h"
 
 namespace wg::cuda_recorder {
 
@@ -16,8 +17,8 @@ struct ExpectedLaunch {
   spool::Id scope = 0;
   spool::Id origin = 0;
   int64_t kernel_count = 1;
-  const Signature* signature = nullptr;  // null for a graph
-  KernelCode code;
+  bool may_run_more = false;  // as a graph with conditional nodes does
+  KernelCall call;            // with no signature for a graph
   bool is_in_chosen_range = false;
   // Why its kernels get no snapshots or counters if they are chosen, as a clause.
   const char* obstacle = "it was not launched by a call that the recorder follows";
@@ -29,10 +30,13 @@ class Activities {
   Activities(const spool::Request& request, spool::Writer& spool, Catalog& catalog, Modules& modules)
       : request_(request), spool_(spool), catalog_(catalog), modules_(modules) {}
 
-  GraphOrigins graph_origins;
+  Graphs graphs;
 
   // Gives out the numbers of that many passes, and returns the first.
   int64_t take_numbers(int64_t count);
+  // Kernels that no launch could count, such as a conditional node's, have negative numbers, and stand in the capture
+  // where their records arrive. This is the place there of a pass that is launched now.
+  int64_t place_of(int64_t number) const { return number + uncounted_; }
   void expect(uint32_t correlation, int64_t first_number, ExpectedLaunch launch);
   // Any record of the call is dropped.
   void ignore(uint32_t correlation);
@@ -40,6 +44,12 @@ class Activities {
   void hide_stream(uint32_t stream);
 
   void take(const CUpti_Activity& record);
+  // From here on, a record with no times is of a kernel that never finished: the device has failed, or the program
+  // ends.
+  void expect_unfinished() { expects_unfinished_ = true; }
+  // CUPTI has shut itself down, with these words.
+  void take_fatal_error(const std::string& reason);
+  bool has_failed() const { return has_failed_; }
   // Counts the launches whose records never came.
   void finish();
 
@@ -51,7 +61,10 @@ class Activities {
 
   Pending match(uint32_t correlation);
   void take_kernel(const CUpti_Activity& record);
+  void report_untimed(const std::string& what);
   void report_uninspected(const Pending& pending, const Signature& signature, spool::Id launch);
+  template <typename Record>
+  void add_transfer(const Record& moved, const char* kind, const char* name, int64_t bytes);
   template <typename Record>
   void take_transfer(const CUpti_Activity& record, const char* kind, const char* name);
 
@@ -61,9 +74,13 @@ class Activities {
   Modules& modules_;
   std::mutex mutex_;
   std::map<uint32_t, Pending> pending_;  // by correlation
+  std::map<uint32_t, Pending> open_;     // those that have had their count of records, and may get more
   std::set<uint32_t> ignored_;
   std::set<uint32_t> hidden_streams_;
   int64_t pass_count_ = 0;
+  std::atomic<int64_t> uncounted_ = 0;
+  std::atomic<bool> expects_unfinished_ = false;
+  std::atomic<bool> has_failed_ = false;
 };
 
 }  // namespace wg::cuda_recorder

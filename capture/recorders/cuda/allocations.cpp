@@ -50,7 +50,7 @@ std::optional<Allocations::Place> Allocations::find(uint64_t address) {
   if (allocation.buffer == 0) {
     allocation.buffer = ++buffer_count_;
     spool_.add(spool::Buffer{allocation.buffer, "allocation " + std::to_string(allocation.buffer),
-                             static_cast<int64_t>(allocation.size)});
+                             static_cast<int64_t>(allocation.size), start});
   }
   return Place{allocation.buffer, static_cast<int64_t>(address - start), static_cast<int64_t>(end - address), begin};
 }

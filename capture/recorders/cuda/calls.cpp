@@ -22,23 +22,6 @@ thread_local LaunchState launch_state = LaunchState::Unrecorded;
 // How many NVTX ranges were open when this thread began to capture a graph. They are no part of the graph.
 thread_local size_t ranges_around_capture = 0;
 
-int64_t count_kernels(CUgraph graph) {
-  size_t count = 0;
-  NV(cuGraphGetNodes)(graph, nullptr, &count);
-  std::vector<CUgraphNode> nodes(count);
-  if (count > 0) NV(cuGraphGetNodes)(graph, nodes.data(), &count);
-  int64_t kernels = 0;
-  for (CUgraphNode node : nodes) {
-    CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
-    CUgraph inner = nullptr;
-    NV(cuGraphNodeGetType)(node, &type);
-    if (type == CU_GRAPH_NODE_TYPE_KERNEL) ++kernels;
-    if (type == CU_GRAPH_NODE_TYPE_GRAPH && NV(cuGraphChildGraphNodeGetGraph)(node, &inner) == CUDA_SUCCESS)
-      kernels += count_kernels(inner);
-  }
-  return kernels;
-}
-
 }  // namespace
 
 const std::map<CUpti_CallbackId, Kind>& Calls::followed() {
@@ -59,6 +42,7 @@ const std::map<CUpti_CallbackId, Kind>& Calls::followed() {
       CALL(cuGraphInstantiate_v2, Instantiate),
       CALL(cuGraphInstantiateWithFlags, Instantiate),
       CALLS(cuGraphInstantiateWithParams, Instantiate),
+      CALL(cuGraphNodeSetEnabled, EnableNode),
       CALL(cuGraphExecDestroy, DestroyGraph),
       CALLS(cuStreamBeginCapture, BeginCapture),
       CALLS(cuStreamBeginCapture_v2, BeginCapture),
@@ -85,7 +69,8 @@ const std::map<CUpti_CallbackId, Kind>& Calls::followed() {
       CALL(cuModuleLoadDataEx, LoadModule),
       CALL(cuModuleLoadFatBinary, LoadModule),
       CALL(cuModuleLoad, LoadModuleFile),
-      CALL(cuLibraryLoadData, LoadLibrary)};
+      CALL(cuLibraryLoadData, LoadLibrary),
+      CALL(cuLibraryGetModule, LookUpModule)};
 #undef CALL
 #undef CALLS
   // clang-format on
@@ -136,25 +121,30 @@ void Calls::enter(Kind kind, const CUpti_CallbackData& call) {
     case Kind::LaunchCooperative: return enter_launch(call, cooperative_launch_of(call));
     case Kind::LaunchEx: return enter_launch(call, configured_launch_of(call));
     case Kind::LaunchGraph: return enter_graph_launch(call);
-    case Kind::AddNode: return GraphOrigins::expect_nodes(origins_.here());
+    case Kind::AddNode: return Graphs::expect_nodes({.origin = origins_.here()});
+    case Kind::Instantiate:
+      return activities_.graphs.describe_nodes(parameters_of<cuGraphInstantiateWithFlags_params>(call).hGraph, catalog_,
+                                               modules_for_code());
     case Kind::LoadModule:
-    case Kind::LoadModuleFile: return Modules::begin_load();
+    case Kind::LoadModuleFile:
+    case Kind::LoadLibrary:
+    case Kind::LookUpModule: return Modules::begin_load();
     default: return;
   }
 }
 
 void Calls::enter_launch(const CUpti_CallbackData& call, const KernelLaunch& launch) {
   if (launch.function == nullptr) return;
-  if (is_capturing(launch.stream)) return enter_captured_launch();
+  if (is_capturing(launch.stream)) return enter_captured_launch(call, launch);
+  if (request_.sample && captures_ == 0) sampler_.start(call.context);
   const Signature& signature = catalog_.signature(call.symbolName);
   ExpectedLaunch expected{.scope = current_scope(catalog_),
                           .origin = origins_.here(),
-                          .signature = &signature,
+                          .call = describe_call(launch, signature, modules_for_code()),
                           .is_in_chosen_range = is_in_chosen_range()};
-  if (request_.code) expected.code = modules_.code_of(signature.symbol, module_of(function_of(launch)));
   const int64_t number = activities_.take_numbers(1);
   const bool is_chosen =
-      (request_.snapshots || request_.counters) && request_.chooses_number(number) &&
+      (request_.snapshots || request_.counters) && request_.chooses_number(activities_.place_of(number)) &&
       (expected.is_in_chosen_range || request_.chooses_names({signature.name, signature.short_name}));
   if (signature.short_name.starts_with("nccl")) {
     expected.obstacle = "it is NCCL's, which waits for other devices and would hang if it were stopped at";
@@ -162,6 +152,7 @@ void Calls::enter_launch(const CUpti_CallbackData& call, const KernelLaunch& lau
     expected.obstacle = "a CUDA graph was being captured, which waiting for the device would have spoilt";
   } else if (is_chosen) {
     std::unique_lock lock(inspecting_);
+    if (request_.counters) gate_.enter_alone(call.context);
     if (inspector_.before(call, launch, number, expected)) {
       launch_state = LaunchState::Inspected;
       lock.release();
@@ -169,28 +160,42 @@ void Calls::enter_launch(const CUpti_CallbackData& call, const KernelLaunch& lau
     }
     expected.obstacle = "the driver did not describe its kernel";
   }
+  if (request_.counters) gate_.enter_with_others(call.context);
   activities_.expect(call.correlationId, number, std::move(expected));
   launch_state = LaunchState::Expected;
 }
 
-void Calls::enter_captured_launch() {
+void Calls::enter_captured_launch(const CUpti_CallbackData& call, const KernelLaunch& launch) {
   const std::vector<std::string> ranges = current_range_names();
-  GraphOrigins::expect_nodes(origins_.here(std::span(ranges).subspan(std::min(ranges_around_capture, ranges.size()))));
+  const Signature& signature = catalog_.signature(call.symbolName);
+  Graphs::expect_nodes(
+      {.origin = origins_.here(std::span(ranges).subspan(std::min(ranges_around_capture, ranges.size()))),
+       .call = std::make_shared<KernelCall>(describe_call(launch, signature, modules_for_code()))});
 }
 
 void Calls::enter_graph_launch(const CUpti_CallbackData& call) {
   const auto& launch = parameters_of<cuGraphLaunch_params>(call);
   if (is_capturing(stream_of(call, launch.hStream))) return;
+  if (request_.sample && captures_ == 0) sampler_.start(call.context);
+  const GraphSize size = activities_.graphs.size_of(launch.hGraph);
   ExpectedLaunch expected{.scope = current_scope(catalog_),
                           .origin = origins_.here(),
+                          .kernel_count = size.kernel_count,
+                          .may_run_more = size.has_conditions,
                           .is_in_chosen_range = is_in_chosen_range(),
                           .obstacle = "it ran inside a CUDA graph"};
-  {
-    const std::scoped_lock lock(graphs_mutex_);
-    expected.kernel_count = graph_kernel_counts_[launch.hGraph];
-  }
+  if (request_.counters) gate_.enter_with_others(call.context);
   activities_.expect(call.correlationId, activities_.take_numbers(expected.kernel_count), expected);
   launch_state = LaunchState::Expected;
+}
+
+// Passes are chosen by their places, and those of later ones depend on how often the conditional nodes run.
+void Calls::count_kernels_of_replay(const CUpti_CallbackData& call) {
+  const auto& launch = parameters_of<cuGraphLaunch_params>(call);
+  const bool chooses_by_place = request_.first_pass > 1 || request_.last_pass != INT64_MAX;
+  if (!chooses_by_place || captures_ > 0 || !activities_.graphs.size_of(launch.hGraph).has_conditions) return;
+  NV(cuStreamSynchronize)(stream_of(call, launch.hStream));
+  NV(cuptiActivityFlushAll)(0);
 }
 
 void Calls::leave_launch(const CUpti_CallbackData& call, bool succeeded) {
@@ -207,32 +212,40 @@ void Calls::leave_launch(const CUpti_CallbackData& call, bool succeeded) {
 }
 
 void Calls::leave(Kind kind, const CUpti_CallbackData& call, bool succeeded) {
-  GraphOrigins::expect_nodes(0);
-  if (kind <= Kind::LaunchGraph) return leave_launch(call, succeeded);
+  Graphs::end_call();
+  if (kind <= Kind::LaunchGraph) leave_launch(call, succeeded);
+  LaunchGate::leave();
+  if (kind == Kind::LaunchGraph && succeeded) count_kernels_of_replay(call);
   if (kind == Kind::EndCapture && captures_ > 0) --captures_;
   if (kind == Kind::Wait) add_event("wait", call);
+  if (kind == Kind::Wait && !succeeded) activities_.expect_unfinished();
   if (!succeeded) return;
   switch (kind) {
     case Kind::BeginCapture:
       ++captures_;
       ranges_around_capture = current_range_names().size();
       return;
-    case Kind::Instantiate: {
-      const auto& made = parameters_of<cuGraphInstantiateWithFlags_params>(call);
-      const int64_t count = count_kernels(made.hGraph);
-      const std::scoped_lock lock(graphs_mutex_);
-      graph_kernel_counts_[*made.phGraphExec] = count;
-      return;
-    }
-    case Kind::DestroyGraph: {
-      const std::scoped_lock lock(graphs_mutex_);
-      graph_kernel_counts_.erase(parameters_of<cuGraphExecDestroy_params>(call).hGraphExec);
-      return;
-    }
+    case Kind::Instantiate:
+    case Kind::EnableNode:
+    case Kind::DestroyGraph: return note_graph(kind, call);
     case Kind::LoadModule:
     case Kind::LoadModuleFile:
-    case Kind::LoadLibrary: return note_load(kind, call);
+    case Kind::LoadLibrary:
+    case Kind::LookUpModule: return note_load(kind, call);
     default: return note_memory(kind, call);
+  }
+}
+
+void Calls::note_graph(Kind kind, const CUpti_CallbackData& call) {
+  Graphs& graphs = activities_.graphs;
+  if (kind == Kind::Instantiate) {
+    const auto& made = parameters_of<cuGraphInstantiateWithFlags_params>(call);
+    graphs.add_executable(*made.phGraphExec, made.hGraph);
+  } else if (kind == Kind::EnableNode) {
+    const auto& given = parameters_of<cuGraphNodeSetEnabled_params>(call);
+    graphs.set_enabled(given.hGraphExec, given.hNode, given.isEnabled != 0);
+  } else {
+    graphs.remove_executable(parameters_of<cuGraphExecDestroy_params>(call).hGraphExec);
   }
 }
 
@@ -270,13 +283,19 @@ void Calls::note_memory(Kind kind, const CUpti_CallbackData& call) {
 }
 
 void Calls::note_load(Kind kind, const CUpti_CallbackData& call) {
+  if (kind == Kind::LookUpModule) {
+    const auto& given = parameters_of<cuLibraryGetModule_params>(call);
+    return modules_.end_lookup(given.library, *given.pMod);
+  }
+  // The calls that load all start with a place for the handle, and the image.
   const auto& given = parameters_of<cuModuleLoadData_params>(call);
   const bool wants_ptx = request_.code && kind != Kind::LoadModuleFile;
-  modules_.end_load(kind == Kind::LoadLibrary ? nullptr : *given.module,
-                    wants_ptx ? ptx_in_image(given.image) : std::vector<std::string>());
+  const std::vector<std::string> ptx = wants_ptx ? ptx_in_image(given.image) : std::vector<std::string>();
+  kind == Kind::LoadLibrary ? modules_.end_library_load(*given.module, ptx) : modules_.end_load(*given.module, ptx);
 }
 
 void Calls::end_context(CUcontext context) {
+  sampler_.end_context(context);
   const std::scoped_lock lock(inspecting_);
   inspector_.forget_context(context);
 }

@@ -4,6 +4,8 @@
 #include <atomic>
 
 #include "capture/recorders/cuda/inspector.h"
+#include "capture/recorders/cuda/launch_gate.h"
+#include "capture/recorders/cuda/sampler.h"
 #include "capture/recorders/frameworks/origins.h"
 
 namespace wg::cuda_recorder {
@@ -12,13 +14,14 @@ namespace wg::cuda_recorder {
 class Calls {
  public:
   Calls(const spool::Request& request, spool::Writer& spool, Catalog& catalog, Modules& modules, Activities& activities,
-        frameworks::Origins& origins)
+        frameworks::Origins& origins, Sampler& sampler)
       : request_(request),
         spool_(spool),
         catalog_(catalog),
         modules_(modules),
         activities_(activities),
         origins_(origins),
+        sampler_(sampler),
         allocations_(spool),
         inspector_(request, spool, catalog, modules, activities, allocations_) {}
 
@@ -29,6 +32,7 @@ class Calls {
     LaunchGraph,
     AddNode,
     Instantiate,
+    EnableNode,
     DestroyGraph,
     BeginCapture,
     EndCapture,
@@ -41,7 +45,8 @@ class Calls {
     Unmap,
     LoadModule,
     LoadModuleFile,
-    LoadLibrary
+    LoadLibrary,
+    LookUpModule
   };
   // Those that have to be subscribed to.
   static const std::map<CUpti_CallbackId, Kind>& followed();
@@ -53,14 +58,18 @@ class Calls {
  private:
   void enter(Kind kind, const CUpti_CallbackData& call);
   void enter_launch(const CUpti_CallbackData& call, const KernelLaunch& launch);
-  void enter_captured_launch();
+  void enter_captured_launch(const CUpti_CallbackData& call, const KernelLaunch& launch);
   void enter_graph_launch(const CUpti_CallbackData& call);
   void leave(Kind kind, const CUpti_CallbackData& call, bool succeeded);
   void leave_launch(const CUpti_CallbackData& call, bool succeeded);
+  void count_kernels_of_replay(const CUpti_CallbackData& call);
+  void note_graph(Kind kind, const CUpti_CallbackData& call);
   void note_memory(Kind kind, const CUpti_CallbackData& call);
   void note_load(Kind kind, const CUpti_CallbackData& call);
   void add_event(const char* kind, const CUpti_CallbackData& call, int64_t bytes = 0);
   void describe_device();
+  // Null unless kernels keep their code.
+  Modules* modules_for_code() const { return request_.code ? &modules_ : nullptr; }
   bool is_capturing(CUstream stream) const;
   bool is_in_chosen_range() const;
 
@@ -70,12 +79,12 @@ class Calls {
   Modules& modules_;
   Activities& activities_;
   frameworks::Origins& origins_;
+  Sampler& sampler_;
   Allocations allocations_;
   std::mutex inspecting_;  // held from a chosen launch's entry to its exit
+  LaunchGate gate_;        // only while counters are read
   Inspector inspector_;
   std::atomic<int> captures_ = 0;
-  std::mutex graphs_mutex_;
-  std::map<CUgraphExec, int64_t> graph_kernel_counts_;
 };
 
 }  // namespace wg::cuda_recorder

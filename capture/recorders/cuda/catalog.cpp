@@ -37,6 +37,11 @@ spool::Id Catalog::code_id(const std::shared_ptr<Code>& code) {
   return code->id;
 }
 
+spool::Id Catalog::code(const std::shared_ptr<Code>& code) {
+  const std::scoped_lock lock(mutex_);
+  return code_id(code);
+}
+
 spool::Id Catalog::kernel(const Signature& signature, const KernelShape& shape, const KernelCode& code,
                           const std::vector<spool::Parameter>& parameters) {
   const std::scoped_lock lock(mutex_);

@@ -27,6 +27,7 @@ class Catalog {
   const Signature& signature(const char* symbol);
   spool::Id kernel(const Signature& signature, const KernelShape& shape, const KernelCode& code = {},
                    const std::vector<spool::Parameter>& parameters = {});
+  spool::Id code(const std::shared_ptr<Code>& code);
   // Equal launches share an id while they are remembered.
   spool::Id launch(spool::Launch launch);
 

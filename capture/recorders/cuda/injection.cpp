@@ -30,7 +30,8 @@ struct Recorder {
   Catalog catalog{spool};
   Activities activities{request, spool, catalog, modules};
   frameworks::Origins origins{spool};
-  Calls calls{request, spool, catalog, modules, activities, origins};
+  Sampler sampler{spool, catalog};
+  Calls calls{request, spool, catalog, modules, activities, origins, sampler};
   pid_t process = getpid();
   std::mutex mutex;
   std::condition_variable wake;
@@ -74,14 +75,24 @@ void on_buffer_full(CUcontext context, uint32_t stream, uint8_t* buffer, size_t 
 void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& resource) {
   if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) return recorder->calls.end_context(resource.context);
   const auto* graph = static_cast<const CUpti_GraphData*>(resource.resourceDescriptor);
-  if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED) return recorder->activities.graph_origins.take_created(*graph);
-  if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED) return recorder->activities.graph_origins.take_cloned(*graph);
+  if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED) return recorder->activities.graphs.take_created(*graph);
+  if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED) return recorder->activities.graphs.take_cloned(*graph);
   const auto& module = *static_cast<const CUpti_ModuleResourceData*>(resource.resourceDescriptor);
   if (id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) return recorder->modules.remove(module.moduleId);
-  recorder->modules.add_cubin(module.moduleId, {module.pCubin, module.cubinSize});
+  const std::shared_ptr<Code> cubin = recorder->modules.add_cubin(module.moduleId, {module.pCubin, module.cubinSize});
+  if (recorder->request.sample) recorder->sampler.add_cubin(cubin);
+}
+
+void on_fatal_error(const CUpti_StateData& state) {
+  const char* name = "an unknown error";
+  NV(cuptiGetResultString)(state.notification.result, &name);
+  const char* message = state.notification.message;
+  recorder->activities.take_fatal_error(message != nullptr ? std::string(name) + ", " + message : name);
 }
 
 void on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
+  if (domain == CUPTI_CB_DOMAIN_STATE)
+    return guarded([&] { on_fatal_error(*static_cast<const CUpti_StateData*>(data)); });
   // The recorder's own calls are not the program's, but a module that they load is.
   thread_local bool is_inside = false;
   if (domain == CUPTI_CB_DOMAIN_RESOURCE && (!is_inside || id == CUPTI_CBID_RESOURCE_MODULE_LOADED))
@@ -107,7 +118,12 @@ void flush_often() {
       if (!recorder->is_ending) recorder->wake.wait_for(lock, 100ms);
       if (recorder->is_ending) return;
     }
-    guarded([] { NV(cuptiActivityFlushAll)(0); });
+    // A call would start a CUPTI that has failed again.
+    if (recorder->activities.has_failed()) return;
+    guarded([] {
+      NV(cuptiActivityFlushAll)(0);
+      recorder->sampler.fetch();
+    });
     recorder->spool.flush();
   }
 }
@@ -123,7 +139,13 @@ void finish() {
   guarded([] {
     if (const int64_t count = dropped_range_count(); count > 0)
       recorder->spool.add(spool::Loss{"labels", count, "NVTX ranges were left out, since thousands were open at once"});
-    NV(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    if (!recorder->activities.has_failed()) {
+      recorder->sampler.finish();
+      // Only a forced flush gives the records of kernels that have not finished.
+      NV(cuptiActivityFlushAll)(0);
+      recorder->activities.expect_unfinished();
+      NV(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    }
     recorder->activities.finish();
   });
   recorder->spool.flush();
@@ -132,6 +154,7 @@ void finish() {
 void start() {
   CUpti_SubscriberHandle subscriber = nullptr;
   check(NV(cuptiSubscribe)(&subscriber, on_callback, nullptr), kStarting);
+  NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
   uint32_t version = 0;
   NV(cuptiGetVersion)(&version);
   if (version != CUPTI_API_VERSION) {

@@ -117,10 +117,33 @@ std::vector<spool::Property> describe_attributes(const KernelLaunch& launch) {
         add("programmatic_dependent_launch", value.programmaticStreamSerializationAllowed);
         break;
       case CU_LAUNCH_ATTRIBUTE_PRIORITY: add("priority", value.priority); break;
+      case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN: add("memory_sync_domain", value.memSyncDomain); break;
+      case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT: add("programmatic_event", 1); break;
+      case CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW:
+        add("access_policy_bytes", static_cast<int64_t>(value.accessPolicyWindow.num_bytes));
+        break;
+      case CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT:
+        add("shared_carveout_percent", value.sharedMemCarveout);
+        break;
       default: break;
     }
   }
   return described;
+}
+
+KernelCall describe_call(const KernelLaunch& launch, const Signature& signature, Modules* modules) {
+  KernelCall call{.signature = &signature};
+  // The record has all that a launch without a configuration can state.
+  if (!launch.attributes.empty()) call.attributes = describe_attributes(launch);
+  if (modules == nullptr) return call;
+  Modules::begin_load();
+  CUfunction function = function_of(launch);
+  CUmodule module = module_of(function);
+  CUlibrary library = nullptr;
+  if (function != launch.function) NV(cuKernelGetLibrary)(&library, reinterpret_cast<CUkernel>(launch.function));
+  modules->end_lookup(library, module);
+  call.code = modules->code_of(signature.symbol, module);
+  return call;
 }
 
 }  // namespace wg::cuda_recorder

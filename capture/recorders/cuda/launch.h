@@ -27,6 +27,13 @@ struct KernelLaunch {
   std::span<const CUlaunchAttribute> attributes;
 };
 
+// What only the call tells of a kernel, and CUPTI's record of it does not.
+struct KernelCall {
+  const Signature* signature = nullptr;
+  KernelCode code;
+  std::vector<spool::Property> attributes;
+};
+
 // Each family of calls starts with the same parameters, whatever its version or its default stream.
 template <typename Parameters>
 const Parameters& parameters_of(const CUpti_CallbackData& call) {
@@ -49,5 +56,7 @@ std::vector<ParameterSpan> parameter_spans(CUfunction function);
 
 std::string argument_bytes(const KernelLaunch& launch, const std::vector<ParameterSpan>& spans);
 std::vector<spool::Property> describe_attributes(const KernelLaunch& launch);
+// With `modules`, it asks the driver which of them holds the kernel.
+KernelCall describe_call(const KernelLaunch& launch, const Signature& signature, Modules* modules);
 
 }  // namespace wg::cuda_recorder

@@ -45,7 +45,8 @@ struct Buffer {
   Id id = 0;
   std::string name;
   int64_t size = 0;
-  static auto fields(auto& r) { return std::tie(r.id, r.name, r.size); }
+  uint64_t address = 0;  // on the device; 0 where it has none
+  static auto fields(auto& r) { return std::tie(r.id, r.name, r.size, r.address); }
 };
 
 struct Code {
@@ -129,7 +130,9 @@ struct Scope {
 };
 
 struct Pass {
-  int64_t number = 0;  // from 1, in the order in which the process submitted its passes; they may arrive in any order
+  // From 1, in the order in which the process submitted its passes; they may arrive in any order. One with a negative
+  // number was not known when it was submitted, and takes its place as it arrives.
+  int64_t number = 0;
   Id launch = 0;
   Id lane = 0;
   Id scope = 0;
@@ -177,8 +180,25 @@ struct Counted {
   static auto fields(auto& r) { return std::tie(r.number, r.counters); }
 };
 
+// Further stall samples of one function of a cubin. They may come before any of its kernels.
+struct Stalls {
+  struct Count {
+    int64_t offset = 0;  // of the instruction, in the function
+    std::string reason;
+    int64_t samples = 0;
+    static auto fields(auto& r) { return std::tie(r.offset, r.reason, r.samples); }
+  };
+  Id cubin = 0;
+  std::string entry;
+  std::vector<Count> counts;
+  static auto fields(auto& r) { return std::tie(r.cubin, r.entry, r.counts); }
+};
+
 // Those of the same kind and detail add up.
 struct Loss {
+  // The kind that says that nothing more is recorded, which leaves the capture incomplete.
+  static constexpr const char* kStopped = "stopped";
+
   std::string kind;
   int64_t count = 0;
   std::string detail;
@@ -191,6 +211,6 @@ struct Notice {
 };
 
 using Record = std::variant<Device, Lane, Buffer, Code, Kernel, Launch, Scope, Pass, Submitted, Event, Values, Loss,
-                            Notice, Counted, OriginScope, CallStack, Origin>;
+                            Notice, Counted, OriginScope, CallStack, Origin, Stalls>;
 
 }  // namespace wg::spool

@@ -28,10 +28,11 @@ struct Request {
   int64_t budget_bytes = 0;
   bool code = false;  // where it is large and has to be asked for
   bool counters = false;
+  bool sample = false;
 
   static auto fields(auto& r) {
     return std::tie(r.folder, r.id, r.secret, r.user, r.snapshots, r.only, r.first_pass, r.last_pass, r.budget_bytes,
-                    r.code, r.counters);
+                    r.code, r.counters, r.sample);
   }
 
   bool chooses_number(int64_t number) const { return number >= first_pass && number <= last_pass; }

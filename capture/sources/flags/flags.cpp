@@ -91,7 +91,12 @@ FlagSection cuda_flags() {
             "Read hardware counters",
             Switch,
             {},
-            "Read the hardware counters of the CUDA kernels that --only and --passes choose"}}};
+            "Read the hardware counters of the CUDA kernels that --only and --passes choose"},
+           {"--sample",
+            "Sample stalls",
+            Switch,
+            {},
+            "Sample where CUDA kernels wait, by instruction and source line; this keeps their code too"}}};
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "capture/sources/program/arguments.h"
+#include "capture/store/addresses.h"
 #include "capture/store/own_process.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
@@ -50,6 +51,17 @@ void Merger::take(const spool::Lane& lane) {
        .device = lane.is_host ? 0 : devices_[lane.device]});
 }
 
+void Merger::take(const spool::Buffer& buffer) {
+  const Id id = recording_.writer.add_buffer({0, buffer.name, buffer.size});
+  set_buffer_address(recording_.writer.next_record(), id, buffer.address);
+  buffers_.set(buffer.id, id);
+}
+
+void Merger::take(const spool::Loss& loss) {
+  has_stopped_early_ |= loss.kind == spool::Loss::kStopped;
+  recording_.writer.add_loss({loss.kind, loss.count, loss.detail});
+}
+
 void Merger::take(const spool::Kernel& kernel) {
   std::vector<const spool::Code*> code;
   code.reserve(kernel.code.size());
@@ -58,6 +70,7 @@ void Merger::take(const spool::Kernel& kernel) {
                          kernel.short_name.empty() ? kernel.name : kernel.short_name,
                          kernel.parameters,
                          {kernel.workgroup.x, kernel.workgroup.y, kernel.workgroup.z}};
+  stalls_.add_kernel(kernel, kernels_[kernel.id].id);
 }
 
 void Merger::take(const spool::Launch& launch) {
@@ -182,6 +195,7 @@ bool Merger::finish() {
                            first)});
   }
   labels_.close_all();
+  stalls_.write(recording_.writer, code_);
 
   const int64_t failure = spool_.header().failure;
   if (failure != 0) {
@@ -190,7 +204,7 @@ bool Merger::finish() {
          fmt::format("a process stopped recording and ran on, since it could not write beside the capture: {}",
                      std::generic_category().message(static_cast<int>(failure)))});
   }
-  return failure == 0;
+  return failure == 0 && !has_stopped_early_;
 }
 
 }  // namespace wg::capture

@@ -3,6 +3,7 @@
 
 #include "capture/sources/program/labels.h"
 #include "capture/sources/program/origins.h"
+#include "capture/sources/program/stall_counts.h"
 
 namespace wg::capture {
 
@@ -37,9 +38,7 @@ class Merger {
     devices_[0] = devices_[device.id] = recording_.add_device(process(), device);
   }
   void take(const spool::Lane& lane);
-  void take(const spool::Buffer& buffer) {
-    buffers_.set(buffer.id, recording_.writer.add_buffer({0, buffer.name, buffer.size}));
-  }
+  void take(const spool::Buffer& buffer);
   void take(const spool::Code& code) { code_[code.id] = code; }
   void take(const spool::Kernel& kernel);
   void take(const spool::Launch& launch);
@@ -52,7 +51,8 @@ class Merger {
   void take(const spool::Event& event);
   void take(const spool::Values& values);
   void take(const spool::Counted& counted) { counted_[counted.number] = counted.counters; }
-  void take(const spool::Loss& loss) { recording_.writer.add_loss({loss.kind, loss.count, loss.detail}); }
+  void take(const spool::Stalls& stalls) { stalls_.add(stalls); }
+  void take(const spool::Loss& loss);
   void take(const spool::Notice& notice) { recording_.writer.add_notice(notice.text); }
 
   Id process();
@@ -74,6 +74,8 @@ class Merger {
   IdTable<KnownLaunch> launches_;
   Labels labels_{recording_};
   LaunchOrigins origins_{recording_};
+  StallCounts stalls_;
+  bool has_stopped_early_ = false;
 
   // Passes are written in the order of their numbers, so that a user can tell --passes from an earlier capture.
   int64_t next_number_ = 1;

@@ -50,6 +50,8 @@ void conclude(const ProgramOptions& options, Recording& recording, const Process
                           ? "no counters were read: --counters is for CUDA programs"
                           : "no counters were read: see --only, --passes and the losses");
   }
+  if (options.sample && recording.pass_count() > 0 && std::ranges::count(devices, "cuda", &spool::Device::api) == 0)
+    writer.add_notice("no stall samples were taken: --sample is for CUDA programs");
   recording.commit();
   // A crash or a kill may have left the device hanging, but a long run is often ended on purpose.
   const bool is_sound = completeness != Completeness::Broken;
@@ -77,8 +79,9 @@ RecordedProgram record_program(const ProgramOptions& options, const Progress& pr
                           .first_pass = options.first_pass,
                           .last_pass = options.last_pass,
                           .budget_bytes = options.values.budget_bytes,
-                          .code = options.code,
-                          .counters = options.counters});
+                          .code = options.code || options.sample,
+                          .counters = options.counters,
+                          .sample = options.sample});
   const std::vector<std::string> environment = recording_environment(listener.request());
 
   std::optional<Writer> writer(std::in_place, options.capture_path, options.force);

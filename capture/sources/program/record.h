@@ -18,6 +18,7 @@ struct ProgramOptions {
   // For CUDA: the launched kernels' modules, and the hardware counters of the passes that are chosen.
   bool code = false;
   bool counters = false;
+  bool sample = false;  // stall samples, which need the code
 };
 
 struct RecordedProgram {

@@ -1,10 +1,12 @@
 // The stand-in libcupti's callbacks and activity records. FAKE_CUPTI names one way in which it is to be awkward:
 //   reversed    it delivers each batch of records last first
-//   dropping    it drops every second kernel's record
+//   dropping    it drops every second kernel's record, and some samples
 //   doubling    it delivers each twice, as when a kernel launches another
 //   silent      it delivers none, as when another profiler has taken its buffers over
 //   older       it has another API version
-//   restricted  it lets only administrators read counters
+//   restricted  it lets only administrators read counters and take samples
+//   starved     it lacks the device memory to time anything
+//   failing     it meets a fatal error at the second kernel
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
@@ -33,18 +35,25 @@ struct State {
   std::mutex mutex;
   std::vector<CUpti_ActivityKind> kinds;
   std::vector<Record> held;
+  std::vector<Record> unfinished;
+  std::atomic<bool> has_failed = false;
   size_t kernel_count = 0;
   std::atomic<size_t> dropped = 0;
   std::mutex delivering;
 };
 State& state = *new State;
 
-void deliver() {
+void on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
+  if (state.is_enabled[domain][id] && !state.has_failed) state.subscriber.load()(nullptr, domain, id, data);
+}
+
+void deliver(bool is_forced) {
   const std::scoped_lock delivering(state.delivering);
   std::vector<Record> records;
   {
     const std::scoped_lock lock(state.mutex);
     records.swap(state.held);
+    if (is_forced) std::ranges::copy(std::exchange(state.unfinished, {}), std::back_inserter(records));
   }
   if (is_cupti_mode("silent")) return;
   if (is_cupti_mode("reversed")) std::ranges::reverse(records);
@@ -60,11 +69,25 @@ void deliver() {
   }
 }
 
+void fail() {
+  deliver(true);
+  const CUpti_StateData error{{{CUPTI_ERROR_UNKNOWN, "its memory is corrupt"}}};
+  on_callback(CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR, &error);
+  state.has_failed = true;
+}
+
 void on_activity(const void* bytes, size_t size) {
   Record record{};
   std::memcpy(&record, bytes, size);
   std::unique_lock lock(state.mutex);
-  if (std::ranges::count(state.kinds, record.kind) == 0) return;
+  if (std::ranges::count(state.kinds, record.kind) == 0 || state.has_failed) return;
+  if (record.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && record.start == 0)
+    return state.unfinished.push_back(record);
+  if (record.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && is_cupti_mode("starved")) record.start = record.end = 0;
+  if (record.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && state.kernel_count == 1 && is_cupti_mode("failing")) {
+    lock.unlock();
+    return fail();
+  }
   if (record.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && ++state.kernel_count % 2 == 0 &&
       is_cupti_mode("dropping")) {
     ++state.dropped;
@@ -73,14 +96,10 @@ void on_activity(const void* bytes, size_t size) {
   state.held.insert(state.held.end(), is_cupti_mode("doubling") ? 2 : 1, record);
   if (state.held.size() < kMostHeld) return;
   lock.unlock();
-  deliver();
+  deliver(false);
 }
 
-void on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
-  if (state.is_enabled[domain][id]) state.subscriber.load()(nullptr, domain, id, data);
-}
-
-[[maybe_unused]] const bool is_attached = (tracer = {on_callback, on_activity}, true);
+[[maybe_unused]] const bool is_attached = (tracer.callback = on_callback, tracer.activity = on_activity, true);
 
 }  // namespace
 
@@ -126,8 +145,14 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivityFlushAll(uint32_t /*flags*/) {
-  deliver();
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  const std::scoped_lock lock(state.mutex);
+  std::erase(state.kinds, kind);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t flags) {
+  deliver((flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) != 0);
   return CUPTI_SUCCESS;
 }
 

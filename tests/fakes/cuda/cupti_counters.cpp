@@ -1,12 +1,16 @@
-// The stand-in libcupti's range profiler. Its chip has a few of the metrics, and each has a fixed value.
+// The stand-in libcupti's range profiler. Its chip has a few of the metrics, and each has a fixed value for
+// the kernel `bump`. As the real one does, it counts the first kernel that any thread runs.
 #include <cupti_profiler_host.h>
 #include <cupti_profiler_target.h>
 #include <cupti_range_profiler.h>
 #include <cupti_target.h>
 
+#include <atomic>
 #include <map>
+#include <thread>
 
 #include "tests/fakes/cuda/cupti_mode.h"
+#include "tests/fakes/cuda/tracing.h"
 
 namespace {
 
@@ -19,8 +23,16 @@ const std::map<std::string_view, double>& metrics() {
 }
 
 enum class Phase { Disabled, Enabled, Configured, Started, Stopped, Decoded };
-Phase phase = Phase::Disabled;
+std::atomic<Phase> phase = Phase::Disabled;
+std::atomic<const char*> counted_symbol = nullptr;
 char object = 0;
+
+void on_kernel(const char* symbol) {
+  const char* none = nullptr;
+  if (phase == Phase::Started) counted_symbol.compare_exchange_strong(none, symbol);
+}
+
+[[maybe_unused]] const bool is_attached = (wg::fake::tracer.count = on_kernel, true);
 
 CUptiResult advance(Phase from, Phase to) {
   if (phase != from) return CUPTI_ERROR_INVALID_OPERATION;
@@ -73,7 +85,8 @@ CUptiResult cuptiRangeProfilerEnable(CUpti_RangeProfiler_Enable_Params* call) {
 }
 
 CUptiResult cuptiRangeProfilerDisable(CUpti_RangeProfiler_Disable_Params* /*call*/) {
-  return advance(phase, Phase::Disabled);
+  phase = Phase::Disabled;
+  return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiRangeProfilerGetCounterDataSize(CUpti_RangeProfiler_GetCounterDataSize_Params* call) {
@@ -91,7 +104,11 @@ CUptiResult cuptiRangeProfilerSetConfig(CUpti_RangeProfiler_SetConfig_Params* /*
 }
 
 CUptiResult cuptiRangeProfilerStart(CUpti_RangeProfiler_Start_Params* /*call*/) {
-  return advance(Phase::Configured, Phase::Started);
+  counted_symbol = nullptr;
+  const CUptiResult result = advance(Phase::Configured, Phase::Started);
+  // Time for another thread's launch to come first.
+  std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  return result;
 }
 
 CUptiResult cuptiRangeProfilerStop(CUpti_RangeProfiler_Stop_Params* /*call*/) {
@@ -103,6 +120,8 @@ CUptiResult cuptiRangeProfilerDecodeData(CUpti_RangeProfiler_DecodeData_Params* 
 }
 
 CUptiResult cuptiProfilerHostEvaluateToGpuValues(CUpti_Profiler_Host_EvaluateToGpuValues_Params* call) {
-  for (size_t i = 0; i < call->numMetrics; ++i) call->pMetricValues[i] = metrics().at(call->ppMetricNames[i]);
+  const bool is_bump = counted_symbol != nullptr && std::string_view(counted_symbol).starts_with("_Z4bump");
+  for (size_t i = 0; i < call->numMetrics; ++i)
+    call->pMetricValues[i] = is_bump ? metrics().at(call->ppMetricNames[i]) : 1;
   return advance(Phase::Decoded, Phase::Enabled);
 }

@@ -1,4 +1,4 @@
-// The stand-in libcuda's modules, launches and graphs.
+// The stand-in libcuda's modules and launches.
 #include <dlfcn.h>
 #include <elf.h>
 
@@ -7,39 +7,9 @@
 #include <cstring>
 #include <string>
 
-#include "tests/fakes/cuda/driver.h"
-#include "tests/fakes/cuda/host_kernels.h"
+#include "tests/fakes/cuda/objects.h"
 
 using namespace wg::fake;
-
-// NOLINTBEGIN(readability-identifier-naming): cuda.h names these.
-struct CUmod_st {
-  std::string cubin;
-  uint32_t id = 0;  // 0 until it is loaded
-};
-
-// A library's kernel is one too, which only some calls take.
-struct CUfunc_st {
-  CUmodule module = nullptr;
-  const char* symbol = nullptr;
-  const HostKernel* host = nullptr;
-  CUfunction function_of_kernel = nullptr;
-};
-
-// A launch.
-struct CUgraphNode_st {
-  CUfunction function = nullptr;
-  CUlaunchConfig config{};
-  std::array<unsigned, 3> cluster{};
-  bool is_cooperative = false;
-  std::string arguments;
-  uint64_t id = 0;  // in a graph
-};
-
-struct CUgraph_st {
-  std::vector<CUgraphNode_st> nodes;
-};
-// NOLINTEND(readability-identifier-naming)
 
 namespace {
 
@@ -60,15 +30,6 @@ void report_module(CUpti_CallbackId id, CUmodule module) {
   report_resource(id, current_context, &data);
 }
 
-// A clone has its original.
-void report_node(CUgraphNode node, CUgraphNode original = nullptr) {
-  static std::atomic<uint64_t> count = 0;
-  node->id = ++count;
-  CUpti_GraphData data{.node = node, .originalNode = original};
-  report_resource(original != nullptr ? CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED : CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
-                  current_context, &data);
-}
-
 void load(CUmodule module) {
   static std::atomic<uint32_t> count = 0;
   if (module->id != 0) return;
@@ -79,6 +40,8 @@ void load(CUmodule module) {
 CUresult prepare(CUgraphNode_st& launch, void** parameters, void** extra) {
   const CUlaunchConfig& config = launch.config;
   if (config.blockDimX * config.blockDimY * config.blockDimZ > 1024) return CUDA_ERROR_INVALID_VALUE;
+  if (static_cast<int>(config.sharedMemBytes) > launch.function->most_dynamic_shared_bytes)
+    return CUDA_ERROR_INVALID_VALUE;
   for (const CUlaunchAttribute* each = config.attrs; each != config.attrs + config.numAttrs; ++each) {
     const auto& cluster = each->value.clusterDim;
     if (each->id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) launch.cluster = {cluster.x, cluster.y, cluster.z};
@@ -94,7 +57,20 @@ CUresult prepare(CUgraphNode_st& launch, void** parameters, void** extra) {
   return CUDA_SUCCESS;
 }
 
-void run(const CUgraphNode_st& launch, CUstream stream) {
+CUresult start(CUgraphNode_st launch, void** parameters, void** extra) {
+  load(launch.function->module);
+  if (const CUresult result = prepare(launch, parameters, extra); result != CUDA_SUCCESS) return result;
+  if (CUgraph capture = resolve(launch.config.hStream)->capture) {
+    add_node(capture, std::move(launch));
+  } else {
+    run_kernel(launch, launch.config.hStream);
+  }
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+void wg::fake::run_kernel(const CUgraphNode_st& launch, CUstream stream) {
   const CUlaunchConfig& config = launch.config;
   ThreadPlace place{config.blockDimX};
   uint64_t start_ns = now_ns();
@@ -107,6 +83,8 @@ void run(const CUgraphNode_st& launch, CUstream stream) {
     sticky_error = CUDA_ERROR_LAUNCH_FAILED;
     start_ns = 0;
   }
+  if (tracer.sample != nullptr) tracer.sample(launch.function->module->cubin, launch.function->symbol);
+  if (tracer.count != nullptr) tracer.count(launch.function->symbol);
   CUpti_ActivityKernel9 record{};
   record.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
   record.name = launch.function->symbol;
@@ -125,21 +103,6 @@ void run(const CUgraphNode_st& launch, CUstream stream) {
   if (launch.is_cooperative) record.launchType = CUPTI_ACTIVITY_LAUNCH_TYPE_COOPERATIVE_SINGLE_DEVICE;
   report_activity(record, stream, start_ns);
 }
-
-CUresult start(CUgraphNode_st launch, void** parameters, void** extra) {
-  load(launch.function->module);
-  if (const CUresult result = prepare(launch, parameters, extra); result != CUDA_SUCCESS) return result;
-  if (CUgraph capture = resolve(launch.config.hStream)->capture) {
-    report_node(&capture->nodes.emplace_back(std::move(launch)));
-  } else {
-    run(launch, launch.config.hStream);
-  }
-  return CUDA_SUCCESS;
-}
-
-}  // namespace
-
-uint64_t wg::fake::node_id(CUgraphNode node) { return node->id; }
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return TRACED(cuModuleLoadData, module, image)([&] {
@@ -186,6 +149,28 @@ CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuKernelGetLibrary(CUlibrary* library, CUkernel kernel) {
+  *library = reinterpret_cast<CUlibrary>(reinterpret_cast<CUfunction>(kernel)->module);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLibraryGetModule(CUmodule* module, CUlibrary library) {
+  return TRACED(cuLibraryGetModule, module, library)([&] {
+    load(*module = reinterpret_cast<CUmodule>(library));
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuFuncGetName(const char** symbol, CUfunction function) {
+  *symbol = function->symbol;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) function->most_dynamic_shared_bytes = value;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
   if (function->function_of_kernel != nullptr) return CUDA_ERROR_INVALID_HANDLE;
   *value = attribute == CU_FUNC_ATTRIBUTE_NUM_REGS ? kRegisters : 0;
@@ -228,58 +213,4 @@ CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigne
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters, void** extra) {
   const auto body = [&] { return start({function, *config}, parameters, extra); };
   return TRACED(cuLaunchKernelEx, config, function, parameters, extra)(body, function->symbol);
-}
-
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
-  return TRACED(cuStreamBeginCapture_v2, stream, mode)([&] {
-    stream->capture = new CUgraph_st;
-    return CUDA_SUCCESS;
-  });
-}
-
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
-  *status = resolve(stream)->capture != nullptr ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
-  return TRACED(cuStreamEndCapture, stream, graph)([&] {
-    *graph = stream->capture;
-    stream->capture = nullptr;
-    return CUDA_SUCCESS;
-  });
-}
-
-CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {
-  *count = graph->nodes.size();
-  for (size_t i = 0; nodes != nullptr && i < *count; ++i) nodes[i] = &graph->nodes[i];
-  return CUDA_SUCCESS;
-}
-
-CUresult cuGraphNodeGetType(CUgraphNode /*node*/, CUgraphNodeType* type) {
-  *type = CU_GRAPH_NODE_TYPE_KERNEL;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long flags) {
-  return TRACED(cuGraphInstantiateWithFlags, executable, graph, flags)([&] {
-    auto* clone = new CUgraph_st(*graph);
-    for (size_t i = 0; i < clone->nodes.size(); ++i) report_node(&clone->nodes[i], &graph->nodes[i]);
-    *executable = reinterpret_cast<CUgraphExec>(clone);
-    return CUDA_SUCCESS;
-  });
-}
-
-CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
-  return TRACED(cuGraphLaunch, executable, stream)([&] {
-    for (const CUgraphNode_st& node : reinterpret_cast<CUgraph>(executable)->nodes) run(node, stream);
-    return CUDA_SUCCESS;
-  });
-}
-
-CUresult cuGraphExecDestroy(CUgraphExec executable) {
-  return TRACED(cuGraphExecDestroy, executable)([&] {
-    delete reinterpret_cast<CUgraph>(executable);
-    return CUDA_SUCCESS;
-  });
 }

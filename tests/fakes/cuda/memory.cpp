@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "tests/fakes/cuda/driver.h"
+#include "tests/fakes/cuda/objects.h"
 
 using namespace wg::fake;
 
@@ -102,6 +102,11 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t size, CUstream str
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+  if (CUgraph capture = resolve(stream)->capture) {
+    const CUDA_MEMCPY3D moved{.srcDevice = from, .dstDevice = to, .WidthInBytes = size, .Height = 1, .Depth = 1};
+    add_node(capture, {.type = CU_GRAPH_NODE_TYPE_MEMCPY, .copy = moved});
+    return CUDA_SUCCESS;
+  }
   return copy(host(to), host(from), size, stream, CUPTI_ACTIVITY_MEMCPY_KIND_DTOD);
 }
 

@@ -4,6 +4,7 @@
 #include <cupti.h>
 
 #include <cstdint>
+#include <string_view>
 
 namespace wg::fake {
 
@@ -11,6 +12,8 @@ namespace wg::fake {
 struct Tracer {
   void (*callback)(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) = nullptr;
   void (*activity)(const void* record, size_t size) = nullptr;
+  void (*sample)(std::string_view cubin, const char* symbol) = nullptr;
+  void (*count)(const char* symbol) = nullptr;
 };
 extern Tracer tracer;
 

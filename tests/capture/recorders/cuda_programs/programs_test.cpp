@@ -57,11 +57,15 @@ TEST_P(CudaPrograms, ChildProcessesMerge) {
 
 TEST_P(CudaPrograms, ALaunchKeepsItsAttributes) {
   const char* sql = "SELECT pass_id, name, value FROM launch_attributes ORDER BY 1, 2";
-  Rows expected{"1|cluster_x|2", "1|cluster_y|1", "1|cluster_z|1", "1|dynamic_shared_bytes|1024", "2|cooperative|1"};
+  const Rows expected{"1|cluster_x|2",
+                      "1|cluster_y|1",
+                      "1|cluster_z|1",
+                      "1|dynamic_shared_bytes|1024",
+                      "1|programmatic_dependent_launch|1",
+                      "2|cooperative|1"};
   if (!record("attributes", "")) return;
   EXPECT_EQ(rows(sql), expected);
   if (!record("attributes", "--buffers all")) return;
-  expected.insert(expected.end() - 1, "1|programmatic_dependent_launch|1");
   EXPECT_EQ(rows(sql), expected);
   EXPECT_EQ(after(1, 0), ramp(1));
   EXPECT_EQ(after(2, 0), ramp(2));
@@ -94,6 +98,56 @@ TEST_P(CudaPrograms, KernelsOfOneNameKeepTheirOwnCode) {
   }
   EXPECT_THAT(rows("SELECT role FROM bindings WHERE slot = 0 ORDER BY pass_id"),
               ElementsAre("input", "output", "input"));
+}
+
+TEST_P(CudaPrograms, KernelsOfOneNameKeepTheirOwnCodeInLibrariesAndGraphs) {
+  for (const char* scenario : {"library_variants", "variants_in_graph"}) {
+    if (!record(scenario, "--code")) return;
+    EXPECT_THAT(rows("SELECT instr(content, CAST('only_in_second' AS BLOB)) > 0 FROM passes p "
+                     "JOIN kernel_code USING (kernel_id) ORDER BY p.id"),
+                ElementsAre("0", "0", "1", "1", "0", "0"))
+        << scenario;
+  }
+  EXPECT_THAT(rows("SELECT pass_id, name FROM launch_attributes"), ElementsAre("3|programmatic_dependent_launch"));
+}
+
+TEST_P(CudaPrograms, AReplayHasTheKernelsThatRanInIt) {
+  if (!record("conditional_graph", "")) return;
+  const char* const bump = "bump 4x1x1";
+  const char* const inside = "countdown 1x1x1";
+  EXPECT_THAT(passes(), ElementsAre(bump, inside, inside, bump, bump, inside, inside, bump, "variant 1x1x1"));
+  EXPECT_THAT(rows("SELECT * FROM losses"), IsEmpty());
+  EXPECT_EQ(number("SELECT count(*) FROM passes JOIN scopes s ON s.id = scope_id WHERE s.name = 'replay'"), 8);
+  if (!record("conditional_graph", "--buffers all --passes 9")) return;
+  EXPECT_THAT(rows("SELECT DISTINCT pass_id FROM snapshots"), ElementsAre("9"));
+}
+
+TEST_P(CudaPrograms, AGraphsCopiesAndDisabledKernelsAreNoPasses) {
+  if (!record("graph_with_copy", "")) return;
+  EXPECT_THAT(passes(), ElementsAre("bump 4x1x1", "countdown 1x1x1", "countdown 1x1x1"));
+  EXPECT_EQ(number("SELECT count(*) FROM events WHERE kind = 'copy' AND bytes = 64"), 2);
+  EXPECT_THAT(rows("SELECT * FROM losses"), IsEmpty());
+}
+
+TEST_P(CudaPrograms, CountersAreNeverThoseOfAnotherThreadsKernel) {
+  if (!record("busy_neighbour", "--counters --only bump")) return;
+  const Rows losses = rows("SELECT detail FROM losses");
+  if (!losses.empty() && losses[0].find("administrators") != std::string::npos) return skip(losses[0]);
+  // The other kernel has no floats.
+  EXPECT_EQ(number("SELECT count(*) FROM counters WHERE name = 'fp32_flops' AND value >= 64"), 5);
+}
+
+TEST_F(CudaStandIns, CuptisOwnFailuresAreNotBlamedOnTheProgram) {
+  set_variable("FAKE_CUPTI", "starved");
+  if (!record("bumps", "")) return;
+  EXPECT_THAT(rows("SELECT kind, count, detail FROM losses"), ElementsAre(testing::MatchesRegex("untimed.2.*CUPTI.*")));
+  EXPECT_THAT(rows("SELECT value FROM capture_info WHERE key = 'complete'"), ElementsAre("1"));
+  set_variable("FAKE_CUPTI", "failing");
+  EXPECT_EQ(run_recorded("bumps", "").out, run_alone("bumps").out);
+  EXPECT_THAT(passes(), ElementsAre("bump 4x1x1"));
+  EXPECT_THAT(rows("SELECT detail FROM losses ORDER BY kind"),
+              ElementsAre(HasSubstr("its memory is corrupt"), HasSubstr("CUPTI had stopped")));
+  EXPECT_THAT(rows("SELECT value FROM capture_info WHERE key = 'complete'"), ElementsAre("0"));
 }
 
 TEST_P(CudaPrograms, CrashKeepsFinishedWork) {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
@@ -14,12 +15,6 @@
 
 namespace wg::scenario {
 namespace {
-
-CUstream new_stream() {
-  CUstream stream = nullptr;
-  must(NV(cuStreamCreate)(&stream, CU_STREAM_NON_BLOCKING));
-  return stream;
-}
 
 void bumps() {
   const CUdeviceptr data = ramp();
@@ -138,6 +133,39 @@ void variants() {
   print(data[1]);
 }
 
+// Two libraries have a kernel of one name, and both are loaded before either runs.
+void library_variants() {
+  const std::array data{ramp(), ramp()};
+  std::array<CUlibrary, 2> libraries{};
+  must(NV(cuLibraryLoadData)(libraries.data(), first_image(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+  must(NV(cuLibraryLoadData)(&libraries[1], second_image(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+  CUkernel first = nullptr;
+  CUmodule module = nullptr;
+  CUfunction second = nullptr;
+  must(NV(cuLibraryGetKernel)(&first, libraries[0], "variant"));
+  must(NV(cuLibraryGetModule)(&module, libraries[1]));
+  must(NV(cuModuleGetFunction)(&second, module, "variant"));
+  for (CUfunction function : {reinterpret_cast<CUfunction>(first), second, reinterpret_cast<CUfunction>(first)})
+    must(launch(function, {}, data[0], data[1]));
+  print(data[1]);
+}
+
+// Another thread launches all the while that this one bumps.
+void busy_neighbour() {
+  const std::array data{ramp(), ramp()};
+  CUfunction function = kernel("countdown");
+  std::atomic<bool> is_over = false;
+  std::thread other([&] {
+    start_cuda();
+    for (CUstream stream = new_stream(); !is_over; usleep(200)) must(launch(function, {.stream = stream}, data[1]));
+  });
+  for (int i = 0; i < 5; ++i) bump(data[0], 1);
+  is_over = true;
+  other.join();
+  must(NV(cuCtxSynchronize)());
+  print(data[0]);
+}
+
 void crash() {
   bumps();
   usleep(500'000);
@@ -209,6 +237,8 @@ Scenarios launch_scenarios() {
           {"refused", refused},
           {"library", library},
           {"variants", variants},
+          {"library_variants", library_variants},
+          {"busy_neighbour", busy_neighbour},
           {"crash", crash},
           {"failing_kernel", failing_kernel},
           {"subscriber", subscriber},

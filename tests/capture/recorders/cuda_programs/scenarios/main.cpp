@@ -82,6 +82,12 @@ void print(CUdeviceptr data) {
   std::fflush(stdout);
 }
 
+CUstream new_stream() {
+  CUstream stream = nullptr;
+  must(NV(cuStreamCreate)(&stream, CU_STREAM_NON_BLOCKING));
+  return stream;
+}
+
 void bump(CUdeviceptr data, float addend, CUstream stream) {
   static CUfunction function = kernel(kBump);
   must(launch(function, {4, kCount / 4, stream}, data, addend));
@@ -92,6 +98,7 @@ void bump(CUdeviceptr data, float addend, CUstream stream) {
 int main(int /*count*/, char** words) {
   using namespace wg::scenario;
   Scenarios scenarios = launch_scenarios();
+  scenarios.merge(graph_scenarios());
   scenarios.merge(origin_scenarios());
   scenarios.merge(range_scenarios());
   scenarios.merge(value_scenarios());

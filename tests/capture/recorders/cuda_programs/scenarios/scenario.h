@@ -12,6 +12,7 @@ namespace wg::scenario {
 
 // Each file's scenarios, by name. CUDA is started when one first allocates or looks a kernel up.
 using Scenarios = std::map<std::string, void (*)()>;
+Scenarios graph_scenarios();
 Scenarios launch_scenarios();
 Scenarios origin_scenarios();
 Scenarios range_scenarios();
@@ -31,6 +32,8 @@ CUfunction kernel(const char* symbol);
 CUdeviceptr ramp(unsigned count = kCount);
 // The error of reading kCount words, and a hash of their bits.
 void print(CUdeviceptr data);
+
+CUstream new_stream();
 
 struct Launch {
   unsigned grid = 1;

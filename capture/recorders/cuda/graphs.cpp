@@ -1,0 +1,135 @@
+#include "capture/recorders/cuda/graphs.h"
+
+#include "engine/counters/nvidia.h"
+
+namespace wg::cuda_recorder {
+namespace {
+
+// A plain pointer, since programs call CUDA after their thread_locals have been destroyed.
+thread_local const GraphNode* expected_node = nullptr;
+
+uint64_t id_of(CUgraphNode node) {
+  uint64_t id = 0;
+  NV(cuptiGetGraphNodeId)(node, &id);
+  return id;
+}
+
+CUgraphNodeType type_of(CUgraphNode node) {
+  CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
+  NV(cuGraphNodeGetType)(node, &type);
+  return type;
+}
+
+// With those of its child graphs. The driver does not give the bodies of conditional nodes.
+void list_nodes(CUgraph graph, std::vector<CUgraphNode>& all) {
+  size_t count = 0;
+  NV(cuGraphGetNodes)(graph, nullptr, &count);
+  std::vector<CUgraphNode> nodes(count);
+  if (count > 0) NV(cuGraphGetNodes)(graph, nodes.data(), &count);
+  for (CUgraphNode node : nodes) {
+    all.push_back(node);
+    CUgraph child = nullptr;
+    if (type_of(node) == CU_GRAPH_NODE_TYPE_GRAPH && NV(cuGraphChildGraphNodeGetGraph)(node, &child) == CUDA_SUCCESS)
+      list_nodes(child, all);
+  }
+}
+
+std::vector<CUgraphNode> nodes_of(CUgraph graph) {
+  std::vector<CUgraphNode> nodes;
+  if (graph != nullptr) list_nodes(graph, nodes);
+  return nodes;
+}
+
+int64_t bytes_moved_by(CUgraphNode node, CUgraphNodeType type) {
+  if (CUDA_MEMCPY3D copy{};
+      type == CU_GRAPH_NODE_TYPE_MEMCPY && NV(cuGraphMemcpyNodeGetParams)(node, &copy) == CUDA_SUCCESS)
+    return static_cast<int64_t>(copy.WidthInBytes * copy.Height * copy.Depth);
+  if (CUDA_MEMSET_NODE_PARAMS fill{};
+      type == CU_GRAPH_NODE_TYPE_MEMSET && NV(cuGraphMemsetNodeGetParams)(node, &fill) == CUDA_SUCCESS)
+    return static_cast<int64_t>(fill.elementSize * fill.width * fill.height);
+  return 0;
+}
+
+std::shared_ptr<const KernelCall> call_of(CUgraphNode node, Catalog& catalog, Modules& modules) {
+  CUDA_KERNEL_NODE_PARAMS given{};
+  if (NV(cuGraphKernelNodeGetParams)(node, &given) != CUDA_SUCCESS) return nullptr;
+  const KernelLaunch launch{.function = given.func != nullptr ? given.func : reinterpret_cast<CUfunction>(given.kern)};
+  const char* symbol = nullptr;
+  if (NV(cuFuncGetName)(&symbol, function_of(launch)) != CUDA_SUCCESS) return nullptr;
+  return std::make_shared<KernelCall>(describe_call(launch, catalog.signature(symbol), &modules));
+}
+
+}  // namespace
+
+void Graphs::expect_nodes(GraphNode node) { delete std::exchange(expected_node, new GraphNode(std::move(node))); }
+
+void Graphs::end_call() { delete std::exchange(expected_node, nullptr); }
+
+void Graphs::take_created(const CUpti_GraphData& data) {
+  GraphNode facts = expected_node != nullptr ? *expected_node : GraphNode();
+  facts.type = data.nodeType;
+  put(data.node, std::move(facts));
+}
+
+void Graphs::take_cloned(const CUpti_GraphData& data) { put(data.node, node(id_of(data.originalNode))); }
+
+void Graphs::describe_nodes(CUgraph graph, Catalog& catalog, Modules* modules) {
+  for (CUgraphNode each : nodes_of(graph)) {
+    GraphNode facts = node(id_of(each));
+    facts.type = type_of(each);
+    facts.bytes = bytes_moved_by(each, facts.type);
+    if (facts.type == CU_GRAPH_NODE_TYPE_KERNEL && !facts.call && modules != nullptr)
+      facts.call = call_of(each, catalog, *modules);
+    put(each, std::move(facts));
+  }
+}
+
+void Graphs::add_executable(CUgraphExec executable, CUgraph graph) {
+  GraphSize size;
+  for (CUgraphNode each : nodes_of(graph)) {
+    const CUgraphNodeType type = type_of(each);
+    size.kernel_count += type == CU_GRAPH_NODE_TYPE_KERNEL ? 1 : 0;
+    size.has_conditions |= type == CU_GRAPH_NODE_TYPE_CONDITIONAL;
+  }
+  const std::scoped_lock lock(mutex_);
+  executables_[executable] = {size};
+}
+
+void Graphs::remove_executable(CUgraphExec executable) {
+  const std::scoped_lock lock(mutex_);
+  executables_.erase(executable);
+}
+
+void Graphs::set_enabled(CUgraphExec executable, CUgraphNode node, bool is_enabled) {
+  if (type_of(node) != CU_GRAPH_NODE_TYPE_KERNEL) return;
+  const std::scoped_lock lock(mutex_);
+  std::set<CUgraphNode>& disabled = executables_[executable].disabled_kernels;
+  if (is_enabled) {
+    disabled.erase(node);
+  } else {
+    disabled.insert(node);
+  }
+}
+
+GraphSize Graphs::size_of(CUgraphExec executable) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = executables_.find(executable);
+  if (found == executables_.end()) return {};
+  const auto& [size, disabled] = found->second;
+  return {std::max<int64_t>(size.kernel_count - std::ssize(disabled), 0), size.has_conditions};
+}
+
+void Graphs::put(CUgraphNode node, GraphNode facts) {
+  const uint64_t id = id_of(node);
+  const std::scoped_lock lock(mutex_);
+  nodes_.put(id, std::move(facts));
+}
+
+GraphNode Graphs::node(uint64_t id) {
+  if (id == 0) return {};
+  const std::scoped_lock lock(mutex_);
+  const GraphNode* found = nodes_.find(id);
+  return found != nullptr ? *found : GraphNode();
+}
+
+}  // namespace wg::cuda_recorder

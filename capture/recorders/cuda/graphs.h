@@ -1,0 +1,62 @@
+// What is known of CUDA graphs before they run. A replay is one call, so each node carries what its own call told.
+#pragma once
+
+#include <cupti.h>
+
+#include <mutex>
+#include <set>
+
+#include "capture/recorders/cuda/launch.h"
+#include "capture/recorders/frameworks/cache.h"
+
+namespace wg::cuda_recorder {
+
+struct GraphNode {
+  CUgraphNodeType type = CU_GRAPH_NODE_TYPE_KERNEL;
+  spool::Id origin = 0;
+  int64_t bytes = 0;                       // of a copy or a fill; 0 inside a conditional node
+  std::shared_ptr<const KernelCall> call;  // may be null
+};
+
+// The kernels that one replay runs.
+struct GraphSize {
+  int64_t kernel_count = 0;
+  bool has_conditions = false;  // whose bodies run any number of kernels more
+};
+
+// For any number of threads.
+class Graphs {
+ public:
+  // For the nodes that this thread's present call of the driver makes, until the end of that call.
+  static void expect_nodes(GraphNode node);
+  static void end_call();
+
+  // From CUPTI's callbacks. Instantiating a graph clones its nodes.
+  void take_created(const CUpti_GraphData& data);
+  void take_cloned(const CUpti_GraphData& data);
+
+  // Around the call that instantiates it. With `modules`, kernels that were not captured get their code too.
+  void describe_nodes(CUgraph graph, Catalog& catalog, Modules* modules);
+  void add_executable(CUgraphExec executable, CUgraph graph);
+  void remove_executable(CUgraphExec executable);
+  void set_enabled(CUgraphExec executable, CUgraphNode node, bool is_enabled);
+  GraphSize size_of(CUgraphExec executable);
+
+  // By the id in an activity record. An unknown node is a kernel of which nothing is known.
+  GraphNode node(uint64_t id);
+
+ private:
+  struct Executable {
+    GraphSize size;
+    std::set<CUgraphNode> disabled_kernels;
+  };
+
+  void put(CUgraphNode node, GraphNode facts);
+
+  std::mutex mutex_;
+  // Records may arrive after their graph has been destroyed, so nodes are forgotten by age.
+  frameworks::Cache<GraphNode, 262144> nodes_;
+  std::map<CUgraphExec, Executable> executables_;
+};
+
+}  // namespace wg::cuda_recorder
