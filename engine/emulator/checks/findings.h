@@ -1,0 +1,51 @@
+// What the checks find in a kernel, each fault once however many threads repeat it.
+#pragma once
+
+#include "engine/emulator/workgroup.h"
+
+namespace wg::emulator {
+
+struct Finding {
+  enum class Kind {
+    Race,              // The other instruction and thread made the earlier access.
+    DivergentBarrier,  // The other thread is at the other instruction, or has exited.
+    OutOfBounds,
+    Uninitialised,  // The instruction reads the value, and the other one uses it.
+    UnknownMemory,  // No fault of the kernel: it reaches global memory that the launch does not have.
+  };
+  enum class Use { Read, Write, Address, Branch };
+
+  Kind kind = Kind::Race;
+  Pc pc = 0;
+  ThreadId thread;
+  Use use = Use::Read;
+  Pc other_pc = kNone;
+  std::optional<ThreadId> other_thread;
+  Use other_use = Use::Read;
+  Space space = Space::Global;
+  std::optional<uint64_t> address;
+  uint32_t object = kNone;  // That the address was meant for.
+  // Of an overrun that the address does not show: the index into an array, and its length.
+  std::optional<std::array<int64_t, 2>> index;
+  uint64_t count = 1;
+};
+
+class Findings {
+ public:
+  explicit Findings(const Program& program) : program_(program) {}
+
+  // One of the same kind, on the same lines and object, is only counted.
+  void add(const Finding& finding);
+  // In the order in which they were found.
+  const std::vector<Finding>& list() const { return list_; }
+
+ private:
+  const Program& program_;
+  std::vector<Finding> list_;
+  std::map<std::array<uint64_t, 4>, size_t> places_;
+};
+
+// The object that holds an address, or kNone.
+uint32_t object_at(const Program& program, Space space, uint64_t address);
+
+}  // namespace wg::emulator

@@ -1,0 +1,62 @@
+// Which accesses happen before which, by barriers, releases and acquires. It is a vector clock for each subgroup.
+#pragma once
+
+#include <algorithm>
+
+#include "engine/emulator/workgroup.h"
+
+namespace wg::emulator {
+
+// Who made an access, and when.
+struct Stamp {
+  uint32_t workgroup = 0;  // Counted from 1 in the order of their runs. 0 where there was no access.
+  uint32_t time = 0;
+  Pc pc = 0;
+  uint32_t thread = 0;
+};
+
+class Ordering {
+ public:
+  void start(Workgroup& workgroup);
+  void barrier(Workgroup& workgroup, std::span<const Arrival> arrivals);
+  void subgroup_barrier(const Subgroup& subgroup, Mask lanes);
+  // One lane's release or acquire counts for its whole subgroup.
+  void release(const Subgroup& subgroup, uint64_t key);
+  void acquire(const Subgroup& subgroup, uint64_t key);
+  // Between workgroups, any release in global memory is taken to pair with any later acquire there.
+  void release_to_others() { releases_.back() = ++now_; }
+  void acquire_from_others() { has_acquired_ = true; }
+
+  Stamp stamp(Pc pc, uint32_t thread) const { return {static_cast<uint32_t>(ids_.size()), now_, pc, thread}; }
+  ThreadId thread_of(const Stamp& stamp) const { return {ids_[stamp.workgroup - 1], id_of(stamp.thread, block_)}; }
+  uint32_t subgroup_of(uint32_t thread) const { return thread >> lane_bits_; }
+
+  // Whether an access is ordered before what a thread of this workgroup does now.
+  bool is_before(const Stamp& earlier, uint32_t thread) const {
+    if (earlier.workgroup != ids_.size())
+      return earlier.workgroup == 0 || (has_acquired_ && earlier.time < releases_[earlier.workgroup - 1]);
+    if (earlier.time < full_barrier_ || earlier.thread == thread) return true;
+    const uint32_t theirs = subgroup_of(earlier.thread);
+    const uint32_t ours = subgroup_of(thread);
+    if (earlier.time < clocks_[ours][theirs]) return true;
+    return theirs == ours && earlier.time < std::min(lane_barriers_[earlier.thread], lane_barriers_[thread]);
+  }
+
+ private:
+  using Clock = std::vector<uint32_t>;  // By subgroup: its accesses before this time are known to be done.
+
+  void join(Clock& into, const Clock& other) const;
+
+  Dim3 block_{};
+  int lane_bits_ = 0;
+  std::vector<Dim3> ids_;
+  std::vector<uint32_t> releases_;  // By workgroup, the time of its last.
+  bool has_acquired_ = false;
+  uint32_t now_ = 0;
+  uint32_t full_barrier_ = 0;
+  std::vector<Clock> clocks_;
+  std::vector<uint32_t> lane_barriers_;  // By thread, the time of its last subgroup barrier.
+  std::unordered_map<uint64_t, Clock> keys_;
+};
+
+}  // namespace wg::emulator

@@ -1,0 +1,211 @@
+// Finds races, by keeping the last write and two of the last reads of each place in memory.
+#include <cstring>
+
+#include "engine/emulator/checks/checks.h"
+#include "engine/emulator/checks/ordering.h"
+
+namespace wg::emulator {
+namespace {
+
+struct Cell {
+  Stamp write;
+  std::array<Stamp, 2> reads;
+  // Unordered threads wrote one value here, so a thread that reads it may be reading its own.
+  bool has_equal_writers = false;
+};
+
+// Its cells are as wide as the narrowest access so far, and at most a word.
+class Page {
+ public:
+  static constexpr uint64_t kBytes = 1024;
+
+  std::span<Cell> cells(uint64_t offset, uint64_t size) {
+    while (((offset | size) & low_bits(shift_)) != 0) split();
+    return std::span(cells_).subspan(offset >> shift_, size >> shift_);
+  }
+
+ private:
+  void split() {
+    std::vector<Cell> halves;
+    for (const Cell& cell : cells_) halves.insert(halves.end(), 2, cell);
+    cells_ = std::move(halves);
+    --shift_;
+  }
+
+  int shift_ = 2;
+  std::vector<Cell> cells_ = std::vector<Cell>(kBytes / 4);
+};
+
+bool may_write_global(const Program& program, const Instruction& at) {
+  if (at.op == Op::Custom) return program.customs[at.target]->writes_global_memory;
+  return (at.op == Op::Store || at.op == Op::Atomic) && (at.space == Space::Global || at.space == Space::Generic);
+}
+
+// By object: whether it is global, and nothing writes to any of it.
+std::vector<bool> find_read_only(const Program& program) {
+  std::vector<bool> is_written(program.objects.size());
+  for (const Instruction& at : program.instructions) {
+    if (!may_write_global(program, at)) continue;
+    if (at.object == kNone) return std::vector<bool>(program.objects.size(), false);
+    is_written[at.object] = program.objects[at.object].space == Space::Global;
+  }
+  std::vector<bool> is_read_only;
+  for (const Object& object : program.objects) {
+    bool is_safe = object.space == Space::Global;
+    for (size_t index = 0; is_safe && index < is_written.size(); ++index) {
+      const Object& other = program.objects[index];
+      is_safe = !is_written[index] || !(object.holds(other.address, 1) || other.holds(object.address, 1));
+    }
+    is_read_only.push_back(is_safe);
+  }
+  return is_read_only;
+}
+
+class RaceCheck : public Observer {
+ public:
+  RaceCheck(const Program& program, Findings& findings)
+      : program_(program), findings_(findings), is_read_only_(find_read_only(program)) {}
+
+  void start(Workgroup& workgroup) override {
+    ordering_.start(workgroup);
+    has_fenced_.assign(workgroup.subgroups().size(), false);
+  }
+  void barrier(Workgroup& workgroup, std::span<const Arrival> arrivals, bool /*is_stuck*/) override {
+    ordering_.barrier(workgroup, arrivals);
+  }
+  void subgroup_barrier(Subgroup& subgroup, Mask lanes) override { ordering_.subgroup_barrier(subgroup, lanes); }
+  void fence(Subgroup& subgroup) override { has_fenced_[subgroup.index()] = true; }
+  void release(Subgroup& subgroup, uint64_t key) override { ordering_.release(subgroup, key); }
+  void acquire(Subgroup& subgroup, uint64_t key) override { ordering_.acquire(subgroup, key); }
+
+  void access(Subgroup& subgroup, const Access& access) override {
+    const Instruction& at = program_.instructions[access.pc];
+    const bool is_global = access.space == Space::Global;
+    if (is_global ? at.object != kNone && is_read_only_[at.object] : access.space != Space::Shared) return;
+    const bool synchronises = is_atomic(at) || at.has(kVolatile);
+    for_each_lane(access.lanes & ~access.outside, [&](int lane) {
+      const uint64_t address = access.addresses[lane];
+      if (synchronises && access.kind != Access::Kind::Write) {
+        ordering_.acquire(subgroup, address);
+        if (is_global) ordering_.acquire_from_others();
+      }
+      if (!at.has(kVolatile)) visit(subgroup, access, lane);
+      if (synchronises && access.kind != Access::Kind::Read && (at.has(kOrders) || has_fenced_[subgroup.index()])) {
+        ordering_.release(subgroup, address);
+        if (is_global) ordering_.release_to_others();
+      }
+    });
+  }
+
+ private:
+  static bool is_atomic(const Instruction& at) { return at.op == Op::Atomic || at.has(kCoherent); }
+
+  // To read a word before trying an atomic on it is usual. To read a sum while others add to it is not.
+  static bool tolerates_reads(const Instruction& at) {
+    return at.op == Op::Atomic && at.mode != mode_of(Combine::Add) && at.mode != mode_of(Combine::Increment);
+  }
+
+  Page& page_at(Space space, uint64_t address) {
+    const uint64_t key = address / Page::kBytes * 2 + (space == Space::Shared);
+    if (last_page_ == nullptr || key != last_key_) last_page_ = &pages_[last_key_ = key];
+    return *last_page_;
+  }
+
+  void visit(Subgroup& subgroup, const Access& access, int lane) {
+    const Stamp now = ordering_.stamp(access.pc, subgroup.local_index(lane));
+    const uint64_t end = access.addresses[lane] + access.size;
+    for (uint64_t address = access.addresses[lane]; address < end;) {
+      const uint64_t offset = address % Page::kBytes;
+      const uint64_t size = std::min(end - address, Page::kBytes - offset);
+      for (Cell& cell : page_at(access.space, address).cells(offset, size)) {
+        // Each workgroup has shared memory of its own.
+        if (access.space == Space::Shared && std::max(cell.write.workgroup, cell.reads[0].workgroup) != now.workgroup)
+          cell = {};
+        access.kind == Access::Kind::Read ? read(cell, now, access, lane) : write(cell, now, subgroup, access, lane);
+      }
+      address += size;
+    }
+  }
+
+  int distance(const Stamp& from, const Stamp& to) const {
+    if (ordering_.is_before(from, to.thread)) return 0;
+    if (from.workgroup != to.workgroup) return 3;
+    return ordering_.subgroup_of(from.thread) != ordering_.subgroup_of(to.thread) ? 2 : 1;
+  }
+
+  bool conflicts(const Stamp& write, const Stamp& other, bool other_writes) const {
+    const Instruction& writer = program_.instructions[write.pc];
+    if (is_atomic(writer) && is_atomic(program_.instructions[other.pc])) return false;
+    return other_writes || !tolerates_reads(writer);
+  }
+
+  void read(Cell& cell, const Stamp& now, const Access& access, int lane) {
+    if (!ordering_.is_before(cell.write, now.thread) && !cell.has_equal_writers && conflicts(cell.write, now, false))
+      report(access, lane, now, cell.write, Finding::Use::Write);
+    // Of the earlier readers, the one that is hardest to order with is kept.
+    if (const int last = distance(cell.reads[0], now); last != 0 && last >= distance(cell.reads[1], now))
+      cell.reads[1] = cell.reads[0];
+    cell.reads[0] = now;
+  }
+
+  void write(Cell& cell, const Stamp& now, Subgroup& subgroup, const Access& access, int lane) {
+    if (!ordering_.is_before(cell.write, now.thread) && conflicts(cell.write, now, true)) {
+      if (access.kind == Access::Kind::Write && repeats_value(subgroup, access, lane)) {
+        cell.has_equal_writers = true;
+        return;
+      }
+      report(access, lane, now, cell.write, Finding::Use::Write);
+    }
+    for (const Stamp& reader : cell.reads) {
+      if (!ordering_.is_before(reader, now.thread) && conflicts(now, reader, false))
+        report(access, lane, now, reader, Finding::Use::Read);
+    }
+    cell = {now};
+  }
+
+  // Whether the lane writes what is there already, or what a lower lane is writing there now.
+  static bool repeats_value(Subgroup& subgroup, const Access& access, int lane) {
+    if (access.data != nullptr) return std::memcmp(access.data, access.bytes[lane], access.size) == 0;
+    const auto value_of = [&](int one) {
+      return subgroup[access.reg][one] >> 8 * access.first_byte & low_bits(8 * static_cast<int>(access.size));
+    };
+    uint64_t held = 0;
+    std::memcpy(&held, access.bytes[lane], access.size);
+    for_each_lane(access.lanes & low_bits(lane), [&](int lower) {
+      if (access.addresses[lower] == access.addresses[lane]) held = value_of(lower);
+    });
+    return held == value_of(lane);
+  }
+
+  void report(const Access& access, int lane, const Stamp& now, const Stamp& earlier, Finding::Use earlier_use) {
+    const uint64_t address = access.addresses[lane];
+    const uint32_t object = program_.instructions[access.pc].object;
+    findings_.add({.kind = Finding::Kind::Race,
+                   .pc = access.pc,
+                   .thread = ordering_.thread_of(now),
+                   .use = access.kind == Access::Kind::Read ? Finding::Use::Read : Finding::Use::Write,
+                   .other_pc = earlier.pc,
+                   .other_thread = ordering_.thread_of(earlier),
+                   .other_use = earlier_use,
+                   .space = access.space,
+                   .address = address,
+                   .object = object != kNone ? object : object_at(program_, access.space, address)});
+  }
+
+  const Program& program_;
+  Findings& findings_;
+  std::vector<bool> is_read_only_;
+  Ordering ordering_;
+  std::vector<bool> has_fenced_;  // By subgroup.
+  std::unordered_map<uint64_t, Page> pages_;
+  uint64_t last_key_ = 0;
+  Page* last_page_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<Observer> race_check(const Program& program, Findings& findings) {
+  return std::make_unique<RaceCheck>(program, findings);
+}
+
+}  // namespace wg::emulator
