@@ -140,22 +140,25 @@ def take_turns(step: Callable[[], None], is_profiled: bool) -> None:
         print(json.dumps({"step_ms": step_ms}), flush=True)
 
 
-def run_profiled(step: Callable[[], None], trace: str) -> dict[str, Any]:
+def run_profiled(step: Callable[[], None], trace: str | None) -> dict[str, Any]:
     count = 5
-    with profile(activities=ACTIVITIES) as plain:
+    with profile(activities=ACTIVITIES) as plain, torch.cuda.nvtx.range("profiled"):
         median_ms(step, count)
     on_host = [each for each in plain.key_averages() if each.device_type == torch.autograd.DeviceType.CPU]
-    with profile(activities=ACTIVITIES, with_stack=True, record_shapes=True) as detailed:
-        median_ms(step, 3)
-    detailed.export_chrome_trace(trace)
-    return {"operator_ns": {each.key: 1e3 * each.self_device_time_total / count for each in on_host}}
+    if trace:
+        with profile(activities=ACTIVITIES, with_stack=True, record_shapes=True) as detailed:
+            median_ms(step, 3)
+        detailed.export_chrome_trace(trace)
+    operator_ns = {each.key: 1e3 * each.self_device_time_total / count for each in on_host}
+    return {"profiled_steps": count, "operator_ns": operator_ns}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mode", choices=["eager", "compiled", "graph"])
     parser.add_argument("--steps", type=int, default=20)
-    parser.add_argument("--trace", help="then run under torch.profiler, and write its trace here")
+    parser.add_argument("--profiled", action="store_true", help="then run under torch.profiler")
+    parser.add_argument("--trace", help="the same, and write its trace here")
     parser.add_argument("--turns", choices=["plain", "profiled"], help="time steps when asked to")
     arguments = parser.parse_args()
     step = make_step(arguments.mode)
@@ -165,7 +168,7 @@ def main() -> None:
         return
     with torch.cuda.nvtx.range("measured"):
         result = {"steps": arguments.steps, "step_ms": median_ms(step, arguments.steps)}
-    if arguments.trace:
+    if arguments.profiled or arguments.trace:
         result |= run_profiled(step, arguments.trace)
     print(json.dumps(result))
 

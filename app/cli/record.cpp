@@ -3,10 +3,9 @@
 
 #include <unistd.h>
 
-#include <charconv>
-
 #include "app/cli/command.h"
 #include "app/cli/output.h"
+#include "app/cli/part_flags.h"
 #include "app/cli/remote/host.h"
 #include "app/cli/value_flags.h"
 #include "capture/store/paths.h"
@@ -20,26 +19,11 @@ namespace {
 struct RecordFlags {
   capture::ProgramOptions options;
   ValueFlags values;
+  PartFlags part;
   std::string passes;
   bool is_quiet = false;
   remote::HostFlags host;
 };
-
-// "3:7", "3:", ":7" or "3".
-std::pair<int64_t, int64_t> parse_passes(std::string_view text) {
-  const auto number = [&](std::string_view part, int64_t value) {
-    const auto [end, error] = std::from_chars(part.begin(), part.end(), value);
-    if (!part.empty() && (error != std::errc() || end != part.end() || value < 0))
-      throw bad_input("--passes takes A:B, the first and the last pass as `warpglass passes` numbers them, not '{}'",
-                      text);
-    return value;
-  };
-  const size_t colon = text.find(':');
-  const std::pair range{number(text.substr(0, colon), 1), number(text.substr(colon + 1), INT64_MAX)};
-  if (range.second < std::max<int64_t>(range.first, 1))
-    throw bad_input("--passes {} holds no pass; they count from 1", text);
-  return range;
-}
 
 // Standard output is the program's own.
 void summarise(const std::string& path) {
@@ -59,7 +43,8 @@ int record(const RecordFlags& flags, const Context& context) {
   options.program = context.program;
   options.command = context.command;
   options.values = flags.values.options();
-  std::tie(options.first_pass, options.last_pass) = parse_passes(flags.passes);
+  std::tie(options.first_pass, options.last_pass) = parse_first_and_last("--passes", flags.passes, "pass");
+  options.part = flags.part.options();
   if (options.values.keep == capture::Keep::None && !options.counters &&
       !(options.values.only.empty() && flags.passes.empty()))
     throw bad_input(
@@ -101,6 +86,7 @@ void add_record_command(Commands& commands) {
   const FlagTable table(command, capture::record_flags());
   command.required("-o,--output", flags->options.capture_path, "The capture to write, a .wgcap file");
   command.flag("--force", flags->options.force, "Replace the capture if it exists");
+  flags->part.add_to(table);
   flags->values.add_to(table);
   table.bind("--passes", flags->passes);
   table.bind("--code", flags->options.code);

@@ -6,6 +6,7 @@
 #include "capture/store/argument_lists.h"
 #include "capture/store/catalog.h"
 #include "capture/store/chunks.h"
+#include "capture/store/event_rows.h"
 #include "capture/store/format.h"
 #include "capture/store/migrations/migrations.h"
 #include "capture/store/pass_rows.h"
@@ -176,13 +177,8 @@ void Reader::for_each_label(Id run, const std::function<void(const Label&)>& vis
 }
 
 void Reader::for_each_event(Id run, const std::function<void(const Event&)>& visit) const {
-  for (Statement row = state_->database.query(
-           "SELECT kind, name, queue, start_ns, duration_ns, bytes, correlation FROM event WHERE run = ? ORDER BY id",
-           run);
-       row.step();) {
-    visit({run, row.text(0), row.text(1), row.integer(2), checked_amount(row.integer(3)),
-           checked_amount(row.integer(4)), checked_amount(row.integer(5)), row.integer(6)});
-  }
+  const auto [first, last] = by_id(state_->catalog.pass_ranges, run, "run");
+  read_events(state_->database, run, first, last, visit);
 }
 
 Scope Reader::scope(Id id) const {

@@ -230,13 +230,18 @@ struct Queue {
 // What takes time and is no pass.
 struct Event {
   Id run = 0;
-  std::string kind;  // "copy" or "fill" on a device; "submit", "launch", "wait", "allocate" or "free" on the host.
+  // "copy" or "fill" on a device; "submit", "launch", "wait", "allocate", "free" or any other "call" on the host, and
+  // "host" for its own work meanwhile; "pause" between two parts of a partial recording.
+  std::string kind;
   std::string name;
   int64_t queue = 0;
   int64_t start_ns = 0;
   int64_t duration_ns = 0;
   int64_t bytes = 0;
   int64_t correlation = 0;
+  Id scope = 0;
+  Id stack = 0;
+  bool is_pageable = false;  // Of a copy: whether its host memory is not pinned.
 };
 
 struct ByteRange {

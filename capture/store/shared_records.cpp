@@ -101,8 +101,15 @@ Id SharedRecords::add(Database& database, const PassContext& context) {
   if (context == PassContext()) return 0;
   Id& id = contexts_[{reinterpret_cast<const char*>(&context), sizeof context}];
   if (id != 0) return id;
-  return id = database.write("INSERT INTO context VALUES (NULL, ?, ?, ?, ?)", context.scope, context.stack,
-                             context.arguments, context.bindings);
+  return id = database.write("INSERT INTO context VALUES (NULL, ?, ?, ?, ?, ?)", context.scope, context.stack,
+                             context.arguments, context.bindings, context.call);
+}
+
+Id SharedRecords::add_type(Database& database, const Event& event) {
+  Id& id = event_types_[key_of(event.kind, event.name, event.queue, event.scope, event.stack, event.is_pageable)];
+  if (id != 0) return id;
+  return id = database.write("INSERT INTO event_type VALUES (NULL, ?, ?, ?, ?, ?, ?)", event.kind, event.name,
+                             event.queue, event.scope, event.stack, event.is_pageable);
 }
 
 }  // namespace wg::capture

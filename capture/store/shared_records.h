@@ -15,6 +15,7 @@ struct PassContext {
   Id stack = 0;
   Id arguments = 0;
   Id bindings = 0;
+  Id call = 0;  // An event type.
   bool operator==(const PassContext&) const = default;
 };
 
@@ -26,6 +27,8 @@ class SharedRecords {
   Id add(Database& database, const Arguments& arguments);
   Id add(Database& database, const std::vector<Binding>& bindings);
   Id add(Database& database, const PassContext& context);
+  // All of the event but its run, times, bytes and correlation.
+  Id add_type(Database& database, const Event& event);
 
  private:
   // The ids of the records that were asked for lately, by the hash of their fields.
@@ -51,6 +54,7 @@ class SharedRecords {
   RecentIds arguments_;
   RecentIds bindings_;
   RecentIds contexts_;
+  RecentIds event_types_;
   Id last_stack_ = 0;
   Id last_bindings_ = 0;
 };

@@ -22,17 +22,27 @@ namespace {
 struct PassRow {
   Pass pass;
   Id context = 0;
+  int64_t call_lead_ns = 0;
+  int64_t call_ns = 0;
+};
+
+struct EventRow {
+  Id run = 0;
+  Id type = 0;
+  int64_t start_ns = 0;
+  int64_t duration_ns = 0;
+  int64_t bytes = 0;
+  int64_t correlation = 0;
 };
 
 void bind_pass(Statement& insert, size_t row, const PassRow& stored) {
   const Pass& pass = stored.pass;
   insert.bind_row(row, pass.run, pass.id - pass.step, pass.launch, pass.queue, pass.start_ns, pass.duration_ns,
-                  pass.disturbed, pass.correlation, stored.context);
+                  pass.disturbed, pass.correlation, stored.context, stored.call_lead_ns, stored.call_ns);
 }
 
-void bind_event(Statement& insert, size_t row, const Event& event) {
-  insert.bind_row(row, event.run, event.kind, event.name, event.queue, event.start_ns, event.duration_ns, event.bytes,
-                  event.correlation);
+void bind_event(Statement& insert, size_t row, const EventRow& event) {
+  insert.bind_row(row, event.run, event.type, event.start_ns, event.duration_ns, event.bytes, event.correlation);
 }
 
 }  // namespace
@@ -59,7 +69,7 @@ struct Writer::State {
 
   OutputFile file;
   std::optional<RowBatch<PassRow>> passes;
-  std::optional<RowBatch<Event>> events;
+  std::optional<RowBatch<EventRow>> events;
   Id last_pass = 0;
   std::vector<RunProgress> runs;
   std::vector<Id> changed_runs;
@@ -116,8 +126,8 @@ struct Writer::State {
 };
 
 Writer::Writer(const std::string& path, bool force) : state_(std::make_unique<State>(path, force)) {
-  state_->passes.emplace(state_->file.database(), "pass", "(NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", bind_pass);
-  state_->events.emplace(state_->file.database(), "event", "(NULL, ?, ?, ?, ?, ?, ?, ?, ?)", bind_event);
+  state_->passes.emplace(state_->file.database(), "pass", "(NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", bind_pass);
+  state_->events.emplace(state_->file.database(), "event", "(NULL, ?, ?, ?, ?, ?, ?)", bind_event);
 }
 
 Writer::~Writer() {
@@ -271,10 +281,17 @@ void Writer::set_run_duration(Id run, int64_t duration_ns) {
   state_->next_record().write("UPDATE run SET duration_ns = ? WHERE id = ?", duration_ns, run);
 }
 
-Id Writer::add_pass(const Pass& pass) {
+Id Writer::add_pass(const Pass& pass, const Event* call) {
   State::RunProgress& run = state_->runs.at(static_cast<size_t>(pass.run - 1));
   Database& db = state_->next_record();
-  PassRow row{pass, state_->shared.add(db, state_->context_of(pass))};
+  PassRow row{pass};
+  PassContext context = state_->context_of(pass);
+  if (call != nullptr) {
+    context.call = state_->shared.add_type(db, *call);
+    row.call_lead_ns = pass.start_ns - call->start_ns;
+    row.call_ns = call->duration_ns;
+  }
+  row.context = state_->shared.add(db, context);
   row.pass.id = state_->last_pass + 1;
   row.pass.disturbed |= run.kind == RunKind::Values;
   state_->passes->add(row);
@@ -295,8 +312,8 @@ int64_t Writer::add_queue(const Queue& queue) {
 }
 
 void Writer::add_event(const Event& event) {
-  state_->next_record();
-  state_->events->add(event);
+  const Id type = state_->shared.add_type(state_->next_record(), event);
+  state_->events->add({event.run, type, event.start_ns, event.duration_ns, event.bytes, event.correlation});
 }
 
 void Writer::add_tuning(const TunedGroup& tuning) {

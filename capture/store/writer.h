@@ -63,7 +63,8 @@ class Writer {
   Id add_run(RunKind kind, int64_t duration_ns);
   void set_run_duration(Id run, int64_t duration_ns);
   // The passes of a values run are marked as disturbed.
-  Id add_pass(const Pass& pass);
+  // `call` is the host's call that launched it, with its correlation. It is read as any event, but takes less room.
+  Id add_pass(const Pass& pass, const Event* call = nullptr);
   void add_label(const Label& label);
   void add_event(const Event& event);
   void add_counter(Id pass, std::string_view name, double value);

@@ -64,16 +64,21 @@ CREATE TABLE binding (
 CREATE TABLE run (
   id INTEGER PRIMARY KEY, kind TEXT, duration_ns INTEGER,
   pass_count INTEGER DEFAULT 0, first_pass INTEGER DEFAULT 0, last_pass INTEGER DEFAULT 0);
--- A pass's step is its id less `step_base`, which takes less room.
+-- A pass's step is its id less `step_base`, which takes less room. It may hold the host's call that launched it,
+-- which began `call_lead_ns` before it, lasted `call_ns`, and is of the event type in its context's `call`.
 CREATE TABLE pass (
   id INTEGER PRIMARY KEY, run INTEGER, step_base INTEGER, launch INTEGER, queue INTEGER,
-  start_ns INTEGER, duration_ns INTEGER, disturbed INTEGER, correlation INTEGER, context INTEGER);
+  start_ns INTEGER, duration_ns INTEGER, disturbed INTEGER, correlation INTEGER, context INTEGER,
+  call_lead_ns INTEGER, call_ns INTEGER);
 -- What else passes have in common. Arguments or bindings of 0, or no context at all, stand for those of the launch.
-CREATE TABLE context (id INTEGER PRIMARY KEY, scope INTEGER, stack INTEGER, arguments INTEGER, bindings INTEGER);
+CREATE TABLE context (
+  id INTEGER PRIMARY KEY, scope INTEGER, stack INTEGER, arguments INTEGER, bindings INTEGER, call INTEGER);
 CREATE TABLE counter (pass INTEGER, name TEXT, value REAL, PRIMARY KEY (pass, name)) WITHOUT ROWID;
+CREATE TABLE event_type (
+  id INTEGER PRIMARY KEY, kind TEXT, name TEXT, queue INTEGER, scope INTEGER, stack INTEGER, pageable INTEGER);
 CREATE TABLE event (
-  id INTEGER PRIMARY KEY, run INTEGER, kind TEXT, name TEXT, queue INTEGER, start_ns INTEGER, duration_ns INTEGER,
-  bytes INTEGER, correlation INTEGER);
+  id INTEGER PRIMARY KEY, run INTEGER, type INTEGER, start_ns INTEGER, duration_ns INTEGER, bytes INTEGER,
+  correlation INTEGER);
 CREATE TABLE label (
   id INTEGER PRIMARY KEY, run INTEGER, name TEXT, depth INTEGER, start_ns INTEGER, duration_ns INTEGER, queue INTEGER);
 CREATE INDEX label_by_run ON label (run);

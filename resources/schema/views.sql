@@ -52,8 +52,16 @@ CREATE VIEW launch_attributes AS
 CREATE VIEW counters AS SELECT pass AS pass_id, name, value FROM counter;
 CREATE VIEW queues AS
   SELECT id, name, is_host, nullif(process, 0) AS process_id, nullif(device, 0) AS device_id FROM queue;
+-- The OFFSET keeps SQLite from merging the view into a query, so that it can index the view for a join.
 CREATE VIEW events AS
-  SELECT run, kind, name, queue, start_ns, duration_ns, bytes, nullif(correlation, 0) AS correlation FROM event;
+  SELECT e.run, t.kind, t.name, t.queue, e.start_ns, e.duration_ns, e.bytes, nullif(e.correlation, 0) AS correlation,
+         nullif(t.scope, 0) AS scope_id, nullif(t.stack, 0) AS stack_id, t.pageable
+  FROM event e JOIN event_type t ON t.id = e.type
+  UNION ALL
+  SELECT p.run, t.kind, t.name, t.queue, p.start_ns - p.call_lead_ns, p.call_ns, 0, nullif(p.correlation, 0),
+         nullif(t.scope, 0), nullif(t.stack, 0), t.pageable
+  FROM pass p JOIN context c ON c.id = p.context JOIN event_type t ON t.id = c.call
+  LIMIT -1 OFFSET 0;
 CREATE VIEW labels AS SELECT run, queue, name, depth, start_ns, duration_ns FROM label;
 
 CREATE VIEW buffers AS SELECT id, name, size FROM buffer;

@@ -151,9 +151,13 @@ void Activities::take_kernel(const CUpti_Activity& record) {
 template <typename Record>
 void Activities::add_transfer(const Record& moved, const char* kind, const char* name, int64_t bytes) {
   if (moved.start == 0 || moved.end < moved.start) return report_untimed(std::string("a ") + kind);
+  bool is_pageable = false;
+  if constexpr (requires { moved.srcKind; })
+    is_pageable =
+        moved.srcKind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE || moved.dstKind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
   spool_.add(spool::Event{kind, name, catalog_.stream_lane(moved.deviceId, moved.streamId),
                           static_cast<int64_t>(moved.start), static_cast<int64_t>(moved.end - moved.start), bytes,
-                          moved.correlationId});
+                          moved.correlationId, 0, graphs.node(moved.graphNodeId).origin, is_pageable});
 }
 
 template <typename Record>
@@ -182,6 +186,11 @@ void Activities::take_fatal_error(const std::string& reason) {
       spool::Loss{spool::Loss::kStopped, 1,
                   "CUPTI met a fatal error of its own and stopped, so the program ran on unrecorded: " + reason});
   spool_.flush();
+}
+
+bool Activities::has_pending() {
+  const std::scoped_lock lock(mutex_);
+  return !pending_.empty();
 }
 
 void Activities::finish() {

@@ -50,6 +50,8 @@ class Activities {
   // CUPTI has shut itself down, with these words.
   void take_fatal_error(const std::string& reason);
   bool has_failed() const { return has_failed_; }
+  // Whether any launch still lacks its records.
+  bool has_pending();
   // Counts the launches whose records never came.
   void finish();
 

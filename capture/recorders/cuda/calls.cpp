@@ -7,6 +7,7 @@
 
 #include "capture/recorders/cuda/fat_binary.h"
 #include "capture/recorders/cuda/ranges.h"
+#include "capture/recorders/frameworks/callers.h"
 #include "engine/counters/nvidia.h"
 
 namespace wg::cuda_recorder {
@@ -19,6 +20,14 @@ using Kind = Calls::Kind;
 enum class LaunchState { Unrecorded, Expected, Inspected };
 thread_local LaunchState launch_state = LaunchState::Unrecorded;
 
+// The call that this thread is in.
+struct CallState {
+  bool is_recorded = false;
+  spool::Id scope = 0;  // of its event
+  spool::Id origin = 0;
+};
+thread_local CallState call_state;
+
 // How many NVTX ranges were open when this thread began to capture a graph. They are no part of the graph.
 thread_local size_t ranges_around_capture = 0;
 
@@ -29,6 +38,7 @@ const std::map<CUpti_CallbackId, Kind>& Calls::followed() {
 #define CALL(name, kind) {CUPTI_DRIVER_TRACE_CBID_##name, Kind::kind}
 // With its twin that takes the thread's own default stream.
 #define CALLS(name, kind) CALL(name, kind), CALL(name##_ptsz, kind)
+#define BLOCKING_CALLS(name, kind) CALL(name, kind), CALL(name##_ptds, kind)
   static const auto* const calls = new std::map<CUpti_CallbackId, Kind>{
       CALLS(cuLaunchKernel, Launch),
       CALLS(cuLaunchCooperativeKernel, LaunchCooperative),
@@ -54,6 +64,31 @@ const std::map<CUpti_CallbackId, Kind>& Calls::followed() {
 #endif
       CALLS(cuStreamSynchronize, Wait),
       CALL(cuEventSynchronize, Wait),
+      BLOCKING_CALLS(cuMemcpy, Transfer),
+      CALLS(cuMemcpyAsync, Transfer),
+      BLOCKING_CALLS(cuMemcpyHtoD_v2, Transfer),
+      CALLS(cuMemcpyHtoDAsync_v2, Transfer),
+      BLOCKING_CALLS(cuMemcpyDtoH_v2, Transfer),
+      CALLS(cuMemcpyDtoHAsync_v2, Transfer),
+      BLOCKING_CALLS(cuMemcpyDtoD_v2, Transfer),
+      CALLS(cuMemcpyDtoDAsync_v2, Transfer),
+      BLOCKING_CALLS(cuMemcpy2DUnaligned_v2, Transfer),
+      CALLS(cuMemcpy2DAsync_v2, Transfer),
+      BLOCKING_CALLS(cuMemcpy3D_v2, Transfer),
+      CALLS(cuMemcpy3DAsync_v2, Transfer),
+      BLOCKING_CALLS(cuMemcpyPeer, Transfer),
+      CALLS(cuMemcpyPeerAsync, Transfer),
+      BLOCKING_CALLS(cuMemsetD8_v2, Transfer),
+      CALLS(cuMemsetD8Async, Transfer),
+      BLOCKING_CALLS(cuMemsetD16_v2, Transfer),
+      CALLS(cuMemsetD16Async, Transfer),
+      BLOCKING_CALLS(cuMemsetD32_v2, Transfer),
+      CALLS(cuMemsetD32Async, Transfer),
+      BLOCKING_CALLS(cuMemsetD2D8_v2, Transfer),
+      CALLS(cuMemsetD2D8Async, Transfer),
+      BLOCKING_CALLS(cuMemcpy2D_v2, Transfer),
+      CALL(cuProfilerStart, StartProfiler),
+      CALL(cuProfilerStop, StopProfiler),
       CALL(cuMemAlloc_v2, Allocate),
       CALL(cuMemAllocManaged, Allocate),
       CALLS(cuMemAllocAsync, Allocate),
@@ -73,8 +108,18 @@ const std::map<CUpti_CallbackId, Kind>& Calls::followed() {
       CALL(cuLibraryGetModule, LookUpModule)};
 #undef CALL
 #undef CALLS
+#undef BLOCKING_CALLS
   // clang-format on
   return *calls;
+}
+
+Kind Calls::kind_of(CUpti_CallbackId id) {
+  static const auto* const by_id = [] {
+    auto* kinds = new std::vector<Kind>(followed().rbegin()->first + 1);
+    for (const auto& [each, kind] : followed()) (*kinds)[each] = kind;
+    return kinds;
+  }();
+  return by_id->at(id);
 }
 
 bool Calls::is_capturing(CUstream stream) const {
@@ -99,20 +144,48 @@ void Calls::describe_device() {
 }
 
 void Calls::add_event(const char* kind, const CUpti_CallbackData& call, int64_t bytes) {
+  if (!call_state.is_recorded) return;
   thread_local const spool::Id lane = catalog_.add_thread_lane(gettid());
   const auto start_ns = static_cast<int64_t>(*call.correlationData);
-  spool_.add(
-      spool::Event{kind, call.functionName, lane, start_ns, spool::now_ns() - start_ns, bytes, call.correlationId});
+  const int64_t end_ns = spool::now_ns();
+  spool_.add(spool::Event{kind, call.functionName, lane, start_ns, end_ns - start_ns, bytes, call.correlationId,
+                          call_state.scope, call_state.origin});
+  host_work_.end_call(lane, end_ns);
 }
 
 void Calls::take(CUpti_CallbackId id, const CUpti_CallbackData& call) {
-  const Kind kind = followed().at(id);
-  if (call.callbackSite == CUPTI_API_EXIT)
-    return leave(kind, call, *static_cast<const CUresult*>(call.functionReturnValue) == CUDA_SUCCESS);
+  const Kind kind = kind_of(id);
+  if (call.callbackSite == CUPTI_API_EXIT) {
+    leave(kind, call, *static_cast<const CUresult*>(call.functionReturnValue) == CUDA_SUCCESS);
+    if (std::exchange(call_state, {}).is_recorded) return tracing_.end_recorded_call();
+    if (request_.sample && !part_.is_open()) sampler_.pause();
+    return tracing_.end_other_call();
+  }
   thread_local CUcontext last_context = nullptr;
   if (call.context != nullptr && std::exchange(last_context, call.context) != call.context) describe_device();
   enter(kind, call);
   *call.correlationData = spool::now_ns();
+}
+
+bool Calls::admit(const CUpti_CallbackData& call, const void* kernel, int64_t pass_count) {
+  const spool::LaunchKey key{reinterpret_cast<uintptr_t>(kernel), frameworks::find_caller};
+  if (part_.is_partial() && !part_.admit(key, activities_.take_numbers(0), pass_count)) return false;
+  begin_recording(call);
+  return true;
+}
+
+void Calls::begin_recording(const CUpti_CallbackData& call) {
+  call_state.is_recorded = true;
+  tracing_.begin_recorded_call(call.correlationId);
+  host_work_.begin_call();
+}
+
+void Calls::enter_host_call(Kind kind, const CUpti_CallbackData& call) {
+  if (kind == Kind::Transfer && captures_ > 0) Graphs::expect_nodes({.origin = origins_.at_call()});
+  if (!part_.is_open()) return;
+  begin_recording(call);
+  call_state.scope = current_scope(catalog_);
+  call_state.origin = origins_.at_call();
 }
 
 void Calls::enter(Kind kind, const CUpti_CallbackData& call) {
@@ -125,6 +198,15 @@ void Calls::enter(Kind kind, const CUpti_CallbackData& call) {
     case Kind::Instantiate:
       return activities_.graphs.describe_nodes(parameters_of<cuGraphInstantiateWithFlags_params>(call).hGraph, catalog_,
                                                modules_for_code());
+    case Kind::StartProfiler:
+    case Kind::StopProfiler: return part_.set_profiling(kind == Kind::StartProfiler);
+    case Kind::Wait:
+    case Kind::Transfer:
+    case Kind::Allocate:
+    case Kind::AllocatePitch:
+    case Kind::Free:
+    case Kind::Map:
+    case Kind::Unmap: return enter_host_call(kind, call);
     case Kind::LoadModule:
     case Kind::LoadModuleFile:
     case Kind::LoadLibrary:
@@ -136,6 +218,7 @@ void Calls::enter(Kind kind, const CUpti_CallbackData& call) {
 void Calls::enter_launch(const CUpti_CallbackData& call, const KernelLaunch& launch) {
   if (launch.function == nullptr) return;
   if (is_capturing(launch.stream)) return enter_captured_launch(call, launch);
+  if (!admit(call, launch.function, 1)) return;
   if (request_.sample && captures_ == 0) sampler_.start(call.context);
   const Signature& signature = catalog_.signature(call.symbolName);
   ExpectedLaunch expected{.scope = current_scope(catalog_),
@@ -176,14 +259,17 @@ void Calls::enter_captured_launch(const CUpti_CallbackData& call, const KernelLa
 void Calls::enter_graph_launch(const CUpti_CallbackData& call) {
   const auto& launch = parameters_of<cuGraphLaunch_params>(call);
   if (is_capturing(stream_of(call, launch.hStream))) return;
-  if (request_.sample && captures_ == 0) sampler_.start(call.context);
   const GraphSize size = activities_.graphs.size_of(launch.hGraph);
+  if (!admit(call, launch.hGraph, size.kernel_count)) return;
+  if (request_.sample && captures_ == 0) sampler_.start(call.context);
   ExpectedLaunch expected{.scope = current_scope(catalog_),
                           .origin = origins_.here(),
                           .kernel_count = size.kernel_count,
                           .may_run_more = size.has_conditions,
                           .is_in_chosen_range = is_in_chosen_range(),
                           .obstacle = "it ran inside a CUDA graph"};
+  call_state.scope = expected.scope;
+  call_state.origin = expected.origin;
   if (request_.counters) gate_.enter_with_others(call.context);
   activities_.expect(call.correlationId, activities_.take_numbers(expected.kernel_count), expected);
   launch_state = LaunchState::Expected;
@@ -216,15 +302,13 @@ void Calls::leave(Kind kind, const CUpti_CallbackData& call, bool succeeded) {
   if (kind <= Kind::LaunchGraph) leave_launch(call, succeeded);
   LaunchGate::leave();
   if (kind == Kind::LaunchGraph && succeeded) count_kernels_of_replay(call);
-  if (kind == Kind::EndCapture && captures_ > 0) --captures_;
+  if (kind == Kind::BeginCapture || kind == Kind::EndCapture) note_capture(kind, succeeded);
   if (kind == Kind::Wait) add_event("wait", call);
   if (kind == Kind::Wait && !succeeded) activities_.expect_unfinished();
   if (!succeeded) return;
   switch (kind) {
-    case Kind::BeginCapture:
-      ++captures_;
-      ranges_around_capture = current_range_names().size();
-      return;
+    case Kind::Transfer: return add_event("call", call);
+    case Kind::LaunchGraph:
     case Kind::Instantiate:
     case Kind::EnableNode:
     case Kind::DestroyGraph: return note_graph(kind, call);
@@ -236,11 +320,37 @@ void Calls::leave(Kind kind, const CUpti_CallbackData& call, bool succeeded) {
   }
 }
 
+void Calls::note_capture(Kind kind, bool succeeded) {
+  if (kind == Kind::EndCapture && captures_ > 0) --captures_;
+  if (kind == Kind::BeginCapture && succeeded) {
+    ++captures_;
+    ranges_around_capture = current_range_names().size();
+  }
+  tracing_.set_capturing(captures_ > 0);
+}
+
+void Calls::take_range(std::string_view name, bool is_opening) {
+  // A step that is being captured runs only when its graph does.
+  if (captures_ > 0 && spool::is_optimiser_step(name)) {
+    has_captured_step_ = true;
+  } else {
+    is_opening ? part_.open_range(name) : part_.close_range(name);
+  }
+}
+
 void Calls::note_graph(Kind kind, const CUpti_CallbackData& call) {
   Graphs& graphs = activities_.graphs;
-  if (kind == Kind::Instantiate) {
+  if (kind == Kind::LaunchGraph) {
+    std::unique_lock lock(steps_mutex_);
+    if (!graphs_with_steps_.contains(parameters_of<cuGraphLaunch_params>(call).hGraph)) return;
+    lock.unlock();
+    part_.end_step();
+  } else if (kind == Kind::Instantiate) {
     const auto& made = parameters_of<cuGraphInstantiateWithFlags_params>(call);
     graphs.add_executable(*made.phGraphExec, made.hGraph);
+    const std::scoped_lock lock(steps_mutex_);
+    graphs_with_steps_.erase(*made.phGraphExec);
+    if (has_captured_step_.exchange(false)) graphs_with_steps_.insert(*made.phGraphExec);
   } else if (kind == Kind::EnableNode) {
     const auto& given = parameters_of<cuGraphNodeSetEnabled_params>(call);
     graphs.set_enabled(given.hGraphExec, given.hNode, given.isEnabled != 0);

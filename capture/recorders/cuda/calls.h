@@ -3,9 +3,11 @@
 
 #include <atomic>
 
+#include "capture/recorders/cuda/host_work.h"
 #include "capture/recorders/cuda/inspector.h"
 #include "capture/recorders/cuda/launch_gate.h"
 #include "capture/recorders/cuda/sampler.h"
+#include "capture/recorders/cuda/tracing.h"
 #include "capture/recorders/frameworks/origins.h"
 
 namespace wg::cuda_recorder {
@@ -14,7 +16,7 @@ namespace wg::cuda_recorder {
 class Calls {
  public:
   Calls(const spool::Request& request, spool::Writer& spool, Catalog& catalog, Modules& modules, Activities& activities,
-        frameworks::Origins& origins, Sampler& sampler)
+        frameworks::Origins& origins, Sampler& sampler, spool::Gate& gate, Tracing& tracing, HostWork& host_work)
       : request_(request),
         spool_(spool),
         catalog_(catalog),
@@ -22,6 +24,9 @@ class Calls {
         activities_(activities),
         origins_(origins),
         sampler_(sampler),
+        part_(gate),
+        tracing_(tracing),
+        host_work_(host_work),
         allocations_(spool),
         inspector_(request, spool, catalog, modules, activities, allocations_) {}
 
@@ -37,6 +42,9 @@ class Calls {
     BeginCapture,
     EndCapture,
     Wait,
+    Transfer,
+    StartProfiler,
+    StopProfiler,
     Allocate,
     AllocatePitch,
     Reserve,
@@ -50,19 +58,29 @@ class Calls {
   };
   // Those that have to be subscribed to.
   static const std::map<CUpti_CallbackId, Kind>& followed();
+  static Kind kind_of(CUpti_CallbackId id);
+  // Those that need no following while nothing is recorded.
+  static bool is_frequent(Kind kind) {
+    return kind < Kind::LaunchGraph || kind == Kind::Wait || kind == Kind::Transfer;
+  }
 
   // On entry and on exit.
   void take(CUpti_CallbackId id, const CUpti_CallbackData& call);
   void end_context(CUcontext context);
+  void take_range(std::string_view name, bool is_opening);
 
  private:
   void enter(Kind kind, const CUpti_CallbackData& call);
+  bool admit(const CUpti_CallbackData& call, const void* kernel, int64_t pass_count);
+  void begin_recording(const CUpti_CallbackData& call);
+  void enter_host_call(Kind kind, const CUpti_CallbackData& call);
   void enter_launch(const CUpti_CallbackData& call, const KernelLaunch& launch);
   void enter_captured_launch(const CUpti_CallbackData& call, const KernelLaunch& launch);
   void enter_graph_launch(const CUpti_CallbackData& call);
   void leave(Kind kind, const CUpti_CallbackData& call, bool succeeded);
   void leave_launch(const CUpti_CallbackData& call, bool succeeded);
   void count_kernels_of_replay(const CUpti_CallbackData& call);
+  void note_capture(Kind kind, bool succeeded);
   void note_graph(Kind kind, const CUpti_CallbackData& call);
   void note_memory(Kind kind, const CUpti_CallbackData& call);
   void note_load(Kind kind, const CUpti_CallbackData& call);
@@ -80,11 +98,17 @@ class Calls {
   Activities& activities_;
   frameworks::Origins& origins_;
   Sampler& sampler_;
+  spool::Gate& part_;
+  Tracing& tracing_;
+  HostWork& host_work_;
   Allocations allocations_;
   std::mutex inspecting_;  // held from a chosen launch's entry to its exit
   LaunchGate gate_;        // only while counters are read
   Inspector inspector_;
   std::atomic<int> captures_ = 0;
+  std::atomic<bool> has_captured_step_ = false;  // since a graph was last instantiated
+  std::mutex steps_mutex_;
+  std::set<CUgraphExec> graphs_with_steps_;
 };
 
 }  // namespace wg::cuda_recorder

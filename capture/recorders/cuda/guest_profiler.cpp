@@ -1,6 +1,8 @@
 #include "capture/recorders/cuda/guest_profiler.h"
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <chrono>
 #include <cmath>
 #include <cstring>
@@ -16,6 +18,10 @@
 
 namespace wg::cuda_recorder {
 namespace {
+
+constexpr std::array kRecordedActivities{CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
+                                         CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET};
+std::atomic<bool> is_recording = false;
 
 // CUPTI's own clock, for a guest that names none.
 uint64_t real_time_ns() {
@@ -143,7 +149,8 @@ CUptiResult disable(CUpti_ActivityKind kind) {
     const std::scoped_lock lock(guest.mutex);
     guest.kinds.erase(kind);
   }
-  return std::ranges::count(kRecordedActivities, kind) > 0 ? CUPTI_SUCCESS : NV(cuptiActivityDisable)(kind);
+  return is_recording && std::ranges::count(kRecordedActivities, kind) > 0 ? CUPTI_SUCCESS
+                                                                           : NV(cuptiActivityDisable)(kind);
 }
 
 CUptiResult flush(uint32_t flags) {
@@ -155,6 +162,19 @@ CUptiResult flush(uint32_t flags) {
 }
 
 }  // namespace
+
+void switch_recorded_activities(bool is_on) {
+  is_recording = is_on;
+  std::set<CUpti_ActivityKind> of_guest;
+  {
+    const std::scoped_lock lock(guest.mutex);
+    of_guest = guest.kinds;
+  }
+  for (const CUpti_ActivityKind kind : kRecordedActivities) {
+    if (is_on) nvidia::check(NV(cuptiActivityEnable)(kind), "starting to record");
+    if (!is_on && !of_guest.contains(kind)) NV(cuptiActivityDisable)(kind);
+  }
+}
 
 void host_profiler_of(void* library) {
   const auto address = [](auto* function) { return reinterpret_cast<void*>(function); };

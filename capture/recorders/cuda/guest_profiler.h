@@ -6,14 +6,13 @@
 
 #include <cupti_activity.h>
 
-#include <array>
 #include <span>
 
 namespace wg::cuda_recorder {
 
-// The guest cannot switch these off.
-constexpr std::array kRecordedActivities{CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
-                                         CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET};
+// The recorder's kinds of records. A kind stays on while either the recorder or the guest wants it. Throws if CUPTI
+// refuses.
+void switch_recorded_activities(bool is_on);
 
 // `library` is from dlopen.
 void host_profiler_of(void* library);

@@ -10,6 +10,7 @@
 #include "capture/recorders/cuda/calls.h"
 #include "capture/recorders/cuda/guest_profiler.h"
 #include "capture/recorders/cuda/ranges.h"
+#include "capture/recorders/cuda/record_buffers.h"
 #include "engine/counters/nvidia.h"
 
 namespace wg::cuda_recorder {
@@ -18,8 +19,9 @@ namespace {
 using namespace std::chrono_literals;
 using nvidia::check;
 
-constexpr size_t kBufferBytes = size_t{1} << 20;
 constexpr const char* kStarting = "starting to record";
+
+void follow_gate();
 
 struct Recorder {
   explicit Recorder(spool::Request asked) : request(std::move(asked)) {}
@@ -31,7 +33,11 @@ struct Recorder {
   Activities activities{request, spool, catalog, modules};
   frameworks::Origins origins{spool};
   Sampler sampler{spool, catalog};
-  Calls calls{request, spool, catalog, modules, activities, origins, sampler};
+  spool::Gate gate{request, spool, follow_gate};
+  Tracing tracing{gate, activities};
+  HostWork host_work{spool, gate, origins};
+  Calls calls{request, spool, catalog, modules, activities, origins, sampler, gate, tracing, host_work};
+  RecordBuffers buffers;
   pid_t process = getpid();
   std::mutex mutex;
   std::condition_variable wake;
@@ -52,9 +58,18 @@ void guarded(Work work) noexcept {
   }
 }
 
+void follow_gate() {
+  guarded([] { recorder->tracing.follow_gate(); });
+}
+
+void on_range(std::string_view name, bool is_opening) {
+  guarded([&] { recorder->calls.take_range(name, is_opening); });
+}
+
 void on_buffer_wanted(uint8_t** buffer, size_t* size, size_t* most_records) {
-  *buffer = static_cast<uint8_t*>(std::calloc(kBufferBytes, 1));
-  *size = *buffer == nullptr ? 0 : kBufferBytes;
+  const std::span<uint8_t> taken = recorder->buffers.take();
+  *buffer = taken.data();
+  *size = taken.size();
   *most_records = 0;
 }
 
@@ -62,14 +77,14 @@ void on_buffer_full(CUcontext context, uint32_t stream, uint8_t* buffer, size_t 
   guarded([&] {
     for (CUpti_Activity* record = nullptr;
          NV(cuptiActivityGetNextRecord)(buffer, valid_size, &record) == CUPTI_SUCCESS;)
-      recorder->activities.take(*record);
+      if (recorder->tracing.wants(*record)) recorder->activities.take(*record);
     share_with_guest({buffer, valid_size});
     size_t dropped = 0;
     NV(cuptiActivityGetNumDroppedRecords)(context, stream, &dropped);
     if (dropped > 0)
       recorder->spool.add(spool::Loss{"dropped", static_cast<int64_t>(dropped), "CUPTI had no room for these records"});
   });
-  std::free(buffer);
+  recorder->buffers.give_back(buffer);
 }
 
 void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& resource) {
@@ -101,8 +116,7 @@ void on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId i
   guarded([&] {
     const auto& call = *static_cast<const CUpti_CallbackData*>(data);
     recorder->calls.take(id, call);
-    if (call.callbackSite == CUPTI_API_EXIT && Calls::followed().at(id) == Calls::Kind::Wait)
-      recorder->wake.notify_one();
+    if (call.callbackSite == CUPTI_API_EXIT && Calls::kind_of(id) == Calls::Kind::Wait) recorder->wake.notify_one();
   });
   is_inside = false;
 }
@@ -113,14 +127,16 @@ void flush_often() {
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, nullptr);
   for (;; std::this_thread::sleep_for(10ms)) {
+    const std::chrono::nanoseconds until_poll(recorder->gate.poll() - spool::now_ns());
     {
       std::unique_lock lock(recorder->mutex);
-      if (!recorder->is_ending) recorder->wake.wait_for(lock, 100ms);
+      if (!recorder->is_ending) recorder->wake.wait_for(lock, std::min<std::chrono::nanoseconds>(until_poll, 100ms));
       if (recorder->is_ending) return;
     }
     // A call would start a CUPTI that has failed again.
     if (recorder->activities.has_failed()) return;
     guarded([] {
+      recorder->gate.poll();
       NV(cuptiActivityFlushAll)(0);
       recorder->sampler.fetch();
     });
@@ -136,7 +152,9 @@ void finish() {
   }
   recorder->wake.notify_one();
   recorder->flusher.join();
+  recorder->host_work.stop();
   guarded([] {
+    recorder->gate.settle();
     if (const int64_t count = dropped_range_count(); count > 0)
       recorder->spool.add(spool::Loss{"labels", count, "NVTX ranges were left out, since thousands were open at once"});
     if (!recorder->activities.has_failed()) {
@@ -163,11 +181,21 @@ void start() {
                                       ", so it reads only what they share"});
   }
   check(NV(cuptiActivityRegisterTimestampCallback)([] { return static_cast<uint64_t>(spool::now_ns()); }), kStarting);
+  uint8_t is_zeroed = 1;
+  size_t size = sizeof is_zeroed;
+  NV(cuptiActivitySetAttribute)(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size, &is_zeroed);
   check(NV(cuptiActivityRegisterCallbacks)(on_buffer_wanted, on_buffer_full), kStarting);
-  for (const CUpti_ActivityKind kind : kRecordedActivities) check(NV(cuptiActivityEnable)(kind), kStarting);
+  std::vector<CUpti_CallbackId> frequent_calls;
   // An older CUPTI refuses the calls that it does not know, and its programs do not make them.
-  for (const auto& entry : Calls::followed())
-    NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, entry.first);
+  for (const auto& [id, kind] : Calls::followed()) {
+    if (Calls::is_frequent(kind)) {
+      frequent_calls.push_back(id);
+    } else {
+      NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
+    }
+  }
+  recorder->tracing.start(subscriber, std::move(frequent_calls));
+  tell_ranges_to(on_range);
   for (const CUpti_CallbackId id : {CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
                                     CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED})
     NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
@@ -175,7 +203,7 @@ void start() {
     for (const CUpti_CallbackId id : {CUPTI_CBID_RESOURCE_MODULE_LOADED, CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING})
       NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
   }
-  recorder->origins.follow_pytorch({.on_found = host_profiler_of, .on_range = take_profiler_step});
+  recorder->origins.follow_pytorch({.on_found = host_profiler_of, .on_range = take_torch_range});
   recorder->flusher = std::thread(flush_often);
   std::atexit(finish);
 }

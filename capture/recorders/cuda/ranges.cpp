@@ -9,6 +9,7 @@
 #include <set>
 
 #include "capture/recorders/cuda/xla_payloads.h"
+#include "capture/store/iteration_names.h"
 
 namespace wg::cuda_recorder {
 namespace {
@@ -38,15 +39,20 @@ struct ThreadRanges {
 struct ProcessRanges {
   std::mutex mutex;
   std::set<std::string> texts;
-  std::set<nvtxRangeId_t> started;  // and not yet ended, which any thread may do
+  std::map<nvtxRangeId_t, std::string> started;  // and not yet ended, which any thread may do
   std::atomic<nvtxRangeId_t> start_count = 0;
   std::atomic<uint64_t> end_count = 0;
   std::atomic<int64_t> dropped_count = 0;
+  std::atomic<RangeListener> listener = nullptr;
 };
 
 ProcessRanges& process_ranges() {
   static auto* const ranges = new ProcessRanges;
   return *ranges;
+}
+
+void tell_listener(std::string_view name, bool is_opening) {
+  if (const RangeListener listener = process_ranges().listener) listener(name, is_opening);
 }
 
 // A thread_local object would be destroyed before the exit handlers run. A key's value outlasts them, and is made anew
@@ -87,6 +93,7 @@ bool open_range(Range range) {
     ++process_ranges().dropped_count;
     return false;
   }
+  tell_listener(range.name, true);
   open.push_back(std::move(range));
   return true;
 }
@@ -143,6 +150,7 @@ int pop(Domain domain) {
     size_t index = thread.open.size() - 1;
     while (thread.open[index].id != 0 || thread.open[index].domain != domain) --index;
     if (thread.open[index].is_xla) frameworks::close_xla_range();
+    tell_listener(thread.open[index].name, false);
     close_range(thread.open, index);
   }
   return depth;
@@ -154,15 +162,19 @@ nvtxRangeId_t start(Domain domain, Text text) {
   const nvtxRangeId_t id = ++process.start_count;
   if (open_range({name_of(text), domain, id})) {
     const std::scoped_lock lock(process.mutex);
-    process.started.insert(id);
+    process.started[id] = name_of(text);
   }
   return id;
 }
 
 void end(Domain /*domain*/, nvtxRangeId_t id) {
   ProcessRanges& process = process_ranges();
-  const std::scoped_lock lock(process.mutex);
-  process.end_count += process.started.erase(id);
+  std::unique_lock lock(process.mutex);
+  const auto ended = process.started.extract(id);
+  if (!ended) return;
+  ++process.end_count;
+  lock.unlock();
+  tell_listener(ended.mapped(), false);
 }
 
 // The handle of a string or a domain is its text.
@@ -198,8 +210,16 @@ std::vector<std::string> current_range_names() {
   return names;
 }
 
-bool take_profiler_step(std::string_view name, bool is_opening) {
-  if (!name.starts_with("ProfilerStep#")) return false;
+void tell_ranges_to(RangeListener listener) {
+  process_ranges().listener = listener;
+  for (const Range& range : open_ranges()) listener(range.name, true);
+}
+
+bool take_torch_range(std::string_view name, bool is_opening) {
+  if (capture::iteration_stem(name).empty()) {
+    tell_listener(name, is_opening);
+    return false;
+  }
   static char own_domain = 0;
   const auto domain = reinterpret_cast<Domain>(&own_domain);
   is_opening ? push(domain, std::string(name).c_str()) : pop(domain);

@@ -9,8 +9,12 @@ namespace wg::cuda_recorder {
 // launch inside it.
 spool::Id current_scope(Catalog& catalog);
 std::vector<std::string> current_range_names();
-// torch.profiler's steps become ranges here, so that each has its span of time. Returns whether it is one.
-bool take_profiler_step(std::string_view name, bool is_opening);
+// Told of each range, NVTX's or PyTorch's, from now on, and of those that are open on this thread.
+using RangeListener = void (*)(std::string_view name, bool is_opening);
+void tell_ranges_to(RangeListener listener);
+// A record_function range that numbers an iteration becomes a range here, so that each has its span of time. Returns
+// whether it is one.
+bool take_torch_range(std::string_view name, bool is_opening);
 // Of all threads: those that were left out because too many were open.
 int64_t dropped_range_count();
 

@@ -66,6 +66,9 @@ struct Interpreter : Api {
   void (*PyGILState_Release)(int);
   void (*PyErr_Fetch)(Object*, Object*, Object*);
   void (*PyErr_Restore)(Object, Object, Object);
+  void* (*PyInterpreterState_Main)();
+  void* (*PyInterpreterState_ThreadHead)(void*);
+  void* (*PyThreadState_Next)(void*);
   void* (*PyEval_SaveThread)();
   void (*PyEval_RestoreThread)(void*);
   Object (*PyImport_ImportModule)(const char*);
@@ -78,6 +81,7 @@ Interpreter* python = nullptr;
 // At its end the interpreter frees the frames of daemon threads, and kills those that ask for the GIL.
 std::atomic<int> visit_count = 0;
 std::atomic<pid_t> exiting_thread = 0;
+std::atomic<bool> is_exit_awaited = false;
 
 Object on_exit(Object /*self*/, Object /*arguments*/) {
   using namespace std::chrono_literals;
@@ -96,6 +100,7 @@ int register_on_exit(void* /*unused*/) {
   const Reference function(python->PyCFunction_NewEx(&method, nullptr, nullptr));
   if (module.get() != nullptr && function.get() != nullptr) {
     const Reference result(python->PyObject_CallMethod(module.get(), "register", "O", function.get()));
+    is_exit_awaited = result.get() != nullptr;
   }
   return 0;
 }
@@ -111,7 +116,8 @@ bool load_functions(Interpreter& to) {
          LOAD(PyCode_Type) && LOAD(PyCell_Type) && LOAD(PyUnicode_Type) && LOAD(_Py_NoneStruct) &&
          LOAD(PyGILState_Release) && LOAD(PyErr_Fetch) && LOAD(PyErr_Restore) && LOAD(PyEval_SaveThread) &&
          LOAD(PyEval_RestoreThread) && LOAD(PyImport_ImportModule) && LOAD(PyObject_CallMethod) &&
-         LOAD(PyModule_GetDict);
+         LOAD(PyModule_GetDict) && LOAD(PyInterpreterState_Main) && LOAD(PyInterpreterState_ThreadHead) &&
+         LOAD(PyThreadState_Next);
 #undef LOAD
 }
 
@@ -168,21 +174,43 @@ std::string obstacle() { return is_present() ? std::string() : python->obstacle;
 
 const Api& api() { return *python; }
 
+const void* running_thread() { return Visit() ? python->PyGILState_GetThisThreadState() : nullptr; }
+
 Visit::Visit() {
-  if (!is_present()) return;
-  ++visit_count;
-  is_counted_ = true;
-  if (const pid_t exiting = exiting_thread; exiting != 0 && exiting != gettid()) return;
-  const void* thread = python->Py_IsInitialized() != 0 ? python->PyGILState_GetThisThreadState() : nullptr;
+  const void* thread = begin() ? python->PyGILState_GetThisThreadState() : nullptr;
   if (thread == nullptr) return;
   static const int registration [[maybe_unused]] = python->Py_AddPendingCall(register_on_exit, nullptr);
-  innermost_ = field_at(thread, python->layout.thread_frame);
-  if (innermost_ != nullptr && python->layout.cframe_frame != kAbsent)
-    innermost_ = field_at(innermost_, python->layout.cframe_frame);
+  enter(thread);
+}
+
+Visit::Visit(const void* other_thread) {
+  if (!is_exit_awaited || !begin()) return;
+  gil_state_ = python->PyGILState_Ensure();
+  // The thread may have ended.
+  for (void* thread = python->PyInterpreterState_ThreadHead(python->PyInterpreterState_Main()); thread != nullptr;
+       thread = python->PyThreadState_Next(thread)) {
+    if (thread == other_thread) enter(thread);
+  }
 }
 
 Visit::~Visit() {
+  if (gil_state_) python->PyGILState_Release(*gil_state_);
   if (is_counted_) --visit_count;
+}
+
+// Returns whether the interpreter may be looked at.
+bool Visit::begin() {
+  if (!is_present()) return false;
+  ++visit_count;
+  is_counted_ = true;
+  const pid_t exiting = exiting_thread;
+  return (exiting == 0 || exiting == gettid()) && python->Py_IsInitialized() != 0;
+}
+
+void Visit::enter(const void* thread) {
+  innermost_ = field_at(thread, python->layout.thread_frame);
+  if (innermost_ != nullptr && python->layout.cframe_frame != kAbsent)
+    innermost_ = field_at(innermost_, python->layout.cframe_frame);
 }
 
 Hash Visit::position() const {
@@ -208,9 +236,11 @@ Hash identity_of(const Frame& frame) {
   Object file = field_at(frame.code, layout.code_file);
   const auto name = field_at<uint64_t>(frame.code, layout.code_file + sizeof file);
   const auto first_line = field_at<uint32_t>(frame.code, layout.code_first_line);
-  const Hash code = mix(field_at<uint64_t>(file, kStringHash) ^ name, frame.code);
-  return mix(code ^ reinterpret_cast<uintptr_t>(file),
-             uint64_t{first_line} << 32 | static_cast<uint32_t>(frame.offset));
+  const uint64_t place = uint64_t{first_line} << 32 | static_cast<uint32_t>(frame.offset);
+  // Callers mix it further, so a sum of multiples will do.
+  return field_at<uint64_t>(file, kStringHash) + name * 0x9e3779b97f4a7c15 +
+         reinterpret_cast<uintptr_t>(frame.code) * 0xbf58476d1ce4e5b9 +
+         reinterpret_cast<uintptr_t>(file) * 0x94d049bb133111eb + place * 0xd6e8feb86659fd93;
 }
 
 spool::CallSite site_of(const Frame& frame) {

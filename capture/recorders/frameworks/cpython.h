@@ -6,6 +6,7 @@
 
 #include <sys/types.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -55,11 +56,15 @@ bool is_present();
 // Why it has one whose frames cannot be read, or else nothing.
 std::string obstacle();
 const Api& api();
+// The calling thread's PyThreadState, or null if it is in no Python frame.
+const void* running_thread();
 
 // Keeps the interpreter from shutting down meanwhile. All below need one that is true.
 class Visit {
  public:
   Visit();
+  // Of another thread, from running_thread(). It holds the GIL meanwhile, so the caller must hold no lock.
+  explicit Visit(const void* other_thread);
   Visit(const Visit&) = delete;
   Visit& operator=(const Visit&) = delete;
   ~Visit();
@@ -72,7 +77,11 @@ class Visit {
   void read_frames(std::vector<Frame>& frames) const;
 
  private:
+  bool begin();
+  void enter(const void* thread);
+
   bool is_counted_ = false;
+  std::optional<int> gil_state_;
   const void* innermost_ = nullptr;
 };
 

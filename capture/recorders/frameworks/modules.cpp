@@ -1,5 +1,6 @@
 #include "capture/recorders/frameworks/modules.h"
 
+#include <atomic>
 #include <deque>
 #include <mutex>
 #include <optional>
@@ -27,10 +28,12 @@ struct Table {
   std::unordered_map<Object, Entry> modules;
 };
 Table* table = new Table;
+std::atomic<uint64_t> freed_count = 0;
 
 // The next module may take this one's address.
 Object on_module_freed(Object address, Object /*arguments*/) {
   Object weak_reference = nullptr;
+  ++freed_count;
   {
     const std::scoped_lock lock(table->mutex);
     if (const auto entry = table->modules.extract(api().PyLong_AsVoidPtr(address)))
@@ -150,7 +153,13 @@ bool is_module_call(const spool::CallSite& site) {
   return site.function == "_wrapped_call_impl" && site.file.ends_with("module.py");
 }
 
-ModulePtr find_module(std::span<const cpython::Frame> frames, std::span<const uint16_t> calls, bool may_take_gil) {
+ModulePtr find_module(std::span<const cpython::Frame> frames, std::span<const uint16_t> calls, bool may_take_gil,
+                      Cache<ModulePtr, 8192>& known) {
+  if (calls.empty()) return nullptr;
+  Hash key = freed_count;
+  for (const uint16_t depth : calls) key = mix(key, cpython::first_argument(frames[frames.size() - 1 - depth]));
+  if (const ModulePtr* found = known.find(key)) return *found;
+
   ModulePtr caller;
   for (const uint16_t depth : calls) {
     const auto up_to_call = frames.last(depth + 1);
@@ -162,10 +171,10 @@ ModulePtr find_module(std::span<const cpython::Frame> frames, std::span<const ui
       name = name_innermost_module(up_to_call);
       if (name) remember(module, caller, name);
     }
-    if (!name) break;
+    if (!name) return caller;
     caller = std::move(name);
   }
-  return caller;
+  return known.put(key, std::move(caller));
 }
 
 void forget_modules_after_fork() { table = new Table; }

@@ -13,7 +13,9 @@ bool is_module_call(const spool::CallSite& site);
 
 // The innermost module that is being called. `calls` are the places of those calls, counted from the end of `frames`.
 // Naming a module needs the GIL once. Where it may not be taken, the innermost one that has a name is returned.
-ModulePtr find_module(std::span<const cpython::Frame> frames, std::span<const uint16_t> calls, bool may_take_gil);
+// `known` is the calling thread's own.
+ModulePtr find_module(std::span<const cpython::Frame> frames, std::span<const uint16_t> calls, bool may_take_gil,
+                      Cache<ModulePtr, 8192>& known);
 
 // Another thread may have held the table's lock at the fork.
 void forget_modules_after_fork();

@@ -30,11 +30,23 @@ void Origins::follow_pytorch(const TorchListener& listener) {
 }
 
 spool::Id Origins::here(std::span<const std::string> ranges) {
+  return find(is_following_pytorch() ? Moment::TorchLaunch : Moment::Launch, ranges);
+}
+
+spool::Id Origins::at_call() { return find(is_following_pytorch() ? Moment::TorchCall : Moment::Launch, {}); }
+
+spool::Id Origins::of_python_thread(const void* thread) {
+  Thread& own = Thread::current();
+  const CallPtr stack = own.stack_of(cpython::Visit(thread));
+  return own.origin_ids.find_or(serial_ ^ hash_of(stack), [&] { return send({.stack = stack}); });
+}
+
+spool::Id Origins::find(Moment moment, std::span<const std::string> ranges) {
   Thread& thread = Thread::current();
   if (const CallPtr* stack = ranges.empty() ? thread.native_stack() : nullptr)
     return thread.origin_ids.find_or(serial_ ^ hash_of(*stack), [&] { return send({.stack = *stack}); });
 
-  LaunchSite site = thread.launch_site(is_following_pytorch() ? Moment::TorchLaunch : Moment::Launch);
+  LaunchSite site = thread.launch_site(moment);
   ScopePtr root;
   for (const std::string& name : ranges) root = thread.child(root, ScopeKind::Range, name, nullptr);
   if (root) site.scope = move_under(root, site.scope);

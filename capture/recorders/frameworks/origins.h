@@ -9,6 +9,7 @@
 namespace wg::frameworks {
 
 struct LaunchSite;
+enum class Moment;
 
 // For any number of threads. It must never be destroyed once it follows PyTorch.
 class Origins {
@@ -21,8 +22,13 @@ class Origins {
   // The id of a spool::Origin, which is sent the first time, or 0 where nothing is known. The caller holds no lock.
   // `ranges` become the outermost scopes.
   spool::Id here(std::span<const std::string> ranges = {});
+  // The same in a call that launches nothing. The program may hold any lock of its own.
+  spool::Id at_call();
+  // The stack of another thread, from cpython::running_thread(). It waits for the GIL.
+  spool::Id of_python_thread(const void* thread);
 
  private:
+  spool::Id find(Moment moment, std::span<const std::string> ranges);
   spool::Id send(const LaunchSite& site);
   spool::Id scope_id(const ScopePtr& scope);
   spool::Id stack_id(const CallPtr& stack);

@@ -3,19 +3,25 @@
 #include "capture/recorders/frameworks/modules.h"
 
 namespace wg::frameworks {
+namespace {
+
+bool may_read_generated_code(Moment moment) { return moment == Moment::OperatorStart || moment == Moment::TorchLaunch; }
+
+}  // namespace
 
 PythonPlace PythonStacks::read(const cpython::Visit& visit, Moment moment) {
   visit.read_frames(frames_);
   if (frames_.empty()) return {};
   keys_.clear();
-  Hash key = 0;
+  // What is found without the GIL lacks the source of generated code, so it is kept apart.
+  Hash key = may_read_generated_code(moment) ? 0 : 1;
   for (auto frame = frames_.rbegin(); frame != frames_.rend(); ++frame)
     keys_.push_back(key = mix(key, cpython::identity_of(*frame)));
 
   const Known& known = known_.find_or(key, [&] { return find(frames_.size() - 1, moment); });
   PythonPlace found{{known.stack}, known.fused_operators};
   const bool may_take_gil = moment == Moment::OperatorStart || known.fused_operators;
-  if (moment != Moment::Launch) found.place.module = find_module(frames_, known.module_calls, may_take_gil);
+  if (moment != Moment::Launch) found.place.module = find_module(frames_, known.module_calls, may_take_gil, modules_);
   return found;
 }
 
@@ -32,7 +38,7 @@ void PythonStacks::add_frame(Known& known, size_t depth, Moment moment) {
   if (site.file == "__init__") return;
   if (is_module_call(site)) known.module_calls.push_back(depth);
   known.stack = add_call(known.stack, site);
-  if (moment == Moment::Launch || !inductor::is_generated(site)) return;
+  if (!may_read_generated_code(moment) || !inductor::is_generated(site)) return;
   known.fused_operators = std::make_shared<const std::string>(generated_file_.operators_at(site));
   for (const spool::CallSite& source : inductor::source_of(site)) {
     known.stack = add_call(known.stack, source);

@@ -17,6 +17,7 @@ struct PythonPlace {
 enum class Moment {
   OperatorStart,  // PyTorch holds no lock, and may take the GIL here itself
   TorchLaunch,    // in a program that uses PyTorch; only generated code is known to launch under no lock
+  TorchCall,      // any other call of the driver in such a program, perhaps under the allocator's lock
   Launch,
 };
 
@@ -39,6 +40,7 @@ class PythonStacks {
   std::vector<cpython::Frame> frames_;  // the innermost first
   std::vector<Hash> keys_;              // the outermost first
   Cache<Known, 16384> known_;
+  Cache<ModulePtr, 8192> modules_;
   inductor::GeneratedFile generated_file_;
 };
 

@@ -37,14 +37,22 @@ OpenScope* Thread::open(const void* key, ScopeKind kind, std::string_view name, 
   remove_ended_ranges();
   if (open_count_ == kMostOpen) remove(0);
   const cpython::Visit visit;
-  Place place = locate(visit, moment).place;
   if (open_count_ == open_.size()) open_.emplace_back();
   OpenScope& opened = open_[open_count_];
+  // Assigning a pointer that is there already costs nothing.
+  if (is_still_in_operator(visit)) {
+    opened.place = open_[open_count_ - 1].place;
+  } else {
+    opened.place = locate(visit, moment).place;
+  }
   opened.key = key;
   opened.kind = kind;
   opened.name = name;
-  opened.place = std::move(place);
-  opened.forward = open_count_ > 0 ? open_[open_count_ - 1].forward : nullptr;
+  if (open_count_ > 0) {
+    opened.forward = open_[open_count_ - 1].forward;
+  } else {
+    opened.forward = nullptr;
+  }
   opened.inputs.clear();
   opened.hlo = nullptr;
   opened.python_position = visit.position();
@@ -76,11 +84,17 @@ void Thread::remove_ended_ranges() {
   }
 }
 
+// Whether no Python code has run since the innermost scope opened.
+bool Thread::is_still_in_operator(const cpython::Visit& visit) {
+  const OpenScope* outer = open_scope(0);
+  return outer != nullptr &&
+         (!visit || (outer->kind == ScopeKind::Operator && outer->python_position == visit.position()));
+}
+
 PythonPlace Thread::locate(const cpython::Visit& visit, Moment moment) {
   const OpenScope* outer = open_scope(0);
-  const bool is_in_operator = outer != nullptr && outer->kind == ScopeKind::Operator;
-  if (!visit || (is_in_operator && outer->python_position == visit.position()))
-    return {outer != nullptr ? outer->place : Place()};
+  if (is_still_in_operator(visit)) return {outer->place};
+  if (!visit) return {};
   is_reading_python_ = true;
   PythonPlace found = python_stacks_.read(visit, moment);
   is_reading_python_ = false;

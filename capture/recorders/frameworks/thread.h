@@ -48,15 +48,22 @@ class Thread {
   // The stack alone, and at less cost, where neither Python nor a framework has a say. Otherwise null.
   const CallPtr* native_stack();
 
+  CallPtr stack_of(const cpython::Visit& other_thread) {
+    return python_stacks_.read(other_thread, Moment::Launch).place.stack;
+  }
+
   const ScopePtr& child(const ScopePtr& parent, ScopeKind kind, std::string_view name, const ModulePtr& module,
                         const ScopePtr& forward = nullptr);
 
   Cache<int64_t> origin_ids;
   Cache<CallPtr> xla_stacks;
+  Cache<bool> module_calls;  // whether each frame is one
+  std::vector<cpython::Frame> spare_frames;
 
  private:
   void remove(size_t place);
   void remove_ended_ranges();
+  bool is_still_in_operator(const cpython::Visit& visit);
   PythonPlace locate(const cpython::Visit& visit, Moment moment);
   const ScopePtr& scope_at(size_t place);
   ScopePtr enter_modules(const ScopePtr& parent, const Module* entered, const ModulePtr& module);

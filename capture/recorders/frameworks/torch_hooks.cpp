@@ -29,7 +29,8 @@ struct Callback {
   double probability = 1;
   std::array<bool, 10> scopes{};
   bool needs_inputs = false;
-  std::array<bool, 5> other_needs{};
+  bool needs_outputs = false;
+  std::array<bool, 4> other_needs{};
 
   Callback only(RecordScope scope) const {
     Callback chosen = *this;
@@ -68,9 +69,15 @@ struct Torch {
   uint64_t (*add_callback)(Callback) = nullptr;
   const char* (*name_of)(const void* record) = nullptr;
   uint64_t (*this_thread_id)() = nullptr;
+  void (*remove_callback)(uint64_t) = nullptr;
 
   std::optional<TorchLayout> layout;
   TorchListener listener;
+
+  std::mutex switching;
+  std::vector<uint64_t> operator_callbacks;
+  bool follows_operators = true;
+  bool is_attached = false;
 
   std::mutex mutex;
   Cache<ForwardRing, 64> forwards;  // by thread
@@ -99,15 +106,22 @@ bool launches_nothing(std::string_view name) {
   return std::ranges::find(kNames, name) != kNames.end();
 }
 
+// Strides, paddings and a causal mask decide how much these compute.
+bool needs_values(std::string_view name) {
+  return name.find("conv") != name.npos || name.find("attention") != name.npos;
+}
+
 std::unique_ptr<Context> on_operator_start(const void* record) {
   guarded([&](Thread& thread) {
     const std::string_view name = torch->name_of(record);
     const int64_t sequence_number = torch->layout ? sequence_number_of(record, *torch->layout) : -1;
+    if (torch->listener.on_operator_start != nullptr && torch->layout)
+      torch->listener.on_operator_start(record, name, *torch->layout);
     // A view's backward operator may launch.
     if (sequence_number < 0 && launches_nothing(name)) return;
     OpenScope* open = thread.open(record, ScopeKind::Operator, name);
     if (open == nullptr || !torch->layout) return;
-    read_inputs(record, *torch->layout, open->inputs);
+    read_inputs(record, *torch->layout, needs_values(name), open->inputs);
     if (sequence_number < 0) return;
     // Operators share a number until one of them makes a node of the autograd graph, so the last one is right.
     Forward forward{thread.innermost_scope(), open->place, sequence_number};
@@ -150,6 +164,14 @@ std::unique_ptr<Context> on_backward_start(const void* record) {
 }
 
 void on_operator_end(const void* record, Context* /*context*/) {
+  guarded([&](Thread& thread) {
+    if (torch->listener.on_operator_end != nullptr && torch->layout)
+      torch->listener.on_operator_end(record, *torch->layout);
+    thread.close(record);
+  });
+}
+
+void on_backward_end(const void* record, Context* /*context*/) {
   guarded([&](Thread& thread) { thread.close(record); });
 }
 
@@ -213,6 +235,22 @@ void probe_layout(void* library) {
   if (torch->layout) torch->layout->undefined_tensor = undefined_tensor;
 }
 
+// They are removed and not merely disabled, since the autograd engine goes through all callbacks at each node.
+void switch_callbacks() {
+  const bool is_wanted = torch->follows_operators || torch->listener.on_operator_start != nullptr;
+  if (is_wanted && torch->operator_callbacks.empty()) {
+    const Callback forward{.start = on_operator_start,
+                           .end = on_operator_end,
+                           .needs_inputs = torch->layout.has_value(),
+                           .needs_outputs = torch->layout && torch->listener.on_operator_end != nullptr};
+    const Callback backward{.start = on_backward_start, .end = on_backward_end};
+    torch->operator_callbacks = {torch->add_callback(forward.only(kFunction)),
+                                 torch->add_callback(backward.only(kBackwardFunction))};
+  } else if (!is_wanted && torch->remove_callback != nullptr) {
+    std::ranges::for_each(std::exchange(torch->operator_callbacks, {}), torch->remove_callback);
+  }
+}
+
 void attach(void* library, spool::Writer& spool) {
   if (!load_symbol(library, "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE", torch->add_callback) ||
       !load_symbol(library, "_ZNK2at14RecordFunction4nameEv", torch->name_of)) {
@@ -232,10 +270,11 @@ void attach(void* library, spool::Writer& spool) {
     is_forked = true;
     forget_modules_after_fork();
   });
-  const Callback forward{.start = on_operator_start, .end = on_operator_end, .needs_inputs = torch->layout.has_value()};
-  torch->add_callback(forward.only(kFunction));
-  torch->add_callback(Callback{.start = on_backward_start, .end = on_operator_end}.only(kBackwardFunction));
   torch->add_callback(Callback{.start = on_range_start, .end = on_range_end}.only(kUserScope));
+  load_symbol(library, "_ZN2at14removeCallbackEm", torch->remove_callback);
+  const std::scoped_lock lock(torch->switching);
+  torch->is_attached = true;
+  switch_callbacks();
 }
 
 }  // namespace
@@ -255,5 +294,11 @@ void follow_pytorch(spool::Writer& spool, const TorchListener& listener) {
 }
 
 bool is_following_pytorch() { return is_claimed; }
+
+void follow_operators(bool is_on) {
+  const std::scoped_lock lock(torch->switching);
+  torch->follows_operators = is_on;
+  if (torch->is_attached) switch_callbacks();
+}
 
 }  // namespace wg::frameworks

@@ -27,9 +27,12 @@ struct IValue {
   uint32_t tag;
 };
 constexpr uint32_t kTensorTag = 1;
+constexpr uint32_t kIntegerTag = 5;
 
 // Among the packed inputs, a tensor is its type, its rank and its sizes. A list of them is kTensorList and its length.
-enum Mark : int64_t { kOther = -1, kScalar = -2, kScalarList = -3, kTensorList = -4 };
+// After kValues come all the inputs again: a number is its mark and its value, and a list of them kScalarList and its
+// length.
+enum Mark : int64_t { kOther = -1, kScalar = -2, kScalarList = -3, kTensorList = -4, kValues = -5, kBoolean = -6 };
 // torch.profiler leaves out longer lists too.
 constexpr size_t kLongestList = 30;
 
@@ -86,6 +89,34 @@ void add_list(std::span<const IValue> list, const TorchLayout& layout, TorchInpu
   for (const IValue& value : list) add_tensor(value.payload, layout, inputs);
 }
 
+void add_value(const IValue& value, const TorchLayout& layout, TorchInputs& inputs) {
+  const uint32_t boolean_tag = layout.list_tag - 4;
+  if (value.tag == kIntegerTag) {
+    inputs.insert(inputs.end(), {kScalar, field_at<int64_t>(&value, 0)});
+  } else if (value.tag == boolean_tag) {
+    inputs.insert(inputs.end(), {kBoolean, field_at<uint8_t>(&value, 0)});
+  } else if (value.tag == layout.list_tag && elements_of(value).size() <= kLongestList) {
+    inputs.insert(inputs.end(), {kScalarList, std::ssize(elements_of(value))});
+    for (const IValue& element : elements_of(value)) add_value(element, layout, inputs);
+  } else {
+    inputs.push_back(kOther);
+  }
+}
+
+int64_t take_first(std::span<const int64_t>& inputs) { return std::exchange(inputs, inputs.subspan(1)).front(); }
+
+// Takes the first of the packed values off.
+std::string describe_value(std::span<const int64_t>& values) {
+  const int64_t mark = take_first(values);
+  if (mark == kOther) return "";
+  const int64_t number = take_first(values);
+  if (mark == kScalar) return std::to_string(number);
+  if (mark == kBoolean) return number != 0 ? "True" : "False";
+  std::string list = "[";
+  for (int64_t i = 0; i < number; ++i) list += (i > 0 ? ", " : "") + describe_value(values);
+  return list + ']';
+}
+
 std::optional<size_t> find_tensor_rank(const KnownOperator& known) {
   constexpr size_t kLastOffset = 96;
   const auto [x, y, z] = KnownOperator::kShape;
@@ -100,16 +131,15 @@ std::optional<size_t> find_tensor_rank(const KnownOperator& known) {
 
 // Takes the first of the packed inputs off, and appends its shape. Returns its type.
 std::string describe_input(std::span<const int64_t>& inputs, std::string& shape) {
-  const auto take = [&] { return std::exchange(inputs, inputs.subspan(1)).front(); };
-  const int64_t mark = take();
-  const int64_t count = mark >= 0 || mark == kTensorList ? take() : 0;
+  const int64_t mark = take_first(inputs);
+  const int64_t count = mark >= 0 || mark == kTensorList ? take_first(inputs) : 0;
   shape += '[';
   for (int64_t i = 0; i < count; ++i) {
     if (i > 0) shape += ", ";
     if (mark == kTensorList) {
       describe_input(inputs, shape);
     } else {
-      shape += std::to_string(take());
+      shape += std::to_string(take_first(inputs));
     }
   }
   shape += ']';
@@ -141,11 +171,12 @@ std::optional<TorchLayout> find_layout(const void* record, const KnownOperator& 
   return std::nullopt;
 }
 
-void read_inputs(const void* record, const TorchLayout& layout, TorchInputs& inputs) {
+void read_inputs(const void* record, const TorchLayout& layout, bool with_values, TorchInputs& inputs) {
   // A compiled graph takes all of a model's parameters.
   constexpr size_t kMostInputs = 64;
   const std::span<const IValue> all = inputs_of(record, layout.sequence_number);
-  for (const IValue& value : all.first(std::min(all.size(), kMostInputs))) {
+  const std::span<const IValue> read = all.first(std::min(all.size(), kMostInputs));
+  for (const IValue& value : read) {
     if (value.tag == kTensorTag) {
       add_tensor(value.payload, layout, inputs);
     } else if (value.tag == layout.list_tag) {
@@ -154,6 +185,9 @@ void read_inputs(const void* record, const TorchLayout& layout, TorchInputs& inp
       inputs.push_back(is_scalar(value, layout) ? kScalar : kOther);
     }
   }
+  if (!with_values) return;
+  inputs.push_back(kValues);
+  for (const IValue& value : read) add_value(value, layout, inputs);
 }
 
 int64_t sequence_number_of(const void* record, const TorchLayout& layout) {
@@ -168,12 +202,19 @@ std::vector<spool::OperatorValue> describe_inputs(std::span<const int64_t> input
   if (inputs.empty()) return {};
   std::string shapes = "[";
   std::string types = "[";
-  for (std::string_view separator; !inputs.empty(); separator = ", ") {
+  for (std::string_view separator; !inputs.empty() && inputs.front() != kValues; separator = ", ") {
     shapes += separator;
     types += separator;
     types += describe_input(inputs, shapes);
   }
-  return {{"Input Dims", shapes + ']'}, {"Input type", types + ']'}};
+  std::vector<spool::OperatorValue> described{{"Input Dims", shapes + ']'}, {"Input type", types + ']'}};
+  if (inputs.empty()) return described;
+  take_first(inputs);
+  std::string values = "[";
+  for (std::string_view separator; !inputs.empty(); separator = ", ")
+    values += std::string(separator) + describe_value(inputs);
+  described.push_back({"Concrete Inputs", values + ']'});
+  return described;
 }
 
 }  // namespace wg::frameworks

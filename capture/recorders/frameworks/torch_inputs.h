@@ -30,12 +30,13 @@ struct KnownOperator {
 
 // Each of these takes a RecordFunction during its start callback.
 std::optional<TorchLayout> find_layout(const void* record, const KnownOperator& known);
-void read_inputs(const void* record, const TorchLayout& layout, TorchInputs& inputs);
+void read_inputs(const void* record, const TorchLayout& layout, bool with_values, TorchInputs& inputs);
 // -1 for an operator that autograd does not see.
 int64_t sequence_number_of(const void* record, const TorchLayout& layout);
 uint64_t forward_thread_of(const void* record, const TorchLayout& layout);
 
-// "Input Dims" and "Input type", as an imported torch.profiler trace has them.
+// "Input Dims" and "Input type", as an imported torch.profiler trace has them. Inputs that were read with
+// their values also give "Concrete Inputs": the integers, the booleans and the lists of those.
 std::vector<spool::OperatorValue> describe_inputs(std::span<const int64_t> inputs);
 
 }  // namespace wg::frameworks

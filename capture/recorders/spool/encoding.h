@@ -18,6 +18,7 @@ struct Header {
   int64_t identity_bytes = 0;  // of the Identity, which lies between the header and the first frame
   int64_t is_worker = 0;       // whether its parent runs the same program, as in a pool of Python's multiprocessing
   int64_t exit_code = -1;      // written by an exit handler, so not after a signal, _exit or exec
+  int64_t signal_count = 0;    // the reader's: how often it has been told to take the next iterations
 };
 
 struct Identity {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "capture/recorders/spool/origins.h"
+#include "capture/recorders/spool/part.h"
 #include "capture/recorders/spool/values.h"
 #include "capture/store/location.h"
 
@@ -156,15 +157,19 @@ struct Submitted {
 };
 
 struct Event {
-  std::string kind;  // "copy" or "fill" on a device; "submit", "launch", "wait", "allocate" or "free" on the host
+  std::string kind;  // as capture::Event has them
   std::string name;
   Id lane = 0;
   int64_t start_ns = 0;
   int64_t duration_ns = 0;
   int64_t bytes = 0;
   int64_t correlation = 0;
+  Id scope = 0;
+  Id origin = 0;
+  bool is_pageable = false;
   static auto fields(auto& r) {
-    return std::tie(r.kind, r.name, r.lane, r.start_ns, r.duration_ns, r.bytes, r.correlation);
+    return std::tie(r.kind, r.name, r.lane, r.start_ns, r.duration_ns, r.bytes, r.correlation, r.scope, r.origin,
+                    r.is_pageable);
   }
 };
 
@@ -210,7 +215,8 @@ struct Notice {
   static auto fields(auto& r) { return std::tie(r.text); }
 };
 
-using Record = std::variant<Device, Lane, Buffer, Code, Kernel, Launch, Scope, Pass, Submitted, Event, Values, Loss,
-                            Notice, Counted, OriginScope, CallStack, Origin, Stalls>;
+using Record =
+    std::variant<Device, Lane, Buffer, Code, Kernel, Launch, Scope, Pass, Submitted, Event, Values, Loss, Notice,
+                 Counted, OriginScope, CallStack, Origin, Stalls, Part, IterationCount, Hold, Surplus, Release>;
 
 }  // namespace wg::spool

@@ -7,6 +7,8 @@
 #include <tuple>
 #include <vector>
 
+#include "capture/recorders/spool/part.h"
+
 namespace wg::spool {
 
 struct Request {
@@ -29,10 +31,11 @@ struct Request {
   bool code = false;  // where it is large and has to be asked for
   bool counters = false;
   bool sample = false;
+  PartRequest part;
 
   static auto fields(auto& r) {
     return std::tie(r.folder, r.id, r.secret, r.user, r.snapshots, r.only, r.first_pass, r.last_pass, r.budget_bytes,
-                    r.code, r.counters, r.sample);
+                    r.part, r.code, r.counters, r.sample);
   }
 
   bool chooses_number(int64_t number) const { return number >= first_pass && number <= last_pass; }

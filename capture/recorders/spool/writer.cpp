@@ -87,6 +87,13 @@ bool Writer::is_open() const {
   return is_open_;
 }
 
+int64_t Writer::signal_count() const {
+  const std::scoped_lock lock(mutex_);
+  Header header;
+  if (is_open_ && file_->is_intact()) std::ignore = pread(file_->descriptor(), &header, sizeof header, 0);
+  return header.signal_count;
+}
+
 void Writer::begin_frame(uint32_t kind, size_t size) {
   encode(pending_, kind);
   encode(pending_, static_cast<uint32_t>(size));

@@ -33,6 +33,8 @@ class Writer {
   void flush();
   // False once nothing more is written, so that the recorder can stop working.
   bool is_open() const;
+  // How many signals `warpglass record` has had since it found this spool.
+  int64_t signal_count() const;
 
  private:
   void begin_frame(uint32_t kind, size_t size);

@@ -80,6 +80,24 @@ FlagSection recorded_value_flags() {
   return section;
 }
 
+FlagSection part_flags() {
+  return {
+      "Part of a long job",
+      {{"--iterations", "Iterations", Text, "all", "A:B, record only from iteration A to iteration B, counted from 1"},
+       {"--delay", "Delay", Text, "none", "Start to record after this many seconds"},
+       {"--duration", "Duration", Text, "to the end", "Record for this many seconds"},
+       {"--range", "Range", Text, "anywhere",
+        "Record only inside the NVTX or record_function ranges, or the Vulkan labels, of this name or glob"},
+       {"--last", "Last seconds", Text, "all", "Keep only this many seconds of the end"},
+       {"--on-signal", "Iterations on request", Text, "none",
+        "Record nothing but this many iterations each time that `warpglass record` gets SIGUSR1"},
+       {"--profiler-api",
+        "Follow cudaProfilerStart and cudaProfilerStop",
+        Switch,
+        {},
+        "Record only between the program's calls of cudaProfilerStart and cudaProfilerStop"}}};
+}
+
 FlagSection cuda_flags() {
   return {"CUDA",
           {{"--code",
@@ -117,7 +135,7 @@ const std::vector<FlagSection>& run_flags() {
 }
 
 const std::vector<FlagSection>& record_flags() {
-  static const std::vector sections{recorded_value_flags(), cuda_flags()};
+  static const std::vector sections{recorded_value_flags(), part_flags(), cuda_flags()};
   return sections;
 }
 

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "capture/store/iteration_names.h"
+
 namespace wg::capture {
 namespace {
 
-// All of torch.profiler's steps share one scope, as in an imported trace.
-std::string scope_name(const std::string& label) { return label.starts_with("ProfilerStep#") ? "ProfilerStep" : label; }
+// All of torch.profiler's steps share one group, as in an imported trace.
+std::string group_name(const std::string& label) { return label.starts_with("ProfilerStep#") ? "ProfilerStep" : label; }
 
 void extend(Label& label, int64_t end_ns) { label.duration_ns = std::max(label.duration_ns, end_ns - label.start_ns); }
 
@@ -19,6 +21,19 @@ void Labels::describe(const spool::Scope& scope) {
     opening.depth = openings_.at(scope.parent).depth + 1;
   }
   openings_.set(scope.id, opening);
+}
+
+Id Labels::scope_of(spool::Id id) {
+  std::vector<spool::Id> unwritten;  // The innermost first.
+  for (; openings_.contains(id) && openings_.at(id).scope == 0; id = openings_.at(id).parent) unwritten.push_back(id);
+  Id scope = openings_.contains(id) ? openings_.at(id).scope : 0;
+  for (auto each = unwritten.rbegin(); each != unwritten.rend(); ++each) {
+    Opening opening = openings_.at(*each);
+    scope = opening.scope = recording_.writer.add_scope(
+        {.parent = scope, .kind = ScopeKind::Range, .name = std::string(scope_name_of_range(*opening.name))});
+    openings_.set(*each, opening);
+  }
+  return scope;
 }
 
 Labels::Innermost Labels::enter(int64_t queue, const spool::Pass& pass) {
@@ -38,16 +53,14 @@ Labels::Innermost Labels::enter(int64_t queue, const spool::Pass& pass) {
 
   std::ranges::reverse(to_open);
   for (const auto& [id, name] : to_open) {
-    const Id parent = open.empty() ? 0 : open.back().ids.scope;
-    const Id scope =
-        recording_.writer.add_scope({.parent = parent, .kind = ScopeKind::Range, .name = scope_name(*name)});
+    const Id scope = scope_of(id);
     open.push_back(
         {id, {.scope = scope}, {.name = *name, .depth = std::ssize(open), .start_ns = pass.start_ns, .queue = queue}});
   }
   if (open.empty()) return {};
   OpenLabel& innermost = open.back();
   extend(innermost.label, pass.start_ns + pass.duration_ns);
-  if (innermost.ids.group == 0) innermost.ids.group = recording_.label_group(scope_name(innermost.label.name));
+  if (innermost.ids.group == 0) innermost.ids.group = recording_.label_group(group_name(innermost.label.name));
   return innermost.ids;
 }
 

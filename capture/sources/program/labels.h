@@ -22,6 +22,8 @@ class Labels {
   void describe(const spool::Scope& scope);
   // For each pass in order. The work follows the labels that open and close here, however deep they lie.
   Innermost enter(int64_t queue, const spool::Pass& pass);
+  // The scope of an opening, for what is no pass. 0 for none.
+  Id scope_of(spool::Id id);
   void close_all();
 
  private:
@@ -29,6 +31,7 @@ class Labels {
     spool::Id parent = 0;
     size_t depth = 0;
     const std::string* name = nullptr;
+    Id scope = 0;  // Once it has been asked for.
   };
   struct OpenLabel {
     spool::Id opening = 0;

@@ -16,11 +16,20 @@ constexpr size_t kMostHeldBack = 65536;
 
 }  // namespace
 
+Merger::Merger(Recording& recording, const std::string& spool_path, int64_t ordinal)
+    : recording_(recording),
+      filter_(spool_path, recording.parts.options().last_ns, recording.parts.options().request.counts_iterations()),
+      ordinal_(ordinal) {}
+
 bool Merger::advance() {
+  if (const int64_t signals = Parts::signal_count() - earlier_signals_;
+      std::exchange(told_signals_, signals) != signals)
+    spool_.set_signal_count(signals);
+  const bool has_read_ahead = filter_.read_ahead();
   constexpr int kMostAtOnce = 4096;
   for (int taken = 0; taken < kMostAtOnce; ++taken) {
-    const std::optional<spool::Record> record = spool_.next();
-    if (!record) return taken > 0;
+    const std::optional<spool::Record> record = filter_.next();
+    if (!record) return taken > 0 || has_read_ahead || filter_.is_busy();
     try {
       std::visit([&](const auto& fields) { take(fields); }, *record);
     } catch (const std::out_of_range&) {
@@ -31,6 +40,11 @@ bool Merger::advance() {
     if (std::holds_alternative<spool::Values>(*record)) break;
   }
   return true;
+}
+
+void Merger::drain() {
+  if (filter_.end())
+    while (advance()) continue;
 }
 
 Id Merger::process() {
@@ -103,8 +117,25 @@ void Merger::take(const spool::Submitted& submitted) {
 }
 
 void Merger::take(const spool::Event& event) {
-  recording_.add_event({0, event.kind, event.name, queues_.at(event.lane), event.start_ns, event.duration_ns,
-                        event.bytes, correlation_of(event.correlation)});
+  const LaunchOrigins::Context context =
+      origins_.add_to({.scope = labels_.scope_of(event.scope)}, event.origin, LaunchOrigins::For::Event);
+  calls_.add({0, event.kind, event.name, queues_.at(event.lane), event.start_ns, event.duration_ns, event.bytes,
+              correlation_of(event.correlation), context.scope, context.stack, event.is_pageable});
+}
+
+void Merger::take(const spool::Part& part) {
+  recording_.parts.take(part);
+  if (part.end_ns == 0) part_starts_ns_[part.begin.next_number] = part.begin.time_ns;
+}
+
+// What lies between two parts is not known to be idle.
+void Merger::add_pause_before(const spool::Pass& pass, int64_t queue) {
+  while (!part_starts_ns_.empty() && part_starts_ns_.begin()->first <= pass.number) {
+    const int64_t end_ns = std::min(part_starts_ns_.extract(part_starts_ns_.begin()).mapped(), pass.start_ns);
+    if (latest_end_ns_ && *latest_end_ns_ < end_ns)
+      recording_.add_event({0, "pause", "not recorded", queue, *latest_end_ns_, end_ns - *latest_end_ns_});
+  }
+  latest_end_ns_ = std::max(latest_end_ns_.value_or(INT64_MIN), pass.start_ns + pass.duration_ns);
 }
 
 void Merger::take(const spool::Values& values) {
@@ -142,6 +173,7 @@ Id Merger::launch_of(const KnownLaunch& known, Id label_group) {
 Id Merger::write(const spool::Pass& pass) {
   const int64_t queue = queues_.at(pass.lane);
   KnownLaunch known = launches_.at(pass.launch);
+  add_pause_before(pass, queue);
   const Labels::Innermost label = labels_.enter(queue, pass);
   const LaunchOrigins::Context context =
       origins_.add_to({.scope = label.scope, .group = label.group, .arguments = known.arguments}, pass.origin);
@@ -155,7 +187,8 @@ Id Merger::write(const spool::Pass& pass) {
                                      .scope = context.scope,
                                      .stack = context.stack,
                                      .arguments = known.arguments,
-                                     .bindings = known.bindings});
+                                     .bindings = known.bindings},
+                                    calls_.take_launch(correlation_of(pass.correlation)));
   if (auto values = values_.extract(pass.number)) recording_.snapshots.write(id, std::move(values.mapped()));
   if (const auto counted = counted_.extract(pass.number)) {
     ++recording_.counted_passes;
@@ -195,6 +228,8 @@ bool Merger::finish() {
                            first)});
   }
   labels_.close_all();
+  calls_.finish();
+  recording_.parts.note_end(filter_.has_expired_any(), filter_.is_holding());
   stalls_.write(recording_.writer, code_);
 
   const int64_t failure = spool_.header().failure;

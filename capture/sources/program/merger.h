@@ -1,8 +1,10 @@
 // Merges one process's records into the recording.
 #pragma once
 
+#include "capture/sources/program/host_calls.h"
 #include "capture/sources/program/labels.h"
 #include "capture/sources/program/origins.h"
+#include "capture/sources/program/part_filter.h"
 #include "capture/sources/program/stall_counts.h"
 
 namespace wg::capture {
@@ -10,11 +12,12 @@ namespace wg::capture {
 class Merger {
  public:
   // `ordinal` counts the processes from 0.
-  Merger(Recording& recording, const std::string& spool_path, int64_t ordinal)
-      : recording_(recording), spool_(spool_path), ordinal_(ordinal) {}
+  Merger(Recording& recording, const std::string& spool_path, int64_t ordinal);
 
   // Takes a bounded number of the records that are waiting. Returns whether there were any.
   bool advance();
+  // Takes all that waited for the end of the process.
+  void drain();
   // Writes what was held back, and the passes that never finished. Returns whether the process's records are whole.
   bool finish();
 
@@ -54,8 +57,15 @@ class Merger {
   void take(const spool::Stalls& stalls) { stalls_.add(stalls); }
   void take(const spool::Loss& loss);
   void take(const spool::Notice& notice) { recording_.writer.add_notice(notice.text); }
+  void take(const spool::Part& part);
+  void take(const spool::IterationCount& counted) { recording_.parts.take(counted); }
+  // These are the filter's.
+  void take(const spool::Hold& /*hold*/) {}
+  void take(const spool::Surplus& /*surplus*/) {}
+  void take(const spool::Release& /*release*/) {}
 
   Id process();
+  void add_pause_before(const spool::Pass& pass, int64_t queue);
   std::vector<Binding> bindings_of(const spool::Launch& launch);
   Id launch_of(const KnownLaunch& known, Id label_group);
   Id write(const spool::Pass& pass);
@@ -63,7 +73,8 @@ class Merger {
   int64_t correlation_of(int64_t own) const { return own == 0 ? 0 : ordinal_ << 40 | own; }
 
   Recording& recording_;
-  SpoolReader spool_;
+  PartFilter filter_;
+  SpoolReader& spool_ = filter_.spool();
   int64_t ordinal_;
   Id process_ = 0;
   std::unordered_map<spool::Id, Id> devices_;      // Under 0 is the last that the process opened.
@@ -74,6 +85,12 @@ class Merger {
   IdTable<KnownLaunch> launches_;
   Labels labels_{recording_};
   LaunchOrigins origins_{recording_};
+  HostCalls calls_{recording_};
+
+  const int64_t earlier_signals_ = Parts::signal_count();
+  int64_t told_signals_ = 0;
+  std::map<int64_t, int64_t> part_starts_ns_;  // by their first numbers, until those are written
+  std::optional<int64_t> latest_end_ns_;       // of the passes
   StallCounts stalls_;
   bool has_stopped_early_ = false;
 

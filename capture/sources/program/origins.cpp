@@ -36,17 +36,18 @@ void LaunchOrigins::describe(const spool::Origin& origin) {
                            .values = recording_.writer.add_arguments(inputs)});
 }
 
-LaunchOrigins::Context LaunchOrigins::add_to(const Context& outer, spool::Id origin) {
+LaunchOrigins::Context LaunchOrigins::add_to(const Context& outer, spool::Id origin, For use) {
   if (origin == 0) return outer;
   using frameworks::mix;
-  return contexts_.find_or(mix(mix(mix(0, origin), outer.scope), outer.arguments), [&] {
-    const KnownOrigin known = origins_.at(origin);
-    const Id group = group_of(known.scope);
-    return Context{.scope = write_scope(known.scope, outer.scope),
-                   .group = group != 0 ? group : outer.group,
-                   .stack = known.stack,
-                   .arguments = join_arguments(outer.arguments, known.values)};
-  });
+  return contexts_.find_or(mix(mix(mix(mix(0, static_cast<uint64_t>(use)), origin), outer.scope), outer.arguments),
+                           [&] {
+                             const KnownOrigin known = origins_.at(origin);
+                             const Id group = use == For::Pass ? group_of(known.scope) : 0;
+                             return Context{.scope = write_scope(known.scope, outer.scope),
+                                            .group = group != 0 ? group : outer.group,
+                                            .stack = known.stack,
+                                            .arguments = join_arguments(outer.arguments, known.values)};
+                           });
 }
 
 Id LaunchOrigins::write_scope(spool::Id id, Id root) {

@@ -25,7 +25,9 @@ class LaunchOrigins {
   void describe(const spool::Origin& origin);
 
   // `outer` is what a pass has from its labels and its launch. The origin's scopes go inside its scope.
-  Context add_to(const Context& outer, spool::Id origin);
+  // An event gets only a scope and a stack.
+  enum class For { Pass, Event };
+  Context add_to(const Context& outer, spool::Id origin, For use = For::Pass);
 
  private:
   struct KnownScope {

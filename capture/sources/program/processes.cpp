@@ -61,6 +61,7 @@ bool Processes::note_unrecorded() {
 
 bool Processes::finish_merging(Followed& followed) {
   if (followed.process.header().process == 0) lose_spool();
+  followed.merger.drain();
   const int64_t finished_passes = recording_.pass_count();
   are_spools_whole_ &= followed.merger.finish();
   return recording_.pass_count() != finished_passes;

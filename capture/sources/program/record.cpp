@@ -19,6 +19,7 @@ namespace {
 using namespace std::chrono_literals;
 
 std::string why_empty(const Recording& recording, const Processes& processes) {
+  if (std::string reason = recording.parts.why_empty(); !reason.empty() && processes.count() > 0) return reason;
   if (!recording.devices().empty())
     return "the program opened a device but ran no compute kernels on it; drawing is not recorded";
   if (processes.count() > 0) return "the program loaded a GPU API but opened no device";
@@ -35,6 +36,7 @@ void conclude(const ProgramOptions& options, Recording& recording, const Process
   Writer& writer = recording.writer;
   const bool complete = completeness == Completeness::Complete;
   writer.set_info("exit_status", std::to_string(ending.status()));
+  recording.parts.conclude();
   if (recording.pass_count() == 0) {
     writer.add_notice(why_empty(recording, processes));
   } else if (const int64_t examined = recording.snapshots.examined_passes(); examined > 0) {
@@ -73,6 +75,7 @@ RecordedProgram record_program(const ProgramOptions& options, const Progress& pr
   Child child;
   progress("Recording", 0, 0);
 
+  const int64_t origin_ns = spool::now_ns();
   SpoolListener listener({.folder = std::filesystem::absolute(options.capture_path).parent_path(),
                           .snapshots = options.values.keep != Keep::None,
                           .only = options.values.only,
@@ -81,11 +84,12 @@ RecordedProgram record_program(const ProgramOptions& options, const Progress& pr
                           .budget_bytes = options.values.budget_bytes,
                           .code = options.code || options.sample,
                           .counters = options.counters,
-                          .sample = options.sample});
+                          .sample = options.sample,
+                          .part = part_request(options.part, origin_ns)});
   const std::vector<std::string> environment = recording_environment(listener.request());
 
   std::optional<Writer> writer(std::in_place, options.capture_path, options.force);
-  Recording recording(*writer, options.values, spool::now_ns());
+  Recording recording(*writer, options.values, origin_ns, options.part, tell);
   writer->set_info("source", "program");
   writer->set_command("program", options.program);
   writer->set_command("command", options.command);

@@ -1,6 +1,7 @@
 // Runs any program with the recorders loaded into it, and writes what they see into a capture.
 #pragma once
 
+#include "capture/sources/program/part_options.h"
 #include "capture/store/value_options.h"
 #include "engine/base/progress.h"
 
@@ -19,6 +20,7 @@ struct ProgramOptions {
   bool code = false;
   bool counters = false;
   bool sample = false;  // stall samples, which need the code
+  PartOptions part;
 };
 
 struct RecordedProgram {

@@ -19,8 +19,13 @@ uint64_t hash_of(const std::string& key) { return XXH3_64bits(key.data(), key.si
 
 }  // namespace
 
-Recording::Recording(Writer& to, const ValueOptions& options, int64_t origin_ns)
-    : writer(to), snapshots(to, options), origin_ns_(origin_ns), run_(to.add_run(RunKind::Recorded, 0)) {}
+Recording::Recording(Writer& to, const ValueOptions& options, int64_t origin_ns, const PartOptions& part,
+                     const Parts::Tell& tell)
+    : writer(to),
+      snapshots(to, options),
+      parts(to, part, tell),
+      origin_ns_(origin_ns),
+      run_(to.add_run(RunKind::Recorded, 0)) {}
 
 Id Recording::kernel(const spool::Kernel& kernel, const std::vector<const spool::Code*>& code) {
   std::string key;
@@ -77,13 +82,14 @@ Id Recording::add_device(Id process, const spool::Device& device) {
   return writer.add_device({.process = process, .name = device.name, .api = device.api, .driver = device.driver});
 }
 
-Id Recording::add_pass(Pass pass) {
+Id Recording::add_pass(Pass pass, std::optional<Event> call) {
   pass.run = run_;
   pass.step = pass_count_++;
   pass.start_ns -= origin_ns_;
   start_ns_ = std::min(start_ns_.value_or(pass.start_ns), pass.start_ns);
   end_ns_ = std::max(end_ns_, pass.start_ns + pass.duration_ns);
-  return writer.add_pass(pass);
+  if (call) call->start_ns -= origin_ns_;
+  return writer.add_pass(pass, call ? &*call : nullptr);
 }
 
 void Recording::add_label(Label label) {

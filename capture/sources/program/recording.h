@@ -4,6 +4,7 @@
 #include <map>
 
 #include "capture/sources/program/debug_info.h"
+#include "capture/sources/program/parts.h"
 #include "capture/sources/program/snapshots.h"
 
 namespace wg::capture {
@@ -11,10 +12,12 @@ namespace wg::capture {
 class Recording {
  public:
   // Times count from `origin_ns` on the host's clock.
-  Recording(Writer& to, const ValueOptions& options, int64_t origin_ns);
+  Recording(Writer& to, const ValueOptions& options, int64_t origin_ns, const PartOptions& part = {},
+            const Parts::Tell& tell = {});
 
   Writer& writer;
   SnapshotTaker snapshots;
+  Parts parts;
   DebugInfo debug_info;
   int64_t counted_passes = 0;
 
@@ -27,7 +30,7 @@ class Recording {
 
   Id add_device(Id process, const spool::Device& device);
   // These take times on the host's clock.
-  Id add_pass(Pass pass);
+  Id add_pass(Pass pass, std::optional<Event> call = std::nullopt);
   void add_label(Label label);
   void add_event(Event event);
 

@@ -25,7 +25,8 @@ spool::Record decode_record(uint32_t kind, std::string_view bytes) {
 
 }  // namespace
 
-SpoolReader::SpoolReader(const std::string& path) : file_(open(path.c_str(), O_RDWR | O_CLOEXEC)) {
+SpoolReader::SpoolReader(const std::string& path, Role role)
+    : file_(open(path.c_str(), O_RDWR | O_CLOEXEC)), role_(role) {
   if (!file_) throw system_failure("cannot read {}: {}", path, std::generic_category().message(errno));
   const int64_t size = header().identity_bytes;
   if (size > 0 && fill(size)) {
@@ -43,6 +44,10 @@ spool::Header SpoolReader::header() const {
   spool::Header header;
   std::ignore = pread(file_.get(), &header, sizeof header, 0);
   return header;
+}
+
+void SpoolReader::set_signal_count(int64_t count) {
+  std::ignore = pwrite(file_.get(), &count, sizeof count, offsetof(spool::Header, signal_count));
 }
 
 bool SpoolReader::fill(size_t size) {
@@ -65,6 +70,7 @@ std::optional<spool::Record> SpoolReader::next() {
     position_ += static_cast<int64_t>(size);
     if (frame.kind != spool::Frame::kPiece)
       return decode_record(frame.kind, std::string_view(window_).substr(start + sizeof frame, frame.size));
+    has_seen_pieces_ = true;
   }
   return std::nullopt;
 }
@@ -73,12 +79,13 @@ void SpoolReader::report_position() {
   constexpr int64_t kStepBytes = int64_t{8} << 20;
   if (position_ - reported_ < kStepBytes) return;
   reported_ = position_;
-  std::ignore = pwrite(file_.get(), &position_, sizeof position_, offsetof(spool::Header, read_up_to));
+  if (role_ != Role::Trailing)
+    std::ignore = pwrite(file_.get(), &position_, sizeof position_, offsetof(spool::Header, read_up_to));
   // A file system that cannot give the space back keeps it until the end.
   constexpr int64_t kFirstBlock = 4096;
-  if (position_ > spool::kReachBytes + kFirstBlock)
-    fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, kFirstBlock,
-              position_ - spool::kReachBytes - kFirstBlock);
+  const int64_t unneeded = position_ - (has_seen_pieces_ ? spool::kReachBytes : 0);
+  if (role_ != Role::Leading && unneeded > kFirstBlock)
+    fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, kFirstBlock, unneeded - kFirstBlock);
 }
 
 void SpoolReader::read(const spool::Kept::Piece& piece, std::byte* out) const {

@@ -10,7 +10,10 @@ namespace wg::capture {
 
 class SpoolReader {
  public:
-  explicit SpoolReader(const std::string& path);
+  // Of two readers, the leading one tells the writer how far it may go on, and the trailing one gives space back.
+  enum class Role { Only, Leading, Trailing };
+
+  explicit SpoolReader(const std::string& path, Role role = Role::Only);
   SpoolReader(const SpoolReader&) = delete;
   SpoolReader& operator=(const SpoolReader&) = delete;
   // Tells the writer to stop.
@@ -20,6 +23,7 @@ class SpoolReader {
   std::optional<spool::Record> next();
   void read(const spool::Kept::Piece& piece, std::byte* out) const;
   spool::Header header() const;
+  void set_signal_count(int64_t count);
   const spool::Identity& identity() const { return identity_; }
 
  private:
@@ -28,6 +32,8 @@ class SpoolReader {
   void report_position();
 
   Descriptor file_;
+  Role role_;
+  bool has_seen_pieces_ = false;
   spool::Identity identity_;
   int64_t position_ = sizeof(spool::Header);
   int64_t reported_ = 0;

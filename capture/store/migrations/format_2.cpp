@@ -14,10 +14,10 @@ namespace wg::capture {
 namespace {
 
 // The index is left behind, since it refers to the old launches.
-constexpr std::array kUnchangedTables{
-    "notice", "loss",    "node",   "node_tensor", "node_group",   "member",     "term",    "property",
-    "code",   "listing", "buffer", "tensor",      "quantisation", "run",        "counter", "event",
-    "label",  "value",   "change", "fault",       "operand",      "comparison", "chunk",   "value_chunk"};
+constexpr std::array kUnchangedTables{"notice",       "loss",     "node",       "node_tensor", "node_group", "member",
+                                      "term",         "property", "code",       "listing",     "buffer",     "tensor",
+                                      "quantisation", "run",      "counter",    "label",       "value",      "change",
+                                      "fault",        "operand",  "comparison", "chunk",       "value_chunk"};
 // Early captures of format 1 lack these.
 constexpr std::array kLateTables{"variant", "memory_order"};
 
@@ -42,6 +42,7 @@ class Migration {
         "UPDATE kernel SET short_name = l.name FROM (SELECT kernel, name FROM launch GROUP BY kernel) l "
         "WHERE l.kernel = kernel.id AND EXISTS (SELECT 1 FROM run WHERE kind = 'recorded')");
     add_passes();
+    add_events();
     add_snapshots();
     format_1::derive_value_facts(fresh_, progress_);
   }
@@ -188,9 +189,20 @@ class Migration {
          row.step();) {
       report();
       const OldLaunch& moved = by_id(launches_, row.integer(3), "launch");
-      fresh_.write("INSERT OR FAIL INTO pass VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row.integer(0), row.integer(1),
-                   row.integer(2), moved.launch, row.integer(4), row.integer(5), row.integer(6), row.integer(7),
-                   row.integer(8), moved.context);
+      fresh_.write("INSERT OR FAIL INTO pass VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0)", row.integer(0),
+                   row.integer(1), row.integer(2), moved.launch, row.integer(4), row.integer(5), row.integer(6),
+                   row.integer(7), row.integer(8), moved.context);
+    }
+  }
+
+  void add_events() {
+    for (Statement row =
+             old_.query("SELECT id, run, kind, name, queue, start_ns, duration_ns, bytes, correlation FROM event");
+         row.step();) {
+      report();
+      const Id type = shared_.add_type(fresh_, {.kind = row.text(2), .name = row.text(3), .queue = row.integer(4)});
+      fresh_.write("INSERT OR FAIL INTO event VALUES (?, ?, ?, ?, ?, ?, ?)", row.integer(0), row.integer(1), type,
+                   row.integer(5), row.integer(6), row.integer(7), row.integer(8));
     }
   }
 

@@ -115,3 +115,11 @@ CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
 CUresult cuStreamSynchronize(CUstream stream) {
   return TRACED(cuStreamSynchronize, stream)([] { return CUDA_SUCCESS; });
 }
+
+extern "C" CUresult cuProfilerStart() {
+  return traced(CUPTI_DRIVER_TRACE_CBID_cuProfilerStart, "cuProfilerStart", 0, nullptr, [] { return CUDA_SUCCESS; });
+}
+
+extern "C" CUresult cuProfilerStop() {
+  return traced(CUPTI_DRIVER_TRACE_CBID_cuProfilerStop, "cuProfilerStop", 0, nullptr, [] { return CUDA_SUCCESS; });
+}

@@ -114,7 +114,17 @@ CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t size) {
   return cuMemcpyHtoDAsync(to, from, size, nullptr);
 }
 
-CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) { return cuMemcpyDtoHAsync(to, from, size, nullptr); }
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) {
+  return TRACED(cuMemcpyDtoH_v2, to, from, size)([&] {
+    std::memmove(to, host(from), size);
+    const CUpti_ActivityMemcpy5 record{.kind = CUPTI_ACTIVITY_KIND_MEMCPY,
+                                       .copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_DTOH,
+                                       .dstKind = CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE,
+                                       .bytes = size};
+    report_activity(record, nullptr, now_ns());
+    return CUDA_SUCCESS;
+  });
+}
 
 CUresult cuMemsetD8(CUdeviceptr address, unsigned char value, size_t size) {
   current_correlation = next_correlation();

@@ -153,7 +153,8 @@ class PyTorch(RecordingTest):
         events = [each for each in json.loads(trace.read_text())["traceEvents"] if each.get("name") in kernels]
         self.assertEqual(len(events), len(passes))
         for found, event in zip(passes, sorted(events, key=lambda each: each["ts"])):
-            expected = {name: json.dumps(event["args"][name]).replace('"', "") for name in ("Input Dims", "Input type")}
+            names = ["Input Dims", "Input type"] + ["Concrete Inputs"] * ("conv" in found.kernel)
+            expected = {name: json.dumps(event["args"][name]).replace('"', "") for name in names}
             self.assertEqual(dict(self.rows("SELECT name, value FROM arguments WHERE pass_id = ?", found.id)), expected)
 
     def test_a_function_with_its_own_kernels(self) -> None:

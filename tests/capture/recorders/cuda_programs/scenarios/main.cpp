@@ -100,6 +100,7 @@ int main(int /*count*/, char** words) {
   Scenarios scenarios = launch_scenarios();
   scenarios.merge(graph_scenarios());
   scenarios.merge(origin_scenarios());
+  scenarios.merge(part_scenarios());
   scenarios.merge(range_scenarios());
   scenarios.merge(value_scenarios());
   scenarios.at(words[1])();

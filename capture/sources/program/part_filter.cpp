@@ -1,0 +1,162 @@
+#include "capture/sources/program/part_filter.h"
+
+#include <algorithm>
+
+namespace wg::capture {
+namespace {
+
+constexpr int kMostAtOnce = 4096;
+
+}  // namespace
+
+PartFilter::PartFilter(const std::string& spool_path, std::optional<int64_t> last_ns, bool may_hold)
+    : trailing_(spool_path, last_ns || may_hold ? SpoolReader::Role::Trailing : SpoolReader::Role::Only),
+      last_ns_(last_ns) {
+  if (last_ns || may_hold) leading_.emplace(spool_path, SpoolReader::Role::Leading);
+}
+
+bool PartFilter::read_ahead() {
+  if (!leading_ || has_ended_) return false;
+  for (int taken = 0; taken < kMostAtOnce; ++taken, ++lead_) {
+    const std::optional<spool::Record> record = leading_->next();
+    if (!record) return taken > 0;
+    learn(*record);
+  }
+  return true;
+}
+
+void PartFilter::learn(const spool::Record& record) {
+  if (const auto* pass = std::get_if<spool::Pass>(&record); pass != nullptr && last_ns_) expire(*pass);
+  if (const auto* hold = std::get_if<spool::Hold>(&record)) hold_ = hold->begin;
+  if (const auto* surplus = std::get_if<spool::Surplus>(&record)) gaps_.push_back({*surplus});
+  if (std::holds_alternative<spool::Release>(record)) hold_.reset();
+}
+
+// Age counts from the last pass, so that a job which hangs and is killed much later keeps what led to that.
+void PartFilter::expire(const spool::Pass& pass) {
+  constexpr int64_t kMarks = 1024;
+  const int64_t kept_ns = last_ns_.value_or(0);
+  const int64_t end_ns = pass.start_ns + pass.duration_ns;
+  // One that never finished has the time at which it was given up.
+  if (pass.duration_ns == 0 && pass.disturbed) return;
+  if (recent_.empty() || end_ns - recent_.back().time_ns > kept_ns / kMarks) recent_.push_back(latest_);
+  latest_ = {std::max(latest_.next_number, pass.number + 1), std::max(latest_.time_ns, end_ns)};
+  for (; !recent_.empty() && recent_.front().time_ns < latest_.time_ns - kept_ns; recent_.pop_front())
+    first_unexpired_ = recent_.front().next_number;
+  if (has_expired_any()) horizon_ns_ = latest_.time_ns - kept_ns;
+}
+
+std::optional<spool::Record> PartFilter::next() {
+  if (!leading_) return trailing_.next();
+  is_busy_ = false;
+  for (int judged = 0; ready_.empty(); ++judged) {
+    is_busy_ = judged == kMostAtOnce;
+    if (is_busy_) return std::nullopt;
+    if (!waiting_ && lead_ > 0) {
+      waiting_ = trailing_.next();
+      --lead_;
+    }
+    if (!waiting_) return std::nullopt;
+    const Verdict verdict = std::visit([&](auto& record) { return filter(record); }, *waiting_);
+    if (verdict == Verdict::Wait) return std::nullopt;
+    if (verdict == Verdict::Keep) ready_.push_back(std::move(*waiting_));
+    waiting_.reset();
+  }
+  spool::Record record = std::move(ready_.front());
+  ready_.pop_front();
+  return record;
+}
+
+PartFilter::Verdict PartFilter::judge_number(int64_t number) const {
+  const auto holds_it = [&](const Gap& gap) {
+    return number >= gap.surplus.begin.next_number && number < gap.surplus.end.next_number;
+  };
+  if (number < first_unexpired_ || std::ranges::any_of(gaps_, holds_it)) return Verdict::Drop;
+  const bool is_in_doubt = last_ns_ || (hold_ && number >= hold_->next_number);
+  return is_in_doubt && !has_ended_ ? Verdict::Wait : Verdict::Keep;
+}
+
+PartFilter::Verdict PartFilter::judge_time(int64_t start_ns, int64_t end_ns, int64_t correlation, bool is_on_host) {
+  if (end_ns < horizon_ns_) return Verdict::Drop;
+  if (!has_ended_ && (last_ns_ || (hold_ && end_ns >= hold_->time_ns))) return Verdict::Wait;
+  for (Gap& gap : gaps_) {
+    if (correlation >= gap.least_correlation && correlation <= gap.greatest_correlation) return Verdict::Drop;
+    const bool is_known_by_its_call = !is_on_host && correlation != 0 && gap.greatest_correlation != 0;
+    if (is_known_by_its_call || start_ns < gap.surplus.begin.time_ns || end_ns > gap.surplus.end.time_ns) continue;
+    if (is_on_host && correlation != 0) {
+      gap.least_correlation = std::min(gap.least_correlation, correlation);
+      gap.greatest_correlation = std::max(gap.greatest_correlation, correlation);
+    }
+    return Verdict::Drop;
+  }
+  return Verdict::Keep;
+}
+
+int64_t PartFilter::renumbered(int64_t number) const {
+  int64_t kept_before = std::max<int64_t>(number - first_unexpired_, 0);
+  for (const Gap& gap : gaps_) {
+    const int64_t begin = std::max(gap.surplus.begin.next_number, first_unexpired_);
+    kept_before -= std::max<int64_t>(std::min(number, gap.surplus.end.next_number) - begin, 0);
+  }
+  return kept_before + 1;
+}
+
+// Whatever has a `number` is about that pass, and an `after_number` belongs with the next one. All else describes
+// things, and is kept.
+template <typename Record>
+PartFilter::Verdict PartFilter::filter(Record& record) {
+  if constexpr (requires { record.number; }) {
+    Verdict verdict = record.number > 0 ? judge_number(record.number) : Verdict::Keep;
+    if constexpr (std::is_same_v<Record, spool::Pass>) {
+      if (record.number <= 0)
+        verdict = judge_time(record.start_ns, record.start_ns + record.duration_ns, record.correlation, false);
+    } else if (record.number <= 0 && last_ns_ && !has_ended_) {
+      verdict = Verdict::Drop;
+    }
+    if (verdict != Verdict::Keep) return verdict;
+    if (record.number > 0) record.number = renumbered(record.number);
+  }
+  if constexpr (requires { record.after_number; }) {
+    if (const Verdict verdict = judge_number(record.after_number + 1); verdict != Verdict::Keep) return verdict;
+    record.after_number = renumbered(record.after_number + 1) - 1;
+  }
+  if constexpr (requires { record.launch; }) bring_back(record.launch);
+  return Verdict::Keep;
+}
+
+PartFilter::Verdict PartFilter::filter(spool::Submitted& batch) {
+  if (judge_number(batch.first_number + std::ssize(batch.launches) - 1) == Verdict::Wait) return Verdict::Wait;
+  std::vector<spool::Id> kept;
+  for (int64_t number = batch.first_number; const spool::Id launch : batch.launches) {
+    const Verdict verdict = judge_number(number++);
+    if (verdict == Verdict::Wait) return verdict;
+    if (verdict == Verdict::Keep) kept.push_back(launch);
+  }
+  for (const spool::Id launch : kept) bring_back(launch);
+  batch.first_number = renumbered(batch.first_number);
+  batch.launches = std::move(kept);
+  return Verdict::Keep;
+}
+
+PartFilter::Verdict PartFilter::filter(spool::Event& event) {
+  const bool is_on_host = event.kind != "copy" && event.kind != "fill";
+  return judge_time(event.start_ns, event.start_ns + event.duration_ns, event.correlation, is_on_host);
+}
+
+PartFilter::Verdict PartFilter::filter(spool::Part& part) {
+  if (judge_number(part.begin.next_number) == Verdict::Wait) return Verdict::Wait;
+  part.begin.next_number = renumbered(part.begin.next_number);
+  return Verdict::Keep;
+}
+
+PartFilter::Verdict PartFilter::filter(spool::Launch& launch) {
+  if (!last_ns_) return Verdict::Keep;
+  parked_.park(launch);
+  return Verdict::Drop;
+}
+
+void PartFilter::bring_back(spool::Id launch) {
+  if (std::optional<spool::Launch> parked = parked_.take(launch)) ready_.emplace_back(std::move(*parked));
+}
+
+}  // namespace wg::capture

@@ -1,0 +1,120 @@
+#include "capture/sources/program/parts.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <atomic>
+
+#include "engine/base/text.h"
+
+namespace wg::capture {
+namespace {
+
+using Kind = spool::PartRequest::Kind;
+
+std::atomic<int64_t> signals = 0;
+
+std::string seconds(int64_t time_ns) { return fmt::format("{:g} s", static_cast<double>(time_ns) / 1e9); }
+
+std::string describe_iterations(int64_t first, int64_t last) {
+  if (last == INT64_MAX) return fmt::format("the iterations from {} on", first);
+  return first == last ? fmt::format("iteration {}", first) : fmt::format("iterations {} to {}", first, last);
+}
+
+std::string describe(const spool::PartRequest& part) {
+  switch (part.kind) {
+    case Kind::Iterations: return describe_iterations(part.first, part.last);
+    case Kind::Time:
+      return fmt::format("the time from {} {}", seconds(part.first),
+                         part.last == INT64_MAX ? "on" : "to " + seconds(part.last));
+    case Kind::Range: return fmt::format("the ranges named '{}'", part.range);
+    case Kind::ProfilerApi: return "the time between cudaProfilerStart and cudaProfilerStop";
+    case Kind::Signal: return counted(part.last, "iteration", "iterations") + " after each signal";
+    case Kind::Whole: break;
+  }
+  return {};
+}
+
+}  // namespace
+
+Parts::Parts(Writer& writer, PartOptions options, Tell tell)
+    : writer_(writer), options_(std::move(options)), tell_(std::move(tell)) {
+  const spool::PartRequest& request = options_.request;
+  if (request.kind != Kind::Whole) writer_.set_info("part", describe(request));
+  if (request.kind != Kind::Signal) return;
+  struct sigaction action {};
+  action.sa_handler = [](int) { ++signals; };
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGUSR1, &action, &old_action_);
+  tell_(fmt::format("`kill -USR1 {}` records the next {}", getpid(), counted(request.last, "iteration", "iterations")));
+}
+
+Parts::~Parts() {
+  // A late signal must not end the writing of the capture.
+  if (options_.request.kind == Kind::Signal && old_action_.sa_handler != SIG_DFL)
+    sigaction(SIGUSR1, &old_action_, nullptr);
+}
+
+int64_t Parts::signal_count() { return signals; }
+
+void Parts::take(const spool::Part& part) {
+  has_begun_ = true;
+  if (first_iteration_ == 0 && part.first_iteration != 0) {
+    first_iteration_ = part.first_iteration;
+    if (!options_.last_ns) writer_.set_info("first_iteration", std::to_string(first_iteration_));
+  }
+  if (part.last_iteration == 0 || !taken_iterations_.emplace(part.first_iteration, part.last_iteration).second) return;
+  if (options_.request.kind != Kind::Signal) return;
+  const std::string text = "a signal took " + describe_iterations(part.first_iteration, part.last_iteration);
+  writer_.add_notice(text);
+  tell_(text);
+}
+
+void Parts::take(const spool::IterationCount& counted) { iteration_count_ = std::max(iteration_count_, counted.count); }
+
+void Parts::note_end(bool has_expired_passes, bool was_holding) {
+  has_expired_passes_ |= has_expired_passes;
+  was_holding_ |= was_holding;
+}
+
+std::string Parts::why_empty() const {
+  const spool::PartRequest& request = options_.request;
+  if (request.kind == Kind::Whole) return {};
+  if (has_begun_) return "no compute kernels were launched in " + describe(request);
+  switch (request.kind) {
+    case Kind::Iterations:
+      return fmt::format("the program never reached iteration {}{}", request.first,
+                         iteration_count_ > 0 ? fmt::format(": it ended in iteration {}", iteration_count_) : "");
+    case Kind::Time: return "the program launched no compute kernels in " + describe(request);
+    case Kind::Range: return fmt::format("the program opened no range or label named '{}'", request.range);
+    case Kind::ProfilerApi: return "the program never called cudaProfilerStart";
+    default: return "no iteration began after a signal";
+  }
+}
+
+void Parts::conclude() {
+  std::string part = describe(options_.request);
+  if (has_expired_passes_) {
+    const std::string last = "the last " + seconds(options_.last_ns.value_or(0));
+    part = part.empty() ? last : last + " of " + part;
+    writer_.set_info("part", part);
+  } else if (first_iteration_ != 0) {
+    writer_.set_info("first_iteration", std::to_string(first_iteration_));
+  }
+  if (!part.empty()) writer_.add_notice("this is a partial recording, of " + part);
+  if (was_holding_) {
+    writer_.add_notice(
+        "a process ended abruptly before its iterations could be told apart, so all that might have been in them is "
+        "kept");
+  }
+}
+
+spool::PartRequest part_request(const PartOptions& options, int64_t origin_ns) {
+  spool::PartRequest request = options.request;
+  if (request.kind != Kind::Time) return request;
+  request.first += origin_ns;
+  if (request.last != INT64_MAX) request.last += origin_ns;
+  return request;
+}
+
+}  // namespace wg::capture
