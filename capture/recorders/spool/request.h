@@ -24,6 +24,8 @@ struct Request {
   uint64_t secret = 0;       // which only the program's processes know
   uint32_t user = 0;         // who records
   bool snapshots = false;
+  bool keeps_bytes = false;       // and not only statistics
+  bool stops_on_fault = false;    // so the bytes of a faulty pass are wanted
   std::vector<std::string> only;  // globs
   int64_t first_pass = 1;
   int64_t last_pass = INT64_MAX;
@@ -35,7 +37,7 @@ struct Request {
 
   static auto fields(auto& r) {
     return std::tie(r.folder, r.id, r.secret, r.user, r.snapshots, r.only, r.first_pass, r.last_pass, r.budget_bytes,
-                    r.part, r.code, r.counters, r.sample);
+                    r.part, r.code, r.counters, r.sample, r.keeps_bytes, r.stops_on_fault);
   }
 
   bool chooses_number(int64_t number) const { return number >= first_pass && number <= last_pass; }

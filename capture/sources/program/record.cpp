@@ -78,6 +78,7 @@ RecordedProgram record_program(const ProgramOptions& options, const Progress& pr
   const int64_t origin_ns = spool::now_ns();
   SpoolListener listener({.folder = std::filesystem::absolute(options.capture_path).parent_path(),
                           .snapshots = options.values.keep != Keep::None,
+                          .keeps_bytes = options.values.keep == Keep::All,
                           .only = options.values.only,
                           .first_pass = options.first_pass,
                           .last_pass = options.last_pass,
