@@ -13,6 +13,7 @@ struct ValueOptions {
   Keep keep = Keep::All;
   int64_t budget_bytes = int64_t{2} << 30;
   std::vector<std::string> only;  // globs of node, module, kernel, label and tensor names
+  bool stops_on_fault = false;
 };
 
 }  // namespace wg::capture

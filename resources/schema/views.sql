@@ -83,8 +83,18 @@ CREATE VIEW bindings AS
 CREATE VIEW snapshots AS
   SELECT s.pass AS pass_id, s.slot, CASE s.moment WHEN 0 THEN 'before' ELSE 'after' END AS moment,
          v.dtype, v.shape, v.strides, v.min, v.max, v.mean, v.nan_count, v.inf_count, v.zero_count, v.hash, v.has_bytes,
-         v.is_guess AS dtype_is_guess
+         v.is_guess AS dtype_is_guess, (SELECT rms FROM value_rms WHERE value = v.id) AS rms
   FROM snapshot s JOIN value v ON v.id = s.value;
+CREATE VIEW tensor_views AS
+  SELECT s.pass AS pass_id, s.slot, u.dtype, u.shape, u.strides,
+         CASE u.type_source WHEN 2 THEN 'stated' WHEN 1 THEN 'inferred' ELSE 'guessed' END AS dtype_source,
+         CASE u.extent_source WHEN 2 THEN 'stated' WHEN 1 THEN 'inferred' ELSE 'guessed' END AS extent_source
+  FROM inspected_slot s JOIN slot_use u ON u.id = s.slot_use WHERE u.dtype != '';
+CREATE VIEW transfers AS
+  SELECT id, nullif(after_pass, 0) AS after_pass_id, CASE is_fill WHEN 0 THEN 'copy' ELSE 'fill' END AS kind,
+         nullif(to_buffer, 0) AS to_buffer_id, to_start AS to_offset,
+         nullif(from_buffer, 0) AS from_buffer_id, from_start AS from_offset, size
+  FROM transfer;
 CREATE VIEW changes AS SELECT pass AS pass_id, slot, start AS "offset", size FROM change;
 
 CREATE VIEW faults AS

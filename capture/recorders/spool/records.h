@@ -215,8 +215,8 @@ struct Notice {
   static auto fields(auto& r) { return std::tie(r.text); }
 };
 
-using Record =
-    std::variant<Device, Lane, Buffer, Code, Kernel, Launch, Scope, Pass, Submitted, Event, Values, Loss, Notice,
-                 Counted, OriginScope, CallStack, Origin, Stalls, Part, IterationCount, Hold, Surplus, Release>;
+using Record = std::variant<Device, Lane, Buffer, Code, Kernel, Launch, Scope, Pass, Submitted, Event, Values, Loss,
+                            Notice, Counted, OriginScope, CallStack, Origin, Stalls, Part, IterationCount, Hold,
+                            Surplus, Release, Transfer>;
 
 }  // namespace wg::spool

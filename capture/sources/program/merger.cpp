@@ -14,6 +14,8 @@ namespace {
 
 constexpr size_t kMostHeldBack = 65536;
 
+bool has_bytes(const spool::SlotValues& slot) { return !slot.before.pieces.empty() || !slot.after.pieces.empty(); }
+
 }  // namespace
 
 Merger::Merger(Recording& recording, const std::string& spool_path, int64_t ordinal)
@@ -36,8 +38,9 @@ bool Merger::advance() {
       recording_.writer.add_loss(
           {"malformed", 1, "records of a recorder referred to something that it never described"});
     }
-    // Snapshots take long, and other processes may be waiting.
-    if (std::holds_alternative<spool::Values>(*record)) break;
+    // Bytes take long, and other processes may be waiting.
+    const auto* values = std::get_if<spool::Values>(&*record);
+    if (values != nullptr && std::ranges::any_of(values->slots, has_bytes)) break;
   }
   return true;
 }
@@ -138,14 +141,35 @@ void Merger::add_pause_before(const spool::Pass& pass, int64_t queue) {
   latest_end_ns_ = std::max(latest_end_ns_.value_or(INT64_MIN), pass.start_ns + pass.duration_ns);
 }
 
-void Merger::take(const spool::Values& values) {
-  const KnownLaunch& launch = launches_.at(values.launch);
-  const KnownKernel& kernel = kernels_.at(launch.kernel);
+const InspectedLaunch& Merger::inspected(spool::Id launch) {
+  constexpr size_t kMostRemembered = 8192;
+  if (const auto known = inspected_.find(launch); known != inspected_.end()) return known->second;
+  if (inspected_.size() >= kMostRemembered) inspected_.clear();
+  const KnownLaunch known = launches_.at(launch);
+  const KnownKernel& kernel = kernels_.at(known.kernel);
   const Writer& writer = recording_.writer;
-  values_[values.number] =
-      recording_.snapshots.take(spool_, values,
-                                {kernel.id, launch.grid, kernel.workgroup, writer.argument_bytes(launch.arguments),
-                                 writer.bindings(launch.bindings)});
+  return inspected_[launch] = {kernel.id, known.grid, kernel.workgroup, writer.argument_bytes(known.arguments),
+                               writer.bindings(known.bindings)};
+}
+
+void Merger::take(const spool::Values& values) {
+  values_[values.number] = recording_.snapshots.take(spool_, values, inspected(values.launch));
+}
+
+void Merger::take(const spool::Transfer& transfer) {
+  const auto buffer = [&](spool::Id id) { return id == 0 ? 0 : buffers_.at(id); };
+  transfers_.emplace(transfer.after_number,
+                     Transfer{0, transfer.is_fill, buffer(transfer.to_buffer), transfer.to_offset,
+                              buffer(transfer.from_buffer), transfer.from_offset, transfer.size});
+  if (transfer.after_number < next_number_) write_transfers_before(transfer.after_number + 1);
+}
+
+void Merger::write_transfers_before(int64_t number) {
+  while (!transfers_.empty() && transfers_.begin()->first < number) {
+    Transfer transfer = transfers_.extract(transfers_.begin()).mapped();
+    transfer.after_pass = last_pass_;
+    FactWriter::add_transfer(recording_.writer.next_record(), transfer);
+  }
 }
 
 std::vector<Binding> Merger::bindings_of(const spool::Launch& launch) {
@@ -174,6 +198,7 @@ Id Merger::write(const spool::Pass& pass) {
   const int64_t queue = queues_.at(pass.lane);
   KnownLaunch known = launches_.at(pass.launch);
   add_pause_before(pass, queue);
+  write_transfers_before(pass.number);
   const Labels::Innermost label = labels_.enter(queue, pass);
   const LaunchOrigins::Context context =
       origins_.add_to({.scope = label.scope, .group = label.group, .arguments = known.arguments}, pass.origin);
@@ -189,6 +214,7 @@ Id Merger::write(const spool::Pass& pass) {
                                      .arguments = known.arguments,
                                      .bindings = known.bindings},
                                     calls_.take_launch(correlation_of(pass.correlation)));
+  last_pass_ = id;
   if (auto values = values_.extract(pass.number)) recording_.snapshots.write(id, std::move(values.mapped()));
   if (const auto counted = counted_.extract(pass.number)) {
     ++recording_.counted_passes;
@@ -227,6 +253,7 @@ bool Merger::finish() {
                            "the first is {}",
                            first)});
   }
+  write_transfers_before(INT64_MAX);
   labels_.close_all();
   calls_.finish();
   recording_.parts.note_end(filter_.has_expired_any(), filter_.is_holding());

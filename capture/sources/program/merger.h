@@ -53,6 +53,7 @@ class Merger {
   void take(const spool::Submitted& submitted);
   void take(const spool::Event& event);
   void take(const spool::Values& values);
+  void take(const spool::Transfer& transfer);
   void take(const spool::Counted& counted) { counted_[counted.number] = counted.counters; }
   void take(const spool::Stalls& stalls) { stalls_.add(stalls); }
   void take(const spool::Loss& loss);
@@ -68,6 +69,8 @@ class Merger {
   void add_pause_before(const spool::Pass& pass, int64_t queue);
   std::vector<Binding> bindings_of(const spool::Launch& launch);
   Id launch_of(const KnownLaunch& known, Id label_group);
+  const InspectedLaunch& inspected(spool::Id launch);
+  void write_transfers_before(int64_t number);
   Id write(const spool::Pass& pass);
   // Correlations of different processes must not meet.
   int64_t correlation_of(int64_t own) const { return own == 0 ? 0 : ordinal_ << 40 | own; }
@@ -100,6 +103,9 @@ class Merger {
   std::map<int64_t, spool::Submitted> submitted_;  // by last number
   std::map<int64_t, PassFacts> values_;            // by number, as is the next
   std::map<int64_t, std::vector<spool::Counted::Counter>> counted_;
+  std::multimap<int64_t, Transfer> transfers_;  // by the number of the pass before
+  Id last_pass_ = 0;
+  std::unordered_map<spool::Id, InspectedLaunch> inspected_;  // the recent ones
 };
 
 }  // namespace wg::capture

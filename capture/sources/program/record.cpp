@@ -79,6 +79,7 @@ RecordedProgram record_program(const ProgramOptions& options, const Progress& pr
   SpoolListener listener({.folder = std::filesystem::absolute(options.capture_path).parent_path(),
                           .snapshots = options.values.keep != Keep::None,
                           .keeps_bytes = options.values.keep == Keep::All,
+                          .stops_on_fault = options.values.stops_on_fault,
                           .only = options.values.only,
                           .first_pass = options.first_pass,
                           .last_pass = options.last_pass,
