@@ -47,7 +47,7 @@ wg_library(capture/export PRIVATE wg_analysis nlohmann_json::nlohmann_json)
 
 wg_library(capture/sources/flags PUBLIC wg_base)
 wg_library(capture/sources/model PUBLIC wg_store wg_onnx wg_check)
-wg_library(capture/sources/program PUBLIC wg_store wg_spool PRIVATE wg_model wg_analysis PkgConfig::xxhash)
+wg_library(capture/sources/program PUBLIC wg_store wg_spool PRIVATE wg_cubin wg_model wg_analysis PkgConfig::xxhash)
 wg_library(capture/sources/replay PUBLIC wg_code wg_gpu PRIVATE wg_analysis)
 wg_library(capture/sources/import PRIVATE wg_analysis nlohmann_json::nlohmann_json)
 # Kernels' names are shortened as the CUDA recorder shortens them.

@@ -6,7 +6,7 @@
 #include "app/cli/command.h"
 #include "app/cli/describe.h"
 #include "capture/analysis/time/totals.h"
-#include "capture/code/stages.h"
+#include "capture/code/editing.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 #include "engine/base/utf8.h"
@@ -72,7 +72,7 @@ std::vector<std::string> stage_names(const CodeUnit& unit, std::optional<bool> h
 
 bool saves_as(const Options& options, std::string_view ending) { return lower_case(options.output).ends_with(ending); }
 
-std::string choose_stage(const Options& options, const CodeUnit& unit) {
+std::string choose_stage(const Options& options, const CodeUnit& unit, const Progress& progress) {
   const std::string_view implied = !options.side.empty() ? "cuda" : options.needs ? "ptx" : "";
   if (!options.side.empty() && options.needs)
     throw bad_input("--side is for CUDA source and --needs for PTX; give one");
@@ -83,12 +83,18 @@ std::string choose_stage(const Options& options, const CodeUnit& unit) {
   if (saves_as(options, ".spv")) return "spirv";
   if (saves_as(options, ".ptx")) return "ptx";
   if (saves_as(options, ".cubin")) return "cubin";
+  if (const auto editable = stage_for_file(unit, options.target.empty() ? options.output : "", progress)) {
+    if (!editable->why.empty()) print_note(fmt::format("{} is decompiled, since {}", options.output, editable->why));
+    return editable->stage;
+  }
   // With a target, the machine code is meant; with --mix, the first stage that has instructions.
   for (const Stage& stage : stages_in(unit)) {
     const bool is_machine_code = stage.name == "amd" || stage.name == "sass";
     const bool is_counted = options.mix && options.target.empty() && (stage.name == "spirv" || stage.name == "ptx");
     if (is_counted || (is_machine_code && (options.mix || !options.target.empty()))) return stage.name;
   }
+  // Samples can be shown beside the source, or else beside the instructions.
+  if (unit.stalls && unit.source_path.empty() && options.output.empty() && find_tool("nvdisasm")) return "sass";
   return unit.held.front().stage;
 }
 
@@ -182,7 +188,7 @@ int show_code(const Options& options, const Context& context) {
     list_stages(subject.unit, context);
     return 0;
   }
-  const StageResult result = make_stage(subject.unit, choose_stage(options, subject.unit),
+  const StageResult result = make_stage(subject.unit, choose_stage(options, subject.unit, context.progress),
                                         options.side.empty() ? options.target : "", context.progress);
   const Listing& listing = result.listing;
   if (!context.json) print_diagnostics(options, subject, result);
@@ -195,6 +201,7 @@ int show_code(const Options& options, const Context& context) {
   if (!options.side.empty())
     notes = note_side(subject.unit, listing.text, options.side, options.target, context.progress);
   if (listing.stage == "ptx") notes = note_ptx_needs(listing.text, options.needs);
+  if (subject.unit.stalls) add_stalls(notes, *subject.unit.stalls, result, options.output.empty());
   const std::string& text = notes.text.empty() ? listing.text : notes.text;
   const bool is_raw = options.raw || listing.opaque || saves_as(options, ".spv");
   if (!options.output.empty()) write_file(options.output, as_bytes(is_raw ? result.code.content : text));
@@ -214,7 +221,7 @@ void add_code_command(Commands& commands) {
   const auto options = std::make_shared<Options>();
   Command& command = commands.add("code", "Show a kernel at any compiler stage");
   command.required("FILE", options->path,
-                   "A capture, or a .comp, .glsl, .hlsl, .spv, .dxil, .cu, .cuh, .ptx or .cubin file");
+                   "A capture, or a .comp, .glsl, .hlsl, .wgsl, .spv, .dxil, .cu, .cuh, .ptx or .cubin file");
   command.option("--pass", options->pass, "A pass of any run of the capture");
   command.option("--kernel", options->kernel, "One kernel or entry point of a kernel file");
   command.option("-D,--define", options->flags.defines, "NAME or NAME=VALUE: a macro for a source file");
@@ -228,7 +235,7 @@ void add_code_command(Commands& commands) {
   command.flag("--needs", options->needs, "Show the version and GPU that each PTX instruction needs");
   command.choice("--side", options->side, {"host", "device", "cpp"},
                  "Mark the lines of CUDA source that this compiler pass leaves out");
-  command.option("-o,--output", options->output, "Write the code to a file");
+  command.option("-o,--output", options->output, "Write the code to a file, in the language that its name ends in");
   command.flag("--raw", options->raw, "With -o, write SPIR-V as a binary, as for a name that ends in .spv");
   command.action([options](const Context& context) { return show_code(*options, context); });
 }

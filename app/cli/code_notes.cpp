@@ -3,6 +3,7 @@
 #include <map>
 
 #include "capture/code/conditions.h"
+#include "capture/code/stall_profile.h"
 #include "engine/base/error.h"
 #include "engine/base/scan.h"
 #include "engine/base/text.h"
@@ -56,7 +57,62 @@ std::string with_needs(std::string_view ptx, const PtxNeeds& needs) {
   return text;
 }
 
+Json json_of(const StallSum& sum) {
+  std::vector<std::pair<std::string, Json>> reasons;
+  for (const auto& [reason, count] : sum.ranked_reasons()) reasons.emplace_back(reason, count);
+  return Json::object({{"samples", sum.samples}, {"reasons", Json::object(reasons)}});
+}
+
+Json json_of(const StallProfile& profile, const std::map<int, StallSum>& by_line) {
+  std::vector<Json> lines;
+  for (const StallProfile::Line& at : profile.lines)
+    lines.push_back(json_of(at.sum).with({{"file", at.file}, {"line", at.line}, {"text", at.text}}));
+  std::vector<Json> instructions;
+  for (const auto& [offset, at] : profile.instructions) {
+    instructions.push_back(json_of(at.sum).with({{"offset", offset},
+                                                 {"file", at.line > 0 ? Json(at.file) : Json()},
+                                                 {"line", at.line > 0 ? Json(at.line) : Json()}}));
+  }
+  std::vector<Json> listed;
+  for (const auto& [line, sum] : by_line) listed.push_back(json_of(sum).with({{"line", line}}));
+  return json_of(profile.total)
+      .with({{"lines", Json::array(lines)},
+             {"instructions", Json::array(instructions)},
+             {"listing", Json::array(listed)}});
+}
+
+std::string summarise(const StallProfile& profile) {
+  constexpr size_t kMostShown = 5;
+  std::string text = counted(profile.total.samples, "stall sample", "stall samples") + ", of every pass of this code";
+  const auto reasons = profile.total.ranked_reasons();
+  for (const auto& [reason, count] : std::span(reasons).first(std::min(reasons.size(), kMostShown)))
+    text += fmt::format("\n  {:>6}  {:<18}  {}", profile.share_of(count), reason, meaning_of_stall(reason));
+  text += profile.lines.empty() ? "\nit has no line information; nvcc adds that with -lineinfo" : "\nby line";
+  for (const StallProfile::Line& at : std::span(profile.lines).first(std::min(profile.lines.size(), kMostShown))) {
+    text += fmt::format("\n  {:>6}  {}:{} ({})  {}", profile.share_of(at.sum.samples),
+                        at.file.substr(at.file.rfind('/') + 1), at.line, StallProfile::describe_reasons(at.sum, 1),
+                        at.text);
+  }
+  return text;
+}
+
 }  // namespace
+
+void add_stalls(CodeNotes& notes, const StallProfile& profile, const StageResult& stage, bool marks_lines) {
+  const std::map<int, StallSum> by_line = stalls_by_line(profile, stage);
+  notes.json.emplace_back("stalls", json_of(profile, by_line));
+  notes.remarks.push_back(summarise(profile));
+  if (!marks_lines || by_line.empty()) return;
+  std::string marked;
+  std::string_view rest = notes.text.empty() ? stage.listing.text : notes.text;
+  for (int number = 1; !rest.empty(); ++number) {
+    const auto sum = by_line.find(number);
+    const bool has_samples = sum != by_line.end();
+    marked += fmt::format("{:>6} {:<18} | {}\n", has_samples ? profile.share_of(sum->second.samples) : "",
+                          has_samples ? sum->second.ranked_reasons().front().first : "", scan::next_line(rest));
+  }
+  notes.text = std::move(marked);
+}
 
 CodeNotes note_ptx_needs(std::string_view ptx, bool marks_lines) {
   const PtxNeeds needs = ptx_needs(ptx);

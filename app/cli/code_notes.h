@@ -1,4 +1,4 @@
-// What `warpglass code` adds to a listing: the needs of PTX, and the lines that a compiler pass leaves out.
+// What `warpglass code` adds to a listing: the needs of PTX, the lines that a compiler pass leaves out, and stalls.
 #pragma once
 
 #include "app/cli/output.h"
@@ -15,5 +15,8 @@ struct CodeNotes {
 CodeNotes note_ptx_needs(std::string_view ptx, bool marks_lines);
 CodeNotes note_side(const capture::CodeUnit& unit, std::string_view source, const std::string& side,
                     const std::string& target, const Progress& progress);
+// With `marks_lines`, each line starts with its share of the samples and their commonest reason.
+void add_stalls(CodeNotes& notes, const capture::StallProfile& profile, const capture::StageResult& stage,
+                bool marks_lines);
 
 }  // namespace wg::cli

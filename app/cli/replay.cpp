@@ -92,7 +92,37 @@ Json to_json(const Scene& scene, const Replay::Version& version) {
                        {"runs", version.times_ns.size()},
                        {"grid", cli::to_json(version.grid)},
                        {"workgroup", cli::to_json(version.workgroup)},
-                       {"outputs", Json::array(outputs)}});
+                       {"outputs", Json::array(outputs)},
+                       {"printed", version.outcome.printed}});
+}
+
+Json to_json(const std::vector<Fault>& faults, Severity severity) {
+  std::vector<Json> list;
+  for (const Fault& fault : faults) {
+    if (fault.severity != severity) continue;
+    list.push_back(Json::object({{"kind", fault.kind},
+                                 {"slot", fault.slot},
+                                 {"tensor", fault.tensor},
+                                 {"index", fault.index ? Json::array(*fault.index) : Json()},
+                                 {"count", fault.count},
+                                 {"detail", fault.detail},
+                                 {"advice", fault.advice}}));
+  }
+  return Json::array(list);
+}
+
+Json expectations_json(const Replay& replay) {
+  std::vector<Json> list;
+  for (size_t index = 0; index < replay.against_expectations.size(); ++index) {
+    const SlotVerdict& verdict = replay.against_expectations[index];
+    list.push_back(Json::object({{"file", replay.expectations[index].path},
+                                 {"slot", replay.scene.slots[verdict.slot].binding.slot},
+                                 {"met", verdict.is_within_tolerance()},
+                                 {"differing", verdict.differing.count},
+                                 {"error", error_json(verdict.error)},
+                                 {"tolerance", verdict.tolerance}}));
+  }
+  return Json::array(list);
 }
 
 void print_json(const Replay& replay, const std::vector<Fault>& faults) {
@@ -103,17 +133,6 @@ void print_json(const Replay& replay, const std::vector<Fault>& faults) {
                                         {"severity", one.is_error ? "error" : "warning"},
                                         {"message", one.message}}));
   }
-  std::vector<Json> lists[2];
-  for (const Fault& fault : faults) {
-    lists[fault.severity == Severity::Fault ? 0 : 1].push_back(
-        Json::object({{"kind", fault.kind},
-                      {"slot", fault.slot},
-                      {"tensor", fault.tensor},
-                      {"index", fault.index ? Json::array(*fault.index) : Json()},
-                      {"count", fault.count},
-                      {"detail", fault.detail},
-                      {"advice", fault.advice}}));
-  }
   Json::object({{"pass", replay.scene.pass.id},
                 {"name", replay.scene.launch.name},
                 {"device", replay.device.name},
@@ -122,13 +141,20 @@ void print_json(const Replay& replay, const std::vector<Fault>& faults) {
                 {"original", replay.compiles ? to_json(replay.scene, replay.original) : Json()},
                 {"edited", replay.compiles && replay.edited ? to_json(replay.scene, *replay.edited) : Json()},
                 {"summary", Json::array(replay.compiles ? summarise(replay) : std::vector<std::string>())},
-                {"faults", Json::array(lists[0])},
-                {"warnings", Json::array(lists[1])},
+                {"faults", to_json(faults, Severity::Fault)},
+                {"warnings", to_json(faults, Severity::Warning)},
+                {"differences", to_json(faults, Severity::Note)},
+                {"expected", expectations_json(replay)},
                 {"notices", Json::array(replay.notices)}})
       .print();
 }
 
 void print_text(const Replay& replay, const std::vector<Fault>& faults) {
+  if (const std::string& printed = (replay.edited ? *replay.edited : replay.original).outcome.printed;
+      !printed.empty()) {
+    print_lines(printed);
+    print_line();
+  }
   print_line(fmt::format("pass {} · {} · {}", replay.scene.pass.id, replay.scene.launch.name, replay.device.name));
   print_line();
   Table table({"Kernel", ">Median", ">Spread", ">Runs", ">Grid", ">Workgroup"});
@@ -143,7 +169,9 @@ void print_text(const Replay& replay, const std::vector<Fault>& faults) {
   print_line();
   for (const std::string& sentence : summarise(replay)) print_line(sentence);
   for (const Fault& fault : faults) {
-    print_line(fmt::format("{} ({}) in {}{}: {}", name_of(fault.severity), fault.kind, fault.tensor,
+    const std::string title =
+        fault.severity == Severity::Note ? fault.kind : fmt::format("{} ({})", name_of(fault.severity), fault.kind);
+    print_line(fmt::format("{} in {}{}: {}", title, fault.tensor,
                            fault.index ? fmt::format(" at [{}]", fmt::join(*fault.index, ", ")) : "", fault.detail));
     if (!fault.advice.empty()) print_line("  " + fault.advice);
   }
@@ -155,6 +183,8 @@ int run_replay(const Flags& flags, const Context& context) {
   if (flags.timeout_seconds < 1)
     throw bad_input("--timeout takes a number of seconds from 1, not {}", flags.timeout_seconds);
   ReplayOptions options = flags.options;
+  if (const int64_t bytes = options.shared_bytes.value_or(0); bytes < 0 || bytes > INT32_MAX)
+    throw bad_input("--shared takes a number of bytes, not {}", bytes);
   options.pass = *flags.pass;
   options.grid = parse_extent("--grid", flags.grid);
   options.block = parse_extent("--block", flags.block);
@@ -165,7 +195,8 @@ int run_replay(const Flags& flags, const Context& context) {
   }
 
   const Replay replay = replay_watched(reader, options, flags.timeout_seconds, context.progress);
-  const std::vector<Fault> faults = replay.compiles ? faults_of(replay) : std::vector<Fault>();
+  std::vector<Fault> faults = replay.compiles ? faults_of(replay) : std::vector<Fault>();
+  std::ranges::move(differences_of(replay), std::back_inserter(faults));
   for (const std::string& notice : replay.notices) print_note(notice);
   for (const Diagnostic& one : replay.diagnostics) {
     print_note(fmt::format("{}{}: {}: {}", options.source, one.line > 0 ? fmt::format(":{}", one.line) : "",
@@ -191,16 +222,21 @@ void add_replay_command(Commands& commands) {
   command.required("FILE", flags->path, "The capture");
   command.option("--pass", flags->pass, "A pass of any run");
   command.option("--source", flags->options.source,
-                 "The edited kernel: .comp, .hlsl or .spv for Vulkan; .cu, .ptx or .cubin for CUDA");
+                 "The edited kernel: .comp, .hlsl, .wgsl or .spv for Vulkan; .cu, .ptx or .cubin for CUDA");
   command.option("-D,--define", flags->options.source_flags.defines, "NAME or NAME=VALUE: a macro for the source");
   command.option("-I,--include", flags->options.source_flags.include_folders,
                  "A further folder in which #include looks");
   command.option("--grid", flags->grid, "The edit's count of workgroups, as in 64 or 8x8x1; by default the pass's");
   command.option("--block", flags->block,
                  "On CUDA, the edit's block size; by default its launch bounds, or the pass's");
+  command.option("--shared", flags->options.shared_bytes,
+                 "On CUDA, the edit's bytes of dynamic shared memory; by default the pass's");
+  command.option("--expect", flags->options.expected,
+                 "FILE.npy or SLOT=FILE.npy: what an output should hold; exit with 1 if it does not");
   command.option("--device", flags->options.device, "vulkan:N or cuda:N; by default the best one of the kernel's API");
   command.option("--tolerance", flags->tolerance,
-                 "The relative L2 error that passes; by default that of the type's rounding");
+                 "The relative L2 error that passes, by default the type's rounding; without --expect, an edit that is "
+                 "further from the original fails");
   command.option("--timeout", flags->timeout_seconds, "Seconds after which a kernel counts as hung (default: 30)");
   command.option("-o,--output", flags->output, "Write both kernels' times and values to a capture");
   command.flag("--force", flags->force, "Replace that capture if it exists");

@@ -108,7 +108,10 @@ std::vector<std::pair<std::string, int64_t>> statistics_of(const CubinKernel& ke
 }
 
 // Turns nvdisasm's comments on lines into links. Those that name a source that is not at hand stay.
-void link_sass(std::string_view text, bool has_source, bool has_ptx, StageResult& result) {
+void link_sass(std::string_view text, const CodeUnit& unit, bool has_ptx, StageResult& result) {
+  const auto name_of_file = [](std::string_view path) { return path.substr(path.rfind('/') + 1); };
+  const std::string_view source_name = unit.source_path.empty() ? own::kCuda : name_of_file(unit.source_path);
+  const bool is_source_held = has_source(unit);
   std::string& kept = result.code.content;
   std::vector<int> source_lines;
   int source_line = 0;
@@ -127,9 +130,9 @@ void link_sass(std::string_view text, bool has_source, bool has_ptx, StageResult
       if (is_ptx) {
         ptx_line = number;
       } else if (!std::exchange(is_in_chain, true) || source_line == 0) {
-        source_line = file.substr(file.rfind('/') + 1) == own::kCuda ? number : 0;
+        source_line = name_of_file(file) == source_name ? number : 0;
       }
-      if (is_ptx || has_source) continue;
+      if (is_ptx || is_source_held) continue;
     }
     kept.append(line).push_back('\n');
     const bool is_instruction = content.starts_with("/*");
@@ -138,7 +141,7 @@ void link_sass(std::string_view text, bool has_source, bool has_ptx, StageResult
     result.ptx_lines.push_back(is_instruction ? ptx_line : 0);
   }
   result.listing = make_listing({"sass", kept});
-  if (has_source) result.listing.source_lines = std::move(source_lines);
+  if (is_source_held) result.listing.source_lines = std::move(source_lines);
   if (!has_ptx || std::ranges::all_of(result.ptx_lines, [](int line) { return line == 0; })) result.ptx_lines.clear();
 }
 
@@ -252,7 +255,7 @@ StageResult cubin_to_sass(const StepInput& input) {
   // A held cubin counts the lines of its whole module, of which the PTX stage may show a part.
   const Code* ptx = find_held(input.unit, "ptx");
   const bool has_ptx = !is_held || (ptx != nullptr && !is_cut_down(ptx->content));
-  link_sass(output.out, has_source(input.unit), has_ptx, result);
+  link_sass(output.out, input.unit, has_ptx, result);
   return result;
 }
 

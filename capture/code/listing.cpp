@@ -76,17 +76,18 @@ std::string_view ptx_operation(std::string_view opcode) {
 }
 
 // Other files are headers, whose code stays with the line that called it.
-int ptx_source_file(std::string_view ptx) {
+int ptx_source_file(std::string_view ptx, const std::string& source_path) {
+  const std::string name = source_path.empty() ? "kernel.cu" : source_path.substr(source_path.rfind('/') + 1);
   while (!ptx.empty()) {
     std::string_view line = next_line(ptx);
-    if (next_word(line) == ".file" && (contains(line, "\"kernel.cu\"") || contains(line, "/kernel.cu\"")))
+    if (next_word(line) == ".file" && (contains(line, '"' + name + '"') || contains(line, '/' + name + '"')))
       return next_number(line);
   }
   return 1;
 }
 
-Listing link_ptx(const Code& code) {
-  const int source_file = ptx_source_file(code.content);
+Listing link_ptx(const Code& code, const std::string& source_path) {
+  const int source_file = ptx_source_file(code.content, source_path);
   Listing listing{.stage = code.stage, .text = code.content};
   std::map<std::string_view, int64_t> counts;
   int source_line = 0;
@@ -202,7 +203,7 @@ Listing link_spirv(const Code& code) {
 }  // namespace
 
 bool is_source_stage(std::string_view stage) {
-  return stage == "glsl" || stage == "hlsl" || stage == "cuda" || stage == "source";
+  return stage == "glsl" || stage == "hlsl" || stage == "wgsl" || stage == "cuda" || stage == "source";
 }
 
 std::vector<Code> stages_of(const Reader& reader, Id kernel) {
@@ -224,8 +225,8 @@ std::vector<Code> with_embedded_source(std::vector<Code> stages) {
   return stages;
 }
 
-Listing make_listing(const Code& code) {
-  if (!code.binary) return code.stage == "ptx" ? link_ptx(code) : count_operations(code);
+Listing make_listing(const Code& code, const std::string& source_path) {
+  if (!code.binary) return code.stage == "ptx" ? link_ptx(code, source_path) : count_operations(code);
   if (code.stage == "spirv") return link_spirv(code);
   const std::string_view what =
       code.stage == "cubin" ? "NVIDIA machine code.\n// The stage SASS lists its instructions" : "binary code";

@@ -30,7 +30,8 @@ std::vector<Code> stages_of(const Reader& reader, Id kernel);
 std::vector<Code> with_embedded_source(std::vector<Code> stages);
 
 // SPIR-V is disassembled, and it and PTX are linked to the source. Where a binary cannot be read, the text says why.
-Listing make_listing(const Code& code);
+// `source_path` tells PTX's own file from its headers.
+Listing make_listing(const Code& code, const std::string& source_path = {});
 
 // "40 registers", "shared 4.00 KiB", "theoretical occupancy 75%": one for each of the kernel's properties.
 std::vector<std::string> describe_resources(const Kernel& kernel);

@@ -1,4 +1,4 @@
-// GLSL, HLSL and DXIL to SPIR-V, and SPIR-V to what can be read from it.
+// GLSL, HLSL, WGSL and DXIL to SPIR-V, and SPIR-V to what can be read from it.
 #include "capture/code/directives.h"
 #include "capture/code/own_compilers.h"
 #include "capture/code/shader_interface.h"
@@ -6,6 +6,7 @@
 #include "engine/base/error.h"
 #include "engine/base/scan.h"
 #include "engine/base/text.h"
+#include "engine/base/utf8.h"
 
 namespace wg::capture {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 using namespace scan;
 
 constexpr const char* kHlsl = "kernel.hlsl";
+constexpr const char* kWgsl = "kernel.wgsl";
 constexpr const char* kDxil = "kernel.dxil";
 
 std::string require_dxc() {
@@ -64,6 +66,17 @@ StageResult validated(StageResult result, const Progress& progress) {
 
 }  // namespace
 
+std::string_view shader_language(std::string_view source, std::string_view by_ending) {
+  // A compute shader in GLSL must state its version.
+  if (std::ranges::count(find_directives(split_lines(source)), "version", &Directive::name) > 0) return "glsl";
+  if (contains(source, "@compute")) return "wgsl";
+  const std::string text = lower_case(source);
+  for (const char* word : {"numthreads", "sv_dispatchthreadid", "sv_group", "structuredbuffer", "byteaddressbuffer"}) {
+    if (contains(text, word)) return "hlsl";
+  }
+  return by_ending;
+}
+
 std::string entry_point_of(const CodeUnit& unit, std::string_view spirv) {
   const std::vector<std::string> entries = interface_of(spirv).entry_points;
   const std::string& name = unit.kernel;
@@ -93,7 +106,7 @@ std::optional<std::string> validate_spirv(std::string_view spirv, const Progress
 
 StageResult shader_to_spirv(const StepInput& input) {
   const Code& source = input.from.code;
-  const bool is_hlsl = source.stage == "hlsl" || (source.stage == "source" && !contains(source.content, "#version"));
+  const bool is_hlsl = source.stage == "hlsl";
   const std::string file = is_hlsl ? kHlsl : "kernel.comp";
   const std::string entry = is_hlsl ? hlsl_entry_point(input.unit, source.content) : "main";
   const Scratch scratch;
@@ -116,6 +129,18 @@ StageResult shader_to_spirv(const StepInput& input) {
   if (contains(output.out, "Entry point not found") && std::ranges::none_of(result.diagnostics, is_error_at_line))
     return failure(source.stage, fmt::format("there is no function '{}' to be the entry point", entry));
   return validated(std::move(result), input.progress);
+}
+
+StageResult wgsl_to_spirv(const StepInput& input) {
+  const std::string naga = require_tool("naga", "it is wgpu's compiler, which `cargo install naga-cli` builds");
+  const Scratch scratch;
+  scratch.write(kWgsl, input.from.code.content);
+  const ToolOutput output = run_tool(
+      {{naga, "--generate-debug-symbols", kWgsl, own::kSpirv}, scratch.folder(), {"NO_COLOR=1"}}, input.progress);
+  StageResult result = collect(input, scratch, {naga, kWgsl, own::kSpirv, true}, output);
+  // It gives the place on a line of its own, under the message.
+  if (result.failed) result.diagnostics.front().line = number_after(result.listing.text, std::string(kWgsl) + ":");
+  return result;
 }
 
 StageResult hlsl_to_dxil(const StepInput& input) {

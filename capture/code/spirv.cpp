@@ -8,7 +8,8 @@
 #include <vector>
 
 #include "engine/base/error.h"
-#include "engine/spirv/instructions.h"
+#include "engine/base/scan.h"
+#include "engine/spirv/module.h"
 
 namespace wg::capture {
 namespace {
@@ -163,15 +164,60 @@ std::string disassemble_spirv(std::string_view binary) {
   }
 }
 
-std::string embedded_source(std::string_view binary) {
+std::vector<EmbeddedFile> embedded_files(std::string_view binary) {
+  // Of the set NonSemantic.Shader.DebugInfo.100.
+  constexpr uint32_t kDebugSource = 35;
+  constexpr uint32_t kDebugSourceContinued = 102;
   const Words words = spirv::words_of(binary);
-  std::string source;
-  for (const Instruction& at : spirv::split(words).list) {
-    if (!source.empty() && at.op != spv::OpSourceContinued) break;
-    if (has_source_text(at)) source = at.text(kOperandsBeforeSourceText);
-    if (!source.empty() && at.op == spv::OpSourceContinued) source += at.text(0);
+  const spirv::Module module(words);
+  const auto text_of = [&](uint32_t id) { return module.definition(id).text(0); };
+  std::vector<EmbeddedFile> files;
+  size_t room = 2 * binary.size();  // Many instructions may name one long string.
+  for (const Instruction& at : module.instructions()) {
+    const bool is_debug_info = at.op == spv::OpExtInst && (at[1] == kDebugSource || at[1] == kDebugSourceContinued) &&
+                               room > 0 && text_of(at[0]).starts_with("NonSemantic.Shader.DebugInfo");
+    EmbeddedFile part;
+    if (has_source_text(at) && room > 0) part = {text_of(at[2]), at.text(kOperandsBeforeSourceText)};
+    if (at.op == spv::OpSourceContinued) part.text = at.text(0);
+    if (is_debug_info)
+      part = at[1] == kDebugSource ? EmbeddedFile{text_of(at[2]), text_of(at[3])} : EmbeddedFile{"", text_of(at[2])};
+    room -= std::min(room, part.name.size() + part.text.size());
+    const bool continues = at.op == spv::OpSourceContinued || (is_debug_info && at[1] == kDebugSourceContinued);
+    if (continues && !files.empty()) files.back().text += part.text;
+    if (!continues && !part.text.empty()) files.push_back(std::move(part));
   }
-  return source;
+  return files;
+}
+
+std::string embedded_source(std::string_view binary) {
+  std::vector<EmbeddedFile> files = embedded_files(binary);
+  return files.empty() ? "" : std::move(files.front().text);
+}
+
+std::vector<std::string> embedded_macros(std::string_view binary) {
+  // SPIR-V 1.0 lacks the instruction, so glslang writes it as a comment ahead of the source.
+  constexpr std::string_view kComment = "// OpModuleProcessed ";
+  constexpr std::string_view kDefine = "define-macro ";
+  std::vector<std::string> steps;
+  const std::string source = embedded_source(binary);
+  for (std::string_view rest = source; rest.starts_with(kComment);)
+    steps.emplace_back(scan::next_line(rest).substr(kComment.size()));
+  const Words words = spirv::words_of(binary);
+  for (const Instruction& at : spirv::split(words).list) {
+    if (at.op == spv::OpModuleProcessed) steps.push_back(at.text(0));
+  }
+  std::vector<std::string> macros;
+  for (const std::string& step : steps) {
+    if (step.starts_with(kDefine)) macros.push_back(step.substr(kDefine.size()));
+  }
+  return macros;
+}
+
+bool is_from_slang(std::string_view binary) {
+  constexpr uint32_t kSlang = 11;
+  const Words words = spirv::words_of(binary);
+  return std::ranges::any_of(spirv::split(words).list,
+                             [](const Instruction& at) { return at.op == spv::OpSource && at[0] == kSlang; });
 }
 
 }  // namespace wg::capture

@@ -4,12 +4,12 @@
 #include <array>
 #include <filesystem>
 
-#include "capture/code/directives.h"
 #include "capture/code/own_compilers.h"
+#include "capture/code/stall_profile.h"
 #include "capture/code/steps.h"
+#include "capture/store/source_files.h"
 #include "engine/base/error.h"
 #include "engine/base/file.h"
-#include "engine/base/scan.h"
 #include "engine/base/text.h"
 #include "engine/base/utf8.h"
 #include "engine/ptx/module.h"
@@ -27,6 +27,7 @@ struct Form {
 
 constexpr auto kForms = std::to_array<Form>({{"glsl", "GLSL"},
                                              {"hlsl", "HLSL"},
+                                             {"wgsl", "WGSL"},
                                              {"cuda", "CUDA"},
                                              {"source", "Source"},
                                              {"dxil", "DXIL"},
@@ -62,7 +63,8 @@ bool suits_dxil(const CodeUnit& unit) {
   return !own::states_bindings(find_held(unit, "hlsl")->content) && has_tool("dxc") && has_tool("dxil-spirv");
 }
 bool lacks_ptxas(const CodeUnit& /*unit*/) { return !has_tool("ptxas"); }
-bool lacks_source(const CodeUnit& unit) { return !has_source(unit); }
+// What SPIR-V embeds may be in another language, or lack its macros.
+bool lacks_whole_source(const CodeUnit& unit) { return !has_source(unit) || find_held(unit, "source") != nullptr; }
 
 struct Step {
   std::string_view from;
@@ -77,9 +79,9 @@ constexpr auto kSteps = std::to_array<Step>({{"hlsl", "dxil", hlsl_to_dxil, suit
                                              {"dxil", "spirv", dxil_to_spirv},
                                              {"glsl", "spirv", shader_to_spirv},
                                              {"hlsl", "spirv", shader_to_spirv},
-                                             {"source", "spirv", shader_to_spirv},
+                                             {"wgsl", "spirv", wgsl_to_spirv},
                                              {"spirv", "reflection", spirv_to_reflection},
-                                             {"spirv", "decompiled", spirv_to_glsl, lacks_source},
+                                             {"spirv", "decompiled", spirv_to_glsl, lacks_whole_source},
                                              {"spirv", "nir", spirv_to_nir},
                                              {"spirv", "aco", spirv_to_aco},
                                              {"spirv", "amd", spirv_to_amd},
@@ -109,6 +111,7 @@ struct Ending {
 constexpr auto kEndings = std::to_array<Ending>({{".comp", "glsl"},
                                                  {".glsl", "glsl"},
                                                  {".hlsl", "hlsl"},
+                                                 {".wgsl", "wgsl"},
                                                  {".spv", "spirv", true},
                                                  {".dxil", "dxil", true},
                                                  {".cu", "cuda"},
@@ -120,16 +123,6 @@ const Ending* ending_of(std::string_view path) {
   const std::string name = lower_case(path);
   const auto* found = std::ranges::find_if(kEndings, [&](const Ending& ending) { return name.ends_with(ending.text); });
   return found != kEndings.end() ? found : nullptr;
-}
-
-// Projects give ".comp" to both languages, so the text decides. A compute shader in GLSL must state its version.
-std::string_view shader_language(std::string_view source, std::string_view by_ending) {
-  if (std::ranges::count(find_directives(split_lines(source)), "version", &Directive::name) > 0) return "glsl";
-  const std::string text = lower_case(source);
-  for (const char* word : {"numthreads", "sv_dispatchthreadid", "sv_group", "structuredbuffer", "byteaddressbuffer"}) {
-    if (scan::contains(text, word)) return "hlsl";
-  }
-  return by_ending;
 }
 
 std::string choose_target(const CodeUnit& unit, std::string_view stage, std::string_view asked) {
@@ -178,20 +171,23 @@ StageResult make_code(const CodeUnit& unit, const std::vector<Step>& steps, std:
 
 CodeUnit unit_of_kernel(const Reader& reader, Id kernel) {
   const Kernel& record = reader.kernel(kernel);
-  return {.name = record.name,
-          .kernel = record.entry.empty() ? record.name : record.entry,
-          .held = stages_of(reader, kernel),
-          .constants = record.constants};
+  CodeUnit unit{.name = record.name,
+                .kernel = record.entry.empty() ? record.name : record.entry,
+                .held = stages_of(reader, kernel),
+                .constants = record.constants,
+                .source_path = source_path(reader, kernel)};
+  unit.stalls = read_stall_profile(reader, kernel, unit.held);
+  return unit;
 }
 
 CodeUnit unit_of_file(const std::string& path, const PreprocessorFlags& flags) {
   const Ending* ending = ending_of(path);
   if (ending == nullptr)
-    throw bad_input("{} is no kernel file: those end in .comp, .glsl, .hlsl, .spv, .dxil, .cu, .cuh, .ptx or .cubin",
-                    path);
+    throw bad_input(
+        "{} is no kernel file: those end in .comp, .glsl, .hlsl, .wgsl, .spv, .dxil, .cu, .cuh, .ptx or .cubin", path);
   std::string content(as_text(map_file(path).span));
   if (content.empty()) throw bad_input("{} is empty", path);
-  const bool is_shader = ending->stage == "glsl" || ending->stage == "hlsl";
+  const bool is_shader = ending->stage == "glsl" || ending->stage == "hlsl" || ending->stage == "wgsl";
   if (!flags.empty() && !is_shader && ending->stage != "cuda")
     throw bad_input("-D and -I are for GLSL, HLSL or CUDA source, and {} is compiled already", path);
   const std::string stage(is_shader ? shader_language(content, ending->stage) : ending->stage);
@@ -237,7 +233,7 @@ StageResult make_stage(const CodeUnit& unit, std::string_view stage, std::string
   }
   const std::string chosen = choose_target(unit, stage, target);
   StageResult result = make_code(unit, steps_for(unit), stage, chosen, progress);
-  if (!result.failed && result.listing.text.empty()) result.listing = make_listing(result.code);
+  if (!result.failed && result.listing.text.empty()) result.listing = make_listing(result.code, unit.source_path);
   result.listing.stage = stage;
   result.target = chosen;
   return result;

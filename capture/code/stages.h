@@ -7,6 +7,8 @@
 
 namespace wg::capture {
 
+struct StallProfile;
+
 // A capture's kernel or a loose file. A plain value, so a job can hold a copy. To compile an edit, keep only the edited
 // source in `held`.
 struct CodeUnit {
@@ -17,13 +19,15 @@ struct CodeUnit {
   std::string folder;
   std::vector<Code> held;
   PreprocessorFlags flags;
-  std::map<uint32_t, std::string> constants;  // The bytes of each specialisation constant, by its id.
+  std::map<uint32_t, std::string> constants;   // The bytes of each specialisation constant, by its id.
+  std::string source_path;                     // Of the stage "source" of a recorded CUDA kernel.
+  std::shared_ptr<const StallProfile> stalls;  // Null where it has no samples.
 };
 
 // These three run nothing.
 CodeUnit unit_of_kernel(const Reader& reader, Id kernel);
 CodeUnit unit_of_file(const std::string& path, const PreprocessorFlags& flags = {});
-// By its ending, in either case: .comp, .glsl, .hlsl, .spv, .dxil, .cu, .ptx or .cubin.
+// By its ending, in either case: .comp, .glsl, .hlsl, .wgsl, .spv, .dxil, .cu, .ptx or .cubin.
 bool is_kernel_file(std::string_view path);
 
 struct Stage {

@@ -15,6 +15,7 @@ struct StepInput {
 
 // Each fills in the result's code, and its listing only where `make_listing` cannot.
 StageResult shader_to_spirv(const StepInput& input);
+StageResult wgsl_to_spirv(const StepInput& input);
 StageResult hlsl_to_dxil(const StepInput& input);
 StageResult dxil_to_text(const StepInput& input);
 StageResult dxil_to_spirv(const StepInput& input);
@@ -42,6 +43,9 @@ inline bool is_loose(const CodeUnit& unit) { return !unit.folder.empty(); }
 
 // The command, followed by the unit's -I and -D flags.
 std::vector<std::string> with_preprocessor_flags(std::vector<std::string> command, const CodeUnit& unit);
+
+// "glsl", "hlsl" or "wgsl". Projects give ".comp" to any of them, so the text decides where it can.
+std::string_view shader_language(std::string_view source, std::string_view by_ending);
 
 // The name of the compute entry point that the unit means. Empty where the module has none.
 std::string entry_point_of(const CodeUnit& unit, std::string_view spirv);

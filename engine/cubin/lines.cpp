@@ -57,6 +57,7 @@ struct LineRow {
 
 struct LineTable {
   std::vector<std::string> files{""};
+  std::vector<uint64_t> file_sizes{0};
   std::vector<LineRow> rows;
 };
 
@@ -66,6 +67,7 @@ struct LineHeader {
   uint8_t line_range = 0;
   std::string_view operand_counts;  // Of the standard opcodes, from 1.
   std::vector<std::string> files{""};
+  std::vector<uint64_t> file_sizes{0};
 };
 
 LineHeader take_header(Bytes& unit) {
@@ -83,8 +85,8 @@ LineHeader take_header(Bytes& unit) {
     const uint64_t folder = bytes.leb128();
     const bool is_relative = folder != 0 && folder < folders.size() && name[0] != '/';
     header.files.push_back((is_relative ? std::string(folders[folder]) + "/" : "").append(name));
-    bytes.leb128();  // Its time and size.
-    bytes.leb128();
+    bytes.leb128();  // Its time.
+    header.file_sizes.push_back(bytes.leb128());
   }
   return header;
 }
@@ -152,19 +154,24 @@ LineTable read_table(const ElfFile& file, const std::string& name, std::string_v
     Bytes unit = section.take(section.fixed<uint32_t>());
     LineHeader header = take_header(unit);
     std::vector<LineRow> rows = run_line_program(header, unit, starts);
-    if (!rows.empty()) return {std::move(header.files), std::move(rows)};
+    if (!rows.empty()) return {std::move(header.files), std::move(header.file_sizes), std::move(rows)};
   }
   return {};
 }
 
 }  // namespace
 
+const CubinLines::Row* CubinLines::row_at(uint64_t offset) const {
+  const auto next = std::ranges::upper_bound(rows, offset, {}, &Row::offset);
+  return next != rows.begin() ? &*std::prev(next) : nullptr;
+}
+
 CubinLines cubin_lines(std::string_view cubin, std::string_view symbol) {
   constexpr size_t kLongestName = 1024;
   const ElfFile file(cubin);
   LineTable source = read_table(file, ".debug_line", symbol);
   const std::string_view names = file.section(".debug_str");
-  CubinLines lines{std::move(source.files)};
+  CubinLines lines{std::move(source.files), std::move(source.file_sizes)};
   std::map<uint64_t, CubinLines::Row> changes;
   for (const LineRow& row : source.rows) {
     const auto index = static_cast<uint32_t>(lines.locations.size());

@@ -22,9 +22,13 @@ struct CubinLines {
     int ptx_line = 0;  // In cubin_ptx(), from 1; 0 where it is unknown.
   };
 
-  std::vector<std::string> files{""};  // Paths as the compiler saw them. File 0 and location 0 are unknown.
+  std::vector<std::string> files{""};   // Paths as the compiler saw them. File 0 and location 0 are unknown.
+  std::vector<uint64_t> file_sizes{0};  // When each was compiled; 0 where it is unknown.
   std::vector<Location> locations{Location{}};
   std::vector<Row> rows;  // By offset. Empty without line information.
+
+  // Null before the first row.
+  const Row* row_at(uint64_t offset) const;
 };
 
 CubinLines cubin_lines(std::string_view cubin, std::string_view symbol);

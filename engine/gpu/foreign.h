@@ -3,6 +3,7 @@
 
 #include <array>
 #include <map>
+#include <optional>
 
 #include "engine/gpu/device.h"
 
@@ -27,6 +28,12 @@ struct ForeignLaunch {
   std::string push_constants;
   std::map<uint32_t, std::string> constants;  // their bytes, by id
   std::array<int64_t, 3> base{};              // on Vulkan, the first workgroup's id
+
+  // On CUDA. With `argument_bytes`, those are the kernel's parameters, and the bindings are unused.
+  std::optional<std::string> argument_bytes;
+  int64_t dynamic_shared_bytes = 0;
+  std::array<int64_t, 3> cluster{};  // zeros for none
+  bool is_cooperative = false;
 };
 
 // A device for such kernels. On Vulkan it has every core feature, and the extensions that the modules ask for.

@@ -21,7 +21,8 @@ bool Request::chooses_names(const std::vector<std::string>& names) const {
 std::string to_environment(const Request& request) {
   std::string bytes;
   encode(bytes, request);
-  std::string text = std::string(kRequestVariable) + "=";
+  std::string text = kRequestVariable;
+  text += '=';
   for (const unsigned char byte : bytes)
     text += {static_cast<char>('a' + byte / 16), static_cast<char>('a' + byte % 16)};
   return text;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "capture/sources/program/kernel_source.h"
 #include "engine/base/text.h"
 
 namespace wg::capture {
@@ -40,6 +41,9 @@ Id Recording::kernel(const spool::Kernel& kernel, const std::vector<const spool:
   for (const spool::Property& property : kernel.properties)
     record.properties.emplace_back(property.name, property.value);
   id = writer.add_kernel(record);
+  for (const spool::Code* stage : code) {
+    if (stage->stage == "cubin") keep_kernel_source(writer, id, stage->content, kernel.entry);
+  }
   for (const spool::Code* stage : code) writer.add_code(id, {stage->stage, stage->content, stage->binary});
   return id;
 }

@@ -1,8 +1,22 @@
 #include "capture/sources/program/stall_counts.h"
 
 #include "capture/store/stalls.h"
+#include "engine/cubin/lines.h"
 
 namespace wg::capture {
+namespace {
+
+Stack stack_at(const CubinLines& lines, int64_t offset) {
+  Stack stack;
+  const CubinLines::Row* row = lines.row_at(offset);
+  for (uint32_t at = row != nullptr ? row->location : 0; at != 0; at = lines.locations[at].inlined_at) {
+    const CubinLines::Location& location = lines.locations[at];
+    stack.push_back({lines.files[location.file], location.line, location.function});
+  }
+  return stack;
+}
+
+}  // namespace
 
 void StallCounts::add_kernel(const spool::Kernel& kernel, Id id) {
   for (const spool::Id code : kernel.code) first_kernels_.try_emplace({code, kernel.entry}, id);
@@ -13,12 +27,15 @@ void StallCounts::add(const spool::Stalls& stalls) {
   for (const spool::Stalls::Count& count : stalls.counts) samples[{count.offset, count.reason}] += count.samples;
 }
 
-void StallCounts::write(Writer& writer, const std::unordered_map<spool::Id, spool::Code>& /*code*/) const {
+void StallCounts::write(Writer& writer, const std::unordered_map<spool::Id, spool::Code>& code) const {
   for (const auto& [function, samples] : samples_) {
     const auto kernel = first_kernels_.find(function);
     if (kernel == first_kernels_.end()) continue;
-    for (const auto& [place, count] : samples)
-      add_stall(writer.next_record(), kernel->second, {place.first, place.second, count});
+    const CubinLines lines = cubin_lines(code.at(function.first).content, function.second);
+    for (const auto& [place, count] : samples) {
+      const Id stack = writer.add_stack(stack_at(lines, place.first));
+      add_stall(writer.next_record(), kernel->second, {place.first, place.second, count, stack});
+    }
   }
 }
 

@@ -4,6 +4,9 @@
 #include <chrono>
 #include <cstring>
 
+#include "engine/base/error.h"
+#include "engine/gpu/cuda/cuda.h"
+
 namespace wg::capture {
 namespace {
 
@@ -21,6 +24,13 @@ void for_each_difference(ByteSpan before, ByteSpan after, const std::function<vo
       if (at > first) visit(static_cast<int64_t>(first), static_cast<int64_t>(at));
     }
   }
+}
+
+std::vector<std::byte> read_all(Device& device, const BufferRange& range) {
+  std::vector<std::byte> bytes;
+  bytes.reserve(range.size);
+  device.read(range, [&](ByteSpan piece) { bytes.insert(bytes.end(), piece.begin(), piece.end()); });
+  return bytes;
 }
 
 int64_t distance(const Scene::Slot& slot, int64_t byte) {
@@ -58,11 +68,41 @@ void sort_out(const Scene& scene, size_t region, std::vector<bool> touched, Outc
 }  // namespace
 
 Bench::Bench(Device& device, const Scene& scene) : device_(device), scene_(scene) {
-  for (const Scene::Region& region : scene.regions) buffers_.push_back(device.allocate(std::ssize(region.bytes)));
+  if (device.info().api == "cuda") printed_.emplace();
+  if (scene.takes_addresses()) {
+    std::vector<cuda::AddressRange> ranges;
+    for (const Scene::Region& region : scene.regions) ranges.push_back({region.address, region.bytes.size()});
+    buffers_ = cuda::allocate_at(device, ranges).value_or(buffers_);
+    has_moved_memory_ = buffers_.empty();
+  }
+  const auto lies_in_memory = [](const Scene::Slot& slot) {
+    return slot.binding.location.kind == Location::Kind::Memory;
+  };
+  if (has_moved_memory_ && std::ranges::any_of(scene.slots, lies_in_memory)) {
+    throw system_failure(
+        "the pass's buffers hold device addresses, and those are taken in this process; another try may find them "
+        "free");
+  }
+  while (buffers_.size() < scene.regions.size())
+    buffers_.push_back(device.allocate(std::ssize(scene.regions[buffers_.size()].bytes)));
+}
+
+// A pointer may lie anywhere in a struct, and just past its tensor.
+void Bench::move_addresses(std::string& arguments) const {
+  for (size_t at = 0; at + sizeof(uint64_t) <= arguments.size(); at += sizeof(uint64_t)) {
+    uint64_t word = 0;
+    std::memcpy(&word, &arguments[at], sizeof word);
+    for (size_t index = 0; index < scene_.regions.size(); ++index) {
+      const uint64_t offset = word - scene_.regions[index].address;
+      if (offset >= scene_.regions[index].bytes.size()) continue;
+      const uint64_t moved = cuda::address_of(device_, buffers_[index]) + offset;
+      std::memcpy(&arguments[at], &moved, sizeof moved);
+    }
+  }
 }
 
 // A device may drop a write past a binding, so to catch one the binding takes in the guard behind it.
-std::unique_ptr<Sequence> Bench::record(const Bound& kernel, bool binds_guards) {
+ForeignLaunch Bench::launch_of(const Bound& kernel, bool binds_guards) const {
   ForeignLaunch launch = kernel.launch;
   for (ForeignBinding& binding : launch.bindings) {
     BufferRange& range = binding.range;
@@ -70,7 +110,20 @@ std::unique_ptr<Sequence> Bench::record(const Bound& kernel, bool binds_guards) 
       range.size = std::max(range.size, std::min(range.size + Scene::kGuardBytes, device_.target().limits.page_bytes));
     range.buffer = buffers_[range.buffer];
   }
-  return device_.record_foreign(launch);
+  if (has_moved_memory_ && launch.argument_bytes) move_addresses(*launch.argument_bytes);
+  return launch;
+}
+
+std::string Bench::run_printing_shader(const Bound& kernel, const ShaderPrints& prints) {
+  const BufferRange messages{device_.allocate(prints.buffer_bytes()), 0, prints.buffer_bytes()};
+  device_.write(messages.buffer, 0, std::vector<std::byte>(sizeof(uint32_t)));
+  for (size_t region = 0; region < buffers_.size(); ++region)
+    device_.write(buffers_[region], 0, scene_.regions[region].bytes);
+  ForeignLaunch launch = launch_of(kernel, false);
+  launch.code = prints.printing;
+  launch.bindings.push_back({messages, 0, prints.binding});
+  device_.record_foreign(launch)->run();
+  return prints.read(read_all(device_, messages));
 }
 
 std::vector<std::byte> Bench::poisoned(size_t region, std::optional<std::byte> poison) const {
@@ -94,8 +147,8 @@ Outcome Bench::try_out(const Bound& kernel, const Progress& progress) {
   const size_t count = scene_.regions.size();
   Outcome outcome{std::vector<Tensor>(scene_.slots.size()), std::vector<std::vector<bool>>(scene_.slots.size())};
   std::vector<std::vector<bool>> touched(count);
-  const std::unique_ptr<Sequence> exact = record(kernel, false);
-  const std::unique_ptr<Sequence> guarded = record(kernel, true);
+  const std::unique_ptr<Sequence> exact = device_.record_foreign(launch_of(kernel, false));
+  const std::unique_ptr<Sequence> guarded = device_.record_foreign(launch_of(kernel, true));
   // No element is written with both poisons.
   for (const std::optional<std::byte> poison : {std::optional<std::byte>(), {std::byte{0x5a}}, {std::byte{0xa5}}}) {
     progress("Running the kernel", 0, 0);
@@ -103,12 +156,10 @@ Outcome Bench::try_out(const Bound& kernel, const Progress& progress) {
     for (size_t region = 0; region < count; ++region)
       device_.write(buffers_[region], 0, before.emplace_back(poisoned(region, poison)));
     (poison ? guarded : exact)->run();
+    if (std::string text = printed_ ? printed_->take() : ""; !poison) outcome.printed = std::move(text);
     for (size_t region = 0; region < count; ++region) {
       progress("Running the kernel", 0, 0);
-      std::vector<std::byte> after;
-      after.reserve(before[region].size());
-      device_.read({buffers_[region], 0, std::ssize(before[region])},
-                   [&](ByteSpan piece) { after.insert(after.end(), piece.begin(), piece.end()); });
+      const std::vector<std::byte> after = read_all(device_, {buffers_[region], 0, std::ssize(before[region])});
       for_each_difference(before[region], after, [&](int64_t first, int64_t end) {
         touched[region].resize(after.size());
         std::fill(touched[region].begin() + first, touched[region].begin() + end, true);
@@ -122,6 +173,7 @@ Outcome Bench::try_out(const Bound& kernel, const Progress& progress) {
     }
   }
   for (size_t region = 0; region < count; ++region) sort_out(scene_, region, std::move(touched[region]), outcome);
+  if (kernel.prints) outcome.printed = run_printing_shader(kernel, *kernel.prints);
   return outcome;
 }
 
@@ -131,7 +183,7 @@ std::vector<std::vector<int64_t>> Bench::time(const std::vector<Bound>& kernels,
   std::vector<std::unique_ptr<Sequence>> sequences;
   for (size_t region = 0; region < buffers_.size(); ++region)
     device_.write(buffers_[region], 0, scene_.regions[region].bytes);
-  for (const Bound& kernel : kernels) sequences.emplace_back(record(kernel, false))->run();
+  for (const Bound& kernel : kernels) sequences.emplace_back(device_.record_foreign(launch_of(kernel, false)))->run();
   std::vector<std::vector<int64_t>> times_ns(kernels.size());
   const auto end = std::chrono::steady_clock::now() + 200ms;
   for (size_t run = 0; run < kLeastRuns || (run < kMostRuns && std::chrono::steady_clock::now() < end); ++run) {
@@ -142,6 +194,7 @@ std::vector<std::vector<int64_t>> Bench::time(const std::vector<Bound>& kernels,
           device_.write(buffers_[region], 0, scene_.regions[region].bytes);
       }
       times_ns[index].push_back(sequences[index]->run().passes.at(0).duration_ns);
+      if (printed_) printed_->take();
     }
   }
   return times_ns;

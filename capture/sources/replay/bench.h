@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/sources/replay/binding.h"
+#include "capture/sources/replay/printed.h"
 
 namespace wg::capture {
 
@@ -17,11 +18,15 @@ struct Outcome {
   std::vector<Tensor> values;
   std::vector<std::vector<bool>> written;  // By element. Where a slot is read too, those that changed.
   std::vector<Overrun> overruns;           // Outside the written slots.
+  std::string printed;                     // In one run on the captured memory.
 };
 
 class Bench {
  public:
   Bench(Device& device, const Scene& scene);
+
+  // Whether the captured addresses were taken, so that the arguments had to be given others.
+  bool has_moved_memory() const { return has_moved_memory_; }
 
   // Runs it on the captured memory, and then twice with poison in the guards and in what it only writes.
   Outcome try_out(const Bound& kernel, const Progress& progress);
@@ -29,12 +34,16 @@ class Bench {
   std::vector<std::vector<int64_t>> time(const std::vector<Bound>& kernels, const Progress& progress);
 
  private:
-  std::unique_ptr<Sequence> record(const Bound& kernel, bool binds_guards);
+  void move_addresses(std::string& arguments) const;
+  ForeignLaunch launch_of(const Bound& kernel, bool binds_guards) const;
+  std::string run_printing_shader(const Bound& kernel, const ShaderPrints& prints);
   std::vector<std::byte> poisoned(size_t region, std::optional<std::byte> poison) const;
 
   Device& device_;
   const Scene& scene_;
   std::vector<int> buffers_;  // by region
+  bool has_moved_memory_ = false;
+  std::optional<PrintedText> printed_;  // on CUDA
 };
 
 }  // namespace wg::capture

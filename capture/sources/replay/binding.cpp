@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <bit>
-#include <sstream>
 #include <utility>
 
 #include "engine/base/error.h"
+#include "engine/cubin/cubin.h"
+#include "engine/ptx/module.h"
+#include "engine/ptx/syntax.h"
 #include "engine/spirv/reflection.h"
 
 namespace wg::capture {
@@ -56,13 +58,14 @@ void bind_by_order(const Scene& scene, const spirv::Port& port, std::vector<Fore
   }
 }
 
-void bind_by_location(const Scene& scene, const spirv::Port& port, std::vector<ForeignBinding>& bindings) {
+void bind_by_location(const Scene& scene, const spirv::Port& port, const Location& wanted,
+                      std::vector<ForeignBinding>& bindings) {
   uint32_t element = 0;
   for (; port.length == 0 || element < port.length; ++element) {
     const auto slot = std::ranges::find_if(scene.slots, [&](const Scene::Slot& one) {
       Location location = one.binding.location;
       const int64_t own_element = std::max<int64_t>(0, std::exchange(location.element, Location::kNone));
-      return own_element == element && location == location_of(port);
+      return own_element == element && location == wanted;
     });
     if (slot == scene.slots.end()) break;
     bindings.push_back({range_of(*slot), port.set, port.binding, element, port.is_uniform, is_address(port)});
@@ -75,38 +78,66 @@ void bind_by_location(const Scene& scene, const spirv::Port& port, std::vector<F
                     describe(location_of(port)));
 }
 
-struct PtxEntry {
-  std::string name;
-  size_t parameters = 0;
-  std::optional<std::array<int64_t, 3>> block;
-};
-
-std::vector<PtxEntry> entries_of(const std::string& ptx) {
-  std::vector<PtxEntry> entries;
-  for (size_t at = ptx.find(".entry"); at != std::string::npos; at = ptx.find(".entry", at + 1)) {
-    std::string heading = ptx.substr(at, ptx.find('{', at) - at);
-    std::ranges::replace_if(
-        heading, [](char c) { return c == '(' || c == ')' || c == ','; }, ' ');
-    std::istringstream words(heading);
-    PtxEntry& entry = entries.emplace_back();
-    for (std::string word; words >> word;) {
-      if (word == ".entry") words >> entry.name;
-      if (word == ".param") ++entry.parameters;
-      if (word != ".maxntid" && word != ".reqntid") continue;
-      entry.block = {1, 1, 1};
-      for (int64_t& side : *entry.block) {
-        if (std::isdigit((words >> std::ws).peek()) != 0) words >> side;
-      }
-    }
+// Where exactly one of the pass's descriptors has the port's name.
+std::optional<Location> location_by_name(const Scene& scene, const spirv::Port& port) {
+  std::optional<Location> found;
+  for (const Scene::Slot& slot : scene.slots) {
+    const Location& at = slot.binding.location;
+    if (port.name.empty() || slot.binding.name != port.name || at.kind != Location::Kind::Descriptor) continue;
+    const Location whole{at.kind, at.set, at.number};
+    if (found && *found != whole) return std::nullopt;
+    found = whole;
   }
-  return entries;
+  return found;
+}
+
+// An edit may call its one kernel anything. The symbol of a static kernel depends on the name of its file.
+std::string choose_symbol(const Kernel& kernel, const std::string& cubin) {
+  const std::vector<CubinKernel> kernels = cubin_kernels(cubin);
+  if (kernels.size() == 1) return kernels.front().symbol;
+  if (std::ranges::count(kernels, kernel.entry, &CubinKernel::symbol) > 0) return kernel.entry;
+  for (const CubinKernel& each : kernels) {
+    if (is_named(each.symbol, kernel.name)) return each.symbol;
+  }
+  throw bad_input("the code has {} kernels, and none is called {}", kernels.size(), kernel.name);
+}
+
+std::optional<PtxFunction> find_entry(const std::string& ptx, const std::string& symbol) {
+  for (PtxFunction& entry : read_ptx_entries(ptx)) {
+    if (entry.name == symbol) return std::move(entry);
+  }
+  return std::nullopt;
+}
+
+void require_parameters(const Scene& scene, const PtxFunction& edit, const std::optional<PtxFunction>& original) {
+  if (!scene.takes_addresses() && edit.parameters.size() != scene.slots.size())
+    throw bad_input("the kernel takes {} parameters, and the pass has {} bindings", edit.parameters.size(),
+                    scene.slots.size());
+  if (scene.takes_addresses() && original &&
+      !std::ranges::equal(edit.parameters, original->parameters, {}, &PtxVariable::bytes, &PtxVariable::bytes))
+    throw bad_input(
+        "the edit gets the captured arguments, so it must keep the original's {} parameters and their sizes",
+        original->parameters.size());
+}
+
+// A program may launch a smaller block than its kernel's launch bounds allow.
+bool keeps_block(const Scene& scene, const PtxFunction& edit, const std::optional<PtxFunction>& original) {
+  if (!edit.block) return true;
+  if (original) return edit.block == original->block;
+  const auto [x, y, z] = *edit.block;
+  const Extent& block = scene.kernel.workgroup;
+  return scene.takes_addresses() && static_cast<double>(block.x) * static_cast<double>(block.y * block.z) <=
+                                        static_cast<double>(x) * static_cast<double>(y) * static_cast<double>(z);
 }
 
 }  // namespace
 
-Bound bind_spirv(const Scene& scene, std::string binary) {
+Bound bind_spirv(const Scene& scene, std::string binary, bool prefers_names) {
+  std::optional<ShaderPrints> prints = find_prints(binary);
+  if (prints) binary = prints->silent;
   const std::vector<uint32_t> words = spirv::words_of(binary);
   Bound bound{{.code = std::move(binary), .grid = sides_of(scene.launch.grid), .constants = scene.kernel.constants}};
+  bound.prints = std::move(prints);
   ForeignLaunch& launch = bound.launch;
   const spirv::Module module(words, launch.constants);
   for (const spirv::Instruction& at : module.instructions()) {
@@ -125,31 +156,35 @@ Bound bind_spirv(const Scene& scene, std::string binary) {
                     scene.arguments.bytes.size());
   }
   launch.workgroup = reflection.workgroup;
-  const auto attribute = [&](const char* name) {
-    const auto found = scene.arguments.attributes.find(name);
-    return found == scene.arguments.attributes.end() ? 0 : found->second;
-  };
-  launch.base = {attribute("base_x"), attribute("base_y"), attribute("base_z")};
+  launch.base = {scene.attribute("base_x"), scene.attribute("base_y"), scene.attribute("base_z")};
   launch.push_constants = scene.arguments.bytes;
-  for (const spirv::Port& port : reflection.ports)
-    (scene.has_locations() ? bind_by_location : bind_by_order)(scene, port, launch.bindings);
+  for (const spirv::Port& port : reflection.ports) {
+    const std::optional<Location> named = prefers_names ? location_by_name(scene, port) : std::nullopt;
+    if (scene.has_locations()) {
+      bind_by_location(scene, port, named.value_or(location_of(port)), launch.bindings);
+    } else {
+      bind_by_order(scene, port, launch.bindings);
+    }
+  }
   return bound;
 }
 
-Bound bind_cubin(const Scene& scene, std::string cubin, const std::string& ptx) {
-  ForeignLaunch launch{std::move(cubin), scene.kernel.name, sides_of(scene.launch.grid),
-                       sides_of(scene.kernel.workgroup)};
+Bound bind_cubin(const Scene& scene, std::string cubin, const std::string& ptx, const std::string& original_ptx) {
+  ForeignLaunch launch{
+      .entry = choose_symbol(scene.kernel, cubin),
+      .grid = sides_of(scene.launch.grid),
+      .workgroup = sides_of(scene.kernel.workgroup),
+      .dynamic_shared_bytes = scene.attribute("dynamic_shared_bytes"),
+      .cluster = {scene.attribute("cluster_x"), scene.attribute("cluster_y"), scene.attribute("cluster_z")},
+      .is_cooperative = scene.attribute("cooperative") != 0};
+  launch.code = std::move(cubin);
+  if (scene.takes_addresses()) launch.argument_bytes = scene.arguments.bytes;
   for (const Scene::Slot& slot : scene.slots) launch.bindings.push_back({range_of(slot)});
-  if (ptx.empty()) return {launch};
-  const std::vector<PtxEntry> entries = entries_of(ptx);
-  const auto entry = entries.size() == 1 ? entries.begin() : std::ranges::find(entries, launch.entry, &PtxEntry::name);
-  if (entry == entries.end())
-    throw bad_input("the code has {} kernels, and none is called {}", entries.size(), launch.entry);
-  if (entry->parameters != scene.slots.size())
-    throw bad_input("the kernel takes {} parameters, and the pass has {} bindings", entry->parameters,
-                    scene.slots.size());
-  launch.entry = entry->name;
-  launch.workgroup = entry->block.value_or(launch.workgroup);
+  if (const std::optional<PtxFunction> edit = find_entry(ptx, launch.entry)) {
+    const std::optional<PtxFunction> original = find_entry(original_ptx, scene.kernel.entry);
+    require_parameters(scene, *edit, original);
+    if (!keeps_block(scene, *edit, original)) launch.workgroup = edit->block.value_or(launch.workgroup);
+  }
   return {launch};
 }
 

@@ -2,7 +2,11 @@
 
 #include <algorithm>
 
+#include "capture/code/editing.h"
+#include "capture/code/own_compilers.h"
 #include "engine/base/error.h"
+#include "engine/base/scan.h"
+#include "engine/cubin/cubin.h"
 #include "engine/gpu/cuda/cuda.h"
 
 namespace wg::capture {
@@ -25,7 +29,7 @@ bool compile(CodeUnit& unit, const std::vector<std::string>& stages, const std::
   const auto reaches = [&](const std::string& stage) { return std::ranges::count(reachable, stage, &Stage::name) > 0; };
   if (!reaches(stages.back())) {
     throw bad_input("{} cannot take the place of this kernel, which needs {}", unit.name,
-                    target.empty() ? "GLSL, HLSL or SPIR-V" : "CUDA, PTX or a cubin");
+                    target.empty() ? "GLSL, HLSL, WGSL or SPIR-V" : "CUDA, PTX or a cubin");
   }
   for (const std::string& stage : stages) {
     if (!reaches(stage) || (stage != "spirv" && !content_of(unit.held, stage).empty())) continue;
@@ -46,27 +50,35 @@ class Replayer {
     const Scene& scene = replay_.scene;
     choose();
     replay_.original.code = reader_.code(scene.kernel.id);
-    if (!options_.source.empty() || options_.grid || options_.block) replay_.edited.emplace();
+    if (!options_.source.empty() || options_.grid || options_.block || options_.shared_bytes) replay_.edited.emplace();
+    replay_.expectations = read_expectations(scene, options_.expected);
+    replay_.holds_edit_to_original = options_.tolerance && options_.expected.empty();
     if (is_cuda()) device_ = open_device(replay_.device, {});
     if (!compile_original() || (replay_.edited && !compile_edit())) {
       replay_.compiles = false;
       return std::move(replay_);
     }
-    std::vector<Bound> kernels{bind(replay_.original, std::nullopt, std::nullopt)};
-    if (replay_.edited) kernels.push_back(bind(*replay_.edited, options_.grid, options_.block));
+    std::vector<Bound> kernels{bind(replay_.original, {})};
+    if (replay_.edited) kernels.push_back(bind(*replay_.edited, options_));
     // Robust access costs time, but a kernel whose bindings are not exact may lean on it.
     if (!device_)
       device_ = open_device(replay_.device,
                             {{kernels.front().launch.code, kernels.back().launch.code}, !scene.has_exact_bindings()});
 
     Bench bench(*device_, scene);
-    replay_.original.outcome = bench.try_out(kernels.front(), progress_);
+    if (bench.has_moved_memory())
+      replay_.notices.emplace_back("the captured addresses are taken in this process, so the arguments got others");
+    for (const std::string& gap : scene.gaps) replay_.notices.push_back("the replay may go wrong, since " + gap);
+    replay_.original.outcome = try_original(bench, kernels.front());
     replay_.original.verdicts = against_capture(reader_, scene, replay_.original.outcome, options_.tolerance);
     if (replay_.edited) {
       replay_.edited->outcome = bench.try_out(kernels.back(), progress_);
       replay_.edited->verdicts =
           against_original(scene, replay_.original.outcome, replay_.edited->outcome, options_.tolerance);
     }
+    const Outcome& last = (replay_.edited ? *replay_.edited : replay_.original).outcome;
+    for (const Expectation& expected : replay_.expectations)
+      replay_.against_expectations.push_back(against_expectation(expected, last, options_.tolerance));
     const std::vector<std::vector<int64_t>> times_ns = bench.time(kernels, progress_);
     replay_.original.times_ns = times_ns.front();
     if (replay_.edited) replay_.edited->times_ns = times_ns.back();
@@ -81,12 +93,23 @@ class Replayer {
   void choose() {
     const std::string& api = replay_.scene.kernel.api;
     if (options_.block && !is_cuda()) throw bad_input("--block is for CUDA; a shader states its own workgroup size");
+    if (options_.shared_bytes && !is_cuda()) throw bad_input("--shared is for CUDA; a shader declares its own");
     if (!options_.device.empty() && !options_.device.starts_with(api))
       throw bad_input("the kernel is for {}, so it cannot run on --device {}", api, options_.device);
     replay_.device = choose_device(options_.device.empty() ? api : options_.device);
     if (!is_same_device())
       replay_.notices.push_back(
           fmt::format("the capture is from {}, whose rounding may differ", reader_.info("device")));
+  }
+
+  Outcome try_original(Bench& bench, const Bound& kernel) {
+    try {
+      return bench.try_out(kernel, progress_);
+    } catch (const Error& error) {
+      if (error.cause() != Cause::System || replay_.scene.gaps.empty()) throw;
+      throw system_failure("{}; the capture may lack memory that it uses, since {}", error.what(),
+                           replay_.scene.gaps[0]);
+    }
   }
 
   bool compile_for_device(CodeUnit& unit) {
@@ -98,9 +121,15 @@ class Replayer {
   bool compile_original() {
     std::vector<Code>& code = replay_.original.code;
     if (content_of(code, is_cuda() ? "cubin" : "spirv").empty())
-      throw bad_input("the capture holds no code for the kernel {}", replay_.scene.kernel.name);
+      throw bad_input("the capture holds no code for the kernel {}{}", replay_.scene.launch.name,
+                      is_cuda() ? "; `warpglass record --code` keeps a CUDA program's" : "");
     if (!is_cuda() || is_same_device()) return true;
-    CodeUnit unit{.name = replay_.scene.kernel.name, .held = {{"cuda", content_of(code, "cuda")}}};
+    const std::string target = cuda::architecture_of(*device_);
+    if (cubin_architecture(content_of(code, "cubin")) == scan::number_after(target, "sm_")) return true;
+    const char* stage = content_of(code, "cuda").empty() ? "ptx" : "cuda";
+    if (content_of(code, stage).empty())
+      throw bad_input("the kernel is not for {}, and the capture holds no PTX to compile it again from", target);
+    CodeUnit unit{.name = replay_.scene.kernel.name, .held = {{stage, content_of(code, stage)}}};
     const bool compiles = compile_for_device(unit);
     code = std::move(unit.held);
     return compiles;
@@ -111,8 +140,11 @@ class Replayer {
     if (options_.source.empty() && !options_.source_flags.empty()) throw bad_input("-D and -I need --source");
     if (options_.source.empty()) return true;
     CodeUnit unit = unit_of_file(options_.source, options_.source_flags);
-    // With no folder, CUDA goes through NVRTC as the original did, which is several times as quick as nvcc.
-    if (is_cuda() && content_of(unit.held, "cuda").find("#include") == std::string::npos) unit.folder.clear();
+    const Scratch included;
+    add_original_build(unit, unit_of_kernel(reader_, replay_.scene.kernel.id), included);
+    // With no folder, CUDA goes through NVRTC as a model's did, which is several times as quick as nvcc.
+    const bool is_generated = !content_of(replay_.original.code, "cuda").empty();
+    if (is_generated && content_of(unit.held, "cuda").find("#include") == std::string::npos) unit.folder.clear();
     const bool compiles = compile_for_device(unit);
     if (const std::string constants = content_of(replay_.original.code, "constants"); !constants.empty())
       unit.held.push_back({"constants", constants});
@@ -120,13 +152,26 @@ class Replayer {
     return compiles;
   }
 
-  Bound bind(Replay::Version& version, std::optional<Extent> grid, std::optional<Extent> block) const {
-    const std::vector<Code>& code = version.code;
-    Bound bound = is_cuda() ? bind_cubin(replay_.scene, content_of(code, "cubin"), content_of(code, "ptx"))
-                            : bind_spirv(replay_.scene, content_of(code, "spirv"));
+  Bound bind_code(const std::vector<Code>& code, bool is_edited) const {
+    if (!is_cuda()) {
+      // wgpu numbers a group's bindings anew, and each compiler has its own rule for HLSL's registers.
+      const std::string hlsl = content_of(code, "hlsl");
+      const bool prefers_names = !content_of(code, "wgsl").empty() || (!hlsl.empty() && !own::states_bindings(hlsl));
+      return bind_spirv(replay_.scene, content_of(code, "spirv"), is_edited && prefers_names);
+    }
+    if (!is_edited) return bind_cubin(replay_.scene, content_of(code, "cubin"), "", "");
+    const std::string ptx = content_of(code, "ptx");
+    return bind_cubin(replay_.scene, content_of(code, "cubin"),
+                      ptx.empty() ? cubin_ptx(content_of(code, "cubin")) : ptx,
+                      content_of(replay_.original.code, "ptx"));
+  }
+
+  Bound bind(Replay::Version& version, const ReplayOptions& edit) const {
+    Bound bound = bind_code(version.code, !edit.source.empty());
     ForeignLaunch& launch = bound.launch;
-    if (grid) launch.grid = {grid->x, grid->y, grid->z};
-    if (block) launch.workgroup = {block->x, block->y, block->z};
+    if (edit.grid) launch.grid = {edit.grid->x, edit.grid->y, edit.grid->z};
+    if (edit.block) launch.workgroup = {edit.block->x, edit.block->y, edit.block->z};
+    launch.dynamic_shared_bytes = edit.shared_bytes.value_or(launch.dynamic_shared_bytes);
     version.grid = {launch.grid[0], launch.grid[1], launch.grid[2]};
     version.workgroup = {launch.workgroup[0], launch.workgroup[1], launch.workgroup[2]};
     return bound;

@@ -1,5 +1,6 @@
 #include "capture/sources/replay/save.h"
 
+#include "capture/store/addresses.h"
 #include "capture/store/own_process.h"
 
 namespace wg::capture {
@@ -13,6 +14,7 @@ std::vector<Binding> save_bindings(Writer& writer, const Reader& source, const S
     Binding binding = slot.binding;
     if (!buffers.contains(binding.buffer)) buffers[binding.buffer] = writer.add_buffer(source.buffer(binding.buffer));
     binding.buffer = buffers[binding.buffer];
+    if (slot.address != 0) set_buffer_address(writer.next_record(), binding.buffer, slot.address - binding.offset);
     if (binding.tensor != 0) {
       PlannedTensor tensor = source.tensor(binding.tensor);
       tensor.buffer = binding.buffer;
@@ -81,7 +83,7 @@ void save_replay(Writer& writer, const Reader& source, const Replay& replay) {
   const std::vector<Id> passes = save_run(RunKind::Values, 0);
 
   for (const Scene::Slot& slot : scene.slots) {
-    if (!slot.before) continue;
+    if (!slot.before || !slot.before->has_bytes) continue;
     const Id value = save_value(writer, slot, slot.value_in(scene.regions[slot.region].bytes).bytes.span);
     for (const Id pass : passes) writer.add_snapshot(pass, slot.binding.slot, Moment::Before, value);
   }

@@ -1,7 +1,10 @@
 #include "capture/sources/replay/scene.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "capture/store/addresses.h"
+#include "capture/store/fact_reader.h"
 #include "engine/base/error.h"
 #include "engine/tensor/transpose.h"
 
@@ -17,8 +20,9 @@ Scene::Slot load_slot(const Reader& reader, const Scene& scene, const Binding& b
   if (const auto after = reader.snapshot(scene.pass.id, binding.slot, Moment::After)) slot.after = after->value;
   // A pass writes all of a planned tensor, so what lay there before does not matter.
   slot.is_write_only = binding.role == "output" || (binding.written && binding.tensor != 0 && !slot.before);
-  const bool needs_bytes = !slot.is_write_only || binding.tensor == 0;
-  if (needs_bytes ? !slot.before || !slot.before->has_bytes : !slot.after) {
+  // It may write only a part of any other binding, which a hash of the whole could not judge.
+  const bool knows_output = slot.is_write_only && slot.after && (binding.tensor != 0 || slot.after->has_bytes);
+  if (!knows_output && !(slot.before && slot.before->has_bytes)) {
     throw bad_input(
         "the capture does not hold the bytes of '{}' at pass {}; make it again with --buffers all, and with --only "
         "or a larger --budget if they did not fit",
@@ -39,23 +43,51 @@ bool overlap(const Binding& a, const Binding& b) {
 }
 
 void place_slots(Scene& scene) {
+  // With addresses, all slots lie in one space, and a region's guards must not reach another region.
+  const bool has_addresses = scene.takes_addresses();
+  const int64_t least_gap = has_addresses ? 2 * (Scene::kGuardBytes + kAlignment) : 0;
+  const auto place_of = [&](const Scene::Slot* slot) {
+    return has_addresses ? std::pair(Id{0}, static_cast<int64_t>(slot->address))
+                         : std::pair(slot->binding.buffer, slot->binding.offset);
+  };
   std::vector<Scene::Slot*> order;
   for (Scene::Slot& slot : scene.slots) order.push_back(&slot);
-  std::ranges::sort(order, {},
-                    [](const Scene::Slot* slot) { return std::pair(slot->binding.buffer, slot->binding.offset); });
-  Binding covered;
+  std::ranges::sort(order, {}, place_of);
+  Id space = -1;
+  int64_t origin = 0;  // The place of the last region's first byte.
   for (Scene::Slot* slot : order) {
-    const Binding& binding = slot->binding;
-    if (!overlap(covered, binding)) {
-      covered = binding;
-      scene.regions.push_back({.first = Scene::kGuardBytes + binding.offset % kAlignment});
+    const auto [own_space, start] = place_of(slot);
+    if (std::exchange(space, own_space) != own_space || start >= origin + scene.regions.back().end + least_gap) {
+      const int64_t first = Scene::kGuardBytes + start % kAlignment;
+      origin = start - first;
+      scene.regions.push_back({.first = first, .address = has_addresses ? static_cast<uint64_t>(origin) : 0});
     }
-    covered.size = std::max(covered.size, binding.offset + binding.size - covered.offset);
-    Scene::Region& region = scene.regions.back();
-    region.end = region.first + covered.size;
     slot->region = scene.regions.size() - 1;
-    slot->offset = region.first + binding.offset - covered.offset;
+    slot->offset = start - origin;
+    scene.regions.back().end = std::max(scene.regions.back().end, slot->offset + slot->binding.size);
   }
+}
+
+void find_addresses(const Reader& reader, Scene& scene) {
+  constexpr uint64_t kAddressLimit = uint64_t{1} << 57;
+  for (Scene::Slot& slot : scene.slots) {
+    const uint64_t start = buffer_address(reader, slot.binding.buffer);
+    if (start < Scene::kGuardBytes || start >= kAddressLimit)
+      throw bad_input("the capture does not say where the memory of pass {} lay; record the program again",
+                      scene.pass.id);
+    slot.address = start + slot.binding.offset;
+  }
+}
+
+std::vector<std::string> gaps_of(const Reader& reader, Id pass) {
+  const std::optional<PassFacts> facts = FactReader(reader).facts(pass);
+  if (!facts) return {};
+  std::vector<std::string> gaps;
+  if (!facts->unseen.empty()) gaps.push_back(facts->unseen);
+  for (const SlotFacts& slot : facts->slots) {
+    if (!slot.unread.empty()) gaps.push_back(fmt::format("slot {} is not whole: {}", slot.binding.slot, slot.unread));
+  }
+  return gaps;
 }
 
 void load_bytes(const Reader& reader, const Value& value, const MemoryOrder& order, std::span<std::byte> place) {
@@ -78,6 +110,11 @@ int64_t Scene::Slot::place_of(int64_t element) const {
   return (row / order.length * order.inner + element % order.inner) * order.length + row % order.length;
 }
 
+int64_t Scene::attribute(const std::string& name) const {
+  const auto found = arguments.attributes.find(name);
+  return found == arguments.attributes.end() ? 0 : found->second;
+}
+
 bool Scene::has_locations() const {
   return std::ranges::any_of(slots, [](const Slot& slot) { return slot.binding.location != Location(); });
 }
@@ -91,14 +128,20 @@ Scene load_scene(const Reader& reader, Id pass, const Progress& progress) {
   scene.arguments = reader.arguments(scene.pass);
   const std::vector<Binding> bindings = reader.bindings(scene.pass);
   if (scene.kernel.api == "cpu") throw bad_input("the reference has no kernels to replay; run with a GPU's --device");
-  if (scene.kernel.api == "cuda" && (bindings.empty() || !std::ranges::all_of(bindings, is_tensor)))
-    throw bad_input("this CUDA pass cannot be replayed, since its launch does not say exactly what memory it uses");
+  if (scene.kernel.api == "cuda" && bindings.empty()) {
+    throw bad_input("the capture holds no memory of pass {}; record it with --buffers all, and outside any CUDA graph",
+                    pass);
+  }
   std::map<Id, MemoryOrder> orders = read_memory_orders(reader);
   for (const Binding& binding : bindings)
     scene.slots.emplace_back(load_slot(reader, scene, binding)).order = orders[binding.tensor];
   if (std::ranges::none_of(bindings, &Binding::written))
     throw bad_input("pass {} writes no buffer that the capture knows of, so a replay would show nothing", pass);
 
+  if (scene.takes_addresses()) {
+    find_addresses(reader, scene);
+    scene.gaps = gaps_of(reader, pass);
+  }
   place_slots(scene);
   for (Scene::Region& region : scene.regions) region.bytes.resize(round_up(region.end, 4) + Scene::kGuardBytes);
   const std::vector<Scene::Slot> given = scene.slots;

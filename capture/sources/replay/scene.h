@@ -13,6 +13,7 @@ struct Scene {
   struct Slot {
     Binding binding;  // Its size is that of the snapshot.
     std::string name;
+    uint64_t address = 0;  // Where the scene takes addresses.
     Value layout;
     std::optional<Value> before;
     std::optional<Value> after;
@@ -28,12 +29,13 @@ struct Scene {
     int64_t place_of(int64_t element) const;
   };
 
-  // Bindings that overlap share a region, and any others lie apart.
+  // Bindings that overlap share a region, as do those whose addresses leave no room for guards. Others lie apart.
   struct Region {
     std::vector<std::byte> bytes;  // Before the pass, with a guard at each end.
     int64_t first = 0;             // The bindings lie from here to `end`.
     int64_t end = 0;
     bool is_read_and_written = false;
+    uint64_t address = 0;  // Of its first byte on the device, where the pass finds its memory by address.
   };
 
   Pass pass;
@@ -42,7 +44,12 @@ struct Scene {
   Arguments arguments;
   std::vector<Slot> slots;
   std::vector<Region> regions;
+  std::vector<std::string> gaps;  // What the capture lacks of the memory that the pass may use, as clauses.
 
+  // Whether the kernel takes the captured argument bytes, and with them the captured addresses.
+  bool takes_addresses() const { return kernel.api == "cuda" && has_locations(); }
+  // 0 for one that the launch did not have.
+  int64_t attribute(const std::string& name) const;
   // Whether the slots say where the kernel finds them. If not, it takes them in order.
   bool has_locations() const;
   // Whether each slot is one whole tensor, so that all the memory which the kernel may touch is known.

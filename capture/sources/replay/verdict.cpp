@@ -63,10 +63,15 @@ std::vector<SlotVerdict> against_capture(const Reader& reader, const Scene& scen
       if (compute_stats(actual).hash != captured.stats.hash) verdict.error = NAN;
       continue;
     }
+    const std::optional<Value>& before = scene.slots[verdict.slot].before;
+    const bool knows_before = scene.has_exact_bindings() || (before && before->has_bytes);
     std::vector<std::byte> bytes(captured.size());
     reader.read_bytes(captured, 0, bytes);
     compare(tensor_from_bytes(captured.dtype, captured.shape, std::move(bytes)), actual, verdict,
-            [&](int64_t element, bool differs) { return differs || original.written[verdict.slot][element]; });
+            [&](int64_t element, bool differs) {
+              // What it leaves alone is known only where the capture holds what was there before.
+              return (differs && knows_before) || original.written[verdict.slot][element];
+            });
   }
   return verdicts;
 }
@@ -85,6 +90,15 @@ std::vector<SlotVerdict> against_original(const Scene& scene, const Outcome& ori
     });
   }
   return verdicts;
+}
+
+SlotVerdict against_expectation(const Expectation& expected, const Outcome& outcome, std::optional<double> tolerance) {
+  const Tensor& wanted = expected.values;
+  SlotVerdict verdict{.slot = expected.slot, .tolerance = tolerance.value_or(rounding_of(wanted.dtype))};
+  const ByteSpan bytes = outcome.values[expected.slot].bytes.span.first(wanted.bytes.span.size());
+  compare(wanted, {wanted.dtype, wanted.shape, {bytes, nullptr}}, verdict,
+          [](int64_t /*element*/, bool /*differs*/) { return true; });
+  return verdict;
 }
 
 }  // namespace wg::capture

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/sources/replay/bench.h"
+#include "capture/sources/replay/expectation.h"
 
 namespace wg::capture {
 
@@ -35,5 +36,7 @@ std::vector<SlotVerdict> against_capture(const Reader& reader, const Scene& scen
                                          std::optional<double> tolerance);
 std::vector<SlotVerdict> against_original(const Scene& scene, const Outcome& original, const Outcome& edited,
                                           std::optional<double> tolerance);
+// Over every element that the user gives, written or not.
+SlotVerdict against_expectation(const Expectation& expected, const Outcome& outcome, std::optional<double> tolerance);
 
 }  // namespace wg::capture

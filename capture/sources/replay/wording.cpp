@@ -48,12 +48,74 @@ Fault overrun(const Scene& scene, const Overrun& found, std::string_view who) {
                               past == 0 ? "just past its end" : where));
 }
 
+bool has_expectation(const Replay& replay, size_t slot) {
+  return std::ranges::count(replay.expectations, slot, &Expectation::slot) > 0;
+}
+
+// Where the edit departs from the original. Those that are no fault are notes.
+std::vector<Fault> departures_of(const Replay& replay) {
+  std::vector<Fault> found;
+  const auto add = [&](Fault fault, bool is_fault) {
+    if (!is_fault) {
+      fault.kind = "difference";
+      fault.severity = Severity::Note;
+    }
+    found.push_back(std::move(fault));
+  };
+  for (const SlotVerdict& verdict : replay.edited ? replay.edited->verdicts : std::vector<SlotVerdict>()) {
+    const Scene::Slot& slot = replay.scene.slots[verdict.slot];
+    if (!verdict.is_within_tolerance())
+      add(mismatch(slot, verdict, "The edit", "the original"), replay.holds_edit_to_original);
+    if (const auto [count, first] = verdict.unwritten; count > 0) {
+      add(fault_at(slot, "unwritten", count, first,
+                   fmt::format("The edit leaves {} unwritten.", counted(count, "element", "elements"))),
+          !has_expectation(replay, verdict.slot));
+      found.back().advice = "If the work of a workgroup has changed, give the grid that fits it.";
+    }
+    if (const auto [count, first] = verdict.stray; count > 0) {
+      const bool is_fault = replay.holds_edit_to_original;
+      add(fault_at(
+              slot, "overrun", is_fault ? size_in_bytes(slot.layout.dtype, count) : count, first,
+              fmt::format("The edit writes {} that the original leaves alone.", counted(count, "element", "elements"))),
+          is_fault);
+    }
+  }
+  return found;
+}
+
+std::vector<Fault> unmet_expectations(const Replay& replay) {
+  std::vector<Fault> faults;
+  for (size_t index = 0; index < replay.against_expectations.size(); ++index) {
+    const SlotVerdict& verdict = replay.against_expectations[index];
+    if (verdict.is_within_tolerance()) continue;
+    const Expectation& expected = replay.expectations[index];
+    Scene::Slot slot = replay.scene.slots[verdict.slot];
+    slot.layout.shape = expected.values.shape;
+    faults.push_back(mismatch(slot, verdict, replay.edited ? "The edit" : "The kernel", expected.path));
+  }
+  return faults;
+}
+
+std::string describe_match(const std::vector<SlotVerdict>& verdicts, std::string_view other) {
+  double error = 0;
+  for (const SlotVerdict& verdict : verdicts) error = std::max(error, verdict.error);
+  return std::ranges::all_of(verdicts, &SlotVerdict::is_identical)
+             ? fmt::format("Its bytes are identical to {}.", other)
+             : fmt::format("Its values match {} within the tolerance, with an error of {:.1e}.", other, error);
+}
+
 }  // namespace
+
+std::vector<Fault> differences_of(const Replay& replay) {
+  std::vector<Fault> differences = departures_of(replay);
+  std::erase_if(differences, [](const Fault& one) { return one.severity != Severity::Note; });
+  return differences;
+}
 
 std::vector<Fault> faults_of(const Replay& replay) {
   const Scene& scene = replay.scene;
   const std::vector<Overrun>& old_overruns = replay.original.outcome.overruns;
-  std::vector<Fault> faults;
+  std::vector<Fault> faults = unmet_expectations(replay);
   for (const SlotVerdict& verdict : replay.original.verdicts) {
     if (verdict.is_within_tolerance()) continue;
     faults.push_back(mismatch(scene.slots[verdict.slot], verdict, "The original kernel", "the capture"));
@@ -66,19 +128,8 @@ std::vector<Fault> faults_of(const Replay& replay) {
     if (replay.edited || !scene.has_exact_bindings()) faults.back().severity = Severity::Warning;
   }
   if (!replay.edited) return faults;
-  for (const SlotVerdict& verdict : replay.edited->verdicts) {
-    const Scene::Slot& slot = scene.slots[verdict.slot];
-    if (!verdict.is_within_tolerance()) faults.push_back(mismatch(slot, verdict, "The edit", "the original"));
-    if (const auto [count, first] = verdict.unwritten; count > 0) {
-      faults.push_back(fault_at(slot, "unwritten", count, first,
-                                fmt::format("The edit leaves {} unwritten.", counted(count, "element", "elements"))));
-      faults.back().advice = "If the work of a workgroup has changed, give the grid that fits it.";
-    }
-    if (const auto [count, first] = verdict.stray; count > 0) {
-      faults.push_back(fault_at(
-          slot, "overrun", size_in_bytes(slot.layout.dtype, count), first,
-          fmt::format("The edit writes {} that the original leaves alone.", counted(count, "element", "elements"))));
-    }
+  for (Fault& departure : departures_of(replay)) {
+    if (departure.severity == Severity::Fault) faults.push_back(std::move(departure));
   }
   for (const Overrun& found : replay.edited->outcome.overruns) {
     const auto old = std::ranges::find(old_overruns, found.slot, &Overrun::slot);
@@ -105,13 +156,10 @@ std::vector<std::string> summarise(const Replay& replay) {
   }
   if (std::ranges::any_of(faults_of(replay), [](const Fault& fault) { return fault.severity == Severity::Fault; }))
     return sentences;
-  const std::string_view other = replay.edited ? "the original's" : "the captured ones";
-  double error = 0;
-  for (const SlotVerdict& verdict : last.verdicts) error = std::max(error, verdict.error);
-  sentences.push_back(
-      std::ranges::all_of(last.verdicts, &SlotVerdict::is_identical)
-          ? fmt::format("Its bytes are identical to {}.", other)
-          : fmt::format("Its values match {} within the tolerance, with an error of {:.1e}.", other, error));
+  if (differences_of(replay).empty())
+    sentences.push_back(describe_match(last.verdicts, replay.edited ? "the original's" : "the captured ones"));
+  if (!replay.expectations.empty())
+    sentences.push_back(describe_match(replay.against_expectations, "the expected ones"));
   return sentences;
 }
 

@@ -1,6 +1,8 @@
 // The CUDA backend. The driver, NVRTC and CUPTI are opened when first needed, so building takes no toolkit.
 #pragma once
 
+#include <optional>
+
 #include "engine/gpu/device.h"
 
 namespace wg::cuda {
@@ -14,6 +16,14 @@ Target target(std::string_view architecture = {});
 
 // What its kernels are compiled for, such as "sm_90a".
 std::string architecture_of(const Device& device);
+
+struct AddressRange {
+  uint64_t address = 0;
+  uint64_t size = 0;
+};
+// A buffer at each of these places. Nothing where some of the addresses are taken.
+std::optional<std::vector<int>> allocate_at(Device& device, const std::vector<AddressRange>& ranges);
+uint64_t address_of(const Device& device, int buffer);
 
 struct Compiled {
   std::string ptx;

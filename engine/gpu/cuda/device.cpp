@@ -8,8 +8,8 @@
 #include "engine/gpu/cleanup.h"
 #include "engine/gpu/cuda/activity.h"
 #include "engine/gpu/cuda/cuda.h"
-#include "engine/gpu/cuda/library.h"
-#include "engine/gpu/foreign.h"
+#include "engine/gpu/cuda/foreign_sequence.h"
+#include "engine/gpu/cuda/placed_memory.h"
 #include "engine/gpu/hazards.h"
 
 namespace wg::cuda {
@@ -216,12 +216,21 @@ class CudaDevice : public Device {
   }
 
   std::unique_ptr<Sequence> record_foreign(const ForeignLaunch& launch) override {
-    Dispatch dispatch{static_cast<int>(functions_.size()), launch.grid[0], launch.grid[1]};
-    dispatch.grid_z = launch.grid[2];
-    for (const ForeignBinding& binding : launch.bindings) dispatch.bindings.push_back(binding.range);
-    functions_.push_back({load(launch.code, launch.entry), launch.workgroup});
-    return record({&dispatch, 1}, true);
+    return make_foreign_sequence(stream_, load(launch.code, launch.entry), buffers_, launch,
+                                 pass_timing() == Timing::ActivityRecords);
   }
+
+  std::optional<std::vector<int>> allocate_at(const std::vector<AddressRange>& ranges) {
+    if (!map_at(index_, ranges, cleanup_)) return std::nullopt;
+    std::vector<int> made;
+    for (const AddressRange& range : ranges) {
+      made.push_back(static_cast<int>(buffers_.size()));
+      buffers_.push_back(range.address);
+    }
+    return made;
+  }
+
+  Address address_of(int buffer) const { return buffers_.at(buffer); }
 
   // Hopper's own instructions need its own target.
   std::string architecture() const { return fmt::format("sm_{}{}", capability(), capability() == 90 ? "a" : ""); }
@@ -321,6 +330,14 @@ Target target(std::string_view architecture) {
 }
 
 std::string architecture_of(const Device& device) { return dynamic_cast<const CudaDevice&>(device).architecture(); }
+
+std::optional<std::vector<int>> allocate_at(Device& device, const std::vector<AddressRange>& ranges) {
+  return dynamic_cast<CudaDevice&>(device).allocate_at(ranges);
+}
+
+uint64_t address_of(const Device& device, int buffer) {
+  return dynamic_cast<const CudaDevice&>(device).address_of(buffer);
+}
 
 std::vector<DeviceInfo> list_devices() {
   std::vector<std::string> missing;

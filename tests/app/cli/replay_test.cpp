@@ -96,10 +96,11 @@ TEST_P(Replaying, TheCapturedSourceAndARightEditGiveTheSameBytes) {
   EXPECT_GT(answer["edited"]["median_ns"], 0);
 }
 
-TEST_P(Replaying, AWrongEditIsAMismatchAndIsKeptBesideTheOriginal) {
+TEST_P(Replaying, AnEditThatDiffersFailsOnlyAGivenToleranceAndIsKeptBesideTheOriginal) {
   profile_negation();
   const std::string wrong = "--grid 4 " + edit("if (i < 100) y[i] = i == 7 ? 0.0f : -x[i];");
-  EXPECT_THAT(faults(wrong + " -o b.wgcap"), ElementsAre("mismatch 1 [7]"));
+  EXPECT_EQ(replay("--pass 1 " + wrong, 0)["differences"][0]["index"], nlohmann::json({7}));
+  EXPECT_THAT(faults(wrong + " --tolerance 1e-5 -o b.wgcap"), ElementsAre("mismatch 1 [7]"));
   // 8 over the root of the sum of the squares up to 100.
   EXPECT_NEAR(replay("--pass 1 --tolerance 0.02 " + wrong, 0)["edited"]["outputs"][0]["error"].get<double>(),
               8 / std::sqrt(338350), 1e-9);
@@ -108,6 +109,15 @@ TEST_P(Replaying, AWrongEditIsAMismatchAndIsKeptBesideTheOriginal) {
   run(fmt::format("tensor b.wgcap --pass {} --slot 1 -o y.npy", fault["pass"].get<int>()));
   EXPECT_EQ(read_npy(dir / "y.npy").real(7), 0);
   EXPECT_EQ(read_npy(dir / "y.npy").real(8), -9);
+}
+
+TEST_P(Replaying, AnExpectedTensorJudgesTheEdit) {
+  profile_negation();
+  const std::string copy = "--grid 4 " + edit("if (i < 100) y[i] = x[i];");
+  EXPECT_EQ(replay("--pass 1 --expect x.npy " + copy, 0)["expected"][0]["met"], true);
+  EXPECT_THAT(faults("--expect x.npy"), ElementsAre("mismatch 100 [0]"));
+  write_npy(dir / "short.npy", tensor_from_reals(DType::F32, {2}, {-1, -2}));
+  EXPECT_THAT(run("replay a.wgcap --pass 1 --expect short.npy", 2), HasSubstr("fits no output"));
 }
 
 TEST_P(Replaying, NamesUnwrittenElementsAndOverruns) {

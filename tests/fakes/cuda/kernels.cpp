@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <cstring>
 #include <string>
 
@@ -23,6 +24,12 @@ std::string cubin_in(const void* image) {
   std::memcpy(&header, bytes, sizeof header);
   return {bytes, std::max(header.e_shoff + size_t{header.e_shnum} * header.e_shentsize,
                           header.e_phoff + size_t{header.e_phnum} * header.e_phentsize)};
+}
+
+// They are in the program, or for one that has none, in the library that FAKE_CUDA_KERNELS names.
+void* host_kernels() {
+  const char* path = std::getenv("FAKE_CUDA_KERNELS");
+  return path != nullptr && dlsym(RTLD_DEFAULT, "find_host_kernel") == nullptr ? dlopen(path, RTLD_NOW) : RTLD_DEFAULT;
 }
 
 void report_module(CUpti_CallbackId id, CUmodule module) {
@@ -118,7 +125,7 @@ CUresult cuModuleUnload(CUmodule module) {
 }
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* symbol) {
-  static const auto find = reinterpret_cast<decltype(&find_host_kernel)>(dlsym(RTLD_DEFAULT, "find_host_kernel"));
+  static const auto find = reinterpret_cast<decltype(&find_host_kernel)>(dlsym(host_kernels(), "find_host_kernel"));
   const HostKernel* host = find(symbol, module->cubin);
   if (host == nullptr) return CUDA_ERROR_NOT_FOUND;
   // CUPTI's records point at the name for good.

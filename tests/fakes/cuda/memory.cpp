@@ -69,7 +69,8 @@ CUresult cuMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
 CUresult cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t alignment, CUdeviceptr wanted,
                              unsigned long long flags) {
   return TRACED(cuMemAddressReserve, address, size, alignment, wanted, flags)([&] {
-    *address = reinterpret_cast<CUdeviceptr>(mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    void* hint = std::getenv("FAKE_CUDA_ADDRESSES_TAKEN") == nullptr ? host(wanted) : nullptr;
+    *address = reinterpret_cast<CUdeviceptr>(mmap(hint, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     return CUDA_SUCCESS;
   });
 }

@@ -4,14 +4,22 @@ set(kernels ${CMAKE_CURRENT_SOURCE_DIR}/scenarios/kernels.cu)
 set(flags -fatbin -Xfatbin -compress=false -arch=compute_90 -code=sm_90 -gencode arch=compute_75,code=compute_75)
 wg_nvcc(first.fatbin ${kernels} ${flags})
 wg_nvcc(second.fatbin ${kernels} ${flags} -DWG_SECOND_VARIANT)
+wg_nvcc(chase.fatbin ${CMAKE_CURRENT_SOURCE_DIR}/scenarios/chase.cu ${flags} -lineinfo)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 wg_executable(cuda_scenarios tests/capture/recorders/cuda_programs/scenarios wg_counters Threads::Threads)
-set(fat_binaries ${CMAKE_CURRENT_BINARY_DIR}/first.fatbin ${CMAKE_CURRENT_BINARY_DIR}/second.fatbin)
-set_source_files_properties(scenarios/main.cpp PROPERTIES OBJECT_DEPENDS "${fat_binaries}"
+set(fat_binaries ${CMAKE_CURRENT_BINARY_DIR}/first.fatbin ${CMAKE_CURRENT_BINARY_DIR}/second.fatbin
+                 ${CMAKE_CURRENT_BINARY_DIR}/chase.fatbin)
+set_source_files_properties(scenarios/main.cpp scenarios/sampling.cpp PROPERTIES OBJECT_DEPENDS "${fat_binaries}"
                             COMPILE_DEFINITIONS WG_FAT_BINARIES="${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_options(cuda_scenarios PRIVATE -O0 -Wno-psabi)
 target_link_options(cuda_scenarios PRIVATE LINKER:--export-dynamic-symbol=find_host_kernel)
+
+# For `warpglass replay` on the stand-in driver.
+add_library(host_kernels MODULE scenarios/host_kernels.cpp)
+target_link_libraries(host_kernels PRIVATE wg::cupti_headers)
+target_compile_options(host_kernels PRIVATE -O0 -Wno-psabi)
+set_target_properties(host_kernels PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${WG_FAKE_CUDA_HOME})
 
 add_library(guest_profiler MODULE guest/profiler.cpp)
 target_link_libraries(guest_profiler PRIVATE fake_cupti wg::cupti_headers)
@@ -22,4 +30,4 @@ wg_tests(capture/recorders/cuda_programs FLAT SQLite::SQLite3 nlohmann_json::nlo
 target_sources(cuda_programs_tests PRIVATE ../vulkan/layer/recording.cpp)
 target_compile_definitions(cuda_programs_tests PRIVATE WG_SCENARIOS="$<TARGET_FILE:cuda_scenarios>"
                                                        WG_FAKE_CUDA_HOME="${WG_FAKE_CUDA_HOME}")
-add_dependencies(cuda_programs_tests warpglass cuda_scenarios fake_cupti guest_profiler)
+add_dependencies(cuda_programs_tests warpglass cuda_scenarios fake_cupti host_kernels guest_profiler)

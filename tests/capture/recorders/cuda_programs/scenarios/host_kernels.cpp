@@ -2,6 +2,7 @@
 #include "tests/fakes/cuda/host_kernels.h"
 
 #include <cmath>
+#include <cstdio>
 #include <cstring>
 #include <map>
 #include <tuple>
@@ -13,6 +14,7 @@ static thread_local uint3 threadIdx, blockIdx, blockDim;
 static void __trap() { throw wg::fake::Trap(); }
 #undef __grid_constant__
 #define __grid_constant__
+#include "tests/capture/recorders/cuda_programs/scenarios/chase.cu"
 #include "tests/capture/recorders/cuda_programs/scenarios/kernels.cu"
 // NOLINTEND
 
@@ -21,6 +23,13 @@ namespace {
 using wg::fake::HostKernel;
 
 void second_variant(float* first, float* second) { first[threadIdx.x] = second[threadIdx.x] + 2; }
+
+// The edit that replay_test.cpp makes of `bump`.
+void bump_twice(float* data, float addend) {
+  const unsigned at = blockIdx.x * blockDim.x + threadIdx.x;
+  if (at == 3) std::printf("found %g\n", data[at]);
+  data[at] += 2 * addend;
+}
 
 template <typename... Parameters>
 HostKernel host_kernel(void (*function)(Parameters...)) {
@@ -56,6 +65,8 @@ const HostKernel* find_host_kernel(std::string_view symbol, std::string_view cub
   static const auto* const kernels =
       new std::map<std::string_view, HostKernel>{{kBump, host_kernel(bump)},
                                                  {kRoot, host_kernel(root)},
+                                                 {"bump_twice", host_kernel(bump_twice)},
+                                                 {"chase", host_kernel(chase)},
                                                  {"narrow", host_kernel(narrow)},
                                                  {"countdown", host_kernel(countdown)},
                                                  {"divide", host_kernel(divide)},

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <thread>
 
@@ -166,6 +167,17 @@ void busy_neighbour() {
   print(data[0]);
 }
 
+// Pointers in a struct, and just past a tensor.
+void pointers() {
+  const CUdeviceptr data = ramp(2 * kCount);
+  const CUdeviceptr second = data + kCount * sizeof(float);
+  Operands operands{kCount};
+  std::memcpy(operands.data, std::array{second, data}.data(), 2 * sizeof data);
+  must(launch(kernel(kRoot), {}, operands));
+  must(launch(kernel("fill_to"), {}, data, second + kCount * sizeof(float), 3.0F));
+  print(second);
+}
+
 void crash() {
   bumps();
   usleep(500'000);
@@ -239,6 +251,7 @@ Scenarios launch_scenarios() {
           {"variants", variants},
           {"library_variants", library_variants},
           {"busy_neighbour", busy_neighbour},
+          {"pointers", pointers},
           {"crash", crash},
           {"failing_kernel", failing_kernel},
           {"subscriber", subscriber},

@@ -17,6 +17,7 @@ Scenarios launch_scenarios();
 Scenarios origin_scenarios();
 Scenarios part_scenarios();
 Scenarios range_scenarios();
+Scenarios sampling_scenarios();
 Scenarios value_scenarios();
 
 void start_cuda(int device = 0);

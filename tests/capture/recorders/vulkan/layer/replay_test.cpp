@@ -37,8 +37,26 @@ TEST_P(ReplayedScenario, GivesTheCapturedBytes) {
 
 TEST_F(RecordedReplay, TheDecompiledKernelTakesTheRecordedConstants) {
   if (!record("constants", "--buffers all")) return;
-  ASSERT_EQ(warpglass(fmt::format("code {} --pass 1 --stage decompiled -o edit.comp", kCapture)).status, 0);
+  ASSERT_EQ(warpglass(fmt::format("code {} --pass 1 -o edit.comp", kCapture)).status, 0);
   EXPECT_EQ(replay("--pass 1 --source edit.comp", 0)["edited"]["outputs"][0]["identical"], true);
+}
+
+TEST_F(RecordedReplay, AnEditPrintsNumbersOfEveryType) {
+  if (!record("direct", "--buffers all")) return;
+  write_file(dir / "edit.comp", as_bytes(R"(#version 450
+#extension GL_EXT_debug_printf : require
+#extension GL_EXT_shader_explicit_arithmetic_types : require
+layout(binding = 0) buffer B { float cells[]; };
+void main() {
+  uvec3 at = gl_WorkGroupID;
+  if (at.y + at.z < 3) return;
+  cells[0] = 1;
+  debugPrintfEXT("at %v3u: %5.2f %d %x 100%%", at, at.z * 1.25, -int(at.z), at.z * 127);
+  debugPrintfEXT("%lu %g %d %d", uint64_t(at.z) << 40, float16_t(at.z), int16_t(at.z) - 5s, at.y == 1);
+})"));
+  const nlohmann::json answer = replay("--pass 2 --source edit.comp", 1);
+  EXPECT_EQ(answer["edited"]["printed"], "at 0, 1, 2:  2.50 -2 fe 100%\n2199023255552 2 -3 1\n");
+  EXPECT_EQ(answer["original"]["printed"], "");
 }
 
 // `mark` sets one cell for each workgroup, and its grid is 1x2x3.
@@ -49,10 +67,11 @@ TEST_F(RecordedReplay, AnEditIsJudgedByWhatTheOriginalWrites) {
   EXPECT_EQ(fewer[0]["kind"], "unwritten");
   EXPECT_EQ(fewer[0]["count"], 2);
   EXPECT_EQ(fewer[0]["index"][0], 32);
-  const nlohmann::json more = replay("--pass 2 --grid 2x2x3", 1)["faults"];
+  const nlohmann::json more = replay("--pass 2 --grid 2x2x3 --tolerance 0", 1)["faults"];
   ASSERT_EQ(more.size(), 1);
   EXPECT_EQ(more[0]["kind"], "overrun");
   EXPECT_EQ(more[0]["count"], 6 * 4);
+  EXPECT_EQ(replay("--pass 2 --grid 2x2x3", 0)["differences"][0]["count"], 6);
 }
 
 TEST_F(RecordedReplay, RefusesImagesAndBindingsThatThePassLacks) {
