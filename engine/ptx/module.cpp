@@ -37,16 +37,24 @@ std::vector<Entry> entries_of(std::string_view module, std::string_view name) {
   return entries;
 }
 
+std::string demangled(const std::string& symbol) {
+  if (!symbol.starts_with("_Z")) return symbol;
+  const std::unique_ptr<char, void (*)(void*)> name(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
+                                                    std::free);
+  return name ? name.get() : symbol;
+}
+
 }  // namespace
 
-bool is_named(const std::string& symbol, std::string_view name) {
-  if (symbol == name || !symbol.starts_with("_Z")) return symbol == name;
-  const std::unique_ptr<char, void (*)(void*)> demangled(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
-                                                         std::free);
-  const std::string_view full = demangled ? demangled.get() : "";
+std::string plain_name(const std::string& symbol) {
+  const std::string full = demangled(symbol);
   // Only a template's symbol holds its return type.
-  const std::string_view bare = full.substr(full.starts_with("void ") ? 5 : 0);
-  return demangled && (full == name || bare.substr(0, bare.find('(')) == name);
+  const size_t first = full.starts_with("void ") ? 5 : 0;
+  return full.substr(first, full.find('(') - first);
+}
+
+bool is_named(const std::string& symbol, std::string_view name) {
+  return symbol == name || demangled(symbol) == name || plain_name(symbol) == name;
 }
 
 std::string ptx_of_kernel(std::string_view module, std::string_view name) {

@@ -6,6 +6,9 @@
 
 namespace wg {
 
+// A C++ symbol's demangled name, without its result and parameters. Any other symbol stays as it is.
+std::string plain_name(const std::string& symbol);
+
 // Whether `name` is the symbol, or its demangled form with or without the parameters.
 bool is_named(const std::string& symbol, std::string_view name);
 
