@@ -21,8 +21,10 @@ struct CapturedLaunch {
   std::string code;
   emulator::Launch launch;
   emulator::Program program;  // See that its `unsupported` is empty before running it.
-  std::vector<Slot> slots;    // One for each of launch.bindings.
+  std::vector<Slot> slots;    // One for each of the first of launch.bindings.
 
+  // Among the slots. Throws if there is no such slot.
+  size_t index_of(int64_t slot) const;
   // Where an element of a slot's snapshot lies. Throws if there is no such slot or element.
   uint64_t address_of(int64_t slot, int64_t element) const;
 };
