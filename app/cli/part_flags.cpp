@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <cmath>
+#include <csignal>
 
 #include "engine/base/error.h"
 
@@ -75,6 +76,8 @@ capture::PartOptions PartFlags::options() const {
   if (on_signal_) {
     choose("--on-signal", Kind::Signal);
     if (*on_signal_ < 1) throw bad_input("--on-signal takes a number of iterations, 1 or more, not {}", *on_signal_);
+    // Until the recording takes it, and on this side of --host.
+    std::signal(SIGUSR1, [](int /*signal*/) {});
     request.last = std::min(*on_signal_, kMostIterations);
   }
   if (!last_.empty()) options.last_ns = parse_seconds("--last", last_, false);

@@ -76,6 +76,10 @@ void Child::stop() {
   ::kill(static_cast<pid_t>(process_->processId()), ++stops_ > (records_ ? 2 : 1) ? SIGKILL : SIGINT);
 }
 
+void Child::take_iterations() const {
+  if (running() && process_->processId() > 0) ::kill(static_cast<pid_t>(process_->processId()), SIGUSR1);
+}
+
 // A script that is stopped leaves the programs that it started running.
 void Child::end_descendants() const {
   if (group_ > 0) ::kill(static_cast<pid_t>(-group_), stops_ > 1 ? SIGKILL : SIGTERM);

@@ -38,6 +38,8 @@ class Child {
   // Interrupts the child, which leaves a readable capture. A second call kills it; but a recorder kills its program and
   // finishes the capture, so it is given until the third.
   void stop();
+  // Tells a recorder that was started with --on-signal to take the next iterations.
+  void take_iterations() const;
   bool running() const { return process_ != nullptr; }
 
  private:

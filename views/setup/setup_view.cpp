@@ -100,13 +100,17 @@ QLayout* SetupView::make_console() {
   controls->setContentsMargins(0, 6, 0, 0);
   controls->addWidget(run_button_ = new QPushButton("Run"));
   controls->addWidget(stop_button_ = new QPushButton("Stop"));
+  controls->addWidget(take_button_ = new QPushButton("Record the next iterations"));
   controls->addSpacing(6);
   controls->addWidget(status_ = new ElidedLabel, 1);
   run_button_->setObjectName("run");
   run_button_->setProperty("look", "primary");
   stop_button_->setObjectName("stop");
   stop_button_->setEnabled(false);
+  take_button_->setObjectName("take");
+  take_button_->hide();
   status_->setObjectName("status");
+  connect(take_button_, &QPushButton::clicked, this, [this] { run_.take_iterations(); });
   connect(run_button_, &QPushButton::clicked, this, &SetupView::run);
   connect(stop_button_, &QPushButton::clicked, this, &SetupView::stop);
   column->addLayout(controls);
@@ -293,6 +297,7 @@ void SetupView::show_state() {
   form_->setEnabled(!running());
   run_button_->setEnabled(!running() && !pending_);
   stop_button_->setEnabled(running());
+  if (!running()) take_button_->hide();
   events_.state_changed();
 }
 
@@ -330,6 +335,8 @@ void SetupView::show_progress(const QString& stage, qint64 done, qint64 total) {
   progress_->setRange(0, total > 0 ? kProgressSteps : 0);
   if (total > 0) progress_->setValue(qRound(kProgressSteps * double(done) / double(total)));
   if (status_->text().startsWith("Stopping")) return;
+  // Before its first report, the signal would end the recorder.
+  take_button_->setVisible(records_ && host_arguments().isEmpty() && option_form_->arguments().contains("--on-signal"));
   if (stage == "Recording") return show_status(stage + ": " + qs(counted(done, "pass", "passes")));
   const char* unit = stage.startsWith("Sending") || stage.startsWith("Fetching") ? " MiB" : "";
   show_status(total > 1 ? QString("%1: %2 of %3").arg(stage, QString::number(done), QString::number(total)) + unit

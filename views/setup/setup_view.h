@@ -84,6 +84,7 @@ class SetupView : public QWidget {
   QLabel* status_ = nullptr;
   QPushButton* run_button_ = nullptr;
   QPushButton* stop_button_ = nullptr;
+  QPushButton* take_button_ = nullptr;
 };
 
 }  // namespace wg

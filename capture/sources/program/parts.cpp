@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <utility>
 
 #include "engine/base/text.h"
 
@@ -50,12 +51,15 @@ Parts::Parts(Writer& writer, PartOptions options, Tell tell)
 }
 
 Parts::~Parts() {
-  // A late signal must not end the writing of the capture.
-  if (options_.request.kind == Kind::Signal && old_action_.sa_handler != SIG_DFL)
-    sigaction(SIGUSR1, &old_action_, nullptr);
+  if (options_.request.kind == Kind::Signal) sigaction(SIGUSR1, &old_action_, nullptr);
 }
 
 int64_t Parts::signal_count() { return signals; }
+
+void Parts::acknowledge_signals() {
+  if (const int64_t count = signals; std::exchange(acknowledged_signals_, count) != count)
+    tell_("waiting for the next " + counted(options_.request.last, "iteration", "iterations"));
+}
 
 void Parts::take(const spool::Part& part) {
   has_begun_ = true;

@@ -24,6 +24,8 @@ class Parts {
   const PartOptions& options() const { return options_; }
   static int64_t signal_count();
 
+  // Tells the user of each signal that has come.
+  void acknowledge_signals();
   void take(const spool::Part& part);
   void take(const spool::IterationCount& counted);
   // Of a process that has ended.
@@ -38,6 +40,7 @@ class Parts {
   PartOptions options_;
   Tell tell_;
   struct sigaction old_action_ {};
+  int64_t acknowledged_signals_ = signal_count();
   bool has_begun_ = false;
   int64_t first_iteration_ = 0;
   int64_t iteration_count_ = 0;

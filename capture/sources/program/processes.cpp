@@ -20,6 +20,7 @@ bool Processes::advance(const Child& child, bool is_over) {
     }
   }
   unrecorded_.look(child);
+  recording_.parts.acknowledge_signals();
   bool any = false;
   for (auto followed = followed_.begin(); followed != followed_.end();) {
     const RecordedProcess& process = followed->process;

@@ -76,6 +76,21 @@ TEST_F(RecordingWindow, StopEndsTheProgramAndOpensWhatWasRecorded) {
   EXPECT_FALSE(window.session().capture()->reader.complete());
 }
 
+TEST_F(RecordingWindow, AButtonAsksForTheNextIterations) {
+  set_up_script("echo ready; exec sleep 600");
+  named<QLineEdit>(window, "--on-signal")->setText("3");
+  EXPECT_FALSE(named(window, "take")->isVisible());
+  press(Qt::Key_F5);
+  ASSERT_TRUE(eventually([&] { return text_of("log").ends_with("ready") || text_of("log").ends_with("ready\n"); }));
+  ASSERT_TRUE(named(window, "take")->isVisible());
+  click(named<QPushButton>(window, "take"));
+  EXPECT_TRUE(
+      eventually([&] { return text_of("log").find("waiting for the next 3 iterations") != std::string::npos; }));
+  click(named<QPushButton>(window, "stop"));
+  wait_for_the_end();
+  EXPECT_FALSE(named(window, "take")->isVisible());
+}
+
 TEST_F(RecordingWindow, AProgramThatCannotStartSaysWhyAndOpensNothing) {
   set_up_script("it's");
   press(Qt::Key_F5);
