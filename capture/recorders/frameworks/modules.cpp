@@ -153,13 +153,9 @@ bool is_module_call(const spool::CallSite& site) {
   return site.function == "_wrapped_call_impl" && site.file.ends_with("module.py");
 }
 
-ModulePtr find_module(std::span<const cpython::Frame> frames, std::span<const uint16_t> calls, bool may_take_gil,
-                      Cache<ModulePtr, 8192>& known) {
-  if (calls.empty()) return nullptr;
-  Hash key = freed_count;
-  for (const uint16_t depth : calls) key = mix(key, cpython::first_argument(frames[frames.size() - 1 - depth]));
-  if (const ModulePtr* found = known.find(key)) return *found;
+uint64_t freed_module_count() { return freed_count.load(std::memory_order_relaxed); }
 
+FoundModule find_module(std::span<const cpython::Frame> frames, std::span<const uint16_t> calls, bool may_take_gil) {
   ModulePtr caller;
   for (const uint16_t depth : calls) {
     const auto up_to_call = frames.last(depth + 1);
@@ -171,10 +167,10 @@ ModulePtr find_module(std::span<const cpython::Frame> frames, std::span<const ui
       name = name_innermost_module(up_to_call);
       if (name) remember(module, caller, name);
     }
-    if (!name) return caller;
+    if (!name) return {caller, false};
     caller = std::move(name);
   }
-  return known.put(key, std::move(caller));
+  return {caller};
 }
 
 void forget_modules_after_fork() { table = new Table; }

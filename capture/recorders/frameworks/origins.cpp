@@ -43,17 +43,16 @@ spool::Id Origins::of_python_thread(const void* thread) {
 
 spool::Id Origins::find(Moment moment, std::span<const std::string> ranges) {
   Thread& thread = Thread::current();
-  if (const CallPtr* stack = ranges.empty() ? thread.native_stack() : nullptr)
-    return thread.origin_ids.find_or(serial_ ^ hash_of(*stack), [&] { return send({.stack = *stack}); });
-
-  LaunchSite site = thread.launch_site(moment);
-  ScopePtr root;
-  for (const std::string& name : ranges) root = thread.child(root, ScopeKind::Range, name, nullptr);
-  if (root) site.scope = move_under(root, site.scope);
-  Hash key = mix(serial_ ^ hash_of(site.scope), hash_of(site.stack) ^ reinterpret_cast<uintptr_t>(site.hlo));
-  key = mix(key, std::string_view(reinterpret_cast<const char*>(site.inputs.data()), site.inputs.size_bytes()));
-  return thread.origin_ids.find_or(key, [&] {
-    if (listener_) frameworks::follow_pytorch(spool_, *listener_);
+  const Thread::SiteKey key = thread.site_key(moment);
+  if (key.hash == 0) return 0;
+  Hash hash = serial_ ^ key.hash;
+  for (const std::string& name : ranges) hash = mix(hash, name);
+  return thread.origin_ids.find_or(hash, [&] {
+    LaunchSite site = thread.launch_site(key);
+    ScopePtr root;
+    for (const std::string& name : ranges) root = thread.child(root, ScopeKind::Range, name, nullptr);
+    if (root) site.scope = move_under(root, site.scope);
+    if (listener_ && (site.scope || key.native_stack == nullptr)) frameworks::follow_pytorch(spool_, *listener_);
     return send(site);
   });
 }

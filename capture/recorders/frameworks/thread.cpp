@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "capture/recorders/frameworks/forwards.h"
+
 namespace wg::frameworks {
 namespace {
 
@@ -37,29 +39,36 @@ OpenScope* Thread::open(const void* key, ScopeKind kind, std::string_view name, 
   remove_ended_ranges();
   if (open_count_ == kMostOpen) remove(0);
   const cpython::Visit visit;
+  const PlaceKey python = locate(visit, moment);
   if (open_count_ == open_.size()) open_.emplace_back();
   OpenScope& opened = open_[open_count_];
-  // Assigning a pointer that is there already costs nothing.
-  if (is_still_in_operator(visit)) {
-    opened.place = open_[open_count_ - 1].place;
-  } else {
-    opened.place = locate(visit, moment).place;
-  }
   opened.key = key;
   opened.kind = kind;
+  opened.is_placed = false;
+  opened.python_position = visit.position();
+  opened.python = python;
+  opened.forward_hash = 0;
   opened.name = name;
-  if (open_count_ > 0) {
-    opened.forward = open_[open_count_ - 1].forward;
-  } else {
-    opened.forward = nullptr;
-  }
   opened.inputs.clear();
   opened.hlo = nullptr;
-  opened.python_position = visit.position();
+  opened.traced_stack = nullptr;
   opened.has_ended = nullptr;
-  opened.scope = nullptr;
-  ++open_count_;
+  rehash(open_count_++);
   return &opened;
+}
+
+void Thread::rehash(size_t place) {
+  OpenScope& open = open_[place];
+  const Hash around = (place > 0 ? open_[place - 1].hash : 0) + static_cast<Hash>(open.kind);
+  open.hash = mix(mix(around, open.python.hash ^ open.forward_hash ^ hash_of(open.traced_stack)), open.name);
+  open.has_scope = false;
+}
+
+void Thread::refresh(size_t count) {
+  for (size_t place = open_count_ - count; place < open_count_; ++place) {
+    open_[place].is_placed = false;
+    rehash(place);
+  }
 }
 
 void Thread::close(const void* key) {
@@ -75,7 +84,7 @@ void Thread::close(const void* key) {
 void Thread::remove(size_t place) {
   const auto removed = open_.begin() + static_cast<ptrdiff_t>(place);
   std::rotate(removed, removed + 1, open_.begin() + static_cast<ptrdiff_t>(open_count_--));
-  for (; place < open_count_; ++place) open_[place].scope = nullptr;
+  for (; place < open_count_; ++place) rehash(place);
 }
 
 void Thread::remove_ended_ranges() {
@@ -84,23 +93,23 @@ void Thread::remove_ended_ranges() {
   }
 }
 
-// Whether no Python code has run since the innermost scope opened.
-bool Thread::is_still_in_operator(const cpython::Visit& visit) {
+// Empty where no Python code has run since the innermost operator opened.
+PlaceKey Thread::locate(const cpython::Visit& visit, Moment moment) {
   const OpenScope* outer = open_scope(0);
-  return outer != nullptr &&
-         (!visit || (outer->kind == ScopeKind::Operator && outer->python_position == visit.position()));
+  const bool is_in_operator = outer != nullptr && outer->kind == ScopeKind::Operator;
+  if (!visit || (is_in_operator && outer->python_position == visit.position())) return {};
+  is_reading_python_ = true;
+  const PlaceKey found = python_stacks_.read(visit, moment);
+  is_reading_python_ = false;
+  return found;
 }
 
-PythonPlace Thread::locate(const cpython::Visit& visit, Moment moment) {
-  const OpenScope* outer = open_scope(0);
-  if (is_still_in_operator(visit)) return {outer->place};
-  if (!visit) return {};
-  is_reading_python_ = true;
-  PythonPlace found = python_stacks_.read(visit, moment);
-  is_reading_python_ = false;
+Place Thread::place_inside(const OpenScope* outer, const PlaceKey& python) {
+  if (python.hash == 0) return outer != nullptr ? outer->place : Place();
+  Place place = python_stacks_.place_of(python).place;
   // A backward function that is written in Python runs outside its module.
-  if (outer != nullptr && outer->forward && !found.place.module) found.place.module = outer->place.module;
-  return found;
+  if (outer != nullptr && outer->forward && !place.module) place.module = outer->place.module;
+  return place;
 }
 
 const ScopePtr& Thread::child(const ScopePtr& parent, ScopeKind kind, std::string_view name, const ModulePtr& module,
@@ -121,38 +130,72 @@ ScopePtr Thread::enter_modules(const ScopePtr& parent, const Module* entered, co
   });
 }
 
-const ScopePtr& Thread::scope_at(size_t place) {
+OpenScope& Thread::resolve(size_t place) {
   OpenScope& open = open_[place];
-  if (open.scope) return open.scope;
-  const ScopePtr parent =
-      place == 0 ? enter_modules(nullptr, nullptr, open.place.module)
-                 : enter_modules(scope_at(place - 1), open_[place - 1].place.module.get(), open.place.module);
+  if (open.has_scope) return open;
+  const OpenScope* outer = place > 0 ? &resolve(place - 1) : nullptr;
+  if (!std::exchange(open.is_placed, true)) {
+    const Forward forward = open.forward_hash != 0 ? Forwards::of_process().described(open.forward_hash) : Forward();
+    open.place = forward.scope ? forward.place : place_inside(outer, open.python);
+    open.forward = forward.scope || outer == nullptr ? forward.scope : outer->forward;
+    if (open.traced_stack) open.place.stack = open.traced_stack;
+  }
+  const ScopePtr parent = outer == nullptr ? enter_modules(nullptr, nullptr, open.place.module)
+                                           : enter_modules(outer->scope, outer->place.module.get(), open.place.module);
   const bool is_operator = open.kind == ScopeKind::Operator;
-  return open.scope = child(parent, open.kind, open.name, open.place.module, is_operator ? open.forward : nullptr);
+  open.scope = child(parent, open.kind, open.name, open.place.module, is_operator ? open.forward : nullptr);
+  open.has_scope = true;
+  return open;
 }
 
-const CallPtr* Thread::native_stack() {
-  return open_count_ == 0 && !cpython::is_present() ? &native_stacks_.read() : nullptr;
+Hash Thread::describe_forward() {
+  Forwards& forwards = Forwards::of_process();
+  const Hash hash = open_[open_count_ - 1].hash;
+  const uint64_t age = forwards.age() + 1;
+  if (std::exchange(described_forwards_.find_or(hash, [] { return uint64_t{0}; }), age) != age) {
+    const OpenScope& open = resolve(open_count_ - 1);
+    forwards.describe(hash, {open.scope, open.place});
+  }
+  return hash;
 }
 
-LaunchSite Thread::launch_site(Moment moment) {
+Thread::SiteKey Thread::site_key(Moment moment) {
   if (is_reading_python_) return {};
   remove_ended_ranges();
-  const PythonPlace found = locate(cpython::Visit(), moment);
+  SiteKey key{.python = locate(cpython::Visit(), moment)};
   const OpenScope* open = open_scope(0);
-  const ModulePtr& module = found.place.module;
-  LaunchSite site{.stack = found.place.stack};
-  site.scope = open == nullptr ? enter_modules(nullptr, nullptr, module)
-                               : enter_modules(innermost_scope(), open->place.module.get(), module);
-  if (found.fused_operators && !found.fused_operators->empty()) {
-    site.scope = child(site.scope, ScopeKind::Operator, *found.fused_operators, module, open ? open->forward : nullptr);
+  key.hash = mix(open != nullptr ? open->hash : 0, key.python.hash);
+  if (open != nullptr && !key.python.is_fused) {
+    const auto inputs = std::as_bytes(std::span(open->inputs));
+    key.hash = mix(key.hash ^ reinterpret_cast<uintptr_t>(open->hlo),
+                   std::string_view(reinterpret_cast<const char*>(inputs.data()), inputs.size()));
+  }
+  // Under Python, the native stack of a framework's own thread says nothing of the user's code.
+  if (!cpython::is_present() || (open == nullptr && key.python.hash == 0)) {
+    key.native_stack = &native_stacks_.read();
+    key.hash ^= hash_of(*key.native_stack);
+  }
+  return key;
+}
+
+LaunchSite Thread::launch_site(const SiteKey& key) {
+  const OpenScope* open = open_count_ > 0 ? &resolve(open_count_ - 1) : nullptr;
+  const Place place = place_inside(open, key.python);
+  LaunchSite site{.stack = place.stack || key.native_stack == nullptr ? place.stack : *key.native_stack};
+  site.scope = open == nullptr ? enter_modules(nullptr, nullptr, place.module)
+                               : enter_modules(open->scope, open->place.module.get(), place.module);
+  if (const auto fused = key.python.is_fused ? python_stacks_.place_of(key.python).fused_operators : nullptr) {
+    site.scope =
+        child(site.scope, ScopeKind::Operator, *fused, place.module, open != nullptr ? open->forward : nullptr);
   } else if (open != nullptr) {
     site.inputs = open->inputs;
     site.hlo = open->hlo;
   }
-  // Under Python, the native stack of a framework's own thread says nothing of the user's code.
-  if (!site.stack && (open == nullptr || !cpython::is_present())) site.stack = native_stacks_.read();
   return site;
+}
+
+CallPtr Thread::stack_of(const cpython::Visit& other_thread) {
+  return python_stacks_.place_of(python_stacks_.read(other_thread, Moment::Launch)).place.stack;
 }
 
 }  // namespace wg::frameworks

@@ -7,6 +7,7 @@
 #include <future>
 #include <thread>
 
+#include "capture/recorders/frameworks/forwards.h"
 #include "capture/recorders/frameworks/library.h"
 #include "capture/recorders/frameworks/modules.h"
 #include "capture/recorders/frameworks/thread.h"
@@ -39,31 +40,6 @@ struct Callback {
   }
 };
 
-struct Forward {
-  ScopePtr scope;
-  Place place;
-  int64_t sequence_number = -1;
-};
-
-// One thread's latest forward operators. Their numbers count up, so a ring of them is read and written in order.
-class ForwardRing {
- public:
-  void put(Forward forward) {
-    const size_t place = forward.sequence_number % kSize;
-    if (place >= ring_.size()) ring_.resize(place + 1);
-    ring_[place] = std::move(forward);
-  }
-
-  Forward find(int64_t sequence_number) const {
-    const size_t place = sequence_number % kSize;
-    return place < ring_.size() && ring_[place].sequence_number == sequence_number ? ring_[place] : Forward();
-  }
-
- private:
-  static constexpr size_t kSize = 65536;
-  std::vector<Forward> ring_;
-};
-
 // Never destroyed, since operators run while the process exits.
 struct Torch {
   uint64_t (*add_callback)(Callback) = nullptr;
@@ -78,9 +54,6 @@ struct Torch {
   std::vector<uint64_t> operator_callbacks;
   bool follows_operators = true;
   bool is_attached = false;
-
-  std::mutex mutex;
-  Cache<ForwardRing, 64> forwards;  // by thread
 };
 Torch* const torch = new Torch;
 
@@ -124,14 +97,12 @@ std::unique_ptr<Context> on_operator_start(const void* record) {
     read_inputs(record, *torch->layout, needs_values(name), open->inputs);
     if (sequence_number < 0) return;
     // Operators share a number until one of them makes a node of the autograd graph, so the last one is right.
-    Forward forward{thread.innermost_scope(), open->place, sequence_number};
-    const std::scoped_lock lock(torch->mutex);
-    torch->forwards.find_or(torch->this_thread_id(), [] { return ForwardRing(); }).put(std::move(forward));
+    Forwards::of_process().put(torch->this_thread_id(), sequence_number, thread.describe_forward());
   });
   return nullptr;
 }
 
-Forward forward_of(const void* record, std::string_view name) {
+Hash forward_of(const void* record, std::string_view name) {
   // Accumulating a parameter's gradient has no number, but the engine runs it straight after the node that fed it.
   thread_local uint64_t thread = 0;
   thread_local int64_t sequence_number = -1;
@@ -139,26 +110,19 @@ Forward forward_of(const void* record, std::string_view name) {
     thread = forward_thread_of(record, *torch->layout);
     sequence_number = sequence_number_of(record, *torch->layout);
   }
-  const std::scoped_lock lock(torch->mutex);
-  const ForwardRing* ring = torch->forwards.find(thread);
-  return ring != nullptr ? ring->find(sequence_number) : Forward();
+  return Forwards::of_process().find(thread, sequence_number);
 }
 
 std::unique_ptr<Context> on_backward_start(const void* record) {
   guarded([&](Thread& thread) {
     OpenScope* open = thread.open(record, ScopeKind::Operator, torch->name_of(record));
     if (open == nullptr || !torch->layout) return;
-    const Forward forward = forward_of(record, open->name);
-    if (!forward.scope) return;
+    open->forward_hash = forward_of(record, open->name);
     // The engine's operator around this one goes on to reduce and add up the gradients.
     OpenScope* outer = thread.open_scope(1);
-    if (outer != nullptr && !outer->name.starts_with("autograd::engine::evaluate_function")) outer = nullptr;
-    for (OpenScope* backward : {outer, open}) {
-      if (backward == nullptr) continue;
-      backward->forward = forward.scope;
-      backward->place = forward.place;
-      backward->scope = nullptr;
-    }
+    const bool is_in_engine = outer != nullptr && outer->name.starts_with("autograd::engine::evaluate_function");
+    if (is_in_engine) outer->forward_hash = open->forward_hash;
+    thread.refresh(is_in_engine ? 2 : 1);
   });
   return nullptr;
 }

@@ -76,7 +76,8 @@ void open_xla_range(std::string_view title, const XlaPayload& payload) {
     CallPtr whole = add_frames(shared, payload.source_locations);
     return whole != shared ? whole : nullptr;
   });
-  if (stack) open->place.stack = stack;
+  open->traced_stack = stack;
+  thread.refresh(1);
 }
 
 void close_xla_range() { Thread::current().close(&kKey); }
