@@ -72,11 +72,13 @@ void guarded(Work work) {
 
 // Views and allocations are many of a training step's operators.
 bool launches_nothing(std::string_view name) {
-  constexpr auto kNames = std::to_array<std::string_view>(
-      {"aten::as_strided", "aten::transpose", "aten::t", "aten::view", "aten::empty", "aten::empty_strided",
-       "aten::empty_like", "aten::slice", "aten::narrow", "aten::select", "aten::expand", "aten::detach", "detach",
-       "aten::_unsafe_view", "aten::_reshape_alias", "aten::result_type", "aten::unsqueeze", "aten::permute"});
-  return std::ranges::find(kNames, name) != kNames.end();
+  constexpr std::string_view kPrefix = "aten::";
+  if (name.starts_with(kPrefix)) name.remove_prefix(kPrefix.size());
+  // Spelled out, each comparison is a few instructions.
+  return name == "as_strided" || name == "transpose" || name == "t" || name == "view" || name == "empty" ||
+         name == "empty_strided" || name == "empty_like" || name == "slice" || name == "narrow" || name == "select" ||
+         name == "expand" || name == "detach" || name == "_unsafe_view" || name == "_reshape_alias" ||
+         name == "result_type" || name == "unsqueeze" || name == "permute" || name == "resolve_conj";
 }
 
 // Strides, paddings and a causal mask decide how much these compute.

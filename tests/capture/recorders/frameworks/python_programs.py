@@ -57,6 +57,13 @@ def daemon_threads() -> None:
     time.sleep(0.05)
 
 
+def pause() -> None:
+    recorder.start()
+    for _ in range(3):
+        recorder.launch(b"kernel")
+        time.sleep(0.1)  # [pause]
+
+
 def unknown_torch() -> None:
     torch = ctypes.CDLL(os.path.join(os.environ["WARPGLASS_TEST_BUILD"], "tests", "unknown_torch", "libtorch_cpu.so"))
     recorder.start()

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import unittest
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,10 +45,10 @@ class RecordingTest(unittest.TestCase):
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
 
-    def record(self, *command: Any) -> list[Pass]:
+    def record(self, *command: Any, flags: Sequence[str] = ()) -> list[Pass]:
         capture = self.folder / "run.wgcap"
         environment = dict(os.environ, TORCHINDUCTOR_CACHE_DIR=str(self.folder))
-        words = [BUILD / "bin/warpglass", "record", "-o", capture, "--", *command]
+        words = [BUILD / "bin/warpglass", "record", "--force", "-o", capture, *flags, "--", *command]
         done = subprocess.run(words, env=environment, capture_output=True, text=True, timeout=300, check=False)
         self.assertEqual(done.returncode, 0, done.stderr)
         self.assertNotIn("Exception", done.stderr)
@@ -93,10 +94,16 @@ class Python(RecordingTest):
         for each in passes:
             frames = [f"{Path(file).name}:{line}:{function}" for file, line, function in each.frames]
             self.assertEqual(frames, each.kernel.split())
-        self.assertEqual(self.rows("SELECT count(DISTINCT stack_id) FROM frames"), [(25,)])
+        self.assertEqual(self.rows("SELECT count(DISTINCT stack_id) FROM passes"), [(25,)])
 
     def test_daemon_threads_may_launch_while_python_exits(self) -> None:
         self.assertEqual(self.run_program("daemon_threads")[0].frames[0][2], "launch_forever")
+
+    def test_a_pause_between_launches_has_its_line(self) -> None:
+        self.run_program("pause")
+        query = """SELECT line FROM events JOIN frames USING (stack_id) WHERE kind = 'host' AND depth = 0
+                   GROUP BY line ORDER BY sum(duration_ns) DESC"""
+        self.assertEqual(self.rows(query)[0], (marked_line("python_programs.py", "pause"),))
 
     def test_an_unknown_pytorch_keeps_names_and_stacks(self) -> None:
         (only,) = self.run_program("unknown_torch")
@@ -144,6 +151,15 @@ class PyTorch(RecordingTest):
         contexts = self.rows("SELECT scope_id, stack_id FROM passes ORDER BY id")
         self.assertEqual(contexts[-23:], contexts[-46:-23])
         self.assertEqual(self.rows("SELECT * FROM labels"), [])
+
+    def test_iterations_are_counted_with_and_without_an_optimiser(self) -> None:
+        for job in ("training", "inference"):
+            self.record(sys.executable, HERE / self.FILE, "long_job", job, flags=["--iterations", "6:7"])
+            query = """SELECT s.path, a.value FROM passes p JOIN scopes s ON s.id = scope_id
+                       JOIN arguments a ON pass_id = p.id AND a.name = 'Input Dims'
+                       WHERE s.name = 'Doubled' ORDER BY p.id"""
+            expected = [(f"model.layers.{layer}.mlp", f"[[{rows}, 8]]") for rows in (6, 7) for layer in (0, 1)]
+            self.assertEqual(self.rows(query), expected, job)
 
     def test_inputs_are_as_in_the_profilers_trace(self) -> None:
         trace = self.folder / "trace.json"

@@ -5,6 +5,8 @@
 #include <memory>
 #include <set>
 
+#include "capture/recorders/cuda/host_work.h"
+#include "capture/recorders/frameworks/callers.h"
 #include "capture/recorders/frameworks/library.h"
 #include "capture/recorders/frameworks/origins.h"
 
@@ -12,20 +14,35 @@ namespace {
 
 using namespace wg;
 
+void follow_gate();
+bool take_range(std::string_view name, bool is_opening);
+
 struct Recorder {
   Recorder() {
     spool.add(spool::Device{.name = "stand-in", .api = "cuda"});
     spool.add(spool::Lane{.id = 1, .name = "stream"});
-    origins.follow_pytorch();
+    spool.add(spool::Lane{.id = 2, .name = "thread", .is_host = true});
+    frameworks::follow_operators(gate.is_open());
+    origins.follow_pytorch({.on_range = take_range});
   }
 
-  spool::Writer spool{spool::request_from_environment().value()};
+  spool::Request request = spool::request_from_environment().value();
+  spool::Writer spool{request};
+  spool::Gate gate{request, spool, follow_gate};
   frameworks::Origins origins{spool};
+  cuda_recorder::HostWork host_work{spool, gate, origins};
   std::mutex mutex;
   std::unordered_map<std::string, spool::Id> kernels;
-  int64_t pass_count = 0;
+  std::atomic<int64_t> pass_count = 0;
 };
 Recorder* recorder = nullptr;
+
+void follow_gate() { frameworks::follow_operators(recorder->gate.is_open() || recorder->gate.is_about_to_open()); }
+
+bool take_range(std::string_view name, bool is_opening) {
+  if (recorder != nullptr) is_opening ? recorder->gate.open_range(name) : recorder->gate.close_range(name);
+  return false;
+}
 
 // at::RecordFunctionCallback, for operators alone.
 struct Callback {
@@ -46,12 +63,16 @@ void start() {
   recorder = new Recorder;
   pthread_atfork(nullptr, nullptr, [] { recorder = nullptr; });
   std::atexit([] {
-    if (recorder != nullptr) recorder->spool.flush();
+    if (recorder == nullptr) return;
+    recorder->gate.settle();
+    recorder->spool.flush();
   });
 }
 
 void launch(const char* name) {
   if (recorder == nullptr) return;
+  if (!recorder->gate.admit({std::hash<std::string_view>()(name), frameworks::find_caller}, recorder->pass_count + 1))
+    return;
   const spool::Id origin = recorder->origins.here();
   const std::scoped_lock lock(recorder->mutex);
   spool::Id& id = recorder->kernels[name];
@@ -66,6 +87,7 @@ void launch(const char* name) {
                                   .start_ns = spool::now_ns(),
                                   .duration_ns = 1,
                                   .origin = origin});
+  recorder->host_work.end_call(2, spool::now_ns());
 }
 
 // From now on, that operator launches a kernel of its own name. Callbacks run in the order in which they were added,

@@ -76,6 +76,21 @@ def training() -> None:
     assert train(3) == expected
 
 
+def long_job() -> None:
+    """Both layers launch the same kernel, on as many rows as the iteration's number."""
+    recorder.start()
+    network, is_training = Network(), sys.argv[2] == "training"
+    for module in network.modules():
+        if isinstance(module, Mlp):
+            module.register_forward_hook(lambda _module, _inputs, output: Doubled.apply(output))
+    optimiser = torch.optim.SGD(network.parameters(), lr=0.1)
+    for iteration in range(1, 9):
+        loss = network(torch.ones(iteration, 8)).sum()
+        if is_training:
+            loss.backward()
+            optimiser.step()
+
+
 def inputs() -> None:
     recorder.start()
     launch_in("aten::addmm", "aten::cat", "aten::convolution", "aten::mul", "aten::sum", "aten::eq")
