@@ -1,5 +1,6 @@
 // The program that vulkan_overhead.py measures: rounds of 1,000 distinct tiny dispatches, each followed by a barrier.
 // Usage: vulkan_overhead ROUNDS plain|stamped|resubmitted. It prints each dispatch's costs as JSON.
+// With ROUNDS stream|stream_fp16 PASSES MIB, a round is that many passes which each read and write that much memory.
 #include <algorithm>
 #include <cstdio>
 #include <ctime>
@@ -10,7 +11,6 @@
 namespace wg::kit {
 namespace {
 
-constexpr uint32_t kDispatches = 1000;
 constexpr uint32_t kSets = 8;
 constexpr int kWarmUpRounds = 10;
 
@@ -35,15 +35,31 @@ long peak_bytes() {
   throw std::runtime_error("/proc/self/status gives no peak memory");
 }
 
+struct Round {
+  std::string shader = "add";
+  uint32_t dispatches = 1000;
+  uint32_t workgroups = 1;
+  size_t floats = 16;  // of each buffer
+  bool is_stamped = false;
+  bool is_resubmitted = false;
+};
+
 class Workload {
  public:
-  explicit Workload(bool is_stamped) : is_stamped_(is_stamped) {
+  explicit Workload(Round round) : round_(std::move(round)) {
     vkGetPhysicalDeviceProperties(gpu_.physical, &properties_);
+    std::vector<Buffer> buffers;
+    for (uint32_t i = 0; i < kSets; ++i) {
+      buffers.push_back(device_buffer(gpu_, "", round_.floats, VK_BUFFER_USAGE_TRANSFER_DST_BIT));
+      vkCmdFillBuffer(commands_, buffers.back().handle, 0, VK_WHOLE_SIZE, 0);
+    }
+    // Each pass reads what the last one wrote.
     for (uint32_t i = 0; i < kSets; ++i) {
       sets_.push_back(empty_set(gpu_, kernel_.sets[0]));
-      fill_set(gpu_, sets_.back(), {device_buffer(gpu_, "", 16), device_buffer(gpu_, "", 16)});
+      fill_set(gpu_, sets_.back(), {buffers[i], buffers[(i + 1) % kSets]});
     }
-    commands_.end();
+    commands_.barrier();
+    commands_.run();
   }
 
   void record() {
@@ -51,14 +67,14 @@ class Workload {
                                   .srcAccessMask = VK_ACCESS_SHADER_WRITE_BIT,
                                   .dstAccessMask = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT};
     commands_.begin();
-    vkCmdResetQueryPool(commands_, queries_, 0, is_stamped_ ? kDispatches + 2 : 2);
+    vkCmdResetQueryPool(commands_, queries_, 0, round_.is_stamped ? round_.dispatches + 2 : 2);
     stamp(0);
     commands_.bind(kernel_);
-    for (uint32_t i = 0; i < kDispatches; ++i) {
+    for (uint32_t i = 0; i < round_.dispatches; ++i) {
       commands_.bind_set(sets_[i % kSets]);
       commands_.push(static_cast<float>(i));
-      vkCmdDispatch(commands_, 1, 1, 1);
-      if (is_stamped_) stamp(i + 2);
+      vkCmdDispatch(commands_, round_.workgroups, 1, 1);
+      if (round_.is_stamped) stamp(i + 2);
       vkCmdPipelineBarrier(commands_, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, 0, 1,
                            &barrier, 0, nullptr, 0, nullptr);
     }
@@ -79,21 +95,21 @@ class Workload {
  private:
   void stamp(uint32_t query) { vkCmdWriteTimestamp(commands_, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries_, query); }
 
-  bool is_stamped_;
+  Round round_;
   Gpu gpu_{{.validation = false}};
   VkPhysicalDeviceProperties properties_{};
-  Kernel kernel_ = make_kernel(gpu_, "add", 2);
+  Kernel kernel_ = make_kernel(gpu_, round_.shader, 2);
   VkQueryPool queries_ = gpu_.make(vkCreateQueryPool, vkDestroyQueryPool,
                                    {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                     .queryType = VK_QUERY_TYPE_TIMESTAMP,
-                                    .queryCount = kDispatches + 2});
+                                    .queryCount = round_.dispatches + 2});
   std::vector<VkDescriptorSet> sets_;
   Commands commands_{gpu_};
 };
 
-void measure(int rounds, const std::string& mode) {
+void measure(int rounds, const Round& each) {
   if (rounds <= kWarmUpRounds) throw std::runtime_error("the first ten rounds only warm up, so ask for more");
-  Workload workload(mode == "stamped");
+  Workload workload(each);
   std::vector<double> gpu_ns;
   // All of a round in which the GPU is not inside the command buffer: recording, submitting, and what follows the wait.
   std::vector<double> host_ns;
@@ -101,17 +117,30 @@ void measure(int rounds, const std::string& mode) {
   for (int round = 0; round < rounds; ++round) {
     if (round == kWarmUpRounds) background_from_ns = other_threads_ns();
     const double start_ns = now_ns();
-    if (round == 0 || mode != "resubmitted") workload.record();
+    if (round == 0 || !each.is_resubmitted) workload.record();
     const double busy_ns = workload.run_ns();
     if (round < kWarmUpRounds) continue;
-    host_ns.push_back((now_ns() - start_ns - busy_ns) / kDispatches);
-    gpu_ns.push_back(busy_ns / kDispatches);
+    host_ns.push_back((now_ns() - start_ns - busy_ns) / each.dispatches);
+    gpu_ns.push_back(busy_ns / each.dispatches);
   }
   const double background_ns =
-      (other_threads_ns() - background_from_ns) / static_cast<double>(gpu_ns.size()) / kDispatches;
+      (other_threads_ns() - background_from_ns) / static_cast<double>(gpu_ns.size()) / each.dispatches;
   std::printf(R"({"device": "%s", "gpu_ns": %.1f, "host_ns": %.1f, "background_ns": %.1f, "peak_bytes": %ld})"
               "\n",
               workload.device_name(), median(gpu_ns), median(host_ns), background_ns, peak_bytes());
+}
+
+Round parse(const std::vector<std::string>& words) {
+  if (words.size() == 1 && (words[0] == "plain" || words[0] == "stamped" || words[0] == "resubmitted"))
+    return {.is_stamped = words[0] == "stamped", .is_resubmitted = words[0] == "resubmitted"};
+  if (words.size() != 3 || (words[0] != "stream" && words[0] != "stream_fp16"))
+    throw std::runtime_error(
+        "usage: vulkan_overhead ROUNDS plain|stamped|resubmitted, or ROUNDS stream|stream_fp16 PASSES MIB");
+  constexpr size_t kFloatsInMebibyte = size_t{1} << 18;
+  constexpr size_t kFloatsInWorkgroup = 1024;
+  const size_t floats = std::stoul(words[2]) * kFloatsInMebibyte;
+  return {words[0], static_cast<uint32_t>(std::stoul(words[1])), static_cast<uint32_t>(floats / kFloatsInWorkgroup),
+          floats};
 }
 
 }  // namespace
@@ -119,10 +148,8 @@ void measure(int rounds, const std::string& mode) {
 
 int main(int argc, char** argv) {
   try {
-    const std::string mode = argc == 3 ? argv[2] : "";
-    if (mode != "plain" && mode != "stamped" && mode != "resubmitted")
-      throw std::runtime_error("usage: vulkan_overhead ROUNDS plain|stamped|resubmitted");
-    wg::kit::measure(std::stoi(argv[1]), mode);
+    const wg::kit::Round round = wg::kit::parse({argv + std::min(argc, 2), argv + argc});
+    wg::kit::measure(std::stoi(argv[1]), round);
     return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());

@@ -1,4 +1,7 @@
-"""What does `warpglass record` add to a tiny Vulkan dispatch, and what do a million cost in memory and on disk?"""
+"""What does `warpglass record` add to a tiny Vulkan dispatch, and what do a million cost in memory and on disk?
+
+And what do statistics add to a pass that is as fast as the device's memory?
+"""
 
 import argparse
 import json
@@ -47,25 +50,46 @@ def print_cost(name: str, cost: Cost, alone: Cost) -> None:
     print(f"{name:<24}" + "".join(f"{ns / 1e3:>9.2f} ({(ns - base) / 1e3:+6.2f})" for ns, base in pairs))
 
 
+def measure_statistics(record: list[str], workload: str, capture: Path, mebibytes: int) -> None:
+    """A pass that is alone in its command buffer costs most, since nothing is known of its buffers before it."""
+    print(f"\nA pass that reads and writes {mebibytes} MiB: microseconds alone, and with --buffers stats")
+    print(f"{'':<32}{'GB/s':>8}{'GPU':>26}{'GPU and host':>26}")
+    for shader, dtype in [("stream", "f32"), ("stream_fp16", "f16")]:
+        for passes in (32, 1):
+            command = [workload, "30", shader, str(passes), str(mebibytes)]
+            alone = measure(command)
+            taken = measure([*record, "--buffers", "stats", "--", *command])
+            sql = "SELECT count(*) FROM snapshots WHERE moment = 'after' AND dtype = ? AND max > 0"
+            if query(capture, sql, dtype) != [30 * passes] or query(capture, "SELECT count(*) FROM losses") != [0]:
+                raise SystemExit("some passes have no statistics")
+            pairs = [(alone.gpu_ns, taken.gpu_ns), (alone.gpu_ns + alone.host_ns, taken.gpu_ns + taken.host_ns)]
+            print(
+                f"{f'{dtype}, {passes} in a command buffer':<32}{2 * mebibytes * 2**20 / alone.gpu_ns:>8.0f}"
+                + "".join(f"{bare / 1e3:>10.1f}{ns / 1e3:>9.1f} x{ns / bare:>5.2f}" for bare, ns in pairs)
+            )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", default="build/bin/warpglass", help="the warpglass to measure")
     parser.add_argument("--workload", default="build/tests/vulkan_overhead", help="the build of vulkan_overhead.cpp")
     parser.add_argument("--dispatches", type=int, default=1_000_000, help="in the long recording; the rest run a tenth")
+    parser.add_argument("--mebibytes", type=int, default=256, help="of each buffer of a pass that gets statistics")
     arguments = parser.parse_args()
     rounds = arguments.dispatches // ROUND
     few = max(rounds // 10, 20)
 
     with tempfile.TemporaryDirectory() as folder:
         capture = Path(folder, "run.wgcap")
+        record = [arguments.program, "record", "-o", str(capture), "--force"]
 
-        def run(count: int, mode: str, recorded: bool = False) -> Cost:
-            record = [arguments.program, "record", "-o", str(capture), "--force", "--"] if recorded else []
-            return measure([*record, arguments.workload, str(count), mode])
+        def run(count: int, mode: str, *flags: str, recorded: bool = False) -> Cost:
+            return measure([*([*record, *flags, "--"] if recorded else []), arguments.workload, str(count), mode])
 
         run(20, "plain")  # fills the driver's shader cache, since compiling takes memory
         alone, stamped = run(few, "plain"), run(few, "stamped")
         again, again_recorded = run(few, "resubmitted"), run(few, "resubmitted", recorded=True)
+        outside = run(few, "plain", "--delay", "1000", recorded=True)
         recorded = run(rounds, "plain", recorded=True)
         (passes,) = query(capture, "SELECT count(*) FROM passes WHERE duration_ns > 0")
         (launches,) = query(capture, "SELECT count(DISTINCT value) FROM arguments WHERE pass_id <= ?", 2 * ROUND)
@@ -78,6 +102,7 @@ def main() -> None:
     print_cost("alone", alone, alone)
     print_cost("its own timestamp", stamped, alone)
     print_cost("recorded", recorded, alone)
+    print_cost("outside the chosen part", outside, alone)
     print_cost("resubmitted, alone", again, again)
     print_cost("resubmitted, recorded", again_recorded, again)
     in_program = recorded.peak_bytes - alone.peak_bytes
@@ -86,6 +111,10 @@ def main() -> None:
         f" on disk, and {(in_program + recorded.parent_peak_bytes) / 1e6:.1f} MB of extra memory"
         f" ({in_program / 1e6:.1f} in the program, {recorded.parent_peak_bytes / 1e6:.1f} in warpglass)"
     )
+    with tempfile.TemporaryDirectory() as folder:
+        capture = Path(folder, "run.wgcap")
+        record = [arguments.program, "record", "-o", str(capture), "--force"]
+        measure_statistics(record, arguments.workload, capture, arguments.mebibytes)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,16 @@ function(wg_recorder folder)
 endfunction()
 
 wg_recorder(capture/recorders/vulkan wg_spirv Vulkan::Headers)
+# The layer's shader for statistics, as a list of words that its source includes.
+find_program(GLSLANG_VALIDATOR glslangValidator REQUIRED)
+set(statistics ${PROJECT_SOURCE_DIR}/capture/recorders/vulkan/statistics)
+set(summary_words ${PROJECT_BINARY_DIR}/generated/summary.comp.inc)
+add_custom_command(
+  OUTPUT ${summary_words}
+  COMMAND ${GLSLANG_VALIDATOR} --target-env vulkan1.0 --quiet -x -o ${summary_words} ${statistics}/summary.comp
+  DEPENDS ${statistics}/summary.comp ${statistics}/elements.glsl ${statistics}/totals.glsl)
+target_sources(warpglass_vulkan PRIVATE ${summary_words})
+set_source_files_properties(${statistics}/summariser.cpp PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
 target_compile_definitions(warpglass_vulkan PRIVATE VK_NO_PROTOTYPES)
 configure_file(${PROJECT_SOURCE_DIR}/capture/recorders/vulkan/warpglass_layer.json ${WG_RECORDER_DIR}/warpglass_layer.json
                COPYONLY)

@@ -1,4 +1,6 @@
 // warpglass devices: what a model can run on here, and why an API has nothing to offer.
+#include <algorithm>
+
 #include "app/cli/command.h"
 #include "app/cli/output.h"
 #include "app/cli/remote/host.h"
@@ -25,7 +27,8 @@ int show_devices(const Context& context) {
   if (!context.json) table.print();
   for (const auto& [api, reason] : list.unavailable) {
     unavailable.push_back(Json::object({{"api", api}, {"reason", reason}}));
-    if (!context.json) print_line(join({"No", api, "device:", reason}, " "));
+    const bool has_some = std::ranges::count(list.devices, api, &DeviceInfo::api) > 0;
+    if (!context.json) print_line(join({has_some ? "No other" : "No", api, "device:", reason}, " "));
   }
   if (context.json)
     Json::object({{"devices", Json::array(devices)}, {"unavailable", Json::array(unavailable)}}).print();

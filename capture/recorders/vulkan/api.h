@@ -56,6 +56,52 @@ struct PushTemplateInfo {
   const void* data;
 };
 
+struct BufferOffsetsInfo {
+  VkBaseInStructure header;
+  VkShaderStageFlags stages;
+  VkPipelineLayout layout;
+  uint32_t first;
+  uint32_t count;
+  const uint32_t* buffers;
+  const VkDeviceSize* offsets;
+};
+
+struct MemoryMapInfo {
+  VkBaseInStructure header;
+  VkFlags flags;
+  VkDeviceMemory memory;
+  VkDeviceSize offset;
+  VkDeviceSize size;
+};
+
+struct MemoryUnmapInfo {
+  VkBaseInStructure header;
+  VkFlags flags;
+  VkDeviceMemory memory;
+};
+
+// VK_EXT_shader_object.
+using ShaderObject = struct OpaqueShader*;
+constexpr auto kShaderObjectType = static_cast<VkObjectType>(1000482000);
+constexpr uint32_t kShaderCodeIsSpirv = 1;
+constexpr VkFlags kShaderUsesHeaps = 0x400;
+
+struct ShaderInfo {
+  VkBaseInStructure header;
+  VkFlags flags;
+  VkShaderStageFlagBits stage;
+  VkShaderStageFlags next_stage;
+  uint32_t code_type;
+  size_t code_bytes;
+  const void* code;
+  const char* entry;
+  uint32_t set_count;
+  const VkDescriptorSetLayout* sets;
+  uint32_t push_range_count;
+  const VkPushConstantRange* push_ranges;
+  const VkSpecializationInfo* specialisation;
+};
+
 // VK_EXT_descriptor_heap.
 constexpr uint64_t kPipelineUsesHeaps = uint64_t{1} << 36;
 
@@ -73,7 +119,16 @@ using PFN_vkCmdPushDescriptorSet = PFN_vkCmdPushDescriptorSetKHR;
 using PFN_vkCmdPushDescriptorSet2 = void (*)(VkCommandBuffer, const PushSetInfo*);
 using PFN_vkCmdPushDescriptorSetWithTemplate = PFN_vkCmdPushDescriptorSetWithTemplateKHR;
 using PFN_vkCmdPushDescriptorSetWithTemplate2 = void (*)(VkCommandBuffer, const PushTemplateInfo*);
-using PFN_vkCmdBindShadersEXT = void (*)(VkCommandBuffer, uint32_t, const VkShaderStageFlagBits*, const void*);
+using PFN_vkCmdBindShadersEXT = void (*)(VkCommandBuffer, uint32_t, const VkShaderStageFlagBits*, const ShaderObject*);
+using PFN_vkCreateShadersEXT = VkResult (*)(VkDevice, uint32_t, const ShaderInfo*, const VkAllocationCallbacks*,
+                                            ShaderObject*);
+using PFN_vkDestroyShaderEXT = void (*)(VkDevice, ShaderObject, const VkAllocationCallbacks*);
+using PFN_vkMapMemory2 = VkResult (*)(VkDevice, const MemoryMapInfo*, void**);
+using PFN_vkUnmapMemory2 = VkResult (*)(VkDevice, const MemoryUnmapInfo*);
+using PFN_vkCmdSetDescriptorBufferOffsets2EXT = void (*)(VkCommandBuffer, const BufferOffsetsInfo*);
+using PFN_vkCmdBindDescriptorBufferEmbeddedSamplers2EXT = void (*)(VkCommandBuffer, const void*);
+using PFN_vkCmdBindResourceHeapEXT = void (*)(VkCommandBuffer, const void*);
+using PFN_vkCmdBindSamplerHeapEXT = void (*)(VkCommandBuffer, const void*);
 
 // A core name stands for its KHR and EXT aliases too.
 // clang-format off
@@ -104,6 +159,11 @@ using PFN_vkCmdBindShadersEXT = void (*)(VkCommandBuffer, uint32_t, const VkShad
   X(CmdCopyBufferToImage) X(CmdCopyBufferToImage2) X(CmdCopyImageToBuffer) X(CmdCopyImageToBuffer2)                    \
   X(CmdClearColorImage) X(CmdBlitImage) X(CmdBlitImage2) X(CmdPushDataEXT) X(CreateSemaphore)                          \
   X(CmdBeginRenderPass) X(CmdBeginRenderPass2) X(CmdBeginRendering)                                                    \
+  X(CreateShadersEXT) X(DestroyShaderEXT) X(CreateDescriptorPool) X(CmdBeginQuery) X(CmdBeginQueryIndexedEXT)          \
+  X(MapMemory2) X(UnmapMemory) X(UnmapMemory2) X(GetDescriptorEXT) X(GetDescriptorSetLayoutBindingOffsetEXT)           \
+  X(CmdBindDescriptorBuffersEXT) X(CmdSetDescriptorBufferOffsetsEXT) X(CmdSetDescriptorBufferOffsets2EXT)              \
+  X(CmdBindDescriptorBufferEmbeddedSamplersEXT) X(CmdBindDescriptorBufferEmbeddedSamplers2EXT)                         \
+  X(CmdBindResourceHeapEXT) X(CmdBindSamplerHeapEXT) X(CreateSampler) X(DestroySampler)                                \
   X(SetDebugUtilsObjectNameEXT) X(CmdBeginDebugUtilsLabelEXT) X(CmdEndDebugUtilsLabelEXT)                              \
   X(QueueBeginDebugUtilsLabelEXT) X(QueueEndDebugUtilsLabelEXT)                                                        \
   X(DebugMarkerSetObjectNameEXT) X(CmdDebugMarkerBeginEXT) X(CmdDebugMarkerEndEXT)
@@ -129,6 +189,10 @@ const Structure* find_in_chain(const void* chain, VkStructureType type) {
   const auto* link = static_cast<const VkBaseInStructure*>(chain);
   while (link != nullptr && link->sType != type) link = link->pNext;
   return reinterpret_cast<const Structure*>(link);
+}
+
+inline VkPipelineBindPoint bind_point_of(VkShaderStageFlags stages) {
+  return (stages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 ? VK_PIPELINE_BIND_POINT_COMPUTE : VK_PIPELINE_BIND_POINT_GRAPHICS;
 }
 
 inline void memory_barrier(const Calls& vk, VkCommandBuffer commands, VkPipelineStageFlags from, VkAccessFlags written,

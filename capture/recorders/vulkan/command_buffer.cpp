@@ -5,6 +5,12 @@
 #include "capture/recorders/vulkan/device.h"
 
 namespace wg::layer {
+namespace {
+
+// A command buffer that was recorded anew after each of this many submits is taken to go on so.
+constexpr int kHabit = 3;
+
+}  // namespace
 
 CommandBuffer::CommandBuffer(Device& device, VkCommandBuffer handle, const CommandPool& pool, bool is_secondary)
     : device_(device),
@@ -14,15 +20,22 @@ CommandBuffer::CommandBuffer(Device& device, VkCommandBuffer handle, const Comma
       is_secondary_(is_secondary) {}
 
 void CommandBuffer::reset() {
-  if (recording_) last_item_count_ = recording_->items.size();
+  if (recording_) {
+    last_item_count_ = recording_->items.size();
+    single_use_streak_ = recording_->submit_count == 1 ? std::min(single_use_streak_ + 1, kHabit) : 0;
+  }
   recording_ = nullptr;
   state = {};
+  bound.reset();
   has_start_ = has_unpublished_copies_ = false;
   chosen_labels_.clear();
+  range_labels_.clear();
+  label_depth_ = 0;
   snapshots_.forget_all();
 }
 
-void CommandBuffer::begin(VkCommandBufferUsageFlags usage) {
+void CommandBuffer::begin(const VkCommandBufferBeginInfo& info) {
+  const VkCommandBufferUsageFlags usage = info.flags;
   reset();
   if (is_protected_ || !device_.session->is_recording()) return;
   const Readback readback =
@@ -32,6 +45,25 @@ void CommandBuffer::begin(VkCommandBufferUsageFlags usage) {
                                                       : nullptr;
   recording_ = std::make_shared<Recording>(*device_.session, queries, device_.staging, usage);
   recording_->items.reserve(last_item_count_);
+  const bool is_single_use = !is_secondary_ && (recording_->runs_once || single_use_streak_ == kHabit);
+  is_near_part_ = !is_single_use || device_.session->outlook.is_near();
+  const bool may_open_range = device_.session->request.part.kind == spool::PartRequest::Kind::Range;
+  if (!device_.session->takes_statistics() || !(is_near_part_ || may_open_range)) return;
+  recording_->sets.emplace(device_.summariser);
+  bound.emplace();
+  // It may run inside a query or a condition of its primary's, or with its descriptor heaps.
+  const VkCommandBufferInheritanceInfo* inherited = is_secondary_ ? info.pInheritanceInfo : nullptr;
+  if (inherited != nullptr && (inherited->pipelineStatistics != 0 || inherited->pNext != nullptr)) forbid_dispatches();
+}
+
+void CommandBuffer::forbid_dispatches() {
+  if (bound) bound->forbid_dispatches();
+}
+
+BoundState::Layout CommandBuffer::hold_layout(VkPipelineLayout handle) {
+  const PipelineLayout* layout = device_.pipeline_layouts.peek(handle);
+  if (layout == nullptr) forbid_dispatches();
+  return {handle, layout == nullptr ? nullptr : layout->lifetime.hold()};
 }
 
 void CommandBuffer::publish() {
@@ -39,18 +71,31 @@ void CommandBuffer::publish() {
   if (std::exchange(has_unpublished_copies_, false) || has_times) recording_->staging->publish(handle_);
 }
 
+void CommandBuffer::end() {
+  publish();
+  bound.reset();
+  if (!range_labels_.empty()) device_.session->outlook.note_range(false);
+}
+
 // One timestamp ends a command and starts the next, so a barrier between them counts towards the second.
 void CommandBuffer::start_timing() {
-  if (!has_start_) has_start_ = recording_->timestamps.write(handle_, *recording_->staging);
+  if (!has_start_ && is_expected()) has_start_ = recording_->timestamps.write(handle_, *recording_->staging);
 }
 
 uint32_t CommandBuffer::end_timing() {
-  has_start_ = has_start_ && recording_->timestamps.write(handle_, *recording_->staging);
+  has_start_ = has_start_ && is_expected() && recording_->timestamps.write(handle_, *recording_->staging);
   return has_start_ ? recording_->timestamps.count() - 1 : Item::kNone;
 }
 
-Snapshots::Context CommandBuffer::snapshot_context() const {
-  return {device_.vk, handle_, *recording_->staging, recording_->holds, device_.collector, device_.addresses};
+Snapshots::Context CommandBuffer::snapshot_context() {
+  const bool may_dispatch = bound && bound->allows_dispatches();
+  return {device_.vk,
+          handle_,
+          *recording_,
+          device_.collector,
+          device_.addresses,
+          device_.summariser,
+          may_dispatch ? &*bound : nullptr};
 }
 
 // The copies must be recorded now, though a pass gets its number and its outer labels only when it is submitted.
@@ -86,14 +131,15 @@ void CommandBuffer::before_pass(const Workgroups& workgroups) {
   const auto& [grid, base, indirect] = workgroups;
   Recording& recording = *recording_;
   recording.items.push_back({.kind = Item::Kind::Pass,
-                             .origin = static_cast<uint32_t>(recording.session.origins.here()),
+                             .is_expected = is_expected(),
+                             .origin = is_expected() ? static_cast<uint32_t>(recording.session.origins.here()) : 0,
                              .launch = device_.launches.find(state, grid, base)});
   Item& item = recording.items.back();
   const Launch& launch = *item.launch;
   ++recording.passes;
   recording.losses.add(launch.losses);
   bool wants_snapshots = false;
-  if (recording.session.request.snapshots) {
+  if (recording.session.request.snapshots && is_expected()) {
     ++recording.waiting_passes;
     ++recording.session.waiting_passes;
     wants_snapshots = foresees_snapshots(*launch.kernel);
@@ -104,11 +150,11 @@ void CommandBuffer::before_pass(const Workgroups& workgroups) {
     if (launch.changes_late) {
       detail.late_state = state;
       // Pushed descriptors are changed in place, so later pushes must not reach this state's.
-      for (BoundSet& bound : detail.late_state->sets) {
-        if (bound.is_pushed) bound.set = bound.set->copy();
+      for (BoundSet& set : detail.late_state->sets) {
+        if (set.is_pushed) set.set = set.set->copy();
       }
     }
-    if (indirect) copy_grid(*indirect, detail);
+    if (indirect && is_expected()) copy_grid(*indirect, detail);
     if (wants_snapshots) snapshots_.before(snapshot_context(), launch, detail);
     recording.has_snapshots |= detail.has_copies;
     if (detail.grid || detail.has_copies) {
@@ -134,10 +180,10 @@ void CommandBuffer::before_transfer() {
   start_timing();
 }
 
-void CommandBuffer::after_transfer(const Transfer& transfer) {
-  recording_->transfers.push_back(transfer);
+void CommandBuffer::after_transfer(Transfer transfer) {
+  recording_->transfers.push_back(std::move(transfer));
   recording_->items.push_back(
-      {Item::Kind::Transfer, end_timing(), static_cast<uint32_t>(recording_->transfers.size() - 1)});
+      {Item::Kind::Transfer, is_expected(), end_timing(), static_cast<uint32_t>(recording_->transfers.size() - 1)});
 }
 
 void CommandBuffer::after_secondary(const CommandBuffer& secondary) {
@@ -167,11 +213,17 @@ void CommandBuffer::open_label(const char* name) {
   recording_->items.push_back({.kind = Item::Kind::OpenLabel, .detail = start});
   const spool::Request& request = recording_->session.request;
   if (request.snapshots) chosen_labels_.push_back(request.chooses_names({name}));
+  if (recording_->session.outlook.is_chosen(name)) range_labels_.push_back(label_depth_);
+  ++label_depth_;
 }
 
 void CommandBuffer::close_label() {
   recording_->items.push_back({.kind = Item::Kind::CloseLabel});
   if (!chosen_labels_.empty()) chosen_labels_.pop_back();
+  if (label_depth_ > 0) --label_depth_;
+  if (range_labels_.empty() || range_labels_.back() != label_depth_) return;
+  range_labels_.pop_back();
+  recording_->session.outlook.note_range(!is_secondary_);
 }
 
 }  // namespace wg::layer

@@ -15,7 +15,7 @@ SetLayout::SetLayout(const VkDescriptorSetLayoutCreateInfo& create) {
     const bool is_inline = binding.descriptorType == VK_DESCRIPTOR_TYPE_INLINE_UNIFORM_BLOCK;
     bindings.push_back({binding.binding, is_inline ? 0 : binding.descriptorCount,
                         flags != nullptr && index < flags->bindingCount ? flags->pBindingFlags[index] : 0,
-                        is_dynamic ? 0 : -1});
+                        is_dynamic ? 0 : -1, binding.descriptorType});
   }
   std::ranges::sort(bindings, {}, &Binding::number);
   for (Binding& binding : bindings) {

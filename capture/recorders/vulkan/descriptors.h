@@ -13,6 +13,9 @@ struct SetLayout {
     uint32_t count = 0;
     VkDescriptorBindingFlags flags = 0;
     int64_t first_dynamic = -1;  // among the set's dynamic offsets
+    VkDescriptorType type{};
+    std::vector<Sampling> samplers;  // immutable ones
+    int64_t buffer_offset = 0;       // from the set's start in a descriptor buffer
 
     bool operator==(const Binding&) const = default;
     bool changes_late() const {
@@ -31,6 +34,7 @@ struct SetLayout {
 
 struct PipelineLayout {
   std::vector<std::shared_ptr<const SetLayout>> sets;
+  mutable Lifetime lifetime;
 };
 
 struct UpdateTemplate {
@@ -74,6 +78,10 @@ struct BoundSet {
   std::shared_ptr<DescriptorSet> set;
   std::vector<uint32_t> dynamic_offsets;
   bool is_pushed = false;
+
+  // In place of `set`, for one that lies in a descriptor buffer.
+  std::shared_ptr<const SetLayout> buffer_layout;
+  Range in_buffer;
 };
 
 }  // namespace wg::layer

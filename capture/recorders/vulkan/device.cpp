@@ -14,6 +14,7 @@ struct Entry {
 
 std::atomic<Entry*> first_entry = nullptr;
 std::mutex entries_mutex;
+std::atomic<Session*> unsettled_session = nullptr;
 
 Entry* find_entry(const void* key) {
   Entry* entry = first_entry;
@@ -30,6 +31,13 @@ void finish_at_exit() {
     if (device == nullptr || device->session == nullptr || !device->session->is_this_process()) continue;
     guarded(*device->session, [&] { device->collector.finish(); });
   }
+  // Not when a device is destroyed, since the program's main loop may come on its next one.
+  Session* session = unsettled_session.exchange(nullptr);
+  if (session == nullptr || !session->is_this_process()) return;
+  guarded(*session, [&] {
+    session->gate.settle();
+    session->spool.flush();
+  });
 }
 
 }  // namespace
@@ -39,7 +47,10 @@ void add_device(std::unique_ptr<Device> device) {
   Entry* entry = find_entry(nullptr);
   if (entry == nullptr) first_entry = entry = new Entry{.next = first_entry};
   // Handlers run last to first, so this one runs before those of the driver that has just been loaded.
-  if (device->session != nullptr) std::atexit(finish_at_exit);
+  if (device->session != nullptr) {
+    unsettled_session = device->session;
+    std::atexit(finish_at_exit);
+  }
   entry->device = device.release();
   entry->key = key_of(entry->device->handle);
 }

@@ -16,13 +16,16 @@ struct Device : Driver {
   QueryPool host_queries{*this, Readback::Host};
   QueryPool copied_queries{*this, Readback::Copied};
   Turns turns{*this};
+  Summariser summariser{*this};
 
   Addresses addresses;
+  DescriptorBuffers descriptor_buffers;
   Table<VkDeviceMemory, Memory> memories;
   Table<VkBuffer, Resource> buffers;
   Table<VkImage, Resource> images;
   Table<VkBufferView, const View> buffer_views;
   Table<VkImageView, const View> image_views;
+  Table<VkSampler, const Sampling> samplers;
   Table<VkDescriptorSetLayout, const SetLayout> set_layouts;
   Table<VkPipelineLayout, const PipelineLayout> pipeline_layouts;
   Table<VkDescriptorUpdateTemplate, const UpdateTemplate> templates;
@@ -30,6 +33,7 @@ struct Device : Driver {
   Table<VkDescriptorSet, DescriptorSet> sets;
   Table<VkShaderModule, Module> modules;
   Table<VkPipeline, Kernel> kernels;
+  Table<ShaderObject, Kernel> shaders;
   Table<VkCommandPool, CommandPool> command_pools;
   Table<VkCommandBuffer, CommandBuffer> command_buffers;
   Table<VkQueue, Queue> queues;
@@ -39,7 +43,7 @@ struct Device : Driver {
   // The next layer's functions for the commands that are only counted, as they come to be used.
   std::atomic<PFN_vkVoidFunction> unrecorded_calls[kMostUnrecordedKinds] = {};
 
-  Launches launches{*this, addresses};
+  Launches launches{*this, addresses, descriptor_buffers};
   Collector collector{*this, launches};
 };
 

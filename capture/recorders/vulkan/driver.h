@@ -21,6 +21,8 @@ struct Driver {
   VkPhysicalDeviceMemoryProperties memory{};
   std::vector<VkQueueFamilyProperties> families;
 
+  uint32_t subgroup_size = 0;  // 0 where the driver does not say
+
   bool has_host_clock = false;
   bool has_host_query_reset = false;
   bool has_pipeline_statistics = false;

@@ -6,6 +6,8 @@
 namespace wg::layer {
 namespace {
 
+constexpr const char* kUnnamed = "kernel";
+
 // NVIDIA's "Local Memory Size" reads 2^36 for a kernel that uses none. No count of a kernel's comes near 2^32.
 constexpr int64_t kMostStatistic = int64_t{1} << 32;
 
@@ -69,6 +71,20 @@ std::string_view bytes_of(const Module& module) {
   return {reinterpret_cast<const char*>(module.spirv.data()), module.spirv.size() * sizeof(uint32_t)};
 }
 
+// "blur" for a module that was compiled from shaders/blur.comp. Empty where it does not say, or says nothing of use.
+std::string source_stem(const Module& module) {
+  const spirv::Module code(module.spirv);
+  for (const spirv::Instruction& at : code.instructions()) {
+    if (at.op == spv::OpFunction) break;
+    if (at.op != spv::OpSource || code.definition(at[2]).op != spv::OpString) continue;
+    std::string stem = code.definition(at[2]).text(0);
+    stem.erase(0, stem.find_last_of("/\\") + 1);
+    stem = stem.substr(0, stem.find('.'));
+    return stem == "stdin" || stem == "shader" || stem.starts_with('<') ? "" : stem;
+  }
+  return "";
+}
+
 }  // namespace
 
 const spirv::Reflection& Kernel::reflection() {
@@ -81,28 +97,44 @@ const spirv::Reflection& Kernel::reflection() {
 }
 
 const spirv::Accesses& Kernel::accesses() {
-  if (!accesses_)
-    accesses_ =
-        module ? spirv::trace_accesses(spirv::Module(module->spirv, specialisation), reflection()) : spirv::Accesses();
-  return *accesses_;
+  std::call_once(accesses_once_, [this] {
+    if (module) accesses_ = spirv::trace_accesses(spirv::Module(module->spirv, specialisation), reflection());
+  });
+  return accesses_;
 }
 
-std::string Kernel::title() const {
-  if (std::string given = name.get(); !given.empty()) return given;
-  if (!module) return "unknown kernel";
-  if (std::string given = module->name.get(); !given.empty()) return entry == "main" ? given : given + ":" + entry;
+uint64_t Kernel::code_hash() {
+  if (code_hash_ != 0 || !module) return code_hash_;
   const std::string_view code = bytes_of(*module);
   uint64_t hash = hash_of(code.data(), code.size(), hash_of(entry.data(), entry.size()));
   for (const auto& [constant, bytes] : specialisation) hash = hash_of(bytes.data(), bytes.size(), hash + constant);
+  return code_hash_ = hash;
+}
+
+std::string Kernel::suffix() {
   char digits[16];
-  std::snprintf(digits, sizeof digits, "_%08x", static_cast<uint32_t>(hash));
-  return (entry == "main" ? "kernel" : entry) + digits;
+  std::snprintf(digits, sizeof digits, "_%08x", static_cast<uint32_t>(code_hash()));
+  return digits;
+}
+
+std::string Kernel::title() {
+  if (std::string given = name.get(); !given.empty()) return given;
+  if (!module) return "unknown kernel";
+  if (std::string given = module->name.get(); !given.empty()) return entry == "main" ? given : given + ":" + entry;
+  const std::string stem = entry == "main" ? source_stem(*module) : entry;
+  return (stem.empty() ? kUnnamed : stem) + suffix();
+}
+
+// `record` names an unnamed kernel for its caller, and --only takes that name too.
+bool Kernel::is_named_by(const spool::Request& request) {
+  const auto has_suffix = [&](const std::string& glob) { return glob.ends_with(suffix()); };
+  return request.chooses_names({title()}) || std::ranges::any_of(request.only, has_suffix);
 }
 
 bool Kernel::is_chosen(const spool::Request& request) {
   if (request.only.empty()) return true;
   const std::scoped_lock lock(mutex_);
-  if (!is_chosen_) is_chosen_ = request.chooses_names({title()});
+  if (!is_chosen_) is_chosen_ = is_named_by(request);
   return *is_chosen_;
 }
 
@@ -118,11 +150,14 @@ Id Kernel::id(const Driver& driver) {
   if (module) record.code.push_back(session.add_code("spirv", bytes_of(*module), true));
   if (!known.constants.empty())
     record.code.push_back(session.add_code("constants", spirv::describe(known.constants), false));
+  if (const uint32_t lanes = subgroup_size != 0 ? subgroup_size : driver.subgroup_size; lanes != 0)
+    record.properties.push_back({"subgroup_size", lanes});
+  if (record.name == kUnnamed + suffix()) record.properties.push_back({"unnamed", 1});
   if (has_statistics) add_driver_view(driver, handle, record);
   {
     // It may have been named since it was recorded.
     const std::scoped_lock lock(mutex_);
-    is_chosen_ = session.request.chooses_names({record.name});
+    is_chosen_ = is_named_by(session.request);
   }
   return id_ = session.add_numbered(std::move(record));
 }

@@ -12,9 +12,11 @@ class Labels {
  public:
   enum Owner { kQueue, kCommands };
 
-  void open(const Session& session, Owner owner, std::string_view name);
-  void close(Owner owner);
+  void open(Session& session, Owner owner, std::string_view name);
+  void close(Session& session, Owner owner);
 
+  // For every pass, whether it is recorded or not.
+  void note_pass();
   // The innermost one. A label is written to the spool only when a pass needs it.
   Id scope(Session& session);
   // Whether the request names any of them. It may be asked from any thread.
@@ -24,11 +26,12 @@ class Labels {
   struct Label {
     std::string name;
     bool is_chosen = false;
+    bool has_passes = false;
     int64_t replaced = 0;  // labels that were never closed, and whose place it took
     Id id = 0;
   };
 
-  void pop(Owner owner);
+  void pop(Session& session, Owner owner);
 
   std::vector<Label> open_[2];
   size_t written_[2] = {};  // how many of each, from the outermost, have their ids

@@ -28,6 +28,7 @@ class Hasher {
         reinterpret_cast<uintptr_t>(range.view.get()),
         static_cast<uint64_t>(range.offset + shift),
         static_cast<uint64_t>(range.size),
+        range.sampling.key(),
         uint64_t{range.layout} << 32 | slot.element << 3 | slot.is_read << 2 | slot.is_optional << 1 | slot.can_copy};
     hash_ = hash_of(words, sizeof words, hash_);
   }
@@ -63,18 +64,11 @@ class Builder {
 };
 
 template <typename Visitor>
-void visit_descriptors(const Port& port, const ComputeState& state, Visitor& visitor) {
+void visit_elements(const Port& port, const BoundSet& bound, const SetLayout::Binding& binding,
+                    std::span<const Range> elements, Visitor& visitor) {
   const auto gap = [&](const Gap& kind) { visitor.gap(kind, port.is_written); };
-  const BoundSet* bound = port.set < state.sets.size() ? &state.sets[port.set] : nullptr;
-  if (bound == nullptr || !bound->set) return gap(kUnknownResource);
-  const std::scoped_lock lock(bound->set->mutex);
-  const SetLayout& layout = bound->set->layout();
-  const size_t index = layout.index_of(port.binding);
-  if (index == layout.bindings.size()) return gap(kUnknownResource);
-  const SetLayout::Binding& binding = layout.bindings[index];
-  if (binding.changes_late()) visitor.changes_late();
-  const bool is_optional = binding.flags != 0 || binding.count == 0;
-  std::span<const Range> elements = bound->set->elements(index);
+  // A descriptor buffer need hold only what the kernel comes to use.
+  const bool is_optional = binding.flags != 0 || binding.count == 0 || (bound.buffer_layout && port.is_array);
   if (elements.empty() && !is_optional) gap(kUnknownResource);
   if (port.length != 0 && elements.size() > port.length) elements = elements.first(port.length);
   if (elements.size() > kMostElements) {
@@ -82,17 +76,37 @@ void visit_descriptors(const Port& port, const ComputeState& state, Visitor& vis
     gap(kLongArray);
   }
   for (uint32_t element = 0; element < elements.size(); ++element) {
-    const Range& range = elements[element];
+    Range with_sampler;
+    const bool is_immutable = element < binding.samplers.size();
+    if (is_immutable) (with_sampler = elements[element]).sampling = binding.samplers[element];
+    const Range& range = is_immutable ? with_sampler : elements[element];
     if (!range.resource || range.resource->is_gone()) {
       if (!is_optional) gap(kUnknownResource);
       continue;
     }
     const auto dynamic = static_cast<size_t>(binding.first_dynamic + element);
-    const bool is_dynamic = binding.first_dynamic >= 0 && dynamic < bound->dynamic_offsets.size();
+    const bool is_dynamic = binding.first_dynamic >= 0 && dynamic < bound.dynamic_offsets.size();
     const bool can_copy = range.resource->can_copy && (!range.view || range.view->can_copy);
     visitor.slot({&port, {}, element, port.is_read, can_copy, is_optional}, range,
-                 is_dynamic ? bound->dynamic_offsets[dynamic] : 0);
+                 is_dynamic ? bound.dynamic_offsets[dynamic] : 0);
   }
+}
+
+template <typename Visitor>
+void visit_descriptors(const Port& port, const ComputeState& state, const DescriptorBuffers& buffers,
+                       Visitor& visitor) {
+  const BoundSet* bound = port.set < state.sets.size() ? &state.sets[port.set] : nullptr;
+  if (bound == nullptr || !(bound->set || bound->buffer_layout)) return visitor.gap(kUnknownResource, port.is_written);
+  const auto lock = bound->set ? std::unique_lock(bound->set->mutex) : std::unique_lock<std::mutex>();
+  const SetLayout& layout = bound->set ? bound->set->layout() : *bound->buffer_layout;
+  const size_t index = layout.index_of(port.binding);
+  if (index == layout.bindings.size()) return visitor.gap(kUnknownResource, port.is_written);
+  const SetLayout::Binding& binding = layout.bindings[index];
+  if (binding.changes_late() || bound->buffer_layout) visitor.changes_late();
+  if (bound->set) return visit_elements(port, *bound, binding, bound->set->elements(index), visitor);
+  const auto elements = buffers.read(bound->in_buffer, binding, port.length == 1 ? 1 : kMostElements + 1);
+  if (!elements) return visitor.gap(kUnmappedDescriptors, port.is_written);
+  visit_elements(port, *bound, binding, *elements, visitor);
 }
 
 template <typename Visitor>
@@ -106,12 +120,13 @@ void visit_address(const Port& port, std::string_view push_constants, const Addr
 }
 
 template <typename Visitor>
-void visit(Kernel& kernel, const ComputeState& state, const Addresses& addresses, Visitor& visitor) {
+void visit(Kernel& kernel, const ComputeState& state, const Addresses& addresses, const DescriptorBuffers& buffers,
+           Visitor& visitor) {
   const spirv::Reflection& reflection = kernel.reflection();
   if (reflection.function == 0) visitor.gap(kUnknownKernel, true);
-  if (kernel.has_descriptor_buffers) visitor.gap(kDescriptorBuffers, true);
+  if (kernel.uses_heaps) visitor.gap(kHeaps, true);
   for (const Port& port : reflection.ports) {
-    if (port.kind == Port::Kind::Descriptor && !kernel.has_descriptor_buffers) visit_descriptors(port, state, visitor);
+    if (port.kind == Port::Kind::Descriptor && !kernel.uses_heaps) visit_descriptors(port, state, buffers, visitor);
     if (port.kind == Port::Kind::PushedAddress) visit_address(port, state.push_constants, addresses, visitor);
   }
 }
@@ -137,6 +152,27 @@ const char* role_of(const Slot& slot) {
   return slot.port->is_uniform ? "uniform" : "input";
 }
 
+// What a kernel can learn of a slot besides its bytes, for running it again.
+void add_attributes(const Slot& slot, size_t number, std::vector<spool::Property>& attributes) {
+  const auto add = [&](const char* name, int64_t value) {
+    attributes.push_back({name + std::to_string(number), value});
+  };
+  const Range& range = slot.range;
+  if (slot.port->kind != Port::Kind::Descriptor)
+    add("address_", static_cast<int64_t>(range.resource->address) + range.offset);
+  if (!range.view || range.view->format == VK_FORMAT_UNDEFINED) return;
+  add("format_", range.view->format);
+  if (range.view->extent.width == 0) return;
+  add("width_", range.view->extent.width);
+  add("height_", range.view->extent.height);
+  add("depth_", int64_t{range.view->extent.depth} * range.view->subresource.layerCount);
+  if (!range.sampling.is_known) return;
+  add("filter_", range.sampling.filter);
+  add("wrap_", range.sampling.wrap);
+  add("border_", range.sampling.border);
+  add("unnormalized_", range.sampling.is_unnormalized);
+}
+
 }  // namespace
 
 bool Launch::is_complete() const {
@@ -149,7 +185,7 @@ std::shared_ptr<Launch> Launches::find(const ComputeState& state, const Grid& gr
   const uint32_t push_bytes = kernel->reflection().push_bytes;
   const std::string_view arguments = std::string_view(state.push_constants).substr(0, push_bytes);
   Hasher hasher(kernel.get(), arguments, base);
-  visit(*kernel, state, addresses_, hasher);
+  visit(*kernel, state, addresses_, descriptor_buffers_, hasher);
   if (std::shared_ptr<Launch> known = look_up(hasher.hash(), grid)) return known;
 
   auto launch = std::make_shared<Launch>();
@@ -161,7 +197,7 @@ std::shared_ptr<Launch> Launches::find(const ComputeState& state, const Grid& gr
   launch->hash = hasher.hash();
   launch->slots.reserve(kernel->reflection().ports.size());
   Builder builder(*launch);
-  visit(*kernel, state, addresses_, builder);
+  visit(*kernel, state, addresses_, descriptor_buffers_, builder);
   return remember(launch);
 }
 
@@ -221,6 +257,13 @@ void Launches::retire(const Kernel& kernel) {
   known_bytes_ += sizeof kernel + (kernel.module ? std::span(kernel.module->spirv).size_bytes() : 0);
 }
 
+Id Launches::id(Resource& resource) {
+  std::call_once(resource.id_once, [&] {
+    resource.id = driver_.session->add_numbered(spool::Buffer{.name = resource.name.get(), .size = resource.size});
+  });
+  return resource.id;
+}
+
 Id Launches::describe(Launch& launch) {
   const std::scoped_lock lock(describe_mutex_);
   if (launch.id != 0) return launch.id;
@@ -232,12 +275,9 @@ Id Launches::describe(Launch& launch) {
     record.attributes = {{"base_x", launch.base[0]}, {"base_y", launch.base[1]}, {"base_z", launch.base[2]}};
   record.bindings.reserve(launch.slots.size());
   for (const Slot& slot : launch.slots) {
-    Resource& resource = *slot.range.resource;
-    if (resource.id == 0) {
-      resource.id = session.add_numbered(spool::Buffer{.name = resource.name.get(), .size = resource.size});
-    }
-    record.bindings.push_back(
-        {location_of(slot), slot.port->name, role_of(slot), resource.id, slot.range.offset, slot.range.size});
+    add_attributes(slot, record.bindings.size(), record.attributes);
+    record.bindings.push_back({location_of(slot), slot.port->name, role_of(slot), id(*slot.range.resource),
+                               slot.range.offset, slot.range.size});
   }
   return launch.id = session.add_numbered(std::move(record));
 }

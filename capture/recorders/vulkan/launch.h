@@ -1,7 +1,7 @@
 // All that a dispatch was given. Dispatches that were given the same share one, which is found without allocating.
 #pragma once
 
-#include "capture/recorders/vulkan/descriptors.h"
+#include "capture/recorders/vulkan/descriptor_buffers.h"
 #include "capture/recorders/vulkan/kernel.h"
 
 namespace wg::layer {
@@ -13,6 +13,12 @@ struct ComputeState {
   std::shared_ptr<Kernel> kernel;
   std::vector<BoundSet> sets;
   std::string push_constants;
+  std::vector<uint64_t> descriptor_buffers;  // their addresses
+
+  BoundSet& set_at(size_t number) {
+    if (number >= sets.size()) sets.resize(number + 1);
+    return sets[number];
+  }
 };
 
 struct Slot {
@@ -24,6 +30,8 @@ struct Slot {
   // The kernel need not use it, so the program may destroy it at any time.
   bool is_optional = false;
 };
+
+struct LaunchCode;
 
 struct Launch {
   std::shared_ptr<Kernel> kernel;
@@ -37,6 +45,9 @@ struct Launch {
   bool changes_late = false;         // its descriptors may be written until it is submitted
   uint64_t hash = 0;                 // of all but the grid
   std::atomic<Id> id = 0;
+  // What its code does with its slots, once code_of() has been asked.
+  mutable std::once_flag code_once;
+  mutable std::shared_ptr<const LaunchCode> code;
 
   // Whether its slots are all that it can write.
   bool is_complete() const;
@@ -45,7 +56,8 @@ struct Launch {
 // The launches seen lately, for any number of threads.
 class Launches {
  public:
-  Launches(const Driver& driver, const Addresses& addresses) : driver_(driver), addresses_(addresses) {}
+  Launches(const Driver& driver, const Addresses& addresses, const DescriptorBuffers& descriptor_buffers)
+      : driver_(driver), addresses_(addresses), descriptor_buffers_(descriptor_buffers) {}
 
   std::shared_ptr<Launch> find(const ComputeState& state, const Grid& grid, const Grid& base);
   std::shared_ptr<Launch> with_grid(const Launch& launch, const Grid& grid);
@@ -57,6 +69,7 @@ class Launches {
   void retire(const Kernel& kernel);
   // Writes it to the spool the first time, with its kernel and buffers.
   Id id(Launch& launch) { return launch.id != 0 ? launch.id.load() : describe(launch); }
+  Id id(Resource& resource);
 
  private:
   std::shared_ptr<Launch> look_up(uint64_t hash, const Grid& grid);
@@ -65,6 +78,7 @@ class Launches {
 
   const Driver& driver_;
   const Addresses& addresses_;
+  const DescriptorBuffers& descriptor_buffers_;
   const std::shared_ptr<Kernel> unknown_kernel_ = std::make_shared<Kernel>();
   std::mutex mutex_;
   std::unordered_map<uint64_t, std::shared_ptr<Launch>> known_;

@@ -20,6 +20,10 @@ inline constexpr Gap kUncounted{"commands", "The driver has more kinds of comman
 inline constexpr Gap kUnreadCommands{"command buffers", "Protected command buffers ran, but are not recorded."};
 inline constexpr Gap kRefused{"submits", "The driver refused a submit, so its passes did not run."};
 inline constexpr Gap kUntimed{"times", "The queue or the driver gave no timestamps for these passes or copies."};
+inline constexpr Gap kRecordedEarly{"times",
+                                    "These passes or copies were put into their command buffer long before the chosen "
+                                    "part began, so they have no times or values. Begin the part earlier.",
+                                    "its command buffer was recorded long before the chosen part"};
 inline constexpr Gap kUnreadGrid{"grids", "The grid of an indirect dispatch could not be read, and is shown as 0."};
 inline constexpr Gap kOverlapped{"times",
                                  "A command buffer may have run on two queues at once, so these passes or copies have "
@@ -27,12 +31,15 @@ inline constexpr Gap kOverlapped{"times",
                                  "its command buffer may have run on two queues at once"};
 
 inline constexpr Gap kUnknownKernel{"bindings",
-                                    "Passes ran a shader object or a pipeline without readable SPIR-V, so only "
-                                    "their times are known.",
+                                    "Passes ran a kernel that was made without SPIR-V, so only their times are known.",
                                     "its SPIR-V is not known"};
-inline constexpr Gap kDescriptorBuffers{"bindings",
-                                        "Passes were bound through descriptor buffers or heaps, which are not read.",
-                                        "it was bound through descriptor buffers or heaps"};
+inline constexpr Gap kHeaps{"bindings", "Passes were bound through descriptor heaps, which are not read.",
+                            "it was bound through descriptor heaps"};
+inline constexpr Gap kUnmappedDescriptors{
+    "bindings",
+    "Passes were bound through descriptor buffers that the program had not mapped, "
+    "so the layer could not read them.",
+    "its descriptor buffer was not mapped"};
 inline constexpr Gap kUnknownResource{"bindings",
                                       "A descriptor that the kernel uses held no buffer or image that the layer knows.",
                                       "a descriptor held no buffer or image that the layer knows"};

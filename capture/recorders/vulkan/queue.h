@@ -10,8 +10,12 @@ namespace wg::layer {
 
 // One run of consecutive items of a recording. Secondaries cut their primary into several.
 struct Execution {
-  struct Pass {
+  // A pass or a transfer.
+  struct Step {
+    int64_t number = 0;  // of a pass; of a transfer, that of the pass before it
     Id scope = 0;
+    bool is_pass = false;
+    bool is_admitted = true;  // to the part that is recorded
     bool wants_values = false;
   };
 
@@ -22,10 +26,9 @@ struct Execution {
   uint32_t first_timestamp = 0;
   uint32_t end_timestamp = 0;
 
-  std::vector<Pass> passes;
-  size_t next_pass = 0;
+  std::vector<Step> steps;
+  size_t next_step = 0;
   std::unordered_map<size_t, std::shared_ptr<Launch>> late_launches;  // by item
-  int64_t first_number = 0;
   int64_t correlation = 0;
   int64_t submit_ns = 0;
   bool is_disturbed = false;

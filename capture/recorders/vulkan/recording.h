@@ -4,6 +4,7 @@
 #include <set>
 
 #include "capture/recorders/vulkan/launch.h"
+#include "capture/recorders/vulkan/statistics/summariser.h"
 #include "capture/recorders/vulkan/timestamps.h"
 #include "capture/recorders/vulkan/turns.h"
 
@@ -18,17 +19,20 @@ struct Item {
   static constexpr uint32_t kNone = UINT32_MAX;
 
   Kind kind;
+  bool is_expected = true;     // If not, it was not foreseen to run in the recorded part, and nothing was added for it.
   uint32_t timestamp = kNone;  // taken at its end; the one before that is its start
   uint32_t detail = kNone;     // its place in the recording's list for its kind
   uint32_t origin = 0;         // of a pass
   std::shared_ptr<Launch> launch;
 };
 
-// Where the bytes of a range went.
+// Where the bytes of a range went, and the statistics that the device took of them. It may have either, or both.
 struct Copy {
   std::optional<Place> before;
   std::optional<Place> after;
   const Gap* gap = nullptr;  // why they are missing or short
+  std::optional<Place> summary_before;
+  std::optional<Place> summary_after;
 };
 
 // Of a whole buffer that has a device address.
@@ -47,10 +51,20 @@ struct PassDetail {
   std::vector<ReachableCopy> reachable;  // for a kernel that loads addresses, in the order of theirs
 };
 
+// Bytes of a buffer that a copy or a fill writes.
+struct Move {
+  std::shared_ptr<Resource> to;
+  int64_t to_offset = 0;
+  int64_t size = 0;
+  std::shared_ptr<Resource> from;  // null for the host's bytes
+  int64_t from_offset = 0;
+};
+
 struct Transfer {
   const char* kind;
   const char* name;
   int64_t bytes;
+  std::vector<Move> moves;  // only while snapshots are asked for
 };
 
 struct Secondary {
@@ -75,6 +89,7 @@ struct Recording {
   const bool runs_once;
   Timestamps timestamps;
   std::shared_ptr<Staging> staging;
+  std::optional<Summariser::Sets> sets;  // where statistics are asked for
 
   std::vector<Item> items;
   std::vector<PassDetail> details;
@@ -90,6 +105,7 @@ struct Recording {
   Losses losses;
 
   std::atomic<int64_t> waiting_passes = 0;
+  std::atomic<int64_t> submit_count = 0;
 
   // Where it last ran. The collector guards them.
   Queue* last_queue = nullptr;

@@ -20,6 +20,14 @@ int64_t bytes_before(const Resource& image, const Planes& planes, int plane, uin
   return bytes;
 }
 
+bool keeps_channels(const VkComponentMapping& channels) {
+  const auto is_own = [](VkComponentSwizzle from, VkComponentSwizzle own) {
+    return from == VK_COMPONENT_SWIZZLE_IDENTITY || from == own;
+  };
+  return is_own(channels.r, VK_COMPONENT_SWIZZLE_R) && is_own(channels.g, VK_COMPONENT_SWIZZLE_G) &&
+         is_own(channels.b, VK_COMPONENT_SWIZZLE_B) && is_own(channels.a, VK_COMPONENT_SWIZZLE_A);
+}
+
 }  // namespace
 
 VkExtent3D extent_of(const Resource& image, int plane, uint32_t level) {
@@ -50,6 +58,9 @@ View describe_view(std::shared_ptr<Resource> image, const VkImageViewCreateInfo&
   const Planes planes = planes_of(image->format);
   const int plane = plane_of(range.aspectMask);
   View view{.texel = texel_of(create.format)};
+  const uint32_t levels =
+      range.levelCount == VK_REMAINING_MIP_LEVELS ? image->levels - range.baseMipLevel : range.levelCount;
+  if (levels == 1 && keeps_channels(create.components)) view.format = create.format;
   // A YCbCr conversion reads all planes at once, and a slice of a volume is no subresource.
   const bool is_slice = image->extent.depth > 1 && create.viewType != VK_IMAGE_VIEW_TYPE_3D;
   view.can_copy = view.texel.bytes > 0 && view.texel.bytes == planes.bytes[plane] && !is_slice;
@@ -65,6 +76,19 @@ View describe_view(std::shared_ptr<Resource> image, const VkImageViewCreateInfo&
   }
   view.resource = std::move(image);
   return view;
+}
+
+Sampling describe_sampler(const VkSamplerCreateInfo& create) {
+  const bool is_plain =
+      create.pNext == nullptr && create.compareEnable == VK_FALSE && create.anisotropyEnable == VK_FALSE;
+  // With unnormalized coordinates no image has a third axis.
+  const bool is_even = create.magFilter == create.minFilter && create.addressModeU == create.addressModeV &&
+                       (create.addressModeU == create.addressModeW || create.unnormalizedCoordinates != VK_FALSE);
+  const bool is_core = create.magFilter <= VK_FILTER_LINEAR && create.borderColor <= VK_BORDER_COLOR_INT_OPAQUE_WHITE &&
+                       create.addressModeU <= VK_SAMPLER_ADDRESS_MODE_CLAMP_TO_BORDER;
+  if (!is_plain || !is_even || !is_core) return {};
+  return {true, static_cast<uint8_t>(create.magFilter), static_cast<uint8_t>(create.addressModeU),
+          static_cast<uint8_t>(create.borderColor), create.unnormalizedCoordinates != VK_FALSE};
 }
 
 void Addresses::add(const std::shared_ptr<Resource>& buffer, uint64_t address) {

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
 
 #include "capture/recorders/vulkan/formats.h"
 #include "capture/recorders/vulkan/lifetime.h"
@@ -14,6 +15,12 @@ namespace wg::layer {
 struct Memory {
   Lifetime lifetime;
   bool is_programs_own = false;  // imported from a host pointer, so the layer cannot keep it from being freed
+  uint64_t size = 0;
+
+  // Where the program has mapped it, for reading descriptor buffers.
+  std::mutex mapping_mutex;
+  std::span<const std::byte> mapping;
+  int64_t mapping_offset = 0;
 };
 
 // An image is shown as a buffer that holds its planes, levels and layers in that order, with no gaps.
@@ -24,12 +31,14 @@ struct Resource {
   bool can_copy = false;
   Lifetime lifetime;
   Name name;
-  Id id = 0;  // once it is in the spool; Launches guards it
+  std::once_flag id_once;
+  Id id = 0;  // once it is in the spool
 
   // Of a buffer. Others may share the memory.
   std::shared_ptr<Memory> memory;  // null for a sparse one
   int64_t memory_offset = 0;
   uint64_t address = 0;
+  bool is_storage = false;  // A kernel of the layer's can read it.
 
   // Of an image.
   VkImageCreateFlags flags = 0;
@@ -50,11 +59,26 @@ struct View {
   VkImageSubresourceLayers subresource{};
   VkExtent3D extent{};
   bool can_copy = true;
+  VkFormat format = VK_FORMAT_UNDEFINED;  // also where it has several levels or swaps channels
 };
 
 VkExtent3D extent_of(const Resource& image, int plane, uint32_t level);
 std::shared_ptr<Resource> describe_image(const VkImageCreateInfo& create);
 View describe_view(std::shared_ptr<Resource> image, const VkImageViewCreateInfo& create);
+
+// A sampler that treats every axis and every scale alike, as those of compute kernels do.
+struct Sampling {
+  bool is_known = false;
+  uint8_t filter = 0;
+  uint8_t wrap = 0;
+  uint8_t border = 0;
+  bool is_unnormalized = false;
+
+  bool operator==(const Sampling&) const = default;
+  uint64_t key() const { return is_known | filter << 1 | wrap << 2 | border << 5 | is_unnormalized << 8; }
+};
+
+Sampling describe_sampler(const VkSamplerCreateInfo& create);
 
 // What a descriptor or a device address leads to.
 struct Range {
@@ -63,9 +87,14 @@ struct Range {
   int64_t offset = 0;
   int64_t size = 0;
   VkImageLayout layout = VK_IMAGE_LAYOUT_UNDEFINED;
+  Sampling sampling;
 
   bool operator==(const Range&) const = default;
 };
+
+inline Range range_of(const std::shared_ptr<const View>& view, VkImageLayout layout, const Sampling& sampling = {}) {
+  return view ? Range{view->resource, view, view->offset, view->size, layout, sampling} : Range{};
+}
 
 class Addresses {
  public:

@@ -31,6 +31,7 @@ void Results::report(Queue& queue, Execution& execution, const Staging* results,
   for (; execution.next_item < execution.end_item; ++execution.next_item) {
     const Item& item = recording.items[execution.next_item];
     if (item.kind != Item::Kind::Pass && item.kind != Item::Kind::Transfer) continue;
+    const Execution::Step& step = execution.steps[execution.next_step];
     std::optional<Span> span;
     const size_t end = item.timestamp - execution.first_timestamp;
     if (item.timestamp != Item::kNone && end < ticks_.size()) {
@@ -41,27 +42,40 @@ void Results::report(Queue& queue, Execution& execution, const Staging* results,
       queue.last_end_ns = span->start_ns + span->duration_ns;
     } else if (!is_finished || (item.timestamp != Item::kNone && recording.timestamps.readback() == Readback::Host)) {
       break;  // A lost device's fences can say that it finished.
-    } else {
-      losses.add(execution.may_overlap() ? kOverlapped : kUntimed);
+    } else if (step.is_admitted) {
+      losses.add(!item.is_expected ? kRecordedEarly : execution.may_overlap() ? kOverlapped : kUntimed);
     }
-    if (item.kind == Item::Kind::Pass) {
-      report_pass(queue, execution, results, span);
-      ++execution.next_pass;
-    } else if (span) {
-      const Transfer& transfer = recording.transfers[item.detail];
-      session.spool.add(spool::Event{transfer.kind, transfer.name, queue.lane, span->start_ns, span->duration_ns,
-                                     transfer.bytes, execution.correlation});
-    }
+    if (step.is_admitted && step.is_pass) report_pass(queue, execution, results, span);
+    if (step.is_admitted && !step.is_pass) report_transfer(queue, execution, span);
+    ++execution.next_step;
   }
   session.add_losses(losses);
+}
+
+void Results::report_transfer(const Queue& queue, const Execution& execution, std::optional<Span> span) {
+  spool::Writer& spool = driver_.session->spool;
+  const Recording& recording = *execution.recording;
+  const Transfer& transfer = recording.transfers[recording.items[execution.next_item].detail];
+  for (const Move& move : transfer.moves) {
+    spool.add(spool::Transfer{.after_number = execution.steps[execution.next_step].number,
+                              .is_fill = transfer.kind == std::string_view("fill"),
+                              .to_buffer = launches_.id(*move.to),
+                              .to_offset = move.to_offset,
+                              .from_buffer = move.from ? launches_.id(*move.from) : 0,
+                              .from_offset = move.from_offset,
+                              .size = move.size});
+  }
+  if (!span) return;
+  spool.add(spool::Event{transfer.kind, transfer.name, queue.lane, span->start_ns, span->duration_ns, transfer.bytes,
+                         execution.correlation});
 }
 
 void Results::report_pass(const Queue& queue, const Execution& execution, const Staging* results,
                           std::optional<Span> span) {
   Session& session = *driver_.session;
   const Item& item = execution.recording->items[execution.next_item];
-  const Execution::Pass& pass = execution.passes[execution.next_pass];
-  const int64_t number = execution.first_number + static_cast<int64_t>(execution.next_pass);
+  const Execution::Step& pass = execution.steps[execution.next_step];
+  const int64_t number = pass.number;
   const PassDetail no_detail;
   const PassDetail& detail = item.detail == Item::kNone ? no_detail : execution.recording->details[item.detail];
   const auto late = execution.late_launches.find(execution.next_item);
@@ -75,10 +89,13 @@ void Results::report_pass(const Queue& queue, const Execution& execution, const 
     losses.add(kUnreadGrid);
   }
   if (pass.wants_values) {
-    const Gap& gap = !detail.has_snapshots ? kUnforeseen : execution.may_overlap() ? kOverlapped : kNoRoom;
+    const Gap& gap = !item.is_expected         ? kRecordedEarly
+                     : !detail.has_snapshots   ? kUnforeseen
+                     : execution.may_overlap() ? kOverlapped
+                                               : kNoRoom;
     if (!detail.has_snapshots) results = nullptr;
-    if (results == nullptr && !execution.may_overlap()) losses.add(gap);
-    PassValues read = read_values(session, launches_, *item.launch, std::move(launch), detail, results, gap);
+    if (results == nullptr && item.is_expected && !execution.may_overlap()) losses.add(gap);
+    PassValues read = read_values(session, launches_, {*item.launch, detail, results, gap}, std::move(launch));
     launch = std::move(read.launch);
     losses.add(read.losses);
     read.values.number = number;

@@ -21,6 +21,7 @@ class Results {
   };
 
   void report(Queue& queue, Execution& execution, const Staging* results, bool is_finished);
+  void report_transfer(const Queue& queue, const Execution& execution, std::optional<Span> span);
   void report_pass(const Queue& queue, const Execution& execution, const Staging* results, std::optional<Span> span);
 
   const Driver& driver_;

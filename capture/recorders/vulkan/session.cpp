@@ -48,11 +48,18 @@ Id Session::add_code(const std::string& stage, std::string_view content, bool bi
   return id;
 }
 
+int64_t Session::admit(const spool::LaunchKey& key) {
+  if (!gate.is_open() && !gate.needs_launches()) return 0;
+  const std::scoped_lock lock(admit_mutex_);
+  return gate.admit(key, submitted_passes + 1) ? ++submitted_passes : 0;
+}
+
 void Session::add_losses(const Losses& losses) {
   for (const auto& [gap, count] : losses.counts()) spool.add(spool::Loss{gap->kind, count, gap->detail});
 }
 
 void Session::add_host_call(const char* kind, const char* name, int64_t start_ns, int64_t correlation) {
+  if (!gate.is_open()) return;
   const int64_t end_ns = spool::now_ns();
   thread_local const Session* owner = nullptr;
   thread_local Id lane = 0;

@@ -6,8 +6,9 @@
 #include <string_view>
 
 #include "capture/recorders/frameworks/origins.h"
-#include "capture/recorders/spool/writer.h"
+#include "capture/recorders/spool/gate.h"
 #include "capture/recorders/vulkan/losses.h"
+#include "capture/recorders/vulkan/outlook.h"
 
 namespace wg::layer {
 
@@ -25,7 +26,8 @@ class Session {
 
   bool is_this_process() const;
   // False once new command buffers should be left alone.
-  bool is_recording() const { return !has_failed_ && spool.is_open(); }
+  bool is_recording() const { return !has_failed_ && !gate.is_over() && spool.is_open(); }
+  bool takes_statistics() const { return request.snapshots && !request.keeps_bytes; }
   void fail(const char* cause) noexcept;
 
   // Gives the record the next id of its kind, and adds it.
@@ -40,12 +42,16 @@ class Session {
 
   // Code that was added lately is not added again.
   Id add_code(const std::string& stage, std::string_view content, bool binary);
+  // Gives a pass its number, or 0 if it lies outside the part that is recorded.
+  int64_t admit(const spool::LaunchKey& key);
   void add_losses(const Losses& losses);
   // A call of this thread's that began at `start_ns` and has just returned.
   void add_host_call(const char* kind, const char* name, int64_t start_ns, int64_t correlation = 0);
 
   const spool::Request request;
   spool::Writer spool;
+  spool::Gate gate{request, spool};
+  Outlook outlook{request, gate};
   frameworks::Origins origins{spool};
   std::atomic<int64_t> submitted_passes = 0;
   std::atomic<int64_t> waiting_passes = 0;  // recorded, and not yet submitted
@@ -57,6 +63,7 @@ class Session {
   std::atomic<bool> has_failed_ = false;
   std::mutex mutex_;
   Id last_ids_[std::variant_size_v<spool::Record>] = {};
+  std::mutex admit_mutex_;
   std::mutex code_mutex_;
   std::unordered_map<uint64_t, Id> code_;
 };

@@ -3,17 +3,36 @@
 #include <algorithm>
 #include <numeric>
 
+#include "capture/recorders/vulkan/launch_code.h"
+
 namespace wg::layer {
 namespace {
 
 constexpr size_t kMostFresh = 256;
 constexpr VkAccessFlags kAnyAccess = VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT;
 
-std::optional<Place> reserve(const Snapshots::Context& context, const Range& range, int64_t size) {
-  const int alignment = std::lcm(16, range.view ? std::max(1, range.view->texel.bytes) : 1);
-  std::optional<Place> place = context.staging.reserve(size, alignment);
-  while (!place && context.collector.wait_for_room()) place = context.staging.reserve(size, alignment);
+// Under `--buffers stats`, bindings and passes this small are still copied, which costs the device less than a
+// dispatch.
+constexpr int64_t kSmallBindingBytes = int64_t{4} << 10;
+constexpr int64_t kSmallPassBytes = int64_t{64} << 10;
+// A kernel's first pass is copied too, up to this size, so that `check` can run it again if it writes NaN or Inf.
+constexpr int64_t kFirstPassBytes = int64_t{4} << 20;
+
+std::optional<Place> reserve(const Snapshots::Context& context, int64_t size, int64_t alignment) {
+  Staging& staging = *context.recording.staging;
+  std::optional<Place> place = staging.reserve(size, alignment);
+  while (!place && context.collector.wait_for_room()) place = staging.reserve(size, alignment);
   return place;
+}
+
+std::optional<Place> reserve_copy(const Snapshots::Context& context, const Range& range, int64_t size) {
+  return reserve(context, size, std::lcm(16, range.view ? std::max(1, range.view->texel.bytes) : 1));
+}
+
+int64_t bound_bytes(const Launch& launch) {
+  int64_t bytes = 0;
+  for (const Slot& slot : launch.slots) bytes += slot.range.size;
+  return bytes;
 }
 
 // An image that the kernel need not use may be in any layout, so only buffers are held.
@@ -21,7 +40,7 @@ bool hold(const Snapshots::Context& context, Resource& resource) {
   if (!resource.memory || resource.memory->is_programs_own) return false;
   const Lifetime::Hold buffer = resource.lifetime.hold();
   const Lifetime::Hold memory = resource.memory->lifetime.hold();
-  if (buffer && memory) context.holds.insert({buffer, memory});
+  if (buffer && memory) context.recording.holds.insert({buffer, memory});
   return buffer && memory;
 }
 
@@ -29,24 +48,33 @@ Range whole(const std::shared_ptr<Resource>& buffer) { return {.resource = buffe
 
 }  // namespace
 
-// Puts the layer's copies between two full barriers, so that they are in order with all of the program's commands.
-class Snapshots::Copier {
+// Puts the layer's copies and dispatches between two full barriers, so that they are in order with all of the program's
+// commands, and then binds again what the program had bound.
+class Snapshots::Reader {
  public:
-  explicit Copier(const Context& context) : context_(context) {}
-  Copier(const Copier&) = delete;
-  Copier& operator=(const Copier&) = delete;
-  ~Copier() {
+  explicit Reader(const Context& context) : context_(context) {}
+  Reader(const Reader&) = delete;
+  Reader& operator=(const Reader&) = delete;
+  ~Reader() {
+    if (has_dispatched_)
+      guarded(context_.recording.session, [&] { context_.bound->restore(context_.vk, context_.commands); });
     if (!has_begun_) return;
     memory_barrier(context_.vk, context_.commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_ACCESS_MEMORY_WRITE_BIT,
                    VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, kAnyAccess);
   }
 
+  [[nodiscard]] bool summarise(const Range& range, const SummaryPlan& plan, const Place& place) {
+    VkDescriptorSet set = context_.recording.sets->take();
+    if (set == VK_NULL_HANDLE) return false;
+    begin();
+    has_dispatched_ = true;
+    context_.summariser.record(context_.commands, set, range, plan, context_.recording.staging->target(place));
+    return true;
+  }
+
   void copy(const Range& range, const Place& place) {
-    if (!std::exchange(has_begun_, true)) {
-      memory_barrier(context_.vk, context_.commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_ACCESS_MEMORY_WRITE_BIT,
-                     VK_PIPELINE_STAGE_TRANSFER_BIT, VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT);
-    }
-    const Staging::Target to = context_.staging.target(place);
+    begin();
+    const Staging::Target to = context_.recording.staging->target(place);
     if (range.resource->image == VK_NULL_HANDLE) {
       const VkBufferCopy region{static_cast<VkDeviceSize>(range.offset), to.offset,
                                 static_cast<VkDeviceSize>(place.size)};
@@ -64,6 +92,12 @@ class Snapshots::Copier {
   }
 
  private:
+  void begin() {
+    if (std::exchange(has_begun_, true)) return;
+    memory_barrier(context_.vk, context_.commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_ACCESS_MEMORY_WRITE_BIT,
+                   VK_PIPELINE_STAGE_TRANSFER_BIT | VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, kAnyAccess);
+  }
+
   void change_layout(const View& view, VkImageLayout from, VkImageLayout to) const {
     const VkImageSubresourceLayers& part = view.subresource;
     const bool is_disjoint = (view.resource->flags & VK_IMAGE_CREATE_DISJOINT_BIT) != 0;
@@ -84,9 +118,10 @@ class Snapshots::Copier {
 
   const Context& context_;
   bool has_begun_ = false;
+  bool has_dispatched_ = false;
 };
 
-void Snapshots::copy_before(const Context& context, const Wanted& wanted, int64_t& left_bytes, Copier& copier) {
+void Snapshots::copy_before(const Context& context, const Wanted& wanted, int64_t& left_bytes, Reader& reader) {
   const Range& range = wanted.range;
   Copy& copy = *wanted.copy;
   const int64_t size = std::min({range.size, spool::Request::kMostBindingBytes, left_bytes});
@@ -96,54 +131,99 @@ void Snapshots::copy_before(const Context& context, const Wanted& wanted, int64_
     copy.gap = &kUncopyable;
     return;
   }
-  const std::optional<Place> fresh = find_fresh(range, size);
-  copy.before = fresh ? fresh : reserve(context, range, size);
-  if (copy.before && wanted.is_written) copy.after = reserve(context, range, size);
+  const std::optional<Place> fresh = find_fresh_copy(range, size);
+  copy.before = fresh ? fresh : reserve_copy(context, range, size);
+  if (copy.before && wanted.is_written) copy.after = reserve_copy(context, range, size);
   if (!copy.before || (wanted.is_written && !copy.after)) {
-    copy = {.gap = &kNoRoom};
+    copy.before = copy.after = std::nullopt;
+    copy.gap = &kNoRoom;
     return;
   }
   left_bytes -= size;
   if (fresh) return;
-  copier.copy(range, *copy.before);
+  reader.copy(range, *copy.before);
   add_fresh(range, *copy.before);
 }
 
-void Snapshots::before(const Context& context, const Launch& launch, PassDetail& detail) {
-  detail.has_snapshots = true;
+void Snapshots::summarise_before(const Context& context, const Wanted& wanted, Reader& reader) {
+  const Range& range = wanted.range;
+  const SummaryPlan& plan = *wanted.plan;
+  if (!context.summariser.prepare(range, plan) || (wanted.is_optional && !hold(context, *range.resource))) return;
+  const auto reserve_summary = [&] { return reserve(context, plan.result_bytes(), Summariser::kAlignment); };
+  const std::optional<Place> fresh = find_fresh_summary(range, plan);
+  const std::optional<Place> before = fresh ? fresh : reserve_summary();
+  const std::optional<Place> after = wanted.is_written ? reserve_summary() : std::nullopt;
+  if (!before || (wanted.is_written && !after) || (!fresh && !reader.summarise(range, plan, *before))) return;
+  if (!fresh) add_fresh(range, *before, &plan);
+  wanted.copy->summary_before = before;
+  wanted.copy->summary_after = after;
+}
+
+std::vector<Snapshots::Wanted> Snapshots::list_wanted(const Context& context, const Launch& launch,
+                                                      PassDetail& detail) {
+  const spirv::Reflection& reflection = launch.kernel->reflection();
+  // Addresses that lie in buffers can be read only from their bytes.
+  const bool summarises =
+      context.bound != nullptr && !reflection.loads_addresses() && bound_bytes(launch) > kSmallPassBytes;
   detail.copies.resize(launch.slots.size());
   std::vector<Wanted> all;
-  for (const Slot& slot : launch.slots)
-    all.push_back({slot.range, slot.port->is_written, slot.can_copy, slot.is_optional, &detail.copies[all.size()]});
+  for (const Slot& slot : launch.slots) {
+    const size_t index = all.size();
+    const SummaryPlan* plan =
+        summarises && slot.range.size > kSmallBindingBytes ? code_of(launch).plan_of(index) : nullptr;
+    all.push_back({slot.range, slot.port->is_written, slot.can_copy, slot.is_optional, &detail.copies[index], plan});
+  }
   // Where there is not room for all, what the pass writes matters most, and then the small ones.
   const auto urgency = [](const Wanted& wanted) { return std::pair(!wanted.is_written, wanted.range.size); };
   std::ranges::stable_sort(all, {}, urgency);
 
-  if (const spirv::Reflection& reflection = launch.kernel->reflection(); reflection.loads_addresses()) {
+  if (reflection.loads_addresses()) {
     const bool is_written = reflection.writes_through_loaded_address();
     for (const std::shared_ptr<Resource>& buffer : context.addresses.buffers()) detail.reachable.push_back({buffer});
     for (auto& [buffer, copy] : detail.reachable)
       all.push_back({whole(buffer), is_written, buffer->can_copy, true, &copy});
     std::ranges::stable_sort(std::span(all).subspan(launch.slots.size()), {}, urgency);
   }
+  return all;
+}
 
-  Copier copier(context);
+void Snapshots::before(const Context& context, const Launch& launch, PassDetail& detail) {
+  detail.has_snapshots = true;
+  const std::vector<Wanted> all = list_wanted(context, launch, detail);
+  Reader reader(context);
+  for (const Wanted& wanted : all) {
+    if (wanted.plan != nullptr) summarise_before(context, wanted, reader);
+  }
+  const bool is_first = !launch.kernel->has_had_snapshots.exchange(true);
+  const bool copies_all =
+      context.recording.session.request.stops_on_fault || (is_first && bound_bytes(launch) <= kFirstPassBytes);
   int64_t left_bytes = spool::Request::kMostPassBytes;
   for (const Wanted& wanted : all) {
-    copy_before(context, wanted, left_bytes, copier);
-    detail.has_copies |= wanted.copy->before.has_value();
+    if (copies_all || !wanted.copy->summary_before) copy_before(context, wanted, left_bytes, reader);
+    detail.has_copies |= wanted.copy->before || wanted.copy->summary_before;
   }
 }
 
-void Snapshots::after(const Context& context, const Launch& launch, const PassDetail& detail) {
+void Snapshots::after(const Context& context, const Launch& launch, PassDetail& detail) {
   forget_written(launch);
-  Copier copier(context);
+  Reader reader(context);
   const auto copy_after = [&](const Range& range, const Copy& copy) {
     if (!copy.after) return;
-    copier.copy(range, *copy.after);
+    reader.copy(range, *copy.after);
     add_fresh(range, *copy.after);
   };
-  for (size_t slot = 0; slot < launch.slots.size(); ++slot) copy_after(launch.slots[slot].range, detail.copies[slot]);
+  for (size_t slot = 0; slot < launch.slots.size(); ++slot) {
+    const Range& range = launch.slots[slot].range;
+    Copy& copy = detail.copies[slot];
+    copy_after(range, copy);
+    if (!copy.summary_after) continue;
+    const SummaryPlan* plan = code_of(launch).plan_of(slot);
+    if (reader.summarise(range, *plan, *copy.summary_after)) {
+      add_fresh(range, *copy.summary_after, plan);
+    } else {
+      copy = {.gap = &kNoRoom};
+    }
+  }
   for (const auto& [buffer, copy] : detail.reachable) copy_after(whole(buffer), copy);
 }
 
@@ -159,26 +239,36 @@ void Snapshots::forget_written(const Launch& launch) {
     const int64_t end = resource.memory_offset + slot.range.offset + slot.range.size;
     std::erase_if(fresh_, [&](const Fresh& fresh) {
       return !resource.memory ||
-             (fresh.memory == resource.memory.get() && fresh.offset < end && begin < fresh.offset + fresh.place.size);
+             (fresh.memory == resource.memory.get() && fresh.offset < end && begin < fresh.offset + fresh.size);
     });
   }
 }
 
-std::optional<Place> Snapshots::find_fresh(const Range& range, int64_t size) const {
+std::optional<Place> Snapshots::find_fresh_copy(const Range& range, int64_t size) const {
   for (const Fresh& fresh : fresh_) {
     const int64_t skipped = range.resource->memory_offset + range.offset - fresh.offset;
-    if (fresh.memory == range.resource->memory.get() && skipped >= 0 && skipped + size <= fresh.place.size) {
+    if (fresh.plan == nullptr && fresh.memory == range.resource->memory.get() && skipped >= 0 &&
+        skipped + size <= fresh.place.size) {
       return Place{fresh.place.block, fresh.place.offset + skipped, size};
     }
   }
   return std::nullopt;
 }
 
-void Snapshots::add_fresh(const Range& range, const Place& place) {
+std::optional<Place> Snapshots::find_fresh_summary(const Range& range, const SummaryPlan& plan) const {
+  for (const Fresh& fresh : fresh_) {
+    if (fresh.plan != nullptr && fresh.memory == range.resource->memory.get() &&
+        fresh.offset == range.resource->memory_offset + range.offset && fresh.plan->reads_as(plan))
+      return fresh.place;
+  }
+  return std::nullopt;
+}
+
+void Snapshots::add_fresh(const Range& range, const Place& place, const SummaryPlan* plan) {
   if (!range.resource->memory) return;
-  if (fresh_.size() >= kMostFresh)
-    fresh_.erase(std::ranges::min_element(fresh_, {}, [](const Fresh& fresh) { return fresh.place.size; }));
-  fresh_.push_back({range.resource->memory.get(), range.resource->memory_offset + range.offset, place});
+  if (fresh_.size() >= kMostFresh) fresh_.erase(std::ranges::min_element(fresh_, {}, &Fresh::size));
+  fresh_.push_back({range.resource->memory.get(), range.resource->memory_offset + range.offset,
+                    plan != nullptr ? plan->size : place.size, place, plan});
 }
 
 }  // namespace wg::layer

@@ -41,7 +41,8 @@ class StagingPool::Slab {
     // A block is used by one queue at a time, and written before it is read, so it needs no change of owner.
     const VkBufferCreateInfo create{.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
                                     .size = static_cast<VkDeviceSize>(size),
-                                    .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+                                    .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
+                                             VK_BUFFER_USAGE_TRANSFER_DST_BIT};
     VkBuffer made = VK_NULL_HANDLE;
     if (vk.CreateBuffer(driver.handle, &create, nullptr, &made) != VK_SUCCESS) return;
     buffer = made;

@@ -1,4 +1,4 @@
-// Host-visible memory, bounded and reused, into which the device copies timestamps, grids and snapshots.
+// Host-visible memory, bounded and reused, into which the device writes timestamps, grids, statistics and snapshots.
 #pragma once
 
 #include <map>

@@ -36,6 +36,7 @@ void Submission::walk(const std::shared_ptr<Recording>& recording, const std::sh
                       bool is_disturbed) {
   if (!recording->is_simultaneous) device_.collector.settle(*recording);
   recording->stop_waiting();
+  ++recording->submit_count;
   // A program that breaks its promise to submit it only once finds the staging given away.
   const bool is_spent = recording->runs_once && recording->last_queue != nullptr && recording->staging->empty();
   Execution execution;
@@ -46,7 +47,7 @@ void Submission::walk(const std::shared_ptr<Recording>& recording, const std::sh
     execution.is_disturbed = is_disturbed;
     executions_.push_back(std::exchange(execution, {.next_item = end + 1}));
   };
-  if (recording->secondaries.empty()) execution.passes.reserve(recording->passes);
+  if (recording->secondaries.empty()) execution.steps.reserve(recording->passes + recording->transfers.size());
   for (size_t index = 0; index < recording->items.size(); ++index) {
     const Item& item = recording->items[index];
     if (item.timestamp != Item::kNone) {
@@ -55,11 +56,14 @@ void Submission::walk(const std::shared_ptr<Recording>& recording, const std::sh
     }
     switch (item.kind) {
       case Item::Kind::Pass: add_pass(execution, *recording, index); break;
-      case Item::Kind::Transfer: break;
+      case Item::Kind::Transfer:
+        execution.steps.push_back(
+            {.number = device_.session->submitted_passes, .is_admitted = device_.session->gate.is_open()});
+        break;
       case Item::Kind::OpenLabel:
         queue_.labels.open(*device_.session, Labels::kCommands, &recording->labels[item.detail]);
         break;
-      case Item::Kind::CloseLabel: queue_.labels.close(Labels::kCommands); break;
+      case Item::Kind::CloseLabel: queue_.labels.close(*device_.session, Labels::kCommands); break;
       case Item::Kind::Secondary:
         cut(index);
         walk(recording->secondaries[item.detail].recording, recording->secondaries[item.detail].results, is_disturbed);
@@ -73,6 +77,13 @@ void Submission::add_pass(Execution& execution, const Recording& recording, size
   Session& session = *device_.session;
   const Item& item = recording.items[index];
   Launch* launch = item.launch.get();
+  queue_.labels.note_pass();
+  Execution::Step& step = execution.steps.emplace_back(Execution::Step{.is_pass = true});
+  if (session.gate.is_partial()) {
+    step.number = session.admit({.kernel = launch->kernel->code_hash()});
+    step.is_admitted = step.number != 0;
+    if (!step.is_admitted) return;
+  }
   if (launch->changes_late) {
     const ComputeState& state = *recording.details[item.detail].late_state;
     launch = (execution.late_launches[index] = device_.launches.find(state, launch->grid, launch->base)).get();
@@ -80,9 +91,9 @@ void Submission::add_pass(Execution& execution, const Recording& recording, size
     launch = (execution.late_launches[index] = std::move(changed)).get();
   }
   launches_.push_back(device_.launches.id(*launch));
-  const bool is_named =
+  step.wants_values =
       session.request.snapshots && (queue_.labels.is_chosen() || launch->kernel->is_chosen(session.request));
-  execution.passes.push_back({queue_.labels.scope(session), is_named});
+  step.scope = queue_.labels.scope(session);
 }
 
 VkCommandBuffer Submission::begin_tail() {
@@ -150,32 +161,52 @@ std::vector<Turns::Taken> Submission::end_batch() {
   return turns;
 }
 
+// Where the whole program is recorded, a submit's passes take their numbers all at once.
 void Submission::number_passes() {
-  Session& session = *device_.session;
-  const int64_t first_number = session.submitted_passes.fetch_add(std::ssize(launches_)) + 1;
-  for (size_t begin = 0; begin < launches_.size(); begin += kMostAnnounced) {
-    const std::span part = std::span(launches_).subspan(begin, std::min(kMostAnnounced, launches_.size() - begin));
-    session.spool.add(
-        spool::Submitted{first_number + static_cast<int64_t>(begin), queue_.lane, {part.begin(), part.end()}});
-  }
-  int64_t number = first_number;
+  int64_t number = device_.session->submitted_passes.fetch_add(std::ssize(launches_));
   for (Execution& execution : executions_) {
-    execution.first_number = number;
-    number += std::ssize(execution.passes);
-    if (!session.request.snapshots) continue;
-    for (int64_t own = execution.first_number; Execution::Pass & pass : execution.passes)
-      pass.wants_values &= session.request.chooses_number(own++);
+    for (Execution::Step& step : execution.steps) step.number = step.is_pass ? ++number : number;
   }
+}
+
+void Submission::announce_passes() {
+  Session& session = *device_.session;
+  spool::Submitted submitted;
+  auto launch = launches_.begin();
+  for (Execution& execution : executions_) {
+    for (Execution::Step& step : execution.steps) {
+      if (!step.is_pass || !step.is_admitted) continue;
+      step.wants_values &= session.request.chooses_number(step.number);
+      if (submitted.launches.size() == kMostAnnounced ||
+          step.number != submitted.first_number + std::ssize(submitted.launches)) {
+        if (!submitted.launches.empty()) session.spool.add(std::move(submitted));
+        submitted = {step.number, queue_.lane};
+      }
+      submitted.launches.push_back(*launch++);
+    }
+  }
+  if (!submitted.launches.empty()) session.spool.add(std::move(submitted));
+}
+
+// Outside the recorded part, what the layer added to a command buffer must still be waited for, to be used again.
+bool Submission::has_results() const {
+  return !mark_.tails.empty() || !mark_.turns.empty() ||
+         std::ranges::any_of(executions_, [](const Execution& execution) {
+           return execution.end_timestamp != 0 || execution.is_disturbed ||
+                  std::ranges::any_of(execution.steps, &Execution::Step::is_admitted);
+         });
 }
 
 VkFence Submission::announce() {
   Session& session = *device_.session;
+  if (session.gate.is_partial() && !has_results()) executions_.clear();
   if (!executions_.empty()) {
     if (queue_.lane == 0)
       queue_.lane = session.add_numbered(spool::Lane{.name = lane_name(device_, queue_), .device = device_.id});
-    number_passes();
+    if (!session.gate.is_partial()) number_passes();
+    announce_passes();
   }
-  session.add_losses(losses_);
+  if (session.gate.is_open() || !launches_.empty()) session.add_losses(losses_);
   session.spool.flush();
   if (executions_.empty()) return VK_NULL_HANDLE;
   mark_.fence = device_.collector.take_fence();

@@ -27,6 +27,8 @@ class Submission {
   void walk(const std::shared_ptr<Recording>& recording, const std::shared_ptr<Staging>& results, bool is_disturbed);
   void add_pass(Execution& execution, const Recording& recording, size_t index);
   void number_passes();
+  void announce_passes();
+  bool has_results() const;
   VkCommandBuffer begin_tail();
   VkCommandBuffer move_results_aside(size_t first_execution, bool may_follow);
 
@@ -34,7 +36,7 @@ class Submission {
   Queue& queue_;
   int64_t correlation_;
   std::vector<Execution> executions_;
-  std::vector<Id> launches_;
+  std::vector<Id> launches_;  // of the passes that are admitted
   std::vector<Signal> signals_;
   size_t batch_start_ = 0;  // in the executions
   TimelineValues batch_signals_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "capture/recorders/vulkan/loaded_addresses.h"
+#include "capture/recorders/vulkan/statistics/changes.h"
 
 namespace wg::layer {
 namespace {
@@ -21,131 +22,143 @@ std::vector<int64_t> shape_of(const View& view, int64_t size) {
 }
 
 // Descriptors that were written late, and buffers that were destroyed, make the two launches differ.
-CopiedSlot find_copy(const Slot& slot, const Launch& recorded, const PassDetail& detail, const Staging& results) {
-  CopiedSlot copied{.slot = slot, .gap = &kBoundLate};
+std::optional<size_t> find_recorded(const Slot& slot, const Launch& recorded) {
   const auto same = std::ranges::find_if(recorded.slots, [&](const Slot& other) {
     return other.port == slot.port && other.element == slot.element && other.range == slot.range;
   });
-  if (same == recorded.slots.end()) return copied;
-  const Copy& copy = detail.copies.at(same - recorded.slots.begin());
-  copied.gap = copy.gap;
-  if (copy.before) copied.before = results.bytes(*copy.before);
-  if (copy.after) copied.after = results.bytes(*copy.after);
-  return copied;
+  return same == recorded.slots.end() ? std::nullopt : std::optional<size_t>(same - recorded.slots.begin());
 }
 
-// One buffer is often bound under several types, of which a specialisation constant chooses one.
-// Read as one of the others, it would seem to hold NaNs.
-void retype_unused(const std::vector<CopiedSlot>& slots, std::vector<spool::SlotValues>& all) {
-  const auto is_used = [](const spool::SlotValues& values) {
-    return values.use.reads != spool::Access::No || values.use.writes != spool::Access::No;
-  };
-  for (spool::SlotValues& unused : all) {
-    const Range& range = slots[unused.slot].slot.range;
-    if (is_used(unused) || range.view) continue;
-    const auto alias = std::ranges::find_if(
-        all, [&](const spool::SlotValues& other) { return is_used(other) && slots[other.slot].slot.range == range; });
-    unused.type_source = alias == all.end() ? spool::TypeSource::Guessed : alias->type_source;
-    if (alias == all.end()) continue;
-    unused.dtype = alias->dtype;
-    unused.members = alias->members;
+bool holds_nan_or_inf(const spool::Summary& summary) {
+  return std::ranges::any_of(summary.runs, [](const auto& run) { return run.kind != capture::Special::NearLimit; });
+}
+
+class ValueReader {
+ public:
+  ValueReader(Session& session, Launches& launches, const RecordedPass& recorded, std::shared_ptr<Launch> launch)
+      : session_(session),
+        launches_(launches),
+        recorded_(recorded),
+        slots_(slots_of(*launch)),
+        pass_{.launch = std::move(launch)} {}
+
+  PassValues read() {
+    for (CopiedSlot& copied : slots_) find_bytes(copied);
+    describe();
+    std::vector<spool::SlotValues>& all = pass_.values.slots;
+    for (spool::SlotValues& values : all) add_summaries(values);
+    // Bytes that were copied beside statistics are wanted only of a pass that may have a fault.
+    const bool may_be_faulty = std::ranges::any_of(all, [&](const spool::SlotValues& values) {
+      const bool is_copied_output = values.before_summary.size == 0 && !slots_[values.slot].after.empty();
+      return is_copied_output || holds_nan_or_inf(values.after_summary);
+    });
+    for (spool::SlotValues& values : all) add_bytes(values, may_be_faulty);
+    return std::move(pass_);
   }
-}
 
-// An offset that is added to an address looks like one too, so this asks that no pushed address explains the writes.
-bool writes_to_unknown_address(const Launch& launch, spirv::DispatchContents& code) {
-  const auto is_pushed_target = [](const spirv::Port& port) {
-    return port.kind == spirv::Port::Kind::PushedAddress && port.is_written;
-  };
-  if (!launch.has_unknown_address) return false;
-  if (std::ranges::any_of(launch.slots, [&](const Slot& slot) { return is_pushed_target(*slot.port); })) return false;
-  const std::vector<spirv::Port>& ports = launch.kernel->reflection().ports;
-  for (size_t port = 0; port < ports.size(); ++port) {
-    if (is_pushed_target(ports[port]) && code.of({&port, 1}).is_written) return true;
+ private:
+  void find_bytes(CopiedSlot& copied) const {
+    copied.gap = &recorded_.gap;
+    if (recorded_.results == nullptr) return;
+    const std::optional<size_t> index = find_recorded(copied.slot, recorded_.launch);
+    copied.gap = &kBoundLate;
+    if (!index) return;
+    const Copy& copy = recorded_.detail.copies.at(*index);
+    copied.gap = copy.gap;
+    if (copy.before) copied.before = recorded_.results->bytes(*copy.before);
+    if (copy.after) copied.after = recorded_.results->bytes(*copy.after);
   }
-  return false;
-}
 
-spool::CodeUse use_of(const spirv::Contents& contents, bool is_sure) {
-  const auto access = [&](bool is_made) {
-    return !is_made ? spool::Access::No : is_sure && contents.is_traced ? spool::Access::Yes : spool::Access::Maybe;
-  };
-  return {.reads = access(contents.is_read),
-          .writes = access(contents.is_written),
-          .has_traced_stores = contents.is_traced,
-          .stores_nan = contents.stores_nan,
-          .stores_inf = contents.stores_inf,
-          .stores_negative_inf = contents.stores_negative_inf,
-          .only_copies = contents.only_copies,
-          .written_begin = is_sure ? contents.written_begin : 0,
-          .written_end = is_sure ? contents.written_end : -1};
-}
-
-spool::SlotValues describe(const CopiedSlot& copied, const spirv::Contents& contents) {
-  using enum spool::TypeSource;
-  spool::SlotValues values{.dtype = contents.dtype, .use = use_of(contents, copied.is_sure)};
-  values.type_source = contents.is_guess ? Guessed : contents.is_declared ? Stated : Inferred;
-  for (const spirv::FloatMember& member : contents.members)
-    values.members.push_back({member.dtype, member.offset, member.width, member.stride, member.count});
-  if (const View* view = copied.slot.range.view.get(); view != nullptr && view->texel.bytes > 0) {
-    values.dtype = view->texel.dtype;
-    values.type_source = Stated;
-    // A format can be narrower than the texels that the code writes.
-    values.use.only_copies &= values.dtype == "f32";
-    if (!copied.before.empty() && copied.before.size() % view->texel.bytes == 0)
-      values.shape = shape_of(*view, std::ssize(copied.before));
+  // Adds the slots that addresses in memory lead to. Returns why some that are written may be missing.
+  const Gap* add_loaded_slots(spirv::DispatchContents& code) {
+    const spirv::Reflection& reflection = pass_.launch->kernel->reflection();
+    const Gap* missed = &recorded_.gap;
+    if (recorded_.results != nullptr) {
+      missed =
+          follow_addresses({reflection, code, launches_.addresses(), recorded_.detail, *recorded_.results}, slots_);
+      if (missed != nullptr) pass_.losses.add(*missed);
+    }
+    std::vector<Slot> all;
+    all.reserve(slots_.size());
+    for (const CopiedSlot& copied : slots_) all.push_back(copied.slot);
+    pass_.launch = launches_.with_slots(*pass_.launch, std::move(all));
+    return reflection.writes_through_loaded_address() ? missed : nullptr;
   }
-  values.is_extent_guess = copied.slot.port->kind != spirv::Port::Kind::Descriptor;
-  if (copied.gap != nullptr) values.unread = copied.gap->clause;
-  return values;
-}
+
+  void describe() {
+    const std::shared_ptr<Launch> launch = pass_.launch;
+    Kernel& kernel = *launch->kernel;
+    const Gap* unseen = launch->unseen;
+    const auto take = [&](const LaunchCode& code) {
+      pass_.values.slots = code.slots;
+      if (code.unseen != nullptr) pass_.values.unseen = code.unseen;
+      if (unseen != nullptr) pass_.values.unseen = unseen->clause;
+    };
+    if (launch->grid != Grid{} && !kernel.reflection().loads_addresses()) return take(code_of(*launch));
+    const bool is_grid_known = launch->grid != Grid{} || (recorded_.results != nullptr && recorded_.detail.grid);
+    const spirv::Dispatch dispatch = dispatch_of(*launch, is_grid_known);
+    spirv::DispatchContents code(kernel.reflection(), kernel.accesses(), dispatch);
+    const Gap* missed = kernel.reflection().loads_addresses() ? add_loaded_slots(code) : nullptr;
+    if (unseen == nullptr) unseen = missed;
+    take(describe_slots(*pass_.launch, code, slots_));
+  }
+
+  void add_summaries(spool::SlotValues& values) {
+    CopiedSlot& copied = slots_[values.slot];
+    const std::optional<size_t> index = find_recorded(copied.slot, recorded_.launch);
+    if (recorded_.results == nullptr || !index) return;
+    const Copy& copy = recorded_.detail.copies.at(*index);
+    if (!copy.summary_before) return;
+    // The types were settled before an indirect grid was known.
+    const LaunchCode& code = code_of(recorded_.launch);
+    values.dtype = code.slots[*index].dtype;
+    values.members = code.slots[*index].members;
+    values.type_source = code.slots[*index].type_source;
+
+    const SummaryPlan& plan = *code.plan_of(*index);
+    const Blocks before(plan, recorded_.results->bytes(*copy.summary_before));
+    values.before_summary = before.summary();
+    if (copy.summary_after) {
+      const Blocks after(plan, recorded_.results->bytes(*copy.summary_after));
+      values.after_summary = after.summary();
+      values.changes = compare_blocks(before, after, values.use);
+    }
+    if (std::ssize(copied.before) < plan.size) copied.before = copied.after = {};
+    copied.gap = plan.size + plan.element->bytes <= copied.slot.range.size ? &kCut : nullptr;
+  }
+
+  void add_bytes(spool::SlotValues& values, bool may_be_faulty) {
+    const CopiedSlot& copied = slots_[values.slot];
+    const Range& range = copied.slot.range;
+    if (may_be_faulty || values.before_summary.size == 0) {
+      // The store takes a slot's statistics and changes from its bytes, which are exact.
+      if (!copied.before.empty()) {
+        values.before_summary = values.after_summary = {};
+        values.changes = {};
+      }
+      values.before = session_.spool.keep(copied.before, range.offset);
+      values.after = session_.spool.keep(copied.after, range.offset);
+    }
+    const int64_t size = std::max(std::ssize(copied.before), values.before_summary.size);
+    if (range.view && range.view->texel.bytes > 0 && size > 0 && size % range.view->texel.bytes == 0)
+      values.shape = shape_of(*range.view, size);
+    if (copied.gap == nullptr) return;
+    values.unread = copied.gap->clause;
+    if (recorded_.results != nullptr) pass_.losses.add(*copied.gap);
+  }
+
+  Session& session_;
+  Launches& launches_;
+  const RecordedPass& recorded_;
+  std::vector<CopiedSlot> slots_;
+  PassValues pass_;
+};
 
 }  // namespace
 
-PassValues read_values(Session& session, Launches& launches, const Launch& recorded, std::shared_ptr<Launch> launch,
-                       const PassDetail& detail, const Staging* results, const Gap& gap) {
-  const spirv::Reflection& reflection = launch->kernel->reflection();
-  const auto extent = [](const Grid& grid) { return spirv::Extent{grid[0], grid[1], grid[2]}; };
-  spirv::Dispatch dispatch{extent(launch->grid), extent(launch->base), launch->arguments};
-  // A grid that could not be read is shown as 0, and may have been any.
-  if (launch->grid == Grid{} && (results == nullptr || !detail.grid)) dispatch.grid.fill(UINT32_MAX);
-  spirv::DispatchContents code(reflection, launch->kernel->accesses(), dispatch);
-
-  std::vector<CopiedSlot> slots;
-  for (const Slot& slot : launch->slots) {
-    slots.push_back(results != nullptr ? find_copy(slot, recorded, detail, *results)
-                                       : CopiedSlot{slot, {}, {}, {}, &gap});
-    slots.back().ports = {static_cast<size_t>(slot.port - reflection.ports.data())};
-    slots.back().is_sure = !slot.port->is_array;
-  }
-  PassValues pass{.launch = std::move(launch)};
-  const Gap* unseen = pass.launch->unseen;
-  if (reflection.loads_addresses()) {
-    const Gap* missed =
-        results == nullptr ? &gap : follow_addresses({reflection, code, launches.addresses(), detail, *results}, slots);
-    if (missed != nullptr && missed != &gap) pass.losses.add(*missed);
-    if (unseen == nullptr && reflection.writes_through_loaded_address()) unseen = missed;
-    std::vector<Slot> all;
-    for (const CopiedSlot& copied : slots) all.push_back(copied.slot);
-    pass.launch = launches.with_slots(*pass.launch, std::move(all));
-  }
-  if (unseen != nullptr) pass.values.unseen = unseen->clause;
-  if (unseen == nullptr && writes_to_unknown_address(*pass.launch, code))
-    pass.values.unseen = "it may write through a pushed address that leads to no buffer that the layer knows";
-
-  for (const CopiedSlot& copied : slots) {
-    const spirv::Contents contents = code.of(copied.ports);
-    spool::SlotValues& values = pass.values.slots.emplace_back(describe(copied, contents));
-    values.slot = &copied - slots.data();
-    values.before = session.spool.keep(copied.before, copied.slot.range.offset);
-    values.after = session.spool.keep(copied.after, copied.slot.range.offset);
-    if (copied.gap != nullptr && results != nullptr) pass.losses.add(*copied.gap);
-    // Its other floats can still be examined.
-    if (contents.has_scrambled_floats && !(contents.dtype.empty() && contents.members.empty()) && unseen == nullptr)
-      pass.values.unseen = "it stores bits that it made from floats, in a format that is not known";
-  }
-  retype_unused(slots, pass.values.slots);
-  return pass;
+PassValues read_values(Session& session, Launches& launches, const RecordedPass& recorded,
+                       std::shared_ptr<Launch> launch) {
+  return ValueReader(session, launches, recorded, std::move(launch)).read();
 }
 
 }  // namespace wg::layer

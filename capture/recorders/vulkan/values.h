@@ -1,19 +1,17 @@
-// Turns a finished pass's copies into its record of values, with what its code says of each buffer.
+// Turns a finished pass's copies and statistics into its record of values, with what its code says of each buffer.
 #pragma once
 
+#include "capture/recorders/vulkan/launch_code.h"
 #include "capture/recorders/vulkan/recording.h"
-#include "engine/spirv/contents.h"
 
 namespace wg::layer {
 
-// One slot of a pass, with its bytes.
-struct CopiedSlot {
-  Slot slot;
-  std::vector<size_t> ports;  // all that lead to it
-  std::span<const std::byte> before;
-  std::span<const std::byte> after;
-  const Gap* gap = nullptr;  // why the bytes are missing or short
-  bool is_sure = true;       // The kernel's accesses of these ports are of this buffer, and not only perhaps.
+// What was recorded around a pass.
+struct RecordedPass {
+  const Launch& launch;  // that the snapshots were recorded for
+  const PassDetail& detail;
+  const Staging* results;  // null where they were lost
+  const Gap& gap;          // and then why
 };
 
 struct PassValues {
@@ -22,9 +20,8 @@ struct PassValues {
   Losses losses;
 };
 
-// `recorded` is the launch that the copies were made for, and `launch` the one that ran.
-// `results` is null where they were lost, and `gap` then says why.
-PassValues read_values(Session& session, Launches& launches, const Launch& recorded, std::shared_ptr<Launch> launch,
-                       const PassDetail& detail, const Staging* results, const Gap& gap);
+// `launch` is the one that ran.
+PassValues read_values(Session& session, Launches& launches, const RecordedPass& recorded,
+                       std::shared_ptr<Launch> launch);
 
 }  // namespace wg::layer

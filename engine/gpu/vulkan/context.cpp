@@ -68,6 +68,8 @@ VkAccessFlags accesses_of(VkPipelineStageFlags stages, bool reads) {
 
 }  // namespace
 
+std::string load_failure() { return Instance::get().load_failure(); }
+
 std::vector<DeviceInfo> list_devices() {
   const Instance& vk = Instance::get();
   std::vector<DeviceInfo> devices;
@@ -157,30 +159,50 @@ void Context::require_features(const KernelSource& source) const {
   }
 }
 
+uint32_t Context::find_memory_type(const VkMemoryRequirements& needs, VkMemoryPropertyFlags flags) const {
+  VkPhysicalDeviceMemoryProperties memory;
+  vk.GetPhysicalDeviceMemoryProperties(physical_, &memory);
+  for (uint32_t type = 0; type < memory.memoryTypeCount; ++type) {
+    if ((needs.memoryTypeBits >> type & 1) != 0 && (memory.memoryTypes[type].propertyFlags & flags) == flags)
+      return type;
+  }
+  return VK_MAX_MEMORY_TYPES;
+}
+
+VkImage Context::make_image(Cleanup& owner, const VkImageCreateInfo& create) {
+  VkImageFormatProperties most{};
+  const VkResult result = vk.GetPhysicalDeviceImageFormatProperties(physical_, create.format, create.imageType,
+                                                                    create.tiling, create.usage, create.flags, &most);
+  if (result != VK_SUCCESS || create.extent.width > most.maxExtent.width ||
+      create.extent.height > most.maxExtent.height || create.extent.depth > most.maxExtent.depth ||
+      create.arrayLayers > most.maxArrayLayers)
+    throw bad_input("{} has no images of VkFormat {} in this size and use", info.name, static_cast<int>(create.format));
+  VkImage image = make(owner, vk.CreateImage, vk.DestroyImage, create, "making an image");
+  VkMemoryRequirements needs;
+  vk.GetImageMemoryRequirements(device, image, &needs);
+  const VkMemoryAllocateInfo allocate{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, nullptr, needs.size,
+                                      find_memory_type(needs, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT)};
+  VkDeviceMemory backing = make(owner, vk.AllocateMemory, vk.FreeMemory, allocate, "allocating an image");
+  check(vk.BindImageMemory(device, image, backing, 0), "binding an image");
+  return image;
+}
+
 VkBuffer Context::make_buffer(Cleanup& owner, int64_t size, void** mapped) {
   const VkBufferCreateInfo create{
       .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
       .size = static_cast<VkDeviceSize>(size),
       .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT |
+               VK_BUFFER_USAGE_STORAGE_TEXEL_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT |
                VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
                (has_addresses ? VkBufferUsageFlags{VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT} : 0)};
   VkBuffer buffer = make(owner, vk.CreateBuffer, vk.DestroyBuffer, create, "making a buffer");
   VkMemoryRequirements needs;
   vk.GetBufferMemoryRequirements(device, buffer, &needs);
-  VkPhysicalDeviceMemoryProperties memory;
-  vk.GetPhysicalDeviceMemoryProperties(physical_, &memory);
-  const auto find_type = [&](VkMemoryPropertyFlags flags) {
-    uint32_t type = 0;
-    while (type < memory.memoryTypeCount &&
-           ((needs.memoryTypeBits >> type & 1) == 0 || (memory.memoryTypes[type].propertyFlags & flags) != flags))
-      ++type;
-    return type;
-  };
   // Vulkan promises a device-local type and a coherent one, but not that the coherent one is cached.
   const VkMemoryPropertyFlags coherent = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
-  uint32_t type = mapped == nullptr ? find_type(VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT)
-                                    : find_type(coherent | VK_MEMORY_PROPERTY_HOST_CACHED_BIT);
-  if (type == memory.memoryTypeCount) type = find_type(coherent);
+  uint32_t type = mapped == nullptr ? find_memory_type(needs, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT)
+                                    : find_memory_type(needs, coherent | VK_MEMORY_PROPERTY_HOST_CACHED_BIT);
+  if (type == VK_MAX_MEMORY_TYPES) type = find_memory_type(needs, coherent);
 
   const VkMemoryAllocateFlagsInfo addressed{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
                                             .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};

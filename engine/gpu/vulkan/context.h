@@ -33,6 +33,8 @@ class Context {
 
   // In the device's own memory or, given `mapped`, in cached host memory.
   VkBuffer make_buffer(Cleanup& owner, int64_t size, void** mapped = nullptr);
+  // Throws if the device has no such images.
+  VkImage make_image(Cleanup& owner, const VkImageCreateInfo& create);
   VkCommandBuffer make_commands(Cleanup& owner);
 
   // What is recorded between these sees all earlier work, and the host sees what it copies.
@@ -51,6 +53,9 @@ class Context {
   void require_features(const KernelSource& source) const;
 
  private:
+  // VK_MAX_MEMORY_TYPES where none has the flags.
+  uint32_t find_memory_type(const VkMemoryRequirements& needs, VkMemoryPropertyFlags flags) const;
+
   VkPhysicalDevice physical_ = VK_NULL_HANDLE;
   uint32_t family_ = 0;
   uint64_t tick_mask_ = 0;

@@ -23,7 +23,10 @@ namespace wg::vulkan {
   X(GetDeviceQueue) X(GetPhysicalDeviceFeatures2) X(GetPhysicalDeviceMemoryProperties) \
   X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceProperties2) X(GetPhysicalDeviceQueueFamilyProperties) \
   X(GetQueryPoolResults) X(MapMemory) X(QueueSubmit) X(QueueWaitIdle) X(UpdateDescriptorSets) \
-  X(EnumerateDeviceExtensionProperties) X(GetBufferDeviceAddress) X(GetDeviceProcAddr) X(CmdDispatchBase)
+  X(EnumerateDeviceExtensionProperties) X(GetBufferDeviceAddress) X(GetDeviceProcAddr) X(CmdDispatchBase) \
+  X(CreateImage) X(DestroyImage) X(CreateImageView) X(DestroyImageView) X(CreateBufferView) X(DestroyBufferView) \
+  X(CreateSampler) X(DestroySampler) X(GetImageMemoryRequirements) X(BindImageMemory) X(CmdCopyBufferToImage) \
+  X(CmdCopyImageToBuffer) X(GetPhysicalDeviceImageFormatProperties)
 // clang-format on
 
 // Throws a system failure that says what was being done.
@@ -40,6 +43,8 @@ class Instance {
 
   // Those of Vulkan 1.2 or later.
   std::vector<VkPhysicalDevice> physical_devices() const;
+  // A sentence with the loader's reasons for the drivers that it could not load. Empty if there were none.
+  std::string load_failure() const;
   void throw_if_invalid();
   // False if the validation layer is on and older than this version of Vulkan, whose extensions it would call errors.
   bool can_validate(uint32_t version) const { return version <= layer_version_; }
@@ -52,6 +57,7 @@ class Instance {
 
   VkInstance handle_ = VK_NULL_HANDLE;
   uint32_t layer_version_ = UINT32_MAX;
+  std::vector<std::string> loader_errors_;
   std::mutex mutex_;
   std::string first_message_;
 };

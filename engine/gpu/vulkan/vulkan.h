@@ -7,6 +7,8 @@ namespace wg::vulkan {
 
 // Throws, with the reason, where there are none.
 std::vector<DeviceInfo> list_devices();
+// Where there are devices: why the loader passed over other drivers. Empty if it did not.
+std::string load_failure();
 
 // With WARPGLASS_VALIDATE=1 in the environment, any message from the validation layer becomes an error.
 std::unique_ptr<Device> open_device(int index);

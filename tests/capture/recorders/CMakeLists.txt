@@ -1,7 +1,6 @@
 add_subdirectory(frameworks)
 add_subdirectory(vulkan)
-wg_tests(capture/recorders/vulkan_parts $<TARGET_OBJECTS:warpglass_vulkan> wg_frameworks wg_spirv wg::shaderc Vulkan::Headers)
-target_compile_definitions(vulkan_parts_tests PRIVATE VK_NO_PROTOTYPES)
+wg_tests(capture/recorders/vulkan_parts $<TARGET_OBJECTS:warpglass_vulkan> wg_frameworks wg_spirv wg_store wg_kit wg::shaderc)
 add_dependencies(vulkan_parts_tests warpglass_vulkan)
 
 # Compiles the source into the current binary folder. nvcc is called directly, so that the project needs CMake's CUDA

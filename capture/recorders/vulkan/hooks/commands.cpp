@@ -44,12 +44,12 @@ VkResult begin(VkCommandBuffer handle, const VkCommandBufferBeginInfo* info) {
   Device& device = device_of(handle);
   const VkResult result = device.vk.BeginCommandBuffer(handle, info);
   if (CommandBuffer* commands = device.command_buffers.peek(handle)) {
-    guarded(*device.session, [&] { result == VK_SUCCESS ? commands->begin(info->flags) : commands->reset(); });
+    guarded(*device.session, [&] { result == VK_SUCCESS ? commands->begin(*info) : commands->reset(); });
   }
   return result;
 }
 
-void end(CommandBuffer& commands) { commands.publish(); }
+void end(CommandBuffer& commands) { commands.end(); }
 void reset(CommandBuffer& commands, VkCommandBufferResetFlags) { commands.reset(); }
 
 // One at a time, so that the results of each can be moved aside before it runs again.
@@ -117,6 +117,8 @@ Hooks command_hooks() {
           WG_HOOK(CmdDispatch, dispatch),
           WG_HOOK(CmdDispatchBase, dispatch_base),
           WG_HOOK(CmdDispatchIndirect, dispatch_indirect),
+          WG_SHAPED(command, CmdBeginQuery, forbid_dispatches),
+          WG_SHAPED(command, CmdBeginQueryIndexedEXT, forbid_dispatches),
           WG_SHAPED(command, CmdWaitEvents, interrupt),
           WG_SHAPED(command, CmdWaitEvents2, interrupt),
           WG_SHAPED(command, CmdCopyQueryPoolResults, interrupt),

@@ -176,11 +176,13 @@ Driver describe(const Instance& instance, VkPhysicalDevice physical) {
 }
 
 void announce(Driver& driver) {
-  VkPhysicalDeviceDriverProperties about{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES};
+  VkPhysicalDeviceSubgroupProperties subgroups{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES};
+  VkPhysicalDeviceDriverProperties about{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES, &subgroups};
   VkPhysicalDeviceProperties2 properties{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &about};
   if (driver.properties.apiVersion >= VK_API_VERSION_1_2 && driver.instance.GetPhysicalDeviceProperties2 != nullptr) {
     driver.instance.GetPhysicalDeviceProperties2(driver.physical, &properties);
   }
+  driver.subgroup_size = subgroups.subgroupSize;
   const std::string version = about.driverName[0] == 0 ? "" : std::string(about.driverName) + " " + about.driverInfo;
   driver.id = driver.session->add_numbered(spool::Device{driver.properties.deviceName, "vulkan", version});
   driver.session->spool.flush();

@@ -31,16 +31,10 @@ Info load(const std::byte* bytes) {
   return info;
 }
 
-Range range_of(const std::shared_ptr<const View>& view, VkImageLayout layout) {
-  return view ? Range{view->resource, view, view->offset, view->size, layout} : Range{};
-}
-
-Range range_of(const Device& device, Holds kind, const std::byte* bytes) {
+Range range_of(const Device& device, VkDescriptorType type, const std::byte* bytes) {
+  const Holds kind = holds(type);
   if (kind == Holds::BufferView) return range_of(device.buffer_views.find(load<VkBufferView>(bytes)), {});
-  if (kind == Holds::ImageView) {
-    const auto info = load<VkDescriptorImageInfo>(bytes);
-    return range_of(device.image_views.find(info.imageView), info.imageLayout);
-  }
+  if (kind == Holds::ImageView) return image_range(device, type, load<VkDescriptorImageInfo>(bytes));
   const auto info = load<VkDescriptorBufferInfo>(bytes);
   Range range{device.buffers.find(info.buffer), nullptr, static_cast<int64_t>(info.offset),
               static_cast<int64_t>(info.range)};
@@ -49,28 +43,33 @@ Range range_of(const Device& device, Holds kind, const std::byte* bytes) {
 }
 
 void write(const Device& device, DescriptorSet& set, const VkDescriptorUpdateTemplateEntry& entry, const void* data) {
-  const Holds kind = holds(entry.descriptorType);
-  if (kind == Holds::Nothing) return;
+  if (holds(entry.descriptorType) == Holds::Nothing) return;
   const std::scoped_lock lock(set.mutex);
   DescriptorSet::Cursor cursor = set.cursor(entry.dstBinding, entry.dstArrayElement);
   for (uint32_t index = 0; index < entry.descriptorCount; ++index) {
     Range* range = set.next(cursor);
     if (range == nullptr) return;
-    *range = range_of(device, kind, static_cast<const std::byte*>(data) + entry.offset + index * entry.stride);
+    *range = range_of(device, entry.descriptorType,
+                      static_cast<const std::byte*>(data) + entry.offset + index * entry.stride);
   }
 }
 
-void write(const Device& device, DescriptorSet& set, const VkWriteDescriptorSet& update) {
+// A write, in the form of an update template's entry and its data.
+struct Entry {
+  VkDescriptorUpdateTemplateEntry entry;
+  const void* data;
+};
+
+Entry entry_of(const VkWriteDescriptorSet& update) {
   const auto from = [&](const auto* infos) {
-    write(device, set,
-          {update.dstBinding, update.dstArrayElement, update.descriptorCount, update.descriptorType, 0, sizeof *infos},
-          infos);
+    return Entry{
+        {update.dstBinding, update.dstArrayElement, update.descriptorCount, update.descriptorType, 0, sizeof *infos},
+        infos};
   };
   switch (holds(update.descriptorType)) {
     case Holds::Buffer: return from(update.pBufferInfo);
     case Holds::BufferView: return from(update.pTexelBufferView);
-    case Holds::ImageView: return from(update.pImageInfo);
-    case Holds::Nothing: return;
+    default: return from(update.pImageInfo);
   }
 }
 
@@ -97,7 +96,8 @@ void copy(const Device& device, const VkCopyDescriptorSet& update) {
 void update_sets(Device& device, uint32_t write_count, const VkWriteDescriptorSet* writes, uint32_t copy_count,
                  const VkCopyDescriptorSet* copies) {
   for (const VkWriteDescriptorSet& update : std::span(writes, write_count)) {
-    if (DescriptorSet* set = device.sets.peek(update.dstSet)) write(device, *set, update);
+    const auto [entry, data] = entry_of(update);
+    if (DescriptorSet* set = device.sets.peek(update.dstSet)) write(device, *set, entry, data);
   }
   for (const VkCopyDescriptorSet& update : std::span(copies, copy_count)) copy(device, update);
 }
@@ -111,7 +111,23 @@ void update_with_template(Device& device, VkDescriptorSet handle, VkDescriptorUp
 
 void add_set_layout(Device& device, const VkDescriptorSetLayoutCreateInfo* create, const VkAllocationCallbacks*,
                     VkDescriptorSetLayout* made) {
-  device.set_layouts.add(*made, std::make_shared<SetLayout>(*create));
+  auto layout = std::make_shared<SetLayout>(*create);
+  for (const VkDescriptorSetLayoutBinding& given : std::span(create->pBindings, create->bindingCount)) {
+    const bool takes_samplers = given.descriptorType == VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER ||
+                                given.descriptorType == VK_DESCRIPTOR_TYPE_SAMPLER;
+    if (!takes_samplers || given.pImmutableSamplers == nullptr) continue;
+    for (VkSampler sampler : std::span(given.pImmutableSamplers, given.descriptorCount))
+      layout->bindings[layout->index_of(given.binding)].samplers.push_back(sampling_of(device, sampler));
+  }
+  const bool is_for_buffers = (create->flags & VK_DESCRIPTOR_SET_LAYOUT_CREATE_DESCRIPTOR_BUFFER_BIT_EXT) != 0 &&
+                              (create->flags & VK_DESCRIPTOR_SET_LAYOUT_CREATE_PUSH_DESCRIPTOR_BIT_KHR) == 0;
+  for (SetLayout::Binding& binding : layout->bindings) {
+    if (!is_for_buffers || binding.count == 0) continue;
+    VkDeviceSize offset = 0;
+    device.vk.GetDescriptorSetLayoutBindingOffsetEXT(device.handle, *made, binding.number, &offset);
+    binding.buffer_offset = static_cast<int64_t>(offset);
+  }
+  device.set_layouts.add(*made, std::move(layout));
 }
 
 void add_pipeline_layout(Device& device, const VkPipelineLayoutCreateInfo* create, const VkAllocationCallbacks*,
@@ -121,6 +137,12 @@ void add_pipeline_layout(Device& device, const VkPipelineLayoutCreateInfo* creat
     layout->sets.push_back(device.set_layouts.find(set));
   }
   device.pipeline_layouts.add(*made, std::move(layout));
+}
+
+void destroy_pipeline_layout(VkDevice owner, VkPipelineLayout handle, const VkAllocationCallbacks* allocator) {
+  Device& device = device_of(owner);
+  const std::shared_ptr<const PipelineLayout> layout = device.pipeline_layouts.take(handle);
+  destroy_when_free<&Calls::DestroyPipelineLayout>(device, layout ? &layout->lifetime : nullptr, handle, allocator);
 }
 
 void add_template(Device& device, const VkDescriptorUpdateTemplateCreateInfo* create, const VkAllocationCallbacks*,
@@ -157,70 +179,73 @@ constexpr auto empty_pool = [](Device& device, VkDescriptorPool handle, auto) {
   for (VkDescriptorSet set : pool->sets) device.sets.take(set);
 };
 
-BoundSet& bound_at(CommandBuffer& commands, size_t number) {
-  std::vector<BoundSet>& sets = commands.state.sets;
-  if (number >= sets.size()) sets.resize(number + 1);
-  return sets[number];
-}
-
-void bind_sets(CommandBuffer& commands, VkPipelineBindPoint point, VkPipelineLayout, uint32_t first, uint32_t count,
-               const VkDescriptorSet* handles, uint32_t offset_count, const uint32_t* offsets) {
+void bind_sets(CommandBuffer& commands, VkPipelineBindPoint point, VkPipelineLayout layout, uint32_t first,
+               uint32_t count, const VkDescriptorSet* handles, uint32_t offset_count, const uint32_t* offsets) {
   if (point != VK_PIPELINE_BIND_POINT_COMPUTE) return;
   std::span rest(offsets, offset_count);
   for (uint32_t index = 0; index < count; ++index) {
-    BoundSet& bound = bound_at(commands, first + index);
+    const uint32_t number = first + index;
+    BoundSet& bound = commands.state.set_at(number);
     bound.set = commands.device().sets.find(handles[index]);
     bound.is_pushed = false;
+    bound.buffer_layout = nullptr;
     const size_t taken = std::min<size_t>(rest.size(), bound.set ? bound.set->layout().dynamic_count : 0);
     bound.dynamic_offsets.assign(rest.begin(), rest.begin() + static_cast<ptrdiff_t>(taken));
     rest = rest.subspan(taken);
+    if (!commands.bound) continue;
+    commands.bound->bind_set(number, [held = commands.hold_layout(layout), number, set = handles[index],
+                                      own = bound.dynamic_offsets](const Calls& vk, VkCommandBuffer into) {
+      vk.CmdBindDescriptorSets(into, VK_PIPELINE_BIND_POINT_COMPUTE, held.handle, number, 1, &set, own.size(),
+                               own.data());
+    });
   }
 }
 
-DescriptorSet* pushed_set(CommandBuffer& commands, VkPipelineLayout handle, uint32_t number) {
+void push_entry(CommandBuffer& commands, VkPipelineLayout handle, uint32_t number, const Entry& pushed) {
   const PipelineLayout* layout = commands.device().pipeline_layouts.peek(handle);
-  if (layout == nullptr || number >= layout->sets.size() || !layout->sets[number]) return nullptr;
-  BoundSet& bound = bound_at(commands, number);
-  if (!bound.is_pushed) bound = {.set = std::make_shared<DescriptorSet>(layout->sets[number]), .is_pushed = true};
-  bound.set->change_layout(layout->sets[number]);
-  return bound.set.get();
+  if (layout == nullptr || number >= layout->sets.size() || !layout->sets[number]) return commands.forbid_dispatches();
+  const std::shared_ptr<const SetLayout>& set_layout = layout->sets[number];
+  BoundSet& bound = commands.state.set_at(number);
+  if (!bound.is_pushed) bound = {.set = std::make_shared<DescriptorSet>(set_layout), .is_pushed = true};
+  bound.set->change_layout(set_layout);
+  write(commands.device(), *bound.set, pushed.entry, pushed.data);
+  if (commands.bound)
+    commands.bound->push_descriptors(commands.hold_layout(handle), number, set_layout, pushed.entry, pushed.data);
 }
 
 void push_set(CommandBuffer& commands, VkPipelineBindPoint point, VkPipelineLayout layout, uint32_t number,
               uint32_t count, const VkWriteDescriptorSet* writes) {
-  DescriptorSet* set = point == VK_PIPELINE_BIND_POINT_COMPUTE ? pushed_set(commands, layout, number) : nullptr;
-  if (set == nullptr) return;
-  for (const VkWriteDescriptorSet& update : std::span(writes, count)) write(commands.device(), *set, update);
+  if (point != VK_PIPELINE_BIND_POINT_COMPUTE) return;
+  for (const VkWriteDescriptorSet& update : std::span(writes, count))
+    push_entry(commands, layout, number, entry_of(update));
 }
 
 void push_with_template(CommandBuffer& commands, VkDescriptorUpdateTemplate with, VkPipelineLayout layout,
                         uint32_t number, const void* data) {
   const UpdateTemplate* update = commands.device().templates.peek(with);
   if (update == nullptr || update->bind_point != VK_PIPELINE_BIND_POINT_COMPUTE) return;
-  DescriptorSet* set = pushed_set(commands, layout, number);
-  if (set == nullptr) return;
-  for (const auto& entry : update->entries) write(commands.device(), *set, entry, data);
+  for (const auto& entry : update->entries) push_entry(commands, layout, number, {entry, data});
 }
 
-void push_constants(CommandBuffer& commands, VkPipelineLayout, VkShaderStageFlags stages, uint32_t offset,
+void push_constants(CommandBuffer& commands, VkPipelineLayout layout, VkShaderStageFlags stages, uint32_t offset,
                     uint32_t size, const void* values) {
+  // Those of other stages too, since drivers keep all in one place.
+  if (commands.bound)
+    commands.bound->push_constants(commands.hold_layout(layout), stages, offset,
+                                   {static_cast<const char*>(values), size});
   if ((stages & VK_SHADER_STAGE_COMPUTE_BIT) == 0) return;
   std::string& bytes = commands.state.push_constants;
   if (bytes.size() < size_t{offset} + size) bytes.resize(size_t{offset} + size);
   std::memcpy(&bytes[offset], values, size);
 }
 
-VkPipelineBindPoint point_of(VkShaderStageFlags stages) {
-  return (stages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 ? VK_PIPELINE_BIND_POINT_COMPUTE : VK_PIPELINE_BIND_POINT_GRAPHICS;
-}
-
 void bind_sets2(CommandBuffer& commands, const BindSetsInfo* info) {
-  bind_sets(commands, point_of(info->stages), info->layout, info->first, info->count, info->sets, info->offset_count,
-            info->offsets);
+  bind_sets(commands, bind_point_of(info->stages), info->layout, info->first, info->count, info->sets,
+            info->offset_count, info->offsets);
 }
 
 void push_set2(CommandBuffer& commands, const PushSetInfo* info) {
-  push_set(commands, point_of(info->stages), info->layout, info->set, info->count, info->writes);
+  push_set(commands, bind_point_of(info->stages), info->layout, info->set, info->count, info->writes);
 }
 
 void push_with_template2(CommandBuffer& commands, const PushTemplateInfo* info) {
@@ -241,7 +266,7 @@ Hooks descriptor_hooks() {
   return {WG_SHAPED(after, CreateDescriptorSetLayout, add_set_layout),
           WG_SHAPED(before, DestroyDescriptorSetLayout, forget<&Device::set_layouts>),
           WG_SHAPED(after, CreatePipelineLayout, add_pipeline_layout),
-          WG_SHAPED(before, DestroyPipelineLayout, forget<&Device::pipeline_layouts>),
+          WG_HOOK(DestroyPipelineLayout, destroy_pipeline_layout),
           WG_SHAPED(after, CreateDescriptorUpdateTemplate, add_template),
           WG_SHAPED(before, DestroyDescriptorUpdateTemplate, forget<&Device::templates>),
           WG_SHAPED(after, AllocateDescriptorSets, add_sets),

@@ -15,8 +15,8 @@ using HookTable = std::unordered_map<std::string_view, PFN_vkVoidFunction>;
 const HookTable& hook_table() {
   static const HookTable* table = [] {
     auto all = std::make_unique<HookTable>();
-    for (const Hooks& topic : {command_hooks(), descriptor_hooks(), label_hooks(), pipeline_hooks(), queue_hooks(),
-                               resource_hooks(), transfer_hooks()}) {
+    for (const Hooks& topic : {command_hooks(), descriptor_hooks(), descriptor_buffer_hooks(), label_hooks(),
+                               pipeline_hooks(), queue_hooks(), resource_hooks(), transfer_hooks()}) {
       for (const Hook& hook : topic) all->emplace(hook.name, hook.function);
     }
     return all.release();

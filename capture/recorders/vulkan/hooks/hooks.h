@@ -14,6 +14,7 @@ using Hooks = std::vector<Hook>;
 
 Hooks command_hooks();
 Hooks descriptor_hooks();
+Hooks descriptor_buffer_hooks();
 Hooks label_hooks();
 Hooks pipeline_hooks();
 Hooks queue_hooks();
@@ -49,6 +50,27 @@ template <auto kTable>
 inline constexpr auto forget =
     [](Device& device, auto handle, const VkAllocationCallbacks*) { (device.*kTable).take(handle); };
 
+// The driver is told once the layer's own copies no longer read the object.
+template <auto kCall, typename Handle>
+void destroy_when_free(Device& device, Lifetime* lifetime, Handle handle, const VkAllocationCallbacks* allocator) {
+  const auto destroy = [call = device.vk.*kCall, owner = device.handle, handle,
+                        callbacks = allocator != nullptr ? std::optional(*allocator) : std::nullopt] {
+    call(owner, handle, callbacks ? &*callbacks : nullptr);
+  };
+  lifetime == nullptr ? destroy() : guarded(*device.session, [&] { lifetime->end(destroy); });
+}
+
+inline Sampling sampling_of(const Device& device, VkSampler handle) {
+  const std::shared_ptr<const Sampling> sampling = device.samplers.find(handle);
+  return sampling ? *sampling : Sampling();
+}
+
+inline Range image_range(const Device& device, VkDescriptorType type, const VkDescriptorImageInfo& info) {
+  const bool has_sampler = type == VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER;
+  return range_of(device.image_views.find(info.imageView), info.imageLayout,
+                  has_sampler ? sampling_of(device, info.sampler) : Sampling());
+}
+
 // Null unless the layer is recording it.
 inline CommandBuffer* recorded(Device& device, VkCommandBuffer handle) {
   CommandBuffer* commands = device.command_buffers.peek(handle);
@@ -64,5 +86,8 @@ Result command(VkCommandBuffer handle, Arguments... arguments) {
   }
   return (device.vk.*kCall)(handle, arguments...);
 }
+
+// A note for `command`, after which the layer adds no dispatch of its own to the command buffer.
+inline constexpr auto forbid_dispatches = [](CommandBuffer& commands, auto...) { commands.forbid_dispatches(); };
 
 }  // namespace wg::layer

@@ -12,6 +12,7 @@ void name_in(const Table<Handle, Entry>& table, uint64_t handle, const char* nam
 }
 
 void name_object(Device& device, VkObjectType type, uint64_t handle, const char* name) {
+  if (type == kShaderObjectType) return name_in(device.shaders, handle, name);
   switch (type) {
     case VK_OBJECT_TYPE_BUFFER: return name_in(device.buffers, handle, name);
     case VK_OBJECT_TYPE_IMAGE: return name_in(device.images, handle, name);
@@ -50,7 +51,8 @@ void open_queue_label(VkQueue handle, const VkDebugUtilsLabelEXT* label) {
 
 void close_queue_label(VkQueue handle) {
   Device& device = device_of(handle);
-  if (Queue* queue = device.queues.peek(handle)) queue->labels.close(Labels::kQueue);
+  if (Queue* queue = device.queues.peek(handle))
+    guarded(*device.session, [&] { queue->labels.close(*device.session, Labels::kQueue); });
   device.vk.QueueEndDebugUtilsLabelEXT(handle);
 }
 

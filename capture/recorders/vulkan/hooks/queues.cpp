@@ -121,6 +121,7 @@ VkResult submit(VkQueue handle, uint32_t count, const Batch* batches, VkFence fe
   std::list<TurnBatch> turn_batches;
   VkFence ours = VK_NULL_HANDLE;
   guarded(session, [&] {
+    session.gate.poll();
     lists.reserve(count);
     for (Batch batch : std::span(batches, count)) {
       add_batch(submission, batch, lists.emplace_back());

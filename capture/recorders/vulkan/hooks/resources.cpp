@@ -4,7 +4,7 @@
 namespace wg::layer {
 namespace {
 
-// The program's description of a buffer, with transfer-source usage added if the layer will need it.
+// The program's description of a buffer, with the usages added that the layer will need to read it.
 class BufferRequest {
  public:
   BufferRequest(const Device& device, const VkBufferCreateInfo& asked) : create_(asked) {
@@ -20,6 +20,12 @@ class BufferRequest {
       return;
     }
     usage_ |= VK_BUFFER_USAGE_TRANSFER_SRC_BIT;
+    // Uniform buffers are small enough to copy, and descriptor buffers may lie only in some kinds of memory.
+    constexpr uint64_t kLeftAsIs = VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT |
+                                   VK_BUFFER_USAGE_SAMPLER_DESCRIPTOR_BUFFER_BIT_EXT |
+                                   VK_BUFFER_USAGE_RESOURCE_DESCRIPTOR_BUFFER_BIT_EXT;
+    if (device.session->takes_statistics() && (usage_ & kBindable) != 0 && (usage_ & kLeftAsIs) == 0)
+      usage_ |= VK_BUFFER_USAGE_STORAGE_BUFFER_BIT;
     if (wide == nullptr) {
       create_.usage = static_cast<VkBufferUsageFlags>(usage_);
     } else {
@@ -31,11 +37,14 @@ class BufferRequest {
   BufferRequest& operator=(const BufferRequest&) = delete;
 
   const VkBufferCreateInfo* create() const { return &create_; }
-  bool can_copy() const {
-    return (usage_ & VK_BUFFER_USAGE_TRANSFER_SRC_BIT) != 0 && (create_.flags & VK_BUFFER_CREATE_PROTECTED_BIT) == 0;
-  }
+  bool can_copy() const { return allows(VK_BUFFER_USAGE_TRANSFER_SRC_BIT); }
+  bool is_storage() const { return allows(VK_BUFFER_USAGE_STORAGE_BUFFER_BIT); }
 
  private:
+  bool allows(uint64_t usage) const {
+    return (usage_ & usage) != 0 && (create_.flags & VK_BUFFER_CREATE_PROTECTED_BIT) == 0;
+  }
+
   VkBufferCreateInfo create_;
   Flags2Info wide_{};
   uint64_t usage_;
@@ -52,6 +61,7 @@ VkResult create_buffer(VkDevice handle, const VkBufferCreateInfo* asked, const V
     buffer->buffer = *made;
     buffer->size = static_cast<int64_t>(asked->size);
     buffer->can_copy = request.can_copy();
+    buffer->is_storage = request.is_storage();
     device.buffers.add(*made, std::move(buffer));
   });
   return result;
@@ -64,16 +74,6 @@ void buffer_needs(VkDevice handle, const VkDeviceBufferMemoryRequirements* asked
   device.vk.GetDeviceBufferMemoryRequirements(handle, &info, needs);
 }
 
-// The driver is told once the layer's own copies no longer read the object.
-template <auto kCall, typename Handle>
-void destroy_when_free(Device& device, Lifetime* lifetime, Handle handle, const VkAllocationCallbacks* allocator) {
-  const auto destroy = [call = device.vk.*kCall, owner = device.handle, handle,
-                        callbacks = allocator != nullptr ? std::optional(*allocator) : std::nullopt] {
-    call(owner, handle, callbacks ? &*callbacks : nullptr);
-  };
-  lifetime == nullptr ? destroy() : guarded(*device.session, [&] { lifetime->end(destroy); });
-}
-
 void destroy_buffer(VkDevice owner, VkBuffer handle, const VkAllocationCallbacks* allocator) {
   Device& device = device_of(owner);
   const std::shared_ptr<Resource> buffer = device.buffers.take(handle);
@@ -84,6 +84,7 @@ void destroy_buffer(VkDevice owner, VkBuffer handle, const VkAllocationCallbacks
 void add_memory(Device& device, const VkMemoryAllocateInfo* allocate, const VkAllocationCallbacks*,
                 VkDeviceMemory* made) {
   auto memory = std::make_shared<Memory>();
+  memory->size = allocate->allocationSize;
   memory->is_programs_own =
       find_in_chain<void>(allocate->pNext, VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT) != nullptr;
   device.memories.add(*made, std::move(memory));
@@ -92,6 +93,10 @@ void add_memory(Device& device, const VkMemoryAllocateInfo* allocate, const VkAl
 void free_memory(VkDevice owner, VkDeviceMemory handle, const VkAllocationCallbacks* allocator) {
   Device& device = device_of(owner);
   const std::shared_ptr<Memory> memory = device.memories.take(handle);
+  if (memory) {
+    const std::scoped_lock lock(memory->mapping_mutex);
+    memory->mapping = {};
+  }
   destroy_when_free<&Calls::FreeMemory>(device, memory ? &memory->lifetime : nullptr, handle, allocator);
 }
 
@@ -121,6 +126,7 @@ void add_buffer_view(Device& device, const VkBufferViewCreateInfo* create, const
   View view{device.buffers.find(create->buffer), static_cast<int64_t>(create->offset),
             static_cast<int64_t>(create->range), texel_of(create->format)};
   if (!view.resource) return;
+  view.format = create->format;
   if (create->range == VK_WHOLE_SIZE) {
     view.size = view.resource->size - view.offset;
     if (view.texel.bytes > 0) view.size -= view.size % view.texel.bytes;
@@ -179,6 +185,10 @@ void add_image_view(Device& device, const VkImageViewCreateInfo* create, const V
   if (image) device.image_views.add(*made, std::make_shared<View>(describe_view(std::move(image), *create)));
 }
 
+void add_sampler(Device& device, const VkSamplerCreateInfo* create, const VkAllocationCallbacks*, VkSampler* made) {
+  device.samplers.add(*made, std::make_shared<Sampling>(describe_sampler(*create)));
+}
+
 }  // namespace
 
 Hooks resource_hooks() {
@@ -195,6 +205,8 @@ Hooks resource_hooks() {
           WG_HOOK(CreateImage, create_image),
           WG_HOOK(GetDeviceImageMemoryRequirements, image_needs),
           WG_SHAPED(before, DestroyImage, destroy_image),
+          WG_SHAPED(after, CreateSampler, add_sampler),
+          WG_SHAPED(before, DestroySampler, forget<&Device::samplers>),
           WG_SHAPED(after, CreateImageView, add_image_view),
           WG_SHAPED(before, DestroyImageView, forget<&Device::image_views>)};
 }

@@ -31,8 +31,21 @@ Transfer copy(const char* name, const Region* regions, uint32_t count, Measure m
   return {"copy", name, bytes};
 }
 
-constexpr auto copy_buffer = [](const Device&, VkBuffer, VkBuffer, uint32_t count, const auto* regions) {
-  return copy("Copy buffer", regions, count, [](const auto& region) { return static_cast<int64_t>(region.size); });
+// `from` is null for a fill, or for the host's bytes.
+Transfer with_move(Transfer transfer, const Device& device, VkBuffer from, VkBuffer to, const VkBufferCopy& region) {
+  if (!device.session->request.snapshots) return transfer;
+  Move move{device.buffers.find(to), static_cast<int64_t>(region.dstOffset), static_cast<int64_t>(region.size),
+            device.buffers.find(from), static_cast<int64_t>(region.srcOffset)};
+  if (move.to) transfer.moves.push_back(std::move(move));
+  return transfer;
+}
+
+constexpr auto copy_buffer = [](const Device& device, VkBuffer from, VkBuffer to, uint32_t count, const auto* regions) {
+  Transfer transfer =
+      copy("Copy buffer", regions, count, [](const auto& region) { return static_cast<int64_t>(region.size); });
+  for (const auto& region : std::span(regions, count))
+    transfer = with_move(std::move(transfer), device, from, to, {region.srcOffset, region.dstOffset, region.size});
+  return transfer;
 };
 
 constexpr auto copy_image = [](const Device& device, VkImage from, VkImageLayout, VkImage, VkImageLayout,
@@ -84,8 +97,9 @@ Transfer blit2(const Device& device, const VkBlitImageInfo2* info) {
   return blit(device, info->srcImage, {}, info->dstImage, {}, info->regionCount, info->pRegions, info->filter);
 }
 
-Transfer update(const Device&, VkBuffer, VkDeviceSize, VkDeviceSize size, const void*) {
-  return {"copy", "Update buffer", static_cast<int64_t>(size)};
+Transfer update(const Device& device, VkBuffer handle, VkDeviceSize offset, VkDeviceSize size, const void*) {
+  return with_move({"copy", "Update buffer", static_cast<int64_t>(size)}, device, VK_NULL_HANDLE, handle,
+                   {0, offset, size});
 }
 
 Transfer fill(const Device& device, VkBuffer handle, VkDeviceSize offset, VkDeviceSize size, uint32_t) {
@@ -93,7 +107,8 @@ Transfer fill(const Device& device, VkBuffer handle, VkDeviceSize offset, VkDevi
     const Resource* buffer = device.buffers.peek(handle);
     size = buffer == nullptr ? 0 : (buffer->size - offset) / 4 * 4;
   }
-  return {"fill", "Fill buffer", static_cast<int64_t>(size)};
+  return with_move({"fill", "Fill buffer", static_cast<int64_t>(size)}, device, VK_NULL_HANDLE, handle,
+                   {0, offset, size});
 }
 
 Transfer clear(const Device& device, VkImage handle, VkImageLayout, const VkClearColorValue*, uint32_t count,

@@ -40,6 +40,7 @@ PFN_vkVoidFunction count(size_t number, VkCommandBuffer handle) {
   if (CommandBuffer* commands = recorded(device, handle)) {
     guarded(*device.session, [&] {
       commands->interrupt();
+      if (kind.gap == &kConditions) commands->forbid_dispatches();
       commands->recording()->losses.add(*kind.gap);
     });
   }

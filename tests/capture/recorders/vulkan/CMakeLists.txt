@@ -1,5 +1,4 @@
 # Programs to record, and the tests that record them. Their SPIR-V is compiled in, so a copy of them runs anywhere.
-find_program(GLSLANG_VALIDATOR glslangValidator REQUIRED)
 file(GLOB shaders CONFIGURE_DEPENDS shaders/*.comp)
 set(entries "")
 set(compiled "")

@@ -83,7 +83,7 @@ class Collecting : public testing::Test {
     const auto handle = std::bit_cast<VkCommandBuffer>(++gpu->handles);
     const auto commands = std::make_shared<CommandBuffer>(device, handle, CommandPool{family}, false);
     device.command_buffers.add(handle, commands);
-    commands->begin(0);
+    commands->begin({});
     for (int index = 0; index < count; ++index) {
       family == kComputeFamily ? commands->before_pass({{1, 1, 1}}) : commands->before_transfer();
       family == kComputeFamily ? commands->after_pass() : commands->after_transfer({"copy", "Copy buffer", 64});

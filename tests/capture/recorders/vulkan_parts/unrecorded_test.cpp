@@ -31,7 +31,7 @@ TEST(UnrecordedCommands, AreCountedByNameAndPassedOn) {
   Device& device = device_of(handle);
   device.command_buffers.add(handle, std::make_shared<CommandBuffer>(device, handle, CommandPool{}, false));
   CommandBuffer& commands = *device.command_buffers.peek(handle);
-  commands.begin(0);
+  commands.begin({});
 
   for (const char* name : {"vkCmdExecuteGeneratedCommandsEXT", "vkCmdCudaLaunchKernelNV", "vkCmdCudaLaunchKernelNV",
                            "vkCmdDispatchDataGraphARM", "vkCmdDrawMeshTasksNV", "vkCmdInventedTomorrow"}) {

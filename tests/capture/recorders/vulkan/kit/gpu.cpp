@@ -107,12 +107,13 @@ void Gpu::create_device(const Needs& needs) {
                                          .synchronization2 = VK_TRUE};
   const VkPhysicalDeviceVulkan12Features features{
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
-      .pNext = needs.synchronization2 ? &newer : nullptr,
+      .pNext = needs.synchronization2 ? &newer : needs.features,
       .descriptorBindingStorageBufferUpdateAfterBind = needs.partial_bindings,
       .descriptorBindingPartiallyBound = needs.partial_bindings,
       .timelineSemaphore = needs.timelines,
       .bufferDeviceAddress = needs.addresses};
-  const bool has_features = needs.timelines || needs.addresses || needs.partial_bindings || needs.synchronization2;
+  const bool has_features = needs.timelines || needs.addresses || needs.partial_bindings || needs.synchronization2 ||
+                            needs.features != nullptr;
   const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                                 .pNext = has_features ? &features : nullptr,
                                 .queueCreateInfoCount = count_of(queue_infos),

@@ -33,6 +33,7 @@ struct Needs {
   bool partial_bindings = false;  // and storage buffers that are updated after they are bound
   bool second_queue = false;      // of the first family
   bool other_families = false;    // a queue of another family that computes, then one of a family that only copies
+  void* features = nullptr;       // of an extension
 };
 
 struct Queue {

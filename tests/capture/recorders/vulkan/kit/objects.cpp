@@ -6,8 +6,6 @@
 namespace wg::kit {
 namespace {
 
-constexpr uint32_t kPushConstantBytes = 32;
-
 Buffer make_buffer(Gpu& gpu, const std::string& name, size_t floats, VkBufferUsageFlags usage,
                    VkMemoryPropertyFlags properties) {
   std::set<uint32_t> distinct;

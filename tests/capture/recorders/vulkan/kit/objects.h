@@ -23,6 +23,8 @@ uint64_t address_of(const Gpu& gpu, VkBuffer buffer);
 // Bindings 0 to `count` - 1, one descriptor each.
 SetLayout bindings(uint32_t count, VkDescriptorType type = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER);
 
+constexpr uint32_t kPushConstantBytes = 32;  // of every kernel's layout
+
 struct KernelOptions {
   std::vector<SetLayout> sets;
   VkDescriptorSetLayoutCreateFlags set_flags = 0;

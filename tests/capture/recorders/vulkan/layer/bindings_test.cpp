@@ -88,5 +88,25 @@ TEST_F(LayerBindings, StorageImages) {
   EXPECT_THAT(rows("SELECT bytes FROM events WHERE kind = 'copy'"), ElementsAre("256", "256"));
 }
 
+class LayerState : public RecordingTest {
+ protected:
+  // Each pass puts 1 to 64 at the start of the next 32,768 floats of a ramp.
+  void expect_steps(const char* scenario) {
+    if (!record(scenario)) return;
+    EXPECT_THAT(bindings(3),
+                ElementsAre("set 0, binding 0|input|arena|0|131072", "set 0, binding 1|output|arena|393216|131072"));
+    if (!record(scenario, "--buffers stats")) return;
+    EXPECT_THAT(rows("SELECT * FROM losses"), IsEmpty());
+    EXPECT_THAT(rows("SELECT min, max FROM snapshots WHERE moment = 'after' ORDER BY pass_id"),
+                ElementsAre("1.0|65535.0", "1.0|98303.0", "1.0|131071.0"));
+    EXPECT_THAT(rows("SELECT * FROM changes ORDER BY 1"), ElementsAre("1|1|0|256", "2|1|0|256", "3|1|0|256"));
+  }
+};
+
+TEST_F(LayerState, DynamicOffsetsOutlastTheLayersKernels) { expect_steps("large_dynamic"); }
+TEST_F(LayerState, PushedDescriptorsOutlastTheLayersKernels) { expect_steps("large_pushed"); }
+TEST_F(LayerState, ShaderObjects) { expect_steps("shader_object"); }
+TEST_F(LayerState, DescriptorBuffers) { expect_steps("descriptor_buffer"); }
+
 }  // namespace
 }  // namespace wg

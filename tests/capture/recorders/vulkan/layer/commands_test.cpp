@@ -175,5 +175,26 @@ TEST_F(LayerCommands, ValidationLiesBeneathTheLayerAndIsHeard) {
   EXPECT_LT(outcome.err.find("VK_LAYER_WARPGLASS_record", stack), validation) << outcome.err;
 }
 
+class LayerParts : public RecordingTest {
+ protected:
+  // The nth pass of the program adds n to a buffer that starts at 0.
+  void expect_part(const std::string& flags, const std::vector<int>& passes) {
+    Rows sums;
+    for (const int pass : passes) sums.push_back(std::to_string(pass * (pass + 1) / 2));
+    for (const char* scenario : {"steps", "steps_recorded_ahead"}) {
+      if (!record(scenario, flags + " --buffers stats")) return;
+      EXPECT_EQ(rows("SELECT CAST(min AS INTEGER) FROM snapshots WHERE moment = 'after' ORDER BY pass_id"), sums)
+          << scenario;
+      EXPECT_EQ(number("SELECT count(*) FROM passes"), passes.size()) << scenario;
+      EXPECT_THAT(rows("SELECT id FROM passes WHERE duration_ns <= 0"), IsEmpty()) << scenario;
+      EXPECT_THAT(rows("SELECT * FROM losses"), IsEmpty()) << scenario;
+    }
+  }
+};
+
+TEST_F(LayerParts, IterationsAreCountedByLabels) { expect_part("--iterations 9:10", {17, 18, 19, 20}); }
+TEST_F(LayerParts, ARangeIsALabel) { expect_part("--range evaluate", {12, 24}); }
+TEST_F(LayerParts, NothingIsRecordedBeforeTheDelay) { expect_part("--delay 1000", {}); }
+
 }  // namespace
 }  // namespace wg

@@ -7,7 +7,16 @@ namespace wg {
 namespace {
 
 // From the start, and as the third of three equal passes, which changes nothing.
-constexpr const char* kChoices[] = {"--buffers stats", "--buffers all --passes 3:3"};
+// Each from bytes, and from the statistics that the device takes of large buffers.
+struct Choice {
+  const char* size;
+  const char* flags;
+  int pass;
+};
+constexpr Choice kChoices[] = {{"", "--buffers stats", 1},
+                               {"", "--buffers all --passes 3:3", 3},
+                               {" large", "--buffers stats", 1},
+                               {" large", "--buffers stats --passes 3:3", 3}};
 
 class LayerFaults : public RecordingTest {
  protected:
@@ -23,24 +32,24 @@ class LayerFaults : public RecordingTest {
     return found;
   }
 
-  void expect_one(const char* scenario, const char* list, const std::string& kind, const std::string& place) {
-    for (const char* choice : kChoices) {
-      if (!record(scenario, choice)) return;
-      SCOPED_TRACE(choice);
+  void expect_one(const std::string& scenario, const char* list, const std::string& kind, const std::string& place) {
+    for (const Choice& choice : kChoices) {
+      if (!record(scenario + choice.size, choice.flags)) return;
+      SCOPED_TRACE(std::string(choice.flags) + choice.size);
       const nlohmann::json found = check(list == std::string("faults") ? 1 : 0);
-      const std::string expected = kind + (choice == kChoices[0] ? " 1 " : " 3 ") + place;
+      const std::string expected = kind + " " + std::to_string(choice.pass) + " " + place;
       EXPECT_THAT(summary(found[list]), ElementsAre(expected));
       EXPECT_EQ(found["faults"].size() + found["warnings"].size(), 1) << found;
       EXPECT_EQ(found["coverage"]["complete"], true) << found;
     }
   }
 
-  void expect_sound(const char* scenario) {
-    for (const char* choice : kChoices) {
-      if (!record(scenario, choice)) return;
+  void expect_sound(const std::string& scenario) {
+    for (const Choice& choice : kChoices) {
+      if (!record(scenario + choice.size, choice.flags)) return;
       const nlohmann::json found = check(0);
-      EXPECT_EQ(found["faults"].size() + found["warnings"].size(), 0) << choice << found;
-      EXPECT_EQ(found["coverage"]["left_out_passes"], choice == kChoices[0] ? 0 : 2);
+      EXPECT_EQ(found["faults"].size() + found["warnings"].size(), 0) << choice.flags << choice.size << found;
+      EXPECT_EQ(found["coverage"]["left_out_passes"], choice.pass - 1);
     }
   }
 };
@@ -79,6 +88,15 @@ TEST_F(LayerFaults, TheFirstFaultyPassKeepsItsBytes) {
     EXPECT_EQ(before(3, 0), ramp(0));
     EXPECT_EQ(number("SELECT count(*) FROM snapshots WHERE NOT has_bytes"), 0);
   }
+}
+
+TEST_F(LayerFaults, StoppingOnAFaultKeepsTheBytesOfALargePass) {
+  if (!record("loop_nan large", "--buffers stats")) return;
+  EXPECT_EQ(number("SELECT count(*) FROM snapshots WHERE has_bytes"), 0);
+  run_recorded("loop_nan large", "--stop-on fault");
+  EXPECT_THAT(summary(check(1)["faults"]), ElementsAre("nan 1 1 [20] 1"));
+  EXPECT_EQ(number("SELECT count(*) FROM snapshots WHERE pass_id = 1 AND has_bytes"), 3);
+  EXPECT_EQ(before(1, 0).at(20), 20);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Children, bad endings, limits and empty captures, from scenarios/process.cpp.
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 
 #include "engine/base/error.h"
 #include "engine/base/text.h"
@@ -94,6 +95,13 @@ TEST_F(LayerProcess, AStoppedProgramHasCeilingsWhichCanBeMeasuredAgain) {
   const Rows second = ceilings("1");
   EXPECT_NE(second, first);
   EXPECT_EQ(ceilings("0"), second);
+}
+
+TEST_F(LayerProcess, ADriverThatFailsToLoadIsNamedWithTheReason) {
+  std::ofstream(dir / "driver.json")
+      << R"({"file_format_version": "1.0.0", "ICD": {"library_path": "libabsent.so", "api_version": "1.3.0"}})";
+  const Outcome outcome = warpglass("devices", "VK_DRIVER_FILES=./driver.json VK_ICD_FILENAMES=./driver.json");
+  EXPECT_THAT(outcome.out, HasSubstr("a Vulkan driver failed to load: libabsent.so: cannot open shared object file"));
 }
 
 TEST_F(LayerProcess, SaysThatVulkanHasNoCounters) {

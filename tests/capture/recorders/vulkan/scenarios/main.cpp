@@ -5,6 +5,8 @@
 
 namespace wg::kit {
 
+bool is_large = false;
+
 void print(const Buffer& buffer) {
   const std::string_view bytes(reinterpret_cast<const char*>(buffer.floats.data()), buffer.floats.size_bytes());
   std::printf("%016zx\n", std::hash<std::string_view>()(bytes));
@@ -17,9 +19,10 @@ int main(int argc, char** argv) {
   using namespace wg::kit;
   Scenarios scenarios;
   for (const auto some : {command_scenarios, submission_scenarios, binding_scenarios, lifetime_scenarios,
-                          value_scenarios, process_scenarios, growth_scenarios})
+                          value_scenarios, state_scenarios, process_scenarios, growth_scenarios})
     scenarios.merge(some());
-  if (argc != 2 || !scenarios.contains(argv[1])) {
+  is_large = argc == 3 && argv[2] == std::string_view("large");
+  if (argc != (is_large ? 3 : 2) || !scenarios.contains(argv[1])) {
     std::fprintf(stderr, "name one of these scenarios:\n");
     for (const auto& scenario : scenarios) std::fprintf(stderr, "  %s\n", scenario.first.c_str());
     return 2;

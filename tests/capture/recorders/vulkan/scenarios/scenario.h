@@ -16,8 +16,12 @@ Scenarios submission_scenarios();
 Scenarios binding_scenarios();
 Scenarios lifetime_scenarios();
 Scenarios value_scenarios();
+Scenarios state_scenarios();
 Scenarios process_scenarios();
 Scenarios growth_scenarios();
+
+// Set by "large" after a scenario's name. Loops then have buffers of which `--buffers stats` copies nothing.
+extern bool is_large;
 
 constexpr VkDeviceSize kBlockBytes = kBlock * sizeof(float);
 // Workgroups of 16 that cover a block.

@@ -70,12 +70,17 @@ struct Loop {
   std::vector<float> target = filled(0, 4 * kBlock);
 };
 
+std::vector<float> padded(std::vector<float> values, float padding) {
+  if (is_large) values.resize(9 * kMebibyteOfFloats / 4, padding);
+  return values;
+}
+
 // Three equal passes over a block. Only the first changes anything.
 std::function<void()> three_passes(const Loop& loop) {
   return [loop] {
     Gpu gpu;
-    const Buffer source = host_buffer(gpu, "source", loop.source);
-    const Buffer target = host_buffer(gpu, "target", loop.target);
+    const Buffer source = host_buffer(gpu, "source", padded(loop.source, 0));
+    const Buffer target = host_buffer(gpu, "target", padded(loop.target, loop.target.back()));
     Commands commands(gpu);
     commands.bind(make_kernel(gpu, loop.shader, 2), {source, target});
     commands.push(loop.argument);
