@@ -9,6 +9,21 @@
 
 namespace wg {
 
+// In Vulkan's numbers, as is the format below.
+struct ForeignSampling {
+  uint32_t filter = 0;
+  uint32_t wrap = 0;
+  uint32_t border = 0;
+  bool is_unnormalized = false;
+};
+
+// Of an image or a texel buffer.
+struct ForeignTexels {
+  uint32_t format = 0;
+  std::array<uint32_t, 3> extent{};  // zeros for a texel buffer; the last is an array's count of layers
+  std::optional<ForeignSampling> sampling;
+};
+
 struct ForeignBinding {
   BufferRange range;
   // On CUDA the bindings are the kernel's parameters, in order, and the rest is unused.
@@ -17,6 +32,7 @@ struct ForeignBinding {
   uint32_t element = 0;
   bool is_uniform = false;
   bool is_address = false;
+  std::optional<ForeignTexels> texels;
 };
 
 struct ForeignLaunch {

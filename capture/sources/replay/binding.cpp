@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <utility>
 
 #include "engine/base/error.h"
@@ -58,6 +59,23 @@ void bind_by_order(const Scene& scene, const spirv::Port& port, std::vector<Fore
   }
 }
 
+std::optional<ForeignTexels> texels_of(const Scene& scene, const Scene::Slot& slot) {
+  const auto& attributes = scene.arguments.attributes;
+  const auto name_of = [&](const char* name) { return name + std::to_string(slot.binding.slot); };
+  const auto attribute = [&](const char* name) {
+    const auto found = attributes.find(name_of(name));
+    return found == attributes.end() ? 0 : static_cast<uint32_t>(found->second);
+  };
+  if (attribute("format_") == 0) return std::nullopt;
+  ForeignTexels texels{attribute("format_"), {attribute("width_"), attribute("height_"), attribute("depth_")}};
+  const double count = 1.0 * texels.extent[0] * texels.extent[1] * texels.extent[2];
+  if (texels.extent[0] != 0 && (count == 0 || std::fmod(static_cast<double>(slot.binding.size), count) != 0))
+    throw bad_input("the snapshot of '{}' does not fit its image", slot.name);
+  if (attributes.contains(name_of("filter_")))
+    texels.sampling = {attribute("filter_"), attribute("wrap_"), attribute("border_"), attribute("unnormalized_") != 0};
+  return texels;
+}
+
 void bind_by_location(const Scene& scene, const spirv::Port& port, const Location& wanted,
                       std::vector<ForeignBinding>& bindings) {
   uint32_t element = 0;
@@ -68,7 +86,8 @@ void bind_by_location(const Scene& scene, const spirv::Port& port, const Locatio
       return own_element == element && location == wanted;
     });
     if (slot == scene.slots.end()) break;
-    bindings.push_back({range_of(*slot), port.set, port.binding, element, port.is_uniform, is_address(port)});
+    bindings.push_back(
+        {range_of(*slot), port.set, port.binding, element, port.is_uniform, is_address(port), texels_of(scene, *slot)});
   }
   // A null address was recorded as no binding, and stays null.
   const std::string& pushed = scene.arguments.bytes;
@@ -141,8 +160,8 @@ Bound bind_spirv(const Scene& scene, std::string binary, bool prefers_names) {
   ForeignLaunch& launch = bound.launch;
   const spirv::Module module(words, launch.constants);
   for (const spirv::Instruction& at : module.instructions()) {
-    if (at.op == spv::OpTypeImage || at.op == spv::OpTypeSampler || at.op == spv::OpTypeAccelerationStructureKHR)
-      throw bad_input("the kernel {} binds images or texel buffers, and only plain buffers can be replayed",
+    if (at.op == spv::OpTypeSampler || at.op == spv::OpTypeAccelerationStructureKHR)
+      throw bad_input("the kernel {} binds a separate sampler or an acceleration structure, which cannot be replayed",
                       scene.kernel.name);
     bound.measures_bindings |= at.op == spv::OpArrayLength;
   }

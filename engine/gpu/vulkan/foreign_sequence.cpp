@@ -4,13 +4,10 @@
 #include <cstring>
 
 #include "engine/base/error.h"
+#include "engine/gpu/vulkan/foreign_images.h"
 
 namespace wg::vulkan {
 namespace {
-
-VkDescriptorType type_of(const ForeignBinding& binding) {
-  return binding.is_uniform ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
-}
 
 void require_limits(const Context& context, const ForeignLaunch& launch) {
   const VkPhysicalDeviceLimits& limits = context.limits;
@@ -30,6 +27,7 @@ void require_limits(const Context& context, const ForeignLaunch& launch) {
       continue;
     }
     require(int64_t{binding.set} + 1, limits.maxBoundDescriptorSets, "the count of descriptor sets");
+    if (binding.texels && binding.texels->extent[0] != 0) continue;
     if (!binding.is_uniform) require(binding.range.size, limits.maxStorageBufferRange, "the size of a binding");
     const auto alignment = static_cast<int64_t>(binding.is_uniform ? limits.minUniformBufferOffsetAlignment
                                                                    : limits.minStorageBufferOffsetAlignment);
@@ -43,6 +41,7 @@ class ForeignSequence : public Sequence {
   ForeignSequence(Context& context, const std::vector<VkBuffer>& buffers, const ForeignLaunch& launch)
       : context_(context),
         vk_(context.vk),
+        images_(context, cleanup_, launch),
         commands_(context.make_commands(cleanup_)),
         queries_(context.make_queries(cleanup_, 2)) {
     const std::vector<VkDescriptorSetLayout> set_layouts = make_set_layouts(launch);
@@ -61,6 +60,7 @@ class ForeignSequence : public Sequence {
     VkPipeline pipeline = make_pipeline(layout, launch);
 
     context.begin(commands_);
+    images_.record_uploads(commands_);
     vk_.CmdResetQueryPool(commands_, queries_, 0, 2);
     vk_.CmdBindPipeline(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
     vk_.CmdBindDescriptorSets(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, layout, 0, sets.size(), sets.data(), 0,
@@ -71,6 +71,7 @@ class ForeignSequence : public Sequence {
                         launch.grid[2]);
     context.barrier(commands_, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT);
     vk_.CmdWriteTimestamp(commands_, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries_, 1);
+    images_.record_downloads(commands_);
     context.end(commands_);
   }
 
@@ -92,7 +93,7 @@ class ForeignSequence : public Sequence {
       auto& set = sets[binding.set];
       auto known = std::ranges::find(set, binding.binding, &VkDescriptorSetLayoutBinding::binding);
       if (known == set.end())
-        known = set.insert(known, {binding.binding, type_of(binding), 0, VK_SHADER_STAGE_COMPUTE_BIT, nullptr});
+        known = set.insert(known, {binding.binding, images_.type_of(binding), 0, VK_SHADER_STAGE_COMPUTE_BIT, nullptr});
       known->descriptorCount = std::max(known->descriptorCount, binding.element + 1);
     }
     std::vector<VkDescriptorSetLayout> layouts;
@@ -109,12 +110,13 @@ class ForeignSequence : public Sequence {
   std::vector<VkDescriptorSet> make_sets(const std::vector<VkDescriptorSetLayout>& layouts,
                                          const ForeignLaunch& launch) {
     const auto most = static_cast<uint32_t>(launch.bindings.size() + 1);
-    const VkDescriptorPoolSize sizes[] = {{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, most},
-                                          {VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, most}};
+    std::vector<VkDescriptorPoolSize> sizes;
+    for (int type = VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER; type <= VK_DESCRIPTOR_TYPE_STORAGE_BUFFER; ++type)
+      sizes.push_back({static_cast<VkDescriptorType>(type), most});
     const VkDescriptorPoolCreateInfo pool{.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
                                           .maxSets = static_cast<uint32_t>(layouts.size()),
-                                          .poolSizeCount = std::size(sizes),
-                                          .pPoolSizes = sizes};
+                                          .poolSizeCount = static_cast<uint32_t>(sizes.size()),
+                                          .pPoolSizes = sizes.data()};
     const VkDescriptorSetAllocateInfo allocate{
         .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
         .descriptorPool = context_.make(cleanup_, vk_.CreateDescriptorPool, vk_.DestroyDescriptorPool, pool, kDoing),
@@ -126,7 +128,7 @@ class ForeignSequence : public Sequence {
   }
 
   void bind(const ForeignBinding& binding, VkBuffer buffer, const std::vector<VkDescriptorSet>& sets,
-            std::string& pushed) const {
+            std::string& pushed) {
     if (binding.is_address) {
       const VkBufferDeviceAddressInfo of{.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, .buffer = buffer};
       const VkDeviceAddress address = vk_.GetBufferDeviceAddress(context_.device, &of) + binding.range.offset;
@@ -144,8 +146,9 @@ class ForeignSequence : public Sequence {
                                      .dstBinding = binding.binding,
                                      .dstArrayElement = binding.element,
                                      .descriptorCount = 1,
-                                     .descriptorType = type_of(binding),
+                                     .descriptorType = images_.type_of(binding),
                                      .pBufferInfo = &range};
+    if (binding.texels) return images_.bind(binding, buffer, write);
     vk_.UpdateDescriptorSets(context_.device, 1, &write, 0, nullptr);
   }
 
@@ -167,6 +170,7 @@ class ForeignSequence : public Sequence {
   Context& context_;
   const Instance& vk_;
   Cleanup cleanup_;
+  ForeignImages images_;
   VkCommandBuffer commands_;
   VkQueryPool queries_;
 };

@@ -175,9 +175,10 @@ Driver describe(const Instance& instance, VkPhysicalDevice physical) {
   return driver;
 }
 
-void announce(Driver& driver) {
+void announce(Driver& driver, bool has_subgroups) {
   VkPhysicalDeviceSubgroupProperties subgroups{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES};
-  VkPhysicalDeviceDriverProperties about{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES, &subgroups};
+  VkPhysicalDeviceDriverProperties about{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES,
+                                         has_subgroups ? &subgroups : nullptr};
   VkPhysicalDeviceProperties2 properties{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &about};
   if (driver.properties.apiVersion >= VK_API_VERSION_1_2 && driver.instance.GetPhysicalDeviceProperties2 != nullptr) {
     driver.instance.GetPhysicalDeviceProperties2(driver.physical, &properties);
@@ -215,6 +216,7 @@ VkResult create_instance(const VkInstanceCreateInfo* asked, const VkAllocationCa
   const VkResult result = call(&create, allocator, made);
   if (result != VK_SUCCESS) return result;
   instance->handle = *made;
+  if (asked->pApplicationInfo != nullptr) instance->api_version = asked->pApplicationInfo->apiVersion;
   instance->vk = load_instance_calls([&](const char* name) { return next(*made, name); });
   instance->vk.GetInstanceProcAddr = next;
   instances().add(key_of(*made), std::move(instance));
@@ -256,7 +258,8 @@ VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInfo* aske
   driver.has_host_clock &= driver.vk.GetCalibratedTimestampsEXT != nullptr;
   driver.has_host_query_reset &= driver.vk.ResetQueryPool != nullptr;
   driver.has_pipeline_statistics &= driver.vk.GetPipelineExecutableStatisticsKHR != nullptr;
-  if (driver.session != nullptr) guarded(*driver.session, [&] { announce(driver); });
+  if (driver.session != nullptr)
+    guarded(*driver.session, [&] { announce(driver, instance->api_version >= VK_API_VERSION_1_1); });
   add_device(std::make_unique<Device>(std::move(driver)));
   return result;
 } catch (const std::exception&) {

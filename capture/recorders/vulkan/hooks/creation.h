@@ -10,6 +10,7 @@ namespace wg::layer {
 struct Instance {
   Session* session = nullptr;  // null where it only passes through
   VkInstance handle = VK_NULL_HANDLE;
+  uint32_t api_version = 0;  // that the program asked for
   InstanceCalls vk;
 };
 

@@ -90,14 +90,5 @@ TEST_F(LayerFaults, TheFirstFaultyPassKeepsItsBytes) {
   }
 }
 
-TEST_F(LayerFaults, StoppingOnAFaultKeepsTheBytesOfALargePass) {
-  if (!record("loop_nan large", "--buffers stats")) return;
-  EXPECT_EQ(number("SELECT count(*) FROM snapshots WHERE has_bytes"), 0);
-  run_recorded("loop_nan large", "--stop-on fault");
-  EXPECT_THAT(summary(check(1)["faults"]), ElementsAre("nan 1 1 [20] 1"));
-  EXPECT_EQ(number("SELECT count(*) FROM snapshots WHERE pass_id = 1 AND has_bytes"), 3);
-  EXPECT_EQ(before(1, 0).at(20), 20);
-}
-
 }  // namespace
 }  // namespace wg

@@ -21,7 +21,7 @@ class RecordedReplay : public RecordingTest {
 class ReplayedScenario : public RecordedReplay, public testing::WithParamInterface<const char*> {};
 INSTANTIATE_TEST_SUITE_P(Bindings, ReplayedScenario,
                          testing::Values("vulkan_1_0", "rollover", "dynamic_offsets", "arrays", "addresses", "indirect",
-                                         "constants", "written_nan", "base"),
+                                         "constants", "written_nan", "base", "images"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(ReplayedScenario, GivesTheCapturedBytes) {
@@ -74,14 +74,12 @@ TEST_F(RecordedReplay, AnEditIsJudgedByWhatTheOriginalWrites) {
   EXPECT_EQ(replay("--pass 2 --grid 2x2x3", 0)["differences"][0]["count"], 6);
 }
 
-TEST_F(RecordedReplay, RefusesImagesAndBindingsThatThePassLacks) {
+TEST_F(RecordedReplay, RefusesBindingsThatThePassLacks) {
   if (!record("direct", "--buffers all")) return;
   write_file(dir / "edit.comp",
              as_bytes("#version 450\nlayout(binding = 5) buffer B { float b[]; };\nvoid main() { b[0] = 1; }"));
   EXPECT_THAT(warpglass(fmt::format("replay {} --pass 1 --source edit.comp", kCapture)).err,
               HasSubstr("set 0, binding 5"));
-  if (!record("images", "--buffers all")) return;
-  EXPECT_THAT(warpglass(fmt::format("replay {} --pass 1", kCapture)).err, HasSubstr("binds images"));
 }
 
 }  // namespace

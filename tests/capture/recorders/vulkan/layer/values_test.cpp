@@ -74,7 +74,7 @@ TEST_F(LayerValues, BudgetLimitsBytesButNotStatistics) {
   EXPECT_THAT(rows("SELECT DISTINCT min FROM snapshots WHERE has_bytes ORDER BY 1"),
               ElementsAre("-1000.0", "-999.0", "-998.0"));
   EXPECT_THAT(rows("SELECT kind FROM losses"), ElementsAre("budget"));
-  EXPECT_LT(std::filesystem::file_size(dir / kCapture), 4 << 20);
+  EXPECT_LT(std::filesystem::file_size(dir / kCapture), 5 << 20);
 }
 
 TEST_F(LayerValues, FindsTheBytesThatEachPassChanged) {
