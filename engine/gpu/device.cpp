@@ -65,7 +65,8 @@ DeviceList list_devices() {
   for (const Api& api : kApis) {
     try {
       std::ranges::move(api.list(), std::back_inserter(list.devices));
-      if (api.name == "vulkan" && !vulkan::load_failure().empty()) list.unavailable.emplace_back(api.name, vulkan::load_failure());
+      if (api.name == "vulkan" && !vulkan::load_failure().empty())
+        list.unavailable.emplace_back(api.name, vulkan::load_failure());
     } catch (const Error& error) {
       list.unavailable.emplace_back(api.name, error.what());
     }

@@ -127,12 +127,14 @@ VkBool32 Instance::on_message(VkDebugUtilsMessageSeverityFlagBitsEXT /*severity*
 
 std::string Instance::load_failure() const {
   const auto mention = [&](std::string_view word) {
-    return std::ranges::any_of(loader_errors_, [&](const std::string& text) { return text.find(word) != std::string::npos; });
+    return std::ranges::any_of(loader_errors_,
+                               [&](const std::string& text) { return text.find(word) != std::string::npos; });
   };
   // The loader calls a driver an ICD. Its other errors are about layers.
   if (!mention("ICD") && !mention("loader_get_json")) return "";
   return "a Vulkan driver failed to load: " + join(loader_errors_, "; ") +
-         (mention("libGLX_nvidia") ? " (NVIDIA's driver needs libEGL.so.1, which Debian and Ubuntu have in libegl1)" : "");
+         (mention("libGLX_nvidia") ? " (NVIDIA's driver needs libEGL.so.1, which Debian and Ubuntu have in libegl1)"
+                                   : "");
 }
 
 void Instance::throw_if_invalid() {
