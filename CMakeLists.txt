@@ -39,7 +39,7 @@ wg_embed(wg_store schema_resource resources/schema)
 wg_library(capture/recorders/spool PUBLIC Threads::Threads)
 # A recorder finds a loop of launches as a report does.
 target_sources(wg_spool PRIVATE capture/analysis/time/period.cpp)
-wg_library(capture/analysis PUBLIC wg_store wg_reference wg_emulator)
+wg_library(capture/analysis PUBLIC wg_store wg_reference wg_emulator PRIVATE wg_ptx wg_cubin)
 wg_library(capture/code FLAT PUBLIC wg_store wg_cubin wg_ptx wg_spirv PRIVATE SPIRV-Tools-static)
 wg_library(capture/code/compilers PRIVATE wg_code wg_gpu wg::shaderc Vulkan::Headers)
 wg_library(capture/code/tiles PUBLIC wg_analysis)

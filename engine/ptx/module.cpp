@@ -37,14 +37,14 @@ std::vector<Entry> entries_of(std::string_view module, std::string_view name) {
   return entries;
 }
 
+}  // namespace
+
 std::string demangled(const std::string& symbol) {
   if (!symbol.starts_with("_Z")) return symbol;
   const std::unique_ptr<char, void (*)(void*)> name(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
                                                     std::free);
   return name ? name.get() : symbol;
 }
-
-}  // namespace
 
 std::string plain_name(const std::string& symbol) {
   const std::string full = demangled(symbol);

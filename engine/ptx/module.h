@@ -6,7 +6,8 @@
 
 namespace wg {
 
-// A C++ symbol's demangled name, without its result and parameters. Any other symbol stays as it is.
+// Both leave a symbol that is not C++'s as it is. The second drops a function's result and parameters.
+std::string demangled(const std::string& symbol);
 std::string plain_name(const std::string& symbol);
 
 // Whether `name` is the symbol, or its demangled form with or without the parameters.

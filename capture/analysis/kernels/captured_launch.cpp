@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "capture/analysis/kernels/cuda_launch.h"
 #include "capture/analysis/kernels/vulkan_launch.h"
 #include "engine/base/error.h"
 
@@ -80,8 +81,7 @@ CapturedLaunch load_launch(const Reader& reader, Id pass) {
   launch.parameters = reader.arguments(captured.pass).bytes;
   launch.constants = captured.kernel.constants;
   add_slots(reader, captured);
-  if (captured.stage != "spirv") throw bad_input("the emulator lacks PTX");
-  load_vulkan_launch(reader, captured);
+  captured.stage == "spirv" ? load_vulkan_launch(reader, captured) : load_cuda_launch(reader, captured);
   return captured;
 }
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "engine/base/error.h"
+#include "engine/ptx/module.h"
 
 namespace wg::emulator::ptx {
 namespace {
@@ -17,6 +18,12 @@ constexpr uint64_t kGapBytes = 4096;
 constexpr uint64_t kMostVariableBytes = uint64_t{1} << 28;
 
 uint64_t aligned(uint64_t address, uint64_t alignment) { return (address + alignment - 1) / alignment * alignment; }
+
+// A function's own variable has the symbol of "function(parameters)::name".
+std::string source_name(const PtxVariable& variable) {
+  const std::string full = demangled(std::string(variable.name));
+  return full.substr(full.rfind(':') + 1);
+}
 
 Lacking too_large(const PtxVariable& variable) {
   return {fmt::format("room for the variable '{}', of {} bytes", variable.name, variable.bytes())};
@@ -121,7 +128,7 @@ Symbol Names::add_register(const PtxVariable& variable, std::string_view name) {
 Symbol Names::place(const PtxVariable& variable) {
   if (const auto known = placed_.find(&variable); known != placed_.end()) return known->second;
   Program& program = builder_.program;
-  Object object{.name = std::string(variable.name), .size = variable.bytes(), .element = type_of(variable)};
+  Object object{.name = source_name(variable), .size = variable.bytes(), .element = type_of(variable)};
   const auto index = static_cast<uint32_t>(program.objects.size());
   if (variable.space == "shared" && variable.is_extern) {
     object.space = Space::Shared;
@@ -205,7 +212,8 @@ void Names::state_assumptions() {
   for (const Instruction& instruction : builder_.program.instructions) accessed.insert(instruction.object);
   for (const auto& [index, variable] : global_objects_) {
     if (variable->initialiser && (!accessed.contains(index) || variable->name.starts_with("__cudart"))) continue;
-    builder_.program.assumptions.push_back(fmt::format("the variable '{}' holds its initial value", variable->name));
+    builder_.program.assumptions.push_back(
+        fmt::format("the variable '{}' holds its initial value", source_name(*variable)));
   }
 }
 

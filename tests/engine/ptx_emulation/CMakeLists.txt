@@ -1,0 +1,13 @@
+wg_tests(engine/ptx_emulation FLAT wg_analysis wg_ptx wg_cubin ZLIB::ZLIB)
+
+if(NVCC)
+  target_sources(ptx_emulation_tests PRIVATE compiled/compiled_test.cpp)
+  target_compile_definitions(ptx_emulation_tests PRIVATE WG_COMPILED="${CMAKE_CURRENT_BINARY_DIR}")
+  set(fixtures ${PROJECT_SOURCE_DIR}/tests/fixtures)
+  wg_nvcc(faults.ptx ${fixtures}/kernel_faults.cu --ptx -lineinfo -arch=sm_80)
+  wg_nvcc(faults.cubin ${fixtures}/kernel_faults.cu --cubin -lineinfo -arch=sm_80)
+  wg_nvcc(features.ptx ${fixtures}/kernel_features.cu --ptx -lineinfo -arch=sm_80)
+  foreach(output faults.ptx faults.cubin features.ptx)
+    target_sources(ptx_emulation_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${output})
+  endforeach()
+endif()
