@@ -23,7 +23,7 @@ namespace {
 constexpr int kMostRecentFiles = 10;
 constexpr const char* kBusy = "A run is in progress. Stop it before setting up another.";
 constexpr const char* kOpenable =
-    "Models, captures, traces and kernels (*.onnx *.wgcap *.json *.json.gz *.comp *.glsl *.hlsl *.spv "
+    "Models, captures, traces and kernels (*.onnx *.wgcap *.json *.json.gz *.comp *.glsl *.hlsl *.wgsl *.spv "
     "*.dxil *.cu *.cuh *.ptx *.cubin);;"
     "All files (*)";
 

@@ -83,9 +83,13 @@ std::optional<EditableStage> stage_for_file(const CodeUnit& unit, std::string_vi
                   own.empty() ? "the capture does not hold its source" : why, other);
 }
 
+bool has_editable_stage(const CodeUnit& unit) {
+  return has_stage(unit, "spirv") || has_stage(unit, "ptx") || source_language(unit) == "cuda";
+}
+
 std::optional<EditableStage> editable_stage(const CodeUnit& unit, const Progress& progress) {
   const std::string own = source_language(unit);
-  if (own == "cuda" || (own == "wgsl" && find_tool("naga"))) return EditableStage{source_of(unit)->stage, own};
+  if (own == "cuda" || (own == "wgsl" && can_compile_wgsl(progress))) return EditableStage{source_of(unit)->stage, own};
   if (own == "hlsl" && why_source_is_not_whole(unit, progress).empty())
     return EditableStage{source_of(unit)->stage, own};
   if (find_held(unit, "ptx") != nullptr) return EditableStage{"ptx", "ptx"};

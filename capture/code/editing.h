@@ -20,6 +20,8 @@ struct EditableStage {
 std::optional<EditableStage> stage_for_file(const CodeUnit& unit, std::string_view path, const Progress& progress);
 // The stage that is best edited, if any is. Both may run a compiler, to see that an embedded source is whole.
 std::optional<EditableStage> editable_stage(const CodeUnit& unit, const Progress& progress);
+// This runs nothing.
+bool has_editable_stage(const CodeUnit& unit);
 
 // Gives an edit the macros and the included files that the captured kernel's debug information holds. The user's own
 // come first. The files are written to `scratch`.

@@ -1,4 +1,4 @@
-// GLSL, HLSL, WGSL and DXIL to SPIR-V, and SPIR-V to what can be read from it.
+// GLSL, HLSL and DXIL to SPIR-V, and SPIR-V to what can be read from it.
 #include "capture/code/directives.h"
 #include "capture/code/own_compilers.h"
 #include "capture/code/shader_interface.h"
@@ -14,7 +14,6 @@ namespace {
 using namespace scan;
 
 constexpr const char* kHlsl = "kernel.hlsl";
-constexpr const char* kWgsl = "kernel.wgsl";
 constexpr const char* kDxil = "kernel.dxil";
 
 std::string require_dxc() {
@@ -129,18 +128,6 @@ StageResult shader_to_spirv(const StepInput& input) {
   if (contains(output.out, "Entry point not found") && std::ranges::none_of(result.diagnostics, is_error_at_line))
     return failure(source.stage, fmt::format("there is no function '{}' to be the entry point", entry));
   return validated(std::move(result), input.progress);
-}
-
-StageResult wgsl_to_spirv(const StepInput& input) {
-  const std::string naga = require_tool("naga", "it is wgpu's compiler, which `cargo install naga-cli` builds");
-  const Scratch scratch;
-  scratch.write(kWgsl, input.from.code.content);
-  const ToolOutput output = run_tool(
-      {{naga, "--generate-debug-symbols", kWgsl, own::kSpirv}, scratch.folder(), {"NO_COLOR=1"}}, input.progress);
-  StageResult result = collect(input, scratch, {naga, kWgsl, own::kSpirv, true}, output);
-  // It gives the place on a line of its own, under the message.
-  if (result.failed) result.diagnostics.front().line = number_after(result.listing.text, std::string(kWgsl) + ":");
-  return result;
 }
 
 StageResult hlsl_to_dxil(const StepInput& input) {

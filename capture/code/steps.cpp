@@ -12,15 +12,6 @@ namespace {
 
 using namespace scan;
 
-// The window and the tests lie beside it, or in a folder beside its own.
-std::string warpglass_program() {
-  const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-  for (const std::filesystem::path& path : {folder / "warpglass", folder.parent_path() / "bin/warpglass"}) {
-    if (std::filesystem::is_regular_file(path)) return path;
-  }
-  throw system_failure("the compilers are in the program warpglass, which is missing from {}", folder.string());
-}
-
 struct Heading {
   size_t at = std::string_view::npos;
   bool is_error = false;
@@ -76,6 +67,15 @@ bool has_source(const CodeUnit& unit) { return std::ranges::any_of(unit.held, is
 std::vector<std::string> with_preprocessor_flags(std::vector<std::string> command, const CodeUnit& unit) {
   for (std::string& flag : preprocessor_arguments(unit.folder, unit.flags)) command.push_back(std::move(flag));
   return command;
+}
+
+// The window and the tests lie beside it, or in a folder beside its own.
+std::string warpglass_program() {
+  const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  for (const std::filesystem::path& path : {folder / "warpglass", folder.parent_path() / "bin/warpglass"}) {
+    if (std::filesystem::is_regular_file(path)) return path;
+  }
+  throw system_failure("the compilers are in the program warpglass, which is missing from {}", folder.string());
 }
 
 ToolOutput run_own_compiler(const Scratch& scratch, ToolCall call, const Progress& progress) {

@@ -52,6 +52,10 @@ std::string entry_point_of(const CodeUnit& unit, std::string_view spirv);
 // What the validator finds wrong. Nothing for a valid module.
 std::optional<std::string> validate_spirv(std::string_view spirv, const Progress& progress);
 
+bool can_compile_wgsl(const Progress& progress);
+
+// The path of the program `warpglass`.
+std::string warpglass_program();
 // Runs one of the compilers in capture/compilers, as a child in the scratch folder. Its status is 0, or 1 for code
 // that does not compile; any other failure throws.
 ToolOutput run_own_compiler(const Scratch& scratch, ToolCall call, const Progress& progress);

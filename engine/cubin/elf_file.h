@@ -46,6 +46,14 @@ class ElfFile {
     return find_section([&](std::string_view found) { return found == name; });
   }
 
+  std::string_view section_name(size_t index) const {
+    size_t names = 0;
+    GElf_Shdr header{};
+    const bool is_known =
+        elf_getshdrstrndx(elf_.get(), &names) == 0 && gelf_getshdr(elf_getscn(elf_.get(), index), &header) != nullptr;
+    return is_known ? text_at(names, header.sh_name) : "";
+  }
+
   std::vector<Symbol> symbols() const {
     std::vector<Symbol> symbols;
     for (Elf_Scn* section = nullptr; symbols.empty() && (section = elf_nextscn(elf_.get(), section)) != nullptr;) {

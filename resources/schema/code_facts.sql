@@ -7,6 +7,7 @@ CREATE TABLE stall (
   kernel INTEGER, start INTEGER, reason TEXT, samples INTEGER, stack INTEGER,
   PRIMARY KEY (kernel, start, reason)) WITHOUT ROWID;
 CREATE TABLE buffer_address (buffer INTEGER PRIMARY KEY, address INTEGER);
+CREATE TABLE module_variable (pass INTEGER, symbol TEXT, bytes BLOB, PRIMARY KEY (pass, symbol)) WITHOUT ROWID;
 
 CREATE VIEW stall_samples AS
   SELECT t.kernel AS kernel_id, t.start AS "offset", t.reason, t.samples, f.file, nullif(f.line, 0) AS line

@@ -14,8 +14,9 @@ namespace {
 
 using capture::Stage;
 
-// The second that is held, or else the first that can be made and read as code.
-const Stage& stage_for_right(const std::vector<Stage>& stages) {
+// The SASS where it has samples. Else the second that is held, or else the first that can be made and read as code.
+const Stage& stage_for_right(const std::vector<Stage>& stages, bool has_stalls) {
+  if (has_stalls) return stages.back();
   const auto held = std::find_if(stages.begin() + 1, stages.end(), [](const Stage& stage) { return stage.is_held; });
   if (held != stages.end()) return *held;
   const auto found = std::find_if(stages.begin() + 1, stages.end(), [](const Stage& stage) {
@@ -55,13 +56,13 @@ CodeBench::CodeBench()
   panel_->hide();
   connect(panel_, &QTreeView::clicked, this, [this](const QModelIndex& index) {
     const std::optional<double> line = details_->row_at(index).cells[0].number;
-    if (line && ptx_pane() != nullptr) ptx_pane()->editor().go_to_line(static_cast<int>(*line));
+    if (line && pane_of_panel() != nullptr) pane_of_panel()->editor().go_to_line(static_cast<int>(*line));
   });
 
   bar_ = add_bar(column);
   bar_->addWidget(description_, 1);
   description_->setObjectName("resources");
-  const std::array<QString, kPanels> titles = {"Statistics", "Instruction mix", "PTX needs"};
+  const std::array<QString, kPanels> titles = {"Statistics", "Instruction mix", "PTX needs", "Stalls"};
   for (size_t panel = 0; panel < kPanels; ++panel) {
     QToolButton* toggle = toggles_[panel] = new QToolButton;
     toggle->setText(titles[panel]);
@@ -91,7 +92,7 @@ void CodeBench::show_kernel(BenchKernel kernel) {
   const std::vector<Stage>& stages = kernel_.stages;
   for (size_t side = 0; side < panes_.size(); ++side) {
     const auto chosen = std::ranges::find(stages, panes_[side]->chosen_stage(), &Stage::name);
-    const Stage& usual = side == 0 ? stages.front() : stage_for_right(stages);
+    const Stage& usual = side == 0 ? stages.front() : stage_for_right(stages, kernel_.unit->stalls != nullptr);
     panes_[side]->set_unit(kernel_.unit, stages, (chosen != stages.end() ? *chosen : usual).name,
                            chosen != stages.end() || kernel_.is_file);
   }
@@ -110,7 +111,7 @@ void CodeBench::arrange() {
   const bool has_two = kernel_.stages.size() > 1;
   const bool is_tight =
       open_panel() != kPanels && has_two && width() < fontMetrics().horizontalAdvance('0') * kLettersForThree;
-  const bool keeps_left = open_panel() == kNeeds && ptx_pane() == panes_[0];
+  const bool keeps_left = open_panel() >= kNeeds && pane_of_panel() == panes_[0];
   panes_[0]->setVisible(!is_tight || keeps_left);
   panes_[1]->setVisible(has_two && !(is_tight && keeps_left));
   panel_->setVisible(open_panel() != kPanels);
@@ -123,7 +124,16 @@ CodePane* CodeBench::ptx_pane() const {
   return nullptr;
 }
 
+CodePane* CodeBench::pane_of_panel() const {
+  if (open_panel() != kStalls) return ptx_pane();
+  for (CodePane* pane : panes_) {
+    if (pane->made() != nullptr && pane->made()->result.listing.stage == "source") return pane;
+  }
+  return nullptr;
+}
+
 void CodeBench::stage_changed() {
+  toggles_[kStalls]->setVisible((kernel_.unit && kernel_.unit->stalls) || toggles_[kStalls]->isChecked());
   toggles_[kNeeds]->setVisible(ptx_pane() != nullptr || toggles_[kNeeds]->isChecked());
   fill_panel();
   for (size_t side = 0; side < panes_.size(); ++side) {
@@ -147,7 +157,8 @@ void CodeBench::fill_panel() {
   const std::array<std::vector<Column>, kPanels> columns = {
       {{{"Statistic"}, {"Value", 9, true}},
        {{"Instruction"}, {"Count", 9, true}},
-       {{"Decided by"}, {"PTX", 4, true}, {"CUDA", 5, true}, {"sm", 6, true}}}};
+       {{"Decided by"}, {"PTX", 4, true}, {"CUDA", 5, true}, {"sm", 6, true}},
+       {{"Samples"}, {"Share", 9, true}}}};
   std::vector<Row> rows;
   for (const CodePane* pane : {panes_[1], panes_[0]}) {
     const MadeStage* made = pane->made();
@@ -159,6 +170,7 @@ void CodeBench::fill_panel() {
     if (panel == kNeeds && pane == ptx_pane()) rows = need_rows(made->needs);
   }
   if (panel == kStatistics) append(rows, statistics_rows("As it ran", kernel_.recorded));
+  if (panel == kStalls && kernel_.unit->stalls) rows = stall_rows(*kernel_.unit->stalls);
   if (rows.empty()) {
     rows.push_back({std::vector<Cell>(columns[panel].size())});
     rows[0].cells[0] = {.text = "None for these stages", .muted = true};

@@ -1,4 +1,5 @@
-// Two stages of one kernel side by side, with linked lines, search, and a panel for statistics, mix and PTX needs.
+// Two stages of one kernel side by side, with linked lines, search, and a panel for statistics, mix, PTX needs and
+// stalls.
 #pragma once
 
 #include <array>
@@ -38,7 +39,7 @@ class CodeBench : public QWidget {
   void resizeEvent(QResizeEvent* event) override;
 
  private:
-  enum Panel { kStatistics, kMix, kNeeds, kPanels };
+  enum Panel { kStatistics, kMix, kNeeds, kStalls, kPanels };
 
   Panel open_panel() const;
   void arrange();
@@ -47,6 +48,8 @@ class CodeBench : public QWidget {
   void link_lines(size_t from);
   void find(bool stay);
   CodePane* ptx_pane() const;
+  // The one whose lines the open panel's rows lead to. May be null.
+  CodePane* pane_of_panel() const;
 
   BenchKernel kernel_;
   std::array<CodePane*, 2> panes_{};

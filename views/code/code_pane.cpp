@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "capture/code/conditions.h"
+#include "capture/code/editing.h"
 #include "engine/base/file.h"
 #include "engine/base/text.h"
 #include "engine/ptx/table.h"
@@ -72,7 +73,12 @@ capture::StageResult read_or_make(const capture::CodeUnit& unit, const std::stri
                                   const Progress& progress) {
   const auto held = std::ranges::find(unit.held, stage, &capture::Code::stage);
   if (held == unit.held.end() || !target.empty()) return capture::make_stage(unit, stage, target, progress);
-  return capture::make_stage({unit.name, unit.kernel, unit.folder, {*held}}, stage, {}, progress);
+  return capture::make_stage({.name = unit.name,
+                              .kernel = unit.kernel,
+                              .folder = unit.folder,
+                              .held = {*held},
+                              .source_path = unit.source_path},
+                             stage, {}, progress);
 }
 
 // nvdisasm starts each instruction 35 columns in, which is most of a pane.
@@ -199,6 +205,7 @@ void CodePane::start() {
         if (stage == "sass") made->text = without_wide_margin(made->text);
         made->title = made->result.target.empty() ? title : title + " · " + qs(made->result.target);
         if (stage == "ptx" && !made->result.failed) made->needs = ptx_needs(made->result.listing.text);
+        if (unit->stalls) made->stalls = capture::stalls_by_line(*unit->stalls, made->result);
         return made;
       },
       [this](std::shared_ptr<const MadeStage> made) { set_made(std::move(made)); });
@@ -236,13 +243,17 @@ void CodePane::show_made() {
   const QSignalBlocker quiet(editor_);
   const bool is_prose = made_->result.failed || listing.opaque;
   editor_->setLineWrapMode(is_prose ? QPlainTextEdit::WidgetWidth : QPlainTextEdit::NoWrap);
-  editor_->set_code(made_->result.failed ? "log" : qs(listing.stage), made_->text);
-  editor_->set_notes(need_notes(made_->needs));
+  editor_->set_code(
+      made_->result.failed ? "log" : qs(listing.stage == "source" ? capture::source_language(*unit_) : listing.stage),
+      made_->text);
+  editor_->set_notes(made_->stalls.empty() ? need_notes(made_->needs) : stall_notes(*unit_->stalls, made_->stalls));
   body_->show_content();
   // A listing that links to the source opens at its first instruction, past the declarations.
   const auto first = std::ranges::find_if(listing.source_lines, [](int line) { return line != 0; });
   if (first != listing.source_lines.end())
     editor_->verticalScrollBar()->setValue(static_cast<int>(first - listing.source_lines.begin()));
+  const auto hottest = std::ranges::max_element(made_->stalls, {}, [](const auto& at) { return at.second.samples; });
+  if (hottest != made_->stalls.end()) editor_->go_to_line(hottest->first);
   evaluate_pass();
 }
 

@@ -6,6 +6,7 @@
 #include <QWidget>
 
 #include "capture/code/stages.h"
+#include "capture/code/stall_profile.h"
 #include "engine/ptx/versions.h"
 #include "views/common/jobs.h"
 
@@ -21,7 +22,8 @@ struct MadeStage {
   QString title;  // "SASS · sm_90"
   QString text;   // As shown, line for line.
   capture::StageResult result;
-  PtxNeeds needs;  // Of PTX.
+  PtxNeeds needs;                           // Of PTX.
+  std::map<int, capture::StallSum> stalls;  // By line.
 };
 
 class CodePane : public QWidget {

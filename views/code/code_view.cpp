@@ -1,9 +1,9 @@
 #include "views/code/code_view.h"
 
+#include "capture/code/editing.h"
 #include "engine/base/text.h"
 #include "views/code/code_bench.h"
 #include "views/common/widgets.h"
-#include "views/replay/edits.h"
 
 namespace wg {
 
@@ -54,7 +54,7 @@ void CodeView::show_kernel(BenchKernel kernel) {
       body_->offer("Set up a recording with --code", [this] { session().rerun({"--code"}); });
     return;
   }
-  edit_->setVisible(can_edit(*kernel.unit));
+  edit_->setVisible(capture::has_editable_stage(*kernel.unit));
   bench_->show_kernel(std::move(kernel));
   body_->show_content();
 }

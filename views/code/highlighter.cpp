@@ -47,11 +47,15 @@ const QRegularExpression& tokens_of(const QString& stage) {
   // Line information is a third of PTX, and is set back as comments are.
   static const QRegularExpression ptx("(" + comment + R"(|^\s*\.loc\s.*)|(^\s*(?:@!?%?\w+\s+)?[a-z.][\w.:]*)|(%\w+)|)" +
                                       literal);
+  static const QRegularExpression python(
+      R"((#.*)|(\b(?:def|return|if|elif|else|for|while|in|not|and|or|import|from|as|with|class|None|True|False)\b|)"
+      R"(^\s*@[\w.]+)|(\btl\.\w+)|)" +
+      literal);
   static const QRegularExpression plain("(?!)");
   static const std::map<QString, const QRegularExpression*> by_stage = {
-      {"hlsl", &hlsl},        {"spirv", &spirv},       {"nir", &nir},          {"aco", &aco},
-      {"amd", &amd},          {"sass", &sass},         {"log", &plain},        {"dxil-ir", &llvm},
-      {"constants", &source}, {"decompiled", &source}, {"reflection", &source}};
+      {"hlsl", &hlsl},         {"spirv", &spirv},   {"nir", &nir},      {"aco", &aco},          {"amd", &amd},
+      {"sass", &sass},         {"log", &plain},     {"dxil-ir", &llvm}, {"constants", &source}, {"decompiled", &source},
+      {"reflection", &source}, {"python", &python}, {"slang", &hlsl}};
   if (const auto found = by_stage.find(stage); found != by_stage.end()) return *found->second;
   return capture::is_source_stage(stage.toStdString()) ? source : ptx;
 }

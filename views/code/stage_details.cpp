@@ -1,5 +1,6 @@
 #include "views/code/stage_details.h"
 
+#include "engine/base/text.h"
 #include "views/common/widgets.h"
 
 namespace wg {
@@ -38,7 +39,46 @@ QString describe_diagnostics(const capture::StageResult& result) {
          qs(first.message) + (all.size() > 1 ? QString(" (and %1 more)").arg(all.size() - 1) : "");
 }
 
+QString describe_stalls(const capture::StallSum& sum) {
+  return qs(counted(sum.samples, "sample", "samples") + ": " + capture::StallProfile::describe_reasons(sum, 4));
+}
+
+Cell share_cell(const capture::StallProfile& profile, int64_t samples) {
+  const double share = static_cast<double>(samples) / static_cast<double>(profile.total.samples);
+  return {.text = qs(profile.share_of(samples)), .number = share, .bar = share};
+}
+
 }  // namespace
+
+std::map<int, LineNote> stall_notes(const capture::StallProfile& profile,
+                                    const std::map<int, capture::StallSum>& lines) {
+  std::map<int, LineNote> notes;
+  for (const auto& [line, sum] : lines) {
+    const int64_t percent = 100 * sum.samples / profile.total.samples;
+    const Tone tone = percent >= 10 ? Tone::Strong : (percent >= 1 ? Tone::Plain : Tone::Faint);
+    notes[line] = {
+        {qs(profile.share_of(sum.samples)), qs(sum.ranked_reasons().front().first)}, describe_stalls(sum), tone};
+  }
+  return notes;
+}
+
+std::vector<Row> stall_rows(const capture::StallProfile& profile) {
+  std::vector<Row> lines;
+  for (const capture::StallProfile::Line& at : profile.lines) {
+    const QString place = qs(at.file).section('/', -1) + ":" + QString::number(at.line);
+    Cell name{.text = at.text.empty() ? place : QString::number(at.line) + "  " + qs(at.text),
+              .tooltip = place + "\n" + describe_stalls(at.sum)};
+    if (at.file == profile.source_path) name.number = at.line;
+    lines.push_back({{name, share_cell(profile, at.sum.samples)}});
+  }
+  std::vector<Row> reasons;
+  for (const auto& [reason, count] : profile.total.ranked_reasons())
+    reasons.push_back(
+        {{{.text = qs(reason), .tooltip = qs(capture::meaning_of_stall(reason))}, share_cell(profile, count)}});
+  std::vector<Row> rows = under("By line", std::move(lines));
+  std::ranges::move(under("By reason", std::move(reasons)), std::back_inserter(rows));
+  return rows;
+}
 
 std::map<int, LineNote> need_notes(const PtxNeeds& needs) {
   std::set<std::string> deciding;
@@ -60,6 +100,8 @@ std::map<int, LineNote> need_notes(const PtxNeeds& needs) {
 
 QStringList remarks_on(const MadeStage& made, int line) {
   QStringList remarks{describe_diagnostics(made.result)};
+  if (const auto stalls = made.stalls.find(line); stalls != made.stalls.end())
+    remarks << describe_stalls(stalls->second);
   const auto& kernels = made.needs.kernels;
   const capture::Listing& listing = made.result.listing;
   if (!listing.instruction_mix.empty() && listing.source_lines.empty() && made.result.ptx_lines.empty())

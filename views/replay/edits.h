@@ -8,7 +8,7 @@
 namespace wg {
 
 struct Edit {
-  QString stage;  // "glsl", "hlsl" or "cuda". Empty where there is nothing to edit.
+  QString stage;  // "glsl", "hlsl", "wgsl", "cuda" or "ptx". Empty where there is nothing to edit.
   QString original;
   QString text;
   QString path;  // Need not exist.
@@ -18,7 +18,6 @@ struct Edit {
   void save(bool even_unchanged) const;
 };
 
-bool can_edit(const capture::CodeUnit& unit);
 // A kernel without a source is decompiled, so this belongs in a job.
 Edit load_edit(const capture::Reader& reader, capture::Id kernel, const Progress& progress);
 

@@ -134,14 +134,14 @@ void ReplayView::selection_changed() {
 void ReplayView::show_edit(Edit edit) {
   edit_ = std::move(edit);
   if (edit_.stage.isEmpty()) {
-    return body_->show_reason(
-        "This kernel has no source to edit.",
-        "Passes can be replayed from a model that ran on a GPU, or from a recorded Vulkan program.");
+    return body_->show_reason("This kernel has no source to edit.",
+                              "A recorded CUDA kernel needs its PTX, or a source that was compiled with -lineinfo.");
   }
   editor_->set_code(edit_.stage, edit_.text);
   body_->show_content();
   // The kernel itself comes after its library.
-  if (editor_->find(QRegularExpression(R"(\bvoid main\(|__global__)"))) editor_->go_to_line(editor_->current_line());
+  if (editor_->find(QRegularExpression(R"(\bvoid main\(|__global__|@compute|\.entry\b)")))
+    editor_->go_to_line(editor_->current_line());
   if (isVisible() && std::exchange(takes_focus_, false)) editor_->setFocus();
   show_state();
 }

@@ -45,9 +45,12 @@ std::vector<Row> result_rows(const Child::Result& result) {
   const char* kind = "time";
   for (const QJsonValue sentence : json["summary"].toArray())
     rows.push_back({{{std::exchange(kind, "values")}, {sentence.toString()}}});
+  for (const QJsonValue one : json["differences"].toArray()) add_fault(rows, one, false);
   for (const QJsonValue fault : json["warnings"].toArray()) add_fault(rows, fault, false);
   for (const QJsonValue notice : json["notices"].toArray())
     rows.push_back({{{.text = "note", .muted = true}, {as_sentence(notice.toString())}}});
+  for (const QString& line : json["edited"].toObject()["printed"].toString().split('\n', Qt::SkipEmptyParts))
+    rows.push_back({{{.text = "printed", .muted = true}, {line}}});
   return rows;
 }
 

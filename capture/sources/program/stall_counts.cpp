@@ -1,6 +1,9 @@
 #include "capture/sources/program/stall_counts.h"
 
+#include <algorithm>
+
 #include "capture/store/stalls.h"
+#include "engine/cubin/cubin.h"
 #include "engine/cubin/lines.h"
 
 namespace wg::capture {
@@ -30,8 +33,15 @@ void StallCounts::add(const spool::Stalls& stalls) {
 void StallCounts::write(Writer& writer, const std::unordered_map<spool::Id, spool::Code>& code) const {
   for (const auto& [function, samples] : samples_) {
     const auto kernel = first_kernels_.find(function);
-    if (kernel == first_kernels_.end()) continue;
-    const CubinLines lines = cubin_lines(code.at(function.first).content, function.second);
+    const std::string& cubin = code.at(function.first).content;
+    if (kernel == first_kernels_.end()) {
+      if (std::ranges::count(cubin_kernels(cubin), function.second, &CubinKernel::symbol) > 0) continue;
+      int64_t count = 0;
+      for (const auto& entry : samples) count += entry.second;
+      writer.add_loss({"samples", count, "these stall samples are of " + function.second + ", which kernels call"});
+      continue;
+    }
+    const CubinLines lines = cubin_lines(cubin, function.second);
     for (const auto& [place, count] : samples) {
       const Id stack = writer.add_stack(stack_at(lines, place.first));
       add_stall(writer.next_record(), kernel->second, {place.first, place.second, count, stack});

@@ -14,7 +14,7 @@ class StallCounts {
   // `id` is the kernel's in the capture.
   void add_kernel(const spool::Kernel& kernel, Id id);
   void add(const spool::Stalls& stalls);
-  // Samples of code that is no recorded kernel's are left out.
+  // Samples of a kernel that has no pass are left out, and those of a function that was compiled apart are a loss.
   void write(Writer& writer, const std::unordered_map<spool::Id, spool::Code>& code) const;
 
  private:

@@ -139,7 +139,14 @@ class Replayer {
     replay_.edited->code = replay_.original.code;
     if (options_.source.empty() && !options_.source_flags.empty()) throw bad_input("-D and -I need --source");
     if (options_.source.empty()) return true;
+    if (options_.source.ends_with(".py")) {
+      throw bad_input(
+          "only Triton can compile {}: let it do so, and give the .ptx or .cubin from its cache, with --shared if that "
+          "has changed",
+          options_.source);
+    }
     CodeUnit unit = unit_of_file(options_.source, options_.source_flags);
+    if (!content_of(unit.held, "wgsl").empty()) unit.kernel = replay_.scene.kernel.entry;
     const Scratch included;
     add_original_build(unit, unit_of_kernel(reader_, replay_.scene.kernel.id), included);
     // With no folder, CUDA goes through NVRTC as a model's did, which is several times as quick as nvcc.

@@ -213,6 +213,45 @@ esac)"));
   EXPECT_THAT(run("code a.dxil --stage reflection"), HasSubstr("64 × 1 × 1"));
 }
 
+TEST_F(Stages, AnEmbeddedSourceIsSavedOnlyIfItCompilesAgain) {
+  std::filesystem::create_directory(dir / "common");
+  write("common/half.glsl", "T half_of(T x) { return x / 2; }\n");
+  write("a.comp", R"(#version 450
+#extension GL_GOOGLE_include_directive : require
+#include "common/half.glsl"
+layout(binding = 0) buffer B { T y[]; };
+void main() { y[0] = half_of(y[1]); }
+)");
+  ASSERT_EQ(capture::run_tool({{"glslangValidator", "-V", "-g", "-DT=float", "-o", "noted.spv", "a.comp"}, dir.path()})
+                .status,
+            0);
+  // glslc does not note its macros.
+  std::string unnoted = contents("noted.spv");
+  write("unnoted.spv", unnoted.replace(unnoted.find("define-macro"), 6, "forget"));
+  std::filesystem::remove_all(dir / "common");
+  run("code noted.spv -o b.comp");
+  EXPECT_EQ(contents("b.comp"), contents("a.comp"));
+  run("code unnoted.spv -o b.comp");
+  EXPECT_THAT(contents("err"), HasSubstr("b.comp is decompiled"));
+  run("code b.comp --stage spirv");
+  EXPECT_THAT(run("code noted.spv -o b.wgsl", 2), HasSubstr("its source is in glsl"));
+}
+
+TEST_F(Stages, WgslGoesThroughNagaWherePythonLacksWgpu) {
+  write("a.comp", kGlsl);
+  run("code a.comp -o made.spv");
+  set("WARPGLASS_PYTHON3", mock("my-python", "exit 1"));
+  set("WARPGLASS_NAGA", mock("my-naga", fmt::format(R"(grep -q nonsense $2 || exec cp '{}' $3
+printf 'Could not parse WGSL:\nerror: unknown identifier\n  ┌─ kernel.wgsl:2:5\n' >&2; exit 1)",
+                                                    dir / "made.spv")));
+  write("a.wgsl", "@compute fn main() {}\n");
+  EXPECT_THAT(run("code a.wgsl --stage reflection"), HasSubstr("32 × 2 × 1"));
+  write("b.comp", "@compute\nfn main() { nonsense; }\n");
+  const Json error = failed("code b.comp --stage spirv")["diagnostics"][0];
+  EXPECT_EQ(error["line"], 2);
+  EXPECT_EQ(error["message"], "unknown identifier");
+}
+
 TEST_F(Stages, CudaReachesSassWithItsLines) {
   if (lacks_cuda()) GTEST_SKIP() << "nvcc or nvdisasm is not installed";
   write("a.cu", std::string(kCuda) + "#include <cstdio>\nint main() { twice<<<1, 64>>>(nullptr); }\n");

@@ -7,6 +7,8 @@
 #include <QTextBlock>
 
 #include "capture/code/tool.h"
+#include "capture/store/source_files.h"
+#include "capture/store/stalls.h"
 #include "capture/store/writer.h"
 #include "engine/base/file.h"
 #include "tests/app/desktop/window.h"
@@ -102,6 +104,34 @@ class FakeTool {
  private:
   const char* variable_;
 };
+
+TEST_F(Workbench, StallsStandBesideTheSourceAndLeadToTheirLines) {
+  capture::Writer writer(folder / "k.wgcap");
+  const Id kernel = writer.add_kernel({.name = "k", .api = "cuda"});
+  writer.add_code(kernel, {"source", "def k(a):\n    x = tl.load(a)\n    tl.store(a, x)\n"});
+  writer.add_code(kernel, {"cubin", "machine code", true});
+  capture::set_source_path(writer.next_record(), kernel, "/k.py");
+  const Id load = writer.add_stack({{"/k.py", 2}});
+  const Id store = writer.add_stack({{"/triton/standard.py", 9}, {"/k.py", 3}});
+  capture::add_stall(writer.next_record(), kernel, {16, "long_scoreboard", 3, load});
+  capture::add_stall(writer.next_record(), kernel, {32, "drain", 1, store});
+  const Id launch = writer.add_launch({.group = writer.add_group({}), .kernel = kernel});
+  writer.add_pass({.run = writer.add_run(capture::RunKind::Timed, 1000), .launch = launch, .duration_ns = 1000});
+  writer.finish();
+  window.open(qs(folder / "k.wgcap"));
+  settle();
+  click_tab("Code");
+  bench = named(window, "Code");
+  ASSERT_NE(editor("left").note_at(2), nullptr);
+  EXPECT_EQ(editor("left").note_at(2)->cells, QStringList({"75.0%", "long_scoreboard"}));
+  EXPECT_EQ(editor("left").current_line(), 2);
+
+  click(named(*bench, "Stalls"));
+  auto* panel = named<QTreeView>(*bench, "code details");
+  click(panel->viewport(), panel->visualRect(panel->model()->index(1, 0, panel->model()->index(0, 0))).center());
+  EXPECT_EQ(editor("left").current_line(), 3);
+  EXPECT_THAT(label("left", "remark left"), HasSubstr("drain 100%"));
+}
 
 TEST_F(Workbench, ADroppedShaderIsCompiledAndItsLinesAreLinked) {
   write_file(folder / "k.comp", as_bytes(kShader));
