@@ -44,6 +44,7 @@ wg_library(capture/code FLAT PUBLIC wg_store wg_cubin wg_ptx wg_spirv PRIVATE SP
 wg_embed(wg_code code_resource resources/code)
 wg_library(capture/code/compilers PRIVATE wg_code wg_gpu wg::shaderc Vulkan::Headers)
 wg_library(capture/code/tiles PUBLIC wg_analysis)
+wg_library(capture/code/debugger PUBLIC wg_analysis wg_code)
 wg_library(capture/export PRIVATE wg_analysis nlohmann_json::nlohmann_json)
 
 wg_library(capture/sources/flags PUBLIC wg_base)
@@ -57,7 +58,7 @@ target_sources(wg_import PRIVATE capture/recorders/cuda/signature.cpp)
 # These go into other people's processes with the recorders.
 set_target_properties(wg_spool wg_spirv PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
-wg_executable(warpglass app/cli wg_flags wg_model wg_program wg_replay wg_import wg_analysis wg_export wg_tiles wg_code
+wg_executable(warpglass app/cli wg_flags wg_model wg_program wg_replay wg_import wg_analysis wg_export wg_tiles wg_debugger wg_code
            wg_compilers PkgConfig::xxhash CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(app/cli/main.cpp PROPERTIES COMPILE_DEFINITIONS WG_VERSION="${PROJECT_VERSION}")
 include(cmake/Recorders.cmake)

@@ -14,7 +14,7 @@ function(wg_precompile_qt target)
   target_precompile_headers(${target} ${ARGN})
 endfunction()
 
-wg_library(views PUBLIC wg_flags wg_analysis wg_tiles wg_code Qt6::Widgets Qt6::Svg Qt6::PrintSupport QCustomPlotQt6::QCustomPlotQt6
+wg_library(views PUBLIC wg_flags wg_analysis wg_tiles wg_debugger wg_code Qt6::Widgets Qt6::Svg Qt6::PrintSupport QCustomPlotQt6::QCustomPlotQt6
            PRIVATE PkgConfig::graphviz)
 wg_precompile_qt(wg_views PRIVATE <QtWidgets>)
 wg_embed(wg_views icon_resource resources/icons)

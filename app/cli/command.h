@@ -70,6 +70,8 @@ void add_tensor_command(Commands& commands);
 void add_code_command(Commands& commands);
 void add_tiles_command(Commands& commands);
 void add_replay_command(Commands& commands);
+void add_debug_command(Commands& commands);
+void add_extract_command(Commands& commands);
 void add_import_command(Commands& commands);
 void add_export_command(Commands& commands);
 void add_index_command(Commands& commands);

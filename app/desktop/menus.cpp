@@ -152,7 +152,8 @@ void MainWindow::make_menus() {
   view->addSeparator();
   int number = 0;
   for (const QString& title : workspace_->tab_titles()) {
-    const QKeySequence keys(title == "Replay" ? "Ctrl+E" : QString("Ctrl+%1").arg(++number % 10));
+    const QMap<QString, QString> letters{{"Replay", "E"}, {"Debug", "D"}};
+    const QKeySequence keys("Ctrl+" + (letters.contains(title) ? letters[title] : QString::number(++number % 10)));
     if (title == "Tiles") {
       add_command(view, title, {}, keys, [this] { show_tiles(); });
     } else {

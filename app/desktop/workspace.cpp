@@ -10,6 +10,7 @@
 #include "views/code/code_view.h"
 #include "views/common/widgets.h"
 #include "views/compare/compare_view.h"
+#include "views/debug/debug_view.h"
 #include "views/faults/error_view.h"
 #include "views/faults/faults_view.h"
 #include "views/graph/graph_view.h"
@@ -32,8 +33,8 @@ Workspace::Workspace(Session& session, const QString& program)
   setWindowFlags(Qt::Widget);
   for (View* view : std::initializer_list<View*>{
            new SummaryView(session), new GraphView(session), new TensorView(session), new CodeView(session), replay_,
-           new MemoryView(session), new RooflineView(session), new FaultsView(session), new ErrorView(session),
-           new CompareView(session), new TilesView(session)}) {
+           new DebugView(session), new MemoryView(session), new RooflineView(session), new FaultsView(session),
+           new ErrorView(session), new CompareView(session), new TilesView(session)}) {
     tabs_->addTab(view, view->windowTitle());
   }
   setCentralWidget(tabs_);

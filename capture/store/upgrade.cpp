@@ -6,6 +6,7 @@
 #include "capture/store/format.h"
 #include "capture/store/paths.h"
 #include "capture/store/reader.h"
+#include "capture/store/saved_copy.h"
 #include "engine/base/error.h"
 
 namespace wg::capture {
@@ -41,16 +42,7 @@ void upgrade_capture(const std::string& path, const std::string& output, bool fo
   if (is_in_place) require_nothing_added(path, *copy);
 
   progress("Upgrading the format", 1, 2);
-  ClaimedFile file(target, force || is_in_place);
-  try {
-    if (copy->in_transaction()) copy->execute("COMMIT");
-    copy->copy_to(file.path());
-  } catch (const Error&) {
-    file.remove();
-    throw system_failure("cannot write {}; its disk may be full", file.path());
-  }
-  if (is_in_place) std::filesystem::permissions(file.path(), std::filesystem::status(target).permissions());
-  if (file.path() != target) file.move_to(target);
+  save_copy(*copy, target, force || is_in_place);
 }
 
 }  // namespace wg::capture

@@ -262,6 +262,9 @@ void TensorView::share_element() {
 void TensorView::show_readout() {
   const QModelIndex index = table_->currentIndex();
   trace_->setVisible(index.isValid() && shows_elements_ && shown()->has_tensors());
+  const auto& binding = session().selected_binding();
+  debug_->setVisible(index.isValid() && shows_elements_ && binding && binding->written &&
+                     session().selection().moment == Moment::After);
   if (!current_element()) {
     const bool is_paged = model_->rowCount() < shown_slice().rows() || model_->columnCount() < shown_slice().columns();
     return readout_->setText(is_paged ? "The table is one page: click the heat map for another." : "");
