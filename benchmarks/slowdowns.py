@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 STEP = Path(__file__).resolve().parent / "slow_step.py"
@@ -44,38 +45,60 @@ def run_in_turns(commands: dict[str, list[str]]) -> None:
         child.wait()
 
 
-def make_captures(program: str, captures: dict[str, Path], from_traces: bool) -> None:
-    steps = {name: [sys.executable, str(STEP), name, "--turns"] for name in captures}
-    if not from_traces:
-        record = [program, "record", "--force", "-o"]
-        run_in_turns({name: [*record, str(captures[name]), "--", *step] for name, step in steps.items()})
-        return
-    traces = {name: str(capture.with_suffix(".json.gz")) for name, capture in captures.items()}
-    run_in_turns({name: [*step, "--trace", traces[name]] for name, step in steps.items()})
+def make_captures(program: str, recorded: dict[str, Path], traced: dict[str, Path]) -> None:
+    def step(name: str) -> list[str]:
+        return [sys.executable, str(STEP), name, "--turns"]
+
+    traces = {name: str(capture.with_suffix(".json.gz")) for name, capture in traced.items()}
+    run_in_turns(
+        {name: [program, "record", "--force", "-o", str(path), "--", *step(name)] for name, path in recorded.items()}
+        | {f"{name}, traced": [*step(name), "--trace", trace] for name, trace in traces.items()}
+    )
     for name, trace in traces.items():
-        subprocess.run([program, "import", trace, "--force", "-o", captures[name]], stdout=subprocess.DEVNULL, check=True)
+        subprocess.run([program, "import", trace, "--force", "-o", traced[name]], stdout=subprocess.DEVNULL, check=True)
 
 
-def findings_of(program: str, capture: Path) -> list[Any]:
-    report = json.loads(subprocess.run([program, "report", capture, "--json"], stdout=subprocess.PIPE, check=True).stdout)
-    return [finding for finding in report["findings"] if finding.get("at_stake_ns", 0) > 0]
+def report_of(program: str, capture: Path, *flags: str) -> Any:
+    return json.loads(
+        subprocess.run([program, "report", capture, "--json", *flags], stdout=subprocess.PIPE, check=True).stdout
+    )
 
 
-def planted_line(name: str, from_traces: bool) -> int:
-    """A trace knows only the line at which a function starts."""
+def compare_trees(program: str, recording: Path, trace: Path) -> bool:
+    """A trace has other names for the modules. So they are paired by their depth, and then by their time."""
+
+    def times_of(capture: Path) -> list[tuple[int, float]]:
+        tree = report_of(program, capture, "--by", "module")["tree"]
+        return sorted((row["depth"], row["per_iteration"]["median_ns"]) for row in tree)
+
+    recorded, traced = times_of(recording), times_of(trace)
+    is_same = [depth for depth, _ in recorded] == [depth for depth, _ in traced]
+    print(
+        f"modules: {len(recorded)} recorded and {len(traced)} traced, {'at the same' if is_same else 'at OTHER'} depths"
+    )
+    if is_same:
+        pairs = [(ours, theirs) for (_, ours), (_, theirs) in zip(recorded, traced, strict=True) if ours > 0]
+        differences = sorted(abs(theirs / ours - 1) for ours, theirs in pairs)
+        print(f"  their times differ by {median(differences):.1%} in the median, and {differences[-1]:.1%} at most")
+    return is_same
+
+
+def planted_lines(name: str, from_traces: bool) -> list[int]:
+    """A trace knows only the line at which a function starts, and a function is compiled as a whole."""
     lines = STEP.read_text().splitlines()
-    number = next(number for number, line in enumerate(lines, 1) if line.endswith(f"# slow: {name}"))
-    while from_traces and not lines[number - 1].lstrip().startswith("def "):
-        number -= 1
-    return number
+    start = own = next(number for number, line in enumerate(lines, 1) if line.endswith(f"# slow: {name}"))
+    while not lines[start - 1].lstrip().startswith("def "):
+        start -= 1
+    return [start, own] if from_traces or name == "recompile" else [own]
 
 
-def judge(name: str, findings: list[Any], from_traces: bool) -> bool:
-    if name == "none":
-        is_right = not findings
+def judge(name: str, report: Any, from_traces: bool) -> bool:
+    findings = [finding for finding in report["findings"] if finding.get("at_stake_ns", 0) > 0]
+    if name == "none" or not findings:
+        is_right = name == "none" and not findings
     else:
-        place = f"{STEP.name}:{planted_line(name, from_traces)} "
-        is_right = bool(findings) and findings[0]["kind"] == KINDS[name] and place in findings[0]["source"]
+        is_there = any(f"{STEP.name}:{line} " in findings[0]["source"] for line in planted_lines(name, from_traces))
+        is_right = is_there and findings[0]["kind"] == KINDS[name]
     print(f"{name}: {'right' if is_right else 'WRONG'}")
     for finding in findings:
         print(f"  {finding['at_stake_ns'] / 1e6:8.1f} ms  {finding['kind']}  {Path(finding['source']).name}")
@@ -90,11 +113,15 @@ def main() -> int:
     parser.add_argument("--again", action="store_true", help="judge the captures that are there, with no GPU")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    ending = "_trace.wgcap" if arguments.traces else ".wgcap"
-    captures = {name: arguments.folder / (name + ending) for name in ["none", *KINDS]}
+    names = ["none", *KINDS]
+    recorded = {name: arguments.folder / f"{name}.wgcap" for name in ([] if arguments.traces else names)}
+    traced = {name: arguments.folder / f"{name}_trace.wgcap" for name in (names if arguments.traces else ["none"])}
     if not arguments.again:
-        make_captures(arguments.program, captures, arguments.traces)
-    verdicts = [judge(name, findings_of(arguments.program, path), arguments.traces) for name, path in captures.items()]
+        make_captures(arguments.program, recorded, traced)
+    judged = recorded or traced
+    verdicts = [judge(name, report_of(arguments.program, path), arguments.traces) for name, path in judged.items()]
+    if recorded:
+        verdicts.append(compare_trees(arguments.program, recorded["none"], traced["none"]))
     return 0 if all(verdicts) else 1
 
 

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "app/cli/breakdown.h"
-#include "capture/analysis/time/wall_time.h"
+#include "capture/analysis/time/gaps.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 
@@ -21,11 +21,14 @@ struct PartWords {
 };
 
 // By TimeUse.
-constexpr std::array<PartWords, kTimeUses.size()> kParts{
+constexpr std::array<PartWords, kTimeUseCount> kParts{
     {{"compute", "Compute", "kernels compute"},
      {"communication", "Collectives", "collectives that no computing hides"},
      {"copies", "Copies", "copies and fills that no kernel hides"},
      {"after_wait", "After waits", "idle after the host waited for the device"},
+     {"data_loading", "Data loading", "idle while the host fetches a batch"},
+     {"allocating", "Allocating", "idle while the host allocates or frees memory"},
+     {"compiling", "Compiling", "idle while the host compiles or loads new kernels"},
      {"host_late", "Host late", "idle, as the host had not yet launched the next pass"},
      {"queued", "Queued", "idle between passes that were launched already"},
      {"disturbed", "Disturbed", "snapshots and counters, with their passes"}}};
@@ -34,40 +37,74 @@ const PartWords& words_of(TimeUse use) { return kParts.at(static_cast<size_t>(us
 
 double sum_of(const TimeParts& parts) { return std::accumulate(parts.begin(), parts.end(), 0.0); }
 
+// The time of one use that one line is to blame for.
+struct LineTime {
+  TimeUse use = TimeUse::HostLate;
+  std::string source;  // Or else the name of a call, a copy or a kernel.
+  bool is_bounded = false;
+  Stretches time;
+};
+
 struct Account {
   Account(const Reader& reader, const Timing& timing, const Progress& progress)
-      : iterations(find_iterations(reader, timing, progress)) {
+      : iterations(find_iterations(reader, progress)) {
     if (timing.has_steps)
       throw bad_input("this capture has runs in place of iterations, and `report` gives their median");
     if (iterations.all.empty()) {
       throw bad_input(
-          "no iterations were found: there are no two steps of an optimiser or ranges such as 'step 7', and "
+          "no iterations were found: there is no step of an optimiser and no range such as 'step 7', and "
           "the launches do not repeat");
     }
-    wall = account_wall_time(reader, timing.typical_run, iterations, progress);
-    steady_count = iterations.steady().size();
+    gaps = find_gaps(reader, timing.typical_run, iterations, progress);
     std::vector<int64_t> walls_ns;
-    for (const TimeParts& parts : std::span(wall.parts).last(steady_count)) {
-      walls_ns.push_back(static_cast<int64_t>(std::min(sum_of(parts), 1e18)));
-      for (size_t part = 0; part < parts.size(); ++part) mean[part] += per_iteration(parts[part]);
+    for (size_t index = 0; index < iterations.all.size(); ++index) {
+      if (!iterations.all[index].is_steady()) continue;
+      walls_ns.push_back(static_cast<int64_t>(std::clamp(sum_of(parts_of(index)), 0.0, 1e18)));
+      for (size_t part = 0; part < mean.size(); ++part) mean[part] += per_iteration(gaps.parts[index][part]);
     }
     steady_wall = distribution_of(walls_ns);
+    sum_by_line(reader);
   }
 
   double per_iteration(double total_ns) const { return total_ns / static_cast<double>(steady_count); }
 
+  // Where the row stands for several iterations, their mean.
+  TimeParts parts_of(size_t index) const {
+    TimeParts parts = gaps.parts[index];
+    for (double& part : parts) part /= static_cast<double>(iterations.all[index].count);
+    return parts;
+  }
+
+  void sum_by_line(const Reader& reader) {
+    std::map<std::tuple<TimeUse, std::string, bool>, Stretches> sums;
+    for (const TimeSink& sink : gaps.sinks) {
+      const std::string source = source_of(reader, sink);
+      sums[{sink.use, source.empty() ? sink.name : source, sink.is_bounded}].add(sink.time);
+    }
+    for (const auto& [key, time] : sums) lines.push_back({std::get<0>(key), std::get<1>(key), std::get<2>(key), time});
+    std::ranges::stable_sort(lines, std::greater{}, [](const LineTime& line) { return line.time.total_ns; });
+  }
+
   Iterations iterations;
-  WallTime wall;
-  size_t steady_count = 0;
+  int64_t steady_count = iterations.count(Iteration::Phase::Steady);
+  Gaps gaps;
   Distribution steady_wall;
   TimeParts mean{};  // Of the steady iterations.
+  std::vector<LineTime> lines;
 };
 
-void print_mean(const Account& account) {
-  const int64_t count = std::ssize(account.iterations.all);
-  print_line(fmt::format("{}, found from {}; {} of warm-up. A steady one takes {}, and the middle half lies within {}.",
-                         counted(count, "iteration", "iterations"), describe(account.iterations.basis),
-                         count - account.steady_wall.count, format_duration(account.steady_wall.median_ns),
+void print_mean(const Reader& reader, const Account& account) {
+  const Iterations& iterations = account.iterations;
+  std::string counts = fmt::format("{} of warm-up", iterations.count(Iteration::Phase::WarmUp));
+  for (const Iteration::Phase phase :
+       {Iteration::Phase::Compiling, Iteration::Phase::Disturbed, Iteration::Phase::Unfinished}) {
+    if (iterations.count(phase) > 0) counts += fmt::format(", {} {}", iterations.count(phase), name_of(phase));
+  }
+  const bool has_others = reader.processes().size() > 1;
+  print_line(fmt::format("{}{}, found from {}; {}. A steady one takes {}, and the middle half lies within {}.",
+                         counted(iterations.count(), "iteration", "iterations"),
+                         has_others ? fmt::format(" of process {}", iterations.process) : "",
+                         describe(iterations.basis), counts, format_duration(account.steady_wall.median_ns),
                          format_duration(account.steady_wall.spread_ns)));
   print_line();
   Table table({">Mean", ">Share", "Where a steady iteration goes"});
@@ -79,14 +116,14 @@ void print_mean(const Account& account) {
   table.print();
 }
 
-void print_idle_lines(const Account& account) {
-  constexpr size_t kMostLines = 5;
-  const std::span lines(account.wall.idle);
+void print_lines_to_blame(const Account& account) {
+  constexpr size_t kMostLines = 8;
+  const std::span lines(account.lines);
   if (lines.empty()) return;
-  Table table({">Pass", ">Mean", "Cause", "The device idles until this launches"});
-  for (const IdleLine& line : lines.first(std::min(lines.size(), kMostLines)))
-    table.add({std::to_string(line.pass), format_duration(account.per_iteration(line.total_ns)),
-               words_of(line.cause).heading, line.line});
+  Table table({">Pass", ">Mean", "Not computing", "Where"});
+  for (const LineTime& line : lines.first(std::min(lines.size(), kMostLines)))
+    table.add({std::to_string(line.time.pass), format_duration(account.per_iteration(line.time.total_ns)),
+               words_of(line.use).heading, (line.is_bounded ? "before " : "") + line.source});
   print_line();
   table.print();
 }
@@ -102,15 +139,15 @@ Json parts_json(const Json& object, const TimeParts& parts) {
 
 size_t print_iterations(const Reader& reader, const Timing& timing, size_t most_rows, const Progress& progress) {
   const Account account(reader, timing, progress);
-  print_mean(account);
-  print_idle_lines(account);
+  print_mean(reader, account);
+  print_lines_to_blame(account);
 
   const size_t shown = std::min(account.iterations.all.size(), most_rows);
   std::vector<size_t> columns;
   std::vector<std::string> headings{">Iteration", ">Pass", ">Passes", ">Wall"};
   for (size_t part = 0; part < kParts.size(); ++part) {
     const auto has_time = [&](const TimeParts& parts) { return parts[part] > 0; };
-    if (std::ranges::none_of(std::span(account.wall.parts).first(shown), has_time)) continue;
+    if (std::ranges::none_of(std::span(account.gaps.parts).first(shown), has_time)) continue;
     columns.push_back(part);
     headings.push_back(">" + std::string(kParts[part].heading));
   }
@@ -118,11 +155,13 @@ size_t print_iterations(const Reader& reader, const Timing& timing, size_t most_
   Table table(headings);
   for (size_t index = 0; index < shown; ++index) {
     const Iteration& iteration = account.iterations.all[index];
-    const TimeParts& parts = account.wall.parts[index];
-    std::vector<std::string> row{std::to_string(index + 1), std::to_string(iteration.first_pass),
-                                 std::to_string(iteration.pass_count), format_duration(sum_of(parts))};
+    const TimeParts parts = account.parts_of(index);
+    std::vector<std::string> row{std::to_string(iteration.number), std::to_string(iteration.first_pass),
+                                 std::to_string(iteration.pass_count / iteration.count),
+                                 format_duration(sum_of(parts))};
     for (const size_t part : columns) row.push_back(parts[part] > 0 ? format_duration(parts[part]) : "-");
-    row.emplace_back(iteration.is_warm_up ? "warm-up" : "");
+    row.emplace_back(iteration.is_steady() ? "" : name_of(iteration.phase));
+    if (iteration.count > 1) row.back() += fmt::format(" (the mean of {})", iteration.count);
     table.add(std::move(row));
   }
   print_line();
@@ -135,22 +174,26 @@ JsonMembers iterations_json(const Reader& reader, const Timing& timing, const Pr
   std::vector<Json> rows;
   for (size_t index = 0; index < account.iterations.all.size(); ++index) {
     const Iteration& iteration = account.iterations.all[index];
-    rows.push_back(parts_json(Json::object({{"iteration", index + 1},
+    rows.push_back(parts_json(Json::object({{"iteration", iteration.number},
+                                            {"count", iteration.count},
                                             {"first_pass", iteration.first_pass},
                                             {"last_pass", iteration.last_pass},
-                                            {"pass_count", iteration.pass_count},
-                                            {"warm_up", iteration.is_warm_up}}),
-                              account.wall.parts[index]));
+                                            {"pass_count", iteration.pass_count / iteration.count},
+                                            {"phase", name_of(iteration.phase)},
+                                            {"warm_up", iteration.phase == Iteration::Phase::WarmUp}}),
+                              account.parts_of(index)));
   }
-  std::vector<Json> idle;
-  for (const IdleLine& line : account.wall.idle) {
-    idle.push_back(Json::object({{"cause", words_of(line.cause).key},
-                                 {"before", line.line},
-                                 {"pass", line.pass},
-                                 {"mean_ns", account.per_iteration(line.total_ns)}}));
+  std::vector<Json> lines;
+  lines.reserve(account.lines.size());
+  for (const LineTime& line : account.lines) {
+    lines.push_back(Json::object({{"cause", words_of(line.use).key},
+                                  {"source", line.source},
+                                  {"lies_before", line.is_bounded},
+                                  {"pass", line.time.pass},
+                                  {"mean_ns", account.per_iteration(line.time.total_ns)}}));
   }
   const Json steady =
-      parts_json(Json::object({{"time", to_json(account.steady_wall)}, {"idle", Json::array(idle)}}), account.mean);
+      parts_json(Json::object({{"time", to_json(account.steady_wall)}, {"lines", Json::array(lines)}}), account.mean);
   return {{"iterations", Json::array(rows)}, {"steady_iteration", steady}};
 }
 

@@ -75,6 +75,7 @@ void add_extract_command(Commands& commands);
 void add_import_command(Commands& commands);
 void add_export_command(Commands& commands);
 void add_index_command(Commands& commands);
+void add_rename_command(Commands& commands);
 void add_upgrade_command(Commands& commands);
 void add_view_command(Commands& commands);
 

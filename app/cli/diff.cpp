@@ -18,6 +18,7 @@ struct Flags {
   Both<std::string> paths;
   std::vector<std::string> slower_than;
   std::vector<std::string> tolerance;
+  std::string by;
   bool all = false;
 };
 
@@ -55,8 +56,11 @@ void print_json(const Readers& readers, const Diff& diff, const Gates& gates) {
     outcomes.push_back(Json::object({{"gate", flag}, {"outcome", name_of(gate.outcome)}, {"reason", gate.reason}}));
   Json::object({{"a", about(*readers[kA])},
                 {"b", about(*readers[kB])},
-                {"aligned_by", diff.alignment.by_node ? "node" : "name"},
-                {"time", to_json(diff.time.whole).with({{"of", diff.time.is_latency ? "latency" : "passes"}})},
+                {"aligned_by", diff.alignment.by_node ? "node" : (diff.alignment.by_scope ? "scope" : "name")},
+                {"time", to_json(diff.time.whole)
+                             .with({{"of", diff.time.is_latency ? "latency" : "passes"},
+                                    {"per_iteration", diff.alignment.is_per_iteration}})},
+                {"iteration", diff.time.iteration ? to_json(*diff.time.iteration) : Json()},
                 {"groups", Json::array(groups)},
                 {"values", values_json(diff.values)},
                 {"notes", Json::array(summarise(readers, diff).notes)},
@@ -115,7 +119,12 @@ int run_diff(const Flags& flags, const Context& context) {
   const Reader a(flags.paths[kA]);
   const Reader b(flags.paths[kB]);
   const Readers readers{&a, &b};
-  const Diff diff = diff_captures(readers, tolerance, context.progress);
+  const std::map<std::string_view, AlignBy> ways{{"", AlignBy::Best},
+                                                 {"kernel", AlignBy::Kernel},
+                                                 {"module", AlignBy::Module},
+                                                 {"operator", AlignBy::Operator},
+                                                 {"line", AlignBy::Line}};
+  const Diff diff = diff_captures(readers, tolerance, context.progress, ways.at(flags.by));
   Gates gates;
   if (percent) gates.emplace_back("--slower-than", time_gate(readers, diff, *percent));
   if (tolerance) gates.emplace_back("--tolerance", value_gate(readers, diff));
@@ -139,6 +148,8 @@ void add_diff_command(Commands& commands) {
   command.option("--slower-than", flags->slower_than,
                  "Exit with 1 if B, or a group that matters, is slower by more than this percentage and the noise");
   command.option("--tolerance", flags->tolerance, "Exit with 1 if a tensor's relative L2 error exceeds this");
+  command.choice("--by", flags->by, {"kernel", "module", "operator", "line"},
+                 "What a row stands for, in place of the best alignment");
   command.flag("--all", flags->all, "List every group, and every tensor that differs");
   command.action([flags](const Context& context) { return run_diff(*flags, context); });
 }

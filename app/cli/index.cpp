@@ -3,6 +3,7 @@
 
 #include "app/cli/command.h"
 #include "app/cli/output.h"
+#include "capture/analysis/naming.h"
 #include "capture/analysis/values/fault_list.h"
 #include "capture/store/upgrade.h"
 #include "engine/base/error.h"
@@ -12,11 +13,14 @@ namespace wg::cli {
 
 void index_if_long(const std::string& path, const Context& context) {
   try {
-    if (capture::wants_index(capture::Reader(path))) capture::write_index(path, context.progress);
+    capture::name_kernels_for_callers(path);
+    const bool is_long = capture::wants_index(capture::Reader(path));
+    is_long ? capture::write_index(path, context.progress) : capture::write_iterations(path, context.progress);
   } catch (const Error& error) {
     if (error.cause() == Cause::Interrupted) throw;
-    print_note(fmt::format("{}. The capture is whole, but opens slowly until `warpglass index {}`", error.what(),
-                           shell_quoted(path)));
+    print_note(fmt::format(
+        "{}. The capture is whole, but opens slowly and has no iterations in SQL until `warpglass index {}`",
+        error.what(), shell_quoted(path)));
   }
 }
 

@@ -5,7 +5,6 @@
 #include "app/cli/command.h"
 #include "app/cli/output.h"
 #include "capture/analysis/findings.h"
-#include "capture/analysis/scopes.h"
 #include "capture/analysis/time/bottlenecks.h"
 #include "capture/analysis/time/gaps.h"
 #include "engine/base/error.h"
@@ -21,6 +20,7 @@ struct Options {
   std::string by;  // Empty for the groups where there are steps, or else for the kernels and then the labels.
   int64_t top = 20;
   bool fold = false;
+  bool tree = false;
 };
 
 std::string rate(double per_second, std::string_view unit) {
@@ -56,18 +56,33 @@ std::vector<GroupTiming> slowest_first(const Timing& timing) {
   return groups;
 }
 
-RollUpBy roll_up_way(const std::string& by) {
-  const std::map<std::string_view, RollUpBy> ways{{"kernel", RollUpBy::Kernel},
-                                                  {"kind", RollUpBy::Kind},
-                                                  {"module", RollUpBy::Module},
-                                                  {"operator", RollUpBy::Operator},
-                                                  {"line", RollUpBy::Line}};
-  return ways.at(by);
+RollUpBy roll_up_way(const Options& options) {
+  const std::map<std::string_view, RollUpBy> ways{
+      {"kernel", RollUpBy::Kernel},
+      {"kind", RollUpBy::Kind},
+      {"module", RollUpBy::Module},
+      {"operator", options.tree ? RollUpBy::NestedOperator : RollUpBy::Operator},
+      {"line", options.tree ? RollUpBy::NestedLine : RollUpBy::Line}};
+  return ways.at(options.by);
 }
 
-// The user's line that launched the pass, or empty.
-std::string source_of(const Reader& reader, Id pass) {
-  return pass == 0 ? "" : SourceLines(reader).of(reader.pass(pass).stack);
+Json bottleneck_json(const Bottleneck& finding) {
+  std::vector<Json> lines;
+  lines.reserve(finding.lines.size());
+  for (const LineAtStake& line : finding.lines)
+    lines.push_back(Json::object({{"source", line.source}, {"at_stake_ns", line.at_stake_ns}}));
+  const auto iterations = static_cast<double>(finding.iterations);
+  return Json::object({{"kind", finding.kind},
+                       {"severity", name_of(Severity::Note)},
+                       {"title", finding.title},
+                       {"detail", finding.evidence},
+                       {"pass", finding.pass},
+                       {"slot", Json()},
+                       {"at_stake_ns", finding.at_stake_ns},
+                       {"at_stake_per_iteration_ns", iterations > 0 ? Json(finding.at_stake_ns / iterations) : Json()},
+                       {"advice", finding.advice},
+                       {"source", finding.lines.empty() ? "" : finding.lines.front().source},
+                       {"lines", Json::array(lines)}});
 }
 
 Json group_json(const Reader& reader, const Timing& timing, const GroupTiming& row) {
@@ -126,17 +141,7 @@ void print_json(const Reader& reader, const Timing& timing, const std::vector<Bo
                                      {"pass", id_or_null(finding.pass)},
                                      {"slot", finding.slot ? Json(*finding.slot) : Json()}}));
   }
-  for (const Bottleneck& finding : bottlenecks) {
-    findings.push_back(Json::object({{"kind", finding.kind},
-                                     {"severity", name_of(Severity::Note)},
-                                     {"title", finding.title},
-                                     {"detail", finding.evidence},
-                                     {"pass", finding.pass},
-                                     {"slot", Json()},
-                                     {"at_stake_ns", finding.at_stake_ns},
-                                     {"advice", finding.advice},
-                                     {"source", source_of(reader, finding.pass)}}));
-  }
+  std::ranges::transform(bottlenecks, std::back_inserter(findings), bottleneck_json);
   std::vector<Json> groups;
   for (const GroupTiming& row : slowest_first(timing)) groups.push_back(group_json(reader, timing, row));
   std::vector<std::pair<std::string, Json>> members{
@@ -153,8 +158,7 @@ void print_json(const Reader& reader, const Timing& timing, const std::vector<Bo
   if (options.by == "iteration") {
     report = report.with(iterations_json(reader, timing, progress));
   } else if (!options.by.empty() && options.by != "group") {
-    report =
-        report.with(roll_up_json(reader, timing, roll_up_way(options.by), {.folds_numbers = options.fold}, progress));
+    report = report.with(roll_up_json(reader, timing, roll_up_way(options), {.folds_numbers = options.fold}, progress));
   }
   report.print();
 }
@@ -178,15 +182,13 @@ void print_summary(const Reader& reader, const Timing& timing) {
   }
 }
 
-void print_bottlenecks(const Reader& reader, const std::vector<Bottleneck>& bottlenecks) {
+void print_bottlenecks(const std::vector<Bottleneck>& bottlenecks) {
   if (bottlenecks.empty()) return;
   print_line(fmt::format("{:>8}  What limits the speed", "At stake"));
   for (const Bottleneck& finding : bottlenecks) {
-    const std::string source = source_of(reader, finding.pass);
-    print_line(fmt::format("{:>8}  {} (pass {}{})",
-                           finding.at_stake_ns > 0 ? format_duration(finding.at_stake_ns) : "-", finding.title,
-                           finding.pass, source.empty() ? "" : ", " + source));
-    for (const std::string& line : {finding.evidence, finding.advice}) {
+    print_line(fmt::format("{:>8}  {} (pass {})", finding.at_stake_ns > 0 ? format_duration(finding.at_stake_ns) : "-",
+                           finding.title, finding.pass));
+    for (const std::string& line : {describe_stake(finding), finding.evidence, finding.advice}) {
       if (!line.empty()) print_line(fmt::format("{:12}{}", "", line));
     }
   }
@@ -231,13 +233,15 @@ size_t print_rows(const Reader& reader, const Timing& timing, const Options& opt
                   const Progress& progress) {
   const std::string& by = options.by;
   if (by == "iteration") return print_iterations(reader, timing, top, progress);
-  if (!timing.has_steps && (by.empty() || by == "group" || by == "kernel")) {
+  const bool has_only_sums =
+      by == "kernel" && (timing.whole.timed == 0 || find_iterations(reader, progress).all.empty());
+  if (!timing.has_steps && (by.empty() || by == "group" || has_only_sums)) {
     const BundleBy kind = by == "group" ? BundleBy::Group : BundleBy::Kernel;
     return print_bundles(reader, timing, bundle_launches(reader, timing.by_launch, kind, top), kind,
                          by == "group" ? "Group" : "Kernel");
   }
   if (by.empty() || by == "group") return print_groups(reader, timing, top);
-  return print_roll_up(reader, timing, roll_up_way(by), {top, options.fold}, progress);
+  return print_roll_up(reader, timing, roll_up_way(options), {top, options.fold}, progress);
 }
 
 void print_rest(size_t left_out) {
@@ -260,6 +264,8 @@ void print_labels(const Reader& reader, const Timing& timing, size_t top) {
 void report(const Options& options, const Context& context) {
   if (options.top < 0) throw bad_input("--top takes a number of rows, or 0 for all");
   if (options.fold && options.by != "module") throw bad_input("--fold goes with --by module");
+  if (options.tree && options.by != "module" && options.by != "operator" && options.by != "line")
+    throw bad_input("--tree goes with --by module, operator or line");
   const Reader reader(options.path);
   if (options.by == "kind" && !has_steps(reader))
     throw bad_input("the groups of this capture have no kinds; use --by operator, --by group or --by kernel");
@@ -272,7 +278,7 @@ void report(const Options& options, const Context& context) {
   print_summary(reader, timing);
   if (timing.steps.empty()) return;
   print_line();
-  print_bottlenecks(reader, bottlenecks);
+  print_bottlenecks(bottlenecks);
   const size_t top = options.top == 0 ? SIZE_MAX : static_cast<size_t>(options.top);
   print_rest(print_rows(reader, timing, options, top, context.progress));
   if (options.by.empty()) print_labels(reader, timing, top);
@@ -291,6 +297,8 @@ void add_report_command(Commands& commands) {
   command.choice("--by", options->by, {"group", "kernel", "kind", "module", "operator", "line", "iteration"},
                  "What a row stands for");
   command.flag("--fold", options->fold, "With --by module, sum layers.0, layers.1 and so on in one row");
+  command.flag("--tree", options->tree,
+               "With --by operator or line, nest each in those that call it, with self and total time");
   command.option("--top", options->top, "Rows in the table; 0 for all (default 20)");
   command.action([options](const Context& context) {
     report(*options, context);

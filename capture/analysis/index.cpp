@@ -3,6 +3,7 @@
 #include <future>
 
 #include "capture/analysis/time/gaps.h"
+#include "capture/analysis/time/sites.h"
 #include "capture/analysis/time/timing.h"
 #include "capture/store/amend.h"
 #include "capture/store/index_file.h"
@@ -16,6 +17,11 @@ bool wants_index(const Reader& reader) {
   return reader.timed_record_count() >= kLeastRecords;
 }
 
+void write_iterations(const std::string& path, const Progress& progress) {
+  const std::vector<IterationRun> runs = measure_iterations(Reader(path, Reader::Unshared()), progress).runs;
+  if (!runs.empty()) replace_iteration_runs(path, runs);
+}
+
 void write_index(const std::string& path, const Progress& progress) {
   require_no_writer(path);
   // Opening it vets it.
@@ -24,21 +30,32 @@ void write_index(const std::string& path, const Progress& progress) {
   const Reader reader(path, Reader::Unshared());
   const auto index = std::make_shared<IndexFile>();
   std::atomic<bool> is_abandoned = false;
-  std::future<Timing> timing = std::async(std::launch::async, [&] {
-    return measure_timing(Reader(path, Reader::Unshared()),
-                          [&](std::string_view /*stage*/, int64_t /*done*/, int64_t /*total*/) {
-                            if (is_abandoned) throw Error(Cause::Interrupted, "interrupted");
-                          });
+  const Progress unless_abandoned = [&](std::string_view /*stage*/, int64_t /*done*/, int64_t /*total*/) {
+    if (is_abandoned) throw Error(Cause::Interrupted, "interrupted");
+  };
+  // Two threads share the work. The gaps need the iterations, which take about as long as the timeline does.
+  const std::shared_future<MeasuredIterations> iterations = std::async(
+      std::launch::async, [&] { return measure_iterations(Reader(path, Reader::Unshared()), unless_abandoned); });
+  std::future<std::pair<Timing, std::vector<Site>>> sums = std::async(std::launch::async, [&, iterations] {
+    const Reader own(path, Reader::Unshared());
+    std::vector<Site> sites = measure_sites(own, iterations.get().busiest, unless_abandoned);
+    return std::pair(measure_timing(own, unless_abandoned), std::move(sites));
   });
   try {
-    if (const Id run = typical_run(reader); run != 0)
-      add_to_index(*index, run, measure_gaps(reader, Timeline(reader, run, index, progress), progress));
+    if (const Id run = typical_run(reader); run != 0) {
+      const Timeline timeline(reader, run, index, progress);
+      add_to_index(*index, run, measure_gaps(reader, run, timeline, iterations.get().busiest, progress));
+    }
   } catch (const Error&) {
     is_abandoned = true;
     throw;
   }
-  add_to_index(*index, timing.get());
+  const auto [timing, sites] = sums.get();
+  add_to_index(*index, timing);
+  add_to_index(*index, sites);
+  add_to_index(*index, iterations.get().busiest);
   progress("Saving the index", 0, 1);
+  replace_iteration_runs(path, iterations.get().runs);
   index->save_into(path);
 }
 

@@ -30,8 +30,21 @@ bool is_users(const Frame& frame) {
 std::optional<Frame> users_frame(const Stack& stack) {
   if (const auto frame = std::ranges::find_if(stack, is_users); frame != stack.end()) return *frame;
   if (stack.empty() || std::ranges::any_of(stack, &Frame::line)) return std::nullopt;
+  if (scan::contains(stack[0].file, "-packages/")) return std::nullopt;
   // A program built without debug information still has its functions' names.
   return Frame{stack[0].file, 0, stack[0].function.substr(0, stack[0].function.find_first_of("(<"))};
+}
+
+Stack users_frames(const Stack& stack) {
+  Stack frames;
+  std::ranges::copy_if(stack, std::back_inserter(frames), is_users);
+  if (const std::optional<Frame> frame = users_frame(stack); frame && frames.empty()) frames.push_back(*frame);
+  return frames;
+}
+
+bool is_data_loader(const Frame& frame) {
+  constexpr std::array kFolders{"torch/utils/data/", "torchdata/", "tensorflow/python/data/", "grain/_src/"};
+  return std::ranges::any_of(kFolders, [&](const char* folder) { return scan::contains(frame.file, folder); });
 }
 
 const std::string& SourceLines::of(Id stack) {

@@ -18,8 +18,13 @@ std::string describe(const Frame& frame);
 
 // The line that a user would change: the innermost frame outside frameworks, generated code and system libraries.
 std::optional<Frame> users_frame(const Stack& stack);
+// That one, and those of its callers that are the user's too.
+Stack users_frames(const Stack& stack);
 
-// Finds that line once for each stack.
+// Whether it is part of a framework's data loader.
+bool is_data_loader(const Frame& frame);
+
+// Finds the user's line once for each stack.
 class SourceLines {
  public:
   explicit SourceLines(const Reader& reader) : reader_(reader) {}

@@ -46,7 +46,7 @@ std::vector<Row> figure_rows(const Work& work, const std::optional<Occupancy>& o
   add_rate("Memory", work.bytes_per_second(), "B/s");
   add_rate("Arithmetic", work.flops_per_second(), "FLOP/s");
   if (!std::isnan(work.flops_per_byte())) add("Intensity", format_intensity(work.flops_per_byte()));
-  if (work.basis == Basis::Counts) add_size("Bytes", work.bytes);
+  if (work.basis != Basis::Counters) add_size("Bytes", work.bytes);
   add_size("DRAM read", work.counters.dram_read_bytes);
   add_size("DRAM written", work.counters.dram_write_bytes);
   add_share("L2 hit rate", work.counters.l2_hit_percent / 100);
@@ -77,6 +77,8 @@ QString describe_source(const Workload& workload, const Work& work, bool has_own
   if (work.basis == Basis::None) return "No counters were read for this kernel and grid.";
   if (work.basis == Basis::Counts) {
     sentences << (workload.is_group ? "The engine's counts for the whole group." : "The engine's counts.");
+  } else if (work.basis == Basis::Shapes) {
+    sentences << "From its operator's shapes, as the mean of its kernel and grid.";
   } else if (has_own_counters || workload.passes == 1) {
     sentences << "This pass's counters.";
   } else {

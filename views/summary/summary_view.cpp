@@ -285,6 +285,7 @@ void SummaryView::show_bottlenecks(const std::vector<Bottleneck>& bottlenecks) {
                       Qt::AlignRight | Qt::AlignTop);
     QVBoxLayout* words = make_column(nullptr, 1);
     words->addWidget(make_paragraph(finding.title, finding.at_stake_ns > 0 ? "strong" : ""));
+    if (const std::string stake = describe_stake(finding); !stake.empty()) words->addWidget(make_paragraph(stake, ""));
     words->addWidget(make_paragraph(finding.evidence + " " + finding.advice, "muted"));
     grid->addLayout(words, row, 1);
     const auto follow = [this, place = Selection{finding.launch, finding.pass}, is_plotted = finding.is_on_roofline] {

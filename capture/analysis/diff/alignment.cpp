@@ -7,6 +7,7 @@
 #include <set>
 #include <tuple>
 
+#include "capture/analysis/diff/scopes.h"
 #include "capture/analysis/time/timeline.h"
 
 namespace wg::capture {
@@ -314,17 +315,18 @@ std::string shared_name(const Readers& readers, const Match& match) {
   return name(kA) == name(kB) ? name(kA) : fmt::format("{} → {}", name(kA), name(kB));
 }
 
-Alignment gather_matches(const Readers& readers, const Keys& keys, const PassPairs& passes, bool by_node) {
+Alignment gather_matches(const Readers& readers, const Keys& keys, PassPairs& passes, bool by_node) {
   const std::map<size_t, size_t> order = order_keys(keys, passes);
   Alignment alignment{.by_node = by_node, .matches = std::vector<Match>(order.size())};
   for (const size_t side : {kA, kB}) {
     alignment.by_launch[side].assign(keys[side].size(), kNone);
-    for (const Step& step : passes.steps[side]) {
+    for (Step& step : passes.steps[side]) {
       size_t& match = alignment.by_launch[side][index_of(step.launch)];
       if (match == kNone) {
         match = order.at(keys[side][index_of(step.launch)]);
         alignment.matches[match].launches[side].push_back(step.launch);
       }
+      step.match = match;
       ++alignment.matches[match].passes[side];
     }
   }
@@ -339,11 +341,18 @@ Alignment gather_matches(const Readers& readers, const Keys& keys, const PassPai
 
 }  // namespace
 
-std::pair<Alignment, PassPairs> align(const Readers& readers, const Progress& progress) {
+std::pair<Alignment, PassPairs> align(const Readers& readers, const Progress& progress, AlignBy by) {
   PassPairs passes{.steps = {read_steps(*readers[kA], progress), read_steps(*readers[kB], progress)}};
+  const bool is_fused_otherwise = by != AlignBy::Kernel && have_other_operators(readers, progress);
+  if (is_fused_otherwise || (by != AlignBy::Best && by != AlignBy::Kernel)) {
+    Alignment alignment = align_by_scope(readers, by, passes, progress);
+    alignment.is_fused_otherwise = is_fused_otherwise;
+    return {std::move(alignment), std::move(passes)};
+  }
   NodeClusters clusters(readers);
   // Only a graph's node runs once in a run. Without tensors, a node is a kind of operator with any number of passes.
-  const bool by_node = clusters.found_any() && !readers[kA]->tensors().empty() && !readers[kB]->tensors().empty();
+  const bool by_node =
+      by == AlignBy::Best && clusters.found_any() && !readers[kA]->tensors().empty() && !readers[kB]->tensors().empty();
   const Keys keys = by_node ? clusters.keys() : NamePairing(readers, passes, progress).keys();
   Alignment alignment = gather_matches(readers, keys, passes, by_node);
   return {std::move(alignment), std::move(passes)};

@@ -8,7 +8,7 @@ namespace wg::capture {
 
 using Readers = Both<const Reader*>;
 
-// The same work on both sides: the groups that compute the same nodes, or else the passes of one name. One side is
+// The same work on both sides: the groups that compute the same nodes, or the passes of one scope or name. One side is
 // empty where the work was added or removed.
 struct Match {
   std::string name;
@@ -25,6 +25,9 @@ struct Alignment {
   static constexpr size_t kNone = SIZE_MAX;
 
   bool by_node = false;
+  bool by_scope = false;                // Then a launch can lie in several matches, and `by_launch` gives one of them.
+  bool is_fused_otherwise = false;      // By scope, whether the captures have mostly other operators.
+  bool is_per_iteration = false;        // Whether the matches' passes and times are those of a steady iteration.
   std::vector<Match> matches;           // In order of execution.
   Both<std::vector<size_t>> by_launch;  // Indices into the matches; launch i is element i - 1.
 
@@ -40,12 +43,22 @@ struct PassPairs {
     int64_t queue = 0;
     int64_t duration_ns = -1;  // Negative where it was disturbed.
     bool is_unfinished = false;
+    size_t match = Alignment::kNone;
+    // By scope: the row of Iterations::all whose time it enters, or -1, and how many iterations that row stands for.
+    int32_t sample = 0;
+    int32_t iterations = 1;
   };
   Both<std::vector<Step>> steps;
-  std::vector<Both<size_t>> pairs;  // Indices into the steps, in A's order. Empty in an alignment by node.
+  // Indices into the steps, in A's order. Empty in an alignment by node. By scope, only the last passes of each visit
+  // to a place are paired, and their kernels may differ.
+  std::vector<Both<size_t>> pairs;
 };
 
-// By node where the captures have nodes of a graph in common, and otherwise by name and order.
-std::pair<Alignment, PassPairs> align(const Readers& readers, const Progress& progress = no_progress);
+enum class AlignBy { Best, Kernel, Module, Operator, Line };
+
+// The best is by node where the captures have nodes of a graph in common, by module and line where they have mostly
+// other operators, and otherwise by the kernels' names and order.
+std::pair<Alignment, PassPairs> align(const Readers& readers, const Progress& progress = no_progress,
+                                      AlignBy by = AlignBy::Best);
 
 }  // namespace wg::capture

@@ -26,7 +26,8 @@ const char* whole_name(const TimeDiff& time) { return time.is_latency ? "latency
 std::string summarise_time(const Diff& diff) {
   const TimeChange& whole = diff.time.whole;
   if (std::isnan(whole.change())) return "Not compared: it takes undisturbed times in both captures.";
-  std::string text = fmt::format("{} {}", diff.time.is_latency ? "Latency" : "All passes", describe_change(whole));
+  const char* passes = diff.alignment.is_per_iteration ? "An iteration's passes" : "All passes";
+  std::string text = fmt::format("{} {}", diff.time.is_latency ? "Latency" : passes, describe_change(whole));
   if (!diff.shortfall.empty()) return fmt::format("{}, but {}.", text, diff.shortfall);
   if (whole.verdict == TimeVerdict::Unknown) {
     text += ", from too few samples to tell it from noise.";
@@ -34,13 +35,15 @@ std::string summarise_time(const Diff& diff) {
     text += fmt::format(", {} the noise of {:.1f}%.", whole.verdict == TimeVerdict::Same ? "within" : "beyond",
                         100 * whole.noise_ns / whole.time_ns[kA]);
   }
+  if (diff.time.iteration) text += fmt::format(" An iteration's wall time {}.", describe_change(*diff.time.iteration));
   const auto count = [&](TimeVerdict verdict) {
     return std::ranges::count(diff.time.matches, verdict, &TimeChange::verdict);
   };
   if (count(TimeVerdict::Slower) + count(TimeVerdict::Faster) == 0) return text;
   const auto size = std::ssize(diff.time.matches);
+  const std::string row = diff.alignment.by_node ? "group" : (diff.alignment.by_scope ? "scope" : "kernel");
   return fmt::format("{} {} slower and {} faster, of {}.", text, count(TimeVerdict::Slower), count(TimeVerdict::Faster),
-                     diff.alignment.by_node ? counted(size, "group", "groups") : counted(size, "kernel", "kernels"));
+                     counted(size, row, row + "s"));
 }
 
 std::string summarise_passes(const Alignment& alignment) {
@@ -52,7 +55,7 @@ std::string summarise_passes(const Alignment& alignment) {
     added += match.added();
     removed += match.removed();
   }
-  const char* how = alignment.by_node ? "node" : "name and order";
+  const char* how = alignment.by_node ? "node" : (alignment.by_scope ? "scope" : "name and order");
   if (added + removed == 0) return fmt::format("The same {}, aligned by {}.", counted(paired, "pass", "passes"), how);
   return fmt::format("{} → {}, aligned by {}: {} added and {} removed.", paired + removed,
                      counted(paired + added, "pass", "passes"), how, added, removed);
@@ -71,11 +74,11 @@ std::string summarise_code(const Readers& readers, const Diff& diff) {
 
 }  // namespace
 
-Diff diff_captures(const Readers& readers, std::optional<double> tolerance, const Progress& progress) {
-  const auto [alignment, passes] = align(readers, progress);
+Diff diff_captures(const Readers& readers, std::optional<double> tolerance, const Progress& progress, AlignBy by) {
+  const auto [alignment, passes] = align(readers, progress, by);
   Diff diff{alignment, diff_time(readers, alignment, passes, progress), diff_code(readers, alignment, progress),
             diff_values(readers, alignment, passes, tolerance, progress), why_ended_badly(readers)};
-  if (diff.shortfall.empty()) diff.shortfall = missing_work(alignment, passes);
+  if (diff.shortfall.empty() && !alignment.by_scope) diff.shortfall = missing_work(alignment, passes);
   TimeVerdict& verdict = diff.time.whole.verdict;
   if (!diff.shortfall.empty() && verdict != TimeVerdict::Slower) verdict = TimeVerdict::Unknown;
   return diff;
@@ -131,6 +134,8 @@ Gate time_gate(const Readers& readers, const Diff& diff, double percent) {
   if (whole.verdict == TimeVerdict::Slower && is_over(whole))
     failures.push_back(fmt::format("{} went {}", whole_name(diff.time), describe_change(whole)));
   const auto first_over = [&](TimeVerdict verdict) -> std::string {
+    // A fused kernel counts towards one of its lines, which may so get slower while the program does not.
+    if (diff.alignment.is_fused_otherwise) return {};
     const auto found = std::ranges::find_if(diff.time.ranking, [&](size_t match) {
       return diff.time.matches[match].verdict == verdict && is_over(diff.time.matches[match]);
     });

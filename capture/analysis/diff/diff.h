@@ -18,7 +18,7 @@ struct Diff {
 
 // Values part where their error exceeds the tolerance, or with none, what rounding explains.
 Diff diff_captures(const Readers& readers, std::optional<double> tolerance = std::nullopt,
-                   const Progress& progress = no_progress);
+                   const Progress& progress = no_progress, AlignBy by = AlignBy::Best);
 
 // "H100, vulkan, fp16, int4 weights".
 std::string describe_origin(const Reader& reader);

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <set>
 
+#include "capture/analysis/time/iterations.h"
+
 namespace wg::capture {
 namespace {
 
@@ -108,6 +110,41 @@ Samples read_samples(const Reader& reader, size_t side, const Alignment& alignme
   return samples;
 }
 
+// A sample is a steady iteration, or else all passes. One with a disturbed pass is left out.
+Samples samples_by_scope(const Alignment& alignment, const std::vector<PassPairs::Step>& steps) {
+  constexpr size_t kDurationsForTick = 4096;
+  std::set<int32_t> spoilt{-1};
+  for (const PassPairs::Step& step : steps) {
+    if (step.duration_ns < 0) spoilt.insert(step.sample);
+  }
+  Samples samples{.by_match = std::vector<std::vector<double>>(alignment.matches.size())};
+  std::set<int64_t> durations_ns;
+  int32_t latest = -1;
+  for (const PassPairs::Step& step : steps) {
+    if (spoilt.contains(step.sample)) continue;
+    if (std::exchange(latest, step.sample) != step.sample) samples.all_passes.push_back(0);
+    const double duration_ns = static_cast<double>(step.duration_ns) / step.iterations;
+    samples.all_passes.back() += duration_ns;
+    samples.by_match[step.match].resize(samples.all_passes.size());
+    samples.by_match[step.match].back() += duration_ns;
+    if (durations_ns.size() < kDurationsForTick) durations_ns.insert(step.duration_ns);
+  }
+  samples.tick_ns = tick_ns(durations_ns);
+  return samples;
+}
+
+// None where any pass is disturbed, since the wall time then holds the recorder's.
+std::vector<double> steady_walls_ns(const Reader& reader, const std::vector<PassPairs::Step>& steps,
+                                    const Progress& progress) {
+  std::vector<double> walls_ns;
+  if (std::ranges::any_of(steps, [](const PassPairs::Step& step) { return step.duration_ns < 0; })) return walls_ns;
+  for (const Iteration& iteration : find_iterations(reader, progress).all) {
+    if (iteration.is_steady())
+      walls_ns.push_back(static_cast<double>(iteration.wall_ns) / static_cast<double>(iteration.count));
+  }
+  return walls_ns;
+}
+
 // A pass with no counterpart counts in full. A pair counts only where neither pass was disturbed.
 std::vector<Estimate> estimate_by_pairs(const Alignment& alignment, const PassPairs& passes) {
   std::vector<std::vector<Both<double>>> pairs_ns(alignment.matches.size());
@@ -202,15 +239,18 @@ std::string_view name_of(TimeVerdict verdict) {
 
 TimeDiff diff_time(const Readers& readers, const Alignment& alignment, const PassPairs& passes,
                    const Progress& progress) {
-  const Both<Samples> samples{read_samples(*readers[kA], kA, alignment, progress),
-                              read_samples(*readers[kB], kB, alignment, progress)};
+  const auto samples_of = [&](size_t side) {
+    return alignment.by_scope ? samples_by_scope(alignment, passes.steps[side])
+                              : read_samples(*readers[side], side, alignment, progress);
+  };
+  const Both<Samples> samples{samples_of(kA), samples_of(kB)};
   const double tick = std::max(samples[kA].tick_ns, samples[kB].tick_ns);
   Estimate whole = from_runs({samples[kA].all_passes, samples[kB].all_passes});
   const auto is_timed = [&](size_t side) {
     return std::ranges::any_of(passes.steps[side], [](const PassPairs::Step& step) { return step.duration_ns >= 0; });
   };
   std::vector<Estimate> estimates;
-  if (whole.samples < kLeastSamples && !passes.pairs.empty() && is_timed(kA) && is_timed(kB)) {
+  if (!alignment.by_scope && whole.samples < kLeastSamples && !passes.pairs.empty() && is_timed(kA) && is_timed(kB)) {
     estimates = estimate_by_pairs(alignment, passes);
     whole = sum_of(estimates);
   } else {
@@ -222,11 +262,16 @@ TimeDiff diff_time(const Readers& readers, const Alignment& alignment, const Pas
   diff.whole =
       judge(diff.is_latency ? from_runs({samples[kA].uninstrumented, samples[kB].uninstrumented}) : whole, 1, tick, 1);
   diff.whole.share = 1;
+  const Estimate walls = from_runs({steady_walls_ns(*readers[kA], passes.steps[kA], progress),
+                                    steady_walls_ns(*readers[kB], passes.steps[kB], progress)});
+  if (walls.samples >= kLeastSamples) diff.iteration = judge(walls, 1, tick, 1);
   const double drift = common_drift(estimates);
   for (size_t i = 0; i < estimates.size(); ++i) {
     const Match& match = alignment.matches[i];
     TimeChange change = judge(estimates[i], static_cast<double>(std::max<int64_t>(match.paired, 1)), tick, drift);
-    if (!match.is_shared()) change.verdict = match.passes[kA] == 0 ? TimeVerdict::Added : TimeVerdict::Removed;
+    // By scope, a match with no passes at all ran only while warming up.
+    if (!match.is_shared() && match.passes[kA] + match.passes[kB] > 0)
+      change.verdict = match.passes[kA] == 0 ? TimeVerdict::Added : TimeVerdict::Removed;
     for (const size_t side : {kA, kB})
       change.share = std::max(change.share, change.time_ns[side] / std::max(whole.time_ns[side], 1.0));
     diff.matches.push_back(change);

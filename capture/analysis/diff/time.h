@@ -26,7 +26,8 @@ struct TimeChange {
 struct TimeDiff {
   bool is_latency = false;  // Whether the whole is that of uninstrumented runs, or else the sum of the passes.
   TimeChange whole;
-  std::vector<TimeChange> matches;  // Beside Alignment::matches.
+  std::optional<TimeChange> iteration;  // The wall time of a steady one, where both captures have them.
+  std::vector<TimeChange> matches;      // Beside Alignment::matches.
   // Indices of the matches: those that lost significant time, most first; those that gained it; then the rest.
   std::vector<size_t> ranking;
 };

@@ -3,13 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <map>
 
-#include "capture/analysis/time/gaps.h"
-#include "capture/analysis/time/roofline.h"
+#include "capture/analysis/time/bottleneck_rules.h"
+#include "capture/analysis/time/kernel_names.h"
 #include "engine/base/text.h"
-#include "engine/base/utf8.h"
 
 namespace wg::capture {
 namespace {
@@ -18,18 +16,8 @@ constexpr size_t kMostFindings = 5;
 constexpr double kLeastShare = 0.05;
 constexpr double kLeastNs = 10'000;
 constexpr double kLeastGapsNs = 100'000;  // Where no uninstrumented runs tell them from the recorder's doing.
-// An empty kernel takes about half of this.
-constexpr double kShortPassNs = 4000;
-constexpr int64_t kLeastShortPasses = 8;
 
-std::string percent(double share) { return fmt::format("{:.{}f}%", share * 100, share > 0 && share < 0.01 ? 1 : 0); }
 std::string passes_of(int64_t count) { return counted(count, "pass", "passes"); }
-
-// Library kernels have names of hundreds of letters, and the link leads to the whole.
-std::string shortened(const std::string& name) {
-  constexpr size_t kLongest = 60;
-  return name.size() <= kLongest ? name : fmt::format("{}…", utf8_prefix(name, kLongest - 1));
-}
 
 // NVIDIA's Vulkan driver has a "Local Memory Size", which is left out since it is not one.
 std::string spills_of(const Kernel& kernel) {
@@ -56,7 +44,7 @@ bool is_low(const DeviceFacts& device, const Occupancy& occupancy, const Kernel&
   // Tensor cores are kept busy by few warps with large tiles. Without counters, a kernel that asks for more shared
   // memory than the default limit is taken to be of that sort.
   constexpr int64_t kDefaultSharedBytes = int64_t{48} << 10;
-  const bool is_by_design = work.basis == Basis::None
+  const bool is_by_design = work.basis == Basis::None || work.basis == Basis::Shapes
                                 ? property_of(kernel, "shared_bytes") > kDefaultSharedBytes
                                 : work.counters.tensor_flops > 0 || property_of(kernel, "matrix_units") > 0;
   const bool blocks_wait = blocks > static_cast<double>(occupancy.resident_blocks * device.multiprocessors);
@@ -64,14 +52,49 @@ bool is_low(const DeviceFacts& device, const Occupancy& occupancy, const Kernel&
          occupancy.share <= (occupancy.limit == Occupancy::Limit::BlockSize ? 0.5 : 1.0 / 3);
 }
 
+bool is_short(const Workload& workload) {
+  return workload.total_ns < kShortPassNs * static_cast<double>(workload.timed);
+}
+
+// The part of a workload that these rules judge: what is steady, and on no slow path.
+struct Judged {
+  double share = 1;  // Of its time.
+  Totals totals;
+  bool is_frameworks_own = false;
+  std::vector<const Site*> sites;
+};
+
+std::vector<Judged> judged_parts(const Reader& reader, const Timing& timing, const Roofline& roofline) {
+  std::vector<Judged> parts(roofline.workloads.size());
+  if (timing.has_steps) return parts;
+  for (const Site& site : roofline.sites) {
+    const size_t place = roofline.by_launch[site.launch - 1];
+    if (place == SIZE_MAX || takes_a_slow_path(reader, roofline.device, site)) continue;
+    parts[place].totals.add(site.totals);
+    parts[place].is_frameworks_own |= site.is_frameworks_own;
+    parts[place].sites.push_back(&site);
+  }
+  std::vector<double> timed_ns(parts.size());
+  for (const StepTiming& step : timing.steps) timed_ns[roofline.by_launch[step.launch - 1]] += step.total_ns;
+  for (size_t place = 0; place < parts.size(); ++place) {
+    // Counters are read for chosen passes, which the user wants judged wherever they lie.
+    const Workload& workload = roofline.workloads[place];
+    if (timed_ns[place] > 0 && (workload.counted == 0 || is_short(workload)))
+      parts[place].share = parts[place].totals.total_ns / timed_ns[place];
+  }
+  return parts;
+}
+
 // The first cause that fits, so that no time is at stake twice.
 std::optional<Verdict> judge(const Reader& reader, const DeviceFacts& device, const Workload& workload,
-                             double overlap) {
-  if (workload.timed == 0 || workload.total_ns <= 0) return std::nullopt;
+                             const Judged& part, double overlap) {
+  if (workload.timed == 0 || workload.total_ns * part.share <= 0) return std::nullopt;
   const Work& work = workload.work;
-  if (workload.total_ns < kShortPassNs * static_cast<double>(workload.timed)) return Verdict{Reason::Short};
-  if (work.bound == Bound::Memory || work.bound == Bound::Cache) return Verdict{Reason::Memory};
-  if (work.bound == Bound::Arithmetic) return Verdict{Reason::Arithmetic};
+  if (is_short(workload)) return Verdict{Reason::Short};
+  // An operator that runs at a ceiling does what it was asked for as fast as it can be done.
+  const double all = work.basis == Basis::Shapes ? 0 : 1;
+  if (work.bound == Bound::Memory || work.bound == Bound::Cache) return Verdict{Reason::Memory, all};
+  if (work.bound == Bound::Arithmetic) return Verdict{Reason::Arithmetic, all};
 
   const auto unused = [&](double used) { return 1 - std::max(used, work.utilisation()); };
   const Launch& launch = reader.launch(workload.launch);
@@ -82,11 +105,12 @@ std::optional<Verdict> judge(const Reader& reader, const DeviceFacts& device, co
   const auto multiprocessors = static_cast<double>(device.multiprocessors);
   if (blocks >= 1 && blocks * overlap <= multiprocessors / 2)
     return Verdict{Reason::FewBlocks, unused(blocks * overlap / multiprocessors)};
+  if (part.is_frameworks_own && work.basis != Basis::Counters) return std::nullopt;
   if (!spills_of(kernel).empty()) return Verdict{Reason::Spills, unused(0)};
   if (const auto occupancy = occupancy_of(device, kernel);
       occupancy && is_low(device, *occupancy, kernel, blocks, work))
     return Verdict{Reason::LowOccupancy, unused(occupancy->share)};
-  if (work.bound == Bound::Neither) return Verdict{Reason::BelowCeilings, unused(0)};
+  if (work.bound == Bound::Neither && work.basis != Basis::Shapes) return Verdict{Reason::BelowCeilings, unused(0)};
   return std::nullopt;
 }
 
@@ -97,29 +121,42 @@ struct Tally {
   double at_stake_ns = 0;
   const Workload* worst = nullptr;
   double worst_ns = 0;
+  const Judged* worst_part = nullptr;
+  LineSums lines;
 };
 
 // `overlap` is how many passes run at once, on average.
-std::map<Reason, Tally> tally_causes(const Reader& reader, const Roofline& roofline, double overlap) {
+std::map<Reason, Tally> tally_causes(const Reader& reader, const Roofline& roofline, const std::vector<Judged>& parts,
+                                     double overlap) {
+  SourceLines sources(reader);
   std::map<Reason, Tally> tallies;
-  for (const Workload& workload : roofline.workloads) {
-    const std::optional<Verdict> verdict = judge(reader, roofline.device, workload, overlap);
+  for (size_t place = 0; place < parts.size(); ++place) {
+    const Workload& workload = roofline.workloads[place];
+    const Judged& part = parts[place];
+    const std::optional<Verdict> verdict = judge(reader, roofline.device, workload, part, overlap);
     if (!verdict) continue;
-    const double at_stake_ns = workload.total_ns * verdict->share_at_stake;
+    const double total_ns = workload.total_ns * part.share;
+    // With nothing at stake, the slowest is still the one to show.
+    const double weight_ns = total_ns * (verdict->share_at_stake > 0 ? verdict->share_at_stake : 1);
     Tally& tally = tallies[verdict->cause];
-    tally.passes += workload.timed;
-    tally.total_ns += workload.total_ns;
-    tally.at_stake_ns += at_stake_ns;
-    if (tally.worst != nullptr && at_stake_ns <= tally.worst_ns) continue;
+    tally.passes += part.share < 1 ? part.totals.timed : workload.timed;
+    tally.total_ns += total_ns;
+    tally.at_stake_ns += total_ns * verdict->share_at_stake;
+    for (const Site* site : part.sites) {
+      const double share = static_cast<double>(site->totals.passes) / static_cast<double>(part.totals.passes);
+      tally.lines.add(sources.of(site->stack), weight_ns * share);
+    }
+    if (tally.worst != nullptr && weight_ns <= tally.worst_ns) continue;
     tally.worst = &workload;
-    tally.worst_ns = at_stake_ns;
+    tally.worst_ns = weight_ns;
+    tally.worst_part = &part;
   }
   return tallies;
 }
 
 std::string memory_use(const Work& work) {
   return fmt::format("moves {}, {} of the ceiling", format_rate(work.bytes_per_second(), "B/s"),
-                     percent(work.memory_share));
+                     rough_percent(work.memory_share));
 }
 
 std::string arithmetic_use(const Work& work) {
@@ -130,10 +167,10 @@ std::string arithmetic_use(const Work& work) {
     parts.push_back(
         fmt::format("does {}, {} of the {} ceiling",
                     format_rate((std::isnan(flops) ? work.flops : flops) * 1e9 / work.duration_ns, "FLOP/s"),
-                    percent(work.arithmetic_share()), by_tensor ? "tensor" : "fp32"));
+                    rough_percent(work.arithmetic_share()), by_tensor ? "tensor" : "fp32"));
   }
   if (const double busy = std::fmax(work.counters.sm_percent, work.counters.tensor_percent); !std::isnan(busy))
-    parts.push_back(fmt::format("keeps the multiprocessors {} busy", percent(busy / 100)));
+    parts.push_back(fmt::format("keeps the multiprocessors {} busy", rough_percent(busy / 100)));
   return parts.empty() ? "does no arithmetic" : join(parts, ", and ");
 }
 
@@ -165,10 +202,11 @@ Words occupancy_words(const Occupancy& occupancy, const Kernel& kernel, const Wo
     advice = "Use smaller tiles in shared memory, or more threads for each tile.";
   }
   const double achieved = work.counters.occupancy_percent;
-  return {"low_occupancy", "Low occupancy",
-          fmt::format("can fill {} of a multiprocessor's threads, because of its {}{}", percent(occupancy.share), cause,
-                      std::isnan(achieved) ? "" : fmt::format(", and achieves {}", percent(achieved / 100))),
-          advice};
+  return {
+      "low_occupancy", "Low occupancy",
+      fmt::format("can fill {} of a multiprocessor's threads, because of its {}{}", rough_percent(occupancy.share),
+                  cause, std::isnan(achieved) ? "" : fmt::format(", and achieves {}", rough_percent(achieved / 100))),
+      advice};
 }
 
 Words words_for(Reason cause, const Reader& reader, const DeviceFacts& device, const Workload& worst) {
@@ -199,151 +237,127 @@ Words words_for(Reason cause, const Reader& reader, const DeviceFacts& device, c
           "Give each pass more work, or look in its code for scattered reads, long dependent chains and barriers."};
 }
 
-Bottleneck kernel_finding(Reason cause, const Tally& tally, const Reader& reader, const Roofline& roofline) {
+Id pass_to_show(const Tally& tally) {
+  return tally.worst_part->share < 1 ? tally.worst_part->totals.telling_pass() : tally.worst->pass;
+}
+
+Bottleneck kernel_finding(Reason cause, const Tally& tally, const Reader& reader, const Roofline& roofline,
+                          double all_ns) {
   const Workload& worst = *tally.worst;
+  const Judged& part = *tally.worst_part;
+  const int64_t passes = part.share < 1 ? part.totals.timed : worst.timed;
   const Words words = words_for(cause, reader, roofline.device, worst);
   return {.kind = words.kind,
           .at_stake_ns = tally.at_stake_ns,
           .title = fmt::format("{} in {}, {} of the kernels' time", words.title, passes_of(tally.passes),
-                               percent(tally.total_ns / roofline.total_ns)),
-          .evidence =
-              fmt::format("{} takes {}{} and {}.", shortened(name_of(reader, worst)), format_duration(worst.total_ns),
-                          worst.timed > 1 ? " in " + passes_of(worst.timed) : "", words.evidence),
+                               rough_percent(tally.total_ns / all_ns)),
+          .evidence = fmt::format("{} takes {}{} and {}.", shortened(name_of(reader, worst)),
+                                  format_duration(worst.total_ns * part.share),
+                                  passes > 1 ? " in " + passes_of(passes) : "", words.evidence),
           .advice = words.advice,
-          .pass = worst.pass,
-          .is_on_roofline = worst.work.basis != Basis::None};
+          .pass = pass_to_show(tally),
+          .is_on_roofline = worst.work.basis != Basis::None,
+          .lines = tally.lines.worst()};
 }
 
-std::optional<Bottleneck> launch_finding(const Timing& timing, const Gaps& gaps, const Tally& short_ones) {
-  double gaps_ns = gaps.late.total_ns + gaps.queued.total_ns;
-  const double short_ns = short_ones.passes >= kLeastShortPasses ? short_ones.at_stake_ns : 0;
-  // Timing widens gaps, and uninstrumented runs show how much room there is for them.
-  if (timing.uninstrumented.count > 0)
-    gaps_ns = std::min(gaps_ns, std::max(timing.uninstrumented.median_ns - gaps.busy_ns, 0.0));
-  if (gaps_ns + short_ns <= 0) return std::nullopt;
+// The time of the kernels that the findings are about.
+double judged_kernel_ns(const Reader& reader, const Roofline& roofline, const std::vector<Judged>& parts) {
+  double sum_ns = 0;
+  for (size_t place = 0; place < parts.size(); ++place)
+    sum_ns += roofline.workloads[place].total_ns * parts[place].share;
+  for (const Site& site : roofline.sites)
+    sum_ns += takes_a_slow_path(reader, roofline.device, site) ? site.totals.total_ns : 0;
+  return sum_ns;
+}
 
-  std::vector<std::string> sentences;
-  if (gaps_ns > 0) {
-    const int64_t count = gaps.late.count + gaps.queued.count;
-    sentences.push_back(fmt::format("The device idles for {} in {} between passes, {} on average, and works for {}.",
-                                    format_duration(gaps_ns), counted(count, "short gap", "short gaps"),
-                                    format_duration(gaps_ns / static_cast<double>(count)),
-                                    format_duration(gaps.busy_ns)));
+void scale(Bottleneck& finding, double factor) {
+  finding.at_stake_ns *= factor;
+  for (LineAtStake& line : finding.lines) line.at_stake_ns *= finding.at_stake_ns > 0 ? factor : 0;
+}
+
+// Adds those that matter, and returns the short passes, which are judged with the gaps between them.
+ShortPasses add_kernel_findings(const Reader& reader, const Timing& timing, double overlap, const Progress& progress,
+                                std::vector<Bottleneck>& findings) {
+  constexpr double kLeastNotedShare = 0.25;
+  const Roofline roofline = analyse_roofline(reader, timing, progress);
+  const std::vector<Judged> parts = judged_parts(reader, timing, roofline);
+  const double all_ns = judged_kernel_ns(reader, roofline, parts);
+  if (all_ns <= 0) return {};
+  // Passes that overlap, or that timing has lengthened, add up to more than a run can gain.
+  const double true_ns =
+      timing.uninstrumented.count > 0 ? std::min(timing.uninstrumented.median_ns, all_ns) : all_ns / overlap;
+  const auto add = [&](Bottleneck finding, bool is_worth_a_note) {
+    scale(finding, true_ns / all_ns);
+    const bool matters = finding.at_stake_ns >= std::max(kLeastNs, kLeastShare * true_ns);
+    if (matters || (is_worth_a_note && finding.at_stake_ns == 0)) findings.push_back(std::move(finding));
+  };
+  for (const Bottleneck& finding : find_slow_paths(reader, roofline)) add(finding, false);
+  ShortPasses short_ones;
+  for (const auto& [cause, tally] : tally_causes(reader, roofline, parts, overlap)) {
+    if (cause == Reason::Short) {
+      short_ones = {tally.passes, tally.total_ns, tally.at_stake_ns * true_ns / all_ns, pass_to_show(tally),
+                    tally.lines.worst()};
+    } else {
+      add(kernel_finding(cause, tally, reader, roofline, all_ns), tally.total_ns >= kLeastNotedShare * all_ns);
+    }
   }
-  if (short_ns > 0) {
-    sentences.push_back(fmt::format("{} of under {} take {}.", passes_of(short_ones.passes),
-                                    format_duration(kShortPassNs), format_duration(short_ones.total_ns)));
-  }
-  // The time at stake is on the scale of an uninstrumented run, in which passes may overlap.
-  const double busy_ns =
-      timing.uninstrumented.count > 0 ? std::min(gaps.busy_ns, timing.uninstrumented.median_ns) : gaps.busy_ns;
-  const bool host_is_slow = gaps.late.total_ns > gaps.queued.total_ns + short_ns;
-  const Stretches& worst = host_is_slow || gaps.queued.count == 0 ? gaps.late : gaps.queued;
-  return Bottleneck{.kind = "launch_bound",
-                    .at_stake_ns = gaps_ns + short_ns,
-                    .title = gaps_ns + short_ns >= busy_ns / 2 ? "Bound by launches" : "Partly bound by launches",
-                    .evidence = join(sentences, " "),
-                    .advice = host_is_slow ? "Submit many passes at once, in a CUDA graph or one command buffer."
-                                           : "Launch fewer and larger passes: fuse them, or use a larger batch.",
-                    .pass = short_ns > gaps_ns ? short_ones.worst->pass : worst.pass};
-}
-
-Bottleneck idle_finding(const Gaps& gaps) {
-  const Stretches& idle = gaps.long_ones;
-  const bool allocates = gaps.allocating_ns >= idle.total_ns / 2;
-  return {"idle",
-          idle.total_ns,
-          "The device idles in " + counted(idle.count, "long gap", "long gaps"),
-          fmt::format("The longest lasts {}, and all passes take {}.{}", format_duration(idle.longest_ns),
-                      format_duration(gaps.busy_ns),
-                      allocates ? fmt::format(" The host spends {} of the gaps allocating or freeing memory.",
-                                              format_duration(gaps.allocating_ns))
-                                : ""),
-          allocates ? "Allocate once, and reuse the memory."
-                    : "Find what the host does there, and do it while the device is busy.",
-          idle.pass};
-}
-
-Bottleneck wait_finding(const Stretches& waits) {
-  return {"waits",
-          waits.total_ns,
-          "The device runs dry after " + counted(waits.count, "wait", "waits") + " of the host",
-          fmt::format("It stands still for {} on average until the next pass, and {} at most.",
-                      format_duration(waits.total_ns / static_cast<double>(waits.count)),
-                      format_duration(waits.longest_ns)),
-          "Submit the next work before waiting, and read results back less often.",
-          waits.pass};
-}
-
-Bottleneck copy_finding(const Gaps& gaps) {
-  constexpr double kMostBytes = 1e18;
-  const auto& [name, most] =
-      *std::ranges::max_element(gaps.traffic, {}, [](const auto& one) { return one.second.total_ns; });
-  std::string evidence = fmt::format("{} of it is “{}”", format_duration(most.total_ns), shortened(name));
-  if (most.bytes > 0) {
-    evidence += fmt::format(", which moves {} at {}", format_bytes(std::llround(std::min(most.bytes, kMostBytes))),
-                            format_rate(most.bytes * 1e9 / most.total_ns, "B/s"));
-  }
-  return {"copies",
-          gaps.copies.total_ns,
-          "No pass runs during " + counted(gaps.copies.count, "copy or fill", "copies and fills"),
-          evidence + ".",
-          "Keep data where it is used, or copy it on another queue while passes run, from pinned memory on the host.",
-          gaps.copies.pass};
-}
-
-Bottleneck start_up_finding(const Gaps& gaps) {
-  constexpr int64_t kManyKernels = 4;
-  const Stretches& start_up = gaps.start_up;
-  return {.kind = "start_up",
-          .title = fmt::format("Gaps of {} are taken for start-up, and left out", format_duration(start_up.total_ns)),
-          .evidence = fmt::format("They lie before new work, where programs load and compile. The longest lasts {}.",
-                                  format_duration(start_up.longest_ns)),
-          .advice = gaps.late_kernels < kManyKernels
-                        ? ""
-                        : fmt::format("{} kernels first run in the second half of the passes, so the other findings "
-                                      "may be those of warming up or autotuning. Record more steps.",
-                                      gaps.late_kernels),
-          .pass = start_up.pass};
+  return short_ones;
 }
 
 }  // namespace
 
 std::vector<Bottleneck> list_bottlenecks(const Reader& reader, const Timing& timing, const Progress& progress) {
   if (timing.typical_run == 0) return {};
-  const Roofline roofline = analyse_roofline(reader, timing, progress);
   // Where most passes are disturbed, the rest show the recorder's pace and not the program's.
   const bool has_true_pace = timing.whole.timed * 2 > timing.whole.passes;
-  const Gaps gaps =
-      has_true_pace ? find_gaps(reader, timing.typical_run, progress) : Gaps{.busy_ns = roofline.total_ns};
-  const double overlap = has_true_pace && gaps.busy_ns > 0 ? timing.whole.total_ns / gaps.busy_ns : 1;
-  // Passes that overlap, or that timing has lengthened, add up to more than a run can gain.
-  const double true_ns = timing.uninstrumented.count > 0 ? std::min(timing.uninstrumented.median_ns, roofline.total_ns)
-                                                         : roofline.total_ns / overlap;
-  std::map<Reason, Tally> tallies = tally_causes(reader, roofline, overlap);
+  const Iterations iterations = has_true_pace ? find_iterations(reader, progress) : Iterations();
+  const Gaps gaps = has_true_pace ? find_gaps(reader, timing.typical_run, iterations, progress)
+                                  : Gaps{.judged_busy_ns = timing.total_ns};
+  const double overlap = gaps.busy_ns > 0 ? timing.whole.total_ns / gaps.busy_ns : 1;
   std::vector<Bottleneck> findings;
-  for (auto& [cause, tally] : tallies) {
-    tally.at_stake_ns *= true_ns / roofline.total_ns;
-    if (cause != Reason::Short && tally.at_stake_ns >= std::max(kLeastNs, kLeastShare * true_ns))
-      findings.push_back(kernel_finding(cause, tally, reader, roofline));
-  }
+  const ShortPasses short_ones = add_kernel_findings(reader, timing, overlap, progress, findings);
+
   // With uninstrumented runs to show the latency, what lies between timed passes is the instrumentation's doing.
   const bool has_true_gaps = timing.uninstrumented.count == 0;
-  const double least_ns = has_true_gaps ? std::max(kLeastGapsNs, kLeastShare * gaps.working_span_ns())
+  const double least_ns = has_true_gaps ? std::max(kLeastGapsNs, kLeastShare * gaps.judged_span_ns())
                                         : std::max(kLeastNs, kLeastShare * timing.uninstrumented.median_ns);
-  if (auto finding = launch_finding(timing, gaps, tallies[Reason::Short]); finding && finding->at_stake_ns >= least_ns)
-    findings.push_back(std::move(*finding));
-  if (has_true_gaps && gaps.long_ones.total_ns >= least_ns) findings.push_back(idle_finding(gaps));
-  if (has_true_gaps && gaps.after_waits.count > 1 && gaps.after_waits.total_ns >= least_ns)
-    findings.push_back(wait_finding(gaps.after_waits));
-  if (has_true_gaps && gaps.copies.total_ns >= least_ns) findings.push_back(copy_finding(gaps));
+  const auto add = [&](std::optional<Bottleneck> finding) {
+    if (finding && finding->at_stake_ns >= least_ns) findings.push_back(std::move(*finding));
+  };
+  add(find_launch_cost(reader, timing, gaps, short_ones));
+  if (has_true_gaps) std::ranges::for_each(find_gap_causes(reader, gaps), add);
+  for (Bottleneck& finding : findings) {
+    if (!iterations.sets_apart() || gaps.judged_span_ns() <= 0) break;
+    // Counters stand in for disturbed passes, and their kernels are judged in all iterations.
+    if (finding.is_on_roofline && timing.whole.timed < timing.whole.passes) continue;
+    finding.iterations = iterations.count(Iteration::Phase::Steady);
+    finding.wall_share = finding.at_stake_ns / gaps.judged_span_ns();
+  }
+  add(find_recompiling(reader, iterations));
 
   std::ranges::stable_sort(findings, std::greater{}, &Bottleneck::at_stake_ns);
   findings.resize(std::min(findings.size(), kMostFindings));
   if (has_true_gaps && gaps.start_up.total_ns >= std::max<double>(least_ns, kLongGapNs))
-    findings.push_back(start_up_finding(gaps));
+    findings.push_back(describe_start_up(gaps, iterations));
   for (Bottleneck& finding : findings) finding.launch = reader.pass(finding.pass).launch;
   return findings;
+}
+
+std::string describe_stake(const Bottleneck& finding) {
+  constexpr double kNearlyAll = 0.95;
+  std::vector<std::string> parts;
+  if (finding.iterations > 0 && finding.at_stake_ns > 0) {
+    parts.push_back(fmt::format("{} of each iteration ({})",
+                                format_duration(finding.at_stake_ns / static_cast<double>(finding.iterations)),
+                                rough_percent(finding.wall_share)));
+  }
+  if (!finding.lines.empty()) {
+    const LineAtStake& worst = finding.lines.front();
+    const double share = worst.at_stake_ns / finding.at_stake_ns;
+    const std::string how_much = share < kNearlyAll ? rough_percent(share) + " of it" : (parts.empty() ? "All" : "all");
+    parts.push_back(fmt::format("{} at {}", finding.at_stake_ns > 0 ? how_much : "Most", worst.source));
+  }
+  return parts.empty() ? "" : join(parts, ", ") + ".";
 }
 
 }  // namespace wg::capture

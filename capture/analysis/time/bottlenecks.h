@@ -5,10 +5,13 @@
 
 namespace wg::capture {
 
+struct LineAtStake {
+  std::string source;  // "model.py:41 in forward"
+  double at_stake_ns = 0;
+};
+
 struct Bottleneck {
-  // "launch_bound", "idle", "waits", "copies", "memory_bound", "arithmetic_bound", "few_blocks", "spills",
-  // "low_occupancy" or "below_ceilings"; or last and with nothing at stake, "start_up".
-  std::string kind;
+  std::string kind;        // docs/roofline.md lists them.
   double at_stake_ns = 0;  // The most that one run could gain. No time is at stake in two of them.
   std::string title;       // Plain text, as are the sentences after it.
   std::string evidence;
@@ -17,10 +20,16 @@ struct Bottleneck {
   Id pass = 0;
   Id launch = 0;
   bool is_on_roofline = false;
+  std::vector<LineAtStake> lines;  // The few with the most, the worst first. None where there are no stacks.
+  int64_t iterations = 0;          // The steady ones that the time at stake is spread over, if it is.
+  double wall_share = 0;           // Of their wall time.
 };
 
-// A few, with the most at stake first. docs/roofline.md has the thresholds.
+// A few, with the most at stake first, and then those with nothing at stake.
 std::vector<Bottleneck> list_bottlenecks(const Reader& reader, const Timing& timing,
                                          const Progress& progress = no_progress);
+
+// "2.90 ms of each iteration (7%), 80% of it at model.py:41 in forward." Empty where neither is known.
+std::string describe_stake(const Bottleneck& finding);
 
 }  // namespace wg::capture

@@ -5,7 +5,6 @@
 #include <charconv>
 
 #include "engine/base/scan.h"
-#include "engine/base/utf8.h"
 
 namespace wg::capture {
 namespace {
@@ -22,20 +21,55 @@ int64_t positive_info(const Reader& reader, std::string_view key, int64_t most) 
 
 int64_t round_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
 
+// In TB/s and dense TFLOP/s, from the makers' data sheets. The first whose name is part of the device's is taken.
+struct PublishedPeaks {
+  std::string_view name;
+  double bytes;
+  double fp32_flops;
+  double fp16_tensor_flops;
+};
+
+constexpr std::array<PublishedPeaks, 20> kPublishedPeaks{
+    {{"B200", 7.7, 75, 2250},         {"GH200", 4.0, 67, 989},
+     {"H200 NVL", 4.8, 60, 835},      {"H200", 4.8, 67, 989},
+     {"H100 NVL", 3.9, 60, 835},      {"H100 PCIe", 2.0, 51, 756},
+     {"H100", 3.35, 67, 989},         {"A100-SXM4-80GB", 2.039, 19.5, 312},
+     {"A100 80GB", 1.935, 19.5, 312}, {"A100-", 1.555, 19.5, 312},
+     {"V100-SXM2", 0.9, 15.7, 125},   {"V100-PCIE", 0.9, 14, 112},
+     {"Tesla T4", 0.32, 8.1, 65},     {"NVIDIA L40S", 0.864, 91.6, 362},
+     {"RTX A6000", 0.768, 38.7, 155}, {"RTX 3090 Ti", 1.008, 40, 80},
+     {"RTX 3090", 0.936, 35.6, 71},   {"RTX 4090", 1.008, 82.6, 165},
+     {"MI300X", 5.3, 163.4, 1307},    {"MI325X", 6.0, 163.4, 1307}}};
+
+// A part of a device, a laptop's version or a list of several has other peaks.
+void add_published_peaks(const std::string& name, DeviceFacts& device) {
+  constexpr double kTera = 1e12;
+  if (scan::contains(name, "MIG") || scan::contains(name, "Laptop") || scan::contains(name, ",")) return;
+  const auto* peaks =
+      std::ranges::find_if(kPublishedPeaks, [&](const auto& one) { return scan::contains(name, one.name); });
+  if (peaks == kPublishedPeaks.end()) return;
+  device.bytes_per_second = peaks->bytes * kTera;
+  device.fp32_flops_per_second = peaks->fp32_flops * kTera;
+  device.tensor_flops_per_second = peaks->fp16_tensor_flops * kTera;
+  device.has_published_ceilings = true;
+}
+
 }  // namespace
 
 DeviceFacts device_facts(const Reader& reader) {
   const auto rate = [&](std::string_view key) { return static_cast<double>(positive_info(reader, key, INT64_MAX)); };
   const auto count = [&](std::string_view key) { return positive_info(reader, key, kLargestCount); };
-  return {.bytes_per_second = rate("ceiling_bytes_per_second"),
-          .fp32_flops_per_second = rate("ceiling_fp32_flops_per_second"),
-          .tensor_flops_per_second = rate("ceiling_tensor_flops_per_second"),
-          .multiprocessors = count("multiprocessors"),
-          .threads = count("threads_per_multiprocessor"),
-          .registers = count("registers_per_multiprocessor"),
-          .shared_bytes = count("shared_bytes_per_multiprocessor"),
-          .blocks = count("blocks_per_multiprocessor"),
-          .reserved_shared_bytes = count("reserved_shared_bytes_per_block")};
+  DeviceFacts device{.bytes_per_second = rate("ceiling_bytes_per_second"),
+                     .fp32_flops_per_second = rate("ceiling_fp32_flops_per_second"),
+                     .tensor_flops_per_second = rate("ceiling_tensor_flops_per_second"),
+                     .multiprocessors = count("multiprocessors"),
+                     .threads = count("threads_per_multiprocessor"),
+                     .registers = count("registers_per_multiprocessor"),
+                     .shared_bytes = count("shared_bytes_per_multiprocessor"),
+                     .blocks = count("blocks_per_multiprocessor"),
+                     .reserved_shared_bytes = count("reserved_shared_bytes_per_block")};
+  if (device.bytes_per_second == 0) add_published_peaks(reader.info("device"), device);
+  return device;
 }
 
 int64_t property_of(const Kernel& kernel, std::string_view name) {
@@ -47,15 +81,6 @@ int64_t property_of(const Kernel& kernel, std::string_view name) {
 
 bool has_only_spans(const Reader& reader) {
   return !reader.kernels().empty() && reader.kernels().front().api == kSpanApi;
-}
-
-bool is_collective(const Kernel& kernel) {
-  const std::string name = lower_case(kernel.name);
-  constexpr std::array kLibraries{"nccl", "rccl", "msccl", "hccl", "hcom_", "oneccl", "nvshmem", "rocshmem", "deep_ep"};
-  constexpr std::array kOperations{"allreduce",      "all_reduce", "allgather",  "all_gather",         "reducescatter",
-                                   "reduce_scatter", "alltoall",   "all_to_all", "cross_device_reduce"};
-  const auto is_named = [&](const char* part) { return scan::contains(name, part); };
-  return std::ranges::any_of(kLibraries, is_named) || std::ranges::any_of(kOperations, is_named);
 }
 
 double volume_of(const Extent& extent) {

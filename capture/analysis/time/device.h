@@ -11,6 +11,7 @@ struct DeviceFacts {
   double bytes_per_second = 0;
   double fp32_flops_per_second = 0;
   double tensor_flops_per_second = 0;
+  bool has_published_ceilings = false;  // Where none were measured, as for a trace, they are the maker's.
 
   int64_t multiprocessors = 0;
   // What one of them holds.
@@ -25,8 +26,10 @@ DeviceFacts device_facts(const Reader& reader);
 // Whether the passes are the spans of a trace that had no kernels.
 bool has_only_spans(const Reader& reader);
 
-// Whether it exchanges data between devices, by its name.
-bool is_collective(const Kernel& kernel);
+// Of the tensor cores for operands of that size: TF32 has half the rate of fp16, and fp8 twice.
+inline double tensor_ceiling(const DeviceFacts& device, int64_t element_bytes) {
+  return device.tensor_flops_per_second * 2 / static_cast<double>(element_bytes > 0 ? element_bytes : 2);
+}
 
 // 0 where the kernel has no such property.
 int64_t property_of(const Kernel& kernel, std::string_view name);

@@ -1,86 +1,119 @@
 #include "capture/analysis/time/gaps.h"
 
 #include <algorithm>
-#include <array>
-#include <map>
 #include <utility>
 
 #include "capture/analysis/packing.h"
-#include "capture/analysis/time/device.h"
+#include "capture/analysis/time/kernel_names.h"
+#include "capture/analysis/time/new_places.h"
 #include "capture/store/index_file.h"
 
 namespace wg::capture {
 namespace {
 
-constexpr size_t kRecordsPerReport = 16384;
+int64_t end_of(const TimelinePass& pass) { return pass.start_ns + pass.duration_ns; }
 
-struct Copy {
-  int64_t start_ns;
-  int64_t end_ns;
-  int64_t bytes;
-  std::string_view name;
+// The time in which anything runs, of spans that come in order of start.
+struct Coverage {
+  int64_t until_ns = INT64_MIN;
+
+  // Returns what the pass adds to it.
+  int64_t add(const TimelinePass& pass) {
+    const int64_t new_ns = std::max<int64_t>(end_of(pass) - std::max(pass.start_ns, until_ns), 0);
+    until_ns = std::max(until_ns, end_of(pass));
+    return new_ns;
+  }
 };
 
-struct Call {
-  int64_t correlation;
-  int64_t end_ns;
-};
-
-struct Allocation {
-  int64_t start_ns;
-  int64_t end_ns;
-};
-
-struct Activity {
-  std::vector<Copy> copies;  // In order of time, as are the next two.
-  std::vector<Allocation> allocations;
-  std::vector<int64_t> wait_ends_ns;
-  std::vector<Call> calls;  // In order of correlation.
-};
-
-template <typename Record>
-void sort_by(std::vector<Record>& records, int64_t Record::*key) {
-  if (!std::ranges::is_sorted(records, {}, key)) std::ranges::sort(records, {}, key);
+std::optional<Id> judged_process(const Iterations& iterations) {
+  return iterations.all.empty() ? std::nullopt : std::optional(iterations.process);
 }
 
-Activity read_activity(const Timeline& timeline, const Progress& progress) {
-  Activity activity;
-  activity.calls.reserve(timeline.last_pass() - timeline.first_pass() + 1);
-  size_t done = 0;
-  timeline.for_each_event([&](const TimelineMark& event) {
-    if (done++ % kRecordsPerReport == 0) progress("Finding gaps", 0, 0);
-    const int64_t end_ns = event.end_ns;
-    if (event.kind == "launch" || event.kind == "submit") {
-      activity.calls.push_back({event.correlation, end_ns});
-    } else if (event.kind == "allocate" || event.kind == "free") {
-      activity.allocations.push_back({event.start_ns, end_ns});
-    } else if (event.kind == "wait") {
-      activity.wait_ends_ns.push_back(end_ns);
-    } else if ((event.kind == "copy" || event.kind == "fill") && end_ns > event.start_ns) {
-      activity.copies.push_back({event.start_ns, end_ns, event.bytes, event.name});
-    }
-  });
-  sort_by(activity.copies, &Copy::start_ns);
-  sort_by(activity.allocations, &Allocation::start_ns);
-  sort_by(activity.calls, &Call::correlation);
-  std::ranges::sort(activity.wait_ends_ns);
-  return activity;
-}
-
-// Takes the copies' part out of the stretches between passes, which it is given in order.
-class CopyWalk {
+// Gives each moment its use, as the passes come in order of start.
+class Account {
  public:
-  CopyWalk(const std::vector<Copy>& copies, Gaps& gaps) : copies_(copies), gaps_(gaps) {}
+  Account(const Reader& reader, Id run, const Timeline& timeline, const Iterations& iterations,
+          const Progress& progress)
+      : reader_(reader),
+        iterations_(iterations),
+        host_(reader, run, judged_process(iterations), progress),
+        first_pass_(timeline.first_pass()),
+        // Where each kernel runs about once, uploading and downloading are the job and not its start.
+        runs_once_(!iterations.sets_apart() && reader.run(run).pass_count < 2 * std::ssize(reader.kernels())) {
+    gaps_.parts.resize(iterations.all.size());
+    if (!iterations.sets_apart()) gaps_.late_kernels = new_places_.emplace(reader, timeline).late_kernels();
+    std::ranges::transform(reader.kernels(), std::back_inserter(is_collective_), is_collective);
+    for (const Timeline::Lane& lane : timeline.lanes())
+      is_judged_lane_.push_back(iterations.all.empty() || lane.queue.process == iterations.process);
+    if (!reader.stack(1).empty()) {
+      scan_passes(reader, run, "Finding gaps", progress,
+                  [&](const Pass& pass) { stacks_.push_back(static_cast<uint32_t>(pass.stack)); });
+    }
+  }
 
-  // Returns how much of the stretch they cover.
-  int64_t take(int64_t from_ns, int64_t to_ns, Id next_pass, bool is_counted) {
+  void add(const TimelinePass& pass) {
+    if (const int64_t new_ns = any_pass_.add(pass); !pass.disturbed) gaps_.busy_ns += static_cast<double>(new_ns);
+    if (!is_judged_lane_[pass.lane]) return;
+    const bool is_new = new_places_ && new_places_->is_new(pass);
+    iteration_ = iterations_.holding(pass.id);
+    is_set_apart_ = !new_places_ && !(iteration_ && iterations_.all[*iteration_].is_steady());
+    if (!latest_) {
+      take_copies(INT64_MIN, pass.start_ns, pass, runs_once_);
+    } else if (pass.start_ns > end_of(*latest_)) {
+      add_gap(*latest_, pass, is_new);
+    }
+    add_work(pass);
+    if (!is_set_apart_) ++gaps_.judged_passes;
+    if (!is_set_apart_ && (!latest_ || pass.correlation == 0 || pass.correlation != latest_->correlation))
+      ++gaps_.judged_calls;
+    if (!latest_ || end_of(pass) > end_of(*latest_)) latest_ = pass;
+  }
+
+  Gaps finish() && {
+    if (latest_) take_copies(end_of(*latest_), INT64_MAX, *latest_, runs_once_);
+    for (auto& entry : sinks_) {
+      if (entry.second.time.total_ns > 0) gaps_.sinks.push_back(std::move(entry.second));
+    }
+    std::ranges::stable_sort(gaps_.sinks, [](const TimeSink& one, const TimeSink& other) {
+      return std::tie(one.time.total_ns, one.time.pass) > std::tie(other.time.total_ns, other.time.pass);
+    });
+    return std::move(gaps_);
+  }
+
+ private:
+  Id stack_of(const TimelinePass& pass) const {
+    const auto place = static_cast<size_t>(pass.id - first_pass_);
+    return place < stacks_.size() ? stacks_[place] : 0;
+  }
+
+  void count(TimeUse use, int64_t duration_ns) {
+    if (iteration_) gaps_.parts[*iteration_][static_cast<size_t>(use)] += static_cast<double>(duration_ns);
+  }
+
+  // With no cause on the host, the pass stands for it.
+  TimeSink& sink_for(TimeUse use, bool is_long, const Activity* cause, const TimelinePass& pass) {
+    const bool is_bounded = cause == nullptr || (cause->stack == 0 && stack_of(pass) != 0);
+    const Id stack = is_bounded ? stack_of(pass) : cause->stack;
+    const std::string* name = cause != nullptr ? cause->name : &short_kernel_name(reader_, reader_.launch(pass.launch));
+    const bool is_pageable = cause != nullptr && cause->is_pageable;
+    const auto [sink, is_new] = sinks_.try_emplace({use, is_long, is_pageable, stack, name});
+    if (is_new) {
+      sink->second = {use, is_long, is_bounded && use != TimeUse::Communication, stack, *name};
+      sink->second.is_pageable = is_pageable;
+    }
+    return sink->second;
+  }
+
+  // Returns how much of the stretch the copies cover. Stretches come in order.
+  int64_t take_copies(int64_t from_ns, int64_t to_ns, const TimelinePass& next, bool is_judged) {
+    const std::vector<Activity>& copies = host_.copies();
     int64_t covered_ns = 0;
-    for (; next_ < copies_.size() && copies_[next_].start_ns < to_ns; ++next_) {
-      const Copy& copy = copies_[next_];
+    for (; next_copy_ < copies.size() && copies[next_copy_].start_ns < to_ns; ++next_copy_) {
+      const Activity& copy = copies[next_copy_];
       const int64_t start_ns = std::max(copy.start_ns, from_ns);
       const int64_t end_ns = std::min(copy.end_ns, to_ns);
       if (end_ns > start_ns) {
-        if (is_counted) count(copy, static_cast<double>(end_ns - start_ns), next_pass);
+        if (is_judged) blame_copy(copy, static_cast<double>(end_ns - start_ns), next);
         covered_ns += end_ns - start_ns;
         from_ns = end_ns;
       }
@@ -89,232 +122,174 @@ class CopyWalk {
     return covered_ns;
   }
 
- private:
-  void count(const Copy& copy, double exposed_ns, Id next_pass) {
-    gaps_.copies.add(exposed_ns, next_pass);
-    Traffic& traffic = gaps_.traffic[std::string(copy.name)];
-    traffic.total_ns += exposed_ns;
-    traffic.bytes += static_cast<double>(copy.bytes) * exposed_ns / static_cast<double>(copy.end_ns - copy.start_ns);
+  void blame_copy(const Activity& copy, double exposed_ns, const TimelinePass& next) {
+    TimeSink& sink = sink_for(TimeUse::Copies, false, &copy, next);
+    sink.time.add(exposed_ns, next.id);
+    sink.bytes += static_cast<double>(copy.bytes) * exposed_ns / static_cast<double>(copy.end_ns - copy.start_ns);
     // One that outlasts a pass is met again, and is still one copy.
-    if (std::exchange(last_counted_, &copy) == &copy) --gaps_.copies.count;
+    if (std::exchange(last_blamed_copy_, &copy) == &copy) --sink.time.count;
   }
 
-  const std::vector<Copy>& copies_;
-  Gaps& gaps_;
-  size_t next_ = 0;
-  const Copy* last_counted_ = nullptr;
-};
+  void add_gap(const TimelinePass& before, const TimelinePass& after, bool is_new) {
+    const int64_t length_ns = after.start_ns - end_of(before);
+    // Nothing is loaded in the middle of what one call submitted.
+    const bool is_start_up =
+        is_set_apart_ || (is_new && (length_ns >= kLongGapNs || after.correlation != before.correlation));
+    const bool is_true = !after.disturbed && !before.disturbed;
+    const int64_t copying_ns =
+        take_copies(end_of(before), after.start_ns, after, is_true && (runs_once_ || !is_start_up));
+    if (!is_true) return count(TimeUse::Disturbed, length_ns);
+    count(TimeUse::Copies, copying_ns);
+    const int64_t idle_ns = length_ns - copying_ns;
+    // Nothing is known of the time between two recorded parts of a job.
+    if (idle_ns <= 0 || host_.paused_ns(end_of(before), after.start_ns) > 0) return;
 
-// Tells the passes at which a program may still be loading, planning and compiling, and counts its late kernels. A
-// place is a kernel and grid that follows another. It is new at its first visit; and since a network's first step comes
-// to a place once for each layer, also in the first tenth of its visits, for as long as new kernels keep coming.
-class NewPlaces {
- public:
-  NewPlaces(const Reader& reader, const Timeline& timeline, Gaps& gaps) {
-    std::map<std::array<int64_t, 4>, size_t> numbers;
-    for (const Launch& launch : reader.launches()) {
-      const std::array shape{launch.kernel, launch.grid.x, launch.grid.y, launch.grid.z};
-      shapes_.push_back(numbers.try_emplace(shape, numbers.size()).first->second);
+    const bool is_compiling = std::ranges::binary_search(iterations_.stalls, after.id, {}, &CompileStall::pass);
+    if (is_start_up && (iteration_ || !is_set_apart_)) gaps_.start_up.add(static_cast<double>(idle_ns), after.id);
+    for (const IdlePart& part : host_.explain(before, after, idle_ns, is_compiling)) {
+      count(part.use, part.duration_ns);
+      if (is_start_up) continue;
+      TimeSink& sink = sink_for(part.use, idle_ns >= kLongGapNs, part.cause, after);
+      sink.time.add(static_cast<double>(part.duration_ns), after.id);
+      if (sink.time.pass == after.id) sink.earlier_stack = stack_of(before);
     }
-    places_.resize(numbers.size());
-    std::vector<bool> has_run(reader.kernels().size() + 1);
-    std::vector<int64_t> first_runs;
-    timeline.walk_passes([&](const TimelinePass& pass) {
-      ++visits_at(pass).all;
-      const Id kernel = reader.launch(pass.launch).kernel;
-      if (!has_run[kernel]) first_runs.push_back(pass_count_);
-      has_run[kernel] = true;
-      ++pass_count_;
-    });
-    gaps.late_kernels = first_runs.end() - std::ranges::lower_bound(first_runs, pass_count_ / 2);
-    early_passes_left_ = first_runs.empty() ? 0 : first_runs.back();
-    last_shape_ = SIZE_MAX;
-  }
-
-  int64_t pass_count() const { return pass_count_; }
-
-  // Takes the passes in order of time.
-  bool is_new(const TimelinePass& pass) {
-    constexpr int64_t kEarlyPart = 10;
-    Visits& visits = visits_at(pass);
-    const bool is_early = early_passes_left_-- > 0;
-    return ++visits.so_far == 1 || (is_early && visits.so_far <= visits.all / kEarlyPart);
-  }
-
- private:
-  struct Visits {
-    int64_t all = 0;
-    int64_t so_far = 0;
-  };
-
-  Visits& visits_at(const TimelinePass& pass) {
-    const size_t shape = shapes_[pass.launch - 1];
-    return places_[shape][std::exchange(last_shape_, shape)];
-  }
-
-  std::vector<size_t> shapes_;                    // By launch.
-  std::vector<std::map<size_t, Visits>> places_;  // By shape, and the one before it.
-  size_t last_shape_ = SIZE_MAX;
-  int64_t pass_count_ = 0;
-  int64_t early_passes_left_ = 0;
-};
-
-int64_t end_of(const TimelinePass& pass) { return pass.start_ns + pass.duration_ns; }
-
-// How much of a stretch is covered by allocations.
-int64_t allocating_ns(const Activity& activity, int64_t from_ns, int64_t to_ns) {
-  int64_t covered_ns = 0;
-  auto call = std::ranges::lower_bound(activity.allocations, from_ns, {}, &Allocation::start_ns);
-  if (call != activity.allocations.begin()) --call;
-  for (; call != activity.allocations.end() && call->start_ns < to_ns; ++call) {
-    const int64_t start_ns = std::max(call->start_ns, from_ns);
-    from_ns = std::clamp(call->end_ns, start_ns, to_ns);
-    covered_ns += from_ns - start_ns;
-  }
-  return covered_ns;
-}
-
-TimeUse cause_of(const Activity& activity, const TimelinePass& before, const TimelinePass& after) {
-  if (before.correlation == after.correlation) return TimeUse::Queued;
-  const auto call = std::ranges::lower_bound(activity.calls, after.correlation, {}, &Call::correlation);
-  if (call != activity.calls.end() && call->correlation == after.correlation && call->end_ns <= end_of(before))
-    return TimeUse::Queued;
-  const auto wait_end = std::ranges::lower_bound(activity.wait_ends_ns, end_of(before));
-  return wait_end != activity.wait_ends_ns.end() && *wait_end <= after.start_ns ? TimeUse::AfterWait
-                                                                                : TimeUse::HostLate;
-}
-
-Stretches& stretches_for(const Activity& activity, const TimelinePass& before, const TimelinePass& after,
-                         int64_t idle_ns, Gaps& gaps) {
-  if (idle_ns >= kLongGapNs) {
-    gaps.allocating_ns +=
-        static_cast<double>(std::min(idle_ns, allocating_ns(activity, end_of(before), after.start_ns)));
-    return gaps.long_ones;
-  }
-  const TimeUse cause = cause_of(activity, before, after);
-  if (cause == TimeUse::Queued) return gaps.queued;
-  return cause == TimeUse::AfterWait ? gaps.after_waits : gaps.late;
-}
-
-// Hands the observer each moment once, as the passes come in order of start.
-class TimeAccount {
- public:
-  TimeAccount(const Reader& reader, const TimeObserver& observe) : reader_(reader), observe_(observe) {
-    std::ranges::transform(reader.kernels(), std::back_inserter(is_collective_), is_collective);
-  }
-
-  void add_gap(TimeUse cause, int64_t copying_ns, int64_t idle_ns, const TimelinePass& next) const {
-    observe_(TimeUse::Copies, static_cast<double>(copying_ns), next);
-    if (idle_ns > 0) observe_(cause, static_cast<double>(idle_ns), next);
   }
 
   // Communication counts only where no computing hides it.
-  void add_pass(const TimelinePass& pass) {
-    const int64_t new_ns = std::max<int64_t>(end_of(pass) - std::max(pass.start_ns, busy_until_ns_), 0);
-    busy_until_ns_ = std::max(busy_until_ns_, end_of(pass));
+  void add_work(const TimelinePass& pass) {
+    const int64_t new_ns = busy_.add(pass);
+    if (!pass.disturbed && !is_set_apart_) gaps_.judged_busy_ns += static_cast<double>(new_ns);
     if (is_collective_[reader_.launch(pass.launch).kernel - 1] && !pass.disturbed) {
-      last_collective_ = pass;
-      return observe_(TimeUse::Communication, static_cast<double>(new_ns), pass);
+      collective_ = {iteration_, is_set_apart_ ? nullptr : &sink_for(TimeUse::Communication, false, nullptr, pass)};
+      if (collective_.sink != nullptr) collective_.sink->time.add(static_cast<double>(new_ns), pass.id);
+      return count(TimeUse::Communication, new_ns);
     }
-    const int64_t own_ns = std::max<int64_t>(end_of(pass) - std::max(pass.start_ns, computing_until_ns_), 0);
-    computing_until_ns_ = std::max(computing_until_ns_, end_of(pass));
-    observe_(pass.disturbed ? TimeUse::Disturbed : TimeUse::Compute, static_cast<double>(own_ns), pass);
-    if (own_ns > new_ns) observe_(TimeUse::Communication, static_cast<double>(new_ns - own_ns), last_collective_);
+    const int64_t own_ns = computing_.add(pass);
+    count(pass.disturbed ? TimeUse::Disturbed : TimeUse::Compute, own_ns);
+    const auto hidden_ns = static_cast<double>(own_ns - new_ns);
+    if (collective_.sink != nullptr) collective_.sink->time.total_ns -= hidden_ns;
+    if (collective_.iteration)
+      gaps_.parts[*collective_.iteration][static_cast<size_t>(TimeUse::Communication)] -= hidden_ns;
   }
 
- private:
+  struct LastCollective {
+    std::optional<size_t> iteration;
+    TimeSink* sink = nullptr;
+  };
+
   const Reader& reader_;
-  const TimeObserver& observe_;
-  std::vector<bool> is_collective_;  // By kernel.
-  int64_t busy_until_ns_ = INT64_MIN;
-  int64_t computing_until_ns_ = INT64_MIN;
-  TimelinePass last_collective_;
+  const Iterations& iterations_;
+  HostActivity host_;
+  Id first_pass_;
+  bool runs_once_;
+  std::optional<NewPlaces> new_places_;  // Only where no iterations can be set apart.
+  std::vector<bool> is_collective_;      // By kernel.
+  std::vector<bool> is_judged_lane_;
+  std::vector<uint32_t> stacks_;  // By pass. Empty where the capture has none.
+
+  Gaps gaps_;
+  std::map<std::tuple<TimeUse, bool, bool, Id, const std::string*>, TimeSink> sinks_;
+  Coverage any_pass_;
+  Coverage busy_;
+  Coverage computing_;
+  std::optional<TimelinePass> latest_;  // The pass that ends last, so far.
+  LastCollective collective_;
+  size_t next_copy_ = 0;
+  const Activity* last_blamed_copy_ = nullptr;
+  // Of the pass in hand.
+  std::optional<size_t> iteration_;
+  bool is_set_apart_ = false;
 };
 
-std::string part_name(Id run) { return fmt::format("gaps 1 of run {}", run); }
+std::string part_name(Id run) { return fmt::format("gaps 2 of run {}", run); }
 
-void list_fields(auto& visit, auto& gaps) {
-  for (auto* kind : {&gaps.start_up, &gaps.long_ones, &gaps.after_waits, &gaps.late, &gaps.queued, &gaps.copies})
-    visit(kind->count, kind->total_ns, kind->longest_ns, kind->pass);
-  visit(gaps.allocating_ns, gaps.busy_ns, gaps.late_kernels);
+void list_time(auto& visit, auto& time) { visit(time.count, time.total_ns, time.longest_ns, time.pass); }
+
+void list_sums(auto& visit, auto& gaps) {
+  list_time(visit, gaps.start_up);
+  visit(gaps.busy_ns, gaps.judged_busy_ns, gaps.judged_passes, gaps.judged_calls, gaps.late_kernels);
+  for (auto& parts : gaps.parts) {
+    for (auto& part : parts) visit(part);
+  }
+}
+
+void list_sink(auto& visit, auto& sink) {
+  visit(sink.is_long, sink.is_bounded, sink.stack, sink.name, sink.earlier_stack, sink.bytes, sink.is_pageable);
+  list_time(visit, sink.time);
 }
 
 Gaps unpack_gaps(Unpacker unpacker) {
+  constexpr int64_t kMostStretches = int64_t{1} << 40;
   Gaps gaps;
-  list_fields(unpacker, gaps);
-  for (int64_t count = unpacker.count(); count > 0; --count) {
-    std::string name;
-    unpacker(name);
-    unpacker(gaps.traffic[name].total_ns, gaps.traffic[name].bytes);
+  gaps.parts.resize(unpacker.count(kTimeUseCount));
+  list_sums(unpacker, gaps);
+  gaps.sinks.resize(unpacker.count(12));
+  for (TimeSink& sink : gaps.sinks) {
+    sink.use = static_cast<TimeUse>(unpacker.number(0, kTimeUseCount - 1));
+    list_sink(unpacker, sink);
+    Unpacker::require(sink.time.total_ns > 0 && sink.time.count >= 0 && sink.time.count < kMostStretches);
   }
-  Unpacker::require((gaps.copies.total_ns == 0 || !gaps.traffic.empty()) && gaps.late.total_ns >= 0 &&
-                    gaps.queued.total_ns >= 0);
   return gaps;
 }
 
 }  // namespace
 
-void Stretches::add(double duration_ns, Id next_pass) {
-  ++count;
-  total_ns += duration_ns;
-  if (duration_ns <= longest_ns) return;
-  longest_ns = duration_ns;
-  pass = next_pass;
+void Stretches::add(double duration_ns, Id next_pass) { add({1, duration_ns, duration_ns, next_pass}); }
+
+void Stretches::add(const Stretches& other) {
+  count += other.count;
+  total_ns += other.total_ns;
+  if (other.longest_ns <= longest_ns) return;
+  longest_ns = other.longest_ns;
+  pass = other.pass;
+}
+
+double Gaps::judged_span_ns() const {
+  double span_ns = judged_busy_ns;
+  for (const TimeSink& sink : sinks) span_ns += sink.use == TimeUse::Communication ? 0 : sink.time.total_ns;
+  return span_ns;
 }
 
 void add_to_index(IndexFile& index, Id run, const Gaps& gaps) {
   Packer packer;
-  list_fields(packer, gaps);
-  packer(int64_t{std::ssize(gaps.traffic)});
-  for (const auto& [name, traffic] : gaps.traffic) packer(name, traffic.total_ns, traffic.bytes);
+  packer(int64_t{std::ssize(gaps.parts)});
+  list_sums(packer, gaps);
+  packer(int64_t{std::ssize(gaps.sinks)});
+  for (const TimeSink& sink : gaps.sinks) {
+    packer(static_cast<int64_t>(sink.use));
+    list_sink(packer, sink);
+  }
   index.add_part(part_name(run), packer.bytes());
 }
 
 Gaps find_gaps(const Reader& reader, Id run, const Progress& progress) {
-  std::optional<std::string> part = IndexFile(reader).part(part_name(run));
-  return part ? unpack_gaps(Unpacker(std::move(*part)))
-              : measure_gaps(reader, Timeline(reader, run, progress), progress);
+  return find_gaps(reader, run, find_iterations(reader, progress), progress);
 }
 
-Gaps measure_gaps(const Reader& reader, const Timeline& timeline, const Progress& progress,
-                  const TimeObserver& observe) {
-  Gaps gaps;
-  std::optional<TimeAccount> account;
-  if (observe) account.emplace(reader, observe);
-  const Activity activity = read_activity(timeline, progress);
-  NewPlaces places(reader, timeline, gaps);
-  // Where each kernel runs about once, uploading and downloading are the job and not its start.
-  const bool runs_once = places.pass_count() < 2 * std::ssize(reader.kernels());
-  CopyWalk copies(activity.copies, gaps);
-  std::optional<TimelinePass> latest;  // The pass that ends last, so far.
-  timeline.walk_passes([&](const TimelinePass& pass) {
-    const bool is_new = places.is_new(pass);
-    if (!latest) {
-      copies.take(INT64_MIN, pass.start_ns, pass.id, runs_once);
-    } else if (pass.start_ns > end_of(*latest)) {
-      const int64_t length_ns = pass.start_ns - end_of(*latest);
-      // Nothing is loaded in the middle of what one call submitted.
-      const bool is_start_up = is_new && (length_ns >= kLongGapNs || pass.correlation != latest->correlation);
-      const bool is_true = !pass.disturbed && !latest->disturbed;
-      const int64_t idle_ns =
-          length_ns - copies.take(end_of(*latest), pass.start_ns, pass.id, is_true && (runs_once || !is_start_up));
-      if (idle_ns > 0 && is_true) {
-        (is_start_up ? gaps.start_up : stretches_for(activity, *latest, pass, idle_ns, gaps))
-            .add(static_cast<double>(idle_ns), pass.id);
-      }
-      if (account)
-        account->add_gap(is_true ? cause_of(activity, *latest, pass) : TimeUse::Disturbed, length_ns - idle_ns, idle_ns,
-                         pass);
-    }
-    if (account) account->add_pass(pass);
-    if (latest && end_of(pass) <= end_of(*latest)) return;
-    const int64_t from_ns = latest ? std::max(pass.start_ns, end_of(*latest)) : pass.start_ns;
-    if (!pass.disturbed) gaps.busy_ns += static_cast<double>(end_of(pass) - from_ns);
-    latest = pass;
-  });
-  if (latest) copies.take(end_of(*latest), INT64_MAX, latest->id, runs_once);
-  timeline.require_whole();
+Gaps find_gaps(const Reader& reader, Id run, const Iterations& iterations, const Progress& progress) {
+  std::optional<std::string> part = IndexFile(reader).part(part_name(run));
+  if (!part) return measure_gaps(reader, run, Timeline(reader, run, progress), iterations, progress);
+  Gaps gaps = unpack_gaps(Unpacker(std::move(*part)));
+  Unpacker::require(gaps.parts.size() == iterations.all.size());
   return gaps;
+}
+
+Gaps measure_gaps(const Reader& reader, Id run, const Timeline& timeline, const Iterations& iterations,
+                  const Progress& progress) {
+  Account account(reader, run, timeline, iterations, progress);
+  timeline.walk_passes([&](const TimelinePass& pass) { account.add(pass); });
+  timeline.require_whole();
+  return std::move(account).finish();
+}
+
+std::string source_of(const Reader& reader, const TimeSink& sink) {
+  Stack stack = reader.stack(sink.stack);
+  if (sink.use == TimeUse::DataLoading) {
+    const auto outermost = std::find_if(stack.rbegin(), stack.rend(), is_data_loader);
+    if (const Stack callers(outermost.base(), stack.end()); users_frame(callers)) stack = callers;
+  }
+  const std::optional<Frame> frame = users_frame(stack);
+  return frame ? describe(*frame) : "";
 }
 
 }  // namespace wg::capture

@@ -1,15 +1,10 @@
-// The time of a run in which the device ran no pass, sorted by cause.
+// What fills a run's wall time: in each iteration, and for the time in which no pass runs, by cause and by line.
 #pragma once
 
-#include <array>
-#include <map>
-
-#include "capture/analysis/time/timeline.h"
+#include "capture/analysis/time/host_activity.h"
+#include "capture/analysis/time/iterations.h"
 
 namespace wg::capture {
-
-// From this length on, a gap is more than a launch or a wait can explain.
-inline constexpr int64_t kLongGapNs = 1'000'000;
 
 struct Stretches {
   int64_t count = 0;
@@ -18,47 +13,51 @@ struct Stretches {
   Id pass = 0;  // The one that follows the longest, or else the last.
 
   void add(double duration_ns, Id next_pass);
+  void add(const Stretches& other);
 };
 
-struct Traffic {
-  double total_ns = 0;
-  double bytes = 0;
+// The time of one use other than computing that one place in the program is to blame for.
+struct TimeSink {
+  TimeUse use = TimeUse::HostLate;
+  bool is_long = false;     // Whether its gaps last kLongGapNs or more.
+  bool is_bounded = false;  // Whether the cause is only known to lie before the stack, which is the next pass's.
+  Id stack = 0;
+  std::string name;      // Of the copy or the call, or else of the next pass's kernel.
+  Id earlier_stack = 0;  // Of the pass before the longest gap.
+  Stretches time;
+  double bytes = 0;  // Of copies.
+  bool is_pageable = false;
 };
 
-// A gap lies between two undisturbed passes, when no queue has a pass, a copy or a fill. Each is in one of the five.
+// By TimeUse.
+using TimeParts = std::array<double, kTimeUseCount>;
+
+// A gap lies between two undisturbed passes, when no queue has a pass, a copy or a fill.
 struct Gaps {
-  Stretches start_up;  // Where the program comes for the first time, which is when it loads, plans and compiles.
-  Stretches long_ones;
-  Stretches after_waits;     // A wait of the host ends in them.
-  Stretches late;            // The host had not yet submitted the next pass.
-  Stretches queued;          // It had.
-  double allocating_ns = 0;  // Of the long ones, while the host allocates or frees memory.
+  // Beside Iterations::all. A moment counts towards the pass that runs then, or else the next to start.
+  std::vector<TimeParts> parts;
+  // Of the iterations that are set apart. Without any, the gaps where the program comes for the first time.
+  Stretches start_up;
+  std::vector<TimeSink> sinks;  // The rest of the gaps, and the copies and collectives that no computing hides.
 
-  // Copies and fills, as far as no pass hides them. In a program that repeats itself, those of start-up are left out.
-  Stretches copies;
-  std::map<std::string, Traffic> traffic;  // The same by name, such as "host to device".
-
-  double busy_ns = 0;        // While some undisturbed pass runs.
+  double busy_ns = 0;         // While some undisturbed pass runs, of any process.
+  double judged_busy_ns = 0;  // The part of that which is not set apart.
+  int64_t judged_passes = 0;
+  int64_t judged_calls = 0;  // That submitted them.
   int64_t late_kernels = 0;  // Those that first run in the second half of the passes.
 
-  // All but start-up.
-  double working_span_ns() const {
-    return busy_ns + copies.total_ns + long_ones.total_ns + after_waits.total_ns + late.total_ns + queued.total_ns;
-  }
+  // All that is not set apart.
+  double judged_span_ns() const;
 };
-
-// What a moment between the first pass and the last is spent on.
-enum class TimeUse { Compute, Communication, Copies, AfterWait, HostLate, Queued, Disturbed };
-inline constexpr std::array kTimeUses{TimeUse::Compute,  TimeUse::Communication, TimeUse::Copies,   TimeUse::AfterWait,
-                                      TimeUse::HostLate, TimeUse::Queued,        TimeUse::Disturbed};
-
-// Is given every such moment once, with the pass that runs then or else the next to start.
-using TimeObserver = std::function<void(TimeUse use, double duration_ns, const TimelinePass& pass)>;
 
 // From the capture's index, or else from all the run's passes and events.
 Gaps find_gaps(const Reader& reader, Id run, const Progress& progress = no_progress);
-Gaps measure_gaps(const Reader& reader, const Timeline& timeline, const Progress& progress,
-                  const TimeObserver& observe = {});
+Gaps find_gaps(const Reader& reader, Id run, const Iterations& iterations, const Progress& progress = no_progress);
+Gaps measure_gaps(const Reader& reader, Id run, const Timeline& timeline, const Iterations& iterations,
+                  const Progress& progress);
 void add_to_index(IndexFile& index, Id run, const Gaps& gaps);
+
+// The user's line to blame, or empty. For data loading, it is the one that asks for the batch.
+std::string source_of(const Reader& reader, const TimeSink& sink);
 
 }  // namespace wg::capture

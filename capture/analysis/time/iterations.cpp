@@ -2,171 +2,145 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
-#include <unordered_map>
 #include <utility>
 
-#include "capture/analysis/time/period.h"
-#include "capture/analysis/time/timeline.h"
+#include "capture/analysis/packing.h"
+#include "capture/analysis/time/timing.h"
+#include "capture/store/index_file.h"
 #include "engine/base/scan.h"
-#include "engine/base/utf8.h"
 
 namespace wg::capture {
 namespace {
 
-// "ProfilerStep#12" or "iteration 3", but not "layer 3".
-bool names_an_iteration(const std::string& range) {
-  constexpr std::array kWords{"step", "iter", "batch", "token"};
-  if (range.empty() || std::isdigit(static_cast<unsigned char>(range.back())) == 0) return false;
-  const std::string name = lower_case(range);
-  return std::ranges::any_of(kWords, [&](const char* word) { return scan::contains(name, word); });
+using Phase = Iteration::Phase;
+
+constexpr std::string_view kPart = "iterations 1";
+
+// A recording of part of a job says where it began.
+int64_t first_number(const Reader& reader) {
+  const std::string stated = reader.info("first_iteration");
+  std::string_view text = stated;
+  return std::max(scan::next_number(text), 1);
 }
 
-// Tells whether a scope lies in an optimiser's step.
-class OptimiserScopes {
- public:
-  explicit OptimiserScopes(const Reader& reader) : reader_(reader) {}
-
-  bool contains(Id innermost) {
-    std::vector<Scope> unknown;
-    Id id = innermost;
-    for (; !known_.contains(id); id = unknown.back().parent) unknown.push_back(reader_.scope(id));
-    bool is_inside = known_[id];
-    for (auto scope = unknown.rbegin(); scope != unknown.rend(); ++scope) {
-      is_inside |= scope->kind == ScopeKind::Range && scope->name.starts_with("Optimizer.step#");
-      known_[scope->id] = is_inside;
+void add_runs(Id process, const IterationEnds& ends, int64_t number, std::vector<IterationRun>& runs) {
+  Id first = ends.first_pass;
+  for (const Id last : ends.last_passes) {
+    if (first != ends.first_pass && runs.back().length == last + 1 - first) {
+      runs.back().last_pass = last;
+    } else {
+      runs.push_back({process, first, last, number, last + 1 - first});
     }
-    return is_inside;
+    first = last + 1;
+    ++number;
   }
-
- private:
-  const Reader& reader_;
-  std::unordered_map<Id, bool> known_{{0, false}};
-};
-
-// The labels that number the iterations: those of the queue and depth that has the most.
-class NumberedLabels {
- public:
-  NumberedLabels(const Reader& reader, Id run) {
-    std::map<std::pair<int64_t, int64_t>, std::vector<int64_t>> starts_ns;  // By depth and queue.
-    reader.for_each_label(run, [&](const Label& label) {
-      if (names_an_iteration(label.name)) starts_ns[{label.depth, label.queue}].push_back(label.start_ns);
-    });
-    if (starts_ns.empty()) return;
-    const auto most = std::ranges::max_element(starts_ns, {}, [](const auto& row) { return row.second.size(); });
-    starts_ns_ = std::move(most->second);
-    std::ranges::sort(starts_ns_);
-    is_on_host_ = queue_of(reader, most->first.second).is_host;
-    if (!is_on_host_) return;
-    reader.for_each_event(run, [&](const Event& event) {
-      if (event.kind == "launch" || event.kind == "submit") calls_.emplace_back(event.correlation, event.start_ns);
-    });
-    std::ranges::sort(calls_);
-  }
-
-  // How many had begun when the pass was launched; 0 where that is unknown. So another thread's passes count too.
-  int64_t begun_before(const Pass& pass) const {
-    int64_t time_ns = pass.start_ns;
-    if (is_on_host_) {
-      const auto call = std::ranges::lower_bound(calls_, std::pair(pass.correlation, INT64_MIN));
-      if (call == calls_.end() || call->first != pass.correlation) return 0;
-      time_ns = call->second;
-    }
-    return std::ranges::upper_bound(starts_ns_, time_ns) - starts_ns_.begin();
-  }
-
- private:
-  std::vector<int64_t> starts_ns_;
-  bool is_on_host_ = false;
-  std::vector<std::pair<int64_t, int64_t>> calls_;  // Correlations and their times.
-};
-
-// The last pass of each iteration, by each basis. It takes one process's passes in order.
-class Ends {
- public:
-  Ends(const Reader& reader, const NumberedLabels& labels) : reader_(reader), optimiser_(reader), labels_(labels) {}
-
-  void add(const Pass& pass) {
-    const bool is_in_optimiser = optimiser_.contains(pass.scope);
-    if (is_in_optimiser && !was_in_optimiser_) by_optimiser_.emplace_back();
-    if (is_in_optimiser) by_optimiser_.back() = pass.id;
-    was_in_optimiser_ = is_in_optimiser;
-
-    const int64_t begun = labels_.begun_before(pass);
-    if (begun > begun_labels_) by_ranges_.emplace_back();
-    if (!by_ranges_.empty()) by_ranges_.back() = pass.id;
-    begun_labels_ = std::max(begun_labels_, begun);
-
-    // Grids are left out, since they grow with a sequence.
-    const std::pair key{reader_.launch(pass.launch).kernel, pass.scope};
-    symbols_.push_back(symbol_numbers_.try_emplace(key, symbol_numbers_.size()).first->second);
-    passes_.push_back(pass.id);
-  }
-
-  size_t pass_count() const { return passes_.size(); }
-
-  std::pair<Iterations::Basis, std::vector<Id>> best() const {
-    if (by_optimiser_.size() > 1) return {Iterations::Basis::Optimiser, by_optimiser_};
-    if (by_ranges_.size() > 1) return {Iterations::Basis::Ranges, by_ranges_};
-    std::vector<Id> by_order;
-    for (const size_t place : find_repetition_ends(symbols_)) by_order.push_back(passes_[place]);
-    if (by_order.size() > 1) return {Iterations::Basis::LaunchOrder, by_order};
-    return {};
-  }
-
- private:
-  const Reader& reader_;
-  OptimiserScopes optimiser_;
-  const NumberedLabels& labels_;
-  std::vector<Id> by_optimiser_;
-  bool was_in_optimiser_ = false;
-  std::vector<Id> by_ranges_;
-  int64_t begun_labels_ = 0;
-  std::map<std::pair<Id, Id>, uint32_t> symbol_numbers_;
-  std::vector<uint32_t> symbols_;
-  std::vector<Id> passes_;
-};
-
-void for_run(const Reader& reader, Id run, const Progress& progress, const std::function<void(const Pass&)>& visit) {
-  constexpr int64_t kPassesPerReport = 16384;
-  int64_t done = 0;
-  reader.for_each_pass(run, [&](const Pass& pass) {
-    if (done++ % kPassesPerReport == 0) progress("Finding iterations", done, reader.run(run).pass_count);
-    visit(pass);
-  });
 }
 
-std::vector<Iteration> measure(const Reader& reader, Id run, const std::vector<Id>& ends, const Progress& progress) {
+// The first, which may be warm-up, and the last, which may be unfinished, always stand alone.
+std::vector<Iteration> list_iterations(const IterationEnds& ends, int64_t number) {
+  constexpr int64_t kMostRows = 16384;
+  constexpr int64_t kFirstAlone = 1024;
+  const int64_t count = std::ssize(ends.last_passes);
+  const int64_t together = (count + kMostRows - 1) / kMostRows;
   std::vector<Iteration> all;
-  std::optional<int64_t> latest_ns;
-  for_run(reader, run, progress, [&](const Pass& pass) {
-    if (pass.id > ends.back()) return;
-    if (all.empty() || pass.id > all.back().last_pass) all.push_back({pass.id, ends[all.size()]});
-    const int64_t from_ns = latest_ns.value_or(pass.start_ns);
-    latest_ns = std::max(from_ns, pass.start_ns + pass.duration_ns);
-    all.back().wall_ns += *latest_ns - from_ns;
-    ++all.back().pass_count;
-  });
+  for (int64_t index = 0; index < count; index += all.back().count) {
+    const int64_t taken = index < kFirstAlone ? 1 : std::clamp<int64_t>(count - 1 - index, 1, together);
+    all.push_back({.number = number + index,
+                   .count = taken,
+                   .first_pass = index == 0 ? ends.first_pass : ends.last_passes[index - 1] + 1,
+                   .last_pass = ends.last_passes[index + taken - 1]});
+  }
+  if (ends.is_last_unfinished) all.back().phase = Phase::Unfinished;
   return all;
+}
+
+void measure_walls(const Reader& reader, Id run, Iterations& iterations, const Progress& progress) {
+  CompileStalls stalls(reader);
+  std::optional<int64_t> latest_ns;
+  std::set<Iteration*> disturbed;
+  auto current = iterations.all.begin();
+  scan_passes(reader, run, "Timing iterations", progress, [&](const Pass& pass) {
+    if (process_of(reader, pass.queue) != iterations.process) return;
+    const int64_t from_ns = latest_ns.value_or(pass.start_ns);
+    stalls.add(pass, pass.disturbed ? 0 : pass.start_ns - from_ns);
+    latest_ns = std::max(from_ns, pass.start_ns + pass.duration_ns);
+    while (current != iterations.all.end() && pass.id > current->last_pass) ++current;
+    if (current == iterations.all.end()) return;
+    current->wall_ns += *latest_ns - from_ns;
+    ++current->pass_count;
+    if (pass.disturbed && current->is_steady()) disturbed.insert(&*current);
+  });
+  iterations.stalls = stalls.found();
+  // With next to none left, the undisturbed passes of all iterations say more.
+  if (std::ssize(disturbed) + 1 >= std::ranges::count_if(iterations.all, &Iteration::is_steady)) return;
+  for (Iteration* iteration : disturbed) iteration->phase = Phase::Disturbed;
+}
+
+// The first iteration is left to mark_warm_up(). Where all the others compile, that is the program's usual state.
+void mark_compiling(Iterations& iterations) {
+  constexpr int64_t kLeastPart = 5;
+  std::map<size_t, int64_t> stalled_ns;
+  for (const CompileStall& stall : iterations.stalls) {
+    if (const std::optional<size_t> index = iterations.holding(stall.pass); index && *index > 0)
+      stalled_ns[*index] += stall.duration_ns;
+  }
+  std::erase_if(stalled_ns, [&](const auto& one) {
+    const Iteration& iteration = iterations.all[one.first];
+    return !iteration.is_steady() || one.second < iteration.wall_ns / kLeastPart;
+  });
+  if (std::ssize(stalled_ns) + 1 >= std::ranges::count_if(iterations.all, &Iteration::is_steady)) return;
+  for (const auto& one : stalled_ns) iterations.all[one.first].phase = Phase::Compiling;
 }
 
 // Loading, compiling and tuning make the first iterations slower, or give them other passes.
 void mark_warm_up(std::vector<Iteration>& all) {
   constexpr double kClearlySlower = 1.25;
+  std::vector<Iteration*> steady;
+  for (Iteration& iteration : all) {
+    if (iteration.is_steady()) steady.push_back(&iteration);
+  }
+  const size_t half = steady.size() / 2;
+  if (half == 0) return;
   std::vector<int64_t> walls_ns;
   std::vector<int64_t> pass_counts;
-  const size_t half = all.size() / 2;
-  for (const Iteration& iteration : std::span(all).subspan(half)) {
-    walls_ns.push_back(iteration.wall_ns);
-    pass_counts.push_back(iteration.pass_count);
+  for (const Iteration* iteration : std::span(steady).subspan(half)) {
+    walls_ns.push_back(iteration->wall_ns / iteration->count);
+    pass_counts.push_back(iteration->pass_count / iteration->count);
   }
-  const double usual_ns = distribution_of(walls_ns).median_ns;
-  const auto [fewest, most] = std::ranges::minmax(pass_counts);
-  for (Iteration& iteration : std::span(all).first(half)) {
-    const bool has_usual_passes = iteration.pass_count >= fewest && iteration.pass_count <= most;
-    if (has_usual_passes && static_cast<double>(iteration.wall_ns) <= kClearlySlower * usual_ns) return;
-    iteration.is_warm_up = true;
+  const Distribution usual = distribution_of(walls_ns);
+  const auto counts = std::ranges::minmax(pass_counts);
+  const auto is_unusual = [&](const Iteration& iteration) {
+    const int64_t passes = iteration.pass_count / iteration.count;
+    const int64_t wall_ns = iteration.wall_ns / iteration.count;
+    return passes < counts.min || passes > counts.max ||
+           static_cast<double>(wall_ns) > kClearlySlower * usual.median_ns + usual.spread_ns;
+  };
+  size_t warm = 0;
+  // The first one's time lacks the gap before it, so it may look usual though the second does not.
+  if (half > 1 && is_unusual(*steady[1])) warm = 2;
+  while (warm < half && is_unusual(*steady[warm])) ++warm;
+  for (Iteration* iteration : std::span(steady).first(warm)) iteration->phase = Phase::WarmUp;
+}
+
+void list_fields(auto& visit, auto& iteration) {
+  visit(iteration.number, iteration.count, iteration.first_pass, iteration.last_pass, iteration.pass_count,
+        iteration.wall_ns);
+}
+
+Iterations unpack_iterations(Unpacker unpacker) {
+  constexpr int64_t kMostTogether = int64_t{1} << 32;
+  Iterations iterations{static_cast<IterationBasis>(unpacker.number(0, 3)), unpacker.word()};
+  iterations.all.resize(unpacker.count(7));
+  for (Iteration& iteration : iterations.all) {
+    list_fields(unpacker, iteration);
+    iteration.phase = static_cast<Phase>(unpacker.number(0, 4));
+    Unpacker::require(iteration.count >= 1 && iteration.count < kMostTogether);
   }
+  iterations.stalls.resize(unpacker.count(4));
+  for (CompileStall& stall : iterations.stalls)
+    unpacker(stall.pass, stall.new_pass, stall.duration_ns, stall.is_recompile);
+  Unpacker::require(iterations.all.empty() || iterations.count(Phase::Steady) > 0);
+  return iterations;
 }
 
 }  // namespace
@@ -177,37 +151,75 @@ std::optional<size_t> Iterations::holding(Id pass) const {
   return found - all.begin();
 }
 
-std::span<const Iteration> Iterations::steady() const {
-  return {std::ranges::partition_point(all, &Iteration::is_warm_up), all.end()};
+int64_t Iterations::count() const {
+  int64_t sum = 0;
+  for (const Iteration& iteration : all) sum += iteration.count;
+  return sum;
 }
 
-std::string_view describe(Iterations::Basis basis) {
-  switch (basis) {
-    case Iterations::Basis::Optimiser: return "the optimiser's steps";
-    case Iterations::Basis::Ranges: return "numbered ranges";
-    case Iterations::Basis::LaunchOrder: return "the repeating order of launches";
-    case Iterations::Basis::None: break;
-  }
-  return {};
+int64_t Iterations::count(Phase phase) const {
+  int64_t sum = 0;
+  for (const Iteration& iteration : all) sum += iteration.phase == phase ? iteration.count : 0;
+  return sum;
 }
 
-Iterations find_iterations(const Reader& reader, const Timing& timing, const Progress& progress) {
-  if (timing.has_steps || timing.typical_run == 0) return {};
-  const std::vector<Queue>& queues = reader.queues();
-  const NumberedLabels labels(reader, timing.typical_run);
-  std::map<Id, Ends> by_process;
-  for_run(reader, timing.typical_run, progress, [&](const Pass& pass) {
-    const Id process = pass.queue >= 0 && pass.queue < std::ssize(queues) ? queues[pass.queue].process : 0;
-    by_process.try_emplace(process, reader, labels).first->second.add(pass);
-  });
+std::string_view describe(IterationBasis basis) {
+  constexpr std::array kWords{"", "the optimiser's steps", "the program's ranges", "the repeating order of launches"};
+  return kWords.at(static_cast<size_t>(basis));
+}
+
+std::string_view name_of(Phase phase) {
+  constexpr std::array kNames{"steady", "warm-up", "compiling", "unfinished", "disturbed"};
+  return kNames.at(static_cast<size_t>(phase));
+}
+
+MeasuredIterations measure_iterations(const Reader& reader, const Progress& progress) {
+  const Id run = typical_run(reader);
+  if (run == 0 || has_steps(reader)) return {};
+  const std::map<Id, IterationEnds> by_process = find_iteration_ends(reader, run, progress);
   if (by_process.empty()) return {};
-  const auto busiest =
-      std::ranges::max_element(by_process, {}, [](const auto& one) { return one.second.pass_count(); });
-  const auto [basis, ends] = busiest->second.best();
-  if (ends.empty()) return {};
-  Iterations iterations{basis, measure(reader, timing.typical_run, ends, progress)};
-  mark_warm_up(iterations.all);
-  return iterations;
+  MeasuredIterations found;
+  for (const auto& [process, ends] : by_process) add_runs(process, ends, first_number(reader), found.runs);
+  const auto& [process, ends] =
+      *std::ranges::max_element(by_process, {}, [](const auto& one) { return one.second.pass_count; });
+  found.busiest = {ends.basis, process, list_iterations(ends, first_number(reader))};
+  measure_walls(reader, run, found.busiest, progress);
+  mark_compiling(found.busiest);
+  mark_warm_up(found.busiest.all);
+  return found;
+}
+
+void add_to_index(IndexFile& index, const Iterations& iterations) {
+  Packer packer;
+  packer(static_cast<int64_t>(iterations.basis), iterations.process, int64_t{std::ssize(iterations.all)});
+  for (const Iteration& iteration : iterations.all) {
+    list_fields(packer, iteration);
+    packer(static_cast<int64_t>(iteration.phase));
+  }
+  packer(int64_t{std::ssize(iterations.stalls)});
+  for (const CompileStall& stall : iterations.stalls)
+    packer(stall.pass, stall.new_pass, stall.duration_ns, stall.is_recompile);
+  index.add_part(kPart, packer.bytes());
+}
+
+Iterations find_iterations(const Reader& reader, const Progress& progress) {
+  std::optional<std::string> part = IndexFile(reader).part(kPart);
+  return part ? unpack_iterations(Unpacker(std::move(*part))) : measure_iterations(reader, progress).busiest;
+}
+
+IterationNumbers::IterationNumbers(const Reader& reader, const Progress& progress)
+    : reader_(reader), runs_(read_iteration_runs(reader)) {
+  // An index is made with the table, so with one there are none to find.
+  if (runs_.empty() && !IndexFile(reader).part(kPart)) runs_ = measure_iterations(reader, progress).runs;
+}
+
+std::optional<int64_t> IterationNumbers::of(const Pass& pass) const {
+  const Id process = process_of(reader_, pass.queue);
+  const auto run = std::ranges::lower_bound(runs_, std::pair(process, pass.id), {}, [](const IterationRun& one) {
+    return std::pair(one.process, one.last_pass);
+  });
+  if (run == runs_.end() || run->process != process || pass.id < run->first_pass) return std::nullopt;
+  return run->first_number + (pass.id - run->first_pass) / run->length;
 }
 
 }  // namespace wg::capture

@@ -1,35 +1,69 @@
 // The turns of a program's main loop, such as its training steps.
 #pragma once
 
-#include "capture/analysis/time/timing.h"
+#include "capture/analysis/time/compiling.h"
+#include "capture/analysis/time/iteration_ends.h"
+#include "capture/store/iteration_runs.h"
 
 namespace wg::capture {
 
+class IndexFile;
+
+// In a loop of very many, it stands for several in a row, and holds their sums.
 struct Iteration {
+  enum class Phase { Steady, WarmUp, Compiling, Unfinished, Disturbed };
+
+  int64_t number = 1;
+  int64_t count = 1;
   Id first_pass = 0;
   Id last_pass = 0;
   int64_t pass_count = 0;
   int64_t wall_ns = 0;  // From the end of all earlier passes, or else its own start, to the end of its last.
-  bool is_warm_up = false;
+  Phase phase = Phase::Steady;
+
+  bool is_steady() const { return phase == Phase::Steady; }
 };
 
+// Those of the process that has the most passes.
 struct Iterations {
-  enum class Basis { None, Optimiser, Ranges, LaunchOrder };
+  IterationBasis basis = IterationBasis::None;
+  Id process = 0;
+  std::vector<Iteration> all;        // In order. Passes after the last one belong to none.
+  std::vector<CompileStall> stalls;  // There may be some where there are no iterations.
 
-  Basis basis = Basis::None;
-  std::vector<Iteration> all;  // In order. Passes after the last one belong to none.
-
-  // An index into `all`.
+  // An index into `all`, for a pass of the process.
   std::optional<size_t> holding(Id pass) const;
-  // Warm-up comes first, so these are the last ones.
-  std::span<const Iteration> steady() const;
+  int64_t count() const;
+  int64_t count(Iteration::Phase phase) const;
+  // One iteration cannot be told from its own warm-up. With more, findings and figures are about the steady ones.
+  bool sets_apart() const { return count() - count(Iteration::Phase::Unfinished) > 1; }
 };
 
 // "the optimiser's steps".
-std::string_view describe(Iterations::Basis basis);
+std::string_view describe(IterationBasis basis);
+// "steady", "warm-up", "compiling", "unfinished" or "disturbed".
+std::string_view name_of(Iteration::Phase phase);
 
-// By the first of these that gives two or more: the optimiser's steps, numbered ranges such as "step 7", or the
-// repeating order of launches. Where several processes have passes, by those of the one with the most.
-Iterations find_iterations(const Reader& reader, const Timing& timing, const Progress& progress = no_progress);
+// From the capture's index, or else from all its passes. A capture whose runs repeat one list of steps has none.
+Iterations find_iterations(const Reader& reader, const Progress& progress = no_progress);
+
+struct MeasuredIterations {
+  Iterations busiest;
+  std::vector<IterationRun> runs;  // Of all processes.
+};
+MeasuredIterations measure_iterations(const Reader& reader, const Progress& progress);
+void add_to_index(IndexFile& index, const Iterations& iterations);
+
+// The number of any pass's iteration, as the view `passes` gives it. Each process counts its own.
+class IterationNumbers {
+ public:
+  explicit IterationNumbers(const Reader& reader, const Progress& progress = no_progress);
+
+  std::optional<int64_t> of(const Pass& pass) const;
+
+ private:
+  const Reader& reader_;
+  std::vector<IterationRun> runs_;
+};
 
 }  // namespace wg::capture

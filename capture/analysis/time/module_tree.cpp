@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "capture/store/module_scopes.h"
-
 namespace wg::capture {
 namespace {
 
@@ -37,7 +35,9 @@ void add(ModuleTime& time, const RollUp& inner) {
 void list_children(Branch& parent, std::vector<ModuleTime>& rows) {
   std::vector<Branch*> children;
   for (auto& entry : parent.children) children.push_back(&entry.second);
-  std::ranges::stable_sort(children, std::greater{}, [](const Branch* child) { return child->time.total_ns; });
+  std::ranges::stable_sort(children, std::greater{}, [](const Branch* child) {
+    return steady_weight(child->time.iterations_ns, child->time.total_ns);
+  });
   for (Branch* child : children) {
     rows.push_back(std::move(child->time));
     list_children(*child, rows);
@@ -50,20 +50,14 @@ std::vector<ModuleTime> module_tree(const std::vector<RollUp>& modules, bool fol
   Branch root;
   for (const RollUp& module : modules) {
     Branch* branch = &root;
-    size_t name_start = 0;
-    int64_t depth = 0;
-    std::vector<std::string> levels = enclosing_modules(module.name);
-    // PyTorch's own paths leave the root out.
-    const bool lacks_root = !module.root.empty() && std::ranges::count(levels, module.root) == 0;
-    if (lacks_root) levels.insert(levels.begin(), module.root);
-    for (const std::string& own_path : levels) {
-      const std::string path = folds_numbers ? with_numbers_folded(own_path) : own_path;
-      branch = &branch->children[path];
-      branch->time.path = path;
-      branch->time.name = path.substr(std::min(name_start, path.size()));
+    const auto shown = [&](const std::string& text) { return folds_numbers ? with_numbers_folded(text) : text; };
+    const std::vector<Level> alone{{module.name, module.name}};
+    for (int64_t depth = 0; const Level& level : module.levels.empty() ? alone : module.levels) {
+      branch = &branch->children[shown(level.path)];
+      branch->time.path = shown(level.path);
+      branch->time.name = shown(level.name);
       branch->time.depth = depth++;
       add(branch->time, module);
-      name_start = lacks_root && depth == 1 ? 0 : path.size() + 1;
     }
     branch->time.self_ns += module.total_ns;
   }

@@ -1,4 +1,4 @@
-// Modules inside one another, each with its own time and that of all it holds.
+// Modules, operators or lines inside one another, each with its own time and that of all it holds.
 #pragma once
 
 #include "capture/analysis/time/roll_up.h"
@@ -15,7 +15,7 @@ struct ModuleTime {
   std::vector<int64_t> iterations_ns;
 };
 
-// From a roll-up by module. Each comes before those that it holds, and the slowest of those first.
+// From a roll-up by module, or a nested one. Each comes before those that it holds, and the slowest of those first.
 // With `folds_numbers`, "layers.0" and "layers.1" are one row, "layers.*".
 std::vector<ModuleTime> module_tree(const std::vector<RollUp>& modules, bool folds_numbers);
 

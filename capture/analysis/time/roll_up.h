@@ -2,13 +2,20 @@
 #pragma once
 
 #include "capture/analysis/time/iterations.h"
+#include "capture/analysis/time/timing.h"
 
 namespace wg::capture {
 
-enum class RollUpBy { Kernel, Kind, Module, Operator, Line };
+// The nested ways tell an operator or a line apart by those around it.
+enum class RollUpBy { Kernel, Kind, Module, Operator, Line, NestedOperator, NestedLine };
 
 // Of the row for the passes that have no such thing.
 inline constexpr std::string_view kNoName = "(none)";
+
+struct Level {
+  std::string path;
+  std::string name;  // The part of the path below its parent's.
+};
 
 struct RollUp {
   std::string name;
@@ -17,16 +24,19 @@ struct RollUp {
   double total_ns = 0;        // Like Timing::total_ns, a sum of medians over the runs.
   double share = 0;
   std::vector<int64_t> iterations_ns;  // In each of the last steady iterations, where any were given.
-  std::string root;                    // Of a module: the path of the outermost one around it.
+  std::vector<Level> levels;           // By module and in the nested ways: the outermost first, and itself last.
 };
+
+// How much it weighs in the steady iterations, where a row has their times, or else in all.
+double steady_weight(const std::vector<int64_t>& iterations_ns, double total_ns);
 
 struct PassChoice {
   std::function<bool(const Pass&)> is_wanted;  // Left out, all are.
-  std::span<const Iteration> iterations;
+  const Iterations* iterations = nullptr;
 };
 
 // Slowest first. A pass counts towards its innermost module, operator or line alone, so the rows add up to the whole.
-// A backward operator lies in the module of its forward one. Only those three ways read the passes, and heed `choice`.
+// A backward operator lies in the module of its forward one. By kernel or kind, `is_wanted` is not heeded.
 std::vector<RollUp> roll_up(const Reader& reader, const Timing& timing, RollUpBy by, const PassChoice& choice = {},
                             const Progress& progress = no_progress);
 

@@ -6,6 +6,8 @@
 #include <map>
 #include <numeric>
 
+#include "capture/analysis/time/kernel_names.h"
+
 namespace wg::capture {
 namespace {
 
@@ -25,7 +27,7 @@ Bound bound_of(const Work& work) {
   constexpr double kCacheShare = 1.1;
   const double arithmetic = multiprocessor_share(work);
   if (arithmetic >= kBoundShare && arithmetic == std::fmax(arithmetic, work.memory_share)) return Bound::Arithmetic;
-  if (work.basis == Basis::Counts && work.memory_share > kCacheShare) return Bound::Cache;
+  if (work.basis != Basis::Counters && work.memory_share > kCacheShare) return Bound::Cache;
   if (work.memory_share >= kBoundShare) return Bound::Memory;
   return std::isnan(work.memory_share + arithmetic) ? Bound::Unknown : Bound::Neither;
 }
@@ -137,6 +139,39 @@ void add_counters(const Timing& timing, Roofline& roofline) {
   }
 }
 
+// The mean of the workload's sites whose work is known.
+Work work_of(const DeviceFacts& device, const Kernel& kernel, const Site& sum) {
+  constexpr int64_t kDoubleBytes = 8;
+  const auto passes = static_cast<double>(sum.totals.timed);
+  Work work{Basis::Shapes, sum.totals.total_ns / passes, sum.bytes / passes, sum.flops / passes};
+  work.memory_share = share_of(work.bytes, work.duration_ns, device.bytes_per_second);
+  if (sum.kind == OperatorWork::Kind::Other || avoids_tensor_cores(kernel)) {
+    work.fp32_share = share_of(work.flops, work.duration_ns, device.fp32_flops_per_second);
+  } else if (sum.element_bytes < kDoubleBytes) {
+    work.tensor_share = share_of(work.flops, work.duration_ns, tensor_ceiling(device, sum.element_bytes));
+  }
+  work.bound = bound_of(work);
+  return work;
+}
+
+void add_shapes(const Reader& reader, Roofline& roofline) {
+  std::map<size_t, Site> sums;
+  for (const Site& site : roofline.sites) {
+    const size_t place = roofline.by_launch[site.launch - 1];
+    if (place == SIZE_MAX || site.bytes <= 0 || site.totals.timed == 0 || site.totals.total_ns <= 0) continue;
+    const auto [sum, is_new] = sums.try_emplace(place, site);
+    if (is_new) continue;
+    sum->second.totals.add(site.totals);
+    sum->second.flops += site.flops;
+    sum->second.bytes += site.bytes;
+  }
+  for (const auto& [place, sum] : sums) {
+    Work& work = roofline.workloads[place].work;
+    if (work.basis == Basis::None)
+      work = work_of(roofline.device, reader.kernel(reader.launch(sum.launch).kernel), sum);
+  }
+}
+
 void sort_slowest_first(Roofline& roofline) {
   std::vector<size_t> order(roofline.workloads.size());
   std::iota(order.begin(), order.end(), 0);
@@ -155,8 +190,8 @@ void sort_slowest_first(Roofline& roofline) {
 }  // namespace
 
 std::string_view name_of(Basis basis) {
-  if (basis == Basis::None) return {};
-  return basis == Basis::Counts ? "counts" : "counters";
+  constexpr std::array kNames{"", "counts", "counters", "shapes"};
+  return kNames.at(static_cast<size_t>(basis));
 }
 
 std::string_view name_of(Bound bound) {
@@ -208,9 +243,11 @@ std::vector<const Workload*> Roofline::points() const {
 Roofline analyse_roofline(const Reader& reader, const Timing& timing, const Progress& progress) {
   Roofline roofline{.device = device_facts(reader),
                     .counted = read_counters(reader),
+                    .sites = find_sites(reader, progress),
                     .by_launch = std::vector<size_t>(reader.launches().size(), SIZE_MAX)};
   gather_workloads(reader, timing, progress, roofline);
   add_counters(timing, roofline);
+  add_shapes(reader, roofline);
   sort_slowest_first(roofline);
   for (const Workload& workload : roofline.workloads) roofline.total_ns += workload.total_ns;
   return roofline;
@@ -226,14 +263,14 @@ std::string describe_basis(const Roofline& roofline) {
     return std::ranges::count(roofline.workloads, basis, [](const Workload& one) { return one.work.basis; });
   };
   const int64_t by_counters = count(Basis::Counters);
-  const int64_t by_counts = count(Basis::Counts);
+  const int64_t by_counts = count(Basis::Counts) + count(Basis::Shapes);
   if (by_counters + by_counts == 0) return "No pass has both a time and known bytes and FLOPs.";
-  std::string sentence =
-      by_counts == 0 ? "Bytes and FLOPs are from hardware counters" : "Bytes and FLOPs are the engine's own counts";
+  const char* counts = count(Basis::Shapes) > 0 ? "from the operators' shapes" : "the engine's own counts";
+  std::string sentence = fmt::format("Bytes and FLOPs are {}", by_counts == 0 ? "from hardware counters" : counts);
   if (by_counters > 0 && by_counts > 0) sentence += fmt::format(", but for {} with hardware counters", by_counters);
   if (const int64_t unknown = count(Basis::None); unknown > 0)
     sentence += fmt::format("; {} of {} kernels and grids have none", unknown, roofline.workloads.size());
-  return sentence + ".";
+  return sentence + (roofline.device.has_published_ceilings ? ". The ceilings are the maker's peaks." : ".");
 }
 
 }  // namespace wg::capture

@@ -2,14 +2,16 @@
 #pragma once
 
 #include "capture/analysis/time/device.h"
+#include "capture/analysis/time/sites.h"
 #include "capture/analysis/time/timing.h"
 #include "capture/store/counters.h"
 
 namespace wg::capture {
 
 // Where bytes and FLOPs come from. The engine's counts are the least that a group needs, wherever the bytes lie.
-enum class Basis { None, Counts, Counters };
-// "counts" or "counters".
+// So are the figures from the shapes of a framework's operators.
+enum class Basis { None, Counts, Counters, Shapes };
+// "counts", "counters" or "shapes".
 std::string_view name_of(Basis basis);
 
 // `Cache` is faster than memory can be, and `Neither` is far from every ceiling.
@@ -60,7 +62,8 @@ struct Roofline {
   std::vector<Workload> workloads;   // Slowest first, with those whose work is not known.
   double total_ns = 0;               // Of them all.
   std::vector<CountedPass> counted;  // In order of pass.
-  std::vector<size_t> by_launch;     // Indices into the workloads; launch i is element i - 1.
+  std::vector<Site> sites;
+  std::vector<size_t> by_launch;  // Indices into the workloads; launch i is element i - 1.
 
   // Null for a launch that never ran.
   const Workload* workload_of(Id launch) const;
@@ -77,6 +80,7 @@ const std::string& name_of(const Reader& reader, const Workload& workload);
 // A sentence on where the figures of the points come from, or on why there are none.
 std::string describe_basis(const Roofline& roofline);
 inline constexpr std::string_view kHowToGetPoints =
-    "Record a CUDA program with --counters to read them from the hardware. A model's are counted on any device.";
+    "Record a CUDA program with --counters to read them from the hardware. A model's are counted on any device, and "
+    "PyTorch's come from its operators' shapes, which a trace has if it was taken with record_shapes.";
 
 }  // namespace wg::capture

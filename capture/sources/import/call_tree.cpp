@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "capture/store/iteration_names.h"
+
 namespace wg::capture {
 namespace {
 
@@ -54,10 +56,7 @@ CallTree::Node CallTree::child(Node parent, std::optional<ScopeKind> kind, std::
 }
 
 CallTree::Node CallTree::scope(Node parent, ScopeKind kind, std::string_view name, Node forward) {
-  // Every iteration shares one scope.
-  constexpr std::string_view kStep = "ProfilerStep#";
-  if (name.starts_with(kStep)) name = name.substr(0, kStep.size() - 1);
-  return child(parent, kind, name, forward);
+  return child(parent, kind, kind == ScopeKind::Range ? scope_name_of_range(name) : name, forward);
 }
 
 CallTree::Node CallTree::frame(Node caller, std::string_view text) {

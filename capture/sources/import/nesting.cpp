@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/base/scan.h"
+
 namespace wg::capture {
 namespace {
 
@@ -17,6 +19,11 @@ bool is_point(const StagedSpan& span) { return span.role >= Role::FlowStart; }
 bool holds(const StagedSpan& outer, const StagedSpan& inner) {
   if (is_point(inner)) return inner.start_ns <= end_of(outer);
   return inner.start_ns + inner.duration_ns / 2 < end_of(outer);
+}
+
+bool can_hold_up_the_device(const StagedSpan& call) {
+  return call.kind == "wait" || call.kind == "allocate" || call.kind == "free" || scan::contains(call.name, "Memcpy") ||
+         scan::contains(call.name, "Memset");
 }
 
 struct OpenSpan {
@@ -40,6 +47,10 @@ struct Thread {
   // The last call, copy or kernel. An event is written once no flow can start in it any more.
   std::optional<StagedSpan> latest;
   std::vector<StagedSpan> waiting_flows;  // They end at the next span.
+  Origin latest_origin;                   // Of an event that can hold up the device.
+  std::optional<int64_t> call_lane;
+  int64_t last_device_call_ns = INT64_MIN;  // When it last launched, copied or waited.
+  int64_t last_host_work_ns = INT64_MIN;    // The start of the last span that was written as such.
 };
 
 class Nesting {
@@ -54,6 +65,7 @@ class Nesting {
 
   void add(StagedSpan& span) {
     Thread& thread = threads_[staging_.lanes[span.lane].thread_number];
+    if (span.role == Role::Frame) end_with_its_caller(thread, span);
     close_before(thread, span);
     switch (span.role) {
       case Role::FlowStart: return start_flow(thread, span, span.flow);
@@ -77,6 +89,16 @@ class Nesting {
   bool is_on_device(const StagedSpan& span) const { return staging_.lanes[span.lane].is_device; }
   bool can_link(const StagedSpan& span) const { return leaves_ != Leaves::All && !is_on_device(span); }
   bool is_named(int64_t id) const { return id != 0 && staging_.may_be_named(id); }
+
+  // torch.profiler misses some returns while torch.compile works, and lets those frames last until the trace ends.
+  static void end_with_its_caller(const Thread& thread, StagedSpan& frame) {
+    constexpr int64_t kRoundingNs = 2000;
+    const auto caller = std::find_if(thread.frames.rbegin(), thread.frames.rend(), [&](const OpenSpan& open) {
+      return end_of(open.span) > frame.start_ns + kRoundingNs;
+    });
+    if (caller != thread.frames.rend() && !holds(caller->span, frame))
+      frame.duration_ns = end_of(caller->span) - frame.start_ns;
+  }
 
   void close_before(Thread& thread, const StagedSpan& next) {
     for (std::vector<OpenSpan>* open : {&thread.spans, &thread.frames}) {
@@ -189,12 +211,34 @@ class Nesting {
     return staging_.tree.is_operator(found.scope) ? found : Origin();
   }
 
+  // The innermost long spans that leave the device alone say where the host is while the device idles. A data loader's
+  // range counts whole, since it may consist of many short ones.
+  void note_host_work(Thread& thread, const OpenSpan& open) {
+    constexpr int64_t kLeastNs = 500'000;
+    const StagedSpan& span = open.span;
+    if (span.duration_ns < kLeastNs || !thread.call_lane || span.role == Role::DeviceNote) return;
+    const bool is_innermost = std::max(thread.last_device_call_ns, thread.last_host_work_ns) < span.start_ns;
+    if (!is_innermost && !span.name.starts_with("enumerate(DataLoader)")) return;
+    thread.last_host_work_ns = std::max(thread.last_host_work_ns, span.start_ns);
+    const Origin origin = span.role == Role::Frame ? Origin{.stack = open.stack} : context_inside(thread, open);
+    write_event(
+        {run_, "host", "the host's own work", *thread.call_lane, span.start_ns - staging_.origin_ns, span.duration_ns},
+        origin);
+  }
+
+  void write_event(Event event, const Origin& origin) {
+    event.scope = staging_.tree.write_scope(writer_, origin.scope);
+    event.stack = staging_.tree.write_stack(writer_, origin.stack);
+    writer_.add_event(event);
+  }
+
   void close(Thread& thread, std::vector<OpenSpan>& stack) {
     const OpenSpan& open = stack.back();
     const StagedSpan& span = open.span;
     // Only now is it known which forward operator a flow gave it.
     if (is_named(span.external_id) && span.role != Role::Frame && can_link(span))
       origins_.add(Link::ExternalId, span.external_id, span.lane, span.start_ns, context_inside(thread, open));
+    if (leaves_ == Leaves::None) note_host_work(thread, open);
     if (open.is_leaf && leaves_ == Leaves::All) {
       const Origin context = context_before(thread, open.order, span);
       staging_.add_leaf(span, kSpanApi, context.scope, context.stack);
@@ -211,7 +255,11 @@ class Nesting {
     write_latest(thread);
     const StagedSpan& work = thread.latest.emplace(std::move(span));
     end_waiting_flows(thread, work);
+    thread.latest_origin = {};
     if (!can_link(work)) return;
+    thread.call_lane = work.lane;
+    if (can_hold_up_the_device(work)) thread.latest_origin = context_before(thread, INT64_MAX, work);
+    if (can_hold_up_the_device(work) || work.kind == "launch") thread.last_device_call_ns = work.start_ns;
     if (is_named(work.correlation)) link_latest(thread, Link::Correlation, work.correlation, work.start_ns);
     if (work.flow != 0) link_latest(thread, Link::Flow, work.flow, work.start_ns);
   }
@@ -226,8 +274,10 @@ class Nesting {
   void write_latest(const Thread& thread) {
     if (!thread.latest || thread.latest->role != Role::Event) return;
     const StagedSpan& span = *thread.latest;
-    writer_.add_event({run_, span.kind, span.name, span.lane, span.start_ns - staging_.origin_ns, span.duration_ns,
-                       span.bytes, span.correlation});
+    Event event{run_,       span.kind,       span.name, span.lane, span.start_ns - staging_.origin_ns, span.duration_ns,
+                span.bytes, span.correlation};
+    event.is_pageable = span.kind == "copy" && scan::contains(span.name, "Pageable");
+    write_event(std::move(event), thread.latest_origin);
   }
 
   // Null where the point lies in none.

@@ -7,6 +7,7 @@
 #include "capture/sources/import/impossible_times.h"
 #include "capture/store/module_scopes.h"
 #include "engine/base/error.h"
+#include "engine/base/scan.h"
 #include "engine/base/utf8.h"
 
 namespace wg::capture {
@@ -26,6 +27,13 @@ int64_t flow_of_point(const TraceEvent& point) {
   if (is_correlation) return whole_number(point.id);
   return flow_number(fmt::format("{}\n{}\n{}\n{}", point.category, point.id_scope, point.id,
                                  point.is_id_local ? "in " + point.process : ""));
+}
+
+// Other operators' numbers, such as a learning rate, would make every call's inputs differ.
+std::string inputs_of(const TraceEvent& event) {
+  const bool numbers_matter = scan::contains(event.name, "conv") || scan::contains(event.name, "attention");
+  return pack_values(event, {"Input Dims", "Input type"}) +
+         (numbers_matter ? pack_values(event, {"Concrete Inputs"}) : "");
 }
 
 // All that a beginning or an end has to keep until it is paired.
@@ -225,7 +233,7 @@ void Staging::add_span(const TraceEvent& event, int64_t start_ns, int64_t durati
                     .flow = event.flows_out && !event.flows_in ? flow : 0,
                     .sequence = sequence_of(event),
                     .stack = stack,
-                    .inputs = pack_values(event, {"Input Dims", "Input type"})});
+                    .inputs = inputs_of(event)});
 }
 
 // Proton lists a kernel's ranges, ONNX Runtime and XLA name its operator, and our own export gives both and its module.

@@ -20,7 +20,7 @@ class Breakdown : public ProgramTest {
   }
 
   // Three steps of 1,000 µs, in which two layers launch a kernel each, of 100 and of 200 µs.
-  void import_three_steps() const {
+  void import_three_steps(bool loads = false) const {
     std::string events;
     const auto add = [&](const char* category, const std::string& name, int start_us, int duration_us, int id = 0) {
       const bool is_kernel = category == std::string_view("kernel");
@@ -29,8 +29,11 @@ class Breakdown : public ProgramTest {
                             id == 0 ? "" : fmt::format(R"("correlation":{})", id));
     };
     for (int step = 0; step < 3; ++step) {
-      add("user_annotation", fmt::format("ProfilerStep#{}", step), 1000 * step, 900);
-      add("python_function", "nn.Module: Net_0", 1000 * step + 1, 800);
+      add("user_annotation", fmt::format("ProfilerStep#{}", step), 1000 * step, 995);
+      add("python_function", "train.py(3): step", 1000 * step + 1, 990);
+      add("python_function", "nn.Module: Net_0", 1000 * step + 2, 400);
+      if (loads)
+        add("user_annotation", "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__", 1000 * step + 410, 570);
       for (int layer = 0; layer < 2; ++layer) {
         const int start_us = 1000 * step + 300 * layer + 10;
         const int id = 2 * step + layer + 1;
@@ -70,6 +73,30 @@ TEST_F(Breakdown, ATracesTimesAddUpLikewise) {
   EXPECT_EQ(tree[0]["per_iteration"]["median_ns"], 300'000);
 }
 
+TEST_F(Breakdown, LinesNestAndKernelsHaveTheirIterationsAndCanBeRenamed) {
+  import_three_steps();
+  const nlohmann::json tree = json("report c.wgcap --by line --tree")["tree"];
+  ASSERT_EQ(tree.size(), 3U);
+  EXPECT_EQ(tree[0]["name"], "train.py:3 in step");
+  EXPECT_EQ(tree[0]["total_ns"], 900'000);
+  EXPECT_EQ(tree[1]["self_ns"], 600'000);
+  EXPECT_THAT(run("rename c.wgcap gem x", 2), HasSubstr("no kernel 'gem'"));
+  run("rename c.wgcap gemm mine");
+  const nlohmann::json kernel = json("report c.wgcap --by kernel")["roll_up"][0];
+  EXPECT_EQ(kernel["name"], "mine");
+  EXPECT_EQ(kernel["per_iteration"]["median_ns"], 300'000);
+}
+
+TEST_F(Breakdown, ATracesDataLoaderIsFoundAtItsLine) {
+  import_three_steps(true);
+  const nlohmann::json findings = json("report c.wgcap")["findings"];
+  const auto first =
+      std::ranges::find_if(findings, [](const nlohmann::json& one) { return one.contains("at_stake_ns"); });
+  ASSERT_NE(first, findings.end());
+  EXPECT_EQ((*first)["kind"], "data_loading");
+  EXPECT_EQ((*first)["source"], "train.py:3 in step");
+}
+
 TEST_F(Breakdown, IterationsHaveTheirWallTime) {
   import_three_steps();
   const nlohmann::json iterations = json("report c.wgcap --by iteration")["iterations"];
@@ -78,7 +105,7 @@ TEST_F(Breakdown, IterationsHaveTheirWallTime) {
   EXPECT_EQ(iterations[2]["compute_ns"], 300'000);
   EXPECT_EQ(iterations[2]["host_late_ns"], 700'000);
   EXPECT_THAT(run("report c.wgcap --by iteration"),
-              testing::AllOf(HasSubstr("numbered ranges"), HasSubstr("net.py:20 in forward")));
+              testing::AllOf(HasSubstr("the program's ranges"), HasSubstr("net.py:20 in forward")));
 }
 
 }  // namespace

@@ -64,12 +64,13 @@ TEST_F(H100, FindingsNameTheTinyKernelsTheStreamAndTheMatmul) {
   EXPECT_NEAR(with(findings, "kind", "memory_bound")["at_stake_ns"], time_of(kDoubling), 1);
   EXPECT_NEAR(with(findings, "kind", "arithmetic_bound")["at_stake_ns"], time_of(kMatmul), 1);
 
-  // Each tiny addition but a step's first follows another, and Python is slower than either.
+  // Each tiny addition but a step's first follows another, and Python is slower than either. Two iterations are steady.
   const double between_additions_ns =
       sql("SELECT sum(b.start_ns - a.start_ns) FROM passes a JOIN passes b ON b.id = a.id + 1 "
-          "WHERE a.name LIKE '%add>' AND b.name = a.name AND NOT b.disturbed");
+          "WHERE a.name LIKE '%add>' AND b.name = a.name AND NOT b.disturbed AND b.id BETWEEN 61 AND 166") /
+      2;
   const nlohmann::json launches = with(findings, "kind", "launch_bound");
-  EXPECT_NEAR(launches["at_stake_ns"].get<double>() / between_additions_ns, 1, 0.25);
+  EXPECT_NEAR(launches["at_stake_per_iteration_ns"].get<double>() / between_additions_ns, 1, 0.25);
   EXPECT_THAT(launches["advice"].get<std::string>(), HasSubstr("CUDA graph"));
 
   // Loading cuBLAS and taking snapshots leave gaps far longer than the work, which is not to be blamed for them.

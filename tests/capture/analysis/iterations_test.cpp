@@ -4,11 +4,12 @@
 
 #include <numeric>
 
-#include "capture/analysis/scopes.h"
+#include "capture/analysis/index.h"
+#include "capture/analysis/time/gaps.h"
 #include "capture/analysis/time/module_tree.h"
 #include "capture/analysis/time/period.h"
-#include "capture/analysis/time/wall_time.h"
 #include "capture/store/writer.h"
+#include "tests/support/sql.h"
 #include "tests/support/temp_dir.h"
 
 namespace wg::capture {
@@ -49,7 +50,7 @@ TEST(Period, WhatDoesNotRepeatHasNone) {
 }
 
 // Each iteration, from the end of the one before (ns):
-//   0 to 300     the host is late, and in the first iteration after this one 10,000 more
+//   0 to 300     the host is late, having waited, and in the first iteration after this one 10,000 more
 //   300 to 400   forward
 //   400 to 410   a gap, though backward was launched long before
 //   410 to 610   backward, and beside it from 500 a collective that lasts until 700
@@ -87,7 +88,7 @@ class TrainingLoop : public testing::Test {
       add(1, 310, 410, 610, 0);
       add(2, 320, 500, 700, 0);
       writer.add_event({run, "copy", "device to host", 0, base_ns + 700, 30, 4});
-      writer.add_event({run, "wait", "", 9, base_ns + 330, 405});
+      writer.add_event({run, "wait", "", 9, base_ns + 330, 405, 0, 0, 0, writer.add_stack({{"train.py", 20, "step"}})});
       add(3, 740, 750, 800, writer.add_scope({.name = optimiser_range}));
     }
     writer.finish();
@@ -95,7 +96,7 @@ class TrainingLoop : public testing::Test {
 
   Iterations found() const {
     const Reader reader(path);
-    return find_iterations(reader, analyse_timing(reader));
+    return find_iterations(reader);
   }
 
   TempDir dir;
@@ -104,29 +105,29 @@ class TrainingLoop : public testing::Test {
 
 void expect_six_with_two_of_warm_up(const Iterations& iterations) {
   ASSERT_EQ(iterations.all.size(), 6U);
-  ASSERT_EQ(iterations.steady().size(), 4U);
+  ASSERT_EQ(iterations.count(Iteration::Phase::Steady), 4);
   EXPECT_EQ(iterations.all[0].pass_count, 5);
   EXPECT_EQ(iterations.all[1].wall_ns, 10'800);
-  EXPECT_EQ(iterations.steady()[0].first_pass, 10);
-  EXPECT_EQ(iterations.steady()[0].last_pass, 13);
-  EXPECT_EQ(iterations.steady()[0].wall_ns, 800);
+  EXPECT_EQ(iterations.all[2].first_pass, 10);
+  EXPECT_EQ(iterations.all[2].last_pass, 13);
+  EXPECT_EQ(iterations.all[2].wall_ns, 800);
 }
 
 TEST_F(TrainingLoop, TheOptimisersStepsEndIterations) {
   write("Optimizer.step#AdamW.step", "");
-  EXPECT_EQ(found().basis, Iterations::Basis::Optimiser);
+  EXPECT_EQ(found().basis, IterationBasis::Optimiser);
   expect_six_with_two_of_warm_up(found());
 }
 
 TEST_F(TrainingLoop, NumberedRangesHoldThem) {
   write("update", "ProfilerStep#");
-  EXPECT_EQ(found().basis, Iterations::Basis::Ranges);
+  EXPECT_EQ(found().basis, IterationBasis::Ranges);
   expect_six_with_two_of_warm_up(found());
 }
 
 TEST_F(TrainingLoop, OrElseTheOrderOfLaunchesTells) {
   write("update", "");
-  EXPECT_EQ(found().basis, Iterations::Basis::LaunchOrder);
+  EXPECT_EQ(found().basis, IterationBasis::LaunchOrder);
   expect_six_with_two_of_warm_up(found());
 }
 
@@ -134,15 +135,65 @@ TEST_F(TrainingLoop, WallTimeIsAccountedForInFull) {
   write("Optimizer.step#AdamW.step", "");
   const Reader reader(path);
   const Iterations iterations = found();
-  const WallTime wall = account_wall_time(reader, 1, iterations);
-  EXPECT_THAT(wall.parts[3], ElementsAre(350, 90, 30, 20, 300, 10, 0));
+  const Gaps wall = find_gaps(reader, 1);
+  EXPECT_THAT(wall.parts[3], ElementsAre(350, 90, 30, 320, 0, 0, 0, 0, 10, 0));
   for (size_t index = 0; index < wall.parts.size(); ++index)
     EXPECT_EQ(std::accumulate(wall.parts[index].begin(), wall.parts[index].end(), 0.0), iterations.all[index].wall_ns);
-  ASSERT_EQ(wall.idle.size(), 2U);
-  EXPECT_EQ(wall.idle[0].line, "train.py:10 in step");
-  EXPECT_EQ(wall.idle[0].total_ns, 4 * 300);
-  EXPECT_EQ(wall.idle[1].cause, TimeUse::AfterWait);
-  EXPECT_EQ(wall.idle[1].line, "train.py:13 in step");
+  std::map<std::string, double> by_line;
+  for (const TimeSink& sink : wall.sinks) by_line[source_of(reader, sink)] += sink.time.total_ns / 4;
+  EXPECT_EQ(by_line, (decltype(by_line){{"train.py:11 in step", 10},
+                                        {"train.py:12 in step", 90},
+                                        {"train.py:13 in step", 30},
+                                        {"train.py:20 in step", 320}}));
+}
+
+// A capital is the step of an optimiser, at a line of its own. Each process has one text.
+std::string iterations_of(const std::vector<std::string>& processes) {
+  const TempDir dir;
+  const std::string path = dir / "c.wgcap";
+  {
+    Writer writer(path);
+    const Id run = writer.add_run(RunKind::Recorded, 0);
+    std::map<char, Id> launches;
+    for (size_t i = 0; i < processes.size(); ++i) writer.add_queue({.process = writer.add_process({})});
+    for (int64_t at = 0; at < std::ssize(processes[0]); ++at) {
+      for (int64_t queue = 0; queue < std::ssize(processes); ++queue) {
+        const char letter = processes[queue][at];
+        Id& launch = launches[letter];
+        if (launch == 0) launch = writer.add_launch({.group = writer.add_group({}), .kernel = writer.add_kernel({})});
+        writer.add_pass({.run = run,
+                         .launch = launch,
+                         .queue = queue,
+                         .start_ns = at * 10,
+                         .duration_ns = 10,
+                         .scope = letter < 'a' ? writer.add_scope({.name = "Optimizer.step#SGD.step"}) : 0,
+                         .stack = writer.add_stack({{"train.py", letter, "step"}})});
+      }
+    }
+    writer.finish();
+  }
+  const auto by_reader = [&] {
+    const Reader reader(path);
+    const IterationNumbers numbers(reader);
+    std::string text;
+    reader.for_each_pass(1, [&](const Pass& pass) { text += std::to_string(numbers.of(pass).value_or(0)); });
+    return text;
+  };
+  std::string worked_out = by_reader();
+  write_iterations(path);
+  EXPECT_EQ(by_reader(), worked_out);
+  EXPECT_EQ(sql(path, "SELECT group_concat(coalesce(iteration, 0), '') FROM (SELECT * FROM passes ORDER BY id)"),
+            worked_out + "\n");
+  return worked_out;
+}
+
+TEST(IterationNumbers, AreTheSameInSql) {
+  EXPECT_EQ(iterations_of({"xabAabAabAz"}), "11112223330");
+  EXPECT_EQ(iterations_of({"abAabAa"}), "1112223") << "the last is unfinished";
+  EXPECT_EQ(iterations_of({"aAbBaAbBaAbB"}), "111122223333") << "two optimisers take turns";
+  EXPECT_EQ(iterations_of({"aAaAaBaB"}), "11223344") << "one loop follows another";
+  EXPECT_EQ(iterations_of({"aAaAaA", "bbBbbB"}), "111121223232") << "each process counts its own";
+  EXPECT_EQ(iterations_of({"abcd"}), "0000");
 }
 
 TEST_F(TrainingLoop, LinesHaveTheirTimeInEachSteadyIteration) {
@@ -150,27 +201,33 @@ TEST_F(TrainingLoop, LinesHaveTheirTimeInEachSteadyIteration) {
   const Reader reader(path);
   const Iterations iterations = found();
   const std::vector<RollUp> lines =
-      roll_up(reader, analyse_timing(reader), RollUpBy::Line, {.iterations = iterations.steady()});
+      roll_up(reader, analyse_timing(reader), RollUpBy::Line, {.iterations = &iterations});
   ASSERT_EQ(lines.size(), 4U);
   EXPECT_EQ(lines[2].name, "train.py:10 in step");
   EXPECT_EQ(lines[2].total_ns, 200 + 6 * 100);
   EXPECT_THAT(lines[2].iterations_ns, ElementsAre(100, 100, 100, 100));
 }
 
-TEST(ModuleTree, ARootHoldsModulesWhosePathsLeaveItOut) {
-  const std::vector<ModuleTime> tree = module_tree(
-      {{.name = "head", .total_ns = 3, .root = "Net"}, {.name = "Net", .total_ns = 1, .root = "Net"}}, false);
-  ASSERT_EQ(tree.size(), 2U);
-  EXPECT_EQ(tree[0].total_ns, 4);
-  EXPECT_EQ(tree[1].name, "head");
-  EXPECT_EQ(tree[1].depth, 1);
-}
-
 TEST(ModuleTree, TotalsHoldTheInnerModulesAndNumbersFold) {
-  const std::vector<RollUp> modules{{.name = "net.layers.0.mlp", .total_ns = 30},
-                                    {.name = "net.layers.1.mlp", .total_ns = 50},
-                                    {.name = "net.layers.1", .total_ns = 5},
-                                    {.name = "net.conv2", .total_ns = 1}};
+  const TempDir dir;
+  {
+    Writer writer(dir / "c.wgcap");
+    const Id run = writer.add_run(RunKind::Recorded, 0);
+    const Id launch = writer.add_launch({.group = writer.add_group({}), .kernel = writer.add_kernel({})});
+    const auto add = [&](int64_t duration_ns, std::initializer_list<const char*> paths) {
+      Id scope = 0;
+      for (const char* path : paths)
+        scope = writer.add_scope({.parent = scope, .kind = ScopeKind::Module, .path = path});
+      writer.add_pass({.run = run, .launch = launch, .duration_ns = duration_ns, .scope = scope});
+    };
+    add(30, {"net", "layers.0", "layers.0.mlp"});
+    add(50, {"net", "layers.1", "layers.1.mlp"});
+    add(5, {"net", "layers.1"});
+    add(1, {"net", "stem", "stem.0"});
+    writer.finish();
+  }
+  const Reader reader(dir / "c.wgcap");
+  const std::vector<RollUp> modules = roll_up(reader, analyse_timing(reader), RollUpBy::Module);
   const auto lines_of = [&](bool folds_numbers) {
     std::vector<std::string> lines;
     for (const ModuleTime& row : module_tree(modules, folds_numbers))
@@ -178,9 +235,9 @@ TEST(ModuleTree, TotalsHoldTheInnerModulesAndNumbersFold) {
                       std::to_string(int(row.self_ns)));
     return lines;
   };
-  EXPECT_THAT(lines_of(false),
-              ElementsAre("net 86 0", " layers.1 55 5", "  mlp 50 50", " layers.0 30 0", "  mlp 30 30", " conv2 1 1"));
-  EXPECT_THAT(lines_of(true), ElementsAre("net 86 0", " layers.* 85 5", "  mlp 80 80", " conv2 1 1"));
+  EXPECT_THAT(lines_of(false), ElementsAre("net 86 0", " layers.1 55 5", "  mlp 50 50", " layers.0 30 0", "  mlp 30 30",
+                                           " stem 1 0", "  0 1 1"));
+  EXPECT_THAT(lines_of(true), ElementsAre("net 86 0", " layers.* 85 5", "  mlp 80 80", " stem 1 0", "  * 1 1"));
 }
 
 }  // namespace

@@ -193,7 +193,6 @@ TEST_F(Speed, SmallGridsThatRunSideBySideAreNoFinding) {
   EXPECT_THAT(findings(), IsEmpty());
 }
 
-// Here and in the next, the first of the 101 gaps is start-up.
 TEST_F(Speed, ASlowHostIsBoundByLaunches) {
   const Id launch = run.launch("k", {});
   for (int i = 0; i < 102; ++i) {
@@ -201,7 +200,7 @@ TEST_F(Speed, ASlowHostIsBoundByLaunches) {
     run.pass(launch, 5 * kUs);
   }
   const std::vector<Bottleneck> found = findings();
-  ASSERT_THAT(found, ElementsAre(is("launch_bound", 1500 * kUs, "100 short gaps")));
+  ASSERT_THAT(found, ElementsAre(is("launch_bound", 1515 * kUs, "101 short gaps")));
   EXPECT_THAT(found[0].advice, HasSubstr("CUDA graph"));
 }
 
@@ -214,7 +213,7 @@ TEST_F(Speed, AHostThatIsAheadIsNotBlamedForTinyPasses) {
     run.pass(launch, 2 * kUs);
   }
   const std::vector<Bottleneck> found = findings();
-  ASSERT_THAT(found, ElementsAre(is("launch_bound", (100 + 204) * kUs)));
+  ASSERT_THAT(found, ElementsAre(is("launch_bound", (101 + 204) * kUs)));
   EXPECT_THAT(found[0].advice, HasSubstr("fuse"));
 }
 
@@ -232,8 +231,8 @@ TEST_F(Speed, EachGapHasOneCause) {
     run.now_ns += (step == 4 ? 7 : 1) * kMs;
   }
   const std::vector<Bottleneck> found = findings();
-  ASSERT_THAT(found,
-              ElementsAre(is("idle", 33 * kMs, "9.00 ms"), is("copies", 4 * kMs, "10.0 GB/s"), is("waits", 3 * kMs)));
+  ASSERT_THAT(found, ElementsAre(is("idle", 33 * kMs, "7.00 ms at most"), is("copies", 4 * kMs, "10.0 GB/s"),
+                                 is("waits", 3 * kMs)));
   EXPECT_EQ(found[0].pass, 17);
   EXPECT_THAT(found[0].evidence, HasSubstr("18.0 ms of the gaps allocating"));
 }

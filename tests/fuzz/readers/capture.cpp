@@ -10,6 +10,7 @@
 #include "capture/analysis/memory/dataflow.h"
 #include "capture/analysis/memory/neighbours.h"
 #include "capture/analysis/search.h"
+#include "capture/analysis/time/bottlenecks.h"
 #include "capture/analysis/time/roll_up.h"
 #include "capture/analysis/time/roofline.h"
 #include "capture/analysis/values/changes.h"
@@ -219,6 +220,7 @@ void read_capture(std::string_view edits) {
   const Timing timing = analyse_timing(reader);
   attempt([&] { list_findings(reader, timing); });
   attempt([&] { analyse_roofline(reader, timing); });
+  attempt([&] { list_bottlenecks(reader, timing); });
   attempt([&] { find_dataflow(reader, timing); });
   roll_up(reader, timing, RollUpBy::Module);
   bundle_launches(reader, timing.by_launch, BundleBy::Kernel, 5);
