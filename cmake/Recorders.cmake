@@ -53,4 +53,5 @@ if(CUPTI_INCLUDE_DIR)
   set_target_properties(
     warpglass_cuda_coverage PROPERTIES EXCLUDE_FROM_ALL ON EXPORT_COMPILE_COMMANDS OFF OUTPUT_NAME warpglass_cuda
                                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/coverage/lib/warpglass)
+  include(${CMAKE_CURRENT_LIST_DIR}/RecorderKernels.cmake)
 endif()

@@ -21,6 +21,7 @@ struct RecordFlags {
   ValueFlags values;
   PartFlags part;
   std::string passes;
+  std::string stop_on;
   bool is_quiet = false;
   remote::HostFlags host;
 };
@@ -43,6 +44,9 @@ int record(const RecordFlags& flags, const Context& context) {
   options.program = context.program;
   options.command = context.command;
   options.values = flags.values.options();
+  options.values.stops_on_fault = flags.stop_on == "fault";
+  if (options.values.stops_on_fault && options.values.keep == capture::Keep::None)
+    options.values.keep = capture::Keep::Stats;
   std::tie(options.first_pass, options.last_pass) = parse_first_and_last("--passes", flags.passes, "pass");
   options.part = flags.part.options();
   if (options.values.keep == capture::Keep::None && !options.counters &&
@@ -89,6 +93,7 @@ void add_record_command(Commands& commands) {
   flags->part.add_to(table);
   flags->values.add_to(table);
   table.bind("--passes", flags->passes);
+  table.bind("--stop-on", flags->stop_on);
   table.bind("--code", flags->options.code);
   table.bind("--counters", flags->options.counters);
   table.bind("--sample", flags->options.sample);

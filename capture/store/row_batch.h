@@ -15,9 +15,11 @@ class RowBatch {
   using Bind = void (*)(Statement& insert, size_t row, const Record& record);
 
   // `row` is one row's values: "(NULL, ?, ?)".
-  RowBatch(const Database& database, const std::string& table, const std::string& row, Bind bind) : bind_(bind) {
+  RowBatch(const Database& database, const std::string& table, const std::string& row, Bind bind,
+           const std::string& on_conflict = "FAIL")
+      : bind_(bind) {
     // With OR FAIL, SQLite keeps no journal of the statement.
-    std::string sql = "INSERT OR FAIL INTO " + table + " VALUES " + row;
+    std::string sql = "INSERT OR " + on_conflict + " INTO " + table + " VALUES " + row;
     one_.emplace(database, sql.c_str());
     for (size_t more = 1; more < kRows; ++more) sql += "," + row;
     all_.emplace(database, sql.c_str());

@@ -45,6 +45,18 @@ void bind_event(Statement& insert, size_t row, const EventRow& event) {
   insert.bind_row(row, event.run, event.type, event.start_ns, event.duration_ns, event.bytes, event.correlation);
 }
 
+struct SnapshotRow {
+  Id pass = 0;
+  int64_t slot = 0;
+  bool is_after = false;
+  Id value = 0;
+  Id launch = 0;
+};
+
+void bind_snapshot(Statement& insert, size_t row, const SnapshotRow& snapshot) {
+  insert.bind_row(row, snapshot.pass, snapshot.slot, snapshot.is_after, snapshot.value, snapshot.launch);
+}
+
 }  // namespace
 
 struct Writer::State {
@@ -69,6 +81,8 @@ struct Writer::State {
 
   OutputFile file;
   std::optional<RowBatch<PassRow>> passes;
+  std::optional<RowBatch<SnapshotRow>> snapshots;
+  Id last_launch = 0;  // Of the last pass.
   std::optional<RowBatch<EventRow>> events;
   Id last_pass = 0;
   std::vector<RunProgress> runs;
@@ -83,6 +97,7 @@ struct Writer::State {
   void flush_rows() {
     Database& db = file.database();
     passes->flush();
+    snapshots->flush();
     events->flush();
     for (const Id id : changed_runs) {
       RunProgress& run = runs[static_cast<size_t>(id - 1)];
@@ -106,6 +121,7 @@ struct Writer::State {
     chunks.flush(file.database());
     flush_rows();
     passes.reset();
+    snapshots.reset();
     events.reset();
     file.close(is_complete);
   }
@@ -127,6 +143,7 @@ struct Writer::State {
 
 Writer::Writer(const std::string& path, bool force) : state_(std::make_unique<State>(path, force)) {
   state_->passes.emplace(state_->file.database(), "pass", "(NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", bind_pass);
+  state_->snapshots.emplace(state_->file.database(), "snapshot", "(?, ?, ?, ?, ?)", bind_snapshot, "REPLACE");
   state_->events.emplace(state_->file.database(), "event", "(NULL, ?, ?, ?, ?, ?, ?)", bind_event);
 }
 
@@ -295,6 +312,7 @@ Id Writer::add_pass(const Pass& pass, const Event* call) {
   row.pass.id = state_->last_pass + 1;
   row.pass.disturbed |= run.kind == RunKind::Values;
   state_->passes->add(row);
+  state_->last_launch = pass.launch;
   run.last_pass = ++state_->last_pass;
   if (run.pass_count++ == 0) run.first_pass = run.last_pass;
   if (!std::exchange(run.changed, true)) state_->changed_runs.push_back(pass.run);
@@ -378,7 +396,10 @@ Id Writer::add_value(const Tensor& tensor, bool keep_bytes) {
 
 void Writer::add_snapshot(Id pass, int64_t slot, Moment moment, Id value) {
   Database& db = state_->next_record();
+  if (pass == state_->last_pass)
+    return state_->snapshots->add({pass, slot, moment == Moment::After, value, state_->last_launch});
   state_->passes->flush();
+  state_->snapshots->flush();
   db.write("INSERT OR REPLACE INTO snapshot SELECT id, ?, ?, ?, launch FROM pass WHERE id = ?", slot,
            moment == Moment::After, value, pass);
 }

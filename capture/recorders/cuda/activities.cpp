@@ -101,8 +101,10 @@ void Activities::report_uninspected(const Pending& pending, const Signature& sig
   if (!(request_.snapshots || request_.counters) || !request_.chooses_number(place)) return;
   if (!pending.launch.is_in_chosen_range && !request_.chooses_names({signature.name, signature.short_name})) return;
   const std::string obstacle = pending.launch.obstacle;
-  if (request_.snapshots) spool_.add(spool::Values{pending.next_number, launch, {}, obstacle});
-  spool_.add(spool::Loss{"unread", 1, "a pass has no snapshots or counters, since " + obstacle});
+  const bool lacks_values = request_.snapshots && launch != 0;
+  if (lacks_values) spool_.add(spool::Values{pending.next_number, launch, {}, obstacle});
+  spool_.add(spool::Loss{
+      "unread", 1, std::string("a pass has no ") + (lacks_values ? "snapshots" : "counters") + ", since " + obstacle});
 }
 
 void Activities::report_untimed(const std::string& what) {
@@ -114,9 +116,13 @@ void Activities::report_untimed(const std::string& what) {
   }
 }
 
+void Activities::add_pass(const spool::Pass& pass) {
+  request_.snapshots&& reports.awaits(pass.number) ? reports.take_pass(pass) : spool_.add(pass);
+}
+
 void Activities::take_kernel(const CUpti_Activity& record) {
   const auto& ran = reinterpret_cast<const KernelRecord&>(record);
-  if (ignored_.contains(ran.correlationId) || hidden_streams_.contains(ran.streamId)) return;
+  if (is_own_kernel(ran.name) || ignored_.contains(ran.correlationId) || hidden_streams_.contains(ran.streamId)) return;
   const bool is_timed = ran.start != 0 && ran.end >= ran.start;
   const GraphNode node = graphs.node(ran.graphNodeId);
   // The driver runs some of a graph's copies and fills as kernels of its own.
@@ -125,27 +131,32 @@ void Activities::take_kernel(const CUpti_Activity& record) {
     return add_transfer(ran, is_copy ? "copy" : "fill", is_copy ? "copy" : "memset", node.bytes);
   }
   Pending pending = match(ran.correlationId);
+  // The statistics of a graph's kernels are known by their places, and records come in any order.
+  if (pending.launch.is_examined && node.place >= 0) pending.next_number = pending.first_number + node.place;
   const Signature& signature = catalog_.signature(ran.name);
   KernelCall& call = pending.launch.call;
   if (node.call) call = *node.call;
   // A graph may have been given other kernels since it was instantiated.
   if (call.signature != &signature) call = {.code = request_.code ? modules_.code_of(signature.symbol) : KernelCode()};
-  const spool::Id launch = catalog_.launch({.kernel = catalog_.kernel(signature, shape_of(ran), call.code),
-                                            .grid = {ran.gridX, ran.gridY, ran.gridZ},
-                                            .attributes = attributes_of(ran, call)});
-  // Those that were inspected are ignored here.
-  report_uninspected(pending, signature, launch);
+  // The launch of a pass with Values comes with those.
+  const bool has_values = pending.launch.is_examined && reports.awaits(pending.next_number);
+  const spool::Id launch = has_values ? 0
+                                      : catalog_.launch({.kernel = catalog_.kernel(signature, shape_of(ran), call.code),
+                                                         .grid = {ran.gridX, ran.gridY, ran.gridZ},
+                                                         .attributes = attributes_of(ran, call)});
+  // Those whose counters were read are ignored here.
+  if (!has_values || request_.counters) report_uninspected(pending, signature, launch);
 
   if (!is_timed) report_untimed("a pass of " + signature.short_name);
-  spool_.add(spool::Pass{.number = pending.next_number,
-                         .launch = launch,
-                         .lane = catalog_.stream_lane(ran.deviceId, ran.streamId),
-                         .scope = pending.launch.scope,
-                         .start_ns = is_timed ? static_cast<int64_t>(ran.start) : spool::now_ns(),
-                         .duration_ns = is_timed ? static_cast<int64_t>(ran.end - ran.start) : 0,
-                         .correlation = ran.correlationId,
-                         .disturbed = !is_timed,
-                         .origin = node.origin != 0 ? node.origin : pending.launch.origin});
+  add_pass({.number = pending.next_number,
+            .launch = launch,
+            .lane = catalog_.stream_lane(ran.deviceId, ran.streamId),
+            .scope = pending.launch.scope,
+            .start_ns = is_timed ? static_cast<int64_t>(ran.start) : spool::now_ns(),
+            .duration_ns = is_timed ? static_cast<int64_t>(ran.end - ran.start) : 0,
+            .correlation = ran.correlationId,
+            .disturbed = !is_timed,
+            .origin = node.origin != 0 ? node.origin : pending.launch.origin});
 }
 
 template <typename Record>

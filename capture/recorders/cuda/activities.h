@@ -9,6 +9,7 @@
 
 #include "capture/recorders/cuda/catalog.h"
 #include "capture/recorders/cuda/graphs.h"
+#include "capture/recorders/cuda/values/reports.h"
 
 namespace wg::cuda_recorder {
 
@@ -20,6 +21,7 @@ struct ExpectedLaunch {
   bool may_run_more = false;  // as a graph with conditional nodes does
   KernelCall call;            // with no signature for a graph
   bool is_in_chosen_range = false;
+  bool is_examined = false;  // The chosen kernels get snapshots.
   // Why its kernels get no snapshots or counters if they are chosen, as a clause.
   const char* obstacle = "it was not launched by a call that the recorder follows";
 };
@@ -28,9 +30,10 @@ struct ExpectedLaunch {
 class Activities {
  public:
   Activities(const spool::Request& request, spool::Writer& spool, Catalog& catalog, Modules& modules)
-      : request_(request), spool_(spool), catalog_(catalog), modules_(modules) {}
+      : reports(spool, catalog), request_(request), spool_(spool), catalog_(catalog), modules_(modules) {}
 
   Graphs graphs;
+  Reports reports;
 
   // Gives out the numbers of that many passes, and returns the first.
   int64_t take_numbers(int64_t count);
@@ -43,6 +46,8 @@ class Activities {
   // What the recorder does on its own stream is not the program's work.
   void hide_stream(uint32_t stream);
 
+  // It follows its Values, if it is to get any.
+  void add_pass(const spool::Pass& pass);
   void take(const CUpti_Activity& record);
   // From here on, a record with no times is of a kernel that never finished: the device has failed, or the program
   // ends.
@@ -59,6 +64,7 @@ class Activities {
   struct Pending {
     ExpectedLaunch launch;
     int64_t next_number = 0;
+    int64_t first_number = next_number;
   };
 
   Pending match(uint32_t correlation);

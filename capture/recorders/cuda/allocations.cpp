@@ -6,35 +6,48 @@ void Allocations::add(uint64_t address, uint64_t size, bool is_reserved) {
   const std::scoped_lock lock(mutex_);
   allocations_.erase(allocations_.lower_bound(address), allocations_.lower_bound(address + size));
   allocations_[address] = {size, is_reserved};
+  lowest_ = std::min(lowest_.load(), address);
+  highest_ = std::max(highest_.load(), address + size);
+}
+
+uint64_t Allocations::size_at(uint64_t address) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = allocations_.find(address);
+  return found == allocations_.end() ? 0 : found->second.size;
 }
 
 uint64_t Allocations::remove(uint64_t address) {
   const std::scoped_lock lock(mutex_);
+  ++removal_count_;
   const auto entry = allocations_.extract(address);
   return entry.empty() ? 0 : entry.mapped().size;
 }
 
 void Allocations::map(uint64_t address, uint64_t size) {
   const std::scoped_lock lock(mutex_);
-  mapped_[address] = address + size;
+  const auto next = mapped_.extract(address + size);
+  const uint64_t end = next.empty() ? address + size : next.mapped();
+  const auto [last_start, last_end] = mapped_run(address);
+  mapped_[last_end == address ? last_start : address] = end;
 }
 
 void Allocations::unmap(uint64_t address, uint64_t size) {
   const std::scoped_lock lock(mutex_);
-  mapped_.erase(mapped_.lower_bound(address), mapped_.lower_bound(address + size));
+  ++removal_count_;
+  const uint64_t end = address + size;
+  if (const uint64_t run_end = mapped_run(end).second; run_end > end) mapped_[end] = run_end;
+  mapped_.erase(mapped_.lower_bound(address), mapped_.lower_bound(end));
+  if (const auto [start, run_end] = mapped_run(address); run_end > address) mapped_[start] = address;
 }
 
 std::pair<uint64_t, uint64_t> Allocations::mapped_run(uint64_t address) const {
-  auto next = mapped_.upper_bound(address);
+  const auto next = mapped_.upper_bound(address);
   if (next == mapped_.begin()) return {0, 0};
-  auto first = std::prev(next);
-  uint64_t end = first->second;
-  for (; next != mapped_.end() && next->first == end; ++next) end = next->second;
-  while (first != mapped_.begin() && std::prev(first)->second == first->first) --first;
-  return {first->first, end};
+  return *std::prev(next);
 }
 
 std::optional<Allocations::Place> Allocations::find(uint64_t address) {
+  if (address < lowest_ || address >= highest_) return std::nullopt;
   const std::scoped_lock lock(mutex_);
   auto entry = allocations_.upper_bound(address);
   if (entry == allocations_.begin()) return std::nullopt;

@@ -1,6 +1,7 @@
 // The device memory that a program holds. Asking the driver about each pointer would triple the time of a launch.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -28,6 +29,10 @@ class Allocations {
     uint64_t start = 0;  // of the memory that lies around the address without a break
   };
   std::optional<Place> find(uint64_t address);
+  // 0 unless an allocation starts there.
+  uint64_t size_at(uint64_t address);
+  // Changes whenever memory is freed or unmapped.
+  uint64_t removal_count() const { return removal_count_; }
 
  private:
   struct Allocation {
@@ -44,6 +49,10 @@ class Allocations {
   std::map<uint64_t, Allocation> allocations_;
   std::map<uint64_t, uint64_t> mapped_;  // ends by start
   spool::Id buffer_count_ = 0;
+  std::atomic<uint64_t> removal_count_ = 0;
+  // Most words among a kernel's arguments lie outside these, and need no lock.
+  std::atomic<uint64_t> lowest_ = UINT64_MAX;
+  std::atomic<uint64_t> highest_ = 0;
 };
 
 }  // namespace wg::cuda_recorder

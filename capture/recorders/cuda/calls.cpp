@@ -7,6 +7,7 @@
 
 #include "capture/recorders/cuda/fat_binary.h"
 #include "capture/recorders/cuda/ranges.h"
+#include "capture/recorders/cuda/values/driver_calls.h"
 #include "capture/recorders/frameworks/callers.h"
 #include "engine/counters/nvidia.h"
 
@@ -115,11 +116,11 @@ const std::map<CUpti_CallbackId, Kind>& Calls::followed() {
 
 Kind Calls::kind_of(CUpti_CallbackId id) {
   static const auto* const by_id = [] {
-    auto* kinds = new std::vector<Kind>(followed().rbegin()->first + 1);
+    auto* kinds = new std::vector<Kind>(followed().rbegin()->first + 1, Kind::Other);
     for (const auto& [each, kind] : followed()) (*kinds)[each] = kind;
     return kinds;
   }();
-  return by_id->at(id);
+  return id < by_id->size() ? (*by_id)[id] : Kind::Other;
 }
 
 bool Calls::is_capturing(CUstream stream) const {
@@ -130,6 +131,10 @@ bool Calls::is_capturing(CUstream stream) const {
 
 bool Calls::is_in_chosen_range() const {
   return (request_.snapshots || request_.counters) && request_.chooses_names(current_range_names());
+}
+
+bool Calls::chooses_name_of(const Signature& signature) const {
+  return request_.only.empty() || request_.chooses_names({signature.name, signature.short_name});
 }
 
 void Calls::describe_device() {
@@ -155,8 +160,13 @@ void Calls::add_event(const char* kind, const CUpti_CallbackData& call, int64_t 
 
 void Calls::take(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   const Kind kind = kind_of(id);
+  const auto examine = [&] {
+    if (request_.snapshots) examine_call(examiner_, id, call, part_.is_open());
+  };
+  if (kind == Kind::Other) return examine();
   if (call.callbackSite == CUPTI_API_EXIT) {
     leave(kind, call, *static_cast<const CUresult*>(call.functionReturnValue) == CUDA_SUCCESS);
+    examine();
     if (std::exchange(call_state, {}).is_recorded) return tracing_.end_recorded_call();
     if (request_.sample && !part_.is_open()) sampler_.pause();
     return tracing_.end_other_call();
@@ -164,6 +174,7 @@ void Calls::take(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   thread_local CUcontext last_context = nullptr;
   if (call.context != nullptr && std::exchange(last_context, call.context) != call.context) describe_device();
   enter(kind, call);
+  examine();
   *call.correlationData = spool::now_ns();
 }
 
@@ -226,16 +237,23 @@ void Calls::enter_launch(const CUpti_CallbackData& call, const KernelLaunch& lau
                           .call = describe_call(launch, signature, modules_for_code()),
                           .is_in_chosen_range = is_in_chosen_range()};
   const int64_t number = activities_.take_numbers(1);
-  const bool is_chosen =
-      (request_.snapshots || request_.counters) && request_.chooses_number(activities_.place_of(number)) &&
-      (expected.is_in_chosen_range || request_.chooses_names({signature.name, signature.short_name}));
-  if (signature.short_name.starts_with("nccl")) {
+  const bool is_chosen = (request_.snapshots || request_.counters) &&
+                         request_.chooses_number(activities_.place_of(number)) &&
+                         (expected.is_in_chosen_range || chooses_name_of(signature));
+  if (request_.snapshots) {
+    const char* obstacle = examiner_.take_launch(call.context, launch, signature, number, is_chosen);
+    expected.is_examined = obstacle == nullptr;
+    if (obstacle != nullptr) expected.obstacle = obstacle;
+  }
+  if (!request_.counters || !is_chosen) {
+    // Only counters need the launch to be stopped at.
+  } else if (signature.short_name.starts_with("nccl")) {
     expected.obstacle = "it is NCCL's, which waits for other devices and would hang if it were stopped at";
   } else if (captures_ > 0) {
     expected.obstacle = "a CUDA graph was being captured, which waiting for the device would have spoilt";
-  } else if (is_chosen) {
+  } else {
     std::unique_lock lock(inspecting_);
-    if (request_.counters) gate_.enter_alone(call.context);
+    gate_.enter_alone(call.context);
     if (inspector_.before(call, launch, number, expected)) {
       launch_state = LaunchState::Inspected;
       lock.release();
@@ -251,9 +269,13 @@ void Calls::enter_launch(const CUpti_CallbackData& call, const KernelLaunch& lau
 void Calls::enter_captured_launch(const CUpti_CallbackData& call, const KernelLaunch& launch) {
   const std::vector<std::string> ranges = current_range_names();
   const Signature& signature = catalog_.signature(call.symbolName);
+  const bool is_chosen = is_in_chosen_range() || chooses_name_of(signature);
+  const int64_t place =
+      request_.snapshots ? examiner_.take_captured_launch(call.context, launch, signature, is_chosen) : -1;
   Graphs::expect_nodes(
       {.origin = origins_.here(std::span(ranges).subspan(std::min(ranges_around_capture, ranges.size()))),
-       .call = std::make_shared<KernelCall>(describe_call(launch, signature, modules_for_code()))});
+       .call = std::make_shared<KernelCall>(describe_call(launch, signature, modules_for_code())),
+       .place = place});
 }
 
 void Calls::enter_graph_launch(const CUpti_CallbackData& call) {
@@ -271,7 +293,14 @@ void Calls::enter_graph_launch(const CUpti_CallbackData& call) {
   call_state.scope = expected.scope;
   call_state.origin = expected.origin;
   if (request_.counters) gate_.enter_with_others(call.context);
-  activities_.expect(call.correlationId, activities_.take_numbers(expected.kernel_count), expected);
+  const int64_t number = activities_.take_numbers(expected.kernel_count);
+  if (request_.snapshots) {
+    const char* obstacle = examiner_.take_replay(call.context, stream_of(call, launch.hStream), launch.hGraph, number,
+                                                 activities_.place_of(number), size.kernel_count);
+    expected.is_examined = obstacle == nullptr;
+    if (obstacle != nullptr) expected.obstacle = obstacle;
+  }
+  activities_.expect(call.correlationId, number, expected);
   launch_state = LaunchState::Expected;
 }
 
@@ -347,7 +376,7 @@ void Calls::note_graph(Kind kind, const CUpti_CallbackData& call) {
     part_.end_step();
   } else if (kind == Kind::Instantiate) {
     const auto& made = parameters_of<cuGraphInstantiateWithFlags_params>(call);
-    graphs.add_executable(*made.phGraphExec, made.hGraph);
+    graphs.add_executable(*made.phGraphExec, made.hGraph, request_.snapshots);
     const std::scoped_lock lock(steps_mutex_);
     graphs_with_steps_.erase(*made.phGraphExec);
     if (has_captured_step_.exchange(false)) graphs_with_steps_.insert(*made.phGraphExec);
@@ -399,13 +428,15 @@ void Calls::note_load(Kind kind, const CUpti_CallbackData& call) {
   }
   // The calls that load all start with a place for the handle, and the image.
   const auto& given = parameters_of<cuModuleLoadData_params>(call);
-  const bool wants_ptx = request_.code && kind != Kind::LoadModuleFile;
+  const bool wants_ptx =
+      (request_.code || request_.keeps_bytes || request_.stops_on_fault) && kind != Kind::LoadModuleFile;
   const std::vector<std::string> ptx = wants_ptx ? ptx_in_image(given.image) : std::vector<std::string>();
   kind == Kind::LoadLibrary ? modules_.end_library_load(*given.module, ptx) : modules_.end_load(*given.module, ptx);
 }
 
 void Calls::end_context(CUcontext context) {
   sampler_.end_context(context);
+  examiner_.end_context(context);
   const std::scoped_lock lock(inspecting_);
   inspector_.forget_context(context);
 }

@@ -8,6 +8,7 @@
 #include "capture/recorders/cuda/launch_gate.h"
 #include "capture/recorders/cuda/sampler.h"
 #include "capture/recorders/cuda/tracing.h"
+#include "capture/recorders/cuda/values/examiner.h"
 #include "capture/recorders/frameworks/origins.h"
 
 namespace wg::cuda_recorder {
@@ -28,7 +29,9 @@ class Calls {
         tracing_(tracing),
         host_work_(host_work),
         allocations_(spool),
-        inspector_(request, spool, catalog, modules, activities, allocations_) {}
+        inspector_(request, spool, catalog, modules, activities),
+        examiner_(request, spool, activities.reports, modules, allocations_,
+                  [&activities](uint32_t stream) { activities.hide_stream(stream); }) {}
 
   enum class Kind {
     Launch,
@@ -54,10 +57,12 @@ class Calls {
     LoadModule,
     LoadModuleFile,
     LoadLibrary,
-    LookUpModule
+    LookUpModule,
+    Other
   };
   // Those that have to be subscribed to.
   static const std::map<CUpti_CallbackId, Kind>& followed();
+  // Other for one that only the examiner follows.
   static Kind kind_of(CUpti_CallbackId id);
   // Those that need no following while nothing is recorded.
   static bool is_frequent(Kind kind) {
@@ -67,6 +72,8 @@ class Calls {
   // On entry and on exit.
   void take(CUpti_CallbackId id, const CUpti_CallbackData& call);
   void end_context(CUcontext context);
+  // As the program ends.
+  void finish() { examiner_.finish(); }
   void take_range(std::string_view name, bool is_opening);
 
  private:
@@ -90,6 +97,7 @@ class Calls {
   Modules* modules_for_code() const { return request_.code ? &modules_ : nullptr; }
   bool is_capturing(CUstream stream) const;
   bool is_in_chosen_range() const;
+  bool chooses_name_of(const Signature& signature) const;
 
   const spool::Request& request_;
   spool::Writer& spool_;
@@ -105,6 +113,7 @@ class Calls {
   std::mutex inspecting_;  // held from a chosen launch's entry to its exit
   LaunchGate gate_;        // only while counters are read
   Inspector inspector_;
+  Examiner examiner_;
   std::atomic<int> captures_ = 0;
   std::atomic<bool> has_captured_step_ = false;  // since a graph was last instantiated
   std::mutex steps_mutex_;

@@ -1,5 +1,6 @@
 #include "capture/recorders/cuda/graphs.h"
 
+#include "capture/recorders/cuda/values/kernels.h"
 #include "engine/counters/nvidia.h"
 
 namespace wg::cuda_recorder {
@@ -20,13 +21,17 @@ CUgraphNodeType type_of(CUgraphNode node) {
   return type;
 }
 
-// With those of its child graphs. The driver does not give the bodies of conditional nodes.
-void list_nodes(CUgraph graph, std::vector<CUgraphNode>& all) {
+std::vector<CUgraphNode> outer_nodes_of(CUgraph graph) {
   size_t count = 0;
   NV(cuGraphGetNodes)(graph, nullptr, &count);
   std::vector<CUgraphNode> nodes(count);
   if (count > 0) NV(cuGraphGetNodes)(graph, nodes.data(), &count);
-  for (CUgraphNode node : nodes) {
+  return nodes;
+}
+
+// With those of its child graphs. The driver does not give the bodies of conditional nodes.
+void list_nodes(CUgraph graph, std::vector<CUgraphNode>& all) {
+  for (CUgraphNode node : outer_nodes_of(graph)) {
     all.push_back(node);
     CUgraph child = nullptr;
     if (type_of(node) == CU_GRAPH_NODE_TYPE_GRAPH && NV(cuGraphChildGraphNodeGetGraph)(node, &child) == CUDA_SUCCESS)
@@ -50,16 +55,34 @@ int64_t bytes_moved_by(CUgraphNode node, CUgraphNodeType type) {
   return 0;
 }
 
-std::shared_ptr<const KernelCall> call_of(CUgraphNode node, Catalog& catalog, Modules& modules) {
+// With a null function where the driver does not say.
+KernelLaunch launch_of(CUgraphNode node) {
   CUDA_KERNEL_NODE_PARAMS given{};
-  if (NV(cuGraphKernelNodeGetParams)(node, &given) != CUDA_SUCCESS) return nullptr;
-  const KernelLaunch launch{.function = given.func != nullptr ? given.func : reinterpret_cast<CUfunction>(given.kern)};
+  if (NV(cuGraphKernelNodeGetParams)(node, &given) != CUDA_SUCCESS) return {};
+  return {.function = given.func != nullptr ? given.func : reinterpret_cast<CUfunction>(given.kern)};
+}
+
+std::shared_ptr<const KernelCall> call_of(CUgraphNode node, Catalog& catalog, Modules& modules) {
+  const KernelLaunch launch = launch_of(node);
   const char* symbol = nullptr;
-  if (NV(cuFuncGetName)(&symbol, function_of(launch)) != CUDA_SUCCESS) return nullptr;
+  if (launch.function == nullptr || NV(cuFuncGetName)(&symbol, function_of(launch)) != CUDA_SUCCESS) return nullptr;
   return std::make_shared<KernelCall>(describe_call(launch, catalog.signature(symbol), &modules));
 }
 
+bool is_own_kernel_node(CUgraphNode node) {
+  CUfunction function = launch_of(node).function;
+  const char* symbol = nullptr;
+  return function != nullptr && NV(cuFuncGetName)(&symbol, function) == CUDA_SUCCESS && is_own_kernel(symbol);
+}
+
 }  // namespace
+
+std::vector<CUgraphNode> programs_nodes_of(CUgraph graph) {
+  std::vector<CUgraphNode> nodes = outer_nodes_of(graph);
+  std::erase_if(
+      nodes, [](CUgraphNode node) { return type_of(node) == CU_GRAPH_NODE_TYPE_KERNEL && is_own_kernel_node(node); });
+  return nodes;
+}
 
 void Graphs::expect_nodes(GraphNode node) { delete std::exchange(expected_node, new GraphNode(std::move(node))); }
 
@@ -84,11 +107,12 @@ void Graphs::describe_nodes(CUgraph graph, Catalog& catalog, Modules* modules) {
   }
 }
 
-void Graphs::add_executable(CUgraphExec executable, CUgraph graph) {
+void Graphs::add_executable(CUgraphExec executable, CUgraph graph, bool may_hold_own_kernels) {
   GraphSize size;
   for (CUgraphNode each : nodes_of(graph)) {
     const CUgraphNodeType type = type_of(each);
-    size.kernel_count += type == CU_GRAPH_NODE_TYPE_KERNEL ? 1 : 0;
+    size.kernel_count +=
+        type == CU_GRAPH_NODE_TYPE_KERNEL && !(may_hold_own_kernels && is_own_kernel_node(each)) ? 1 : 0;
     size.has_conditions |= type == CU_GRAPH_NODE_TYPE_CONDITIONAL;
   }
   const std::scoped_lock lock(mutex_);

@@ -16,6 +16,7 @@ struct GraphNode {
   spool::Id origin = 0;
   int64_t bytes = 0;                       // of a copy or a fill; 0 inside a conditional node
   std::shared_ptr<const KernelCall> call;  // may be null
+  int64_t place = -1;                      // among the kernels of its capture, where their values are examined
 };
 
 // The kernels that one replay runs.
@@ -23,6 +24,9 @@ struct GraphSize {
   int64_t kernel_count = 0;
   bool has_conditions = false;  // whose bodies run any number of kernels more
 };
+
+// Without the recorder's own kernels, and without those of child graphs.
+std::vector<CUgraphNode> programs_nodes_of(CUgraph graph);
 
 // For any number of threads.
 class Graphs {
@@ -37,7 +41,8 @@ class Graphs {
 
   // Around the call that instantiates it. With `modules`, kernels that were not captured get their code too.
   void describe_nodes(CUgraph graph, Catalog& catalog, Modules* modules);
-  void add_executable(CUgraphExec executable, CUgraph graph);
+  // The recorder's own kernels are not counted.
+  void add_executable(CUgraphExec executable, CUgraph graph, bool may_hold_own_kernels);
   void remove_executable(CUgraphExec executable);
   void set_enabled(CUgraphExec executable, CUgraphNode node, bool is_enabled);
   GraphSize size_of(CUgraphExec executable);

@@ -11,6 +11,7 @@
 #include "capture/recorders/cuda/guest_profiler.h"
 #include "capture/recorders/cuda/ranges.h"
 #include "capture/recorders/cuda/record_buffers.h"
+#include "capture/recorders/cuda/values/driver_calls.h"
 #include "engine/counters/nvidia.h"
 
 namespace wg::cuda_recorder {
@@ -47,6 +48,9 @@ struct Recorder {
 
 // Never destroyed, since CUPTI may call back while the process exits.
 Recorder* recorder = nullptr;
+
+// Whether this thread's calls of the driver are the recorder's own.
+thread_local bool is_inside = false;
 
 // Nothing may be thrown into the driver.
 template <typename Work>
@@ -109,7 +113,6 @@ void on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId i
   if (domain == CUPTI_CB_DOMAIN_STATE)
     return guarded([&] { on_fatal_error(*static_cast<const CUpti_StateData*>(data)); });
   // The recorder's own calls are not the program's, but a module that they load is.
-  thread_local bool is_inside = false;
   if (domain == CUPTI_CB_DOMAIN_RESOURCE && (!is_inside || id == CUPTI_CBID_RESOURCE_MODULE_LOADED))
     return guarded([&] { on_resource(id, *static_cast<const CUpti_ResourceData*>(data)); });
   if (std::exchange(is_inside, true)) return;
@@ -152,8 +155,10 @@ void finish() {
   }
   recorder->wake.notify_one();
   recorder->flusher.join();
+  is_inside = true;
   recorder->host_work.stop();
   guarded([] {
+    recorder->calls.finish();
     recorder->gate.settle();
     if (const int64_t count = dropped_range_count(); count > 0)
       recorder->spool.add(spool::Loss{"labels", count, "NVTX ranges were left out, since thousands were open at once"});
@@ -166,7 +171,17 @@ void finish() {
     }
     recorder->activities.finish();
   });
+  is_inside = false;
   recorder->spool.flush();
+}
+
+frameworks::TorchListener torch_listener() {
+  if (!recorder->request.snapshots) return {.on_found = host_profiler_of, .on_range = take_torch_range};
+  const auto on_found = [](void* library) {
+    host_profiler_of(library);
+    frameworks::follow_torch_allocator(Examiner::take_block);
+  };
+  return {on_found, take_torch_range, frameworks::note_operator_start, frameworks::note_operator_end};
 }
 
 void start() {
@@ -188,12 +203,15 @@ void start() {
   std::vector<CUpti_CallbackId> frequent_calls;
   // An older CUPTI refuses the calls that it does not know, and its programs do not make them.
   for (const auto& [id, kind] : Calls::followed()) {
-    if (Calls::is_frequent(kind)) {
+    // Any launch or copy may write over a tensor that is waiting to be measured.
+    if (Calls::is_frequent(kind) && !recorder->request.snapshots) {
       frequent_calls.push_back(id);
     } else {
       NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
     }
   }
+  for (const CUpti_CallbackId id : recorder->request.snapshots ? examined_calls() : std::vector<CUpti_CallbackId>())
+    NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
   recorder->tracing.start(subscriber, std::move(frequent_calls));
   tell_ranges_to(on_range);
   for (const CUpti_CallbackId id : {CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
@@ -203,7 +221,7 @@ void start() {
     for (const CUpti_CallbackId id : {CUPTI_CBID_RESOURCE_MODULE_LOADED, CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING})
       NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
   }
-  recorder->origins.follow_pytorch({.on_found = host_profiler_of, .on_range = take_torch_range});
+  recorder->origins.follow_pytorch(torch_listener());
   recorder->flusher = std::thread(flush_often);
   std::atexit(finish);
 }

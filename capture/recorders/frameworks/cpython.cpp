@@ -61,7 +61,9 @@ struct Interpreter : Api {
   int (*PyCode_Addr2Line)(Object, int);
   ssize_t (*PyUnicode_GetLength)(Object);
   uint32_t (*PyUnicode_ReadChar)(Object, ssize_t);
-  Object PyCode_Type, PyCell_Type, PyUnicode_Type, _Py_NoneStruct;
+  ssize_t (*PyTuple_Size)(Object);
+  Object (*PyTuple_GetItem)(Object, ssize_t);
+  Object PyTuple_Type, PyCode_Type, PyCell_Type, PyUnicode_Type, _Py_NoneStruct;
 
   void (*PyGILState_Release)(int);
   void (*PyErr_Fetch)(Object*, Object*, Object*);
@@ -115,9 +117,9 @@ bool load_functions(Interpreter& to) {
          LOAD(PyGILState_Ensure) && LOAD(PyCode_Addr2Line) && LOAD(PyUnicode_GetLength) && LOAD(PyUnicode_ReadChar) &&
          LOAD(PyCode_Type) && LOAD(PyCell_Type) && LOAD(PyUnicode_Type) && LOAD(_Py_NoneStruct) &&
          LOAD(PyGILState_Release) && LOAD(PyErr_Fetch) && LOAD(PyErr_Restore) && LOAD(PyEval_SaveThread) &&
-         LOAD(PyEval_RestoreThread) && LOAD(PyImport_ImportModule) && LOAD(PyObject_CallMethod) &&
-         LOAD(PyModule_GetDict) && LOAD(PyInterpreterState_Main) && LOAD(PyInterpreterState_ThreadHead) &&
-         LOAD(PyThreadState_Next);
+         LOAD(PyEval_RestoreThread) && LOAD(PyImport_ImportModule) && LOAD(PyObject_CallMethod) && LOAD(PyTuple_Size) &&
+         LOAD(PyTuple_GetItem) && LOAD(PyTuple_Type) && LOAD(PyModule_GetDict) && LOAD(PyInterpreterState_Main) &&
+         LOAD(PyInterpreterState_ThreadHead) && LOAD(PyThreadState_Next);
 #undef LOAD
 }
 
@@ -256,6 +258,23 @@ Object first_argument(const Frame& frame) {
   // An argument that an inner function uses lies in a cell.
   const bool is_cell = argument != nullptr && type_of(argument) == python->PyCell_Type;
   return is_cell ? field_at(argument, kCellContents) : argument;
+}
+
+void arguments_of(const Frame& frame, std::vector<Object>& arguments) {
+  const Layout& layout = python->layout;
+  const auto local = [&](int place) {
+    Object object = reference_at(frame.address, layout.frame_locals + place * static_cast<int>(sizeof(Object)));
+    return object != nullptr && type_of(object) == python->PyCell_Type ? field_at(object, kCellContents) : object;
+  };
+  // co_argcount is followed by co_posonlyargcount and co_kwonlyargcount.
+  const int count =
+      field_at<int>(frame.code, layout.code_argument_count) + field_at<int>(frame.code, layout.code_argument_count + 8);
+  for (int place = 0; place < count; ++place) arguments.push_back(local(place));
+  constexpr int kHasStarArguments = 4;
+  const int flags = field_at<int>(frame.code, layout.minor_version < 11 ? 36 : 48);
+  Object rest = (flags & kHasStarArguments) != 0 ? local(count) : nullptr;
+  if (rest == nullptr || type_of(rest) != python->PyTuple_Type) return;
+  for (ssize_t i = 0; i < python->PyTuple_Size(rest); ++i) arguments.push_back(python->PyTuple_GetItem(rest, i));
 }
 
 Object type_of(Object object) { return field_at(object, kObjectType); }

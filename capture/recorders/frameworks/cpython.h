@@ -90,6 +90,8 @@ Hash identity_of(const Frame& frame);
 spool::CallSite site_of(const Frame& frame);
 // Null where there is none.
 Object first_argument(const Frame& frame);
+// Appends the named ones, which may be null, and then those of `*args`.
+void arguments_of(const Frame& frame, std::vector<Object>& arguments);
 Object type_of(Object object);
 std::string class_name_of(Object object);
 // Empty for what is no string.

@@ -22,7 +22,11 @@ namespace {
 constexpr size_t kBufferBytes = size_t{1} << 20;
 constexpr int64_t kPieceBytes = int64_t{64} << 10;
 constexpr int64_t kReusedBytes = kReachBytes / 4;
-constexpr int64_t kMostBehindBytes = int64_t{256} << 20;
+
+// What the reader has yet to take delays the end of a recording. Statistics take it far longer than bytes do.
+int64_t most_behind_bytes(const Request& request) {
+  return int64_t{request.snapshots && !request.keeps_bytes ? 32 : 256} << 20;
+}
 
 bool is_worker() {
   struct stat own {};
@@ -161,14 +165,14 @@ void Writer::write_out() {
       std::ignore = pwrite(file_->descriptor(), &failure, sizeof failure, offsetof(Header, failure));
     stop();
   }
-  if (is_open_ && written_ - asked_at_ > kMostBehindBytes / 16) wait_for_reader();
+  if (is_open_ && written_ - asked_at_ > most_behind_bytes(request_) / 16) wait_for_reader();
 }
 
 void Writer::wait_for_reader() {
   asked_at_ = written_;
   for (Header header; pread(file_->descriptor(), &header, sizeof header, 0) == sizeof header;) {
     if (header.read_up_to == Header::kStopped || !file_->has_reader()) break;
-    if (written_ - header.read_up_to < kMostBehindBytes) return;
+    if (written_ - header.read_up_to < most_behind_bytes(request_)) return;
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
   stop();

@@ -77,6 +77,12 @@ FlagSection recorded_value_flags() {
   FlagSection section = value_flags("none", "kernels or labels");
   section.flags.push_back(
       {"--passes", "Passes", Text, "all", "A:B, keep buffers only from pass A to pass B, counted from 1"});
+  section.flags.push_back({"--stop-on",
+                           "Stop on",
+                           Choice,
+                           "none",
+                           "End the program at its first fault, keeping that pass's inputs and code",
+                           {"none", "fault"}});
   return section;
 }
 

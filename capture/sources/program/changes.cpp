@@ -1,5 +1,6 @@
 #include "capture/sources/program/changes.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -7,6 +8,7 @@ namespace wg::capture {
 namespace {
 
 constexpr size_t kMostRanges = 1024;
+constexpr int64_t kMostExactBlocks = 4;
 constexpr int64_t kMostSampled = int64_t{1} << 18;
 
 // The end of the run of elements from `start` that all differ, or all do not.
@@ -36,6 +38,14 @@ Changes::Changes(const SlotLayout& layout, std::span<const spool::ByteRange> rew
 
 void Changes::compare(int64_t offset, ByteSpan before, ByteSpan after, bool has_specials) {
   const auto run_end = end_of_run_for(width_);
+  // Most of a framework's tensor changes if this much of it does, and finding each exception would take seconds.
+  const bool is_stated = layout_.view && layout_.view->extent_source == Certainty::Stated;
+  if (is_stated && !has_specials && rewritten_.empty() && changed_blocks_++ >= kMostExactBlocks) {
+    const int64_t start = run_end(before, after, 0, false);
+    const auto unchanged = std::mismatch(after.rbegin(), after.rend(), before.rbegin()).first - after.rbegin();
+    if (start < std::ssize(after)) add({offset + start, round_up(std::ssize(after) - unchanged, width_) - start});
+    return;
+  }
   for (int64_t end = 0;;) {
     const int64_t start = run_end(before, after, end, false);
     search_rewritten(offset, after, offset + end, offset + start);

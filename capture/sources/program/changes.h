@@ -27,6 +27,7 @@ class Changes {
   int64_t width_;                  // of what changes as a whole
   std::vector<ByteRange> ranges_;  // past a thousand, the nearest are merged
   int64_t merged_gap_ = 0;
+  int64_t changed_blocks_ = 0;
   RunCollector specials_;
   Magnitudes magnitudes_;
 };

@@ -30,6 +30,14 @@ std::vector<std::string> recording_environment(const spool::Request& request) {
     variables.push_back("CUDA_INJECTION64_PATH=" + cuda.string());
     variables.push_back("NVTX_INJECTION64_PATH=" + cuda.string());
   }
+  if (request.snapshots) {
+    // XLA builds its CUDA graphs node by node, where no statistics can be taken. The user's own flags come later, and
+    // win.
+    const char* flags = std::getenv("XLA_FLAGS");
+    // Without a dash, it names a file of flags.
+    if (flags == nullptr || *flags == '\0' || std::string_view(flags).find("--") != std::string_view::npos)
+      variables.push_back(fmt::format("XLA_FLAGS=--xla_gpu_enable_command_buffer= {}", flags != nullptr ? flags : ""));
+  }
   return variables;
 }
 

@@ -15,12 +15,15 @@ CUresult cuDeviceTotalMem(size_t* bytes, CUdevice /*device*/) {
 // It is an sm_90.
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
   *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0;
+  if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *value = 2;
   return CUDA_SUCCESS;
 }
 
 CUresult cuMemFreeHost(void* memory) {
-  std::free(memory);
-  return CUDA_SUCCESS;
+  return TRACED(cuMemFreeHost, memory)([&] {
+    std::free(memory);
+    return CUDA_SUCCESS;
+  });
 }
 
 CUresult cuStreamDestroy(CUstream stream) {
@@ -49,7 +52,6 @@ CUresult cuMemAddressFree(CUdeviceptr address, size_t size) {
   CUresult unsupported_##name() { return CUDA_ERROR_NOT_SUPPORTED; }
 UNSUPPORTED(cuOccupancyMaxActiveBlocksPerMultiprocessor)
 UNSUPPORTED(cuStreamUpdateCaptureDependencies)
-UNSUPPORTED(cuStreamGetCaptureInfo_v2)
 UNSUPPORTED(cuEventCreate)
 UNSUPPORTED(cuEventDestroy_v2)
 UNSUPPORTED(cuEventRecordWithFlags)

@@ -61,8 +61,10 @@ CUresult cuGraphCreate(CUgraph* graph, unsigned /*flags*/) {
 }
 
 CUresult cuGraphDestroy(CUgraph graph) {
-  delete graph;
-  return CUDA_SUCCESS;
+  return TRACED(cuGraphDestroy, graph)([&] {
+    delete graph;
+    return CUDA_SUCCESS;
+  });
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
@@ -81,6 +83,15 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
   *status = resolve(stream)->capture != nullptr ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
   return CUDA_SUCCESS;
 }
+
+// A capture is known by its graph's address.
+extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id,
+                                              CUgraph* /*graph*/, const CUgraphNode** /*last*/, size_t* /*count*/) {
+  *id = reinterpret_cast<cuuint64_t>(resolve(stream)->capture);
+  return cuStreamIsCapturing(stream, status);
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* /*mode*/) { return CUDA_SUCCESS; }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   return TRACED(cuStreamEndCapture, stream, graph)([&] {
@@ -110,9 +121,11 @@ CUresult cuGraphAddNode_v2(CUgraphNode* node, CUgraph graph, const CUgraphNode* 
 }
 
 CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {
-  *count = graph->nodes.size();
-  for (size_t i = 0; nodes != nullptr && i < *count; ++i) nodes[i] = &graph->nodes[i];
-  return CUDA_SUCCESS;
+  return TRACED(cuGraphGetNodes, graph, nodes, count)([&] {
+    *count = nodes != nullptr ? std::min(*count, graph->nodes.size()) : graph->nodes.size();
+    for (size_t i = 0; nodes != nullptr && i < *count; ++i) nodes[i] = &graph->nodes[i];
+    return CUDA_SUCCESS;
+  });
 }
 
 CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType* type) {

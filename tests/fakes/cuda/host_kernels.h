@@ -13,6 +13,8 @@ struct ThreadPlace {
   unsigned block_size = 0;
   unsigned block_index = 0;
   unsigned thread_index = 0;
+  unsigned grid_columns = 1;
+  unsigned grid_rows = 1;
 };
 
 // What a host function throws where the kernel would trap.
@@ -25,6 +27,7 @@ struct HostKernel {
   };
   std::vector<Parameter> parameters;
   std::function<void(const ThreadPlace&, const char* arguments)> run_thread;
+  bool runs_whole_grid = false;  // in one call
 };
 
 }  // namespace wg::fake

@@ -19,6 +19,8 @@ constexpr int kRegisters = 16;
 // Of a cubin, or of a fat binary that holds one uncompressed.
 std::string cubin_in(const void* image) {
   const auto* bytes = static_cast<const char*>(image);
+  // PTX starts with a comment. Only the recorder loads that.
+  if (*bytes == '/') return {};
   while (std::memcmp(bytes, ELFMAG, SELFMAG) != 0) ++bytes;
   Elf64_Ehdr header{};
   std::memcpy(&header, bytes, sizeof header);
@@ -79,12 +81,14 @@ CUresult start(CUgraphNode_st launch, void** parameters, void** extra) {
 
 void wg::fake::run_kernel(const CUgraphNode_st& launch, CUstream stream) {
   const CUlaunchConfig& config = launch.config;
-  ThreadPlace place{config.blockDimX};
+  ThreadPlace place{config.blockDimX, 0, 0, config.gridDimX, config.gridDimY};
+  const HostKernel& host = *launch.function->host;
   uint64_t start_ns = now_ns();
   try {
-    for (place.block_index = 0; place.block_index < config.gridDimX; ++place.block_index) {
+    if (host.runs_whole_grid) host.run_thread(place, launch.arguments.data());
+    for (place.block_index = 0; !host.runs_whole_grid && place.block_index < config.gridDimX; ++place.block_index) {
       for (place.thread_index = 0; place.thread_index < config.blockDimX; ++place.thread_index)
-        launch.function->host->run_thread(place, launch.arguments.data());
+        host.run_thread(place, launch.arguments.data());
     }
   } catch (const Trap&) {
     sticky_error = CUDA_ERROR_LAUNCH_FAILED;
@@ -126,7 +130,7 @@ CUresult cuModuleUnload(CUmodule module) {
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* symbol) {
   static const auto find = reinterpret_cast<decltype(&find_host_kernel)>(dlsym(host_kernels(), "find_host_kernel"));
-  const HostKernel* host = find(symbol, module->cubin);
+  const HostKernel* host = module->cubin.empty() ? find_recorder_kernel(symbol) : find(symbol, module->cubin);
   if (host == nullptr) return CUDA_ERROR_NOT_FOUND;
   // CUPTI's records point at the name for good.
   *function = new CUfunc_st{module, strdup(symbol), host};

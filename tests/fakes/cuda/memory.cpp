@@ -22,7 +22,6 @@ CUresult allocate(CUdeviceptr* address, size_t size) {
 
 CUresult copy(void* to, const void* from, size_t size, CUstream stream, uint8_t kind) {
   if (sticky_error != CUDA_SUCCESS) return sticky_error;
-  current_correlation = next_correlation();
   const uint64_t start_ns = now_ns();
   std::memcpy(to, from, size);
   report_activity(CUpti_ActivityMemcpy5{.kind = CUPTI_ACTIVITY_KIND_MEMCPY, .copyKind = kind, .bytes = size}, stream,
@@ -55,7 +54,18 @@ CUresult cuMemFree(CUdeviceptr address) {
 }
 
 CUresult cuMemAllocHost(void** memory, size_t size) {
-  *memory = std::malloc(size);
+  return TRACED(cuMemAllocHost_v2, memory, size)([&] {
+    *memory = std::malloc(size);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemHostRegister(void* memory, size_t size, unsigned flags) {
+  return TRACED(cuMemHostRegister_v2, memory, size, flags)([] { return CUDA_SUCCESS; });
+}
+
+CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* memory, unsigned /*flags*/) {
+  *address = reinterpret_cast<CUdeviceptr>(memory);
   return CUDA_SUCCESS;
 }
 
@@ -95,24 +105,28 @@ CUresult cuMemUnmap(CUdeviceptr address, size_t size) {
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t size, CUstream stream) {
-  return copy(host(to), from, size, stream, CUPTI_ACTIVITY_MEMCPY_KIND_HTOD);
+  return TRACED(cuMemcpyHtoDAsync_v2, to, from, size,
+                stream)([&] { return copy(host(to), from, size, stream, CUPTI_ACTIVITY_MEMCPY_KIND_HTOD); });
 }
 
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t size, CUstream stream) {
-  return copy(to, host(from), size, stream, CUPTI_ACTIVITY_MEMCPY_KIND_DTOH);
+  return TRACED(cuMemcpyDtoHAsync_v2, to, from, size,
+                stream)([&] { return copy(to, host(from), size, stream, CUPTI_ACTIVITY_MEMCPY_KIND_DTOH); });
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
-  if (CUgraph capture = resolve(stream)->capture) {
+  return TRACED(cuMemcpyDtoDAsync_v2, to, from, size, stream)([&] {
+    CUgraph capture = resolve(stream)->capture;
+    if (capture == nullptr) return copy(host(to), host(from), size, stream, CUPTI_ACTIVITY_MEMCPY_KIND_DTOD);
     const CUDA_MEMCPY3D moved{.srcDevice = from, .dstDevice = to, .WidthInBytes = size, .Height = 1, .Depth = 1};
     add_node(capture, {.type = CU_GRAPH_NODE_TYPE_MEMCPY, .copy = moved});
     return CUDA_SUCCESS;
-  }
-  return copy(host(to), host(from), size, stream, CUPTI_ACTIVITY_MEMCPY_KIND_DTOD);
+  });
 }
 
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t size) {
-  return cuMemcpyHtoDAsync(to, from, size, nullptr);
+  return TRACED(cuMemcpyHtoD_v2, to, from,
+                size)([&] { return copy(host(to), from, size, nullptr, CUPTI_ACTIVITY_MEMCPY_KIND_HTOD); });
 }
 
 CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) {
@@ -128,20 +142,23 @@ CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) {
 }
 
 CUresult cuMemsetD8(CUdeviceptr address, unsigned char value, size_t size) {
-  current_correlation = next_correlation();
-  const uint64_t start_ns = now_ns();
-  std::memset(host(address), value, size);
-  report_activity(CUpti_ActivityMemset4{.kind = CUPTI_ACTIVITY_KIND_MEMSET, .bytes = size}, nullptr, start_ns);
-  return CUDA_SUCCESS;
+  return TRACED(cuMemsetD8_v2, address, value, size)([&] {
+    const uint64_t start_ns = now_ns();
+    std::memset(host(address), value, size);
+    report_activity(CUpti_ActivityMemset4{.kind = CUPTI_ACTIVITY_KIND_MEMSET, .bytes = size}, nullptr, start_ns);
+    return CUDA_SUCCESS;
+  });
 }
 
 // Only the fields that the recorder reads are where the real driver has them.
-CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t /*rank*/, void* address,
-                                const cuuint64_t* /*sizes*/, const cuuint64_t* /*strides*/, const cuuint32_t* /*box*/,
-                                const cuuint32_t* /*steps*/, CUtensorMapInterleave /*interleave*/,
-                                CUtensorMapSwizzle /*swizzle*/, CUtensorMapL2promotion /*promotion*/,
-                                CUtensorMapFloatOOBfill /*fill*/) {
-  if (type != CU_TENSOR_MAP_DATA_TYPE_FLOAT32) return CUDA_ERROR_NOT_SUPPORTED;
-  *map = {{reinterpret_cast<uint64_t>(address), 7 << 7}};
-  return CUDA_SUCCESS;
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* address,
+                                const cuuint64_t* sizes, const cuuint64_t* strides, const cuuint32_t* box,
+                                const cuuint32_t* steps, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+  return TRACED(cuTensorMapEncodeTiled, map, type, rank, address, sizes, strides, box, steps, interleave, swizzle,
+                promotion, fill)([&] {
+    if (type != CU_TENSOR_MAP_DATA_TYPE_FLOAT32) return CUDA_ERROR_NOT_SUPPORTED;
+    *map = {{reinterpret_cast<uint64_t>(address), 7 << 7}};
+    return CUDA_SUCCESS;
+  });
 }

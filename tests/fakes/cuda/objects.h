@@ -46,6 +46,8 @@ struct CUgraph_st {
 namespace wg::fake {
 
 void run_kernel(const CUgraphNode_st& launch, CUstream stream);
+// Null for any other name.
+const HostKernel* find_recorder_kernel(std::string_view symbol);
 CUgraphNode add_node(CUgraph graph, CUgraphNode_st node);
 
 }  // namespace wg::fake

@@ -66,7 +66,8 @@ Value Machine::read_constant(const Operand& constant, int size) const {
   if (offset < 0) return {.bank_offset = 0};
   Value value{.types = Copied};
   if (offset + size > std::ssize(arguments_.bytes)) return value;
-  std::memcpy(&value.bits.emplace(0), &arguments_.bytes[offset], size);
+  read_words_.insert(offset / 8 * 8);
+  if (arguments_.knows_values) std::memcpy(&value.bits.emplace(0), &arguments_.bytes[offset], size);
   if (size < 4 || offset % 8 != 4) return value;
   if (const auto slot = arguments_.slots.find(offset - 4); slot == arguments_.slots.end()) {
     value.may_be_null = arguments_.bytes.compare(offset - 4, 8, std::string(8, 0)) == 0;
@@ -84,6 +85,7 @@ Value Machine::read_indexed_constant(const Operand& constant) const {
   Value value{.types = Copied};
   // Where the offset lies below the arguments, the index holds the array's place, so either half may be meant.
   if (constant.number >= code_.parameter_base && constant.number % 8 == 0) return value;
+  indexed_from_ = std::min(indexed_from_, constant.number - code_.parameter_base - 4);
   for (const auto& [offset, slot] : arguments_.slots) {
     // The unused entries of such an array hold whatever lay on the host's stack, so host addresses are passed over.
     if (slot != Arguments::kForeignAddress && code_.parameter_base + offset + 4 >= constant.number)
@@ -250,6 +252,7 @@ Value Machine::tensor_address_of(const Instruction& instruction, const Registers
   Value address;
   for (const int64_t offset : {int64_t{map.bank_offset}, map.bank_offset - code_.parameter_base}) {
     const auto slot = arguments_.slots.find(offset);
+    if (offset >= 0 && offset % 8 == 0) read_words_.insert(offset);
     if (slot == arguments_.slots.end() || slot->second < 0 || (code_.parameter_base + offset) % kMapAlignment != 0)
       continue;
     slots_[slot->second].use.tensor_map = offset;
@@ -311,7 +314,7 @@ void Machine::note_external_call() {
 bool Machine::take_memory_change() { return std::exchange(has_memory_changed_, false); }
 
 MemoryUse Machine::result() const {
-  MemoryUse result{.unseen = unseen_, .prints = prints_};
+  MemoryUse result{.unseen = unseen_, .prints = prints_, .read_words = read_words_, .indexed_from = indexed_from_};
   for (const Slot& slot : slots_) {
     SlotUse use = slot.use;
     if (use.writes != Access::No) {

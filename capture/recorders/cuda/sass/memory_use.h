@@ -3,6 +3,7 @@
 
 #include <compare>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "capture/recorders/spool/values.h"
@@ -15,6 +16,7 @@ struct Arguments {
   std::string bytes;
   std::map<int64_t, int> slots;  // by the offset of each address among the bytes
   size_t slot_count = 0;
+  bool knows_values = true;  // If not, only which of them are addresses and which are 0.
   auto operator<=>(const Arguments&) const = default;
 };
 
@@ -33,6 +35,10 @@ struct MemoryUse {
   // Why the kernel may write memory that is in no slot, as a clause. Empty where every store was followed to a slot.
   std::string unseen;
   bool prints = false;
+  // What this rests on: the offsets of the 8-byte words of the arguments that the code reads, and of the first address
+  // that it may read as a part of an array.
+  std::set<int64_t> read_words;
+  int64_t indexed_from = INT64_MAX;
   bool operator==(const MemoryUse&) const = default;
 };
 

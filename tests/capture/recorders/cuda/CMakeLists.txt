@@ -1,6 +1,7 @@
 wg_tests(capture/recorders/cuda $<TARGET_OBJECTS:warpglass_cuda> wg_program wg_frameworks wg_counters wg_cubin)
-add_dependencies(cuda_tests warpglass_cuda)
-target_compile_definitions(cuda_tests PRIVATE WG_COMPILED="${CMAKE_CURRENT_BINARY_DIR}")
+add_dependencies(cuda_tests warpglass_cuda fake_cupti)
+target_compile_definitions(cuda_tests PRIVATE WG_COMPILED="${CMAKE_CURRENT_BINARY_DIR}"
+                                              WG_FAKE_CUDA_HOME="${WG_FAKE_CUDA_HOME}")
 
 execute_process(COMMAND ${NVCC} --list-gpu-code OUTPUT_VARIABLE known_architectures)
 set(kernels ${CMAKE_CURRENT_SOURCE_DIR}/memory_use.cu)

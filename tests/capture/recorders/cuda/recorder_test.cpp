@@ -1,62 +1,32 @@
 // The parts of the CUDA recorder that need no driver.
 #include <gmock/gmock.h>
 
+#include "capture/recorders/cuda/allocations.h"
 #include "capture/recorders/cuda/fat_binary.h"
-#include "capture/recorders/cuda/non_finite.h"
-#include "capture/recorders/cuda/pointers.h"
+#include "capture/recorders/cuda/signature.h"
+#include "capture/recorders/cuda/values/non_finite.h"
 #include "engine/base/file.h"
 #include "tests/support/temp_dir.h"
 
 namespace wg::cuda_recorder {
 namespace {
 
-using spool::Access;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-constexpr const char* kScale = "_Z5scalePK6__halfPfi";  // scale(__half const*, float*, int)
-
-class Slots : public testing::Test {
- protected:
-  FoundPointers find(const std::vector<ParameterSpan>& spans, const std::vector<uint64_t>& words) {
-    return find_pointers(signature, spans, std::string(as_text(std::as_bytes(std::span(words)))), allocations);
-  }
-
-  TempDir dir;
+TEST(Allocations, EndWhereTheirMappedMemoryDoes) {
+  const TempDir dir;
   spool::Writer spool{{.folder = dir.path()}};
   Allocations allocations{spool};
-  Signature signature = read_signature(kScale);
-};
-
-TEST_F(Slots, AreFoundInStructsAndEndAtTheNextOneOrAtUnmappedMemory) {
-  allocations.add(0x10000, 0x1000);
   allocations.add(0x80000, 0x10000, true);
   allocations.map(0x80000, 0x2000);
   allocations.map(0x82000, 0x2000);
   allocations.add(0x20000, 16);
   allocations.remove(0x20000);
-  const FoundPointers found = find({{0, 8}, {8, 8}, {16, 32}}, {0x10400, 0x10000, 0x81000, 0x85000, 0x20000, 0x10000});
-  std::vector<std::tuple<int64_t, int64_t, int64_t, int64_t, std::string>> seen;
-  for (const Slot& slot : make_slots(signature, found, sass::unknown_memory_use(found.pointers.size(), "unknown"))) {
-    const spool::Binding& binding = slot.binding;
-    seen.emplace_back(binding.location.number, binding.location.offset, binding.offset, binding.size,
-                      slot.values.dtype);
-    EXPECT_EQ(binding.role, "inout");
-  }
-  EXPECT_THAT(seen, ElementsAre(std::tuple(0, -1, 0x400, 0xc00, "f16"), std::tuple(1, -1, 0, 0x400, "f32"),
-                                std::tuple(2, 0, 0x1000, 0x3000, "f16")));
+  EXPECT_EQ(allocations.find(0x81000)->size, 0x3000);
   EXPECT_EQ(allocations.find(0x83000)->start, 0x80000);
-}
-
-TEST_F(Slots, ThatAreWrittenAreReadFirstAndSayWhenTheyAreCutShort) {
-  constexpr int64_t kLargest = spool::Request::kMostBindingBytes;
-  for (const uint64_t index : {1, 2, 3}) allocations.add(index << 32, index == 3 ? kLargest : 2 * kLargest);
-  const FoundPointers found = find({{0, 24}}, {uint64_t{1} << 32, uint64_t{2} << 32, uint64_t{3} << 32});
-  const std::vector<Slot> slots =
-      make_slots(signature, found, {{{Access::Yes}, {Access::Yes}, {Access::No, Access::Yes}}});
-  EXPECT_EQ(slots[2].binding.size, kLargest);
-  EXPECT_EQ(slots[2].values.unread, "");
-  EXPECT_THAT(slots[1].values.unread, HasSubstr("may reach past"));
+  EXPECT_FALSE(allocations.find(0x85000));
+  EXPECT_FALSE(allocations.find(0x20000));
 }
 
 TEST(NonFinite, ValuesAreThoseThatArithmeticMakes) {

@@ -76,8 +76,8 @@ TEST_P(CudaPrograms, ARefusedLaunchDoesNotHideTheNext) {
   EXPECT_THAT(passes(), ElementsAre("bump 4x1x1"));
   EXPECT_THAT(rows("SELECT * FROM losses"), IsEmpty());
   if (!record("refused", "--buffers all")) return;
-  EXPECT_THAT(rows("SELECT detail FROM losses"), Contains(HasSubstr("refused")));
-  EXPECT_THAT(passes(), Contains("bump 4x1x1"));
+  EXPECT_THAT(passes(), ElementsAre("bump 4x1x1"));
+  EXPECT_EQ(after(1, 0), ramp(1));
 }
 
 TEST_P(CudaPrograms, AKernelOfALibraryHasItsCodeAndBytes) {

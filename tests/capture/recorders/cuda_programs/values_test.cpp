@@ -1,4 +1,6 @@
 // The CUDA recorder's snapshots, followed through to `check`.
+#include <fmt/core.h>
+
 #include "tests/capture/recorders/cuda_programs/drivers.h"
 
 namespace wg {
@@ -37,7 +39,7 @@ TEST_P(CudaPrograms, ANanThatASteadyLoopWritesAgainIsFound) {
 }
 
 TEST_P(CudaPrograms, AnotherTensorsNanRaisesNothing) {
-  for (const char* flags : {"--buffers all", "--buffers stats --passes 3:3"}) {
+  for (const char* flags : {"--buffers all", "--buffers all --passes 3:3"}) {
     if (!record("steady_sound", flags)) return;
     EXPECT_THAT(faults_in(check(0)), IsEmpty()) << flags;
   }
@@ -58,12 +60,16 @@ TEST_P(CudaPrograms, TypesComeFromTheCodeWhereNamesSayNothing) {
   EXPECT_THAT(faults_in(check(0)), IsEmpty());
 }
 
-TEST_P(CudaPrograms, AWriteThroughAnAddressInMemoryIsAGap) {
+TEST_P(CudaPrograms, AWriteThroughATableOfAddressesIsFollowed) {
   if (!record("modes", "--buffers all --passes 1:1")) return;
   EXPECT_THAT(rows("SELECT role FROM bindings WHERE pass_id = 1 ORDER BY slot"), ElementsAre("input", "output"));
   EXPECT_THAT(faults_in(check(1)), ElementsAre("1 nan 1 [0]"));
   if (!record("modes", "--buffers all --passes 2:2")) return;
-  EXPECT_THAT(check(2).dump(), HasSubstr("not among its arguments"));
+  EXPECT_THAT(bindings(2), testing::Contains(testing::EndsWith("|inout|allocation 2|0|256")));
+  EXPECT_NE(warpglass(std::string("check ") + kCapture).status, 0);
+  if (!record("modes", "--buffers stats")) return;
+  EXPECT_THAT(rows("SELECT moment, nan_count FROM snapshots WHERE pass_id = 2 AND slot = 2 ORDER BY 1"),
+              ElementsAre("after|1", "before|1"));
 }
 
 TEST_P(CudaPrograms, APointerToTheEndMovesWithTheCopy) {
@@ -84,16 +90,53 @@ TEST_P(CudaPrograms, ABindingEndsWhereItsMemoryDoes) {
               ElementsAre("256|4194048", "256|2096896", "0|1536"));
 }
 
-TEST_P(CudaPrograms, KernelsOfGraphsAndOfNcclAreGaps) {
+TEST_P(CudaPrograms, KernelsOfAGraphHaveTheirBytesInEachReplay) {
   if (!record("graph", "--buffers all")) return;
   EXPECT_EQ(passes(), Rows(8, "bump 4x1x1"));
-  EXPECT_THAT(rows("SELECT kind, count FROM losses"), ElementsAre("unread|6"));
-  EXPECT_EQ(before(8, 0), ramp(6));
-  EXPECT_THAT(check(2).dump(), HasSubstr("inside a CUDA graph"));
-  if (!record("graph", "--buffers all --passes 8:8")) return;
   EXPECT_THAT(rows("SELECT * FROM losses"), IsEmpty());
+  for (int pass = 2; pass <= 8; ++pass) {
+    EXPECT_EQ(before(pass, 0), ramp(static_cast<float>(pass - 2)));
+    EXPECT_EQ(after(pass, 0), ramp(static_cast<float>(pass - 1)));
+  }
   check(0);
+  if (!record("graph", "--buffers stats --passes 4:5")) return;
+  EXPECT_THAT(rows("SELECT pass_id, min FROM snapshots WHERE moment = 'after' ORDER BY 1"),
+              ElementsAre("4|3.0", "5|4.0"));
+}
+
+TEST_P(CudaPrograms, AFaultInAGraphsLateReplayIsFoundAndItsInputKept) {
+  if (!record("late_replay", "--buffers stats")) return;
+  EXPECT_EQ(faults_in(check(1)).at(0), "1001 nan 1 [0]");
+  EXPECT_THAT(rows("SELECT * FROM losses"), IsEmpty());
+  EXPECT_EQ(number("SELECT count(*) FROM transfers WHERE from_buffer_id + to_buffer_id AND after_pass_id % 2"), 502);
+  warpglass(fmt::format("record -o {} --force --stop-on fault -- {}", kCapture, scenario_command("late_replay")));
+  EXPECT_EQ(before(1001, 1), ramp(-0.5F));
+}
+
+TEST_P(CudaPrograms, ATensorIsMeasuredBeforeACopyOrAFillOverwritesIt) {
+  if (!record("overwritten", "--buffers stats")) return;
+  EXPECT_THAT(rows("SELECT min, max FROM snapshots ORDER BY pass_id, moment DESC"),
+              ElementsAre("0.0|63.0", "1.0|64.0", "0.0|0.0", "2.0|2.0", "0.0|63.0", "3.0|66.0"));
+  EXPECT_THAT(rows("SELECT after_pass_id, kind, to_buffer_id, from_buffer_id FROM transfers WHERE after_pass_id"),
+              ElementsAre("1|fill|1|", "2|copy|1|2", "3|copy||1"));
+}
+
+TEST_P(CudaPrograms, PinnedMemoryIsMeasuredAfreshForEachPass) {
+  if (!record("pinned", "--buffers stats")) return;
+  EXPECT_THAT(rows("SELECT rms FROM snapshots WHERE slot = 1 ORDER BY pass_id"), ElementsAre("4.0", "9.0"));
+}
+
+TEST_P(CudaPrograms, AnArrayOfCupyHasItsShapeAndStrides) {
+  if (!record("cupy_array", "--buffers stats")) return;
+  EXPECT_THAT(rows("SELECT dtype, shape, strides, extent_source FROM tensor_views"),
+              ElementsAre("f32|[4,8]|[16,2]|stated"));
+  EXPECT_THAT(rows("SELECT min, nan_count FROM snapshots WHERE moment = 'after'"), ElementsAre("-62.0|0"));
+  check(0);
+}
+
+TEST_P(CudaPrograms, NcclsKernelsAreMeasuredButMayWriteElsewhere) {
   if (!record("collective", "--buffers all")) return;
+  EXPECT_THAT(rows("SELECT max FROM snapshots WHERE pass_id = 2 AND moment = 'after'"), ElementsAre("128.0"));
   EXPECT_THAT(check(2).dump(), HasSubstr("NCCL"));
 }
 

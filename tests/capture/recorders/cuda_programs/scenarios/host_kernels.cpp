@@ -62,21 +62,22 @@ HostKernel host_kernel(void (*function)(Parameters...)) {
 
 const HostKernel* find_host_kernel(std::string_view symbol, std::string_view cubin) {
   // Never destroyed, since one scenario launches while it exits.
-  static const auto* const kernels =
-      new std::map<std::string_view, HostKernel>{{kBump, host_kernel(bump)},
-                                                 {kRoot, host_kernel(root)},
-                                                 {"bump_twice", host_kernel(bump_twice)},
-                                                 {"chase", host_kernel(chase)},
-                                                 {"narrow", host_kernel(narrow)},
-                                                 {"countdown", host_kernel(countdown)},
-                                                 {"divide", host_kernel(divide)},
-                                                 {"fill_to", host_kernel(fill_to)},
-                                                 {"variant", host_kernel(variant)},
-                                                 {"second variant", host_kernel(second_variant)},
-                                                 {"store_tile", host_kernel(store_tile)},
-                                                 {"fail", host_kernel(fail)},
-                                                 {"ncclDevKernel_AllReduce", host_kernel(ncclDevKernel_AllReduce)},
-                                                 {"stream", host_kernel(stream)}};
+  static const auto* const kernels = new std::map<std::string_view, HostKernel>{
+      {kBump, host_kernel(bump)},
+      {kRoot, host_kernel(root)},
+      {"bump_twice", host_kernel(bump_twice)},
+      {"chase", host_kernel(chase)},
+      {"narrow", host_kernel(narrow)},
+      {"countdown", host_kernel(countdown)},
+      {"divide", host_kernel(divide)},
+      {"fill_to", host_kernel(fill_to)},
+      {"variant", host_kernel(variant)},
+      {"second variant", host_kernel(second_variant)},
+      {"store_tile", host_kernel(store_tile)},
+      {"cupy_negative__float32_float32", host_kernel(cupy_negative__float32_float32)},
+      {"fail", host_kernel(fail)},
+      {"ncclDevKernel_AllReduce", host_kernel(ncclDevKernel_AllReduce)},
+      {"stream", host_kernel(stream)}};
   if (symbol == "variant" && cubin.find("only_in_second_variant") != std::string_view::npos) symbol = "second variant";
   const auto found = kernels->find(symbol);
   return found == kernels->end() ? nullptr : &found->second;

@@ -51,6 +51,13 @@ extern "C" __global__ void store_tile(const __grid_constant__ CUtensorMap map, f
 #endif
 }
 
+extern "C" __global__ void cupy_negative__float32_float32(Array array) {
+  const int64_t offset =
+      threadIdx.x / array.shape[1] * array.strides[0] + threadIdx.x % array.shape[1] * array.strides[1];
+  float& element = array.data[offset / sizeof(float)];
+  element = -element;
+}
+
 extern "C" __global__ void fail() { __trap(); }
 
 extern "C" __global__ void ncclDevKernel_AllReduce(float* data) { data[threadIdx.x] *= 2; }

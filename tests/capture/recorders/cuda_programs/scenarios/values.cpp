@@ -1,5 +1,7 @@
 // Kernels that make NaNs, and that only seem to.
+#include <chrono>
 #include <cmath>
+#include <thread>
 
 #include "tests/capture/recorders/cuda_programs/scenarios/scenario.h"
 
@@ -13,11 +15,11 @@ void poke(CUdeviceptr address, Value value) {
   must(NV(cuMemcpyHtoD)(address, &value, sizeof value));
 }
 
-void root(CUdeviceptr out, CUdeviceptr in, CUdeviceptr unused = 0) {
+void root(CUdeviceptr out, CUdeviceptr in, CUdeviceptr unused = 0, CUstream stream = nullptr) {
   const auto bytes = [](CUdeviceptr address) {
     return reinterpret_cast<char*>(address);
   };  // NOLINT(performance-no-int-to-ptr)
-  must(launch(kernel(kRoot), {}, Operands{kCount, {bytes(out), bytes(in), bytes(unused)}}));
+  must(launch(kernel(kRoot), {.stream = stream}, Operands{kCount, {bytes(out), bytes(in), bytes(unused)}}));
 }
 
 // Tensors are carved from one allocation. After the output lies another tensor, with a NaN that no kernel writes.
@@ -103,6 +105,75 @@ void mapped_memory() {
   print(data);
 }
 
+// Each replay lowers the numbers by 1 and takes their roots. The first turns negative in the 500th.
+void late_replay() {
+  const CUdeviceptr data = ramp();
+  const CUdeviceptr roots = ramp();
+  const CUdeviceptr copy = ramp();
+  CUstream stream = new_stream();
+  bump(data, 499.5F, stream);
+  CUgraph graph = nullptr;
+  CUgraphExec executable = nullptr;
+  must(NV(cuStreamBeginCapture)(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  bump(data, -1, stream);
+  root(roots, data, 0, stream);
+  must(NV(cuMemcpyDtoDAsync)(copy, roots, kBytes, stream));
+  must(NV(cuStreamEndCapture)(stream, &graph));
+  must(NV(cuGraphInstantiateWithFlags)(&executable, graph, 0));
+  must(NV(cuGraphDestroy)(graph));
+  for (int replay = 0; replay < 502; ++replay) must(NV(cuGraphLaunch)(executable, stream));
+  must(NV(cuStreamSynchronize)(stream));
+  print(copy);
+}
+
+// The third pass makes a NaN in place. The program then goes on for half a minute.
+void goes_on() {
+  const CUdeviceptr data = ramp();
+  bump(data, 1);
+  bump(data, -3);
+  root(data, data);
+  for (int turn = 0; turn < 3000; ++turn) {
+    bump(data, 1);
+    must(NV(cuCtxSynchronize)());
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
+// The host changes a kernel's input in pinned memory, with no call that would show it.
+void pinned() {
+  const CUdeviceptr out = ramp();
+  void* memory = nullptr;
+  must(NV(cuMemAllocHost)(&memory, kBytes));
+  for (const float value : {4.0F, 9.0F}) {
+    std::fill_n(static_cast<float*>(memory), kCount, value);
+    root(out, reinterpret_cast<CUdeviceptr>(memory));
+    must(NV(cuCtxSynchronize)());
+  }
+  must(NV(cuMemFreeHost)(memory));
+  print(out);
+}
+
+// A fill and a copy each overwrite what a kernel has just written.
+void overwritten() {
+  const CUdeviceptr data = ramp();
+  const CUdeviceptr other = ramp();
+  bump(data, 1);
+  must(NV(cuMemsetD8)(data, 0, kBytes));
+  bump(data, 2);
+  must(NV(cuMemcpyDtoDAsync)(data, other, kBytes, nullptr));
+  bump(data, 3);
+  print(data);
+}
+
+// As CuPy passes arrays: 4 rows of every other column of 16, in a pool whose other floats are NaN.
+void cupy_array() {
+  const CUdeviceptr pool = ramp();
+  for (unsigned odd = 1; odd < kCount; odd += 2) poke(pool + odd * sizeof(float), NAN);
+  const Array array{reinterpret_cast<float*>(pool), 32, {4, 8}, {64, 8}};  // NOLINT(performance-no-int-to-ptr)
+  must(launch(kernel("cupy_negative__float32_float32"), {1, 32}, array));
+  print(pool);
+}
+
 }  // namespace
 
 Scenarios value_scenarios() {
@@ -112,7 +183,12 @@ Scenarios value_scenarios() {
           {"modes", modes},
           {"end_pointer", end_pointer},
           {"tensor_map", tensor_map},
-          {"mapped_memory", mapped_memory}};
+          {"mapped_memory", mapped_memory},
+          {"late_replay", late_replay},
+          {"goes_on", goes_on},
+          {"pinned", pinned},
+          {"overwritten", overwritten},
+          {"cupy_array", cupy_array}};
 }
 
 }  // namespace wg::scenario

@@ -4,14 +4,14 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string>
+#include <string_view>
 
 namespace wg::cuda_recorder {
 
 class NonFiniteFinder {
  public:
   // Nothing for a type that is no float of 16 bits or more.
-  static std::optional<NonFiniteFinder> of(const std::string& dtype);
+  static std::optional<NonFiniteFinder> of(std::string_view dtype);
 
   size_t width() const { return width_; }
   // The offset of the first one at or after `offset`, or the size of the bytes. Other NaNs are passed over: negative

@@ -1,9 +1,9 @@
-#include "capture/recorders/cuda/trial_run.h"
+#include "capture/recorders/cuda/values/trial_run.h"
 
 #include <algorithm>
 #include <cstring>
 
-#include "capture/recorders/cuda/non_finite.h"
+#include "capture/recorders/cuda/values/non_finite.h"
 #include "engine/counters/nvidia.h"
 
 namespace wg::cuda_recorder {
@@ -14,22 +14,21 @@ using nvidia::check;
 constexpr const char* kTrying = "running a kernel on copies of its outputs";
 
 // Copies of whole allocations, so that the kernel finds all that it would around its pointers.
-class Copies {
+class AllocationCopies {
  public:
-  explicit Copies(const std::vector<Slot>& slots) {
+  explicit AllocationCopies(const std::vector<Slot>& slots) {
     for (const Slot& slot : slots) {
-      if (slot.values.use.writes == spool::Access::No) continue;
-      const Pointer& pointer = slot.pointer;
-      const uint64_t end = pointer.address + pointer.place.size;
+      if (slot.use.writes == Access::No) continue;
+      const uint64_t end = slot.pointer + slot.place.size;
       // A kernel may test its pointers' alignment.
       constexpr uint64_t kAlignment = 4096;
-      const uint64_t offset = (size_ + kAlignment - 1) / kAlignment * kAlignment + pointer.place.start % kAlignment;
-      if (parts_.try_emplace(pointer.place.start, Part{end, offset}).second) size_ = offset + end - pointer.place.start;
+      const uint64_t offset = (size_ + kAlignment - 1) / kAlignment * kAlignment + slot.place.start % kAlignment;
+      if (parts_.try_emplace(slot.place.start, Part{end, offset}).second) size_ = offset + end - slot.place.start;
     }
   }
-  Copies(const Copies&) = delete;
-  Copies& operator=(const Copies&) = delete;
-  ~Copies() {
+  AllocationCopies(const AllocationCopies&) = delete;
+  AllocationCopies& operator=(const AllocationCopies&) = delete;
+  ~AllocationCopies() {
     if (memory_ != 0) NV(cuMemFree)(memory_);
   }
 
@@ -68,14 +67,14 @@ class Copies {
 
 // Nothing if an argument could be the end of one allocation or the start of the next.
 std::optional<std::string> moved_arguments(const TrialRun& trial, const std::vector<Slot>& slots,
-                                           const Copies& copies) {
+                                           const AllocationCopies& copies) {
   std::string arguments = trial.arguments;
   for (size_t at = 0; at + 8 <= arguments.size(); at += 8) {
     uint64_t word = 0;
     std::memcpy(&word, &arguments[at], sizeof word);
     const bool is_accessed = std::ranges::any_of(slots, [&](const Slot& slot) {
-      const spool::CodeUse& use = slot.values.use;
-      return slot.pointer.address == word && (use.reads == spool::Access::Yes || use.writes != spool::Access::No);
+      const spool::CodeUse& use = slot.use;
+      return slot.pointer == word && (use.reads == Access::Yes || use.writes != Access::No);
     });
     if (is_accessed || !copies.is_just_past_one(word)) {
       word = copies.moved(word);
@@ -121,8 +120,8 @@ void run_kernel(const TrialRun& trial, std::string arguments) {
 }
 
 void mark(Staging& staging, const Slot& slot, uint64_t copy) {
-  const NonFiniteFinder finder = NonFiniteFinder::of(slot.values.dtype).value();
-  staging.read(copy, slot.binding.size, 0, [&](int64_t offset, std::span<std::byte> part) {
+  const NonFiniteFinder finder = NonFiniteFinder::of(slot.view.dtype).value();
+  staging.read(copy, static_cast<int64_t>(slot.view.bytes()), 0, [&](int64_t offset, std::span<std::byte> part) {
     size_t at = finder.find(part);
     if (at == part.size()) return;
     for (; at < part.size(); at = finder.find(part, at + finder.width())) part[at] ^= std::byte{1};
@@ -132,7 +131,7 @@ void mark(Staging& staging, const Slot& slot, uint64_t copy) {
 
 // A range runs on over finite values, up to the next mark that is still there.
 std::vector<spool::ByteRange> find_lost_marks(Staging& staging, const Slot& slot, uint64_t copy) {
-  const NonFiniteFinder finder = NonFiniteFinder::of(slot.values.dtype).value();
+  const NonFiniteFinder finder = NonFiniteFinder::of(slot.view.dtype).value();
   const size_t width = finder.width();
   std::vector<spool::ByteRange> ranges;
   bool is_range_open = false;
@@ -147,28 +146,29 @@ std::vector<spool::ByteRange> find_lost_marks(Staging& staging, const Slot& slot
       is_range_open = is_written;
     }
   };
-  staging.read(slot.pointer.address, slot.binding.size, 0, [&](int64_t offset, std::span<std::byte> part) {
-    if (finder.find(part) == part.size()) return;
-    original.assign(part.begin(), part.end());
-    staging.read(copy + offset, std::ssize(part), 0,
-                 [&](int64_t, std::span<std::byte> tried) { compare(offset, tried); });
-  });
+  staging.read(slot.view.address, static_cast<int64_t>(slot.view.bytes()), 0,
+               [&](int64_t offset, std::span<std::byte> part) {
+                 if (finder.find(part) == part.size()) return;
+                 original.assign(part.begin(), part.end());
+                 staging.read(copy + offset, std::ssize(part), 0,
+                              [&](int64_t, std::span<std::byte> tried) { compare(offset, tried); });
+               });
   return ranges;
 }
 
 }  // namespace
 
 void find_rewrites(const TrialRun& trial, std::vector<Slot>& slots, const std::vector<size_t>& marked) {
-  Copies copies(slots);
+  AllocationCopies copies(slots);
   if (!copies.make(trial.staging.stream())) return;
   const std::optional<std::string> arguments = moved_arguments(trial, slots, copies);
   if (!arguments) return check(NV(cuStreamSynchronize)(trial.staging.stream()), kTrying);
-  for (const size_t index : marked) mark(trial.staging, slots[index], copies.moved(slots[index].pointer.address));
+  for (const size_t index : marked) mark(trial.staging, slots[index], copies.moved(slots[index].view.address));
   run_kernel(trial, *arguments);
   for (const size_t index : marked) {
     Slot& slot = slots[index];
-    slot.values.rewritten = find_lost_marks(trial.staging, slot, copies.moved(slot.pointer.address));
-    slot.values.knows_rewrites = true;
+    slot.rewritten = find_lost_marks(trial.staging, slot, copies.moved(slot.view.address));
+    slot.knows_rewrites = true;
   }
 }
 

@@ -1,4 +1,4 @@
-#include "capture/recorders/cuda/staging.h"
+#include "capture/recorders/cuda/values/staging.h"
 
 #include "engine/counters/nvidia.h"
 
@@ -13,12 +13,12 @@ constexpr const char* kCopying = "copying a buffer";
 }  // namespace
 
 Staging::Staging(CUcontext context) {
-  check(NV(cuMemAllocHost)(&memory_, kPartBytes), kCopying);
   check(NV(cuStreamCreate)(&stream_, CU_STREAM_NON_BLOCKING), kCopying);
   check(NV(cuptiGetStreamIdEx)(context, stream_, 0, &stream_id_), kCopying);
 }
 
 void Staging::read(uint64_t address, int64_t size, int64_t origin, const Visit& visit) {
+  if (memory_ == nullptr) check(NV(cuMemAllocHost)(&memory_, kPartBytes), kCopying);
   for (int64_t offset = 0; offset < size;) {
     const int64_t part = std::min(size - offset, kPartBytes - (origin + offset) % kPartBytes);
     check(NV(cuMemcpyDtoHAsync)(memory_, address + offset, part, stream_), kCopying);

@@ -1,10 +1,10 @@
-#include "capture/recorders/cuda/non_finite.h"
+#include "capture/recorders/cuda/values/non_finite.h"
 
 #include <cstring>
 
 namespace wg::cuda_recorder {
 
-std::optional<NonFiniteFinder> NonFiniteFinder::of(const std::string& dtype) {
+std::optional<NonFiniteFinder> NonFiniteFinder::of(std::string_view dtype) {
   if (dtype == "f16") return NonFiniteFinder(2, 10);
   if (dtype == "bf16") return NonFiniteFinder(2, 7);
   if (dtype == "f32") return NonFiniteFinder(4, 23);

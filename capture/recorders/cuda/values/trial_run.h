@@ -5,8 +5,8 @@
 // memory is only read.
 #pragma once
 
-#include "capture/recorders/cuda/pointers.h"
-#include "capture/recorders/cuda/staging.h"
+#include "capture/recorders/cuda/values/staging.h"
+#include "capture/recorders/cuda/values/steps.h"
 
 namespace wg::cuda_recorder {
 

@@ -1,0 +1,296 @@
+#include "capture/recorders/cuda/values/views.h"
+
+#include <algorithm>
+
+#include "capture/recorders/frameworks/xla_tensors.h"
+
+namespace wg::cuda_recorder {
+namespace {
+
+constexpr auto kMostGuessedBytes = static_cast<uint64_t>(spool::Request::kMostBindingBytes);
+constexpr uint64_t kMostVolatileBytes = uint64_t{16} << 20;
+
+uint64_t thread_count(const Step& step) {
+  const auto volume = [](const spool::Extent& extent) { return static_cast<uint64_t>(extent.x * extent.y * extent.z); };
+  return std::min(volume(step.grid), uint64_t{1} << 32) * volume(step.shape.block);
+}
+
+bool fits(const Tensor& tensor, const Slot& slot) {
+  return tensor.address >= std::max(slot.region.start, slot.place.start) && tensor.end() <= slot.region.end &&
+         tensor.address % tensor.width == 0;
+}
+
+bool take_view(Slot& slot, const Tensor& tensor, TypeSource type_source = TypeSource::Stated,
+               TypeSource extent_source = TypeSource::Stated) {
+  if (!fits(tensor, slot)) return false;
+  slot.view = tensor;
+  slot.type_source = type_source;
+  slot.extent_source = extent_source;
+  slot.is_unknown = false;
+  return true;
+}
+
+// The largest that starts at the pointer, or else one that holds it.
+bool take_one_of(Slot& slot, std::span<const Tensor> tensors) {
+  const Tensor* best = nullptr;
+  for (const Tensor& tensor : tensors) {
+    if (tensor.address == slot.pointer && (best == nullptr || tensor.bytes() > best->bytes())) best = &tensor;
+  }
+  for (const Tensor& tensor : best == nullptr ? tensors : std::span<const Tensor>()) {
+    const bool is_around = tensor.address >= slot.region.start && tensor.address < slot.pointer;
+    if (is_around && slot.pointer < tensor.end() && (best == nullptr || tensor.address > best->address)) best = &tensor;
+  }
+  return best != nullptr && take_view(slot, *best);
+}
+
+// A tensor of the operator that no argument points to. The kernel may find its address in memory.
+std::optional<Slot> slot_in_memory(uint64_t address, const ViewSources& sources) {
+  const std::optional<Allocations::Place> place = sources.allocations.find(address);
+  if (!place) return std::nullopt;
+  return Slot{.location = {.kind = capture::Location::Kind::Memory},
+              .pointer = address,
+              .place = *place,
+              .region = sources.memory.region_of(address, *place)};
+}
+
+void add_other_tensors(Step& step, std::span<const Tensor> tensors, const ViewSources& sources) {
+  for (const Tensor& tensor : tensors) {
+    const auto is_taken = [&](const Slot& slot) { return slot.view.address == tensor.address; };
+    if (std::ranges::any_of(step.slots, is_taken)) continue;
+    std::optional<Slot> slot = slot_in_memory(tensor.address, sources);
+    if (slot && take_view(*slot, tensor)) step.slots.push_back(std::move(*slot));
+  }
+}
+
+// Several pointers may lead into one tensor.
+void merge_equal_slots(std::vector<Slot>& slots) {
+  for (size_t index = 1; index < slots.size(); ++index) {
+    const Slot& later = slots[index];
+    const auto is_equal = [&](const Slot& slot) {
+      return slot.view.address == later.view.address && slot.view.bytes() == later.view.bytes();
+    };
+    const auto first = std::find_if(slots.begin(), slots.end(), is_equal);
+    if (&*first == &later) continue;
+    const spool::CodeUse use = first->use;
+    if (later.is_written() && !first->is_written()) {
+      const capture::Location location = first->location;
+      *first = later;
+      first->location = location;
+    }
+    first->use.reads = std::max(use.reads, later.use.reads);
+    first->use.writes = std::max(use.writes, later.use.writes);
+    if (later.is_written() && !later.use.only_copies) first->use.only_copies = first->use.has_traced_stores = false;
+    slots.erase(slots.begin() + static_cast<ptrdiff_t>(index--));
+  }
+}
+
+// Up to the next pointer of the launch, or else to the end of the block or the allocation.
+void guess_view(const Step& step, Pointer& pointer, std::span<const Pointer> all, const KnownTensors& known) {
+  Slot& slot = pointer.slot;
+  const Region& region = slot.region;
+  uint64_t end = region.end;
+  for (const Pointer& other : all) {
+    if (other.slot.pointer > slot.pointer) end = std::min(end, other.slot.pointer);
+  }
+  const bool is_whole = slot.pointer == region.start && end == region.end && !region.is_pool;
+  uint64_t bytes = end - slot.pointer;
+  const uint64_t most = region.is_volatile ? kMostVolatileBytes : kMostGuessedBytes;
+  // A thread seldom takes more than this.
+  const uint64_t likely = std::max<uint64_t>(thread_count(step) * 64, 1 << 20);
+  if (bytes > most && (!is_whole || bytes / 64 > likely)) {
+    bytes = std::min(most, likely);
+    slot.unread = "its end is not known, and it may reach past the bytes that were read";
+  }
+  std::string_view dtype = pointer.dtype;
+  const KnownTensors::Entry* last = known.at(region, slot.pointer);
+  // What is read has the type in which it was written.
+  if (last != nullptr && last->type_source > slot.type_source && slot.use.reads != Access::No) {
+    dtype = last->view.dtype;
+    slot.type_source = TypeSource::Inferred;
+  }
+  slot.view = flat_tensor(slot.pointer, bytes, dtype);
+  slot.extent_source = is_whole && slot.unread == nullptr ? TypeSource::Inferred : TypeSource::Guessed;
+}
+
+// XLA gives an operation's results but not its operands, which are earlier results or have come from the host.
+void take_xla_views(std::vector<Pointer>& pointers, std::vector<Tensor> results, const KnownTensors& known) {
+  const Tensor first_result = results.front();
+  for (Pointer& pointer : pointers) {
+    Slot& slot = pointer.slot;
+    const KnownTensors::Entry* last = known.at(slot.region, slot.pointer);
+    if (last == nullptr || (slot.is_written() && slot.use.reads != Access::Yes)) continue;
+    if (!slot.is_written()) {
+      const bool is_typed = !last->view.dtype.empty();
+      take_view(slot, is_typed ? last->view : flat_tensor(slot.pointer, last->view.bytes(), first_result.dtype),
+                last->type_source, TypeSource::Inferred);
+    } else if (results.size() > 1) {
+      // It is updated in place, so it need not stand among the arguments where it does among the results.
+      const auto result = std::ranges::find(results, last->view.bytes(), &Tensor::bytes);
+      if (result == results.end()) continue;
+      result->address = slot.pointer;
+      if (take_view(slot, *result)) results.erase(result);
+    }
+  }
+  const auto is_output = [](const Pointer& pointer) { return pointer.slot.is_unknown && pointer.slot.is_written(); };
+  // A library's kernel has other arguments than the operation has results, and a workspace among both.
+  const bool is_one_to_one = std::ranges::count_if(pointers, is_output) == std::ssize(results);
+  size_t next = 0;
+  for (Pointer& pointer : pointers) {
+    if (!is_output(pointer)) continue;
+    Tensor result = is_one_to_one ? results[next++] : first_result;
+    result.address = pointer.slot.pointer;
+    take_view(pointer.slot, result, TypeSource::Stated, is_one_to_one ? TypeSource::Stated : TypeSource::Inferred);
+  }
+}
+
+// The host may have copied a table of addresses into one of the kernel's inputs.
+void follow_tables(Step& step, std::vector<Pointer>& pointers, const ViewSources& sources) {
+  constexpr size_t kMostPointers = 256;
+  bool has_table = false;
+  for (size_t index = 0; index < pointers.size(); ++index) {
+    for (const uint64_t address : sources.memory.pointees_of(pointers[index].slot.region)) {
+      if (pointers.size() == kMostPointers) return;
+      std::optional<Slot> slot = slot_in_memory(address, sources);
+      if (!slot) continue;
+      has_table = true;
+      pointers[index].dtype = "u64";
+      pointers[index].slot.type_source = TypeSource::Inferred;
+      if (std::ranges::none_of(pointers, [&](const Pointer& other) { return other.slot.pointer == address; }))
+        pointers.push_back({std::move(*slot), step.kernel->signature.dtype});
+    }
+  }
+  if (has_table) step.unseen.clear();
+}
+
+// A cache of many gigabytes would be read whole for each few rows that are written.
+void skip_if_barely_touched(Slot& slot, const Step& step) {
+  constexpr uint64_t kMostBytesPerThread = uint64_t{64} << 10;
+  const std::optional<Layout> layout = layout_of(slot.view);
+  if (!layout) {
+    slot.unread = "its elements lie along too many axes with gaps between them";
+  } else if (const uint64_t bytes = layout->count * slot.view.width;
+             bytes > 4 * kMostGuessedBytes && bytes / kMostBytesPerThread > thread_count(step)) {
+    slot.unread = "it is larger than 1 GiB, and the kernel has too few threads to touch much of it";
+  } else {
+    return;
+  }
+  slot.is_skipped = true;
+}
+
+bool take_stated_view(const Step& step, Pointer& pointer, const Descriptions& described, const Memory& memory) {
+  Slot& slot = pointer.slot;
+  const frameworks::LaunchTensors& torch = described.torch;
+  if (take_one_of(slot, torch.arguments) || take_one_of(slot, torch.inputs)) return true;
+  // A fresh block is more likely to be this operator's output than a part of an outer one's input.
+  if (!(slot.region.is_fresh && slot.is_written()) && take_one_of(slot, torch.outer_inputs)) return true;
+  if (torch.call) return false;
+  if (const Tensor* mapped = pointer.is_tensor_map ? memory.tensor_map_at(slot.pointer) : nullptr) {
+    if (mapped->dtype.starts_with('u') && is_float(pointer.dtype)) {
+      // Floats are often moved as unsigned integers of their width.
+      Tensor retyped = *mapped;
+      const Tensor element = flat_tensor(0, 8, pointer.dtype);
+      if (element.width == retyped.width) retyped.dtype = element.dtype;
+      return take_view(slot, retyped, slot.type_source);
+    }
+    return take_view(slot, *mapped);
+  }
+  const std::optional<Tensor> array = cupy_array_at(step, pointer);
+  const bool is_named = step.kernel->signature.name.rfind("__") != std::string::npos;
+  return array && take_view(slot, *array, is_named ? TypeSource::Stated : slot.type_source);
+}
+
+}  // namespace
+
+Descriptions describe_this_launch() {
+  const char* hlo = frameworks::current_hlo();
+  return {frameworks::tensors_of_this_thread(), frameworks::xla_results_of(hlo != nullptr ? hlo : "")};
+}
+
+void find_views(Step& step, std::vector<Pointer> pointers, const Descriptions& described, const ViewSources& sources) {
+  const frameworks::LaunchTensors& torch = described.torch;
+  const bool is_built_in = torch.call && torch.call->is_built_in;
+  for (Pointer& pointer : pointers)
+    pointer.slot.region = sources.memory.region_of(pointer.slot.pointer, pointer.slot.place);
+  if (!step.unseen.empty() && !torch.call && !step.kernel->is_collective) follow_tables(step, pointers, sources);
+  for (Pointer& pointer : pointers)
+    pointer.slot.is_unknown = !take_stated_view(step, pointer, described, sources.memory);
+  if (!described.xla_results.empty()) take_xla_views(pointers, described.xla_results, sources.known);
+
+  bool has_unknown = false;
+  for (Pointer& pointer : pointers) {
+    Slot& slot = pointer.slot;
+    if (!slot.is_unknown) continue;
+    if (torch.call && (is_built_in || torch.arguments.empty())) {
+      const uint64_t start = slot.region.is_block ? slot.region.start : slot.pointer;
+      // Until the operator returns, this serves as the guess.
+      const bool is_like_inputs = slot.type_source == TypeSource::Guessed && !torch.inputs.empty() &&
+                                  is_float(pointer.dtype) && is_float(torch.inputs.front().dtype);
+      slot.view =
+          flat_tensor(start, slot.region.end - start, is_like_inputs ? torch.inputs.front().dtype : pointer.dtype);
+      has_unknown = true;
+    } else {
+      if (step.kernel->is_collective && slot.type_source == TypeSource::Guessed) pointer.dtype.clear();
+      guess_view(step, pointer, pointers, sources.known);
+      slot.is_unknown = false;
+    }
+  }
+  step.slots.reserve(pointers.size());
+  for (Pointer& pointer : pointers) step.slots.push_back(std::move(pointer.slot));
+  if (is_built_in && !step.unseen.empty()) {
+    add_other_tensors(step, torch.inputs, sources);
+    step.unseen.clear();
+    step.lacks_outputs = true;
+  }
+  if (is_built_in || has_unknown) step.call = torch.call;
+  merge_equal_slots(step.slots);
+  for (Slot& slot : step.slots) {
+    if (!slot.is_unknown) skip_if_barely_touched(slot, step);
+  }
+}
+
+void finish_views(Step& step, const ViewSources& sources) {
+  if (!step.call) return;
+  const bool has_ended = step.call->has_ended;
+  for (Slot& slot : step.slots) {
+    if (!slot.is_unknown) continue;
+    const bool is_output = has_ended && take_one_of(slot, step.call->outputs);
+    slot.is_unknown = false;
+    // An operator of a library may keep tensors of its own, such as a cache.
+    const bool may_be_tensor =
+        slot.region.is_block && (!step.call->is_built_in || (!has_ended && slot.region.is_fresh));
+    if (!is_output) {
+      slot.is_scratch = !may_be_tensor;
+      slot.is_provisional = may_be_tensor && !has_ended;
+      slot.extent_source = slot.region.is_block ? TypeSource::Inferred : TypeSource::Guessed;
+    }
+    if (slot.is_scratch) slot.view = flat_tensor(slot.view.address, slot.view.bytes(), "u8");
+    skip_if_barely_touched(slot, step);
+  }
+  // Such an address is left over among the arguments, or is that of a workspace which this launch does not need.
+  std::erase_if(step.slots, [](const Slot& slot) {
+    return slot.is_scratch && slot.use.reads != Access::Yes && slot.use.writes != Access::Yes;
+  });
+  if (step.lacks_outputs && has_ended) add_other_tensors(step, step.call->outputs, sources);
+  merge_equal_slots(step.slots);
+  if (std::ranges::none_of(step.slots, &Slot::is_provisional)) step.call.reset();
+}
+
+void revise_views(Step& step) {
+  if (!step.call || !step.call->has_ended) return;
+  for (Slot& slot : step.slots) {
+    if (!slot.is_provisional) continue;
+    const Tensor measured = slot.view;
+    if (take_one_of(slot, step.call->outputs)) {
+      const std::optional<Layout> layout = layout_of(slot.view);
+      if (layout && is_same_layout(*layout, layout_of(measured).value_or(Layout()))) continue;
+      if (is_float(slot.view.dtype)) slot.unread = "it was measured before its operator had told its type";
+    } else if (!step.call->is_built_in) {
+      continue;
+    }
+    slot.is_scratch = slot.unread == nullptr;
+    slot.before = slot.after = nullptr;
+    if (slot.view.dtype.empty()) slot.view = flat_tensor(slot.view.address, slot.view.bytes(), "u8");
+  }
+}
+
+}  // namespace wg::cuda_recorder
