@@ -167,6 +167,8 @@ void MainWindow::make_menus() {
     for (QAction* action : workspace_->dock_actions()) action->setEnabled(exploring());
   });
   add_command(
+      view, "&Maximise the view", {}, Qt::Key_F11, [this] { workspace_->toggle_maximised(); }, exploring);
+  add_command(
       view, "Reset &layout", {}, {}, [this] { workspace_->reset_layout(); }, exploring);
   view->addSeparator();
   QAction* dark = add_command(view, "&Dark theme", {}, QKeySequence("Ctrl+Shift+D"), [] {

@@ -82,7 +82,17 @@ QDockWidget* Workspace::make_tabbed_dock(const std::vector<View*>& views) {
   return dock;
 }
 
+void Workspace::toggle_maximised() {
+  if (std::exchange(is_maximised_, !is_maximised_)) {
+    restoreState(saved_layout_);
+    return;
+  }
+  saved_layout_ = saveState();
+  for (QDockWidget* dock : {timeline_, groups_, bindings_}) dock->hide();
+}
+
 void Workspace::reset_layout() {
+  is_maximised_ = false;
   for (const auto& [dock, area] : {std::pair{timeline_, Qt::TopDockWidgetArea},
                                    {groups_, Qt::LeftDockWidgetArea},
                                    {bindings_, Qt::BottomDockWidgetArea}}) {

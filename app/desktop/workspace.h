@@ -26,8 +26,10 @@ class Workspace : public QMainWindow {
 
   // Sizes follow the window's, so the layout is applied when the workspace is first shown.
   void restore_layout(const QByteArray& state) { saved_layout_ = state; }
-  QByteArray layout_state() const { return laid_out_ ? saveState() : saved_layout_; }
+  QByteArray layout_state() const { return laid_out_ && !is_maximised_ ? saveState() : saved_layout_; }
   void reset_layout();
+  // Hides the docks, so that the tabs have the whole window, or brings them back.
+  void toggle_maximised();
 
  protected:
   void showEvent(QShowEvent* event) override;
@@ -46,6 +48,7 @@ class Workspace : public QMainWindow {
   QDockWidget* bindings_;
   QByteArray saved_layout_;
   bool laid_out_ = false;
+  bool is_maximised_ = false;
 };
 
 }  // namespace wg

@@ -76,6 +76,7 @@ const std::vector<Rule>& rules() {
       {"pass", "id = {pass}", {{"id", "1"}, {"step_base", "1"}}},
       {"context", "id = (SELECT context FROM pass WHERE id = {pass})", {{"call", "0"}}},
       {"counter", of_pass},
+      {"module_variable", of_pass},
       {"event", ""},
       {"event_type", ""},
       {"label", ""},

@@ -39,7 +39,7 @@ Row row_of(const SharedArray& array) {
 
 }  // namespace
 
-std::vector<Column> variable_columns() { return {{"Variable"}, {"Value", 19, true}, {"Type", 5}}; }
+std::vector<Column> variable_columns() { return {{"Variable"}, {"Value", 15, true}, {"Type", 5}}; }
 
 std::vector<Row> variable_rows(const DebuggedPass& pass, const State& state) {
   std::vector<Row> rows;
@@ -48,7 +48,7 @@ std::vector<Row> variable_rows(const DebuggedPass& pass, const State& state) {
   return rows;
 }
 
-std::vector<Column> step_columns() { return {{"This step"}, {"Value", 16, true}, {"From", 8, true}}; }
+std::vector<Column> step_columns() { return {{"This step"}, {"Value", 15, true}, {"From", 7, true}}; }
 
 StepRows step_rows(const DebuggedPass& pass, const Trace& trace, const std::vector<Step>& steps, size_t position) {
   // Finding an operand's maker can scan the whole trace.
@@ -71,6 +71,9 @@ StepRows step_rows(const DebuggedPass& pass, const Trace& trace, const std::vect
     const bool uses_memory = executed.memory.size != 0;
     const QString memory = uses_memory ? " " + qs(pass.names.describe(executed.memory, executed.pc)) : "";
     const std::vector<NamedValue> values = pass.names.registers(trace, index);
+    // A copy into a register with no name says nothing: the next instruction shows the value, with its maker.
+    const bool is_copy = program.instructions[executed.pc].op == emulator::Op::Move;
+    if (is_copy && values.back().name.empty() && step.end - step.first > 1) continue;
     for (const NamedValue& value : values) {
       if (value.role != Role::Result) continue;
       const QString target = value.name.empty() ? "" : qs(value.name) + " = ";

@@ -51,8 +51,7 @@ void DebugView::make_controls(QHBoxLayout* bar) {
   first_nan_ = add("First NaN", "warning", "Ctrl+F4");
   first_nan_->setIcon(icon("warning", &Theme::fault));
   static_cast<QToolButton*>(first_nan_->parent())->setToolButtonStyle(Qt::ToolButtonTextBesideIcon);
-  bar->addWidget(place_ = new ElidedLabel, 1);
-  place_->setObjectName("place");
+  bar->addStretch();
 }
 
 QWidget* DebugView::make_content() {
@@ -82,9 +81,13 @@ QWidget* DebugView::make_content() {
   panes->addWidget(editor_ = new CodeEditor);
   editor_->setObjectName("debugged code");
   panes->addWidget(tables);
-  panes->setSizes({5400, 4600});
+  panes->setSizes({5000, 5000});
   column->addWidget(panes, 1);
-  add_bar(column)->addWidget(remark_ = new ElidedLabel({}, "muted"), 1);
+  for (QLabel* line : {place_ = new ElidedLabel, remark_ = new ElidedLabel({}, "muted")}) {
+    line->setContentsMargins(8, 1, 8, 1);
+    column->addWidget(line);
+  }
+  place_->setObjectName("place");
   remark_->setObjectName("remark");
   return content;
 }

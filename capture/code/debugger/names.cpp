@@ -69,6 +69,19 @@ NamedValue Names::name_register(Role role, Operand operand, uint64_t bits, const
   return {role, std::move(name), format_register(operand, bits), is_finite(operand, bits), index, operand.reg};
 }
 
+// Unoptimised code loads a variable into a register just before each use.
+std::string Names::name_of_copy(const Trace& trace, Reg reg, size_t index) const {
+  constexpr size_t kMostDistance = 32;
+  for (size_t earlier = index; earlier-- > 0 && index - earlier < kMostDistance;) {
+    const Pc pc = trace.instructions[earlier].pc;
+    const Instruction& instruction = program_.instructions[pc];
+    if (instruction.result != reg || reg == 0) continue;
+    const Holder* holder = instruction.op == Op::Move ? holder_of(instruction.a, pc) : nullptr;
+    return holder == nullptr ? "" : holder->variable->name + holder->part->suffix;
+  }
+  return "";
+}
+
 std::string Names::describe(const MemoryUse& use, Pc pc) const {
   // The object that the access is meant for, also where it strays out of it.
   const uint32_t meant = program_.instructions[pc].object;
@@ -137,6 +150,9 @@ std::vector<NamedValue> Names::registers(const Trace& trace, size_t index) const
   std::vector<NamedValue> values;
   for (size_t i = 0; i < registers.operands.size(); ++i)
     values.push_back(name_register(Role::Operand, registers.operands[i], trace.operand(index, i), trace, index));
+  for (NamedValue& operand : values) {
+    if (operand.name.empty()) operand.name = name_of_copy(trace, operand.reg, index);
+  }
   if (const Executed& executed = trace.instructions[index]; executed.memory.size != 0 && !values.empty()) {
     values[0].name.clear();
     values[0].value = "&" + describe(executed.memory, executed.pc);

@@ -47,6 +47,7 @@ class Names {
   const Holder* holder_of(emulator::Reg reg, emulator::Pc pc) const;
   NamedValue name_register(NamedValue::Role role, emulator::Operand operand, uint64_t bits, const Trace& trace,
                            size_t index) const;
+  std::string name_of_copy(const Trace& trace, emulator::Reg reg, size_t index) const;
   std::optional<NamedValue> name_access(const Trace& trace, size_t index) const;
 
   const emulator::Program& program_;

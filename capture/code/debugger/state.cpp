@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "capture/code/debugger/names.h"
@@ -51,8 +52,13 @@ class StateTaker final : public ThreadObserver {
     const Program& program = subgroup.workgroup().program();
     const std::vector<bool> written = written_registers(program);
     const Pc pc = trace_.instructions[std::min(index_, trace_.instructions.size() - 1)].pc;
+    std::vector<const Variable*> visible;
     for (const Variable& variable : program.variables) {
-      if (!is_in_scope(program, variable, pc)) continue;
+      if (is_in_scope(program, variable, pc)) visible.push_back(&variable);
+    }
+    std::ranges::stable_partition(visible, [](const Variable* variable) { return variable->call != kNone; });
+    for (const Variable* seen : visible) {
+      const Variable& variable = *seen;
       for (const Variable::Part& part : variable.parts) {
         const uint64_t* values = subgroup[part.value.reg];
         state.variables.push_back(

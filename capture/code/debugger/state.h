@@ -25,7 +25,7 @@ struct SharedArray {
 struct State {
   int lane = 0;  // The debugged thread's.
   std::vector<emulator::ThreadId> lanes;
-  std::vector<VariableState> variables;  // Those in scope, a part or an element to each.
+  std::vector<VariableState> variables;  // Those in scope, locals first. Each part or element is one.
   std::vector<SharedArray> shared;
 };
 
