@@ -46,6 +46,7 @@ Json address_json(const std::optional<capture::KernelAddress>& address) {
   return Json::object({{"space", address->space},
                        {"name", text_or_null(address->name)},
                        {"slot", address->slot ? Json(*address->slot) : Json()},
+                       {"element", text_or_null(address->element)},
                        {"offset", address->offset},
                        {"size", address->size}});
 }

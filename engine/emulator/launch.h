@@ -54,10 +54,19 @@ class Memory {
   std::vector<Region> regions_;
 };
 
+// In Vulkan's numbers.
+struct Sampler {
+  uint32_t filter = 0;
+  uint32_t wrap = 0;
+  uint32_t border = 0;
+  bool is_unnormalised = false;
+};
+
 // The texels of an image lie densely in its binding, x fastest.
 struct Image {
   uint32_t format = 0;  // A VkFormat.
   Dim3 size{1, 1, 1};   // Layers count as the last axis.
+  std::optional<Sampler> sampler;
 };
 
 // A range of global memory that the kernel is given: a descriptor's range, or a tensor.

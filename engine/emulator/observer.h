@@ -57,6 +57,8 @@ class Observer {
   // A barrier lets threads go. `is_stuck` says that it does so only because no thread could go on.
   virtual void barrier(Workgroup& /*workgroup*/, std::span<const Arrival> /*arrivals*/, bool /*is_stuck*/) {}
   virtual void subgroup_barrier(Subgroup& /*subgroup*/, Mask /*lanes*/) {}
+  // The lanes pass values to one another, by a shuffle, a ballot or a reduction.
+  virtual void exchange(Subgroup& /*subgroup*/, Mask /*lanes*/) {}
   virtual void fence(Subgroup& /*subgroup*/) {}
   virtual void release(Subgroup& /*subgroup*/, uint64_t /*key*/) {}
   virtual void acquire(Subgroup& /*subgroup*/, uint64_t /*key*/) {}

@@ -1,6 +1,7 @@
 // A kernel as a front end lowers it for one launch: a flat list of instructions, with every call inlined.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <unordered_map>
 
@@ -42,6 +43,8 @@ struct Object {
   uint32_t binding = kNone;  // Among the launch's.
   // A constant register of its own that holds its address, from which attribute_accesses() follows pointers.
   Reg pointer = 0;
+  // What the source calls the place at an offset, such as "particles[3].direction.x". It is null where that is unknown.
+  std::function<std::string(uint64_t offset)> path;
 
   bool holds(uint64_t first, uint64_t length) const {
     return first - address < size && length <= size - (first - address);

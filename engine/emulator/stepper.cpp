@@ -150,6 +150,9 @@ void Stepper::run(Path& path, Pc next_ready) {
 
 bool Stepper::execute(const Instruction& at, Path& path, Mask lanes) {
   uint64_t* result = subgroup_[at.result];
+  if (at.op == Op::Shuffle || at.op == Op::Ballot || at.op == Op::Reduce) {
+    for (Observer* observer : workgroup_.observers_) observer->exchange(subgroup_, lanes);
+  }
   switch (at.op) {
     case Op::Load:
     case Op::Store:

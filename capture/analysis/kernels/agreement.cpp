@@ -6,6 +6,7 @@
 
 #include "capture/analysis/kernels/captured_memory.h"
 #include "engine/base/error.h"
+#include "engine/emulator/spirv/texels.h"
 #include "engine/emulator/workgroup.h"
 
 namespace wg::capture {
@@ -36,19 +37,37 @@ double tolerance_of(const emulator::Program& program) {
   return tolerance;
 }
 
+// A float can be stored as an integer, and each processor has its own bits for the NaN that it makes.
+bool is_usual_nan(DType dtype, const std::byte* bytes) {
+  if (dtype != DType::U32 && dtype != DType::I32) return false;
+  const auto bits = static_cast<uint32_t>(load_integer(dtype, bytes, 0));
+  return bits == 0x7fffffff || bits == 0x7fc00000 || bits == 0xffc00000;
+}
+
+// Its integers are rounded from floats.
+bool has_normalised_texels(const emulator::Binding& binding) {
+  const std::optional<emulator::TexelFormat> format =
+      binding.image ? emulator::texel_format(binding.image->format) : std::nullopt;
+  return format && format->is_normalised() && !format->is_packed;
+}
+
 class SlotComparison {
  public:
+  explicit SlotComparison(bool is_normalised) : is_normalised_(is_normalised) {}
+
   void add(DType dtype, const std::byte* emulated, const std::byte* captured, uint64_t offset) {
     ++elements;
     const bool is_same = std::memcmp(emulated, captured, size_in_bytes(dtype, 1)) == 0;
     const double actual = load_real(dtype, emulated, 0);
     const double expected = load_real(dtype, captured, 0);
-    if (is_float(dtype) && std::isfinite(expected)) norm_ += static_cast<long double>(expected) * expected;
+    const bool is_real = is_float(dtype) || is_normalised_;
+    if (is_real && std::isfinite(expected)) norm_ += static_cast<long double>(expected) * expected;
     if (is_same || (std::isnan(actual) && std::isnan(expected))) return;
-    const bool is_rounding = is_float(dtype) && std::isfinite(actual) && std::isfinite(expected);
+    if (is_usual_nan(dtype, emulated) && is_usual_nan(dtype, captured)) return;
+    const bool is_rounding = is_real && std::isfinite(actual) && std::isfinite(expected);
     const double gap = is_rounding ? std::abs(actual - expected) : INFINITY;
     distance_ += static_cast<long double>(gap) * gap;
-    if (is_rounding) tolerance = std::max(tolerance, tolerance_of(dtype));
+    if (is_rounding) tolerance = std::max(tolerance, is_normalised_ ? kTexelTolerance : tolerance_of(dtype));
     if (gap > worst_gap_)
       worst = fmt::format("at byte {} it gives {:.9g}, and the device gave {:.9g}", offset, actual, expected);
     worst_gap_ = std::max(worst_gap_, gap);
@@ -61,6 +80,9 @@ class SlotComparison {
   std::string worst;  // Empty where all are the same.
 
  private:
+  static constexpr double kTexelTolerance = 1e-2;
+
+  bool is_normalised_;
   long double distance_ = 0;
   long double norm_ = 0;
   double worst_gap_ = -1;
@@ -72,11 +94,11 @@ SlotComparison compare_slot(const Reader& reader, CapturedLaunch& captured, cons
   const std::span<const uint8_t> marks = log.marks(index);
   // What was not written can be compared only if it was there from the start.
   const bool takes_all = is_whole && slot.before && slot.before->has_bytes;
-  SlotComparison comparison;
+  const emulator::Binding& binding = captured.launch.bindings[index];
+  SlotComparison comparison(has_normalised_texels(binding));
   if (!slot.after || !slot.after->has_bytes || (marks.empty() && !(takes_all && slot.binding.written)))
     return comparison;
   const std::vector<std::byte> expected = read_in_memory_order(reader, *slot.after, slot.order);
-  const emulator::Binding& binding = captured.launch.bindings[index];
   const std::span<const std::byte> actual =
       captured.launch.memory.bytes_at(binding.address, std::min(expected.size(), binding.size));
   const uint64_t end = takes_all ? actual.size() : std::min(actual.size(), marks.size());

@@ -181,8 +181,7 @@ PassCheck check_pass(const Reader& reader, Id pass, const KernelCheckOptions& op
   const Launch& launch = reader.launch(reader.pass(pass).launch);
   if (!has_emulated_code(reader, launch.kernel))
     return {pass, Outcome::NoCode, "the capture holds neither its SPIR-V nor its PTX"};
-  if (reader.snapshots(pass).empty() && (!reader.has_snapshots() || !has_inputs(reader, reader.pass(pass))))
-    return {pass, Outcome::NoSnapshot, "it has no snapshots"};
+  if (reader.snapshots(pass).empty()) return {pass, Outcome::NoSnapshot, "it has no snapshots"};
   PassCheck check{pass};
   try {
     CapturedLaunch captured = load_launch(reader, pass);

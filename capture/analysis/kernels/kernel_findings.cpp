@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <filesystem>
 
 #include "engine/base/scan.h"
 
@@ -26,6 +27,7 @@ std::string describe(const KernelThread& thread) { return fmt::format("thread {}
 std::string describe(const KernelAddress& address) {
   if (address.name.empty())
     return fmt::format("{} address {:#x}", address.space, static_cast<uint64_t>(address.offset));
+  if (!address.element.empty()) return address.element;
   return fmt::format("byte {} of {}", address.offset, address.name);
 }
 
@@ -42,6 +44,7 @@ KernelAddress address_of(const CapturedLaunch& captured, Space space, uint64_t a
   if (object != kNone && captured.program.objects[object].space == space) {
     const emulator::Object& variable = captured.program.objects[object];
     place_in(variable);
+    if (variable.path) found.element = variable.path(found.offset);
     if (variable.binding != kNone) found.slot = captured.launch.bindings[variable.binding].slot;
     return found;
   }
@@ -116,10 +119,15 @@ void word_overrun(const Finding& finding, KernelFinding& told) {
   if (finding.index) {
     detail += fmt::format(", by index {} into an array of {}.", (*finding.index)[0], (*finding.index)[1]);
   } else {
-    detail += address.name.empty() ? "." : fmt::format(", which has {} bytes.", address.size);
+    if (!address.element.empty()) detail += fmt::format(" at byte {}", address.offset);
+    detail += address.name.empty() ? "." : fmt::format(", but {} has {} bytes.", address.name, address.size);
   }
   if (!told.neighbour.empty()) detail += fmt::format(" That is where {} lies.", told.neighbour);
   told.fault.advice = "Test the index against the length first.";
+  if (!finding.is_unused) return;
+  told.fault.severity = Severity::Warning;
+  detail += " The value is not used.";
+  told.fault.advice = "Test the index against the length first, or turn on robust buffer access.";
 }
 
 void word_uninitialised(const Finding& finding, KernelFinding& told) {
@@ -158,7 +166,8 @@ CodePlace place_of(const CapturedLaunch& captured, emulator::Pc pc) {
 
 std::string describe(const CodePlace& place) {
   if (place.line == 0) return fmt::format("instruction {} ({})", place.assembly, place.opcode);
-  return place.file.empty() ? fmt::format("line {}", place.line) : fmt::format("{}:{}", place.file, place.line);
+  return place.file.empty() ? fmt::format("line {}", place.line)
+                            : fmt::format("{}:{}", std::filesystem::path(place.file).filename().string(), place.line);
 }
 
 std::string describe(const NonFiniteSource& source) {
@@ -224,7 +233,8 @@ KernelFinding explain(const CapturedLaunch& captured, size_t slot, const NonFini
                     .pass = captured.pass.id,
                     .slot = binding.slot,
                     .tensor = binding.name,
-                    .count = source.count},
+                    .count = source.count,
+                    .detail = fmt::format("The first is stored at byte {}.", source.first_offset)},
           .headline = fmt::format("{} is made, and stored in {}", is_nan ? "a NaN" : "an infinity", binding.name),
           .place = source.place,
           .other_place = source.cause,

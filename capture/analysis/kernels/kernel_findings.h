@@ -28,6 +28,7 @@ struct KernelAddress {
   std::optional<int64_t> slot;
   int64_t offset = 0;  // From its start, and so perhaps negative.
   int64_t size = 0;
+  std::string element;  // As the source names it: "x[256]". Empty where that is unknown.
 };
 
 // The instruction that made a NaN or an infinity.

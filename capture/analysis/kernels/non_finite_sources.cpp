@@ -14,7 +14,8 @@ namespace {
 using emulator::Ending;
 using emulator::kNone;
 
-constexpr uint64_t kStepBudget = 10'000'000;
+// About a second's worth.
+constexpr uint64_t kFewSteps = 10'000'000;
 
 // The offsets of the first, middle and last of the slot's NaNs and infinities. Without its bytes there are none.
 std::vector<uint64_t> telling_offsets(const Reader& reader, const CapturedLaunch::Slot& slot) {
@@ -37,15 +38,17 @@ std::vector<uint64_t> telling_offsets(const Reader& reader, const CapturedLaunch
 // Runs workgroups under the watch, each once, while the budget lasts.
 class Tracer {
  public:
-  explicit Tracer(CapturedLaunch& captured)
+  Tracer(CapturedLaunch& captured, uint64_t steps)
       : log(captured),
         watch(captured.program),
         captured_(captured),
-        workgroup_(captured.program, captured.launch, {&log, &watch}) {}
+        workgroup_(captured.program, captured.launch, {&log, &watch}),
+        steps_left_(steps) {}
 
   // Each says whether the workgroups ran to their end.
   bool run_writer(uint64_t address) {
-    const auto writer = emulator::find_writer(captured_.program, captured_.launch, address, steps_left_);
+    const auto writer =
+        emulator::find_writer(captured_.program, captured_.launch, address, std::min(steps_left_, kFewSteps));
     if (writer && done_.empty()) watch.focus_on(writer->thread);
     return writer && run(writer->thread.workgroup);
   }
@@ -53,7 +56,7 @@ class Tracer {
   bool run_all_if_cheap() {
     const uint64_t count = emulator::count_of(captured_.launch.grid);
     for (uint64_t index = 0; index < count; ++index) {
-      if (!done_.empty() && last_steps_ > steps_left_ / (count - index)) return false;
+      if (!done_.empty() && last_steps_ > std::min(steps_left_, kFewSteps) / (count - index)) return false;
       if (!run(emulator::id_of(index, captured_.launch.grid))) return false;
     }
     return true;
@@ -74,7 +77,7 @@ class Tracer {
   CapturedLaunch& captured_;
   emulator::Workgroup workgroup_;
   std::set<emulator::Dim3> done_;
-  uint64_t steps_left_ = kStepBudget;
+  uint64_t steps_left_;
   uint64_t last_steps_ = 0;
 };
 
@@ -92,7 +95,7 @@ auto if_it_can_be_emulated(const Work& work) -> decltype(work()) {
 std::optional<std::vector<NonFiniteSource>> trace_slot(const Reader& reader, Id pass, int64_t slot) {
   CapturedLaunch captured = load_launch(reader, pass);
   const size_t index = captured.index_of(slot);
-  Tracer tracer(captured);
+  Tracer tracer(captured, kFewSteps);
   bool has_answer = tracer.run_all_if_cheap();
   if (!has_answer) {
     for (const uint64_t offset : telling_offsets(reader, captured.slots[index]))
@@ -106,7 +109,7 @@ std::optional<KernelFinding> trace_fault(const Reader& reader, const Fault& faul
   CapturedLaunch captured = load_launch(reader, fault.pass);
   const size_t index = captured.index_of(fault.slot);
   const uint64_t start = captured.launch.bindings[index].address;
-  Tracer tracer(captured);
+  Tracer tracer(captured, emulator::Workgroup::kDefaultStepLimit);
   const auto is_of_kind = [&](const NonFiniteSource& source) {
     return source.how == NonFiniteSource::How::Computed && std::isnan(source.value) == (fault.kind == "nan");
   };

@@ -6,8 +6,8 @@
 
 namespace wg::capture {
 
-// These two take about a second at most. They give nothing where the code or the inputs were not kept, the kernel
-// cannot be emulated, or that would take longer.
+// These two give nothing where the code or the inputs were not kept, or the kernel cannot be emulated. The first also
+// gives up after about a second.
 
 // One for each instruction whose value the slot holds after the pass, in order of address. A value that was only copied
 // from memory has How::Loaded, and no place. Of a large grid, the workgroups that write its first, middle and last such

@@ -7,6 +7,7 @@
 #include "capture/analysis/kernels/captured_memory.h"
 #include "engine/base/error.h"
 #include "engine/emulator/spirv/lower.h"
+#include "engine/emulator/spirv/texels.h"
 #include "engine/spirv/reflection.h"
 
 namespace wg::capture {
@@ -41,13 +42,21 @@ void place_buffers(const Arguments& arguments, CapturedLaunch& captured) {
   }
 }
 
-std::optional<emulator::Image> image_of(const Arguments& arguments, int64_t slot) {
-  const auto number = [&](std::string_view name) { return attribute_of(arguments, fmt::format("{}_{}", name, slot)); };
+std::optional<emulator::Image> image_of(const Arguments& arguments, const Binding& binding) {
+  const auto number = [&](std::string_view name) {
+    return attribute_of(arguments, fmt::format("{}_{}", name, binding.slot));
+  };
   const auto side = [&](std::string_view name, int64_t usual) {
     return static_cast<uint32_t>(number(name).value_or(usual));
   };
   if (!number("format")) return std::nullopt;
-  return emulator::Image{side("format", 0), {side("width", 0), side("height", 1), side("depth", 1)}};
+  emulator::Image image{side("format", 0), {side("width", 0), side("height", 1), side("depth", 1)}};
+  if (number("filter"))
+    image.sampler = {side("filter", 0), side("wrap", 0), side("border", 0), side("unnormalized", 0) != 0};
+  // A texel buffer is as wide as its range.
+  const std::optional<emulator::TexelFormat> format = emulator::texel_format(image.format);
+  if (!number("width") && format) image.size[0] = static_cast<uint32_t>(binding.size / format->bytes);
+  return image;
 }
 
 void describe_binding(const Arguments& arguments, const Binding& stored, emulator::Binding& binding) {
@@ -59,7 +68,7 @@ void describe_binding(const Arguments& arguments, const Binding& stored, emulato
   if (location.kind == Location::Kind::PushConstant) binding.parameter_offset = number(location.offset);
   // An address says where a range starts, but not that the kernel may not step back from it, nor where it ends.
   binding.is_size_guessed = !binding.descriptor && stored.offset != 0;
-  binding.image = image_of(arguments, stored.slot);
+  binding.image = image_of(arguments, stored);
   // A model's tensors are bound as whole words.
   if (stored.tensor != 0) binding.size = round_up(stored.size, 4);
 }
@@ -83,6 +92,21 @@ void split_into_pages(CapturedLaunch& captured) {
   }
 }
 
+std::optional<uint32_t> stated_subgroup_size(const Kernel& kernel) {
+  for (const auto& [name, value] : kernel.properties) {
+    if (name == "subgroup_size" && value > 0) return static_cast<uint32_t>(value);
+  }
+  return std::nullopt;
+}
+
+bool uses_subgroups(const emulator::Program& program) {
+  using emulator::Op;
+  return std::ranges::any_of(program.instructions, [](const emulator::Instruction& at) {
+    const bool asks_for_lane = at.op == Op::Builtin && at.mode >= mode_of(emulator::Builtin::Lane);
+    return asks_for_lane || at.op == Op::Shuffle || at.op == Op::Ballot || at.op == Op::Reduce || at.op == Op::Converge;
+  });
+}
+
 }  // namespace
 
 void load_vulkan_launch(const Reader& reader, CapturedLaunch& captured) {
@@ -91,15 +115,19 @@ void load_vulkan_launch(const Reader& reader, CapturedLaunch& captured) {
   for (size_t axis = 0; axis < 3; ++axis)
     launch.first_workgroup[axis] =
         static_cast<uint32_t>(attribute_of(arguments, fmt::format("base_{}", "xyz"[axis])).value_or(0));
-  for (const auto& [name, value] : captured.kernel.properties) {
-    if (name == "subgroup_size" && value > 0) launch.subgroup_size = static_cast<uint32_t>(value);
-  }
+  const std::optional<uint32_t> subgroup_size = stated_subgroup_size(captured.kernel);
+  launch.subgroup_size = subgroup_size.value_or(reader.info("device").starts_with("llvmpipe") ? 8 : 32);
   for (size_t index = 0; index < captured.slots.size(); ++index)
     describe_binding(arguments, captured.slots[index].binding, launch.bindings[index]);
   place_buffers(arguments, captured);
   load_memory(reader, captured);
-  if (!captured.slots.empty() && captured.slots[0].binding.tensor != 0) split_into_pages(captured);
+  const bool has_planned_tensors = !captured.slots.empty() && captured.slots[0].binding.tensor != 0;
+  if (has_planned_tensors) split_into_pages(captured);
   captured.program = emulator::lower_spirv(captured.code, launch);
+
+  // A model's kernels give the same with any size.
+  if (!subgroup_size && !has_planned_tensors && uses_subgroups(captured.program))
+    captured.program.assumptions.push_back(fmt::format("subgroups are taken to have {} threads", launch.subgroup_size));
 }
 
 }  // namespace wg::capture

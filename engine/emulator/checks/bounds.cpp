@@ -37,7 +37,8 @@ class BoundsCheck : public Observer {
          .space = access.space,
          .address = address,
          .object = object,
-         .count = static_cast<uint64_t>(std::popcount(bad | access.outside))});
+         .count = static_cast<uint64_t>(std::popcount(bad | access.outside)),
+         .is_unused = is_robust_read(program_, access)});
   }
 
   void bad_index(Subgroup& subgroup, const Instruction& at, Mask lanes) override {
@@ -80,6 +81,11 @@ class BoundsCheck : public Observer {
 };
 
 }  // namespace
+
+bool is_robust_read(const Program& program, const Access& access) {
+  return access.kind == Access::Kind::Read && access.space == Space::Global &&
+         program.instructions[access.pc].has(kRobust);
+}
 
 std::unique_ptr<Observer> bounds_check(const Program& program, Findings& findings) {
   return std::make_unique<BoundsCheck>(program, findings);

@@ -15,11 +15,17 @@ std::unique_ptr<Observer> bounds_check(const Program& program, Findings& finding
 // A value that nothing has set reaches a store to global memory, an address or a branch.
 std::unique_ptr<Observer> uninitialised_check(const Program& program, Findings& findings);
 
-// All four.
+// Follows what is read past a descriptor's range as the last follows unset values. It must come after bounds_check().
+std::unique_ptr<Observer> overread_check(const Program& program, Findings& findings);
+
+// Whether it reads through a descriptor.
+bool is_robust_read(const Program& program, const Access& access);
+
+// All of them.
 class Checks {
  public:
   explicit Checks(const Program& program) : findings_(program) {
-    for (const auto make : {race_check, barrier_check, bounds_check, uninitialised_check})
+    for (const auto make : {race_check, barrier_check, bounds_check, uninitialised_check, overread_check})
       owned_.push_back(make(program, findings_));
   }
   Checks(const Checks&) = delete;

@@ -28,21 +28,26 @@ struct Finding {
   // Of an overrun that the address does not show: the index into an array, and its length.
   std::optional<std::array<int64_t, 2>> index;
   uint64_t count = 1;
+  // It is a read past a descriptor's range, which a device can make safe, and nothing that was stored depends on it.
+  bool is_unused = false;
 };
 
 class Findings {
  public:
   explicit Findings(const Program& program) : program_(program) {}
 
-  // One of the same kind, on the same lines and object, is only counted.
+  // One of the same kind, on the same lines and object, is only counted. Code without lines counts as one line.
   void add(const Finding& finding);
+  // What an instruction read out of bounds has come to matter.
+  void note_use(Pc read);
   // In the order in which they were found.
   const std::vector<Finding>& list() const { return list_; }
 
  private:
   const Program& program_;
   std::vector<Finding> list_;
-  std::map<std::array<uint64_t, 4>, size_t> places_;
+  std::map<std::array<uint64_t, 5>, size_t> places_;
+  std::map<Pc, size_t> overruns_;
 };
 
 // The object that holds an address, or kNone.

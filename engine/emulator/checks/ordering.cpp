@@ -11,6 +11,7 @@ void Ordering::start(Workgroup& workgroup) {
   now_ = full_barrier_ = 0;
   clocks_.assign(workgroup.subgroups().size(), Clock(workgroup.subgroups().size()));
   lane_barriers_.assign(workgroup.thread_count(), 0);
+  exchanges_.assign(workgroup.thread_count(), 0);
   keys_.clear();
 }
 
@@ -41,6 +42,11 @@ void Ordering::subgroup_barrier(const Subgroup& subgroup, Mask lanes) {
   // Lanes that have exited cannot be waited for.
   lanes |= subgroup.present() & ~subgroup.live();
   for_each_lane(lanes, [&](int lane) { lane_barriers_[subgroup.local_index(lane)] = now_; });
+}
+
+void Ordering::exchange(const Subgroup& subgroup, Mask lanes) {
+  ++now_;
+  for_each_lane(lanes, [&](int lane) { exchanges_[subgroup.local_index(lane)] = now_; });
 }
 
 void Ordering::release(const Subgroup& subgroup, uint64_t key) {

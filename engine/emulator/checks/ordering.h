@@ -20,6 +20,7 @@ class Ordering {
   void start(Workgroup& workgroup);
   void barrier(Workgroup& workgroup, std::span<const Arrival> arrivals);
   void subgroup_barrier(const Subgroup& subgroup, Mask lanes);
+  void exchange(const Subgroup& subgroup, Mask lanes);
   // One lane's release or acquire counts for its whole subgroup.
   void release(const Subgroup& subgroup, uint64_t key);
   void acquire(const Subgroup& subgroup, uint64_t key);
@@ -42,6 +43,13 @@ class Ordering {
     return theirs == ours && earlier.time < std::min(lane_barriers_[earlier.thread], lane_barriers_[thread]);
   }
 
+  // Lanes that have passed values since a read have finished that read, though their writes may not be seen yet.
+  bool is_read_before(const Stamp& read, uint32_t thread) const {
+    if (is_before(read, thread)) return true;
+    return read.workgroup == ids_.size() && subgroup_of(read.thread) == subgroup_of(thread) &&
+           read.time < std::min(exchanges_[read.thread], exchanges_[thread]);
+  }
+
  private:
   using Clock = std::vector<uint32_t>;  // By subgroup: its accesses before this time are known to be done.
 
@@ -56,6 +64,7 @@ class Ordering {
   uint32_t full_barrier_ = 0;
   std::vector<Clock> clocks_;
   std::vector<uint32_t> lane_barriers_;  // By thread, the time of its last subgroup barrier.
+  std::vector<uint32_t> exchanges_;      // And of its last exchange.
   std::unordered_map<uint64_t, Clock> keys_;
 };
 

@@ -3,6 +3,7 @@
 
 #include "engine/emulator/checks/checks.h"
 #include "engine/emulator/checks/ordering.h"
+#include "engine/emulator/checks/value_reach.h"
 
 namespace wg::emulator {
 namespace {
@@ -64,22 +65,49 @@ std::vector<bool> find_read_only(const Program& program) {
 class RaceCheck : public Observer {
  public:
   RaceCheck(const Program& program, Findings& findings)
-      : program_(program), findings_(findings), is_read_only_(find_read_only(program)) {}
+      : program_(program), findings_(findings), is_read_only_(find_read_only(program)), reach_(program) {}
 
   void start(Workgroup& workgroup) override {
+    // To bound memory, earlier workgroups are forgotten once they have touched this much.
+    constexpr size_t kMostPages = (32 << 20) / Page::kBytes;
+    if (pages_.size() > kMostPages) pages_.clear();
+    last_page_ = nullptr;
     ordering_.start(workgroup);
+    subgroup_size_ = workgroup.launch().subgroup_size;
     has_fenced_.assign(workgroup.subgroups().size(), false);
   }
+  // Where a block is smaller than its workgroup, Triton has every thread load an element, and only one store it back.
+  void finish(Workgroup& /*workgroup*/) override {
+    std::erase_if(doubtful_, [&](const Doubtful& race) {
+      const auto has_run = [&](Pc store) {
+        const std::vector<Mask>& lanes = stored_[store];
+        const uint32_t subgroup = ordering_.subgroup_of(race.reader.thread);
+        return subgroup < lanes.size() && (lanes[subgroup] >> race.reader.thread % subgroup_size_ & 1) != 0;
+      };
+      return std::ranges::none_of(*reach_.stores_of(race.reader.pc), has_run);
+    });
+    for (const Doubtful& race : doubtful_) findings_.add(race.finding);
+    doubtful_.clear();
+    doubtful_places_.clear();
+    stored_.clear();
+  }
+
   void barrier(Workgroup& workgroup, std::span<const Arrival> arrivals, bool /*is_stuck*/) override {
     ordering_.barrier(workgroup, arrivals);
   }
   void subgroup_barrier(Subgroup& subgroup, Mask lanes) override { ordering_.subgroup_barrier(subgroup, lanes); }
+  void exchange(Subgroup& subgroup, Mask lanes) override { ordering_.exchange(subgroup, lanes); }
   void fence(Subgroup& subgroup) override { has_fenced_[subgroup.index()] = true; }
   void release(Subgroup& subgroup, uint64_t key) override { ordering_.release(subgroup, key); }
   void acquire(Subgroup& subgroup, uint64_t key) override { ordering_.acquire(subgroup, key); }
 
   void access(Subgroup& subgroup, const Access& access) override {
     const Instruction& at = program_.instructions[access.pc];
+    if (at.op == Op::Store) {
+      std::vector<Mask>& lanes = stored_[access.pc];
+      lanes.resize(has_fenced_.size());
+      lanes[subgroup.index()] |= access.lanes;
+    }
     const bool is_global = access.space == Space::Global;
     if (is_global ? at.object != kNone && is_read_only_[at.object] : access.space != Space::Shared) return;
     const bool synchronises = is_atomic(at) || at.has(kVolatile);
@@ -98,6 +126,12 @@ class RaceCheck : public Observer {
   }
 
  private:
+  // A race of a read, which matters only if its thread comes to store what it read.
+  struct Doubtful {
+    Stamp reader;
+    Finding finding;
+  };
+
   static bool is_atomic(const Instruction& at) { return at.op == Op::Atomic || at.has(kCoherent); }
 
   // To read a word before trying an atomic on it is usual. To read a sum while others add to it is not.
@@ -157,7 +191,7 @@ class RaceCheck : public Observer {
       report(access, lane, now, cell.write, Finding::Use::Write);
     }
     for (const Stamp& reader : cell.reads) {
-      if (!ordering_.is_before(reader, now.thread) && conflicts(now, reader, false))
+      if (!ordering_.is_read_before(reader, now.thread) && conflicts(now, reader, false))
         report(access, lane, now, reader, Finding::Use::Read);
     }
     cell = {now};
@@ -180,21 +214,32 @@ class RaceCheck : public Observer {
   void report(const Access& access, int lane, const Stamp& now, const Stamp& earlier, Finding::Use earlier_use) {
     const uint64_t address = access.addresses[lane];
     const uint32_t object = program_.instructions[access.pc].object;
-    findings_.add({.kind = Finding::Kind::Race,
-                   .pc = access.pc,
-                   .thread = ordering_.thread_of(now),
-                   .use = access.kind == Access::Kind::Read ? Finding::Use::Read : Finding::Use::Write,
-                   .other_pc = earlier.pc,
-                   .other_thread = ordering_.thread_of(earlier),
-                   .other_use = earlier_use,
-                   .space = access.space,
-                   .address = address,
-                   .object = object != kNone ? object : object_at(program_, access.space, address)});
+    const Finding finding{.kind = Finding::Kind::Race,
+                          .pc = access.pc,
+                          .thread = ordering_.thread_of(now),
+                          .use = access.kind == Access::Kind::Read ? Finding::Use::Read : Finding::Use::Write,
+                          .other_pc = earlier.pc,
+                          .other_thread = ordering_.thread_of(earlier),
+                          .other_use = earlier_use,
+                          .space = access.space,
+                          .address = address,
+                          .object = object != kNone ? object : object_at(program_, access.space, address)};
+    const bool has_reader = finding.use == Finding::Use::Read || earlier_use == Finding::Use::Read;
+    const Stamp& reader = finding.use == Finding::Use::Read ? now : earlier;
+    if (!has_reader || reader.workgroup != now.workgroup || !reach_.stores_of(reader.pc)) return findings_.add(finding);
+    const auto [place, is_new] = doubtful_places_.try_emplace({now.pc, earlier.pc, reader.thread}, doubtful_.size());
+    if (is_new) doubtful_.push_back({reader, finding});
+    if (!is_new) ++doubtful_[place->second].finding.count;
   }
 
   const Program& program_;
   Findings& findings_;
   std::vector<bool> is_read_only_;
+  ValueReach reach_;
+  std::vector<Doubtful> doubtful_;
+  std::map<std::array<uint32_t, 3>, size_t> doubtful_places_;
+  std::unordered_map<Pc, std::vector<Mask>> stored_;  // The lanes of each subgroup that have run a store.
+  uint32_t subgroup_size_ = 1;
   Ordering ordering_;
   std::vector<bool> has_fenced_;  // By subgroup.
   std::unordered_map<uint64_t, Page> pages_;

@@ -44,7 +44,7 @@ void advance(SpirvContext& context, Pointer& pointer, uint32_t index_id, uint64_
 void note_check(SpirvContext& context, Pointer& pointer, uint32_t index_id, uint64_t stride) {
   const SpirvType& array = context.types[pointer.type];
   if (array.kind != Kind::Array || pointer.object == kNone) return;
-  const Object object = context.program.objects[pointer.object];
+  const Object& object = context.program.objects[pointer.object];
   const bool is_buffer = pointer.space == Space::Global;
   const uint32_t original = !is_buffer || context.buffer_indices_are_clamped ? unclamped(context, index_id) : 0;
   // An array of one at a block's end is an old way to write an array of any length.

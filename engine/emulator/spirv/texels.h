@@ -20,6 +20,8 @@ struct TexelFormat {
   std::vector<Channel> channels;  // Red, green, blue, alpha.
   int bytes = 0;
   bool is_packed = false;  // The channels share one 32-bit word.
+
+  bool is_normalised() const { return encoding == Encoding::Unorm || encoding == Encoding::Snorm; }
 };
 
 // Of a VkFormat. Nothing for one that the emulator lacks.

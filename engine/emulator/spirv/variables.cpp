@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "engine/base/error.h"
+#include "engine/emulator/spirv/paths.h"
 #include "engine/emulator/spirv/pointers.h"
 #include "engine/emulator/workgroup.h"
 
@@ -101,7 +102,9 @@ Pointer allocate(SpirvContext& context, const std::string& name, Space space, ui
   const uint64_t address = is_aliased ? 0 : (used + kAlignment - 1) / kAlignment * kAlignment;
   if (address + type.size > kMostBytes) throw bad_input("the variable '{}' is too large to emulate", name);
   used = std::max(used, static_cast<uint32_t>(address + type.size));
-  return point_at_object(context, context.add_object({name, space, address, type.size, type.scalar}), type_id);
+  Object object{name, space, address, type.size, type.scalar};
+  object.path = path_into(context, name, type_id);
+  return point_at_object(context, context.add_object(object), type_id);
 }
 
 Pointer place_variable(SpirvContext& context, const Spirv& at, const std::string& name) {
@@ -120,7 +123,8 @@ Pointer place_variable(SpirvContext& context, const Spirv& at, const std::string
       return {Pointer::Kind::Registers, type_id, context.new_registers(type_id)};
     case spv::StorageClassWorkgroup: return allocate(context, name, Space::Shared, type_id);
     case spv::StorageClassPushConstant: {
-      const Object pushed{name, Space::Parameter, 0, context.launch.parameters.size(), type.scalar};
+      Object pushed{name, Space::Parameter, 0, context.launch.parameters.size(), type.scalar};
+      pushed.path = path_into(context, name, type_id);
       return point_at_object(context, context.add_object(pushed), type_id);
     }
     case spv::StorageClassUniform:
@@ -153,6 +157,10 @@ uint32_t object_of(SpirvContext& context, uint32_t variable, uint32_t binding) {
   const auto [held, is_new] = context.objects_of_bindings.try_emplace(binding);
   if (!is_new) return held->second;
   const Binding& bound = context.launch.bindings[binding];
+  // Without names in the code, or as one of an array of descriptors, it has only its offsets.
+  const uint32_t block = context.module.pointee_of(variable);
+  const bool has_names = !object.name.empty() || !context.module.name(block, 0).empty();
+  if (has_names && context.types[block].kind == Kind::Structure) object.path = path_into(context, object.name, block);
   if (!bound.name.empty()) object.name = bound.name;
   object.address = bound.address;
   object.size = bound.size;

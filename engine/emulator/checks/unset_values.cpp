@@ -1,4 +1,5 @@
 // Follows the bits that nothing has set through registers and memory, and says where they first matter.
+// What is read past a descriptor's range is followed in the same way.
 #include <algorithm>
 
 #include "engine/emulator/arithmetic.h"
@@ -42,32 +43,48 @@ uint64_t unset_bits(const Instruction& at, const std::array<uint64_t, 3>& x, con
   }
 }
 
-class UninitialisedCheck : public Observer {
+enum class Followed { Uninitialised, Overreads };
+
+class UnsetValues : public Observer {
  public:
-  UninitialisedCheck(const Program& program, Findings& findings)
-      : program_(program), findings_(findings), fresh_(program.register_count, {~Mask{0}, ~Mask{0}}) {
+  UnsetValues(const Program& program, Findings& findings, Followed followed)
+      : program_(program),
+        findings_(findings),
+        follows_overreads_(followed == Followed::Overreads),
+        fresh_(program.register_count, follows_overreads_ ? Shadow{} : Shadow{~Mask{0}, ~Mask{0}}) {
     for (const auto& [reg, bits] : program.constants) fresh_[reg] = {};
   }
 
   bool watches_instructions() const override { return true; }
 
   void start(Workgroup& workgroup) override {
+    is_following_ = false;
+    if (!follows_overreads_) begin_following(workgroup);
+  }
+
+  // Most workgroups make no overread, and cost nothing until they do.
+  void begin_following(Workgroup& workgroup) {
+    is_following_ = true;
+    const Pc at_first = follows_overreads_ ? kSet : kNeverWritten;
     shadows_.assign(workgroup.subgroups().size(), fresh_);
     // It is read only where it has been written, so most of its pages are never touched.
     const size_t lanes = workgroup.subgroups().size() * workgroup.launch().subgroup_size;
     if (!bits_) bits_ = std::make_unique_for_overwrite<uint64_t[]>(lanes * program_.register_count);
-    shared_.assign(program_.shared_bytes, kNeverWritten);
-    private_.assign(size_t{program_.private_bytes} * workgroup.thread_count(), kNeverWritten);
+    shared_.assign(program_.shared_bytes, at_first);
+    private_.assign(size_t{program_.private_bytes} * workgroup.thread_count(), at_first);
     const auto is_initialised = &Memory::Region::is_initialised;
-    has_unset_globals_ = !std::ranges::all_of(workgroup.launch().memory.regions(), is_initialised);
+    has_unset_globals_ =
+        !follows_overreads_ && !std::ranges::all_of(workgroup.launch().memory.regions(), is_initialised);
   }
 
   void guard(Subgroup& subgroup, const Instruction& at, Mask lanes) override {
+    if (!is_following_) return;
     if (at.op == Op::Jump || at.op == Op::Exit || at.op == Op::Store)
       use(subgroup, at.guard, lanes, Finding::Use::Branch);
   }
 
   void before(Subgroup& subgroup, const Instruction& at, Mask lanes) override {
+    if (!is_following_) return;
     std::vector<Shadow>& shadows = shadows_[subgroup.index()];
     if (at.op == Op::Load || at.op == Op::Store || at.op == Op::Atomic)
       return use(subgroup, at.a, lanes, Finding::Use::Address);
@@ -82,6 +99,15 @@ class UninitialisedCheck : public Observer {
   }
 
   void access(Subgroup& subgroup, const Access& access) override {
+    const Mask overreads = follows_overreads_ && is_robust_read(program_, access) ? access.outside : 0;
+    if (overreads != 0 && !is_following_) begin_following(subgroup.workgroup());
+    if (is_following_) follow_access(subgroup, access);
+    const uint64_t loaded = low_bits(8 * static_cast<int>(access.size));
+    for_each_lane(overreads, [&](int lane) { set(subgroup, access.reg, lane, loaded, access.pc); });
+  }
+
+ private:
+  void follow_access(Subgroup& subgroup, const Access& access) {
     const Instruction& at = program_.instructions[access.pc];
     const bool is_followed = access.space == Space::Shared || access.space == Space::Private ||
                              (access.space == Space::Global && has_unset_globals_);
@@ -103,7 +129,6 @@ class UninitialisedCheck : public Observer {
     });
   }
 
- private:
   uint64_t& bits(const Subgroup& subgroup, Reg reg, int lane) {
     return bits_[(size_t{subgroup.index()} * program_.register_count + reg) * subgroup.size() + lane];
   }
@@ -138,6 +163,7 @@ class UninitialisedCheck : public Observer {
     for_each_lane(shadows_[subgroup.index()][reg].unset & lanes, [&](int lane) {
       if ((unset_in(subgroup, reg, lane) & needed) == 0) return;
       const Pc origin = origin_of(subgroup, reg, lane);
+      if (follows_overreads_) return findings_.note_use(origin);
       Finding finding = first_reads_[origin];
       finding.kind = Finding::Kind::Uninitialised;
       finding.other_pc = subgroup.pc();
@@ -158,7 +184,8 @@ class UninitialisedCheck : public Observer {
       if (at.op == Op::Reduce || at.op == Op::Ballot) source = std::countr_zero(unset_lanes);
       results[lane] = unset_result(subgroup, at, lane, source, unset_lanes);
       if (results[lane] == 0 || origin != kNone) return;
-      const std::array operands{at.a, at.b, at.c};
+      std::array operands{at.a, at.b, at.c};
+      if (at.op == Op::Select) operands = {at.c, subgroup[at.c][lane] % 2 == 1 ? at.a : at.b};
       const auto from = std::ranges::find_if(operands, [&](Reg reg) { return unset_in(subgroup, reg, source) != 0; });
       origin = from != operands.end() ? origin_of(subgroup, *from, source) : note_first_use(subgroup, lane);
     });
@@ -198,6 +225,8 @@ class UninitialisedCheck : public Observer {
     Mask unset = 0;
     Pc origin = kNone;
     for (const Operand& operand : custom.operands) {
+      // It cannot be followed further, so it may matter.
+      if (follows_overreads_) use(subgroup, operand.reg, lanes, Finding::Use::Write);
       const Mask own = custom.flow == Custom::Flow::WithinLanes ? shadows[operand.reg].unset & lanes : 0;
       if (own != 0) origin = origin_of(subgroup, operand.reg, std::countr_zero(own));
       unset |= own;
@@ -263,6 +292,8 @@ class UninitialisedCheck : public Observer {
 
   const Program& program_;
   Findings& findings_;
+  bool follows_overreads_;
+  bool is_following_ = false;
   std::vector<Shadow> fresh_;
   std::vector<std::vector<Shadow>> shadows_;  // By subgroup and register.
   std::unique_ptr<uint64_t[]> bits_;
@@ -276,7 +307,11 @@ class UninitialisedCheck : public Observer {
 }  // namespace
 
 std::unique_ptr<Observer> uninitialised_check(const Program& program, Findings& findings) {
-  return std::make_unique<UninitialisedCheck>(program, findings);
+  return std::make_unique<UnsetValues>(program, findings, Followed::Uninitialised);
+}
+
+std::unique_ptr<Observer> overread_check(const Program& program, Findings& findings) {
+  return std::make_unique<UnsetValues>(program, findings, Followed::Overreads);
 }
 
 }  // namespace wg::emulator
