@@ -101,7 +101,9 @@ def judge(name: str, report: Any, from_traces: bool) -> bool:
         is_right = is_there and findings[0]["kind"] == KINDS[name]
     print(f"{name}: {'right' if is_right else 'WRONG'}")
     for finding in findings:
-        print(f"  {finding['at_stake_ns'] / 1e6:8.1f} ms  {finding['kind']}  {Path(finding['source']).name}")
+        each_ns = finding["at_stake_per_iteration_ns"]
+        stake = f"{each_ns / 1e6:.1f} ms a step" if each_ns else f"{finding['at_stake_ns'] / 1e6:.0f} ms in all"
+        print(f"  {finding['kind']} at {Path(finding['source']).name}: {stake}")
     return is_right
 
 

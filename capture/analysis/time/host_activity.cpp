@@ -162,10 +162,14 @@ const std::vector<IdlePart>& HostActivity::explain(const TimelinePass& before, c
     return parts_;
   }
   const bool is_long = idle_ns >= kLongGapNs;
-  take(overlap(TimeUse::DataLoading, loading_, gap));
+  const IdlePart work = is_long ? overlap(TimeUse::HostLate, other_work_, gap) : IdlePart();
+  IdlePart loading = overlap(TimeUse::DataLoading, loading_, gap);
+  // A recorder only samples where the host is, and so misses the end of a long stay.
+  if (loading.duration_ns > idle_ns / 2)
+    loading.duration_ns = std::max(loading.duration_ns, idle_ns - work.duration_ns);
+  take(loading);
   if (is_compiling) take({TimeUse::Compiling, idle_ns});
   take(overlap(TimeUse::Allocating, allocations_, gap));
-  const IdlePart work = is_long ? overlap(TimeUse::HostLate, other_work_, gap) : IdlePart();
   const bool is_explained = work.duration_ns >= idle_ns / 2;
   if (idle_ns > 0 && (!is_long || parts_.empty())) take(part_of_waits(gap, idle_ns, is_explained));
   take({TimeUse::HostLate, idle_ns, is_explained ? work.cause : nullptr});
