@@ -33,6 +33,10 @@ class SpooledBytes {
   uint64_t block_key(size_t index) const;
   uint64_t key() const;
 
+  // For any number of threads.
+  void read_piece(size_t index, std::byte* out) const {
+    spool_.read({spooled(index).position, piece_size(index)}, out);
+  }
   // These last until another index is asked for. A piece and its block are read together.
   ByteSpan piece(size_t index);
   ByteSpan block(size_t index);

@@ -75,6 +75,7 @@ bool Reports::awaits(int64_t number) {
 }
 
 void Reports::take_pass(spool::Pass pass) {
+  pass.disturbed = true;
   {
     const std::scoped_lock lock(mutex_);
     const auto launch = launches_.extract(pass.number);
