@@ -50,11 +50,7 @@ std::vector<spool::Property> attributes_of(const KernelRecord& kernel, const Ker
 
 }  // namespace
 
-int64_t Activities::take_numbers(int64_t count) {
-  const std::scoped_lock lock(mutex_);
-  pass_count_ += count;
-  return pass_count_ - count + 1;
-}
+int64_t Activities::take_numbers(int64_t count) { return pass_count_.fetch_add(count) + 1; }
 
 void Activities::expect(uint32_t correlation, int64_t first_number, ExpectedLaunch launch) {
   const std::scoped_lock lock(mutex_);
@@ -97,7 +93,7 @@ Activities::Pending Activities::match(uint32_t correlation) {
 }
 
 void Activities::report_uninspected(const Pending& pending, const Signature& signature, spool::Id launch) {
-  const int64_t place = place_of(pending.next_number > 0 ? pending.next_number : pass_count_);
+  const int64_t place = place_of(pending.next_number > 0 ? pending.next_number : pass_count_.load());
   if (!(request_.snapshots || request_.counters) || !request_.chooses_number(place)) return;
   if (!pending.launch.is_in_chosen_range && !request_.chooses_names({signature.name, signature.short_name})) return;
   const std::string obstacle = pending.launch.obstacle;

@@ -85,7 +85,7 @@ class Activities {
   std::map<uint32_t, Pending> open_;     // those that have had their count of records, and may get more
   std::set<uint32_t> ignored_;
   std::set<uint32_t> hidden_streams_;
-  int64_t pass_count_ = 0;
+  std::atomic<int64_t> pass_count_ = 0;
   std::atomic<int64_t> uncounted_ = 0;
   std::atomic<bool> expects_unfinished_ = false;
   std::atomic<bool> has_failed_ = false;

@@ -34,95 +34,6 @@ thread_local size_t ranges_around_capture = 0;
 
 }  // namespace
 
-const std::map<CUpti_CallbackId, Kind>& Calls::followed() {
-  // clang-format off
-#define CALL(name, kind) {CUPTI_DRIVER_TRACE_CBID_##name, Kind::kind}
-// With its twin that takes the thread's own default stream.
-#define CALLS(name, kind) CALL(name, kind), CALL(name##_ptsz, kind)
-#define BLOCKING_CALLS(name, kind) CALL(name, kind), CALL(name##_ptds, kind)
-  static const auto* const calls = new std::map<CUpti_CallbackId, Kind>{
-      CALLS(cuLaunchKernel, Launch),
-      CALLS(cuLaunchCooperativeKernel, LaunchCooperative),
-      CALLS(cuLaunchKernelEx, LaunchEx),
-      CALLS(cuGraphLaunch, LaunchGraph),
-      CALL(cuGraphAddKernelNode, AddNode),
-      CALL(cuGraphAddKernelNode_v2, AddNode),
-      CALL(cuGraphAddNode, AddNode),
-      CALL(cuGraphAddNode_v2, AddNode),
-      CALL(cuGraphInstantiate, Instantiate),
-      CALL(cuGraphInstantiate_v2, Instantiate),
-      CALL(cuGraphInstantiateWithFlags, Instantiate),
-      CALLS(cuGraphInstantiateWithParams, Instantiate),
-      CALL(cuGraphNodeSetEnabled, EnableNode),
-      CALL(cuGraphExecDestroy, DestroyGraph),
-      CALLS(cuStreamBeginCapture, BeginCapture),
-      CALLS(cuStreamBeginCapture_v2, BeginCapture),
-      CALLS(cuStreamBeginCaptureToGraph, BeginCapture),
-      CALLS(cuStreamEndCapture, EndCapture),
-      CALL(cuCtxSynchronize, Wait),
-#if CUDA_VERSION >= 13000
-      CALL(cuCtxSynchronize_v2, Wait),
-#endif
-      CALLS(cuStreamSynchronize, Wait),
-      CALL(cuEventSynchronize, Wait),
-      BLOCKING_CALLS(cuMemcpy, Transfer),
-      CALLS(cuMemcpyAsync, Transfer),
-      BLOCKING_CALLS(cuMemcpyHtoD_v2, Transfer),
-      CALLS(cuMemcpyHtoDAsync_v2, Transfer),
-      BLOCKING_CALLS(cuMemcpyDtoH_v2, Transfer),
-      CALLS(cuMemcpyDtoHAsync_v2, Transfer),
-      BLOCKING_CALLS(cuMemcpyDtoD_v2, Transfer),
-      CALLS(cuMemcpyDtoDAsync_v2, Transfer),
-      BLOCKING_CALLS(cuMemcpy2DUnaligned_v2, Transfer),
-      CALLS(cuMemcpy2DAsync_v2, Transfer),
-      BLOCKING_CALLS(cuMemcpy3D_v2, Transfer),
-      CALLS(cuMemcpy3DAsync_v2, Transfer),
-      BLOCKING_CALLS(cuMemcpyPeer, Transfer),
-      CALLS(cuMemcpyPeerAsync, Transfer),
-      BLOCKING_CALLS(cuMemsetD8_v2, Transfer),
-      CALLS(cuMemsetD8Async, Transfer),
-      BLOCKING_CALLS(cuMemsetD16_v2, Transfer),
-      CALLS(cuMemsetD16Async, Transfer),
-      BLOCKING_CALLS(cuMemsetD32_v2, Transfer),
-      CALLS(cuMemsetD32Async, Transfer),
-      BLOCKING_CALLS(cuMemsetD2D8_v2, Transfer),
-      CALLS(cuMemsetD2D8Async, Transfer),
-      BLOCKING_CALLS(cuMemcpy2D_v2, Transfer),
-      CALL(cuProfilerStart, StartProfiler),
-      CALL(cuProfilerStop, StopProfiler),
-      CALL(cuMemAlloc_v2, Allocate),
-      CALL(cuMemAllocManaged, Allocate),
-      CALLS(cuMemAllocAsync, Allocate),
-      CALLS(cuMemAllocFromPoolAsync, Allocate),
-      CALL(cuMemAllocPitch_v2, AllocatePitch),
-      CALL(cuMemAddressReserve, Reserve),
-      CALL(cuMemAddressFree, Free),
-      CALL(cuMemFree_v2, Free),
-      CALLS(cuMemFreeAsync, Free),
-      CALL(cuMemMap, Map),
-      CALL(cuMemUnmap, Unmap),
-      CALL(cuModuleLoadData, LoadModule),
-      CALL(cuModuleLoadDataEx, LoadModule),
-      CALL(cuModuleLoadFatBinary, LoadModule),
-      CALL(cuModuleLoad, LoadModuleFile),
-      CALL(cuLibraryLoadData, LoadLibrary),
-      CALL(cuLibraryGetModule, LookUpModule)};
-#undef CALL
-#undef CALLS
-#undef BLOCKING_CALLS
-  // clang-format on
-  return *calls;
-}
-
-Kind Calls::kind_of(CUpti_CallbackId id) {
-  static const auto* const by_id = [] {
-    auto* kinds = new std::vector<Kind>(followed().rbegin()->first + 1, Kind::Other);
-    for (const auto& [each, kind] : followed()) (*kinds)[each] = kind;
-    return kinds;
-  }();
-  return id < by_id->size() ? (*by_id)[id] : Kind::Other;
-}
-
 bool Calls::is_capturing(CUstream stream) const {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   return captures_ > 0 && NV(cuStreamIsCapturing)(stream, &status) == CUDA_SUCCESS &&
@@ -153,8 +64,8 @@ void Calls::add_event(const char* kind, const CUpti_CallbackData& call, int64_t 
   thread_local const spool::Id lane = catalog_.add_thread_lane(gettid());
   const auto start_ns = static_cast<int64_t>(*call.correlationData);
   const int64_t end_ns = spool::now_ns();
-  spool_.add(spool::Event{kind, call.functionName, lane, start_ns, end_ns - start_ns, bytes, call.correlationId,
-                          call_state.scope, call_state.origin});
+  queue_.add(CallQueue::Event{kind, call.functionName, lane, start_ns, end_ns - start_ns, bytes, call.correlationId,
+                              call_state.scope, call_state.origin});
   host_work_.end_call(lane, end_ns);
 }
 
@@ -230,6 +141,12 @@ void Calls::enter_launch(const CUpti_CallbackData& call, const KernelLaunch& lau
   if (launch.function == nullptr) return;
   if (is_capturing(launch.stream)) return enter_captured_launch(call, launch);
   if (!admit(call, launch.function, 1)) return;
+  if (!request_.snapshots && !request_.counters && !request_.code) {
+    queue_.add({call.correlationId, activities_.take_numbers(1), current_scope(catalog_), origins_.here()}, launch,
+               call.symbolName);
+    launch_state = LaunchState::Expected;
+    return;
+  }
   if (request_.sample && captures_ == 0) sampler_.start(call.context);
   const Signature& signature = catalog_.signature(call.symbolName);
   ExpectedLaunch expected{.scope = current_scope(catalog_),
@@ -321,6 +238,7 @@ void Calls::leave_launch(const CUpti_CallbackData& call, bool succeeded) {
   if (succeeded) {
     add_event("launch", call);
   } else {
+    queue_.hand_on();
     activities_.ignore(call.correlationId);
   }
   if (state == LaunchState::Inspected) inspector_.after(call, succeeded);

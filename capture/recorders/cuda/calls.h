@@ -3,12 +3,12 @@
 
 #include <atomic>
 
-#include "capture/recorders/cuda/host_work.h"
 #include "capture/recorders/cuda/inspector.h"
 #include "capture/recorders/cuda/launch_gate.h"
 #include "capture/recorders/cuda/sampler.h"
 #include "capture/recorders/cuda/tracing.h"
 #include "capture/recorders/cuda/values/examiner.h"
+#include "capture/recorders/frameworks/host_work.h"
 #include "capture/recorders/frameworks/origins.h"
 
 namespace wg::cuda_recorder {
@@ -17,7 +17,8 @@ namespace wg::cuda_recorder {
 class Calls {
  public:
   Calls(const spool::Request& request, spool::Writer& spool, Catalog& catalog, Modules& modules, Activities& activities,
-        frameworks::Origins& origins, Sampler& sampler, spool::Gate& gate, Tracing& tracing, HostWork& host_work)
+        frameworks::Origins& origins, Sampler& sampler, spool::Gate& gate, CallQueue& queue, Tracing& tracing,
+        frameworks::HostWork& host_work)
       : request_(request),
         spool_(spool),
         catalog_(catalog),
@@ -26,6 +27,7 @@ class Calls {
         origins_(origins),
         sampler_(sampler),
         part_(gate),
+        queue_(queue),
         tracing_(tracing),
         host_work_(host_work),
         allocations_(spool),
@@ -107,8 +109,9 @@ class Calls {
   frameworks::Origins& origins_;
   Sampler& sampler_;
   spool::Gate& part_;
+  CallQueue& queue_;
   Tracing& tracing_;
-  HostWork& host_work_;
+  frameworks::HostWork& host_work_;
   Allocations allocations_;
   std::mutex inspecting_;  // held from a chosen launch's entry to its exit
   LaunchGate gate_;        // only while counters are read

@@ -9,6 +9,9 @@ namespace {
 // A plain pointer, since programs call CUDA after their thread_locals have been destroyed.
 thread_local const GraphNode* expected_node = nullptr;
 
+// While this thread instantiates a graph that has child graphs: the clones of its kernels, copies and fills.
+thread_local std::map<CUgraphNode, GraphNode>* clones = nullptr;
+
 uint64_t id_of(CUgraphNode node) {
   uint64_t id = 0;
   NV(cuptiGetGraphNodeId)(node, &id);
@@ -27,6 +30,10 @@ std::vector<CUgraphNode> outer_nodes_of(CUgraph graph) {
   std::vector<CUgraphNode> nodes(count);
   if (count > 0) NV(cuGraphGetNodes)(graph, nodes.data(), &count);
   return nodes;
+}
+
+bool does_work(CUgraphNodeType type) {
+  return type == CU_GRAPH_NODE_TYPE_KERNEL || type == CU_GRAPH_NODE_TYPE_MEMCPY || type == CU_GRAPH_NODE_TYPE_MEMSET;
 }
 
 // With those of its child graphs. The driver does not give the bodies of conditional nodes.
@@ -89,17 +96,28 @@ void Graphs::expect_nodes(GraphNode node) { delete std::exchange(expected_node, 
 void Graphs::end_call() { delete std::exchange(expected_node, nullptr); }
 
 void Graphs::take_created(const CUpti_GraphData& data) {
+  take_destroyed(data);
   GraphNode facts = expected_node != nullptr ? *expected_node : GraphNode();
   facts.type = data.nodeType;
   put(data.node, std::move(facts));
 }
 
-void Graphs::take_cloned(const CUpti_GraphData& data) { put(data.node, node(id_of(data.originalNode))); }
+void Graphs::take_cloned(const CUpti_GraphData& data) {
+  const GraphNode facts = node(id_of(data.originalNode));
+  put(data.node, facts);
+  if (clones != nullptr && does_work(facts.type)) (*clones)[data.node] = facts;
+}
+
+void Graphs::take_destroyed(const CUpti_GraphData& data) {
+  if (clones != nullptr) clones->erase(data.node);
+}
 
 void Graphs::describe_nodes(CUgraph graph, Catalog& catalog, Modules* modules) {
+  delete std::exchange(clones, nullptr);
   for (CUgraphNode each : nodes_of(graph)) {
     GraphNode facts = node(id_of(each));
     facts.type = type_of(each);
+    if (facts.type == CU_GRAPH_NODE_TYPE_GRAPH && clones == nullptr) clones = new std::map<CUgraphNode, GraphNode>;
     facts.bytes = bytes_moved_by(each, facts.type);
     if (facts.type == CU_GRAPH_NODE_TYPE_KERNEL && !facts.call && modules != nullptr)
       facts.call = call_of(each, catalog, *modules);
@@ -108,6 +126,10 @@ void Graphs::describe_nodes(CUgraph graph, Catalog& catalog, Modules* modules) {
 }
 
 void Graphs::add_executable(CUgraphExec executable, CUgraph graph, bool may_hold_own_kernels) {
+  // The driver has moved the nodes of child graphs into their parent, under new ids of which no callback tells.
+  if (const std::unique_ptr<std::map<CUgraphNode, GraphNode>> moved(std::exchange(clones, nullptr)); moved) {
+    for (const auto& [clone, facts] : *moved) put(clone, facts);
+  }
   GraphSize size;
   for (CUgraphNode each : nodes_of(graph)) {
     const CUgraphNodeType type = type_of(each);

@@ -38,6 +38,7 @@ class Graphs {
   // From CUPTI's callbacks. Instantiating a graph clones its nodes.
   void take_created(const CUpti_GraphData& data);
   void take_cloned(const CUpti_GraphData& data);
+  static void take_destroyed(const CUpti_GraphData& data);
 
   // Around the call that instantiates it. With `modules`, kernels that were not captured get their code too.
   void describe_nodes(CUgraph graph, Catalog& catalog, Modules* modules);

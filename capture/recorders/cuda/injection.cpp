@@ -35,9 +35,10 @@ struct Recorder {
   frameworks::Origins origins{spool};
   Sampler sampler{spool, catalog};
   spool::Gate gate{request, spool, follow_gate};
-  Tracing tracing{gate, activities};
-  HostWork host_work{spool, gate, origins};
-  Calls calls{request, spool, catalog, modules, activities, origins, sampler, gate, tracing, host_work};
+  CallQueue queue{spool, catalog, activities};
+  Tracing tracing{gate, queue, activities};
+  frameworks::HostWork host_work{spool, gate, origins};
+  Calls calls{request, spool, catalog, modules, activities, origins, sampler, gate, queue, tracing, host_work};
   RecordBuffers buffers;
   pid_t process = getpid();
   std::mutex mutex;
@@ -79,6 +80,7 @@ void on_buffer_wanted(uint8_t** buffer, size_t* size, size_t* most_records) {
 
 void on_buffer_full(CUcontext context, uint32_t stream, uint8_t* buffer, size_t /*size*/, size_t valid_size) {
   guarded([&] {
+    recorder->queue.hand_on();
     for (CUpti_Activity* record = nullptr;
          NV(cuptiActivityGetNextRecord)(buffer, valid_size, &record) == CUPTI_SUCCESS;)
       if (recorder->tracing.wants(*record)) recorder->activities.take(*record);
@@ -96,6 +98,7 @@ void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& resource) {
   const auto* graph = static_cast<const CUpti_GraphData*>(resource.resourceDescriptor);
   if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED) return recorder->activities.graphs.take_created(*graph);
   if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED) return recorder->activities.graphs.take_cloned(*graph);
+  if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING) return Graphs::take_destroyed(*graph);
   const auto& module = *static_cast<const CUpti_ModuleResourceData*>(resource.resourceDescriptor);
   if (id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) return recorder->modules.remove(module.moduleId);
   const std::shared_ptr<Code> cubin = recorder->modules.add_cubin(module.moduleId, {module.pCubin, module.cubinSize});
@@ -119,7 +122,9 @@ void on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId i
   guarded([&] {
     const auto& call = *static_cast<const CUpti_CallbackData*>(data);
     recorder->calls.take(id, call);
-    if (call.callbackSite == CUPTI_API_EXIT && Calls::kind_of(id) == Calls::Kind::Wait) recorder->wake.notify_one();
+    if (call.callbackSite == CUPTI_API_EXIT && Calls::kind_of(id) == Calls::Kind::Wait &&
+        recorder->tracing.has_records())
+      recorder->wake.notify_one();
   });
   is_inside = false;
 }
@@ -140,7 +145,8 @@ void flush_often() {
     if (recorder->activities.has_failed()) return;
     guarded([] {
       recorder->gate.poll();
-      NV(cuptiActivityFlushAll)(0);
+      recorder->queue.hand_on();
+      if (recorder->tracing.has_records()) NV(cuptiActivityFlushAll)(0);
       recorder->sampler.fetch();
     });
     recorder->spool.flush();
@@ -159,6 +165,7 @@ void finish() {
   recorder->host_work.stop();
   guarded([] {
     recorder->calls.finish();
+    recorder->queue.hand_on();
     recorder->gate.settle();
     if (const int64_t count = dropped_range_count(); count > 0)
       recorder->spool.add(spool::Loss{"labels", count, "NVTX ranges were left out, since thousands were open at once"});
@@ -214,8 +221,9 @@ void start() {
     NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
   recorder->tracing.start(subscriber, std::move(frequent_calls));
   tell_ranges_to(on_range);
-  for (const CUpti_CallbackId id : {CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
-                                    CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED})
+  for (const CUpti_CallbackId id :
+       {CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
+        CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING})
     NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
   if (recorder->request.code || recorder->request.snapshots) {
     for (const CUpti_CallbackId id : {CUPTI_CBID_RESOURCE_MODULE_LOADED, CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING})

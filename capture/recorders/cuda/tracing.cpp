@@ -89,6 +89,7 @@ void Tracing::end_other_call() {
   if (!has_callbacks_ || needs_records() || is_capturing_ || (!has_records_ && needs_callbacks())) return;
   const int64_t waited_ns = spool::now_ns() - last_needed_ns_;
   if (waited_ns < kLeastWaitNs || calls_in_progress_ > 0) return;
+  queue_.hand_on();
   if (waited_ns < kMostWaitNs && activities_.has_pending()) return;
   const std::unique_lock lock(switching_, std::try_to_lock);
   if (!lock || activities_.has_failed()) return;

@@ -7,7 +7,7 @@
 #include <deque>
 #include <mutex>
 
-#include "capture/recorders/cuda/activities.h"
+#include "capture/recorders/cuda/call_queue.h"
 #include "capture/recorders/spool/gate.h"
 
 namespace wg::cuda_recorder {
@@ -15,7 +15,8 @@ namespace wg::cuda_recorder {
 // For any number of threads.
 class Tracing {
  public:
-  Tracing(const spool::Gate& gate, Activities& activities) : gate_(gate), activities_(activities) {}
+  Tracing(const spool::Gate& gate, CallQueue& queue, Activities& activities)
+      : gate_(gate), queue_(queue), activities_(activities) {}
 
   // Throws if CUPTI refuses.
   void start(CUpti_SubscriberHandle subscriber, std::vector<CUpti_CallbackId> frequent_calls);
@@ -30,6 +31,7 @@ class Tracing {
   // After any other call. CUPTI is switched off from here, once it has delivered the part's last records.
   void end_other_call();
 
+  bool has_records() const { return has_records_; }
   // Whether the record is of a call in the part. It may be one for the program's own profiler.
   bool wants(const CUpti_Activity& record);
 
@@ -47,6 +49,7 @@ class Tracing {
   void switch_records(bool is_on);
 
   const spool::Gate& gate_;
+  CallQueue& queue_;
   Activities& activities_;
   CUpti_SubscriberHandle subscriber_ = nullptr;
   std::vector<CUpti_CallbackId> frequent_calls_;

@@ -7,6 +7,8 @@ using namespace wg::fake;
 
 namespace {
 
+std::atomic<uint64_t> node_count = 0;
+
 CUgraph clone(CUgraph graph) {
   auto* copy = new CUgraph_st;
   for (CUgraphNode_st& original : graph->nodes) {
@@ -36,7 +38,7 @@ void run_graph(CUgraph graph, CUstream stream) {
     if (!node.is_enabled) continue;
     if (node.type == CU_GRAPH_NODE_TYPE_KERNEL) run_kernel(node, stream);
     if (node.type == CU_GRAPH_NODE_TYPE_MEMCPY) run_copy_as_kernel(node, stream);
-    if (node.type == CU_GRAPH_NODE_TYPE_CONDITIONAL) run_graph(node.body, stream);
+    if (node.body != nullptr) run_graph(node.body, stream);
   }
 }
 
@@ -45,9 +47,8 @@ void run_graph(CUgraph graph, CUstream stream) {
 uint64_t wg::fake::node_id(CUgraphNode node) { return node->id; }
 
 CUgraphNode wg::fake::add_node(CUgraph graph, CUgraphNode_st node) {
-  static std::atomic<uint64_t> count = 0;
   CUgraphNode added = &graph->nodes.emplace_back(std::move(node));
-  added->id = ++count;
+  added->id = ++node_count;
   CUpti_GraphData data{.node = added, .originalNode = added->original, .nodeType = added->type};
   report_resource(
       added->original != nullptr ? CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED : CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
@@ -120,6 +121,17 @@ CUresult cuGraphAddNode_v2(CUgraphNode* node, CUgraph graph, const CUgraphNode* 
   });
 }
 
+CUresult cuGraphAddChildGraphNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* /*after*/, size_t /*count*/,
+                                  CUgraph child) {
+  *node = add_node(graph, {.type = CU_GRAPH_NODE_TYPE_GRAPH, .body = clone(child)});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode node, CUgraph* child) {
+  *child = node->body;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {
   return TRACED(cuGraphGetNodes, graph, nodes, count)([&] {
     *count = nodes != nullptr ? std::min(*count, graph->nodes.size()) : graph->nodes.size();
@@ -145,7 +157,13 @@ CUresult cuGraphMemcpyNodeGetParams(CUgraphNode node, CUDA_MEMCPY3D* given) {
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long flags) {
   return TRACED(cuGraphInstantiateWithFlags, executable, graph, flags)([&] {
-    *executable = reinterpret_cast<CUgraphExec>(clone(graph));
+    CUgraph copy = clone(graph);
+    // As the real driver does, with no callback.
+    for (const CUgraphNode_st& node : copy->nodes) {
+      if (node.type != CU_GRAPH_NODE_TYPE_GRAPH) continue;
+      for (CUgraphNode_st& inner : node.body->nodes) inner.id = ++node_count;
+    }
+    *executable = reinterpret_cast<CUgraphExec>(copy);
     return CUDA_SUCCESS;
   });
 }

@@ -15,6 +15,12 @@ TEST_P(CudaPrograms, GraphKernelsKeepTheOriginsOfTheirCapture) {
               ElementsAre(HasSubstr("first_caller"), HasSubstr("first_caller"), HasSubstr("second_caller")));
 }
 
+TEST_P(CudaPrograms, TheKernelsOfChildGraphsKeepTheirOrigins) {
+  if (!record("child_graphs", "")) return;
+  EXPECT_THAT(rows("SELECT s.name FROM passes p JOIN scopes s ON s.id = scope_id ORDER BY start_ns"),
+              ElementsAre("a", "b", "c", "d"));
+}
+
 TEST_P(CudaPrograms, XlaRangesAreOperatorsWithLines) {
   if (!record("xla", "")) return;
   EXPECT_THAT(rows(kScopes), ElementsAre("jit_step|operator|fusion.1", "||"));

@@ -3,7 +3,7 @@ find_package(Python3 REQUIRED COMPONENTS Interpreter)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
-add_library(warpglass_stand_in SHARED stand_in_recorder.cpp ${PROJECT_SOURCE_DIR}/capture/recorders/cuda/host_work.cpp)
+add_library(warpglass_stand_in SHARED stand_in_recorder.cpp)
 target_link_libraries(warpglass_stand_in PRIVATE wg_frameworks)
 target_link_options(warpglass_stand_in PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
 set_target_properties(warpglass_stand_in PROPERTIES CXX_VISIBILITY_PRESET hidden)

@@ -5,8 +5,8 @@
 #include <memory>
 #include <set>
 
-#include "capture/recorders/cuda/host_work.h"
 #include "capture/recorders/frameworks/callers.h"
+#include "capture/recorders/frameworks/host_work.h"
 #include "capture/recorders/frameworks/library.h"
 #include "capture/recorders/frameworks/origins.h"
 
@@ -30,7 +30,7 @@ struct Recorder {
   spool::Writer spool{request};
   spool::Gate gate{request, spool, follow_gate};
   frameworks::Origins origins{spool};
-  cuda_recorder::HostWork host_work{spool, gate, origins};
+  frameworks::HostWork host_work{spool, gate, origins};
   std::mutex mutex;
   std::unordered_map<std::string, spool::Id> kernels;
   std::atomic<int64_t> pass_count = 0;

@@ -116,10 +116,35 @@ void variants_in_graph() {
   print(data[0]);
 }
 
+// As XLA wraps its calls of cuBLAS.
+void child_graphs() {
+  const CUdeviceptr data = ramp();
+  bump(data, 1);
+  CUstream stream = new_stream();
+  CUgraph graph = new_graph();
+  CUgraphNode last = nullptr;
+  for (const auto& names : {std::array{"a", "b"}, std::array{"c", "d"}}) {
+    CUgraph child = new_graph();
+    capture(stream, child, nullptr, [&] {
+      for (const char* name : names) {
+        nvtxRangePushA(name);
+        bump(data, 1, stream);
+        nvtxRangePop();
+      }
+    });
+    CUgraphNode before = last;
+    must(NV(cuGraphAddChildGraphNode)(&last, graph, &before, before != nullptr ? 1 : 0, child));
+  }
+  must(NV(cuGraphLaunch)(instantiate(graph), stream));
+  must(NV(cuCtxSynchronize)());
+  print(data);
+}
+
 }  // namespace
 
 Scenarios graph_scenarios() {
-  return {{"conditional_graph", conditional_graph},
+  return {{"child_graphs", child_graphs},
+          {"conditional_graph", conditional_graph},
           {"graph_with_copy", graph_with_copy},
           {"variants_in_graph", variants_in_graph}};
 }

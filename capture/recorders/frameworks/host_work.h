@@ -6,12 +6,12 @@
 #include "capture/recorders/frameworks/origins.h"
 #include "capture/recorders/spool/gate.h"
 
-namespace wg::cuda_recorder {
+namespace wg::frameworks {
 
 // It watches the Python thread that called the driver last, from a thread of its own. It must never be destroyed.
 class HostWork {
  public:
-  HostWork(spool::Writer& spool, const spool::Gate& gate, frameworks::Origins& origins)
+  HostWork(spool::Writer& spool, const spool::Gate& gate, Origins& origins)
       : spool_(spool), gate_(gate), origins_(origins) {}
 
   // Around each call that is recorded. `lane` is the calling thread's.
@@ -26,11 +26,11 @@ class HostWork {
 
   spool::Writer& spool_;
   const spool::Gate& gate_;
-  frameworks::Origins& origins_;
+  Origins& origins_;
   std::atomic<int64_t> idle_since_ns_ = kInCall;
   std::atomic<const void*> python_thread_ = nullptr;
   std::atomic<spool::Id> lane_ = 0;
   std::atomic<bool> is_stopped_ = false;
 };
 
-}  // namespace wg::cuda_recorder
+}  // namespace wg::frameworks

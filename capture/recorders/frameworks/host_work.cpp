@@ -1,15 +1,15 @@
-#include "capture/recorders/cuda/host_work.h"
+#include "capture/recorders/frameworks/host_work.h"
 
 #include <csignal>
 #include <thread>
 
 #include "capture/recorders/frameworks/cpython.h"
 
-namespace wg::cuda_recorder {
+namespace wg::frameworks {
 
 void HostWork::end_call(spool::Id lane, int64_t now_ns) {
   idle_since_ns_.store(now_ns, std::memory_order_relaxed);
-  thread_local const void* const python_thread = frameworks::cpython::running_thread();
+  thread_local const void* const python_thread = cpython::running_thread();
   if (python_thread == nullptr || python_thread == python_thread_.load(std::memory_order_relaxed)) return;
   lane_ = lane;
   if (python_thread_.exchange(python_thread) == nullptr) std::thread(&HostWork::watch, this).detach();
@@ -45,4 +45,4 @@ void HostWork::watch() {
   }
 }
 
-}  // namespace wg::cuda_recorder
+}  // namespace wg::frameworks
