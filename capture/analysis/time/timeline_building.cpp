@@ -9,7 +9,7 @@
 namespace wg::capture {
 namespace {
 
-std::string part_name(Id run) { return fmt::format("timeline 1 of run {}", run); }
+std::string part_name(Id run) { return fmt::format("timeline 2 of run {}", run); }
 
 }  // namespace
 

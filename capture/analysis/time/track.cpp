@@ -31,6 +31,16 @@ void require_sound(const Span& span, int64_t subjects) {
                     span.subject <= subjects);
 }
 
+// The numbers of passes mostly count up, and those of events stay the same. Then they need not be stored.
+constexpr int64_t kIrregular = -1;
+int64_t number_step(std::span<const Span> spans) {
+  for (const int64_t step : {0, 1}) {
+    const auto breaks = [&](const Span& one, const Span& next) { return less(next.number, one.number) != step; };
+    if (std::ranges::adjacent_find(spans, breaks) == spans.end()) return step;
+  }
+  return kIrregular;
+}
+
 class Folder {
  public:
   explicit Folder(const Viewport& viewport)
@@ -81,9 +91,12 @@ void Track::store_waiting(IndexFile& file, size_t count) {
                     INT64_MIN,
                     front};
     Packer packer;
+    const int64_t step = number_step(spans);
+    packer(step, step == kIrregular ? 0 : less(front.number, step));
     for (Span before; const Span& span : spans) {
-      packer(less(span.start_ns, before.start_ns), span.duration_ns, less(span.number, before.number),
-             less(span.correlation, before.correlation), span.subject * 2 + (span.disturbed ? 1 : 0));
+      packer(less(span.start_ns, before.start_ns), span.duration_ns);
+      if (step == kIrregular) packer(less(span.number, before.number));
+      packer(less(span.correlation, before.correlation), span.subject * 2 + (span.disturbed ? 1 : 0));
       if (&span != &front) stretch.widest_step_ns = std::max(stretch.widest_step_ns, span.start_ns - before.start_ns);
       before = span;
       stretch.end_ns = std::max(stretch.end_ns, span.end_ns());
@@ -148,7 +161,7 @@ void Track::pack(Packer& packer) const {
 void Track::unpack(Unpacker& unpacker, int64_t subjects) {
   constexpr int64_t kFields = 17;
   constexpr auto kMostSpans = static_cast<int64_t>(kStretch);
-  constexpr int64_t kMostSpanBytes = 50;
+  constexpr int64_t kMostSpanBytes = 51;
   subjects_ = subjects;
   stretches_.resize(unpacker.count(kFields));
   for (Stretch& stretch : stretches_) {
@@ -163,10 +176,11 @@ void Track::read_stretch(const IndexFile& file, size_t place, std::vector<Span>&
   const Stretch& stretch = stretches_[place];
   Unpacker unpacker(file.read(stretch.offset, stretch.size));
   spans.resize(stretch.count);
-  for (Span before; Span & span : spans) {
+  const int64_t step = unpacker.word();
+  for (Span before{.number = unpacker.word()}; Span & span : spans) {
     span.start_ns = plus(before.start_ns, unpacker.word());
     span.duration_ns = unpacker.word();
-    span.number = plus(before.number, unpacker.word());
+    span.number = plus(before.number, step == kIrregular ? unpacker.word() : step);
     span.correlation = plus(before.correlation, unpacker.word());
     const int64_t subject = unpacker.word();
     span.subject = subject / 2;

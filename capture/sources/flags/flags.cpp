@@ -95,7 +95,7 @@ FlagSection part_flags() {
        {"--range", "Range", Text, "anywhere",
         "Record only inside the NVTX or record_function ranges, or the Vulkan labels, of this name or glob"},
        {"--last", "Last seconds", Text, "all", "Keep only this many seconds of the end"},
-       {"--on-signal", "Iterations on request", Text, "none",
+       {"--on-signal", "On request", Text, "none",
         "Record nothing but this many iterations each time that `warpglass record` gets SIGUSR1"},
        {"--profiler-api",
         "Follow cudaProfilerStart and cudaProfilerStop",

@@ -90,7 +90,7 @@ class Merger {
   LaunchOrigins origins_{recording_};
   HostCalls calls_{recording_};
 
-  const int64_t earlier_signals_ = Parts::signal_count();
+  const int64_t earlier_signals_ = recording_.parts.served_signals();
   int64_t told_signals_ = 0;
   std::map<int64_t, int64_t> part_starts_ns_;  // by their first numbers, until those are written
   std::optional<int64_t> latest_end_ns_;       // of the passes

@@ -63,6 +63,7 @@ void Parts::acknowledge_signals() {
 
 void Parts::take(const spool::Part& part) {
   has_begun_ = true;
+  served_signals_ = signals;
   if (first_iteration_ == 0 && part.first_iteration != 0) {
     first_iteration_ = part.first_iteration;
     if (!options_.last_ns) writer_.set_info("first_iteration", std::to_string(first_iteration_));

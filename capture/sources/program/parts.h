@@ -23,6 +23,8 @@ class Parts {
 
   const PartOptions& options() const { return options_; }
   static int64_t signal_count();
+  // The others still count for a process that starts later.
+  int64_t served_signals() const { return served_signals_; }
 
   // Tells the user of each signal that has come.
   void acknowledge_signals();
@@ -41,6 +43,7 @@ class Parts {
   Tell tell_;
   struct sigaction old_action_ {};
   int64_t acknowledged_signals_ = signal_count();
+  int64_t served_signals_ = signal_count();
   bool has_begun_ = false;
   int64_t first_iteration_ = 0;
   int64_t iteration_count_ = 0;
