@@ -130,12 +130,14 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, required=True, help="for the captures and the programs' output")
     parser.add_argument("--timeout", type=int, default=120, help="seconds for each program")
     parser.add_argument("--only", choices=["record", "judge"], help="judging needs no GPU")
+    parser.add_argument("names", nargs="*", help="record only these, and keep the other captures of the folder")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     bench = Bench(arguments.program, arguments.folder.resolve(), arguments.timeout)
     if arguments.only != "judge":
         jobs = [*PAIRS, *((name,) for name in FAULTY + SOUND)]
-        with ThreadPoolExecutor(2 * (os.cpu_count() or 1)) as pool:
+        jobs = [job for job in jobs if job[0] in arguments.names or not arguments.names]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(lambda job: bench.record(*job), jobs))
     if arguments.only == "record":
         return

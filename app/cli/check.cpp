@@ -4,8 +4,11 @@
 
 #include "app/cli/command.h"
 #include "app/cli/describe.h"
+#include "app/cli/kernel_report.h"
+#include "app/cli/site_json.h"
 #include "capture/analysis/values/fault_list.h"
 #include "capture/analysis/values/faults.h"
+#include "capture/analysis/values/origin.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 
@@ -18,40 +21,76 @@ using capture::FaultList;
 using capture::Reader;
 using capture::Severity;
 
-// JSON has no word for these, and null would not tell them apart.
-Json number_or_name(double value) {
-  if (std::isfinite(value)) return value;
-  return std::isnan(value) ? "nan" : (value > 0 ? "inf" : "-inf");
-}
-
 const capture::Launch& launch_of(const Reader& reader, capture::Id pass) {
   return reader.launch(reader.pass(pass).launch);
 }
 
-Json to_json(const Reader& reader, const Fault& fault) {
+// Where each entry lies in the program, and where its values come from.
+class Places {
+ public:
+  Places(const Reader& reader, const KernelReport& report, const Progress& progress)
+      : kernels(report), reader_(reader), progress_(progress), sites_(reader) {}
+
+  capture::Site site_of(const Fault& fault) { return sites_.of(fault.pass, fault.node); }
+
+  // Only for values that a pass is given. Each search can go through the whole capture, so there are few.
+  std::optional<capture::Origin> trace(const Fault& fault) {
+    constexpr int kMostTraced = 16;
+    const bool is_given = fault.moment == capture::Moment::Before && fault.severity == Severity::Fault;
+    if (!is_given || ++traced_ > kMostTraced || !reader_.snapshot(fault.pass, fault.slot, fault.moment))
+      return std::nullopt;
+    return capture::find_origin(reader_, {fault.pass, fault.slot, fault.moment, fault.element}, progress_);
+  }
+
+  Json origin_json(const Fault& fault) {
+    const std::optional<capture::Origin> origin = trace(fault);
+    if (!origin && (fault.moment == capture::Moment::Before || fault.kind == "spread")) return {};
+    if (!origin) {
+      return with_site(Json::object({{"cause", name_of(capture::Origin::Cause::Computed)},
+                                     {"pass", fault.pass},
+                                     {"summary", kernels.headline(fault)}}),
+                       site_of(fault));
+    }
+    const bool has_pass = !origin->steps.empty() && origin->steps.back().kind == capture::OriginStep::Kind::Pass;
+    return with_site(Json::object({{"cause", name_of(origin->cause)},
+                                   {"pass", has_pass ? Json(origin->steps.back().pass) : Json()},
+                                   {"summary", origin->summary}}),
+                     has_pass ? origin->steps.back().site : capture::Site());
+  }
+
+  const KernelReport& kernels;
+
+ private:
+  const Reader& reader_;
+  const Progress& progress_;
+  capture::Sites sites_;
+  int traced_ = 0;
+};
+
+Json to_json(const Reader& reader, Places& places, const Fault& fault) {
   std::vector<Json> operands;
   operands.reserve(fault.operands.size());
   for (const Fault::Operand& operand : fault.operands)
     operands.push_back(Json::object({{"name", operand.name}, {"value", number_or_name(operand.value)}}));
   const capture::Node* node = fault.node == 0 ? nullptr : &reader.node(fault.node);
-  return Json::object({{"kind", fault.kind},
-                       {"pass", fault.pass},
-                       {"node", node != nullptr ? Json(node->name) : Json()},
-                       {"tensor", fault.tensor},
-                       {"index", fault.index ? Json::array(*fault.index) : Json()},
-                       {"count", fault.count},
-                       {"op", node != nullptr ? Json(node->op) : Json()},
-                       {"source", node != nullptr && !node->source.empty() ? Json(node->source) : Json()},
-                       {"group", reader.group(launch_of(reader, fault.pass).group).name},
-                       {"step", reader.pass(fault.pass).step},
-                       {"slot", fault.slot},
-                       {"operands", Json::array(operands)},
-                       {"detail", fault.detail},
-                       {"advice", fault.advice}});
+  const Json entry = Json::object({{"kind", fault.kind},
+                                   {"pass", fault.pass},
+                                   {"node", node != nullptr ? Json(node->name) : Json()},
+                                   {"tensor", fault.tensor},
+                                   {"index", fault.index ? Json::array(*fault.index) : Json()},
+                                   {"count", fault.count},
+                                   {"op", node != nullptr ? Json(node->op) : Json()},
+                                   {"group", reader.group(launch_of(reader, fault.pass).group).name},
+                                   {"step", reader.pass(fault.pass).step},
+                                   {"slot", fault.slot},
+                                   {"operands", Json::array(operands)},
+                                   {"detail", fault.detail},
+                                   {"advice", fault.advice},
+                                   {"origin", places.origin_json(fault)}});
+  return places.kernels.with_details(fault, with_site(entry, places.site_of(fault)));
 }
 
 Json to_json(const Coverage& coverage) {
-  const auto text_or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   std::vector<Json> gaps;
   gaps.reserve(coverage.gaps.size());
   for (const capture::CoverageGap& gap : coverage.gaps) {
@@ -64,17 +103,18 @@ Json to_json(const Coverage& coverage) {
   }
   return Json::object({{"complete", coverage.shortfall.empty()},
                        {"reason", text_or_null(coverage.shortfall)},
+                       {"part", text_or_null(coverage.part)},
                        {"examined_passes", coverage.examined_passes},
                        {"unexamined_passes", coverage.unexamined_passes},
                        {"left_out_passes", coverage.left_out_passes},
                        {"gaps", Json::array(gaps)}});
 }
 
-void print_json(const Reader& reader, const FaultList& found) {
+void print_json(const Reader& reader, Places& places, const FaultList& found) {
   const auto those = [&](Severity severity) {
     std::vector<Json> list;
     for (const Fault& fault : found.faults) {
-      if (fault.severity == severity) list.push_back(to_json(reader, fault));
+      if (fault.severity == severity) list.push_back(to_json(reader, places, fault));
     }
     return Json::array(list);
   };
@@ -92,12 +132,13 @@ void print_json(const Reader& reader, const FaultList& found) {
                 {"unlisted_faults", found.unlisted},
                 {"examined", found.coverage.method},
                 {"unexamined_passes", found.coverage.unexamined_passes},
+                {"kernels", places.kernels.coverage()},
                 {"coverage", to_json(found.coverage)}})
       .print();
 }
 
-void print_fault(const Reader& reader, const Fault& fault) {
-  print_line(fmt::format("{} ({}): {}", name_of(fault.severity), fault.kind, capture::headline(reader, fault)));
+void print_fault(const Reader& reader, Places& places, const Fault& fault) {
+  print_line(fmt::format("{} ({}): {}", name_of(fault.severity), fault.kind, places.kernels.headline(fault)));
   Table table({"", "", ""});
   const auto row = [&](const char* name, const std::string& text) {
     if (!text.empty()) table.add({"", name, text});
@@ -106,10 +147,17 @@ void print_fault(const Reader& reader, const Fault& fault) {
   if (fault.node != 0) {
     const capture::Node& node = reader.node(fault.node);
     row("node", fmt::format("{} ({}){}{}", node.name, node.op, node.source.empty() ? "" : ", ", node.source));
+  } else {
+    const capture::Site site = places.site_of(fault);
+    row("scope", site.scope);
+    row(site.is_backward ? "forward" : "source", site.source);
+    row("iteration", site.iteration ? std::to_string(*site.iteration) : "");
   }
   row("tensor", fault.tensor);
   row("operands", capture::format_operands(fault));
+  places.kernels.add_rows(fault, table);
   row("why", fault.detail);
+  if (const std::optional<capture::Origin> origin = places.trace(fault)) row("origin", origin->summary);
   row("try", fault.advice);
   table.print();
   print_line();
@@ -126,26 +174,28 @@ void print_errors(const Reader& reader) {
 }
 
 void print_notes(const FaultList& found) {
-  int64_t masks = 0;
+  int64_t skipped = 0;
+  int64_t harmless = 0;
   int64_t stale = 0;
   for (const Fault& fault : found.faults) {
-    if (fault.severity == Severity::Note && fault.kind != "spread")
-      ++(fault.moment == capture::Moment::After ? masks : stale);
+    if (fault.severity != Severity::Note || fault.kind == "spread") continue;
+    ++(fault.kind == "skipped_step" ? skipped : (fault.moment == capture::Moment::After ? harmless : stale));
   }
-  if (masks > 0) {
-    print_line(fmt::format("note: -Inf is written {}{}, as a mask is; --json lists where.",
-                           found.are_notes_cut ? "at least " : "", counted(masks, "time", "times")));
-  }
-  if (stale > 0) {
-    print_line(fmt::format("note: {} NaN or Inf in a part that may be unused; --json lists where.",
-                           counted(stale, "input holds", "inputs hold")));
-  }
+  const auto print = [&](int64_t count, const char* one, const char* many, const char* rest) {
+    if (count > 0)
+      print_line(fmt::format("note: {}{} {}; --json lists where.", found.are_notes_cut ? "at least " : "",
+                             counted(count, one, many), rest));
+  };
+  print(skipped, "step overflows", "steps overflow", "under a loss scaler, which skips such steps");
+  print(harmless, "place writes", "places write", "a mask, or NaN or Inf that reaches nothing");
+  print(stale, "input holds", "inputs hold", "NaN or Inf in a part that may be unused");
 }
 
 void print_counts(const FaultList& found) {
   const auto spreads = std::ranges::count(found.faults, "spread", &Fault::kind);
   std::string line = fmt::format("{}, {}", counted(found.count(Severity::Fault), "fault", "faults"),
                                  counted(found.count(Severity::Warning), "warning", "warnings"));
+  if (!found.coverage.part.empty()) line += " in " + found.coverage.part;
   if (!found.coverage.shortfall.empty()) line += " in what could be examined";
   if (found.unlisted > 0) line += fmt::format("; the last {} faults are not listed", found.unlisted);
   if (spreads > 0)
@@ -165,16 +215,17 @@ void print_coverage(const Coverage& coverage) {
                            counted(coverage.left_out_passes, "pass was", "passes were")));
 }
 
-void print_text(const Reader& reader, const FaultList& found, bool with_errors) {
+void print_text(const Reader& reader, Places& places, const FaultList& found, bool with_errors) {
   if (with_errors) print_errors(reader);
   for (const Severity severity : {Severity::Fault, Severity::Warning}) {
     for (const Fault& fault : found.faults) {
-      if (fault.severity == severity) print_fault(reader, fault);
+      if (fault.severity == severity) print_fault(reader, places, fault);
     }
   }
   print_notes(found);
   print_counts(found);
   print_coverage(found.coverage);
+  places.kernels.print_coverage();
   if (found.coverage.method != "values" || reader.nodes().empty()) return;
   print_line(reader.info("examined_inside_groups").empty()
                  ? "Only NaN and Inf that reach memory were looked for. Run the model again to look inside each group."
@@ -182,16 +233,18 @@ void print_text(const Reader& reader, const FaultList& found, bool with_errors) 
                    "with the reference.");
 }
 
-int check(const std::string& path, bool with_errors, const Context& context) {
+int check(const std::string& path, bool with_errors, const KernelFlags& kernel_flags, const Context& context) {
   const Reader reader(path);
-  const FaultList found = capture::list_faults(reader, context.progress);
+  FaultList found = capture::list_faults(reader, context.progress);
+  const KernelReport kernels(reader, found, kernel_flags, context.progress);
   const bool is_faulty = found.count(Severity::Fault) > 0;
   const std::string& shortfall = found.coverage.shortfall;
   if (!found.coverage.has_looked && !is_faulty)
     throw bad_input("{} holds too little to be checked: {}", path, shortfall);
   if (with_errors && reader.comparisons().empty())
     throw bad_input("{} holds no errors against the reference: run again with --check", path);
-  context.json ? print_json(reader, found) : print_text(reader, found, with_errors);
+  Places places(reader, kernels, context.progress);
+  context.json ? print_json(reader, places, found) : print_text(reader, places, found, with_errors);
   if (!shortfall.empty())
     print_note(fmt::format("there may be {}: {}", is_faulty ? "more faults" : "faults that were not seen", shortfall));
   if (is_faulty) return 1;
@@ -204,12 +257,15 @@ void add_check_command(Commands& commands) {
   struct Flags {
     std::string path;
     bool errors = false;
+    KernelFlags kernels;
   };
   const auto flags = std::make_shared<Flags>();
   Command& command = commands.add("check", "List a capture's faults, earliest first; exit with 1 if it has any");
   command.required("FILE", flags->path, "The capture");
   command.flag("--errors", flags->errors, "Also list each group's local and accumulated error");
-  command.action([flags](const Context& context) { return check(flags->path, flags->errors, context); });
+  add_kernel_flags(command, flags->kernels);
+  command.action(
+      [flags](const Context& context) { return check(flags->path, flags->errors, flags->kernels, context); });
 }
 
 }  // namespace wg::cli

@@ -64,6 +64,7 @@ void add_report_command(Commands& commands);
 void add_roofline_command(Commands& commands);
 void add_tuning_command(Commands& commands);
 void add_check_command(Commands& commands);
+void add_origin_command(Commands& commands);
 void add_diff_command(Commands& commands);
 void add_passes_command(Commands& commands);
 void add_tensor_command(Commands& commands);

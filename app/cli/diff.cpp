@@ -116,6 +116,10 @@ void print_text(const Readers& readers, const Diff& diff, const Gates& gates, bo
 int run_diff(const Flags& flags, const Context& context) {
   const std::optional<double> percent = parse_limit("--slower-than", flags.slower_than, "%");
   const std::optional<double> tolerance = parse_limit("--tolerance", flags.tolerance, "");
+  if (has_reference(flags.paths)) {
+    if (percent) throw bad_input("--slower-than needs two captures, and reference outputs have no times");
+    return diff_with_reference(flags.paths, tolerance, flags.all, context);
+  }
   const Reader a(flags.paths[kA]);
   const Reader b(flags.paths[kB]);
   const Readers readers{&a, &b};
@@ -144,7 +148,8 @@ void add_diff_command(Commands& commands) {
   const auto flags = std::make_shared<Flags>();
   Command& command = commands.add("diff", "Compare two captures: time, passes, code and values");
   command.required("A", flags->paths[kA], "The baseline");
-  command.required("B", flags->paths[kB], "The capture to judge against it");
+  command.required("B", flags->paths[kB],
+                   "The capture to judge against it; or reference outputs, as an .npz or a folder of .npy files");
   command.option("--slower-than", flags->slower_than,
                  "Exit with 1 if B, or a group that matters, is slower by more than this percentage and the noise");
   command.option("--tolerance", flags->tolerance, "Exit with 1 if a tensor's relative L2 error exceeds this");

@@ -33,9 +33,9 @@ void add_index_command(Commands& commands) {
     if (capture::has_older_format(*path)) {
       print_note(*path + " is upgraded to the newest format first, which earlier releases cannot open");
       capture::upgrade_capture(*path, *path, false, context.progress);
-      capture::cache_faults(*path);
     }
     capture::write_index(*path, context.progress);
+    capture::cache_faults(*path, context.progress);
     context.json ? Json::object({{"indexed", *path}}).print() : print_line("Indexed " + *path);
     return 0;
   });

@@ -23,6 +23,7 @@
 #include "views/tensor/tensor_view.h"
 #include "views/tiles/tiles_view.h"
 #include "views/timeline/timeline_view.h"
+#include "views/trace/origin_view.h"
 #include "views/trace/trace_view.h"
 #include "views/tuning/tuning_view.h"
 
@@ -44,8 +45,8 @@ Workspace::Workspace(Session& session, const QString& program)
   lanes->setWidget(new TimelineView(session, [this] { fit_timeline(); }));
   timeline_ = make_dock("Timeline", lanes);
   groups_ = make_dock("Groups", new GroupsView(session));
-  bindings_ = make_tabbed_dock(
-      {new BindingsView(session), new PassView(session), new TraceView(session), new TuningView(session)});
+  bindings_ = make_tabbed_dock({new BindingsView(session), new PassView(session), new TraceView(session),
+                                new OriginView(session), new TuningView(session)});
   setCorner(Qt::BottomLeftCorner, Qt::LeftDockWidgetArea);
   reset_layout();
 }

@@ -65,6 +65,15 @@ Tensor to_native_order(const Tensor& stored, bool big_endian, bool column_major)
   return tensor_from_bytes(stored.dtype, stored.shape, std::move(bytes));
 }
 
+const TypeCode& numpy_type_for(DType dtype) {
+  const auto* found = std::ranges::find(kTypeCodes, dtype, &TypeCode::dtype);
+  if (found != kTypeCodes.end()) return *found;
+  const DType narrow_integer = is_signed_integer(dtype) ? DType::I8 : DType::U8;
+  return *std::ranges::find(kTypeCodes, is_float(dtype) ? DType::F32 : narrow_integer, &TypeCode::dtype);
+}
+
+}  // namespace
+
 Tensor parse_npy(const SharedBytes& file) {
   const std::string_view text = as_text(file.span);
   if (text.size() < 12 || !text.starts_with(kMagic)) throw bad_input("it is not a .npy file");
@@ -91,15 +100,6 @@ Tensor parse_npy(const SharedBytes& file) {
   const bool column_major = value_of(header, "fortran_order").starts_with("True");
   return big_endian || column_major ? to_native_order(tensor, big_endian, column_major) : tensor;
 }
-
-const TypeCode& numpy_type_for(DType dtype) {
-  const auto* found = std::ranges::find(kTypeCodes, dtype, &TypeCode::dtype);
-  if (found != kTypeCodes.end()) return *found;
-  const DType narrow_integer = is_signed_integer(dtype) ? DType::I8 : DType::U8;
-  return *std::ranges::find(kTypeCodes, is_float(dtype) ? DType::F32 : narrow_integer, &TypeCode::dtype);
-}
-
-}  // namespace
 
 Tensor read_npy(const std::string& path) {
   const SharedBytes file = map_file(path);

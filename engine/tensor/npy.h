@@ -7,6 +7,7 @@ namespace wg {
 
 // Takes either byte order and either memory order.
 Tensor read_npy(const std::string& path);
+Tensor parse_npy(const SharedBytes& file);
 
 // A type that NumPy lacks is widened without loss: the narrow floats to f32, the 4-bit integers to 8 bits.
 void write_npy(const std::string& path, const Tensor& tensor);

@@ -79,6 +79,10 @@ Row value_row(const Compared& compared, const TensorChange& change, size_t index
        {.text = qs(change.kind), .muted = true},
        {.number = change.error, .bar = bar},
        error_cell(change, compared.diff.values.tolerance),
+       {.text = change.added() > 0 ? qs(format_error({change.evidence, change.added()})) : QString(),
+        .number = change.added(),
+        .tooltip = "The error, less the largest among the pass's inputs",
+        .muted = change.added() <= change.inherited},
        {.text = qs(format_largest_difference(change)), .number = std::abs(change.elements[kB] - change.elements[kA])}},
       {place.launch, place.pass, place.slot, place.moment, change.flat_index}};
 }
@@ -139,8 +143,13 @@ std::vector<Column> match_columns() {
 }
 
 std::vector<Column> value_columns() {
-  return {{"#", 4, true}, {"Tensor"},          {"Kind", 9},
-          {"", 11, true}, {"Error", 10, true}, {"Largest difference", 32, true}};
+  return {{"#", 4, true},
+          {"Tensor"},
+          {"Kind", 9},
+          {"", 11, true},
+          {"Error", 10, true},
+          {"Adds", 10, true},
+          {"Largest difference", 32, true}};
 }
 
 QAbstractItemDelegate* make_time_bars(QObject* parent) {

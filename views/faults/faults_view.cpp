@@ -7,6 +7,7 @@
 #include <QTreeView>
 
 #include "capture/analysis/values/faults.h"
+#include "capture/analysis/values/site.h"
 #include "engine/base/text.h"
 #include "views/common/widgets.h"
 #include "views/setup/rerun.h"
@@ -40,10 +41,10 @@ QString describe_counts(const std::vector<ListedFault>& faults) {
   const auto count = [&](Severity severity) {
     return std::ranges::count(faults, severity, [](const ListedFault& listed) { return listed.fault.severity; });
   };
-  return qs(join(
-      {counted(count(Severity::Fault), "fault", "faults"), counted(count(Severity::Warning), "warning", "warnings"),
-       counted(count(Severity::Note), "spread", "spreads")},
-      "  ·  "));
+  return qs(
+      join({counted(count(Severity::Fault), "fault", "faults"),
+            counted(count(Severity::Warning), "warning", "warnings"), counted(count(Severity::Note), "note", "notes")},
+           "  ·  "));
 }
 
 }  // namespace
@@ -88,10 +89,11 @@ bool FaultsView::could_check() const {
 }
 
 void FaultsView::capture_changed() {
+  sites_ = std::make_shared<Sites>(shown()->reader);
   std::vector<Row> rows;
   for (const ListedFault& listed : shown()->faults) rows.push_back(row_of(*shown(), listed));
   const int digits = int(QString::number(shown()->timing.whole.passes).size()) + 1;
-  change_columns(table_, model_, {{"#", std::max(digits, 3), true}, {"Kind", 11}, {"Where"}, {"Count", 7, true}});
+  change_columns(table_, model_, {{"#", std::max(digits, 3), true}, {"Kind", 12}, {"Where"}, {"Count", 7, true}});
   model_->set_rows(std::move(rows));
   const std::string& unexamined = shown()->coverage.shortfall;
   if (!shown()->faults.empty()) {
@@ -154,6 +156,11 @@ void FaultsView::show_details(const ListedFault& listed) {
   if (fault.node != 0) {
     const Node& node = reader.node(fault.node);
     add("Node", node.name + " (" + node.op + ")" + (node.source.empty() ? "" : ", " + node.source));
+  } else {
+    const Site site = sites_->of(fault.pass);
+    add("Scope", site.scope);
+    add(site.is_backward ? "Forward" : "Source", site.source);
+    add("Iteration", site.iteration ? std::to_string(*site.iteration) : "");
   }
   add(shown()->has_tensors() ? "Tensor" : "Binding", fault.tensor);
   add("Pass",

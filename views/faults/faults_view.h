@@ -8,6 +8,10 @@ class QVBoxLayout;
 
 namespace wg {
 
+namespace capture {
+class Sites;
+}  // namespace capture
+
 class ContentOrReason;
 
 class FaultsView : public View {
@@ -29,6 +33,7 @@ class FaultsView : public View {
   QWidget* check_ = nullptr;
   QVBoxLayout* details_ = nullptr;
   ContentOrReason* body_ = nullptr;
+  std::shared_ptr<capture::Sites> sites_;
   bool following_ = false;
 };
 

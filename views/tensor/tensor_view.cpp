@@ -262,6 +262,7 @@ void TensorView::share_element() {
 void TensorView::show_readout() {
   const QModelIndex index = table_->currentIndex();
   trace_->setVisible(index.isValid() && shows_elements_ && shown()->has_tensors());
+  origin_->setVisible(index.isValid() && shows_elements_);
   const auto& binding = session().selected_binding();
   debug_->setVisible(index.isValid() && shows_elements_ && binding && binding->written &&
                      session().selection().moment == Moment::After);

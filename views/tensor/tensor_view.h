@@ -72,6 +72,7 @@ class TensorView : public View {
   QHBoxLayout* faults_ = nullptr;
   QLabel* readout_ = nullptr;
   QWidget* trace_ = nullptr;
+  QWidget* origin_ = nullptr;
   QWidget* debug_ = nullptr;
   ContentOrReason* body_ = nullptr;
   std::optional<capture::Value> value_;

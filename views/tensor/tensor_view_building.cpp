@@ -133,6 +133,8 @@ QWidget* TensorView::make_content() {
   readout_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
   footer->addWidget(trace_ = make_link("Trace", [this] { session().reveal("Trace"); }));
   trace_->setToolTip("Show this element at each node of the group that writes it");
+  footer->addWidget(origin_ = make_link("Origin", [this] { session().reveal("Origin"); }));
+  origin_->setToolTip("Show what wrote this element, and from what, back to its first cause");
   footer->addWidget(debug_ = make_link("Debug this element", [this] { session().reveal("Debug"); }));
   debug_->setObjectName("debug element");
   debug_->setToolTip("Step through the thread that wrote it (Ctrl+D)");

@@ -72,7 +72,7 @@ void TraceView::selection_changed() {
     jobs_.cancel();
     if (!shown()->has_tensors() || (binding && binding->tensor == 0)) {
       return body_->show_reason("Only a model's tensors can be traced.",
-                                "Alt+Up goes to the pass that last wrote the selected range.");
+                                "Origin shows what wrote the selected element.");
     }
     return body_->show_reason("Click an element in the Tensor view.", "Its value at each fused node appears here.");
   }

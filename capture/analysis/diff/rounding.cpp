@@ -12,6 +12,12 @@ double rounding_of(DType dtype) {
   return dtype == DType::F16 ? 2e-3 : 2e-2;
 }
 
+double coarsest_rounding(const Reader& reader) {
+  double rounding = kRoundingError;
+  for (const DType dtype : known_value_types(reader)) rounding = std::max(rounding, rounding_of(dtype));
+  return rounding;
+}
+
 double rounding_between(const Readers& readers) {
   const Both<std::vector<DType>> types{known_value_types(*readers[kA]), known_value_types(*readers[kB])};
   double rounding = kRoundingError;

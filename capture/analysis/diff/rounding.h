@@ -1,7 +1,7 @@
 // How large an error rounding alone explains.
 #pragma once
 
-#include "capture/analysis/diff/values.h"
+#include "capture/analysis/diff/value_error.h"
 
 namespace wg::capture {
 
@@ -10,5 +10,7 @@ double rounding_of(DType dtype);
 
 // That of the narrowest float type which only one of the captures holds, or else kRoundingError.
 double rounding_between(const Readers& readers);
+// That of the narrowest float type among its values.
+double coarsest_rounding(const Reader& reader);
 
 }  // namespace wg::capture

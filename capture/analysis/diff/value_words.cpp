@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "capture/analysis/diff/missing_work.h"
 #include "engine/base/text.h"
 
@@ -13,7 +15,13 @@ using Outcome = Gate::Outcome;
 std::string describe_place(const TensorChange& change) {
   const Id a = change.places[kA].pass;
   const Id b = change.places[kB].pass;
-  return fmt::format("'{}' (pass {})", change.name, a == b ? std::to_string(a) : fmt::format("{} → {}", a, b));
+  return fmt::format("'{}' (pass {})", change.name,
+                     a == b || b == 0 ? std::to_string(a) : fmt::format("{} → {}", a, b));
+}
+
+std::string describe_maker(const TensorChange& change) {
+  const std::string site = describe_site(change);
+  return describe_place(change) + (site.empty() ? "" : ", in " + site);
 }
 
 std::string describe_error(const ValueError& error) {
@@ -54,14 +62,34 @@ std::string summarise_values(const Readers& readers, const ValueDiff& values) {
     return fmt::format("Within {:g} in {}; the largest error is {:.1e}, in '{}'.", values.tolerance, tensors,
                        values.worst->error, values.worst->name);
   }
-  return fmt::format("They part at {}: {}. Of {}, {} differ{}.", describe_place(*values.first),
-                     describe_error(*values.first), tensors, values.differing, values.differing == 1 ? "s" : "");
+  std::string text =
+      fmt::format("They part at {}: {}. Of {}, {} differ{}.", describe_place(*values.first),
+                  describe_error(*values.first), tensors, values.differing, values.differing == 1 ? "s" : "");
+  if (!values.ranked.empty() && values.differing > 1)
+    text += fmt::format(" The most error is added by {}.", describe_maker(values.ranked[0]));
+  return text;
 }
 
 std::vector<std::string> note_values(const ValueDiff& values) {
   std::vector<std::string> notes;
   for (const char* kind : {"input", "weight"}) note_given(values, kind, notes);
+  if (values.nondeterministic) {
+    notes.push_back(
+        fmt::format("Not deterministic: {}. The same kernel gives another result, though {}.",
+                    describe_maker(*values.nondeterministic),
+                    values.are_its_inputs_compared ? "its inputs agree" : "all that was compared before it agrees"));
+  }
+  if (values.unpaired > 0) {
+    notes.push_back(
+        fmt::format("The runs share few kernels, so values were paired by their contents; {} no counterpart.",
+                    counted(values.unpaired, "result has", "results have")));
+  }
   return notes;
+}
+
+std::string describe_site(const TensorChange& change) {
+  // Of an eager and a compiled run, the eager one names the module.
+  return describe(std::ranges::max(change.sites, {}, &Site::depth));
 }
 
 std::string format_error(const ValueError& error) {
@@ -83,8 +111,9 @@ std::string format_largest_difference(const ValueError& error) {
   return fmt::format("[{}]: {} → {}", join(index, ", "), text(kA, digits), text(kB, digits));
 }
 
-Gate value_gate(const Readers& readers, const Diff& diff) {
-  const ValueDiff& values = diff.values;
+Gate value_gate(const Readers& readers, const Diff& diff) { return value_gate(readers, diff.values); }
+
+Gate value_gate(const Readers& readers, const ValueDiff& values) {
   if (values.worst && values.worst->error > values.tolerance) {
     const TensorChange& shown = values.first && values.first->error > values.tolerance ? *values.first : *values.worst;
     return {Outcome::Failed, fmt::format("{}: {}", describe_place(shown), describe_error(shown))};
@@ -98,7 +127,7 @@ Gate value_gate(const Readers& readers, const Diff& diff) {
                         counted(values.unmeasured, "tensor differs", "tensors differ"))};
   }
   if (values.missing > 0)
-    return {Outcome::Unjudged, counted(values.missing, "result is", "results are") + " in only one of the captures"};
+    return {Outcome::Unjudged, counted(values.missing, "result is", "results are") + " on one side only"};
   return {Outcome::Passed,
           fmt::format("no error exceeds {:g} in {}", values.tolerance, counted(values.compared, "tensor", "tensors"))};
 }

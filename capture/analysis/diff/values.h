@@ -1,58 +1,39 @@
 // Where the values of two captures part, and how far.
 #pragma once
 
-#include "capture/analysis/diff/alignment.h"
+#include "capture/analysis/diff/result_pairs.h"
+#include "capture/analysis/values/site.h"
 
 namespace wg::capture {
 
-// Two fp32 programs that differ only in the order of their sums stay within this relative error.
-inline constexpr double kRoundingError = 1e-5;
-
-// What an error was worked out from.
-enum class Evidence {
-  Hash,        // The bytes are the same.
-  Bytes,       // Every element.
-  Statistics,  // The bytes differ and were not kept, so the error is a lower bound.
-  Shape,       // The element counts differ, or an output's shapes, and the error is infinite.
-};
-std::string_view name_of(Evidence evidence);
-
-struct ValueError {
-  Evidence evidence = Evidence::Hash;
-  double error = 0;  // |B - A| / |A|, as relative_l2_error() has it.
-  // With Evidence::Bytes, the element that differs most, and what it holds.
-  std::optional<int64_t> flat_index;
-  Shape index;
-  Both<double> elements{};
-
-  bool differs() const { return error > 0 || evidence == Evidence::Statistics; }
-  // Whether it is known to be within the tolerance.
-  bool within(double tolerance) const { return evidence != Evidence::Statistics && error <= tolerance; }
-};
-
 struct TensorChange : ValueError {
-  struct Place {
-    Id launch = 0;
-    Id pass = 0;
-    int64_t slot = 0;
-    Moment moment = Moment::After;
-
-    bool operator==(const Place&) const = default;
-  };
+  using Place = ValuePlace;
   std::string name;  // The tensor's, or "slot 2 of NAME" where it has none.
   std::string kind;  // "input" and "weight" are given to the program; anything else is computed.
   Both<Place> places;
+  PairedBy paired_by = PairedBy::Name;
+  double inherited = 0;  // The largest error among what A's pass reads.
+  Both<Site> sites;      // Only of those that a ValueDiff singles out.
+
+  double added() const { return error > inherited ? error - inherited : 0; }
 };
 
 struct ValueDiff {
   double tolerance = kRoundingError;
-  int64_t compared = 0;  // Computed tensors, as are the next three.
+  int64_t compared = 0;  // Computed tensors, as are the next four.
   int64_t differing = 0;
   int64_t unmeasured = 0;  // Those with Evidence::Statistics.
   int64_t missing = 0;     // Results that only one capture kept, and a model's outputs that neither did.
+  int64_t unpaired = 0;    // Where kernels differ: those of the side with fewer that have no counterpart.
   // The first that is not known to be within the tolerance, and the one with the largest error.
   std::optional<TensorChange> first;
   std::optional<TensorChange> worst;
+  // Those past the tolerance that add error, once for each place in the program. First come those that add far more
+  // than they are given, then those that amplify it, each by how much they add.
+  std::vector<TensorChange> ranked;
+  // The first that the same kernel computes differently from the same inputs.
+  std::optional<TensorChange> nondeterministic;
+  bool are_its_inputs_compared = false;  // If not, nothing that was compared differs before it.
   // Those that differ, in order of execution. It is cut short at kMostListed on each side of the first.
   std::vector<TensorChange> changes;
   std::vector<TensorChange> given;  // The inputs and weights that differ.
@@ -60,9 +41,10 @@ struct ValueDiff {
   std::vector<std::optional<ValueError>> by_match;
 
   static constexpr size_t kMostListed = 10'000;
+  static constexpr size_t kMostRanked = 100;
 };
 
-// Tensors are matched by name, and where they have none, by their slots in paired passes.
+// Tensors are matched by name, by their slots in paired passes, or where few kernels are shared, by pair_results().
 // With no tolerance, values part where rounding does not explain their error.
 ValueDiff diff_values(const Readers& readers, const Alignment& alignment, const PassPairs& passes,
                       std::optional<double> tolerance, const Progress& progress = no_progress);

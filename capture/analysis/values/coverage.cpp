@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "capture/analysis/values/pass_role.h"
 #include "capture/store/fact_reader.h"
 #include "engine/base/text.h"
 
@@ -86,18 +87,27 @@ std::string describe(const CoverageGap& gap) {
   return fmt::format("{}{}, in {}pass {}: {}", slot, gap.kernel, passes, gap.first_pass, gap.reason);
 }
 
+bool sees_all_writes(const Reader& reader) {
+  return reader.info("snapshots") != "chosen" && reader.info("part").empty();
+}
+
 Coverage find_coverage(const Reader& reader, const FactReader& facts, std::vector<CoverageGap> doubts,
                        int64_t doubtful_passes) {
   const int64_t inspected = facts.inspected_count();
   if (inspected == 0) return stated_coverage(reader);
 
   const int64_t passes = std::max(count_passes(reader), inspected);
-  Coverage coverage{.gaps = std::move(doubts), .has_looked = true};
+  Coverage coverage{.part = reader.info("part"), .gaps = std::move(doubts), .has_looked = true};
   coverage.examined_passes = inspected - facts.unsearched_count() - doubtful_passes;
   coverage.unexamined_passes = passes - coverage.examined_passes;
   if (coverage.examined_passes > 0 && reader.complete()) coverage.method = "values";
 
-  for (const Unsearched& unsearched : facts.unsearched()) coverage.gaps.push_back(gap_of(reader, unsearched));
+  const std::vector<Unsearched> all_unsearched = facts.unsearched();
+  const std::set<Id> only_tried = all_unsearched.empty() ? std::set<Id>() : PassRoles(reader).xla_trial_kernels();
+  for (const Unsearched& unsearched : all_unsearched) {
+    if (!only_tried.contains(reader.launch(reader.pass(unsearched.first_pass).launch).kernel))
+      coverage.gaps.push_back(gap_of(reader, unsearched));
+  }
   std::ranges::stable_sort(coverage.gaps, {}, &CoverageGap::first_pass);
   if (reader.info("snapshots") != "all") {
     coverage.left_out_passes = passes - inspected;

@@ -21,6 +21,7 @@ struct Coverage {
   int64_t examined_passes = 0;
   int64_t unexamined_passes = 0;  // Wholly or in part.
   int64_t left_out_passes = 0;    // Those among the unexamined that the user did not choose.
+  std::string part;               // What was recorded, where that is not the whole run: "iterations 3 to 5".
   std::vector<CoverageGap> gaps;
   // Why finding no fault proves nothing, and what to do about it. Empty where it does prove something.
   std::string shortfall;
@@ -31,6 +32,9 @@ struct Coverage {
 std::string describe(const CoverageGap& gap);
 // The kernel's own name for it, or else where it is bound.
 std::string name_or_place(const Binding& binding);
+
+// Whether values were taken of every pass from the program's start.
+bool sees_all_writes(const Reader& reader);
 
 class FactReader;
 

@@ -1,41 +1,104 @@
 #include "capture/analysis/values/fault_list.h"
 
-#include "capture/analysis/values/fault_rules.h"
+#include <unordered_map>
+
+#include "capture/analysis/values/ranking.h"
+#include "capture/analysis/values/trends.h"
 #include "capture/store/amend.h"
 #include "capture/store/fact_reader.h"
+#include "capture/store/value_scans.h"
 
 namespace wg::capture {
 namespace {
 
-// Adds the passes' doubts up by kernel, slot and reason.
-class Doubts {
+// Gives the rules the passes and the transfers that can matter to them, in order.
+class RuleFeeder {
  public:
-  void add(const Reader& reader, const PassFacts& pass, const PassVerdict& verdict) {
-    if (!verdict.doubts.empty() && pass.is_searched()) ++pass_count_;
-    for (const PassVerdict::Doubt& doubt : verdict.doubts) {
-      CoverageGap& gap = gaps_[{pass.kernel, doubt.slot->binding.slot, doubt.reason}];
-      if (gap.count++ > 0) continue;
-      gap.first_pass = pass.pass;
-      gap.kernel = reader.launch(reader.pass(pass.pass).launch).name;
-      gap.slot = doubt.slot->binding.slot;
-      gap.binding = name_or_place(doubt.slot->binding);
-      gap.reason = doubt.reason;
+  RuleFeeder(const Reader& reader, FactReader& facts, FaultRules& rules, const Progress& progress)
+      : reader_(reader),
+        facts_(facts),
+        rules_(rules),
+        progress_(progress),
+        roles_(reader),
+        transfers_(reader, TransferCursor::Direction::Forward) {
+    for (const Launch& launch : reader.launches()) {
+      if (is_scaler_check(reader.kernel(launch.kernel))) scaler_checks_.insert(launch.id);
     }
   }
 
-  std::vector<CoverageGap> gaps() const {
-    std::vector<CoverageGap> all;
-    all.reserve(gaps_.size());
-    for (const auto& entry : gaps_) all.push_back(entry.second);
-    return all;
+  void feed() {
+    facts_.for_each_pass_with_specials([&](const PassFacts& pass) {
+      catch_up(pass.pass);
+      examine(reader_.pass(pass.pass), pass);
+    });
+    catch_up(INT64_MAX);
   }
-  // Those that have no other gap.
-  int64_t pass_count() const { return pass_count_; }
 
  private:
-  std::map<std::tuple<Id, int64_t, std::string>, CoverageGap> gaps_;
-  int64_t pass_count_ = 0;
+  void follow_transfers(Id until) {
+    while (const std::optional<Transfer> transfer = transfers_.next_until(until)) rules_.follow(*transfer);
+  }
+
+  void examine(const Pass& pass, const PassFacts& facts) {
+    constexpr int64_t kPassesPerReport = 1024;
+    if (++examined_ % kPassesPerReport == 0) progress_(kStage, pass.id, 0);
+    if (!roles_.is_xla_trial(pass)) rules_.examine(facts, roles_.of(pass));
+    next_ = pass.id + 1;
+  }
+
+  bool matters(const Pass& pass) {
+    constexpr size_t kMostRemembered = 16384;
+    if (ranges_.size() > kMostRemembered) ranges_.clear();
+    const auto [ranges, is_new] = ranges_.try_emplace(pass.bindings);
+    if (is_new) {
+      for (const Binding& binding : reader_.bindings(pass)) ranges->second.push_back(range_of(binding));
+    }
+    return scaler_checks_.contains(pass.launch) ||
+           std::ranges::any_of(ranges->second, [&](const MemoryRange& range) { return rules_.matters(range); });
+  }
+
+  // These passes hold no special element, but may read or overwrite some.
+  void catch_up(Id until) {
+    constexpr Id kBatch = 4096;
+    while (next_ < until && (rules_.matters_anywhere() || (examined_ > 0 && !scaler_checks_.empty()))) {
+      const Id last = next_ + std::min(kBatch, until - next_) - 1;
+      const std::vector<Pass> passes = reader_.passes(next_, last);
+      if (passes.empty()) break;
+      if (std::ssize(passes) == kBatch) progress_(kStage, next_, 0);
+      for (const Pass& pass : passes) {
+        follow_transfers(pass.id);
+        if (const auto facts = matters(pass) ? facts_.facts(pass.id) : std::nullopt) examine(pass, *facts);
+      }
+      next_ = last + 1;
+    }
+    if (examined_ > 0 || until != INT64_MAX) follow_transfers(until);
+  }
+
+  static constexpr std::string_view kStage = "Looking for faults";
+
+  const Reader& reader_;
+  FactReader& facts_;
+  FaultRules& rules_;
+  const Progress& progress_;
+  PassRoles roles_;
+  TransferCursor transfers_;
+  std::set<Id> scaler_checks_;                               // Launches.
+  std::unordered_map<Id, std::vector<MemoryRange>> ranges_;  // By list of bindings.
+  Id next_ = 1;
+  int64_t examined_ = 0;
 };
+
+FaultLog examine_passes(const Reader& reader, FactReader& facts, const Progress& progress) {
+  if (facts.inspected_count() == 0) return {};
+  Ranker ranker(reader);
+  FaultRules rules([&](const Lineage& lineage, RuleMemory& memory) { ranker.rank(lineage, memory); },
+                   sees_all_writes(reader));
+  RuleFeeder(reader, facts, rules, progress).feed();
+  FaultLog log = rules.finish();
+  ranker.finish(log);
+  warn_of_trends(reader, log, progress);
+  return log;
+}
 
 }  // namespace
 
@@ -49,30 +112,24 @@ FaultList list_faults(const Reader& reader, const Progress& progress) {
   // Those of inspected passes are a cache, which older rules may have filled.
   std::erase_if(list.faults, [&](const Fault& fault) { return facts.is_inspected(fault.pass); });
 
-  FaultRules rules;
-  Doubts doubts;
-  int64_t visited = 0;
-  facts.for_each_pass_with_specials([&](const PassFacts& pass) {
-    constexpr int64_t kPassesPerReport = 1024;
-    if (++visited % kPassesPerReport == 0) progress("Looking for faults", visited, 0);
-    const PassVerdict verdict = rules.examine(pass);
-    list.faults.insert(list.faults.end(), verdict.faults.begin(), verdict.faults.end());
-    doubts.add(reader, pass, verdict);
-  });
+  const FaultLog log = examine_passes(reader, facts, progress);
+  std::ranges::move(log.faults(), std::back_inserter(list.faults));
   std::ranges::stable_sort(list.faults, {}, &Fault::pass);
-  list.unlisted = rules.unlisted(Severity::Fault);
-  list.are_notes_cut = rules.unlisted(Severity::Note) > 0;
-  list.coverage = find_coverage(reader, facts, doubts.gaps(), doubts.pass_count());
+  list.unlisted = log.unlisted_faults();
+  list.are_notes_cut = log.are_notes_cut();
+  std::vector<CoverageGap> doubts = log.doubts();
+  for (CoverageGap& gap : doubts) gap.kernel = reader.launch(reader.pass(gap.first_pass).launch).name;
+  list.coverage = find_coverage(reader, facts, std::move(doubts), log.doubtful_passes());
   return list;
 }
 
-void cache_faults(const std::string& path) {
+void cache_faults(const std::string& path, const Progress& progress) {
   std::vector<Fault> faults;
   {
     const Reader reader(path);
     FactReader facts(reader);
     if (facts.inspected_count() == 0) return;
-    faults = list_faults(reader).faults;
+    faults = list_faults(reader, progress).faults;
     std::erase_if(faults, [&](const Fault& fault) { return !facts.is_inspected(fault.pass); });
   }
   amend_cached_faults(path, faults);

@@ -18,6 +18,6 @@ struct FaultList {
 FaultList list_faults(const Reader& reader, const Progress& progress = no_progress);
 
 // Brings the `faults` view of a finished capture of the newest format up to date with today's rules.
-void cache_faults(const std::string& path);
+void cache_faults(const std::string& path, const Progress& progress = no_progress);
 
 }  // namespace wg::capture

@@ -1,44 +1,63 @@
-// Decides which of the NaNs and infinities around recorded passes are faults, and whose.
+// Goes through a recording's passes in order, and finds where each NaN and infinity is made and where it goes.
 #pragma once
 
-#include <set>
-
+#include "capture/analysis/values/fault_log.h"
 #include "capture/analysis/values/provenance.h"
 
 namespace wg::capture {
 
+// What can be said of a pass before anything later is known.
 struct PassVerdict {
-  // A slot of which the facts do not say whether it is sound.
-  struct Doubt {
-    const SlotFacts* slot = nullptr;  // Among the pass's facts.
-    std::string reason;               // A clause.
-  };
-  std::vector<Fault> faults;  // With the warnings and the notes.
-  std::vector<Doubt> doubts;
+  bool makes_fault = false;  // It is one, if it reaches anything.
+  bool has_doubt = false;
+  bool wants_bytes = false;  // Its kernel's first of either. They tell a mask from an overflow, and serve for replay.
 
-  bool has_fault() const { return std::ranges::count(faults, Severity::Fault, &Fault::severity) > 0; }
+  bool has_fault() const { return makes_fault; }
 };
 
 // What the rules carry from one pass to the next.
 struct RuleMemory {
+  FaultLog log;
   ProvenanceMap origins;
-  bool has_found_fault = false;
-  // By kernel, slot and kind: a loop gets each warning once.
-  std::set<std::tuple<Id, int64_t, Special>> warned;
+  Lineages lineages;
+  // The whole of each tensor that may be padded with NaN.
+  RangeMap<std::weak_ptr<Holding>> padded;
+  RangeMap<bool> from_host;
+  bool sees_all_writes = false;  // From the program's start.
+  bool sees_copies = false;
+  bool sees_host_reads = false;
+  bool has_warned_of_limit = false;
+  std::set<Id> kept_kernels;  // Those that have wanted their bytes.
 };
 
 class FaultRules {
  public:
-  static constexpr int64_t kMostListed = 1000;  // Of each severity.
+  // It is given each lineage once nothing more can become of it, with what the rules know by then.
+  using Judge = std::function<void(const Lineage&, RuleMemory&)>;
 
-  // Passes come in order. Those that hold no special element can be left out.
-  PassVerdict examine(const PassFacts& pass);
-  // How many were left out of the verdicts, past kMostListed.
-  int64_t unlisted(Severity severity) const;
+  explicit FaultRules(
+      Judge judge = [](const Lineage&, RuleMemory&) {}, bool sees_all_writes = false);
+  FaultRules(const FaultRules&) = delete;
+  FaultRules& operator=(const FaultRules&) = delete;
+
+  // Passes and transfers come in order. A pass can be left out if it holds no special element, has no binding that
+  // matters(), and is no loss scaler's check.
+  PassVerdict examine(const PassFacts& pass, const PassRole& role = {});
+  void follow(const Transfer& transfer);
+  bool matters(const MemoryRange& range) const;
+  bool matters_anywhere() const;
+
+  Lineages& lineages() { return memory_.lineages; }
+  FaultLog finish();
 
  private:
+  bool repeats_last_pass(const PassFacts& pass);
+
+  Judge judge_;
   RuleMemory memory_;
-  std::map<Severity, int64_t> counts_;
+  // The last pass that shares its snapshots with others of its operator, and their values.
+  Id shared_pass_ = 0;
+  std::vector<Id> shared_values_;
 };
 
 }  // namespace wg::capture

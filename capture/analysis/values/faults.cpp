@@ -35,7 +35,12 @@ std::string headline(const Reader& reader, const Fault& fault) {
   if (fault.kind == "out_of_range")
     return fmt::format("{} is given {} out of range{}", maker, counted(fault.count, "index", "indices"), place);
   if (fault.kind == "unstable") return fmt::format("{} differs from run to run{}", maker, place);
-  if (fault.kind == "near_limit") return fmt::format("{} is near fp16's limit or past it", fault.tensor);
+  if (fault.kind == "near_limit" && !reader.tensors().empty())
+    return fmt::format("{} is near fp16's limit or past it", fault.tensor);
+  if (fault.kind == "near_limit") return fmt::format("{} writes values near the limit of their type", maker);
+  if (fault.kind == "underflow") return fmt::format("{} underflows to zero in {}", maker, elements);
+  if (fault.kind == "growth") return fmt::format("{} writes larger values from iteration to iteration", maker);
+  if (fault.kind == "skipped_step") return fmt::format("{} overflows in a step that the loss scaler skips", maker);
   if (fault.kind == "spread") return fmt::format("{} hands on NaN or Inf, in {}", maker, elements);
   return fmt::format("{}: {}", maker, fault.kind);
 }

@@ -6,16 +6,6 @@
 namespace wg::capture {
 namespace {
 
-Special kind_of(const SpecialRun& run) { return run.is_nan() ? Special::Nan : run.kind; }
-
-void add(std::vector<SlotRuns>& list, const SlotFacts& slot, const SpecialRun& run, bool is_rewritten = false) {
-  const auto found =
-      std::ranges::find_if(list, [&](const SlotRuns& runs) { return runs.slot == &slot && runs.kind == kind_of(run); });
-  if (found == list.end()) return list.push_back({&slot, kind_of(run), {run}, is_rewritten});
-  found->runs.push_back(run);
-  found->is_rewritten &= is_rewritten;
-}
-
 bool overlaps_any(const std::vector<SpecialRun>& runs, const SpecialRun& run) {
   return std::ranges::any_of(runs, [&](const SpecialRun& other) { return other.overlaps(run.offset, run.end()); });
 }
@@ -41,6 +31,7 @@ class FlowTracer {
 
   PassFlow trace() {
     for (const SlotFacts& slot : pass_.slots) {
+      if (is_measured(slot)) continue;
       flow_.has_unsearched_input |= slot.use.reads != Access::No && !slot.is_searched();
       const bool is_compared = slot.after && slot.may_be_written();
       if (is_compared && is_mistyped(slot)) {
@@ -59,7 +50,7 @@ class FlowTracer {
   std::vector<SpecialRun> find_written(const SlotFacts& slot) {
     std::vector<SpecialRun> written = slot.changed_runs;
     for (const SpecialRun& run : slot.changed_runs)
-      add(flow_.written, slot, run, !slot.has_change_in(run.offset, run.end()));
+      add_run(flow_.written, slot, run, !slot.has_change_in(run.offset, run.end()));
     // Where the code is unknown and the changes show other outputs, an unchanged slot is an input.
     if (!slot.is_known_output() && !shows_no_output_) return written;
 
@@ -73,12 +64,12 @@ class FlowTracer {
       if (rewrite == Rewrite::Written) written.push_back(run);
       // What is accounted for already needs no second report.
       if (origins_.any(slot.binding, run, Provenance::Kind::Fault)) {
-        if (rewrite == Rewrite::Written && !slot.changes.empty()) add(flow_.written, slot, run, true);
+        if (rewrite == Rewrite::Written && !slot.changes.empty()) add_run(flow_.written, slot, run, true);
         continue;
       }
       switch (rewrite) {
-        case Rewrite::Written: add(flow_.written, slot, run, true); break;
-        case Rewrite::Unsure: add(flow_.perhaps_written, slot, run, true); break;
+        case Rewrite::Written: add_run(flow_.written, slot, run, true); break;
+        case Rewrite::Unsure: add_run(flow_.perhaps_written, slot, run, true); break;
         case Rewrite::OldFill: note_stale(slot, run, {Provenance::Kind::OldFill}); break;
         case Rewrite::LeftAlone: note_stale(slot, run, {Provenance::Kind::LeftAlone, pass_.kernel}); break;
         case Rewrite::NotWritten: break;
@@ -100,15 +91,15 @@ class FlowTracer {
     for (const SpecialRun& run : slot.before->runs) {
       if (run.kind == Special::NearLimit) continue;
       if (origins_.any(slot.binding, run, Provenance::Kind::Fault)) {
-        add(flow_.faulty_inputs, slot, run);
+        add_run(flow_.faulty_inputs, slot, run);
       } else if (is_noise(slot, *slot.before, run)) {
         continue;
       } else if (slot.is_extent_guess && is_far(pass_, slot, run)) {
-        add(flow_.stale_inputs, slot, run);
+        add_run(flow_.stale_inputs, slot, run);
       } else if (run.kind == Special::NegativeInf || origins_.any(slot.binding, run, Provenance::Kind::OnPurpose)) {
-        add(flow_.intended_inputs, slot, run);
+        add_run(flow_.intended_inputs, slot, run);
       } else {
-        add(seems_unread(slot, run, written) ? flow_.stale_inputs : flow_.unexplained_inputs, slot, run);
+        add_run(seems_unread(slot, run, written) ? flow_.stale_inputs : flow_.unexplained_inputs, slot, run);
       }
     }
   }
@@ -139,6 +130,14 @@ class FlowTracer {
 
 }  // namespace
 
+void add_run(std::vector<SlotRuns>& list, const SlotFacts& slot, const SpecialRun& run, bool is_rewritten) {
+  const auto found = std::ranges::find_if(
+      list, [&](const SlotRuns& runs) { return runs.slot == &slot && runs.kind == tracked_kind(run); });
+  if (found == list.end()) return list.push_back({&slot, tracked_kind(run), {run}, is_rewritten});
+  found->runs.push_back(run);
+  found->is_rewritten &= is_rewritten;
+}
+
 int64_t SlotRuns::count() const {
   int64_t count = 0;
   for (const SpecialRun& run : runs) count += run.count;
@@ -147,6 +146,15 @@ int64_t SlotRuns::count() const {
 
 const SpecialRun& SlotRuns::first() const { return *std::ranges::min_element(runs, {}, &SpecialRun::offset); }
 
-PassFlow trace_flow(const PassFacts& pass, ProvenanceMap& origins) { return FlowTracer(pass, origins).trace(); }
+PassFlow trace_flow(const PassFacts& pass, const PassRole& role, ProvenanceMap& origins, bool sees_all_writes) {
+  PassFlow flow = FlowTracer(pass, origins).trace();
+  for (const SlotFacts& slot : pass.slots) {
+    if (is_measured(slot)) trace_measured_input(pass, role, slot, origins, flow);
+  }
+  for (const SlotFacts& slot : pass.slots) {
+    if (is_measured(slot)) trace_measured_output(pass, slot, origins, sees_all_writes, flow);
+  }
+  return flow;
+}
 
 }  // namespace wg::capture

@@ -19,6 +19,7 @@ struct SlotRuns {
 struct PassFlow {
   std::vector<SlotRuns> written;
   std::vector<SlotRuns> perhaps_written;
+  std::vector<SlotRuns> left_alone;  // Only in measured slots.
   // The slots whose changed bytes make no sense in their guessed type. Nothing else here comes from them.
   std::vector<const SlotFacts*> mistyped;
 
@@ -31,6 +32,18 @@ struct PassFlow {
 };
 
 // Also notes in `origins` what the pass shows to be stale.
-PassFlow trace_flow(const PassFacts& pass, ProvenanceMap& origins);
+PassFlow trace_flow(const PassFacts& pass, const PassRole& role, ProvenanceMap& origins, bool sees_all_writes);
+
+// Whether its bytes were not compared, so that only statistics tell what happened to it, if anything does.
+inline bool is_measured(const SlotFacts& slot) { return !slot.is_compared || slot.is_scratch; }
+// Whether it has a snapshot after the pass, and the code or a change shows that the pass writes it.
+bool is_output(const SlotFacts& slot);
+
+// The parts of trace_flow(). The last two are for a measured slot.
+void add_run(std::vector<SlotRuns>& list, const SlotFacts& slot, const SpecialRun& run, bool is_rewritten = false);
+void trace_measured_input(const PassFacts& pass, const PassRole& role, const SlotFacts& slot,
+                          const ProvenanceMap& origins, PassFlow& flow);
+void trace_measured_output(const PassFacts& pass, const SlotFacts& slot, const ProvenanceMap& origins,
+                           bool sees_all_writes, PassFlow& flow);
 
 }  // namespace wg::capture

@@ -1,74 +1,83 @@
 #include "capture/analysis/values/provenance.h"
 
 namespace wg::capture {
-namespace {
 
-Special tracked_kind(const SpecialRun& run) { return run.is_nan() ? Special::Nan : run.kind; }
-
-}  // namespace
-
-void ProvenanceMap::erase(Stretches& stretches, int64_t begin, int64_t end) {
-  if (begin >= end) return;
-  const auto split_at = [&](int64_t place) {
-    const auto next = stretches.lower_bound(place);
-    if (next == stretches.begin()) return;
-    Stretch& previous = std::prev(next)->second;
-    if (previous.end <= place) return;
-    stretches.emplace_hint(next, place, previous);
-    previous.end = place;
-  };
-  split_at(begin);
-  split_at(end);
-  stretches.erase(stretches.lower_bound(begin), stretches.lower_bound(end));
-}
-
-void ProvenanceMap::set(const Binding& binding, const SpecialRun& run, const Provenance& origin) {
-  Stretches& stretches = buffers_[{binding.buffer, tracked_kind(run)}];
-  erase(stretches, binding.offset + run.offset, binding.offset + run.end());
-  stretches[binding.offset + run.offset] = {binding.offset + run.end(), origin};
-}
-
-template <typename Visit>
-void ProvenanceMap::for_each_over(const Binding& binding, const SpecialRun& run, const Visit& visit) const {
-  const auto found = buffers_.find({binding.buffer, tracked_kind(run)});
-  if (found == buffers_.end()) return;
-  const Stretches& stretches = found->second;
-  const int64_t begin = binding.offset + run.offset;
-  auto stretch = stretches.upper_bound(begin);
-  if (stretch != stretches.begin() && std::prev(stretch)->second.end > begin) --stretch;
-  for (; stretch != stretches.end() && stretch->first < begin + run.size; ++stretch)
-    visit(stretch->first, stretch->second);
+void ProvenanceMap::set(const Binding& binding, const SpecialRun& run, Provenance origin) {
+  origin.run = run;
+  map_of(tracked_kind(run)).set(range_of(binding, run), std::move(origin));
 }
 
 bool ProvenanceMap::any(const Binding& binding, const SpecialRun& run, Provenance::Kind kind) const {
   bool is_found = false;
-  for_each_over(binding, run, [&](int64_t, const Stretch& stretch) { is_found |= stretch.origin.kind == kind; });
+  map_of(tracked_kind(run)).for_each_over(range_of(binding, run), [&](const MemoryRange&, const Provenance& origin) {
+    is_found |= origin.kind == kind;
+  });
   return is_found;
 }
 
 bool ProvenanceMap::all(const Binding& binding, const SpecialRun& run, Provenance::Kind kind, Id kernel) const {
-  int64_t covered_to = binding.offset + run.offset;
-  for_each_over(binding, run, [&](int64_t begin, const Stretch& stretch) {
-    if (begin <= covered_to && stretch.origin.kind == kind && stretch.origin.kernel == kernel) covered_to = stretch.end;
+  const MemoryRange range = range_of(binding, run);
+  int64_t covered_to = range.begin;
+  map_of(tracked_kind(run)).for_each_over(range, [&](const MemoryRange& stretch, const Provenance& origin) {
+    if (stretch.begin <= covered_to && origin.kind == kind && origin.kernel == kernel) covered_to = stretch.end;
   });
-  return covered_to >= binding.offset + run.end();
+  return covered_to >= range.end;
+}
+
+void ProvenanceMap::add_holdings(const MemoryRange& range, Special kind, Holdings& holdings) const {
+  map_of(kind).for_each_over(range, [&](const MemoryRange&, const Provenance& origin) {
+    if (origin.holding && std::ranges::count(holdings, origin.holding) == 0) holdings.push_back(origin.holding);
+  });
+}
+
+std::vector<SpecialRun> ProvenanceMap::runs_in(const Binding& binding) const {
+  const MemoryRange range = range_of(binding);
+  std::vector<SpecialRun> runs;
+  for (const Special kind : kNonFinite) {
+    map_of(kind).for_each_over(range, [&](const MemoryRange& stretch, const Provenance& origin) {
+      SpecialRun& run = runs.emplace_back(origin.run);
+      run.offset = std::max(stretch.begin, range.begin) - range.begin;
+      run.size = std::min(stretch.end, range.end) - range.begin - run.offset;
+      const double share = static_cast<double>(run.size) / static_cast<double>(origin.run.size);
+      run.count = std::max<int64_t>(std::llround(share * static_cast<double>(run.count)), 1);
+    });
+  }
+  return runs;
+}
+
+bool ProvenanceMap::any_over(const MemoryRange& range) const {
+  return std::ranges::any_of(kNonFinite, [&](Special kind) { return map_of(kind).any_over(range); });
+}
+
+bool ProvenanceMap::empty() const {
+  return std::ranges::all_of(kNonFinite, [&](Special kind) { return map_of(kind).empty(); });
 }
 
 void ProvenanceMap::keep_only(const Binding& binding, int64_t size, const std::vector<SpecialRun>& remaining) {
-  for (const Special kind : {Special::Nan, Special::Inf, Special::NegativeInf}) {
-    const auto found = buffers_.find({binding.buffer, kind});
-    if (found == buffers_.end()) continue;
+  for (const Special kind : kNonFinite) {
     std::vector<SpecialRun> runs;
     std::ranges::copy_if(remaining, std::back_inserter(runs),
                          [&](const SpecialRun& run) { return tracked_kind(run) == kind; });
     std::ranges::sort(runs, {}, &SpecialRun::offset);
-    int64_t cleared_to = 0;
+    int64_t cleared_to = binding.offset;
     for (const SpecialRun& run : runs) {
-      erase(found->second, binding.offset + cleared_to, binding.offset + run.offset);
-      cleared_to = std::max(cleared_to, run.end());
+      map_of(kind).erase({binding.buffer, cleared_to, binding.offset + run.offset});
+      cleared_to = std::max(cleared_to, binding.offset + run.end());
     }
-    erase(found->second, binding.offset + cleared_to, binding.offset + size);
+    map_of(kind).erase({binding.buffer, cleared_to, binding.offset + size});
   }
+}
+
+void ProvenanceMap::erase(const Binding& binding, const SpecialRun& run) {
+  map_of(tracked_kind(run)).erase(range_of(binding, run));
+}
+
+void ProvenanceMap::erase(const MemoryRange& range) {
+  for (const Special kind : kNonFinite) map_of(kind).erase(range);
+}
+
+void ProvenanceMap::copy(const MemoryRange& source, const MemoryRange& target) {
+  for (const Special kind : kNonFinite) map_of(kind).copy(source, target);
 }
 
 }  // namespace wg::capture

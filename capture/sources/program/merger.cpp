@@ -168,7 +168,7 @@ void Merger::write_transfers_before(int64_t number) {
   while (!transfers_.empty() && transfers_.begin()->first < number) {
     Transfer transfer = transfers_.extract(transfers_.begin()).mapped();
     transfer.after_pass = last_pass_;
-    FactWriter::add_transfer(recording_.writer.next_record(), transfer);
+    recording_.snapshots.write(transfer);
   }
 }
 
@@ -215,7 +215,8 @@ Id Merger::write(const spool::Pass& pass) {
                                      .bindings = known.bindings},
                                     calls_.take_launch(correlation_of(pass.correlation)));
   last_pass_ = id;
-  if (auto values = values_.extract(pass.number)) recording_.snapshots.write(id, std::move(values.mapped()));
+  if (auto values = values_.extract(pass.number))
+    recording_.snapshots.write(id, std::move(values.mapped()), context.scope, context.stack);
   if (const auto counted = counted_.extract(pass.number)) {
     ++recording_.counted_passes;
     for (const spool::Counted::Counter& counter : counted.mapped())

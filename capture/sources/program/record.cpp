@@ -1,4 +1,5 @@
 #include "capture/sources/program/record.h"
+#include "capture/analysis/values/fault_list.h"
 
 #include <unistd.h>
 
@@ -62,6 +63,20 @@ void conclude(const ProgramOptions& options, Recording& recording, const Process
       std::ranges::all_of(devices, [&](const spool::Device& one) { return one.name == devices[0].name; }))
     write_ceilings(writer, {.name = devices[0].name, .api = devices[0].api, .driver = devices[0].driver}, no_progress);
   writer.finish(complete);
+}
+
+// A user who has stopped the program is not kept waiting for this.
+void fill_faults_view(const std::string& path, bool is_stopped, const std::function<void(const std::string&)>& tell) {
+  const auto deadline = std::chrono::steady_clock::now() + 400ms;
+  try {
+    cache_faults(path, [&](std::string_view, int64_t, int64_t) {
+      if (is_stopped && std::chrono::steady_clock::now() > deadline) throw system_failure("the program was stopped");
+    });
+  } catch (const Error& error) {
+    tell(fmt::format(
+        "the SQL view of faults stays empty until `warpglass index`, since {}. `warpglass check` does not need it",
+        error.what()));
+  }
 }
 
 }  // namespace
@@ -130,6 +145,7 @@ RecordedProgram record_program(const ProgramOptions& options, const Progress& pr
   }
   const Ending ending = child.ending().value();
   conclude(options, recording, processes, ending, processes.finish(child, leftovers.abandoned()));
+  if (options.values.keep != Keep::None) fill_faults_view(writer->current_path(), ending.status() > 128, tell);
   return {ending.status(), writer->current_path()};
 }
 

@@ -157,14 +157,31 @@ void SnapshotTaker::keep_regardless(const SpoolReader& spool, const spool::Kept&
   set_chunks(writer_.next_record(), value.id, chunks);
 }
 
+// The first pass that makes a NaN or an infinity does. It may prove harmless, so each kernel's first does too, if
+// small.
+bool SnapshotTaker::deserves_bytes(const spool::Values& values, PassFacts& facts) {
+  constexpr int64_t kSmallBytes = int64_t{16} << 20;
+  int64_t size = 0;
+  for (const spool::SlotValues& slot : values.slots) {
+    for (const spool::Kept::Piece& piece : slot.before.pieces) size += piece.size;
+  }
+  if (size == 0 && !options_.stops_on_fault) return false;
+  facts.pass = ++taken_passes_;
+  const PassVerdict verdict = suspects_.examine(facts);
+  if (verdict.makes_fault && !std::exchange(has_kept_fault_, true)) return true;
+  if (!options_.stops_on_fault) return verdict.wants_bytes && size <= kSmallBytes;
+  // Any of them may be the one that the program is stopped for.
+  suspect_bytes_ += verdict.makes_fault ? size : 0;
+  return verdict.wants_bytes || (verdict.makes_fault && suspect_bytes_ <= options_.budget_bytes);
+}
+
 PassFacts SnapshotTaker::take(const SpoolReader& spool, const spool::Values& values, InspectedLaunch launch) {
   PassFacts facts{.kernel = launch.kernel, .argument_bytes = std::move(launch.argument_bytes), .unseen = values.unseen};
   facts.set_launch_size(launch.grid, launch.workgroup);
   for (const spool::SlotValues& slot : values.slots)
     facts.slots.push_back(take_slot(spool, slot, launch.bindings.at(slot.slot)));
 
-  if (first_fault_ && first_fault_->examine(facts).has_fault()) {
-    first_fault_.reset();
+  if (deserves_bytes(values, facts)) {
     for (size_t i = 0; i < facts.slots.size(); ++i) {
       const SlotFacts& slot = facts.slots[i];
       if (slot.before) keep_regardless(spool, values.slots[i].before, slot.before->value);
@@ -175,7 +192,7 @@ PassFacts SnapshotTaker::take(const SpoolReader& spool, const spool::Values& val
   return facts;
 }
 
-void SnapshotTaker::write(Id pass, PassFacts facts) {
+void SnapshotTaker::write(Id pass, PassFacts facts, Id scope, Id stack) {
   facts.pass = pass;
   for (const SlotFacts& slot : facts.slots) {
     if (slot.before) writer_.add_snapshot(pass, slot.binding.slot, Moment::Before, slot.before->value.id);
@@ -183,10 +200,13 @@ void SnapshotTaker::write(Id pass, PassFacts facts) {
     for (const ByteRange& range : slot.changes) writer_.add_change(pass, slot.binding.slot, range);
   }
   facts_.add_inspection(writer_.next_record(), facts);
+  examined_passes_ += facts.is_searched() ? 1 : 0;
+  if (options_.stops_on_fault) watch_.examine(facts, scope, stack);
+}
 
-  const PassVerdict verdict = cached_faults_.examine(facts);
-  for (const Fault& fault : verdict.faults) writer_.add_fault(fault);
-  examined_passes_ += facts.is_searched() && verdict.doubts.empty() ? 1 : 0;
+void SnapshotTaker::write(const Transfer& transfer) {
+  FactWriter::add_transfer(writer_.next_record(), transfer);
+  if (options_.stops_on_fault) watch_.follow(transfer);
 }
 
 }  // namespace wg::capture

@@ -1,8 +1,8 @@
 // Turns what recorders saw into facts: values, the places of their NaNs and infinities, and changed ranges.
 #pragma once
 
-#include "capture/analysis/values/fault_rules.h"
 #include "capture/sources/program/changes.h"
+#include "capture/sources/program/fault_watch.h"
 #include "capture/sources/program/kept_bytes.h"
 #include "capture/sources/program/statistics.h"
 #include "capture/store/fact_writer.h"
@@ -27,7 +27,11 @@ class SnapshotTaker {
   // In the order of execution. The result waits for its pass to get an id.
   PassFacts take(const SpoolReader& spool, const spool::Values& values, InspectedLaunch launch);
   // In the order of ids.
-  void write(Id pass, PassFacts facts);
+  void write(Id pass, PassFacts facts, Id scope = 0, Id stack = 0);
+  void write(const Transfer& transfer);
+
+  // Only where the options ask to stop on a fault. It is among the passes that have been written.
+  bool has_fault() const { return watch_.has_fault(); }
 
   // Those of which all that they may write was examined.
   int64_t examined_passes() const { return examined_passes_; }
@@ -37,6 +41,7 @@ class SnapshotTaker {
   std::shared_ptr<const Contents> contents_of(SpooledBytes& bytes, const spool::Summary& summary,
                                               const SlotLayout& layout);
   Contents scan(SpooledBytes& bytes, const SlotLayout& layout, std::vector<PlacedChunk>* chunks);
+  bool deserves_bytes(const spool::Values& values, PassFacts& facts);
   void keep_regardless(const SpoolReader& spool, const spool::Kept& kept, const Value& value);
 
   Writer& writer_;
@@ -51,10 +56,12 @@ class SnapshotTaker {
   std::vector<std::byte> before_memory_;
   std::vector<std::byte> after_memory_;
 
-  // Finds the first faulty pass while its bytes are still in the spool, and is then dropped.
-  std::optional<FaultRules> first_fault_{std::in_place};
-  // Fills the `faults` view for SQL users. Readers work the faults out afresh.
-  FaultRules cached_faults_;
+  // Finds the passes that may be faulty while their bytes are still in the spool.
+  FaultRules suspects_;
+  FaultWatch watch_{writer_};
+  int64_t taken_passes_ = 0;
+  bool has_kept_fault_ = false;
+  int64_t suspect_bytes_ = 0;
   int64_t examined_passes_ = 0;
 };
 

@@ -120,6 +120,20 @@ TEST_F(Debugger, TheTraceFollowsTheCellAndLeadsBackToTheWriter) {
   EXPECT_EQ(column_of("Trace", 2).front(), "matmul over 3");
 }
 
+TEST_F(Debugger, TheOriginOfACellLeadsToItsFirstCause) {
+  run_faulty_model(false);
+  click_tool("First fault");
+  click_link("Tensor", "Origin");
+  settle();
+  EXPECT_THAT(label("origin summary"), HasSubstr("The first +Inf is made by"));
+  read_cell(1, 1);
+  settle();
+  ASSERT_THAT(column_of("Origin", 1), testing::ElementsAre("5000", "5"));
+  QTreeView* steps = table_of("Origin");
+  double_click(steps->viewport(), steps->visualRect(steps->model()->index(1, 1)).center());
+  EXPECT_EQ(current_group(), "matmul");
+}
+
 TEST_F(Debugger, AnInputLeadsToItsWriterAtTheSameElement) {
   open_small();
   click_tab("Tensor");

@@ -336,7 +336,7 @@ TEST_F(Snapshots, AProgramThatFailedIsNoAnswer) {
 TEST_F(Snapshots, TheFaultsViewIsOnlyACache) {
   run({output(1, numbers(1), numbers(2, kThreads, 9, 10))});
   finish();
-  EXPECT_EQ(sql(path, "SELECT kind, count FROM faults"), "nan|1\n");
+  cache_faults(path);
   sql(path, "UPDATE fault SET kind = 'inf', count = 7");
   EXPECT_THAT(verdicts(), ElementsAre("fault nan 1 0 9 1"));
   cache_faults(path);

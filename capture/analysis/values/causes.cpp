@@ -1,0 +1,155 @@
+#include "capture/analysis/values/causes.h"
+
+#include <cstring>
+
+namespace wg::capture {
+namespace {
+
+bool has_any(const std::vector<SlotRuns>& list, Special kind) {
+  return std::ranges::count(list, kind, &SlotRuns::kind) > 0;
+}
+
+// A fill kernel takes its value as an argument. Parts of an address can look like a 16-bit -Inf.
+bool has_negative_infinity(const std::string& arguments, DType dtype) {
+  const auto word_at = [&](size_t offset, size_t size) {
+    uint64_t word = 0;
+    if (offset % size == 0 && offset + size <= arguments.size()) std::memcpy(&word, &arguments[offset], size);
+    return word;
+  };
+  for (size_t offset = 0; offset < arguments.size(); offset += 2) {
+    if (looks_like_address(word_at(offset / 8 * 8, 8))) continue;
+    if (word_at(offset, 8) == 0xfff0000000000000 || word_at(offset, 4) == 0xff800000 ||
+        (dtype == DType::F16 && word_at(offset, 2) == 0xfc00) || (dtype == DType::BF16 && word_at(offset, 2) == 0xff80))
+      return true;
+  }
+  return false;
+}
+
+double share_of_slot(const SlotRuns& runs) {
+  return static_cast<double>(runs.count() * runs.first().width()) /
+         static_cast<double>(runs.slot->before ? runs.slot->before->value.size() : runs.slot->binding.size);
+}
+
+// A mask that is handed on keeps its count, or is repeated, or keeps its share of the elements.
+bool can_be_handed_on(const SlotRuns& mask, const SlotRuns& written) {
+  return written.count() <= mask.count() || (mask.count() > 1 && written.count() % mask.count() == 0) ||
+         share_of_slot(written) <= 2 * share_of_slot(mask) || mask.slot->is_extent_guess;
+}
+
+// Whether it is known to hold other floats than a mask does: 0 and 1, or 0 and the lowest.
+bool holds_numbers(const SlotFacts& slot) {
+  if (slot.use.reads == Access::No || !slot.before || !is_float(slot.before->value.dtype)) return false;
+  const Value& value = slot.before->value;
+  if (value.stats.max == 0 && value.stats.min == -largest_of(value.dtype)) return false;
+  const auto count = static_cast<double>(element_count(value.shape));
+  const double ones = count - static_cast<double>(value.stats.zero_count);
+  return value.stats.min < 0 || value.stats.max > 1 || std::abs(value.stats.mean * count - ones) > 1e-4 * count;
+}
+
+}  // namespace
+
+bool has_cause(const std::vector<SlotRuns>& inputs, Special output) {
+  return std::ranges::any_of(inputs, [&](const SlotRuns& input) { return can_cause(input.kind, output); });
+}
+
+bool reaches_limit(const SlotFacts& slot) {
+  const std::vector<SpecialRun>& runs = slot.changes.empty() ? slot.after->runs : slot.changed_runs;
+  if (std::ranges::count(runs, Special::NearLimit, &SpecialRun::kind) > 0) return true;
+  const Value& value = slot.after->value;
+  if (!is_float(value.dtype) || (value.dtype == DType::F16 && slot.is_compared) || slot.is_extent_guess) return false;
+  const double magnitude = std::max(-value.stats.min, value.stats.max);
+  return magnitude > largest_of(value.dtype) / 2 && magnitude < largest_of(value.dtype);
+}
+
+bool Explainer::only_moves(const SlotFacts& slot) const {
+  const auto is_no_wider = [&](const SlotFacts& other) {
+    return other.view && slot.view &&
+           (other.view->dtype == slot.view->dtype || bits_of(other.view->dtype) < bits_of(slot.view->dtype));
+  };
+  return role_.only_moves || (slot.use.has_traced_stores && slot.use.only_copies) ||
+         (role_.is_cast && std::ranges::all_of(pass_.slots, is_no_wider));
+}
+
+Explanation Explainer::explain(const SlotRuns& written) const {
+  const CodeUse& use = written.slot->use;
+  if (has_cause(flow_.faulty_inputs, written.kind)) return Explanation::EarlierFault;
+  if (written.kind == Special::NegativeInf) return explain_negative_infinity(written);
+  if (has_cause(flow_.unexplained_inputs, written.kind)) return Explanation::UnexplainedInput;
+  if (written.kind == Special::Nan) return Explanation::Itself;
+  if (has_any(flow_.intended_inputs, Special::Inf))
+    return only_moves(*written.slot) ? Explanation::Mask : explain_beside_masks(written);
+  const bool is_constant = role_.only_moves || (only_moves(*written.slot) && use.stores_inf);
+  return is_constant ? Explanation::Sentinel : Explanation::Itself;
+}
+
+Explanation Explainer::explain_negative_infinity(const SlotRuns& written) const {
+  const SlotFacts& slot = *written.slot;
+  if (only_moves(slot)) return Explanation::Mask;
+  // Beside a constant, the arithmetic may still overflow.
+  const bool has_constant = (slot.use.has_traced_stores && slot.use.stores_negative_inf) ||
+                            has_negative_infinity(pass_.argument_bytes, written.first().dtype);
+  const bool reads_floats = std::ranges::any_of(pass_.slots, [](const SlotFacts& other) {
+    return other.use.reads != Access::No && (!other.before || is_float(other.before->value.dtype));
+  });
+  const TensorStats& stats = slot.after->value.stats;
+  const bool is_fill = !reads_floats && !(stats.min < 0) && !(stats.max > 0);
+  if (has_constant) return is_fill ? Explanation::Mask : Explanation::MaskOrOverflow;
+  if (!flow_.intended_inputs.empty()) return explain_beside_masks(written);
+  if (has_cause(flow_.unexplained_inputs, written.kind)) return Explanation::UnexplainedInput;
+  return explain_computed_negative_infinity(written);
+}
+
+// Masks are also made by log(0), and by narrowing the lowest fp32.
+Explanation Explainer::explain_computed_negative_infinity(const SlotRuns& written) const {
+  const SlotFacts& slot = *written.slot;
+  if (reaches_limit(slot)) return Explanation::Itself;
+  const TensorStats& stats = slot.after->value.stats;
+  const bool is_rest_zero = stats.min == 0 && stats.max == 0;
+  if (is_rest_zero && std::ranges::none_of(pass_.slots, holds_numbers)) return Explanation::Mask;
+  // Unread code or inputs may hold a mask.
+  const bool may_hide_source = (slot.is_compared && !slot.use.has_traced_stores) || flow_.has_unsearched_input ||
+                               !pass_.unseen.empty() || has_any(flow_.stale_inputs, Special::NegativeInf);
+  const bool is_widespread = slot.is_compared && written.count() >= std::max<int64_t>(pass_.invocations / 16, 4);
+  return may_hide_source || is_rest_zero || (is_widespread && slot.use.stores_nan) ? Explanation::MaskOrOverflow
+                                                                                   : Explanation::Itself;
+}
+
+// The pass reads infinities that are no known fault.
+Explanation Explainer::explain_beside_masks(const SlotRuns& written) const {
+  const bool is_near_limit = reaches_limit(*written.slot);
+  const auto fits = [&](const SlotRuns& mask) { return can_be_handed_on(mask, written); };
+  if (std::ranges::none_of(flow_.intended_inputs, fits))
+    return is_near_limit ? Explanation::Itself : Explanation::MaskOrOverflow;
+  // What a pass finds in its own output may be its own work, from the last turn of a loop.
+  const auto is_own_work = [&](const SlotRuns& mask) {
+    const Binding& input = mask.slot->binding;
+    const Binding& output = written.slot->binding;
+    return input.buffer == output.buffer && input.offset == output.offset && !mask.slot->is_extent_guess &&
+           !origins_.any(input, mask.first(), Provenance::Kind::OnPurpose);
+  };
+  return is_near_limit || std::ranges::all_of(flow_.intended_inputs, is_own_work) ? Explanation::MaskOrOverflow
+                                                                                  : Explanation::Mask;
+}
+
+std::string Explainer::describe(const SlotRuns& written) const {
+  const CodeUse& use = written.slot->use;
+  std::string detail = written.is_rewritten && written.slot->is_compared
+                           ? "The pass writes again what lay here before it, as a loop does."
+                           : "This pass is the writer.";
+  if (written.kind == Special::NegativeInf) detail += " The sign is negative.";
+  if (has_cause(flow_.stale_inputs, written.kind)) {
+    detail += " Its inputs hold NaN or Inf too, in parts that look unused.";
+  } else if (!flow_.intended_inputs.empty()) {
+    detail += " Its inputs hold the infinities of a mask.";
+  } else if (flow_.has_unsearched_input) {
+    detail += " Not all of its inputs could be examined.";
+  } else {
+    detail += " Nothing in its inputs is the cause.";
+  }
+  if (written.kind == Special::Inf && use.has_traced_stores && use.stores_inf)
+    detail += " Its code also holds +Inf as a constant.";
+  if (only_moves(*written.slot)) detail += " It only stores constants, arguments or what it loads.";
+  return detail;
+}
+
+}  // namespace wg::capture

@@ -1,0 +1,132 @@
+// Follows NaNs and infinities from the pass that makes them through all that is computed from them, to see whether they
+// reach anything.
+#pragma once
+
+#include <set>
+
+#include "capture/analysis/memory/range_map.h"
+#include "capture/analysis/values/pass_role.h"
+#include "capture/store/specials.h"
+
+namespace wg::capture {
+
+// A slot of a kernel at one place in the program: the kernel, the stack and the slot. A loop comes by it again and
+// again.
+using SlotSite = std::tuple<Id, Id, int64_t>;
+
+// A training step in whose backward pass something overflowed, and which a loss scaler then checked.
+struct SkippedStep {
+  enum class Outcome { Open, Excused, Blamed };
+  Id check = 0;  // The scaler's pass.
+  bool has_fp16_overflow = false;
+  Outcome outcome = Outcome::Open;
+};
+
+// The values of one kind that one pass made in one slot, with all that follow from them.
+struct Lineage {
+  enum class Source {
+    Computed,
+    Constant,  // A fill, such as a poison.
+    Host,
+    Leftover,  // Nothing was seen to write them, as in memory from torch.empty.
+  };
+  // What the maker's own facts say of an infinity.
+  enum class Look { Fault, Unsure, Mask };
+  enum class Reach {
+    Nothing,
+    Overwritten,  // Something that holds them was replaced before any pass read it.
+    Result,       // The same, but it was left in memory, or was turned into integers.
+    Host,
+  };
+
+  Fault fault;  // As it is listed if it proves to be one.
+  SlotSite site;
+  Special kind = Special::Nan;
+  DType dtype = DType::F32;
+  Source source = Source::Computed;
+  Look look = Look::Fault;
+  bool is_beside_limit = false;  // Finite values beside it come near the type's limit.
+  bool is_searched = true;       // The maker has no other gap in coverage.
+  PassRole role;
+
+  Reach reach = Reach::Nothing;
+  Id reached_at = 0;              // The pass that wrote what reached so far.
+  bool has_turned_nan = false;    // Among what reaches anything.
+  bool was_ever_dropped = false;  // Some pass read them, and wrote only finite values.
+  // Of the passes after which none go on: the first, the first that is not meant to leave values out, and a clamp.
+  Id dropped_by = 0;
+  Id hidden_by = 0;
+  Id clamped_by = 0;
+  // The longest that they lay in memory: from the pass that stored them to the one that picked them up.
+  Id stored_by = 0;
+  Id picked_up_by = 0;
+  bool has_spread = false;
+  std::vector<Fault> spreads;
+  std::shared_ptr<SkippedStep> step;
+  bool has_left_backward = false;  // The backward pass that made them has ended.
+  bool has_outlived_step = false;  // A later forward pass met them.
+};
+
+// The values of one kind in one written tensor. It lives as long as memory holds any of them.
+struct Holding {
+  std::vector<std::shared_ptr<Lineage>> lineages;  // Those that it may follow from, the oldest first.
+  Special kind = Special::Nan;
+  MemoryRange tensor;
+  Id writer = 0;
+  Id kernel = 0;
+  Id scope = 0;
+  bool is_first = false;    // Where they were made or first seen.
+  bool is_scratch = false;  // An operator's working memory, or a side output, such as attention's log of sums.
+  bool may_be_padding = false;
+
+  bool is_handed_on = false;
+  Id dropped_by = 0;  // These three are as in a Lineage.
+  Id hidden_by = 0;
+  Id clamped_by = 0;
+
+  void reach(Lineage::Reach how, bool is_read) const;
+};
+
+using Holdings = std::vector<std::shared_ptr<Holding>>;
+
+class Lineages {
+ public:
+  // Each is given to `judge` once nothing more can become of it.
+  explicit Lineages(std::function<void(const Lineage&)> judge) : judge_(std::move(judge)) {}
+
+  // These return the holding, filled in.
+  std::shared_ptr<Holding> start(Lineage lineage, Holding holding);
+  std::shared_ptr<Holding> hand_on(const Holdings& inputs, Holding holding, const PassRole& role);
+  // The pass read them, and wrote only finite floats.
+  void drop(Holding& holding, Id pass, const PassRole& role);
+  void check_gradients(Id pass);
+
+  // What was last made, for values that an unseen copy may have carried. It stays open.
+  const std::shared_ptr<Holding>& latest() const { return latest_; }
+
+  // For stopping a program at its fault. The second is asked before each pass: whether the pass made something the last
+  // time round that no pass has dropped since.
+  bool has_reached_host() const;
+  bool has_lasted(Id kernel, const PassRole& role);
+
+  // Judges those that memory no longer holds, now and then. After that, it judges the rest.
+  void sweep();
+  void finish();
+
+ private:
+  void settle(bool is_end);
+  void close_steps(SkippedStep::Outcome outcome);
+  bool seems_harmless(const Lineage& lineage) const;
+
+  std::function<void(const Lineage&)> judge_;
+  Holdings holdings_;
+  std::vector<std::shared_ptr<Lineage>> lineages_;
+  std::shared_ptr<Holding> latest_;
+  size_t next_sweep_ = 0;
+  std::set<SlotSite> dropped_sites_;
+  std::vector<std::weak_ptr<Lineage>> since_check_;  // Those of the backward pass since the scaler last looked.
+  std::vector<std::shared_ptr<SkippedStep>> open_steps_;
+  Id last_check_ = 0;
+};
+
+}  // namespace wg::capture

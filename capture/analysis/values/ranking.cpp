@@ -1,0 +1,157 @@
+#include "capture/analysis/values/ranking.h"
+
+#include <fmt/core.h>
+
+#include "capture/analysis/values/masks.h"
+
+namespace wg::capture {
+namespace {
+
+using Look = Lineage::Look;
+using Reach = Lineage::Reach;
+using Source = Lineage::Source;
+
+std::string sentences(const std::string& first, const std::string& second) {
+  if (first.empty() || second.empty()) return first + second;
+  // What is said of a guessed type comes with its own space, and last.
+  return first.starts_with(' ') ? second + first : first + " " + second;
+}
+
+}  // namespace
+
+void Ranker::rank(const Lineage& lineage, RuleMemory& memory) {
+  if (lineage.step && lineage.step->outcome == SkippedStep::Outcome::Excused && !lineage.has_outlived_step) {
+    Fault note = lineage.fault;
+    note.kind = "skipped_step";
+    note.severity = Severity::Note;
+    note.detail =
+        fmt::format("Scaled gradients overflow here. The loss scaler finds that in pass {}, and skips the step.",
+                    lineage.step->check);
+    return memory.log.add_once({0, lineage.step->check, 0}, std::move(note));
+  }
+  // Where the host's reads are not recorded, it may have read anything.
+  const bool is_never_read = lineage.reach == Reach::Overwritten && !lineage.has_spread && memory.sees_host_reads;
+  if (lineage.reach == Reach::Nothing || is_never_read) return rank_harmless(lineage, memory.log);
+  rank_reaching(lineage, memory.log);
+}
+
+// Where the capture holds the rank that made them, that is the fault.
+void Ranker::finish(FaultLog& log) {
+  for (Fault& fault : received_) {
+    if (has_fault_) {
+      fault.kind = "spread";
+      fault.severity = Severity::Note;
+    }
+    log.add(std::move(fault));
+  }
+}
+
+void Ranker::rank_reaching(const Lineage& lineage, FaultLog& log) {
+  const bool may_be_mask =
+      lineage.kind == Special::NegativeInf && lineage.source == Source::Computed && !lineage.has_turned_nan;
+  switch (may_be_mask ? look_closer(lineage) : lineage.look) {
+    case Look::Fault:
+      return add_fault(lineage,
+                       sentences(lineage.look == Look::Unsure ? "Run on the CPU, the pass overflows to -Inf." : "",
+                                 describe_way(lineage)),
+                       log);
+    case Look::Mask: {
+      Fault note = lineage.fault;
+      note.severity = Severity::Note;
+      note.detail = "They are a mask: run on the CPU, the pass makes no -Inf by an overflow.";
+      return log.add_once(lineage.site, std::move(note));
+    }
+    case Look::Unsure:
+      add_lesser(
+          lineage, Severity::Warning,
+          [] {
+            return "They may be a mask or an overflow. With --buffers all, and --code on CUDA, the pass is run on the "
+                   "CPU to tell.";
+          },
+          log);
+      return log.add_doubt(lineage.site, lineage.fault, "its infinities may be a mask or an overflow",
+                           lineage.is_searched);
+  }
+}
+
+void Ranker::rank_harmless(const Lineage& lineage, FaultLog& log) {
+  const bool is_computed = lineage.source == Source::Computed && lineage.look == Look::Fault;
+  const bool is_overflow =
+      lineage.kind != Special::Nan && (bits_of(lineage.dtype) <= 16 && lineage.dtype != DType::BF16);
+  if (is_computed && lineage.hidden_by != 0 &&
+      (is_overflow || (lineage.kind == Special::Inf && lineage.is_beside_limit)))
+    return add_fault(
+        lineage, fmt::format("They turn finite again in {}, which hides them.", describe_pass(lineage.hidden_by)), log);
+  if (is_computed && lineage.clamped_by != 0)
+    return add_fault(
+        lineage, fmt::format("They are clamped to numbers in {}, which hides them.", describe_pass(lineage.clamped_by)),
+        log);
+  if (lineage.source == Source::Leftover && lineage.dropped_by == 0) return;
+
+  const bool is_suspect =
+      lineage.source == Source::Host || (is_computed && (lineage.hidden_by != 0 || lineage.reach != Reach::Nothing));
+  add_lesser(
+      lineage, is_suspect ? Severity::Warning : Severity::Note,
+      [&] {
+        const Id last = lineage.hidden_by != 0 ? lineage.hidden_by : lineage.dropped_by;
+        if (last == 0) return std::string("They reach nothing: no pass or copy reads them.");
+        return fmt::format("They reach nothing, as a mask or padding does: none comes out of {}.", describe_pass(last));
+      },
+      log);
+}
+
+void Ranker::add_fault(const Lineage& lineage, const std::string& detail, FaultLog& log) {
+  Fault fault = lineage.fault;
+  fault.detail = sentences(fault.detail, detail);
+  if (lineage.role.is_collective && received_.size() < FaultLog::kMostListed) {
+    fault.detail =
+        sentences("This rank's inputs are sound: they come from another rank, or the sum overflows.", detail);
+    received_.push_back(std::move(fault));
+  } else {
+    has_fault_ = true;
+    log.add(std::move(fault));
+  }
+  for (const Fault& spread : lineage.spreads) log.add(spread);
+}
+
+void Ranker::add_lesser(const Lineage& lineage, Severity severity, const std::function<std::string()>& detail,
+                        FaultLog& log) {
+  Id& first = listed_.try_emplace({lineage.site, severity}, INT64_MAX).first->second;
+  if (first < lineage.fault.pass) return;
+  first = lineage.fault.pass;
+  Fault fault = lineage.fault;
+  fault.severity = severity;
+  fault.detail = sentences(fault.detail, detail());
+  log.add_once(lineage.site, std::move(fault));
+}
+
+Look Ranker::look_closer(const Lineage& lineage) {
+  constexpr int64_t kMostEmulated = 32;
+  const auto key = std::pair(lineage.site, lineage.fault.count);
+  if (const auto known = looks_.find(key); known != looks_.end()) return known->second;
+  if (emulated_ >= kMostEmulated) return lineage.look;
+  ++emulated_;
+  const std::optional<bool> is_mask = emulate_as_mask(reader_, lineage.fault, lineage.look == Look::Unsure);
+  if (!is_mask) return lineage.look;
+  return looks_[key] = *is_mask ? Look::Mask : Look::Fault;
+}
+
+std::string Ranker::describe_way(const Lineage& lineage) {
+  std::string way;
+  if (lineage.picked_up_by != 0 && lineage.stored_by != lineage.picked_up_by &&
+      sites_.iteration_of(reader_.pass(lineage.stored_by)) != sites_.iteration_of(reader_.pass(lineage.picked_up_by))) {
+    way = fmt::format("They are left in memory by {}, and picked up by {}.", describe_pass(lineage.stored_by),
+                      describe_pass(lineage.picked_up_by));
+  }
+  if (lineage.reach == Reach::Host)
+    return sentences(way, fmt::format("They reach the host, from {}.", describe_pass(lineage.reached_at)));
+  if (lineage.reached_at == lineage.fault.pass) return way;
+  return sentences(way, fmt::format("They reach the result of {}.", describe_pass(lineage.reached_at)));
+}
+
+std::string Ranker::describe_pass(Id pass) {
+  const std::string site = describe(sites_.of(pass));
+  return fmt::format("pass {} ({})", pass, site.empty() ? reader_.launch(reader_.pass(pass).launch).name : site);
+}
+
+}  // namespace wg::capture
