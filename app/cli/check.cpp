@@ -31,10 +31,10 @@ class Places {
   Places(const Reader& reader, const KernelReport& report, const Progress& progress)
       : kernels(report), reader_(reader), progress_(progress), sites_(reader) {}
 
-  capture::Site site_of(const Fault& fault) { return sites_.of(fault.pass, fault.node); }
+  capture::PassSite site_of(const Fault& fault) { return sites_.of(fault.pass, fault.node); }
 
   // Only for values that a pass is given. Each search can go through the whole capture, so there are few.
-  std::optional<capture::Origin> trace(const Fault& fault) {
+  std::optional<capture::ValueOrigin> trace(const Fault& fault) {
     constexpr int kMostTraced = 16;
     const bool is_given = fault.moment == capture::Moment::Before && fault.severity == Severity::Fault;
     if (!is_given || ++traced_ > kMostTraced || !reader_.snapshot(fault.pass, fault.slot, fault.moment))
@@ -43,10 +43,10 @@ class Places {
   }
 
   Json origin_json(const Fault& fault) {
-    const std::optional<capture::Origin> origin = trace(fault);
+    const std::optional<capture::ValueOrigin> origin = trace(fault);
     if (!origin && (fault.moment == capture::Moment::Before || fault.kind == "spread")) return {};
     if (!origin) {
-      return with_site(Json::object({{"cause", name_of(capture::Origin::Cause::Computed)},
+      return with_site(Json::object({{"cause", name_of(capture::ValueOrigin::Cause::Computed)},
                                      {"pass", fault.pass},
                                      {"summary", kernels.headline(fault)}}),
                        site_of(fault));
@@ -55,7 +55,7 @@ class Places {
     return with_site(Json::object({{"cause", name_of(origin->cause)},
                                    {"pass", has_pass ? Json(origin->steps.back().pass) : Json()},
                                    {"summary", origin->summary}}),
-                     has_pass ? origin->steps.back().site : capture::Site());
+                     has_pass ? origin->steps.back().site : capture::PassSite());
   }
 
   const KernelReport& kernels;
@@ -63,7 +63,7 @@ class Places {
  private:
   const Reader& reader_;
   const Progress& progress_;
-  capture::Sites sites_;
+  capture::PassSites sites_;
   int traced_ = 0;
 };
 
@@ -148,7 +148,7 @@ void print_fault(const Reader& reader, Places& places, const Fault& fault) {
     const capture::Node& node = reader.node(fault.node);
     row("node", fmt::format("{} ({}){}{}", node.name, node.op, node.source.empty() ? "" : ", ", node.source));
   } else {
-    const capture::Site site = places.site_of(fault);
+    const capture::PassSite site = places.site_of(fault);
     row("scope", site.scope);
     row(site.is_backward ? "forward" : "source", site.source);
     row("iteration", site.iteration ? std::to_string(*site.iteration) : "");
@@ -157,7 +157,7 @@ void print_fault(const Reader& reader, Places& places, const Fault& fault) {
   row("operands", capture::format_operands(fault));
   places.kernels.add_rows(fault, table);
   row("why", fault.detail);
-  if (const std::optional<capture::Origin> origin = places.trace(fault)) row("origin", origin->summary);
+  if (const std::optional<capture::ValueOrigin> origin = places.trace(fault)) row("origin", origin->summary);
   row("try", fault.advice);
   table.print();
   print_line();

@@ -69,7 +69,7 @@ Json to_json(const OriginStep& step) {
                    step.site);
 }
 
-void print_json(const ElementPlace& place, const Origin& origin) {
+void print_json(const ElementPlace& place, const ValueOrigin& origin) {
   std::vector<Json> steps;
   steps.reserve(origin.steps.size());
   for (const OriginStep& step : origin.steps) steps.push_back(to_json(step));
@@ -86,7 +86,7 @@ void print_json(const ElementPlace& place, const Origin& origin) {
       .print();
 }
 
-void print_text(const ElementPlace& place, const Origin& origin) {
+void print_text(const ElementPlace& place, const ValueOrigin& origin) {
   const std::string value = format_value(origin.value);
   print_line(fmt::format("{} of slot {} of pass {}{}.",
                          origin.index ? "Element " + format_index(*origin.index) : "An element", place.slot, place.pass,
@@ -96,7 +96,7 @@ void print_text(const ElementPlace& place, const Origin& origin) {
   Table table({">pass", ">slot", "index", ">value", "written by", "from", "where"});
   size_t row = 0;
   for (const OriginStep& step : origin.steps) {
-    if (row++ == Origin::kStepsAtEachEnd && origin.omitted > 0)
+    if (row++ == ValueOrigin::kStepsAtEachEnd && origin.omitted > 0)
       table.add({"…", "", "", "", fmt::format("{} more", origin.omitted)});
     const bool is_pass = step.kind == OriginStep::Kind::Pass;
     table.add({fmt::format("{}{}", is_pass ? "" : "after ", step.pass), is_pass ? std::to_string(step.slot) : "",
@@ -114,7 +114,7 @@ int run_origin(const Flags& flags, const Context& context) {
   ElementPlace place{*flags.pass, flags.slot ? *flags.slot : first_output(reader, *flags.pass),
                      flags.before ? Moment::Before : Moment::After};
   if (!flags.index.empty()) place.element = element_at_index(reader, place.pass, place.slot, parse_index(flags.index));
-  const Origin origin = find_origin(reader, place, context.progress);
+  const ValueOrigin origin = find_origin(reader, place, context.progress);
   context.json ? print_json(place, origin) : print_text(place, origin);
   return 0;
 }

@@ -16,7 +16,7 @@ inline Json number_or_name(double value) {
   return std::isnan(value) ? "nan" : (value > 0 ? "inf" : "-inf");
 }
 
-inline Json with_site(const Json& object, const capture::Site& site) {
+inline Json with_site(const Json& object, const capture::PassSite& site) {
   return object.with({{"scope", text_or_null(site.scope)},
                       {"source", text_or_null(site.source)},
                       {"iteration", site.iteration ? Json(*site.iteration) : Json()},

@@ -89,7 +89,7 @@ bool FaultsView::could_check() const {
 }
 
 void FaultsView::capture_changed() {
-  sites_ = std::make_shared<Sites>(shown()->reader);
+  sites_ = std::make_shared<PassSites>(shown()->reader);
   std::vector<Row> rows;
   for (const ListedFault& listed : shown()->faults) rows.push_back(row_of(*shown(), listed));
   const int digits = int(QString::number(shown()->timing.whole.passes).size()) + 1;
@@ -157,7 +157,7 @@ void FaultsView::show_details(const ListedFault& listed) {
     const Node& node = reader.node(fault.node);
     add("Node", node.name + " (" + node.op + ")" + (node.source.empty() ? "" : ", " + node.source));
   } else {
-    const Site site = sites_->of(fault.pass);
+    const PassSite site = sites_->of(fault.pass);
     add("Scope", site.scope);
     add(site.is_backward ? "Forward" : "Source", site.source);
     add("Iteration", site.iteration ? std::to_string(*site.iteration) : "");

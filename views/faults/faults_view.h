@@ -9,7 +9,7 @@ class QVBoxLayout;
 namespace wg {
 
 namespace capture {
-class Sites;
+class PassSites;
 }  // namespace capture
 
 class ContentOrReason;
@@ -33,7 +33,7 @@ class FaultsView : public View {
   QWidget* check_ = nullptr;
   QVBoxLayout* details_ = nullptr;
   ContentOrReason* body_ = nullptr;
-  std::shared_ptr<capture::Sites> sites_;
+  std::shared_ptr<capture::PassSites> sites_;
   bool following_ = false;
 };
 

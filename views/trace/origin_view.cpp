@@ -31,10 +31,10 @@ Row row_of(const Reader& reader, const OriginStep& step) {
 }
 
 ShownOrigin origin_rows(const Reader& reader, const ElementPlace& place, const Progress& progress) {
-  const Origin origin = find_origin(reader, place, progress);
+  const ValueOrigin origin = find_origin(reader, place, progress);
   ShownOrigin shown{qs(origin.summary)};
   for (const OriginStep& step : origin.steps) {
-    if (shown.rows.size() == Origin::kStepsAtEachEnd && origin.omitted > 0)
+    if (shown.rows.size() == ValueOrigin::kStepsAtEachEnd && origin.omitted > 0)
       shown.rows.push_back({{{}, {}, {}, {.text = QString("%1 more").arg(origin.omitted), .muted = true}, {}, {}}});
     shown.rows.push_back(row_of(reader, step));
   }

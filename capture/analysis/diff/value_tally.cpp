@@ -38,7 +38,7 @@ ValueDiff ValueTally::finish() {
   order.resize(std::min(order.size(), ValueDiff::kMostRanked));
   for (const Ranked* entry : order) diff_.ranked.push_back(entry->change);
 
-  Both<Sites> sites{Sites(*readers_[kA]), Sites(*readers_[kB])};
+  Both<PassSites> sites{PassSites(*readers_[kA]), PassSites(*readers_[kB])};
   const auto locate = [&](TensorChange& change) {
     for (const size_t side : {kA, kB}) {
       if (change.places[side].pass != 0) change.sites[side] = sites[side].of(change.places[side].pass);

@@ -89,7 +89,7 @@ std::vector<std::string> note_values(const ValueDiff& values) {
 
 std::string describe_site(const TensorChange& change) {
   // Of an eager and a compiled run, the eager one names the module.
-  return describe(std::ranges::max(change.sites, {}, &Site::depth));
+  return describe(std::ranges::max(change.sites, {}, &PassSite::depth));
 }
 
 std::string format_error(const ValueError& error) {

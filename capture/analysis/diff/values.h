@@ -13,7 +13,7 @@ struct TensorChange : ValueError {
   Both<Place> places;
   PairedBy paired_by = PairedBy::Name;
   double inherited = 0;  // The largest error among what A's pass reads.
-  Both<Site> sites;      // Only of those that a ValueDiff singles out.
+  Both<PassSite> sites;  // Only of those that a ValueDiff singles out.
 
   double added() const { return error > inherited ? error - inherited : 0; }
 };

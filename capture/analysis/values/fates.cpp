@@ -65,7 +65,7 @@ void Fates::forget_in(const SlotFacts& slot) {
 
 void Fates::forget_overwritten() {
   for (const SlotFacts& slot : pass_.slots) {
-    if (is_written_unseen(slot)) memory_.origins.erase(range_of(slot.binding));
+    if (is_written_unseen(slot) && slot.use.writes == Access::Yes) memory_.origins.erase(range_of(slot.binding));
     if (!is_output(slot) || (slot.is_compared && slot.changes.empty())) continue;
     // A poison is there to be overwritten, and what is left of it is no result.
     Holdings old;
@@ -131,28 +131,32 @@ bool Fates::writes_only_numbers() const {
 }
 
 // What has no snapshot after the pass may hold whatever the pass was given.
-void Fates::fill_unmeasured(const SlotFacts& slot) {
-  for (const Special kind : {Special::Nan, Special::Inf}) {
-    Holdings causes;
-    for (const Input& input : inputs_) {
-      if (!input.is_intended && !input.is_handed_on && (input.holding->kind == Special::Nan) == (kind == Special::Nan))
-        causes.push_back(input.holding);
-    }
-    if (causes.empty() || writes_floats_without(kind)) continue;
-    const std::shared_ptr<Holding> holding = hand_on(causes, {.kind = kind,
-                                                              .tensor = range_of(slot.binding),
-                                                              .writer = pass_.pass,
-                                                              .scope = role_.scope,
-                                                              .is_scratch = slot.is_scratch});
-    memory_.origins.set(slot.binding, {.kind = kind, .size = slot.binding.size, .count = 1}, {.holding = holding});
+void Fates::fill_unmeasured(Special kind) {
+  Holdings causes;
+  for (const Input& input : inputs_) {
+    if (!input.is_intended && !input.is_handed_on && (input.holding->kind == Special::Nan) == (kind == Special::Nan))
+      causes.push_back(input.holding);
+  }
+  if (causes.empty() || writes_floats_without(kind)) return;
+  for (const SlotFacts& slot : pass_.slots) {
+    if (!is_written_unseen(slot)) continue;
+    // The unused entries of a list of tensors still point at some, which the pass leaves alone.
+    Holdings held;
+    memory_.origins.add_holdings(range_of(slot.binding), kind, held);
+    if (!std::ranges::all_of(held, &Holding::is_scratch)) continue;
+    const Holding holding{.kind = kind,
+                          .tensor = range_of(slot.binding),
+                          .writer = pass_.pass,
+                          .scope = role_.scope,
+                          .is_scratch = slot.is_scratch};
+    memory_.origins.set(slot.binding, {.kind = kind, .size = slot.binding.size, .count = 1},
+                        {.holding = hand_on(causes, holding)});
   }
 }
 
 void Fates::settle_inputs() {
   if (role_.checks_scaled_gradients) return memory_.lineages.check_gradients(pass_.pass);
-  for (const SlotFacts& slot : pass_.slots) {
-    if (is_written_unseen(slot)) fill_unmeasured(slot);
-  }
+  for (const Special kind : {Special::Nan, Special::Inf}) fill_unmeasured(kind);
   for (const Input& input : inputs_) {
     Holding& holding = *input.holding;
     if (input.is_handed_on || !surely_reads(*input.slot, holding)) continue;

@@ -33,7 +33,7 @@ class Fates {
   };
 
   void forget_in(const SlotFacts& slot);
-  void fill_unmeasured(const SlotFacts& slot);
+  void fill_unmeasured(Special kind);
   bool writes_floats_without(Special kind) const;
   bool writes_only_numbers() const;
 

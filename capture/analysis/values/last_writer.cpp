@@ -46,7 +46,7 @@ std::optional<bool> has_stored_at(const PassFacts& pass, const SlotFacts& slot, 
 Spot spot_of(const SlotFacts& slot, std::optional<int64_t> element, const ElementValue& value) {
   const MemoryRange binding = range_of(slot.binding);
   const int64_t begin = binding.begin + element.value_or(0) * bits_in(slot) / 8;
-  return {{binding.buffer, begin, begin + 1}, element.has_value(), value};
+  return {{binding.buffer, begin, begin + 1}, element.has_value(), value, slot.is_scratch};
 }
 
 WriterSearch::WriterSearch(const Reader& reader, SlotReader& slots, const Pass& from, bool includes_it,
@@ -101,7 +101,7 @@ std::optional<Writing> WriterSearch::look_at(const Pass& pass, const Spot& spot)
     if (!may_write_it(slot.binding) || !slot.may_be_written()) continue;
     const int64_t element = (spot.bytes.begin - range_of(slot.binding).begin) * 8 / bits_in(slot);
     const Answer answer = has_written(facts, slot, element, spot);
-    if (answer == Answer::No && slot.is_fresh && !found) found = {.is_fresh = true};
+    if (answer == Answer::No && slot.is_fresh && !slot.is_scratch && !found) found = {.is_fresh = true};
     if (answer == Answer::No) continue;
     found = {.pass = pass,
              .facts = facts,
@@ -116,13 +116,14 @@ std::optional<Writing> WriterSearch::look_at(const Pass& pass, const Spot& spot)
 WriterSearch::Answer WriterSearch::has_written(const PassFacts& pass, const SlotFacts& slot, int64_t element,
                                                const Spot& spot) const {
   if (spot.is_located && slot.view && !slot.view->index_of(element)) return Answer::No;
-  if (!slot.after) return slot.binding.tensor != 0 || slot.is_scratch ? Answer::Yes : Answer::Perhaps;
+  if (slot.is_scratch) return spot.is_in_scratch ? Answer::Yes : Answer::No;
+  if (!slot.after) return slot.binding.tensor != 0 ? Answer::Yes : Answer::Perhaps;
   if (slot.is_compared) {
     const std::optional<bool> has_stored = has_stored_at(pass, slot, spot.bytes.begin - slot.binding.offset);
     if (!has_stored) return Answer::Perhaps;
     return *has_stored ? Answer::Yes : Answer::No;
   }
-  const bool is_written_whole = slot.use.reads == Access::No && slot.use.writes == Access::Yes &&
+  const bool is_written_whole = slot.is_fresh && slot.use.reads == Access::No && slot.use.writes == Access::Yes &&
                                 !slot.is_extent_guess && (!slot.view || slot.view->extent_source == Certainty::Stated);
   if (is_written_whole || !slot.before) return Answer::Yes;
 

@@ -12,6 +12,7 @@ struct Spot {
   MemoryRange bytes;
   bool is_located = true;  // If not, it is any NaN or infinity of a tensor that starts there.
   ElementValue value;
+  bool is_in_scratch = false;
 };
 
 Spot spot_of(const SlotFacts& slot, std::optional<int64_t> element, const ElementValue& value);

@@ -81,6 +81,11 @@ std::shared_ptr<Holding> Lineages::hand_on(const Holdings& inputs, Holding holdi
   // Where padding that is always dropped meets something new, the new one is the cause.
   const auto is_harmless = [&](const std::shared_ptr<Lineage>& lineage) { return seems_harmless(*lineage); };
   if (!std::ranges::all_of(merged, is_harmless)) std::erase_if(merged, is_harmless);
+  // A library's kernel can be given uninitialised memory that it never reads.
+  const auto is_leftover = [](const std::shared_ptr<Lineage>& lineage) {
+    return lineage->source == Lineage::Source::Leftover && !lineage->has_spread;
+  };
+  if (!std::ranges::all_of(merged, is_leftover)) std::erase_if(merged, is_leftover);
   std::ranges::stable_sort(merged, {}, [](const std::shared_ptr<Lineage>& lineage) { return lineage->fault.pass; });
   const size_t kept = std::min(merged.size(), kMostLineages);
   // The rest are followed no further, so they must not pass for harmless.

@@ -49,7 +49,8 @@ bool is_left_alone(const SlotFacts& slot, const SpecialRun& before, const Specia
   if (after.count > before.count || after.offset < before.offset || after.end() > before.end()) return false;
   if (slot.use.reads != Access::No || !is_stated(slot)) return true;
   if (after.count == slot.view->stored_count()) return false;
-  if (slot.before && after.count == before.count) return true;
+  // An operator such as index_copy_ writes a part of a tensor without reading it.
+  if (slot.before && (after.count == before.count || !slot.is_fresh)) return true;
   // An output is usually written whole. The rest of a fill is a block at one end.
   const bool is_at_an_end = after.offset == before.offset || after.end() == before.end();
   return before.is_solid() && after.is_solid() && is_at_an_end && after.count > 1 && after.count < before.count;

@@ -111,6 +111,8 @@ Operand by_kind(const Reader& reader, const PassFacts& pass, const PassRole& rol
 }  // namespace
 
 bool is_operand(const PassFacts& pass, const SlotFacts& slot) {
+  // cuBLAS is given its output as an addend too, which it reads only if that has a factor.
+  if (slot.is_fresh && slot.is_guess && !slot.may_be_written()) return false;
   if (slot.use.reads != Access::Maybe) return slot.use.reads == Access::Yes;
   return !slot.is_known_output() || pass.slots.size() == 1;
 }

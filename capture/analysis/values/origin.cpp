@@ -59,7 +59,7 @@ class OriginFinder {
   OriginFinder(const Reader& reader, const Progress& progress)
       : reader_(reader), progress_(progress), slots_(reader), sites_(reader), roles_(reader) {}
 
-  Origin find(const ElementPlace& place) {
+  ValueOrigin find(const ElementPlace& place) {
     const Pass pass = pass_with_values(reader_, place.pass);
     const PassFacts facts = slots_.of(pass);
     const SlotFacts& slot = slot_with_values(facts, place.slot);
@@ -96,8 +96,8 @@ class OriginFinder {
     if (writing.transfer) return follow_transfer(*writing.transfer);
     if (writing.pass.id != 0) return follow_pass(writing);
     is_fresh_ = writing.is_fresh;
-    if (source_.tensor != 0) return end(Origin::Cause::Input);
-    return end(is_fresh_ || sees_all_writes(reader_) ? Origin::Cause::Unwritten : Origin::Cause::Unknown);
+    if (source_.tensor != 0) return end(ValueOrigin::Cause::Input);
+    return end(is_fresh_ || sees_all_writes(reader_) ? ValueOrigin::Cause::Unwritten : ValueOrigin::Cause::Unknown);
   }
 
   bool follow_transfer(const Transfer& transfer) {
@@ -106,7 +106,7 @@ class OriginFinder {
       step.kind = transfer.is_fill ? Kind::Fill : Kind::FromHost;
       step.name = transfer.is_fill ? "fill" : "copy from the host";
       add(std::move(step));
-      return end(transfer.is_fill ? Origin::Cause::Constant : Origin::Cause::Host);
+      return end(transfer.is_fill ? ValueOrigin::Cause::Constant : ValueOrigin::Cause::Host);
     }
     step.name += " from " + reader_.buffer(transfer.from_buffer).name;
     add(std::move(step));
@@ -125,13 +125,13 @@ class OriginFinder {
     if (operand.slot != nullptr) return go_to(operand);
     if (!spot_.value.is_finite() && go_to_scratch(writing.facts)) return true;
     if (role.is_collective && !spot_.value.is_finite())
-      return go_to_peer(writing, role) || end(Origin::Cause::OtherRank);
-    if (!output.after && !output.is_scratch && output.binding.tensor == 0) return end(Origin::Cause::Unknown);
+      return go_to_peer(writing, role) || end(ValueOrigin::Cause::OtherRank);
+    if (!output.after && !output.is_scratch && output.binding.tensor == 0) return end(ValueOrigin::Cause::Unknown);
     const bool only_moves = role.only_moves || (output.use.has_traced_stores && output.use.only_copies);
     const auto is_read = [&](const SlotFacts& slot) { return is_operand(writing.facts, slot); };
     const bool is_constant =
         only_moves && (!spot_.value.is_finite() || std::ranges::none_of(writing.facts.slots, is_read));
-    return end(is_constant ? Origin::Cause::Constant : Origin::Cause::Computed);
+    return end(is_constant ? ValueOrigin::Cause::Constant : ValueOrigin::Cause::Computed);
   }
 
   bool go_to(const Operand& operand) {
@@ -144,15 +144,17 @@ class OriginFinder {
 
   // An operator's earlier kernel handed the value over in working memory, which has no snapshots.
   bool go_to_scratch(const PassFacts& pass) {
-    const auto is_handed_over = [&](const SlotFacts& slot) { return slot.is_scratch && slot.use.reads == Access::Yes; };
-    const auto slot = std::ranges::find_if(pass.slots, is_handed_over);
-    if (slot == pass.slots.end() || pass.pass == 1) return false;
+    if (pass.pass == 1) return false;
     const Pass previous = reader_.pass(pass.pass - 1);
-    const auto writes_it = [&](const Binding& binding) {
-      return binding.written && range_of(binding).overlaps(range_of(slot->binding));
-    };
-    if (previous.scope != reader_.pass(pass.pass).scope || std::ranges::none_of(reader_.bindings(previous), writes_it))
-      return false;
+    if (previous.scope != reader_.pass(pass.pass).scope) return false;
+    const std::vector<Binding> bindings = reader_.bindings(previous);
+    const auto slot = std::ranges::find_if(pass.slots, [&](const SlotFacts& one) {
+      const auto writes_it = [&](const Binding& binding) {
+        return binding.written && range_of(binding).overlaps(range_of(one.binding));
+      };
+      return one.is_scratch && one.use.reads == Access::Yes && std::ranges::any_of(bindings, writes_it);
+    });
+    if (slot == pass.slots.end()) return false;
     go_to({&*slot, std::nullopt, spot_.value});
     is_fresh_ = false;
     return true;
@@ -172,7 +174,7 @@ class OriginFinder {
     return false;
   }
 
-  bool end(Origin::Cause cause) {
+  bool end(ValueOrigin::Cause cause) {
     origin_.cause = cause;
     return false;
   }
@@ -197,9 +199,9 @@ class OriginFinder {
   }
 
   void add(OriginStep step) {
-    if (origin_.steps.size() < Origin::kStepsAtEachEnd) return origin_.steps.push_back(std::move(step));
+    if (origin_.steps.size() < ValueOrigin::kStepsAtEachEnd) return origin_.steps.push_back(std::move(step));
     latest_.push_back(std::move(step));
-    if (latest_.size() <= Origin::kStepsAtEachEnd) return;
+    if (latest_.size() <= ValueOrigin::kStepsAtEachEnd) return;
     latest_.pop_front();
     ++origin_.omitted;
   }
@@ -215,25 +217,25 @@ class OriginFinder {
     const std::string subject = origin_.steps.empty() ? "it" : "what it comes from";
     const std::string value = format_value(spot_.value.number);
     switch (origin_.cause) {
-      case Origin::Cause::Computed:
+      case ValueOrigin::Cause::Computed:
         if (spot_.value.is_finite())
           return fmt::format("It is computed by {}, from many elements or from none.", describe_last_pass());
         return fmt::format("The first {} is made by {}.", value, describe_last_pass());
-      case Origin::Cause::Constant:
+      case ValueOrigin::Cause::Constant:
         if (origin_.steps.back().kind == Kind::Fill) return "It comes from a fill.";
         return fmt::format("It is a constant, stored by {}.", describe_last_pass());
-      case Origin::Cause::Host: return "It was copied from the host.";
-      case Origin::Cause::Input:
+      case ValueOrigin::Cause::Host: return "It was copied from the host.";
+      case ValueOrigin::Cause::Input:
         return fmt::format("It comes from the {} '{}', which no pass writes.", reader_.tensor(source_.tensor).kind,
                            reader_.tensor(source_.tensor).name);
-      case Origin::Cause::Unwritten:
+      case ValueOrigin::Cause::Unwritten:
         if (is_fresh_) return fmt::format("Nobody wrote {}: the memory is as it was allocated.", subject);
         return fmt::format(
             "Nobody wrote {}, of the passes and copies: it is uninitialised, or the host wrote it in mapped memory.",
             subject);
-      case Origin::Cause::OtherRank:
+      case ValueOrigin::Cause::OtherRank:
         return fmt::format("It comes from another rank, through {}.", describe_last_pass());
-      case Origin::Cause::Unknown: break;
+      case ValueOrigin::Cause::Unknown: break;
     }
     return fmt::format(
         "No pass with snapshots wrote {}. Record from the program's start, without --only or --passes, to go further "
@@ -244,10 +246,10 @@ class OriginFinder {
   const Reader& reader_;
   const Progress& progress_;
   SlotReader slots_;
-  Sites sites_;
+  PassSites sites_;
   PassRoles roles_;
   std::optional<WriterSearch> search_;
-  Origin origin_;
+  ValueOrigin origin_;
   std::deque<OriginStep> latest_;  // Those past the first kStepsAtEachEnd.
   // The element whose writer is sought, and the binding through which it was read.
   Spot spot_;
@@ -264,12 +266,12 @@ std::string_view name_of(OriginStep::Kind kind) {
   return kNames.at(static_cast<size_t>(kind));
 }
 
-std::string_view name_of(Origin::Cause cause) {
+std::string_view name_of(ValueOrigin::Cause cause) {
   constexpr std::array kNames{"computed", "constant", "host", "input", "unwritten", "other_rank", "unknown"};
   return kNames.at(static_cast<size_t>(cause));
 }
 
-Origin find_origin(const Reader& reader, const ElementPlace& place, const Progress& progress) {
+ValueOrigin find_origin(const Reader& reader, const ElementPlace& place, const Progress& progress) {
   return OriginFinder(reader, progress).find(place);
 }
 

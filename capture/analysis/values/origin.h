@@ -28,12 +28,12 @@ struct OriginStep {
   // reduction, only the tensor is sure.
   bool is_exact = true;
   Id node = 0;
-  Site site;
+  PassSite site;
   std::vector<Input> inputs;
 };
 std::string_view name_of(OriginStep::Kind kind);
 
-struct Origin {
+struct ValueOrigin {
   // What the last step tells.
   enum class Cause {
     Computed,
@@ -54,7 +54,7 @@ struct Origin {
 
   static constexpr size_t kStepsAtEachEnd = 200;
 };
-std::string_view name_of(Origin::Cause cause);
+std::string_view name_of(ValueOrigin::Cause cause);
 
 struct ElementPlace {
   Id pass = 0;
@@ -65,7 +65,7 @@ struct ElementPlace {
 };
 
 // Throws where there is no such element, or the slot has no snapshot.
-Origin find_origin(const Reader& reader, const ElementPlace& place, const Progress& progress = no_progress);
+ValueOrigin find_origin(const Reader& reader, const ElementPlace& place, const Progress& progress = no_progress);
 
 // The element that an index in the program's own shape names. One number counts through all the axes.
 int64_t element_at_index(const Reader& reader, Id pass, int64_t slot, const Shape& index);

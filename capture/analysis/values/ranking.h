@@ -24,7 +24,7 @@ class Ranker {
   std::string describe_pass(Id pass);
 
   const Reader& reader_;
-  Sites sites_;
+  PassSites sites_;
   // The first pass that each site has listed, by severity. Words for later ones would be thrown away.
   std::map<std::pair<SlotSite, Severity>, Id> listed_;
   std::map<std::pair<SlotSite, int64_t>, Lineage::Look> looks_;  // By the count of infinities too.

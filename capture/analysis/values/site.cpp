@@ -33,7 +33,7 @@ std::string describe_briefly(const std::vector<Scope>& scopes) {
 
 }  // namespace
 
-std::string describe(const Site& site) {
+std::string describe(const PassSite& site) {
   std::vector<std::string> parts{site.scope, site.source};
   if (site.is_backward && !site.source.empty()) parts[1] = "the backward of " + site.source;
   if (site.iteration) parts.push_back(fmt::format("iteration {}", *site.iteration));
@@ -43,13 +43,13 @@ std::string describe(const Site& site) {
 
 bool is_backward(const Scope& scope) { return scope.forward != 0 || scope.name.starts_with(kAutogradRange); }
 
-Site Sites::of(Id pass, Id node) {
+PassSite PassSites::of(Id pass, Id node) {
   const Pass record = reader_.pass(pass);
   const std::vector<Scope> scopes = scopes_around(reader_, record);
-  Site site{.scope = describe_briefly(scopes),
-            .iteration = iteration_of(record),
-            .is_backward = std::ranges::any_of(scopes, is_backward),
-            .depth = scopes.size()};
+  PassSite site{.scope = describe_briefly(scopes),
+                .iteration = iteration_of(record),
+                .is_backward = std::ranges::any_of(scopes, is_backward),
+                .depth = scopes.size()};
   if (const auto frame = record.stack == 0 ? std::nullopt : users_frame(reader_.stack(record.stack)))
     site.source = fmt::format("{}:{}", frame->file, frame->line);
   if (node != 0) {
@@ -60,7 +60,7 @@ Site Sites::of(Id pass, Id node) {
   return site;
 }
 
-std::optional<int64_t> Sites::iteration_of(const Pass& pass) {
+std::optional<int64_t> PassSites::iteration_of(const Pass& pass) {
   if (!iterations_) iterations_ = std::make_shared<const IterationNumbers>(reader_);
   return iterations_->of(pass);
 }

@@ -8,7 +8,7 @@ namespace wg::capture {
 class IterationNumbers;
 
 // Each part is empty where it is unknown.
-struct Site {
+struct PassSite {
   std::string scope;   // "model.layers.3.mlp › aten::sqrt"
   std::string source;  // "model.py:41". In a backward pass, the forward line.
   std::optional<int64_t> iteration;
@@ -17,17 +17,17 @@ struct Site {
 };
 
 // "model.layers.3.mlp › aten::sqrt, model.py:41, iteration 7".
-std::string describe(const Site& site);
+std::string describe(const PassSite& site);
 
 bool is_backward(const Scope& scope);
 
 // For one thread.
-class Sites {
+class PassSites {
  public:
-  explicit Sites(const Reader& reader) : reader_(reader) {}
+  explicit PassSites(const Reader& reader) : reader_(reader) {}
 
   // A node tells the place within a fused group.
-  Site of(Id pass, Id node = 0);
+  PassSite of(Id pass, Id node = 0);
   std::optional<int64_t> iteration_of(const Pass& pass);
 
  private:

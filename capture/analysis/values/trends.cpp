@@ -190,7 +190,7 @@ class TrendWatcher {
   const Reader& reader_;
   FaultLog& log_;
   FactReader facts_;
-  Sites sites_;
+  PassSites sites_;
   PassRoles roles_;
   bool has_scaler_;
   std::map<std::pair<SlotSite, int64_t>, Watched> watched_;  // By the count of elements too.

@@ -133,7 +133,7 @@ class MeasuredRecording {
     return {.binding = {slot, role, pool_, array.offset, size_of(array), 0, writes},
             .use = {reads ? Access::Yes : Access::No, writes ? Access::Yes : Access::No},
             .is_typed = true,
-            .before = reads ? measure(array) : nullptr,
+            .before = reads || !array.is_fresh ? measure(array) : nullptr,
             .is_compared = false,
             .view = TensorView{array.dtype, {std::ssize(array.elements)}, {1}, Certainty::Stated, Certainty::Stated},
             .is_fresh = array.is_fresh};

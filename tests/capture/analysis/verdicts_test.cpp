@@ -73,7 +73,7 @@ class Verdicts : public testing::Test {
   TempDir dir_;
   MeasuredRecording gpu{dir_ / "run.wgcap"};
   FaultList found;
-  Origin origin;
+  ValueOrigin origin;
 
  private:
   std::optional<Reader> reader_;
@@ -85,9 +85,9 @@ TEST_F(Verdicts, TheMakerIsBlamedThroughACopyAndHasItsPlace) {
   EXPECT_THAT(verdicts(), ElementsAre("fault nan 1"));
   EXPECT_THAT(found.faults[0].index, testing::Optional(ElementsAre(1)));
   EXPECT_THAT(found.faults[0].detail, HasSubstr("reach the host, from pass 2"));
-  EXPECT_EQ(describe(Sites(reader()).of(1)), "layers.3 › aten::sqrt, model.py:41");
+  EXPECT_EQ(describe(PassSites(reader()).of(1)), "layers.3 › aten::sqrt, model.py:41");
   EXPECT_THAT(trace({2, 0}), ElementsAre("aten::sum", "copy from pool", "aten::sqrt"));
-  EXPECT_EQ(origin.cause, Origin::Cause::Computed);
+  EXPECT_EQ(origin.cause, ValueOrigin::Cause::Computed);
   EXPECT_THAT(origin.steps.back().index, testing::Optional(ElementsAre(1)));
 }
 
@@ -186,16 +186,16 @@ TEST_F(Verdicts, LeftoversMatterOnlyOnceTheyAreUsed) {
   EXPECT_THAT(verdicts(), ElementsAre("note nan 1", "fault nan 3"));
   EXPECT_EQ(found.faults[1].moment, Moment::Before);
   EXPECT_THAT(trace({2, 1, Moment::Before, 3}), IsEmpty());
-  EXPECT_EQ(origin.cause, Origin::Cause::Unwritten);
+  EXPECT_EQ(origin.cause, ValueOrigin::Cause::Unwritten);
   EXPECT_THAT(trace({2, 1, Moment::Before, 0}), testing::Contains("aten::index_copy_"));
 }
 
 TEST_F(Verdicts, AStaleCacheBlockIsTracedToTheWarmUp) {
   Array* cache = gpu.upload({0, 0, 0, 0});
   Array* warm_up = gpu.compute({"aten::div", {gpu.upload({0})}, 1}, {kNan});
-  gpu.compute_into(cache, {"aten::index_copy_", {cache, warm_up}, 2}, {0, 0, 0, kNan});
+  gpu.compute_into(cache, {"aten::index_copy_", {warm_up}, 2}, {0, 0, 0, kNan});
   for (const double token : {1, 2, 3}) {
-    gpu.compute_into(cache, {"aten::index_copy_", {cache, gpu.upload({token})}, 2}, {token, 0, 0, kNan});
+    gpu.compute_into(cache, {"aten::index_copy_", {gpu.upload({token})}, 2}, {token, 0, 0, kNan});
     gpu.download(gpu.compute({"aten::mm", {cache}, 3}, {token < 3 ? token : kNan}));
   }
   EXPECT_THAT(verdicts(), ElementsAre("fault nan 1"));
@@ -216,7 +216,7 @@ TEST_F(Verdicts, ANanFromTheHostIsTracedToItsCopy) {
   gpu.download(gpu.compute({"aten::add", {gpu.upload({1, kNan})}}, {2, kNan}));
   EXPECT_THAT(verdicts(), ElementsAre("fault nan 1"));
   EXPECT_THAT(trace({1, 0}), ElementsAre("aten::add", "copy from the host"));
-  EXPECT_EQ(origin.cause, Origin::Cause::Host);
+  EXPECT_EQ(origin.cause, ValueOrigin::Cause::Host);
   EXPECT_THROW(element_at_index(reader(), 1, 0, {2}), Error);
   EXPECT_THROW(find_origin(reader(), {1, 7}), Error);
 }
