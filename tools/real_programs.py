@@ -2,6 +2,7 @@
 
 Each program in tests/capture/recorders/vulkan/real saves the tensors that it gave the device as before_NAME, and
 those that it read back as after_NAME. Every one must lie, byte for byte, in a snapshot of that moment.
+The statistics that the device takes must be those of the kept bytes.
 """
 
 import argparse
@@ -70,11 +71,20 @@ def missing_tensors(warpglass: str, capture: Path, tensors: dict[str, bytes]) ->
     return list(missing)
 
 
+def differing_statistics(first: Path, second: Path) -> list[Any]:
+    """Only snapshots of equal bytes are compared, since a buffer's unused parts differ from run to run."""
+    sql = "SELECT pass_id, slot, moment, hash, dtype, min, max, nan_count, inf_count, zero_count FROM snapshots"
+    pairs = list(zip(sorted(query(first, sql)), sorted(query(second, sql)), strict=True))
+    if all(a[:4] != b[:4] for a, b in pairs):
+        return pairs
+    return [(a, b) for a, b in pairs if a[:4] == b[:4] and a != b]
+
+
 def judge(warpglass: str, command: list[str], folder: Path, validate: bool) -> str:
     settings = VALIDATION if validate else {}
     alone = run(command, folder, settings)
     launches = []
-    for buffers in ("none", "all"):
+    for buffers in ("none", "stats", "all"):
         capture = folder / f"{buffers}.wgcap"
         record = [warpglass, "record", "-o", str(capture), "--force", "--buffers", buffers, "--"]
         recorded = run(record + command, folder, settings)
@@ -85,11 +95,14 @@ def judge(warpglass: str, command: list[str], folder: Path, validate: bool) -> s
         if query(capture, "SELECT value FROM capture_info WHERE key = 'complete'") != [("1",)]:
             raise Failure(f"the capture of --buffers {buffers} is incomplete")
         launches.append(query(capture, "SELECT name, grid_x, grid_y, grid_z FROM passes WHERE duration_ns > 0"))
-    if not launches[0] or launches[0] != launches[1]:
-        raise Failure(f"{len(launches[0])} passes were timed, and {len(launches[1])} or other ones with snapshots")
+    if not launches[0] or launches[1:] != [launches[0]] * 2:
+        raise Failure(f"{len(launches[0])} passes were timed, and other ones with snapshots")
     if missing := missing_tensors(warpglass, capture, alone.tensors):
         raise Failure(f"the capture lacks {', '.join(missing)}")
-    execute([warpglass, "check", str(capture)], {})
+    if differing := differing_statistics(folder / "stats.wgcap", capture):
+        raise Failure(f"{len(differing)} snapshots have other statistics under --buffers stats: {differing[0]}")
+    for checked in (capture, folder / "stats.wgcap"):
+        execute([warpglass, "check", str(checked)], {})
     losses = "".join(f"; loss {kind} ({count})" for kind, count, _ in query(capture, "SELECT * FROM losses"))
     return f"{len(launches[0])} passes, outputs identical, {len(alone.tensors)} tensors found in the capture{losses}"
 

@@ -27,7 +27,7 @@ def main(output: str, is_packed: bool) -> None:
     import ncnn
 
     random = np.random.default_rng(1)
-    shapes = [(3, 16, 16), (8, 3, 3, 3), (8,), (12, 8), (12,)]
+    shapes = [(3, 96, 96), (8, 3, 3, 3), (8,), (12, 8), (12,)]
     image, filters, filter_bias, weights, bias = (random.standard_normal(shape, np.float32) for shape in shapes)
     plain_floats = bytes(4)  # the tag before a layer's weights
     model = [plain_floats, filters.tobytes(), filter_bias.tobytes(), plain_floats, weights.tobytes(), bias.tobytes()]
