@@ -15,6 +15,8 @@ constexpr VkAccessFlags kAnyAccess = VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMOR
 // dispatch.
 constexpr int64_t kSmallBindingBytes = int64_t{4} << 10;
 constexpr int64_t kSmallPassBytes = int64_t{64} << 10;
+// On a software driver each workgroup takes long to start, and a copy crosses no bus.
+constexpr int64_t kSmallSoftwarePassBytes = int64_t{4} << 20;
 // A kernel's first pass is copied too, up to this size, so that `check` can run it again if it writes NaN or Inf.
 constexpr int64_t kFirstPassBytes = int64_t{4} << 20;
 
@@ -162,9 +164,10 @@ void Snapshots::summarise_before(const Context& context, const Wanted& wanted, R
 std::vector<Snapshots::Wanted> Snapshots::list_wanted(const Context& context, const Launch& launch,
                                                       PassDetail& detail) {
   const spirv::Reflection& reflection = launch.kernel->reflection();
+  const int64_t small_bytes = context.summariser.is_software() ? kSmallSoftwarePassBytes : kSmallPassBytes;
   // Addresses that lie in buffers can be read only from their bytes.
   const bool summarises =
-      context.bound != nullptr && !reflection.loads_addresses() && bound_bytes(launch) > kSmallPassBytes;
+      context.bound != nullptr && !reflection.loads_addresses() && bound_bytes(launch) > small_bytes;
   detail.copies.resize(launch.slots.size());
   std::vector<Wanted> all;
   for (const Slot& slot : launch.slots) {

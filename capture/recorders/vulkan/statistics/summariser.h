@@ -37,6 +37,7 @@ class Summariser {
   Summariser& operator=(const Summariser&) = delete;
   ~Summariser();
 
+  bool is_software() const { return driver_.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU; }
   // Whether the range can be bound, and there is a pipeline for the plan. It makes that the first time.
   bool prepare(const Range& range, const SummaryPlan& plan);
   // It replaces the command buffer's compute pipeline, descriptor sets and push constants.

@@ -90,15 +90,15 @@ TEST_F(LayerBindings, StorageImages) {
 
 class LayerState : public RecordingTest {
  protected:
-  // Each pass puts 1 to 64 at the start of the next 32,768 floats of a ramp.
+  // Each pass puts 1 to 64 at the start of the next 589,824 floats of a ramp.
   void expect_steps(const char* scenario) {
     if (!record(scenario)) return;
     EXPECT_THAT(bindings(3),
-                ElementsAre("set 0, binding 0|input|arena|0|131072", "set 0, binding 1|output|arena|393216|131072"));
+                ElementsAre("set 0, binding 0|input|arena|0|2359296", "set 0, binding 1|output|arena|7077888|2359296"));
     if (!record(scenario, "--buffers stats")) return;
     EXPECT_THAT(rows("SELECT * FROM losses"), IsEmpty());
     EXPECT_THAT(rows("SELECT min, max FROM snapshots WHERE moment = 'after' ORDER BY pass_id"),
-                ElementsAre("1.0|65535.0", "1.0|98303.0", "1.0|131071.0"));
+                ElementsAre("1.0|1179647.0", "1.0|1769471.0", "1.0|2359295.0"));
     EXPECT_THAT(rows("SELECT * FROM changes ORDER BY 1"), ElementsAre("1|1|0|256", "2|1|0|256", "3|1|0|256"));
   }
 };

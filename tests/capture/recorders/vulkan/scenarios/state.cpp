@@ -7,7 +7,7 @@ namespace {
 
 constexpr VkPipelineBindPoint kPoint = VK_PIPELINE_BIND_POINT_COMPUTE;
 constexpr VkShaderStageFlagBits kStage = VK_SHADER_STAGE_COMPUTE_BIT;
-constexpr VkDeviceSize kStepBytes = VkDeviceSize{1} << 17;
+constexpr VkDeviceSize kStepBytes = VkDeviceSize{9} << 18;
 
 struct Steps {
   explicit Steps(const Needs& needs, VkBufferUsageFlags usage = 0)
