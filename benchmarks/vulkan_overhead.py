@@ -52,7 +52,7 @@ def print_cost(name: str, cost: Cost, alone: Cost) -> None:
 
 def measure_statistics(record: list[str], workload: str, capture: Path, mebibytes: int) -> None:
     """A pass that is alone in its command buffer costs most, since nothing is known of its buffers before it."""
-    print(f"\nA pass that reads and writes {mebibytes} MiB: microseconds alone, and with --buffers stats")
+    print(f"A pass that reads and writes {mebibytes} MiB: microseconds alone, and with --buffers stats")
     print(f"{'':<32}{'GB/s':>8}{'GPU':>26}{'GPU and host':>26}")
     for shader, dtype in [("stream", "f32"), ("stream_fp16", "f16")]:
         for passes in (32, 1):
@@ -82,13 +82,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         capture = Path(folder, "run.wgcap")
         record = [arguments.program, "record", "-o", str(capture), "--force"]
+        measure_statistics(record, arguments.workload, capture, arguments.mebibytes)
 
         def run(count: int, mode: str, *flags: str, recorded: bool = False) -> Cost:
             return measure([*([*record, *flags, "--"] if recorded else []), arguments.workload, str(count), mode])
 
         run(20, "plain")  # fills the driver's shader cache, since compiling takes memory
         alone, stamped = run(few, "plain"), run(few, "stamped")
-        again, again_recorded = run(few, "resubmitted"), run(few, "resubmitted", recorded=True)
+        again, again_recorded = (run(few, "resubmitted"), run(few, "resubmitted", recorded=True))
         outside = run(few, "plain", "--delay", "1000", recorded=True)
         recorded = run(rounds, "plain", recorded=True)
         (passes,) = query(capture, "SELECT count(*) FROM passes WHERE duration_ns > 0")
@@ -111,10 +112,6 @@ def main() -> None:
         f" on disk, and {(in_program + recorded.parent_peak_bytes) / 1e6:.1f} MB of extra memory"
         f" ({in_program / 1e6:.1f} in the program, {recorded.parent_peak_bytes / 1e6:.1f} in warpglass)"
     )
-    with tempfile.TemporaryDirectory() as folder:
-        capture = Path(folder, "run.wgcap")
-        record = [arguments.program, "record", "-o", str(capture), "--force"]
-        measure_statistics(record, arguments.workload, capture, arguments.mebibytes)
 
 
 if __name__ == "__main__":
