@@ -39,6 +39,15 @@ TEST_F(LayerValues, StatisticsAloneKeepNoBytes) {
   EXPECT_THAT(rows("SELECT count(*), sum(has_bytes) FROM snapshots"), ElementsAre("5|0"));
 }
 
+TEST_F(LayerValues, StoppingOnAFaultKeepsTheBytesOfALargePass) {
+  if (!record("loop_nan large", "--buffers stats")) return;
+  EXPECT_EQ(number("SELECT count(*) FROM snapshots WHERE has_bytes"), 0);
+  run_recorded("loop_nan large", "--buffers stats --stop-on fault");
+  EXPECT_EQ(check(1)["faults"].at(0)["pass"], 1);
+  EXPECT_EQ(number("SELECT count(*) FROM snapshots WHERE pass_id = 1 AND has_bytes"), 3);
+  EXPECT_EQ(before(1, 0).at(20), 20);
+}
+
 TEST_F(LayerValues, OnlyChoosesByKernelOrLabel) {
   if (!record("chain", "--buffers all --only 'ba*'")) return;
   EXPECT_EQ(passes().size(), 5);
