@@ -50,6 +50,7 @@ struct ForeignLaunch {
   int64_t dynamic_shared_bytes = 0;
   std::array<int64_t, 3> cluster{};  // zeros for none
   bool is_cooperative = false;
+  std::map<std::string, std::string> variables;  // by symbol, the bytes that its module's are to hold
 };
 
 // A device for such kernels. On Vulkan it has every core feature, and the extensions that the modules ask for.

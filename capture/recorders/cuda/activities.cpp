@@ -1,8 +1,7 @@
 #include "capture/recorders/cuda/activities.h"
 
-#include <cupti_activity_deprecated.h>
-
 #include <algorithm>
+#include <utility>
 
 namespace wg::cuda_recorder {
 namespace {
@@ -57,6 +56,7 @@ void Activities::expect(uint32_t correlation, int64_t first_number, ExpectedLaun
   if (launch.may_run_more) {
     if (open_.size() >= kMostOpen) open_.erase(open_.begin());
     open_[correlation] = {launch};
+    if (launch.starts_with_condition) bodies_.stop_guessing();
   }
   if (launch.kernel_count == 0) return;
   if (pending_.size() >= kMostPending) {
@@ -79,13 +79,15 @@ void Activities::hide_stream(uint32_t stream) {
   hidden_streams_.insert(stream);
 }
 
+// It is of a conditional node's body, or a kernel has launched it.
+Activities::Pending Activities::match_uncounted(uint32_t correlation) {
+  const auto open = open_.find(correlation);
+  return {open != open_.end() ? open->second.launch : ExpectedLaunch(), -++uncounted_};
+}
+
 Activities::Pending Activities::match(uint32_t correlation) {
   const auto found = pending_.find(correlation);
-  if (found == pending_.end()) {
-    // It is of a conditional node's body, or a kernel has launched it.
-    const auto open = open_.find(correlation);
-    return {open != open_.end() ? open->second.launch : ExpectedLaunch(), -++uncounted_};
-  }
+  if (found == pending_.end()) return match_uncounted(correlation);
   Pending matched = found->second;
   ++found->second.next_number;
   if (--found->second.launch.kernel_count == 0) pending_.erase(found);
@@ -116,8 +118,15 @@ void Activities::add_pass(const spool::Pass& pass) {
   request_.snapshots&& reports.awaits(pass.number) ? reports.take_pass(pass) : spool_.add(pass);
 }
 
-void Activities::take_kernel(const CUpti_Activity& record) {
-  const auto& ran = reinterpret_cast<const KernelRecord&>(record);
+uint32_t Activities::correlation_of(const KernelRecord& ran) {
+  const uint32_t own = ran.correlationId;
+  if (open_.contains(own) && ran.start != 0) bodies_.note_start(ran.start, own);
+  const bool is_of_body = !open_.contains(own) && !pending_.contains(own) && (own == 0 || ran.graphNodeId != 0);
+  const uint32_t of_replay = is_of_body ? bodies_.correlation_at(ran.start) : 0;
+  return of_replay != 0 ? of_replay : own;
+}
+
+void Activities::take_kernel(const KernelRecord& ran) {
   if (is_own_kernel(ran.name) || ignored_.contains(ran.correlationId) || hidden_streams_.contains(ran.streamId)) return;
   const bool is_timed = ran.start != 0 && ran.end >= ran.start;
   const GraphNode node = graphs.node(ran.graphNodeId);
@@ -126,9 +135,11 @@ void Activities::take_kernel(const CUpti_Activity& record) {
     const bool is_copy = node.type == CU_GRAPH_NODE_TYPE_MEMCPY;
     return add_transfer(ran, is_copy ? "copy" : "fill", is_copy ? "copy" : "memset", node.bytes);
   }
-  Pending pending = match(ran.correlationId);
+  const uint32_t correlation = correlation_of(ran);
+  Pending pending = correlation == ran.correlationId ? match(correlation) : match_uncounted(correlation);
   // The statistics of a graph's kernels are known by their places, and records come in any order.
-  if (pending.launch.is_examined && node.place >= 0) pending.next_number = pending.first_number + node.place;
+  if (pending.launch.is_examined && pending.next_number > 0 && node.place >= 0)
+    pending.next_number = pending.first_number + node.place;
   const Signature& signature = catalog_.signature(ran.name);
   KernelCall& call = pending.launch.call;
   if (node.call) call = *node.call;
@@ -150,7 +161,7 @@ void Activities::take_kernel(const CUpti_Activity& record) {
             .scope = pending.launch.scope,
             .start_ns = is_timed ? static_cast<int64_t>(ran.start) : spool::now_ns(),
             .duration_ns = is_timed ? static_cast<int64_t>(ran.end - ran.start) : 0,
-            .correlation = ran.correlationId,
+            .correlation = correlation,
             .disturbed = !is_timed,
             .origin = node.origin != 0 ? node.origin : pending.launch.origin});
 }
@@ -178,13 +189,24 @@ void Activities::take(const CUpti_Activity& record) {
   const std::scoped_lock lock(mutex_);
   switch (record.kind) {
     case CUPTI_ACTIVITY_KIND_KERNEL:
-    case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL: return take_kernel(record);
+    case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL: {
+      const auto& ran = reinterpret_cast<const KernelRecord&>(record);
+      return open_.empty() ? take_kernel(ran) : held_.push_back(ran);
+    }
     case CUPTI_ACTIVITY_KIND_MEMCPY:
       return take_transfer<CopyRecord>(record, "copy", copy_name(reinterpret_cast<const CopyRecord&>(record).copyKind));
     case CUPTI_ACTIVITY_KIND_MEMCPY2: return take_transfer<PeerCopyRecord>(record, "copy", "peer to peer");
     case CUPTI_ACTIVITY_KIND_MEMSET: return take_transfer<FillRecord>(record, "fill", "memset");
     default: return;
   }
+}
+
+void Activities::take_held_kernels() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<KernelRecord> held = std::exchange(held_, {});
+  // One without times has not finished, and so is among the last.
+  std::ranges::stable_sort(held, {}, [](const KernelRecord& ran) { return ran.start != 0 ? ran.start : UINT64_MAX; });
+  for (const KernelRecord& ran : held) take_kernel(ran);
 }
 
 void Activities::take_fatal_error(const std::string& reason) {
@@ -201,6 +223,7 @@ bool Activities::has_pending() {
 }
 
 void Activities::finish() {
+  take_held_kernels();
   const std::scoped_lock lock(mutex_);
   if (pending_.empty()) return;
   int64_t count = 0;

@@ -3,11 +3,13 @@
 #pragma once
 
 #include <cupti_activity.h>
+#include <cupti_activity_deprecated.h>
 
 #include <atomic>
 #include <set>
 
 #include "capture/recorders/cuda/catalog.h"
+#include "capture/recorders/cuda/conditional_bodies.h"
 #include "capture/recorders/cuda/graphs.h"
 #include "capture/recorders/cuda/values/reports.h"
 
@@ -19,7 +21,8 @@ struct ExpectedLaunch {
   spool::Id origin = 0;
   int64_t kernel_count = 1;
   bool may_run_more = false;  // as a graph with conditional nodes does
-  KernelCall call;            // with no signature for a graph
+  bool starts_with_condition = false;
+  KernelCall call;  // with no signature for a graph
   bool is_in_chosen_range = false;
   bool is_examined = false;  // The chosen kernels get snapshots.
   // Why its kernels get no snapshots or counters if they are chosen, as a clause.
@@ -49,6 +52,8 @@ class Activities {
   // It follows its Values, if it is to get any.
   void add_pass(const spool::Pass& pass);
   void take(const CUpti_Activity& record);
+  // After each flush. Once a graph with conditional nodes has run, kernels wait for this, to be taken in order of time.
+  void take_held_kernels();
   // From here on, a record with no times is of a kernel that never finished: the device has failed, or the program
   // ends.
   void expect_unfinished() { expects_unfinished_ = true; }
@@ -67,8 +72,10 @@ class Activities {
     int64_t first_number = next_number;
   };
 
+  Pending match_uncounted(uint32_t correlation);
   Pending match(uint32_t correlation);
-  void take_kernel(const CUpti_Activity& record);
+  uint32_t correlation_of(const CUpti_ActivityKernel9& ran);
+  void take_kernel(const CUpti_ActivityKernel9& ran);
   void report_untimed(const std::string& what);
   void report_uninspected(const Pending& pending, const Signature& signature, spool::Id launch);
   template <typename Record>
@@ -83,6 +90,8 @@ class Activities {
   std::mutex mutex_;
   std::map<uint32_t, Pending> pending_;  // by correlation
   std::map<uint32_t, Pending> open_;     // those that have had their count of records, and may get more
+  ConditionalBodies bodies_;
+  std::vector<CUpti_ActivityKernel9> held_;
   std::set<uint32_t> ignored_;
   std::set<uint32_t> hidden_streams_;
   std::atomic<int64_t> pass_count_ = 0;

@@ -205,6 +205,7 @@ void Calls::enter_graph_launch(const CUpti_CallbackData& call) {
                           .origin = origins_.here(),
                           .kernel_count = size.kernel_count,
                           .may_run_more = size.has_conditions,
+                          .starts_with_condition = size.starts_with_condition,
                           .is_in_chosen_range = is_in_chosen_range(),
                           .obstacle = "it ran inside a CUDA graph"};
   call_state.scope = expected.scope;
@@ -228,6 +229,7 @@ void Calls::count_kernels_of_replay(const CUpti_CallbackData& call) {
   if (!chooses_by_place || captures_ > 0 || !activities_.graphs.size_of(launch.hGraph).has_conditions) return;
   NV(cuStreamSynchronize)(stream_of(call, launch.hStream));
   NV(cuptiActivityFlushAll)(0);
+  activities_.take_held_kernels();
 }
 
 void Calls::leave_launch(const CUpti_CallbackData& call, bool succeeded) {

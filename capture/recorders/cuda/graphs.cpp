@@ -135,6 +135,7 @@ void Graphs::add_executable(CUgraphExec executable, CUgraph graph, bool may_hold
     const CUgraphNodeType type = type_of(each);
     size.kernel_count +=
         type == CU_GRAPH_NODE_TYPE_KERNEL && !(may_hold_own_kernels && is_own_kernel_node(each)) ? 1 : 0;
+    size.starts_with_condition |= type == CU_GRAPH_NODE_TYPE_CONDITIONAL && size.kernel_count == 0;
     size.has_conditions |= type == CU_GRAPH_NODE_TYPE_CONDITIONAL;
   }
   const std::scoped_lock lock(mutex_);
@@ -162,7 +163,8 @@ GraphSize Graphs::size_of(CUgraphExec executable) {
   const auto found = executables_.find(executable);
   if (found == executables_.end()) return {};
   const auto& [size, disabled] = found->second;
-  return {std::max<int64_t>(size.kernel_count - std::ssize(disabled), 0), size.has_conditions};
+  return {std::max<int64_t>(size.kernel_count - std::ssize(disabled), 0), size.has_conditions,
+          size.starts_with_condition};
 }
 
 void Graphs::put(CUgraphNode node, GraphNode facts) {

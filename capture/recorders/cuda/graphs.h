@@ -22,7 +22,8 @@ struct GraphNode {
 // The kernels that one replay runs.
 struct GraphSize {
   int64_t kernel_count = 0;
-  bool has_conditions = false;  // whose bodies run any number of kernels more
+  bool has_conditions = false;         // whose bodies run any number of kernels more
+  bool starts_with_condition = false;  // No kernel comes before the first.
 };
 
 // Without the recorder's own kernels, and without those of child graphs.

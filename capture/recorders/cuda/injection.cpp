@@ -147,6 +147,7 @@ void flush_often() {
       recorder->gate.poll();
       recorder->queue.hand_on();
       if (recorder->tracing.has_records()) NV(cuptiActivityFlushAll)(0);
+      recorder->activities.take_held_kernels();
       recorder->sampler.fetch();
     });
     recorder->spool.flush();
@@ -173,6 +174,7 @@ void finish() {
       recorder->sampler.finish();
       // Only a forced flush gives the records of kernels that have not finished.
       NV(cuptiActivityFlushAll)(0);
+      recorder->activities.take_held_kernels();
       recorder->activities.expect_unfinished();
       NV(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     }

@@ -99,7 +99,8 @@ void Tracing::end_other_call() {
 
 bool Tracing::wants(const CUpti_Activity& record) {
   const std::optional<uint32_t> correlation = correlation_of(record);
-  if (!gate_.is_partial() || !correlation) return true;
+  // The kernels of a conditional node's body have none.
+  if (!gate_.is_partial() || correlation.value_or(0) == 0) return true;
   const std::scoped_lock lock(mutex_);
   const auto calls = std::find_if(recorded_.rbegin(), recorded_.rend(),
                                   [&](const Calls& each) { return !is_before(*correlation, each.first); });

@@ -185,6 +185,18 @@ struct Counted {
   static auto fields(auto& r) { return std::tie(r.number, r.counters); }
 };
 
+// The variables of its module that a pass finds changed from their first values, before its Pass.
+struct Variables {
+  struct Value {
+    std::string symbol;
+    std::string bytes;
+    static auto fields(auto& r) { return std::tie(r.symbol, r.bytes); }
+  };
+  int64_t number = 0;
+  std::vector<Value> values;
+  static auto fields(auto& r) { return std::tie(r.number, r.values); }
+};
+
 // Further stall samples of one function of a cubin. They may come before any of its kernels.
 struct Stalls {
   struct Count {
@@ -217,6 +229,6 @@ struct Notice {
 
 using Record = std::variant<Device, Lane, Buffer, Code, Kernel, Launch, Scope, Pass, Submitted, Event, Values, Loss,
                             Notice, Counted, OriginScope, CallStack, Origin, Stalls, Part, IterationCount, Hold,
-                            Surplus, Release, Transfer>;
+                            Surplus, Release, Transfer, Variables>;
 
 }  // namespace wg::spool

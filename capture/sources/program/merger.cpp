@@ -5,6 +5,7 @@
 
 #include "capture/sources/program/arguments.h"
 #include "capture/store/addresses.h"
+#include "capture/store/module_variables.h"
 #include "capture/store/own_process.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
@@ -221,6 +222,10 @@ Id Merger::write(const spool::Pass& pass) {
     ++recording_.counted_passes;
     for (const spool::Counted::Counter& counter : counted.mapped())
       recording_.writer.add_counter(id, counter.name, counter.value);
+  }
+  if (const auto variables = variables_.extract(pass.number)) {
+    for (const spool::Variables::Value& value : variables.mapped())
+      add_module_variable(recording_.writer.next_record(), id, value.symbol, value.bytes);
   }
   return id;
 }

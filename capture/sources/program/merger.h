@@ -54,6 +54,7 @@ class Merger {
   void take(const spool::Event& event);
   void take(const spool::Values& values);
   void take(const spool::Transfer& transfer);
+  void take(const spool::Variables& variables) { variables_[variables.number] = variables.values; }
   void take(const spool::Counted& counted) { counted_[counted.number] = counted.counters; }
   void take(const spool::Stalls& stalls) { stalls_.add(stalls); }
   void take(const spool::Loss& loss);
@@ -103,6 +104,7 @@ class Merger {
   std::map<int64_t, spool::Submitted> submitted_;  // by last number
   std::map<int64_t, PassFacts> values_;            // by number, as is the next
   std::map<int64_t, std::vector<spool::Counted::Counter>> counted_;
+  std::map<int64_t, std::vector<spool::Variables::Value>> variables_;
   std::multimap<int64_t, Transfer> transfers_;  // by the number of the pass before
   Id last_pass_ = 0;
   std::unordered_map<spool::Id, InspectedLaunch> inspected_;  // the recent ones

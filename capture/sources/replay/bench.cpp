@@ -43,7 +43,7 @@ void sort_out(const Scene& scene, size_t region, std::vector<bool> touched, Outc
   for (const Scene::Slot& slot : scene.slots) {
     if (slot.region != region) continue;
     slots.push_back(&slot);
-    if (!slot.binding.written) continue;
+    if (!slot.binding.written || slot.is_scratch) continue;
     const int64_t bits = bits_of(slot.layout.dtype);
     std::vector<bool>& written = outcome.written[&slot - scene.slots.data()];
     written.resize(element_count(slot.layout.shape));

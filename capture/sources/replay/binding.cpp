@@ -195,7 +195,8 @@ Bound bind_cubin(const Scene& scene, std::string cubin, const std::string& ptx, 
       .workgroup = sides_of(scene.kernel.workgroup),
       .dynamic_shared_bytes = scene.attribute("dynamic_shared_bytes"),
       .cluster = {scene.attribute("cluster_x"), scene.attribute("cluster_y"), scene.attribute("cluster_z")},
-      .is_cooperative = scene.attribute("cooperative") != 0};
+      .is_cooperative = scene.attribute("cooperative") != 0,
+      .variables = scene.variables};
   launch.code = std::move(cubin);
   if (scene.takes_addresses()) launch.argument_bytes = scene.arguments.bytes;
   for (const Scene::Slot& slot : scene.slots) launch.bindings.push_back({range_of(slot)});

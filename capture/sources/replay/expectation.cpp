@@ -20,8 +20,24 @@ Tensor in_type_of(const Scene::Slot& slot, const Tensor& values) {
 
 int64_t size_of(const Tensor& values) { return std::ssize(values.bytes.span); }
 
+// A file of the tensor's own shape is in the program's order, which need not be that of memory.
+bool has_shape_of_view(const Scene::Slot& slot, const Tensor& values) {
+  return slot.view && slot.view->shape == values.shape && bits_of(slot.view->dtype) >= 8 &&
+         slot.view->dtype == in_type_of(slot, values).dtype &&
+         size_in_bytes(slot.view->dtype, slot.view->span()) <= slot.binding.size;
+}
+
+bool is_output(const Scene::Slot& slot) { return slot.binding.written && !slot.is_scratch; }
+
+Expectation expectation_of(const Scene& scene, size_t index, const std::string& path, const Tensor& values) {
+  const Scene::Slot& slot = scene.slots[index];
+  return {path, index, in_type_of(slot, values),
+          has_shape_of_view(slot, values) ? slot.view->strides : strides_of(values.shape)};
+}
+
 // A recorded binding may be longer than its tensor.
 bool fits(const Scene::Slot& slot, const Tensor& values, bool exactly) {
+  if (has_shape_of_view(slot, values)) return true;
   const int64_t size = size_of(in_type_of(slot, values));
   return exactly || slot.binding.tensor != 0 ? size == slot.binding.size : size > 0 && size <= slot.binding.size;
 }
@@ -29,7 +45,7 @@ bool fits(const Scene::Slot& slot, const Tensor& values, bool exactly) {
 std::string list_outputs(const Scene& scene) {
   std::vector<std::string> outputs;
   for (const Scene::Slot& slot : scene.slots) {
-    if (slot.binding.written) {
+    if (is_output(slot)) {
       outputs.push_back(fmt::format("slot {} ('{}', {} {})", slot.binding.slot, slot.name, name_of(slot.layout.dtype),
                                     format_shape(slot.layout.shape)));
     }
@@ -47,10 +63,10 @@ Expectation read_expectation(const Scene& scene, const std::string& given) {
     std::vector<size_t> fitting;
     for (size_t index = 0; index < scene.slots.size(); ++index) {
       const Scene::Slot& slot = scene.slots[index];
-      if (slot.binding.written && (!names_slot || slot.binding.slot == number) && fits(slot, values, exactly))
+      if (is_output(slot) && (!names_slot || slot.binding.slot == number) && fits(slot, values, exactly))
         fitting.push_back(index);
     }
-    if (fitting.size() == 1) return {path, fitting[0], in_type_of(scene.slots[fitting[0]], values)};
+    if (fitting.size() == 1) return expectation_of(scene, fitting[0], path, values);
     if (fitting.size() > 1)
       throw bad_input("{} fits several outputs, so give --expect SLOT={}; the pass writes {}", path, path,
                       list_outputs(scene));

@@ -1,6 +1,7 @@
 #include "capture/sources/replay/save.h"
 
 #include "capture/store/addresses.h"
+#include "capture/store/module_variables.h"
 #include "capture/store/own_process.h"
 
 namespace wg::capture {
@@ -81,6 +82,9 @@ void save_replay(Writer& writer, const Reader& source, const Replay& replay) {
   };
   for (size_t index = 0; index < replay.original.times_ns.size(); ++index) save_run(RunKind::Timed, index);
   const std::vector<Id> passes = save_run(RunKind::Values, 0);
+  for (const auto& [symbol, bytes] : scene.variables) {
+    for (const Id pass : passes) add_module_variable(writer.next_record(), pass, symbol, bytes);
+  }
 
   for (const Scene::Slot& slot : scene.slots) {
     if (!slot.before || !slot.before->has_bytes) continue;

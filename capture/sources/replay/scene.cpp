@@ -5,6 +5,7 @@
 
 #include "capture/store/addresses.h"
 #include "capture/store/fact_reader.h"
+#include "capture/store/module_variables.h"
 #include "engine/base/error.h"
 #include "engine/tensor/transpose.h"
 
@@ -12,8 +13,9 @@ namespace wg::capture {
 namespace {
 
 constexpr int64_t kAlignment = 256;
+constexpr int64_t kMostBytes = int64_t{1} << 36;
 
-Scene::Slot load_slot(const Reader& reader, const Scene& scene, const Binding& binding) {
+Scene::Slot load_slot(const Reader& reader, const Scene& scene, const Binding& binding, const SlotFacts& facts) {
   Scene::Slot slot{binding, binding.name.empty() ? describe(binding.location) : binding.name};
   if (binding.tensor != 0) slot.name = reader.tensor(binding.tensor).name;
   if (const auto before = reader.snapshot(scene.pass.id, binding.slot, Moment::Before)) slot.before = before->value;
@@ -22,16 +24,22 @@ Scene::Slot load_slot(const Reader& reader, const Scene& scene, const Binding& b
   slot.is_write_only = binding.role == "output" || (binding.written && binding.tensor != 0 && !slot.before);
   // It may write only a part of any other binding, which a hash of the whole could not judge.
   const bool knows_output = slot.is_write_only && slot.after && (binding.tensor != 0 || slot.after->has_bytes);
-  if (!knows_output && !(slot.before && slot.before->has_bytes)) {
+  slot.is_scratch = facts.is_scratch;
+  slot.view = facts.view;
+  // Zeros serve for memory that held nothing yet.
+  const bool may_start_empty =
+      facts.is_scratch || (facts.is_fresh && (!binding.written || (slot.after && slot.after->has_bytes)));
+  if (!knows_output && !may_start_empty && !(slot.before && slot.before->has_bytes)) {
     throw bad_input(
         "the capture does not hold the bytes of '{}' at pass {}; make it again with --buffers all, and with --only "
         "or a larger --budget if they did not fit",
         slot.name, scene.pass.id);
   }
-  slot.layout = slot.after ? *slot.after : *slot.before;
+  slot.layout = slot.after.value_or(slot.before.value_or(Value{.dtype = DType::U8, .shape = {binding.size}}));
   slot.binding.size = slot.layout.size();
   if (binding.offset < 0 || binding.offset > int64_t{1} << 50 || slot.binding.size <= 0 ||
-      slot.binding.size > binding.size || (slot.before && slot.before->size() != slot.binding.size))
+      slot.binding.size > kMostBytes || slot.binding.size > binding.size ||
+      (slot.before && slot.before->size() != slot.binding.size))
     throw bad_input("the snapshot of '{}' at pass {} does not fit its binding", slot.name, scene.pass.id);
   return slot;
 }
@@ -79,15 +87,21 @@ void find_addresses(const Reader& reader, Scene& scene) {
   }
 }
 
-std::vector<std::string> gaps_of(const Reader& reader, Id pass) {
-  const std::optional<PassFacts> facts = FactReader(reader).facts(pass);
-  if (!facts) return {};
+std::vector<std::string> gaps_of(const PassFacts& facts) {
   std::vector<std::string> gaps;
-  if (!facts->unseen.empty()) gaps.push_back(facts->unseen);
-  for (const SlotFacts& slot : facts->slots) {
+  if (!facts.unseen.empty()) gaps.push_back(facts.unseen);
+  for (const SlotFacts& slot : facts.slots) {
     if (!slot.unread.empty()) gaps.push_back(fmt::format("slot {} is not whole: {}", slot.binding.slot, slot.unread));
+    if (slot.is_shared)
+      gaps.push_back(fmt::format("slot {} was read only around several launches of the kernel", slot.binding.slot));
   }
   return gaps;
+}
+
+SlotFacts facts_of(const PassFacts& facts, const Binding& binding) {
+  const auto found =
+      std::ranges::find(facts.slots, binding.slot, [](const SlotFacts& slot) { return slot.binding.slot; });
+  return found != facts.slots.end() ? *found : SlotFacts();
 }
 
 void load_bytes(const Reader& reader, const Value& value, const MemoryOrder& order, std::span<std::byte> place) {
@@ -129,18 +143,20 @@ Scene load_scene(const Reader& reader, Id pass, const Progress& progress) {
   const std::vector<Binding> bindings = reader.bindings(scene.pass);
   if (scene.kernel.api == "cpu") throw bad_input("the reference has no kernels to replay; run with a GPU's --device");
   if (scene.kernel.api == "cuda" && bindings.empty()) {
-    throw bad_input("the capture holds no memory of pass {}; record it with --buffers all, and outside any CUDA graph",
-                    pass);
+    throw bad_input("the capture holds no memory of pass {}; record it with --buffers all", pass);
   }
   std::map<Id, MemoryOrder> orders = read_memory_orders(reader);
+  const PassFacts facts = FactReader(reader).facts(pass).value_or(PassFacts());
   for (const Binding& binding : bindings)
-    scene.slots.emplace_back(load_slot(reader, scene, binding)).order = orders[binding.tensor];
+    scene.slots.emplace_back(load_slot(reader, scene, binding, facts_of(facts, binding))).order =
+        orders[binding.tensor];
   if (std::ranges::none_of(bindings, &Binding::written))
     throw bad_input("pass {} writes no buffer that the capture knows of, so a replay would show nothing", pass);
 
   if (scene.takes_addresses()) {
     find_addresses(reader, scene);
-    scene.gaps = gaps_of(reader, pass);
+    scene.gaps = gaps_of(facts);
+    scene.variables = module_variables(reader, pass);
   }
   place_slots(scene);
   for (Scene::Region& region : scene.regions) region.bytes.resize(round_up(region.end, 4) + Scene::kGuardBytes);

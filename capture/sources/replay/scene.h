@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/store/memory_orders.h"
+#include "capture/store/tensor_view.h"
 #include "engine/base/progress.h"
 
 namespace wg::capture {
@@ -21,6 +22,8 @@ struct Scene {
     int64_t offset = 0;  // In the region.
     // No slot that the pass reads lies over it, so it can be poisoned.
     bool is_write_only = false;
+    bool is_scratch = false;  // What the pass leaves there is no result.
+    std::optional<TensorView> view;
     MemoryOrder order;  // Of its bytes in the region.
 
     // Its value in the model's order, given the bytes of its region.
@@ -42,6 +45,7 @@ struct Scene {
   Launch launch;
   Kernel kernel;
   Arguments arguments;
+  std::map<std::string, std::string> variables;  // Of its module, by symbol.
   std::vector<Slot> slots;
   std::vector<Region> regions;
   std::vector<std::string> gaps;  // What the capture lacks of the memory that the pass may use, as clauses.

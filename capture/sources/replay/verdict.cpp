@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "capture/analysis/diff/rounding.h"
 
@@ -41,11 +42,22 @@ void compare(const Tensor& expected, const Tensor& actual, SlotVerdict& verdict,
       relative_l2_error(tensor_from_reals(DType::F64, shape, found), tensor_from_reals(DType::F64, shape, wanted));
 }
 
+std::vector<std::byte> gather(ByteSpan memory, const Expectation& expected) {
+  const int64_t width = size_in_bytes(expected.values.dtype, 1);
+  std::vector<std::byte> bytes(expected.values.bytes.span.size());
+  for (int64_t element = 0; element * width < std::ssize(bytes); ++element) {
+    const Shape index = unravel(element, expected.values.shape);
+    const int64_t place = std::inner_product(index.begin(), index.end(), expected.strides.begin(), int64_t{0});
+    std::memcpy(&bytes[element * width], &memory[place * width], width);
+  }
+  return bytes;
+}
+
 std::vector<SlotVerdict> blank_verdicts(const Scene& scene, std::optional<double> tolerance) {
   std::vector<SlotVerdict> verdicts;
   for (size_t index = 0; index < scene.slots.size(); ++index) {
     const Scene::Slot& slot = scene.slots[index];
-    if (slot.binding.written)
+    if (slot.binding.written && !slot.is_scratch)
       verdicts.push_back({.slot = index, .tolerance = tolerance.value_or(rounding_of(slot.layout.dtype))});
   }
   return verdicts;
@@ -95,7 +107,10 @@ std::vector<SlotVerdict> against_original(const Scene& scene, const Outcome& ori
 SlotVerdict against_expectation(const Expectation& expected, const Outcome& outcome, std::optional<double> tolerance) {
   const Tensor& wanted = expected.values;
   SlotVerdict verdict{.slot = expected.slot, .tolerance = tolerance.value_or(rounding_of(wanted.dtype))};
-  const ByteSpan bytes = outcome.values[expected.slot].bytes.span.first(wanted.bytes.span.size());
+  ByteSpan bytes = outcome.values[expected.slot].bytes.span;
+  std::vector<std::byte> gathered;
+  if (expected.strides != strides_of(wanted.shape)) bytes = gathered = gather(bytes, expected);
+  bytes = bytes.first(wanted.bytes.span.size());
   compare(wanted, {wanted.dtype, wanted.shape, {bytes, nullptr}}, verdict,
           [](int64_t /*element*/, bool /*differs*/) { return true; });
   return verdict;

@@ -48,6 +48,7 @@ class ForeignSequence : public Sequence {
       for (Address& address : addresses_) parameters_.push_back(&address);
     }
     set_attributes(launch);
+    if (!launch.variables.empty()) find_variables(launch.variables);
     while (!has_activity_records && events_.size() < 2) {
       Handle event = nullptr;
       cu_.check(cu_.create_event(&event, 0), kDoing);
@@ -57,6 +58,8 @@ class ForeignSequence : public Sequence {
   }
 
   RunTimes run() override {
+    for (const auto& [address, bytes] : variables_)
+      cu_.check(cu_.copy_to_device(address, bytes.data(), bytes.size(), config_.stream), "setting a variable");
     int64_t duration_ns = 0;
     if (events_.empty()) {
       const std::vector<Interval> kernels = trace_kernels([&] { launch_and_wait(); });
@@ -100,6 +103,19 @@ class ForeignSequence : public Sequence {
     config_.attribute_count = attributes_.size();
   }
 
+  // An edit may have dropped some, or changed their sizes.
+  void find_variables(const std::map<std::string, std::string>& variables) {
+    int (*module_of)(Handle*, Handle) = cu_.library["cuFuncGetModule"];
+    int (*find)(Address*, size_t*, Handle, const char*) = cu_.library["cuModuleGetGlobal_v2"];
+    Handle module = nullptr;
+    cu_.check(module_of(&module, function_), kDoing);
+    for (const auto& [symbol, bytes] : variables) {
+      Address address = 0;
+      size_t size = 0;
+      if (find(&address, &size, module, symbol.c_str()) == 0) variables_[address] = bytes.substr(0, size);
+    }
+  }
+
   void launch_and_wait() {
     if (!events_.empty()) cu_.check(cu_.record_event(events_[0], config_.stream, 0), kDoing);
     cu_.check(launch_(&config_, function_, parameters_.data(), nullptr), kDoing);
@@ -115,6 +131,7 @@ class ForeignSequence : public Sequence {
   std::string arguments_;
   std::vector<Address> addresses_;
   std::vector<void*> parameters_;  // They point into one of those two.
+  std::map<Address, std::string> variables_;
   std::vector<Handle> events_;
   Cleanup cleanup_;
 };

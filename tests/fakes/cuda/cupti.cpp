@@ -56,6 +56,10 @@ void deliver(bool is_forced) {
     if (is_forced) std::ranges::copy(std::exchange(state.unfinished, {}), std::back_inserter(records));
   }
   if (is_cupti_mode("silent")) return;
+  // Those of conditional nodes' bodies come last.
+  std::ranges::stable_partition(records, [](const Record& record) {
+    return record.kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL || record.correlationId != 0;
+  });
   if (is_cupti_mode("reversed")) std::ranges::reverse(records);
   for (size_t done = 0; done < records.size();) {
     uint8_t* buffer = nullptr;

@@ -38,7 +38,12 @@ void run_graph(CUgraph graph, CUstream stream) {
     if (!node.is_enabled) continue;
     if (node.type == CU_GRAPH_NODE_TYPE_KERNEL) run_kernel(node, stream);
     if (node.type == CU_GRAPH_NODE_TYPE_MEMCPY) run_copy_as_kernel(node, stream);
-    if (node.body != nullptr) run_graph(node.body, stream);
+    if (node.body == nullptr) continue;
+    // The records of a conditional node's kernels do not name the replay.
+    const uint32_t correlation = current_correlation;
+    if (node.type == CU_GRAPH_NODE_TYPE_CONDITIONAL) current_correlation = 0;
+    run_graph(node.body, stream);
+    current_correlation = correlation;
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -34,3 +35,5 @@ struct HostKernel {
 
 // Null for an unknown kernel. The driver finds this function in the program with dlsym.
 extern "C" const wg::fake::HostKernel* find_host_kernel(std::string_view symbol, std::string_view cubin);
+// Likewise for a __constant__ or __device__ variable. Empty for an unknown one.
+extern "C" void find_host_variable(std::string_view symbol, std::span<std::byte>* found);

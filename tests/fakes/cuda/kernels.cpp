@@ -172,6 +172,16 @@ CUresult cuLibraryGetModule(CUmodule* module, CUlibrary library) {
   });
 }
 
+CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* size, CUmodule /*module*/, const char* symbol) {
+  std::span<std::byte> found;
+  if (void* find = dlsym(host_kernels(), "find_host_variable"))
+    reinterpret_cast<decltype(&find_host_variable)>(find)(symbol, &found);
+  if (found.empty()) return CUDA_ERROR_NOT_FOUND;
+  *address = reinterpret_cast<CUdeviceptr>(found.data());
+  if (size != nullptr) *size = found.size();
+  return CUDA_SUCCESS;
+}
+
 CUresult cuFuncGetName(const char** symbol, CUfunction function) {
   *symbol = function->symbol;
   return CUDA_SUCCESS;

@@ -164,6 +164,7 @@ const char* Examiner::take_launch(CUcontext context, const KernelLaunch& launch,
   const std::shared_ptr<Device> device = device_of(context);
   if (!device) return "the recorder's kernels could not be loaded";
   try {
+    if (request_.keeps_bytes && capture_count_ == 0) variables_.keep(context, launch, signature.symbol, number);
     begin_step(device, launch, signature, number, nullptr);
   } catch (const std::runtime_error&) {
     return "the driver did not describe its kernel";
@@ -293,6 +294,7 @@ void Examiner::take_failure(CUcontext context) {
 }
 
 void Examiner::end_context(CUcontext context) {
+  variables_.forget_context(context);
   drain_.wait(1s);
   take_failure(context);
   // With nothing more launched, what still waits is reported as missing.

@@ -2,6 +2,7 @@
 // Kernels of its own do that on the program's streams, and in its graphs, so the program does not wait.
 #pragma once
 
+#include "capture/recorders/cuda/values/module_variables.h"
 #include "capture/recorders/cuda/values/streams.h"
 
 namespace wg::cuda_recorder {
@@ -85,6 +86,7 @@ class Examiner {
   Reports& reports_;
   Modules& modules_;
   std::function<void(uint32_t)> hide_stream_;
+  ModuleVariables variables_{spool_, modules_, hide_stream_};
   Drain drain_;
   std::atomic<int64_t> last_number_ = 0;
   std::atomic<int> capture_count_ = 0;

@@ -30,7 +30,7 @@ class CudaReplay : public CudaPrograms {
   }
 
   void expect_identical(const std::string& scenario) {
-    if (!record(scenario, "--code --buffers all")) return;
+    if (!record(scenario, "--buffers all")) return;
     for (const std::string& pass : rows("SELECT id FROM passes")) {
       const nlohmann::json answer = replay("--pass " + pass);
       ASSERT_THAT(answer["original"]["outputs"], Not(IsEmpty())) << scenario;
@@ -44,7 +44,8 @@ INSTANTIATE_TEST_SUITE_P(On, CudaReplay, testing::Values("stand_in", "gpu"),
                          [](const auto& each) { return each.param; });
 
 TEST_P(CudaReplay, LaunchesOfEveryKindGiveTheCapturedBytes) {
-  for (const char* scenario : {"attributes", "library", "variants", "pointers"}) expect_identical(scenario);
+  for (const char* scenario : {"attributes", "library", "variants", "pointers", "table", "chases", "graph"})
+    expect_identical(scenario);
 }
 
 TEST_P(CudaReplay, AnEditPrintsAndIsADifferenceUntilItIsJudged) {

@@ -22,7 +22,7 @@ TEST_P(CudaPrograms, StallsAreAtTheLoadsLine) {
   EXPECT_THAT(hottest["file"], testing::EndsWith("chase.cu"));
   EXPECT_GT(hottest["reasons"]["long_scoreboard"], hottest["samples"].get<int>() / 4);
   if (GetParam() == "gpu") {
-    EXPECT_EQ(hottest["line"], 4);
+    EXPECT_EQ(hottest["line"], 6);
   }
 }
 

@@ -82,3 +82,7 @@ const HostKernel* find_host_kernel(std::string_view symbol, std::string_view cub
   const auto found = kernels->find(symbol);
   return found == kernels->end() ? nullptr : &found->second;
 }
+
+void find_host_variable(std::string_view symbol, std::span<std::byte>* found) {
+  if (symbol == "last_step") *found = std::as_writable_bytes(std::span(&last_step, 1));
+}

@@ -178,6 +178,14 @@ void pointers() {
   print(second);
 }
 
+// The kernel finds its output's address in device memory.
+void table() {
+  const std::array data{ramp(), ramp(), ramp()};
+  must(NV(cuMemcpyHtoD)(data[2], &data[1], sizeof data[1]));
+  must(launch(kernel("divide"), {}, data[0], data[2], 1));
+  must(NV(cuCtxSynchronize)());
+}
+
 void crash() {
   bumps();
   usleep(500'000);
@@ -252,6 +260,7 @@ Scenarios launch_scenarios() {
           {"library_variants", library_variants},
           {"busy_neighbour", busy_neighbour},
           {"pointers", pointers},
+          {"table", table},
           {"crash", crash},
           {"failing_kernel", failing_kernel},
           {"subscriber", subscriber},

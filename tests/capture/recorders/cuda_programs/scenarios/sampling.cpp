@@ -1,4 +1,4 @@
-// A program to take stall samples of.
+// A program with line information and a variable, to take stall samples of and to edit.
 #include "tests/capture/recorders/cuda_programs/scenarios/scenario.h"
 
 asm(".pushsection .rodata\n"
@@ -18,6 +18,10 @@ void chases() {
   CUfunction function = nullptr;
   must(NV(cuModuleLoadData)(&module, chase_fat_binary));
   must(NV(cuModuleGetFunction)(&function, module, "chase"));
+  CUdeviceptr variable = 0;
+  const unsigned last_step = 7;
+  must(NV(cuModuleGetGlobal)(&variable, nullptr, module, "last_step"));
+  must(NV(cuMemcpyHtoD)(variable, &last_step, sizeof last_step));
   for (const unsigned block : {kCount, kCount / 2}) must(launch(function, {.block = block}, next, out, 100'000));
   bump(next, 1);
   print(out);
