@@ -16,9 +16,7 @@ def main() -> None:
     cupy.cuda.set_allocator(None)
     module = cupy.RawModule(path=str(arguments.ptx))
     kept = []  # An output that is freed could be the next input.
-    for name in arguments.kernels or re.findall(
-        r"\.entry (\w+)", arguments.ptx.read_text()
-    ):
+    for name in arguments.kernels or re.findall(r"\.entry (\w+)", arguments.ptx.read_text()):
         x = cupy.asarray(numpy.arange(256, dtype=numpy.float32))
         y = cupy.asarray(numpy.zeros(256, dtype=numpy.float32))
         module.get_function(name)((4,), (64,), (x, y))

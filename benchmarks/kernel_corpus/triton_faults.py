@@ -81,10 +81,7 @@ def nan_stored_as_uint(x: tl.tensor, y: tl.tensor) -> None:
 def overflow_in_packed_halves(x: tl.tensor, y: tl.tensor) -> None:
     i = global_index()
     half = (tl.load(x + i) * 300.0).to(tl.float16)  # FAULT inf
-    tl.store(
-        y.to(tl.pointer_type(tl.uint32)) + i,
-        half.to(tl.uint16, bitcast=True).to(tl.uint32) | 0x3C000000,
-    )
+    tl.store(y.to(tl.pointer_type(tl.uint32)) + i, half.to(tl.uint16, bitcast=True).to(tl.uint32) | 0x3C000000)
 
 
 @triton.jit
@@ -108,11 +105,7 @@ def sound_mask(x: tl.tensor, y: tl.tensor) -> None:
     tl.store(y + i, tl.where(i % 16 > i // 16, float("-inf"), tl.load(x + i)))
 
 
-KERNELS = {
-    name: value
-    for name, value in globals().items()
-    if isinstance(value, triton.JITFunction)
-}
+KERNELS = {name: value for name, value in globals().items() if isinstance(value, triton.JITFunction)}
 del KERNELS["global_index"]
 
 

@@ -111,6 +111,12 @@ std::optional<Symbol> Names::find_in_module(std::string_view name) {
   return Symbol{builder_.constant(address_of(*function))};
 }
 
+Symbol Names::reserved_shared_memory() {
+  static const PtxVariable reserved{
+      .name = "reserved shared memory", .space = "shared", .type = "b8", .alignment = 16, .shape = {kReservedBytes}};
+  return place(reserved);
+}
+
 uint64_t Names::address_of(const PtxFunction& function) const {
   return kFirstFunctionAddress + 16 * static_cast<uint64_t>(&function - module_.functions.data());
 }

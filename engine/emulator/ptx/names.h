@@ -19,6 +19,8 @@ struct Symbol {
 
 class Names {
  public:
+  static constexpr uint64_t kReservedBytes = 1024;
+
   Names(const PtxModule& module, Builder& builder, Launch& launch);
 
   // Each call has names of its own. `call` is one of Program::calls.
@@ -30,6 +32,7 @@ class Names {
 
   // As seen from a block of the current function. "v.y" is a lane of a vector.
   std::optional<Symbol> find(std::string_view name, uint32_t block);
+  Symbol reserved_shared_memory();
   uint64_t address_of(const PtxFunction& function) const;
 
   // Places dynamic shared memory, attributes the accesses, and names the registers for a debugger.

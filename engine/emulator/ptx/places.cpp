@@ -32,6 +32,10 @@ bool Places::is_library(const PtxLocation& location) const {
   return path != module_.files.end() && is_library_path(path->second);
 }
 
+bool Places::is_users(const Place& place) const {
+  return place.file != kNone && !is_library_path(builder_.program.files[place.file].name);
+}
+
 uint32_t Places::add_call(const std::string& symbol) {
   Program& program = builder_.program;
   const auto caller = static_cast<uint32_t>(program.places.size() - 1);
@@ -62,8 +66,12 @@ void Places::move_to(const PtxInstruction& instruction, uint32_t call) {
   if (is_library(module_.locations[location])) location = instruction.location;
 
   const PtxLocation& source = module_.locations[location];
-  Place place = builder_.program.places.back();
-  if (source.line > 0) {
+  const Program& program = builder_.program;
+  Place place = program.places.back();
+  // Unoptimised code calls the headers' functions, where other code inlines them.
+  if (call != 0 && is_library(source) && is_users(program.places[program.calls[call].caller])) {
+    place = program.places[program.calls[call].caller];
+  } else if (source.line > 0) {
     place = {file_of(source.file), static_cast<uint32_t>(source.line), inlined_call(location, call, 0)};
   } else if (place.line == 0) {
     place.call = call;

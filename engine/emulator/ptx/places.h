@@ -21,6 +21,7 @@ class Places {
  private:
   uint32_t file_of(int number);
   bool is_library(const PtxLocation& location) const;
+  bool is_users(const Place& place) const;
   uint32_t inlined_call(uint32_t location, uint32_t call, int depth);
 
   const PtxModule& module_;

@@ -1,4 +1,6 @@
 // %tid and the other registers that say where a thread is.
+#include <utility>
+
 #include "engine/emulator/ptx/lowering.h"
 
 namespace wg::emulator::ptx {
@@ -57,6 +59,24 @@ Reg read_clock(Lowering& at, Type type) {
   return result;
 }
 
+// Cooperative groups count their warps in shared memory that the driver reserves and clears.
+Reg reserved_shared_memory(Lowering& at) {
+  struct Reserved {
+    bool is_cleared = false;
+  };
+  const Reg address = at.kernel().names.reserved_shared_memory().reg;
+  at.emit_action({.operands = {{address}}, .flow = Custom::Flow::Memory}, [=](Subgroup& warp, Mask lanes) {
+    const int lane = std::countr_zero(lanes);
+    const uint64_t key = window_of(Space::Shared) + warp[address][lane];
+    if (!std::exchange(warp.workgroup().state<Reserved>().is_cleared, true)) {
+      warp.write(lane, Space::Shared, warp[address][lane], std::array<std::byte, Names::kReservedBytes>{});
+      warp.release(key);
+    }
+    warp.acquire(key);
+  });
+  return address;
+}
+
 }  // namespace
 
 std::optional<Reg> special_register(Lowering& at, std::string_view name) {
@@ -73,6 +93,9 @@ std::optional<Reg> special_register(Lowering& at, std::string_view name) {
   if (name == "%cluster_nctarank") return at.constant(count_of(kernel.cluster));
   if (name == "%is_explicit_cluster") return at.constant(count_of(kernel.cluster) > 1);
   if (name.starts_with("%lanemask_")) return lane_mask(at, name.substr(name.find('_') + 1));
+  if (name == "%reserved_smem_offset_1") return reserved_shared_memory(at);
+  // The driver puts the address of such a barrier in these.
+  if (name == "%envreg1" || name == "%envreg2") throw Lacking{"grid-wide barriers"};
   if (name == "%clock" || name == "%globaltimer_lo") return read_clock(at, kU32);
   if (name == "%clock64" || name == "%globaltimer") return read_clock(at, Type::U64);
   for (const std::string_view start :

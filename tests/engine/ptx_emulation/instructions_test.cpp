@@ -117,7 +117,7 @@ TEST(PtxInstructions, WhatIsLackingIsNamed) {
       add.novel.u32 r, r, r; tex.1d.v4.s32.s32 {r, r, r, r}, [r, {r}]; min.u32 r, r, r, r; mov.u32 r, %envreg1;
       call elsewhere; call again; })";
   EXPECT_THAT(lower_ptx(ptx, bench.launch).unsupported,
-              ElementsAre("add.novel.u32", "tex.1d.v4.s32.s32", "min.u32 with 4 operands", "%envreg1",
+              ElementsAre("add.novel.u32", "tex.1d.v4.s32.s32", "min.u32 with 4 operands", "grid-wide barriers",
                           "the function 'elsewhere' of another module", "recursion, as in 'again'"));
 }
 

@@ -13,6 +13,7 @@
 #include "capture/sources/import/import.h"
 #include "engine/base/error.h"
 #include "engine/cubin/cubin.h"
+#include "engine/emulator/ptx/lower.h"
 #include "engine/onnx/import.h"
 #include "engine/ptx/module.h"
 #include "engine/ptx/versions.h"
@@ -129,6 +130,13 @@ void read_ptx(std::string_view input) {
   ptx_of_kernel(input, needs.kernels.empty() ? "k" : needs.kernels.back().name);
   make_listing({"ptx", std::string(input)});
   cubin_kernels(input);
+  emulator::Launch launch{.entry = needs.kernels.empty() ? "k" : needs.kernels.back().name};
+  launch.parameters.resize(256);
+  try {
+    emulator::lower_ptx(input, launch);
+  } catch (const Error&) {
+    // Text that the emulator refuses still has a listing.
+  }
 }
 
 std::vector<std::string> ptx_seeds() {

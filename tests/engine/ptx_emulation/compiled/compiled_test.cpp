@@ -65,9 +65,12 @@ Marks found_faults(const PtxModule& module, const std::string& kernel) {
 }
 
 TEST(CompiledKernels, EachFaultIsFoundAtItsLine) {
-  const std::string ptx = read_file(WG_COMPILED "/faults.ptx");
-  const PtxModule module = read_ptx(ptx);
-  for (const auto& [kernel, marks] : marked_faults()) EXPECT_EQ(found_faults(module, kernel), marks) << kernel;
+  for (const std::string build : {"faults.ptx", "unoptimised.ptx"}) {
+    const std::string ptx = read_file(WG_COMPILED "/" + build);
+    const PtxModule module = read_ptx(ptx);
+    for (const auto& [kernel, marks] : marked_faults())
+      EXPECT_EQ(found_faults(module, kernel), marks) << kernel << " of " << build;
+  }
 }
 
 TEST(CompiledKernels, ACubinsOwnPtxGetsItsLinesBack) {
@@ -110,6 +113,7 @@ TEST(CompiledKernels, SoundOnesGiveTheirResultsAndNoFinding) {
       {"matrix_fragments",
        [&](int i) { return sum_of(0, 16, [&](int k) { return tile(i / 16, k) * tile(k, i % 16); }); }},
       {"tiles_of_eight", [](int i) { return i ^ 7; }},
+      {"tile_of_two_warps", [](int i) { return i / 64 * 64 + 40; }},
       {"printing", [](int i) { return i; }}};
   const std::string ptx = read_file(WG_COMPILED "/features.ptx");
   for (const auto& [kernel, value] : expected) {
