@@ -8,6 +8,7 @@
 #include "capture/analysis/kernels/ptx_locations.h"
 #include "capture/store/addresses.h"
 #include "capture/store/fact_reader.h"
+#include "capture/store/module_variables.h"
 #include "capture/store/source_files.h"
 #include "engine/base/error.h"
 #include "engine/emulator/ptx/lower.h"
@@ -137,7 +138,7 @@ void load_cuda_launch(const Reader& reader, CapturedLaunch& captured) {
   launch.dynamic_shared_bytes = attribute_or(arguments, "dynamic_shared_bytes", 0);
   const emulator::Dim3 cluster{attribute_or(arguments, "cluster_x", 1), attribute_or(arguments, "cluster_y", 1),
                                attribute_or(arguments, "cluster_z", 1)};
-  captured.program = emulator::lower_ptx(module, launch, cluster);
+  captured.program = emulator::lower_ptx(module, launch, {cluster, module_variables(reader, captured.pass.id)});
   attach_sources(reader, stages, captured);
 }
 

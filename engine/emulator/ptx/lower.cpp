@@ -71,9 +71,9 @@ struct Body {
 
 class Inliner {
  public:
-  Inliner(const PtxModule& module, Launch& launch, const Dim3& cluster)
+  Inliner(const PtxModule& module, Launch& launch, const CudaState& state, const Dim3& cluster)
       : module_(module),
-        names_(module, builder_, launch),
+        names_(module, builder_, launch, state.variables),
         places_(module, builder_),
         kernel_{builder_, names_, launch, cluster} {}
 
@@ -308,18 +308,18 @@ const PtxFunction& find_entry(const PtxModule& module, const std::string& name) 
 }  // namespace
 }  // namespace ptx
 
-Program lower_ptx(const PtxModule& module, Launch& launch, const Dim3& cluster) {
+Program lower_ptx(const PtxModule& module, Launch& launch, const CudaState& state) {
   const PtxFunction& entry = ptx::find_entry(module, launch.entry);
   if (!entry.parameters.empty()) {
     const uint64_t size = entry.parameters.back().offset + entry.parameters.back().bytes();
     if (size > launch.parameters.size())
       throw bad_input("the kernel takes {} bytes of arguments, and the launch has {}", size, launch.parameters.size());
   }
-  Dim3 sides = cluster;
+  Dim3 sides = state.cluster;
   for (size_t axis = 0; axis < 3; ++axis)
     sides[axis] = std::max(entry.cluster ? static_cast<uint32_t>((*entry.cluster)[axis]) : sides[axis], 1U);
   launch.subgroup_size = ptx::kWarpSize;
-  return ptx::Inliner(module, launch, sides).lower_kernel(entry);
+  return ptx::Inliner(module, launch, state, sides).lower_kernel(entry);
 }
 
 Program lower_ptx(std::string_view ptx, Launch& launch) { return lower_ptx(read_ptx(ptx), launch); }

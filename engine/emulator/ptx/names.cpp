@@ -58,8 +58,12 @@ const PtxVariable* declaration_of(const std::map<std::string_view, const PtxVari
 
 }  // namespace
 
-Names::Names(const PtxModule& module, Builder& builder, Launch& launch)
-    : module_(module), builder_(builder), launch_(launch), next_global_address_(kFirstGlobalAddress) {
+Names::Names(const PtxModule& module, Builder& builder, Launch& launch, const Contents& contents)
+    : module_(module),
+      builder_(builder),
+      launch_(launch),
+      contents_(contents),
+      next_global_address_(kFirstGlobalAddress) {
   for (const PtxVariable& variable : module.variables) module_block_.declared[variable.name] = &variable;
 }
 
@@ -149,20 +153,27 @@ Symbol Names::place(const PtxVariable& variable) {
     object.address = take_room(program.private_bytes, variable);
   } else {
     object.address = add_region(variable);
-    global_objects_[index] = &variable;
+    if (!contents_.contains(std::string(variable.name))) assumed_objects_[index] = &variable;
   }
   builder_.add_object(object);
   if (variable.space != "param") program.variables.push_back({.name = object.name, .object = index});
   const Symbol symbol{program.objects[index].pointer, false, object.element, variable.lanes, object.space};
   placed_[&variable] = symbol;
-  if (variable.initialiser && object.space == Space::Global) {
+  if (object.space == Space::Global) fill(variable, object.address);
+  return symbol;
+}
+
+void Names::fill(const PtxVariable& variable, uint64_t address) {
+  std::vector<std::byte> bytes(variable.bytes());
+  if (bytes.empty()) return;
+  if (const auto kept = contents_.find(std::string(variable.name)); kept != contents_.end()) {
+    std::memcpy(bytes.data(), kept->second.data(), std::min(bytes.size(), kept->second.size()));
+  } else if (variable.initialiser) {
     std::vector<uint64_t> shape = variable.shape;
     if (variable.lanes > 1) shape.push_back(variable.lanes);
-    std::vector<std::byte> bytes(object.size);
-    initialise(bytes, object.element, shape, *variable.initialiser);
-    std::ranges::copy(bytes, launch_.memory.bytes_at(object.address, object.size).begin());
+    initialise(bytes, type_of(variable), shape, *variable.initialiser);
   }
-  return symbol;
+  std::ranges::copy(bytes, launch_.memory.bytes_at(address, bytes.size()).begin());
 }
 
 uint64_t Names::add_region(const PtxVariable& variable) {
@@ -216,7 +227,7 @@ void Names::finish() {
 void Names::state_assumptions() {
   std::set<uint32_t> accessed;
   for (const Instruction& instruction : builder_.program.instructions) accessed.insert(instruction.object);
-  for (const auto& [index, variable] : global_objects_) {
+  for (const auto& [index, variable] : assumed_objects_) {
     if (variable->initialiser && (!accessed.contains(index) || variable->name.starts_with("__cudart"))) continue;
     builder_.program.assumptions.push_back(
         fmt::format("the variable '{}' holds its initial value", source_name(*variable)));

@@ -21,7 +21,9 @@ class Names {
  public:
   static constexpr uint64_t kReservedBytes = 1024;
 
-  Names(const PtxModule& module, Builder& builder, Launch& launch);
+  using Contents = std::map<std::string, std::string>;  // Of the module's variables, by symbol.
+
+  Names(const PtxModule& module, Builder& builder, Launch& launch, const Contents& contents);
 
   // Each call has names of its own. `call` is one of Program::calls.
   void enter(const PtxFunction& function, uint32_t call);
@@ -54,6 +56,7 @@ class Names {
   Symbol add_register(const PtxVariable& variable, std::string_view name);
   Symbol place(const PtxVariable& variable);
   uint64_t add_region(const PtxVariable& variable);
+  void fill(const PtxVariable& variable, uint64_t address);
   void initialise(std::span<std::byte> bytes, Type type, std::span<const uint64_t> shape, const PtxOperand& value);
   void state_assumptions();
   void find_live_ranges();
@@ -61,11 +64,12 @@ class Names {
   const PtxModule& module_;
   Builder& builder_;
   Launch& launch_;
+  const Contents& contents_;
   Block module_block_;
   std::deque<Frame> frames_;
   // There is no recursion, so a variable in memory has one place, however often its function is called.
   std::map<const PtxVariable*, Symbol> placed_;
-  std::map<uint32_t, const PtxVariable*> global_objects_;
+  std::map<uint32_t, const PtxVariable*> assumed_objects_;  // Global ones whose contents were not given.
   std::vector<uint32_t> dynamic_objects_;
   uint64_t dynamic_alignment_ = 16;
   uint64_t next_global_address_;

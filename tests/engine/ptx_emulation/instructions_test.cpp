@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "engine/base/error.h"
+#include "engine/ptx/syntax.h"
 #include "tests/engine/ptx_emulation/bench.h"
 
 namespace wg::emulator {
@@ -138,6 +139,17 @@ TEST(PtxInstructions, AVariablesInitialValueIsAnAssumption) {
   EXPECT_THAT(bench.buffer<uint32_t>(0), ElementsAre(3));
   EXPECT_THAT(bench.program.assumptions, ElementsAre("the variable 'table' holds its initial value"));
   EXPECT_THAT(bench.findings, IsEmpty());
+}
+
+TEST(PtxInstructions, AVariableThatWasKeptHasItsBytes) {
+  Bench bench("k", 1, 1);
+  bench.pass_buffer(std::vector<uint8_t>(1));
+  const PtxModule module = read_ptx(R"(.global .u8 letter = 65;
+    .entry k(.param .u64 out) { .reg .b16 r; .reg .b64 p; ld.param.u64 p, [out]; ld.u8 r, [letter]; st.u8 [p], r; })");
+  const Program program = lower_ptx(module, bench.launch, {.variables = {{"letter", "z"}}});
+  Workgroup(program, bench.launch).run({});
+  EXPECT_THAT(bench.buffer<char>(0), ElementsAre('z'));
+  EXPECT_THAT(program.assumptions, IsEmpty());
 }
 
 }  // namespace
