@@ -77,7 +77,7 @@ std::string StallProfile::share_of(int64_t samples) const {
 std::string StallProfile::describe_reasons(const StallSum& sum, size_t most) {
   std::vector<std::string> parts;
   for (const auto& [reason, count] : sum.ranked_reasons()) {
-    if (parts.size() < most)
+    if (parts.size() < most && 200 * count >= sum.samples)
       parts.push_back(
           fmt::format("{} {:.0f}%", reason, 100 * static_cast<double>(count) / static_cast<double>(sum.samples)));
   }
