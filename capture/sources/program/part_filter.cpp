@@ -150,7 +150,7 @@ PartFilter::Verdict PartFilter::filter(spool::Part& part) {
 }
 
 PartFilter::Verdict PartFilter::filter(spool::Launch& launch) {
-  if (!last_ns_) return Verdict::Keep;
+  if (!last_ns_ && !hold_ && gaps_.empty()) return Verdict::Keep;
   parked_.park(launch);
   return Verdict::Drop;
 }
