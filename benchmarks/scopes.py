@@ -58,7 +58,9 @@ def print_agreement(capture: Path, recorded: Any, alone: Any) -> None:
     for name, time_ns in sorted(alone["operator_ns"].items(), key=lambda each: -each[1])[:8]:
         other_run = operator_ns(capture, "measured", name) / recorded["steps"] / time_ns
         same_run = operator_ns(capture, "profiled", name) / recorded["profiled_steps"] / recorded["operator_ns"][name]
-        print(f"  {name}, {time_ns / 1e3:.0f} us: {same_run:.3f} times torch.profiler's, {other_run:.3f} in another run")
+        print(
+            f"  {name}, {time_ns / 1e3:.0f} us: {same_run:.3f} times torch.profiler's, {other_run:.3f} in another run"
+        )
 
 
 def measure_pytorch(program: str, folder: Path, mode: str) -> None:
