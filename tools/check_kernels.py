@@ -1,6 +1,7 @@
 """Records each GLSL kernel of a folder through the folder's dispatch.c, and expects `check` to find its fault.
 
-A line that ends in `// FAULT nan` or `// FAULT inf` gives the kind. A kernel with no such comment must raise nothing.
+A line that ends in `// FAULT KIND` gives the kind and the line. A kernel with no such comment must raise nothing.
+Plain `check` must find the NaNs and infinities, and `check --kernels` every kind.
 """
 
 import argparse
@@ -9,22 +10,45 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 # Flags for `record`, and how many times the kernel runs. The third of three equal passes changes no byte.
 RECORDINGS = [
     (["--buffers", "stats"], 1),
-    (["--buffers", "all"], 3),
     (["--buffers", "stats", "--passes", "3:3"], 3),
+    (["--buffers", "all"], 3),
 ]
 
 
-def verdict(program: str, flags: list[str], command: list[str], capture: Path) -> tuple[int, list[str]]:
-    record = [program, "record", "-o", str(capture), "--force", *flags, "--", *command]
-    subprocess.run(record, capture_output=True, check=True)
-    check = subprocess.run([program, "check", str(capture), "--json"], capture_output=True, check=False)
-    found = json.loads(check.stdout) if check.stdout else {"faults": [], "warnings": []}
-    return check.returncode, [fault["kind"] for fault in found["faults"] + found["warnings"]]
+def marked_faults(kernel: Path) -> list[tuple[str, int]]:
+    lines = enumerate(kernel.read_text().splitlines(), 1)
+    return [(kind, number) for number, line in lines for kind in re.findall(r"// FAULT (\w+)", line)]
+
+
+def check(program: str, capture: Path, *flags: str) -> tuple[int, list[tuple[str, int]]]:
+    done = subprocess.run([program, "check", str(capture), "--json", *flags], capture_output=True, check=False)
+    found = json.loads(done.stdout) if done.stdout else {"faults": [], "warnings": []}
+    return done.returncode, [(fault["kind"], fault["line"]) for fault in found["faults"] + found["warnings"]]
+
+
+def trials(program: str, kernel: Path, command: list[str], capture: Path) -> Iterator[tuple[str, Any, Any]]:
+    """Gives what was tried, what is due and what was found."""
+    faults = marked_faults(kernel)
+    status = 1 if faults else 0
+    kinds = [kind for kind, _ in faults]
+    is_seen_in_values = set(kinds) <= {"nan", "inf"}
+    for flags, times in RECORDINGS if is_seen_in_values else RECORDINGS[-1:]:
+        record = [program, "record", "-o", str(capture), "--force", *flags, "--", *command, str(times)]
+        subprocess.run(record, capture_output=True, check=True)
+        if is_seen_in_values:
+            found_status, found = check(program, capture)
+            yield " ".join(flags), (status, kinds), (found_status, [kind for kind, _ in found])
+    # The last recording has kept the inputs, so there are lines.
+    if is_seen_in_values:
+        yield "its line", (status, faults), check(program, capture)
+    yield "--kernels", (status, faults), check(program, capture, "--kernels")
 
 
 def main() -> None:
@@ -34,20 +58,15 @@ def main() -> None:
     arguments = parser.parse_args()
     outcomes = []
     with tempfile.TemporaryDirectory() as scratch:
-        dispatch, spirv = f"{scratch}/dispatch", f"{scratch}/kernel.spv"
+        dispatch, spirv, capture = f"{scratch}/dispatch", f"{scratch}/kernel.spv", Path(scratch, "kernel.wgcap")
         subprocess.run(["cc", arguments.kernels / "dispatch.c", "-lvulkan", "-o", dispatch], check=True)
         for kernel in sorted(arguments.kernels.glob("*.comp")):
-            kinds = re.findall(r"// FAULT (\w+)", kernel.read_text())
-            if not set(kinds) <= {"nan", "inf"}:
-                continue
-            compiler = ["glslangValidator", "--target-env", "vulkan1.2", "--quiet"]
+            compiler = ["glslangValidator", "-g", "--target-env", "vulkan1.2", "--quiet"]
             subprocess.run([*compiler, kernel, "-o", spirv], check=True)
-            due = (1 if kinds else 0, kinds)
-            for flags, times in RECORDINGS:
-                found = verdict(arguments.program, flags, [dispatch, spirv, str(times)], Path(scratch, "kernel.wgcap"))
+            for trial, due, found in trials(arguments.program, kernel, [dispatch, spirv], capture):
                 outcomes.append(found == due)
                 if found != due:
-                    print(f"{kernel.name} with {' '.join(flags)}: expected {due}, found {found}")
+                    print(f"{kernel.name} with {trial}: expected {due}, found {found}")
     print(f"{sum(outcomes)} of {len(outcomes)} as expected:", arguments.kernels.name)
     sys.exit(0 if outcomes and all(outcomes) else 1)
 

@@ -44,7 +44,10 @@ Ending run_sample(emulator::Workgroup& workgroup, const KernelCheckOptions& opti
   if (check.workgroups == 0) return ending;
   run({0, 0, 0});
   const uint64_t corners = uint64_t{1} << std::ranges::count_if(grid, [](uint32_t side) { return side > 1; });
-  const uint64_t affordable = kThreadInstructionsPerPass / (check.thread_instructions + 1000);
+  // To start a workgroup takes time too, even if it exits at once.
+  const emulator::Program& program = workgroup.program();
+  const uint64_t start_cost = 1000 + program.register_count * workgroup.subgroups().size() + program.shared_bytes / 8;
+  const uint64_t affordable = kThreadInstructionsPerPass / (check.thread_instructions + start_cost);
   const uint64_t wanted = options.workgroups.value_or(std::max(affordable, corners));
   const bool takes_all = wanted == 0 || wanted >= check.workgroups;
   std::vector<uint64_t> sample;

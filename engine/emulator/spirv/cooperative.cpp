@@ -133,6 +133,8 @@ void lower_product(SpirvContext& context, const Spirv& at) {
     for (const Reg reg : context.regs(ids[index]))
       (index < 3 ? product->operands : product->results).push_back({reg, type});
   }
+  if (product->operands.size() != size_t{a.length} + b.length + c.length || product->results.size() != c.length)
+    throw bad_input("the SPIR-V multiplies matrices that do not fit their types");
   context.add({.op = Op::Custom, .type = c.scalar, .target = context.add_custom(product)});
 }
 

@@ -1,4 +1,6 @@
 // Lowers subgroup operations. The order of the blocks brings lanes together for them.
+#include <algorithm>
+
 #include "engine/emulator/spirv/context.h"
 
 namespace wg::emulator {
@@ -85,7 +87,8 @@ Regs reduce(SpirvContext& context, const Spirv& at) {
                         .mode = mode_of(kCombines[at.op - spv::OpGroupNonUniformIAdd])};
   if (at[1] == spv::GroupOperationInclusiveScan) reduction.flags = kInclusive;
   if (at[1] == spv::GroupOperationExclusiveScan) reduction.flags = kExclusive;
-  if (at[1] == spv::GroupOperationClusteredReduce) reduction.immediate = context.literal(at[3]);
+  if (at[1] == spv::GroupOperationClusteredReduce)
+    reduction.immediate = std::min<uint32_t>(context.literal(at[3]), kMostLanes);
   if (at[1] > spv::GroupOperationClusteredReduce) context.lacks("partitioned subgroup operations");
   Regs value = context.regs(at[2]);
   for (Reg& part : value) {
