@@ -119,8 +119,10 @@ class ResultPairer {
     std::vector<double> downstream(own_.size(), NAN);
     const auto pass_of = [](const Result& result) { return result.place.pass; };
     for (size_t own = own_.size(); own-- > 0;) {
-      for (const Result& next : std::ranges::equal_range(own_, own_[own].first_reader, {}, pass_of))
-        downstream[own] = std::fmax(downstream[own], downstream[&next - own_.data()]);
+      const Id reader = own_[own].first_reader;
+      auto next = static_cast<size_t>(std::ranges::lower_bound(own_, reader, {}, pass_of) - own_.begin());
+      for (; next < own_.size() && pass_of(own_[next]) == reader; ++next)
+        downstream[own] = std::fmax(downstream[own], downstream[next]);
       if (!partners_[own]) continue;
       const double distance = partners_[own]->distance;
       if (distance > kRoundingError && distance > kFarBetter * downstream[own]) {
