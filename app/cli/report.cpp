@@ -5,6 +5,7 @@
 #include "app/cli/command.h"
 #include "app/cli/output.h"
 #include "capture/analysis/findings.h"
+#include "capture/analysis/kinds.h"
 #include "capture/analysis/time/bottlenecks.h"
 #include "capture/analysis/time/gaps.h"
 #include "engine/base/error.h"
@@ -267,7 +268,7 @@ void report(const Options& options, const Context& context) {
   if (options.tree && options.by != "module" && options.by != "operator" && options.by != "line")
     throw bad_input("--tree goes with --by module, operator or line");
   const Reader reader(options.path);
-  if (options.by == "kind" && !has_steps(reader))
+  if (options.by == "kind" && !has_kinds(reader))
     throw bad_input("the groups of this capture have no kinds; use --by operator, --by group or --by kernel");
   const Timing timing = analyse_timing(reader, context.progress);
   const std::vector<Bottleneck> bottlenecks = list_bottlenecks(reader, timing, context.progress);

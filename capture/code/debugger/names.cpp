@@ -93,6 +93,7 @@ std::string Names::describe(const MemoryUse& use, Pc pc) const {
     return fmt::format("{} {:#x}", kSpaces.at(static_cast<size_t>(use.space)), use.address);
   }
   const auto offset = static_cast<int64_t>(use.address - object->address);
+  if (object->path && object->holds(use.address, use.size)) return object->path(offset);
   if (offset == 0 && object->size == use.size) return object->name;
   const int64_t width = object->element == Type::U8 ? use.size : bytes_of(object->element);
   const std::string element = offset % width == 0 ? fmt::format("{}[{}]", object->name, offset / width)
