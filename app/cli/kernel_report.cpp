@@ -1,8 +1,8 @@
 #include "app/cli/kernel_report.h"
 
 #include <algorithm>
-#include <cmath>
 
+#include "app/cli/site_json.h"
 #include "capture/analysis/kernels/non_finite_sources.h"
 #include "capture/analysis/values/faults.h"
 #include "engine/base/error.h"
@@ -30,14 +30,7 @@ capture::KernelCheckOptions options_of(const KernelFlags& flags) {
   return options;
 }
 
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 Json line_of(const CodePlace& place) { return place.line == 0 ? Json() : Json(place.line); }
-
-// JSON has no word for these, and null would not tell them apart.
-Json number_or_name(double value) {
-  if (std::isfinite(value)) return value;
-  return std::isnan(value) ? "nan" : (value > 0 ? "inf" : "-inf");
-}
 
 Json to_json(const auto& sides) { return Json::array(std::vector<Json>(sides.begin(), sides.end())); }
 

@@ -43,7 +43,14 @@ std::optional<uint64_t> SpirvContext::known(Reg reg) const {
   return found == program.constants.end() ? std::nullopt : std::optional(found->second);
 }
 
+void SpirvContext::check_length() const {
+  constexpr size_t kMostItems = 4'000'000;
+  if (program.places.size() + program.instructions.size() + program.register_count > kMostItems)
+    throw bad_input("the kernel is too long to emulate, once its calls are inlined");
+}
+
 Reg SpirvContext::emit(Instruction instruction) {
+  check_length();
   const std::optional<uint64_t> a = known(instruction.a);
   const std::optional<uint64_t> b = known(instruction.b);
   const std::optional<uint64_t> c = known(instruction.c);

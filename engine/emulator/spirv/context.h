@@ -77,6 +77,8 @@ struct SpirvContext : Builder {
   void define(const Spirv& at, Pointer pointer);
   Regs new_registers(uint32_t type);
 
+  // Throws once the program is longer than any real kernel.
+  void check_length() const;
   std::optional<uint64_t> known(Reg reg) const;
   // Like compute(), but arithmetic on constants gives a constant.
   Reg emit(Instruction instruction);

@@ -10,7 +10,6 @@ namespace wg::emulator {
 namespace {
 
 constexpr uint32_t kMostCallDepth = 64;
-constexpr size_t kMostInstructions = 2'000'000;
 constexpr uint32_t kReturn = 0;  // In the place of a label.
 
 struct Case {
@@ -116,8 +115,7 @@ class Body {
     start(label);
     label_ = label;
     for (const Spirv* at : blocks_.at(label)) {
-      if (context_.program.places.size() + context_.next_pc() > kMostInstructions)
-        throw bad_input("the kernel is too long to emulate, once its calls are inlined");
+      context_.check_length();
       const bool only_marks = at->op == spv::OpLabel || at->op == spv::OpSelectionMerge || at->op == spv::OpLoopMerge;
       if (only_marks || debug_.lower_non_semantic(*at, call_)) continue;
       debug_.set_place(*at, call_);

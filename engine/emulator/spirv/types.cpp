@@ -36,7 +36,11 @@ const SpirvType& SpirvTypes::operator[](uint32_t id) const {
 }
 
 SpirvType SpirvTypes::sequence(Kind kind, uint32_t element, uint32_t length, uint32_t stride) const {
+  constexpr uint32_t kMostComponents = 16;
   const SpirvType& inner = (*this)[element];
+  const bool holds_its_kind = inner.kind == (kind == Kind::Matrix ? Kind::Vector : Kind::Scalar);
+  if (kind != Kind::Array && (!holds_its_kind || (kind != Kind::Cooperative && length > kMostComponents)))
+    throw bad_input("the SPIR-V has a malformed vector or matrix type");
   SpirvType type{kind, inner.scalar, element, length, stride == 0 ? aligned(inner.size, inner.alignment) : stride};
   type.size = std::min(type.stride * length, kMostBytes);
   type.alignment = inner.alignment;
