@@ -109,6 +109,9 @@ void emulate(const Reader& reader, CapturedLaunch& captured, const KernelCheckOp
     for (KernelFinding& finding : check.findings) finding.fault.severity = Severity::Warning;
     doubt(check, "it may have had other inputs on the device");
   }
+  // Devices differ in what they make of a NaN there, so this may be why the outputs do.
+  for (const auto& [origin, address] : watch.lost_nans())
+    check.findings.push_back(explain_lost_nan(captured, watch, origin, address));
   if (differs || !watch.has_stored_computed()) return;
   for (size_t slot = 0; slot < captured.slots.size(); ++slot) {
     for (const NonFiniteSource& source : stored_sources(captured, slot, log, watch)) {

@@ -244,6 +244,22 @@ KernelFinding explain(const CapturedLaunch& captured, size_t slot, const NonFini
           .source = source};
 }
 
+KernelFinding explain_lost_nan(const CapturedLaunch& captured, const emulator::NonFiniteWatch& watch, uint32_t origin,
+                               uint64_t address) {
+  const emulator::NonFiniteOrigin& made = watch.origins()[origin];
+  KernelFinding told = start_finding(captured, "nan", made.pc, made.thread);
+  told.source = source_of(captured, watch, origin);
+  told.other_place = place_of(captured, made.lost_at);
+  told.address = address_of(captured, Space::Global, address, kNone);
+  told.headline = "a NaN is made, and turned into a number";
+  told.fault.severity = Severity::Warning;
+  told.fault.tensor = told.address->name;
+  told.fault.slot = told.address->slot.value_or(0);
+  told.fault.detail = fmt::format("At {}, {} drops the NaN, and what comes of it is stored at {}.",
+                                  describe(*told.other_place), told.other_place->opcode, describe(*told.address));
+  return told;
+}
+
 NonFiniteSource source_of(const CapturedLaunch& captured, const emulator::NonFiniteWatch& watch, uint32_t origin) {
   const emulator::NonFiniteOrigin& made = watch.origins()[origin];
   NonFiniteSource source{made.how,      place_of(captured, made.pc),

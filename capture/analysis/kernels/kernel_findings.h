@@ -70,6 +70,9 @@ KernelFinding explain(const Reader& reader, const CapturedLaunch& captured, cons
 KernelFinding explain(const CapturedLaunch& captured, const emulator::Ending& ending);
 // `slot` is its place among the slots.
 KernelFinding explain(const CapturedLaunch& captured, size_t slot, const NonFiniteSource& source);
+// Of a NaN that became an ordinary number before it was stored at the address.
+KernelFinding explain_lost_nan(const CapturedLaunch& captured, const emulator::NonFiniteWatch& watch, uint32_t origin,
+                               uint64_t address);
 NonFiniteSource source_of(const CapturedLaunch& captured, const emulator::NonFiniteWatch& watch, uint32_t origin);
 
 }  // namespace wg::capture

@@ -68,7 +68,7 @@ NonFiniteWatch::NonFiniteWatch(const Program& program) : program_(program), fres
 uint32_t NonFiniteWatch::origin_at(uint64_t address) const {
   const TaggedMemory& global = memory_[mode_of(Space::Global)];
   const auto found = global.find(address / 2);
-  return found == global.end() ? kNone : found->second;
+  return found == global.end() || origins_[found->second].lost_at != kNone ? kNone : found->second;
 }
 
 void NonFiniteWatch::start(Workgroup& workgroup) {
@@ -98,7 +98,10 @@ void NonFiniteWatch::set(const Subgroup& subgroup, Reg reg, int lane, Tag tag) {
 
 NonFiniteWatch::Tag NonFiniteWatch::stronger(Tag first, Tag second) const {
   if (first == kNone || second == kNone) return std::min(first, second);
-  return origins_[second].how > origins_[first].how ? second : first;
+  const auto rank = [&](Tag tag) {
+    return std::pair(origins_[tag].lost_at == kNone && origins_[tag].how == How::Computed, origins_[tag].how);
+  };
+  return rank(second) > rank(first) ? second : first;
 }
 
 NonFiniteWatch::Tag NonFiniteWatch::record(NonFiniteOrigin origin) {
@@ -107,6 +110,35 @@ NonFiniteWatch::Tag NonFiniteWatch::record(NonFiniteOrigin origin) {
   const auto [found, is_new] = known_.try_emplace(key, origins_.size());
   if (is_new) origins_.push_back(std::move(origin));
   return found->second;
+}
+
+// What a value's tag becomes where a NaN in it is turned into a number.
+NonFiniteWatch::Tag NonFiniteWatch::lose(Tag tag, Pc pc) {
+  if (tag == kNone || origins_[tag].how != How::Computed || !std::isnan(origins_[tag].value)) return kNone;
+  const auto [found, is_new] = lost_forms_.try_emplace(tag, origins_.size());
+  if (is_new) origins_.emplace_back(NonFiniteOrigin(origins_[tag])).lost_at = pc;
+  return found->second;
+}
+
+// For lanes whose result is finite. It gives those that hold what came of a lost NaN.
+Mask NonFiniteWatch::follow_lost(Subgroup& subgroup, const Instruction& at, Mask lanes) {
+  const std::vector<Mask>& tagged = tagged_[subgroup.index()];
+  const bool drops_nans = at.op == Op::Minimum || at.op == Op::Maximum;
+  if (at.result == 0 || (!drops_nans && lost_forms_.empty())) return 0;
+  Mask lost = 0;
+  for_each_lane(lanes & (tagged[at.a] | tagged[at.b] | tagged[at.c]), [&](int lane) {
+    Tag kept = kNone;
+    for (const Input& input : inputs_of(subgroup, registers_[subgroup.pc()], Mask{1} << lane)) {
+      if (drops_nans && std::isnan(input.value)) kept = std::min(kept, lose(input.tag, subgroup.pc()));
+    }
+    for (const Reg reg : {at.a, at.b, at.c}) {
+      const Tag tag = tag_of(subgroup, reg, lane);
+      if (tag != kNone && origins_[tag].lost_at != kNone) kept = tag;
+    }
+    set(subgroup, at.result, lane, kept);
+    lost |= Mask{kept != kNone} << lane;
+  });
+  return lost;
 }
 
 void NonFiniteWatch::before(Subgroup& subgroup, const Instruction& at, Mask lanes) {
@@ -126,8 +158,8 @@ void NonFiniteWatch::copy_tags(Subgroup& subgroup, const Instruction& at, Mask l
     for (const Operand& result : registers_[subgroup.pc()].results) tagged[result.reg] &= ~lanes;
   }
   if (at.result == 0 || at.op == Op::Load || at.op == Op::Atomic) return;
-  const bool drops_tag = at.op == Op::Compare || (at.op == Op::Convert && is_float(at.from));
-  if ((tagged[at.a] | tagged[at.b] | tagged[at.c]) == 0 || drops_tag) {
+
+  if ((tagged[at.a] | tagged[at.b] | tagged[at.c]) == 0 || at.op == Op::Compare) {
     tagged[at.result] &= ~lanes;
     return;
   }
@@ -135,6 +167,11 @@ void NonFiniteWatch::copy_tags(Subgroup& subgroup, const Instruction& at, Mask l
   for_each_lane(lanes, [&](int lane) {
     if (at.op == Op::Shuffle) {
       tags[lane] = tag_of(subgroup, at.a, static_cast<int>(subgroup[at.b][lane] % subgroup.size()));
+    } else if (at.op == Op::Convert && is_float(at.from)) {
+      const Tag tag = tag_of(subgroup, at.a, lane);
+      const bool was_lost = tag != kNone && origins_[tag].lost_at != kNone;
+      tags[lane] =
+          was_lost ? tag : (std::isnan(to_real(at.from, subgroup[at.a][lane])) ? lose(tag, subgroup.pc()) : kNone);
     } else if (at.op == Op::Select) {
       tags[lane] = tag_of(subgroup, subgroup[at.c][lane] % 2 == 1 ? at.a : at.b, lane);
     } else {
@@ -189,6 +226,7 @@ void NonFiniteWatch::after(Subgroup& subgroup, const Instruction& at, Mask lanes
       at.op == Op::Reduce || (at.op == Op::Custom && program_.customs[at.target]->flow == Custom::Flow::AcrossLanes);
   std::vector<Input> inputs;
   std::optional<Tag> of_all_lanes[2];  // For an infinity and for a NaN.
+  Mask lost = 0;
   for (const Operand& result : registers.results) {
     const Mask found = is_float(result.type) ? non_finite_lanes(result, subgroup[result.reg], lanes) : 0;
     for_each_lane(found, [&](int lane) {
@@ -201,11 +239,12 @@ void NonFiniteWatch::after(Subgroup& subgroup, const Instruction& at, Mask lanes
       if (!crosses_lanes || !tag) tag = explain(subgroup, lane, result.type, value, inputs);
       set(subgroup, result.reg, lane, *tag);
     });
+    lost = follow_lost(subgroup, at, lanes & ~found);
   }
   // Old tags are cleared only now, since a result may be one of the operands.
   for (const Operand& result : registers.results) {
     Mask& tagged = tagged_[subgroup.index()][result.reg];
-    if ((tagged & lanes) != 0) tagged &= ~lanes | non_finite_lanes(result, subgroup[result.reg], lanes);
+    if ((tagged & lanes) != 0) tagged &= ~lanes | lost | non_finite_lanes(result, subgroup[result.reg], lanes);
   }
 }
 
@@ -245,7 +284,10 @@ void NonFiniteWatch::access(Subgroup& subgroup, const Access& access) {
     } else {
       follow_atomic(subgroup, access, lane, tag);
     }
-    has_stored_computed_ |= access.space == Space::Global && tag != kNone && origins_[tag].how == How::Computed;
+    if (access.space == Space::Global && tag != kNone) {
+      has_stored_computed_ |= origins_[tag].how == How::Computed;
+      if (origins_[tag].lost_at != kNone) lost_nans_.try_emplace(tag, access.addresses[lane]);
+    }
     for (uint64_t key = first; key < end; ++key) {
       if (tag == kNone) memory.erase(key);
       if (tag != kNone) memory[key] = tag;

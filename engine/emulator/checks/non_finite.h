@@ -20,6 +20,7 @@ struct NonFiniteOrigin {
   std::vector<double> operands;  // Empty for an instruction across lanes.
   ThreadId thread;
   uint32_t cause = kNone;  // Of a NaN that is computed from an infinity: that one's origin.
+  Pc lost_at = kNone;      // Of a NaN: the minimum, maximum or conversion that turned it into an ordinary number.
 };
 
 class NonFiniteWatch : public Observer {
@@ -34,6 +35,9 @@ class NonFiniteWatch : public Observer {
   void focus_on(const ThreadId& thread) { focus_ = thread; }
   // Whether a value that an instruction computed has been stored in global memory.
   bool has_stored_computed() const { return has_stored_computed_; }
+
+  // The origins of the NaNs that were lost on the way to a store in global memory, each with one such address.
+  const std::map<uint32_t, uint64_t>& lost_nans() const { return lost_nans_; }
 
   bool watches_instructions() const override { return true; }
   void start(Workgroup& workgroup) override;
@@ -63,6 +67,8 @@ class NonFiniteWatch : public Observer {
   void set(const Subgroup& subgroup, Reg reg, int lane, Tag tag);
   Tag stronger(Tag first, Tag second) const;
   Tag record(NonFiniteOrigin origin);
+  Tag lose(Tag tag, Pc pc);
+  Mask follow_lost(Subgroup& subgroup, const Instruction& at, Mask lanes);
   void copy_tags(Subgroup& subgroup, const Instruction& at, Mask lanes);
   std::vector<Input> inputs_of(Subgroup& subgroup, const Registers& registers, Mask lanes);
   Tag explain(const Subgroup& subgroup, int lane, Type type, double value, std::span<const Input> inputs);
@@ -78,6 +84,8 @@ class NonFiniteWatch : public Observer {
   std::array<TaggedMemory, 3> memory_;  // By Space.
   std::vector<NonFiniteOrigin> origins_;
   std::map<std::array<uint32_t, 4>, Tag> known_;
+  std::map<Tag, Tag> lost_forms_;
+  std::map<uint32_t, uint64_t> lost_nans_;
   std::optional<ThreadId> focus_;
   bool has_stored_computed_ = false;
 };

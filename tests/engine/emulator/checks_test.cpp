@@ -118,5 +118,16 @@ TEST(NonFiniteWatch, GivesTheMakerOfWhatIsStoredAndNotOfWhatIsDropped) {
   EXPECT_EQ(kernel.line_of(watch.origins().at(origin_of(2).cause).pc), 3U);
 }
 
+TEST(NonFiniteWatch, FollowsANanThatBecomesANumberToItsStore) {
+  Kernel kernel(R"(void main() { float unstored = max(sqrt(-x[l + 1]), 0);
+    y[l] = max(sqrt(x[l] - 8), 0) * 2 + (l > 99 ? unstored : 1);
+    yu[16 + l] = uint(x[l] / x[l]); })");
+  NonFiniteWatch watch(kernel.lower());
+  Workgroup(kernel.program, kernel.launch, {&watch}).run({0, 0, 0});
+  std::vector<uint32_t> lines;
+  for (const auto& [origin, address] : watch.lost_nans()) lines.push_back(kernel.line_of(watch.origins()[origin].pc));
+  EXPECT_THAT(lines, ElementsAre(2, 3));
+}
+
 }  // namespace
 }  // namespace wg::emulator
