@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "capture/analysis/kernels/non_finite_sources.h"
+#include "capture/analysis/values/slot_reader.h"
 
 namespace wg::capture {
 namespace {
@@ -12,25 +13,43 @@ bool is_lowest(double operand) {
   return operand <= -0.99 * largest_of(DType::F32) || operand == -largest_of(DType::F16);
 }
 
-bool is_on_purpose(const NonFiniteSource& source, bool has_mask_pattern) {
-  if (source.how != NonFiniteSource::How::Computed || std::ranges::any_of(source.operands, is_lowest)) return true;
+bool is_on_purpose(const NonFiniteSource& source, const CodeUse& use, bool has_mask_pattern) {
+  // CUDA's logarithm also takes its -Inf from a constant.
+  if (source.how != NonFiniteSource::How::Computed) return source.count > 1 || !use.stores_nan;
+  if (source.value > 0) return false;
   const bool is_log_of_zero = source.operands == std::vector<double>{0};
-  return is_log_of_zero && has_mask_pattern && source.count > 1;
+  return std::ranges::any_of(source.operands, is_lowest) || (is_log_of_zero && has_mask_pattern && source.count > 1);
 }
 
 }  // namespace
 
-std::optional<bool> emulate_as_mask(const Reader& reader, const Fault& fault, bool has_mask_pattern) {
+std::optional<bool> emulate_as_mask(const Reader& reader, Fault& fault, bool is_negative, bool has_mask_pattern) {
+  const PassFacts pass = SlotReader(reader).of(reader.pass(fault.pass));
+  const SlotFacts* slot = find_slot(pass, fault.slot);
+  if (slot == nullptr || !slot->after || (!is_negative && !slot->use.stores_inf)) return std::nullopt;
   const auto sources = non_finite_sources(reader, fault.pass, fault.slot);
   if (!sources) return std::nullopt;
-  int64_t explained = 0;
+
+  int64_t seen = 0;
+  int64_t overflows = 0;
+  int64_t first_offset = INT64_MAX;
   for (const NonFiniteSource& source : *sources) {
-    if (!(source.value < 0)) continue;
-    if (!is_on_purpose(source, has_mask_pattern)) return false;
-    explained += source.count;
+    if (source.value != (is_negative ? -HUGE_VAL : HUGE_VAL)) continue;
+    seen += source.count;
+    if (is_on_purpose(source, slot->use, has_mask_pattern)) continue;
+    overflows += source.count;
+    first_offset = std::min(first_offset, source.first_offset);
   }
   // Of a large grid, only a few workgroups are run.
-  return explained >= fault.count ? std::optional(true) : std::nullopt;
+  const bool has_seen_all = seen >= fault.count;
+  if (overflows == 0) return has_seen_all ? std::optional(true) : std::nullopt;
+  if (has_seen_all && overflows < fault.count) {
+    const int64_t element = first_offset * 8 / bits_of(slot->after->value.dtype);
+    fault.count = overflows;
+    fault.element = element;
+    fault.index = index_in(*slot, element);
+  }
+  return false;
 }
 
 }  // namespace wg::capture

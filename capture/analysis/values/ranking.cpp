@@ -46,19 +46,22 @@ void Ranker::finish(FaultLog& log) {
   }
 }
 
-void Ranker::rank_reaching(const Lineage& lineage, FaultLog& log) {
+void Ranker::rank_reaching(Lineage lineage, FaultLog& log) {
   const bool may_be_mask =
-      lineage.kind == Special::NegativeInf && lineage.source == Source::Computed && !lineage.has_turned_nan;
+      lineage.kind != Special::Nan && lineage.source == Source::Computed && !lineage.has_turned_nan;
   switch (may_be_mask ? look_closer(lineage) : lineage.look) {
     case Look::Fault:
-      return add_fault(lineage,
-                       sentences(lineage.look == Look::Unsure ? "Run on the CPU, the pass overflows to -Inf." : "",
-                                 describe_way(lineage)),
-                       log);
+      return add_fault(
+          lineage,
+          sentences(lineage.look == Look::Unsure ? "Run on the CPU, the pass overflows." : "", describe_way(lineage)),
+          log);
     case Look::Mask: {
       Fault note = lineage.fault;
       note.severity = Severity::Note;
-      note.detail = "They are a mask: run on the CPU, the pass makes no -Inf by an overflow.";
+      note.detail = "They are a mask or a sentinel: run on the CPU, the pass makes none by an overflow.";
+      // CUDA's powf takes the result of an overflow from a constant too.
+      if (lineage.kind == Special::Inf && reader_.kernel(std::get<0>(lineage.site)).api == "cuda")
+        note.severity = Severity::Warning;
       return log.add_once(lineage.site, std::move(note));
     }
     case Look::Unsure:
@@ -125,13 +128,14 @@ void Ranker::add_lesser(const Lineage& lineage, Severity severity, const std::fu
   log.add_once(lineage.site, std::move(fault));
 }
 
-Look Ranker::look_closer(const Lineage& lineage) {
+Look Ranker::look_closer(Lineage& lineage) {
   constexpr int64_t kMostEmulated = 32;
   const auto key = std::pair(lineage.site, lineage.fault.count);
   if (const auto known = looks_.find(key); known != looks_.end()) return known->second;
   if (emulated_ >= kMostEmulated) return lineage.look;
   ++emulated_;
-  const std::optional<bool> is_mask = emulate_as_mask(reader_, lineage.fault, lineage.look == Look::Unsure);
+  const std::optional<bool> is_mask =
+      emulate_as_mask(reader_, lineage.fault, lineage.kind == Special::NegativeInf, lineage.look == Look::Unsure);
   if (!is_mask) return lineage.look;
   return looks_[key] = *is_mask ? Look::Mask : Look::Fault;
 }

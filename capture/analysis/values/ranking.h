@@ -15,11 +15,11 @@ class Ranker {
   void finish(FaultLog& log);
 
  private:
-  void rank_reaching(const Lineage& lineage, FaultLog& log);
+  void rank_reaching(Lineage lineage, FaultLog& log);
   void rank_harmless(const Lineage& lineage, FaultLog& log);
   void add_fault(const Lineage& lineage, const std::string& detail, FaultLog& log);
   void add_lesser(const Lineage& lineage, Severity severity, const std::function<std::string()>& detail, FaultLog& log);
-  Lineage::Look look_closer(const Lineage& lineage);
+  Lineage::Look look_closer(Lineage& lineage);
   std::string describe_way(const Lineage& lineage);
   std::string describe_pass(Id pass);
 

@@ -87,7 +87,7 @@ TEST_F(LayerFaults, AMaskFromTheLowestFloatIsNoFault) {
 }
 TEST_F(LayerFaults, AMasksConstantHidesNoOverflow) {
   if (!record("loop_masked_overflow", "--buffers stats")) return;
-  EXPECT_EQ(check(1)["faults"].size(), 1);
+  EXPECT_THAT(summary(check(1)["faults"]), ElementsAre("inf 1 1 [113] 1"));
 }
 TEST_F(LayerFaults, TheStartOfAMaximumIsNoMask) { expect_one("loop_log_of_zero", "faults", "inf", "1 [0] 1"); }
 TEST_F(LayerFaults, AMaskFromTheHostIsNoFault) { expect_sound("loop_given_mask"); }
