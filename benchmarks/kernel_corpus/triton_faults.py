@@ -74,21 +74,21 @@ def nan_in_a_struct(x: tl.tensor, y: tl.tensor) -> None:
 def nan_stored_as_uint(x: tl.tensor, y: tl.tensor) -> None:
     i = global_index()
     root = tl.sqrt(tl.load(x + i) - 8.0)  # FAULT nan
-    tl.store(y.to(tl.pointer_type(tl.uint32)) + i, root.to(tl.uint32, bitcast=True))
+    tl.store(y + i, root.to(tl.int32, bitcast=True))
 
 
 @triton.jit
 def overflow_in_packed_halves(x: tl.tensor, y: tl.tensor) -> None:
     i = global_index()
     half = (tl.load(x + i) * 300.0).to(tl.float16)  # FAULT inf
-    tl.store(y.to(tl.pointer_type(tl.uint32)) + i, half.to(tl.uint16, bitcast=True).to(tl.uint32) | 0x3C000000)
+    tl.store(y + i, half.to(tl.uint16, bitcast=True).to(tl.int32) | 0x3C000000)
 
 
 @triton.jit
 def overflow_to_minus_inf(x: tl.tensor, y: tl.tensor) -> None:
     i = global_index()
     half = (tl.load(x + i) * -300.0).to(tl.float16)  # FAULT inf
-    tl.store(y.to(tl.pointer_type(tl.float16)) + i, half)
+    tl.store(y + i, half)
 
 
 @triton.jit
@@ -107,12 +107,17 @@ def sound_mask(x: tl.tensor, y: tl.tensor) -> None:
 
 KERNELS = {name: value for name, value in globals().items() if isinstance(value, triton.JITFunction)}
 del KERNELS["global_index"]
+OUTPUT_TYPES = {
+    "nan_stored_as_uint": torch.int32,
+    "overflow_in_packed_halves": torch.int32,
+    "overflow_to_minus_inf": torch.float16,
+}
 
 
 def main() -> None:
     kept = []  # An output that is freed could be the next input.
     for name in sys.argv[1:] or KERNELS:
-        x, y = torch.arange(256.0).cuda(), torch.zeros(256).cuda()
+        x, y = torch.arange(256.0).cuda(), torch.zeros(256, dtype=OUTPUT_TYPES.get(name, torch.float32)).cuda()
         KERNELS[name][(4,)](x, y, num_warps=2)
         print(name, y.cpu()[:4], flush=True)
         kept.append((x, y))
