@@ -12,6 +12,9 @@ constexpr uint64_t kSign = uint64_t{1} << 63;
 
 uint64_t joined(const uint32_t (&words)[2]) { return uint64_t{words[0]} << 32 | words[1]; }
 
+// Most blocks have no scale, and ldexp would take most of the time that adding them up does.
+double scaled(double sum, int exponent) { return exponent == 0 || sum == 0 ? sum : std::ldexp(sum, exponent); }
+
 // Undoes the shader's key_of().
 double value_of(const Element& element, uint64_t key) {
   const uint32_t unused_bits = 64 - 8 * element.bytes;
@@ -115,8 +118,8 @@ spool::Summary Blocks::summary() const {
     highest = std::max(highest, joined(totals.highest));
     hash[0] += totals.hash[1];
     hash[1] += totals.hash[0];
-    summary.sum += std::ldexp(double{totals.sum}, totals.exponent);
-    summary.sum_of_squares += std::ldexp(double{totals.squares}, 2 * totals.exponent);
+    summary.sum += scaled(totals.sum, totals.exponent);
+    summary.sum_of_squares += scaled(totals.squares, 2 * totals.exponent);
     summary.zero_count += totals.zeros;
     has_specials |= totals.runs != 0;
   }
