@@ -106,9 +106,10 @@ class Replayer {
     try {
       return bench.try_out(kernel, progress_);
     } catch (const Error& error) {
-      if (error.cause() != Cause::System || replay_.scene.gaps.empty()) throw;
+      const Scene& scene = replay_.scene;
+      if (error.cause() != Cause::System || !scene.takes_addresses()) throw;
       throw system_failure("{}; the capture may lack memory that it uses, since {}", error.what(),
-                           replay_.scene.gaps[0]);
+                           scene.gaps.empty() ? "not every address in a buffer is followed" : scene.gaps[0]);
     }
   }
 

@@ -92,6 +92,9 @@ std::vector<std::string> gaps_of(const PassFacts& facts) {
   if (!facts.unseen.empty()) gaps.push_back(facts.unseen);
   for (const SlotFacts& slot : facts.slots) {
     if (!slot.unread.empty()) gaps.push_back(fmt::format("slot {} is not whole: {}", slot.binding.slot, slot.unread));
+    if (slot.is_scratch && slot.use.reads != Access::No && !(slot.before && slot.before->value.has_bytes))
+      gaps.push_back(
+          fmt::format("it reads slot {}, a library's workspace whose bytes were not kept", slot.binding.slot));
     if (slot.is_shared)
       gaps.push_back(fmt::format("slot {} was read only around several launches of the kernel", slot.binding.slot));
   }

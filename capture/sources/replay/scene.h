@@ -51,7 +51,7 @@ struct Scene {
   std::vector<std::string> gaps;  // What the capture lacks of the memory that the pass may use, as clauses.
 
   // Whether the kernel takes the captured argument bytes, and with them the captured addresses.
-  bool takes_addresses() const { return kernel.api == "cuda" && has_locations(); }
+  bool takes_addresses() const { return kernel.api == "cuda" && !has_exact_bindings(); }
   // 0 for one that the launch did not have.
   int64_t attribute(const std::string& name) const;
   // Whether the slots say where the kernel finds them. If not, it takes them in order.

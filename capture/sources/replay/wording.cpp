@@ -97,6 +97,7 @@ std::vector<Fault> unmet_expectations(const Replay& replay) {
 }
 
 std::string describe_match(const std::vector<SlotVerdict>& verdicts, std::string_view other) {
+  if (verdicts.empty()) return "It writes only a library's workspace, so no values were compared.";
   double error = 0;
   for (const SlotVerdict& verdict : verdicts) error = std::max(error, verdict.error);
   return std::ranges::all_of(verdicts, &SlotVerdict::is_identical)
@@ -120,6 +121,7 @@ std::vector<Fault> faults_of(const Replay& replay) {
     if (verdict.is_within_tolerance()) continue;
     faults.push_back(mismatch(scene.slots[verdict.slot], verdict, "The original kernel", "the capture"));
     faults.back().advice = "It may race, or depend on the device or on something that a capture does not hold.";
+    if (!scene.gaps.empty()) faults.back().advice = "The capture lacks some of its memory: " + scene.gaps[0] + ".";
     if (replay.edited) faults.back().severity = Severity::Warning;
   }
   for (const Overrun& found : old_overruns) {

@@ -10,6 +10,8 @@ constexpr uint64_t kMostProbeBytes = uint64_t{16} << 20;
 constexpr size_t kMostSettledSteps = 64;
 constexpr size_t kMostWaitingSteps = 256;
 constexpr uint64_t kMostKeptScratchBytes = uint64_t{4} << 20;
+// A split-k matmul leaves its partial sums in cuBLAS's workspace, and a replay of the next kernel needs them.
+constexpr uint64_t kMostKeptInputScratchBytes = uint64_t{64} << 20;
 // Older bytes may no longer be in the spool.
 constexpr uint64_t kOldestKeptBytes = uint64_t{256} << 20;
 
@@ -30,8 +32,8 @@ bool needs_before(const Slot& slot, bool may_write_in_part, bool keeps_bytes) {
 }  // namespace
 
 bool Batch::wants(const Slot& slot) const {
-  return slot.is_measured() ||
-         (slot.is_scratch && context_.request.keeps_bytes && slot.view.bytes() <= kMostKeptScratchBytes);
+  const uint64_t most_bytes = slot.is_written() ? kMostKeptScratchBytes : kMostKeptInputScratchBytes;
+  return slot.is_measured() || (slot.is_scratch && context_.request.keeps_bytes && slot.view.bytes() <= most_bytes);
 }
 
 // An optimiser or a concatenation launches one kernel several times, each over a part of the same tensors.
