@@ -7,10 +7,6 @@
 
 #include "engine/counters/nvidia.h"
 
-namespace wg {
-std::string_view recorder_resource(std::string_view name);
-}
-
 namespace wg::cuda_recorder {
 namespace {
 

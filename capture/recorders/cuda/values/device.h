@@ -4,6 +4,11 @@
 #include "capture/recorders/cuda/values/staging.h"
 #include "capture/recorders/cuda/values/steps.h"
 
+namespace wg {
+// The build makes this of "kernels.ptx".
+std::string_view recorder_resource(std::string_view name);
+}  // namespace wg
+
 namespace wg::cuda_recorder {
 
 // Host memory that the device can write. It is the recorder's own, so it can be read after the context has ended.

@@ -5,11 +5,12 @@
 #include <cstring>
 #include <random>
 
-#include "capture/recorders/cuda/values/device.h"
+#include "capture/recorders/cuda/values/batch.h"
 #include "capture/recorders/cuda/values/reports.h"
 #include "capture/recorders/frameworks/xla_tensors.h"
 #include "capture/store/float_search.h"
 #include "engine/counters/nvidia.h"
+#include "tests/support/temp_dir.h"
 
 namespace wg::cuda_recorder {
 namespace {
@@ -129,6 +130,101 @@ TEST(DeviceStatistics, FollowTheOrderInMemory) {
   EXPECT_EQ(measure({0, "u8", 1, 3, {3, 4, 2}, {1, 0, 3}}, bytes).hash, flat) << "transposed and broadcast";
   EXPECT_EQ(measure({0, "u8", 1, 2, {4, 3}, {1, 1}}, bytes).hash, flat) << "windows that overlap";
   EXPECT_NE(measure({0, "u8", 1, 1, {6}, {1}}, {bytes.rbegin(), bytes.rend()}).hash, flat);
+}
+
+// Launches of made-up operators, in one allocation that an allocator carves blocks of 1 KiB from.
+class Operators : public testing::Test {
+ protected:
+  static constexpr uint64_t kPool = uint64_t{1} << 40;
+  static View floats(uint64_t block, const char* dtype = "f32") {
+    return {kPool + 1024 * block, dtype, 4, 2, {16, 16}, {16, 1}};
+  }
+
+  void SetUp() override {
+    device();
+    CUmodule module = nullptr;
+    CUfunction function = nullptr;
+    NV(cuModuleLoadData)(&module, std::string(recorder_resource("kernels.ptx")).c_str());
+    NV(cuModuleGetFunction)(&function, module, "warpglass_set");
+    kernel = std::make_shared<KernelCodeFacts>(KernelLaunch{function}, signature, modules, false);
+    allocations.add(kPool, 1 << 20);
+    for (uint64_t block = 0; block < 4; ++block) context.memory.add_block(floats(block).address, 1024);
+  }
+
+  // Returns what had to be measured before the launch.
+  Parcel launch(const std::vector<std::pair<uint64_t, Access>>& written_by_block, const std::vector<View>& inputs) {
+    std::vector<Pointer> pointers;
+    for (const auto& [block, writes] : written_by_block) {
+      const uint64_t address = floats(block).address;
+      const Access reads = writes == Access::Yes ? Access::No : Access::Yes;
+      pointers.push_back(
+          {{.pointer = address, .place = allocations.find(address).value(), .use = {reads, writes}}, "f32"});
+    }
+    Step step{.kernel = kernel};
+    batch.settle_ended();
+    find_views(step, pointers, {{call, inputs}}, {allocations, context.memory, batch.known()});
+    Parcel parcel = batch.prepare(step, false);
+    batch.add(std::move(step));
+    return parcel;
+  }
+  void begin_operator() {
+    call = std::make_shared<frameworks::OperatorCall>();
+    call->is_built_in = true;
+  }
+  void end_operator(std::vector<View> outputs) {
+    call->outputs = std::move(outputs);
+    call->has_ended = true;
+  }
+
+  TempDir dir;
+  spool::Request request{.folder = dir.path()};
+  spool::Writer spool{request};
+  Allocations allocations{spool};
+  BatchContext context{request, allocations};
+  Batch batch{context, nullptr, nullptr};
+  Signature signature = read_signature("kernel");
+  Modules modules;
+  std::shared_ptr<KernelCodeFacts> kernel;
+  std::shared_ptr<frameworks::OperatorCall> call;
+};
+
+TEST_F(Operators, OutputsAreKnownOnceReturnedAndServeAsLaterInputs) {
+  begin_operator();
+  launch({{0, Access::No}, {1, Access::Yes}, {2, Access::Yes}}, {floats(0)});
+  end_operator({floats(1, "i32")});
+  begin_operator();
+  EXPECT_THAT(launch({{1, Access::No}, {3, Access::Yes}}, {floats(1, "i32")}).schedules, testing::IsEmpty());
+  end_operator({floats(3)});
+  const std::shared_ptr<Schedule> schedule = batch.take_all().schedules.at(0);
+  const std::vector<Slot>& first = schedule->steps.at(0).slots;
+  EXPECT_EQ(first.at(1).view.dtype, "i32");
+  EXPECT_TRUE(first.at(2).is_scratch);
+  EXPECT_EQ(schedule->steps.at(1).slots.at(0).before, first[1].after);
+  EXPECT_EQ(schedule->probes.size(), 3);
+}
+
+TEST_F(Operators, WhatIsMeasuredBeforeItsOperatorEndsIsGuessedAndThenPutRight) {
+  begin_operator();
+  launch({{1, Access::Yes}, {2, Access::Yes}, {3, Access::Yes}}, {floats(0)});
+  const std::shared_ptr<Schedule> schedule = batch.take_all().schedules.at(0);
+  Step& step = schedule->steps.at(0);
+  EXPECT_EQ(step.slots.at(0).type_source, TypeSource::Guessed);
+  end_operator({floats(1), {floats(2).address, "f16", 2, 1, {512}, {1}}});
+  revise_views(step);
+  EXPECT_EQ(step.slots[0].type_source, TypeSource::Stated);
+  EXPECT_NE(step.slots[0].after, nullptr);
+  EXPECT_THAT(step.slots.at(1).unread, testing::HasSubstr("its type"));
+  EXPECT_TRUE(step.slots.at(2).is_scratch);
+}
+
+TEST_F(Operators, RepeatsOfOneKernelShareTheirSnapshots) {
+  context.memory.forget_contents();
+  begin_operator();
+  for (int turn = 0; turn < 3; ++turn) launch({{0, Access::Maybe}}, {floats(0)});
+  end_operator({});
+  const std::shared_ptr<Schedule> schedule = batch.take_all().schedules.at(0);
+  EXPECT_EQ(schedule->probes.size(), 1);
+  for (const Step& step : schedule->steps) EXPECT_TRUE(step.slots.at(0).is_shared);
 }
 
 TEST(XlaResults, AreReadFromTheHlo) {

@@ -134,6 +134,19 @@ TEST_P(CudaPrograms, AnArrayOfCupyHasItsShapeAndStrides) {
   check(0);
 }
 
+TEST_P(CudaPrograms, AnOperationOfXlaHasTheExtentOfItsResult) {
+  if (!record("xla", "--buffers stats")) return;
+  EXPECT_THAT(rows("SELECT shape, extent_source FROM tensor_views ORDER BY pass_id"),
+              ElementsAre("[8]|stated", "[64]|inferred"));
+}
+
+TEST_P(CudaPrograms, AGraphThatWasNotOneCaptureIsAGap) {
+  for (const char* scenario : {"conditional_graph", "graph_with_copy"}) {
+    if (!record(scenario, "--buffers stats")) return;
+    EXPECT_THAT(check(2).dump(), HasSubstr("inside a CUDA graph")) << scenario;
+  }
+}
+
 TEST_P(CudaPrograms, NcclsKernelsAreMeasuredButMayWriteElsewhere) {
   if (!record("collective", "--buffers all")) return;
   EXPECT_THAT(rows("SELECT max FROM snapshots WHERE pass_id = 2 AND moment = 'after'"), ElementsAre("128.0"));
