@@ -11,6 +11,7 @@
 #include "capture/recorders/spool/writer.h"
 #include "capture/sources/model/ceilings.h"
 #include "capture/sources/program/environment.h"
+#include "capture/sources/program/fault_stop.h"
 #include "capture/sources/program/leftovers.h"
 #include "capture/sources/program/processes.h"
 
@@ -32,11 +33,10 @@ std::string why_empty(const Recording& recording, const Processes& processes) {
   return reason;
 }
 
-void conclude(const ProgramOptions& options, Recording& recording, const Processes& processes, const Ending& ending,
+void conclude(const ProgramOptions& options, Recording& recording, const Processes& processes,
               Completeness completeness) {
   Writer& writer = recording.writer;
   const bool complete = completeness == Completeness::Complete;
-  writer.set_info("exit_status", std::to_string(ending.status()));
   recording.parts.conclude();
   if (recording.pass_count() == 0) {
     writer.add_notice(why_empty(recording, processes));
@@ -127,6 +127,7 @@ RecordedProgram record_program(const ProgramOptions& options, const Progress& pr
 
   Processes processes(recording, listener);
   Leftovers leftovers(child, tell);
+  FaultStop stop(child);
   auto committed_at = std::chrono::steady_clock::now();
   for (bool is_dirty = false;;) {
     child.reap();
@@ -134,6 +135,7 @@ RecordedProgram record_program(const ProgramOptions& options, const Progress& pr
     // A process that has ended by now has handed its spool over before this.
     const bool advanced = processes.advance(child, is_over);
     if (is_over && !processes.has_backlog()) break;
+    if (recording.snapshots.has_fault()) stop.insist();
     is_dirty |= advanced;
     if (is_dirty && std::chrono::steady_clock::now() - committed_at > 250ms) {
       recording.commit();
@@ -144,9 +146,21 @@ RecordedProgram record_program(const ProgramOptions& options, const Progress& pr
     if (!advanced) std::this_thread::sleep_for(5ms);
   }
   const Ending ending = child.ending().value();
-  conclude(options, recording, processes, ending, processes.finish(child, leftovers.abandoned()));
-  if (options.values.keep != Keep::None) fill_faults_view(writer->current_path(), ending.status() > 128, tell);
-  return {ending.status(), writer->current_path()};
+  Completeness completeness = processes.finish(child, leftovers.abandoned());
+  const bool is_stopped_at_fault = stop.has_ended_program() && ending.status() != 0;
+  if (is_stopped_at_fault) {
+    // That is all that was asked for, and how the program ended says nothing of it.
+    if (completeness == Completeness::Stopped) completeness = Completeness::Complete;
+    writer->set_info("part", "the run up to its first fault");
+  } else {
+    writer->set_info("exit_status", std::to_string(ending.status()));
+  }
+  const bool has_fault = recording.snapshots.has_fault();
+  if (has_fault) writer->add_notice("--stop-on fault has found a fault: see `warpglass check`");
+  conclude(options, recording, processes, completeness);
+  if (options.values.keep != Keep::None)
+    fill_faults_view(writer->current_path(), ending.status() > 128 && !is_stopped_at_fault, tell);
+  return {has_fault ? 1 : ending.status(), writer->current_path()};
 }
 
 }  // namespace wg::capture

@@ -113,6 +113,17 @@ TEST_P(CudaPrograms, AFaultInAGraphsLateReplayIsFoundAndItsInputKept) {
   EXPECT_EQ(before(1001, 1), ramp(-0.5F));
 }
 
+TEST_P(CudaPrograms, StopOnFaultEndsTheProgramAndKeepsWhatThePassOverwrote) {
+  if (!record("bumps", "")) return;
+  const std::string command = scenario_command("goes_on");
+  EXPECT_EQ(warpglass(fmt::format("record -o {} --force --stop-on fault -- {}", kCapture, command)).status, 1);
+  EXPECT_LT(number("SELECT count(*) FROM passes"), 3000);
+  EXPECT_THAT(faults_in(check(1)), ElementsAre("3 nan 2 [0]"));
+  EXPECT_EQ(before(3, 0), ramp(-2));
+  EXPECT_THAT(rows("SELECT stage FROM kernel_code JOIN passes p USING (kernel_id) WHERE p.id = 3 ORDER BY 1"),
+              ElementsAre("cubin", "ptx"));
+}
+
 TEST_P(CudaPrograms, ATensorIsMeasuredBeforeACopyOrAFillOverwritesIt) {
   if (!record("overwritten", "--buffers stats")) return;
   EXPECT_THAT(rows("SELECT min, max FROM snapshots ORDER BY pass_id, moment DESC"),
