@@ -25,7 +25,7 @@ constexpr int64_t kReusedBytes = kReachBytes / 4;
 
 // What the reader has yet to take delays the end of a recording. Statistics take it far longer than bytes do.
 int64_t most_behind_bytes(const Request& request) {
-  return int64_t{request.snapshots && !request.keeps_bytes ? 32 : 256} << 20;
+  return int64_t{request.snapshots && !request.keeps_bytes ? 16 : 256} << 20;
 }
 
 bool is_worker() {

@@ -40,6 +40,38 @@ bool for_each_condition(const Walk& walk, const std::string& arguments, std::spa
   return true;
 }
 
+// Null if the walk had no pointer there.
+const sass::SlotUse* walked_use(const Walk& walk, int64_t offset) {
+  const auto found = std::ranges::lower_bound(walk.offsets, offset);
+  return found != walk.offsets.end() && *found == offset ? &walk.use.slots[found - walk.offsets.begin()] : nullptr;
+}
+
+using Walks = std::vector<std::shared_ptr<const Walk>>;
+
+// The unused parts of a struct hold whatever lay on the host's stack, which differs from launch to launch. A walk
+// without values still serves if all that it writes through is a pointer or null, and every other pointer is one that
+// it followed, or that some walk has shown to be unused.
+bool still_serves(const Walk& walk, const Walks& all, const std::string& arguments,
+                  std::span<const ArgumentPointer> pointers) {
+  const auto is_pointer = [&](int64_t offset) {
+    return std::ranges::binary_search(pointers, offset, {}, &ArgumentPointer::offset);
+  };
+  if (!walk.use.unseen.empty()) return false;
+  for (size_t slot = 0; slot < walk.offsets.size(); ++slot) {
+    const int64_t offset = walk.offsets[slot];
+    if (walk.use.slots[slot].writes == spool::Access::Yes && !is_pointer(offset) && word_at(arguments, offset) != 0)
+      return false;
+  }
+  return std::ranges::all_of(pointers, [&](const ArgumentPointer& pointer) {
+    const auto shows_it_unused = [&](const std::shared_ptr<const Walk>& other) {
+      const sass::SlotUse* use = walked_use(*other, pointer.offset);
+      return use != nullptr && use->reads != spool::Access::Yes && use->writes == spool::Access::No;
+    };
+    return walked_use(walk, pointer.offset) != nullptr || !walk.use.read_words.contains(pointer.offset) ||
+           std::ranges::any_of(all, shows_it_unused);
+  });
+}
+
 sass::Arguments arguments_for_walk(const std::string& bytes, std::span<const ArgumentPointer> pointers,
                                    bool knows_values) {
   sass::Arguments arguments{.bytes = bytes, .slot_count = pointers.size(), .knows_values = knows_values};
@@ -107,10 +139,12 @@ sass::MemoryUse KernelCodeFacts::follow(const sass::Arguments& arguments) const 
 std::shared_ptr<const Walk> KernelCodeFacts::find_or_follow(const std::string& arguments,
                                                             std::span<const ArgumentPointer> pointers,
                                                             bool knows_values, size_t most_walks) {
-  constexpr size_t kMostRemembered = 64;
   std::vector<std::shared_ptr<const Walk>>& known = walks_[knows_values ? 1 : 0];
   {
     const std::scoped_lock lock(mutex_);
+    for (const std::shared_ptr<const Walk>& each : known) {
+      if (!knows_values && still_serves(*each, known, arguments, pointers)) return each;
+    }
     for (const std::shared_ptr<const Walk>& each : known) {
       const uint64_t* expected = each->conditions.data();
       if (for_each_condition(*each, arguments, pointers, [&](uint64_t found) { return found == *expected++; }))
@@ -127,7 +161,6 @@ std::shared_ptr<const Walk> KernelCodeFacts::find_or_follow(const std::string& a
     return true;
   });
   const std::scoped_lock lock(mutex_);
-  if (known.size() >= kMostRemembered) known.erase(known.begin());
   return known.emplace_back(made);
 }
 
@@ -138,10 +171,13 @@ std::shared_ptr<const Walk> KernelCodeFacts::walk(const std::string& arguments,
   constexpr size_t kFewWalks = 2;
   constexpr size_t kManyWalks = 64;
   if (std::shared_ptr<const Walk> exact = find_or_follow(arguments, pointers, true, kFewWalks)) return exact;
-  std::shared_ptr<const Walk> general = find_or_follow(arguments, pointers, false, SIZE_MAX);
-  if (general->use.unseen.empty()) return general;
+  std::shared_ptr<const Walk> general = find_or_follow(arguments, pointers, false, kManyWalks);
+  if (general && general->use.unseen.empty()) return general;
   const std::shared_ptr<const Walk> exact = find_or_follow(arguments, pointers, true, kManyWalks);
-  return exact ? exact : general;
+  static const auto* const kGivenUp = new std::shared_ptr<const Walk>(std::make_shared<Walk>(
+      Walk{sass::unknown_memory_use(0, "its arguments vary too much for its code to be followed")}));
+  if (exact) return exact;
+  return general ? general : *kGivenUp;
 }
 
 }  // namespace wg::cuda_recorder

@@ -126,12 +126,13 @@ void late_replay() {
   print(copy);
 }
 
-// The third pass makes a NaN in place. The program then goes on for half a minute.
+// The third pass makes a NaN in place, which the host reads. The program then goes on for half a minute.
 void goes_on() {
   const CUdeviceptr data = ramp();
   bump(data, 1);
   bump(data, -3);
   root(data, data);
+  print(data);
   for (int turn = 0; turn < 3000; ++turn) {
     bump(data, 1);
     must(NV(cuCtxSynchronize)());
