@@ -47,8 +47,12 @@ def as_graph(step: Step) -> Step:
 
 def training(size: str, mode: str, layers: int | None = None) -> Step:
     llama = make_llama(size, layers)
-    optimiser = torch.optim.AdamW(llama.parameters(), 1e-4, fused=True, capturable=mode == "graph")
-    tokens = torch.randint(llama_step.WORDS, (llama_step.BATCH, llama_step.TOKENS), device="cuda")
+    optimiser = torch.optim.AdamW(
+        llama.parameters(), 1e-4, fused=True, capturable=mode == "graph"
+    )
+    tokens = torch.randint(
+        llama_step.WORDS, (llama_step.BATCH, llama_step.TOKENS), device="cuda"
+    )
     for layer in llama.model.layers if mode == "compiled" else []:
         layer.compile(dynamic=False)
 
@@ -67,8 +71,17 @@ def decoding(size: str) -> Step:
     """Each replay makes one token of one sequence."""
     llama = make_llama(size).requires_grad_(False)
     heads = (1, llama_step.HEADS, 1, -1)
-    shape = (2, 1, llama_step.HEADS, CACHED_TOKENS, llama_step.WIDTH // llama_step.HEADS)
-    caches = [torch.zeros(shape, dtype=torch.bfloat16, device="cuda") for _ in llama.model.layers]
+    shape = (
+        2,
+        1,
+        llama_step.HEADS,
+        CACHED_TOKENS,
+        llama_step.WIDTH // llama_step.HEADS,
+    )
+    caches = [
+        torch.zeros(shape, dtype=torch.bfloat16, device="cuda")
+        for _ in llama.model.layers
+    ]
     token, place = (torch.zeros(1, dtype=torch.int64, device="cuda") for _ in range(2))
     places = torch.arange(CACHED_TOKENS, device="cuda")
 
@@ -79,9 +92,15 @@ def decoding(size: str) -> Step:
         for layer, (keys, values) in zip(llama.model.layers, caches, strict=True):
             attention, normed = layer.self_attn, layer.input_layernorm(x)
             query = llama_step.rotate(attention.q_proj(normed).view(heads), angles)
-            keys.index_copy_(2, place, llama_step.rotate(attention.k_proj(normed).view(heads), angles))
+            keys.index_copy_(
+                2,
+                place,
+                llama_step.rotate(attention.k_proj(normed).view(heads), angles),
+            )
             values.index_copy_(2, place, attention.v_proj(normed).view(heads))
-            mixed = functional.scaled_dot_product_attention(query, keys, values, is_earlier)
+            mixed = functional.scaled_dot_product_attention(
+                query, keys, values, is_earlier
+            )
             x = x + attention.o_proj(mixed.reshape(x.shape))
             x = x + layer.mlp(layer.post_attention_layernorm(x))
         place.add_(1).remainder_(CACHED_TOKENS)
@@ -123,7 +142,12 @@ def keep_activations(has_hooks: bool) -> None:
         with torch.cuda.nvtx.range("measured"):
             model(images)
             torch.cuda.synchronize()
-        print(json.dumps({"started": started, "ended": time.monotonic(), "saved_bytes": saved[0]}), flush=True)
+        print(
+            json.dumps(
+                {"started": started, "ended": time.monotonic(), "saved_bytes": saved[0]}
+            ),
+            flush=True,
+        )
 
 
 def main() -> None:

@@ -23,16 +23,38 @@ EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
 
 
 class Worker:
-    def __init__(self, folder: Path, record: list[str], words: list[str], environment: dict[str, str] | None = None):
-        self.capture = folder / f"{'_'.join(words)}{'_expandable' if environment else ''}.wgcap"
-        prefix = [*record[:2], "-o", str(self.capture), "--force", "--quiet", *record[2:], "--"] if record else []
+    def __init__(
+        self,
+        folder: Path,
+        record: list[str],
+        words: list[str],
+        environment: dict[str, str] | None = None,
+    ):
+        self.capture = (
+            folder / f"{'_'.join(words)}{'_expandable' if environment else ''}.wgcap"
+        )
+        prefix = (
+            [
+                *record[:2],
+                "-o",
+                str(self.capture),
+                "--force",
+                "--quiet",
+                *record[2:],
+                "--",
+            ]
+            if record
+            else []
+        )
         self.process = subprocess.Popen(
             [*prefix, sys.executable, PROGRAMS, *words],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
             cwd=folder,
-            env=os.environ | {"CUBLAS_WORKSPACE_CONFIG": ":4096:8"} | (environment or {}),
+            env=os.environ
+            | {"CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
+            | (environment or {}),
             process_group=0,
         )
 
@@ -55,23 +77,36 @@ def reporting_failure() -> Iterator[None]:
 
 
 def compare(name: str, mode: str, bare: Worker, recorded: Worker) -> float:
-    alone, examined = (worker.ask(f"{mode} {STEPS[mode]}") for worker in (bare, recorded))
+    alone, examined = (
+        worker.ask(f"{mode} {STEPS[mode]}") for worker in (bare, recorded)
+    )
     same = "bit-identical" if alone["results"] == examined["results"] else "DIFFERENT"
     ratio = examined["step_ms"] / alone["step_ms"]
-    print(f"{name}: {alone['step_ms']:.2f} ms alone, {examined['step_ms']:.2f} with statistics, {ratio:.2f} times, {same}")
+    print(
+        f"{name}: {alone['step_ms']:.2f} ms alone, {examined['step_ms']:.2f} with statistics, {ratio:.2f} times, {same}"
+    )
     return float(examined["step_ms"])
 
 
-def time_signal(program: str, worker: Worker, mode: str, number: signal.Signals) -> None:
+def time_signal(
+    program: str, worker: Worker, mode: str, number: signal.Signals
+) -> None:
     worker.ask(f"{mode} endless")
     time.sleep(3)
     started = time.monotonic()
     worker.process.send_signal(number)
     worker.process.wait()
     seconds = time.monotonic() - started
-    is_readable = subprocess.run([program, "report", worker.capture], capture_output=True, check=False).returncode == 0
+    is_readable = (
+        subprocess.run(
+            [program, "report", worker.capture], capture_output=True, check=False
+        ).returncode
+        == 0
+    )
     passes = query(worker.capture, "SELECT count(*) FROM passes")[0]
-    print(f"{number.name} ended {mode} in {seconds:.2f} s; {passes} passes, {'readable' if is_readable else 'UNREADABLE'}")
+    print(
+        f"{number.name} ended {mode} in {seconds:.2f} s; {passes} passes, {'readable' if is_readable else 'UNREADABLE'}"
+    )
 
 
 def time_keeping(hooked: Worker, plain: Worker, recorded: Worker) -> None:
@@ -94,35 +129,74 @@ def time_keeping(hooked: Worker, plain: Worker, recorded: Worker) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--program", default="build/bin/warpglass", help="the warpglass to measure")
+    parser.add_argument(
+        "--program", default="build/bin/warpglass", help="the warpglass to measure"
+    )
     parser.add_argument("--folder", type=Path, required=True, help="for the captures")
-    parser.add_argument("--sizes", nargs="+", default=["small", "large"], choices=["small", "large"])
-    parser.add_argument("--wait", action="store_true", help="time nothing before a line of input has come")
+    parser.add_argument(
+        "--sizes", nargs="+", default=["small", "large"], choices=["small", "large"]
+    )
+    parser.add_argument(
+        "--wait",
+        action="store_true",
+        help="time nothing before a line of input has come",
+    )
     arguments = parser.parse_args()
     program, folder = str(Path(arguments.program).resolve()), arguments.folder.resolve()
     folder.mkdir(parents=True, exist_ok=True)
     stats = [program, "record", "--buffers", "stats"]
-    everything = [program, "record", "--buffers", "all", "--budget", "8GiB", "--range", "measured"]
+    everything = [
+        program,
+        "record",
+        "--buffers",
+        "all",
+        "--budget",
+        "8GiB",
+        "--range",
+        "measured",
+    ]
     trainers = {
         size: [Worker(folder, record, [size, "compiled"]) for record in ([], stats)]
-        + [Worker(folder, record, [size, "eager"], EXPANDABLE) for record in ([], stats)]
+        + [
+            Worker(folder, record, [size, "eager"], EXPANDABLE)
+            for record in ([], stats)
+        ]
         for size in arguments.sizes
     }
-    keepers = [Worker(folder, [], ["hooks"]), Worker(folder, [], ["no_hooks"]), Worker(folder, everything, ["no_hooks"])]
-    for worker in [*keepers, *(worker for workers in trainers.values() for worker in workers)]:
+    keepers = [
+        Worker(folder, [], ["hooks"]),
+        Worker(folder, [], ["no_hooks"]),
+        Worker(folder, everything, ["no_hooks"]),
+    ]
+    for worker in [
+        *keepers,
+        *(worker for workers in trainers.values() for worker in workers),
+    ]:
         worker.answer()
     if arguments.wait:
         sys.stdin.readline()
 
     with reporting_failure():
         time_keeping(*keepers)
-    for size, (bare, recorded, bare_expandable, recorded_expandable) in trainers.items():
+    for size, (
+        bare,
+        recorded,
+        bare_expandable,
+        recorded_expandable,
+    ) in trainers.items():
         with reporting_failure():
-            compare(f"{size}, expandable segments", "eager", bare_expandable, recorded_expandable)
+            compare(
+                f"{size}, expandable segments",
+                "eager",
+                bare_expandable,
+                recorded_expandable,
+            )
         with reporting_failure():
             anomaly_ms = bare.ask("anomaly 6")["step_ms"]
             share = compare(f"{size}, eager", "eager", bare, recorded) / anomaly_ms
-            print(f"{size}, anomaly mode: {anomaly_ms:.2f} ms, of which statistics take {share:.2f}")
+            print(
+                f"{size}, anomaly mode: {anomaly_ms:.2f} ms, of which statistics take {share:.2f}"
+            )
             for mode in ("compiled", "graph", "decoding"):
                 compare(f"{size}, {mode}", mode, bare, recorded)
     _, recorded, _, recorded_expandable = trainers[arguments.sizes[0]]
