@@ -13,6 +13,8 @@ constexpr double kAlikeByElements = 0.4;
 constexpr double kAlikeByStatistics = 0.02;
 // How many times further apart than the one before a pair must be to stand out.
 constexpr double kStandsOut = 10;
+// No operator takes away more of an error than this.
+constexpr double kFarBetter = 30;
 
 // Some elements from the start of each result, read when first needed.
 class Samples {
@@ -114,7 +116,6 @@ class ResultPairer {
 
   // A true error is handed on. So a pair is chance if what is next computed from it agrees far better.
   void drop_chance_pairs() {
-    constexpr double kFarBetter = 30;
     // By result: the distance of its pair, or else of the nearest ones after it. NaN where there is none.
     std::vector<double> downstream(own_.size(), NAN);
     const auto pass_of = [](const Result& result) { return result.place.pass; };
@@ -144,12 +145,12 @@ class ResultPairer {
       const Partner partner = *partners_[own];
       gap.end = {own, partner.other};
       if (gap.length(0) >= kLongGap || partner.distance > kStandsOut * std::max(last_distance, kRoundingError))
-        fill(gap);
+        fill(gap, gap.length(0) >= kLongGap ? HUGE_VAL : kFarBetter * partner.distance);
       gap.start = {own + 1, partner.other + 1};
       last_distance = partner.distance;
     }
     gap.end = {own_.size(), others_.size()};
-    fill(gap);
+    fill(gap, HUGE_VAL);
   }
 
   std::vector<ResultPair> pairs() const {
@@ -259,7 +260,8 @@ class ResultPairer {
     is_taken_[partner.other] = true;
   }
 
-  void fill(Gap gap) {
+  // No pair lies further apart than the limit.
+  void fill(Gap gap, double limit) {
     constexpr double kSameStatistics = 1e-3;
     for (size_t own = gap.start[0]; own < gap.end[0] && gap.start[1] < gap.end[1]; ++own) {
       // No further ahead than leaves a partner for each of the later ones.
@@ -270,7 +272,9 @@ class ResultPairer {
         return other < gap.start[1] || other >= gap.end[1] || !is_near;
       });
       const std::optional<Partner> best = nearest(own, candidates, gap.start[1]);
-      if (!best) continue;
+      const bool lacks_bias = own_[own].product == Result::Product::WithoutBias && best &&
+                              others_[best->other].product != Result::Product::WithoutBias;
+      if (!best || best->distance > limit || lacks_bias) continue;
       // The same elements in another order are another layout, which is no error.
       const bool is_reordered =
           best->has_elements && distance_between(own_[own], others_[best->other]) < kSameStatistics;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "capture/analysis/memory/range_map.h"
+#include "capture/analysis/values/pass_role.h"
 #include "capture/store/snapshot_hashes.h"
 
 namespace wg::capture {
@@ -22,6 +23,7 @@ std::vector<Result> list_results(const Reader& reader, std::vector<PassPairs::St
   std::ranges::sort(steps, {}, &PassPairs::Step::pass);
   SnapshotHashes hashes(reader);
   HeldValues values(reader);
+  PassRoles roles(reader);
   std::vector<Result> results;
   RangeMap<size_t> held;  // Which result lies where.
   int64_t done = 0;
@@ -30,6 +32,8 @@ std::vector<Result> list_results(const Reader& reader, std::vector<PassPairs::St
     const std::vector<SnapshotHash> snapshots = hashes.of(step.pass);
     if (snapshots.empty()) continue;
     const Pass pass = reader.pass(step.pass);
+    // A compiler's trials far outnumber a short program's own passes.
+    if (roles.of(pass).is_trial || roles.is_tuning_trial(pass)) continue;
     const std::vector<Binding> bindings = reader.bindings(pass);
     for (const Binding& binding : bindings) {
       if (binding.role == "output") continue;
@@ -53,6 +57,11 @@ std::vector<Result> list_results(const Reader& reader, std::vector<PassPairs::St
                          .product = product_in(reader, pass.scope)});
     }
   }
+  // What is left of a tuner's emptying of the cache.
+  std::erase_if(results, [](const Result& result) {
+    constexpr int64_t kLarge = int64_t{1} << 18;
+    return result.first_reader == 0 && result.count >= kLarge && result.stats.zero_count == result.count;
+  });
   return results;
 }
 

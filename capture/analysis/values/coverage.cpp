@@ -103,7 +103,7 @@ Coverage find_coverage(const Reader& reader, const FactReader& facts, std::vecto
   if (coverage.examined_passes > 0 && reader.complete()) coverage.method = "values";
 
   const std::vector<Unsearched> all_unsearched = facts.unsearched();
-  const std::set<Id> only_tried = all_unsearched.empty() ? std::set<Id>() : PassRoles(reader).xla_trial_kernels();
+  const std::set<Id> only_tried = all_unsearched.empty() ? std::set<Id>() : PassRoles(reader).trial_kernels();
   for (const Unsearched& unsearched : all_unsearched) {
     if (!only_tried.contains(reader.launch(reader.pass(unsearched.first_pass).launch).kernel))
       coverage.gaps.push_back(gap_of(reader, unsearched));

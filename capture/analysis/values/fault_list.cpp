@@ -42,7 +42,7 @@ class RuleFeeder {
   void examine(const Pass& pass, const PassFacts& facts) {
     constexpr int64_t kPassesPerReport = 1024;
     if (++examined_ % kPassesPerReport == 0) progress_(kStage, pass.id, 0);
-    if (!roles_.is_xla_trial(pass)) rules_.examine(facts, roles_.of(pass));
+    if (!roles_.is_tuning_trial(pass)) rules_.examine(facts, roles_.of(pass));
     next_ = pass.id + 1;
   }
 

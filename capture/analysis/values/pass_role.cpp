@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 
+#include "capture/analysis/memory/range_map.h"
 #include "capture/analysis/scopes.h"
 #include "capture/analysis/values/site.h"
 #include "engine/base/scan.h"
@@ -52,6 +53,36 @@ bool is_xla_tuner(const Kernel& kernel) {
   return std::ranges::any_of(kNames, [&](const char* name) { return scan::contains(kernel.name, name); });
 }
 
+// Inductor times a kernel by running it again and again, with a large fill before each run to empty the cache.
+bool is_inductor_trial(const Reader& reader, const Pass& pass) {
+  constexpr int64_t kLeastCacheBytes = int64_t{1} << 20;
+  const auto name_of = [&](const Pass& one) -> const std::string& { return reader.launch(one.launch).name; };
+  const auto is_large_fill = [&](const Pass& one) {
+    if (!scan::contains(name_of(one), "FillFunctor")) return false;
+    const std::vector<Binding> bindings = reader.bindings(one);
+    return bindings.size() == 1 && bindings[0].size >= kLeastCacheBytes;
+  };
+  if (!name_of(pass).starts_with("triton_") && !is_large_fill(pass)) return false;
+  const std::vector<Pass> around = reader.passes(std::max<Id>(pass.id - 1, 1), pass.id + 5);
+  const auto own = std::ranges::find(around, pass.id, &Pass::id);
+  // It also repeats the fill alone, many times over.
+  const auto is_same_fill = [&](const Pass& one) {
+    return one.bindings == around.back().bindings && is_large_fill(one);
+  };
+  if (around.end() - own > 4 && std::all_of(own + 1, around.end(), is_same_fill)) return true;
+  const auto timed = std::find_if_not(own, around.end(), is_large_fill);
+  if (timed == around.end() || !name_of(*timed).starts_with("triton_")) return false;
+  const auto again = std::find_if_not(timed + 1, around.end(), is_large_fill);
+  if (again == around.end() || name_of(*again) != name_of(*timed)) return false;
+  const auto empties_cache = [&](const Pass& one) {
+    const auto is_filled = [&](const Binding& binding) {
+      return range_of(binding).overlaps(range_of(reader.bindings(one)[0]));
+    };
+    return is_large_fill(one) && std::ranges::none_of(reader.bindings(*timed), is_filled);
+  };
+  return empties_cache(timed[1]) || (timed != around.begin() && empties_cache(timed[-1]));
+}
+
 std::string in_lower_case(std::string text) {
   for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return text;
@@ -95,8 +126,10 @@ bool is_scaler_check(const Kernel& kernel) { return scan::contains(kernel.name, 
 PassRoles::PassRoles(const Reader& reader)
     : reader_(reader), has_xla_tuner_(std::ranges::any_of(reader.kernels(), is_xla_tuner)) {}
 
-bool PassRoles::is_xla_trial(const Pass& pass) {
+bool PassRoles::is_tuning_trial(const Pass& pass) {
+  if (is_inductor_trial(reader_, pass)) return true;
   if (!has_xla_tuner_) return false;
+  // XLA's follow its own kernels, and have no line.
   const PassRole own = of(pass);
   bool is_trial = own.is_xla_tuner;
   if (!is_trial && !own.has_users_line) {
@@ -108,14 +141,14 @@ bool PassRoles::is_xla_trial(const Pass& pass) {
   return is_trial;
 }
 
-std::set<Id> PassRoles::xla_trial_kernels() {
+std::set<Id> PassRoles::trial_kernels() {
   std::set<Id> tried;
   std::set<Id> used;
   for (const Run& run : reader_.runs()) {
     if (!has_xla_tuner_) break;
     reader_.for_each_pass(run.id, [&](const Pass& pass) {
       const Id kernel = reader_.launch(pass.launch).kernel;
-      if (!used.contains(kernel)) (is_xla_trial(pass) ? tried : used).insert(kernel);
+      if (!used.contains(kernel)) (is_tuning_trial(pass) ? tried : used).insert(kernel);
     });
   }
   std::erase_if(tried, [&](Id kernel) { return used.contains(kernel); });

@@ -40,10 +40,10 @@ class PassRoles {
   explicit PassRoles(const Reader& reader);
 
   PassRole of(const Pass& pass);
-  // XLA tunes on made-up data between zones of NaN. Those passes follow its own kernels, and have no line.
-  bool is_xla_trial(const Pass& pass);
-  // Those that ran only there.
-  std::set<Id> xla_trial_kernels();
+  // Whether it is one of the passes by which XLA or Inductor tunes a kernel. Their data means nothing to the program.
+  bool is_tuning_trial(const Pass& pass);
+  // Those that ran only in XLA's.
+  std::set<Id> trial_kernels();
 
  private:
   const Reader& reader_;

@@ -174,7 +174,7 @@ class TrendWatcher {
     const PassRole role = roles_.of(pass);
     // A loss scaler keeps gradients near the limit on purpose.
     const bool is_scaled = has_scaler_ && role.is_backward && kind != "underflow";
-    if (!binding || !binding->written || is_scaled || role.is_trial || roles_.is_xla_trial(pass) ||
+    if (!binding || !binding->written || is_scaled || role.is_trial || roles_.is_tuning_trial(pass) ||
         (role.only_moves && kind != "growth"))
       return;
     if (warnings_[kind]++ >= kMostWarnings) return;

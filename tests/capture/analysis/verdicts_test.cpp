@@ -106,6 +106,19 @@ TEST_F(Verdicts, XlasTrialsAreLeftOut) {
   EXPECT_THAT(verdicts(), ElementsAre("fault nan 3"));
 }
 
+TEST_F(Verdicts, InductorsTrialsAreLeftOut) {
+  const MeasuredRecording::Call root{"triton_poi_fused_sqrt_0", {gpu.upload({-1})}, 11};
+  Array* output = gpu.allocate({0});
+  const Reals zeros(1 << 18);
+  Array* cache = gpu.allocate(zeros);
+  for (int trial = 0; trial < 2; ++trial) {
+    gpu.compute_into(cache, {"vectorized_elementwise_kernel<FillFunctor>"}, zeros);
+    gpu.compute_into(output, root, {kNan});
+  }
+  gpu.compute_into(output, root, {kNan});
+  EXPECT_THAT(verdicts(), ElementsAre("fault nan 5"));
+}
+
 TEST_F(Verdicts, PaddingInEveryIterationHidesNoLaterFault) {
   Array* x = gpu.upload({1, 2, 0, 0});
   Array* mean = gpu.allocate({0, 0, 0, 0});
