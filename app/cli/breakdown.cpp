@@ -96,8 +96,6 @@ void note_what_is_missing(const std::vector<RollUp>& rows, RollUpBy by) {
         "the capture names no operators; they come from a framework, and are in a trace that covers the CPU too");
   if (by == RollUpBy::Line || by == RollUpBy::NestedLine)
     print_note("the capture has none of your lines; a trace has them if it was taken with_stack");
-  if (by != RollUpBy::Kernel && by != RollUpBy::Kind)
-    print_note("if an earlier release made the capture, record or import it again");
 }
 
 }  // namespace

@@ -62,7 +62,7 @@ size_t rename_kernel(const std::string& path, const std::string& name, const std
   std::map<Id, std::string> names;
   {
     const Reader reader(path);
-    if (has_steps(reader)) throw bad_input("a model's passes are named for its nodes, and cannot be renamed");
+    if (!reader.tensors().empty()) throw bad_input("a model's passes are named for its nodes, and cannot be renamed");
     for (const Kernel& kernel : reader.kernels()) {
       if (!name.empty() && (kernel.name == name || kernel.short_name == name)) names[kernel.id] = new_name;
     }

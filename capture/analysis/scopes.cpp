@@ -11,12 +11,18 @@
 namespace wg::capture {
 namespace {
 
+// These start every program and thread, and have lines wherever the C library's debug information is installed.
+bool is_c_runtime(const Frame& frame) {
+  constexpr std::array kFolders{"/sysdeps/", "/csu/", "/nptl/"};
+  return std::ranges::any_of(kFolders, [&](const char* folder) { return scan::contains("/" + frame.file, folder); });
+}
+
 // A trace gives the files of installed packages from the package's own folder on.
 bool is_users(const Frame& frame) {
   constexpr std::array kFrameworks{"torch/", "jax/", "jaxlib/", "flax/", "triton/", "cupy/", "wgpu/", "cffi/"};
-  constexpr std::array kSystemFolders{"/usr/include/", "/usr/local/cuda", "/torchinductor_", "/sysdeps/"};
+  constexpr std::array kSystemFolders{"/usr/include/", "/usr/local/cuda", "/torchinductor_"};
   const std::string& file = frame.file;
-  if (frame.line == 0 || file.starts_with('<') || file == "contextlib.py") return false;
+  if (frame.line == 0 || file.starts_with('<') || file == "contextlib.py" || is_c_runtime(frame)) return false;
   const std::string_view installed = scan::after(file, "-packages/");
   const std::string_view from_package = installed.empty() ? std::string_view(file) : installed;
   const bool is_pythons_own = installed.empty() && scan::contains(file, "/lib/python3");
@@ -29,7 +35,8 @@ bool is_users(const Frame& frame) {
 
 std::optional<Frame> users_frame(const Stack& stack) {
   if (const auto frame = std::ranges::find_if(stack, is_users); frame != stack.end()) return *frame;
-  if (stack.empty() || std::ranges::any_of(stack, &Frame::line)) return std::nullopt;
+  const auto has_line = [](const Frame& frame) { return frame.line != 0 && !is_c_runtime(frame); };
+  if (stack.empty() || std::ranges::any_of(stack, has_line)) return std::nullopt;
   if (scan::contains(stack[0].file, "-packages/")) return std::nullopt;
   // A program built without debug information still has its functions' names.
   return Frame{stack[0].file, 0, stack[0].function.substr(0, stack[0].function.find_first_of("(<"))};

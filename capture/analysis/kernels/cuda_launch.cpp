@@ -120,11 +120,11 @@ void load_cuda_launch(const Reader& reader, CapturedLaunch& captured) {
   const auto cubin = std::ranges::find(stages, "cubin", &Code::stage);
   if (cubin != stages.end()) restore_locations(module, captured.code, cubin->content, launch.entry);
 
-  const bool is_model = launch.parameters.empty();
-  if (is_model && captured.slots.size() < entry->parameters.size())
+  const bool lacks_arguments = launch.parameters.empty();
+  if (lacks_arguments && captured.slots.size() < entry->parameters.size())
     throw bad_input("the capture does not hold the arguments of pass {}; record it with --buffers all",
                     captured.pass.id);
-  if (is_model) {
+  if (lacks_arguments) {
     pass_pointers(captured);
   } else {
     launch.parameters = as_ptx_lays_them_out(*entry, launch.parameters);
@@ -132,7 +132,7 @@ void load_cuda_launch(const Reader& reader, CapturedLaunch& captured) {
     mark_guessed_sizes(reader, captured);
   }
   load_memory(reader, captured);
-  if (!is_model) bind_repeated_pointers(launch);
+  if (!lacks_arguments) bind_repeated_pointers(launch);
 
   const Arguments arguments = reader.arguments(captured.pass);
   launch.dynamic_shared_bytes = attribute_or(arguments, "dynamic_shared_bytes", 0);

@@ -10,6 +10,7 @@ namespace {
 
 struct Cell {
   Stamp write;
+  Stamp plain_write;  // The last that was no atomic, where atomics have followed it.
   std::array<Stamp, 2> reads;
   // Unordered threads wrote one value here, so a thread that reads it may be reading its own.
   bool has_equal_writers = false;
@@ -134,9 +135,13 @@ class RaceCheck : public Observer {
 
   static bool is_atomic(const Instruction& at) { return at.op == Op::Atomic || at.has(kCoherent); }
 
-  // To read a word before trying an atomic on it is usual. To read a sum while others add to it is not.
-  static bool tolerates_reads(const Instruction& at) {
-    return at.op == Op::Atomic && at.mode != mode_of(Combine::Add) && at.mode != mode_of(Combine::Increment);
+  // To read a word before trying an atomic on it is usual. To read a sum while others add to it is not, nor to store a
+  // maximum that others may still raise.
+  bool tolerates_read(const Instruction& writer, Pc read) {
+    if (writer.op != Op::Atomic) return false;
+    const auto how = static_cast<Combine>(writer.mode);
+    if (how == Combine::CompareExchange || how == Combine::Exchange) return true;
+    return how != Combine::Add && how != Combine::Increment && !reach_.stores_of(read);
   }
 
   Page& page_at(Space space, uint64_t address) {
@@ -155,6 +160,8 @@ class RaceCheck : public Observer {
         // Each workgroup has shared memory of its own.
         if (access.space == Space::Shared && std::max(cell.write.workgroup, cell.reads[0].workgroup) != now.workgroup)
           cell = {};
+        if (!ordering_.is_before(cell.plain_write, now.thread))
+          report(access, lane, now, cell.plain_write, Finding::Use::Write);
         access.kind == Access::Kind::Read ? read(cell, now, access, lane) : write(cell, now, subgroup, access, lane);
       }
       address += size;
@@ -167,10 +174,10 @@ class RaceCheck : public Observer {
     return ordering_.subgroup_of(from.thread) != ordering_.subgroup_of(to.thread) ? 2 : 1;
   }
 
-  bool conflicts(const Stamp& write, const Stamp& other, bool other_writes) const {
+  bool conflicts(const Stamp& write, const Stamp& other, bool other_writes) {
     const Instruction& writer = program_.instructions[write.pc];
     if (is_atomic(writer) && is_atomic(program_.instructions[other.pc])) return false;
-    return other_writes || !tolerates_reads(writer);
+    return other_writes || !tolerates_read(writer, other.pc);
   }
 
   void read(Cell& cell, const Stamp& now, const Access& access, int lane) {
@@ -194,7 +201,9 @@ class RaceCheck : public Observer {
       if (!ordering_.is_read_before(reader, now.thread) && conflicts(now, reader, false))
         report(access, lane, now, reader, Finding::Use::Read);
     }
-    cell = {now};
+    const bool follows_plain_write = cell.write.workgroup != 0 && !is_atomic(program_.instructions[cell.write.pc]);
+    const Stamp plain_write = follows_plain_write ? cell.write : cell.plain_write;
+    cell = {now, is_atomic(program_.instructions[now.pc]) ? plain_write : Stamp()};
   }
 
   // Whether the lane writes what is there already, or what a lower lane is writing there now.

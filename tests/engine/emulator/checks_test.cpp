@@ -41,6 +41,11 @@ const Case kCases[] = {
     {"HalvesOfAWord", "layout(binding = 1) buffer H { float16_t h[]; }; void main() { h[i] = float16_t(x[i]); }"},
     {"Atomics", "void main() { atomicAdd(yu[0], 1); uint old = yu[1]; atomicCompSwap(yu[1], old, old + 1); }"},
     {"ReadingASumEarly", "void main() { atomicAdd(yu[0], 1);\n yu[i + 1] = yu[0]; }", {{Kind::Race, 2, 1}}},
+    {"AtomicsRightAfterTheirStart",
+     "shared uint s; void main() { if (l == 0) s = 0;\n atomicAdd(s, 1); barrier(); yu[i] = s; }",
+     {{Kind::Race, 2, 1}}},
+    {"ReadingAMaximumEarly", "void main() { atomicMax(yu[0], i);\n yu[i + 1] = yu[0]; }", {{Kind::Race, 2, 1}}},
+    {"ReadingAMaximumToSpareAnAtomic", "void main() { if (i > yu[0]) atomicMax(yu[0], i); }"},
     {"TheLastWorkgroupSums", R"(void main() { if (l != 0) return;
        y[1 + gl_WorkGroupID.x] = x[i]; memoryBarrierBuffer();
        if (atomicAdd(yu[0], 1) == 1) y[3] = y[1] + y[2]; })"},

@@ -211,7 +211,9 @@ void read_capture(std::string_view edits) {
   for (const PlannedTensor& tensor : reader.tensors()) attempt([&] { trace_element(reader, tensor.id, 1); });
   for (const Kernel& kernel : reader.kernels()) {
     describe_resources(kernel);
-    attempt([&] { std::ranges::for_each(stages_of(reader, kernel.id), make_listing); });
+    attempt([&] {
+      for (const Code& code : stages_of(reader, kernel.id)) make_listing(code);
+    });
   }
   for (const Run& run : reader.runs())
     attempt([&] { reader.for_each_pass(run.id, [&](const Pass& pass) { look_at(reader, pass); }); });
