@@ -5,7 +5,7 @@ set -euo pipefail
 source tools/common.sh
 build=$1 output=$2
 root=$output/warpglass
-limit_bytes=30000000
+limit_bytes=35000000
 
 # glibc must match the host's dynamic loader, and the host's GPU driver may need a newer C++ runtime than ours.
 from_host='^(ld-linux.*|lib(c|m|mvec|dl|pthread|rt|resolv|util|anl|stdc\+\+|gcc_s))\.so'

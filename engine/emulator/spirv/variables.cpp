@@ -175,7 +175,7 @@ Pointer point_at_buffer(SpirvContext& context, uint32_t variable, uint32_t block
     return point_at_object(context, object_of(context, variable, found == bindings.end() ? kNone : found->second),
                            block);
   }
-  const Pointer pointer{.type = block, .base = context.new_register(), .end = context.new_register()};
+  Pointer pointer{.type = block, .base = context.new_register(), .end = context.new_register()};
   const auto lookup = std::make_shared<DescriptorLookup>(std::move(bindings));
   lookup->operands = {{element, Type::U32}};
   lookup->results = {{pointer.base, Type::U64}, {pointer.end, Type::U64}};
