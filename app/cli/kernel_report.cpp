@@ -46,7 +46,7 @@ Json address_json(const std::optional<capture::KernelAddress>& address) {
 
 Json instruction_json(const KernelFinding& finding) {
   if (finding.place.opcode.empty()) return {};
-  const Json json = Json::object({{"opcode", finding.place.opcode}, {"number", finding.place.assembly}});
+  Json json = Json::object({{"opcode", finding.place.opcode}, {"number", finding.place.assembly}});
   if (!finding.source) return json;
   std::vector<Json> operands;
   for (const double operand : finding.source->operands) operands.push_back(number_or_name(operand));

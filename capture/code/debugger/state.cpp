@@ -56,7 +56,8 @@ class StateTaker final : public ThreadObserver {
     for (const Variable& variable : program.variables) {
       if (is_in_scope(program, variable, pc)) visible.push_back(&variable);
     }
-    std::ranges::stable_partition(visible, [](const Variable* variable) { return variable->call != kNone; });
+    std::stable_partition(visible.begin(), visible.end(),
+                          [](const Variable* variable) { return variable->call != kNone; });
     for (const Variable* seen : visible) {
       const Variable& variable = *seen;
       for (const Variable::Part& part : variable.parts) {

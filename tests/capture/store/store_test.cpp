@@ -104,7 +104,8 @@ TEST_F(Store, BytesAreKeptOnceAndReadByRange) {
     writer.append_bytes(value.id, std::span(bytes).subspan(start, std::min<size_t>(700001, bytes.size() - start)));
   }
   writer.finish();
-  EXPECT_LT(contents(path).size(), 3U << 20);
+  Writer(path + ".empty").finish();
+  EXPECT_LT(contents(path).size() - contents(path + ".empty").size(), 9U << 18);
 
   const Reader reader(path);
   for (const int64_t offset : {int64_t{0}, int64_t{1048570}, std::ssize(bytes) - 1100000}) {
