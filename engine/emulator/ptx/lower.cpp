@@ -52,6 +52,22 @@ std::vector<const PtxFunction*> functions_with_addresses(const PtxModule& module
   return found;
 }
 
+// An untyped store is of floats if only floats are written to its register. Outputs are compared in that type.
+void type_stores(Program& program) {
+  std::vector<std::optional<Type>> written(program.register_count);
+  for (const Instruction& instruction : program.instructions) {
+    for (const Operand& result : results_of(program, instruction)) {
+      const bool is_alike = written[result.reg].value_or(result.type) == result.type && result.count == 1;
+      written[result.reg] = is_alike ? result.type : Type::Bool;
+    }
+  }
+  for (Instruction& store : program.instructions) {
+    if (store.op != Op::Store) continue;
+    const Type type = written[store.b].value_or(Type::Bool);
+    if (is_float(type) && bytes_of(type) == bytes_of(store.type)) store.type = type;
+  }
+}
+
 // A call's operands.
 struct Arguments {
   std::vector<Symbol> results;
@@ -87,6 +103,7 @@ class Inliner {
     kernel_.carry = builder_.compute({.op = Op::Move, .type = Type::Bool, .flags = kHidden});
     names_.enter(entry, 0);
     lower_body(entry, 0);
+    type_stores(program);
     names_.finish();
     return std::move(program);
   }
