@@ -64,10 +64,10 @@ class Bench:
         return [sys.executable, PROGRAMS / ("faulty.py" if name in FAULTY else "sound.py"), name]
 
     def record(self, name: str, function: str = "", buffers: str = "stats") -> None:
-        command = [sys.executable, PROGRAMS / "pairs.py", function] if function else self.command_of(name)
+        command: list[Any] = [sys.executable, PROGRAMS / "pairs.py", function] if function else self.command_of(name)
         self.capture(name).unlink(missing_ok=True)
         limit = ["timeout", "--kill-after=3", str(self.timeout_s)]
-        record = [self.program, "record", "-o", self.capture(name), "--buffers", buffers, "--"]
+        record: list[str | Path] = [self.program, "record", "-o", self.capture(name), "--buffers", buffers, "--"]
         log = self.folder / f"{name}.log"
         with log.open("w") as output:
             run = subprocess.run(

@@ -20,6 +20,7 @@ Result::Product product_in(const Reader& reader, Id scope) {
 
 std::vector<Result> list_results(const Reader& reader, std::vector<PassPairs::Step> steps, const Progress& progress) {
   constexpr int64_t kPassesPerReport = 1024;
+  constexpr int64_t kSuperseded = -1;
   std::ranges::sort(steps, {}, &PassPairs::Step::pass);
   SnapshotHashes hashes(reader);
   HeldValues values(reader);
@@ -47,6 +48,14 @@ std::vector<Result> list_results(const Reader& reader, std::vector<PassPairs::St
       const ValuePlace place{step.launch, step.pass, snapshot.slot};
       const HeldValue output = values.at(place, snapshot.value);
       const Value& value = output.value;
+      const Result::Product product = product_in(reader, pass.scope);
+      // cuBLAS may zero its output, sum into it and add the bias with a kernel each. Only the last is the result.
+      held.for_each_over(range_of(*binding), [&](const MemoryRange& /*stretch*/, size_t earlier) {
+        const Id writer = results[earlier].place.pass;
+        const bool is_near = product != Result::Product::None && writer != pass.id && pass.id - writer <= 2;
+        if (is_near && reader.pass(writer).scope == pass.scope && binding->role != "output")
+          results[earlier].count = kSuperseded;
+      });
       held.set(range_of(*binding), results.size());
       results.push_back({.place = place,
                          .value = value.id,
@@ -54,9 +63,10 @@ std::vector<Result> list_results(const Reader& reader, std::vector<PassPairs::St
                          .is_float = is_float(value.dtype),
                          .stats = value.stats,
                          .rms = output.rms,
-                         .product = product_in(reader, pass.scope)});
+                         .product = product});
     }
   }
+  std::erase_if(results, [](const Result& result) { return result.count == kSuperseded; });
   // What is left of a tuner's emptying of the cache.
   std::erase_if(results, [](const Result& result) {
     constexpr int64_t kLarge = int64_t{1} << 18;
