@@ -47,12 +47,8 @@ def as_graph(step: Step) -> Step:
 
 def training(size: str, mode: str, layers: int | None = None) -> Step:
     llama = make_llama(size, layers)
-    optimiser = torch.optim.AdamW(
-        llama.parameters(), 1e-4, fused=True, capturable=mode == "graph"
-    )
-    tokens = torch.randint(
-        llama_step.WORDS, (llama_step.BATCH, llama_step.TOKENS), device="cuda"
-    )
+    optimiser = torch.optim.AdamW(llama.parameters(), 1e-4, fused=True, capturable=mode == "graph")
+    tokens = torch.randint(llama_step.WORDS, (llama_step.BATCH, llama_step.TOKENS), device="cuda")
     for layer in llama.model.layers if mode == "compiled" else []:
         layer.compile(dynamic=False)
 
@@ -78,10 +74,7 @@ def decoding(size: str) -> Step:
         CACHED_TOKENS,
         llama_step.WIDTH // llama_step.HEADS,
     )
-    caches = [
-        torch.zeros(shape, dtype=torch.bfloat16, device="cuda")
-        for _ in llama.model.layers
-    ]
+    caches = [torch.zeros(shape, dtype=torch.bfloat16, device="cuda") for _ in llama.model.layers]
     token, place = (torch.zeros(1, dtype=torch.int64, device="cuda") for _ in range(2))
     places = torch.arange(CACHED_TOKENS, device="cuda")
 
@@ -98,9 +91,7 @@ def decoding(size: str) -> Step:
                 llama_step.rotate(attention.k_proj(normed).view(heads), angles),
             )
             values.index_copy_(2, place, attention.v_proj(normed).view(heads))
-            mixed = functional.scaled_dot_product_attention(
-                query, keys, values, is_earlier
-            )
+            mixed = functional.scaled_dot_product_attention(query, keys, values, is_earlier)
             x = x + attention.o_proj(mixed.reshape(x.shape))
             x = x + layer.mlp(layer.post_attention_layernorm(x))
         place.add_(1).remainder_(CACHED_TOKENS)
@@ -143,9 +134,7 @@ def keep_activations(has_hooks: bool) -> None:
             model(images)
             torch.cuda.synchronize()
         print(
-            json.dumps(
-                {"started": started, "ended": time.monotonic(), "saved_bytes": saved[0]}
-            ),
+            json.dumps({"started": started, "ended": time.monotonic(), "saved_bytes": saved[0]}),
             flush=True,
         )
 

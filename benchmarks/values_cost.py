@@ -30,9 +30,7 @@ class Worker:
         words: list[str],
         environment: dict[str, str] | None = None,
     ):
-        self.capture = (
-            folder / f"{'_'.join(words)}{'_expandable' if environment else ''}.wgcap"
-        )
+        self.capture = folder / f"{'_'.join(words)}{'_expandable' if environment else ''}.wgcap"
         prefix = (
             [
                 *record[:2],
@@ -52,9 +50,7 @@ class Worker:
             stdout=subprocess.PIPE,
             text=True,
             cwd=folder,
-            env=os.environ
-            | {"CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
-            | (environment or {}),
+            env=os.environ | {"CUBLAS_WORKSPACE_CONFIG": ":4096:8"} | (environment or {}),
             process_group=0,
         )
 
@@ -77,9 +73,7 @@ def reporting_failure() -> Iterator[None]:
 
 
 def compare(name: str, mode: str, bare: Worker, recorded: Worker) -> float:
-    alone, examined = (
-        worker.ask(f"{mode} {STEPS[mode]}") for worker in (bare, recorded)
-    )
+    alone, examined = (worker.ask(f"{mode} {STEPS[mode]}") for worker in (bare, recorded))
     same = "bit-identical" if alone["results"] == examined["results"] else "DIFFERENT"
     ratio = examined["step_ms"] / alone["step_ms"]
     print(
@@ -88,21 +82,14 @@ def compare(name: str, mode: str, bare: Worker, recorded: Worker) -> float:
     return float(examined["step_ms"])
 
 
-def time_signal(
-    program: str, worker: Worker, mode: str, number: signal.Signals
-) -> None:
+def time_signal(program: str, worker: Worker, mode: str, number: signal.Signals) -> None:
     worker.ask(f"{mode} endless")
     time.sleep(3)
     started = time.monotonic()
     worker.process.send_signal(number)
     worker.process.wait()
     seconds = time.monotonic() - started
-    is_readable = (
-        subprocess.run(
-            [program, "report", worker.capture], capture_output=True, check=False
-        ).returncode
-        == 0
-    )
+    is_readable = subprocess.run([program, "report", worker.capture], capture_output=True, check=False).returncode == 0
     passes = query(worker.capture, "SELECT count(*) FROM passes")[0]
     print(
         f"{number.name} ended {mode} in {seconds:.2f} s; {passes} passes, {'readable' if is_readable else 'UNREADABLE'}"
@@ -129,13 +116,9 @@ def time_keeping(hooked: Worker, plain: Worker, recorded: Worker) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--program", default="build/bin/warpglass", help="the warpglass to measure"
-    )
+    parser.add_argument("--program", default="build/bin/warpglass", help="the warpglass to measure")
     parser.add_argument("--folder", type=Path, required=True, help="for the captures")
-    parser.add_argument(
-        "--sizes", nargs="+", default=["small", "large"], choices=["small", "large"]
-    )
+    parser.add_argument("--sizes", nargs="+", default=["small", "large"], choices=["small", "large"])
     parser.add_argument(
         "--wait",
         action="store_true",
@@ -157,10 +140,7 @@ def main() -> None:
     ]
     trainers = {
         size: [Worker(folder, record, [size, "compiled"]) for record in ([], stats)]
-        + [
-            Worker(folder, record, [size, "eager"], EXPANDABLE)
-            for record in ([], stats)
-        ]
+        + [Worker(folder, record, [size, "eager"], EXPANDABLE) for record in ([], stats)]
         for size in arguments.sizes
     }
     keepers = [
@@ -194,9 +174,7 @@ def main() -> None:
         with reporting_failure():
             anomaly_ms = bare.ask("anomaly 6")["step_ms"]
             share = compare(f"{size}, eager", "eager", bare, recorded) / anomaly_ms
-            print(
-                f"{size}, anomaly mode: {anomaly_ms:.2f} ms, of which statistics take {share:.2f}"
-            )
+            print(f"{size}, anomaly mode: {anomaly_ms:.2f} ms, of which statistics take {share:.2f}")
             for mode in ("compiled", "graph", "decoding"):
                 compare(f"{size}, {mode}", mode, bare, recorded)
     _, recorded, _, recorded_expandable = trainers[arguments.sizes[0]]
