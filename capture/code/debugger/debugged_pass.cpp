@@ -12,11 +12,24 @@ using capture::CapturedLaunch;
 
 namespace {
 
+// PTX does not say what its pointers point to, but the capture does.
+void type_the_buffers(CapturedLaunch& captured) {
+  for (Object& object : captured.program.objects) {
+    if (object.binding >= captured.slots.size()) continue;
+    const CapturedLaunch::Slot& slot = captured.slots[object.binding];
+    const std::optional<capture::Value>& value = slot.after ? slot.after : slot.before;
+    for (const Type type : {Type::E4M3, Type::E5M2, Type::F16, Type::BF16, Type::F32, Type::F64}) {
+      if (value && capture::float_dtype(type) == value->dtype) object.element = type;
+    }
+  }
+}
+
 CapturedLaunch load_runnable(const capture::Reader& reader, capture::Id pass) {
   CapturedLaunch captured = capture::load_launch(reader, pass);
   if (!captured.program.unsupported.empty())
     throw bad_input("the emulator cannot run pass {}: it lacks {}", pass,
                     fmt::join(captured.program.unsupported, ", "));
+  if (captured.stage == "ptx") type_the_buffers(captured);
   return captured;
 }
 

@@ -43,8 +43,7 @@ bool is_in_scope(const Program& program, const Variable& variable, Pc pc) {
          (variable.call == kNone || variable.call == program.place_of(pc).call);
 }
 
-Names::Names(const Program& program, bool has_untyped_accesses)
-    : program_(program), has_untyped_accesses_(has_untyped_accesses) {
+Names::Names(const Program& program, bool is_ptx) : program_(program), is_ptx_(is_ptx) {
   for (const Variable& variable : program.variables) {
     for (const Variable::Part& part : variable.parts) holders_.insert({part.value.reg, {&variable, &part}});
   }
@@ -111,7 +110,7 @@ std::optional<NamedValue> Names::name_access(const Trace& trace, size_t index) c
   Operand operand = is_read ? registers.results[0] : registers.operands[1];
   const uint64_t bits = is_read ? trace.result(index, 0) : trace.operand(index, 1);
   const uint32_t object = program_.instructions[executed.pc].object;
-  if (has_untyped_accesses_ && object != kNone && !is_float(operand.type)) {
+  if (is_ptx_ && object != kNone && !is_float(operand.type)) {
     const Type element = program_.objects[object].element;
     const int count = bytes_of(operand.type) * operand.count / bytes_of(element);
     if (is_float(element) && count > 0) operand = {operand.reg, element, static_cast<uint8_t>(count)};
@@ -130,11 +129,13 @@ std::vector<NamedValue> Names::effects(const Trace& trace, const Step& step) con
   for (size_t index = step.first; index < step.end; ++index) {
     const Pc pc = trace.instructions[index].pc;
     const bool is_hidden = program_.instructions[pc].has(kHidden);
-    if (auto access = is_hidden ? std::nullopt : name_access(trace, index)) effects.push_back(std::move(*access));
+    const bool is_plumbing = is_hidden || (is_ptx_ && trace.instructions[index].memory.space == Space::Parameter);
+    if (auto access = is_plumbing ? std::nullopt : name_access(trace, index)) effects.push_back(std::move(*access));
     const std::vector<Operand>& results = trace.registers_of(index).results;
     for (size_t i = 0; i < results.size() && program_.instructions[pc].op != Op::Undefined; ++i) {
       NamedValue result = name_register(Role::Set, results[i], trace.result(index, i), trace, index);
-      if (!result.name.empty()) {
+      // A line sets dozens of PTX's registers, whose names mean nothing to its author.
+      if (!result.name.empty() && !is_ptx_) {
         effects.push_back(std::move(result));
       } else if (!is_hidden) {
         result.role = Role::Result;

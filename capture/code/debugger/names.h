@@ -28,7 +28,7 @@ bool is_in_scope(const emulator::Program& program, const emulator::Variable& var
 class Names {
  public:
   // The program must outlive this. PTX moves floats as mere bits, so there an array's type overrules an access's.
-  Names(const emulator::Program& program, bool has_untyped_accesses);
+  Names(const emulator::Program& program, bool is_ptx);
 
   // What a step read from memory, the variables that it set, and what it wrote, in order. A step that did none of
   // these has its last result.
@@ -51,7 +51,7 @@ class Names {
   std::optional<NamedValue> name_access(const Trace& trace, size_t index) const;
 
   const emulator::Program& program_;
-  bool has_untyped_accesses_;
+  bool is_ptx_;
   std::unordered_multimap<emulator::Reg, Holder> holders_;
 };
 
