@@ -33,14 +33,14 @@ void write_index(const std::string& path, const Progress& progress) {
   const Progress unless_abandoned = [&](std::string_view /*stage*/, int64_t /*done*/, int64_t /*total*/) {
     if (is_abandoned) throw Error(Cause::Interrupted, "interrupted");
   };
-  // Each part scans the passes on a thread of its own. The sites and the gaps need the iterations.
-  const std::shared_future<MeasuredIterations> iterations = std::async(
-      std::launch::async, [&] { return measure_iterations(Reader(path, Reader::Unshared()), unless_abandoned); });
-  std::future<std::vector<Site>> sites = std::async(std::launch::async, [&, iterations] {
-    return measure_sites(Reader(path, Reader::Unshared()), iterations.get().busiest, unless_abandoned);
+  // A second thread makes the sums. It keeps to one reader, whose later scans are quick. The gaps need its iterations.
+  const Reader second(path, Reader::Unshared());
+  const std::shared_future<MeasuredIterations> iterations =
+      std::async(std::launch::async, [&] { return measure_iterations(second, unless_abandoned); });
+  std::future<std::pair<Timing, std::vector<Site>>> sums = std::async(std::launch::async, [&, iterations] {
+    std::vector<Site> sites = measure_sites(second, iterations.get().busiest, unless_abandoned);
+    return std::pair(measure_timing(second, unless_abandoned), std::move(sites));
   });
-  std::future<Timing> timing = std::async(
-      std::launch::async, [&] { return measure_timing(Reader(path, Reader::Unshared()), unless_abandoned); });
   try {
     if (const Id run = typical_run(reader); run != 0) {
       const Timeline timeline(reader, run, index, progress);
@@ -50,8 +50,9 @@ void write_index(const std::string& path, const Progress& progress) {
     is_abandoned = true;
     throw;
   }
-  add_to_index(*index, timing.get());
-  add_to_index(*index, sites.get());
+  const auto [timing, sites] = sums.get();
+  add_to_index(*index, timing);
+  add_to_index(*index, sites);
   add_to_index(*index, iterations.get().busiest);
   progress("Saving the index", 0, 1);
   replace_iteration_runs(path, iterations.get().runs);

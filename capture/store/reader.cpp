@@ -11,6 +11,7 @@
 #include "capture/store/migrations/migrations.h"
 #include "capture/store/pass_rows.h"
 #include "capture/store/paths.h"
+#include "capture/store/scanned_passes.h"
 #include "capture/store/vetting.h"
 
 namespace wg::capture {
@@ -80,12 +81,15 @@ struct Reader::State {
       : version(prepare_capture(path)),
         connection(open_capture(path, version, is_for_one_thread)),
         database(*connection),
-        catalog(load_catalog(database)) {}
+        catalog(load_catalog(database)) {
+    if (is_for_one_thread) scanned_passes.emplace();
+  }
 
   uint32_t version;  // Of the file.
   std::shared_ptr<const Database> connection;
   const Database& database;
   Catalog catalog;
+  std::optional<ScannedPasses> scanned_passes;
 
   // The lists that were read lately, by id.
   std::mutex bindings_mutex;
@@ -157,10 +161,13 @@ int64_t Reader::timed_record_count() const {
 }
 
 void Reader::for_each_pass(Id run, const std::function<void(const Pass&)>& visit) const {
-  const auto [first, last] = by_id(state_->catalog.pass_ranges, run, "run");
-  read_passes(state_->database, state_->catalog, first, last, [&](const Pass& pass) {
-    if (pass.run == run) visit(pass);
-  });
+  const std::pair<Id, Id> range = by_id(state_->catalog.pass_ranges, run, "run");
+  const auto read = [&](const ScannedPasses::Visit& take) {
+    read_passes(state_->database, state_->catalog, range.first, range.second, [&](const Pass& pass) {
+      if (pass.run == run) take(pass);
+    });
+  };
+  state_->scanned_passes ? state_->scanned_passes->scan(run, read, visit) : read(visit);
 }
 
 void Reader::for_each_label(Id run, const std::function<void(const Label&)>& visit) const {

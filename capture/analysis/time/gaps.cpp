@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "capture/analysis/packing.h"
 #include "capture/analysis/time/kernel_names.h"
 #include "capture/analysis/time/new_places.h"
 #include "capture/store/index_file.h"
+#include "capture/store/packing.h"
 
 namespace wg::capture {
 namespace {

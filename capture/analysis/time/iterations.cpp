@@ -4,9 +4,9 @@
 #include <array>
 #include <utility>
 
-#include "capture/analysis/packing.h"
 #include "capture/analysis/time/timing.h"
 #include "capture/store/index_file.h"
+#include "capture/store/packing.h"
 #include "engine/base/scan.h"
 
 namespace wg::capture {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
-#include "capture/analysis/packing.h"
 #include "capture/analysis/time/kernel_names.h"
 #include "capture/analysis/time/timing.h"
 #include "capture/store/index_file.h"
+#include "capture/store/packing.h"
 
 namespace wg::capture {
 namespace {

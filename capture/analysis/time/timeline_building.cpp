@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <map>
 
-#include "capture/analysis/packing.h"
 #include "capture/analysis/time/timeline.h"
 #include "capture/store/index_file.h"
+#include "capture/store/packing.h"
 
 namespace wg::capture {
 namespace {

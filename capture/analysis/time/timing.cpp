@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "capture/analysis/packing.h"
 #include "capture/store/index_file.h"
+#include "capture/store/packing.h"
 #include "engine/base/text.h"
 
 namespace wg::capture {

@@ -4,8 +4,8 @@
 #include <span>
 #include <utility>
 
-#include "capture/analysis/packing.h"
 #include "capture/store/index_file.h"
+#include "capture/store/packing.h"
 
 namespace wg::capture {
 namespace {

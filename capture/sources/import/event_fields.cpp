@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "capture/analysis/packing.h"
+#include "capture/store/packing.h"
 #include "engine/base/scan.h"
 
 namespace wg::capture {

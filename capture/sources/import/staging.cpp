@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "capture/analysis/packing.h"
 #include "capture/sources/import/event_fields.h"
 #include "capture/sources/import/impossible_times.h"
 #include "capture/store/module_scopes.h"
+#include "capture/store/packing.h"
 #include "engine/base/error.h"
 #include "engine/base/scan.h"
 #include "engine/base/utf8.h"
