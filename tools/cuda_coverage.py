@@ -31,6 +31,9 @@ def lines_by_file(objects: Path) -> dict[str, dict[int, bool]]:
     """Whether each line ran. A header's line counts once, whichever files include it."""
     lines: dict[str, dict[int, bool]] = defaultdict(lambda: defaultdict(bool))
     for notes in objects.rglob("*.gcno"):
+        # A source that has since been removed leaves its notes behind.
+        if not (Path(__file__).parent.parent / notes.relative_to(objects).with_suffix("")).exists():
+            continue
         report = subprocess.run(["gcov", "--json-format", "--stdout", notes], capture_output=True, check=True).stdout
         for file in json.loads(report)["files"]:
             _, found, name = file["file"].partition(SOURCES)
