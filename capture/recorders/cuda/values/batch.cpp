@@ -169,7 +169,7 @@ ProbePtr Batch::find_known(const Region& region, const Layout& layout) {
 }
 
 ProbePtr Batch::make_probe(const Tensor& view, const Layout& layout) {
-  const auto probe = std::make_shared<Probe>();
+  auto probe = std::make_shared<Probe>();
   probe->layout = layout;
   probe->bytes = view.bytes();
   probe->dtype = view.dtype;

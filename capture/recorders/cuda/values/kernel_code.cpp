@@ -173,7 +173,7 @@ std::shared_ptr<const Walk> KernelCodeFacts::walk(const std::string& arguments,
   if (std::shared_ptr<const Walk> exact = find_or_follow(arguments, pointers, true, kFewWalks)) return exact;
   std::shared_ptr<const Walk> general = find_or_follow(arguments, pointers, false, kManyWalks);
   if (general && general->use.unseen.empty()) return general;
-  const std::shared_ptr<const Walk> exact = find_or_follow(arguments, pointers, true, kManyWalks);
+  std::shared_ptr<const Walk> exact = find_or_follow(arguments, pointers, true, kManyWalks);
   static const auto* const kGivenUp = new std::shared_ptr<const Walk>(std::make_shared<Walk>(
       Walk{sass::unknown_memory_use(0, "its arguments vary too much for its code to be followed")}));
   if (exact) return exact;
