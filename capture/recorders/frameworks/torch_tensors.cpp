@@ -146,7 +146,7 @@ std::vector<Tensor> python_arguments(OpenOperators& open, const TorchLayout& lay
 }
 
 std::shared_ptr<OperatorCall> call_of(std::string_view name) {
-  const auto call = std::make_shared<OperatorCall>();
+  auto call = std::make_shared<OperatorCall>();
   call->is_built_in = name.starts_with("aten::") || name.starts_with("c10d::");
   for (const std::string_view word : {"index_", "scatter", "::put", "masked_"})
     call->writes_in_part |= name.find(word) != std::string_view::npos;

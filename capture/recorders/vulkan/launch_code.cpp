@@ -53,7 +53,7 @@ spool::CodeUse use_of(const spirv::Contents& contents, bool is_sure) {
 }
 
 spool::SlotValues describe(const CopiedSlot& copied, const spirv::Contents& contents) {
-  using enum spool::TypeSource;
+  using enum capture::Certainty;
   spool::SlotValues values{.dtype = contents.dtype, .use = use_of(contents, copied.is_sure)};
   values.type_source = contents.is_guess ? Guessed : contents.is_declared ? Stated : Inferred;
   for (const spirv::FloatMember& member : contents.members)
