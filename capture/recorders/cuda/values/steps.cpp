@@ -29,13 +29,15 @@ std::optional<Layout> layout_of(const Tensor& view) {
     uint64_t stride;
     uint64_t size;
   };
-  std::array<Axis, Tensor::kMostAxes> axes{};
+  std::array<Axis, Tensor::kMostAxes> axes;
+  // Unused axes sort last. GCC 12 warns falsely of a sort of part of an array.
+  axes.fill({UINT64_MAX, 1});
   size_t count = 0;
   for (int axis = 0; axis < view.rank; ++axis) {
     if (view.shape[axis] > 1 && view.strides[axis] > 0)
       axes[count++] = {static_cast<uint64_t>(view.strides[axis]), static_cast<uint64_t>(view.shape[axis])};
   }
-  std::ranges::sort(std::span(axes).first(count), {}, &Axis::stride);
+  std::ranges::sort(axes, {}, &Axis::stride);
   size_t merged = 0;
   for (const Axis axis : std::span(axes).first(count)) {
     // An axis that goes on where the last one ends adds no gap, and neither does one that overlaps it.
