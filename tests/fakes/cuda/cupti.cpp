@@ -57,7 +57,7 @@ void deliver(bool is_forced) {
   }
   if (is_cupti_mode("silent")) return;
   // Those of conditional nodes' bodies come last.
-  std::ranges::stable_partition(records, [](const Record& record) {
+  std::stable_partition(records.begin(), records.end(), [](const Record& record) {
     return record.kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL || record.correlationId != 0;
   });
   if (is_cupti_mode("reversed")) std::ranges::reverse(records);
