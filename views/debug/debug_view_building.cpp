@@ -83,10 +83,11 @@ QWidget* DebugView::make_content() {
   panes->addWidget(tables);
   panes->setSizes({5000, 5000});
   column->addWidget(panes, 1);
-  for (QLabel* line : {place_ = new ElidedLabel, remark_ = new ElidedLabel({}, "muted")}) {
-    line->setContentsMargins(8, 1, 8, 1);
-    column->addWidget(line);
-  }
+  QVBoxLayout* footer = make_column(nullptr, 2);
+  footer->setContentsMargins(8, 2, 8, 2);
+  footer->addWidget(place_ = new ElidedLabel);
+  footer->addWidget(remark_ = new ElidedLabel({}, "muted"));
+  column->addLayout(footer);
   place_->setObjectName("place");
   remark_->setObjectName("remark");
   return content;
