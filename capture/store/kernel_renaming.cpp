@@ -13,7 +13,9 @@ void rename_kernels(const std::string& path, const std::map<Id, std::string>& na
         "?)",
         name, kernel);
     database.write("UPDATE launch SET name = ? WHERE kernel = ?", name, kernel);
-    database.write("UPDATE kernel SET name = ?, short_name = '' WHERE id = ?", name, kernel);
+    // A CUDA kernel keeps its symbol as its full name, since findings tell a library's kernels by that.
+    database.write("UPDATE kernel SET short_name = ?1, name = iif(api = 'vulkan', ?1, name) WHERE id = ?2", name,
+                   kernel);
     database.write("DELETE FROM property WHERE kernel = ? AND name = 'unnamed'", kernel);
   }
   database.execute("COMMIT");

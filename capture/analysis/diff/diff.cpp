@@ -133,6 +133,10 @@ Gate time_gate(const Readers& readers, const Diff& diff, double percent) {
   std::vector<std::string> failures;
   if (whole.verdict == TimeVerdict::Slower && is_over(whole))
     failures.push_back(fmt::format("{} went {}", whole_name(diff.time), describe_change(whole)));
+  // Waiting for data or for the host slows a program, though no pass gets slower.
+  if (const std::optional<TimeChange>& iteration = diff.time.iteration;
+      iteration && iteration->verdict == TimeVerdict::Slower && 100 * iteration->change() > percent)
+    failures.push_back(fmt::format("an iteration's wall time went {}", describe_change(*iteration)));
   const auto first_over = [&](TimeVerdict verdict) -> std::string {
     // A fused kernel counts towards one of its lines, which may so get slower while the program does not.
     if (diff.alignment.is_fused_otherwise) return {};

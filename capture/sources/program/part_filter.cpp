@@ -26,10 +26,26 @@ bool PartFilter::read_ahead() {
 }
 
 void PartFilter::learn(const spool::Record& record) {
-  if (const auto* pass = std::get_if<spool::Pass>(&record); pass != nullptr && last_ns_) expire(*pass);
+  if (const auto* pass = std::get_if<spool::Pass>(&record); pass != nullptr && last_ns_) undecided_.push_back(*pass);
   if (const auto* hold = std::get_if<spool::Hold>(&record)) hold_ = hold->begin;
   if (const auto* surplus = std::get_if<spool::Surplus>(&record)) gaps_.push_back({*surplus});
   if (std::holds_alternative<spool::Release>(record)) hold_.reset();
+  expire_by_decided();
+}
+
+// A pass outside the chosen part must not age those inside it.
+void PartFilter::expire_by_decided() {
+  for (; !undecided_.empty(); undecided_.pop_front()) {
+    const spool::Pass& pass = undecided_.front();
+    if (hold_ && !has_ended_ && pass.number >= hold_->next_number) return;
+    if (!is_surplus(pass.number)) expire(pass);
+  }
+}
+
+bool PartFilter::is_surplus(int64_t number) const {
+  return std::ranges::any_of(gaps_, [&](const Gap& gap) {
+    return number >= gap.surplus.begin.next_number && number < gap.surplus.end.next_number;
+  });
 }
 
 // Age counts from the last pass, so that a job which hangs and is killed much later keeps what led to that.
@@ -68,10 +84,7 @@ std::optional<spool::Record> PartFilter::next() {
 }
 
 PartFilter::Verdict PartFilter::judge_number(int64_t number) const {
-  const auto holds_it = [&](const Gap& gap) {
-    return number >= gap.surplus.begin.next_number && number < gap.surplus.end.next_number;
-  };
-  if (number < first_unexpired_ || std::ranges::any_of(gaps_, holds_it)) return Verdict::Drop;
+  if (number < first_unexpired_ || is_surplus(number)) return Verdict::Drop;
   const bool is_in_doubt = last_ns_ || (hold_ && number >= hold_->next_number);
   return is_in_doubt && !has_ended_ ? Verdict::Wait : Verdict::Keep;
 }

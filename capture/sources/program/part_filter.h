@@ -25,6 +25,7 @@ class PartFilter {
   // No more is read ahead, and all that has been is certain. Returns whether any may be waiting.
   bool end() {
     has_ended_ = true;
+    expire_by_decided();
     return leading_.has_value();
   }
 
@@ -43,6 +44,8 @@ class PartFilter {
   };
 
   void learn(const spool::Record& record);
+  void expire_by_decided();
+  bool is_surplus(int64_t number) const;
   void expire(const spool::Pass& pass);
   Verdict judge_number(int64_t number) const;
   Verdict judge_time(int64_t start_ns, int64_t end_ns, int64_t correlation, bool is_on_host);
@@ -64,6 +67,7 @@ class PartFilter {
   std::deque<spool::Record> ready_;
 
   std::optional<int64_t> last_ns_;
+  std::deque<spool::Pass> undecided_;  // Held, so they may yet turn out to be surplus.
   spool::Mark latest_;
   std::deque<spool::Mark> recent_;  // now and then, the highest number and the latest end so far
   int64_t first_unexpired_ = 1;

@@ -84,6 +84,7 @@ TEST_F(Breakdown, LinesNestAndKernelsHaveTheirIterationsAndCanBeRenamed) {
   run("rename c.wgcap gemm mine");
   const nlohmann::json kernel = json("report c.wgcap --by kernel")["roll_up"][0];
   EXPECT_EQ(kernel["name"], "mine");
+  EXPECT_THAT(run("passes c.wgcap --json"), HasSubstr("\"gemm\""));
   EXPECT_EQ(kernel["per_iteration"]["median_ns"], 300'000);
 }
 

@@ -296,7 +296,7 @@ TEST_F(Causes, AnUnnamedKernelIsNamedForItsCallerAndNotForAWrapper) {
     Writer writer(path);
     const Id run = writer.add_run(RunKind::Recorded, 0);
     for (const auto& [name, caller] : {std::pair{"kernel_0a", "filters::blur(int)"}, {"kernel_0b", "sharpen"}}) {
-      const Id kernel = writer.add_kernel({.name = name, .properties = {{"unnamed", 1}}});
+      const Id kernel = writer.add_kernel({.name = name, .api = "vulkan", .properties = {{"unnamed", 1}}});
       writer.add_pass(
           {.run = run,
            .launch = writer.add_launch(

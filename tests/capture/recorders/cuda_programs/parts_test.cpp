@@ -20,6 +20,11 @@ TEST_P(CudaPrograms, IterationsAreCountedByTheOrderOfLaunches) {
   EXPECT_THAT(rows("SELECT * FROM losses"), IsEmpty());
 }
 
+TEST_P(CudaPrograms, PassesAfterTheChosenIterationsDoNotAgeThem) {
+  if (!record("slow_inference", "--iterations 3:4 --last 0.5")) return;
+  EXPECT_EQ(number("SELECT count(*) FROM passes"), 8);
+}
+
 TEST_P(CudaPrograms, ALastingLoopIsFollowedAsItRuns) {
   if (!record("slow_inference", "--iterations 75:76")) return;
   EXPECT_THAT(rows(kIterations), ElementsAre("75|4", "76|4"));
