@@ -83,8 +83,8 @@ TEST_F(Breakdown, LinesNestAndKernelsHaveTheirIterationsAndCanBeRenamed) {
   EXPECT_THAT(run("rename c.wgcap gem x", 2), HasSubstr("no kernel 'gem'"));
   run("rename c.wgcap gemm mine");
   const nlohmann::json kernel = json("report c.wgcap --by kernel")["roll_up"][0];
-  EXPECT_EQ(kernel["name"], "mine");
-  EXPECT_THAT(run("passes c.wgcap --json"), HasSubstr("\"gemm\""));
+  EXPECT_EQ(kernel["name"], "gemm");
+  EXPECT_THAT(run("report c.wgcap --by kernel"), HasSubstr(" mine\n"));
   EXPECT_EQ(kernel["per_iteration"]["median_ns"], 300'000);
 }
 
@@ -96,6 +96,21 @@ TEST_F(Breakdown, ATracesDataLoaderIsFoundAtItsLine) {
   ASSERT_NE(first, findings.end());
   EXPECT_EQ((*first)["kind"], "data_loading");
   EXPECT_EQ((*first)["source"], "train.py:3 in step");
+}
+
+TEST_F(Breakdown, AStepThatOnlyWaitsLongerFailsTheGate) {
+  for (const int step_us : {1000, 2000}) {
+    std::string events;
+    for (int pass = 0; pass < 40; ++pass) {
+      events += fmt::format(R"({}{{"ph":"X","cat":"kernel","name":"k{}","pid":0,"tid":1,"ts":{},"dur":100}})",
+                            pass == 0 ? "" : ",", pass % 2, pass / 2 * step_us + pass % 2 * 200);
+    }
+    write_file(dir / "t.json", as_bytes("[" + events + "]"));
+    run(fmt::format("import t.json -o {}.wgcap", step_us));
+  }
+  run("diff 1000.wgcap 2000.wgcap --slower-than 5", 1);
+  EXPECT_THAT(contents("out"), HasSubstr("an iteration's wall time went 1.00 ms"));
+  run("diff 2000.wgcap 1000.wgcap --slower-than 5");
 }
 
 TEST_F(Breakdown, IterationsHaveTheirWallTime) {
