@@ -6,28 +6,13 @@
 #include <utility>
 
 #include "capture/recorders/frameworks/library.h"
+#include "capture/recorders/frameworks/torch_layout.h"
 
 // Fields are read directly. PyTorch's accessors throw on nested and symbolic tensors, and call Python on subclasses.
 namespace wg::frameworks {
 namespace {
 
-// In a RecordFunction, from its sequence number.
-constexpr size_t kInputsStart = 8;
-constexpr size_t kInputCount = 16;
-constexpr size_t kForwardThread = 104;
-
-// In a TensorImpl, from its rank. A tensor of a higher rank than kInlineRank has a pointer in the place of its sizes.
-constexpr size_t kSizes = 8;
-constexpr size_t kElementCount = 96;
-constexpr size_t kType = 104;
-constexpr int64_t kInlineRank = 5;
-
-struct IValue {
-  const void* payload;
-  uint32_t tag;
-};
-constexpr uint32_t kTensorTag = 1;
-constexpr uint32_t kIntegerTag = 5;
+using namespace torch_layout;
 
 // Among the packed inputs, a tensor is its type, its rank and its sizes. A list of them is kTensorList and its length.
 // After kValues come all the inputs again: a number is its mark and its value, and a list of them kScalarList and its

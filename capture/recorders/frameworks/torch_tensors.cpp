@@ -8,32 +8,13 @@
 
 #include "capture/recorders/frameworks/cpython.h"
 #include "capture/recorders/frameworks/library.h"
+#include "capture/recorders/frameworks/torch_layout.h"
 
 // Fields are read directly, as in torch_inputs.cpp. A recorder uses a tensor only if it lies in memory that it knows.
 namespace wg::frameworks {
 namespace {
 
-// In a RecordFunction, from its sequence number.
-constexpr size_t kInputsStart = 8;
-constexpr size_t kInputCount = 16;
-constexpr size_t kOutputsStart = 80;
-constexpr size_t kOutputsEnd = 88;
-
-// After the virtual table and the reference counts: a TensorImpl's storage, a StorageImpl's data, a list's elements.
-constexpr size_t kFirstMember = 16;
-
-// In a TensorImpl, from its rank.
-constexpr size_t kSizes = 8;
-constexpr size_t kStorageOffset = 88;
-constexpr size_t kElementCount = 96;
-constexpr size_t kType = 104;
-constexpr int64_t kInlineRank = 5;
-
-struct IValue {
-  const void* payload;
-  uint32_t tag;
-};
-constexpr uint32_t kTensorTag = 1;
+using namespace torch_layout;
 
 struct ElementType {
   std::string_view dtype;

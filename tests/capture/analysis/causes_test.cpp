@@ -60,7 +60,7 @@ class Program {
   }
 
   Id stack_at(int line, const std::string& inner = "/env/site-packages/torch/nn/functional.py") {
-    return writer_.add_stack({{inner, 7, "inner"}, {"/work/train.py", line, "step"}});
+    return writer_.add_stack({{inner, 7, "inner"}, {"/project/train.py", line, "step"}});
   }
 
   // 10 ms of matmuls at 80% of the ceiling.
@@ -129,7 +129,7 @@ class Causes : public testing::Test {
     EXPECT_EQ(found.size(), 1U);
     Bottleneck first = found.at(0);
     EXPECT_EQ(first.kind, kind);
-    EXPECT_EQ(first.lines.at(0).source, "/work/train.py:5 in step");
+    EXPECT_EQ(first.lines.at(0).source, "/project/train.py:5 in step");
     EXPECT_NEAR(first.at_stake_ns / static_cast<double>(std::max<int64_t>(first.iterations, 1)), each_ns, each_ns / 20);
     return first;
   }
