@@ -3,12 +3,14 @@ project(Warpglass VERSION 0.1.0 LANGUAGES C CXX)
 
 option(WARPGLASS_GUI "Build the window, which needs Qt 6" ON)
 option(WARPGLASS_TESTS "Build the tests and benchmarks" ON)
+option(WARPGLASS_UNITY "Compile several sources of a folder at a time" ON)
 option(WARPGLASS_WERROR "Treat compiler warnings as errors" OFF)
 
 set(WARPGLASS_SANITIZE "" CACHE STRING "Build with sanitizers: address (with undefined behaviour) or thread")
 
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Unity.cmake)
 include(cmake/Targets.cmake)
 
 # Each folder is a library. A library links only what stands above it here: app -> views -> capture -> engine.

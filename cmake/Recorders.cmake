@@ -12,6 +12,7 @@ function(wg_injected_library target folder)
   set(exports ${PROJECT_SOURCE_DIR}/${folder}/exports.map)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
   add_library(${target} MODULE ${sources})
+  wg_group_sources(${target})
   target_link_libraries(${target} PRIVATE wg_frameworks ${ARGN})
   target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc
                       LINKER:--version-script=${exports},--gc-sections,--as-needed,-z,nodelete)

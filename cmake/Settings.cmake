@@ -18,6 +18,8 @@ endif()
 
 # Designated initialisers leave fields out on purpose, and GCC 12 reports false -Wrestrict in std::string (bug 105329).
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+# In a unity build GCC takes each source for a header, which several objects might include.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 if(WARPGLASS_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -9,6 +9,7 @@ function(wg_fill target folder)
   endif()
   file(${search} sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
   target_sources(${target} PRIVATE ${sources})
+  wg_group_sources(${target})
   target_link_libraries(${target} ${option_UNPARSED_ARGUMENTS})
 endfunction()
 

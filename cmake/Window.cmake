@@ -3,20 +3,9 @@ find_package(Qt6 6.4 REQUIRED COMPONENTS Widgets Svg PrintSupport)
 find_package(QCustomPlotQt6 REQUIRED)
 pkg_check_modules(graphviz REQUIRED IMPORTED_TARGET libgvc)
 
-# Parsing Qt's headers is most of a file's compile time, so they are precompiled once. clang-tidy cannot read GCC's
-# precompiled headers: the compile database lists the same files under a twin target, which is never built.
-function(wg_precompile_qt target)
-  target_compile_options(${target} PRIVATE -O1)
-  get_target_property(sources ${target} SOURCES)
-  add_library(${target}_lint OBJECT EXCLUDE_FROM_ALL ${sources})
-  target_link_libraries(${target}_lint PRIVATE $<TARGET_PROPERTY:${target},LINK_LIBRARIES>)
-  set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-  target_precompile_headers(${target} ${ARGN})
-endfunction()
-
 wg_library(views PUBLIC wg_flags wg_analysis wg_tiles wg_debugger wg_code Qt6::Widgets Qt6::Svg Qt6::PrintSupport QCustomPlotQt6::QCustomPlotQt6
            PRIVATE PkgConfig::graphviz)
-wg_precompile_qt(wg_views PRIVATE <QtWidgets>)
+target_compile_options(wg_views PRIVATE -O1)
 wg_embed(wg_views icon_resource resources/icons)
 # A style sheet can name a picture only by its path.
 qt_add_resources(wg_views style PREFIX / BASE resources FILES resources/icons/chevron.svg)
@@ -26,7 +15,7 @@ wg_library(app/desktop PUBLIC wg_views)
 get_target_property(desktop_sources wg_desktop SOURCES)
 list(FILTER desktop_sources EXCLUDE REGEX "/main\\.cpp$")
 set_target_properties(wg_desktop PROPERTIES SOURCES "${desktop_sources}")
-wg_precompile_qt(wg_desktop REUSE_FROM wg_views)
+target_compile_options(wg_desktop PRIVATE -O1)
 
 add_executable(warpglass-gui app/desktop/main.cpp)
 target_link_libraries(warpglass-gui PRIVATE wg_desktop)
@@ -39,6 +28,7 @@ if(WARPGLASS_TESTS)
   wg_tests(app/desktop wg_desktop wg_samples Qt6::Test)
   file(GLOB view_tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/views/*.cpp)
   target_sources(desktop_tests PRIVATE ${view_tests})
+  wg_group_sources(desktop_tests)
   add_dependencies(desktop_tests samples)
 
   add_executable(scale_benchmark EXCLUDE_FROM_ALL benchmarks/scale.cpp)

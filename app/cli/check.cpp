@@ -67,7 +67,7 @@ class Places {
   int traced_ = 0;
 };
 
-Json to_json(const Reader& reader, Places& places, const Fault& fault) {
+Json fault_json(const Reader& reader, Places& places, const Fault& fault) {
   std::vector<Json> operands;
   operands.reserve(fault.operands.size());
   for (const Fault::Operand& operand : fault.operands)
@@ -90,7 +90,7 @@ Json to_json(const Reader& reader, Places& places, const Fault& fault) {
   return places.kernels.with_details(fault, with_site(entry, places.site_of(fault)));
 }
 
-Json to_json(const Coverage& coverage) {
+Json coverage_json(const Coverage& coverage) {
   std::vector<Json> gaps;
   gaps.reserve(coverage.gaps.size());
   for (const capture::CoverageGap& gap : coverage.gaps) {
@@ -114,7 +114,7 @@ void print_json(const Reader& reader, Places& places, const FaultList& found) {
   const auto those = [&](Severity severity) {
     std::vector<Json> list;
     for (const Fault& fault : found.faults) {
-      if (fault.severity == severity) list.push_back(to_json(reader, places, fault));
+      if (fault.severity == severity) list.push_back(fault_json(reader, places, fault));
     }
     return Json::array(list);
   };
@@ -133,7 +133,7 @@ void print_json(const Reader& reader, Places& places, const FaultList& found) {
                 {"examined", found.coverage.method},
                 {"unexamined_passes", found.coverage.unexamined_passes},
                 {"kernels", places.kernels.coverage()},
-                {"coverage", to_json(found.coverage)}})
+                {"coverage", coverage_json(found.coverage)}})
       .print();
 }
 
@@ -163,7 +163,7 @@ void print_fault(const Reader& reader, Places& places, const Fault& fault) {
   print_line();
 }
 
-void print_errors(const Reader& reader) {
+void print_check_errors(const Reader& reader) {
   const auto text = [](double error) { return std::isnan(error) ? std::string("-") : fmt::format("{:.1e}", error); };
   Table table({">pass", "name", ">local error", ">accumulated"});
   for (const capture::Comparison& one : reader.comparisons())
@@ -216,7 +216,7 @@ void print_coverage(const Coverage& coverage) {
 }
 
 void print_text(const Reader& reader, Places& places, const FaultList& found, bool with_errors) {
-  if (with_errors) print_errors(reader);
+  if (with_errors) print_check_errors(reader);
   for (const Severity severity : {Severity::Fault, Severity::Warning}) {
     for (const Fault& fault : found.faults) {
       if (fault.severity == severity) print_fault(reader, places, fault);

@@ -16,7 +16,7 @@ namespace {
 
 using namespace capture;
 
-struct Options {
+struct CodeFlags {
   std::string path;
   std::optional<int64_t> pass;
   std::string kernel;
@@ -36,7 +36,7 @@ struct Subject {
   Kernel kernel;  // Of a file, only a name and an API.
 };
 
-Subject open_file(const Options& options) {
+Subject open_file(const CodeFlags& options) {
   if (options.pass) throw bad_input("--pass is for a capture, and {} is a kernel file", options.path);
   Subject subject{unit_of_file(options.path, options.flags)};
   subject.unit.kernel = options.kernel;
@@ -45,7 +45,7 @@ Subject open_file(const Options& options) {
   return subject;
 }
 
-Subject open_pass(const Options& options) {
+Subject open_pass(const CodeFlags& options) {
   const Reader reader(options.path);
   if (!options.kernel.empty())
     throw bad_input("--kernel is for a kernel file; in a capture, --pass chooses the kernel");
@@ -70,9 +70,11 @@ std::vector<std::string> stage_names(const CodeUnit& unit, std::optional<bool> h
   return names;
 }
 
-bool saves_as(const Options& options, std::string_view ending) { return lower_case(options.output).ends_with(ending); }
+bool saves_as(const CodeFlags& options, std::string_view ending) {
+  return lower_case(options.output).ends_with(ending);
+}
 
-std::string choose_stage(const Options& options, const CodeUnit& unit, const Progress& progress) {
+std::string choose_stage(const CodeFlags& options, const CodeUnit& unit, const Progress& progress) {
   const std::string_view implied = !options.side.empty() ? "cuda" : options.needs ? "ptx" : "";
   if (!options.side.empty() && options.needs)
     throw bad_input("--side is for CUDA source and --needs for PTX; give one");
@@ -141,7 +143,7 @@ Json json_of(const Subject& subject, const StageResult& result) {
 }
 
 // As compilers write them, so that an editor can go to the line.
-void print_diagnostics(const Options& options, const Subject& subject, const StageResult& result) {
+void print_diagnostics(const CodeFlags& options, const Subject& subject, const StageResult& result) {
   for (const Diagnostic& at : result.diagnostics) {
     const bool is_in_file = subject.kernel.id == 0 && at.stage == subject.unit.held.back().stage;
     print_note(fmt::format("{}{}: {}: {}", is_in_file ? options.path : at.stage,
@@ -151,7 +153,7 @@ void print_diagnostics(const Options& options, const Subject& subject, const Sta
 }
 
 // On standard error, so that the code's lines keep their numbers.
-void print_summary(const Options& options, const Subject& subject, const StageResult& result) {
+void print_summary(const CodeFlags& options, const Subject& subject, const StageResult& result) {
   const std::string& name = subject.unit.name;
   if (!result.statistics.empty()) {
     print_note(fmt::format("{} for {}, by {}: {}", name, result.target, result.tool,
@@ -177,7 +179,7 @@ void print_mix(const Listing& listing) {
   table.print();
 }
 
-int show_code(const Options& options, const Context& context) {
+int show_code(const CodeFlags& options, const Context& context) {
   if (options.raw && options.output.empty()) throw bad_input("--raw needs -o FILE");
   if (options.mix && !options.output.empty()) throw bad_input("-o saves code; redirect the output to save --mix");
   if (std::error_code absent; std::filesystem::equivalent(options.output, options.path, absent))
@@ -218,7 +220,7 @@ int show_code(const Options& options, const Context& context) {
 }  // namespace
 
 void add_code_command(Commands& commands) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<CodeFlags>();
   Command& command = commands.add("code", "Show a kernel at any compiler stage");
   command.required("FILE", options->path,
                    "A capture, or a .comp, .glsl, .hlsl, .wgsl, .spv, .dxil, .cu, .cuh, .ptx or .cubin file");

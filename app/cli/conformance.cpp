@@ -54,7 +54,7 @@ double tolerance_for(const Program& program, const Tensor& expected) {
   const auto narrow = [](DType dtype) { return is_float(dtype) && bits_of(dtype) < 32; };
   if (!is_float(expected.dtype)) return 0;
   const bool through_fp16 =
-      std::ranges::any_of(program.plan.graph.values, [&](const Value& value) { return narrow(value.dtype); }) ||
+      std::ranges::any_of(program.plan.graph.values, [&](const wg::Value& value) { return narrow(value.dtype); }) ||
       std::ranges::any_of(program.tensors, [&](const ProgramTensor& tensor) { return narrow(tensor.stored.dtype); });
   return through_fp16 ? 1e-2 : 1e-4;
 }

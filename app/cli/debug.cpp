@@ -11,7 +11,7 @@ namespace {
 
 using namespace debugger;
 
-struct Flags {
+struct DebugFlags {
   std::string path;
   std::optional<int64_t> pass;
   std::string thread;
@@ -51,7 +51,7 @@ std::vector<size_t> default_steps(size_t count, std::optional<size_t> store) {
   return chosen;
 }
 
-std::vector<size_t> choose_steps(const Flags& flags, const Debugged& debugged) {
+std::vector<size_t> choose_steps(const DebugFlags& flags, const Debugged& debugged) {
   const std::vector<Step>& steps = debugged.steps;
   if (flags.steps.empty() && !flags.line) return default_steps(steps.size(), debugged.store);
   const auto range = parse_pair(flags.steps.empty() ? ":" : flags.steps, 1, INT64_MAX);
@@ -76,7 +76,7 @@ size_t choose_position(const std::string& at, const Debugged& debugged) {
   return *step - 1;
 }
 
-void debug(const Flags& flags, const Context& context) {
+void debug(const DebugFlags& flags, const Context& context) {
   const capture::Reader reader(flags.path);
   if (!flags.pass) throw bad_input("--pass ID is needed; `warpglass passes {}` lists them", shell_quoted(flags.path));
   if (flags.thread.empty() == flags.element.empty())
@@ -89,7 +89,7 @@ void debug(const Flags& flags, const Context& context) {
   DebuggedPass pass(reader, *flags.pass);
   ThreadChoice choice{.element = element};
   if (!element) choice.thread = pass.runner.thread_at(parse_position(flags.thread));
-  if (flags.assembly) choice.level = Level::Assembly;
+  if (flags.assembly) choice.level = debugger::Level::Assembly;
   const Debugged debugged{debug_thread(reader, pass, choice, context.progress), pass};
 
   if (flags.at.empty()) return print_steps(debugged, choose_steps(flags, debugged), context);
@@ -99,7 +99,7 @@ void debug(const Flags& flags, const Context& context) {
 }  // namespace
 
 void add_debug_command(Commands& commands) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<DebugFlags>();
   Command& command = commands.add("debug", "Step one thread of a pass on the CPU, with its lines and values");
   command.required("FILE", flags->path, "The capture");
   command.option("--pass", flags->pass, "A pass whose code and inputs were kept");

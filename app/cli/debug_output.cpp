@@ -16,11 +16,11 @@ using Role = NamedValue::Role;
 // Steps are shown counted from 1.
 Json step_number(std::optional<size_t> step) { return step ? Json(*step + 1) : Json(); }
 
-Json to_json(const emulator::Dim3& position) {
+Json position_json(const emulator::Dim3& position) {
   return Json::array(std::vector<int64_t>(position.begin(), position.end()));
 }
 
-Json to_json(const NamedValue& value) {
+Json named_value_json(const NamedValue& value) {
   return Json::object({{"role", name_of(value.role)}, {"name", value.name}, {"value", value.value}});
 }
 
@@ -28,7 +28,7 @@ Json step_json(const Debugged& debugged, size_t number) {
   const DebuggedPass& pass = debugged.pass;
   const Step& step = debugged.steps[number];
   std::vector<Json> values;
-  for (const NamedValue& value : pass.names.effects(debugged.trace, step)) values.push_back(to_json(value));
+  for (const NamedValue& value : pass.names.effects(debugged.trace, step)) values.push_back(named_value_json(value));
   return Json::object({{"step", step_number(number)},
                        {"file", pass.texts.text_of(step.line).name},
                        {"line", pass.texts.number_of(step.line)},
@@ -42,9 +42,9 @@ Json heading_json(const Debugged& debugged) {
   const emulator::ThreadId& thread = debugged.trace.thread;
   return Json::object({{"pass", pass.captured.pass.id},
                        {"kernel", pass.captured.kernel.name},
-                       {"thread", to_json(pass.runner.position_of(thread))},
-                       {"workgroup", to_json(thread.workgroup)},
-                       {"local", to_json(thread.local)},
+                       {"thread", position_json(pass.runner.position_of(thread))},
+                       {"workgroup", position_json(thread.workgroup)},
+                       {"local", position_json(thread.local)},
                        {"step_count", debugged.steps.size()},
                        {"first_nan_step", step_number(debugged.first_nan)},
                        {"store_step", step_number(debugged.store)},
@@ -151,7 +151,7 @@ Json state_json(const Debugged& debugged, size_t position, const State& state, c
   for (const ListedInstruction& one : instructions_of(debugged, debugged.steps[position])) {
     std::vector<Json> values;
     for (size_t i = 0; i < one.values.size(); ++i)
-      values.push_back(to_json(one.values[i]).with({{"made_by", step_number(one.makers[i])}}));
+      values.push_back(named_value_json(one.values[i]).with({{"made_by", step_number(one.makers[i])}}));
     instructions.push_back(Json::object({{"opcode", one.opcode}, {"values", Json::array(values)}}));
   }
   return json.with({{"at", step_json(debugged, position)

@@ -14,7 +14,7 @@ namespace {
 
 using namespace capture;
 
-struct Flags {
+struct DiffFlags {
   Both<std::string> paths;
   std::vector<std::string> slower_than;
   std::vector<std::string> tolerance;
@@ -24,7 +24,7 @@ struct Flags {
 
 using Gates = std::vector<std::pair<std::string, Gate>>;
 
-Json to_json(const TimeChange& change) {
+Json time_change_json(const TimeChange& change) {
   return Json::object({{"verdict", name_of(change.verdict)},
                        {"a_ns", change.time_ns[kA]},
                        {"b_ns", change.time_ns[kB]},
@@ -41,7 +41,7 @@ void print_json(const Readers& readers, const Diff& diff, const Gates& gates) {
   for (const size_t i : diff.time.ranking) {
     const Match& match = diff.alignment.matches[i];
     const std::optional<ValueError>& error = diff.values.by_match[i];
-    groups.push_back(to_json(diff.time.matches[i])
+    groups.push_back(time_change_json(diff.time.matches[i])
                          .with({{"name", match.name},
                                 {"share", diff.time.matches[i].share},
                                 {"a_passes", match.passes[kA]},
@@ -57,10 +57,10 @@ void print_json(const Readers& readers, const Diff& diff, const Gates& gates) {
   Json::object({{"a", about(*readers[kA])},
                 {"b", about(*readers[kB])},
                 {"aligned_by", diff.alignment.by_node ? "node" : (diff.alignment.by_scope ? "scope" : "name")},
-                {"time", to_json(diff.time.whole)
+                {"time", time_change_json(diff.time.whole)
                              .with({{"of", diff.time.is_latency ? "latency" : "passes"},
                                     {"per_iteration", diff.alignment.is_per_iteration}})},
-                {"iteration", diff.time.iteration ? to_json(*diff.time.iteration) : Json()},
+                {"iteration", diff.time.iteration ? time_change_json(*diff.time.iteration) : Json()},
                 {"groups", Json::array(groups)},
                 {"values", values_json(diff.values)},
                 {"notes", Json::array(summarise(readers, diff).notes)},
@@ -113,7 +113,7 @@ void print_text(const Readers& readers, const Diff& diff, const Gates& gates, bo
   for (const auto& [flag, gate] : gates) print_line(fmt::format("{} {}: {}", flag, name_of(gate.outcome), gate.reason));
 }
 
-int run_diff(const Flags& flags, const Context& context) {
+int run_diff(const DiffFlags& flags, const Context& context) {
   const std::optional<double> percent = parse_limit("--slower-than", flags.slower_than, "%");
   const std::optional<double> tolerance = parse_limit("--tolerance", flags.tolerance, "");
   if (has_reference(flags.paths)) {
@@ -145,7 +145,7 @@ int run_diff(const Flags& flags, const Context& context) {
 }  // namespace
 
 void add_diff_command(Commands& commands) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<DiffFlags>();
   Command& command = commands.add("diff", "Compare two captures: time, passes, code and values");
   command.required("A", flags->paths[kA], "The baseline");
   command.required("B", flags->paths[kB],

@@ -16,7 +16,7 @@ namespace {
 
 using namespace capture;
 
-Json to_json(const TensorChange& change) {
+Json tensor_change_json(const TensorChange& change) {
   return Json::object({{"tensor", change.name},
                        {"kind", change.kind},
                        {"error", error_json(change.error)},
@@ -31,10 +31,10 @@ Json to_json(const TensorChange& change) {
 }
 
 Json with_sites(const TensorChange& change) {
-  return to_json(change).with({{"a_scope", text_or_null(change.sites[kA].scope)},
-                               {"b_scope", text_or_null(change.sites[kB].scope)},
-                               {"a_source", text_or_null(change.sites[kA].source)},
-                               {"b_source", text_or_null(change.sites[kB].source)}});
+  return tensor_change_json(change).with({{"a_scope", text_or_null(change.sites[kA].scope)},
+                                          {"b_scope", text_or_null(change.sites[kB].scope)},
+                                          {"a_source", text_or_null(change.sites[kA].source)},
+                                          {"b_source", text_or_null(change.sites[kB].source)}});
 }
 
 Json or_null(const std::optional<TensorChange>& change) { return change ? with_sites(*change) : Json(); }
@@ -88,8 +88,8 @@ Json values_json(const ValueDiff& values) {
                        {"worst", or_null(values.worst)},
                        {"nondeterministic", or_null(values.nondeterministic)},
                        {"ranked", list(values.ranked, with_sites)},
-                       {"given", list(values.given, to_json)},
-                       {"tensors", list(values.changes, to_json)}});
+                       {"given", list(values.given, tensor_change_json)},
+                       {"tensors", list(values.changes, tensor_change_json)}});
 }
 
 void print_rest(size_t count, size_t shown) {

@@ -15,7 +15,7 @@ namespace {
 
 using namespace capture;
 
-struct Options {
+struct ExportFlags {
   std::string path;
   std::string format;
   std::string output;
@@ -23,7 +23,7 @@ struct Options {
   bool force = false;
 };
 
-int export_capture(const Options& options, const Context& context) {
+int export_capture(const ExportFlags& options, const Context& context) {
   if (options.format.empty()) throw bad_input("--to is needed: perfetto or csv");
   const Reader reader(options.path);
   if (is_capture_file(options.output))
@@ -50,7 +50,7 @@ int export_capture(const Options& options, const Context& context) {
 }  // namespace
 
 void add_export_command(Commands& commands) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<ExportFlags>();
   Command& command = commands.add("export", "Write a capture's times as a trace for Perfetto, or as CSV");
   command.required("FILE", options->path, "The capture");
   command.choice("--to", options->format, {"perfetto", "csv"}, "The format");

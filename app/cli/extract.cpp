@@ -12,7 +12,7 @@
 namespace wg::cli {
 namespace {
 
-struct Options {
+struct ExtractFlags {
   std::string path;
   std::optional<int64_t> pass;
   std::string output;
@@ -28,7 +28,7 @@ void require_code_and_inputs(const capture::Reader& reader, const capture::Pass&
     throw bad_input("the inputs of pass {} were not kept; make the capture again with --buffers all", pass.id);
 }
 
-int extract(const Options& options, const Context& context) {
+int extract(const ExtractFlags& options, const Context& context) {
   const capture::Reader reader(options.path);
   if (!options.pass)
     throw bad_input("--pass ID is needed; `warpglass passes {}` lists them", shell_quoted(options.path));
@@ -47,7 +47,7 @@ int extract(const Options& options, const Context& context) {
 }  // namespace
 
 void add_extract_command(Commands& commands) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<ExtractFlags>();
   Command& command = commands.add("extract", "Write one pass, with its code and inputs, as a small capture");
   command.required("FILE", options->path, "The capture");
   command.option("--pass", options->pass, "A pass whose code and inputs were kept");

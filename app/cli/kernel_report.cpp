@@ -32,7 +32,7 @@ capture::KernelCheckOptions options_of(const KernelFlags& flags) {
 
 Json line_of(const CodePlace& place) { return place.line == 0 ? Json() : Json(place.line); }
 
-Json to_json(const auto& sides) { return Json::array(std::vector<Json>(sides.begin(), sides.end())); }
+Json sides_json(const auto& sides) { return Json::array(std::vector<Json>(sides.begin(), sides.end())); }
 
 Json address_json(const std::optional<capture::KernelAddress>& address) {
   if (!address) return {};
@@ -142,9 +142,9 @@ Json KernelReport::with_details(const Fault& fault, const Json& json) const {
   const CodePlace other = finding.other_place.value_or(CodePlace());
   std::vector<Json> threads;
   for (const capture::KernelThread& thread : finding.threads) {
-    threads.push_back(Json::object({{"global", to_json(thread.global)},
-                                    {"workgroup", to_json(thread.workgroup)},
-                                    {"local", to_json(thread.local)}}));
+    threads.push_back(Json::object({{"global", sides_json(thread.global)},
+                                    {"workgroup", sides_json(thread.workgroup)},
+                                    {"local", sides_json(thread.local)}}));
   }
   return json.with({{"line", line_of(finding.place)},
                     {"file", text_or_null(finding.place.file)},

@@ -15,7 +15,7 @@ namespace {
 
 using namespace capture;
 
-struct Flags {
+struct OriginFlags {
   std::string path;
   std::optional<int64_t> pass;
   std::optional<int64_t> slot;
@@ -43,7 +43,7 @@ int64_t first_output(const Reader& reader, Id pass) {
 Json index_json(const std::optional<Shape>& index) { return index ? Json::array(*index) : Json(); }
 Json value_json(std::optional<double> value) { return value ? number_or_name(*value) : Json(); }
 
-Json to_json(const OriginStep& step) {
+Json origin_step_json(const OriginStep& step) {
   const bool is_pass = step.kind == OriginStep::Kind::Pass;
   std::vector<Json> inputs;
   for (const OriginStep::Input& input : step.inputs) {
@@ -72,7 +72,7 @@ Json to_json(const OriginStep& step) {
 void print_json(const ElementPlace& place, const ValueOrigin& origin) {
   std::vector<Json> steps;
   steps.reserve(origin.steps.size());
-  for (const OriginStep& step : origin.steps) steps.push_back(to_json(step));
+  for (const OriginStep& step : origin.steps) steps.push_back(origin_step_json(step));
   Json::object({{"pass", place.pass},
                 {"slot", place.slot},
                 {"index", index_json(origin.index)},
@@ -108,11 +108,11 @@ void print_text(const ElementPlace& place, const ValueOrigin& origin) {
     print_line("~ marks a likely element: which ones a kernel reads and writes is not always known.");
 }
 
-int run_origin(const Flags& flags, const Context& context) {
+int run_origin(const OriginFlags& flags, const Context& context) {
   if (!flags.pass) throw bad_input("--pass is needed; `warpglass check` names the pass, slot and index of each fault");
   const Reader reader(flags.path);
   ElementPlace place{*flags.pass, flags.slot ? *flags.slot : first_output(reader, *flags.pass),
-                     flags.before ? Moment::Before : Moment::After};
+                     flags.before ? capture::Moment::Before : capture::Moment::After};
   if (!flags.index.empty()) place.element = element_at_index(reader, place.pass, place.slot, parse_index(flags.index));
   const ValueOrigin origin = find_origin(reader, place, context.progress);
   context.json ? print_json(place, origin) : print_text(place, origin);
@@ -122,7 +122,7 @@ int run_origin(const Flags& flags, const Context& context) {
 }  // namespace
 
 void add_origin_command(Commands& commands) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<OriginFlags>();
   Command& command = commands.add("origin", "Say who wrote an element, and from what, back to its first cause");
   command.required("FILE", flags->path, "The capture");
   command.option("--pass", flags->pass, "The pass that reads or writes the element");

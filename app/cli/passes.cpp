@@ -18,7 +18,7 @@ namespace {
 
 using namespace capture;
 
-struct Options {
+struct PassesFlags {
   std::string path;
   std::optional<int64_t> run;
   std::optional<int64_t> pass;
@@ -53,7 +53,7 @@ struct Chosen {
   Id next = 0;           // The first of those.
 };
 
-Chosen choose_passes(const Reader& reader, Id run, const Options& options, const Context& context) {
+Chosen choose_passes(const Reader& reader, Id run, const PassesFlags& options, const Context& context) {
   constexpr int64_t kDefaultRows = 1000;
   constexpr int64_t kPassesPerReport = 16384;
   const int64_t limit = options.limit.value_or(context.json ? 0 : kDefaultRows);
@@ -258,7 +258,7 @@ void print_pass(const Reader& reader, const Pass& pass) {
   table.print();
 }
 
-int show_passes(const Options& options, const Context& context) {
+int show_passes(const PassesFlags& options, const Context& context) {
   if (options.pass && options.run) throw bad_input("give --pass or --run, not both");
   if (options.pass && (options.from || options.limit || !options.only.empty()))
     throw bad_input("--from, --limit and --only choose from a list, so they do not go with --pass");
@@ -278,7 +278,7 @@ int show_passes(const Options& options, const Context& context) {
 }  // namespace
 
 void add_passes_command(Commands& commands) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<PassesFlags>();
   Command& command = commands.add("passes", "List the passes of a run, or show one with its bindings");
   command.required("FILE", options->path, "The capture");
   command.option("--run", options->run, "The run to list (default: the timed run of median length)");

@@ -95,7 +95,7 @@ void print_changes(const std::vector<ByteRange>& changes) {
                          join(ranges, ", ")));
 }
 
-void print_wrapped(const Reader& reader, const Value& value, int64_t element) {
+void print_wrapped(const Reader& reader, const capture::Value& value, int64_t element) {
   constexpr int64_t kSide = 8;
   const int64_t count = element_count(value.shape);
   const int64_t first = element / kSide * kSide;

@@ -21,7 +21,7 @@ using namespace capture;
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-struct Flags {
+struct ReplayFlags {
   std::string path;
   std::optional<int64_t> pass;
   ReplayOptions options;
@@ -74,7 +74,7 @@ Replay replay_watched(const Reader& reader, const ReplayOptions& options, int64_
   return replay.get();
 }
 
-Json to_json(const Scene& scene, const Replay::Version& version) {
+Json version_json(const Scene& scene, const Replay::Version& version) {
   std::vector<Json> outputs;
   for (const SlotVerdict& verdict : version.verdicts) {
     const Scene::Slot& slot = scene.slots[verdict.slot];
@@ -90,13 +90,13 @@ Json to_json(const Scene& scene, const Replay::Version& version) {
   return Json::object({{"median_ns", version.median_ns()},
                        {"spread_ns", version.spread_ns()},
                        {"runs", version.times_ns.size()},
-                       {"grid", cli::to_json(version.grid)},
-                       {"workgroup", cli::to_json(version.workgroup)},
+                       {"grid", to_json(version.grid)},
+                       {"workgroup", to_json(version.workgroup)},
                        {"outputs", Json::array(outputs)},
                        {"printed", version.outcome.printed}});
 }
 
-Json to_json(const std::vector<Fault>& faults, Severity severity) {
+Json faults_json(const std::vector<Fault>& faults, Severity severity) {
   std::vector<Json> list;
   for (const Fault& fault : faults) {
     if (fault.severity != severity) continue;
@@ -138,12 +138,12 @@ void print_json(const Replay& replay, const std::vector<Fault>& faults) {
                 {"device", replay.device.name},
                 {"compiles", replay.compiles},
                 {"diagnostics", Json::array(diagnostics)},
-                {"original", replay.compiles ? to_json(replay.scene, replay.original) : Json()},
-                {"edited", replay.compiles && replay.edited ? to_json(replay.scene, *replay.edited) : Json()},
+                {"original", replay.compiles ? version_json(replay.scene, replay.original) : Json()},
+                {"edited", replay.compiles && replay.edited ? version_json(replay.scene, *replay.edited) : Json()},
                 {"summary", Json::array(replay.compiles ? summarise(replay) : std::vector<std::string>())},
-                {"faults", to_json(faults, Severity::Fault)},
-                {"warnings", to_json(faults, Severity::Warning)},
-                {"differences", to_json(faults, Severity::Note)},
+                {"faults", faults_json(faults, Severity::Fault)},
+                {"warnings", faults_json(faults, Severity::Warning)},
+                {"differences", faults_json(faults, Severity::Note)},
                 {"expected", expectations_json(replay)},
                 {"notices", Json::array(replay.notices)}})
       .print();
@@ -177,7 +177,7 @@ void print_text(const Replay& replay, const std::vector<Fault>& faults) {
   }
 }
 
-int run_replay(const Flags& flags, const Context& context) {
+int run_replay(const ReplayFlags& flags, const Context& context) {
   const Reader reader(flags.path);
   if (!flags.pass) throw bad_input("--pass ID is needed; `warpglass passes {}` lists them", shell_quoted(flags.path));
   if (flags.timeout_seconds < 1)
@@ -217,7 +217,7 @@ int run_replay(const Flags& flags, const Context& context) {
 }  // namespace
 
 void add_replay_command(Commands& commands) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<ReplayFlags>();
   Command& command = commands.add("replay", "Run one pass again on its captured inputs, and an edit of its kernel");
   command.required("FILE", flags->path, "The capture");
   command.option("--pass", flags->pass, "A pass of any run");

@@ -16,7 +16,7 @@ namespace {
 
 using namespace capture;
 
-struct Options {
+struct ReportFlags {
   std::string path;
   std::string by;  // Empty for the groups where there are steps, or else for the kernels and then the labels.
   int64_t top = 20;
@@ -57,7 +57,7 @@ std::vector<GroupTiming> slowest_first(const Timing& timing) {
   return groups;
 }
 
-RollUpBy roll_up_way(const Options& options) {
+RollUpBy roll_up_way(const ReportFlags& options) {
   const std::map<std::string_view, RollUpBy> ways{
       {"kernel", RollUpBy::Kernel},
       {"kind", RollUpBy::Kind},
@@ -87,7 +87,7 @@ Json bottleneck_json(const Bottleneck& finding) {
 }
 
 Json group_json(const Reader& reader, const Timing& timing, const GroupTiming& row) {
-  const Group& group = reader.group(row.group);
+  const capture::Group& group = reader.group(row.group);
   std::vector<Json> nodes;
   for (const Id node : group.nodes) nodes.emplace_back(reader.node(node).name);
   std::vector<Json> passes;
@@ -132,7 +132,7 @@ Json recording_json(const Reader& reader, const Timing& timing) {
 }
 
 void print_json(const Reader& reader, const Timing& timing, const std::vector<Bottleneck>& bottlenecks,
-                const Options& options, const Progress& progress) {
+                const ReportFlags& options, const Progress& progress) {
   std::vector<Json> findings;
   for (const Finding& finding : list_findings(reader, timing)) {
     findings.push_back(Json::object({{"kind", finding.kind},
@@ -202,7 +202,7 @@ size_t print_groups(const Reader& reader, const Timing& timing, size_t top) {
   std::vector<GroupTiming> rows = slowest_first(timing);
   rows.resize(std::min(rows.size(), top));
   for (const GroupTiming& row : rows) {
-    const Group& group = reader.group(row.group);
+    const capture::Group& group = reader.group(row.group);
     std::string passes = std::to_string(row.pass);
     if (row.steps.size() > 1)
       passes += row.steps.size() == 2 ? fmt::format(",{}", timing.steps[row.steps[1]].pass) : ",…";
@@ -230,7 +230,7 @@ size_t print_bundles(const Reader& reader, const Timing& timing, const std::vect
   return rows.empty() ? 0 : rows.back().folded;
 }
 
-size_t print_rows(const Reader& reader, const Timing& timing, const Options& options, size_t top,
+size_t print_rows(const Reader& reader, const Timing& timing, const ReportFlags& options, size_t top,
                   const Progress& progress) {
   const std::string& by = options.by;
   if (by == "iteration") return print_iterations(reader, timing, top, progress);
@@ -262,7 +262,7 @@ void print_labels(const Reader& reader, const Timing& timing, size_t top) {
   print_rest(print_bundles(reader, timing, rows, BundleBy::Group, "Label"));
 }
 
-void report(const Options& options, const Context& context) {
+void report(const ReportFlags& options, const Context& context) {
   if (options.top < 0) throw bad_input("--top takes a number of rows, or 0 for all");
   if (options.fold && options.by != "module") throw bad_input("--fold goes with --by module");
   if (options.tree && options.by != "module" && options.by != "operator" && options.by != "line")
@@ -292,7 +292,7 @@ void report(const Options& options, const Context& context) {
 void print_report(const std::string& path, const Context& context) { report({.path = path}, context); }
 
 void add_report_command(Commands& commands) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<ReportFlags>();
   Command& command = commands.add("report", "Show where a capture's time went");
   command.required("FILE", options->path, "The capture");
   command.choice("--by", options->by, {"group", "kernel", "kind", "module", "operator", "line", "iteration"},

@@ -13,7 +13,7 @@ namespace {
 
 using namespace capture;
 
-struct Options {
+struct RooflineFlags {
   std::string path;
   int64_t top = 20;
 };
@@ -106,7 +106,7 @@ void print_counters(const Reader& reader, std::span<const Workload* const> point
   table.print();
 }
 
-void show_roofline(const Options& options, const Context& context) {
+void show_roofline(const RooflineFlags& options, const Context& context) {
   if (options.top < 0) throw bad_input("--top takes a number of rows, or 0 for all");
   const Reader reader(options.path);
   const Roofline roofline = analyse_roofline(reader, analyse_timing(reader, context.progress), context.progress);
@@ -131,7 +131,7 @@ void show_roofline(const Options& options, const Context& context) {
 }  // namespace
 
 void add_roofline_command(Commands& commands) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<RooflineFlags>();
   Command& command = commands.add("roofline", "Show each pass against the device's ceilings, with its counters");
   command.required("FILE", options->path, "The capture");
   command.option("--top", options->top, "Rows in the tables; 0 for all (default 20)");

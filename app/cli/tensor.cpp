@@ -24,7 +24,7 @@ using namespace capture;
 
 constexpr std::string_view kNothingKept = "run again with --buffers all, and an --only that takes it in";
 
-struct Options {
+struct TensorFlags {
   std::string path;
   std::string name;
   std::optional<int64_t> pass;
@@ -76,7 +76,7 @@ Snapshot snapshot_by_name(const Reader& reader, const std::string& name) {
   if (reader.tensors().empty()) return last_snapshot_named(reader, name);
   const PlannedTensor* tensor = reader.find_tensor(name);
   if (tensor == nullptr) {
-    for (const Node& node : reader.nodes()) {
+    for (const capture::Node& node : reader.nodes()) {
       if (std::ranges::find(node.outputs, name) == node.outputs.end()) continue;
       throw bad_input(
           "'{}' has no memory of its own, as its node '{}' was fused or folded; --no-fuse keeps more tensors", name,
@@ -154,7 +154,7 @@ void list_tensors(const Reader& reader, bool json) {
 }
 
 // The first rows and columns, with all axes but the last taken as rows.
-Tensor corner_of(const Reader& reader, Value value) {
+Tensor corner_of(const Reader& reader, capture::Value value) {
   constexpr int64_t kSide = 8;
   const int64_t count = element_count(value.shape);
   const int64_t columns = value.shape.empty() || count == 0 ? 1 : value.shape.back();
@@ -200,7 +200,7 @@ void print_corner(const Tensor& corner, const Shape& shape) {
 void print_tensor(const Reader& reader, const Snapshot& snapshot, const Quantisation* quantisation,
                   const std::string& shown, int64_t first_changed, const Context& context) {
   const std::string name = slot_name(reader, reader.pass(snapshot.pass).launch, snapshot.slot);
-  const Value& value = snapshot.value;
+  const capture::Value& value = snapshot.value;
   std::optional<int64_t> fault;
   if (value.has_bytes) fault = find_non_finite(reader, value, context.progress);
   const Shape position = fault ? unravel(*fault, value.shape) : Shape();
@@ -289,18 +289,19 @@ void print_trace(const Reader& reader, const Snapshot& snapshot, const std::stri
   print_line(fmt::format("The device wrote {}.", format_element(*trace.captured, 0)));
 }
 
-Value compared_value(const Reader& reader, const Snapshot& snapshot, const Options& options, const Context& context) {
+capture::Value compared_value(const Reader& reader, const Snapshot& snapshot, const TensorFlags& options,
+                              const Context& context) {
   const Comparisons comparisons(reader);
   const Comparison* comparison =
       comparisons.find(reader, reader.pass(snapshot.pass).launch, snapshot.slot, snapshot.moment);
   if (comparisons.all().empty()) throw bad_input("{} holds no reference: run again with --check", reader.path());
   if (comparison == nullptr) throw bad_input("this tensor has no reference, as it is no group's output");
-  const Value reference =
+  const capture::Value reference =
       reference_value(reader, *comparison, options.reference == "local" ? Reference::Local : Reference::Accumulated);
   return options.difference ? difference(reader, snapshot.value, reference, context.progress) : reference;
 }
 
-int show_tensor(const Options& options, const Context& context) {
+int show_tensor(const TensorFlags& options, const Context& context) {
   const bool by_slot = options.pass || options.slot || options.before;
   if (by_slot && (!options.pass || !options.slot || !options.name.empty())) {
     throw bad_input("give either a tensor's name, or --pass ID --slot N [--before]");
@@ -363,7 +364,7 @@ int show_tensor(const Options& options, const Context& context) {
 }  // namespace
 
 void add_tensor_command(Commands& commands) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<TensorFlags>();
   Command& command = commands.add("tensor", "Show or save a captured tensor, or list them all");
   command.required("FILE", options->path, "The capture");
   command.option("NAME", options->name, "The tensor; in a recording, a binding or a buffer, as it was last seen");

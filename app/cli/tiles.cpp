@@ -18,7 +18,7 @@ constexpr int64_t kMostBlocks = 1000;
 constexpr int64_t kPictureColumns = 16;
 constexpr int64_t kPictureRows = 8;
 
-struct Options {
+struct TilesFlags {
   std::string path;
   std::optional<int64_t> pass;
   std::optional<int64_t> matmul;
@@ -39,7 +39,7 @@ struct Subject {
   std::optional<Operand> operand;
 };
 
-std::vector<Matmul> captured_matmuls(const Options& options) {
+std::vector<Matmul> captured_matmuls(const TilesFlags& options) {
   if (!options.shape.empty()) throw bad_input("a capture and --shape both give the operand; leave one out");
   const capture::Reader reader(options.path);
   if (!options.pass)
@@ -52,7 +52,7 @@ std::vector<Matmul> captured_matmuls(const Options& options) {
   }
 }
 
-Subject subject_of(const Options& options) {
+Subject subject_of(const TilesFlags& options) {
   Subject subject;
   Shape shape = options.shape.empty() ? Shape() : read_shape(options.shape);
   if (!options.path.empty()) {
@@ -74,7 +74,7 @@ Subject subject_of(const Options& options) {
 }
 
 // The end of the blocks to show.
-int64_t end_of_shown(const Options& options, int64_t count) {
+int64_t end_of_shown(const TilesFlags& options, int64_t count) {
   if (options.top < 1 || options.top > kMostBlocks) throw bad_input("--top takes 1 to {} blocks", kMostBlocks);
   if (options.first < 0 || options.first >= std::max<int64_t>(count, 1))
     throw bad_input("there is no block {}; they go from 0 to {}", options.first, std::max<int64_t>(count, 1) - 1);
@@ -198,7 +198,7 @@ void print_rest(int64_t end, int64_t count) {
                          counted(count - end, "more block", "more blocks"), end));
 }
 
-int show_plan(const Options& options, const Subject& subject, const Context& context) {
+int show_plan(const TilesFlags& options, const Subject& subject, const Context& context) {
   if (!subject.operand) throw bad_input("give a capture with --pass, a --shape, or calls with --call or --calls");
   const Plan plan(*subject.operand, options.block.empty() ? Shape() : read_shape(options.block));
   const int64_t end = end_of_shown(options, plan.block_count());
@@ -282,7 +282,7 @@ void print_review(const Subject& subject, const Review& review, int64_t first, i
   print_line(review.problems.empty() ? "No errors." : counted(std::ssize(review.problems), "error.", "errors."));
 }
 
-int show_review(const Options& options, Subject subject, const Context& context) {
+int show_review(const TilesFlags& options, Subject subject, const Context& context) {
   if (!options.calls.empty() && !options.calls_path.empty()) throw bad_input("give --call or --calls, not both");
   if (!options.block.empty()) throw bad_input("--block shapes a plan, and has no meaning for typed calls");
   const SharedBytes file = options.calls_path.empty() ? SharedBytes() : map_file(options.calls_path);
@@ -298,7 +298,7 @@ int show_review(const Options& options, Subject subject, const Context& context)
 }  // namespace
 
 void add_tiles_command(Commands& commands) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<TilesFlags>();
   Command& command = commands.add("tiles", "Model how a matmul's left operand would load into an Ascend core's L0A");
   command.option("FILE", options->path, "A capture, with --pass");
   command.option("--pass", options->pass, "A pass of a matmul, an attention or a convolution");

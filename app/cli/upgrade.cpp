@@ -9,13 +9,13 @@
 namespace wg::cli {
 namespace {
 
-struct Options {
+struct UpgradeFlags {
   std::string path;
   std::string output;
   bool force = false;
 };
 
-int upgrade(const Options& options, const Context& context) {
+int upgrade(const UpgradeFlags& options, const Context& context) {
   const std::string& output = options.output.empty() ? options.path : options.output;
   const bool is_older = capture::has_older_format(options.path);
   if (is_older || !options.output.empty()) {
@@ -35,7 +35,7 @@ int upgrade(const Options& options, const Context& context) {
 }  // namespace
 
 void add_upgrade_command(Commands& commands) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<UpgradeFlags>();
   Command& command = commands.add("upgrade", "Rewrite a capture of an older format in the newest");
   command.required("FILE", options->path, "The capture");
   command.option("-o,--output", options->output, "Write a copy here, and leave the capture as it is");

@@ -39,7 +39,7 @@ std::optional<Transfer> TransferCursor::next_until(Id pass) {
 }
 
 void for_each_output(const Reader& reader, const std::function<void(const OutputRow&)>& visit) {
-  constexpr size_t kMostRemembered = 4096;
+  constexpr size_t kMostRememberedValues = 4096;
   const std::shared_ptr<const Database> database = reader.connect();
   std::map<std::string, int64_t, std::less<>> counts;  // By shape.
   for (Statement row = database->query(
@@ -52,7 +52,7 @@ void for_each_output(const Reader& reader, const std::function<void(const Output
        row.step();) {
     const DType dtype = decode_dtype(as_text(row.bytes(4)));
     if (!is_float(dtype)) continue;
-    if (counts.size() > kMostRemembered) counts.clear();
+    if (counts.size() > kMostRememberedValues) counts.clear();
     const std::string_view shape = as_text(row.bytes(5));
     auto count = counts.find(shape);
     if (count == counts.end()) count = counts.emplace(shape, element_count(decode_shape(shape))).first;

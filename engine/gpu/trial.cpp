@@ -14,13 +14,13 @@ constexpr int64_t kSlackBytes = 64 << 10;
 // The whole of a small range. Of a large one, both ends and some pieces between them.
 std::vector<BufferRange> sample_of(const BufferRange& range) {
   constexpr int64_t kPieces = 4;
-  constexpr int64_t kPieceBytes = 32 << 10;
+  constexpr int64_t kTrialPieceBytes = 32 << 10;
   constexpr int64_t kAlignment = 16;
-  if (range.size <= kPieces * kPieceBytes) return {range};
+  if (range.size <= kPieces * kTrialPieceBytes) return {range};
   std::vector<BufferRange> pieces;
   for (int64_t piece = 0; piece < kPieces; ++piece) {
-    const int64_t start = round_up((range.size - kPieceBytes) * piece / (kPieces - 1), kAlignment);
-    pieces.push_back({range.buffer, range.offset + start, std::min(kPieceBytes, range.size - start)});
+    const int64_t start = round_up((range.size - kTrialPieceBytes) * piece / (kPieces - 1), kAlignment);
+    pieces.push_back({range.buffer, range.offset + start, std::min(kTrialPieceBytes, range.size - start)});
   }
   return pieces;
 }

@@ -6,8 +6,6 @@
 
 namespace wg {
 
-using Outcome = Candidate::Outcome;
-
 void judge_results(const std::map<size_t, TrialResult>& results, double tolerance,
                    const std::function<std::optional<Tensor>()>& baseline, std::vector<Candidate>& candidates) {
   using Cluster = std::vector<size_t>;
@@ -18,7 +16,7 @@ void judge_results(const std::map<size_t, TrialResult>& results, double toleranc
     });
   };
   const auto reject = [&](size_t variant, std::string reason) {
-    candidates[variant].outcome = Outcome::Wrong;
+    candidates[variant].outcome = Candidate::Outcome::Wrong;
     candidates[variant].reason = std::move(reason);
   };
   for (const auto& [variant, result] : results) {
@@ -48,13 +46,14 @@ void judge_results(const std::map<size_t, TrialResult>& results, double toleranc
 size_t winner_of(const std::vector<Candidate>& candidates) {
   constexpr double kLeastMargin = 0.01;
   auto guess = candidates.end();
-  for (const Outcome outcome : {Outcome::Timed, Outcome::Untried, Outcome::Wrong, Outcome::Failed}) {
+  for (const Candidate::Outcome outcome : {Candidate::Outcome::Timed, Candidate::Outcome::Untried,
+                                           Candidate::Outcome::Wrong, Candidate::Outcome::Failed}) {
     if (guess == candidates.end()) guess = std::ranges::find(candidates, outcome, &Candidate::outcome);
   }
   auto best = guess;
   for (auto other = guess; other != candidates.end(); ++other) {
     const double noise_ns = std::max(guess->noise_ns + other->noise_ns, kLeastMargin * guess->duration_ns);
-    if (other->outcome == Outcome::Timed &&
+    if (other->outcome == Candidate::Outcome::Timed &&
         other->duration_ns < std::min(best->duration_ns, guess->duration_ns - noise_ns))
       best = other;
   }

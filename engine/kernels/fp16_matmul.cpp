@@ -13,7 +13,7 @@ namespace {
 
 constexpr int64_t kPiece = 8;
 
-struct Tiling {
+struct MatrixTiling {
   int64_t m, n, k;
   int64_t warps_m, warps_n, warps_k;
   int64_t stages;  // tiles in shared memory at once
@@ -42,7 +42,7 @@ struct Problem {
 struct Memory {
   int64_t b_lines, b_pieces, a_entries, stage_entries, stages, entries;
 
-  Memory(const Problem& problem, const Tiling& tiling)
+  Memory(const Problem& problem, const MatrixTiling& tiling)
       : b_lines(problem.b_along_k ? tiling.n : tiling.k),
         b_pieces((problem.b_along_k ? tiling.k : tiling.n) / kPiece),
         a_entries(tiling.m * (tiling.k / kPiece + (tiling.is_warpgroup ? 0 : 1))),
@@ -51,13 +51,13 @@ struct Memory {
         entries(std::max(stages * stage_entries, tiling.warps_k * tiling.warps_m * 16 * (tiling.n / 4 + 2))) {}
 };
 
-std::vector<Tiling> tilings_of(const Target& target) {
+std::vector<MatrixTiling> tilings_of(const Target& target) {
   if (target.matrix_units == MatrixUnits::Emulated) return {{32, 32, 32, 2, 1, 1, 1, 1}, {32, 32, 32, 1, 2, 2, 1, 2}};
   if (target.language == Language::Glsl) {
-    std::vector<Tiling> tilings{{128, 256, 32, 2, 4, 1, 1, 1}, {128, 128, 64, 2, 4, 1, 1, 1},
-                                {128, 128, 32, 2, 4, 1, 1, 1}, {128, 128, 32, 2, 2, 1, 1, 1},
-                                {64, 64, 64, 2, 2, 1, 1, 1},   {64, 64, 128, 2, 2, 2, 1, 1}};
-    for (Tiling& tiling : tilings) tiling.is_early = true;
+    std::vector<MatrixTiling> tilings{{128, 256, 32, 2, 4, 1, 1, 1}, {128, 128, 64, 2, 4, 1, 1, 1},
+                                      {128, 128, 32, 2, 4, 1, 1, 1}, {128, 128, 32, 2, 2, 1, 1, 1},
+                                      {64, 64, 64, 2, 2, 1, 1, 1},   {64, 64, 128, 2, 2, 2, 1, 1}};
+    for (MatrixTiling& tiling : tilings) tiling.is_early = true;
     tilings.insert(tilings.end(), {{128, 192, 64, 2, 4, 1, 1, 1},
                                    {128, 128, 64, 2, 4, 1, 1, 1},
                                    {128, 128, 64, 4, 4, 1, 1, 1},
@@ -70,9 +70,10 @@ std::vector<Tiling> tilings_of(const Target& target) {
                                    {32, 32, 64, 2, 2, 1, 1, 2}});
     return tilings;
   }
-  std::vector<Tiling> tilings{{128, 128, 32, 2, 4, 1, 2, 1}, {128, 64, 32, 2, 2, 1, 3, 2}, {64, 64, 32, 2, 2, 1, 4, 3},
-                              {64, 32, 128, 2, 1, 4, 4, 3},  {32, 32, 128, 1, 1, 8, 5, 4}, {32, 32, 64, 2, 1, 2, 4, 3},
-                              {16, 32, 256, 1, 1, 8, 4, 3},  {16, 16, 256, 1, 1, 8, 6, 5}};
+  std::vector<MatrixTiling> tilings{{128, 128, 32, 2, 4, 1, 2, 1}, {128, 64, 32, 2, 2, 1, 3, 2},
+                                    {64, 64, 32, 2, 2, 1, 4, 3},   {64, 32, 128, 2, 1, 4, 4, 3},
+                                    {32, 32, 128, 1, 1, 8, 5, 4},  {32, 32, 64, 2, 1, 2, 4, 3},
+                                    {16, 32, 256, 1, 1, 8, 4, 3},  {16, 16, 256, 1, 1, 8, 6, 5}};
   if (target.matrix_units != MatrixUnits::Warpgroup) return tilings;
   tilings.front() = {128, 256, 64, 8, 1, 1, 4, 2, true};
   tilings.insert(tilings.end(), {{128, 192, 64, 8, 1, 1, 5, 3, true},
@@ -88,7 +89,7 @@ std::vector<Tiling> tilings_of(const Target& target) {
 
 // A rough model of one multiprocessor, fitted to an H100, which only has to put the likely winners first. Every
 // workgroup takes its share of the units, and those that are resident together wait for memory together.
-int64_t estimate_ns(const Problem& problem, const Tiling& tiling, const Target& target) {
+int64_t estimate_ns(const Problem& problem, const MatrixTiling& tiling, const Target& target) {
   const MatmulSizes& sizes = problem.sizes;
   const bool is_cuda = target.language == Language::Cuda;
   const int64_t steps = divide_up(sizes.k, tiling.k);
@@ -117,7 +118,7 @@ std::string outside_matrix(const Axis& line, int64_t tile_lines, const Axis& pie
   return join(tests, " || ");
 }
 
-void write_conv_pieces(PassWriter& pass, const Problem& problem, const Tiling& tiling, bool is_async) {
+void write_conv_pieces(PassWriter& pass, const Problem& problem, const MatrixTiling& tiling, bool is_async) {
   const Value& value = problem.value;
   const MatmulSizes& sizes = problem.sizes;
   const int64_t channels = pass.graph[value.inputs[1]].shape[1];
@@ -178,7 +179,7 @@ std::string wgmma_statement(int64_t n, bool b_along_k) {
       n, registers, n / 2, n / 2 + 1, b_along_k ? 0 : 1, operands);
 }
 
-PassSource write_fp16(const Plan& plan, const Group& group, const Target& target, const Tiling& tiling) {
+PassSource write_fp16(const Plan& plan, const Group& group, const Target& target, const MatrixTiling& tiling) {
   const Problem problem(plan, group);
   const Memory memory(problem, tiling);
   const Value& value = problem.value;
@@ -231,7 +232,7 @@ PassSource write_fp16(const Plan& plan, const Group& group, const Target& target
                      sizes.batch * divide_up(sizes.m, tiling.m) * divide_up(sizes.n, tiling.n));
 }
 
-std::string name_of(const Tiling& tiling, const Target& target) {
+std::string name_of(const MatrixTiling& tiling, const Target& target) {
   const char* unit = target.language == Language::Cuda
                          ? (tiling.is_warpgroup ? "wgmma" : "mma")
                          : (target.matrix_units == MatrixUnits::Warp ? "cooperative" : "emulated");
@@ -266,12 +267,13 @@ std::vector<Variant> fp16_variants(const Plan& plan, const Group& group, const T
   // The estimate knows less of what a Vulkan driver will make of a tiling.
   const size_t most = target.language == Language::Glsl && group.flops >= 2'000'000'000 ? 9 : 6;
   const Problem problem(plan, group);
-  std::vector<Tiling> tilings = tilings_of(target);
+  std::vector<MatrixTiling> tilings = tilings_of(target);
   std::erase_if(tilings,
-                [&](const Tiling& tiling) { return 16 * Memory(problem, tiling).entries > target.shared_bytes; });
-  std::ranges::stable_sort(tilings, {}, [&](const Tiling& tiling) { return estimate_ns(problem, tiling, target); });
+                [&](const MatrixTiling& tiling) { return 16 * Memory(problem, tiling).entries > target.shared_bytes; });
+  std::ranges::stable_sort(tilings, {},
+                           [&](const MatrixTiling& tiling) { return estimate_ns(problem, tiling, target); });
   std::vector<Variant> variants;
-  for (const Tiling& tiling : std::span(tilings).first(std::min(tilings.size(), most)))
+  for (const MatrixTiling& tiling : std::span(tilings).first(std::min(tilings.size(), most)))
     variants.push_back({name_of(tiling, target), [&, tiling] { return write_fp16(plan, group, target, tiling); }});
   return variants;
 }

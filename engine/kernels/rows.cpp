@@ -11,7 +11,7 @@
 namespace wg {
 namespace {
 
-constexpr int kWorkgroupSize = 256;
+constexpr int kRowWorkgroupSize = 256;
 constexpr int64_t kLongestLoneRow = 32;    // that one invocation takes alone
 constexpr int64_t kLongestHeldRow = 8192;  // that one workgroup holds in registers
 constexpr int64_t kChunk = 4096;           // of a longer row, for each workgroup
@@ -26,14 +26,15 @@ struct Sharing {
     pass.draft.flag("ALONE", alone());
     pass.draft.constants.insert(pass.draft.constants.begin(),
                                 {{"ROWS", rows.count()}, {"LENGTH", rows.length}, {"LANES", lanes}});
-    return alone() ? pass.finish(kWorkgroupSize, divide_up(rows.count(), kWorkgroupSize))
+    return alone() ? pass.finish(kRowWorkgroupSize, divide_up(rows.count(), kRowWorkgroupSize))
                    : pass.finish(static_cast<int>(lanes), rows.count() * chunks);
   }
 };
 
 Sharing share_by_length(const Rows& rows, int64_t items = 4) {
   if (rows.length <= kLongestLoneRow) return {1};
-  return {std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(rows.length / items)), 32, kWorkgroupSize)};
+  return {
+      std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(rows.length / items)), 32, kRowWorkgroupSize)};
 }
 
 // Where rows are interleaved and many, neighbouring invocations read neighbouring elements by taking a row each.
@@ -88,7 +89,7 @@ PassSource finish_reduce(PassWriter& pass, const Value& value, const Rows& rows,
   const auto& [op, identity] = rules[static_cast<int>(kind)];
   const Sharing sharing = pools_channels_last(pass.plan, pass.group) ? Sharing{1} : share_by_layout(rows);
   const int64_t chunks = divide_up(rows.length, chunk);
-  pass.require_iterations(chunk / sharing.lanes + kWorkgroupSize);
+  pass.require_iterations(chunk / sharing.lanes + kRowWorkgroupSize);
   pass.draft.words = {
       {"T", type}, {"COMBINE", apply(op, value.dtype, value.dtype, {"a", "b"})}, {"IDENTITY", identity}};
   pass.draft.flag("TREE", !sharing.alone() && (kind != Reduce::Kind::Sum || type != "float"));
@@ -219,7 +220,7 @@ GroupSource generate_scatter(const Plan& plan, const Group& group, const Target&
   pass.require_iterations(run);
   pass.draft.constants = {{"ROWS", updates.count()}, {"LENGTH", updates.length}, {"RUN", run}};
   source.passes.push_back(
-      pass.finish(kWorkgroupSize, divide_up(updates.count() * updates.length / run, kWorkgroupSize)));
+      pass.finish(kRowWorkgroupSize, divide_up(updates.count() * updates.length / run, kRowWorkgroupSize)));
   return source;
 }
 

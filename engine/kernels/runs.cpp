@@ -11,7 +11,7 @@
 namespace wg {
 namespace {
 
-constexpr int64_t kPiece = 8;
+constexpr int64_t kRunPiece = 8;
 
 std::string base_of(const Index& place) { return Index{place.terms}.text(); }
 
@@ -173,7 +173,7 @@ void PassWriter::piece_hook(const std::string& name, const std::string& paramete
   const ValueId stored = stored_under(plan, group, id);
   std::vector<Index> places;
   std::vector<std::string> outside;
-  for (int64_t lane = 0; lane < kPiece; ++lane) {
+  for (int64_t lane = 0; lane < kRunPiece; ++lane) {
     auto [flat, test] = spot(lane);
     for (ValueId at = id; at != stored; at = step_towards_storage(graph, at)) {
       if (graph[at].is<View>()) flat = through_view(graph[at], flat);
@@ -182,9 +182,9 @@ void PassWriter::piece_hook(const std::string& name, const std::string& paramete
     outside.push_back(std::move(test));
   }
   const std::string deliver = is_async ? "to = " : "return ";
-  if (is_run(places) && places[0].offset % kPiece == 0 && width_at(stored, places[0], kPiece) == kPiece &&
-      std::ranges::count(outside, outside[0]) == kPiece) {
-    const std::string entry = wide_entry(stored, places[0], kPiece, false);
+  if (is_run(places) && places[0].offset % kRunPiece == 0 && width_at(stored, places[0], kRunPiece) == kRunPiece &&
+      std::ranges::count(outside, outside[0]) == kRunPiece) {
+    const std::string entry = wide_entry(stored, places[0], kRunPiece, false);
     if (!outside[0].empty()) code.line(fmt::format("bool outside = {};", outside[0]));
     if (is_async) {
       code.line(outside[0].empty() ? fmt::format("start_copy(to, &{}, 16u);", entry)
@@ -196,7 +196,7 @@ void PassWriter::piece_hook(const std::string& name, const std::string& paramete
     return end();
   }
   std::vector<std::string> elements;
-  for (int64_t lane = 0; lane < kPiece; ++lane) {
+  for (int64_t lane = 0; lane < kRunPiece; ++lane) {
     code.line(fmt::format("uint {} = {}{};", elements.emplace_back(code.fresh("bits")),
                           outside[lane].empty() ? "" : outside[lane] + " ? 0u : ",
                           access(stored, plan.stored.at(stored), places[lane].text())));

@@ -11,7 +11,7 @@
 namespace wg {
 namespace {
 
-constexpr int kWorkgroupSize = 256;
+constexpr int kStatsWorkgroupSize = 256;
 
 Draft stats_draft(DType dtype) {
   const int bits = bits_of(dtype);
@@ -22,7 +22,7 @@ Draft stats_draft(DType dtype) {
   Draft draft{
       .name = "stats",
       .template_file = "stats.kernel",
-      .workgroup_size = kWorkgroupSize,
+      .workgroup_size = kStatsWorkgroupSize,
       .buffers = {{"data", "uvec4", {Role::Input}}, {"partials", "uint", {Role::Output, kNoValue, false, true}}},
       .arguments = {"count", "first_word", "workgroups"},
       .constants = {{"BITS", bits}, {"PER_VECTOR", 128 / bits}},
@@ -63,14 +63,15 @@ KernelSource moved_stats_kernel(DType dtype, int64_t pages, const Target& target
 }
 
 int64_t stats_workgroups(int64_t page_bytes, const Limits& limits) {
-  return std::clamp<int64_t>(page_bytes / 16 / kWorkgroupSize / 4, 1, 4 * limits.busy_workgroups);
+  return std::clamp<int64_t>(page_bytes / 16 / kStatsWorkgroupSize / 4, 1, 4 * limits.busy_workgroups);
 }
 
 int64_t moved_stats_workgroups(DType dtype, const Rows& moved, const Limits& limits) {
   // One launch takes in every page, and must stay within lavapipe's limit on loops.
   constexpr int64_t kMostVectorsPerLane = 512;
   const int64_t vectors = moved.outer * moved.length * divide_up(moved.inner, 128 / bits_of(dtype));
-  return std::max(stats_workgroups(vectors * 16, limits), divide_up(vectors, kWorkgroupSize * kMostVectorsPerLane));
+  return std::max(stats_workgroups(vectors * 16, limits),
+                  divide_up(vectors, kStatsWorkgroupSize * kMostVectorsPerLane));
 }
 
 TensorStats add_up(std::span<const WorkgroupStats> partials, DType dtype, int64_t count) {

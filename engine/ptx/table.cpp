@@ -43,7 +43,7 @@ struct Rule {
   bool is_later = false;
 };
 
-struct Entry {
+struct TableEntry {
   Words modifiers;
   std::vector<Rule> rules;
 };
@@ -69,7 +69,7 @@ PtxSupport parse_support(int version, std::span<const std::string> targets) {
   return support;
 }
 
-void add_row(Entry& entry, const Words& row) {
+void add_row(TableEntry& entry, const Words& row) {
   if (row.at(1) == "=") {
     entry.modifiers.insert(entry.modifiers.end(), row.begin() + 2, row.end());
     return;
@@ -85,9 +85,9 @@ void add_row(Entry& entry, const Words& row) {
   if (!rule.is_later) rule.support = parse_support(parse_ptx_version(row[at + 1]), std::span(row).subspan(at + 2));
 }
 
-const std::map<std::string, Entry>& entries() {
+const std::map<std::string, TableEntry>& entries() {
   static const auto all = [] {
-    std::map<std::string, Entry> by_name;
+    std::map<std::string, TableEntry> by_name;
     for (const Words& row : rows_of("instructions.txt")) {
       for (const std::string& name : split(row[0], '|')) add_row(by_name[name], row);
     }
@@ -96,7 +96,7 @@ const std::map<std::string, Entry>& entries() {
   return all;
 }
 
-const Entry* find_entry(const std::string& name) {
+const TableEntry* find_entry(const std::string& name) {
   if (const auto found = entries().find(name); found != entries().end()) return &found->second;
   // Numbered special registers are written as patterns.
   for (const auto& [pattern, entry] : entries()) {
@@ -162,7 +162,7 @@ void PtxSupport::add(const PtxSupport& other) {
 
 PtxSupport look_up_ptx(std::string_view name, std::span<const std::string> words) {
   PtxSupport support;
-  const Entry* entry = find_entry(std::string(name));
+  const TableEntry* entry = find_entry(std::string(name));
   if (entry == nullptr) {
     support.unknown.emplace_back(name);
     return support;

@@ -8,7 +8,6 @@ namespace wg::spirv {
 namespace {
 
 constexpr size_t kMostRuns = 256;
-constexpr int64_t kEndless = Range::kEndless;
 
 bool is_float(std::string_view dtype) { return facts_of_float(dtype, 0) != 0; }
 
@@ -59,7 +58,7 @@ std::vector<FloatMember> members_of(std::vector<Run> floats) {
   std::vector<FloatMember> members;
   for (const auto& [dtype, size, offsets] : floats) {
     const int64_t count =
-        offsets.high >= kEndless / 2 ? 0 : (offsets.high - offsets.low) / std::max<int64_t>(offsets.step, 1) + 1;
+        offsets.high >= Range::kEndless / 2 ? 0 : (offsets.high - offsets.low) / std::max<int64_t>(offsets.step, 1) + 1;
     FloatMember* last = members.empty() ? nullptr : &members.back();
     if (last != nullptr && last->dtype == dtype && last->stride == offsets.step && last->count == count &&
         last->offset + last->width * size == offsets.low) {
@@ -153,7 +152,7 @@ Contents DispatchContents::of(std::span<const size_t> ports) {
   bool is_array = false;
   for (const Access& access : accesses_.list) {
     if (!goes_through(access, ports)) continue;
-    const Range offsets = bounds_.range_of(access.offset, access.guard).within(0, kEndless);
+    const Range offsets = bounds_.range_of(access.offset, access.guard).within(0, Range::kEndless);
     if (offsets.is_empty()) continue;
     (access.is_store ? contents.is_written : contents.is_read) = true;
     if (access.size > 0) declared.insert(access.declared);
@@ -175,7 +174,7 @@ Contents DispatchContents::of(std::span<const size_t> ports) {
     contents.has_scrambled_floats |= access.is_scrambled;
   }
   if (!written.is_empty()) contents.written_begin = written.low;
-  contents.written_end = written.is_empty() ? 0 : written.high >= kEndless / 2 ? -1 : written.high;
+  contents.written_end = written.is_empty() ? 0 : written.high >= Range::kEndless / 2 ? -1 : written.high;
   if (is_placed && !declared.empty()) {
     choose_types(stored, loaded, declared, is_array, contents);
     // An integer constant beside floats, such as 0xffffffff, may be no float at all.
@@ -195,7 +194,7 @@ std::vector<AddressSource> DispatchContents::sources_of(size_t port) {
     // A load of several members may hold the address in any of them.
     const Range within = apply(Operation::Multiply, {}, Range::between(0, access.size / 8 - 1), Range::exactly(8));
     const Range offsets = apply(Operation::Add, {}, bounds_.range_of(access.offset, access.guard), within);
-    for (const size_t source : access.ports) sources.push_back({source, offsets.within(0, kEndless)});
+    for (const size_t source : access.ports) sources.push_back({source, offsets.within(0, Range::kEndless)});
   }
   return sources;
 }

@@ -8,7 +8,6 @@ namespace {
 
 constexpr int kMostDepth = 100;
 constexpr int kMostAssumptions = 128;  // for one guard
-constexpr int64_t kEndless = Range::kEndless;
 
 Range choose(const Range& condition, const Range& if_true, const Range& if_false) {
   if (condition.is_exact()) return condition.is(0) ? if_false : if_true;
@@ -125,11 +124,11 @@ void Bounds::assume(Expression condition, bool holds, Context& context, int& ste
     if (expression != 0) context.limits.emplace(expression, Limit{node.type, least, most});
   };
   if (node.operation == Less && holds) {
-    limit(node.left, -kEndless, right.high == kEndless ? kEndless : right.high - 1);
-    limit(node.right, left.low == -kEndless ? -kEndless : left.low + 1, kEndless);
+    limit(node.left, -Range::kEndless, right.high == Range::kEndless ? Range::kEndless : right.high - 1);
+    limit(node.right, left.low == -Range::kEndless ? -Range::kEndless : left.low + 1, Range::kEndless);
   } else if (node.operation == Less) {
-    limit(node.left, right.low, kEndless);
-    limit(node.right, -kEndless, left.high);
+    limit(node.left, right.low, Range::kEndless);
+    limit(node.right, -Range::kEndless, left.high);
   } else if (node.operation == Equal && holds) {
     limit(node.left, right.low, right.high);
     limit(node.right, left.low, left.high);

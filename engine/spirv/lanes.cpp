@@ -8,7 +8,7 @@ namespace {
 constexpr size_t kMostLanes = 256;
 constexpr size_t kMostPlaced = 1024;
 constexpr int64_t kMostPlacedOffset = 1 << 14;
-constexpr int kMostTypeDepth = 16;
+constexpr int kMostLaneDepth = 16;
 
 bool is_array(const Instruction& type) {
   return type.op == spv::OpTypeArray || type.op == spv::OpTypeRuntimeArray ||
@@ -25,7 +25,7 @@ bool is_scalar(const Instruction& type) {
 const Value& Lanes::blank(uint32_t type_id, int depth) {
   const auto [known, is_new] = blanks_.try_emplace(type_id);
   Value& entry = known->second;
-  if (!is_new || depth > kMostTypeDepth) return entry;
+  if (!is_new || depth > kMostLaneDepth) return entry;
   const Instruction& type = module_.definition(type_id);
   Value value;
   const auto append = [&](uint32_t part) {
@@ -75,7 +75,7 @@ Elements Lanes::elements(const Part& whole) {
 
 bool Lanes::place(const Part& part, std::vector<Placed>& placed, int depth) {
   const Instruction& type = module_.definition(part.type);
-  if (depth > kMostTypeDepth || placed.size() >= kMostPlaced || part.offset > kMostPlacedOffset) return false;
+  if (depth > kMostLaneDepth || placed.size() >= kMostPlaced || part.offset > kMostPlacedOffset) return false;
   if (is_scalar(type)) {
     placed.push_back({part.first_lane, part.offset});
     return true;

@@ -6,14 +6,13 @@
 namespace wg::spirv {
 namespace {
 
-constexpr int64_t kEndless = Range::kEndless;
 constexpr int64_t kMostStep = int64_t{1} << 30;
 
-int64_t saturate(int64_t value) { return std::clamp(value, -kEndless, kEndless); }
+int64_t saturate(int64_t value) { return std::clamp(value, -Range::kEndless, Range::kEndless); }
 
 int64_t times(int64_t a, int64_t b) {
   int64_t product = 0;
-  if (__builtin_mul_overflow(a, b, &product)) return (a < 0) == (b < 0) ? kEndless : -kEndless;
+  if (__builtin_mul_overflow(a, b, &product)) return (a < 0) == (b < 0) ? Range::kEndless : -Range::kEndless;
   return saturate(product);
 }
 
@@ -22,13 +21,13 @@ int64_t modulo(int64_t value, int64_t step) { return (value % step + step) % ste
 Range stepped(int64_t low, int64_t high, int64_t step, int64_t phase) {
   if (step == 0) return Range::exactly(phase);
   if (step > kMostStep) return Range::between(low, high);
-  return Range{-kEndless, kEndless, step, modulo(phase, step)}.within(low, high);
+  return Range{-Range::kEndless, Range::kEndless, step, modulo(phase, step)}.within(low, high);
 }
 
 Range add(const Range& a, const Range& b) {
-  const int64_t low = a.low == -kEndless || b.low == -kEndless ? -kEndless : a.low + b.low;
-  const int64_t high = a.high == kEndless || b.high == kEndless ? kEndless : a.high + b.high;
-  return stepped(std::min(low, kEndless - 1), std::max(high, 1 - kEndless), std::gcd(a.step, b.step),
+  const int64_t low = a.low == -Range::kEndless || b.low == -Range::kEndless ? -Range::kEndless : a.low + b.low;
+  const int64_t high = a.high == Range::kEndless || b.high == Range::kEndless ? Range::kEndless : a.high + b.high;
+  return stepped(std::min(low, Range::kEndless - 1), std::max(high, 1 - Range::kEndless), std::gcd(a.step, b.step),
                  a.phase + b.phase);
 }
 
@@ -37,14 +36,14 @@ Range multiply(const Range& a, const Range& b) {
       std::minmax({times(a.low, b.low), times(a.low, b.high), times(a.high, b.low), times(a.high, b.high)});
   const int64_t terms[] = {times(a.step, b.step), times(a.step, b.phase), times(a.phase, b.step),
                            times(a.phase, b.phase)};
-  if (std::ranges::any_of(terms, [](int64_t term) { return std::abs(term) == kEndless; })) return {};
+  if (std::ranges::any_of(terms, [](int64_t term) { return std::abs(term) == Range::kEndless; })) return {};
   return stepped(low, high, std::gcd(terms[0], std::gcd(terms[1], terms[2])), terms[3]);
 }
 
 Range divide(const Range& a, const Range& b) {
   if (b.low < 1) return a.low >= 0 && b.low == 0 ? Range::between(0, a.high) : Range();
-  const int64_t high = a.high == kEndless ? kEndless : std::max(a.high / b.low, a.high / b.high);
-  if (a.low < 0) return a.is_exact() && b.is_exact() ? Range::exactly(high) : Range::between(-kEndless, high);
+  const int64_t high = a.high == Range::kEndless ? Range::kEndless : std::max(a.high / b.low, a.high / b.high);
+  if (a.low < 0) return a.is_exact() && b.is_exact() ? Range::exactly(high) : Range::between(-Range::kEndless, high);
   if (b.is_exact() && a.step % b.low == 0) return stepped(a.low / b.low, high, a.step / b.low, a.phase / b.low);
   return Range::between(a.low / b.high, high);
 }
@@ -62,8 +61,9 @@ int64_t lowest_bit(int64_t value) { return value & -value; }
 Range bit_and(const Range& a, const Range& mask) {
   if (a.is_exact() && mask.is_exact()) return Range::exactly(a.low & mask.low);
   if (a.is_exact()) return bit_and(mask, a);
-  const int64_t high = std::min(a.low >= 0 ? a.high : kEndless, mask.low >= 0 ? mask.high : kEndless);
-  return stepped(a.low >= 0 || mask.low >= 0 ? 0 : -kEndless, high, mask.is_exact() ? lowest_bit(mask.low) : 1, 0);
+  const int64_t high = std::min(a.low >= 0 ? a.high : Range::kEndless, mask.low >= 0 ? mask.high : Range::kEndless);
+  return stepped(a.low >= 0 || mask.low >= 0 ? 0 : -Range::kEndless, high, mask.is_exact() ? lowest_bit(mask.low) : 1,
+                 0);
 }
 
 // Optimisers write a sum this way where the bits of its terms do not meet.
@@ -76,7 +76,7 @@ Range bit_or(const Range& a, const Range& b) {
 }
 
 Range power_of_two(const Range& exponent) {
-  if (exponent.low < 0 || exponent.high > 60) return Range::between(1, kEndless);
+  if (exponent.low < 0 || exponent.high > 60) return Range::between(1, Range::kEndless);
   return Range::between(int64_t{1} << exponent.low, int64_t{1} << exponent.high);
 }
 
@@ -89,32 +89,33 @@ Range condition(bool is_sure, bool is_ruled_out) { return Range::between(is_sure
 
 Range index(const Range& a, const Range& length) {
   // A value this large may have wrapped round to any other.
-  const Range any = a.high > UINT32_MAX ? stepped(0, kEndless, a.step, a.phase) : a;
-  return any.within(0, length.high == kEndless ? kEndless : length.high - 1);
+  const Range any = a.high > UINT32_MAX ? stepped(0, Range::kEndless, a.step, a.phase) : a;
+  return any.within(0, length.high == Range::kEndless ? Range::kEndless : length.high - 1);
 }
 
 }  // namespace
 
 Range Range::exactly(int64_t value) {
-  return value > -kEndless && value < kEndless ? Range{value, value, 0, value} : Range();
+  return value > -Range::kEndless && value < Range::kEndless ? Range{value, value, 0, value} : Range();
 }
 
 Range Range::within(int64_t least, int64_t most) const {
   Range range{std::max(low, saturate(least)), std::min(high, saturate(most)), step, phase};
-  if (step > 0 && range.low > -kEndless) range.low += modulo(phase - range.low, step);
-  if (step > 0 && range.high < kEndless) range.high -= modulo(range.high - phase, step);
+  if (step > 0 && range.low > -Range::kEndless) range.low += modulo(phase - range.low, step);
+  if (step > 0 && range.high < Range::kEndless) range.high -= modulo(range.high - phase, step);
   return range.is_exact() ? exactly(range.low) : range;
 }
 
 Range as_type(const Range& range, IntegerType type) {
   if (range.is_empty()) return range;
-  if (type.bits > 32 || type.bits < 2) return type.is_signed || range.low >= 0 ? range : Range::between(0, kEndless);
+  if (type.bits > 32 || type.bits < 2)
+    return type.is_signed || range.low >= 0 ? range : Range::between(0, Range::kEndless);
   const int64_t count = int64_t{1} << type.bits;
   const int64_t least = type.is_signed ? -count / 2 : 0;
   if (range.low >= least && range.high < least + count) return range;
   if (range.is_exact()) return Range::exactly(least + modulo(range.low - least, count));
   // Where it wraps round, only the powers of two in its step are sure to stay.
-  const bool is_endless = range.low == -kEndless || range.high == kEndless;
+  const bool is_endless = range.low == -Range::kEndless || range.high == Range::kEndless;
   return stepped(least, least + count - 1, is_endless ? range.step : std::gcd(range.step, count), range.phase);
 }
 
@@ -135,14 +136,14 @@ Range apply(Operation operation, IntegerType type, const Range& left, const Rang
     case Divide: return divide(a, b);
     // A negative value is rounded down, where a division rounds it towards zero.
     case ShiftRight:
-      return a.low >= 0 ? divide(a, power_of_two(right)) : Range::between(-kEndless, std::max(a.high, {}));
+      return a.low >= 0 ? divide(a, power_of_two(right)) : Range::between(-Range::kEndless, std::max(a.high, {}));
     case Remainder: return remainder(a, b);
     case BitAnd: return bit_and(a, b);
     case BitOr: return bit_or(a, b);
     case BitXor: return a.is_exact() && b.is_exact() ? Range::exactly(a.low ^ b.low) : Range();
     case Min: return Range::between(std::min(a.low, b.low), std::min(a.high, b.high));
     case Max: return Range::between(std::max(a.low, b.low), std::max(a.high, b.high));
-    case Less: return condition(a.high < b.low, a.low >= b.high && b.high < kEndless);
+    case Less: return condition(a.high < b.low, a.low >= b.high && b.high < Range::kEndless);
     case Equal: return condition(a.is_exact() && b.is(a.low), a.high < b.low || b.high < a.low);
     case Not: return condition(left.is(0), left.is(1));
     case Convert: return a;

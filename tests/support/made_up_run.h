@@ -5,6 +5,9 @@
 
 namespace wg {
 
+inline constexpr int64_t kUs = 1000;
+inline constexpr int64_t kMs = 1'000'000;
+
 class MadeUpRun {
  public:
   using Id = capture::Id;

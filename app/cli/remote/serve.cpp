@@ -37,19 +37,19 @@ fs::path tidied_folder() {
   return folder;
 }
 
-class Job {
+class ServedJob {
  public:
-  explicit Job(Channel& channel) : channel_(channel), uploads_(tidied_folder()) {
+  explicit ServedJob(Channel& channel) : channel_(channel), uploads_(tidied_folder()) {
     std::string name = uploads_ / "job-XXXXXX";
     if (mkdtemp(name.data()) == nullptr)
       throw system_failure("cannot make a folder in {}: {}", uploads_.string(), std::strerror(errno));
     folder_ = name;
   }
-  Job(const Job&) = delete;
-  Job& operator=(const Job&) = delete;
+  ServedJob(const ServedJob&) = delete;
+  ServedJob& operator=(const ServedJob&) = delete;
 
   // With the connection gone, the work is stopped as by the user, and its capture stays.
-  ~Job() {
+  ~ServedJob() {
     for (int tenths = 0; child_; ++tenths) {
       if (tenths % 100 == 0) stop();
       relay_nothing();
@@ -185,7 +185,7 @@ int serve() {
   try {
     channel.write(fmt::format("\n{}{}\n", kGreeting, kProtocol));
     try {
-      Job(channel).serve();
+      ServedJob(channel).serve();
       return 0;
     } catch (const std::exception& error) {
       channel.send(Kind::Failure, error.what());

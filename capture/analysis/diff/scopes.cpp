@@ -139,7 +139,7 @@ void pair_visits(const Both<Iterations>& iterations, PassPairs& passes) {
 }  // namespace
 
 bool have_other_operators(const Readers& readers, const Progress& progress) {
-  constexpr double kLeastShare = 0.15;
+  constexpr double kLeastScopeShare = 0.15;
   const auto has_operators = [](const Reader* reader) {
     return !has_steps(*reader) && reader->has_scopes(ScopeKind::Operator);
   };
@@ -161,7 +161,7 @@ bool have_other_operators(const Readers& readers, const Progress& progress) {
     for (const auto& one : shares[side]) sum += shares[1 - side].contains(one.first) ? 0 : one.second;
     return sum;
   };
-  return own_share(kA) >= kLeastShare && own_share(kB) >= kLeastShare;
+  return own_share(kA) >= kLeastScopeShare && own_share(kB) >= kLeastScopeShare;
 }
 
 Alignment align_by_scope(const Readers& readers, AlignBy by, PassPairs& passes, const Progress& progress) {

@@ -14,7 +14,7 @@ namespace {
 
 using Phase = Iteration::Phase;
 
-constexpr std::string_view kPart = "iterations 1";
+constexpr std::string_view kIterationsPart = "iterations 1";
 
 // A recording of part of a job says where it began.
 int64_t first_number(const Reader& reader) {
@@ -199,18 +199,18 @@ void add_to_index(IndexFile& index, const Iterations& iterations) {
   packer(int64_t{std::ssize(iterations.stalls)});
   for (const CompileStall& stall : iterations.stalls)
     packer(stall.pass, stall.new_pass, stall.duration_ns, stall.is_recompile);
-  index.add_part(kPart, packer.bytes());
+  index.add_part(kIterationsPart, packer.bytes());
 }
 
 Iterations find_iterations(const Reader& reader, const Progress& progress) {
-  std::optional<std::string> part = IndexFile(reader).part(kPart);
+  std::optional<std::string> part = IndexFile(reader).part(kIterationsPart);
   return part ? unpack_iterations(Unpacker(std::move(*part))) : measure_iterations(reader, progress).busiest;
 }
 
 IterationNumbers::IterationNumbers(const Reader& reader, const Progress& progress)
     : reader_(reader), runs_(read_iteration_runs(reader)) {
   // An index is made with the table, so with one there are none to find.
-  if (runs_.empty() && !IndexFile(reader).part(kPart)) runs_ = measure_iterations(reader, progress).runs;
+  if (runs_.empty() && !IndexFile(reader).part(kIterationsPart)) runs_ = measure_iterations(reader, progress).runs;
 }
 
 std::optional<int64_t> IterationNumbers::of(const Pass& pass) const {

@@ -11,7 +11,7 @@
 namespace wg::capture {
 namespace {
 
-constexpr std::string_view kPart = "sites 1";
+constexpr std::string_view kSitesPart = "sites 1";
 
 // An operator with one set of inputs.
 struct Signature {
@@ -133,7 +133,7 @@ class SiteSums {
   std::vector<RowPass> row_;
 };
 
-void list_fields(auto& visit, auto& site) {
+void list_site_fields(auto& visit, auto& site) {
   visit(site.stack, site.totals.passes, site.totals.first_pass, site.totals.timed, site.totals.total_ns,
         site.totals.longest_ns, site.totals.longest_pass, site.flops, site.bytes, site.element_bytes, site.is_unaligned,
         site.is_frameworks_own);
@@ -145,7 +145,7 @@ std::vector<Site> unpack_sites(const Reader& reader, Unpacker unpacker) {
   for (Site& site : sites) {
     site.launch = unpacker.number(1, std::ssize(reader.launches()));
     site.kind = static_cast<OperatorWork::Kind>(unpacker.number(0, 3));
-    list_fields(unpacker, site);
+    list_site_fields(unpacker, site);
     Unpacker::require(site.totals.timed >= 0 && site.totals.timed <= site.totals.passes &&
                       site.totals.passes <= passes_left);
     passes_left -= site.totals.passes;
@@ -175,13 +175,13 @@ void add_to_index(IndexFile& index, const std::vector<Site>& sites) {
   packer(int64_t{std::ssize(sites)});
   for (const Site& site : sites) {
     packer(site.launch, static_cast<int64_t>(site.kind));
-    list_fields(packer, site);
+    list_site_fields(packer, site);
   }
-  index.add_part(kPart, packer.bytes());
+  index.add_part(kSitesPart, packer.bytes());
 }
 
 std::vector<Site> find_sites(const Reader& reader, const Progress& progress) {
-  std::optional<std::string> part = IndexFile(reader).part(kPart);
+  std::optional<std::string> part = IndexFile(reader).part(kSitesPart);
   return part ? unpack_sites(reader, Unpacker(std::move(*part)))
               : measure_sites(reader, find_iterations(reader, progress), progress);
 }

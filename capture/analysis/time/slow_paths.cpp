@@ -42,13 +42,13 @@ double at_stake_ns(const Reader& reader, const DeviceFacts& device, const Site& 
   return std::max(total_ns - std::max(least_ns, kShortPassNs * static_cast<double>(site.totals.timed)), 0.0);
 }
 
-struct Words {
+struct SlowPathWords {
   const char* kind;
   const char* title;
   std::string advice;
 };
 
-Words words_for(Path path, const OperatorWork& work, const Kernel& kernel) {
+SlowPathWords words_for(Path path, const OperatorWork& work, const Kernel& kernel) {
   const bool is_convolution = work.kind == OperatorWork::Kind::Convolution;
   if (path == Path::Layout) {
     return {"layout_changes", "Layout changes around convolutions",
@@ -107,7 +107,7 @@ std::vector<Bottleneck> find_slow_paths(const Reader& reader, const Roofline& ro
     const auto& [totals, lines] = sum;
     const Site& worst = roofline.sites[lines.worst_example()];
     const OperatorWork work = operator_work_of(reader, reader.pass(worst.totals.longest_pass));
-    const Words words = words_for(path, work, reader.kernel(reader.launch(worst.launch).kernel));
+    const SlowPathWords words = words_for(path, work, reader.kernel(reader.launch(worst.launch).kernel));
     findings.push_back(
         {.kind = words.kind,
          .at_stake_ns = lines.total_ns(),

@@ -65,7 +65,7 @@ void add_derived_figures(const Reader& reader, Timing& timing) {
   add_shares_and_rates(reader, timing);
 }
 
-constexpr std::string_view kPart = "timing 1";
+constexpr std::string_view kTimingPart = "timing 1";
 
 void list_time(auto& visit, auto& time) { visit(time.count, time.median_ns, time.spread_ns, time.min_ns, time.max_ns); }
 
@@ -124,7 +124,7 @@ void add_to_index(IndexFile& index, const Timing& timing) {
     list_step(packer, step, timing.by_launch[index_of(step.launch)]);
   }
   for (const GroupTiming& group : timing.groups) list_time(packer, group.time);
-  index.add_part(kPart, packer.bytes());
+  index.add_part(kTimingPart, packer.bytes());
 }
 
 Distribution distribution_of(std::span<int64_t> samples_ns) {
@@ -170,7 +170,7 @@ std::string describe_time(int64_t duration_ns, bool disturbed) {
 }
 
 Timing analyse_timing(const Reader& reader, const Progress& progress) {
-  std::optional<std::string> part = IndexFile(reader).part(kPart);
+  std::optional<std::string> part = IndexFile(reader).part(kTimingPart);
   return part ? unpack_timing(reader, Unpacker(std::move(*part))) : measure_timing(reader, progress);
 }
 

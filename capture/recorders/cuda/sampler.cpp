@@ -13,7 +13,7 @@ namespace {
 
 using nvidia::check;
 
-constexpr const char* kStarting = "starting to sample";
+constexpr const char* kStartingToSample = "starting to sample";
 constexpr const char* kFetching = "fetching samples";
 // Each multiprocessor samples one warp in every 2^13 cycles.
 constexpr uint32_t kPeriodExponent = 13;
@@ -30,14 +30,14 @@ std::map<uint32_t, std::string> read_reasons(CUcontext context) {
   size_t count = 0;
   CUpti_PCSamplingGetNumStallReasonsParams counted{CUpti_PCSamplingGetNumStallReasonsParamsSize, nullptr, context,
                                                    &count};
-  check(NV(cuptiPCSamplingGetNumStallReasons)(&counted), kStarting);
+  check(NV(cuptiPCSamplingGetNumStallReasons)(&counted), kStartingToSample);
   std::vector<uint32_t> indices(count);
   std::vector<std::array<char, CUPTI_STALL_REASON_STRING_SIZE>> texts(count);
   std::vector<char*> names(count);
   for (size_t i = 0; i < count; ++i) names[i] = texts[i].data();
   CUpti_PCSamplingGetStallReasonsParams listed{
       CUpti_PCSamplingGetStallReasonsParamsSize, nullptr, context, count, indices.data(), names.data()};
-  check(NV(cuptiPCSamplingGetStallReasons)(&listed), kStarting);
+  check(NV(cuptiPCSamplingGetStallReasons)(&listed), kStartingToSample);
   std::map<uint32_t, std::string> reasons;
   for (size_t i = 0; i < count; ++i) reasons[indices[i]] = reason_in(names[i]);
   if (reasons.empty()) throw std::runtime_error("CUPTI knows no stall reasons of this device");
@@ -76,7 +76,7 @@ class Sampler::Context {
   explicit Context(CUcontext context) : context_(context) {
     nvidia::load_profiling_libraries();
     CUpti_PCSamplingEnableParams enabled{CUpti_PCSamplingEnableParamsSize, nullptr, context};
-    check(NV(cuptiPCSamplingEnable)(&enabled), kStarting);
+    check(NV(cuptiPCSamplingEnable)(&enabled), kStartingToSample);
     reasons_ = read_reasons(context);
     queued_ = new SampleBuffer(reasons_.size());
     fetched_ = std::make_unique<SampleBuffer>(reasons_.size());
@@ -85,7 +85,7 @@ class Sampler::Context {
 
   void start() {
     CUpti_PCSamplingStartParams started{CUpti_PCSamplingStartParamsSize, nullptr, context_};
-    if (!std::exchange(is_started_, true)) check(NV(cuptiPCSamplingStart)(&started), kStarting);
+    if (!std::exchange(is_started_, true)) check(NV(cuptiPCSamplingStart)(&started), kStartingToSample);
   }
 
   void stop(Batch& batch) {
@@ -133,8 +133,8 @@ class Sampler::Context {
     settings[3].attributeData.samplingDataBufferData.samplingDataBuffer = &queued_->data;
     CUpti_PCSamplingConfigurationInfoParams given{CUpti_PCSamplingConfigurationInfoParamsSize, nullptr, context_,
                                                   settings.size(), settings.data()};
-    check(NV(cuptiPCSamplingSetConfigurationAttribute)(&given), kStarting);
-    for (const CUpti_PCSamplingConfigurationInfo& setting : settings) check(setting.attributeStatus, kStarting);
+    check(NV(cuptiPCSamplingSetConfigurationAttribute)(&given), kStartingToSample);
+    for (const CUpti_PCSamplingConfigurationInfo& setting : settings) check(setting.attributeStatus, kStartingToSample);
   }
 
   void read(const CUpti_PCSamplingData& data, Batch& batch) {

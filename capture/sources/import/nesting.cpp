@@ -7,7 +7,7 @@
 namespace wg::capture {
 namespace {
 
-using Node = CallTree::Node;
+using NestedEvent = CallTree::Node;
 using Link = Origins::Link;
 
 constexpr std::string_view kModulePrefix = "nn.Module: ";
@@ -30,12 +30,12 @@ struct OpenSpan {
   StagedSpan span;
   int64_t order = 0;  // Of opening.
   bool is_leaf = false;
-  Node forward = 0;
-  Node forward_stack = 0;
-  Node stack = 0;  // Of a frame: itself and its callers.
+  NestedEvent forward = 0;
+  NestedEvent forward_stack = 0;
+  NestedEvent stack = 0;  // Of a frame: itself and its callers.
   // Its scope as last worked out, and what that lay in.
-  Node scope = 0;
-  Node parent = -1;
+  NestedEvent scope = 0;
+  NestedEvent parent = -1;
 
   bool is_module() const { return span.name.starts_with(kModulePrefix); }
 };
@@ -112,7 +112,7 @@ class Nesting {
     }
   }
 
-  Node scope_of(OpenSpan& open, Node parent) {
+  NestedEvent scope_of(OpenSpan& open, NestedEvent parent) {
     if (std::exchange(open.parent, parent) == parent) return open.scope;
     const std::string_view name = open.span.name;
     if (open.is_module())
@@ -125,7 +125,7 @@ class Nesting {
   // `inner`, which the call that began a range does not.
   Origin context_before(Thread& thread, int64_t order, const StagedSpan& inner) {
     Origin context;
-    Node stated_stack = 0;
+    NestedEvent stated_stack = 0;
     auto frame = thread.frames.begin();
     const auto enter_frames_before = [&](int64_t limit) {
       for (; frame != thread.frames.end() && frame->order < limit && holds(frame->span, inner); ++frame) {

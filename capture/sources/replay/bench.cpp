@@ -102,7 +102,7 @@ void Bench::move_addresses(std::string& arguments) const {
 }
 
 // A device may drop a write past a binding, so to catch one the binding takes in the guard behind it.
-ForeignLaunch Bench::launch_of(const Bound& kernel, bool binds_guards) const {
+ForeignLaunch Bench::launch_of(const BoundBuffers& kernel, bool binds_guards) const {
   ForeignLaunch launch = kernel.launch;
   for (ForeignBinding& binding : launch.bindings) {
     BufferRange& range = binding.range;
@@ -114,7 +114,7 @@ ForeignLaunch Bench::launch_of(const Bound& kernel, bool binds_guards) const {
   return launch;
 }
 
-std::string Bench::run_printing_shader(const Bound& kernel, const ShaderPrints& prints) {
+std::string Bench::run_printing_shader(const BoundBuffers& kernel, const ShaderPrints& prints) {
   const BufferRange messages{device_.allocate(prints.buffer_bytes()), 0, prints.buffer_bytes()};
   device_.write(messages.buffer, 0, std::vector<std::byte>(sizeof(uint32_t)));
   for (size_t region = 0; region < buffers_.size(); ++region)
@@ -143,7 +143,7 @@ std::vector<std::byte> Bench::poisoned(size_t region, std::optional<std::byte> p
   return bytes;
 }
 
-Outcome Bench::try_out(const Bound& kernel, const Progress& progress) {
+Outcome Bench::try_out(const BoundBuffers& kernel, const Progress& progress) {
   const size_t count = scene_.regions.size();
   Outcome outcome{std::vector<Tensor>(scene_.slots.size()), std::vector<std::vector<bool>>(scene_.slots.size())};
   std::vector<std::vector<bool>> touched(count);
@@ -177,13 +177,14 @@ Outcome Bench::try_out(const Bound& kernel, const Progress& progress) {
   return outcome;
 }
 
-std::vector<std::vector<int64_t>> Bench::time(const std::vector<Bound>& kernels, const Progress& progress) {
+std::vector<std::vector<int64_t>> Bench::time(const std::vector<BoundBuffers>& kernels, const Progress& progress) {
   constexpr size_t kLeastRuns = 3;
   constexpr size_t kMostRuns = 50;
   std::vector<std::unique_ptr<Sequence>> sequences;
   for (size_t region = 0; region < buffers_.size(); ++region)
     device_.write(buffers_[region], 0, scene_.regions[region].bytes);
-  for (const Bound& kernel : kernels) sequences.emplace_back(device_.record_foreign(launch_of(kernel, false)))->run();
+  for (const BoundBuffers& kernel : kernels)
+    sequences.emplace_back(device_.record_foreign(launch_of(kernel, false)))->run();
   std::vector<std::vector<int64_t>> times_ns(kernels.size());
   const auto end = std::chrono::steady_clock::now() + 200ms;
   for (size_t run = 0; run < kLeastRuns || (run < kMostRuns && std::chrono::steady_clock::now() < end); ++run) {

@@ -29,14 +29,14 @@ class Bench {
   bool has_moved_memory() const { return has_moved_memory_; }
 
   // Runs it on the captured memory, and then twice with poison in the guards and in what it only writes.
-  Outcome try_out(const Bound& kernel, const Progress& progress);
+  Outcome try_out(const BoundBuffers& kernel, const Progress& progress);
   // The times of each kernel. They run in turn, so that a drifting clock favours none.
-  std::vector<std::vector<int64_t>> time(const std::vector<Bound>& kernels, const Progress& progress);
+  std::vector<std::vector<int64_t>> time(const std::vector<BoundBuffers>& kernels, const Progress& progress);
 
  private:
   void move_addresses(std::string& arguments) const;
-  ForeignLaunch launch_of(const Bound& kernel, bool binds_guards) const;
-  std::string run_printing_shader(const Bound& kernel, const ShaderPrints& prints);
+  ForeignLaunch launch_of(const BoundBuffers& kernel, bool binds_guards) const;
+  std::string run_printing_shader(const BoundBuffers& kernel, const ShaderPrints& prints);
   std::vector<std::byte> poisoned(size_t region, std::optional<std::byte> poison) const;
 
   Device& device_;

@@ -151,11 +151,12 @@ bool keeps_block(const Scene& scene, const PtxFunction& edit, const std::optiona
 
 }  // namespace
 
-Bound bind_spirv(const Scene& scene, std::string binary, bool prefers_names) {
+BoundBuffers bind_spirv(const Scene& scene, std::string binary, bool prefers_names) {
   std::optional<ShaderPrints> prints = find_prints(binary);
   if (prints) binary = prints->silent;
   const std::vector<uint32_t> words = spirv::words_of(binary);
-  Bound bound{{.code = std::move(binary), .grid = sides_of(scene.launch.grid), .constants = scene.kernel.constants}};
+  BoundBuffers bound{
+      {.code = std::move(binary), .grid = sides_of(scene.launch.grid), .constants = scene.kernel.constants}};
   bound.prints = std::move(prints);
   ForeignLaunch& launch = bound.launch;
   const spirv::Module module(words, launch.constants);
@@ -188,7 +189,8 @@ Bound bind_spirv(const Scene& scene, std::string binary, bool prefers_names) {
   return bound;
 }
 
-Bound bind_cubin(const Scene& scene, std::string cubin, const std::string& ptx, const std::string& original_ptx) {
+BoundBuffers bind_cubin(const Scene& scene, std::string cubin, const std::string& ptx,
+                        const std::string& original_ptx) {
   ForeignLaunch launch{
       .entry = choose_symbol(scene.kernel, cubin),
       .grid = sides_of(scene.launch.grid),

@@ -7,7 +7,7 @@
 
 namespace wg::capture {
 
-struct Bound {
+struct BoundBuffers {
   ForeignLaunch launch;  // Its ranges name regions in the place of buffers.
   // Whether it asks a binding for its length, so that a longer one would change what it does.
   bool measures_bindings = false;
@@ -17,8 +17,8 @@ struct Bound {
 // Both throw where the code takes something that the pass did not have.
 
 // `prefers_names` is for a language whose bindings the program's own compiler may have numbered otherwise.
-Bound bind_spirv(const Scene& scene, std::string binary, bool prefers_names);
+BoundBuffers bind_spirv(const Scene& scene, std::string binary, bool prefers_names);
 // The PTX of the edit and of the original tell whether the block or the parameters have changed. Either may be empty.
-Bound bind_cubin(const Scene& scene, std::string cubin, const std::string& ptx, const std::string& original_ptx);
+BoundBuffers bind_cubin(const Scene& scene, std::string cubin, const std::string& ptx, const std::string& original_ptx);
 
 }  // namespace wg::capture

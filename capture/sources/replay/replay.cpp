@@ -58,7 +58,7 @@ class Replayer {
       replay_.compiles = false;
       return std::move(replay_);
     }
-    std::vector<Bound> kernels{bind(replay_.original, {})};
+    std::vector<BoundBuffers> kernels{bind(replay_.original, {})};
     if (replay_.edited) kernels.push_back(bind(*replay_.edited, options_));
     // Robust access costs time, but a kernel whose bindings are not exact may lean on it.
     if (!device_)
@@ -102,7 +102,7 @@ class Replayer {
           fmt::format("the capture is from {}, whose rounding may differ", reader_.info("device")));
   }
 
-  Outcome try_original(Bench& bench, const Bound& kernel) {
+  Outcome try_original(Bench& bench, const BoundBuffers& kernel) {
     try {
       return bench.try_out(kernel, progress_);
     } catch (const Error& error) {
@@ -160,7 +160,7 @@ class Replayer {
     return compiles;
   }
 
-  Bound bind_code(const std::vector<Code>& code, bool is_edited) const {
+  BoundBuffers bind_code(const std::vector<Code>& code, bool is_edited) const {
     if (!is_cuda()) {
       // wgpu numbers a group's bindings anew, and each compiler has its own rule for HLSL's registers.
       const std::string hlsl = content_of(code, "hlsl");
@@ -174,8 +174,8 @@ class Replayer {
                       content_of(replay_.original.code, "ptx"));
   }
 
-  Bound bind(Replay::Version& version, const ReplayOptions& edit) const {
-    Bound bound = bind_code(version.code, !edit.source.empty());
+  BoundBuffers bind(Replay::Version& version, const ReplayOptions& edit) const {
+    BoundBuffers bound = bind_code(version.code, !edit.source.empty());
     ForeignLaunch& launch = bound.launch;
     if (edit.grid) launch.grid = {edit.grid->x, edit.grid->y, edit.grid->z};
     if (edit.block) launch.workgroup = {edit.block->x, edit.block->y, edit.block->z};

@@ -6,18 +6,16 @@
 namespace wg::emulator::ptx {
 namespace {
 
-constexpr Type kU32 = Type::U32;
-
 // Of the instruction's first operands, as 32-bit numbers.
 void apply(Lowering& at, LaneFunction function, size_t arity, int64_t immediate) {
-  at.assign(at.destination(0), at.function(function, kU32, at.source(1, kU32), at.source(2, kU32),
-                                           arity > 2 ? at.source(3, kU32) : 0, immediate));
+  at.assign(at.destination(0), at.function(function, Type::U32, at.source(1, Type::U32), at.source(2, Type::U32),
+                                           arity > 2 ? at.source(3, Type::U32) : 0, immediate));
 }
 
 void lower_shift(Lowering& at) {
   const Type type = at.take_type();
   const Op op = at.name() == "shl" ? Op::ShiftLeft : Op::ShiftRight;
-  at.assign(at.destination(0), {.op = op, .type = type, .a = at.source(1, type), .b = at.source(2, kU32)});
+  at.assign(at.destination(0), {.op = op, .type = type, .a = at.source(1, type), .b = at.source(2, Type::U32)});
 }
 
 enum Form { kClamps = 1, kLeft = 2, kSigned = 4 };
@@ -62,8 +60,8 @@ void lower_extend(Lowering& at) {
 
 // In a 32-bit word, only the low byte of a field's position or length counts.
 Reg field_number(Lowering& at, size_t index, Type word) {
-  const Reg number = at.source(index, kU32);
-  return bytes_of(word) == 4 ? at.convert(Type::U8, kU32, number) : number;
+  const Reg number = at.source(index, Type::U32);
+  return bytes_of(word) == 4 ? at.convert(Type::U8, Type::U32, number) : number;
 }
 
 void lower_field_extract(Lowering& at) {

@@ -65,7 +65,7 @@ void move_element(Subgroup& warp, bool loads, int lane, Space space, uint64_t ad
 }
 
 void lower_wmma(Lowering& at) {
-  enum Part { kLeft, kRight };
+  enum Part { kLeftPart, kRightPart };
   at.ignore({"sync", "aligned"});
   if (at.take("mma")) return lower_wmma_product(at);
   const bool loads = at.take_one({"store", "load"}) == 1;
@@ -73,11 +73,11 @@ void lower_wmma(Lowering& at) {
   const bool by_rows = at.take_one({"col", "row"}) == 1;
   const Shape shape = take_shape(at);
   const Type type = at.take_type();
-  const int rows = part == kRight ? shape.k : shape.m;
-  const int columns = part == kLeft ? shape.k : shape.n;
+  const int rows = part == kRightPart ? shape.k : shape.m;
+  const int columns = part == kLeftPart ? shape.k : shape.n;
   const std::vector<Reg> registers = loads ? result_registers(at, 0) : source_registers(at, 1, type);
   const Fragment fragment =
-      part > kRight ? wmma_sums(registers, type, shape) : Fragment(registers, type, Layout::Opaque, rows, columns);
+      part > kRightPart ? wmma_sums(registers, type, shape) : Fragment(registers, type, Layout::Opaque, rows, columns);
   const Address address = at.address(loads ? 1 : 0, at.take_space());
   const Reg stride = at.operand_count() > 2 ? at.source(2, Type::U32) : at.constant(by_rows ? columns : rows);
 

@@ -6,8 +6,6 @@
 namespace wg::emulator::ptx {
 namespace {
 
-constexpr Type kU32 = Type::U32;
-
 Reg builtin(Lowering& at, Builtin first, size_t axis = 0) {
   return at.compute({.op = Op::Builtin, .mode = static_cast<uint8_t>(mode_of(first) + axis)});
 }
@@ -21,28 +19,28 @@ std::optional<Reg> along_axis(Lowering& at, std::string_view name, size_t axis) 
   if (name == "%cluster_nctaid") return at.constant(kernel.cluster[axis]);
   if (name == "%nclusterid") return at.constant(kernel.launch.grid[axis] / kernel.cluster[axis]);
   if (name != "%clusterid" && name != "%cluster_ctaid") return std::nullopt;
-  return at.compute(name == "%clusterid" ? Op::Divide : Op::Remainder, kU32, builtin(at, Builtin::WorkgroupX, axis),
-                    at.constant(kernel.cluster[axis]));
+  return at.compute(name == "%clusterid" ? Op::Divide : Op::Remainder, Type::U32,
+                    builtin(at, Builtin::WorkgroupX, axis), at.constant(kernel.cluster[axis]));
 }
 
 Reg rank_in_cluster(Lowering& at) {
   Reg rank = 0;
   for (const size_t axis : {2, 1, 0}) {
     const Reg place = along_axis(at, "%cluster_ctaid", axis).value_or(0);
-    rank = at.compute(Op::MultiplyAdd, kU32, rank, at.constant(at.kernel().cluster[axis]), place);
+    rank = at.compute(Op::MultiplyAdd, Type::U32, rank, at.constant(at.kernel().cluster[axis]), place);
   }
   return rank;
 }
 
 std::optional<Reg> lane_mask(Lowering& at, std::string_view relation) {
   const auto shifted = [&](uint32_t bits) {
-    return at.compute(Op::ShiftLeft, kU32, at.constant(bits), at.kernel().lane);
+    return at.compute(Op::ShiftLeft, Type::U32, at.constant(bits), at.kernel().lane);
   };
   if (relation == "eq") return shifted(1);
   if (relation == "ge") return shifted(~0U);
   if (relation == "gt") return shifted(~1U);
-  if (relation == "lt") return at.compute(Op::Not, kU32, shifted(~0U));
-  if (relation == "le") return at.compute(Op::Not, kU32, shifted(~1U));
+  if (relation == "lt") return at.compute(Op::Not, Type::U32, shifted(~0U));
+  if (relation == "le") return at.compute(Op::Not, Type::U32, shifted(~1U));
   return std::nullopt;
 }
 
@@ -96,7 +94,7 @@ std::optional<Reg> special_register(Lowering& at, std::string_view name) {
   if (name == "%reserved_smem_offset_1") return reserved_shared_memory(at);
   // The driver puts the address of such a barrier in these.
   if (name == "%envreg1" || name == "%envreg2") throw Lacking{"grid-wide barriers"};
-  if (name == "%clock" || name == "%globaltimer_lo") return read_clock(at, kU32);
+  if (name == "%clock" || name == "%globaltimer_lo") return read_clock(at, Type::U32);
   if (name == "%clock64" || name == "%globaltimer") return read_clock(at, Type::U64);
   for (const std::string_view start :
        {"%envreg", "%smid", "%nsmid", "%gridid", "%pm", "%clock", "%globaltimer", "%total_", "%aggr_", "%reserved_",

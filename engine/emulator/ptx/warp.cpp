@@ -5,14 +5,12 @@
 namespace wg::emulator::ptx {
 namespace {
 
-constexpr Type kU32 = Type::U32;
-
 Reg active_lanes(Lowering& at) { return at.compute(Op::Ballot, Type::U64, at.constant(1)); }
 
 // Waits for the lanes of the mask that is that operand, and gives it. The forms from before sm_70 have none.
 Reg take_members(Lowering& at, size_t index) {
   if (!at.take("sync")) return at.constant(UINT32_MAX);
-  const Reg members = at.source(index, kU32);
+  const Reg members = at.source(index, Type::U32);
   at.converge(members);
   return members;
 }
@@ -34,11 +32,11 @@ void lower_shuffle(Lowering& at) {
   const int mode = at.take_one({"up", "down", "bfly", "idx"});
   const Type type = at.take_type();
   take_members(at, 4);
-  const Reg lane =
-      at.compute(at.function(source_lane, kU32, at.kernel().lane, at.source(2, kU32), at.source(3, kU32), mode));
+  const Reg lane = at.compute(
+      at.function(source_lane, Type::U32, at.kernel().lane, at.source(2, Type::U32), at.source(3, Type::U32), mode));
   const auto [result, is_in_range] = at.destination_pair(0);
   at.assign(result, {.op = Op::Shuffle, .type = type, .a = at.source(1, type), .b = lane});
-  if (is_in_range != 0) at.assign(is_in_range, comparison(kU32, kGreater | kEqual, lane, at.constant(kWarpSize)));
+  if (is_in_range != 0) at.assign(is_in_range, comparison(Type::U32, kGreater | kEqual, lane, at.constant(kWarpSize)));
 }
 
 void lower_vote(Lowering& at) {
@@ -51,10 +49,11 @@ void lower_vote(Lowering& at) {
   const Reg result = at.destination(0);
   if (vote == kBallot) return at.assign(result, ballot);
   const Reg ayes = at.compute(ballot);
-  if (vote == kAny) return at.assign(result, comparison(kU32, kGreater, ayes, 0));
-  const Instruction all = comparison(kU32, kEqual, ayes, at.compute(Op::And, kU32, active_lanes(at), members));
+  if (vote == kAny) return at.assign(result, comparison(Type::U32, kGreater, ayes, 0));
+  const Instruction all =
+      comparison(Type::U32, kEqual, ayes, at.compute(Op::And, Type::U32, active_lanes(at), members));
   if (vote == kAll) return at.assign(result, all);
-  const Reg none = at.compute(comparison(kU32, kEqual, ayes, 0));
+  const Reg none = at.compute(comparison(Type::U32, kEqual, ayes, 0));
   at.assign(result, {.op = Op::Or, .type = Type::Bool, .a = at.compute(all), .b = none});
 }
 
@@ -65,10 +64,10 @@ void lower_active_mask(Lowering& at) {
 
 void lower_elect(Lowering& at) {
   const Reg members = take_members(at, 1);
-  const Reg leader = at.compute(Op::LowestOne, kU32, at.compute(Op::And, kU32, active_lanes(at), members));
+  const Reg leader = at.compute(Op::LowestOne, Type::U32, at.compute(Op::And, Type::U32, active_lanes(at), members));
   const auto [result, is_leader] = at.destination_pair(0);
   at.assign(result, {.op = Op::Move, .a = leader});
-  if (is_leader != 0) at.assign(is_leader, comparison(kU32, kEqual, leader, at.kernel().lane));
+  if (is_leader != 0) at.assign(is_leader, comparison(Type::U32, kEqual, leader, at.kernel().lane));
 }
 
 // Gives each lane a function of its value and those of its own members.
@@ -94,7 +93,7 @@ void lower_match(Lowering& at) {
     for_each_lane(peers, [&](int peer) { equal |= Mask{values[peer] == values[lane]} << peer; });
     return needs_all && equal != peers ? 0 : equal;
   });
-  if (all_match != 0) at.assign(all_match, comparison(kU32, kGreater, result, 0));
+  if (all_match != 0) at.assign(all_match, comparison(Type::U32, kGreater, result, 0));
 }
 
 void lower_reduce(Lowering& at) {
@@ -159,12 +158,13 @@ void lower_barrier(Lowering& at) {
   if (at.take("cluster")) return lower_cluster_barrier(at);
   at.take("cta");
   const int kind = at.take_one({"sync", "arrive", "red"});
-  if (at.take("warp")) return at.converge(at.source(0, kU32), kOrders);
+  if (at.take("warp")) return at.converge(at.source(0, Type::U32), kOrders);
 
   const bool is_aligned = at.take("aligned") || at.name() == "bar";
   const size_t first = kind == kReduce ? 1 : 0;
   const bool has_count = at.operand_count() > (kind == kReduce ? 3 : 1);
-  Instruction barrier{.op = Op::Barrier, .a = at.source(first, kU32), .b = has_count ? at.source(first + 1, kU32) : 0};
+  Instruction barrier{
+      .op = Op::Barrier, .a = at.source(first, Type::U32), .b = has_count ? at.source(first + 1, Type::U32) : 0};
   if (kind == kArrive) barrier.flags |= kArriveOnly;
   if (is_aligned && !has_count) barrier.flags |= kAligned;
   kind == kReduce ? lower_barrier_reduction(at, barrier) : void(at.emit(barrier));

@@ -112,7 +112,7 @@ void lower_store(SpirvContext& context, const Spirv& at, uint32_t stride, uint32
     context.add(one).b = value.at(index++);
 }
 
-void lower_product(SpirvContext& context, const Spirv& at) {
+void lower_cooperative_matmul(SpirvContext& context, const Spirv& at) {
   constexpr uint32_t kSaturatingAccumulation = 0x10;
   const std::array<uint32_t, 4> ids{at[0], at[1], at[2], at.result};
   context.define(at, context.new_registers(at.type));
@@ -147,7 +147,7 @@ bool lower_cooperative(SpirvContext& context, const Spirv& at) {
     case spv::OpCooperativeMatrixStoreNV: lower_store(context, at, at[2], at[3]); break;
     case spirv::kOpCooperativeMatrixStore: lower_store(context, at, at[3], at[2]); break;
     case spv::OpCooperativeMatrixMulAddNV:
-    case spirv::kOpCooperativeMatrixMulAdd: lower_product(context, at); break;
+    case spirv::kOpCooperativeMatrixMulAdd: lower_cooperative_matmul(context, at); break;
     case spv::OpCooperativeMatrixLengthNV:
     case spirv::kOpCooperativeMatrixLength:
       context.define(at, Regs{context.constant(context.types[at[0]].length)});

@@ -94,13 +94,13 @@ Pointer point_at_object(SpirvContext& context, uint32_t index, uint32_t type) {
 
 Pointer allocate(SpirvContext& context, const std::string& name, Space space, uint32_t type_id) {
   constexpr uint64_t kAlignment = 16;
-  constexpr uint64_t kMostBytes = 16 << 20;
+  constexpr uint64_t kMostVariableBytes = 16 << 20;
   const SpirvType& type = context.types[type_id];
   uint32_t& used = space == Space::Shared ? context.program.shared_bytes : context.program.private_bytes;
   // Shared blocks all lie over one another.
   const bool is_aliased = space == Space::Shared && context.module.decoration(type_id, spv::DecorationBlock);
   const uint64_t address = is_aliased ? 0 : (used + kAlignment - 1) / kAlignment * kAlignment;
-  if (address + type.size > kMostBytes) throw bad_input("the variable '{}' is too large to emulate", name);
+  if (address + type.size > kMostVariableBytes) throw bad_input("the variable '{}' is too large to emulate", name);
   used = std::max(used, static_cast<uint32_t>(address + type.size));
   Object object{name, space, address, type.size, type.scalar};
   object.path = path_into(context, name, type_id);

@@ -15,9 +15,6 @@ namespace {
 
 using testing::HasSubstr;
 
-constexpr int64_t kUs = 1000;
-constexpr int64_t kMs = 1'000'000;
-
 Arguments inputs(const std::string& shapes, const std::string& types, const std::string& values = "") {
   return {.values = {{"Input Dims", shapes}, {"Input type", types}, {"Concrete Inputs", values}}};
 }
@@ -240,15 +237,15 @@ TEST(OperatorWork, FlopsAndBytesFollowFromShapes) {
     const OperatorWork found = work_of_operator(name, arguments);
     return std::pair<int64_t, int64_t>(found.flops, found.bytes);
   };
-  using Work = std::pair<int64_t, int64_t>;
+  using PassWork = std::pair<int64_t, int64_t>;
   EXPECT_EQ(work("aten::addmm", inputs("[[5], [3, 4], [4, 5], [], []]", "[float, float, float, Scalar, Scalar]")),
-            Work(120, 4 * (5 + 12 + 20 + 15)));
-  EXPECT_EQ(work("aten::bmm", bf16_pair("[[2, 3, 4], [2, 4, 5]]")), Work(240, 2 * (24 + 40 + 30)));
+            PassWork(120, 4 * (5 + 12 + 20 + 15)));
+  EXPECT_EQ(work("aten::bmm", bf16_pair("[[2, 3, 4], [2, 4, 5]]")), PassWork(240, 2 * (24 + 40 + 30)));
   // ResNet's first layer.
   EXPECT_EQ(work("aten::cudnn_convolution",
                  inputs("[[1, 3, 224, 224], [64, 3, 7, 7], [], [], []]",
                         "[float, float, ScalarList, ScalarList, ScalarList]", "[, , [3, 3], [2, 2], [1, 1]]")),
-            Work(236'027'904, 4 * (150'528 + 9408 + 802'816)));
+            PassWork(236'027'904, 4 * (150'528 + 9408 + 802'816)));
   EXPECT_EQ(work("aten::convolution_backward",
                  inputs("[[1, 64, 112, 112], [1, 3, 224, 224], [64, 3, 7, 7], [], [], [], [], [], [], [], []]",
                         "[float, float, float, , , , , , , , ]", "[, , , , , , , False, , 1, [False, True, False]]"))
@@ -258,10 +255,10 @@ TEST(OperatorWork, FlopsAndBytesFollowFromShapes) {
                  inputs("[[2, 128, 8, 64], [2, 256, 8, 64], [2, 256, 8, 64]]", "[c10::Half, c10::Half, c10::Half]"))
                 .first,
             134'217'728);
-  EXPECT_EQ(work("aten::mul_", inputs("[[4, 8], [8]]", "[c10::Half, c10::Half]")), Work(32, 2 * (32 + 8 + 32)));
+  EXPECT_EQ(work("aten::mul_", inputs("[[4, 8], [8]]", "[c10::Half, c10::Half]")), PassWork(32, 2 * (32 + 8 + 32)));
   for (const char* shapes : {"", "[", "[[-1, 2], [2, 2]]", "[[[]], ]]", "[[9000000000000, 9000000000000], [1, 1]]"})
-    EXPECT_EQ(work("aten::mm", bf16_pair(shapes)), Work(0, 0)) << shapes;
-  EXPECT_EQ(work("aten::index", bf16_pair("[[2, 2], [2, 2]]")), Work(0, 0));
+    EXPECT_EQ(work("aten::mm", bf16_pair(shapes)), PassWork(0, 0)) << shapes;
+  EXPECT_EQ(work("aten::index", bf16_pair("[[2, 2], [2, 2]]")), PassWork(0, 0));
 }
 
 TEST_F(Causes, AnEagerRunIsComparedWithACompiledOneByLine) {

@@ -8,7 +8,7 @@
 
 namespace wg::capture {
 
-struct Work {
+struct PassWork {
   std::string name;
   double duration_ns = 10'000;
   std::vector<double> result = {3, 4};
@@ -32,19 +32,19 @@ inline Id add_reals(Writer& writer, const std::vector<double>& reals, bool keep_
   return writer.add_value(tensor_from_reals(DType::F32, {std::ssize(reals)}, reals), keep_bytes);
 }
 
-inline Id add_kernel_of(Writer& writer, const Work& work, const Making& making) {
+inline Id add_kernel_of(Writer& writer, const PassWork& work, const Making& making) {
   const Id kernel = writer.add_kernel({.name = work.name, .api = making.stage == "glsl" ? "vulkan" : "cuda"});
   writer.add_code(kernel, {making.stage, work.code});
   return kernel;
 }
 
 // A group for each work, which reads the input "x" and writes "NAME.out". The last is the model's output.
-inline void write_model(const std::string& path, const std::vector<Work>& works, const Making& making = {}) {
+inline void write_model(const std::string& path, const std::vector<PassWork>& works, const Making& making = {}) {
   Writer writer(path);
   std::map<std::string, Id> nodes;
   std::vector<Id> launches;
   const Id x = writer.add_tensor({.name = "x", .kind = "input"});
-  for (const Work& work : works) {
+  for (const PassWork& work : works) {
     Group group{.name = work.name, .kind = "matmul"};
     std::vector<std::string> names = work.nodes;
     names.push_back(work.name);
@@ -80,12 +80,12 @@ inline void write_model(const std::string& path, const std::vector<Work>& works,
 }
 
 // One recorded run, with no nodes and no tensors. The pass of work i has the id i + 1.
-inline void write_recording(const std::string& path, const std::vector<Work>& works, const Making& making = {}) {
+inline void write_recording(const std::string& path, const std::vector<PassWork>& works, const Making& making = {}) {
   Writer writer(path);
   const Id run = writer.add_run(RunKind::Recorded, 0);
   std::map<std::pair<std::string, int64_t>, Id> launches;
   for (int64_t step = 0; step < std::ssize(works); ++step) {
-    const Work& work = works[step];
+    const PassWork& work = works[step];
     Id& launch = launches[{work.name, work.grid}];
     if (launch == 0) {
       launch = writer.add_launch(

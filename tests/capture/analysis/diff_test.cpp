@@ -15,7 +15,7 @@ using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using Outcome = Gate::Outcome;
-using Works = std::vector<Work>;
+using Works = std::vector<PassWork>;
 
 class Diffing : public testing::Test {
  protected:
@@ -99,7 +99,7 @@ TEST_F(Diffing, ANodeThatMovesJoinsTwoGroupsAndNewNodesAreAddedInPlace) {
 Making noisy(std::mt19937& random, Works& works, double tick_ns) {
   const auto within = [&random](double bound) { return std::uniform_real_distribution(-bound, bound)(random); };
   const double drift = 1 + within(0.015);
-  for (Work& work : works)
+  for (PassWork& work : works)
     work.duration_ns = work.duration_ns * drift + within(std::max(300.0, work.duration_ns / 100));
   return {.measure = [within, tick_ns](double duration_ns) {
     const double stall = within(1) > 0.94 ? 3 : 1;
@@ -179,7 +179,7 @@ TEST_F(Diffing, NanAndShapesFailAnyToleranceAndOtherInputsAreNoted) {
 }
 
 TEST_F(Diffing, ErrorsSpanChunks) {
-  Work work{.name = "long", .result = std::vector<double>(1'210'000, 1)};
+  PassWork work{.name = "long", .result = std::vector<double>(1'210'000, 1)};
   const Reader* base = model({work});
   work.result[5] += 33;
   work.result[1'200'000] += 44;
@@ -238,8 +238,8 @@ TEST_F(Diffing, ARecordingNamesAnInputThatAlreadyDiffered) {
 }
 
 TEST_F(Diffing, QueuesMayInterleaveAndAKernelMayChangeItsName) {
-  const Work first{.name = "a", .queue = 1};
-  const Work second{.name = "b", .queue = 2};
+  const PassWork first{.name = "a", .queue = 1};
+  const PassWork second{.name = "b", .queue = 2};
   EXPECT_THAT(outline({recording({first, first, second}), recording({second, first, first})}),
               ElementsAre("a: 2", "b: 1"));
   EXPECT_THAT(outline({recording({{"a"}, {"k_1f"}, {"z"}}), recording({{"a"}, {"k_9c"}, {"z"}})}),
@@ -251,7 +251,7 @@ TEST_F(Diffing, ARecordingsStallIsNoSlowdownAndHidesNone) {
   stalled[0].duration_ns = 60e6;
   EXPECT_EQ(slower_than({recording(rounds()), recording(stalled)}, 5), Outcome::Passed);
   Works slower = rounds();
-  for (Work& work : slower) work.duration_ns *= work.name == "norm" ? 1.2 : 1;
+  for (PassWork& work : slower) work.duration_ns *= work.name == "norm" ? 1.2 : 1;
   const Readers readers{recording(stalled), recording(slower)};
   const Diff diff = diff_captures(readers);
   EXPECT_EQ(diff.time.matches[0].verdict, TimeVerdict::Slower);

@@ -17,9 +17,6 @@ using testing::Field;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-constexpr int64_t kUs = 1000;
-constexpr int64_t kMs = 1'000'000;
-
 testing::Matcher<Bottleneck> is(const char* kind, double at_stake_ns, const char* evidence = "") {
   return AllOf(Field(&Bottleneck::kind, kind), Field(&Bottleneck::at_stake_ns, DoubleNear(at_stake_ns, 1)),
                Field(&Bottleneck::evidence, HasSubstr(evidence)));

@@ -31,7 +31,7 @@ struct Steps {
   Commands commands{gpu};
 };
 
-void dynamic() {
+void large_dynamic() {
   constexpr auto kDynamic = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER_DYNAMIC;
   Steps job({});
   const Kernel kernel = make_kernel(job.gpu, "add", spirv("add"), {.sets = {bindings(2, kDynamic)}});
@@ -46,7 +46,7 @@ void dynamic() {
   job.run([&](uint32_t target) { job.commands.bind_set(set, 0, {0, static_cast<uint32_t>(target * kStepBytes)}); });
 }
 
-void pushed() {
+void large_pushed() {
   Steps job({.extensions = {VK_KHR_PUSH_DESCRIPTOR_EXTENSION_NAME}});
   const Kernel kernel =
       make_kernel(job.gpu, "add", spirv("add"),
@@ -179,7 +179,7 @@ void steps(bool is_recorded_ahead) {
 }  // namespace
 
 Scenarios state_scenarios() {
-  return {{"large_dynamic", dynamic},       {"large_pushed", pushed},
+  return {{"large_dynamic", large_dynamic}, {"large_pushed", large_pushed},
           {"shader_object", shader_object}, {"descriptor_buffer", descriptor_buffer},
           {"steps", [] { steps(false); }},  {"steps_recorded_ahead", [] { steps(true); }}};
 }
