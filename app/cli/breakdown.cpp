@@ -62,7 +62,7 @@ class SumTable {
 std::string pass_to_show(const Reader& reader, const Timing& timing, const Totals& totals) {
   const Id pass = totals.telling_pass();
   if (pass == 0) return "-";
-  return std::to_string(timing.has_steps ? timing.step_of(reader.pass(pass).launch)->pass : pass);
+  return std::to_string(timing.has_repeats ? timing.step_of(reader.pass(pass).launch)->pass : pass);
 }
 
 // The slowest rows are kept, in the tree's order. No row is slower than the one that holds it.

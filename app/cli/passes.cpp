@@ -88,7 +88,7 @@ void print_passes_json(const Reader& reader, const Run& run, const Chosen& chose
 void print_passes(const Reader& reader, const Run& run, const Chosen& chosen) {
   print_line(fmt::format("Run {} of {} ({}): {}", run.id, reader.runs().size(), name_of(run.kind),
                          counted(run.pass_count, "pass", "passes")));
-  const bool lists_starts = !has_steps(reader);
+  const bool lists_starts = !reader.queues().empty();
   Table table(lists_starts ? std::vector<std::string>{">Pass", ">Start", ">Time", ">Grid", "Queue", "Label", "Kernel"}
                            : std::vector<std::string>{">Pass", ">Step", ">Time", ">Grid", "Kernel", "Name"});
   for (const Pass& pass : chosen.passes) {

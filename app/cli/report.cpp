@@ -44,7 +44,7 @@ double share_of(const Timing& timing, const Totals& totals) {
 std::vector<size_t> listed_steps(const Timing& timing, const GroupTiming& row) {
   constexpr size_t kMostLaunches = 100;
   std::vector<size_t> steps = row.steps;
-  if (timing.has_steps || steps.size() <= kMostLaunches) return steps;
+  if (steps.size() <= kMostLaunches) return steps;
   std::ranges::stable_sort(steps, std::greater{}, [&](size_t step) { return timing.steps[step].total_ns; });
   steps.resize(kMostLaunches);
   std::ranges::sort(steps);
@@ -116,7 +116,7 @@ Json group_json(const Reader& reader, const Timing& timing, const GroupTiming& r
 }
 
 Json recording_json(const Reader& reader, const Timing& timing) {
-  if (timing.has_steps) return {};
+  if (timing.has_repeats) return {};
   const auto figures = [](const Json& object, const Totals& totals) {
     return with_totals(object.with({{"total_ns", totals.timed > 0 ? Json(totals.total_ns) : Json()}}), totals);
   };
@@ -236,7 +236,7 @@ size_t print_rows(const Reader& reader, const Timing& timing, const ReportFlags&
   if (by == "iteration") return print_iterations(reader, timing, top, progress);
   const bool has_only_sums =
       by == "kernel" && (timing.whole.timed == 0 || find_iterations(reader, progress).all.empty());
-  if (!timing.has_steps && (by.empty() || by == "group" || has_only_sums)) {
+  if (reader.nodes().empty() && !timing.has_repeats && (by.empty() || by == "group" || has_only_sums)) {
     const BundleBy kind = by == "group" ? BundleBy::Group : BundleBy::Kernel;
     return print_bundles(reader, timing, bundle_launches(reader, timing.by_launch, kind, top), kind,
                          by == "group" ? "Group" : "Kernel");
@@ -283,7 +283,7 @@ void report(const ReportFlags& options, const Context& context) {
   const size_t top = options.top == 0 ? SIZE_MAX : static_cast<size_t>(options.top);
   print_rest(print_rows(reader, timing, options, top, context.progress));
   if (options.by.empty()) print_labels(reader, timing, top);
-  if (options.by.empty() && !timing.has_steps && reader.has_scopes(ScopeKind::Operator))
+  if (options.by.empty() && reader.nodes().empty() && reader.has_scopes(ScopeKind::Operator))
     print_line("--by module, operator, line or iteration gives the time in your program's own terms.");
 }
 

@@ -53,7 +53,8 @@ void SearchBox::search(const QString& text, bool choose_first) {
       [capture = session_.capture(), text = text.toStdString()](const Progress&) {
         constexpr size_t kMostHits = 200;
         std::vector<Row> rows;
-        if (const Selection pass = capture->at_pass(qs(text).toLongLong()); pass.launch != 0 && !capture->has_steps()) {
+        if (const Selection pass = capture->at_pass(qs(text).toLongLong());
+            pass.launch != 0 && !capture->has_repeats()) {
           rows.push_back(
               {{{qs(text + "  " + capture->reader.launch(pass.launch).name)}, {.text = "pass", .muted = true}}, pass});
         }

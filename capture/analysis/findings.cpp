@@ -208,7 +208,7 @@ std::vector<Finding> list_findings(const Reader& reader, const Timing& timing) {
   }
   add_faults(reader, findings);
   add_exit_status(reader, findings);
-  if (!timing.has_steps) {
+  if (!timing.has_repeats) {
     add_gpu_time(reader, timing, findings);
     add_disturbed(reader, timing, findings);
   } else {

@@ -213,7 +213,7 @@ Tensor window_counts(const std::vector<Slide>& slides, bool counts_padding, DTyp
       };
       along[i] = taps_before(end) - taps_before(first);
     }
-    if (!along.empty() && std::ranges::count(along, along[0]) == std::ssize(along)) along.resize(1);
+    if (!along.empty() && std::ranges::count(along, along[0]) == std::ssize(along)) along = {along[0]};
     shape.push_back(std::ssize(along));
     require_table_size(element_count(shape));
     std::vector<double> finer;

@@ -16,7 +16,7 @@ namespace {
 
 // The slowest pass; but values are asked for one recording at a time, so where there are any, they are the point.
 Selection opening_selection(const OpenCapture& capture) {
-  if (capture.has_steps())
+  if (capture.has_repeats())
     return {std::ranges::max_element(capture.timing.steps, {}, &capture::StepTiming::total_ns)->launch};
   const Selection with_values = capture.at_pass(capture.passes_with_values.empty() ? 0 : capture.passes_with_values[0]);
   return with_values.launch != 0 ? with_values : capture.at_pass(capture.timing.whole.telling_pass());
@@ -96,7 +96,7 @@ std::vector<capture::Binding> OpenCapture::bindings_of(Id pass) const {
 }
 
 bool OpenCapture::is_faulty(Id launch, Id pass) const {
-  return has_steps() ? faulty_launches.contains(launch) : faulty_passes.contains(pass);
+  return has_repeats() ? faulty_launches.contains(launch) : faulty_passes.contains(pass);
 }
 
 QColor OpenCapture::colour_of(Id launch) const {
@@ -193,7 +193,7 @@ std::optional<size_t> Session::adjacent_fault(int distance) const {
     const ListedFault& listed = capture_->faults[i];
     const capture::StepTiming* there = capture_->timing.step_of(listed.place.launch);
     if (listed.fault.severity != capture::Severity::Fault || there == nullptr || i == selection().fault) continue;
-    const bool is_from_here = capture_->has_steps() ? there >= here : listed.place.pass >= selection().pass;
+    const bool is_from_here = capture_->has_repeats() ? there >= here : listed.place.pass >= selection().pass;
     const bool is_later = selection().fault ? i > selection().fault : is_from_here;
     if (distance > 0 && is_later) return i;
     if (distance < 0 && !is_later) found = i;
@@ -211,7 +211,7 @@ void Session::retrace(int distance) {
 
 std::optional<Selection> Session::stepped(int distance) const {
   if (selection().launch == 0) return std::nullopt;
-  if (!capture_->has_steps()) {
+  if (!capture_->has_repeats()) {
     const Selection next = capture_->at_pass(selection().pass + distance);
     return next.launch == 0 ? std::nullopt : std::optional(next);
   }
@@ -233,7 +233,7 @@ void Session::step_within_kernel(int direction) {
   const auto next = capture::next_of_kernel(capture_->reader, capture_->timeline, *here, direction);
   if (!next) return;
   // A step's values are not in the run that the timeline shows.
-  Selection target{next->launch, capture_->has_steps() ? 0 : next->id};
+  Selection target{next->launch, capture_->has_repeats() ? 0 : next->id};
   const std::vector<capture::Binding> bindings = capture_->bindings_of(next->id);
   if (std::ranges::count(bindings, selection().slot, &capture::Binding::slot) > 0) target.slot = selection().slot;
   select(target);

@@ -36,14 +36,15 @@ struct OpenCapture {
   // Reads the file, so it belongs in a job.
   explicit OpenCapture(const std::string& path, const Progress& progress = no_progress);
 
-  // Whether the runs repeat one list of steps. The selection is then a step, and otherwise a single pass.
-  bool has_steps() const { return timing.has_steps; }
+  // Whether the same work was run several times. The selection is then a step, and otherwise a single pass.
+  bool has_repeats() const { return timing.has_repeats; }
   // Whether bindings are tensors with names and shapes, and not mere ranges of buffers.
   bool has_tensors() const { return !reader.tensors().empty(); }
   // Whether it names a program that can be recorded again.
   bool has_program() const { return !program.empty(); }
-  // What times are shown from: the start of the run that is shown, or with no steps, as `warpglass passes` prints them.
-  int64_t origin_ns() const { return has_steps() ? timeline.start_ns() : 0; }
+  // What times are shown from: the start of the run that is shown, or in a single run, as `warpglass passes` prints
+  // them.
+  int64_t origin_ns() const { return has_repeats() ? timeline.start_ns() : 0; }
   // A pass of the timeline. Its launch is 0 where there is no such pass.
   Selection at_pass(Id pass) const;
   Selection at(const capture::PassSlot& place) const { return {place.pass.launch, place.pass.id, place.binding.slot}; }
@@ -81,7 +82,10 @@ struct TimeRange {
   double end_ns = 0;
 };
 
+// The engine has a wg::View too, and the two must not share their symbols.
+inline namespace widgets {
 class View;
+}
 
 class Session {
  public:
@@ -126,7 +130,7 @@ class Session {
   std::function<void(const QStringList& flags)> rerun = [](const QStringList& /*flags*/) {};
 
  private:
-  friend class View;
+  friend View;
   void notify(bool View::*change);
   void follow_selection();
   std::optional<Selection> stepped(int distance) const;
@@ -141,7 +145,7 @@ class Session {
 };
 
 // A view hears of changes only while it is on screen, and catches up when it is shown.
-class View : public QWidget {
+class widgets::View : public QWidget {
  public:
   View(Session& session, const QString& title);
   ~View() override;
@@ -158,7 +162,7 @@ class View : public QWidget {
   void showEvent(QShowEvent* event) override;
 
  private:
-  friend class Session;
+  friend Session;
   void catch_up();
 
   Session& session_;

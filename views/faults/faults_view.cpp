@@ -23,7 +23,7 @@ Row row_of(const OpenCapture& capture, const ListedFault& listed) {
   const std::string& maker =
       fault.node != 0 ? capture.reader.node(fault.node).name : capture.reader.launch(listed.place.launch).name;
   const bool is_note = fault.severity == Severity::Note;
-  const int64_t number = !capture.has_steps() || step == nullptr ? fault.pass : step->step;
+  const int64_t number = !capture.has_repeats() || step == nullptr ? fault.pass : step->step;
   return {{{.text = QString::number(number), .muted = true},
            {.text = qs(fault.kind).replace('_', ' '),
             .tooltip = qs(name_of(fault.severity)),
@@ -125,7 +125,8 @@ void FaultsView::selection_changed() {
   const std::vector<ListedFault>& faults = shown()->faults;
   if (faults.empty()) return;
   const Selection& selection = session().selection();
-  QModelIndex index = shown()->has_steps() ? model_->find_launch(selection.launch) : model_->find_pass(selection.pass);
+  QModelIndex index =
+      shown()->has_repeats() ? model_->find_launch(selection.launch) : model_->find_pass(selection.pass);
   if (selection.fault) index = model_->index(static_cast<int>(*selection.fault), 0);
   if (!index.isValid()) index = table_->currentIndex();
   if (!index.isValid()) index = model_->index(static_cast<int>(session().first_fault().value_or(0)), 0);
@@ -164,7 +165,7 @@ void FaultsView::show_details(const ListedFault& listed) {
   }
   add(shown()->has_tensors() ? "Tensor" : "Binding", fault.tensor);
   add("Pass",
-      (shown()->has_steps() ? "" : std::to_string(fault.pass) + ", ") + reader.launch(listed.place.launch).name);
+      (shown()->has_repeats() ? "" : std::to_string(fault.pass) + ", ") + reader.launch(listed.place.launch).name);
   details_->addLayout(grid);
   details_->addStretch();
 }

@@ -134,7 +134,7 @@ void GroupsView::capture_changed() {
   if (shown()->has_operators) roll_up_->addItem("By operator", static_cast<int>(capture::RollUpBy::Operator));
   if (shown()->has_operators || shown()->has_program())
     roll_up_->addItem("By line", static_cast<int>(capture::RollUpBy::Line));
-  if (!shown()->has_steps()) roll_up_->addItem(kEachPass);
+  if (!shown()->has_repeats()) roll_up_->addItem(kEachPass);
   roll_up_->setCurrentIndex(std::max(0, roll_up_->findText(chosen)));
 }
 
@@ -150,7 +150,7 @@ void GroupsView::load_rows() {
   if (roll_up_->currentText() == kEachPass) query.around_pass = session().selection().pass;
   row_jobs_.start(
       [capture = shown(), query](const Progress& progress) {
-        return capture->has_steps() ? group_rows(*capture, query) : summed_rows(*capture, query, progress);
+        return capture->has_repeats() ? group_rows(*capture, query) : summed_rows(*capture, query, progress);
       },
       [this, query](std::vector<Row> rows) { show_rows(query, std::move(rows)); });
 }
@@ -164,7 +164,7 @@ void GroupsView::show_rows(const GroupsQuery& query, std::vector<Row> rows) {
     body_->show_content();
   }
   lists_passes_ = query.around_pass.has_value();
-  const std::vector<Column> columns = shown()->has_steps() ? group_columns() : summed_columns(*shown(), query);
+  const std::vector<Column> columns = shown()->has_repeats() ? group_columns() : summed_columns(*shown(), query);
   if (columns != model_->columns()) {
     change_columns(table_, model_, columns);
     table_->sortByColumn(0, Qt::AscendingOrder);
@@ -172,8 +172,8 @@ void GroupsView::show_rows(const GroupsQuery& query, std::vector<Row> rows) {
   }
   table_->setRootIsDecorated(std::ranges::any_of(rows, [](const Row& row) { return !row.children.empty(); }));
   // Steps' names differ at their ends, and a kernel's at either.
-  table_->setTextElideMode(shown()->has_steps() ? Qt::ElideLeft : Qt::ElideMiddle);
-  const bool are_few = !shown()->has_steps() && rows.size() <= kFewRows;
+  table_->setTextElideMode(shown()->has_repeats() ? Qt::ElideLeft : Qt::ElideMiddle);
+  const bool are_few = !shown()->has_repeats() && rows.size() <= kFewRows;
   model_->set_rows(std::move(rows));
   if (are_few) table_->expand(sorted_->mapFromSource(model_->index(0, 0)));  // The slowest.
   follow_selection();
@@ -186,7 +186,8 @@ void GroupsView::follow_selection() {
   QModelIndex index =
       sorted_->mapFromSource(lists_passes_ ? model_->find_pass(selection.pass) : model_->find_launch(selection.launch));
   // Stepping through a program would soon open every group.
-  if (!shown()->has_steps() && index.parent().isValid() && !table_->isExpanded(index.parent())) index = index.parent();
+  if (!shown()->has_repeats() && index.parent().isValid() && !table_->isExpanded(index.parent()))
+    index = index.parent();
   table_->selectionModel()->setCurrentIndex(index, QItemSelectionModel::ClearAndSelect | QItemSelectionModel::Rows);
   table_->scrollTo(index);
 }
@@ -195,7 +196,7 @@ void GroupsView::selection_changed() {
   follow_selection();
   const bool has_pass = session().selection().launch != 0;
   for (QWidget* part : std::initializer_list<QWidget*>{name_, figures_, spread_}) part->setVisible(has_pass);
-  shown()->has_steps() ? show_step() : show_pass();
+  shown()->has_repeats() ? show_step() : show_pass();
   // The list of passes moves along once the selection has reached an end of it.
   if (!lists_passes_ || !has_pass) return;
   const int row = model_->find_pass(session().selection().pass).row();

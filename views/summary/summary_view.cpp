@@ -151,7 +151,7 @@ void SummaryView::add_figures() {
     card->addWidget(new ElidedLabel(qs(note), "muted"));
   };
   const int64_t bytes = shown()->buffer_bytes;
-  if (!shown()->has_steps()) {
+  if (!shown()->has_repeats() && timing.typical_run != 0) {
     const Totals& whole = timing.whole;
     const bool is_whole = whole.timed == whole.passes;
     if (whole.timed == 0) {

@@ -68,7 +68,7 @@ Reading read_slot(const OpenCapture& capture, const Selection& selection, Form f
   if (!snapshot) return {.capture_has_values = reader.has_snapshots()};
   Value value = in_form(capture, selection, snapshot->value, form, progress);
   if (!layout.empty() && value.has_bytes) value = reinterpret(reader, value, layout, progress);
-  if (capture.has_steps() || !has_changes(reader.snapshots(selection.pass), slot)) return {value};
+  if (capture.has_tensors() || !has_changes(reader.snapshots(selection.pass), slot)) return {value};
   Reading reading{value, reader.changes(selection.pass, slot)};
   reading.changed = changed_elements(*reading.changes, value);
   if (form == Form::Change && value.has_bytes)

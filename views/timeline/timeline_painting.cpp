@@ -89,7 +89,8 @@ void TimelineView::paint_marks(QPainter& painter, size_t lane) const {
       const QRectF box = label_rect(label, depth);
       painter.fillRect(box, blend(theme().base, theme().muted, 0.2));
       if (has_room_for_name(painter, box))
-        draw_name(painter, box, shown()->has_steps() ? last_part(qs(label.name)) : qs(label.name), theme().text);
+        draw_name(painter, box, !shown()->reader.nodes().empty() ? last_part(qs(label.name)) : qs(label.name),
+                  theme().text);
     }
   }
   for (const capture::TimelineMark& event : timeline.events(viewport(), lane)) {
@@ -108,12 +109,12 @@ void TimelineView::paint_blocks(QPainter& painter, size_t lane) const {
     const QRectF box = lane_rect(block.start_ns, block.end_ns, lane);
     const QColor colour = shown()->colour_of(launch.id);
     painter.fillRect(box, block.count == 1 ? colour : blend(colour, theme().muted, 0.6));
-    if (!shown()->has_steps() && block.longest.disturbed)
+    if (!shown()->has_repeats() && block.longest.disturbed)
       painter.fillRect(box, QBrush(blend(colour, kInk, 0.25), Qt::BDiagPattern));
     if (block.count > 1 && is_spike(shown()->timing, block.longest))
       painter.fillRect(QRectF(x_of(double(block.longest.start_ns)) - 1, box.top() - 1, 2, 9), theme().text);
     if (has_room_for_name(painter, box))
-      draw_name(painter, box, shown()->has_steps() ? short_name(reader, launch) : qs(launch.name), kInk);
+      draw_name(painter, box, !reader.nodes().empty() ? short_name(reader, launch) : qs(launch.name), kInk);
   }
 }
 

@@ -141,7 +141,7 @@ void pair_visits(const Both<Iterations>& iterations, PassPairs& passes) {
 bool have_other_operators(const Readers& readers, const Progress& progress) {
   constexpr double kLeastScopeShare = 0.15;
   const auto has_operators = [](const Reader* reader) {
-    return !has_steps(*reader) && reader->has_scopes(ScopeKind::Operator);
+    return !has_repeats(*reader) && reader->has_scopes(ScopeKind::Operator);
   };
   if (!std::ranges::all_of(readers, has_operators)) return false;
   // A pass's group is its operator. Those of warming up are left out, since a compiler runs eager operators then.
@@ -167,8 +167,10 @@ bool have_other_operators(const Readers& readers, const Progress& progress) {
 Alignment align_by_scope(const Readers& readers, AlignBy by, PassPairs& passes, const Progress& progress) {
   const auto places_of = [&](size_t side) {
     const Reader& reader = *readers[side];
-    if (has_steps(reader) || passes.steps[side].empty())
-      throw bad_input("{} is no recording or trace with passes, so it cannot be aligned by scope", reader.path());
+    if (passes.steps[side].empty())
+      throw bad_input("{} has no passes, so it cannot be aligned by scope", reader.path());
+    if (has_repeats(reader))
+      throw bad_input("{} has repeated runs, which are aligned by step and not by scope", reader.path());
     return Places(reader, reader.pass(passes.steps[side].front().pass).run, progress);
   };
   const Both<Places> places{places_of(kA), places_of(kB)};

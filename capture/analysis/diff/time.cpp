@@ -93,7 +93,7 @@ Samples read_samples(const Reader& reader, size_t side, const Alignment& alignme
   int64_t done = 0;
   for (const Run& run : reader.runs()) {
     if (run.kind == RunKind::Uninstrumented) samples.uninstrumented.push_back(static_cast<double>(run.duration_ns));
-    if (run.kind != RunKind::Timed && run.kind != RunKind::Recorded) continue;
+    if (!is_measured(run)) continue;
     std::optional<double> total_ns;
     reader.for_each_pass(run.id, [&](const Pass& pass) {
       if (done++ % kPassesPerReport == 0) progress("Reading times", run.id - 1, std::ssize(reader.runs()));

@@ -66,7 +66,7 @@ struct Judged {
 
 std::vector<Judged> judged_parts(const Reader& reader, const Timing& timing, const Roofline& roofline) {
   std::vector<Judged> parts(roofline.workloads.size());
-  if (timing.has_steps) return parts;
+  if (timing.has_repeats) return parts;
   for (const Site& site : roofline.sites) {
     const size_t place = roofline.by_launch[site.launch - 1];
     if (place == SIZE_MAX || takes_a_slow_path(reader, roofline.device, site)) continue;

@@ -227,8 +227,8 @@ std::optional<Bottleneck> find_launch_cost(const Reader& reader, const Timing& t
                      .pass = short_ns > gaps_ns ? short_ones.pass : sum.worst->time.pass,
                      .lines = sum.lines.worst()};
   constexpr int64_t kLeastInGraph = 8;
-  const bool is_graph = !timing.has_steps && reader.info("api") == "cuda" && gaps.judged_calls > 0 &&
-                        gaps.judged_passes / kLeastInGraph >= gaps.judged_calls;
+  const bool is_graph =
+      reader.info("api") == "cuda" && gaps.judged_calls > 0 && gaps.judged_passes / kLeastInGraph >= gaps.judged_calls;
   if (is_graph && !host_is_slow) {
     finding.kind = "short_kernels";
     finding.title = "The graph's kernels are too short to fill the device";

@@ -175,7 +175,7 @@ std::string_view name_of(Phase phase) {
 
 MeasuredIterations measure_iterations(const Reader& reader, const Progress& progress) {
   const Id run = typical_run(reader);
-  if (run == 0 || has_steps(reader)) return {};
+  if (run == 0 || has_repeats(reader)) return {};
   const std::map<Id, IterationEnds> by_process = find_iteration_ends(reader, run, progress);
   if (by_process.empty()) return {};
   MeasuredIterations found;

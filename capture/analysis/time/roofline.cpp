@@ -104,7 +104,7 @@ void gather_workloads(const Reader& reader, const Timing& timing, const Progress
       Workload& workload = roofline.workloads[place->second];
       if (is_new || step.total_ns > timing.step_of(workload.launch)->total_ns) {
         workload.launch = workload.pass_launch = step.launch;
-        workload.pass = !timing.has_steps && totals.passes > 0 ? totals.telling_pass() : step.pass;
+        workload.pass = !timing.has_repeats && totals.passes > 0 ? totals.telling_pass() : step.pass;
       }
       workload.passes += totals.passes;
       workload.timed += totals.timed;
@@ -126,7 +126,7 @@ void add_counters(const Timing& timing, Roofline& roofline) {
     means[place].add(counted.counters);
     Workload& workload = roofline.workloads[place];
     // A step is better shown by the pass that has its values.
-    if (workload.counted++ > 0 || timing.has_steps) continue;
+    if (workload.counted++ > 0 || timing.has_repeats) continue;
     workload.pass = counted.pass;
     workload.pass_launch = counted.launch;
   }

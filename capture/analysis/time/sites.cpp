@@ -157,7 +157,7 @@ std::vector<Site> unpack_sites(const Reader& reader, Unpacker unpacker) {
 
 std::vector<Site> measure_sites(const Reader& reader, const Iterations& iterations, const Progress& progress) {
   const Id run = typical_run(reader);
-  if (run == 0 || has_steps(reader)) return {};
+  if (run == 0 || has_repeats(reader)) return {};
   const bool sets_apart = iterations.sets_apart();
   SiteSums sums(reader);
   scan_passes(reader, run, "Summing by line", progress, [&](const Pass& pass) {

@@ -42,7 +42,7 @@ void add_shares_and_rates(const Reader& reader, Timing& timing) {
 
 Timing empty_timing(const Reader& reader) {
   return {.typical_run = typical_run(reader),
-          .has_steps = has_steps(reader),
+          .has_repeats = has_repeats(reader),
           .by_launch = LaunchTotals(reader.launches().size()),
           .step_by_launch = std::vector<size_t>(reader.launches().size(), SIZE_MAX)};
 }
@@ -162,7 +162,7 @@ Id typical_run(const Reader& reader) {
   return candidates.empty() ? any : candidates[(candidates.size() - 1) / 2].second;
 }
 
-bool has_steps(const Reader& reader) { return std::ranges::count(reader.runs(), RunKind::Recorded, &Run::kind) == 0; }
+bool has_repeats(const Reader& reader) { return reader.runs().size() > 1; }
 
 std::string describe_time(int64_t duration_ns, bool disturbed) {
   if (disturbed && duration_ns == 0) return "no time";

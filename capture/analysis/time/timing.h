@@ -50,7 +50,7 @@ struct Timing {
   // How much longer a timed run takes than an uninstrumented one: 0.25 is a quarter. Needs both kinds, and a pass.
   std::optional<double> disturbance;
   Id typical_run = 0;
-  bool has_steps = true;  // As the function below says.
+  bool has_repeats = false;  // As the function below says.
   // Over the passes of the typical run.
   LaunchTotals by_launch;
   Totals whole;
@@ -64,9 +64,9 @@ struct Timing {
 
 // The timed or recorded run of median length, or else any with passes; 0 where there is none.
 Id typical_run(const Reader& reader);
-// Whether the runs repeat one list of steps, so that a launch has one pass in each run, and one set of values for all.
-// Otherwise a launch has any number of passes, each with values of its own.
-bool has_steps(const Reader& reader);
+// Whether the same work was run several times. A step then stands for its pass in each run, and one run has the values
+// of all. In a single run, each pass has its own time and values.
+bool has_repeats(const Reader& reader);
 // Whether the times of its undisturbed passes enter the figures.
 bool is_measured(const Run& run);
 

@@ -54,9 +54,25 @@ TEST_F(Recorded, LinksPassesAndTheHostsCalls) {
   EXPECT_EQ(timeline.first_pass_of_call(0), std::nullopt);
 }
 
+TEST(Runs, RepeatByTheirNumberWhateverTheirKind) {
+  for (const RunKind kind : {RunKind::Timed, RunKind::Recorded}) {
+    for (const int runs : {1, 3}) {
+      const TempDir folder;
+      Writer writer(folder / "runs.wgcap");
+      const Id launch = writer.add_launch({.group = writer.add_group({}), .kernel = writer.add_kernel({.name = "k"})});
+      for (int run = 0; run < runs; ++run)
+        writer.add_pass({.run = writer.add_run(kind, 100), .launch = launch, .duration_ns = 100});
+      writer.finish();
+      const Timing timing = analyse_timing(Reader(folder / "runs.wgcap"));
+      EXPECT_EQ(timing.has_repeats, runs == 3);
+      EXPECT_EQ(timing.total_ns, 100);
+    }
+  }
+}
+
 TEST_F(Recorded, LeavesDisturbedPassesOutOfItsSums) {
   const Timing timing = analyse_timing(reader);
-  EXPECT_FALSE(timing.has_steps);
+  EXPECT_FALSE(timing.has_repeats);
   EXPECT_EQ(timing.whole.passes, 5);
   EXPECT_EQ(timing.whole.total_ns, 100 + 300 + 400 + 50);
   EXPECT_EQ(timing.whole.telling_pass(), 4);
