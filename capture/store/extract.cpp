@@ -81,6 +81,8 @@ const std::vector<Rule>& rules() {
       {"event_type", ""},
       {"label", ""},
       {"iteration", ""},
+      {"communicator", ""},
+      {"collective", ""},
 
       {"snapshot", of_pass},
       {"value", "id IN " + values},

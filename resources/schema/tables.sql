@@ -87,6 +87,14 @@ CREATE TABLE iteration (
   process INTEGER, first_pass INTEGER, last_pass INTEGER, first_number INTEGER, length INTEGER,
   PRIMARY KEY (process, last_pass)) WITHOUT ROWID;
 
+-- A source is 0 for guessed, 1 for inferred and 2 for stated. An unknown rank is -1.
+CREATE TABLE communicator (
+  id INTEGER PRIMARY KEY, process INTEGER, name TEXT, size INTEGER, rank INTEGER, source INTEGER,
+  parent TEXT, peer INTEGER);
+CREATE TABLE collective (
+  id INTEGER PRIMARY KEY, pass INTEGER, communicator INTEGER, sequence INTEGER, function TEXT, bytes INTEGER,
+  entered_ns INTEGER, stack INTEGER);
+
 CREATE TABLE value (
   id INTEGER PRIMARY KEY, dtype TEXT, shape TEXT, strides TEXT, min REAL, max REAL, mean REAL,
   nan_count INTEGER, inf_count INTEGER, zero_count INTEGER, hash INTEGER, has_bytes INTEGER, is_guess INTEGER);

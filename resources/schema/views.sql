@@ -63,6 +63,12 @@ CREATE VIEW events AS
   FROM pass p JOIN context c ON c.id = p.context JOIN event_type t ON t.id = c.call
   LIMIT -1 OFFSET 0;
 CREATE VIEW labels AS SELECT run, queue, name, depth, start_ns, duration_ns FROM label;
+CREATE VIEW collectives AS
+  SELECT nullif(c.pass, 0) AS pass_id, m.name AS communicator, nullif(c.sequence, 0) AS sequence, c.function,
+         nullif(c.bytes, 0) AS bytes, nullif(m.process, 0) AS process_id, nullif(m.size, 0) AS communicator_size,
+         nullif(m.rank, -1) AS communicator_rank,
+         CASE m.source WHEN 2 THEN 'stated' WHEN 1 THEN 'inferred' ELSE 'guessed' END AS sequence_source
+  FROM collective c JOIN communicator m ON m.id = c.communicator;
 
 CREATE VIEW buffers AS SELECT id, name, size FROM buffer;
 CREATE VIEW tensors AS

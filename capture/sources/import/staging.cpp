@@ -271,6 +271,10 @@ void Staging::add_kernel_run(const TraceEvent& event, std::string_view api, Stag
   run.scope = stated_scope(event);
   run.group = cut_name(event.argument({"group"}));
   run.figures = pack_values(event, {"blocks per SM", "warps per SM", "est. achieved occupancy %"});
+  if (!event.argument({"Collective name"}).empty()) {
+    run.figures += pack_values(event, {"Collective name", "Process Group Name", "Process Group Ranks", "Group size",
+                                       "dtype", "In msg nelems", "Out msg nelems"});
+  }
   insert(run);
   has_kernel_events_ = true;
   note_named(run.correlation);
