@@ -84,6 +84,7 @@ def measure_cost(program: str, folder: Path, mode: str) -> None:
     step = [sys.executable, str(HERE / "llama_step.py"), mode, "--turns"]
     commands = {"uninstrumented": [*step, "plain"], "torch.profiler": [*step, "profiled"]}
     parts = {"recorded": [], "before_the_part": ["--iterations", "1000000:"], "after_the_part": ["--iterations", "4:5"]}
+    parts["with_memory"] = ["--memory"]
     for who, flags in parts.items():
         capture = str(folder / f"{mode}_{who}.wgcap")
         commands[who] = [program, "record", "-o", capture, "--force", "--quiet", *flags, "--", *step, "plain"]
@@ -106,6 +107,8 @@ def measure_cost(program: str, folder: Path, mode: str) -> None:
             f"{mode}, {who}: {median(turn[who] for turn in turns):.2f} ms a step, {median(ratios):.3f} times"
             f" (quartiles {ratios[3]:.3f} and {ratios[-4]:.3f}), {added_us:.1f} us more for each of {launches} launches"
         )
+    ratios = sorted(turn["with_memory"] / turn["recorded"] for turn in turns)
+    print(f"{mode}, --memory: {median(ratios):.3f} times a recorded step ({ratios[3]:.3f} to {ratios[-4]:.3f})")
 
 
 def measure_size(program: str, folder: Path) -> None:

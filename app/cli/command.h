@@ -64,6 +64,7 @@ void add_report_command(Commands& commands);
 void add_roofline_command(Commands& commands);
 void add_tuning_command(Commands& commands);
 void add_check_command(Commands& commands);
+void add_memory_command(Commands& commands);
 void add_origin_command(Commands& commands);
 void add_diff_command(Commands& commands);
 void add_passes_command(Commands& commands);
@@ -85,5 +86,7 @@ void index_if_long(const std::string& path, const Context& context);
 
 // What `warpglass report` prints for the capture: by default its 20 slowest groups, and all of them in JSON.
 void print_report(const std::string& path, const Context& context);
+// What `warpglass memory` prints for it.
+void print_memory(const std::string& path, const Context& context);
 
 }  // namespace wg::cli

@@ -6,6 +6,7 @@
 #include "app/cli/command.h"
 #include "app/cli/describe.h"
 #include "app/cli/diff_values.h"
+#include "capture/analysis/diff/peaks.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 
@@ -18,6 +19,7 @@ struct DiffFlags {
   Both<std::string> paths;
   std::vector<std::string> slower_than;
   std::vector<std::string> tolerance;
+  std::vector<std::string> peak_over;
   std::string by;
   bool all = false;
 };
@@ -33,7 +35,24 @@ Json time_change_json(const TimeChange& change) {
                        {"noise_ns", change.noise_ns}});
 }
 
-void print_json(const Readers& readers, const Diff& diff, const Gates& gates) {
+Json peaks_json(const PeakDiff& peaks) {
+  const auto rows = [](const std::vector<ShareChange>& changes) {
+    constexpr size_t kMostRows = 100;
+    std::vector<Json> list;
+    for (const ShareChange& one : std::span(changes).first(std::min(changes.size(), kMostRows)))
+      list.push_back(Json::object({{"name", one.name}, {"a_bytes", one.bytes[kA]}, {"b_bytes", one.bytes[kB]}}));
+    return Json::array(list);
+  };
+  return Json::object({{"a_peak_bytes", peaks.peak_bytes[kA]},
+                       {"b_peak_bytes", peaks.peak_bytes[kB]},
+                       {"a_outside_bytes", peaks.outside_bytes[kA]},
+                       {"b_outside_bytes", peaks.outside_bytes[kB]},
+                       {"kinds", rows(peaks.kinds)},
+                       {"modules", rows(peaks.modules)},
+                       {"module_count", peaks.modules.size()}});
+}
+
+void print_json(const Readers& readers, const Diff& diff, const std::optional<PeakDiff>& peaks, const Gates& gates) {
   const auto about = [](const Reader& reader) {
     return Json::object({{"path", reader.path()}, {"device", reader.info("device")}, {"api", reader.info("api")}});
   };
@@ -63,6 +82,7 @@ void print_json(const Readers& readers, const Diff& diff, const Gates& gates) {
                 {"iteration", diff.time.iteration ? time_change_json(*diff.time.iteration) : Json()},
                 {"groups", Json::array(groups)},
                 {"values", values_json(diff.values)},
+                {"memory", peaks ? peaks_json(*peaks) : Json()},
                 {"notes", Json::array(summarise(readers, diff).notes)},
                 {"gates", Json::array(outcomes)}})
       .print();
@@ -94,7 +114,8 @@ void print_matches(const Diff& diff, bool all) {
   if (!all) print_rest(count, kMostRows);
 }
 
-void print_text(const Readers& readers, const Diff& diff, const Gates& gates, bool all) {
+void print_text(const Readers& readers, const Diff& diff, const std::optional<PeakDiff>& peaks, const Gates& gates,
+                bool all) {
   const DiffSummary summary = summarise(readers, diff);
   Table heading({"", ""});
   for (const size_t side : {kA, kB}) {
@@ -105,6 +126,7 @@ void print_text(const Readers& readers, const Diff& diff, const Gates& gates, bo
   heading.add({"passes", summary.passes});
   heading.add({"code", summary.code});
   heading.add({"values", summary.values});
+  if (peaks) heading.add({"memory", summarise(*peaks)});
   for (const std::string& note : summary.notes) heading.add({"note", note});
   heading.print();
   print_matches(diff, all);
@@ -116,7 +138,9 @@ void print_text(const Readers& readers, const Diff& diff, const Gates& gates, bo
 int run_diff(const DiffFlags& flags, const Context& context) {
   const std::optional<double> percent = parse_limit("--slower-than", flags.slower_than, "%");
   const std::optional<double> tolerance = parse_limit("--tolerance", flags.tolerance, "");
+  const std::optional<double> growth = parse_limit("--peak-over", flags.peak_over, "%");
   if (has_reference(flags.paths)) {
+    if (growth) throw bad_input("--peak-over needs two captures, and reference outputs have no memory");
     if (percent) throw bad_input("--slower-than needs two captures, and reference outputs have no times");
     return diff_with_reference(flags.paths, tolerance, flags.all, context);
   }
@@ -129,10 +153,12 @@ int run_diff(const DiffFlags& flags, const Context& context) {
                                                  {"operator", AlignBy::Operator},
                                                  {"line", AlignBy::Line}};
   const Diff diff = diff_captures(readers, tolerance, context.progress, ways.at(flags.by));
+  const std::optional<PeakDiff> peaks = diff_peaks(readers, context.progress);
   Gates gates;
   if (percent) gates.emplace_back("--slower-than", time_gate(readers, diff, *percent));
   if (tolerance) gates.emplace_back("--tolerance", value_gate(readers, diff));
-  context.json ? print_json(readers, diff, gates) : print_text(readers, diff, gates, flags.all);
+  if (growth) gates.emplace_back("--peak-over", memory_gate(readers, peaks, *growth));
+  context.json ? print_json(readers, diff, peaks, gates) : print_text(readers, diff, peaks, gates, flags.all);
 
   if (std::ranges::any_of(gates, [](const auto& one) { return one.second.outcome == Gate::Outcome::Failed; })) return 1;
   for (const auto& [flag, gate] : gates) {
@@ -146,13 +172,15 @@ int run_diff(const DiffFlags& flags, const Context& context) {
 
 void add_diff_command(Commands& commands) {
   const auto flags = std::make_shared<DiffFlags>();
-  Command& command = commands.add("diff", "Compare two captures: time, passes, code and values");
+  Command& command = commands.add("diff", "Compare two captures: time, passes, code, values and memory");
   command.required("A", flags->paths[kA], "The baseline");
   command.required("B", flags->paths[kB],
                    "The capture to judge against it; or reference outputs, as an .npz or a folder of .npy files");
   command.option("--slower-than", flags->slower_than,
                  "Exit with 1 if B, or a group that matters, is slower by more than this percentage and the noise");
   command.option("--tolerance", flags->tolerance, "Exit with 1 if a tensor's relative L2 error exceeds this");
+  command.option("--peak-over", flags->peak_over,
+                 "Exit with 1 if B's peak of device memory is over A's by more than this percentage");
   command.choice("--by", flags->by, {"kernel", "module", "operator", "line"},
                  "What a row stands for, in place of the best alignment");
   command.flag("--all", flags->all, "List every group, and every tensor that differs");

@@ -2,6 +2,7 @@
 #include "capture/sources/import/import.h"
 
 #include "app/cli/command.h"
+#include "capture/sources/import/memory_snapshot.h"
 
 namespace wg::cli {
 
@@ -14,7 +15,8 @@ void add_import_command(Commands& commands) {
   command.action([options](const Context& context) {
     options->command = context.command;
     capture::import_trace(*options, context.progress, [&](const std::string& path) { index_if_long(path, context); });
-    print_report(options->capture_path, context);
+    (capture::may_be_memory_snapshot(options->trace_path) ? print_memory : print_report)(options->capture_path,
+                                                                                         context);
     return 0;
   });
 }

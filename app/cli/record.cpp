@@ -99,6 +99,7 @@ void add_record_command(Commands& commands) {
   table.bind("--code", flags->options.code);
   table.bind("--counters", flags->options.counters);
   table.bind("--sample", flags->options.sample);
+  table.bind("--memory", flags->options.memory);
   command.flag("--quiet", flags->is_quiet, "Print no summary");
   flags->host.add_to(command, true);
   command.action([flags](const Context& context) { return record(*flags, context); });

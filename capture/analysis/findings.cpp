@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "capture/analysis/memory/memory_words.h"
 #include "capture/analysis/time/device.h"
 #include "capture/analysis/time/gaps.h"
 #include "capture/analysis/time/roll_up.h"
@@ -191,6 +192,8 @@ bool last_notice_says_why(const Reader& reader) {
 }  // namespace
 
 std::string why_no_passes(const Reader& reader) {
+  if (reader.complete() && reader.notices().empty() && count_allocations(reader) > 0)
+    return "It holds only allocations.";
   if (!last_notice_says_why(reader))
     return reader.complete() ? "The program ran no kernels." : "It ended before the first one.";
   std::string sentence = reader.notices().back() + ".";
@@ -199,7 +202,7 @@ std::string why_no_passes(const Reader& reader) {
 }
 
 std::vector<Finding> list_findings(const Reader& reader, const Timing& timing) {
-  std::vector<Finding> findings;
+  std::vector<Finding> findings = list_memory_findings(reader);
   if (!reader.complete()) {
     findings.push_back({.kind = "incomplete",
                         .severity = Severity::Warning,

@@ -7,18 +7,6 @@ namespace wg::capture {
 namespace {
 
 // A list's index follows a dot. A trace numbers the modules of one class after an underscore.
-std::string with_numbers_folded(const std::string& path) {
-  std::string folded;
-  for (size_t at = 0; at < path.size();) {
-    const size_t end = std::min(path.find_first_not_of("0123456789", at), path.size());
-    const bool starts_apart = at == 0 || path[at - 1] == '.' || path[at - 1] == '_';
-    const bool is_index = end > at && starts_apart && (end == path.size() || path[end] == '.');
-    folded += is_index ? '*' : path[at];
-    at = is_index ? end : at + 1;
-  }
-  return folded;
-}
-
 struct Branch {
   ModuleTime time;
   std::map<std::string, Branch> children;  // By path.
@@ -45,6 +33,18 @@ void list_children(Branch& parent, std::vector<ModuleTime>& rows) {
 }
 
 }  // namespace
+
+std::string with_numbers_folded(const std::string& path) {
+  std::string folded;
+  for (size_t at = 0; at < path.size();) {
+    const size_t end = std::min(path.find_first_not_of("0123456789", at), path.size());
+    const bool starts_apart = at == 0 || path[at - 1] == '.' || path[at - 1] == '_';
+    const bool is_index = end > at && starts_apart && (end == path.size() || path[end] == '.');
+    folded += is_index ? '*' : path[at];
+    at = is_index ? end : at + 1;
+  }
+  return folded;
+}
 
 std::vector<ModuleTime> module_tree(const std::vector<RollUp>& modules, bool folds_numbers) {
   Branch root;

@@ -15,6 +15,9 @@ struct ModuleTime {
   std::vector<int64_t> iterations_ns;
 };
 
+// "layers.*.mlp" for "layers.3.mlp".
+std::string with_numbers_folded(const std::string& path);
+
 // From a roll-up by module, or a nested one. Each comes before those that it holds, and the slowest of those first.
 // With `folds_numbers`, "layers.0" and "layers.1" are one row, "layers.*".
 std::vector<ModuleTime> module_tree(const std::vector<RollUp>& modules, bool folds_numbers);

@@ -74,6 +74,7 @@ class Calls {
   // On entry and on exit.
   void take(CUpti_CallbackId id, const CUpti_CallbackData& call);
   void end_context(CUcontext context);
+  Allocations& allocations() { return allocations_; }
   // As the program ends.
   void finish() { examiner_.finish(); }
   void take_range(std::string_view name, bool is_opening);

@@ -87,6 +87,12 @@ void Catalog::add_device(uint32_t ordinal, spool::Device device) {
   if (devices_.emplace(ordinal, device.id).second) spool_.add(device);
 }
 
+spool::Id Catalog::device_id(uint32_t ordinal) {
+  const std::scoped_lock lock(mutex_);
+  const auto described = devices_.find(ordinal);
+  return described != devices_.end() ? described->second : 0;
+}
+
 spool::Id Catalog::stream_lane(uint32_t device, uint32_t stream) {
   const std::scoped_lock lock(mutex_);
   spool::Id& id = stream_lanes_[{device, stream}];

@@ -33,6 +33,8 @@ class Catalog {
 
   bool has_device(uint32_t ordinal);
   void add_device(uint32_t ordinal, spool::Device device);
+  // 0 for one that has not been added.
+  spool::Id device_id(uint32_t ordinal);
   spool::Id stream_lane(uint32_t device, uint32_t stream);
   spool::Id add_thread_lane(int64_t thread);
   spool::Id add_scope(spool::Id parent, const std::string& name);

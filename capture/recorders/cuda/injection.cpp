@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "capture/recorders/cuda/calls.h"
+#include "capture/recorders/cuda/device_memory.h"
 #include "capture/recorders/cuda/guest_profiler.h"
 #include "capture/recorders/cuda/ranges.h"
 #include "capture/recorders/cuda/record_buffers.h"
@@ -39,6 +40,7 @@ struct Recorder {
   Tracing tracing{gate, queue, activities};
   frameworks::HostWork host_work{spool, gate, origins};
   Calls calls{request, spool, catalog, modules, activities, origins, sampler, gate, queue, tracing, host_work};
+  DeviceMemory memory{request, spool, catalog, origins, gate, calls.allocations()};
   RecordBuffers buffers;
   pid_t process = getpid();
   std::mutex mutex;
@@ -122,6 +124,7 @@ void on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId i
   guarded([&] {
     const auto& call = *static_cast<const CUpti_CallbackData*>(data);
     recorder->calls.take(id, call);
+    recorder->memory.take(id, call);
     if (call.callbackSite == CUPTI_API_EXIT && Calls::kind_of(id) == Calls::Kind::Wait &&
         recorder->tracing.has_records())
       recorder->wake.notify_one();
@@ -145,6 +148,7 @@ void flush_often() {
     if (recorder->activities.has_failed()) return;
     guarded([] {
       recorder->gate.poll();
+      recorder->memory.hand_on();
       recorder->queue.hand_on();
       if (recorder->tracing.has_records()) NV(cuptiActivityFlushAll)(0);
       recorder->activities.take_held_kernels();
@@ -165,6 +169,7 @@ void finish() {
   is_inside = true;
   recorder->host_work.stop();
   guarded([] {
+    recorder->memory.hand_on();
     recorder->calls.finish();
     recorder->queue.hand_on();
     recorder->gate.settle();
@@ -185,11 +190,12 @@ void finish() {
 }
 
 frameworks::TorchListener torch_listener() {
-  if (!recorder->request.snapshots) return {.on_found = host_profiler_of, .on_range = take_torch_range};
   const auto on_found = [](void* library) {
     host_profiler_of(library);
-    frameworks::follow_torch_allocator(Examiner::take_block);
+    recorder->memory.follow_pool();
+    if (recorder->request.snapshots) frameworks::follow_torch_allocator(Examiner::take_block);
   };
+  if (!recorder->request.snapshots) return {on_found, take_torch_range};
   return {on_found, take_torch_range, frameworks::note_operator_start, frameworks::note_operator_end};
 }
 
@@ -220,6 +226,8 @@ void start() {
     }
   }
   for (const CUpti_CallbackId id : recorder->request.snapshots ? examined_calls() : std::vector<CUpti_CallbackId>())
+    NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
+  for (const CUpti_CallbackId id : DeviceMemory::kOwnCalls)
     NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
   recorder->tracing.start(subscriber, std::move(frequent_calls));
   tell_ranges_to(on_range);

@@ -7,6 +7,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "capture/recorders/frameworks/torch_pool.h"
+
 namespace wg::frameworks {
 namespace {
 
@@ -166,6 +168,7 @@ FoundModule find_module(std::span<const cpython::Frame> frames, std::span<const 
       const cpython::Gil gil;
       name = name_innermost_module(up_to_call);
       if (name) remember(module, caller, name);
+      if (name) note_parameters(module, *name);
     }
     if (!name) return {caller, false};
     caller = std::move(name);

@@ -11,6 +11,7 @@
 #include "capture/recorders/frameworks/library.h"
 #include "capture/recorders/frameworks/modules.h"
 #include "capture/recorders/frameworks/thread.h"
+#include "capture/recorders/frameworks/torch_pool.h"
 
 namespace wg::frameworks {
 namespace {
@@ -92,6 +93,7 @@ std::unique_ptr<Context> on_operator_start(const void* record) {
     const int64_t sequence_number = torch->layout ? sequence_number_of(record, *torch->layout) : -1;
     if (torch->listener.on_operator_start != nullptr && torch->layout)
       torch->listener.on_operator_start(record, name, *torch->layout);
+    if (torch->layout) note_gradient(thread, record, name, *torch->layout);
     // A view's backward operator may launch.
     if (sequence_number < 0 && launches_nothing(name)) return;
     OpenScope* open = thread.open(record, ScopeKind::Operator, name);
@@ -159,6 +161,7 @@ std::unique_ptr<Context> on_range_start(const void* record) {
 void on_range_end(const void* record, Context* context) {
   guarded([&](Thread& /*thread*/) {
     if (context != nullptr) *static_cast<RangeContext*>(context)->has_ended = true;
+    note_optimiser_state(torch->name_of(record));
     if (torch->listener.on_range != nullptr) torch->listener.on_range(torch->name_of(record), false);
   });
 }

@@ -191,6 +191,14 @@ LaunchTensors tensors_of_this_thread() {
   return found;
 }
 
+uint64_t storage_address_of(void* object) {
+  cpython::Object type = tensor_class();
+  if (type == nullptr || cpython::api().PyType_IsSubtype(cpython::type_of(object), type) == 0) return 0;
+  const void* impl = impl_of(object);
+  const void* storage = impl != nullptr ? field_at(impl, kFirstMember) : nullptr;
+  return storage != nullptr ? field_at<uint64_t>(storage, kFirstMember) : 0;
+}
+
 // PyTorch's own hook for this is a virtual function whose place differs between versions. `allocate` has always been
 // the first after the destructors.
 void follow_torch_allocator([[maybe_unused]] void (*on_block)(uint64_t address, uint64_t size)) {

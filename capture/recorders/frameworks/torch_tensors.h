@@ -31,6 +31,8 @@ struct LaunchTensors {
   std::vector<Tensor> arguments;  // of the innermost Python functions, outside a built-in operator
 };
 LaunchTensors tensors_of_this_thread();
+// Where the memory of a Python object starts, if it is a tensor that has some, and else 0.
+uint64_t storage_address_of(void* object);
 
 // From now on `on_block` is told of each block that PyTorch's CUDA allocator hands out, on the thread that asked for
 // it. Does nothing where PyTorch is not loaded.

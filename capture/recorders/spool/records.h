@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "capture/recorders/spool/memory.h"
 #include "capture/recorders/spool/origins.h"
 #include "capture/recorders/spool/part.h"
 #include "capture/recorders/spool/values.h"
@@ -229,6 +230,6 @@ struct Notice {
 
 using Record = std::variant<Device, Lane, Buffer, Code, Kernel, Launch, Scope, Pass, Submitted, Event, Values, Loss,
                             Notice, Counted, OriginScope, CallStack, Origin, Stalls, Part, IterationCount, Hold,
-                            Surplus, Release, Transfer, Variables>;
+                            Surplus, Release, Transfer, Variables, MemoryEvents, MemoryRefusal>;
 
 }  // namespace wg::spool

@@ -33,11 +33,12 @@ struct Request {
   bool code = false;  // where it is large and has to be asked for
   bool counters = false;
   bool sample = false;
+  bool memory = false;
   PartRequest part;
 
   static auto fields(auto& r) {
     return std::tie(r.folder, r.id, r.secret, r.user, r.snapshots, r.only, r.first_pass, r.last_pass, r.budget_bytes,
-                    r.part, r.code, r.counters, r.sample, r.keeps_bytes, r.stops_on_fault);
+                    r.part, r.code, r.counters, r.sample, r.memory, r.keeps_bytes, r.stops_on_fault);
   }
 
   bool chooses_number(int64_t number) const { return number >= first_pass && number <= last_pass; }

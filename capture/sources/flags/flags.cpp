@@ -120,7 +120,12 @@ FlagSection cuda_flags() {
             "Sample stalls",
             Switch,
             {},
-            "Sample where CUDA kernels wait, by instruction and source line; this keeps their code too"}}};
+            "Sample where CUDA kernels wait, by instruction and source line; this keeps their code too"},
+           {"--memory",
+            "Follow memory",
+            Switch,
+            {},
+            "Keep each allocation of device memory, the driver's and PyTorch's, with its scope and stack"}}};
 }
 
 }  // namespace

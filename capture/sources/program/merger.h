@@ -3,6 +3,7 @@
 
 #include "capture/sources/program/host_calls.h"
 #include "capture/sources/program/labels.h"
+#include "capture/sources/program/memory_events.h"
 #include "capture/sources/program/origins.h"
 #include "capture/sources/program/part_filter.h"
 #include "capture/sources/program/stall_counts.h"
@@ -57,6 +58,8 @@ class Merger {
   void take(const spool::Variables& variables) { variables_[variables.number] = variables.values; }
   void take(const spool::Counted& counted) { counted_[counted.number] = counted.counters; }
   void take(const spool::Stalls& stalls) { stalls_.add(stalls); }
+  void take(const spool::MemoryEvents& events) { memory_.take(events); }
+  void take(const spool::MemoryRefusal& refusal) { memory_.take(refusal); }
   void take(const spool::Loss& loss);
   void take(const spool::Notice& notice) { recording_.writer.add_notice(notice.text); }
   void take(const spool::Part& part);
@@ -90,6 +93,7 @@ class Merger {
   Labels labels_{recording_};
   LaunchOrigins origins_{recording_};
   HostCalls calls_{recording_};
+  ProcessMemory memory_{recording_, labels_, origins_, devices_, buffers_};
 
   const int64_t earlier_signals_ = recording_.parts.served_signals();
   int64_t told_signals_ = 0;

@@ -156,6 +156,15 @@ PartFilter::Verdict PartFilter::filter(spool::Event& event) {
   return judge_time(event.start_ns, event.start_ns + event.duration_ns, event.correlation, is_on_host);
 }
 
+// What is allocated outside the part may still be live inside it.
+PartFilter::Verdict PartFilter::filter(spool::MemoryEvents& batch) {
+  if (batch.events.empty()) return Verdict::Drop;
+  const auto judge = [&](const spool::MemoryEvent& event) { return judge_time(event.time_ns, event.time_ns, 0, true); };
+  if (judge(batch.events.back()) == Verdict::Wait) return Verdict::Wait;
+  for (spool::MemoryEvent& event : batch.events) event.is_in_part &= judge(event) != Verdict::Drop;
+  return Verdict::Keep;
+}
+
 PartFilter::Verdict PartFilter::filter(spool::Part& part) {
   if (judge_number(part.begin.next_number) == Verdict::Wait) return Verdict::Wait;
   part.begin.next_number = renumbered(part.begin.next_number);

@@ -54,6 +54,7 @@ class PartFilter {
   Verdict filter(Record& record);
   Verdict filter(spool::Submitted& batch);
   Verdict filter(spool::Event& event);
+  Verdict filter(spool::MemoryEvents& batch);
   Verdict filter(spool::Part& part);
   Verdict filter(spool::Launch& launch);
   void bring_back(spool::Id launch);

@@ -102,6 +102,7 @@ RecordedProgram record_program(const ProgramOptions& options, const Progress& pr
                           .code = options.code || options.sample,
                           .counters = options.counters,
                           .sample = options.sample,
+                          .memory = options.memory,
                           .part = part_request(options.part, origin_ns)});
   const std::vector<std::string> environment = recording_environment(listener.request());
 

@@ -20,6 +20,7 @@ struct ProgramOptions {
   bool code = false;
   bool counters = false;
   bool sample = false;  // stall samples, which need the code
+  bool memory = false;  // each allocation
   PartOptions part;
 };
 

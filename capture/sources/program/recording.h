@@ -36,6 +36,7 @@ class Recording {
 
   int64_t pass_count() const { return pass_count_; }
   const std::vector<spool::Device>& devices() const { return devices_; }
+  int64_t origin_ns() const { return origin_ns_; }
   int64_t latest_ns() const { return origin_ns_ + end_ns_; }
   // Brings the run's length up to date, and commits.
   void commit();

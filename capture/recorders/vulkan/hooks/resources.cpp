@@ -81,13 +81,47 @@ void destroy_buffer(VkDevice owner, VkBuffer handle, const VkAllocationCallbacks
   destroy_when_free<&Calls::DestroyBuffer>(device, buffer ? &buffer->lifetime : nullptr, handle, allocator);
 }
 
-void add_memory(Device& device, const VkMemoryAllocateInfo* allocate, const VkAllocationCallbacks*,
-                VkDeviceMemory* made) {
+void tell_of_memory(Session& session, spool::MemoryEvent event, VkDeviceMemory handle) {
+  event.level = spool::MemoryEvent::Level::Handle;
+  event.is_in_part = session.gate.is_open();
+  event.address = reinterpret_cast<uint64_t>(handle);
+  event.time_ns = spool::now_ns();
+  session.spool.add(spool::MemoryEvents{{event}});
+}
+
+// The host's heaps are left out.
+void note_allocation(Device& device, const VkMemoryAllocateInfo& asked, VkDeviceMemory made) {
+  Session& session = *device.session;
+  if (asked.memoryTypeIndex >= device.memory.memoryTypeCount) return;
+  const VkMemoryHeap& heap = device.memory.memoryHeaps[device.memory.memoryTypes[asked.memoryTypeIndex].heapIndex];
+  if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) == 0) return;
+  const spool::MemoryEvent request{.size = static_cast<int64_t>(std::min<uint64_t>(asked.allocationSize, INT64_MAX)),
+                                   .time_ns = spool::now_ns(),
+                                   .device = device.id,
+                                   .origin = session.origins.here()};
+  if (made != VK_NULL_HANDLE) return tell_of_memory(session, request, made);
+  session.spool.add(spool::MemoryRefusal{.request = request, .device_total = static_cast<int64_t>(heap.size)});
+  session.spool.flush();
+}
+
+void add_memory(Device& device, const VkMemoryAllocateInfo* allocate, VkDeviceMemory* made) {
   auto memory = std::make_shared<Memory>();
   memory->size = allocate->allocationSize;
   memory->is_programs_own =
       find_in_chain<void>(allocate->pNext, VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT) != nullptr;
+  if (device.session->request.memory && !memory->is_programs_own) note_allocation(device, *allocate, *made);
   device.memories.add(*made, std::move(memory));
+}
+
+VkResult allocate_memory(VkDevice handle, const VkMemoryAllocateInfo* asked, const VkAllocationCallbacks* allocator,
+                         VkDeviceMemory* made) {
+  Device& device = device_of(handle);
+  const VkResult result = device.vk.AllocateMemory(handle, asked, allocator, made);
+  guarded(*device.session, [&] {
+    if (result == VK_SUCCESS) add_memory(device, asked, made);
+    if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY) note_allocation(device, *asked, VK_NULL_HANDLE);
+  });
+  return result;
 }
 
 void free_memory(VkDevice owner, VkDeviceMemory handle, const VkAllocationCallbacks* allocator) {
@@ -97,6 +131,8 @@ void free_memory(VkDevice owner, VkDeviceMemory handle, const VkAllocationCallba
     const std::scoped_lock lock(memory->mapping_mutex);
     memory->mapping = {};
   }
+  if (Session& session = *device.session; memory && session.request.memory)
+    guarded(session, [&] { tell_of_memory(session, {.kind = spool::MemoryEvent::Kind::Free}, handle); });
   destroy_when_free<&Calls::FreeMemory>(device, memory ? &memory->lifetime : nullptr, handle, allocator);
 }
 
@@ -195,7 +231,7 @@ Hooks resource_hooks() {
   return {WG_HOOK(CreateBuffer, create_buffer),
           WG_HOOK(GetDeviceBufferMemoryRequirements, buffer_needs),
           WG_HOOK(DestroyBuffer, destroy_buffer),
-          WG_SHAPED(after, AllocateMemory, add_memory),
+          WG_HOOK(AllocateMemory, allocate_memory),
           WG_HOOK(FreeMemory, free_memory),
           WG_SHAPED(after, BindBufferMemory, bind_memory),
           WG_SHAPED(after, BindBufferMemory2, bind_memory2),
