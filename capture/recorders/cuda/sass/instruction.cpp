@@ -243,6 +243,8 @@ Type Instruction::float_result() const {
   }
 }
 
+bool Instruction::shifts_right() const { return (opcode() == SHF || opcode() == USHF) && bits(76, 1) != 0; }
+
 Predicate Instruction::predicate_at(int first, bool is_of_uniform_unit) const {
   const auto number = static_cast<int>(bits(first, 3));
   const bool is_true = number == Predicate::kTrue;

@@ -59,7 +59,8 @@ enum Type : uint8_t {
   OtherFloat = 16,
   AnyFloat = 31,
   Int = 32,
-  Copied = 64,  // from memory or from an argument
+  Copied = 64,   // from memory or from an argument
+  Intact = 128,  // a float whose bits no integer arithmetic has worked on
 };
 
 struct Operand {
@@ -115,6 +116,7 @@ class Instruction {
   Operand b() const;
   Operand c() const;
   Type float_result() const;
+  bool shifts_right() const;
 
   Logic logic() const;
   // What a choice or a branch depends on, and what a comparison is combined with.

@@ -24,6 +24,8 @@ Value computed(Value value) {
   return value;
 }
 
+bool is_mixed(uint8_t types) { return (types & AnyFloat) != 0 && (types & (Int | Copied)) != 0; }
+
 bool has_result(Effect effect) {
   return effect == Effect::Unknown || effect == Effect::Atomic ||
          (effect >= Effect::Move && effect <= Effect::LoadLocal);
@@ -162,13 +164,17 @@ Value Machine::compute(const Instruction& instruction, int word, const Registers
     case Effect::Bitwise: {
       Value mixed = sum(sum(operand(instruction.a()), operand(instruction.b())), operand(instruction.c()));
       mixed.bank_offset = Value::kNoOffset;
+      if (instruction.shifts_right()) mixed.types &= ~Intact;
       mixed.bits = bitwise_result(instruction, known_operands(instruction, registers));
       return mixed;
     }
     case Effect::Integer: return {.types = Int};
     case Effect::Clear: return {};
     case Effect::Float:
-    case Effect::Matrix: return {.types = instruction.float_result()};
+    case Effect::Matrix: {
+      const Type type = instruction.float_result();
+      return {.types = static_cast<uint8_t>(type == Int ? Int : type | Intact)};
+    }
     case Effect::LoadConstant: return load_constant(instruction, word);
     case Effect::LoadLocal: return load_local(instruction, word, registers);
     case Effect::LoadShared: return {.types = static_cast<uint8_t>(shared_.types | Copied), .may_be_unknown = true};
@@ -322,7 +328,12 @@ MemoryUse Machine::result() const {
       const bool is_traced = !(is_integer_or_copy && has_untraced_results_) && unseen_.empty();
       use.only_copies = is_traced && is_integer_or_copy && (slot.stored_types & Int) == 0;
       use.dtype = !is_traced && is_integer_or_copy ? "" : dtype_of(slot.stored_types);
-      use.is_dtype_sure = is_traced && std::has_single_bit(slot.stored_types) && !use.dtype.empty();
+      const unsigned types = slot.stored_types & ~unsigned{Intact};
+      use.is_dtype_sure = is_traced && std::has_single_bit(types) && !use.dtype.empty();
+      // All that goes through shared or local memory is lumped together, such as a maximum and its index.
+      const bool may_be_others = !std::has_single_bit(types) && (is_mixed(shared_.types) || is_mixed(local_.types));
+      use.stores_floats =
+          (slot.stored_types & Intact) != 0 && !may_be_others && slot.has_wide_stores && !use.dtype.empty();
       // Single bytes are flags, small integers, or the 8-bit floats that cannot be told apart here.
       if (!slot.has_wide_stores) use.dtype = (slot.stored_types & (OtherFloat | Copied)) == 0 ? "u8" : "";
     }

@@ -25,6 +25,7 @@ struct SlotUse {
   spool::Access writes = spool::Access::No;
   std::string dtype;           // of what is stored; empty where the code does not show it
   bool is_dtype_sure = false;  // no stored value was made in another way
+  bool stores_floats = false;  // as float arithmetic made them, and not their exponents or other parts
   bool only_copies = false;    // or constants
   int64_t tensor_map = -1;     // the offset among the arguments of one through which it is reached
   bool operator==(const SlotUse&) const = default;

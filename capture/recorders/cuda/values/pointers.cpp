@@ -31,7 +31,9 @@ std::pair<std::string, TypeSource> choose_dtype(const Signature& signature, cons
   if (std::string mapped = tensor_map_dtype(arguments, use.tensor_map); !mapped.empty())
     return {mapped, TypeSource::Stated};
   // Floats may be stored through a pointer to integers.
-  if (use.is_dtype_sure && is_float(use.dtype)) return {use.dtype, TypeSource::Inferred};
+  if (use.is_dtype_sure && is_float(use.dtype) && (use.stores_floats || stated.empty()))
+    return {use.dtype, TypeSource::Inferred};
+  if (use.stores_floats && !stated.empty()) return {use.dtype, TypeSource::Guessed};
   if (!stated.empty()) return {stated, TypeSource::Stated};
   if (use.dtype == signature.dtype || use.dtype == "u8") return {use.dtype, TypeSource::Inferred};
   // The code does not show how wide an integer is.
@@ -119,6 +121,7 @@ std::vector<Pointer> find_pointers(Step& step, const KernelLaunch& launch, Alloc
     slot.use.only_copies = used.only_copies;
     std::tie(pointer.dtype, slot.type_source) =
         choose_dtype(kernel.signature, type.is_pointer ? type.dtype : "", used, bytes);
+    if (used.stores_floats) slot.floats = {flat_tensor(0, 8, used.dtype).dtype, used.is_dtype_sure};
     pointer.offset = words[word].offset;
     pointer.is_tensor_map = used.tensor_map >= 0;
   }

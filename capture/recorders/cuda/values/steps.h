@@ -70,6 +70,11 @@ struct Slot {
   Tensor view;  // its whole region, while `is_unknown`
   TypeSource type_source = TypeSource::Guessed;
   TypeSource extent_source = TypeSource::Guessed;
+  // What it holds by the code, whichever type of integers a framework gives it.
+  struct Floats {
+    std::string_view dtype;  // empty for none
+    bool is_sure = false;
+  } floats;
   bool is_unknown = false;      // until its operator has returned its outputs
   bool is_provisional = false;  // It had to be measured before that.
   bool is_scratch = false;

@@ -20,6 +20,25 @@ bool fits(const Tensor& tensor, const Slot& slot) {
          tensor.address % tensor.width == 0;
 }
 
+// Kernels pack halves into a tensor of integers, or store the bits of floats in one.
+void read_integers_as_floats(Slot& slot) {
+  Tensor& view = slot.view;
+  // A workspace of bytes holds all sorts of things.
+  if (slot.floats.dtype.empty() || is_float(view.dtype) || (view.width == 1 && !slot.floats.is_sure)) return;
+  const Tensor flat = flat_tensor(view.address, view.bytes(), slot.floats.dtype);
+  const std::optional<Layout> layout = layout_of(view);
+  if (flat.width == view.width) {
+    view.dtype = flat.dtype;
+  } else if (layout && layout->count * view.width == view.bytes() && flat.bytes() == view.bytes() &&
+             !flat.dtype.empty()) {
+    view = flat;
+  } else {
+    slot.unread = "the kernel stores floats in it that do not line up with its integers";
+    return;
+  }
+  slot.type_source = slot.floats.is_sure ? TypeSource::Inferred : TypeSource::Guessed;
+}
+
 bool take_view(Slot& slot, const Tensor& tensor, TypeSource type_source = TypeSource::Stated,
                TypeSource extent_source = TypeSource::Stated) {
   if (!fits(tensor, slot)) return false;
@@ -27,6 +46,7 @@ bool take_view(Slot& slot, const Tensor& tensor, TypeSource type_source = TypeSo
   slot.type_source = type_source;
   slot.extent_source = extent_source;
   slot.is_unknown = false;
+  read_integers_as_floats(slot);
   return true;
 }
 
@@ -209,8 +229,18 @@ Descriptions describe_this_launch() {
 void find_views(Step& step, std::vector<Pointer> pointers, const Descriptions& described, const ViewSources& sources) {
   const frameworks::LaunchTensors& torch = described.torch;
   const bool is_built_in = torch.call && torch.call->is_built_in;
-  for (Pointer& pointer : pointers)
-    pointer.slot.region = sources.memory.region_of(pointer.slot.pointer, pointer.slot.place);
+  for (Pointer& pointer : pointers) {
+    Slot& slot = pointer.slot;
+    slot.region = sources.memory.region_of(slot.pointer, slot.place);
+    // The frameworks' own kernels keep to their tensors' types.
+    if (is_built_in || !described.xla_results.empty()) {
+      slot.floats = {};
+    } else if (const KnownTensors::Entry* last =
+                   slot.is_written() ? nullptr : sources.known.at(slot.region, slot.pointer);
+               last != nullptr && last->type_source == TypeSource::Inferred && is_float(last->view.dtype)) {
+      slot.floats = {last->view.dtype, true};
+    }
+  }
   if (!step.unseen.empty() && !torch.call && !step.kernel->is_collective) follow_tables(step, pointers, sources);
   for (Pointer& pointer : pointers)
     pointer.slot.is_unknown = !take_stated_view(step, pointer, described, sources.memory);

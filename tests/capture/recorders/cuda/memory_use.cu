@@ -23,6 +23,23 @@ KERNEL types(double* wide, __nv_bfloat162* pairs, unsigned* bits, int count) {
   bits[threadIdx.x] = __float_as_uint(x * x);
 }
 
+KERNEL float_bits(unsigned* quotients, unsigned* halves, int* exponents, int count) {
+  const float x = threadIdx.x + count;
+  quotients[threadIdx.x] = __float_as_uint(x / (x - 8));
+  halves[threadIdx.x] = __half_as_ushort(__float2half(x * 300)) | 0x3c000000U;
+  exponents[threadIdx.x] = (__float_as_int(x * x) >> 23) - 127;
+}
+
+KERNEL with_indices(const float* in, float* squares, int* indices, int count) {
+  __shared__ float staged[64];
+  __shared__ int places[64];
+  staged[threadIdx.x] = in[threadIdx.x] * in[threadIdx.x];
+  places[threadIdx.x] = threadIdx.x * count;
+  __syncthreads();
+  squares[threadIdx.x] = staged[63 - threadIdx.x];
+  indices[threadIdx.x] = places[63 - threadIdx.x];
+}
+
 KERNEL copy(const int4* in, int4* out, bool* flags, int count) {
   out[threadIdx.x] = in[threadIdx.x];
   flags[threadIdx.x] = static_cast<int>(threadIdx.x) < count;

@@ -62,6 +62,15 @@ TEST_P(MachineCodeOf, TypesAreThoseOfTheStoredValues) {
   EXPECT_FALSE(use.slots[1].only_copies);
 }
 
+TEST_P(MachineCodeOf, TheBitsOfFloatsAreFloatsAndTheirExponentsAreNot) {
+  EXPECT_THAT(slots("float_bits"), ElementsAre("-W f32", "-W f16", testing::_));
+  EXPECT_TRUE(use.slots[0].stores_floats);
+  EXPECT_TRUE(use.slots[1].stores_floats);
+  EXPECT_FALSE(use.slots[2].stores_floats);
+  slots("with_indices");
+  EXPECT_FALSE(use.slots[2].stores_floats);
+}
+
 TEST_P(MachineCodeOf, OnlyTheModeThatTheArgumentsChooseCounts) {
   EXPECT_THAT(slots("by_mode", 0), ElementsAre("-W f32", "--", "--"));
   EXPECT_THAT(slots("by_mode", 1), ElementsAre("--", "-W f32", "--"));
