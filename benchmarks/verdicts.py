@@ -18,7 +18,9 @@ from common import query
 
 PROGRAMS = Path(__file__).resolve().parent / "verdict_programs"
 FAULTY = ["inductor", "jax", "triton", "plain", "forward", "backward", "optimiser", "cublas", "graph", "stale_cache"]
+FAULTY += ["behind_padding", "unscaled"]
 SOUND = "compiled scaler masked_attention padding sorting dropout fp8 scratch decoding_graph convolutions".split()
+SOUND += ["testing_scaler", "summing_scaler", "jax_scaler"]
 # A capture's name, its function in pairs.py, and what it keeps.
 PAIRS = [
     ("wrong_epsilon", "wrong_epsilon", "all"),
@@ -59,6 +61,8 @@ class Bench:
             binary = self.folder / "faulty_plain"
             subprocess.run(["nvcc", "-g", "-arch=native", PROGRAMS / "faulty_plain.cu", "-o", binary], check=False)
             return [binary]
+        if name == "jax_scaler":
+            return [sys.executable, PROGRAMS / "sound_jax.py"]
         if name in ("jax", "triton"):
             return [sys.executable, PROGRAMS / f"faulty_{name}.py"]
         return [sys.executable, PROGRAMS / ("faulty.py" if name in FAULTY else "sound.py"), name]

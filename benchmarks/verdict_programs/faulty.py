@@ -107,5 +107,31 @@ def stale_cache() -> None:
         print(mixed.sum().item())
 
 
+def behind_padding() -> None:
+    """The last row is padding, whose NaNs are masked out. In the last turn another row's root is NaN too."""
+    torch.manual_seed(1)
+    lengths = torch.tensor([[5.0], [3.0], [2.0], [0.0]]).to(DEVICE)
+    for shift in (0, 0, -1):
+        means = (noise(4, WIDTH).abs() * lengths) / lengths
+        shifted = means + shift
+        roots = shifted.sqrt()  # FAULT behind_padding
+        print(torch.where(lengths > 0, roots, 0).sum().item())
+
+
+def unscaled() -> None:
+    """The gradients overflow in fp16. The program notes that, and updates the weights all the same."""
+    model = Transformer()
+    sgd = torch.optim.SGD(model.parameters(), lr=1e-9)
+    for scale in (1, 1, 2.0**30, 1):
+        tokens = batch()
+        with torch.autocast(DEVICE, torch.float16):
+            logits = model(tokens)
+        loss = logits.float().sum() * scale  # FAULT unscaled
+        sgd.zero_grad()
+        loss.backward()
+        print(all(parameter.grad.isfinite().all() for parameter in model.parameters()))
+        sgd.step()
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]]()

@@ -1,6 +1,8 @@
 """PyTorch programs that have no fault, though most hold NaN or infinities somewhere. Usage: sound.py NAME"""
 
+import math
 import sys
+from collections.abc import Callable
 
 import torch
 from small_model import (
@@ -43,6 +45,34 @@ def scaler() -> None:
         loss_scaler.update()
         show(loss)
     assert loss_scaler.get_scale() < 2**26
+
+
+def scale_by_hand(has_overflowed: Callable[[list[Tensor]], bool]) -> None:
+    model = Transformer()
+    optimiser = torch.optim.AdamW(model.parameters())
+    scale = 2.0**26
+    for _ in range(8):
+        tokens = batch()
+        with torch.autocast(DEVICE, torch.float16):
+            loss = next_token_loss(model(tokens), tokens)
+        optimiser.zero_grad()
+        (loss * scale).backward()
+        gradients = [parameter.grad.div_(scale) for parameter in model.parameters()]
+        if has_overflowed(gradients):
+            scale /= 8
+        else:
+            optimiser.step()
+        show(loss)
+    assert scale < 2**26
+
+
+def testing_scaler() -> None:
+    scale_by_hand(lambda gradients: not all(gradient.isfinite().all() for gradient in gradients))
+
+
+def summing_scaler() -> None:
+    """The host looks at each gradient's sum."""
+    scale_by_hand(lambda gradients: not all(math.isfinite(gradient.sum().item()) for gradient in gradients))
 
 
 def masked_attention() -> None:

@@ -25,11 +25,6 @@ bool has_negative_infinity(const std::string& arguments, DType dtype) {
   return false;
 }
 
-double share_of_slot(const SlotRuns& runs) {
-  return static_cast<double>(runs.count() * runs.first().width()) /
-         static_cast<double>(runs.slot->before ? runs.slot->before->value.size() : runs.slot->binding.size);
-}
-
 // A mask that is handed on keeps its count, or is repeated, or keeps its share of the elements.
 bool can_be_handed_on(const SlotRuns& mask, const SlotRuns& written) {
   return written.count() <= mask.count() || (mask.count() > 1 && written.count() % mask.count() == 0) ||
@@ -47,6 +42,11 @@ bool holds_numbers(const SlotFacts& slot) {
 }
 
 }  // namespace
+
+double share_of_slot(const SlotRuns& runs) {
+  return static_cast<double>(runs.count() * runs.first().width()) /
+         static_cast<double>(runs.slot->before ? runs.slot->before->value.size() : runs.slot->binding.size);
+}
 
 bool has_cause(const std::vector<SlotRuns>& inputs, Special output) {
   return std::ranges::any_of(inputs, [&](const SlotRuns& input) { return can_cause(input.kind, output); });
@@ -129,6 +129,40 @@ Explanation Explainer::explain_beside_masks(const SlotRuns& written) const {
   };
   return is_near_limit || std::ranges::all_of(flow_.intended_inputs, is_own_work) ? Explanation::MaskOrOverflow
                                                                                   : Explanation::Mask;
+}
+
+std::optional<int64_t> Explainer::count_excess(const SlotRuns& written) const {
+  const auto is_measured_whole = [](const SlotFacts& slot) {
+    return slot.view && slot.view->extent_source == Certainty::Stated && slot.unread.empty() &&
+           (slot.use.reads == Access::No || slot.before);
+  };
+  if (!role_.is_elementwise || !pass_.unseen.empty() || !std::ranges::all_of(pass_.slots, is_measured_whole))
+    return std::nullopt;
+  const int64_t elements = written.slot->view->stored_count();
+  int64_t explained = 0;
+  for (const SlotFacts& slot : pass_.slots) {
+    if (slot.use.reads == Access::No) continue;
+    // A smaller input is broadcast.
+    const int64_t repeats = divide_up(elements, std::max<int64_t>(slot.view->stored_count(), 1));
+    const TensorStats& stats = slot.before->value.stats;
+    explained += repeats * (stats.inf_count + (written.kind == Special::Nan ? stats.nan_count : 0));
+  }
+  return explained == 0 ? 0 : std::max<int64_t>(written.count() - explained, 0);
+}
+
+uint64_t Explainer::key_of_inputs(const SlotRuns& written) const {
+  constexpr uint64_t kPrime = 1'000'003;
+  uint64_t key = static_cast<uint64_t>(written.slot->binding.size) * kPrime + static_cast<uint64_t>(written.kind);
+  for (const std::vector<SlotRuns>* inputs :
+       {&flow_.faulty_inputs, &flow_.intended_inputs, &flow_.unexplained_inputs}) {
+    for (const SlotRuns& input : *inputs) {
+      for (const SpecialRun& run : input.runs) {
+        for (const int64_t part : {input.slot->binding.slot, run.offset, run.size, run.count})
+          key = key * kPrime + static_cast<uint64_t>(part);
+      }
+    }
+  }
+  return key;
 }
 
 std::string Explainer::describe(const SlotRuns& written) const {

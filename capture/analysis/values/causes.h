@@ -18,6 +18,8 @@ enum class Explanation {
 inline bool can_cause(Special input, Special output) { return output == Special::Nan || input != Special::Nan; }
 bool has_cause(const std::vector<SlotRuns>& inputs, Special output);
 
+double share_of_slot(const SlotRuns& runs);
+
 // Whether finite values come close to the largest of their type, as the neighbours of an overflow do.
 bool reaches_limit(const SlotFacts& slot);
 
@@ -29,6 +31,10 @@ class Explainer {
   Explanation explain(const SlotRuns& written) const;
   // Whether the pass does no arithmetic on what it stores there.
   bool only_moves(const SlotFacts& slot) const;
+  // How many more an elementwise pass writes than its inputs' NaNs and infinities can explain. Nothing for another.
+  std::optional<int64_t> count_excess(const SlotRuns& written) const;
+  // The same for two passes whose inputs hold NaNs and infinities in the same places.
+  uint64_t key_of_inputs(const SlotRuns& written) const;
   // Sentences on what the pass itself made.
   std::string describe(const SlotRuns& written) const;
 

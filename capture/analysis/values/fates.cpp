@@ -1,5 +1,7 @@
 #include "capture/analysis/values/fates.h"
 
+#include <span>
+
 #include "capture/analysis/values/causes.h"
 
 namespace wg::capture {
@@ -155,7 +157,12 @@ void Fates::fill_unmeasured(Special kind) {
 }
 
 void Fates::settle_inputs() {
-  if (role_.checks_scaled_gradients) return memory_.lineages.check_gradients(pass_.pass);
+  if (role_.checks_scaled_gradients) return memory_.lineages.steps().check_gradients(pass_.pass);
+  for (const Input& input : role_.tests_finiteness ? std::span(inputs_) : std::span<Input>()) {
+    for (const std::shared_ptr<Lineage>& lineage : input.holding->lineages) {
+      if (lineage->tested_by == 0) lineage->tested_by = pass_.pass;
+    }
+  }
   for (const Special kind : {Special::Nan, Special::Inf}) fill_unmeasured(kind);
   for (const Input& input : inputs_) {
     Holding& holding = *input.holding;

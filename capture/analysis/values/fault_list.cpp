@@ -60,14 +60,20 @@ class RuleFeeder {
   // These passes hold no special element, but may read or overwrite some.
   void catch_up(Id until) {
     constexpr Id kBatch = 4096;
-    while (next_ < until && (rules_.matters_anywhere() || (examined_ > 0 && !scaler_checks_.empty()))) {
+    SkippedSteps& steps = rules_.lineages().steps();
+    while (next_ < until &&
+           (rules_.matters_anywhere() || steps.wants_every_pass() || (examined_ > 0 && !scaler_checks_.empty()))) {
       const Id last = next_ + std::min(kBatch, until - next_) - 1;
       const std::vector<Pass> passes = reader_.passes(next_, last);
       if (passes.empty()) break;
       if (std::ssize(passes) == kBatch) progress_(kStage, next_, 0);
       for (const Pass& pass : passes) {
         follow_transfers(pass.id);
-        if (const auto facts = matters(pass) ? facts_.facts(pass.id) : std::nullopt) examine(pass, *facts);
+        if (const auto facts = matters(pass) ? facts_.facts(pass.id) : std::nullopt) {
+          examine(pass, *facts);
+        } else if (steps.wants_every_pass()) {
+          steps.follow(roles_.of(pass));
+        }
       }
       next_ = last + 1;
     }

@@ -26,6 +26,7 @@ PassVerdict FaultRules::examine(const PassFacts& pass, const PassRole& role) {
     return (slot.before && !slot.before->runs.empty()) || (slot.after && !slot.after->runs.empty()) ||
            matters(range_of(slot.binding));
   };
+  memory_.lineages.steps().follow(role);
   if (!role.checks_scaled_gradients && std::ranges::none_of(pass.slots, is_touched)) return {};
   if (repeats_last_pass(pass) && !role.checks_scaled_gradients) return {};
   const PassVerdict verdict = examine_pass(pass, role, memory_);
@@ -42,7 +43,11 @@ void FaultRules::follow(const Transfer& transfer) {
     memory_.sees_host_reads = true;
     Holdings read;
     for (const Special kind : kNonFinite) memory_.origins.add_holdings(source, kind, read);
-    for (const std::shared_ptr<Holding>& holding : read) holding->reach(Lineage::Reach::Host, true);
+    for (const std::shared_ptr<Holding>& holding : read) {
+      holding->reach(Lineage::Reach::Host, true);
+      for (const std::shared_ptr<Lineage>& lineage : holding->lineages)
+        lineage->is_read_whole |= transfer.size > static_cast<int64_t>(sizeof(double));
+    }
     return;
   }
   memory_.origins.copy(source, target);

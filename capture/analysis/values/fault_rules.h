@@ -41,7 +41,7 @@ class FaultRules {
   FaultRules& operator=(const FaultRules&) = delete;
 
   // Passes and transfers come in order. A pass can be left out if it holds no special element, has no binding that
-  // matters(), and is no loss scaler's check.
+  // matters(), and is no loss scaler's check. Its role may still be wanted by lineages().steps().
   PassVerdict examine(const PassFacts& pass, const PassRole& role = {});
   void follow(const Transfer& transfer);
   bool matters(const MemoryRange& range) const;

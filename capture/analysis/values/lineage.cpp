@@ -8,11 +8,14 @@ namespace {
 using Outcome = SkippedStep::Outcome;
 using Reach = Lineage::Reach;
 
-// A scaler halves its scale after each. After this many in a row, the scale is not the cause.
-constexpr size_t kMostSkippedSteps = 32;
-
 void keep_first(Id& first, Id pass) {
   if (pass != 0 && (first == 0 || pass < first)) first = pass;
+}
+
+double share_of(const Holdings& holdings) {
+  double share = 0;
+  for (const std::shared_ptr<Holding>& holding : holdings) share += holding->share;
+  return share;
 }
 
 // A fill, a trial's output or an input that nothing uses is no result.
@@ -54,7 +57,7 @@ void Holding::reach(Reach how, bool is_read) const {
 
 std::shared_ptr<Holding> Lineages::start(Lineage lineage, Holding holding) {
   const auto& started = lineages_.emplace_back(std::make_shared<Lineage>(std::move(lineage)));
-  if (started->role.is_backward && started->look == Lineage::Look::Fault) since_check_.push_back(started);
+  if (started->role.is_backward && started->look == Lineage::Look::Fault) steps_.add(started);
   holding.lineages = {started};
   holding.is_first = true;
   const auto& first = holdings_.emplace_back(std::make_shared<Holding>(std::move(holding)));
@@ -78,6 +81,7 @@ std::shared_ptr<Holding> Lineages::hand_on(const Holdings& inputs, Holding holdi
     }
     input->is_handed_on = true;
   }
+  if (role.selects) drop_masked(inputs, holding);
   // Where padding that is always dropped meets something new, the new one is the cause.
   const auto is_harmless = [&](const std::shared_ptr<Lineage>& lineage) { return seems_harmless(*lineage); };
   if (!std::ranges::all_of(merged, is_harmless)) std::erase_if(merged, is_harmless);
@@ -92,9 +96,13 @@ std::shared_ptr<Holding> Lineages::hand_on(const Holdings& inputs, Holding holdi
   const Holding untracked{
       {merged.begin() + static_cast<ptrdiff_t>(kept), merged.end()}, holding.kind, {}, holding.writer};
   untracked.reach(Reach::Overwritten, false);
+  const bool has_grown = holding.share > share_of(inputs);
   for (const std::shared_ptr<Lineage>& lineage : merged) {
     lineage->has_spread |= !holding.is_scratch && holding.writer != lineage->fault.pass;
-    lineage->has_outlived_step |= lineage->step != nullptr && role.is_forward;
+    if (holding.writer == lineage->fault.pass) continue;
+    steps_.note_use(lineage, role);
+    lineage->may_be_padding |= seems_harmless(*lineage);
+    if (has_grown && !role.only_moves && !role.is_elementwise) keep_first(lineage->grown_in, holding.writer);
   }
   merged.resize(kept);
   return holdings_.emplace_back(std::make_shared<Holding>(std::move(holding)));
@@ -111,23 +119,31 @@ void Lineages::drop(Holding& holding, Id pass, const PassRole& role) {
   }
 }
 
-void Lineages::check_gradients(Id pass) {
-  // One check can take several kernels.
-  constexpr Id kNear = 8;
-  const bool is_same_check = last_check_ != 0 && pass - last_check_ <= kNear;
-  last_check_ = pass;
-  if (since_check_.empty()) {
-    if (!is_same_check) close_steps(Outcome::Excused);
-    return;
+// A mask lets fewer through. Where no more pass than were made later among the others, those others were its padding.
+void Lineages::drop_masked(const Holdings& inputs, Holding& holding) {
+  constexpr double kRounding = 1.001;
+  std::vector<std::shared_ptr<Lineage>>& lineages = holding.lineages;
+  if (inputs.size() != 1 || inputs[0]->kind != holding.kind || holding.share == 0) return;
+  const double passed = holding.share / inputs[0]->share;
+  if (passed * kRounding >= 1 || lineages.empty()) return;
+  const std::shared_ptr<Lineage> newest = lineages.back();
+  for (const std::shared_ptr<Lineage>& lineage : lineages) lineage->may_be_padding |= lineage->own_share == 1;
+  if (newest->own_share == 1 || passed > newest->own_share * kRounding) return;
+  for (const std::shared_ptr<Lineage>& lineage : std::exchange(lineages, {newest})) {
+    if (lineage == newest) continue;
+    keep_first(lineage->dropped_by, holding.writer);
+    dropped_sites_.insert(lineage->site);
   }
-  const auto& step = open_steps_.emplace_back(std::make_shared<SkippedStep>(SkippedStep{pass}));
-  for (const std::weak_ptr<Lineage>& made : std::exchange(since_check_, {})) {
-    const std::shared_ptr<Lineage> lineage = made.lock();
-    if (!lineage) continue;
-    lineage->step = step;
-    step->has_fp16_overflow |= lineage->dtype == DType::F16 && lineage->kind != Special::Nan;
-  }
-  if (open_steps_.size() >= kMostSkippedSteps) close_steps(Outcome::Blamed);
+}
+
+int64_t Lineages::count_unusual(const SlotSite& site, uint64_t inputs_key, int64_t count, const Holdings& inputs) {
+  const auto [last_key, last_count] = std::exchange(usual_counts_[site], {inputs_key, count});
+  const auto is_harmless = [&](const std::shared_ptr<Holding>& input) {
+    return std::ranges::all_of(input->lineages, [&](const auto& lineage) { return seems_harmless(*lineage); });
+  };
+  if (last_key != inputs_key || count <= last_count || !std::ranges::all_of(inputs, is_harmless)) return 0;
+  usual_counts_[site].second = last_count;
+  return count - last_count;
 }
 
 bool Lineages::has_reached_host() const {
@@ -152,10 +168,6 @@ bool Lineages::has_lasted(Id kernel, const PassRole& role) {
   return false;
 }
 
-void Lineages::close_steps(Outcome outcome) {
-  for (const std::shared_ptr<SkippedStep>& step : std::exchange(open_steps_, {})) step->outcome = outcome;
-}
-
 void Lineages::settle(bool is_end) {
   std::erase_if(holdings_, [&](const std::shared_ptr<Holding>& holding) {
     const bool is_in_memory = holding.use_count() > (holding == latest_ ? 2 : 1);
@@ -163,15 +175,9 @@ void Lineages::settle(bool is_end) {
     settle_holding(*holding, is_in_memory);
     return true;
   });
-  // A backward pass's wait for the scaler, if there is one, as long as they are few.
-  constexpr size_t kMostWaiting = 256;
-  std::erase_if(since_check_, [](const std::weak_ptr<Lineage>& made) { return made.expired(); });
-  const bool can_wait = since_check_.size() < kMostWaiting;
+  steps_.forget_expired();
   std::erase_if(lineages_, [&](const std::shared_ptr<Lineage>& lineage) {
-    const bool is_waiting = lineage->step
-                                ? lineage->step->outcome == Outcome::Open
-                                : can_wait && lineage->role.is_backward && lineage->look == Lineage::Look::Fault;
-    if (!is_end && (lineage.use_count() > 1 || is_waiting)) return false;
+    if (!is_end && (lineage.use_count() > 1 || steps_.may_excuse(*lineage))) return false;
     judge_(*lineage);
     return true;
   });
@@ -185,9 +191,7 @@ void Lineages::sweep() {
 }
 
 void Lineages::finish() {
-  // The run ended before the scaler had found its scale.
-  for (const std::shared_ptr<SkippedStep>& step : open_steps_)
-    step->outcome = step->has_fp16_overflow ? Outcome::Excused : Outcome::Blamed;
+  steps_.finish();
   settle(true);
 }
 

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "capture/analysis/memory/range_map.h"
-#include "capture/analysis/values/pass_role.h"
+#include "capture/analysis/values/skipped_steps.h"
 #include "capture/store/specials.h"
 
 namespace wg::capture {
@@ -13,14 +13,6 @@ namespace wg::capture {
 // A slot of a kernel at one place in the program: the kernel, the stack and the slot. A loop comes by it again and
 // again.
 using SlotSite = std::tuple<Id, Id, int64_t>;
-
-// A training step in whose backward pass something overflowed, and which a loss scaler then checked.
-struct SkippedStep {
-  enum class Outcome { Open, Excused, Blamed };
-  Id check = 0;  // The scaler's pass.
-  bool has_fp16_overflow = false;
-  Outcome outcome = Outcome::Open;
-};
 
 // The values of one kind that one pass made in one slot, with all that follow from them.
 struct Lineage {
@@ -62,7 +54,15 @@ struct Lineage {
   Id picked_up_by = 0;
   bool has_spread = false;
   std::vector<Fault> spreads;
+  // Where a pass made them beside others that it was given: their share of all in its output.
+  double own_share = 1;
+  bool may_be_padding = false;  // Others from the same place, or a part of these, were masked out.
+  Id grown_in = 0;              // The first pass that wrote more than it read, and so may have made new ones.
+
   std::shared_ptr<SkippedStep> step;
+  Id tested_by = 0;                // A pass such as isfinite.
+  bool is_read_whole = false;      // The host read more of them than a sum or a norm.
+  bool has_ended_step = false;     // A forward pass has begun since they were last used.
   bool has_left_backward = false;  // The backward pass that made them has ended.
   bool has_outlived_step = false;  // A later forward pass met them.
 };
@@ -78,6 +78,7 @@ struct Holding {
   bool is_first = false;    // Where they were made or first seen.
   bool is_scratch = false;  // An operator's working memory, or a side output, such as attention's log of sums.
   bool may_be_padding = false;
+  double share = 0;  // Of the tensor's elements.
 
   bool is_handed_on = false;
   Id dropped_by = 0;  // These three are as in a Lineage.
@@ -99,7 +100,10 @@ class Lineages {
   std::shared_ptr<Holding> hand_on(const Holdings& inputs, Holding holding, const PassRole& role);
   // The pass read them, and wrote only finite floats.
   void drop(Holding& holding, Id pass, const PassRole& role);
-  void check_gradients(Id pass);
+  // How many more the pass writes than when it last read the same ones, if those were dropped in the end.
+  int64_t count_unusual(const SlotSite& site, uint64_t inputs_key, int64_t count, const Holdings& inputs);
+
+  SkippedSteps& steps() { return steps_; }
 
   // What was last made, for values that an unseen copy may have carried. It stays open.
   const std::shared_ptr<Holding>& latest() const { return latest_; }
@@ -115,7 +119,7 @@ class Lineages {
 
  private:
   void settle(bool is_end);
-  void close_steps(SkippedStep::Outcome outcome);
+  void drop_masked(const Holdings& inputs, Holding& holding);
   bool seems_harmless(const Lineage& lineage) const;
 
   std::function<void(const Lineage&)> judge_;
@@ -124,9 +128,8 @@ class Lineages {
   std::shared_ptr<Holding> latest_;
   size_t next_sweep_ = 0;
   std::set<SlotSite> dropped_sites_;
-  std::vector<std::weak_ptr<Lineage>> since_check_;  // Those of the backward pass since the scaler last looked.
-  std::vector<std::shared_ptr<SkippedStep>> open_steps_;
-  Id last_check_ = 0;
+  std::map<SlotSite, std::pair<uint64_t, int64_t>> usual_counts_;  // Each with the key of its inputs.
+  SkippedSteps steps_;
 };
 
 }  // namespace wg::capture

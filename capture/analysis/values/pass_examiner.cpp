@@ -95,9 +95,7 @@ class PassExaminer {
 
   void follow(const SlotRuns& written, Explanation explanation) {
     switch (explanation) {
-      case Explanation::EarlierFault:
-        spread(written, fates_.causes_of(written.kind), "It can read some that an earlier pass wrote.");
-        break;
+      case Explanation::EarlierFault: follow_earlier_fault(written); break;
       case Explanation::UnexplainedInput: blame_inputs(written); break;
       case Explanation::Mask:
         if (written.kind == Special::NegativeInf)
@@ -123,6 +121,39 @@ class PassExaminer {
     }
   }
 
+  // It may make new ones beside those that it hands on.
+  void follow_earlier_fault(const SlotRuns& written) {
+    Holdings causes = fates_.causes_of(written.kind);
+    const int64_t new_count = count_new(written, causes);
+    if (new_count == 0) return spread(written, causes, "It can read some that an earlier pass wrote.");
+    const std::string detail =
+        fmt::format("Its inputs hold some too, but they explain only {} of the {} that it writes.",
+                    written.count() - new_count, written.count());
+    const std::shared_ptr<Holding> own = start(written, Source::Computed, Look::Fault, detail, Moment::After);
+    Lineage& lineage = *own->lineages.front();
+    lineage.own_share = static_cast<double>(new_count) / static_cast<double>(written.count());
+    lineage.fault.count = new_count;
+    // The first may be one of the others.
+    lineage.fault.element.reset();
+    lineage.fault.index.reset();
+    verdict_.makes_fault = true;
+    causes.push_back(own);
+    mark(written, Provenance::Kind::Fault, fates_.hand_on(causes, holding_of(written)));
+  }
+
+  int64_t count_new(const SlotRuns& written, const Holdings& causes) {
+    // After a backward pass that has overflowed, more do.
+    const auto is_gradient = [](const std::shared_ptr<Holding>& cause) {
+      return std::ranges::any_of(cause->lineages, [](const auto& lineage) { return lineage->role.is_backward; });
+    };
+    if (explainer_.only_moves(*written.slot) || written.kind == Special::NegativeInf || written.slot->is_shared ||
+        std::ranges::any_of(causes, is_gradient))
+      return 0;
+    if (const std::optional<int64_t> excess = explainer_.count_excess(written)) return *excess;
+    return memory_.lineages.count_unusual(site_of(*written.slot), explainer_.key_of_inputs(written), written.count(),
+                                          causes);
+  }
+
   Source source_of(const SlotRuns& written) const {
     const SlotFacts& slot = *written.slot;
     const bool is_odd =
@@ -139,7 +170,8 @@ class PassExaminer {
             .scope = role_.scope,
             .is_scratch = fates_.is_side_output(*runs.slot),
             .may_be_padding =
-                runs.count() > 1 && (!runs.slot->is_compared || std::ranges::all_of(runs.runs, &SpecialRun::is_solid))};
+                runs.count() > 1 && (!runs.slot->is_compared || std::ranges::all_of(runs.runs, &SpecialRun::is_solid)),
+            .share = share_of_slot(runs)};
   }
 
   std::shared_ptr<Holding> start(const SlotRuns& runs, Source source, Look look, std::string detail, Moment moment) {

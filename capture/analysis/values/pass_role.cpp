@@ -45,6 +45,11 @@ constexpr std::array kClampingWords{"relu", "clamp", "clip"};
 constexpr std::array kProductWords{"gemm",  "gemv", "matmul",      "mul_mat",  "::mm",
                                    "addmm", "bmm",  "convolution", "attention"};
 
+constexpr std::array kTestingWords{"isfinite", "is_finite", "is-finite",      "isinf",
+                                   "isnan",    "nonfinite", "check_overflow", "scalefunctor"};
+constexpr std::array kElementwiseKernels{"::vectorized_elementwise_kernel<", "::unrolled_elementwise_kernel<",
+                                         "::elementwise_kernel<"};
+
 // The functions under which Inductor and Triton time kernels.
 constexpr std::array kTuningFunctions{"benchmark_all_configs", "benchmark_gpu", "do_bench", "autotune_to_one_config"};
 
@@ -117,6 +122,17 @@ PassRole role_of(const Kernel& kernel, const std::vector<Scope>& scopes, Id stac
                 .has_users_line = users_frame(frames).has_value(),
                 .is_xla_tuner = is_xla_tuner(kernel)};
   role.selects = role.only_moves || role.is_cast || std::ranges::any_of(kSelectingWords, is_named);
+  role.is_elementwise = !role.only_moves && std::ranges::any_of(kElementwiseKernels, [&](const char* name) {
+    return scan::contains(kernel.name, name);
+  });
+  // Such a test is made of other operators.
+  const auto is_test = [](const std::string& name) {
+    const std::string lower = in_lower_case(name);
+    return std::ranges::any_of(kTestingWords, [&](const char* word) { return scan::contains(lower, word); });
+  };
+  role.tests_finiteness = is_test(kernel.name) || std::ranges::any_of(scopes, [&](const Scope& scope) {
+                            return scope.kind == ScopeKind::Operator && is_test(scope.name);
+                          });
   role.is_forward = !role.is_backward && std::ranges::count(scopes, ScopeKind::Module, &Scope::kind) > 0;
   return role;
 }

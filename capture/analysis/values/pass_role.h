@@ -16,6 +16,8 @@ struct PassRole {
   bool selects = false;     // It leaves elements out by design, as `where` and a masked softmax do.
   bool clamps = false;      // It takes a minimum or a maximum, which in GLSL turns a NaN into a number.
   bool multiplies_matrices = false;
+  bool is_elementwise = false;  // Each element of its output comes from the same one of each input.
+  bool tests_finiteness = false;
   bool is_collective = false;
   bool is_backward = false;
   bool is_forward = false;  // It lies in a module, and is not of the backward pass.

@@ -147,6 +147,11 @@ std::string Ranker::describe_way(const Lineage& lineage) {
     way = fmt::format("They are left in memory by {}, and picked up by {}.", describe_pass(lineage.stored_by),
                       describe_pass(lineage.picked_up_by));
   }
+  if (lineage.may_be_padding && lineage.grown_in != 0) {
+    way = sentences(way, fmt::format("Some from this place are masked out later, so these may be padding too. Then the "
+                                     "fault lies in a pass that reads them, from {} on: counts cannot tell.",
+                                     describe_pass(lineage.grown_in)));
+  }
   if (lineage.reach == Reach::Host)
     return sentences(way, fmt::format("They reach the host, from {}.", describe_pass(lineage.reached_at)));
   if (lineage.reached_at == lineage.fault.pass) return way;

@@ -70,6 +70,28 @@ class Verdicts : public testing::Test {
     for (int i = 0; i < 8; ++i) gpu.compute({"aten::add", {x}, 31}, {1});
   }
 
+  enum class Check { Test, Sum, None };
+  // A step under a scaler of the program's own: passes 1 to 3, then any update.
+  void own_step(Array* weights, const Reals& gradient, Check check, bool updates) {
+    const bool is_spoilt = !std::isfinite(weights->elements[0]);
+    Array* loss = gpu.compute({"aten::mm", {weights}, 20, "net"}, {is_spoilt ? kNan : 2}, DType::F16);
+    Array* narrow = gpu.compute({"aten::mm", {loss}, 20, "net", true}, gradient, DType::F16);
+    if (check == Check::Test) {
+      gpu.compute({"aten::isfinite", {narrow}, 30}, {1}, DType::Bool);
+    } else {
+      Array* sum = gpu.compute({"aten::sum", {narrow}, 30}, {gradient[0]});
+      if (check == Check::Sum) gpu.download(sum);
+    }
+    if (updates) gpu.compute_into(weights, {"aten::add_", {weights, narrow}, 31}, {gradient[0]});
+  }
+
+  // The last two of four elements are padding, whose NaNs a mask leaves out. The pass at line 11 may make more.
+  void read_padding(const MeasuredRecording::Call& reader, const Reals& result) {
+    MeasuredRecording::Call call = reader;
+    call.inputs = {gpu.compute({"aten::div", {gpu.upload({1, 2, 0, 0})}, 10}, {1, 2, kNan, kNan})};
+    gpu.download(gpu.compute({"aten::where", {gpu.compute(call, result)}, 12}, {result[0], result[1], 0, 0}));
+  }
+
   TempDir dir_;
   MeasuredRecording gpu{dir_ / "run.wgcap"};
   FaultList found;
@@ -188,6 +210,55 @@ TEST_F(Verdicts, ANanGradientThatNoScaleMendsIsAFault) {
   Array* x = gpu.upload({1}, DType::F16);
   for (int i = 0; i < 2; ++i) scaled_step(x, {2}, {kNan});
   EXPECT_THAT(verdicts(), ElementsAre("fault nan 2", "fault nan 14"));
+}
+
+TEST_F(Verdicts, AScalerThatTestsTheGradientsSkipsSteps) {
+  Array* weights = gpu.upload({1});
+  for (const double gradient : {kInf, kInf, 3.0, kInf}) own_step(weights, {gradient}, Check::Test, gradient == 3);
+  EXPECT_THAT(verdicts(), ElementsAre("note skipped_step 2", "note skipped_step 5", "note skipped_step 12"));
+}
+
+TEST_F(Verdicts, AScalerThatReadsTheirSumSkipsSteps) {
+  Array* weights = gpu.upload({1});
+  for (const double gradient : {kInf, 3.0}) own_step(weights, {gradient}, Check::Sum, gradient == 3);
+  EXPECT_THAT(verdicts(), ElementsAre("note skipped_step 2"));
+}
+
+TEST_F(Verdicts, AnOverflowThatIsTestedForAndUsedAllTheSameIsAFault) {
+  Array* weights = gpu.upload({1});
+  for (const double gradient : {kInf, kNan}) own_step(weights, {gradient}, Check::Test, true);
+  EXPECT_THAT(verdicts(), ElementsAre("fault inf 2"));
+}
+
+TEST_F(Verdicts, AnOverflowThatIsOnlyPrintedIsAFault) {
+  Array* weights = gpu.upload({1});
+  for (const double gradient : {kInf, 3.0, 3.0}) own_step(weights, {gradient}, Check::Sum, false);
+  EXPECT_THAT(verdicts(), ElementsAre("fault inf 2"));
+}
+
+TEST_F(Verdicts, AnOverflowThatEndsTheProgramIsAFault) {
+  Array* weights = gpu.upload({1});
+  for (const double gradient : {3.0, kInf}) own_step(weights, {gradient}, Check::Test, gradient == 3);
+  EXPECT_THAT(verdicts(), ElementsAre("fault inf 6"));
+}
+
+TEST_F(Verdicts, AnElementwisePassThatMakesNansBesidePaddingIsTheFault) {
+  read_padding({.name = "aten::sqrt", .line = 11, .kernel = "at::native::vectorized_elementwise_kernel<4>"},
+               {kNan, 1, kNan, kNan});
+  EXPECT_THAT(verdicts(), ElementsAre("note nan 1", "fault nan 2"));
+  EXPECT_EQ(std::ranges::find(found.faults, Severity::Fault, &Fault::severity)->count, 1);
+}
+
+TEST_F(Verdicts, AnyPassThatMakesMoreNansThanUsualBesidePaddingIsTheFault) {
+  read_padding({.name = "fused", .line = 11}, {1, 1, kNan, kNan});
+  read_padding({.name = "fused", .line = 11}, {kNan, 1, kNan, kNan});
+  EXPECT_THAT(verdicts(), ElementsAre("note nan 1", "fault nan 5"));
+}
+
+TEST_F(Verdicts, AFaultSaysWhereItMayBePaddingBeforeALaterOne) {
+  read_padding({.name = "fused", .line = 11}, {kNan, 1, kNan, kNan});
+  EXPECT_THAT(verdicts(), ElementsAre("fault nan 1"));
+  EXPECT_THAT(found.faults[0].detail, testing::AllOf(HasSubstr("may be padding"), HasSubstr("from pass 2")));
 }
 
 TEST_F(Verdicts, LeftoversMatterOnlyOnceTheyAreUsed) {
