@@ -199,7 +199,7 @@ class NamePairing {
   // Among passes of one name, the grid tells which is the new one. It is heeded only where that loses no pair.
   void pair_up() {
     const auto names = spelled(keys_);
-    passes_.pairs = common_subsequence(names[kA], names[kB], progress_);
+    passes_.pairs = common_subsequence(names[kA], names[kB], progress_, &passes_.is_rough);
     if (names[kA] == names[kB]) return;
     Symbols<std::tuple<size_t, int64_t, int64_t, int64_t>> shapes;
     Keys finer;
@@ -317,7 +317,7 @@ std::string shared_name(const Readers& readers, const Match& match) {
 
 Alignment gather_matches(const Readers& readers, const Keys& keys, PassPairs& passes, bool by_node) {
   const std::map<size_t, size_t> order = order_keys(keys, passes);
-  Alignment alignment{.by_node = by_node, .matches = std::vector<Match>(order.size())};
+  Alignment alignment{.by_node = by_node, .is_rough = passes.is_rough, .matches = std::vector<Match>(order.size())};
   for (const size_t side : {kA, kB}) {
     alignment.by_launch[side].assign(keys[side].size(), kNone);
     for (Step& step : passes.steps[side]) {

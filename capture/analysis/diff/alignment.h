@@ -28,6 +28,7 @@ struct Alignment {
   bool by_scope = false;                // Then a launch can lie in several matches, and `by_launch` gives one of them.
   bool is_fused_otherwise = false;      // By scope, whether the captures have mostly other operators.
   bool is_per_iteration = false;        // Whether the matches' passes and times are those of a steady iteration.
+  bool is_rough = false;                // By name, whether the passes differ too much to be sure of each pair.
   std::vector<Match> matches;           // In order of execution.
   Both<std::vector<size_t>> by_launch;  // Indices into the matches; launch i is element i - 1.
 
@@ -52,6 +53,7 @@ struct PassPairs {
   // Indices into the steps, in A's order. Empty in an alignment by node. By scope, only the last passes of each visit
   // to a place are paired, and their kernels may differ.
   std::vector<Both<size_t>> pairs;
+  bool is_rough = false;
 };
 
 enum class AlignBy { Best, Kernel, Module, Operator, Line };

@@ -109,6 +109,11 @@ DiffSummary summarise(const Readers& readers, const Diff& diff) {
   summary.notes = note_values(diff.values);
   if (std::ranges::none_of(diff.alignment.matches, &Match::is_shared))
     summary.notes.emplace_back("The captures have no node or kernel in common.");
+  if (diff.alignment.is_rough) {
+    summary.notes.emplace_back(
+        "The order of the passes differs in too many places to be sure which stands for which. Each row's time holds, "
+        "but values may be compared between the wrong passes: record fewer with --iterations.");
+  }
   for (const Reader* reader : readers) {
     if (!reader->complete()) summary.notes.push_back(reader->path() + " is incomplete.");
     if (const std::string status = reader->info("exit_status"); !status.empty() && status != "0")

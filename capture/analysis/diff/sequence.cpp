@@ -1,7 +1,11 @@
 #include "capture/analysis/diff/sequence.h"
 
 #include <algorithm>
+#include <optional>
+#include <unordered_map>
 #include <unordered_set>
+
+#include "capture/analysis/diff/longest_subsequence.h"
 
 namespace wg::capture {
 namespace {
@@ -89,23 +93,64 @@ class Search {
   std::vector<std::vector<int64_t>> reach_;  // The furthest x, by edits and removals.
 };
 
+using Pairs = std::vector<Both<size_t>>;
+
+// Each stretch is the best within its own edits, but the whole may not be. Gives up after so many of them.
+std::optional<Pairs> pair_in_stretches(std::span<const size_t> a, std::span<const size_t> b, int64_t most_stretches,
+                                       const Progress& progress) {
+  Pairs pairs;
+  for (Both<size_t> at{}; at[kA] < a.size() && at[kB] < b.size();) {
+    progress("Aligning", static_cast<int64_t>(at[kA]), std::ssize(a));
+    Pairs found;
+    const Both<size_t> end = Search(a.subspan(at[kA]), b.subspan(at[kB])).run(found);
+    for (auto pair = found.rbegin(); pair != found.rend(); ++pair)
+      pairs.push_back({at[kA] + (*pair)[kA], at[kB] + (*pair)[kB]});
+    at = {at[kA] + end[kA], at[kB] + end[kB]};
+    if (--most_stretches == 0 && at != Both<size_t>{a.size(), b.size()}) return std::nullopt;
+  }
+  return pairs;
+}
+
+// No subsequence has more of a symbol than either side.
+size_t most_pairs(std::span<const size_t> a, std::span<const size_t> b) {
+  std::unordered_map<size_t, int64_t> left;
+  for (const size_t symbol : a) ++left[symbol];
+  return static_cast<size_t>(std::ranges::count_if(b, [&](size_t symbol) { return left[symbol]-- > 0; }));
+}
+
+Pairs pair_after_many_edits(std::span<const size_t> a, std::span<const size_t> b, const Progress& progress,
+                            bool& is_rough) {
+  // About half a second's worth.
+  constexpr double kMostCells = 1e10;
+  const auto head = static_cast<size_t>(std::ranges::mismatch(a, b).in1 - a.begin());
+  const Both<std::span<const size_t>> rest{a.subspan(head), b.subspan(head)};
+  const auto tail = static_cast<size_t>(
+      std::mismatch(rest[kA].rbegin(), rest[kA].rend(), rest[kB].rbegin(), rest[kB].rend()).first - rest[kA].rbegin());
+  const auto x = rest[kA].first(rest[kA].size() - tail);
+  const auto y = rest[kB].first(rest[kB].size() - tail);
+  const bool is_affordable = static_cast<double>(x.size()) * static_cast<double>(y.size()) <= kMostCells;
+  const Pairs middle = is_affordable ? longest_subsequence(x, y, progress) : *pair_in_stretches(x, y, -1, progress);
+  is_rough = !is_affordable && middle.size() < most_pairs(x, y);
+
+  Pairs pairs;
+  for (size_t i = 0; i < head; ++i) pairs.push_back({i, i});
+  for (const Both<size_t>& pair : middle) pairs.push_back({head + pair[kA], head + pair[kB]});
+  for (size_t back = tail; back > 0; --back) pairs.push_back({a.size() - back, b.size() - back});
+  return pairs;
+}
+
 }  // namespace
 
 std::vector<Both<size_t>> common_subsequence(std::span<const size_t> a, std::span<const size_t> b,
-                                             const Progress& progress) {
+                                             const Progress& progress, bool* is_rough) {
   const Shared left(a, b);
   const Shared right(b, a);
-  std::vector<Both<size_t>> pairs;
-  for (Both<size_t> at{}; at[kA] < left.symbols.size() && at[kB] < right.symbols.size();) {
-    progress("Aligning", static_cast<int64_t>(at[kA]), std::ssize(left.symbols));
-    std::vector<Both<size_t>> found;
-    const Both<size_t> end =
-        Search(std::span(left.symbols).subspan(at[kA]), std::span(right.symbols).subspan(at[kB])).run(found);
-    for (auto pair = found.rbegin(); pair != found.rend(); ++pair)
-      pairs.push_back({left.positions[at[kA] + (*pair)[kA]], right.positions[at[kB] + (*pair)[kB]]});
-    at = {at[kA] + end[kA], at[kB] + end[kB]};
-  }
-  return pairs;
+  bool has_guessed = false;
+  std::optional<Pairs> pairs = pair_in_stretches(left.symbols, right.symbols, 1, progress);
+  if (!pairs) pairs = pair_after_many_edits(left.symbols, right.symbols, progress, has_guessed);
+  for (Both<size_t>& pair : *pairs) pair = {left.positions[pair[kA]], right.positions[pair[kB]]};
+  if (is_rough != nullptr) *is_rough = has_guessed;
+  return std::move(*pairs);
 }
 
 std::vector<Gap> gaps_between(const std::vector<Both<size_t>>& pairs, const Both<size_t>& lengths) {

@@ -27,10 +27,11 @@ class Symbols {
   std::map<Key, size_t> numbers_;
 };
 
-// Positions in A and B, rising on both sides. It is a longest common subsequence unless the two differ by more than
-// about a thousand edits among the symbols they share; past that it is found a stretch at a time, in linear time.
+// Positions in A and B, rising on both sides. It is a longest common subsequence, unless over a thousand edits are
+// spread over more than 100,000 elements of each. Then it is found a stretch at a time, in linear time, and `is_rough`
+// says whether there may be a longer one.
 std::vector<Both<size_t>> common_subsequence(std::span<const size_t> a, std::span<const size_t> b,
-                                             const Progress& progress = no_progress);
+                                             const Progress& progress = no_progress, bool* is_rough = nullptr);
 
 // What lies between one pair and the next: the positions from `start` up to `end`.
 struct Gap {

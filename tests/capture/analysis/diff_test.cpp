@@ -5,6 +5,7 @@
 #include <deque>
 #include <random>
 
+#include "capture/analysis/diff/longest_subsequence.h"
 #include "tests/capture/analysis/diff_example.h"
 #include "tests/support/temp_dir.h"
 
@@ -61,6 +62,7 @@ TEST(CommonSubsequence, IsAsLongAsTheTextbookTableSays) {
     }
     const auto pairs = common_subsequence(a, b);
     ASSERT_EQ(pairs.size(), table.back().back()) << round;
+    ASSERT_EQ(longest_subsequence(a, b, no_progress).size(), pairs.size()) << round;
     for (size_t i = 0; i < pairs.size(); ++i) {
       ASSERT_EQ(a[pairs[i][kA]], b[pairs[i][kB]]);
       ASSERT_TRUE(i == 0 || (pairs[i][kA] > pairs[i - 1][kA] && pairs[i][kB] > pairs[i - 1][kB]));
@@ -77,6 +79,31 @@ TEST(CommonSubsequence, GoesOnPastThousandsOfEdits) {
     b.push_back(i % 97);
   }
   EXPECT_EQ(common_subsequence(a, b).size(), a.size());
+}
+
+TEST(CommonSubsequence, PairsAllAroundLargeInsertionsOfKnownNames) {
+  std::mt19937 random(1);
+  const auto draw = [&](std::vector<size_t>& word, int count) {
+    std::generate_n(std::back_inserter(word), count, [&] { return random() % 40; });
+  };
+  std::vector<size_t> a;
+  std::vector<size_t> b;
+  for (int part = 0; part < 3; ++part) {
+    draw(a, 900);
+    b.insert(b.end(), a.end() - 900, a.end());
+    if (part < 2) draw(b, 1500);
+  }
+  for (const size_t shorter : {kA, kB}) {
+    bool is_rough = true;
+    const auto pairs = common_subsequence(shorter == kA ? a : b, shorter == kA ? b : a, no_progress, &is_rough);
+    ASSERT_EQ(pairs.size(), a.size());
+    EXPECT_FALSE(is_rough);
+    for (size_t i = 0; i < pairs.size(); ++i) {
+      ASSERT_EQ(pairs[i][shorter], i);
+      ASSERT_EQ(a[i], b[pairs[i][1 - shorter]]);
+      ASSERT_TRUE(i == 0 || pairs[i][1 - shorter] > pairs[i - 1][1 - shorter]);
+    }
+  }
 }
 
 TEST_F(Diffing, AViewThatManyGroupsReadDoesNotGlueThem) {
