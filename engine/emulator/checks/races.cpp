@@ -223,18 +223,24 @@ class RaceCheck : public Observer {
   void report(const Access& access, int lane, const Stamp& now, const Stamp& earlier, Finding::Use earlier_use) {
     const uint64_t address = access.addresses[lane];
     const uint32_t object = program_.instructions[access.pc].object;
-    const Finding finding{.kind = Finding::Kind::Race,
-                          .pc = access.pc,
-                          .thread = ordering_.thread_of(now),
-                          .use = access.kind == Access::Kind::Read ? Finding::Use::Read : Finding::Use::Write,
-                          .other_pc = earlier.pc,
-                          .other_thread = ordering_.thread_of(earlier),
-                          .other_use = earlier_use,
-                          .space = access.space,
-                          .address = address,
-                          .object = object != kNone ? object : object_at(program_, access.space, address)};
+    Finding finding{.kind = Finding::Kind::Race,
+                    .pc = access.pc,
+                    .thread = ordering_.thread_of(now),
+                    .use = access.kind == Access::Kind::Read ? Finding::Use::Read : Finding::Use::Write,
+                    .other_pc = earlier.pc,
+                    .other_thread = ordering_.thread_of(earlier),
+                    .other_use = earlier_use,
+                    .space = access.space,
+                    .address = address,
+                    .object = object != kNone ? object : object_at(program_, access.space, address)};
     const bool has_reader = finding.use == Finding::Use::Read || earlier_use == Finding::Use::Read;
     const Stamp& reader = finding.use == Finding::Use::Read ? now : earlier;
+    // Which of the two ran first is chance. A missing barrier belongs before the one that is later in the code.
+    if (finding.other_pc > finding.pc) {
+      std::swap(finding.pc, finding.other_pc);
+      std::swap(finding.thread, *finding.other_thread);
+      std::swap(finding.use, finding.other_use);
+    }
     if (!has_reader || reader.workgroup != now.workgroup || !reach_.stores_of(reader.pc)) return findings_.add(finding);
     const auto [place, is_new] = doubtful_places_.try_emplace({now.pc, earlier.pc, reader.thread}, doubtful_.size());
     if (is_new) doubtful_.push_back({reader, finding});
