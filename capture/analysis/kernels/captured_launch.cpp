@@ -69,8 +69,8 @@ uint64_t CapturedLaunch::address_of(int64_t slot, int64_t element) const {
   return launch.bindings[index].address + place * bits_of(value.dtype) / 8;
 }
 
-CapturedLaunch load_launch(const Reader& reader, Id pass) {
-  CapturedLaunch captured{reader.pass(pass)};
+CapturedLaunch load_launch(const Reader& reader, Id pass, StandIn stand_in) {
+  CapturedLaunch captured{reader.pass(pass), stand_in};
   const Launch& stored = reader.launch(captured.pass.launch);
   captured.kernel = reader.kernel(stored.kernel);
   choose_code(reader, captured);

@@ -6,6 +6,9 @@
 
 namespace wg::capture {
 
+// What fills a slot whose statistics were kept, but not its bytes.
+enum class StandIn { None, Least, Greatest };
+
 struct CapturedLaunch {
   // What the capture knows of one of the launch's bindings.
   struct Slot {
@@ -16,6 +19,7 @@ struct CapturedLaunch {
   };
 
   Pass pass;
+  StandIn stand_in = StandIn::None;
   Kernel kernel;
   std::string stage;  // "spirv" or "ptx"
   std::string code;
@@ -30,6 +34,6 @@ struct CapturedLaunch {
 };
 
 // Throws bad_input, saying how to make a capture that will do, where the code or the bytes that it reads were not kept.
-CapturedLaunch load_launch(const Reader& reader, Id pass);
+CapturedLaunch load_launch(const Reader& reader, Id pass, StandIn stand_in = StandIn::None);
 
 }  // namespace wg::capture

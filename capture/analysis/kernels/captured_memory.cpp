@@ -1,6 +1,7 @@
 #include "capture/analysis/kernels/captured_memory.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/base/error.h"
 #include "engine/tensor/transpose.h"
@@ -20,10 +21,24 @@ bool needs_bytes(const Binding& binding, bool has_before) {
 
 bool has_bytes(const std::optional<Value>& value) { return value && value->has_bytes; }
 
-uint64_t kept_size(const Slot& slot, const emulator::Binding& binding) {
+bool is_stood_in_for(const Slot& slot, StandIn stand_in) {
+  return stand_in != StandIn::None && slot.before && !slot.before->has_bytes && bits_of(slot.before->dtype) >= 8;
+}
+
+void fill(std::span<std::byte> bytes, const Value& value, StandIn stand_in) {
+  const double element = stand_in == StandIn::Least ? value.stats.min : value.stats.max;
+  const auto width = static_cast<size_t>(size_in_bytes(value.dtype, 1));
+  if (!std::isfinite(element) || bytes.size() < width) return;
+  store_real(value.dtype, bytes.data(), 0, element);
+  for (size_t done = width; done < bytes.size(); done *= 2)
+    std::copy_n(bytes.begin(), std::min(done, bytes.size() - done), bytes.subspan(done).begin());
+}
+
+uint64_t kept_size(const Slot& slot, const emulator::Binding& binding, StandIn stand_in) {
   // A model's binding may end in some padding.
   if (slot.binding.tensor != 0) return binding.size;
-  if (has_bytes(slot.before)) return std::min<uint64_t>(slot.before->size(), binding.size);
+  if (has_bytes(slot.before) || is_stood_in_for(slot, stand_in))
+    return std::min<uint64_t>(slot.before->size(), binding.size);
   if (slot.binding.role != "output") return 0;
   return slot.after ? std::min<uint64_t>(slot.after->size(), binding.size) : binding.size;
 }
@@ -32,7 +47,7 @@ void add_regions(CapturedLaunch& captured) {
   std::vector<std::pair<uint64_t, uint64_t>> ranges;
   for (size_t index = 0; index < captured.slots.size(); ++index) {
     const emulator::Binding& binding = captured.launch.bindings[index];
-    const uint64_t size = kept_size(captured.slots[index], binding);
+    const uint64_t size = kept_size(captured.slots[index], binding, captured.stand_in);
     if (size > kMostBytes || binding.address + size < size)
       throw bad_input("'{}' is too large to emulate", binding.name);
     if (size > 0) ranges.emplace_back(binding.address, binding.address + size);
@@ -66,7 +81,9 @@ bool has_inputs(const Reader& reader, const Pass& pass) {
 void load_memory(const Reader& reader, CapturedLaunch& captured) {
   for (size_t index = 0; index < captured.slots.size(); ++index) {
     const Slot& slot = captured.slots[index];
-    if (has_bytes(slot.before) || !needs_bytes(slot.binding, slot.before.has_value())) continue;
+    if (has_bytes(slot.before) || is_stood_in_for(slot, captured.stand_in) ||
+        !needs_bytes(slot.binding, slot.before.has_value()))
+      continue;
     throw bad_input(
         "the capture does not hold the bytes of '{}' at pass {}; make it again with --buffers all, and with --only or "
         "a larger --budget if they did not fit",
@@ -76,10 +93,12 @@ void load_memory(const Reader& reader, CapturedLaunch& captured) {
   for (size_t index = 0; index < captured.slots.size(); ++index) {
     const Slot& slot = captured.slots[index];
     const emulator::Binding& binding = captured.launch.bindings[index];
-    if (!has_bytes(slot.before)) continue;
+    if (!has_bytes(slot.before) && !is_stood_in_for(slot, captured.stand_in)) continue;
     const std::span<std::byte> place =
         captured.launch.memory.bytes_at(binding.address, std::min<uint64_t>(slot.before->size(), binding.size));
-    if (slot.order.inner == 1) {
+    if (!slot.before->has_bytes) {
+      fill(place, *slot.before, captured.stand_in);
+    } else if (slot.order.inner == 1) {
       reader.read_bytes(*slot.before, 0, place);
     } else {
       std::copy_n(read_in_memory_order(reader, *slot.before, slot.order).begin(), place.size(), place.begin());

@@ -105,6 +105,18 @@ std::optional<std::vector<NonFiniteSource>> trace_slot(const Reader& reader, Id 
   return stored_sources(captured, index, tracer.log, tracer.watch);
 }
 
+std::optional<std::vector<NonFiniteSource>> trace_with_stand_ins(const Reader& reader, Id pass, int64_t slot,
+                                                                 StandIn stand_in) {
+  constexpr int64_t kMostStoodInFor = int64_t{512} << 20;
+  int64_t bytes = 0;
+  for (const Binding& binding : reader.bindings(reader.pass(pass))) bytes += binding.size;
+  if (bytes > kMostStoodInFor) return std::nullopt;
+  CapturedLaunch captured = load_launch(reader, pass, stand_in);
+  Tracer tracer(captured, kFewSteps);
+  if (!tracer.run_all_if_cheap()) return std::nullopt;
+  return stored_sources(captured, captured.index_of(slot), tracer.log, tracer.watch);
+}
+
 std::optional<KernelFinding> trace_fault(const Reader& reader, const Fault& fault) {
   CapturedLaunch captured = load_launch(reader, fault.pass);
   const size_t index = captured.index_of(fault.slot);
@@ -168,6 +180,11 @@ std::vector<NonFiniteSource> stored_sources(CapturedLaunch& captured, size_t slo
 
 std::optional<std::vector<NonFiniteSource>> non_finite_sources(const Reader& reader, Id pass, int64_t slot) {
   return if_it_can_be_emulated([&] { return trace_slot(reader, pass, slot); });
+}
+
+std::optional<std::vector<NonFiniteSource>> non_finite_sources(const Reader& reader, Id pass, int64_t slot,
+                                                               StandIn stand_in) {
+  return if_it_can_be_emulated([&] { return trace_with_stand_ins(reader, pass, slot, stand_in); });
 }
 
 std::optional<KernelFinding> locate_fault(const Reader& reader, const Fault& fault) {

@@ -17,6 +17,10 @@ std::optional<std::vector<NonFiniteSource>> non_finite_sources(const Reader& rea
 // The instruction that made the first element of a fault of the kind "nan" or "inf".
 std::optional<KernelFinding> locate_fault(const Reader& reader, const Fault& fault);
 
+// Those of the whole grid, with stand-ins for the inputs that were not kept. Nothing if that takes over about a second.
+std::optional<std::vector<NonFiniteSource>> non_finite_sources(const Reader& reader, Id pass, int64_t slot,
+                                                               StandIn stand_in);
+
 // Those of a run that has ended. `slot` is its place among the slots.
 std::vector<NonFiniteSource> stored_sources(CapturedLaunch& captured, size_t slot, const WriteLog& log,
                                             const emulator::NonFiniteWatch& watch);

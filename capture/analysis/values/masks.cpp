@@ -1,6 +1,7 @@
 #include "capture/analysis/values/masks.h"
 
 #include <algorithm>
+#include <array>
 
 #include "capture/analysis/kernels/non_finite_sources.h"
 #include "capture/analysis/values/slot_reader.h"
@@ -21,6 +22,21 @@ bool is_on_purpose(const NonFiniteSource& source, const CodeUse& use, bool has_m
   return std::ranges::any_of(source.operands, is_lowest) || (is_log_of_zero && has_mask_pattern && source.count > 1);
 }
 
+// A mask that follows from the indices and the arguments is the same for any inputs. If it accounts for every infinity
+// that the device counted, none is left to be an overflow.
+bool is_mask_for_any_inputs(const Reader& reader, const Fault& fault, const SlotFacts& slot, double infinity,
+                            bool has_mask_pattern) {
+  return std::ranges::all_of(std::array{StandIn::Least, StandIn::Greatest}, [&](StandIn stand_in) {
+    const auto sources = non_finite_sources(reader, fault.pass, fault.slot, stand_in);
+    if (!sources) return false;
+    int64_t masked = 0;
+    for (const NonFiniteSource& source : *sources) {
+      if (source.value == infinity && is_on_purpose(source, slot.use, has_mask_pattern)) masked += source.count;
+    }
+    return masked == fault.count;
+  });
+}
+
 }  // namespace
 
 std::optional<bool> emulate_as_mask(const Reader& reader, Fault& fault, bool is_negative, bool has_mask_pattern) {
@@ -28,13 +44,17 @@ std::optional<bool> emulate_as_mask(const Reader& reader, Fault& fault, bool is_
   const SlotFacts* slot = find_slot(pass, fault.slot);
   if (slot == nullptr || !slot->after || (!is_negative && !slot->use.stores_inf)) return std::nullopt;
   const auto sources = non_finite_sources(reader, fault.pass, fault.slot);
-  if (!sources) return std::nullopt;
+  const double infinity = is_negative ? -HUGE_VAL : HUGE_VAL;
+  if (!sources) {
+    const bool is_mask = is_mask_for_any_inputs(reader, fault, *slot, infinity, has_mask_pattern);
+    return is_mask ? std::optional(true) : std::nullopt;
+  }
 
   int64_t seen = 0;
   int64_t overflows = 0;
   int64_t first_offset = INT64_MAX;
   for (const NonFiniteSource& source : *sources) {
-    if (source.value != (is_negative ? -HUGE_VAL : HUGE_VAL)) continue;
+    if (source.value != infinity) continue;
     seen += source.count;
     if (is_on_purpose(source, slot->use, has_mask_pattern)) continue;
     overflows += source.count;

@@ -22,17 +22,6 @@ class LayerFaults : public RecordingTest {
  protected:
   nlohmann::json check(int status) const { return json(std::string("check ") + kCapture, status); }
 
-  // Arithmetic beside a mask could overflow. Only the emulator can tell, and a large pass keeps no bytes for it.
-  void expect_mask(const std::string& scenario) {
-    for (const Choice& choice : kChoices) {
-      if (!record(scenario + choice.size, choice.flags)) return;
-      const bool is_large = *choice.size != '\0';
-      const nlohmann::json found = check(is_large ? 2 : 0);
-      EXPECT_EQ(found["faults"].size(), 0) << found;
-      EXPECT_EQ(found["warnings"].size(), is_large ? 1 : 0) << found;
-    }
-  }
-
   // "kind pass slot index count" for each.
   static Rows summary(const nlohmann::json& faults) {
     Rows found;
@@ -78,9 +67,9 @@ TEST_F(LayerFaults, ANanFromTheHostIsTheInputs) { expect_one("loop_given_nan", "
 TEST_F(LayerFaults, ANanThatIsOnlyReadIsAWarning) { expect_one("loop_absorbed_nan", "warnings", "nan", "0 [20] 1"); }
 
 TEST_F(LayerFaults, IntegersInAStructAreNoNans) { expect_sound("loop_sound_struct"); }
-TEST_F(LayerFaults, AMaskIsNoFault) { expect_mask("loop_mask"); }
-TEST_F(LayerFaults, AnAddedMaskInFp16IsNoFault) { expect_mask("loop_added_mask"); }
-TEST_F(LayerFaults, AMaskFromALogarithmIsNoFault) { expect_mask("loop_log_mask"); }
+TEST_F(LayerFaults, AMaskIsNoFault) { expect_sound("loop_mask"); }
+TEST_F(LayerFaults, AnAddedMaskInFp16IsNoFault) { expect_sound("loop_added_mask"); }
+TEST_F(LayerFaults, AMaskFromALogarithmIsNoFault) { expect_sound("loop_log_mask"); }
 TEST_F(LayerFaults, AMaskFromTheLowestFloatIsNoFault) {
   if (!record("loop_lowest_mask", "--buffers stats")) return;
   EXPECT_EQ(check(0)["warnings"].size(), 0);
@@ -88,6 +77,9 @@ TEST_F(LayerFaults, AMaskFromTheLowestFloatIsNoFault) {
 TEST_F(LayerFaults, AMasksConstantHidesNoOverflow) {
   if (!record("loop_masked_overflow", "--buffers stats")) return;
   EXPECT_THAT(summary(check(1)["faults"]), ElementsAre("inf 1 1 [113] 1"));
+  // Without the bytes, the one that the mask does not account for may be either.
+  if (!record("loop_masked_overflow large", "--buffers stats")) return;
+  EXPECT_THAT(check(2)["coverage"]["reason"].get<std::string>(), testing::HasSubstr("a mask or an overflow"));
 }
 TEST_F(LayerFaults, TheStartOfAMaximumIsNoMask) { expect_one("loop_log_of_zero", "faults", "inf", "1 [0] 1"); }
 TEST_F(LayerFaults, AMaskFromTheHostIsNoFault) { expect_sound("loop_given_mask"); }
