@@ -88,17 +88,17 @@ class SlotComparison {
   double worst_gap_ = -1;
 };
 
-SlotComparison compare_slot(const Reader& reader, CapturedLaunch& captured, const WriteLog& log, size_t index,
-                            bool is_whole) {
-  const CapturedLaunch::Slot& slot = captured.slots[index];
+// What was not written can be compared only if it was there from the start.
+bool is_all_known(const CapturedLaunch::Slot& slot, bool is_whole) {
+  return is_whole && slot.before && slot.before->has_bytes;
+}
+
+SlotComparison compare_slot(CapturedLaunch& captured, const WriteLog& log, size_t index,
+                            std::span<const std::byte> expected, bool is_whole) {
   const std::span<const uint8_t> marks = log.marks(index);
-  // What was not written can be compared only if it was there from the start.
-  const bool takes_all = is_whole && slot.before && slot.before->has_bytes;
+  const bool takes_all = is_all_known(captured.slots[index], is_whole);
   const emulator::Binding& binding = captured.launch.bindings[index];
   SlotComparison comparison(has_normalised_texels(binding));
-  if (!slot.after || !slot.after->has_bytes || (marks.empty() && !(takes_all && slot.binding.written)))
-    return comparison;
-  const std::vector<std::byte> expected = read_in_memory_order(reader, *slot.after, slot.order);
   const std::span<const std::byte> actual =
       captured.launch.memory.bytes_at(binding.address, std::min(expected.size(), binding.size));
   const uint64_t end = takes_all ? actual.size() : std::min(actual.size(), marks.size());
@@ -153,11 +153,24 @@ DType WriteLog::type_at(size_t slot, uint64_t offset) const {
   return offset % size_in_bytes(declared, 1) == 0 ? declared : DType::U8;
 }
 
+double distance_between(CapturedLaunch& first, const WriteLog& log, CapturedLaunch& second) {
+  double distance = 0;
+  for (size_t index = 0; index < first.slots.size(); ++index) {
+    const auto bytes = second.launch.memory.bytes_at(second.launch.bindings[index].address, log.marks(index).size());
+    distance = std::max(distance, compare_slot(first, log, index, bytes, false).error());
+  }
+  return distance;
+}
+
 Agreement compare_outputs(const Reader& reader, CapturedLaunch& captured, const WriteLog& log, bool is_whole) {
   Agreement agreement;
   const double least_tolerance = tolerance_of(captured.program);
   for (size_t index = 0; index < captured.slots.size(); ++index) {
-    const SlotComparison slot = compare_slot(reader, captured, log, index, is_whole);
+    const CapturedLaunch::Slot& kept = captured.slots[index];
+    const bool is_written = !log.marks(index).empty() || (is_all_known(kept, is_whole) && kept.binding.written);
+    if (!kept.after || !kept.after->has_bytes || !is_written) continue;
+    const SlotComparison slot =
+        compare_slot(captured, log, index, read_in_memory_order(reader, *kept.after, kept.order), is_whole);
     if (slot.elements == 0) continue;
     Verdict verdict =
         slot.error() <= std::max(slot.tolerance, least_tolerance) ? Verdict::WithinRounding : Verdict::Differs;

@@ -41,6 +41,9 @@ class WriteLog : public emulator::Observer {
 // what the device changed and the emulator did not is a difference too.
 Agreement compare_outputs(const Reader& reader, CapturedLaunch& captured, const WriteLog& log, bool is_whole);
 
+// The largest relative L2 error between two runs of one launch in the emulator, over what the first one wrote.
+double distance_between(CapturedLaunch& first, const WriteLog& log, CapturedLaunch& second);
+
 std::optional<DType> float_dtype(emulator::Type type);
 
 }  // namespace wg::capture

@@ -32,11 +32,11 @@ bool is_corner(const Dim3& id, const Dim3& grid) {
 
 // The first workgroup shows how many more the budget allows. They run in order, since one may wait for earlier ones.
 Ending run_sample(emulator::Workgroup& workgroup, const KernelCheckOptions& options, PassCheck& check,
-                  const std::function<void()>& on_workgroup) {
+                  const std::function<void(const Dim3&)>& on_workgroup) {
   const Dim3& grid = workgroup.launch().grid;
   Ending ending;
   const auto run = [&](const Dim3& id) {
-    on_workgroup();
+    on_workgroup(id);
     ending = workgroup.run(id, options.step_limit);
     ++check.emulated_workgroups;
     check.thread_instructions += ending.thread_instructions;
@@ -75,6 +75,24 @@ void doubt(PassCheck& check, const std::string& reason) {
   check.outcome = Outcome::Partial;
 }
 
+// Vulkan lets a driver round either way, and fuse and reorder. A kernel such as a fractal's magnifies that.
+double spread_of_rounding(const Reader& reader, CapturedLaunch& captured, const WriteLog& log,
+                          std::span<const Dim3> sample, const KernelCheckOptions& options,
+                          const std::function<void()>& on_workgroup) {
+  using emulator::Op;
+  CapturedLaunch other = load_launch(reader, captured.pass.id);
+  for (emulator::Instruction& at : other.program.instructions) {
+    if (at.op >= Op::Add && at.op <= Op::MultiplyAdd && emulator::is_float(at.type))
+      at.rounding = emulator::Rounding::Zero;
+  }
+  emulator::Workgroup workgroup(other.program, other.launch, {});
+  for (const Dim3& id : sample) {
+    on_workgroup();
+    if (workgroup.run(id, options.step_limit).kind != Ending::Kind::Finished) return 0;
+  }
+  return distance_between(captured, log, other);
+}
+
 void emulate(const Reader& reader, CapturedLaunch& captured, const KernelCheckOptions& options, PassCheck& check,
              const std::function<void()>& on_workgroup) {
   const emulator::Checks checks(captured.program);
@@ -83,7 +101,11 @@ void emulate(const Reader& reader, CapturedLaunch& captured, const KernelCheckOp
   std::vector<emulator::Observer*> observers = checks.observers();
   observers.insert(observers.end(), {&log, &watch});
   emulator::Workgroup workgroup(captured.program, captured.launch, observers);
-  const Ending ending = run_sample(workgroup, options, check, on_workgroup);
+  std::vector<Dim3> sample;
+  const Ending ending = run_sample(workgroup, options, check, [&](const Dim3& id) {
+    on_workgroup();
+    sample.push_back(id);
+  });
 
   bool has_all_memory = true;
   for (const emulator::Finding& finding : checks.findings()) {
@@ -101,6 +123,16 @@ void emulate(const Reader& reader, CapturedLaunch& captured, const KernelCheckOp
   }
 
   check.agreement = compare_outputs(reader, captured, log, check.emulated_workgroups == check.workgroups);
+  if (check.agreement.verdict == Agreement::Verdict::Differs && check.findings.empty() && captured.stage == "spirv" &&
+      std::isfinite(check.agreement.error)) {
+    const double spread = spread_of_rounding(reader, captured, log, sample, options, on_workgroup);
+    if (std::isfinite(spread) && check.agreement.error <= 2 * spread) {
+      check.agreement.verdict = Agreement::Verdict::WithinRounding;
+      check.assumptions.push_back(fmt::format(
+          "it magnifies rounding: rounding toward zero moves its output by {:.1e}, and the device's lies {:.1e} away",
+          spread, check.agreement.error));
+    }
+  }
   const bool differs = check.agreement.verdict == Agreement::Verdict::Differs;
   // A race or an overrun explains a difference. Without one, the emulator may have gone another way than the device.
   if (differs && check.findings.empty())

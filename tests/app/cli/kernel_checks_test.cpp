@@ -66,6 +66,17 @@ TEST_P(KernelChecks, AnOverrunHasItsLineThreadAndAddress) {
   EXPECT_EQ(fault["address"]["offset"], 400);
 }
 
+// The logistic map doubles an error every other step, and a driver may fuse or factor its products.
+TEST_P(KernelChecks, AKernelThatMagnifiesRoundingIsJudgedByItsOwnSpread) {
+  profile_roots(100, 0);
+  replay_edit(
+      "float v = (x[i % 100] + 1) / 101; for (int k = 0; k < 24; ++k) v = 3.9 * v - 3.9 * v * v; if (i < 100) y[i] = "
+      "v;",
+      0);
+  EXPECT_THAT(check("edit.wgcap --kernels", 0)["kernels"].back()["outputs"],
+              testing::AnyOf("identical", "within_rounding"));
+}
+
 TEST_P(KernelChecks, WithoutBytesOrStepsThereIsNoAnswer) {
   profile_roots(100, 0, "--buffers stats");
   EXPECT_THAT(run("check a.wgcap --kernels", 2), HasSubstr("--buffers all"));
