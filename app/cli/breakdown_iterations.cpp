@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "app/cli/breakdown.h"
+#include "capture/analysis/scopes.h"
 #include "capture/analysis/time/gaps.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
@@ -93,6 +94,18 @@ struct Account {
   std::vector<LineTime> lines;
 };
 
+bool may_be_layers(const Reader& reader, const Iterations& iterations) {
+  if (iterations.basis != capture::IterationBasis::LaunchOrder) return false;
+  const Iteration& middle = iterations.all[iterations.all.size() / 2];
+  constexpr capture::Id kMostPasses = 256;
+  for (const capture::Pass& pass :
+       reader.passes(middle.first_pass, std::min(middle.last_pass, middle.first_pass + kMostPasses))) {
+    if (std::ranges::count(scopes_around(reader, pass), capture::ScopeKind::Module, &capture::Scope::kind) > 0)
+      return false;
+  }
+  return true;
+}
+
 void print_mean(const Reader& reader, const Account& account) {
   const Iterations& iterations = account.iterations;
   std::string counts = fmt::format("{} of warm-up", iterations.count(Iteration::Phase::WarmUp));
@@ -106,6 +119,8 @@ void print_mean(const Reader& reader, const Account& account) {
                          has_others ? fmt::format(" of process {}", iterations.process) : "",
                          describe(iterations.basis), counts, format_duration(account.steady_wall.median_ns),
                          format_duration(account.steady_wall.spread_ns)));
+  if (may_be_layers(reader, iterations))
+    print_line("No modules or numbered ranges tell these from the repeated layers of one network.");
   print_line();
   Table table({">Mean", ">Share", "Where a steady iteration goes"});
   for (size_t part = 0; part < kParts.size(); ++part) {

@@ -29,7 +29,7 @@ def main() -> None:
     for _ in range(8):
         weights, scale = step(weights, x, scale)
         print(scale)
-    assert scale < 2**34 and np.isfinite(np.asarray(weights[0])).all()
+    assert float(scale) < 2**34 and np.isfinite(np.asarray(weights[0])).all()
 
 
 if __name__ == "__main__":

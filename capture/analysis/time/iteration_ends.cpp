@@ -29,6 +29,7 @@ bool is_numbered(const std::string& range) { return !range.empty() && range.back
 
 struct ScopeFacts {
   bool is_in_optimiser = false;
+  bool is_in_module = false;
   size_t place = 0;  // A hash of the modules and operators. Ranges are left out, since warm-up often lies outside them.
 };
 
@@ -37,6 +38,7 @@ ScopeFacts facts_inside(ScopeFacts outer, const Scope& scope) {
   if (scope.kind == ScopeKind::Range) {
     outer.is_in_optimiser |= scope.name.starts_with("Optimizer.step#");
   } else {
+    outer.is_in_module |= scope.kind == ScopeKind::Module;
     outer.place = outer.place * kPrime + std::hash<std::string>()(scope.path + scope.name);
   }
   return outer;
@@ -134,6 +136,7 @@ class EndFinder {
     if (facts.is_in_optimiser && !was_in_optimiser_) steps_.emplace_back();
     if (facts.is_in_optimiser) steps_.back() = {place, pass.stack};
     was_in_optimiser_ = facts.is_in_optimiser;
+    has_modules_ |= facts.is_in_module;
 
     if (const int64_t begun = labels_.begun_before(pass); begun > 0) {
       if (begun > begun_labels_) by_labels_.emplace_back();
@@ -173,6 +176,7 @@ class EndFinder {
     }
     // Tuning repeats one kernel after another, so its last repetitions span only a little of the whole.
     const Places ends = find_repetition_ends(symbols_);
+    if (are_layers(ends)) return {};
     if (ends.size() > 1 && 3 * (ends.back() - ends.front()) >= passes_.size())
       return {IterationBasis::LaunchOrder, ends};
     for (const auto& one : stated) {
@@ -180,6 +184,31 @@ class EndFinder {
     }
     if (const Places late = ends_after_compiling(); !late.empty()) return {IterationBasis::LaunchOrder, late};
     return {};
+  }
+
+  // One run of a network: other kernels come before and after the repetitions, and the host takes no part in between.
+  bool are_layers(const Places& ends) const {
+    constexpr size_t kMostLayers = 128;
+    constexpr size_t kLeastPasses = 3;
+    if (has_modules_ || ends.size() < 2 || ends.size() > kMostLayers) return false;
+    const size_t period = ends.back() - ends[ends.size() - 2];
+    const auto layer = std::span(symbols_).subspan(ends.back() + 1 - period, period);
+    const std::set<uint32_t> known(layer.begin(), layer.end());
+    const auto is_other = [&](uint32_t symbol) { return !known.contains(symbol); };
+    if (period < kLeastPasses || !is_other(symbols_.front()) || !is_other(symbols_.back())) return false;
+
+    const Pass first = reader_.pass(passes_[ends.front()]);
+    const Pass last = reader_.pass(passes_[ends.back()]);
+    bool has_host_work = false;
+    reader_.for_each_event(first.run, [&](const Event& event) {
+      if (event.kind == "submit") {
+        has_host_work |= event.correlation > first.correlation && event.correlation <= last.correlation;
+      } else if (event.kind == "wait" || event.kind == "copy") {
+        const int64_t end_ns = event.start_ns + event.duration_ns;
+        has_host_work |= end_ns >= first.start_ns && end_ns < last.start_ns;
+      }
+    });
+    return !has_host_work;
   }
 
   // A compiler that tunes can launch more than the loop after it does. The loop is then the longest stretch between
@@ -215,6 +244,7 @@ class EndFinder {
   const IterationLabels& labels_;
   std::vector<OptimiserStep> steps_;
   bool was_in_optimiser_ = false;
+  bool has_modules_ = false;
   Places by_labels_;
   int64_t begun_labels_ = 0;
   std::unordered_map<uint64_t, uint32_t> symbol_numbers_;

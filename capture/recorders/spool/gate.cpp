@@ -163,6 +163,11 @@ void Gate::release(int64_t now) {
   if (!current_ && first_iteration_ <= counter_.current()) begin_part(begin, first_iteration_);
   if (current_ && has_ended) end_part(end.time_ns, last_iteration_);
   spool_.add(Release{});
+  if (counter_.may_count_layers()) {
+    spool_.add(Notice{
+        "iterations were counted by the repeating order of launches, which cannot be told from that of a network's "
+        "layers: numbered ranges, such as \"step 7\", are sure"});
+  }
 }
 
 void Gate::begin_part(const Mark& mark, int64_t iteration) {

@@ -87,6 +87,7 @@ void IterationCounter::go_by_optimiser() {
 void IterationCounter::go_by(LaunchHistory::Found found) {
   go_by(Basis::LaunchOrder, std::move(found.starts));
   loop_ = found.loop;
+  has_modules_ = found.has_modules;
 }
 
 void IterationCounter::go_by(Basis basis, std::vector<Mark> starts) {

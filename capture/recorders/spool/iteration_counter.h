@@ -23,6 +23,7 @@ class IterationCounter {
 
   bool is_learning() const { return basis_ == Basis::Unknown; }
   bool needs_launches() const { return is_learning() || basis_ == Basis::LaunchOrder; }
+  bool may_count_layers() const { return basis_ == Basis::LaunchOrder && !has_modules_; }
   // From 1, and 0 before the first. While it learns, the least that the number can be.
   int64_t current() const { return current_; }
   int64_t highest_possible() const;
@@ -42,6 +43,7 @@ class IterationCounter {
   std::vector<Mark> early_starts_;
   LaunchHistory history_;
   std::optional<Loop> loop_;
+  bool has_modules_ = false;
 
   std::string range_stem_;  // the name, less its number
   Mark first_range_;

@@ -105,6 +105,7 @@ LaunchHistory::Found LaunchHistory::follow(size_t period) const {
 
   Found found{Loop(static_cast<int64_t>(period), has_anchor ? std::optional(seen_[*anchor].symbol) : std::nullopt,
                    static_cast<int64_t>(lead))};
+  found.has_modules = std::ranges::any_of(turn, [&](uint32_t number) { return seen_[number].symbol.second != 0; });
   for (size_t place = first; place < order_.size(); ++place) {
     if (found.loop.begins_iteration(order_[place] == *anchor)) found.starts.push_back(marks_[place]);
   }

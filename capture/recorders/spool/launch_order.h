@@ -50,6 +50,7 @@ class LaunchHistory {
   struct Found {
     Loop loop;                 // as it stands after the last launch
     std::vector<Mark> starts;  // of its iterations
+    bool has_modules = false;  // They tell it from a network's layers.
   };
 
   void add(uint64_t kernel, const Caller& caller, const Mark& mark);

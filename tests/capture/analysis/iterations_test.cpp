@@ -9,6 +9,7 @@
 #include "capture/analysis/time/module_tree.h"
 #include "capture/analysis/time/period.h"
 #include "capture/store/writer.h"
+#include "tests/support/made_up_run.h"
 #include "tests/support/sql.h"
 #include "tests/support/temp_dir.h"
 
@@ -194,6 +195,27 @@ TEST(IterationNumbers, AreTheSameInSql) {
   EXPECT_EQ(iterations_of({"aAaAaBaB"}), "11223344") << "one loop follows another";
   EXPECT_EQ(iterations_of({"aAaAaA", "bbBbbB"}), "111121223232") << "each process counts its own";
   EXPECT_EQ(iterations_of({"abcd"}), "0000");
+}
+
+TEST(IterationNumbers, AreNotThoseOfOneRunsLayers) {
+  EXPECT_EQ(iterations_of({"eqkvqkvqkvqkvqkvqkvh"}), "00000000000000000000");
+  EXPECT_EQ(iterations_of({"eqkvqkvheqkvqkvh"}), "1111111122222222");
+}
+
+TEST(IterationNumbers, AreThoseOfALoopThatTheHostWaitsFor) {
+  const TempDir dir;
+  {
+    MadeUpRun run(dir / "c.wgcap");
+    const std::array loop{run.launch("forces", {}), run.launch("move", {}), run.launch("energy", {})};
+    run.pass(run.launch("start", {}), kUs);
+    for (int turn = 0; turn < 6; ++turn) {
+      for (const Id launch : loop) run.pass(launch, kUs);
+      run.event("wait", kUs);
+    }
+    run.pass(run.launch("end", {}), kUs);
+    run.writer.finish();
+  }
+  EXPECT_EQ(find_iterations(Reader(dir / "c.wgcap")).count(), 6);
 }
 
 TEST_F(TrainingLoop, LinesHaveTheirTimeInEachSteadyIteration) {
