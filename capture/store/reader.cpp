@@ -8,6 +8,7 @@
 #include "capture/store/chunks.h"
 #include "capture/store/event_rows.h"
 #include "capture/store/format.h"
+#include "capture/store/job_folder.h"
 #include "capture/store/migrations/migrations.h"
 #include "capture/store/pass_rows.h"
 #include "capture/store/paths.h"
@@ -19,6 +20,9 @@ namespace {
 
 // Returns its format version.
 uint32_t prepare_capture(const std::string& path) {
+  if (is_job_folder(path))
+    throw bad_input("{} is a job's folder, and this needs one of its captures, such as {}", path,
+                    list_job_captures(path).front());
   const std::optional<uint32_t> version = format_version_of(path);
   if (!version) {
     throw bad_input("{} is not a Warpglass capture{}", path,
