@@ -3,6 +3,7 @@
 #include <future>
 
 #include "capture/analysis/time/gaps.h"
+#include "capture/analysis/time/host_activity.h"
 #include "capture/analysis/time/sites.h"
 #include "capture/analysis/time/timing.h"
 #include "capture/store/amend.h"
@@ -27,24 +28,31 @@ void write_index(const std::string& path, const Progress& progress) {
   // Opening it vets it.
   std::ignore = Reader(path);
   fold_side_files(path);
-  const Reader reader(path, Reader::Unshared());
+  Reader reader(path, Reader::Unshared());
+  Reader second(path, Reader::Unshared());
+  const Id run = typical_run(reader);
+  if (run != 0) Reader::share_passes(reader, second, run, [&] { progress("Reading passes", 0, 0); });
   const auto index = std::make_shared<IndexFile>();
   std::atomic<bool> is_abandoned = false;
   const Progress unless_abandoned = [&](std::string_view /*stage*/, int64_t /*done*/, int64_t /*total*/) {
     if (is_abandoned) throw Error(Cause::Interrupted, "interrupted");
   };
-  // A second thread makes the sums. It keeps to one reader, whose later scans are quick. The gaps need its iterations.
-  const Reader second(path, Reader::Unshared());
+  // These follow one another on the second reader. The gaps need the first two.
   const std::shared_future<MeasuredIterations> iterations =
       std::async(std::launch::async, [&] { return measure_iterations(second, unless_abandoned); });
-  std::future<std::pair<Timing, std::vector<Site>>> sums = std::async(std::launch::async, [&, iterations] {
+  const std::shared_future<std::unique_ptr<HostActivity>> host = std::async(std::launch::async, [&, iterations] {
+    const std::optional<Id> process = judged_process(iterations.get().busiest);
+    return run != 0 ? std::make_unique<HostActivity>(second, run, process, unless_abandoned) : nullptr;
+  });
+  std::future<std::pair<Timing, std::vector<Site>>> sums = std::async(std::launch::async, [&, iterations, host] {
+    host.wait();
     std::vector<Site> sites = measure_sites(second, iterations.get().busiest, unless_abandoned);
     return std::pair(measure_timing(second, unless_abandoned), std::move(sites));
   });
   try {
-    if (const Id run = typical_run(reader); run != 0) {
+    if (run != 0) {
       const Timeline timeline(reader, run, index, progress);
-      add_to_index(*index, run, measure_gaps(reader, run, timeline, iterations.get().busiest, progress));
+      add_to_index(*index, run, measure_gaps(reader, run, timeline, iterations.get().busiest, *host.get(), progress));
     }
   } catch (const Error&) {
     is_abandoned = true;

@@ -1,7 +1,9 @@
 #include "capture/store/reader.h"
 
 #include <algorithm>
+#include <future>
 #include <mutex>
+#include <numeric>
 
 #include "capture/store/argument_lists.h"
 #include "capture/store/catalog.h"
@@ -85,15 +87,20 @@ struct Reader::State {
       : version(prepare_capture(path)),
         connection(open_capture(path, version, is_for_one_thread)),
         database(*connection),
-        catalog(load_catalog(database)) {
-    if (is_for_one_thread) scanned_passes.emplace();
-  }
+        catalog(load_catalog(database)) {}
 
   uint32_t version;  // Of the file.
   std::shared_ptr<const Database> connection;
   const Database& database;
   Catalog catalog;
-  std::optional<ScannedPasses> scanned_passes;
+  Id scanned_run = 0;
+  std::array<std::shared_ptr<const ScannedPasses>, 2> scanned_halves;
+
+  void read_run(Id run, Id first, Id last, const ScannedPasses::Visit& visit) const {
+    read_passes(database, catalog, first, last, [&](const Pass& pass) {
+      if (pass.run == run) visit(pass);
+    });
+  }
 
   // The lists that were read lately, by id.
   std::mutex bindings_mutex;
@@ -164,14 +171,29 @@ int64_t Reader::timed_record_count() const {
   return row.step() ? row.integer(0) : 0;
 }
 
-void Reader::for_each_pass(Id run, const std::function<void(const Pass&)>& visit) const {
-  const std::pair<Id, Id> range = by_id(state_->catalog.pass_ranges, run, "run");
-  const auto read = [&](const ScannedPasses::Visit& take) {
-    read_passes(state_->database, state_->catalog, range.first, range.second, [&](const Pass& pass) {
-      if (pass.run == run) take(pass);
+void Reader::share_passes(Reader& one, Reader& other, Id run, const std::function<void()>& on_block) {
+  constexpr Id kPassesPerBlock = 16384;
+  const auto keep = [&](const Reader& reader, Id first, Id last) {
+    return std::make_shared<const ScannedPasses>([&](const ScannedPasses::Visit& take) {
+      reader.state_->read_run(run, first, last, [&](const Pass& pass) {
+        if (&reader == &one && pass.id % kPassesPerBlock == 0) on_block();
+        take(pass);
+      });
     });
   };
-  state_->scanned_passes ? state_->scanned_passes->scan(run, read, visit) : read(visit);
+  const auto [first, last] = by_id(one.state_->catalog.pass_ranges, run, "run");
+  const Id middle = std::midpoint(first, last);
+  auto later = std::async(std::launch::async, keep, std::cref(other), middle + 1, last);
+  const std::array halves{keep(one, first, middle), later.get()};
+  if (!halves[0]->is_whole() || !halves[1]->is_whole()) return;
+  for (Reader* reader : {&one, &other})
+    std::tie(reader->state_->scanned_run, reader->state_->scanned_halves) = std::tie(run, halves);
+}
+
+void Reader::for_each_pass(Id run, const std::function<void(const Pass&)>& visit) const {
+  const auto [first, last] = by_id(state_->catalog.pass_ranges, run, "run");
+  if (run != state_->scanned_run) return state_->read_run(run, first, last, visit);
+  for (const auto& half : state_->scanned_halves) half->scan(visit);
 }
 
 void Reader::for_each_label(Id run, const std::function<void(const Label&)>& visit) const {

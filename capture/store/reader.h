@@ -30,6 +30,9 @@ class Reader {
   Reader(const Reader&) = delete;
   Reader& operator=(const Reader&) = delete;
   ~Reader();
+  // For two unshared readers of one file. Each reads half of the run's passes, at the same time, and from then on both
+  // scan a quick copy of them.
+  static void share_passes(Reader& one, Reader& other, Id run, const std::function<void()>& on_block);
 
   // The description of the program is loaded and checked on opening, so this part never waits for the disk.
   const std::string& path() const;

@@ -1,5 +1,7 @@
 #include "capture/store/scanned_passes.h"
 
+#include <unistd.h>
+
 #include <array>
 
 #include "capture/store/packing.h"
@@ -8,53 +10,59 @@ namespace wg::capture {
 namespace {
 
 // Each is packed as its difference from the pass before. The differences wrap, so any values come back.
-constexpr std::array kFields{&Pass::id,        &Pass::step,        &Pass::launch,     &Pass::queue,
-                             &Pass::start_ns,  &Pass::duration_ns, &Pass::scope,      &Pass::stack,
-                             &Pass::arguments, &Pass::bindings,    &Pass::correlation};
+constexpr std::array kFields{&Pass::launch, &Pass::start_ns, &Pass::duration_ns, &Pass::correlation,
+                             &Pass::scope,  &Pass::stack,    &Pass::arguments,   &Pass::bindings,
+                             &Pass::queue,  &Pass::id,       &Pass::step};
+constexpr int64_t kDisturbedBit = 1 << kFields.size();
 
 }  // namespace
 
-void ScannedPasses::scan(Id run, const std::function<void(const Visit&)>& read, const Visit& visit) {
-  run == run_ ? replay(visit) : read_and_keep(run, read, visit);
-}
-
-// With no room for the file, the next scan reads the capture again.
-void ScannedPasses::read_and_keep(Id run, const std::function<void(const Visit&)>& read, const Visit& visit) {
+ScannedPasses::ScannedPasses(const std::function<void(const Visit&)>& read) {
   constexpr size_t kBlockBytes = size_t{1} << 16;
-  run_ = 0;
-  block_sizes_.clear();
-  file_.reset(std::tmpfile());
-  bool is_kept = file_ != nullptr;
+  // Each pass has a mask of the fields that differ from the pass before, and then only those.
   Packer block;
   const auto write_block = [&] {
     const std::string& bytes = block.bytes();
-    is_kept = is_kept && std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) == bytes.size();
+    is_whole_ = is_whole_ && std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) == bytes.size();
     block_sizes_.push_back(bytes.size());
     block = {};
   };
   Pass last;
   read([&](const Pass& pass) {
-    for (const auto field : kFields)
+    ++last.id;
+    ++last.step;
+    int64_t mask = pass.disturbed ? kDisturbedBit : 0;
+    for (size_t i = 0; i < kFields.size(); ++i) mask |= pass.*kFields[i] != last.*kFields[i] ? 1 << i : 0;
+    block(mask);
+    for (auto rest = static_cast<uint64_t>(mask & ~kDisturbedBit); rest != 0; rest &= rest - 1) {
+      const auto field = kFields[std::countr_zero(rest)];
       block(static_cast<int64_t>(static_cast<uint64_t>(pass.*field) - static_cast<uint64_t>(last.*field)));
-    block(pass.disturbed);
+    }
     last = pass;
     if (block.bytes().size() >= kBlockBytes) write_block();
-    visit(pass);
   });
+  run_ = last.run;
   write_block();
-  if (is_kept && std::fflush(file_.get()) == 0) run_ = run;
+  is_whole_ = is_whole_ && std::fflush(file_.get()) == 0;
 }
 
-void ScannedPasses::replay(const Visit& visit) {
-  std::rewind(file_.get());
+void ScannedPasses::scan(const Visit& visit) const {
   Pass pass{.run = run_};
+  off_t offset = 0;
   for (const size_t size : block_sizes_) {
     std::string bytes(size, 0);
-    if (std::fread(bytes.data(), 1, size, file_.get()) != size) throw system_failure("cannot read a temporary file");
+    if (pread(fileno(file_.get()), bytes.data(), size, offset) != std::ssize(bytes))
+      throw system_failure("cannot read a temporary file");
+    offset += std::ssize(bytes);
     for (Unpacker block(std::move(bytes)); !block.is_at_end();) {
-      for (const auto field : kFields)
+      ++pass.id;
+      ++pass.step;
+      const int64_t mask = block.word();
+      pass.disturbed = (mask & kDisturbedBit) != 0;
+      for (auto rest = static_cast<uint64_t>(mask & ~kDisturbedBit); rest != 0; rest &= rest - 1) {
+        const auto field = kFields[std::countr_zero(rest)];
         pass.*field = static_cast<int64_t>(static_cast<uint64_t>(pass.*field) + static_cast<uint64_t>(block.word()));
-      pass.disturbed = block.word() != 0;
+      }
       visit(pass);
     }
   }

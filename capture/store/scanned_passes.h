@@ -1,4 +1,4 @@
-// Keeps a run's passes packed in a temporary file, which scans several times faster than SQLite. Private to the store.
+// Keeps passes packed in a temporary file, which scans several times faster than SQLite. Private to the store.
 #pragma once
 
 #include <cstdio>
@@ -7,21 +7,23 @@
 
 namespace wg::capture {
 
-// For one thread.
+// Any number of threads can scan it.
 class ScannedPasses {
  public:
   using Visit = std::function<void(const Pass&)>;
 
-  // Calls `read` for the run's passes, unless they are those of the last whole scan.
-  void scan(Id run, const std::function<void(const Visit&)>& read, const Visit& visit);
+  // Keeps the passes, all of one run, that `read` gives.
+  explicit ScannedPasses(const std::function<void(const Visit&)>& read);
+
+  // False where there was no room for the file.
+  bool is_whole() const { return is_whole_; }
+  void scan(const Visit& visit) const;
 
  private:
-  void read_and_keep(Id run, const std::function<void(const Visit&)>& read, const Visit& visit);
-  void replay(const Visit& visit);
-
-  std::unique_ptr<FILE, int (*)(FILE*)> file_{nullptr, std::fclose};
+  std::unique_ptr<FILE, int (*)(FILE*)> file_{std::tmpfile(), std::fclose};
   std::vector<size_t> block_sizes_;
   Id run_ = 0;
+  bool is_whole_ = file_ != nullptr;
 };
 
 }  // namespace wg::capture

@@ -25,18 +25,14 @@ struct Coverage {
   }
 };
 
-std::optional<Id> judged_process(const Iterations& iterations) {
-  return iterations.all.empty() ? std::nullopt : std::optional(iterations.process);
-}
-
 // Gives each moment its use, as the passes come in order of start.
 class Account {
  public:
-  Account(const Reader& reader, Id run, const Timeline& timeline, const Iterations& iterations,
+  Account(const Reader& reader, Id run, const Timeline& timeline, const Iterations& iterations, HostActivity& host,
           const Progress& progress)
       : reader_(reader),
         iterations_(iterations),
-        host_(reader, run, judged_process(iterations), progress),
+        host_(host),
         first_pass_(timeline.first_pass()),
         // Where each kernel runs about once, uploading and downloading are the job and not its start.
         runs_once_(!iterations.sets_apart() && reader.run(run).pass_count < 2 * std::ssize(reader.kernels())) {
@@ -55,7 +51,7 @@ class Account {
     if (const int64_t new_ns = any_pass_.add(pass); !pass.disturbed) gaps_.busy_ns += static_cast<double>(new_ns);
     if (!is_judged_lane_[pass.lane]) return;
     const bool is_new = new_places_ && new_places_->is_new(pass);
-    iteration_ = iterations_.holding(pass.id);
+    iteration_ = iterations_.holding(pass.id, iteration_);
     is_set_apart_ = !new_places_ && !(iteration_ && iterations_.all[*iteration_].is_steady());
     if (!latest_) {
       take_copies(INT64_MIN, pass.start_ns, pass, runs_once_);
@@ -179,7 +175,7 @@ class Account {
 
   const Reader& reader_;
   const Iterations& iterations_;
-  HostActivity host_;
+  HostActivity& host_;
   Id first_pass_;
   bool runs_once_;
   std::optional<NewPlaces> new_places_;  // Only where no iterations can be set apart.
@@ -268,15 +264,22 @@ Gaps find_gaps(const Reader& reader, Id run, const Progress& progress) {
 
 Gaps find_gaps(const Reader& reader, Id run, const Iterations& iterations, const Progress& progress) {
   std::optional<std::string> part = IndexFile(reader).part(part_name(run));
-  if (!part) return measure_gaps(reader, run, Timeline(reader, run, progress), iterations, progress);
+  if (!part) {
+    HostActivity host(reader, run, judged_process(iterations), progress);
+    return measure_gaps(reader, run, Timeline(reader, run, progress), iterations, host, progress);
+  }
   Gaps gaps = unpack_gaps(Unpacker(std::move(*part)));
   Unpacker::require(gaps.parts.size() == iterations.all.size());
   return gaps;
 }
 
+std::optional<Id> judged_process(const Iterations& iterations) {
+  return iterations.all.empty() ? std::nullopt : std::optional(iterations.process);
+}
+
 Gaps measure_gaps(const Reader& reader, Id run, const Timeline& timeline, const Iterations& iterations,
-                  const Progress& progress) {
-  Account account(reader, run, timeline, iterations, progress);
+                  HostActivity& host, const Progress& progress) {
+  Account account(reader, run, timeline, iterations, host, progress);
   timeline.walk_passes([&](const TimelinePass& pass) { account.add(pass); });
   timeline.require_whole();
   return std::move(account).finish();

@@ -53,8 +53,11 @@ struct Gaps {
 // From the capture's index, or else from all the run's passes and events.
 Gaps find_gaps(const Reader& reader, Id run, const Progress& progress = no_progress);
 Gaps find_gaps(const Reader& reader, Id run, const Iterations& iterations, const Progress& progress = no_progress);
+// The one whose iterations these are. Nothing stands for all.
+std::optional<Id> judged_process(const Iterations& iterations);
+// `host` is of the judged process.
 Gaps measure_gaps(const Reader& reader, Id run, const Timeline& timeline, const Iterations& iterations,
-                  const Progress& progress);
+                  HostActivity& host, const Progress& progress);
 void add_to_index(IndexFile& index, Id run, const Gaps& gaps);
 
 // The user's line to blame, or empty. For data loading, it is the one that asks for the batch.

@@ -33,6 +33,10 @@ struct Iterations {
 
   // An index into `all`, for a pass of the process.
   std::optional<size_t> holding(Id pass) const;
+  // Quicker where it is the likely one, as that of the pass before.
+  std::optional<size_t> holding(Id pass, std::optional<size_t> likely) const {
+    return likely && pass >= all[*likely].first_pass && pass <= all[*likely].last_pass ? likely : holding(pass);
+  }
   int64_t count() const;
   int64_t count(Iteration::Phase phase) const;
   // One iteration cannot be told from its own warm-up. With more, findings and figures are about the steady ones.

@@ -160,9 +160,10 @@ std::vector<Site> measure_sites(const Reader& reader, const Iterations& iteratio
   if (run == 0 || has_repeats(reader)) return {};
   const bool sets_apart = iterations.sets_apart();
   SiteSums sums(reader);
+  std::optional<size_t> index;
   scan_passes(reader, run, "Summing by line", progress, [&](const Pass& pass) {
     if (sets_apart) {
-      const std::optional<size_t> index = iterations.holding(pass.id);
+      index = iterations.holding(pass.id, index);
       if (!index || !iterations.all[*index].is_steady() || process_of(reader, pass.queue) != iterations.process) return;
     }
     sums.add(pass);
