@@ -31,8 +31,8 @@ def lines_by_file(objects: Path) -> dict[str, dict[int, bool]]:
     """Whether each line ran. A header's line counts once, whichever files include it."""
     lines: dict[str, dict[int, bool]] = defaultdict(lambda: defaultdict(bool))
     for notes in objects.rglob("*.gcno"):
-        # A source that has since been removed leaves its notes behind.
-        if not (Path(__file__).parent.parent / notes.relative_to(objects).with_suffix("")).exists():
+        # A unit that is no longer built leaves its notes behind, and has not run.
+        if not notes.with_suffix(".gcda").exists():
             continue
         report = subprocess.run(["gcov", "--json-format", "--stdout", notes], capture_output=True, check=True).stdout
         for file in json.loads(report)["files"]:

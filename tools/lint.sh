@@ -23,20 +23,6 @@ run() {
   "${@:2}" || failed+=("$1")
 }
 
-# clang-tidy needs each file's compile command, and the .moc files that some include.
-prepare_for_tidy() {
-  local file
-  for file in "${cpp[@]}"; do
-    if ! grep -qsF "/$file\"" build/compile_commands.json; then
-      configure
-      break
-    fi
-  done
-  if grep -q '^#include ".*\.moc"' "${cpp[@]}"; then cmake --build --preset default --parallel "$(nproc)"; fi
-}
-
-tidy() { printf '%s\0' "${cpp[@]}" | xargs -0 -n 1 -P "$(nproc)" tools/tidy.sh; }
-
 if ((${#cpp[@]} + ${#headers[@]})); then run clang-format clang-format --dry-run --Werror "${cpp[@]}" "${headers[@]}"; fi
 if ((${#shell[@]})); then run shellcheck shellcheck --external-sources "${shell[@]}"; fi
 if ((${#python[@]})); then
@@ -51,8 +37,8 @@ if ((${#python[@]})); then
   run mypy "$venv/bin/mypy" --cache-dir build/lint/mypy --disallow-untyped-defs --ignore-missing-imports "${python[@]}"
 fi
 if ((${#cpp[@]})); then
-  prepare_for_tidy
-  run clang-tidy tidy
+  configure
+  run clang-tidy python3 tools/tidy.py "${cpp[@]}"
 fi
 
 ((${#failed[@]} == 0)) || fail "lint failed: ${failed[*]}"
