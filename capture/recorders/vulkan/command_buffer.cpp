@@ -31,7 +31,7 @@ void CommandBuffer::reset() {
   chosen_labels_.clear();
   range_labels_.clear();
   label_depth_ = 0;
-  snapshots_.forget_all();
+  snapshots_ = {};
 }
 
 void CommandBuffer::begin(const VkCommandBufferBeginInfo& info) {
@@ -48,7 +48,9 @@ void CommandBuffer::begin(const VkCommandBufferBeginInfo& info) {
   const bool is_single_use = !is_secondary_ && (recording_->runs_once || single_use_streak_ == kHabit);
   is_near_part_ = !is_single_use || device_.session->outlook.is_near();
   const bool may_open_range = device_.session->request.part.kind == spool::PartRequest::Kind::Range;
-  if (!device_.session->takes_statistics() || !(is_near_part_ || may_open_range)) return;
+  if (!device_.session->takes_statistics()) return;
+  snapshots_ = Snapshots(recording_->footprint.emplace(!is_secondary_ && !recording_->is_simultaneous));
+  if (!is_near_part_ && !may_open_range) return;
   recording_->sets.emplace(device_.summariser);
   bound.emplace();
   // It may run inside a query or a condition of its primary's, or with its descriptor heaps.
@@ -73,6 +75,7 @@ void CommandBuffer::publish() {
 
 void CommandBuffer::end() {
   publish();
+  snapshots_.end();
   bound.reset();
   if (!range_labels_.empty()) device_.session->outlook.note_range(false);
 }
@@ -175,12 +178,10 @@ void CommandBuffer::after_pass() {
   has_start_ = false;
 }
 
-void CommandBuffer::before_transfer() {
-  snapshots_.forget_all();
-  start_timing();
-}
+void CommandBuffer::before_transfer() { start_timing(); }
 
 void CommandBuffer::after_transfer(Transfer transfer) {
+  snapshots_.forget_written(transfer);
   recording_->transfers.push_back(std::move(transfer));
   recording_->items.push_back(
       {Item::Kind::Transfer, is_expected(), end_timing(), static_cast<uint32_t>(recording_->transfers.size() - 1)});

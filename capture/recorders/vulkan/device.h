@@ -17,6 +17,7 @@ struct Device : Driver {
   QueryPool copied_queries{*this, Readback::Copied};
   Turns turns{*this};
   Summariser summariser{*this};
+  Carrier carrier;
 
   Addresses addresses;
   DescriptorBuffers descriptor_buffers;

@@ -5,6 +5,7 @@
 
 #include "capture/recorders/vulkan/labels.h"
 #include "capture/recorders/vulkan/recording.h"
+#include "capture/recorders/vulkan/statistics/carrier.h"
 
 namespace wg::layer {
 
@@ -20,7 +21,8 @@ struct Execution {
   };
 
   std::shared_ptr<Recording> recording;
-  std::shared_ptr<Staging> results;  // null if there was no room for them
+  std::shared_ptr<Staging> results;    // null if there was no room for them
+  std::shared_ptr<const Cargo> cargo;  // of a primary, where statistics are asked for
   size_t next_item = 0;
   size_t end_item = 0;
   uint32_t first_timestamp = 0;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "capture/recorders/vulkan/launch.h"
+#include "capture/recorders/vulkan/statistics/footprint.h"
 #include "capture/recorders/vulkan/statistics/summariser.h"
 #include "capture/recorders/vulkan/timestamps.h"
 #include "capture/recorders/vulkan/turns.h"
@@ -90,6 +91,7 @@ struct Recording {
   Timestamps timestamps;
   std::shared_ptr<Staging> staging;
   std::optional<Summariser::Sets> sets;  // where statistics are asked for
+  std::optional<Footprint> footprint;    // likewise
 
   std::vector<Item> items;
   std::vector<PassDetail> details;

@@ -16,6 +16,7 @@ struct Memory {
   Lifetime lifetime;
   bool is_programs_own = false;  // imported from a host pointer, so the layer cannot keep it from being freed
   uint64_t size = 0;
+  std::atomic<bool> is_volatile = false;  // It has been mapped, or is shared, so it can change between any commands.
 
   // Where the program has mapped it, for reading descriptor buffers.
   std::mutex mapping_mutex;

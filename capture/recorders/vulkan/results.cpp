@@ -11,6 +11,8 @@ void Results::report_finished(Queue& queue, Execution& execution) {
   if (execution.may_overlap()) execution.results = nullptr;
   if (execution.results) execution.results->invalidate();
   report(queue, execution, execution.results.get(), true);
+  if (execution.cargo && execution.results && execution.end_item == execution.recording->items.size())
+    execution.cargo->keep_outputs(*execution.results);
   execution.recording->timestamps.reset(execution.first_timestamp, execution.end_timestamp);
 }
 
@@ -95,7 +97,8 @@ void Results::report_pass(const Queue& queue, const Execution& execution, const 
                                                : kNoRoom;
     if (!detail.has_snapshots) results = nullptr;
     if (results == nullptr && item.is_expected && !execution.may_overlap()) losses.add(gap);
-    PassValues read = read_values(session, launches_, {*item.launch, detail, results, gap}, std::move(launch));
+    PassValues read =
+        read_values(session, launches_, {*item.launch, detail, results, gap, execution.cargo.get()}, std::move(launch));
     launch = std::move(read.launch);
     losses.add(read.losses);
     read.values.number = number;

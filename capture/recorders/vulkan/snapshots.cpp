@@ -65,12 +65,15 @@ class Snapshots::Reader {
                    VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, kAnyAccess);
   }
 
-  [[nodiscard]] bool summarise(const Range& range, const SummaryPlan& plan, const Place& place) {
+  [[nodiscard]] bool summarise(const Range& range, const SummaryPlan& plan, const Place& place,
+                               const std::optional<Place>& grid = {}) {
     VkDescriptorSet set = context_.recording.sets->take();
     if (set == VK_NULL_HANDLE) return false;
     begin();
     has_dispatched_ = true;
-    context_.summariser.record(context_.commands, set, range, plan, context_.recording.staging->target(place));
+    const Staging& staging = *context_.recording.staging;
+    context_.summariser.record(context_.commands, set, range, plan, staging.target(place),
+                               grid ? std::optional(staging.target(*grid)) : std::nullopt);
     return true;
   }
 
@@ -147,6 +150,19 @@ void Snapshots::copy_before(const Context& context, const Wanted& wanted, int64_
   add_fresh(range, *copy.before);
 }
 
+// Nothing unless an earlier submit could have taken these statistics.
+std::optional<Place> Snapshots::reserve_grid(const Context& context, const Range& range,
+                                             const SummaryPlan& plan) const {
+  const Memory* memory = range.resource->memory.get();
+  const int64_t begin = range.resource->memory_offset + range.offset;
+  if (footprint_ == nullptr || !footprint_->may_carry(memory, plan.size) ||
+      footprint_->may_write(memory, begin, begin + plan.size))
+    return std::nullopt;
+  Staging& staging = *context.recording.staging;
+  const std::optional<Place> grid = staging.reserve(sizeof(VkDispatchIndirectCommand));
+  return grid && staging.writable(*grid) != nullptr ? grid : std::nullopt;
+}
+
 void Snapshots::summarise_before(const Context& context, const Wanted& wanted, Reader& reader) {
   const Range& range = wanted.range;
   const SummaryPlan& plan = *wanted.plan;
@@ -155,8 +171,13 @@ void Snapshots::summarise_before(const Context& context, const Wanted& wanted, R
   const std::optional<Place> fresh = find_fresh_summary(range, plan);
   const std::optional<Place> before = fresh ? fresh : reserve_summary();
   const std::optional<Place> after = wanted.is_written ? reserve_summary() : std::nullopt;
-  if (!before || (wanted.is_written && !after) || (!fresh && !reader.summarise(range, plan, *before))) return;
-  if (!fresh) add_fresh(range, *before, &plan);
+  if (!before || (wanted.is_written && !after)) return;
+  if (!fresh) {
+    const std::optional<Place> grid = reserve_grid(context, range, plan);
+    if (!reader.summarise(range, plan, *before, grid)) return;
+    add_fresh(range, *before, &plan);
+    if (grid) footprint_->inputs.push_back({fresh_.back(), *grid});
+  }
   wanted.copy->summary_before = before;
   wanted.copy->summary_after = after;
 }
@@ -230,27 +251,48 @@ void Snapshots::after(const Context& context, const Launch& launch, PassDetail& 
   for (const auto& [buffer, copy] : detail.reachable) copy_after(whole(buffer), copy);
 }
 
+void Snapshots::forget_all() {
+  fresh_.clear();
+  if (footprint_ != nullptr) footprint_->add_write_anywhere();
+}
+
+void Snapshots::forget(const Resource& resource, int64_t begin, int64_t end) {
+  if (!resource.memory) return forget_all();
+  begin += resource.memory_offset;
+  end += resource.memory_offset;
+  if (footprint_ != nullptr) footprint_->add_write(resource.memory.get(), begin, end);
+  std::erase_if(fresh_, [&](const Reading& fresh) {
+    return fresh.memory == resource.memory && fresh.offset < end && begin < fresh.offset + fresh.size;
+  });
+}
+
 void Snapshots::forget_written(const Launch& launch) {
-  if (!fresh_.empty() && !launch.is_complete()) forget_all();
+  if (fresh_.empty() && footprint_ == nullptr) return;
+  if (!launch.is_complete()) return forget_all();
   for (const Slot& slot : launch.slots) {
-    if (fresh_.empty()) return;
     if (!slot.port->is_written) continue;
-    const Resource& resource = *slot.range.resource;
     // An address also leads to what lies before it.
     const bool is_address = slot.port->kind != spirv::Port::Kind::Descriptor;
-    const int64_t begin = resource.memory_offset + (is_address ? 0 : slot.range.offset);
-    const int64_t end = resource.memory_offset + slot.range.offset + slot.range.size;
-    std::erase_if(fresh_, [&](const Fresh& fresh) {
-      return !resource.memory ||
-             (fresh.memory == resource.memory.get() && fresh.offset < end && begin < fresh.offset + fresh.size);
-    });
+    forget(*slot.range.resource, is_address ? 0 : slot.range.offset, slot.range.offset + slot.range.size);
+  }
+}
+
+void Snapshots::forget_written(const Transfer& transfer) {
+  if (transfer.moves.empty()) forget_all();
+  for (const Move& move : transfer.moves) forget(*move.to, move.to_offset, move.to_offset + move.size);
+}
+
+void Snapshots::end() {
+  for (Reading& fresh : std::exchange(fresh_, {})) {
+    if (fresh.plan != nullptr && footprint_ != nullptr && footprint_->may_carry(fresh.memory.get(), fresh.size))
+      footprint_->outputs.push_back(std::move(fresh));
   }
 }
 
 std::optional<Place> Snapshots::find_fresh_copy(const Range& range, int64_t size) const {
-  for (const Fresh& fresh : fresh_) {
+  for (const Reading& fresh : fresh_) {
     const int64_t skipped = range.resource->memory_offset + range.offset - fresh.offset;
-    if (fresh.plan == nullptr && fresh.memory == range.resource->memory.get() && skipped >= 0 &&
+    if (fresh.plan == nullptr && fresh.memory == range.resource->memory && skipped >= 0 &&
         skipped + size <= fresh.place.size) {
       return Place{fresh.place.block, fresh.place.offset + skipped, size};
     }
@@ -259,8 +301,8 @@ std::optional<Place> Snapshots::find_fresh_copy(const Range& range, int64_t size
 }
 
 std::optional<Place> Snapshots::find_fresh_summary(const Range& range, const SummaryPlan& plan) const {
-  for (const Fresh& fresh : fresh_) {
-    if (fresh.plan != nullptr && fresh.memory == range.resource->memory.get() &&
+  for (const Reading& fresh : fresh_) {
+    if (fresh.plan != nullptr && fresh.memory == range.resource->memory &&
         fresh.offset == range.resource->memory_offset + range.offset && fresh.plan->reads_as(plan))
       return fresh.place;
   }
@@ -269,8 +311,8 @@ std::optional<Place> Snapshots::find_fresh_summary(const Range& range, const Sum
 
 void Snapshots::add_fresh(const Range& range, const Place& place, const SummaryPlan* plan) {
   if (!range.resource->memory) return;
-  if (fresh_.size() >= kMostFresh) fresh_.erase(std::ranges::min_element(fresh_, {}, &Fresh::size));
-  fresh_.push_back({range.resource->memory.get(), range.resource->memory_offset + range.offset,
+  if (fresh_.size() >= kMostFresh) fresh_.erase(std::ranges::min_element(fresh_, {}, &Reading::size));
+  fresh_.push_back({range.resource->memory, range.resource->memory_offset + range.offset,
                     plan != nullptr ? plan->size : place.size, place, plan});
 }
 

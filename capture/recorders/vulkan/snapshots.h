@@ -19,23 +19,19 @@ class Snapshots {
     const BoundState* bound;  // null where the device is to take no statistics
   };
 
+  Snapshots() = default;
+  explicit Snapshots(Footprint& footprint) : footprint_(&footprint) {}
+
   void before(const Context& context, const Launch& launch, PassDetail& detail);
   void after(const Context& context, const Launch& launch, PassDetail& detail);
   // A pass without snapshots ran.
   void forget_written(const Launch& launch);
+  void forget_written(const Transfer& transfer);
   // Something ran that may have written anywhere.
-  void forget_all() { fresh_.clear(); }
+  void forget_all();
+  void end();
 
  private:
-  // Bytes of a buffer that have not been written since they were copied or summed up.
-  struct Fresh {
-    const Memory* memory;
-    int64_t offset;
-    int64_t size;
-    Place place;
-    const SummaryPlan* plan;  // null for a copy. The recording holds its launch.
-  };
-
   class Reader;
   // A range to copy, and where to say how that went.
   struct Wanted {
@@ -50,11 +46,14 @@ class Snapshots {
   static std::vector<Wanted> list_wanted(const Context& context, const Launch& launch, PassDetail& detail);
   void copy_before(const Context& context, const Wanted& wanted, int64_t& left_bytes, Reader& reader);
   void summarise_before(const Context& context, const Wanted& wanted, Reader& reader);
+  std::optional<Place> reserve_grid(const Context& context, const Range& range, const SummaryPlan& plan) const;
+  void forget(const Resource& resource, int64_t begin, int64_t end);
   std::optional<Place> find_fresh_copy(const Range& range, int64_t size) const;
   std::optional<Place> find_fresh_summary(const Range& range, const SummaryPlan& plan) const;
   void add_fresh(const Range& range, const Place& place, const SummaryPlan* plan = nullptr);
 
-  std::vector<Fresh> fresh_;
+  std::vector<Reading> fresh_;      // whose bytes have not been written since
+  Footprint* footprint_ = nullptr;  // where statistics are asked for
 };
 
 }  // namespace wg::layer

@@ -42,7 +42,7 @@ class StagingPool::Slab {
     const VkBufferCreateInfo create{.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
                                     .size = static_cast<VkDeviceSize>(size),
                                     .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
-                                             VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+                                             VK_BUFFER_USAGE_TRANSFER_DST_BIT | VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT};
     VkBuffer made = VK_NULL_HANDLE;
     if (vk.CreateBuffer(driver.handle, &create, nullptr, &made) != VK_SUCCESS) return;
     buffer = made;
@@ -58,7 +58,7 @@ class StagingPool::Slab {
     void* mapped = nullptr;
     if (vk.BindBufferMemory(driver.handle, buffer, memory_, 0) == VK_SUCCESS &&
         vk.MapMemory(driver.handle, memory_, 0, VK_WHOLE_SIZE, 0, &mapped) == VK_SUCCESS) {
-      bytes = static_cast<const std::byte*>(mapped);
+      bytes = static_cast<std::byte*>(mapped);
     }
   }
   Slab(const Slab&) = delete;
@@ -76,8 +76,10 @@ class StagingPool::Slab {
     driver_.vk.InvalidateMappedMemoryRanges(driver_.handle, 1, &range);
   }
 
+  bool is_coherent() const { return is_coherent_; }
+
   VkBuffer buffer = VK_NULL_HANDLE;
-  const std::byte* bytes = nullptr;  // null if it could not be made
+  std::byte* bytes = nullptr;  // null if it could not be made
 
  private:
   const Driver& driver_;
@@ -155,6 +157,11 @@ std::optional<Place> Staging::reserve(int64_t size, int64_t alignment) {
 Staging::Target Staging::target(const Place& place) const {
   const StagingPool::Block& block = parts_[place.block].block;
   return {block.slab->buffer, static_cast<VkDeviceSize>(block.offset + place.offset)};
+}
+
+std::byte* Staging::writable(const Place& place) const {
+  const StagingPool::Block& block = parts_[place.block].block;
+  return block.slab->is_coherent() ? block.slab->bytes + block.offset + place.offset : nullptr;
 }
 
 void Staging::publish(VkCommandBuffer commands) const {

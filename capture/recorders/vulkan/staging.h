@@ -40,6 +40,8 @@ struct Place {
   size_t block = 0;
   int64_t offset = 0;
   int64_t size = 0;
+
+  auto operator<=>(const Place&) const = default;
 };
 
 // The ranges that one command buffer writes.
@@ -59,6 +61,8 @@ class Staging {
   void clear();
   std::optional<Place> reserve(int64_t size, int64_t alignment = 16);
   Target target(const Place& place) const;
+  // For the device to read after the next submit. Null where the memory is not coherent.
+  std::byte* writable(const Place& place) const;
 
   // Records the barrier after which the host, and clone's copies, can read what was written.
   void publish(VkCommandBuffer commands) const;

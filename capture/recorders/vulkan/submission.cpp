@@ -23,13 +23,25 @@ std::string lane_name(Device& device, const Queue& queue) {
 VkCommandBuffer Submission::add(VkCommandBuffer handle, bool may_follow) {
   const CommandBuffer* commands = device_.command_buffers.peek(handle);
   if (commands != nullptr && commands->is_protected()) losses_.add(kUnreadCommands);
-  if (commands == nullptr || !commands->recording()) return VK_NULL_HANDLE;
-  const std::shared_ptr<Recording>& recording = commands->recording();
-  losses_.add(recording->losses);
-  if (recording->items.empty()) return VK_NULL_HANDLE;
+  const std::shared_ptr<Recording> recording = commands != nullptr ? commands->recording() : nullptr;
+  if (recording) losses_.add(recording->losses);
+  if (!recording || recording->items.empty()) {
+    const bool may_write = !recording || (recording->footprint && recording->footprint->may_write_anything());
+    if (may_write) device_.carrier.take_unfollowed(queue_);
+    return VK_NULL_HANDLE;
+  }
   const size_t first = executions_.size();
   walk(recording, recording->staging, recording->has_snapshots);
+  if (recording->footprint) add_cargo(first, *recording);
   return recording->is_simultaneous ? move_results_aside(first, may_follow) : VK_NULL_HANDLE;
+}
+
+void Submission::add_cargo(size_t first_execution, const Recording& recording) {
+  if (!executions_.back().results) return device_.carrier.take_unfollowed(queue_);
+  const std::shared_ptr<const Cargo> cargo = device_.carrier.take(queue_, *recording.footprint, *recording.staging);
+  for (Execution& execution : std::span(executions_).subspan(first_execution)) {
+    if (execution.recording.get() == &recording) execution.cargo = cargo;
+  }
 }
 
 void Submission::walk(const std::shared_ptr<Recording>& recording, const std::shared_ptr<Staging>& results,
@@ -136,7 +148,10 @@ VkCommandBuffer Submission::move_results_aside(size_t first_execution, bool may_
   return VK_NULL_HANDLE;
 }
 
-void Submission::add_wait(VkSemaphore semaphore, uint64_t value) { device_.turns.add_wait(queue_, semaphore, value); }
+void Submission::add_wait(VkSemaphore semaphore, uint64_t value) {
+  device_.turns.add_wait(queue_, semaphore, value);
+  if (value > 0) device_.carrier.hold(queue_);
+}
 
 void Submission::add_signal(VkSemaphore semaphore, uint64_t value, bool follows_all) {
   batch_signals_[semaphore] = value;
@@ -199,7 +214,10 @@ bool Submission::has_results() const {
 
 VkFence Submission::announce() {
   Session& session = *device_.session;
-  if (session.gate.is_partial() && !has_results()) executions_.clear();
+  if (session.gate.is_partial() && !executions_.empty() && !has_results()) {
+    executions_.clear();
+    device_.carrier.take_unfollowed(queue_);
+  }
   if (!executions_.empty()) {
     if (queue_.lane == 0)
       queue_.lane = session.add_numbered(spool::Lane{.name = lane_name(device_, queue_), .device = device_.id});
@@ -229,6 +247,7 @@ void Submission::conclude(VkResult result) {
     for (const std::shared_ptr<Turn>& turn : mark_.turns) turn->is_submitted = true;
     return device_.collector.mark(queue_, std::move(mark_));
   }
+  device_.carrier.forget_all();
   device_.collector.cancel(queue_, first_serial_, mark_);
   device_.session->spool.add(spool::Loss{kRefused.kind, 1, kRefused.detail});
 }

@@ -25,6 +25,7 @@ class Submission {
 
  private:
   void walk(const std::shared_ptr<Recording>& recording, const std::shared_ptr<Staging>& results, bool is_disturbed);
+  void add_cargo(size_t first_execution, const Recording& recording);
   void add_pass(Execution& execution, const Recording& recording, size_t index);
   void number_passes();
   void announce_passes();

@@ -116,10 +116,13 @@ class ValueReader {
     values.type_source = code.slots[*index].type_source;
 
     const SummaryPlan& plan = *code.plan_of(*index);
-    const Blocks before(plan, recorded_.results->bytes(*copy.summary_before));
+    const Staging& staging = *recorded_.results;
+    const Place& place = *copy.summary_before;
+    const Blocks before(plan,
+                        recorded_.cargo != nullptr ? recorded_.cargo->results(staging, place) : staging.bytes(place));
     values.before_summary = before.summary();
     if (copy.summary_after) {
-      const Blocks after(plan, recorded_.results->bytes(*copy.summary_after));
+      const Blocks after(plan, staging.bytes(*copy.summary_after));
       values.after_summary = after.summary();
       values.changes = compare_blocks(before, after, values.use);
     }

@@ -3,6 +3,7 @@
 
 #include "capture/recorders/vulkan/launch_code.h"
 #include "capture/recorders/vulkan/recording.h"
+#include "capture/recorders/vulkan/statistics/carrier.h"
 
 namespace wg::layer {
 
@@ -12,6 +13,7 @@ struct RecordedPass {
   const PassDetail& detail;
   const Staging* results;  // null where they were lost
   const Gap& gap;          // and then why
+  const Cargo* cargo;      // or null
 };
 
 struct PassValues {

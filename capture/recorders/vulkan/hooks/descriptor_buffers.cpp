@@ -9,6 +9,7 @@ namespace {
 void set_mapping(Device& device, VkDeviceMemory handle, VkDeviceSize offset, VkDeviceSize size, const void* bytes) {
   Memory* memory = device.memories.peek(handle);
   if (memory == nullptr) return;
+  memory->is_volatile = true;
   const std::scoped_lock lock(memory->mapping_mutex);
   memory->mapping = {static_cast<const std::byte*>(bytes), size == VK_WHOLE_SIZE ? memory->size - offset : size};
   memory->mapping_offset = static_cast<int64_t>(offset);

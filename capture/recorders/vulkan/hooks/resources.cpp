@@ -104,11 +104,23 @@ void note_allocation(Device& device, const VkMemoryAllocateInfo& asked, VkDevice
   session.spool.flush();
 }
 
+// Every way to import or export memory is a link of the chain.
+bool may_be_shared(const VkMemoryAllocateInfo& allocate) {
+  for (const auto* link = static_cast<const VkBaseInStructure*>(allocate.pNext); link != nullptr; link = link->pNext) {
+    if (link->sType != VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO &&
+        link->sType != VK_STRUCTURE_TYPE_MEMORY_DEDICATED_ALLOCATE_INFO &&
+        link->sType != VK_STRUCTURE_TYPE_MEMORY_PRIORITY_ALLOCATE_INFO_EXT)
+      return true;
+  }
+  return false;
+}
+
 void add_memory(Device& device, const VkMemoryAllocateInfo* allocate, VkDeviceMemory* made) {
   auto memory = std::make_shared<Memory>();
   memory->size = allocate->allocationSize;
   memory->is_programs_own =
       find_in_chain<void>(allocate->pNext, VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT) != nullptr;
+  memory->is_volatile = may_be_shared(*allocate);
   if (device.session->request.memory && !memory->is_programs_own) note_allocation(device, *allocate, *made);
   device.memories.add(*made, std::move(memory));
 }

@@ -54,8 +54,9 @@ class Comparison {
   // The neighbours of a run can lie in the next block.
   Stretches unchanged_around(size_t block) const {
     Stretches unchanged;
-    for (size_t near = std::max<size_t>(block, 1) - 1; near < std::min(block + 2, after_.count()); ++near)
-      add_unchanged(near, unchanged);
+    for (size_t near = std::max<size_t>(block, 1) - 1; near < std::min(block + 2, after_.count()); ++near) {
+      if (after_.totals(near).runs != 0) add_unchanged(near, unchanged);
+    }
     std::ranges::sort(unchanged, {}, &Stretch::begin);
     return unchanged;
   }
@@ -101,7 +102,10 @@ class Comparison {
   void compare(size_t block) {
     const Stretch whole = after_.stretch(block);
     const Stretches unchanged = unchanged_around(block);
-    Stretches changed = without(overlap(whole, bound_), unchanged);
+    const Stretch bounded = overlap(whole, bound_);
+    if (unchanged.empty() && after_.totals(block).runs == 0 && !after_.plan().counts_magnitudes)
+      return add_range(is_empty(bounded) ? whole : bounded);
+    Stretches changed = without(bounded, unchanged);
     // The code has no bound, or the pass wrote here through another binding.
     if (changed.empty()) changed = without(whole, unchanged);
     // Or only special elements changed, each to another of its kind.

@@ -135,7 +135,7 @@ bool Summariser::prepare(const Range& range, const SummaryPlan& plan) {
 }
 
 void Summariser::record(VkCommandBuffer commands, VkDescriptorSet set, const Range& range, const SummaryPlan& plan,
-                        const Staging::Target& results) {
+                        const Staging::Target& results, const std::optional<Staging::Target>& grid) {
   const Calls& vk = driver_.vk;
   const VkDescriptorBufferInfo buffers[kBindings] = {
       descriptor_of(range, plan), {results.buffer, results.offset, static_cast<VkDeviceSize>(plan.result_bytes())}};
@@ -162,7 +162,8 @@ void Summariser::record(VkCommandBuffer commands, VkDescriptorSet set, const Ran
   vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline_for(plan));
   vk.CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, layout_, 0, 1, &set, 0, nullptr);
   vk.CmdPushConstants(commands, layout_, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof arguments, &arguments);
-  vk.CmdDispatch(commands, plan.block_count(), 1, 1);
+  grid ? vk.CmdDispatchIndirect(commands, grid->buffer, grid->offset)
+       : vk.CmdDispatch(commands, plan.block_count(), 1, 1);
 }
 
 }  // namespace wg::layer

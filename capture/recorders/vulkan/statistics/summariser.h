@@ -40,9 +40,10 @@ class Summariser {
   bool is_software() const { return driver_.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU; }
   // Whether the range can be bound, and there is a pipeline for the plan. It makes that the first time.
   bool prepare(const Range& range, const SummaryPlan& plan);
-  // It replaces the command buffer's compute pipeline, descriptor sets and push constants.
+  // It replaces the command buffer's compute pipeline, descriptor sets and push constants. A grid says how many
+  // workgroups run: all, or none.
   void record(VkCommandBuffer commands, VkDescriptorSet set, const Range& range, const SummaryPlan& plan,
-              const Staging::Target& results);
+              const Staging::Target& results, const std::optional<Staging::Target>& grid);
 
  private:
   // The shader's specialisation constants.

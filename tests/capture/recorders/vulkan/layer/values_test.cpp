@@ -48,6 +48,18 @@ TEST_F(LayerValues, StoppingOnAFaultKeepsTheBytesOfALargePass) {
   EXPECT_EQ(before(1, 0).at(20), 20);
 }
 
+TEST_F(LayerValues, StatisticsOfEarlierSubmitsServeOnlyUntilTheBytesAreWritten) {
+  if (!record("submit_after_submit", "--buffers stats")) return;
+  const auto largest = [&](const std::string& where) {
+    return rows("SELECT CAST(max AS INTEGER) FROM snapshots WHERE " + where + " ORDER BY pass_id");
+  };
+  EXPECT_THAT(largest("slot = 0"), ElementsAre("10", "10", "20", "21", "22", "30", "50", "60", "61"));
+  EXPECT_THAT(largest("slot = 1 AND moment = 'before'"),
+              ElementsAre("0", "11", "11", "20", "21", "23", "31", "51", "60"));
+  EXPECT_THAT(largest("slot = 1 AND moment = 'after'"),
+              ElementsAre("11", "11", "21", "22", "23", "31", "51", "61", "62"));
+}
+
 TEST_F(LayerValues, OnlyChoosesByKernelOrLabel) {
   if (!record("chain", "--buffers all --only 'ba*'")) return;
   EXPECT_EQ(passes().size(), 5);

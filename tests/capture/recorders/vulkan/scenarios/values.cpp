@@ -1,5 +1,6 @@
 // What passes write: element types, changed bytes, NaN and Inf, and more bytes than are wanted.
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <random>
 
@@ -61,6 +62,45 @@ void chain(float third_addend) {
   commands.close_label();
   commands.run();
   print(buffers[1]);
+}
+
+// Each submit has one pass, and between them the buffers are written in several ways. Only `given` is mapped.
+void submit_after_submit() {
+  constexpr size_t kFloats = 3 * kMebibyteOfFloats;
+  Gpu gpu;
+  const Buffer weights = device_buffer(gpu, "weights", kFloats, VK_BUFFER_USAGE_TRANSFER_DST_BIT);
+  const Buffer sums = device_buffer(gpu, "sums", kFloats, VK_BUFFER_USAGE_TRANSFER_DST_BIT);
+  const Buffer given = host_buffer(gpu, "given", filled(50, kFloats));
+  const Kernel kernel = make_kernel(gpu, "add", 2);
+  const auto fill = [&](const Buffer& buffer, float value, VkDeviceSize size, const Commands::Options& options) {
+    Commands commands(gpu, options);
+    vkCmdFillBuffer(commands, buffer.handle, 0, size, std::bit_cast<uint32_t>(value));
+    commands.barrier();
+    commands.run();
+  };
+  const auto add = [&](const Buffer& from, const Buffer& to) {
+    Commands commands(gpu);
+    commands.bind(kernel, {from, to});
+    commands.push(1.F);
+    commands.dispatch(kGroups);
+    commands.run();
+    return commands;
+  };
+  fill(weights, 10, VK_WHOLE_SIZE, {});
+  fill(sums, 0, VK_WHOLE_SIZE, {});
+  Commands first = add(weights, sums);
+  first.run();
+  fill(weights, 20, sizeof(float), {});
+  first.run();
+  add(sums, weights);
+  first.run();
+  fill(weights, 30, sizeof(float), {.usage = VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT});
+  first.run();
+  Commands mapped = add(given, sums);
+  given.floats[0] = 60;
+  mapped.run();
+  add(sums, given);
+  print(given);
 }
 
 struct Loop {
@@ -182,6 +222,7 @@ Scenarios value_scenarios() {
           {"loop_stale_tail", three_passes({"add", 1, ramp(0), filled(NAN, 4 * kBlock)})},
           {"loop_given_nan", three_passes({"add", 1, ramp_with(NAN)})},
           {"loop_absorbed_nan", three_passes({"clamp_below", 1, ramp_with(NAN)})},
+          {"submit_after_submit", submit_after_submit},
           {"handed_on", hand_on},
           {"scale_in_fp32", [] { scale_twice(false); }},
           {"scale_in_fp16", [] { scale_twice(true); }},
