@@ -11,19 +11,72 @@ void append(std::string& key, const Numbers&... numbers) {
   (key.append(reinterpret_cast<const char*>(&numbers), sizeof numbers), ...);
 }
 
+// `sql` is a literal that inserts one row, and ends with its values in brackets.
+template <typename Row>
+void insert_all(Database& database, const char* sql, std::vector<Row>& rows) {
+  constexpr size_t kAtOnce = 32;
+  std::span<const Row> rest = rows;
+  if (rest.size() >= 4 * kAtOnce) {
+    std::string many = sql;
+    const std::string more = "," + many.substr(many.rfind('('));
+    for (size_t row = 1; row < kAtOnce; ++row) many += more;
+    for (Statement insert(database, many.c_str()); rest.size() >= kAtOnce; rest = rest.subspan(kAtOnce)) {
+      insert.reset();
+      for (size_t row = 0; row < kAtOnce; ++row)
+        std::apply([&](const auto&... columns) { insert.bind_row(row, columns...); }, rest[row]);
+      insert.step();
+    }
+  }
+  for (const Row& row : rest) std::apply([&](const auto&... columns) { database.write(sql, columns...); }, row);
+  rows.clear();
+}
+
+Id last_value(const Database& database) {
+  Statement row = database.query("SELECT max(id) FROM value");
+  return row.step() ? row.integer(0) : 0;
+}
+
 }  // namespace
 
 Id FactWriter::add_contents(Database& database, const Contents& contents) {
+  FactWriter writer;
+  const Id id = writer.queue_contents(database, contents);
+  writer.flush(database);
+  return id;
+}
+
+Id FactWriter::queue_contents(Database& database, const Contents& contents) {
   const Value& value = contents.value;
   const TensorStats& stats = value.stats;
-  const Id id =
-      database.write("INSERT INTO value VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", name_of(value.dtype),
-                     encode_tensor_shape(value.shape), encode_shape(strides_of(value.shape)), stats.min, stats.max,
-                     stats.mean, stats.nan_count, stats.inf_count, stats.zero_count, static_cast<int64_t>(stats.hash),
-                     value.size() == 0, value.is_guess);
-  database.write("INSERT INTO value_rms VALUES (?, ?)", id, contents.rms);
+  const Id id = 1 + (values_.empty() ? last_value(database) : std::get<0>(values_.back()));
+  values_.emplace_back(id, name_of(value.dtype), encode_tensor_shape(value.shape),
+                       encode_shape(strides_of(value.shape)), stats.min, stats.max, stats.mean, stats.nan_count,
+                       stats.inf_count, stats.zero_count, static_cast<int64_t>(stats.hash), value.size() == 0,
+                       value.is_guess);
+  value_rms_.emplace_back(id, contents.rms);
   add_runs(database, id, contents.runs);
   return id;
+}
+
+void FactWriter::queue_snapshots(const PassFacts& facts) {
+  for (const SlotFacts& slot : facts.slots) {
+    if (slot.before) snapshots_.emplace_back(facts.pass, slot.binding.slot, false, slot.before->value.id);
+    if (slot.after) snapshots_.emplace_back(facts.pass, slot.binding.slot, true, slot.after->value.id);
+  }
+}
+
+bool FactWriter::is_flush_due() const {
+  constexpr size_t kMostRows = 8192;
+  return values_.size() + inspected_passes_.size() + inspected_slots_.size() >= kMostRows;
+}
+
+// With OR FAIL and OR REPLACE, SQLite keeps no journal of a statement.
+void FactWriter::flush(Database& database) {
+  insert_all(database, "INSERT OR FAIL INTO value VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values_);
+  insert_all(database, "INSERT OR FAIL INTO value_rms VALUES (?, ?)", value_rms_);
+  insert_all(database, "INSERT OR REPLACE INTO snapshot VALUES (?, ?, ?, ?, NULL)", snapshots_);
+  insert_all(database, "INSERT OR REPLACE INTO inspected_pass VALUES (?, ?)", inspected_passes_);
+  insert_all(database, "INSERT OR REPLACE INTO inspected_slot VALUES (?, ?, ?, ?, ?, ?)", inspected_slots_);
 }
 
 void FactWriter::add_transfer(Database& database, const Transfer& transfer) {
@@ -65,10 +118,15 @@ Id FactWriter::use_of(Database& database, const SlotFacts& slot) {
 }
 
 void FactWriter::add_inspection(Database& database, const PassFacts& facts) {
-  database.write("INSERT OR REPLACE INTO inspected_pass VALUES (?, ?)", facts.pass, facts.unseen);
+  queue_inspection(database, facts);
+  flush(database);
+}
+
+void FactWriter::queue_inspection(Database& database, const PassFacts& facts) {
+  inspected_passes_.emplace_back(facts.pass, facts.unseen);
   for (const SlotFacts& slot : facts.slots) {
-    database.write("INSERT OR REPLACE INTO inspected_slot VALUES (?, ?, ?, ?, ?, ?)", facts.pass, slot.binding.slot,
-                   use_of(database, slot), slot.magnitudes.sampled, slot.magnitudes.tiny, slot.magnitudes.huge);
+    inspected_slots_.emplace_back(facts.pass, slot.binding.slot, use_of(database, slot), slot.magnitudes.sampled,
+                                  slot.magnitudes.tiny, slot.magnitudes.huge);
     for (const SpecialRun& run : slot.changed_runs) {
       database.write("INSERT OR REPLACE INTO changed_run VALUES (?, ?, ?, ?, ?, ?, ?, ?)", facts.pass,
                      slot.binding.slot, static_cast<int64_t>(run.kind), run.offset, run.size, run.count,

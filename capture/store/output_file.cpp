@@ -63,6 +63,12 @@ Database& OutputFile::database() {
   return *database_;
 }
 
+void OutputFile::expect_bulk_data() {
+  has_bulk_data_ = wants_direct_ = true;
+  // The chunks' own pages would otherwise drive those of their index out.
+  database().execute("PRAGMA cache_size = -16000");
+}
+
 bool OutputFile::is_commit_due() const {
   if (wants_direct_ || Clock::now() - committed_at_ > kCommitInterval) return true;
   return has_bulk_data_ && !is_direct_ && vfs_->written_bytes() - bytes_at_commit_ >= kCheckpointBytes;

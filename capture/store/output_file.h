@@ -32,7 +32,7 @@ class OutputFile {
   // Throws unless it is usable.
   Database& database();
 
-  void expect_bulk_data() { has_bulk_data_ = wants_direct_ = true; }
+  void expect_bulk_data();
   // To be asked between records.
   bool is_commit_due() const;
   enum class Next { MoreRecords, Pause };

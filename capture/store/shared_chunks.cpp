@@ -23,15 +23,22 @@ ChunkHash hash_chunk(ByteSpan bytes) {
   return {hash.low64, hash.high64};
 }
 
-Id find_chunk(Database& database, const ChunkHash& hash) {
-  const XXH128_canonical_t key = canonical(hash);
-  Statement row = database.query("SELECT id FROM chunk WHERE hash = ?", bytes_of(key));
-  return row.step() ? row.integer(0) : 0;
+Id find_chunk(Database& database, const ChunkHash& hash) { return find_chunks(database, {&hash, 1}).front(); }
+
+std::vector<Id> find_chunks(Database& database, std::span<const ChunkHash> hashes) {
+  Statement row(database, "SELECT id FROM chunk WHERE hash = ?");
+  std::vector<Id> ids;
+  ids.reserve(hashes.size());
+  for (const ChunkHash& hash : hashes) {
+    const XXH128_canonical_t key = canonical(hash);
+    ids.push_back(row.with(bytes_of(key)).step() ? row.integer(0) : 0);
+  }
+  return ids;
 }
 
 Id add_chunk(Database& database, const ChunkHash& hash, ByteSpan plain, ByteSpan packed) {
   const XXH128_canonical_t key = canonical(hash);
-  return database.write("INSERT INTO chunk VALUES (NULL, ?, ?, ?)", bytes_of(key), !packed.empty(),
+  return database.write("INSERT OR FAIL INTO chunk VALUES (NULL, ?, ?, ?)", bytes_of(key), !packed.empty(),
                         packed.empty() ? plain : packed);
 }
 

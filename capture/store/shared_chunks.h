@@ -19,6 +19,7 @@ ChunkHash hash_chunk(ByteSpan bytes);
 
 // 0 if the capture lacks it.
 Id find_chunk(Database& database, const ChunkHash& hash);
+std::vector<Id> find_chunks(Database& database, std::span<const ChunkHash> hashes);
 
 // A chunk, and the offset of its first byte in a value.
 struct PlacedChunk {

@@ -54,7 +54,20 @@ std::optional<int> WriteBehind::read(char* data, int size, int64_t offset) {
     std::ranges::copy(late->second, data);
     return SQLITE_OK;
   }
-  const int status = offset + size > settled_ ? drain() : SQLITE_OK;
+  if (offset + size <= settled_) return std::nullopt;
+  int64_t end = start_ + std::ssize(pieces_[current_].bytes);
+  const bool is_appended = settled_ >= 0 && offset + size <= end;
+  for (size_t age = 0; is_appended && age < pieces_.size(); ++age) {
+    const std::vector<char>& bytes = pieces_[(current_ + pieces_.size() - age) % pieces_.size()].bytes;
+    if (offset + size > end) break;
+    end -= std::ssize(bytes);
+    if (offset < end) continue;
+    std::memcpy(data, &bytes[offset - end], size);
+    return SQLITE_OK;
+  }
+  // Older pieces are in the file.
+  if (is_appended && offset + size <= end) return std::nullopt;
+  const int status = drain();
   return status != SQLITE_OK ? std::optional(status) : std::nullopt;
 }
 

@@ -99,10 +99,11 @@ CREATE TABLE value (
   id INTEGER PRIMARY KEY, dtype TEXT, shape TEXT, strides TEXT, min REAL, max REAL, mean REAL,
   nan_count INTEGER, inf_count INTEGER, zero_count INTEGER, hash INTEGER, has_bytes INTEGER, is_guess INTEGER);
 -- A moment is 0 before the pass and 1 after it. The launch is the pass's, repeated to be indexed.
+-- It is NULL for a recorded program, whose snapshots are looked up by their passes alone.
 CREATE TABLE snapshot (
   pass INTEGER, slot INTEGER, moment INTEGER, value INTEGER, launch INTEGER,
   PRIMARY KEY (pass, slot, moment)) WITHOUT ROWID;
-CREATE INDEX snapshot_by_launch ON snapshot (launch, slot);
+CREATE INDEX snapshot_by_launch ON snapshot (launch, slot) WHERE launch IS NOT NULL;
 CREATE TABLE change (pass INTEGER, slot INTEGER, start INTEGER, size INTEGER, PRIMARY KEY (pass, slot, start)) WITHOUT ROWID;
 
 -- A severity is 0 for a note, 1 for a warning and 2 for a fault. An unknown element is -1, and an unknown place ''.

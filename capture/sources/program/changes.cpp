@@ -9,6 +9,7 @@ namespace {
 
 constexpr size_t kMostRanges = 1024;
 constexpr int64_t kMostExactBlocks = 4;
+constexpr int64_t kUnchangedShare = 64;
 constexpr int64_t kMostSampled = int64_t{1} << 18;
 
 // The end of the run of elements from `start` that all differ, or all do not.
@@ -44,6 +45,7 @@ void Changes::compare(int64_t offset, ByteSpan before, ByteSpan after, bool has_
     const int64_t start = run_end(before, after, 0, false);
     const auto unchanged = std::mismatch(after.rbegin(), after.rend(), before.rbegin()).first - after.rbegin();
     if (start < std::ssize(after)) add({offset + start, round_up(std::ssize(after) - unchanged, width_) - start});
+    if (start + unchanged < std::ssize(after) / kUnchangedShare) presumed_from_ = offset + std::ssize(after);
     return;
   }
   for (int64_t end = 0;;) {
@@ -58,6 +60,16 @@ void Changes::compare(int64_t offset, ByteSpan before, ByteSpan after, bool has_
     if (layout_.value.is_guess && magnitudes_.sampled < kMostSampled)
       layout_.floats.count_magnitudes(offset + start, changed, magnitudes_);
   }
+}
+
+// Reading both of each block would take longer than storing one.
+bool Changes::presume(const ByteRange& block) {
+  constexpr int64_t kBlocksToLook = 16;
+  if (block.offset != presumed_from_ || changed_blocks_ % kBlocksToLook == 0) return false;
+  ++changed_blocks_;
+  presumed_from_ += block.size;
+  add(block);
+  return true;
 }
 
 // `after` starts at `offset` in the binding, and is unchanged from `begin` to `end`.

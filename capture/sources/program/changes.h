@@ -12,6 +12,8 @@ class Changes {
 
   // Blocks of the binding in ascending order, each starting `offset` bytes into it.
   void compare(int64_t offset, ByteSpan before, ByteSpan after, bool has_specials);
+  // In the place of compare(), for a block that differs. Returns whether the last ones suggest that all of it does.
+  bool presume(const ByteRange& block);
   // A range that is known to have changed, after all earlier ones.
   void add(const ByteRange& range);
   // Whether the recorder has named bytes before this place that compare() has yet to see.
@@ -28,6 +30,7 @@ class Changes {
   std::vector<ByteRange> ranges_;  // past a thousand, the nearest are merged
   int64_t merged_gap_ = 0;
   int64_t changed_blocks_ = 0;
+  int64_t presumed_from_ = -1;  // the end of the last block, if that has changed from end to end
   RunCollector specials_;
   Magnitudes magnitudes_;
 };

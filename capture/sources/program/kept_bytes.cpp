@@ -3,9 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <future>
-#include <set>
-#include <thread>
+#include <map>
 
 #include "engine/base/text.h"
 
@@ -19,17 +17,29 @@ ChunkHash hash_of_piece(SpooledBytes& bytes, size_t index) {
   return {piece.hash_low, piece.hash_high};
 }
 
+// Which of a snapshot's pieces the capture has.
+struct Inventory {
+  Inventory(Database& database, SpooledBytes& bytes) {
+    hashes.reserve(bytes.piece_count());
+    for (size_t index = 0; index < bytes.piece_count(); ++index) hashes.push_back(hash_of_piece(bytes, index));
+    const std::vector<Id> found = find_chunks(database, hashes);
+    for (size_t index = 0; index < hashes.size(); ++index) {
+      if (chunks.try_emplace(hashes[index], found[index]).second && found[index] == 0) lacking.push_back(index);
+    }
+  }
+
+  std::vector<ChunkHash> hashes;  // by piece
+  std::map<ChunkHash, Id> chunks;
+  std::vector<size_t> lacking;  // the first piece of each hash
+};
+
 }  // namespace
 
 bool KeptBytes::admit(SpooledBytes& bytes) {
   const int64_t room = std::max<int64_t>(budget_bytes_ - kept_bytes_, 0);
   if (bytes.piece_offset(bytes.piece_count()) <= room) return true;
-  std::set<ChunkHash> seen;
   int64_t cost = 0;
-  for (size_t i = 0; i < bytes.piece_count() && cost <= room; ++i) {
-    const ChunkHash hash = hash_of_piece(bytes, i);
-    if (seen.insert(hash).second && find_chunk(writer_.next_record(), hash) == 0) cost += bytes.piece_size(i);
-  }
+  for (const size_t index : Inventory(writer_.next_record(), bytes).lacking) cost += bytes.piece_size(index);
   if (cost <= room) return true;
   writer_.add_loss(
       {"budget", 1,
@@ -37,44 +47,18 @@ bool KeptBytes::admit(SpooledBytes& bytes) {
   return false;
 }
 
-// Compressing takes several times as long as storing, so threads share it.
-void KeptBytes::prepare(SpooledBytes& bytes, size_t first) {
-  constexpr size_t kLeastShare = 8;
-  std::vector<size_t> lacking;
-  for (size_t index = first; index < std::min(first + kPreparedPieces, bytes.piece_count()); ++index) {
-    const ChunkHash hash = hash_of_piece(bytes, index);
-    if (find_chunk(writer_.next_record(), hash) != 0) continue;
-    prepared_[index % kPreparedPieces].hash = hash;
-    lacking.push_back(index);
-  }
-  const size_t share_count = std::clamp<size_t>(
-      lacking.size() / kLeastShare, 1, std::clamp<size_t>(std::thread::hardware_concurrency(), 1, packers_.size()));
-  const auto take_share = [&](size_t share) {
-    for (size_t place = share; place < lacking.size(); place += share_count) {
-      Prepared& piece = prepared_[lacking[place] % kPreparedPieces];
-      piece.plain.resize(bytes.piece_size(lacking[place]));
-      bytes.read_piece(lacking[place], piece.plain.data());
-      const ByteSpan packed = packers_[share].pack(piece.plain);
-      piece.packed.assign(packed.begin(), packed.end());
-    }
-  };
-  std::vector<std::future<void>> others;
-  for (size_t share = 1; share < share_count; ++share)
-    others.push_back(std::async(std::launch::async, take_share, share));
-  take_share(0);
-  for (std::future<void>& other : others) other.get();
-}
-
-PlacedChunk KeptBytes::keep(SpooledBytes& bytes, size_t index) {
-  const ChunkHash hash = hash_of_piece(bytes, index);
-  Id chunk = find_chunk(writer_.next_record(), hash);
-  if (chunk == 0) {
-    const Prepared& piece = prepared_[index % kPreparedPieces];
-    if (piece.hash != hash) prepare(bytes, index);
-    chunk = add_chunk(writer_.next_record(), hash, piece.plain, piece.packed);
-    kept_bytes_ += std::ssize(piece.plain);
-  }
-  return {bytes.piece_offset(index), chunk};
+std::vector<PlacedChunk> KeptBytes::keep(SpooledBytes& bytes) {
+  Inventory inventory(writer_.next_record(), bytes);
+  packers_.pack(bytes, inventory.lacking, [&](size_t index, ByteSpan plain, ByteSpan packed) {
+    const ChunkHash& hash = inventory.hashes[index];
+    inventory.chunks[hash] = add_chunk(writer_.next_record(), hash, plain, packed);
+    kept_bytes_ += std::ssize(plain);
+  });
+  std::vector<PlacedChunk> placed;
+  placed.reserve(bytes.piece_count());
+  for (const ChunkHash& hash : inventory.hashes)
+    placed.push_back({bytes.piece_offset(placed.size()), inventory.chunks[hash]});
+  return placed;
 }
 
 }  // namespace wg::capture

@@ -14,6 +14,7 @@
 #include "capture/sources/program/fault_stop.h"
 #include "capture/sources/program/leftovers.h"
 #include "capture/sources/program/processes.h"
+#include "engine/base/text.h"
 
 namespace wg::capture {
 namespace {
@@ -58,8 +59,10 @@ void conclude(const ProgramOptions& options, Recording& recording, const Process
   recording.commit();
   // A crash or a kill may have left the device hanging, but a long run is often ended on purpose.
   const bool is_sound = completeness != Completeness::Broken;
+  // Measuring takes a second or two, and statistics alone leave no time to hold against a ceiling.
+  const bool needs_ceilings = recording.has_true_times || recording.counted_passes > 0;
   // One set of ceilings cannot stand for different devices.
-  if (is_sound && recording.pass_count() > 0 && !devices.empty() &&
+  if (is_sound && needs_ceilings && !devices.empty() &&
       std::ranges::all_of(devices, [&](const spool::Device& one) { return one.name == devices[0].name; }))
     write_ceilings(writer, {.name = devices[0].name, .api = devices[0].api, .driver = devices[0].driver}, no_progress);
   writer.finish(complete);
@@ -159,9 +162,18 @@ RecordedProgram record_program(const ProgramOptions& options, const Progress& pr
   const bool has_fault = recording.snapshots.has_fault();
   if (has_fault) writer->add_notice("--stop-on fault has found a fault: see `warpglass check`");
   conclude(options, recording, processes, completeness);
-  if (options.values.keep != Keep::None)
+  constexpr int64_t kLeastHurriedPasses = 50'000;
+  const bool has_values = options.values.keep != Keep::None;
+  const bool is_hurried = has_values && Child::is_asked_to_stop() && recording.pass_count() >= kLeastHurriedPasses;
+  if (is_hurried) {
+    tell(
+        fmt::format("the program was stopped, so the capture opens slowly, and has no iterations or faults in SQL, "
+                    "until `warpglass index {}`. `warpglass check` does not need that",
+                    shell_quoted(writer->current_path())));
+  } else if (has_values) {
     fill_faults_view(writer->current_path(), ending.status() > 128 && !is_stopped_at_fault, tell);
-  return {has_fault ? 1 : ending.status(), writer->current_path()};
+  }
+  return {has_fault ? 1 : ending.status(), writer->current_path(), is_hurried};
 }
 
 }  // namespace wg::capture

@@ -27,6 +27,7 @@ struct ProgramOptions {
 struct RecordedProgram {
   int status = 0;            // as a shell reports it
   std::string capture_path;  // the partial path, where the capture is incomplete and an older one was to be replaced
+  bool is_hurried = false;   // The user has stopped a long recording of values, and is not kept waiting for its index.
 };
 
 // If the capture cannot be written, the program still runs to its end before this throws, and what was committed stays.

@@ -87,6 +87,7 @@ Id Recording::add_device(Id process, const spool::Device& device) {
 }
 
 Id Recording::add_pass(Pass pass, std::optional<Event> call) {
+  has_true_times |= !pass.disturbed;
   pass.run = run_;
   pass.step = pass_count_++;
   pass.start_ns -= origin_ns_;
@@ -109,6 +110,7 @@ void Recording::add_event(Event event) {
 }
 
 void Recording::commit() {
+  snapshots.flush();
   writer.set_run_duration(run_, end_ns_ - start_ns_.value_or(end_ns_));
   writer.commit();
 }

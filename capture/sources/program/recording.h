@@ -19,6 +19,7 @@ class Recording {
   SnapshotTaker snapshots;
   Parts parts;
   DebugInfo debug_info;
+  bool has_true_times = false;  // Some pass is not disturbed.
   int64_t counted_passes = 0;
 
   // Each of these gives the same id for the same thing, whichever process asks.

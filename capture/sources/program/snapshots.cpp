@@ -3,6 +3,8 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <utility>
 
 namespace wg::capture {
@@ -11,14 +13,22 @@ namespace {
 constexpr size_t kMostRemembered = 25'000;
 
 uint64_t key_of(const SpooledBytes& bytes, const spool::Summary& summary, const SlotLayout& layout) {
-  thread_local std::string key;
-  key.clear();
-  spool::encode(key, bytes.key());
-  spool::encode(key, summary);
-  spool::encode(key, layout.key);
-  spool::encode(key, layout.value.is_guess);
-  spool::encode(key, layout.value.shape);
-  return XXH3_64bits(key.data(), key.size());
+  // A device adds its blocks' sums up in any order.
+  constexpr int kUnsteadyBits = 16;
+  const auto bits = [](auto number) { return std::bit_cast<uint64_t>(number); };
+  std::string runs;
+  if (!summary.runs.empty()) spool::encode(runs, summary.runs);
+  const std::array key{bytes.key(),
+                       layout.value_key,
+                       summary.hash,
+                       bits(summary.size),
+                       bits(summary.min),
+                       bits(summary.max),
+                       bits(summary.finite_count),
+                       bits(summary.zero_count),
+                       bits(summary.sum) >> kUnsteadyBits,
+                       bits(summary.sum_of_squares) >> kUnsteadyBits};
+  return XXH3_64bits_withSeed(key.data(), sizeof key, XXH3_64bits(runs.data(), runs.size()));
 }
 
 std::vector<SpecialRun> runs_from(const std::vector<spool::SpecialRun>& spooled) {
@@ -55,7 +65,11 @@ void compare(SpooledBytes& before, SpooledBytes& after, const spool::SlotValues&
     const int64_t end = after.block_offset(i + 1);
     if (after.block_key(i) == before.block_key(i) && !changes.has_rewritten_before(end)) continue;
     const auto is_inside = [&](const SpecialRun& run) { return run.overlaps(begin, end); };
-    changes.compare(begin, before.block(i), after.block(i), std::ranges::any_of(facts.after->runs, is_inside));
+    const bool has_specials = std::ranges::any_of(facts.after->runs, is_inside);
+    // Only a block between two others that have changed can be presumed to have changed throughout.
+    const bool goes_on = i + 1 < after.piece_count() && after.block_key(i + 1) != before.block_key(i + 1);
+    if (has_specials || !goes_on || !changes.presume({begin, end - begin}))
+      changes.compare(begin, before.block(i), after.block(i), has_specials);
   }
   changes.move_into(facts);
 }
@@ -66,15 +80,27 @@ bool is_cut_alike(const spool::Kept& before, const spool::Kept& after) {
 
 }  // namespace
 
-// Each piece is kept while it is at hand, if there is a list for that.
-Contents SnapshotTaker::scan(SpooledBytes& bytes, const SlotLayout& layout, std::vector<PlacedChunk>* chunks) {
+void SnapshotTaker::flush() { facts_.flush(writer_.next_record()); }
+
+void SnapshotTaker::give_bytes(Id value, SpooledBytes& bytes) {
+  const std::vector<PlacedChunk> chunks = bytes_.keep(bytes);
+  flush();
+  set_chunks(writer_.next_record(), value, chunks);
+}
+
+const SlotLayout& SnapshotTaker::layout_of(const spool::SlotValues& slot) {
+  constexpr size_t kMostLayouts = 4096;
+  if (layouts_.size() > kMostLayouts) layouts_.clear();
+  return layouts_.try_emplace(SlotLayout::key_of(slot), slot).first->second;
+}
+
+Contents SnapshotTaker::scan(SpooledBytes& bytes, const SlotLayout& layout) {
   PartialStats stats;
   RunCollector runs;
   for (size_t i = 0; i < bytes.piece_count(); ++i) {
     const BlockSummary& block = statistics_.of_block(bytes, i, layout);
     stats.add(block.stats);
     for (const SpecialRun& run : block.runs) runs.add(run);
-    if (chunks != nullptr) chunks->push_back(bytes_.keep(bytes, i));
   }
   Contents contents{layout.value, runs.runs(), stats.rms()};
   contents.value.stats = stats.finish();
@@ -100,20 +126,16 @@ std::shared_ptr<const Contents> SnapshotTaker::contents_of(SpooledBytes& bytes, 
   // The bytes tell more exactly where special elements lie, unless other tensors lie between the view's elements.
   const bool has_gaps = layout.view && layout.view->has_gaps();
   const bool needs_scan = summary.size == 0 || (has_bytes && !summary.runs.empty() && !has_gaps);
-  std::vector<PlacedChunk> chunks;
-  Contents contents =
-      needs_scan ? scan(bytes, layout, keeps_bytes ? &chunks : nullptr) : contents_from(summary, layout);
-  while (keeps_bytes && chunks.size() < bytes.piece_count()) chunks.push_back(bytes_.keep(bytes, chunks.size()));
-
-  contents.value.id = FactWriter::add_contents(writer_.next_record(), contents);
-  if (keeps_bytes) set_chunks(writer_.next_record(), contents.value.id, chunks);
+  Contents contents = needs_scan ? scan(bytes, layout) : contents_from(summary, layout);
+  contents.value.id = facts_.queue_contents(writer_.next_record(), contents);
+  if (keeps_bytes) give_bytes(contents.value.id, bytes);
   contents.value.has_bytes = keeps_bytes;
   remembered_ += 1 + contents.runs.size();
   return values_[key] = std::make_shared<const Contents>(std::move(contents));
 }
 
 SlotFacts SnapshotTaker::take_slot(const SpoolReader& spool, const spool::SlotValues& slot, const Binding& binding) {
-  const SlotLayout layout(slot);
+  const SlotLayout& layout = layout_of(slot);
   SpooledBytes before(spool, slot.before, layout.value.size(), before_memory_);
   SpooledBytes after(spool, slot.after, layout.value.size(), after_memory_);
   const bool has_summary = slot.before_summary.size > 0 || slot.after_summary.size > 0;
@@ -151,10 +173,7 @@ SlotFacts SnapshotTaker::take_slot(const SpoolReader& spool, const spool::SlotVa
 void SnapshotTaker::keep_regardless(const SpoolReader& spool, const spool::Kept& kept, const Value& value) {
   if (value.has_bytes || kept.pieces.empty()) return;
   SpooledBytes bytes(spool, kept, value.size(), before_memory_);
-  std::vector<PlacedChunk> chunks;
-  chunks.reserve(bytes.piece_count());
-  for (size_t i = 0; i < bytes.piece_count(); ++i) chunks.push_back(bytes_.keep(bytes, i));
-  set_chunks(writer_.next_record(), value.id, chunks);
+  give_bytes(value.id, bytes);
 }
 
 // The first pass that makes a NaN or an infinity does. It may prove harmless, so each kernel's first does too, if
@@ -178,6 +197,7 @@ bool SnapshotTaker::deserves_bytes(const spool::Values& values, PassFacts& facts
 PassFacts SnapshotTaker::take(const SpoolReader& spool, const spool::Values& values, InspectedLaunch launch) {
   PassFacts facts{.kernel = launch.kernel, .argument_bytes = std::move(launch.argument_bytes), .unseen = values.unseen};
   facts.set_launch_size(launch.grid, launch.workgroup);
+  facts.slots.reserve(values.slots.size());
   for (const spool::SlotValues& slot : values.slots)
     facts.slots.push_back(take_slot(spool, slot, launch.bindings.at(slot.slot)));
 
@@ -195,11 +215,11 @@ PassFacts SnapshotTaker::take(const SpoolReader& spool, const spool::Values& val
 void SnapshotTaker::write(Id pass, PassFacts facts, Id scope, Id stack) {
   facts.pass = pass;
   for (const SlotFacts& slot : facts.slots) {
-    if (slot.before) writer_.add_snapshot(pass, slot.binding.slot, Moment::Before, slot.before->value.id);
-    if (slot.after) writer_.add_snapshot(pass, slot.binding.slot, Moment::After, slot.after->value.id);
     for (const ByteRange& range : slot.changes) writer_.add_change(pass, slot.binding.slot, range);
   }
-  facts_.add_inspection(writer_.next_record(), facts);
+  facts_.queue_snapshots(facts);
+  facts_.queue_inspection(writer_.next_record(), facts);
+  if (facts_.is_flush_due()) flush();
   examined_passes_ += facts.is_searched() ? 1 : 0;
   if (options_.stops_on_fault) watch_.examine(facts, scope, stack);
 }

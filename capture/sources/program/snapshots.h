@@ -29,6 +29,8 @@ class SnapshotTaker {
   // In the order of ids.
   void write(Id pass, PassFacts facts, Id scope = 0, Id stack = 0);
   void write(const Transfer& transfer);
+  // Hands the writer all that has been taken and written. It is due before each commit.
+  void flush();
 
   // Only where the options ask to stop on a fault. It is among the passes that have been written.
   bool has_fault() const { return watch_.has_fault(); }
@@ -37,10 +39,12 @@ class SnapshotTaker {
   int64_t examined_passes() const { return examined_passes_; }
 
  private:
+  const SlotLayout& layout_of(const spool::SlotValues& slot);
+  void give_bytes(Id value, SpooledBytes& bytes);
   SlotFacts take_slot(const SpoolReader& spool, const spool::SlotValues& slot, const Binding& binding);
   std::shared_ptr<const Contents> contents_of(SpooledBytes& bytes, const spool::Summary& summary,
                                               const SlotLayout& layout);
-  Contents scan(SpooledBytes& bytes, const SlotLayout& layout, std::vector<PlacedChunk>* chunks);
+  Contents scan(SpooledBytes& bytes, const SlotLayout& layout);
   bool deserves_bytes(const spool::Values& values, PassFacts& facts);
   void keep_regardless(const SpoolReader& spool, const spool::Kept& kept, const Value& value);
 
@@ -49,6 +53,7 @@ class SnapshotTaker {
   Statistics statistics_;
   KeptBytes bytes_;
   FactWriter facts_;
+  std::unordered_map<uint64_t, SlotLayout> layouts_;
   // By their contents and layout. What was not asked for while `values_` filled up twice is forgotten.
   std::unordered_map<uint64_t, std::shared_ptr<const Contents>> values_;
   std::unordered_map<uint64_t, std::shared_ptr<const Contents>> older_values_;

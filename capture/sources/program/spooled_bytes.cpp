@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include <array>
+
 namespace wg::capture {
 namespace {
 
@@ -24,6 +26,10 @@ int64_t size_of(const spool::Kept& kept) {
   return size;
 }
 
+int64_t size_of(const spool::SlotValues& slot) {
+  return std::max({size_of(slot.before), size_of(slot.after), slot.before_summary.size, slot.after_summary.size});
+}
+
 std::optional<TensorView> view_of(const spool::SlotValues& slot, DType dtype) {
   if (slot.strides.empty() || slot.strides.size() != slot.shape.size()) return std::nullopt;
   const Certainty extent = slot.is_extent_inferred ? Certainty::Inferred : Certainty::Stated;
@@ -34,8 +40,7 @@ std::optional<TensorView> view_of(const spool::SlotValues& slot, DType dtype) {
 }  // namespace
 
 SlotLayout::SlotLayout(const spool::SlotValues& slot) {
-  const int64_t size =
-      std::max({size_of(slot.before), size_of(slot.after), slot.before_summary.size, slot.after_summary.size});
+  const int64_t size = size_of(slot);
   const std::optional<DType> stated = parse_dtype(slot.dtype);
   const bool is_plain = stated && bits_of(*stated) >= 8 && slot.members.empty();
   value.dtype = is_plain ? *stated : (size % 4 == 0 ? DType::U32 : DType::U8);
@@ -50,11 +55,25 @@ SlotLayout::SlotLayout(const spool::SlotValues& slot) {
   std::string text(name_of(value.dtype));
   spool::encode(text, slot.members);
   key = XXH3_64bits(text.data(), text.size());
+  value_key =
+      XXH3_64bits_withSeed(value.shape.data(), value.shape.size() * sizeof(int64_t), mix(key, value.is_guess ? 1 : 0));
+}
+
+uint64_t SlotLayout::key_of(const spool::SlotValues& slot) {
+  thread_local std::string text;
+  text = slot.dtype;
+  spool::encode(text, std::array{size_of(slot), static_cast<int64_t>(slot.type_source), int64_t{slot.is_extent_guess},
+                                 int64_t{slot.is_extent_inferred}});
+  spool::encode(text, slot.shape);
+  spool::encode(text, slot.strides);
+  spool::encode(text, slot.members);
+  return XXH3_64bits(text.data(), text.size());
 }
 
 SpooledBytes::SpooledBytes(const SpoolReader& spool, const spool::Kept& kept, int64_t size,
                            std::vector<std::byte>& memory)
     : spool_(spool), kept_(kept), memory_(memory) {
+  if (!kept.pieces.empty()) starts_.push_back(0);
   for (const spool::Kept::Piece& piece : kept.pieces) {
     if (starts_.back() < size) starts_.push_back(std::min(starts_.back() + piece.size, size));
   }
@@ -68,7 +87,7 @@ uint64_t SpooledBytes::block_key(size_t index) const {
 }
 
 uint64_t SpooledBytes::key() const {
-  uint64_t key = starts_.back();
+  uint64_t key = starts_.empty() ? 0 : starts_.back();
   for (size_t i = 0; i < piece_count(); ++i) key = mix(key, spooled(i).hash_low);
   return key;
 }

@@ -79,6 +79,7 @@ class Snapshots : public testing::Test {
   }
 
   const Reader& finish(bool complete = true) {
+    taker_.flush();
     writer_.set_info("snapshots", "all");
     writer_.finish(complete);
     return reader_.emplace(path);
