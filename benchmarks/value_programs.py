@@ -38,7 +38,8 @@ def as_graph(step: Step) -> Step:
     with torch.cuda.graph(graph):
         result = step()
 
-    def replay() -> Tensor:
+    # The step holds the tensors that the graph reads.
+    def replay(_step: Step = step) -> Tensor:
         graph.replay()
         return result
 
