@@ -132,6 +132,15 @@ bool Fates::writes_only_numbers() const {
   return !writes(is_float) && writes([](DType dtype) { return bits_of(dtype) > 8; });
 }
 
+// Whether all that it may follow from goes on in another input.
+bool Fates::follows_same_faults(const Holding& holding) const {
+  return std::ranges::all_of(holding.lineages, [&](const std::shared_ptr<Lineage>& lineage) {
+    return std::ranges::any_of(inputs_, [&](const Input& other) {
+      return other.is_handed_on && std::ranges::count(other.holding->lineages, lineage) > 0;
+    });
+  });
+}
+
 // What has no snapshot after the pass may hold whatever the pass was given.
 void Fates::fill_unmeasured(Special kind) {
   Holdings causes;
@@ -164,11 +173,15 @@ void Fates::settle_inputs() {
     }
   }
   for (const Special kind : {Special::Nan, Special::Inf}) fill_unmeasured(kind);
+  const bool writes_nans = std::ranges::count(flow_.written, Special::Nan, &SlotRuns::kind) > 0;
   for (const Input& input : inputs_) {
     Holding& holding = *input.holding;
     if (input.is_handed_on || !surely_reads(*input.slot, holding)) continue;
-    // Infinities can be put in order, and NaNs cannot.
-    if (writes_floats_without(holding.kind) || (holding.kind != Special::Nan && writes_only_numbers())) {
+    if (holding.kind != Special::Nan && writes_nans && follows_same_faults(holding)) {
+      // They have not turned finite, but are lost among the NaNs that they caused before.
+      holding.is_handed_on = true;
+    } else if (writes_floats_without(holding.kind) || (holding.kind != Special::Nan && writes_only_numbers())) {
+      // Infinities can be put in order, and NaNs cannot.
       memory_.lineages.drop(holding, pass_.pass, role_);
     } else if (holding.kind == Special::Nan && writes_only_numbers()) {
       holding.reach(Lineage::Reach::Result, true);

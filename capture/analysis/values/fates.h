@@ -36,6 +36,7 @@ class Fates {
   void fill_unmeasured(Special kind);
   bool writes_floats_without(Special kind) const;
   bool writes_only_numbers() const;
+  bool follows_same_faults(const Holding& holding) const;
 
   const PassFacts& pass_;
   const PassRole& role_;

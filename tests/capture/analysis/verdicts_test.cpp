@@ -242,6 +242,16 @@ TEST_F(Verdicts, AnOverflowThatEndsTheProgramIsAFault) {
   EXPECT_THAT(verdicts(), ElementsAre("fault inf 6"));
 }
 
+// As a compiler fuses a scaler's step: the overflow turns to NaN, and a choice keeps the old weights.
+TEST_F(Verdicts, InfinitiesThatAreLostAmongTheirNansAreNotHidden) {
+  Array* weights = gpu.upload({1, 2});
+  Array* gradient = gpu.compute({"multiply_fusion", {weights}, 1}, {kInf, 1}, DType::F16);
+  Array* product = gpu.compute({"gemm_fusion", {gradient}, 2}, {kInf, kNan});
+  Array* sum = gpu.compute({"add_fusion", {product}, 3}, {kNan, kNan});
+  gpu.download(gpu.compute({"select_fusion", {weights, sum}, 4}, {1, 2}));
+  EXPECT_THAT(verdicts(), ElementsAre("note inf 1"));
+}
+
 TEST_F(Verdicts, AnElementwisePassThatMakesNansBesidePaddingIsTheFault) {
   read_padding({.name = "aten::sqrt", .line = 11, .kernel = "at::native::vectorized_elementwise_kernel<4>"},
                {kNan, 1, kNan, kNan});
