@@ -66,7 +66,7 @@ void Statement::reset() {
 void Statement::charge(size_t bytes) const {
   read_bytes_ += bytes;
   if (read_bytes_ <= most_bytes_ || database_->mode_ != Database::Mode::Read) return;
-  most_bytes_ = 4 * static_cast<size_t>(database_->file_bytes());
+  most_bytes_ = 4 * repeats_ * static_cast<size_t>(database_->file_bytes());
   if (read_bytes_ > most_bytes_) throw bad_input("{} is damaged: it yields more than it can hold", database_->path());
 }
 
@@ -74,6 +74,16 @@ std::string Statement::text(int column) const {
   const ByteSpan content = bytes(column);
   charge(content.size());
   return std::string(as_text(content));
+}
+
+Statement::Type Statement::type(int column) const {
+  switch (sqlite3_column_type(handle_.get(), column)) {
+    case SQLITE_INTEGER: return Type::Integer;
+    case SQLITE_FLOAT: return Type::Real;
+    case SQLITE_TEXT: return Type::Text;
+    case SQLITE_BLOB: return Type::Bytes;
+    default: return Type::Null;
+  }
 }
 
 int64_t Statement::integer(int column) const { return sqlite3_column_int64(handle_.get(), column); }

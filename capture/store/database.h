@@ -18,6 +18,8 @@ class Vfs;
 
 class Statement {
  public:
+  enum class Type { Null, Integer, Real, Text, Bytes };
+
   Statement(const Database& database, const char* sql);
 
   // Rewinds the statement and fills its parameters in order. Text and bytes must outlive the steps.
@@ -39,7 +41,11 @@ class Statement {
   bool step();
   void reset();
 
+  // An untrusted file may yield only so much for its size. This raises that, for a query that repeats stored rows.
+  void allow_repeats(size_t times) { repeats_ = times; }
+
   int column_count() const;
+  Type type(int column) const;
   int64_t integer(int column) const;
   double real(int column) const;  // NULL is NaN, as SQLite stores it.
   ByteSpan bytes(int column) const;
@@ -55,6 +61,7 @@ class Statement {
   void charge(size_t bytes) const;
 
   const Database* database_;
+  size_t repeats_ = 1;
   mutable size_t read_bytes_ = 0;
   mutable size_t most_bytes_ = size_t{16} << 20;
   std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> handle_;

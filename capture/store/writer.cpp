@@ -45,6 +45,10 @@ void bind_event(Statement& insert, size_t row, const EventRow& event) {
   insert.bind_row(row, event.run, event.type, event.start_ns, event.duration_ns, event.bytes, event.correlation);
 }
 
+void bind_label(Statement& insert, size_t row, const Label& label) {
+  insert.bind_row(row, label.run, label.name, label.depth, label.start_ns, label.duration_ns, label.queue);
+}
+
 struct SnapshotRow {
   Id pass = 0;
   int64_t slot = 0;
@@ -84,6 +88,7 @@ struct Writer::State {
   std::optional<RowBatch<SnapshotRow>> snapshots;
   Id last_launch = 0;  // Of the last pass.
   std::optional<RowBatch<EventRow>> events;
+  std::optional<RowBatch<Label>> labels;
   Id last_pass = 0;
   std::vector<RunProgress> runs;
   std::vector<Id> changed_runs;
@@ -99,6 +104,7 @@ struct Writer::State {
     passes->flush();
     snapshots->flush();
     events->flush();
+    labels->flush();
     for (const Id id : changed_runs) {
       RunProgress& run = runs[static_cast<size_t>(id - 1)];
       db.write("UPDATE run SET pass_count = ?, first_pass = ?, last_pass = ? WHERE id = ?", run.pass_count,
@@ -123,6 +129,7 @@ struct Writer::State {
     passes.reset();
     snapshots.reset();
     events.reset();
+    labels.reset();
     file.close(is_complete);
   }
 
@@ -145,6 +152,7 @@ Writer::Writer(const std::string& path, bool force) : state_(std::make_unique<St
   state_->passes.emplace(state_->file.database(), "pass", "(NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", bind_pass);
   state_->snapshots.emplace(state_->file.database(), "snapshot", "(?, ?, ?, ?, ?)", bind_snapshot, "REPLACE");
   state_->events.emplace(state_->file.database(), "event", "(NULL, ?, ?, ?, ?, ?, ?)", bind_event);
+  state_->labels.emplace(state_->file.database(), "label", "(NULL, ?, ?, ?, ?, ?, ?)", bind_label);
 }
 
 Writer::~Writer() {
@@ -320,8 +328,8 @@ Id Writer::add_pass(const Pass& pass, const Event* call) {
 }
 
 void Writer::add_label(const Label& label) {
-  state_->next_record().write("INSERT INTO label VALUES (NULL, ?, ?, ?, ?, ?, ?)", label.run, label.name, label.depth,
-                              label.start_ns, label.duration_ns, label.queue);
+  state_->next_record();
+  state_->labels->add(label);
 }
 
 int64_t Writer::add_queue(const Queue& queue) {

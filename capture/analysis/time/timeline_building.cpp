@@ -1,6 +1,7 @@
 // How a timeline comes to be: from a run's rows, or from what an index holds of it.
 #include <algorithm>
 #include <map>
+#include <unordered_map>
 
 #include "capture/analysis/time/timeline.h"
 #include "capture/store/index_file.h"
@@ -68,8 +69,8 @@ class Timeline::Builder {
     auto& texts = timeline_.texts_;
     if (last_text_ != 0 && texts[last_text_ - 1].first == name && texts[last_text_ - 1].second == kind)
       return last_text_;
-    const auto [text, is_new] = texts_.try_emplace({name, kind}, std::ssize(texts) + 1);
-    if (is_new) texts.push_back(text->first);
+    const auto [text, is_new] = texts_[kind].try_emplace(name, std::ssize(texts) + 1);
+    if (is_new) texts.emplace_back(name, kind);
     return last_text_ = text->second;
   }
 
@@ -86,8 +87,8 @@ class Timeline::Builder {
   const Reader& reader_;
   const Progress& progress_;
   int64_t count_ = 0;
-  std::map<int64_t, Tracks> lanes_;  // By queue.
-  std::map<std::pair<std::string, std::string>, int64_t> texts_;
+  std::map<int64_t, Tracks> lanes_;                                        // By queue.
+  std::map<std::string, std::unordered_map<std::string, int64_t>> texts_;  // By kind and name.
   int64_t last_text_ = 0;
 };
 

@@ -9,9 +9,27 @@
 
 namespace wg::capture {
 
+namespace {
+
+// Nearly all times are digits with up to three decimals.
+std::optional<int64_t> plain_nanoseconds(std::string_view microseconds) {
+  constexpr int64_t kLimitUs = (int64_t{1} << 61) / 1000;
+  int64_t time = 0;
+  size_t at = 0;
+  const auto is_digit = [&] { return at < microseconds.size() && microseconds[at] >= '0' && microseconds[at] <= '9'; };
+  while (is_digit() && time < kLimitUs) time = 10 * time + (microseconds[at++] - '0');
+  if (at == 0 || time >= kLimitUs) return std::nullopt;
+  if (at < microseconds.size() && (microseconds[at++] != '.' || !is_digit())) return std::nullopt;
+  for (int place = 0; place < 3; ++place) time = 10 * time + (is_digit() ? microseconds[at++] - '0' : 0);
+  return at == microseconds.size() ? std::optional(time) : std::nullopt;
+}
+
+}  // namespace
+
 // A long double holds the nanoseconds since 1970, which some profilers count from.
 std::optional<int64_t> nanoseconds(std::string_view microseconds) {
   constexpr long double kLimitNs = 0x1p61L;
+  if (const std::optional<int64_t> plain = plain_nanoseconds(microseconds)) return plain;
   int64_t whole = 0;
   const char* const end = microseconds.data() + microseconds.size();
   const auto [point, overflow] = std::from_chars(microseconds.data(), end, whole);

@@ -4,7 +4,9 @@
 
 #include "capture/recorders/cuda/signature.h"
 #include "capture/sources/import/event_fields.h"
+#include "capture/sources/import/file_kinds.h"
 #include "capture/sources/import/nesting.h"
+#include "capture/sources/import/relay.h"
 #include "engine/base/error.h"
 
 namespace wg::capture {
@@ -76,7 +78,8 @@ class PassWriter {
     WrittenKernel& written = kernels_[number];
     if (written.id != 0) return written;
     Kernel& kernel = staging_.kernels[number];
-    kernel.short_name = kernel.api == "cuda" ? cuda_recorder::short_name_of(kernel.name) : kernel.name;
+    kernel.short_name =
+        kernel.api == "cuda" || kernel.api == "hip" ? cuda_recorder::short_name_of(kernel.name) : kernel.name;
     written = {writer_.add_kernel(kernel), kernel.short_name};
     return written;
   }
@@ -115,6 +118,18 @@ class PassWriter {
   std::unordered_map<size_t, Id> arguments_;  // By the hash of their packed form.
 };
 
+// One thread reads while another stages.
+std::optional<std::string> stage_trace(const std::string& path, Staging& staging, const Progress& progress) {
+  Relay<TraceEvent> events([&](TraceEvent& event) {
+    staging.add(event);
+    event.clear();
+  });
+  std::optional<std::string> fault = read_any_trace(
+      path, [&](TraceEvent& event) { std::swap(events.next(bytes_of(event)), event); }, progress);
+  events.finish();
+  return fault;
+}
+
 void write_run(Staging& staging, Writer& writer, const Progress& progress) {
   Leaves leaves = Leaves::None;
   if (staging.kernels.empty()) leaves = staging.lanes.find_devices_by_name() ? Leaves::OnDevices : Leaves::All;
@@ -125,7 +140,7 @@ void write_run(Staging& staging, Writer& writer, const Progress& progress) {
 
   Origins origins(staging);
   nest_spans(staging, leaves, origins, writer, run, progress);
-  if (const int64_t count = origins.forget_ids_of_several_processes(); count > 0) {
+  if (const int64_t count = origins.finish(); count > 0) {
     writer.add_loss({"trace_links", count,
                      "ids of the trace are used by several processes, so their kernels have no operator; import each "
                      "process's own trace"});
@@ -147,8 +162,7 @@ void import_trace(const TraceOptions& options, const Progress& progress,
   if (is_capture_file(options.trace_path)) throw bad_input("{} is a capture already", options.trace_path);
   check_output_path(options.capture_path, options.force);
   Staging staging;
-  const std::optional<std::string> fault = read_trace(
-      options.trace_path, [&](const TraceEvent& event) { staging.add(event); }, progress);
+  const std::optional<std::string> fault = stage_trace(options.trace_path, staging, progress);
   staging.finish();
   if (staging.origin_ns == INT64_MAX) {
     throw bad_input("{} holds no span of time, which is an event with \"ph\" X, or B and E{}", options.trace_path,

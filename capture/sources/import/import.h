@@ -1,4 +1,5 @@
-// A trace in Chrome's JSON format, such as torch.profiler's, becomes the capture of a recorded program.
+// Another profiler's trace, such as that of torch.profiler or Nsight Systems, becomes the capture of a recorded
+// program.
 #pragma once
 
 #include <string>

@@ -8,7 +8,7 @@ namespace wg::capture {
 namespace {
 
 struct KernelRun {
-  int64_t row = 0;
+  int64_t place = 0;
   int64_t end_ns = 0;
   int64_t correlation = 0;
   int64_t excess_ns = 0;  // By which it outlasts a later kernel.
@@ -35,11 +35,11 @@ class StreamCheck {
   }
 
   // Where many kernels cover others, the lane holds several streams, and only an absurd time is wrong.
-  void finish(std::vector<int64_t>& rows) const {
+  void finish(std::vector<int64_t>& places) const {
     constexpr int64_t kAbsurdExcessNs = 500'000'000;
     const bool are_rare = std::ssize(suspects_) <= std::max<int64_t>(2, count_ / 100);
     for (const KernelRun& run : suspects_) {
-      if (are_rare || run.excess_ns > kAbsurdExcessNs) rows.push_back(run.row);
+      if (are_rare || run.excess_ns > kAbsurdExcessNs) places.push_back(run.place);
     }
   }
 
@@ -51,22 +51,29 @@ class StreamCheck {
 
 }  // namespace
 
-int64_t void_impossible_durations(Database& database) {
-  std::vector<int64_t> rows;
+std::vector<int64_t> ImpossibleTimes::finish() {
+  constexpr size_t kMostAtOneTime = 4096;
+  std::vector<int64_t> places;
   StreamCheck check;
-  std::pair<int64_t, int64_t> stream{-1, -1};
-  for (Statement row =
-           database.query("SELECT lane, stream, start, rowid, start + duration, correlation FROM kernel_run "
-                          "WHERE NOT disturbed ORDER BY lane, stream, start, duration DESC");
-       row.step();) {
-    const std::pair current{row.integer(0), row.integer(1)};
-    if (std::exchange(stream, current) != current) std::exchange(check, {}).finish(rows);
-    check.add(row.integer(2), {row.integer(3), row.integer(4), row.integer(5)});
-  }
-  check.finish(rows);
-  for (const int64_t row : rows)
-    database.write("UPDATE kernel_run SET duration = 0, disturbed = 1 WHERE rowid = ?", row);
-  return std::ssize(rows);
+  // Of those that start together, the longest counts as the first.
+  std::vector<Run> together;
+  const auto check_those = [&] {
+    std::ranges::sort(together, std::greater{}, &Run::end_ns);
+    for (const Run& run : together) check.add(run.start_ns, {run.place, run.end_ns, run.correlation});
+    together.clear();
+  };
+  RecordSorter::Key stream{-1, -1};
+  runs_.for_each([&](const RecordSorter::Key& key, RecordFields fields) {
+    Run run;
+    fields(run);
+    if (key != stream || run.start_ns != together.front().start_ns || together.size() == kMostAtOneTime) check_those();
+    if (std::exchange(stream, key) != key) std::exchange(check, {}).finish(places);
+    together.push_back(run);
+  });
+  check_those();
+  check.finish(places);
+  std::ranges::sort(places);
+  return places;
 }
 
 }  // namespace wg::capture

@@ -3,8 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cctype>
 #include <charconv>
+#include <cstring>
 #include <optional>
 
 #include "engine/base/scan.h"
@@ -83,8 +86,9 @@ void JsonScanner::enter() {
 
 // Commas carry no information, and writers have both doubled and forgotten them.
 bool JsonScanner::has_entry() {
-  while (peek() == ',') text_.advance(1);
-  const int next = peek();
+  int next = 0;
+  while ((next = peek()) == ',') text_.advance(1);
+  if (next == '"') return true;
   if (next == kEnd && allows_open_list_ && closers_ == "]") {
     closers_.clear();
     return false;
@@ -126,13 +130,24 @@ void JsonScanner::skip() {
   }
 }
 
+std::string_view JsonScanner::scalar_or_nothing() {
+  if (const int first = peek(); first != '{' && first != '[') return scalar();
+  skip();
+  return {};
+}
+
 std::string_view JsonScanner::word() {
-  const auto is_part = [](int letter) {
-    return letter >= ' ' && letter != ',' && letter != '"' && letter != '{' && letter != '}' && letter != '[' &&
-           letter != ']';
-  };
+  static constexpr std::array<bool, 256> kIsPart = [] {
+    std::array<bool, 256> is_part{};
+    std::fill(is_part.begin() + ' ', is_part.end(), true);
+    for (const char mark : std::string_view(",\"{}[]")) is_part[static_cast<unsigned char>(mark)] = false;
+    return is_part;
+  }();
   size_t size = 0;
-  while (is_part(text_.at(size))) ++size;
+  for (int letter = 0; (letter = text_.at(size)) != kEnd && kIsPart[letter];) {
+    const std::string_view loaded = text_.loaded();
+    while (size < loaded.size() && kIsPart[static_cast<unsigned char>(loaded[size])]) ++size;
+  }
   // Only a member's value can be missing.
   if (size == 0 && !(closers_.back() == '}' && is_one_of(text_.at(0), ",}"))) fail("a value");
   std::string_view word = text_.loaded().substr(0, size);
@@ -147,12 +162,26 @@ size_t JsonScanner::past_blanks(size_t at) {
   return at;
 }
 
+// Stops at or before the next quote, backslash or control character. It looks at eight letters at a time.
+size_t JsonScanner::past_plain_letters(size_t at) {
+  constexpr uint64_t kOnes = 0x0101010101010101U;
+  const std::string_view loaded = text_.loaded();
+  for (uint64_t word = 0; at + sizeof word <= loaded.size(); at += sizeof word) {
+    std::memcpy(&word, loaded.data() + at, sizeof word);
+    const uint64_t wrapped = ((word ^ kOnes * '"') - kOnes) | ((word ^ kOnes * '\\') - kOnes) | (word - kOnes * ' ');
+    if (const uint64_t marks = wrapped & ~word & kOnes * 0x80; marks != 0)
+      return std::endian::native == std::endian::little ? at + std::countr_zero(marks) / 8 : at;
+  }
+  return at;
+}
+
 // A name and its colon. One that is very long, or is cut short, gets the benefit of the doubt.
 bool JsonScanner::is_key_at(size_t at) {
   constexpr size_t kLongestChecked = 256;
   const size_t limit = at + kLongestChecked;
   if (text_.at(at) == '"') {
-    for (++at; at < limit && text_.at(at) != '"' && text_.at(at) != kEnd;) at += text_.at(at) == '\\' ? 2 : 1;
+    for (at = past_plain_letters(at + 1); at < limit && text_.at(at) != '"' && text_.at(at) != kEnd;)
+      at += text_.at(at) == '\\' ? 2 : 1;
   } else {
     while (at < limit && std::isalnum(text_.at(at)) != 0) ++at;
     if (text_.at(at) != '"') return text_.at(at) == kEnd;
@@ -201,9 +230,19 @@ size_t JsonScanner::end_of_unescaped_string(Place place) {
 }
 
 std::string_view JsonScanner::string(Place place) {
+  const size_t end = past_plain_letters(1);
+  const bool is_key = place == Place::Key;
+  if (text_.at(end) != '"' || !(is_key ? text_.at(end + 1) == ':' : can_end_string(end, place)))
+    return unusual_string(place);
+  const std::string_view raw(text_.loaded().data() + 1, end - 1);
+  text_.advance(end + (is_key ? 2 : 1));
+  return raw;
+}
+
+std::string_view JsonScanner::unusual_string(Place place) {
   size_t end = 1;
   bool has_backslash = false;
-  for (int letter = 0; (letter = text_.at(end)) != '"' && letter != kEnd; ++end) {
+  for (int letter = 0; (letter = text_.at(end = past_plain_letters(end))) != '"' && letter != kEnd; ++end) {
     if (letter < ' ') is_mended_ = true;
     if (letter != '\\') continue;
     has_backslash = true;

@@ -21,8 +21,9 @@ class JsonScanner {
 
   // The next character that is not white space, or TextWindow::kEnd.
   int peek() {
-    while (is_blank(text_.at(0))) text_.advance(1);
-    return text_.at(0);
+    int letter = 0;
+    while (is_blank(letter = text_.at(0))) text_.advance(1);
+    return letter;
   }
   // Steps into the object or list that peek() has shown.
   void enter();
@@ -33,6 +34,18 @@ class JsonScanner {
   std::string_view scalar();
   // Any value.
   void skip();
+  // An object or a list is skipped.
+  std::string_view scalar_or_nothing();
+
+  // `read_value` is given each key, which is valid until it reads. Both skip a value of another type.
+  void for_each_member(const auto& read_value) {
+    if (peek() != '{') return skip();
+    for (enter(); has_entry();) read_value(key());
+  }
+  void for_each_element(const auto& read_value) {
+    if (peek() != '[') return skip();
+    for (enter(); has_entry();) read_value();
+  }
 
   // Whether anything was mended since the last call.
   bool take_mended() { return std::exchange(is_mended_, false); }
@@ -44,12 +57,16 @@ class JsonScanner {
  private:
   enum class Place { Key, Member, Element };
 
-  static bool is_blank(int letter) { return letter == ' ' || letter == '\n' || letter == '\r' || letter == '\t'; }
+  static bool is_blank(int letter) {
+    return letter <= ' ' && (letter == ' ' || letter == '\n' || letter == '\r' || letter == '\t');
+  }
   size_t past_blanks(size_t at);
+  size_t past_plain_letters(size_t at);
   bool is_key_at(size_t at);
   bool can_end_string(size_t quote, Place place);
   size_t end_of_unescaped_string(Place place);
   std::string_view string(Place place);
+  std::string_view unusual_string(Place place);
   std::string_view word();
 
   TextWindow text_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "engine/base/error.h"
 #include "engine/base/scan.h"
@@ -45,6 +46,7 @@ size_t bytes_of(const TraceEvent& event) {
   size_t bytes = sizeof(event) + event.name.size() + event.category.size() + event.process.size() + event.thread.size();
   for (const auto& argument : event.arguments)
     bytes += sizeof(argument) + argument.first.size() + argument.second.size();
+  for (const std::string& range : event.call_stack) bytes += sizeof(std::string) + range.size();
   return bytes;
 }
 
@@ -68,7 +70,14 @@ void Lanes::describe(const TraceEvent& event) {
 
 int64_t Lanes::number_of(const std::string& process, const std::string& thread, bool has_frames) {
   constexpr size_t kMostLanes = 20'000;
+  for (const int64_t number : recent_lanes_) {
+    if (number == std::ssize(lanes_)) break;
+    const Lane& lane = lanes_[number];
+    if (lane.has_frames == has_frames && lane.thread == thread && lane.process == process) return number;
+  }
   const auto [place, is_new] = lane_numbers_.try_emplace({process, thread, has_frames}, std::ssize(lanes_));
+  std::shift_right(recent_lanes_.begin(), recent_lanes_.end(), 1);
+  recent_lanes_.front() = place->second;
   if (!is_new) return place->second;
   if (lanes_.size() == kMostLanes) throw bad_input("the trace has over {} threads and streams", kMostLanes);
   const int64_t thread_number = thread_numbers_.try_emplace({process, thread}, thread_count()).first->second;
@@ -87,8 +96,11 @@ int64_t Lanes::add_span(const TraceEvent& span, const SpanKind& kind) {
     (kind.role == Role::Event ? lane.has_calls : lane.has_other_spans) = true;
     return number;
   }
-  lane.is_device = true;
-  if (kind.role == Role::Kernel && lane.device.empty()) {
+  if (!std::exchange(lane.is_device, true)) {
+    lane.owner = span.argument({TraceEvent::kOwner});
+    held_bytes_ += lane.owner.size();
+  }
+  if ((kind.role == Role::Kernel || !lane.owner.empty()) && lane.device.empty()) {
     // In PyTorch's oldest traces, the thread is the device.
     const std::string& otherwise = span.process == "CUDA functions" ? span.thread : span.process;
     const std::string_view stated = span.argument({"device"});
@@ -115,11 +127,11 @@ bool Lanes::find_devices_by_name() {
 Lanes::Ids Lanes::write_processes(Writer& writer) const {
   Ids ids;
   for (const Lane& lane : lanes_) {
-    if (lane.is_device || !(lane.has_calls || lane.has_other_spans) || ids.contains(lane.process)) continue;
-    ids[lane.process] = writer.add_process({.pid = whole_number(lane.process),
-                                            .host = host_,
-                                            .rank = rank_,
-                                            .command = value_at(process_names_, lane.process)});
+    const std::string& process = lane.is_device ? lane.owner : lane.process;
+    const bool shows_process = lane.is_device ? whole_number(process) != 0 : lane.has_calls || lane.has_other_spans;
+    if (!shows_process || ids.contains(process)) continue;
+    ids[process] = writer.add_process(
+        {.pid = whole_number(process), .host = host_, .rank = rank_, .command = value_at(process_names_, process)});
   }
   // A trace of the device alone still came from a process.
   if (ids.empty()) ids[""] = writer.add_process({.host = host_, .rank = rank_});
@@ -145,15 +157,18 @@ const TraceEvent* Lanes::properties_of(const std::string& device) const {
   return std::ranges::all_of(device_properties_, is_alike) ? &first : nullptr;
 }
 
-Lanes::Ids Lanes::write_devices(Writer& writer, Id process, const std::string& api) const {
-  Ids ids;
+// By the owner and the device of their lanes.
+std::map<Lanes::Thread, Id> Lanes::write_devices(Writer& writer, const Ids& processes, Id owner,
+                                                 const std::string& api) const {
+  std::map<Thread, Id> ids;
   for (const Lane& lane : lanes_) {
-    if (lane.device.empty() || ids.contains(lane.device)) continue;
+    if (lane.device.empty() || ids.contains({lane.owner, lane.device})) continue;
     const TraceEvent* properties = properties_of(lane.device);
     if (properties != nullptr && ids.empty()) write_limits(writer, *properties);
     const std::string name =
         properties != nullptr ? std::string(properties->argument({"name"})) : value_at(process_names_, lane.process);
-    ids[lane.device] = writer.add_device({.process = process, .name = name, .api = api});
+    const Id process = whole_number(lane.owner) != 0 ? processes.at(lane.owner) : owner;
+    ids[{lane.owner, lane.device}] = writer.add_device({.process = process, .name = name, .api = api});
   }
   return ids;
 }
@@ -166,8 +181,8 @@ std::string Lanes::queue_name(const Lane& lane, bool names_process) const {
   }
   if (names_process) {
     std::string process = value_at(process_names_, lane.process);
-    if (process.empty()) process = lane.is_device ? "device" : "process";
-    name = fmt::format("{} {}, {}", process, lane.process, name);
+    if (process.empty() && !lane.process.starts_with('/')) process = lane.is_device ? "device" : "process";
+    name = fmt::format("{}{}{}, {}", process, process.empty() ? "" : " ", lane.process, name);
   }
   return lane.has_frames ? name + ", Python" : name;
 }
@@ -175,21 +190,22 @@ std::string Lanes::queue_name(const Lane& lane, bool names_process) const {
 void Lanes::write(Writer& writer, const std::string& api) const {
   const Ids processes = write_processes(writer);
   const Id owner = owner_of_devices(processes);
-  const Ids devices = write_devices(writer, owner, api);
+  const std::map<Thread, Id> devices = write_devices(writer, processes, owner, api);
   // A lane of copies names no device, so it takes that of the kernels beside it.
   Ids devices_by_process;
   std::set<std::string> device_processes;
   std::set<std::string> host_processes;
   for (const Lane& lane : lanes_) {
-    if (!lane.device.empty()) devices_by_process[lane.process] = devices.at(lane.device);
+    if (!lane.device.empty()) devices_by_process[lane.process] = devices.at({lane.owner, lane.device});
     (lane.is_device ? device_processes : host_processes).insert(lane.process);
   }
   for (const Lane& lane : lanes_) {
     const bool is_one_of_several = (lane.is_device ? device_processes : host_processes).size() > 1;
     Queue queue{queue_name(lane, is_one_of_several), !lane.is_device, value_at(processes, lane.process)};
     if (lane.is_device) {
-      queue.process = owner;
-      queue.device = lane.device.empty() ? value_at(devices_by_process, lane.process) : devices.at(lane.device);
+      queue.process = whole_number(lane.owner) != 0 ? processes.at(lane.owner) : owner;
+      queue.device =
+          lane.device.empty() ? value_at(devices_by_process, lane.process) : devices.at({lane.owner, lane.device});
     }
     writer.add_queue(queue);
   }

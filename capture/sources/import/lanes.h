@@ -1,6 +1,7 @@
 // A trace's threads and streams, and the processes and devices that they belong to.
 #pragma once
 
+#include <array>
 #include <map>
 
 #include "capture/sources/import/span_kinds.h"
@@ -21,6 +22,7 @@ class Lanes {
     bool has_calls = false;
     bool has_other_spans = false;  // Than kernels, events and a device's notes.
     std::string device;            // As its kernels name it.
+    std::string owner;             // The process that launches on a device's lane, where the trace says.
   };
 
   // Takes an event that names or describes the trace, a device, a process or a thread.
@@ -44,12 +46,13 @@ class Lanes {
 
   Ids write_processes(Writer& writer) const;
   Id owner_of_devices(const Ids& processes) const;
-  Ids write_devices(Writer& writer, Id process, const std::string& api) const;
+  std::map<Thread, Id> write_devices(Writer& writer, const Ids& processes, Id owner, const std::string& api) const;
   const TraceEvent* properties_of(const std::string& device) const;
   std::string queue_name(const Lane& lane, bool names_process) const;
 
   std::vector<Lane> lanes_;
   std::map<std::tuple<std::string, std::string, bool>, int64_t> lane_numbers_;
+  std::array<int64_t, 4> recent_lanes_{};
   std::map<Thread, int64_t> thread_numbers_;
   std::map<std::string, int64_t> process_numbers_;
   std::map<Thread, std::string> thread_names_;

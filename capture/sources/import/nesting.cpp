@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "capture/sources/import/relay.h"
 #include "engine/base/scan.h"
 
 namespace wg::capture {
@@ -53,15 +54,27 @@ struct Thread {
   int64_t last_host_work_ns = INT64_MIN;    // The start of the last span that was written as such.
 };
 
+// A label or an event on its way to the writer.
+struct TimedRow {
+  bool is_label = false;
+  Label label;
+  Event event;
+};
+
 class Nesting {
  public:
   Nesting(Staging& staging, Leaves leaves, Origins& origins, Writer& writer, Id run)
       : staging_(staging),
         leaves_(leaves),
         origins_(origins),
+        forwards_(staging.database),
         writer_(writer),
         run_(run),
-        threads_(staging.lanes.thread_count()) {}
+        threads_(staging.lanes.thread_count()),
+        rows_([this](const TimedRow& row) {
+          const std::scoped_lock lock(writer_mutex_);
+          row.is_label ? writer_.add_label(row.label) : writer_.add_event(row.event);
+        }) {}
 
   void add(StagedSpan& span) {
     Thread& thread = threads_[staging_.lanes[span.lane].thread_number];
@@ -83,6 +96,7 @@ class Nesting {
       while (!thread.spans.empty()) close(thread, thread.spans);
       while (!thread.frames.empty()) close(thread, thread.frames);
     }
+    rows_.finish();
   }
 
  private:
@@ -182,7 +196,7 @@ class Nesting {
     if (!stack.empty() && opened.is_leaf) stack.back().is_leaf = false;
     if (span.role == Role::Frame) opened.stack = staging_.tree.frame(stack.empty() ? 0 : stack.back().stack, span.name);
     if (span.sequence < 0) {
-      const Origin forward = forward_of(Link::Sequence, -span.sequence, span);
+      const Forwards::Place forward = forward_of(-span.sequence);
       opened.forward = forward.scope;
       opened.forward_stack = forward.stack;
     }
@@ -197,8 +211,7 @@ class Nesting {
     if (is_on_device(span)) return;
     if (span.sequence > 0) {
       const Origin context = context_inside(thread, thread.spans.back());
-      const Origin origin{.scope = context.scope, .stack = context.stack};
-      origins_.add(Link::Sequence, span.sequence, span.lane, span.start_ns, origin);
+      forwards_.add(span.sequence, {context.scope, context.stack});
     }
     if (!can_link(span)) return;
     if (is_named(span.correlation))
@@ -206,9 +219,9 @@ class Nesting {
     if (span.flow != 0) origins_.add(Link::Flow, span.flow, span.lane, span.start_ns, innermost_as_call(thread));
   }
 
-  Origin forward_of(Link link, int64_t id, const StagedSpan& backward) {
-    const Origin found = origins_.find(link, id, backward.start_ns).value_or(Origin());
-    return staging_.tree.is_operator(found.scope) ? found : Origin();
+  Forwards::Place forward_of(int64_t id) {
+    const Forwards::Place found = forwards_.find(id);
+    return staging_.tree.is_operator(found.scope) ? found : Forwards::Place();
   }
 
   // The innermost long spans that leave the device alone say where the host is while the device idles. A data loader's
@@ -227,14 +240,19 @@ class Nesting {
   }
 
   void write_event(Event event, const Origin& origin) {
-    event.scope = staging_.tree.write_scope(writer_, origin.scope);
-    event.stack = staging_.tree.write_stack(writer_, origin.stack);
-    writer_.add_event(event);
+    if (origin.scope != 0 || origin.stack != 0) {
+      const std::scoped_lock lock(writer_mutex_);
+      event.scope = staging_.tree.write_scope(writer_, origin.scope);
+      event.stack = staging_.tree.write_stack(writer_, origin.stack);
+    }
+    TimedRow& row = rows_.next();
+    row.is_label = false;
+    row.event = std::move(event);
   }
 
   void close(Thread& thread, std::vector<OpenSpan>& stack) {
-    const OpenSpan& open = stack.back();
-    const StagedSpan& span = open.span;
+    OpenSpan& open = stack.back();
+    StagedSpan& span = open.span;
     // Only now is it known which forward operator a flow gave it.
     if (is_named(span.external_id) && span.role != Role::Frame && can_link(span))
       origins_.add(Link::ExternalId, span.external_id, span.lane, span.start_ns, context_inside(thread, open));
@@ -245,8 +263,11 @@ class Nesting {
     } else if (open.is_leaf && leaves_ == Leaves::OnDevices && is_on_device(span)) {
       staging_.add_leaf(span, "device", 0, 0);
     } else {
-      writer_.add_label(
-          {run_, span.name, std::ssize(stack) - 1, span.start_ns - staging_.origin_ns, span.duration_ns, span.lane});
+      TimedRow& row = rows_.next();
+      row.is_label = true;
+      row.label = {
+          run_,     std::move(span.name), std::ssize(stack) - 1, span.start_ns - staging_.origin_ns, span.duration_ns,
+          span.lane};
     }
     stack.pop_back();
   }
@@ -295,7 +316,7 @@ class Nesting {
     const Link link = Origins::link_of_flow(flow);
     if (point.kind == kGradientFlow) {
       const Origin context = context_before(thread, INT64_MAX, point);
-      origins_.add(link, flow, point.lane, point.start_ns, {.scope = context.scope, .stack = context.stack});
+      forwards_.add(flow, {context.scope, context.stack});
     } else if (can_link(point) && span->role == Role::Event) {
       link_latest(thread, link, flow, point.start_ns);
     } else if (can_link(point) && !thread.spans.empty()) {
@@ -320,7 +341,7 @@ class Nesting {
   void bind(Thread& thread, const StagedSpan& point, const StagedSpan& span) {
     if (is_on_device(span)) return staging_.bind_flow(span.lane, span.start_ns, point.flow);
     if (point.kind != kGradientFlow) return;
-    const Origin forward = forward_of(Link::Flow, point.flow, point);
+    const Forwards::Place forward = forward_of(point.flow);
     if (forward.scope == 0 || thread.spans.empty()) return;
     // The flow is surer than the sequence number, which each forward thread counts for itself. The engine's span
     // around the backward operator has the same number.
@@ -336,11 +357,14 @@ class Nesting {
   Staging& staging_;
   Leaves leaves_;
   Origins& origins_;
+  Forwards forwards_;
   Writer& writer_;
   Id run_;
   std::vector<Thread> threads_;
   int64_t last_order_ = 0;
   int64_t last_correlation_ = kFirstFlow;  // For calls that have none.
+  std::mutex writer_mutex_;
+  Relay<TimedRow> rows_;
 };
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include "capture/sources/import/event_fields.h"
 #include "capture/sources/import/impossible_times.h"
 #include "capture/store/module_scopes.h"
-#include "capture/store/packing.h"
 #include "engine/base/error.h"
 #include "engine/base/scan.h"
 #include "engine/base/utf8.h"
@@ -41,46 +40,48 @@ void list_edge(auto& visit, auto& event) {
   visit(event.phase, event.category, event.name, event.bind_id, event.flows_in, event.flows_out);
 }
 
+void list_span(auto& visit, auto& span) {
+  visit(span.lane, span.role, span.kind, span.name, span.correlation, span.external_id, span.bytes, span.flow,
+        span.sequence, span.stack, span.inputs);
+}
+
+void list_kernel_run(auto& visit, auto& run) {
+  visit(run.lane, run.duration_ns, run.kernel, run.grid, run.correlation, run.external_id, run.stream, run.disturbed,
+        run.scope, run.stack, run.group, run.figures);
+}
+
 }  // namespace
 
 Staging::Staging() {
-  database.execute(
-      "CREATE TABLE span (lane, start, duration, role, kind, name, correlation, external_id, bytes, flow, sequence,"
-      "  stack, inputs);"
-      "CREATE TABLE kernel_run (lane, start, duration, kernel, x, y, z, correlation, external_id, stream, disturbed,"
-      "  scope, stack, group_name, figures);"
-      "CREATE TABLE edge (lane, time, event);"
-      "CREATE TABLE flow_end (lane, start, flow, PRIMARY KEY (lane, start, flow)) WITHOUT ROWID");
+  database.execute("CREATE TABLE flow_end (lane, start, flow, PRIMARY KEY (lane, start, flow)) WITHOUT ROWID");
 }
 
-void Staging::insert(const StagedSpan& span) {
-  database.write("INSERT INTO span VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", span.lane, span.start_ns,
-                 span.duration_ns, static_cast<int64_t>(span.role), span.kind, span.name, span.correlation,
-                 span.external_id, span.bytes, span.flow, span.sequence, span.stack, span.inputs);
-}
+void Staging::insert(const StagedSpan& span) { list_span(spans_.add({span.start_ns, -span.duration_ns}), span); }
 
-void Staging::for_each_span(const std::function<void(StagedSpan&)>& visit) const {
-  for (Statement row = database.query("SELECT * FROM span ORDER BY start, duration DESC, rowid"); row.step();) {
-    StagedSpan span{row.integer(0), row.integer(1), row.integer(2),  static_cast<Role>(row.integer(3)),
-                    row.text(4),    row.text(5),    row.integer(6),  row.integer(7),
-                    row.integer(8), row.integer(9), row.integer(10), row.integer(11),
-                    row.text(12)};
+void Staging::for_each_span(const std::function<void(StagedSpan&)>& visit) {
+  spans_.for_each([&](const RecordSorter::Key& key, RecordFields fields) {
+    if (drops_zero_times_ && key[0] == 0) return;
+    StagedSpan span{.start_ns = key[0], .duration_ns = -key[1]};
+    list_span(fields, span);
     visit(span);
-  }
+  });
 }
 
-void Staging::insert(const StagedKernel& run) {
-  database.write("INSERT INTO kernel_run VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", run.lane, run.start_ns,
-                 run.duration_ns, run.kernel, run.grid.x, run.grid.y, run.grid.z, run.correlation, run.external_id,
-                 run.stream, run.disturbed, run.scope, run.stack, run.group, run.figures);
-}
+void Staging::insert(const StagedKernel& run) { list_kernel_run(kernel_runs_.add({run.start_ns, 0}), run); }
 
-void Staging::for_each_kernel(const std::function<void(const StagedKernel&)>& visit) const {
-  for (Statement row = database.query("SELECT * FROM kernel_run ORDER BY start, rowid"); row.step();) {
-    const Extent grid{row.integer(4), row.integer(5), row.integer(6)};
-    visit({row.integer(0), row.integer(1), row.integer(2), row.integer(3), grid, row.integer(7), row.integer(8),
-           row.integer(9), row.integer(10) != 0, row.integer(11), row.integer(12), row.text(13), row.text(14)});
-  }
+void Staging::for_each_kernel(const std::function<void(const StagedKernel&)>& visit) {
+  StagedKernel run;
+  int64_t place = 0;
+  kernel_runs_.for_each([&](const RecordSorter::Key& key, RecordFields fields) {
+    if (drops_zero_times_ && key[0] == 0) return;
+    run.start_ns = key[0];
+    list_kernel_run(fields, run);
+    if (std::ranges::binary_search(voided_kernels_, place++)) {
+      run.duration_ns = 0;
+      run.disturbed = true;
+    }
+    visit(run);
+  });
 }
 
 void Staging::bind_flow(int64_t lane, int64_t start_ns, int64_t flow) {
@@ -107,6 +108,12 @@ void Staging::add(const TraceEvent& event) {
   if (event.is_mended)
     ++losses[{"mended", "entries of the trace are not valid JSON, and were read as far as they make sense"}];
   const std::string_view phase = event.phase;
+  if (phase == TraceEvent::kLoss) {
+    int64_t& count = losses[{std::string(event.argument({"kind"})), event.name}];
+    held_bytes_ += count == 0 ? bytes_of(event) : 0;
+    count += whole_number(event.argument({"count"})) % INT32_MAX;
+    return;
+  }
   if (phase == "M" || phase == TraceEvent::kDevice || phase == TraceEvent::kHeader) return lanes.describe(event);
   // Instants take no time, and some writers close their list with an empty event.
   if (phase.empty() || phase == "i" || phase == "I" || phase == "R") return;
@@ -131,12 +138,10 @@ void Staging::add(const TraceEvent& event) {
 }
 
 void Staging::add_edge(const TraceEvent& event, int64_t time_ns) {
-  Packer packer;
-  list_edge(packer, event);
-  packer(int64_t{std::ssize(event.arguments)});
-  for (const auto& [name, value] : event.arguments) packer(name, value);
-  database.write("INSERT INTO edge VALUES (?, ?, ?)", lanes.number_of(event.process, event.thread), time_ns,
-                 as_bytes(packer.bytes()));
+  RecordBytes& record = edges_.add({lanes.number_of(event.process, event.thread), time_ns});
+  list_edge(record, event);
+  record(event.arguments.size());
+  for (const auto& [name, value] : event.arguments) record(name, value);
 }
 
 void Staging::pair_edges() {
@@ -146,27 +151,29 @@ void Staging::pair_edges() {
     for (; !begun.empty(); begun.pop_back()) held_bytes_ -= bytes_of(begun.back().first);
   };
   int64_t lane = -1;
-  for (Statement row = database.query("SELECT lane, time, event FROM edge ORDER BY lane, time, rowid"); row.step();) {
+  edges_.for_each([&](const RecordSorter::Key& key, RecordFields fields) {
     require_room();
-    if (std::exchange(lane, row.integer(0)) != row.integer(0)) give_up_begun();
+    if (std::exchange(lane, key[0]) != key[0]) give_up_begun();
     TraceEvent event{.process = lanes[lane].process, .thread = lanes[lane].thread};
-    Unpacker unpacker(row.text(2));
-    list_edge(unpacker, event);
-    event.arguments.resize(unpacker.count());
-    for (auto& [name, value] : event.arguments) unpacker(name, value);
+    list_edge(fields, event);
+    size_t count = 0;
+    fields(count);
+    event.arguments.resize(count);
+    for (auto& [name, value] : event.arguments) fields(name, value);
     if (event.phase == "B") {
       held_bytes_ += bytes_of(event);
-      begun.emplace_back(std::move(event), row.integer(1));
+      begun.emplace_back(std::move(event), key[1]);
     } else if (begun.empty()) {
       ++losses[{"malformed", "events of the trace end a span that had not begun"}];
     } else {
       auto& [whole, start_ns] = begun.back();
       held_bytes_ -= bytes_of(whole);
       whole.arguments.insert(whole.arguments.begin(), event.arguments.begin(), event.arguments.end());
-      add_span(whole, start_ns, row.integer(1) - start_ns);
+      add_span(whole, start_ns, key[1] - start_ns);
       begun.pop_back();
     }
-  }
+  });
+  edges_ = RecordSorter();
   give_up_begun();
 }
 
@@ -306,8 +313,23 @@ void Staging::drop_spans_without_times() {
     origin_ns = std::min<int64_t>(origin_ns, 0);
     return;
   }
-  database.execute("DELETE FROM kernel_run WHERE start = 0; DELETE FROM span WHERE start = 0");
+  drops_zero_times_ = true;
   losses[kNoTimes] += spans_at_zero_;
+}
+
+void Staging::void_impossible_durations() {
+  ImpossibleTimes check;
+  int64_t place = 0;
+  for_each_kernel([&](const StagedKernel& run) {
+    if (!run.disturbed)
+      check.add({run.lane, run.stream, run.start_ns, run.start_ns + run.duration_ns, run.correlation, place});
+    ++place;
+  });
+  voided_kernels_ = check.finish();
+  if (voided_kernels_.empty()) return;
+  losses[{"impossible_time",
+          "kernels of the trace outlast later ones of their own stream, so their times are wrong "
+          "and enter no figure"}] = std::ssize(voided_kernels_);
 }
 
 void Staging::finish() {
@@ -315,15 +337,13 @@ void Staging::finish() {
   drop_spans_without_times();
   if (origin_ns < 0 && latest_start_ns_ - origin_ns >= int64_t{1} << 61)
     throw bad_input("the trace's times lie over 70 years apart, which a capture cannot hold");
-  if (const int64_t count = kernels_may_overlap_ ? void_impossible_durations(database) : 0; count > 0) {
-    losses[{"impossible_time",
-            "kernels of the trace outlast later ones of their own stream, so their times are wrong "
-            "and enter no figure"}] = count;
-  }
+  if (kernels_may_overlap_) void_impossible_durations();
   // A flow binds to whatever span is there, so the kernels must be among the spans.
   if (has_flow_ends_) {
-    database.write("INSERT INTO span (lane, start, duration, role) SELECT lane, start, duration, ? FROM kernel_run",
-                   static_cast<int64_t>(Role::Kernel));
+    for_each_kernel([&](const StagedKernel& run) {
+      insert(
+          StagedSpan{.lane = run.lane, .start_ns = run.start_ns, .duration_ns = run.duration_ns, .role = Role::Kernel});
+    });
   }
 }
 

@@ -1,8 +1,9 @@
-// A trace's events, told apart by kind and held in a temporary database, since they come in any order.
+// A trace's events, told apart by kind and sorted by time, since they come in any order.
 #pragma once
 
 #include "capture/sources/import/call_tree.h"
 #include "capture/sources/import/lanes.h"
+#include "capture/sources/import/record_sorter.h"
 #include "capture/store/database.h"
 
 namespace wg::capture {
@@ -47,7 +48,6 @@ struct StagedKernel {
   std::string figures;  // Packed names and values.
 };
 
-// The database has a table `span` and a table `kernel_run`, whose columns are the fields above.
 class Staging {
  public:
   Staging();
@@ -57,8 +57,8 @@ class Staging {
   void finish();
 
   // In order of start, and a longer span before those inside it.
-  void for_each_span(const std::function<void(StagedSpan&)>& visit) const;
-  void for_each_kernel(const std::function<void(const StagedKernel&)>& visit) const;
+  void for_each_span(const std::function<void(StagedSpan&)>& visit);
+  void for_each_kernel(const std::function<void(const StagedKernel&)>& visit);
   // Takes a span that holds no other as a pass.
   void add_leaf(const StagedSpan& span, std::string_view api, CallTree::Node scope, CallTree::Node stack);
 
@@ -90,12 +90,18 @@ class Staging {
   void note_named(int64_t id) { named_ids_[id % named_ids_.size()] = true; }
   int64_t kernel_number(Kernel kernel);
   void drop_spans_without_times();
+  void void_impossible_durations();
 
   // A correlation and a lane. torch.profiler follows each call and kernel with a flow that says the same again.
   using Link = std::pair<int64_t, int64_t>;
   Link& recent_link(const Link& link);
   using Interval = std::pair<int64_t, int64_t>;
 
+  RecordSorter spans_;
+  RecordSorter kernel_runs_;
+  RecordSorter edges_;
+  std::vector<int64_t> voided_kernels_;  // Their places in order of start, ascending.
+  bool drops_zero_times_ = false;
   std::vector<Link> recent_links_ = std::vector<Link>(4096);
   std::vector<bool> named_ids_ = std::vector<bool>(size_t{1} << 22);  // By their low bits.
   std::unordered_map<std::string, int64_t> kernel_numbers_;

@@ -4,16 +4,18 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 #include <utility>
 
 #include "capture/sources/import/json_scanner.h"
+#include "capture/sources/import/rocprof.h"
 #include "engine/base/error.h"
 #include "engine/base/utf8.h"
 
 namespace wg::capture {
 namespace {
 
-constexpr size_t kLongestName = 65536;
+constexpr size_t kLongestName = TraceEvent::kLongestText;
 constexpr size_t kLongestArgument = 4096;
 constexpr size_t kMostArguments = 64;
 
@@ -37,24 +39,13 @@ constexpr auto kTextFields = std::to_array<TextField>({{"ph", &TraceEvent::phase
 
 bool is_container(int first) { return first == '{' || first == '['; }
 
-void assign_text(std::string& out, std::string_view text, size_t most_bytes) {
-  out = utf8_prefix(text, most_bytes);
-  unsigned bits = 0;
-  for (const char byte : out) bits |= static_cast<unsigned char>(byte);
-  if (bits >= 0x80) out = valid_utf8(out);
-}
-
-// Keeps the memory of its texts.
-void clear(TraceEvent& event) {
-  for (const TextField& field : kTextFields) (event.*field.member).clear();
-  event.is_id_local = event.flows_in = event.flows_out = event.is_mended = false;
-  event.arguments.clear();
-  event.call_stack.clear();
+bool is_all_digits(std::string_view text) {
+  return std::ranges::all_of(text, [](char letter) { return letter >= '0' && letter <= '9'; });
 }
 
 class TraceParser {
  public:
-  TraceParser(JsonScanner& json, const std::function<void(const TraceEvent&)>& visit) : json_(json), visit_(visit) {}
+  TraceParser(JsonScanner& json, const TraceVisitor& visit) : json_(json), visit_(visit) {}
 
   void read() {
     if (json_.peek() == TextWindow::kEnd) throw JsonScanner::Damage("it is empty");
@@ -69,25 +60,15 @@ class TraceParser {
   int64_t event_count() const { return event_count_; }
 
  private:
-  // `read_value` is given each key, which is valid until it reads. A value that is no object is skipped.
-  void for_each_member(const auto& read_value) {
-    if (json_.peek() != '{') return json_.skip();
-    for (json_.enter(); json_.has_entry();) read_value(json_.key());
-  }
-
-  void for_each_element(const auto& read_value) {
-    if (json_.peek() != '[') return json_.skip();
-    for (json_.enter(); json_.has_entry();) read_value();
-  }
-
   // An object that is itself an event is one line of a file of such.
   void read_document() {
     TraceEvent header{.phase = std::string(TraceEvent::kHeader)};
     TraceEvent line;
-    for_each_member([&](std::string_view key) {
+    json_.for_each_member([&](std::string_view key) {
       header.is_mended |= json_.take_mended();
       if (key == "traceEvents") return read_events();
-      if (key == "deviceProperties") return for_each_element([&] { read_device(); });
+      if (key == kRocprofKey) return read_other_format();
+      if (key == "deviceProperties") return json_.for_each_element([&] { read_device(); });
       if (key == "distributedInfo") return read_arguments(header);
       key == "host_name" ? read_argument(header, key) : read_field(line, key);
     });
@@ -99,12 +80,20 @@ class TraceParser {
 
   void read_events() {
     has_list_ |= json_.peek() == '[';
-    for_each_element([&] {
-      clear(event_);
-      for_each_member([&](std::string_view key) { read_field(event_, key); });
+    json_.for_each_element([&] {
+      event_.clear();
+      json_.for_each_member([&](std::string_view key) { read_field(event_, key); });
       event_.is_mended = json_.take_mended();
       event_count_ += event_.phase.empty() ? 0 : 1;
       visit_(event_);
+    });
+  }
+
+  void read_other_format() {
+    has_list_ = true;
+    read_rocprof(json_, [&](TraceEvent& event) {
+      event_count_ += event.phase == "X" ? 1 : 0;
+      visit_(event);
     });
   }
 
@@ -115,27 +104,21 @@ class TraceParser {
     visit_(device);
   }
 
-  std::string_view scalar_or_nothing() {
-    if (!is_container(json_.peek())) return json_.scalar();
-    json_.skip();
-    return {};
-  }
-
   void read_field(TraceEvent& event, std::string_view key) {
     if (const auto* field = std::ranges::find(kTextFields, key, &TextField::key); field != kTextFields.end()) {
       std::string& text = event.*field->member;
-      assign_text(text, scalar_or_nothing(), kLongestName);
-      if (field->is_id) text = canonical_id(text);
+      assign_text(text, json_.scalar_or_nothing(), kLongestName);
+      if (field->is_id && !is_all_digits(text)) text = canonical_id(text);
     } else if (key == "args") {
       read_arguments(event);
     } else if (key == "id2") {
-      for_each_member([&](std::string_view reach) {
+      json_.for_each_member([&](std::string_view reach) {
         event.is_id_local = reach == "local";
-        event.id = canonical_id(utf8_prefix(scalar_or_nothing(), kLongestName));
+        event.id = canonical_id(utf8_prefix(json_.scalar_or_nothing(), kLongestName));
       });
     } else if (key == "flow_in" || key == "flow_out") {
       bool& flag = key == "flow_in" ? event.flows_in : event.flows_out;
-      const std::string_view value = scalar_or_nothing();
+      const std::string_view value = json_.scalar_or_nothing();
       flag = value == "true" || value == "1";
     } else {
       json_.skip();
@@ -143,11 +126,11 @@ class TraceParser {
   }
 
   void read_arguments(TraceEvent& event) {
-    for_each_member([&](std::string_view key) {
+    json_.for_each_member([&](std::string_view key) {
       if (key != "call_stack") return read_argument(event, key);
-      for_each_element([&] {
+      json_.for_each_element([&] {
         if (event.call_stack.size() == kMostArguments) return json_.skip();
-        assign_text(event.call_stack.emplace_back(), scalar_or_nothing(), kLongestArgument);
+        assign_text(event.call_stack.emplace_back(), json_.scalar_or_nothing(), kLongestArgument);
       });
     });
   }
@@ -186,7 +169,7 @@ class TraceParser {
   }
 
   JsonScanner& json_;
-  const std::function<void(const TraceEvent&)>& visit_;
+  const TraceVisitor& visit_;
   TraceEvent event_;
   std::string flattened_;
   int64_t event_count_ = 0;
@@ -195,18 +178,32 @@ class TraceParser {
 
 }  // namespace
 
-std::string_view TraceEvent::argument(std::initializer_list<std::string_view> names) const {
-  for (const std::string_view wanted : names) {
-    for (const auto& [key, value] : arguments) {
-      if (key == wanted) return value;
-    }
+void TraceEvent::clear() {
+  for (const TextField& field : kTextFields) (this->*field.member).clear();
+  is_id_local = flows_in = flows_out = is_mended = false;
+  arguments.clear();
+  call_stack.clear();
+}
+
+void assign_text(std::string& out, std::string_view text, size_t most_bytes) {
+  if (text.size() > most_bytes) text = utf8_prefix(text, most_bytes);
+  uint64_t bits = 0;
+  size_t at = 0;
+  for (uint64_t word = 0; at + sizeof word <= text.size(); at += sizeof word) {
+    std::memcpy(&word, text.data() + at, sizeof word);
+    bits |= word;
   }
-  return {};
+  for (; at < text.size(); ++at) bits |= static_cast<unsigned char>(text[at]);
+  if ((bits & 0x8080808080808080U) != 0) {
+    out = valid_utf8(text);
+  } else {
+    out.clear();
+    out.append(text);
+  }
 }
 
 std::string canonical_id(std::string_view text) {
-  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
-  if (std::ranges::all_of(text, is_digit)) return std::string(text);
+  if (is_all_digits(text)) return std::string(text);
   const char* const end = text.data() + text.size();
   if (uint64_t number = 0; text.starts_with("0x")) {
     const auto [stop, error] = std::from_chars(text.data() + 2, end, number, 16);
@@ -214,7 +211,7 @@ std::string canonical_id(std::string_view text) {
   }
   // Dropping the zeros keeps digits that a double would lose.
   if (const size_t point = text.find_last_not_of('0'); point > 0 && point < text.size() && text[point] == '.') {
-    if (std::ranges::all_of(text.substr(0, point), is_digit)) return std::string(text.substr(0, point));
+    if (is_all_digits(text.substr(0, point))) return std::string(text.substr(0, point));
   }
   double real = 0;
   const auto [stop, error] = std::from_chars(text.data(), end, real);
@@ -224,14 +221,18 @@ std::string canonical_id(std::string_view text) {
 
 int64_t whole_number(std::string_view text) {
   constexpr int64_t kLimit = int64_t{1} << 60;
-  const std::string digits = canonical_id(text.substr(0, text.find_first_of(", ]")));
+  if (text.empty()) return 0;
   int64_t number = 0;
-  std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  const char* const end = text.data() + text.size();
+  if (const char* stop = std::from_chars(text.data(), end, number).ptr; stop != end && *stop != ',') {
+    const std::string digits = canonical_id(text.substr(0, text.find_first_of(", ]")));
+    number = 0;
+    std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  }
   return number > 0 && number < kLimit ? number : 0;
 }
 
-std::optional<std::string> read_trace(const std::string& path, const std::function<void(const TraceEvent&)>& visit,
-                                      const Progress& progress) {
+std::optional<std::string> read_trace(const std::string& path, const TraceVisitor& visit, const Progress& progress) {
   JsonScanner json(path, progress);
   TraceParser parser(json, visit);
   std::optional<std::string> fault;
@@ -242,8 +243,9 @@ std::optional<std::string> read_trace(const std::string& path, const std::functi
   }
   if (!json.gzip_damage().empty()) fault = "its gzip data is damaged or cut short: " + json.gzip_damage();
   if (parser.event_count() > 0) return fault;
-  throw bad_input("{} is not a trace in Chrome's JSON format: {}", path,
-                  fault.value_or(parser.has_list() ? "it holds no events" : "it has no list \"traceEvents\""));
+  throw NotATrace(
+      bad_input("{} is not a trace in Chrome's JSON format: {}", path,
+                fault.value_or(parser.has_list() ? "it holds no events" : "it has no list \"traceEvents\"")));
 }
 
 }  // namespace wg::capture
