@@ -48,6 +48,7 @@ wg_library(capture/code/compilers PRIVATE wg_code wg_gpu wg::shaderc Vulkan::Hea
 wg_library(capture/code/tiles PUBLIC wg_analysis)
 wg_library(capture/code/debugger PUBLIC wg_analysis wg_code)
 wg_library(capture/export PRIVATE wg_analysis nlohmann_json::nlohmann_json)
+wg_embed(wg_export export_resource resources/export)
 
 wg_library(capture/sources/flags PUBLIC wg_base)
 wg_library(capture/sources/model PUBLIC wg_store wg_onnx wg_check)
@@ -62,6 +63,7 @@ set_target_properties(wg_spool wg_spirv PROPERTIES CXX_VISIBILITY_PRESET hidden 
 
 wg_executable(warpglass app/cli wg_flags wg_model wg_program wg_replay wg_import wg_analysis wg_export wg_tiles wg_debugger wg_code
            wg_compilers PkgConfig::xxhash CLI11::CLI11 nlohmann_json::nlohmann_json)
+wg_embed(warpglass json_resource resources/json)
 set_source_files_properties(app/cli/main.cpp PROPERTIES COMPILE_DEFINITIONS WG_VERSION="${PROJECT_VERSION}")
 include(cmake/Recorders.cmake)
 add_subdirectory(resources/samples)

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "app/cli/actions.h"
 #include "app/cli/command.h"
 #include "app/cli/describe.h"
 #include "app/cli/kernel_report.h"
@@ -86,6 +87,7 @@ Json fault_json(const Reader& reader, Places& places, const Fault& fault) {
                                    {"operands", Json::array(operands)},
                                    {"detail", fault.detail},
                                    {"advice", fault.advice},
+                                   {"actions", actions_json(reader, fault)},
                                    {"origin", places.origin_json(fault)}});
   return places.kernels.with_details(fault, with_site(entry, places.site_of(fault)));
 }
@@ -116,7 +118,7 @@ void print_json(const Reader& reader, Places& places, const FaultList& found) {
     for (const Fault& fault : found.faults) {
       if (fault.severity == severity) list.push_back(fault_json(reader, places, fault));
     }
-    return Json::array(list);
+    return Json::first_of(list, std::ssize(list) + (severity == Severity::Fault ? found.unlisted : 0));
   };
   std::vector<Json> errors;
   for (const capture::Comparison& one : reader.comparisons()) {
@@ -233,7 +235,8 @@ void print_text(const Reader& reader, Places& places, const FaultList& found, bo
                    "with the reference.");
 }
 
-int check(const std::string& path, bool with_errors, const KernelFlags& kernel_flags, const Context& context) {
+int check(const std::string& path, bool with_errors, bool fails_on_warning, const KernelFlags& kernel_flags,
+          const Context& context) {
   const Reader reader(path);
   FaultList found = capture::list_faults(reader, context.progress);
   const KernelReport kernels(reader, found, kernel_flags, context.progress);
@@ -247,7 +250,7 @@ int check(const std::string& path, bool with_errors, const KernelFlags& kernel_f
   context.json ? print_json(reader, places, found) : print_text(reader, places, found, with_errors);
   if (!shortfall.empty())
     print_note(fmt::format("there may be {}: {}", is_faulty ? "more faults" : "faults that were not seen", shortfall));
-  if (is_faulty) return 1;
+  if (is_faulty || (fails_on_warning && found.count(Severity::Warning) > 0)) return 1;
   return shortfall.empty() ? 0 : 2;
 }
 
@@ -257,15 +260,19 @@ void add_check_command(Commands& commands) {
   struct Flags {
     std::string path;
     bool errors = false;
+    std::string fail_on;
     KernelFlags kernels;
   };
   const auto flags = std::make_shared<Flags>();
   Command& command = commands.add("check", "List a capture's faults, earliest first; exit with 1 if it has any");
   command.required("FILE", flags->path, "The capture");
   command.flag("--errors", flags->errors, "Also list each group's local and accumulated error");
+  command.choice("--fail-on", flags->fail_on, {"fault", "warning"},
+                 "The least that gives exit status 1 (default fault)");
   add_kernel_flags(command, flags->kernels);
-  command.action(
-      [flags](const Context& context) { return check(flags->path, flags->errors, flags->kernels, context); });
+  command.action([flags](const Context& context) {
+    return check(flags->path, flags->errors, flags->fail_on == "warning", flags->kernels, context);
+  });
 }
 
 }  // namespace wg::cli

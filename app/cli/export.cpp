@@ -1,4 +1,4 @@
-// `warpglass export`: a capture's times for Perfetto or a spreadsheet.
+// `warpglass export`: a capture's times for Perfetto or a spreadsheet, or its views for DuckDB and Spark.
 #include "capture/export/export.h"
 
 #include <sys/stat.h>
@@ -6,6 +6,8 @@
 #include "app/cli/command.h"
 #include "app/cli/output.h"
 #include "capture/analysis/findings.h"
+#include "capture/export/parquet.h"
+#include "capture/store/job_folder.h"
 #include "capture/store/paths.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
@@ -23,8 +25,28 @@ struct ExportFlags {
   bool force = false;
 };
 
+int export_views(const ExportFlags& options, const Context& context) {
+  if (options.run) throw bad_input("Parquet holds all runs, so --run does not go with it");
+  if (options.output == "-") throw bad_input("Parquet is written into a folder, so -o cannot be -");
+  const ParquetExport written =
+      export_parquet(list_job_captures(options.path), options.output, options.force, context.progress);
+  if (context.json) {
+    Json::object({{"output", options.output},
+                  {"pass_count", written.pass_count},
+                  {"run", Json()},
+                  {"rank_count", written.rank_count}})
+        .print();
+  } else {
+    print_line(fmt::format("Wrote {} of {} to {}; its folder sql has queries for DuckDB and Spark",
+                           counted(written.pass_count, "pass", "passes"), counted(written.rank_count, "rank", "ranks"),
+                           options.output));
+  }
+  return 0;
+}
+
 int export_capture(const ExportFlags& options, const Context& context) {
-  if (options.format.empty()) throw bad_input("--to is needed: perfetto or csv");
+  if (options.format.empty()) throw bad_input("--to is needed: perfetto, csv or parquet");
+  if (options.format == "parquet") return export_views(options, context);
   const Reader reader(options.path);
   if (is_capture_file(options.output))
     throw bad_input("{} is a capture, so it is never replaced; choose another name for -o", options.output);
@@ -51,13 +73,13 @@ int export_capture(const ExportFlags& options, const Context& context) {
 
 void add_export_command(Commands& commands) {
   const auto options = std::make_shared<ExportFlags>();
-  Command& command = commands.add("export", "Write a capture's times as a trace for Perfetto, or as CSV");
-  command.required("FILE", options->path, "The capture");
-  command.choice("--to", options->format, {"perfetto", "csv"}, "The format");
+  Command& command = commands.add("export", "Write a capture's times for Perfetto or as CSV, or its views as Parquet");
+  command.required("FILE", options->path, "The capture, or for Parquet also a job's folder");
+  command.choice("--to", options->format, {"perfetto", "csv", "parquet"}, "The format");
   command.required("-o,--output", options->output,
-                   "The file to write, gzipped if it ends in .gz; - for standard output");
+                   "The file to write, gzipped if it ends in .gz; - for standard output. For Parquet, a folder");
   command.option("--run", options->run, "The run to write (default: the typical one for Perfetto, and all in CSV)");
-  command.flag("--force", options->force, "Replace the file if it exists");
+  command.flag("--force", options->force, "Replace the file, or the earlier export, if it exists");
   command.action([options](const Context& context) { return export_capture(*options, context); });
 }
 

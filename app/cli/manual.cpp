@@ -42,6 +42,7 @@ Warpglass runs an ONNX model as fused Vulkan or CUDA kernels, or records any Vul
 It keeps each pass's time, buffers, code and bindings in a capture, an SQLite file that opens with no GPU.
 .PP
 Every command takes \fB\-\-help\fR, \fB\-\-json\fR for its result as JSON, and \fB\-\-progress\fR auto|lines|none.
+\fB\-\-json\-file\fR FILE writes the JSON to a file, and \fB\-\-json\-limit\fR N bounds its lists (1000 by default, 0 for all).
 .SH COMMANDS
 )",
                                  version);
@@ -50,7 +51,7 @@ Every command takes \fB\-\-help\fR, \fB\-\-json\fR for its result as JSON, and \
     std::string options;
     for (const OptionHelp& option : command.options) {
       const std::string name = option.names.empty() ? "" : option.names.back();
-      if (name == "--help" || name == "--json" || name == "--progress") continue;
+      if (name == "--help" || name.starts_with("--json") || name == "--progress") continue;
       if (name.empty()) usage += option.is_required ? " " + option.value : " [" + option.value + "]";
       options += fmt::format(".TP\n\\fB{}\\fR{}\\fI{}\\fR\n{}.\n", roff(join(option.names, ", ")),
                              name.empty() ? "" : " ", roff(option.value), roff(option.text));

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstdio>
 
+#include "app/cli/json_document.h"
 #include "engine/base/descriptor.h"
 
 namespace wg::cli {
@@ -78,7 +79,10 @@ void print_line(std::string_view text) { write_output(as_line(printable(text)));
 
 void print_lines(std::string_view text) { write_output(as_line(escape(text, "\n\t"))); }
 
-void print_note(std::string_view text) { write_errors(as_line("warpglass: " + escape(text, "\n"))); }
+void print_note(std::string_view text) {
+  keep_json_message(text);
+  write_errors(as_line("warpglass: " + escape(text, "\n")));
+}
 
 Table::Table(const std::vector<std::string>& headings) {
   std::vector<std::string> row;

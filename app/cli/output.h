@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -62,12 +63,19 @@ class Json {
     return array(std::vector<Json>(elements.begin(), elements.end()));
   }
 
+  // The start of a list that has `full_count` elements in all.
+  static Json first_of(const std::vector<Json>& elements, int64_t full_count);
+  // The same, but each element is made only as it is printed.
+  static Json generated(int64_t size, int64_t full_count, std::function<Json(int64_t index)> element);
+
   // This object with further members.
   Json with(const std::vector<std::pair<std::string, Json>>& members) const;
 
+  // Adds this object's members to the command's one document, which cuts long lists and states their lengths.
   void print() const;
 
  private:
+  friend class JsonDocument;
   struct Tree;
   std::shared_ptr<const Tree> tree_;
 };

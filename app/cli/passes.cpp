@@ -3,6 +3,7 @@
 
 #include "app/cli/command.h"
 #include "app/cli/describe.h"
+#include "app/cli/json_document.h"
 #include "capture/analysis/findings.h"
 #include "capture/analysis/scopes.h"
 #include "capture/analysis/time/timeline.h"
@@ -56,7 +57,7 @@ struct Chosen {
 Chosen choose_passes(const Reader& reader, Id run, const PassesFlags& options, const Context& context) {
   constexpr int64_t kDefaultRows = 1000;
   constexpr int64_t kPassesPerReport = 16384;
-  const int64_t limit = options.limit.value_or(context.json ? 0 : kDefaultRows);
+  const int64_t limit = options.limit.value_or(context.json ? json_list_limit() : kDefaultRows);
   std::vector<bool> matches;
   for (const Launch& launch : reader.launches()) {
     matches.push_back(options.only.empty() || matches_any_glob(options.only, launch.name) ||
@@ -76,13 +77,14 @@ Chosen choose_passes(const Reader& reader, Id run, const PassesFlags& options, c
 
 // A pass at a time, since the tree of a million would take gigabytes.
 void print_passes_json(const Reader& reader, const Run& run, const Chosen& chosen) {
-  print_line(fmt::format(R"({{"run": {}, "kind": "{}", "pass_count": {}, "left_out": {}, "passes": [)", run.id,
-                         name_of(run.kind), run.pass_count, chosen.left_out));
-  for (const Pass& pass : chosen.passes) {
-    if (&pass != chosen.passes.data()) print_line(",");
-    pass_json(reader, pass).print();
-  }
-  print_line("]}");
+  const int64_t count = std::ssize(chosen.passes);
+  const auto element = [&](int64_t index) { return pass_json(reader, chosen.passes[index]); };
+  Json::object({{"run", run.id},
+                {"kind", name_of(run.kind)},
+                {"pass_count", run.pass_count},
+                {"left_out", chosen.left_out},
+                {"passes", Json::generated(count, count + chosen.left_out, element)}})
+      .print();
 }
 
 void print_passes(const Reader& reader, const Run& run, const Chosen& chosen) {
@@ -284,7 +286,7 @@ void add_passes_command(Commands& commands) {
   command.option("--run", options->run, "The run to list (default: the timed run of median length)");
   command.option("--pass", options->pass, "The pass to show");
   command.option("--from", options->from, "List from this pass on");
-  command.option("--limit", options->limit, "The most passes to list; 0 for all (default 1000, and all in JSON)");
+  command.option("--limit", options->limit, "The most passes to list; 0 for all (default 1000)");
   command.option("--only", options->only, "List only the passes whose kernel or group matches this glob");
   command.action([options](const Context& context) { return show_passes(*options, context); });
 }

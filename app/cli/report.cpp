@@ -1,6 +1,7 @@
 // `warpglass report`: findings, and the time of each group.
 #include <algorithm>
 
+#include "app/cli/actions.h"
 #include "app/cli/breakdown.h"
 #include "app/cli/command.h"
 #include "app/cli/output.h"
@@ -8,7 +9,10 @@
 #include "capture/analysis/kinds.h"
 #include "capture/analysis/time/bottlenecks.h"
 #include "capture/analysis/time/gaps.h"
+#include "capture/export/page.h"
+#include "capture/store/paths.h"
 #include "engine/base/error.h"
+#include "engine/base/gzip.h"
 #include "engine/base/text.h"
 
 namespace wg::cli {
@@ -22,6 +26,7 @@ struct ReportFlags {
   int64_t top = 20;
   bool fold = false;
   bool tree = false;
+  std::string page_path;
 };
 
 std::string rate(double per_second, std::string_view unit) {
@@ -67,7 +72,7 @@ RollUpBy roll_up_way(const ReportFlags& options) {
   return ways.at(options.by);
 }
 
-Json bottleneck_json(const Bottleneck& finding) {
+Json bottleneck_json(const Reader& reader, const Bottleneck& finding) {
   std::vector<Json> lines;
   lines.reserve(finding.lines.size());
   for (const LineAtStake& line : finding.lines)
@@ -82,6 +87,7 @@ Json bottleneck_json(const Bottleneck& finding) {
                        {"at_stake_ns", finding.at_stake_ns},
                        {"at_stake_per_iteration_ns", iterations > 0 ? Json(finding.at_stake_ns / iterations) : Json()},
                        {"advice", finding.advice},
+                       {"actions", actions_json(reader, finding)},
                        {"source", finding.lines.empty() ? "" : finding.lines.front().source},
                        {"lines", Json::array(lines)}});
 }
@@ -110,7 +116,7 @@ Json group_json(const Reader& reader, const Timing& timing, const GroupTiming& r
                                     {"bytes_per_second", known(row.bytes_per_second)},
                                     {"flops_per_second", known(row.flops_per_second)},
                                     {"nodes", Json::array(nodes)},
-                                    {"passes", Json::array(passes)},
+                                    {"passes", Json::first_of(passes, std::ssize(row.steps))},
                                     {"launch_count", row.steps.size()}});
   return with_totals(object, totals);
 }
@@ -140,9 +146,10 @@ void print_json(const Reader& reader, const Timing& timing, const std::vector<Bo
                                      {"title", finding.title},
                                      {"detail", finding.detail},
                                      {"pass", id_or_null(finding.pass)},
-                                     {"slot", finding.slot ? Json(*finding.slot) : Json()}}));
+                                     {"slot", finding.slot ? Json(*finding.slot) : Json()},
+                                     {"actions", actions_json(reader, finding)}}));
   }
-  std::ranges::transform(bottlenecks, std::back_inserter(findings), bottleneck_json);
+  for (const Bottleneck& finding : bottlenecks) findings.push_back(bottleneck_json(reader, finding));
   std::vector<Json> groups;
   for (const GroupTiming& row : slowest_first(timing)) groups.push_back(group_json(reader, timing, row));
   std::vector<std::pair<std::string, Json>> members{
@@ -262,12 +269,30 @@ void print_labels(const Reader& reader, const Timing& timing, size_t top) {
   print_rest(print_bundles(reader, timing, rows, BundleBy::Group, "Label"));
 }
 
+void write_page(const Reader& reader, const ReportFlags& options, const Context& context) {
+  if (!options.by.empty())
+    throw bad_input("the page has a table for each way of summing, so --by does not go with --html");
+  if (options.page_path == "-" && context.json) throw bad_input("--html - and --json cannot share standard output");
+  if (is_capture_file(options.page_path))
+    throw bad_input("{} is a capture, so it is never replaced; choose another name for --html", options.page_path);
+  GzipWriter file(options.page_path);
+  const std::string page = report_page(reader, options.top == 0 ? SIZE_MAX : options.top, context.progress);
+  clear_progress();
+  file.write(page);
+  file.finish();
+  if (options.page_path != "-" && !context.json) print_line("Wrote " + options.page_path);
+}
+
 void report(const ReportFlags& options, const Context& context) {
   if (options.top < 0) throw bad_input("--top takes a number of rows, or 0 for all");
   if (options.fold && options.by != "module") throw bad_input("--fold goes with --by module");
   if (options.tree && options.by != "module" && options.by != "operator" && options.by != "line")
     throw bad_input("--tree goes with --by module, operator or line");
   const Reader reader(options.path);
+  if (!options.page_path.empty()) {
+    write_page(reader, options, context);
+    if (!context.json) return;
+  }
   if (options.by == "kind" && !has_kinds(reader))
     throw bad_input("the groups of this capture have no kinds; use --by operator, --by group or --by kernel");
   const Timing timing = analyse_timing(reader, context.progress);
@@ -301,6 +326,8 @@ void add_report_command(Commands& commands) {
   command.flag("--tree", options->tree,
                "With --by operator or line, nest each in those that call it, with self and total time");
   command.option("--top", options->top, "Rows in the table; 0 for all (default 20)");
+  command.option("--html", options->page_path,
+                 "Write the report to this file as one page of HTML; - for standard output");
   command.action([options](const Context& context) {
     report(*options, context);
     return 0;

@@ -6,6 +6,7 @@
 #include "app/cli/output.h"
 #include "app/cli/plan_flags.h"
 #include "app/cli/remote/host.h"
+#include "app/cli/saved_tensors.h"
 #include "app/cli/value_flags.h"
 #include "capture/sources/model/record.h"
 #include "engine/base/error.h"
@@ -25,6 +26,7 @@ struct RunFlags {
   PlanFlags plan;
   ValueFlags values;
   std::string outputs;
+  std::string tensors;
   bool is_quiet = false;
   remote::HostFlags host;
 };
@@ -89,22 +91,25 @@ remote::Job remote_job(const capture::RecordOptions& options, const std::string&
 int run(const RunFlags& flags, const Context& context) {
   capture::RecordOptions options = options_from(flags);
   options.command = context.command;
-  if (!flags.outputs.empty()) {
-    std::error_code error;
-    std::filesystem::create_directories(flags.outputs, error);
-    if (error) throw bad_input("cannot make the folder {} for --outputs: {}", flags.outputs, error.message());
-  }
+  if (!flags.tensors.empty() && options.values.keep != capture::Keep::All)
+    throw bad_input("--tensors needs --buffers all");
+  const OutputFiles output_files(flags.outputs);
+  const auto finish = [&](const std::string& capture_path) {
+    output_files.name_after(options.model_path);
+    if (!flags.tensors.empty()) save_tensors(capture::Reader(capture_path), {}, flags.tensors, context.progress);
+    if (!flags.is_quiet) print_report(capture_path, context);
+  };
   if (flags.host.is_remote()) {
-    const remote::Outcome outcome = flags.host.run(remote_job(options, flags.outputs), context);
-    if (outcome.status <= 1 && !flags.is_quiet) print_report(outcome.capture_path, context);
+    const remote::Outcome outcome = flags.host.run(remote_job(options, output_files.folder()), context);
+    if (outcome.status <= 1) finish(outcome.capture_path);
     return outcome.status;
   }
   const auto [outputs, is_faulty] =
       capture::record_model(options, context.progress, [](const std::string& text) { print_note(text); });
   for (size_t i = 0; !flags.outputs.empty() && i < outputs.size(); ++i)
-    write_npy(fmt::format("{}/output_{}.npy", flags.outputs, i), outputs[i]);
+    write_npy(fmt::format("{}/output_{}.npy", output_files.folder(), i), outputs[i]);
   index_if_long(options.capture_path, context);
-  if (!flags.is_quiet) print_report(options.capture_path, context);
+  finish(options.capture_path);
   return options.check && is_faulty ? 1 : 0;
 }
 
@@ -129,6 +134,7 @@ void add_run_command(Commands& commands) {
   table.bind("--check", options.check);
   table.bind("--counters", options.counters);
   table.bind("--outputs", flags->outputs);
+  command.option("--tensors", flags->tensors, "Also write every tensor that is kept into this .npz, under its name");
   command.flag("--quiet", flags->is_quiet, "Print no report");
   flags->host.add_to(command);
   command.action([flags](const Context& context) { return run(*flags, context); });

@@ -6,6 +6,7 @@
 #include "app/cli/command.h"
 #include "app/cli/describe.h"
 #include "app/cli/recorded_values.h"
+#include "app/cli/saved_tensors.h"
 #include "capture/analysis/findings.h"
 #include "capture/analysis/values/changes.h"
 #include "capture/analysis/values/faults.h"
@@ -37,6 +38,7 @@ struct TensorFlags {
   std::string trace;
   std::string layout;
   std::string output;
+  std::vector<std::string> only;
 };
 
 // The fewest edits that turn `typed` into some part of `name`.
@@ -301,7 +303,26 @@ capture::Value compared_value(const Reader& reader, const Snapshot& snapshot, co
   return options.difference ? difference(reader, snapshot.value, reference, context.progress) : reference;
 }
 
+int save_many(const TensorFlags& options, const Context& context) {
+  if (options.pass || options.slot || options.before || options.change || options.decoded || options.difference ||
+      !options.reference.empty() || !options.trace.empty() || !options.layout.empty())
+    throw bad_input("an .npz takes whole tensors, by NAME or --only; the other flags need an .npy");
+  std::vector<std::string> globs = options.only;
+  if (!options.name.empty()) globs.push_back(options.name);
+  const SavedTensors saved = save_tensors(Reader(options.path), globs, options.output, context.progress);
+  if (context.json) {
+    Json::object(
+        {{"output", options.output}, {"arrays", Json::array(saved.arrays)}, {"without_bytes", saved.without_bytes}})
+        .print();
+  } else {
+    print_line(fmt::format("Wrote {} to {}", counted(std::ssize(saved.arrays), "tensor", "tensors"), options.output));
+  }
+  return 0;
+}
+
 int show_tensor(const TensorFlags& options, const Context& context) {
+  if (options.output.ends_with(".npz")) return save_many(options, context);
+  if (!options.only.empty()) throw bad_input("--only chooses the tensors for -o FILE.npz");
   const bool by_slot = options.pass || options.slot || options.before;
   if (by_slot && (!options.pass || !options.slot || !options.name.empty())) {
     throw bad_input("give either a tensor's name, or --pass ID --slot N [--before]");
@@ -379,7 +400,8 @@ void add_tensor_command(Commands& commands) {
                  "Show or save the reference's values: from the group's own inputs, or from the model's");
   command.flag("--difference", options->difference, "With --reference, the tensor less that reference");
   command.option("--trace", options->trace, "Show one element, such as 5,17, at each node of the group that writes it");
-  command.option("-o,--output", options->output, "Save the values as .npy");
+  command.option("-o,--output", options->output, "Save the values as .npy, or many tensors as .npz");
+  command.option("--only", options->only, "For an .npz, only the tensors, bindings or kernels that match this glob");
   command.action([options](const Context& context) { return show_tensor(*options, context); });
 }
 

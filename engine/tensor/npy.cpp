@@ -110,7 +110,9 @@ Tensor read_npy(const std::string& path) {
   }
 }
 
-void write_npy(const std::string& path, const Tensor& tensor) {
+void write_npy(const std::string& path, const Tensor& tensor) { write_file(path, as_bytes(encode_npy(tensor))); }
+
+std::string encode_npy(const Tensor& tensor) {
   const TypeCode& type = numpy_type_for(tensor.dtype);
   std::string sizes;
   for (const int64_t size : tensor.shape) sizes += fmt::format("{}{}", sizes.empty() ? "" : ", ", size);
@@ -125,7 +127,7 @@ void write_npy(const std::string& path, const Tensor& tensor) {
   file += {1, 0, static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
   file += header;
   file += as_text(convert(tensor, type.dtype).bytes.span);
-  write_file(path, as_bytes(file));
+  return file;
 }
 
 }  // namespace wg

@@ -24,6 +24,11 @@ std::vector<NamedArray> list_folder(const std::string& folder) {
   fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error);
   for (; !error && entry != fs::end(entry); entry.increment(error)) {
     const fs::path& path = entry->path();
+    // `run --outputs` leaves output_N.npy as a link to the file of that output's name.
+    std::error_code ignored;
+    const fs::path target = fs::read_symlink(path, ignored);
+    if (target.extension() == ".npy" && !target.has_parent_path() && path.filename().string().starts_with("output_"))
+      continue;
     if (path.extension() == ".npy") arrays.push_back(array_in_file(path, path.lexically_relative(folder)));
   }
   if (error) throw bad_input("cannot read {}: {}", folder, error.message());

@@ -25,7 +25,7 @@ Row problem_row(const QString& message) { return {{{.text = "failed", .alarming 
 std::vector<Row> result_rows(const Child::Result& result) {
   if (result.was_stopped) return {{{{.text = "stopped", .muted = true}, {"The replay was stopped."}}}};
   const QJsonObject json = QJsonDocument::fromJson(result.output).object();
-  if (json.isEmpty()) {
+  if (json.isEmpty() || json["schema"] == "warpglass.error") {
     QString message = result.messages.trimmed().section('\n', -1);
     if (result.status == Child::kCrashed) message = "the replay crashed, in the kernel or in the driver";
     return {problem_row(message.remove("warpglass: "))};

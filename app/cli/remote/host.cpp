@@ -12,6 +12,7 @@
 #include <filesystem>
 
 #include "app/cli/flag_table.h"
+#include "app/cli/json_document.h"
 #include "app/cli/output.h"
 #include "app/cli/remote/channel.h"
 #include "capture/store/amend.h"
@@ -171,11 +172,13 @@ class Connection {
   }
 
   void start(const Job& job, const std::string& working_folder) {
-    static constexpr std::array kLocal{"MODEL",         "--input", "--inputs",   "--outputs",
-                                       "--output",      "--force", "--host",     "--host-program",
-                                       "--host-folder", "--json",  "--progress", "--quiet"};
+    static constexpr std::array kLocal{"MODEL",      "--input", "--inputs",       "--outputs",     "--output",
+                                       "--force",    "--host",  "--host-program", "--host-folder", "--json",
+                                       "--progress", "--quiet", "--json-file",    "--tensors"};
     std::vector<std::string> words{working_folder, job.command, "--progress=lines"};
+    const bool keeps_json_here = !job.capture_path.empty();
     for (const auto& [name, value] : context_.given) {
+      if (name == "--json-limit" && keeps_json_here) continue;
       if (std::ranges::find(kLocal, name) == kLocal.end() && !value.empty()) words.push_back(name + "=" + value);
     }
     for (const auto& [start, name] : job.paths) words.push_back(fmt::format("{}{}/{}", start, folder_, name));
@@ -222,7 +225,7 @@ class Connection {
       heed_stops();
       const Message message = channel_.receive();
       if (message.kind == Kind::Status) return finish(std::atoi(message.body.c_str()));
-      if (message.kind == Kind::Output) show(message.body, write_output);
+      if (message.kind == Kind::Output) show(message.body, keeps_capture_ ? write_output : pass_on_json);
       if (message.kind == Kind::Errors) show_errors(message.body);
       if (message.kind != Kind::File) continue;
       is_running_ = false;

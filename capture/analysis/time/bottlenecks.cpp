@@ -174,39 +174,51 @@ std::string arithmetic_use(const Work& work) {
   return parts.empty() ? "does no arithmetic" : join(parts, ", and ");
 }
 
-const char* arithmetic_advice(const DeviceFacts& device, const Work& work) {
-  const bool is_fp32 = work.arithmetic_share() == work.fp32_share && work.fp32_share >= kBoundShare;
-  if (!is_fp32 || device.tensor_flops_per_second == 0)
-    return "Tuning will gain little: execute fewer operations, or use a narrower type.";
-  return work.basis == Basis::Counts
-             ? "Do less arithmetic, or move matmuls to the tensor cores with --precision fp16 --weights fp16."
-             : "Do less arithmetic, or move matmuls to the tensor cores with a narrower type.";
-}
-
 // The words of a finding on kernels. The title follows a number of passes, and the evidence a kernel's name.
 struct Words {
   const char* kind;
   std::string title;
   std::string evidence;
   const char* advice;
+  std::vector<Remedy> remedies;
 };
+
+Words arithmetic_words(const DeviceFacts& device, const Work& work) {
+  Words words{"arithmetic_bound",
+              "Bound by arithmetic",
+              arithmetic_use(work),
+              "Tuning will gain little: execute fewer operations, or use a narrower type.",
+              {{"fewer_operations"}, {"narrow_types"}}};
+  const bool is_fp32 = work.arithmetic_share() == work.fp32_share && work.fp32_share >= kBoundShare;
+  if (!is_fp32 || device.tensor_flops_per_second == 0) return words;
+  words.advice = "Do less arithmetic, or move matmuls to the tensor cores with a narrower type.";
+  if (work.basis != Basis::Counts) return words;
+  words.advice = "Do less arithmetic, or move matmuls to the tensor cores with --precision fp16 --weights fp16.";
+  words.remedies.back().flags = {"--precision", "fp16", "--weights", "fp16"};
+  return words;
+}
 
 Words occupancy_words(const Occupancy& occupancy, const Kernel& kernel, const Work& work) {
   std::string cause = fmt::format("blocks of only {:.0f} threads", volume_of(kernel.workgroup));
   const char* advice = "Use blocks of 128 threads or more.";
+  Remedy remedy{"larger_blocks", 128};
   if (occupancy.limit == Occupancy::Limit::Registers) {
     cause = fmt::format("{} registers for each thread", property_of(kernel, "registers"));
     advice = "Keep fewer values live, with smaller tiles or less unrolling, or cap the registers with launch bounds.";
+    remedy = {"fewer_registers"};
   } else if (occupancy.limit == Occupancy::Limit::SharedMemory) {
     cause = fmt::format("{} of shared memory for each block", format_bytes(property_of(kernel, "shared_bytes")));
     advice = "Use smaller tiles in shared memory, or more threads for each tile.";
+    remedy = {"less_shared_memory"};
   }
   const double achieved = work.counters.occupancy_percent;
   return {
-      "low_occupancy", "Low occupancy",
+      "low_occupancy",
+      "Low occupancy",
       fmt::format("can fill {} of a multiprocessor's threads, because of its {}{}", rough_percent(occupancy.share),
                   cause, std::isnan(achieved) ? "" : fmt::format(", and achieves {}", rough_percent(achieved / 100))),
-      advice};
+      advice,
+      {remedy}};
 }
 
 Words words_for(Reason cause, const Reader& reader, const DeviceFacts& device, const Workload& worst) {
@@ -215,26 +227,35 @@ Words words_for(Reason cause, const Reader& reader, const DeviceFacts& device, c
   const Kernel& kernel = reader.kernel(launch.kernel);
   switch (cause) {
     case Reason::Memory:
-      return {"memory_bound", "Bound by memory",
+      return {"memory_bound",
+              "Bound by memory",
               memory_use(work) + (work.bound == Bound::Cache ? ", so a cache serves it" : ""),
-              "Move fewer bytes: fuse these passes with their neighbours, or store narrower types."};
-    case Reason::Arithmetic:
-      return {"arithmetic_bound", "Bound by arithmetic", arithmetic_use(work), arithmetic_advice(device, work)};
+              "Move fewer bytes: fuse these passes with their neighbours, or store narrower types.",
+              {{"fuse"}, {"narrow_types"}}};
+    case Reason::Arithmetic: return arithmetic_words(device, work);
     case Reason::FewBlocks:
       return {
-          "few_blocks", "Too few blocks",
+          "few_blocks",
+          "Too few blocks",
           fmt::format("launches {} on {} multiprocessors",
                       counted(static_cast<int64_t>(volume_of(launch.grid)), "block", "blocks"), device.multiprocessors),
-          "Use a larger batch or smaller tiles, split long reductions, or run independent work beside them."};
+          "Use a larger batch or smaller tiles, split long reductions, or run independent work beside them.",
+          {{"larger_batch"}, {"more_blocks", device.multiprocessors}}};
     case Reason::Spills:
-      return {"spills", "Registers spill", spills_of(kernel),
-              "Keep fewer values live, and index private arrays only by constants."};
+      return {"spills",
+              "Registers spill",
+              spills_of(kernel),
+              "Keep fewer values live, and index private arrays only by constants.",
+              {{"fewer_registers"}}};
     case Reason::LowOccupancy: return occupancy_words(occupancy_of(device, kernel).value_or(Occupancy()), kernel, work);
     case Reason::Short:
     case Reason::BelowCeilings: break;
   }
-  return {"below_ceilings", "Far below the ceilings", memory_use(work) + ", and " + arithmetic_use(work),
-          "Give each pass more work, or look in its code for scattered reads, long dependent chains and barriers."};
+  return {"below_ceilings",
+          "Far below the ceilings",
+          memory_use(work) + ", and " + arithmetic_use(work),
+          "Give each pass more work, or look in its code for scattered reads, long dependent chains and barriers.",
+          {{"larger_batch"}, {"revise_kernel"}}};
 }
 
 Id pass_to_show(const Tally& tally) {
@@ -255,6 +276,7 @@ Bottleneck kernel_finding(Reason cause, const Tally& tally, const Reader& reader
                                   format_duration(worst.total_ns * part.share),
                                   passes > 1 ? " in " + passes_of(passes) : "", words.evidence),
           .advice = words.advice,
+          .remedies = words.remedies,
           .pass = pass_to_show(tally),
           .is_on_roofline = worst.work.basis != Basis::None,
           .lines = tally.lines.worst()};

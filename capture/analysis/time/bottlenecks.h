@@ -10,12 +10,20 @@ struct LineAtStake {
   double at_stake_ns = 0;
 };
 
+// What a finding's advice proposes, as data. docs/json.md lists the names.
+struct Remedy {
+  std::string name;
+  std::optional<int64_t> amount;   // The number that the advice gives, such as the multiple to pad to.
+  std::vector<std::string> flags;  // Where Warpglass can try it: those to run again with.
+};
+
 struct Bottleneck {
   std::string kind;        // docs/roofline.md lists them.
   double at_stake_ns = 0;  // The most that one run could gain. No time is at stake in two of them.
   std::string title;       // Plain text, as are the sentences after it.
   std::string evidence;
   std::string advice;
+  std::vector<Remedy> remedies;
   // The worst case.
   Id pass = 0;
   Id launch = 0;

@@ -71,13 +71,14 @@ struct Sum {
 
   const Stretches& of(TimeUse use) const { return by_use[static_cast<size_t>(use)]; }
 
-  Bottleneck finding(const char* kind, const std::string& title, const std::string& evidence,
-                     const char* advice) const {
+  Bottleneck finding(const char* kind, const std::string& title, const std::string& evidence, const char* advice,
+                     std::vector<Remedy> remedies) const {
     return {.kind = kind,
             .at_stake_ns = lines.total_ns(),
             .title = title,
             .evidence = evidence,
             .advice = advice,
+            .remedies = std::move(remedies),
             .pass = worst->time.pass,
             .lines = lines.worst()};
   }
@@ -109,13 +110,15 @@ Bottleneck idle_finding(const Reader& reader, const Gaps& gaps, const Sum& sum) 
     evidence += fmt::format(" The cause lies before that line's launch, and after the one at {}.", earlier);
   const char* advice = "Find what the host does there, and do it while the device is busy.";
   if (allocates) advice = "Allocate once, and reuse the memory.";
+  Remedy remedy{allocates ? "reuse_memory" : "overlap_host_work"};
   if (2 * sum.of(TimeUse::Queued).total_ns > sum.lines.total_ns()) {
     evidence =
         fmt::format("The next pass had been submitted, and waited for {}.", mean_and_longest(sum.of(TimeUse::Queued)));
     advice = "Look for work that is not recorded, such as drawing or another process's, and for waits between queues.";
+    remedy = {"find_other_work"};
   }
   const std::string count = counted(std::max(idle.count, allocating.count), "long gap", "long gaps");
-  return sum.finding("idle", "The device idles in " + count, evidence, advice);
+  return sum.finding("idle", "The device idles in " + count, evidence, advice, {remedy});
 }
 
 Bottleneck wait_finding(const Sum& sum) {
@@ -124,7 +127,8 @@ Bottleneck wait_finding(const Sum& sum) {
       "waits", "The device runs dry after the host waits for it",
       fmt::format("It stands still in {}, for {}.", counted(idle.count, "gap", "gaps"), mean_and_longest(idle)),
       "Submit the next work before waiting, and read results back less often. In PyTorch, .item(), .cpu() "
-      "and `if tensor` all wait: keep sums on the device, and read them once.");
+      "and `if tensor` all wait: keep sums on the device, and read them once.",
+      {{"wait_less"}});
 }
 
 // "4.00 ms of it is “host to device”, which moves 38.1 MiB at 10.0 GB/s."
@@ -156,22 +160,26 @@ std::optional<Bottleneck> finding_for(const Reader& reader, const Gaps& gaps, Ca
     case Cause::Copies:
       return sum.finding(
           "copies", "No pass runs during " + counted(copies, "copy or fill", "copies and fills"), describe_traffic(sum),
-          "Keep data where it is used, or copy it on another queue while passes run, from pinned memory on the host.");
+          "Keep data where it is used, or copy it on another queue while passes run, from pinned memory on the host.",
+          {{"overlap_copies"}, {"pin_memory"}});
     case Cause::PageableCopies:
       return sum.finding(
           "pageable_copies", "The device waits for " + counted(copies, "copy", "copies") + " of pageable memory",
           describe_traffic(sum),
           "Use pinned memory, which is faster and does not hold up the host. In PyTorch: pin_memory=True "
-          "in the DataLoader, and .to(device, non_blocking=True).");
+          "in the DataLoader, and .to(device, non_blocking=True).",
+          {{"pin_memory"}});
     case Cause::DataLoading:
       return sum.finding(
           "data_loading", "The device waits for the data loader",
           fmt::format("A batch holds it up for {}.", mean_and_longest(sum.of(TimeUse::DataLoading))),
-          "Load in the background with more workers (num_workers), or make each sample cheaper to prepare.");
+          "Load in the background with more workers (num_workers), or make each sample cheaper to prepare.",
+          {{"more_loader_workers"}});
     case Cause::Allocating:
       return sum.finding("allocating", "The device idles while the host allocates and frees memory",
                          fmt::format("A gap loses {}.", mean_and_longest(sum.of(TimeUse::Allocating))),
-                         "Allocate once, and reuse the memory. In PyTorch, do not call empty_cache() in the loop.");
+                         "Allocate once, and reuse the memory. In PyTorch, do not call empty_cache() in the loop.",
+                         {{"reuse_memory"}});
     default: return std::nullopt;
   }
 }
@@ -218,14 +226,16 @@ std::optional<Bottleneck> find_launch_cost(const Reader& reader, const Timing& t
                              ? std::min(gaps.judged_busy_ns, timing.uninstrumented.median_ns)
                              : gaps.judged_busy_ns;
   const bool host_is_slow = late.total_ns > queued.total_ns + short_ns;
-  Bottleneck finding{.kind = "launch_bound",
-                     .at_stake_ns = gaps_ns + short_ns,
-                     .title = gaps_ns + short_ns >= busy_ns / 2 ? "Bound by launches" : "Partly bound by launches",
-                     .evidence = join(sentences, " "),
-                     .advice = host_is_slow ? "Submit many passes at once, in a CUDA graph or one command buffer."
-                                            : "Launch fewer and larger passes: fuse them, or use a larger batch.",
-                     .pass = short_ns > gaps_ns ? short_ones.pass : sum.worst->time.pass,
-                     .lines = sum.lines.worst()};
+  Bottleneck finding{
+      .kind = "launch_bound",
+      .at_stake_ns = gaps_ns + short_ns,
+      .title = gaps_ns + short_ns >= busy_ns / 2 ? "Bound by launches" : "Partly bound by launches",
+      .evidence = join(sentences, " "),
+      .advice = host_is_slow ? "Submit many passes at once, in a CUDA graph or one command buffer."
+                             : "Launch fewer and larger passes: fuse them, or use a larger batch.",
+      .remedies = host_is_slow ? std::vector<Remedy>{{"use_graph"}} : std::vector<Remedy>{{"fuse"}, {"larger_batch"}},
+      .pass = short_ns > gaps_ns ? short_ones.pass : sum.worst->time.pass,
+      .lines = sum.lines.worst()};
   constexpr int64_t kLeastInGraph = 8;
   const bool is_graph =
       reader.info("api") == "cuda" && gaps.judged_calls > 0 && gaps.judged_passes / kLeastInGraph >= gaps.judged_calls;
@@ -269,6 +279,7 @@ std::optional<Bottleneck> find_recompiling(const Reader& reader, const Iteration
                     ? "TORCH_LOGS=recompiles names the guard that failed. Mark sizes that vary as dynamic, and pass "
                       "numbers that change as tensors."
                     : "Pad inputs to a few shapes, and keep values that change out of constants and static arguments.",
+      .remedies = {{is_named ? "dynamic_shapes" : "fewer_shapes"}},
       .pass = iterations.stalls[lines.worst_example()].new_pass,
       .lines = lines.worst()};
 }
@@ -280,7 +291,8 @@ Bottleneck describe_start_up(const Gaps& gaps, const Iterations& iterations) {
       iterations.sets_apart()
           ? fmt::format("They lie in iterations that are set apart, and the findings are about the {} steady ones.",
                         iterations.count(Iteration::Phase::Steady))
-          : "They lie before new work, where programs load and compile.";
+          : "They lie before new work, where programs load and compile. With no iterations to compare, a stall of the "
+            "program's own cannot be told from that.";
   return {.kind = "start_up",
           .title = fmt::format("Gaps of {} are taken for start-up, and left out", format_duration(start_up.total_ns)),
           .evidence = fmt::format("{} The longest lasts {}.", where, format_duration(start_up.longest_ns)),
@@ -289,6 +301,7 @@ Bottleneck describe_start_up(const Gaps& gaps, const Iterations& iterations) {
                         : fmt::format("{} kernels first run in the second half of the passes, so the other findings "
                                       "may be those of warming up or autotuning. Record more steps.",
                                       gaps.late_kernels),
+          .remedies = gaps.late_kernels < kManyKernels ? std::vector<Remedy>() : std::vector<Remedy>{{"record_longer"}},
           .pass = start_up.pass};
 }
 

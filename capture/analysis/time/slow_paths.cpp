@@ -46,34 +46,46 @@ struct SlowPathWords {
   const char* kind;
   const char* title;
   std::string advice;
+  std::vector<Remedy> remedies;
 };
 
 SlowPathWords words_for(Path path, const OperatorWork& work, const Kernel& kernel) {
   const bool is_convolution = work.kind == OperatorWork::Kind::Convolution;
   if (path == Path::Layout) {
-    return {"layout_changes", "Layout changes around convolutions",
+    return {"layout_changes",
+            "Layout changes around convolutions",
             "Keep activations channels-last: in PyTorch, .to(memory_format=torch.channels_last) on the model and its "
-            "input."};
+            "input.",
+            {{"channels_last"}}};
   }
   if (path == Path::Unaligned) {
     const int64_t multiple = 16 / (work.element_bytes > 0 ? work.element_bytes : 2);
     const std::string what = work.unaligned_size > 0 ? fmt::format("the size {}", work.unaligned_size)
                                                      : (pads_channels(kernel) ? "the channels" : "the sizes");
-    return {"unaligned_sizes", "Unaligned sizes", fmt::format("Pad {} to a multiple of {}.", what, multiple)};
+    return {"unaligned_sizes",
+            "Unaligned sizes",
+            fmt::format("Pad {} to a multiple of {}.", what, multiple),
+            {{"pad_sizes", multiple}}};
   }
   const bool is_narrow = work.element_bytes > 0 && work.element_bytes < kFp32Bytes;
   if (is_narrow || (is_convolution && work.element_bytes == 0)) {
     return {
-        "no_tensor_cores", is_convolution ? "Convolutions without tensor cores" : "Matmuls without tensor cores",
+        "no_tensor_cores",
+        is_convolution ? "Convolutions without tensor cores" : "Matmuls without tensor cores",
         "The library chose no tensor-core kernel for this shape. Try channels-last, sizes that are multiples of 8, a "
-        "smaller stride, or torch.backends.cudnn.benchmark = True."};
+        "smaller stride, or torch.backends.cudnn.benchmark = True.",
+        {{"channels_last"}, {"pad_sizes", 8}, {"autotune"}}};
   }
   if (is_convolution) {
-    return {"no_tensor_cores", "fp32 convolutions without tensor cores",
-            "Use bf16 or fp16, channels-last, or allow TF32: in PyTorch, torch.backends.cudnn.allow_tf32 = True."};
+    return {"no_tensor_cores",
+            "fp32 convolutions without tensor cores",
+            "Use bf16 or fp16, channels-last, or allow TF32: in PyTorch, torch.backends.cudnn.allow_tf32 = True.",
+            {{"narrow_types"}, {"channels_last"}, {"allow_tf32"}}};
   }
-  return {"no_tensor_cores", "fp32 matmuls without tensor cores",
-          "Use bf16 or fp16, or allow TF32: in PyTorch, torch.set_float32_matmul_precision(\"high\")."};
+  return {"no_tensor_cores",
+          "fp32 matmuls without tensor cores",
+          "Use bf16 or fp16, or allow TF32: in PyTorch, torch.set_float32_matmul_precision(\"high\").",
+          {{"narrow_types"}, {"allow_tf32"}}};
 }
 
 std::string describe_site(const Reader& reader, const Site& site, const OperatorWork& work) {
@@ -115,6 +127,7 @@ std::vector<Bottleneck> find_slow_paths(const Reader& reader, const Roofline& ro
                               rough_percent(totals.total_ns / all_ns)),
          .evidence = describe_site(reader, worst, work),
          .advice = words.advice,
+         .remedies = words.remedies,
          .pass = worst.totals.longest_pass,
          .is_on_roofline = worst.bytes > 0,
          .lines = lines.worst()});

@@ -1,0 +1,15 @@
+// Advice as data, for scripts and agents: what to change, which flags to run again with, and which command says more.
+#pragma once
+
+#include "app/cli/output.h"
+#include "capture/analysis/findings.h"
+#include "capture/analysis/time/bottlenecks.h"
+
+namespace wg::cli {
+
+// Each gives a list. No word of a command comes from the capture, which may be untrusted.
+Json actions_json(const capture::Reader& reader, const capture::Fault& fault);
+Json actions_json(const capture::Reader& reader, const capture::Finding& finding);
+Json actions_json(const capture::Reader& reader, const capture::Bottleneck& finding);
+
+}  // namespace wg::cli

@@ -1,0 +1,12 @@
+// A capture's report as one page of HTML, with no script and no link to any other file.
+#pragma once
+
+#include "capture/store/reader.h"
+#include "engine/base/progress.h"
+
+namespace wg::capture {
+
+// Each table has at most `most_rows` rows.
+std::string report_page(const Reader& reader, size_t most_rows, const Progress& progress = no_progress);
+
+}  // namespace wg::capture
