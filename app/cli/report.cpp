@@ -243,7 +243,7 @@ size_t print_rows(const Reader& reader, const Timing& timing, const ReportFlags&
   if (by == "iteration") return print_iterations(reader, timing, top, progress);
   const bool has_only_sums =
       by == "kernel" && (timing.whole.timed == 0 || find_iterations(reader, progress).all.empty());
-  if (reader.nodes().empty() && !timing.has_repeats && (by.empty() || by == "group" || has_only_sums)) {
+  if (reader.tensors().empty() && !timing.has_repeats && (by.empty() || by == "group" || has_only_sums)) {
     const BundleBy kind = by == "group" ? BundleBy::Group : BundleBy::Kernel;
     return print_bundles(reader, timing, bundle_launches(reader, timing.by_launch, kind, top), kind,
                          by == "group" ? "Group" : "Kernel");
@@ -308,7 +308,7 @@ void report(const ReportFlags& options, const Context& context) {
   const size_t top = options.top == 0 ? SIZE_MAX : static_cast<size_t>(options.top);
   print_rest(print_rows(reader, timing, options, top, context.progress));
   if (options.by.empty()) print_labels(reader, timing, top);
-  if (options.by.empty() && reader.nodes().empty() && reader.has_scopes(ScopeKind::Operator))
+  if (options.by.empty() && reader.tensors().empty() && reader.has_scopes(ScopeKind::Operator))
     print_line("--by module, operator, line or iteration gives the time in your program's own terms.");
 }
 

@@ -80,9 +80,11 @@ class ReportPage {
       all.push_back({format_duration(find_gaps(reader_, timing_.typical_run).busy_ns),
                      "of work, in a span of " + format_duration(timing_.timed.median_ns)});
     }
-    all.push_back({std::to_string(timing_.whole.passes),
-                   fmt::format("{} of {}", timing_.whole.passes == 1 ? "pass" : "passes",
-                               counted(std::ssize(reader_.kernels()), "kernel", "kernels"))});
+    all.push_back(
+        {std::to_string(timing_.whole.passes),
+         fmt::format("{} of {}", timing_.whole.passes == 1 ? "pass" : "passes",
+                     counted(std::ssize(bundle_launches(reader_, timing_.by_launch, BundleBy::Kernel, SIZE_MAX)),
+                             "kernel", "kernels"))});
     return all;
   }
 

@@ -72,6 +72,13 @@ void EventMaker::count_loss(std::string_view kind, int64_t count, std::string_vi
   if (count > 0) begin(TraceEvent::kLoss, detail, {}).with("kind", kind).with("count", count).send();
 }
 
+std::string_view without_descriptor_ending(std::string_view kernel) {
+  for (const std::string_view ending : {".kd", " [clone .kd]"}) {
+    if (kernel.ends_with(ending)) kernel.remove_suffix(ending.size());
+  }
+  return kernel;
+}
+
 int64_t correlation_in_process(int64_t process_number, int64_t correlation) {
   constexpr int kBits = 40;
   const int64_t own = correlation & ((int64_t{1} << kBits) - 1);

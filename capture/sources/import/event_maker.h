@@ -42,6 +42,9 @@ class EventMaker {
   TraceEvent event_;
 };
 
+// AMD names a kernel after its descriptor, whose symbol ends in ".kd".
+std::string_view without_descriptor_ending(std::string_view kernel);
+
 // Each process numbers its calls for itself. The first process keeps its numbers, and 0 stays 0.
 int64_t correlation_in_process(int64_t process_number, int64_t correlation);
 

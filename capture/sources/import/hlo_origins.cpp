@@ -38,8 +38,8 @@ std::string module_of_op_name(std::string_view op_name) {
   std::string path;
   for (size_t end = 0; (end = op_name.find('/')) != std::string_view::npos; op_name.remove_prefix(end + 1)) {
     std::string_view part = op_name.substr(0, end);
-    // Transformations wrap a scope's name, and a jitted function is no scope.
-    if (part.find("jit(") != std::string_view::npos) continue;
+    // Transformations wrap a scope's name, and neither a jitted function nor an einsum's formula is a scope.
+    if (part.find("jit(") != std::string_view::npos || part.find("->") != std::string_view::npos) continue;
     part.remove_prefix(part.rfind('(') + 1);
     part = part.substr(0, part.find(')'));
     if (!part.empty()) path.append(path.empty() ? "" : ".").append(part);

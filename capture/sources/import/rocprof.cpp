@@ -150,8 +150,7 @@ class RocprofProcess {
         json_.skip();
       }
     });
-    if (name.ends_with(".kd")) name.resize(name.size() - 3);
-    kernels_.add(2 * id, name);
+    kernels_.add(2 * id, without_descriptor_ending(name));
     kernels_.add(2 * id + 1, registers > 0 ? std::to_string(registers) : "");
   }
 

@@ -196,7 +196,7 @@ class XSpaceReader {
   }
 
   void begin_kernel(const Line& line, const Span& span) {
-    const std::string_view name = span.name.substr(0, span.name.size() - (span.name.ends_with(".kd") ? 3 : 0));
+    const std::string_view name = without_descriptor_ending(span.name);
     const std::string_view details = span.stats.text("kernel_details");
     begin("kernel", name, line, span);
     events_.with("api", api_).with("grid", detail_of(details, "grid:")).with("block", detail_of(details, "block:"));

@@ -133,6 +133,7 @@ TEST(HloNames, TransformationsAndJittedFunctionsAreNoModules) {
   EXPECT_EQ(module_of_op_name("jit(step)/jit(main)/transpose(jvp(Model))/layer_0/dot_general"), "Model.layer_0");
   EXPECT_EQ(module_of_op_name("jit(f)/jvp()/a/jvp(jit(relu))/max"), "a");
   EXPECT_EQ(module_of_op_name("jit(f)/a/reduce[axes=x/y];jit(f)/b/add"), "a");
+  EXPECT_EQ(module_of_op_name("jit(f)/a/bsd,de->bse/dot_general"), "a");
   EXPECT_EQ(module_of_op_name("add"), "");
 }
 
