@@ -56,6 +56,7 @@ void Lanes::describe(const TraceEvent& event) {
   if (event.phase == TraceEvent::kHeader) {
     if (const std::string_view host = event.argument({"host_name"}); !host.empty()) host_ = host;
     if (const std::string_view rank = event.argument({"rank"}); !rank.empty()) rank_ = whole_number(rank);
+    world_size_ = std::max(world_size_, whole_number(event.argument({"world_size"})));
   } else if (event.phase == TraceEvent::kDevice) {
     is_new = device_properties_.insert_or_assign(canonical_id(event.argument({"id"})), event).second;
   } else if (event.name == "thread_name") {
@@ -188,6 +189,7 @@ std::string Lanes::queue_name(const Lane& lane, bool names_process) const {
 }
 
 void Lanes::write(Writer& writer, const std::string& api) const {
+  if (world_size_ > 0) writer.set_info("world_size", std::to_string(world_size_));
   const Ids processes = write_processes(writer);
   const Id owner = owner_of_devices(processes);
   const std::map<Thread, Id> devices = write_devices(writer, processes, owner, api);

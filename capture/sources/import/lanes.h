@@ -61,6 +61,7 @@ class Lanes {
   std::map<std::string, TraceEvent> device_properties_;  // By id.
   std::string host_;
   std::optional<int64_t> rank_;
+  int64_t world_size_ = 0;
   size_t held_bytes_ = 0;
 };
 
