@@ -353,6 +353,11 @@ bool Instruction::is_generic() const {
   return opcode() == LD || opcode() == ST || opcode() == ATOM || opcode() == ATOM_CAS || opcode() == ATOM_FLOAT;
 }
 
+bool Instruction::is_strong() const {
+  constexpr uint32_t kConstant = 4;
+  return architecture_ < 80 ? bits(79, 2) >= 2 : bits(77, 4) > kConstant;
+}
+
 Operand Instruction::stored() const { return plain_at(opcode() == ST && form() == RegisterB ? 64 : 32); }
 
 Type Instruction::atomic_type() const {

@@ -136,6 +136,8 @@ class Instruction {
   bool has_wide_address() const;
   // Whether the address may be one of shared or local memory too.
   bool is_generic() const;
+  // Whether it is a volatile or an atomic load, which sees what others write meanwhile.
+  bool is_strong() const;
   int64_t address_offset() const { return signed_bits(40, 24); }
   Operand stored() const;
   int access_bytes() const;

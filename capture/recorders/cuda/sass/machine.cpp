@@ -188,6 +188,8 @@ void Machine::execute(const Instruction& instruction, Registers& registers) {
   guard_ = instruction.guard();
   if (registers.test(guard_) == false) return;
   touch_memory(instruction, registers);
+  may_wait_ |=
+      instruction.effect() == Effect::Atomic || (instruction.effect() == Effect::LoadGlobal && instruction.is_strong());
   const KnownOperands operands = known_operands(instruction, registers);
   const Effect effect = instruction.effect();
   if (const Operand result = instruction.result(); has_result(effect) && result.kind == Kind::Register) {
@@ -320,7 +322,11 @@ void Machine::note_external_call() {
 bool Machine::take_memory_change() { return std::exchange(has_memory_changed_, false); }
 
 MemoryUse Machine::result() const {
-  MemoryUse result{.unseen = unseen_, .prints = prints_, .read_words = read_words_, .indexed_from = indexed_from_};
+  MemoryUse result{.unseen = unseen_,
+                   .prints = prints_,
+                   .may_wait = may_wait_,
+                   .read_words = read_words_,
+                   .indexed_from = indexed_from_};
   for (const Slot& slot : slots_) {
     SlotUse use = slot.use;
     if (use.writes != Access::No) {

@@ -53,6 +53,7 @@ class Machine {
   bool has_unknown_loads_ = false;
   bool has_untraced_results_ = false;
   bool prints_ = false;
+  bool may_wait_ = false;
   mutable std::set<int64_t> read_words_;
   mutable int64_t indexed_from_ = INT64_MAX;
   std::string unseen_;

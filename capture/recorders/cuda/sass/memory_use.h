@@ -36,6 +36,7 @@ struct MemoryUse {
   // Why the kernel may write memory that is in no slot, as a clause. Empty where every store was followed to a slot.
   std::string unseen;
   bool prints = false;
+  bool may_wait = false;  // It reads as a kernel does that polls a flag.
   // What this rests on: the offsets of the 8-byte words of the arguments that the code reads, and of the first address
   // that it may read as a part of an array.
   std::set<int64_t> read_words;

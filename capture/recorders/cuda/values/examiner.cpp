@@ -147,7 +147,8 @@ void Examiner::find_rewrites_of(Step& step, const KernelLaunch& launch, Device& 
   const auto is_in_memory = [](const Slot& slot) {
     return slot.location.kind == capture::Location::Kind::Memory || (slot.is_written() && slot.region.is_volatile);
   };
-  if (marked.empty() || !step.unseen.empty() || step.prints || std::ranges::any_of(step.slots, is_in_memory)) return;
+  if (marked.empty() || !step.unseen.empty() || !step.can_run_twice || std::ranges::any_of(step.slots, is_in_memory))
+    return;
   try {
     const std::scoped_lock only_one(setting_up_);
     nvidia::check(NV(cuCtxSynchronize)(), "waiting for earlier work");

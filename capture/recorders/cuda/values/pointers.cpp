@@ -97,7 +97,7 @@ std::vector<Pointer> find_pointers(Step& step, const KernelLaunch& launch, Alloc
   }
   const std::shared_ptr<const Walk> walk = kernel.walk(bytes, words);
   step.unseen = walk->use.unseen;
-  step.prints = walk->use.prints;
+  step.can_run_twice = !walk->use.prints && !walk->use.may_wait;
 
   std::vector<Pointer> pointers;
   pointers.reserve(words.size());

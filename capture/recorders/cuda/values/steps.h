@@ -119,7 +119,7 @@ struct Step {
   std::string arguments;
   std::vector<spool::Property> attributes;
   std::string unseen;
-  bool prints = false;
+  bool can_run_twice = false;  // It neither prints nor may wait for another kernel or the host.
 
   std::shared_ptr<const frameworks::OperatorCall> call;  // whose end it waits for
   bool repeats_last = false;                             // the same kernel as the step before, in the same call

@@ -105,6 +105,12 @@ KERNEL prints(const float* in, float* out, float* /*unused*/, int /*unused*/) {
   out[threadIdx.x] = threadIdx.x;
 }
 
+KERNEL polls(const volatile int* flag, const float* in, float* out, int /*unused*/) {
+  while (*flag == 0) {
+  }
+  out[threadIdx.x] += in[threadIdx.x];
+}
+
 KERNEL allocates(float** out, float* /*unused*/, float* /*unused*/, int count) {
   *out = static_cast<float*>(malloc(count));
 }

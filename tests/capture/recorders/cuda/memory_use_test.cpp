@@ -99,6 +99,15 @@ TEST_P(MachineCodeOf, EffectsOutsideTheSlotsAreNamed) {
   EXPECT_TRUE(use.prints);
 }
 
+TEST_P(MachineCodeOf, AKernelThatPollsMayWait) {
+  slots("polls");
+  EXPECT_TRUE(use.may_wait);
+  slots("scatter");
+  EXPECT_FALSE(use.may_wait);
+  slots("atomics");
+  EXPECT_FALSE(use.may_wait);
+}
+
 TEST_P(MachineCodeOf, DamagedCodeEndsTheSearch) {
   std::mt19937 random(1);
   for (int turn = 0; turn < 50; ++turn) {
