@@ -82,9 +82,10 @@ class Bench:
 
     def ask(self, *words: object) -> tuple[int, Any]:
         run = subprocess.run([self.program, *map(str, words), "--json"], capture_output=True, text=True, check=False)
-        if not run.stdout:
-            raise LookupError(run.stderr.strip())
-        return run.returncode, json.loads(run.stdout)
+        found = json.loads(run.stdout)
+        if found["schema"] == "warpglass.error":
+            raise LookupError(found["error"]["message"])
+        return run.returncode, found
 
     def judge_faulty(self, name: str) -> Outcome:
         status, found = self.ask("check", self.capture(name))

@@ -29,7 +29,7 @@ def marked_faults(kernel: Path) -> list[tuple[str, int]]:
 
 def check(program: str, capture: Path, *flags: str) -> tuple[int, list[tuple[str, int]]]:
     done = subprocess.run([program, "check", str(capture), "--json", *flags], capture_output=True, check=False)
-    found = json.loads(done.stdout) if done.stdout else {"faults": [], "warnings": []}
+    found = {"faults": [], "warnings": []} | json.loads(done.stdout)
     return done.returncode, [(fault["kind"], fault["line"]) for fault in found["faults"] + found["warnings"]]
 
 

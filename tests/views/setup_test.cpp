@@ -18,7 +18,8 @@ TEST_F(SetUpParts, TheFormHasEveryOptionOfRecord) {
   QProcess help;
   help.start(WG_PROGRAM, {"record", "--help"});
   ASSERT_TRUE(help.waitForFinished());
-  QStringList offered{"--help", "--json", "--progress", "--force", "--quiet", "--host-folder"};
+  QStringList offered{"--help",     "--json",  "--json-file", "--json-limit",
+                      "--progress", "--force", "--quiet",     "--host-folder"};
   std::vector<OptionSection> sections = record_options();
   sections.push_back(host_options());
   for (const OptionSection& section : sections) {

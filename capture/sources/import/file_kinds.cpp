@@ -83,6 +83,9 @@ void refuse_other_format(const std::string& path, std::string_view start) {
     return (!format.ending.empty() && name.ends_with(format.ending)) ||
            (!format.mark.empty() && scan::contains(start, format.mark));
   });
+  // Perfetto's traces have no signature, but start with the tag of a packet.
+  if (start.starts_with('\n') && std::ranges::any_of(start, [](unsigned char byte) { return byte < '\t'; }))
+    throw refusal_with_advice(path, "probably a Perfetto trace", kTraceconvAdvice);
 }
 
 // Unpacked, if the file is gzipped. Nothing of a pipe, which can be read only once.
@@ -105,7 +108,8 @@ std::optional<std::string> read_any_trace(const std::string& path, const TraceVi
   const bool is_database = start.starts_with(kSqliteStart);
   if (is_gzipped && (is_database || is_xplane(start)))
     throw refusal_with_advice(path, "compressed with gzip", "`gzip -dk {0}` unpacks it");
-  if (is_xplane(start)) return read_xplane(path, visit, progress);
+  if (is_xplane(start) || (start.starts_with('\n') && path.ends_with(".xplane.pb")))
+    return read_xplane(path, visit, progress);
   if (is_database) {
     read_nsight_systems(path, visit, progress);
     return std::nullopt;

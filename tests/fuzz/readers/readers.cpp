@@ -20,6 +20,7 @@
 #include "engine/spirv/contents.h"
 #include "engine/tensor/npy.h"
 #include "resources/samples/model_writer.h"
+#include "tests/support/other_traces.h"
 #include "tests/support/temp_dir.h"
 #include "tests/support/traces.h"
 
@@ -172,7 +173,9 @@ void read_trace(std::string_view input) {
   }
 }
 
-std::vector<std::string> trace_seeds() { return {std::string(kTorchTrace), std::string(kPlainTrace)}; }
+std::vector<std::string> trace_seeds() {
+  return {std::string(kTorchTrace), std::string(kPlainTrace), std::string(kRocprofResults), jax_xplane()};
+}
 
 }  // namespace
 

@@ -143,6 +143,7 @@ TEST_F(OtherFormats, OtherFormatsAreNamedWithWhatConvertsThem) {
   EXPECT_THAT(refusal_of("{t}.pftrace", "\n\x04\x40\x01\x50\x01"), HasSubstr("traceconv json"));
   EXPECT_THAT(refusal_of("t.json", "\x28\xb5\x2f\xfd"), HasSubstr("zstd -d"));
   EXPECT_THAT(refusal_of("t.csv", R"("Kind","Agent_Id","Queue_Id")"), HasSubstr("--output-format json"));
+  EXPECT_THAT(refusal_of("trace", "\n\x04\x40\x01\x50\x01"), HasSubstr("traceconv json"));
   EXPECT_THAT(refusal_of("t.txt", "words"), HasSubstr("is not a trace"));
   GzipWriter packed(dir / "t.pb.gz");
   packed.write(jax_xplane());
