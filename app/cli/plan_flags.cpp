@@ -31,7 +31,8 @@ TuneOptions PlanFlags::tuning(TuneOptions::Mode by_default) const {
 }
 
 PlanOptions PlanFlags::options() const {
-  PlanOptions options{.no_fuse = no_fuse_, .fp16_activations = precision_ == "fp16", .keep_fp32 = keep_fp32_};
+  const DType activations = precision_ == "fp32" ? DType::F32 : (precision_ == "fp16" ? DType::F16 : DType::BF16);
+  PlanOptions options{.no_fuse = no_fuse_, .activations = activations, .keep_fp32 = keep_fp32_};
   if (block_ && (weights_.empty() || weights_ == "fp16"))
     throw bad_input("--block needs --weights fp8, fp4, int8 or int4");
   if (block_ && (*block_ < 1 || *block_ > INT32_MAX))

@@ -108,14 +108,15 @@ class Step {
 
   Errors elementwise() const {
     using enum ScalarOp;
-    const bool is_bounded_absolutely = is_one_of(value_, {Log, Sin, Cos, Tanh, Erf, Sigmoid, Softplus});
+    const bool is_bounded_absolutely = is_one_of(value_, {Log, Log1p, Sin, Cos, Atan, Tanh, Erf, Sigmoid, Softplus});
     const bool is_gelu = is_one_of(value_, {Gelu, GeluTanh});
-    const bool is_exact =
-        !is_float(value_.dtype) || is_one_of(value_, {Neg, Abs, Sign, Relu, Floor, Ceil, Round, Min, Max, Where});
+    const bool is_exact = !is_float(value_.dtype) ||
+                          is_one_of(value_, {Bitcast, Neg, Abs, Sign, Relu, Floor, Ceil, Round, Min, Max, Where});
     const bool is_power = is_one_of(value_, {Exp, Pow});
     Errors errors = tabulate(count_, [&](int64_t i) {
       const double y = std::abs(result_.real(i));
       if (is_exact) return 0.0;
+      if (value_.is(Expm1)) return unit_ * (y + 1) * (4 + 2 * std::log1p(y));
       if (is_power) return y == 0 ? kLeastNormal : unit_ * y * (4 + 2 * std::abs(std::log(y))) + kLeastNormal;
       return unit_ * (y + (is_bounded_absolutely ? 2 : 0) + (is_gelu ? 2 * std::abs(operands_[0].real(i)) : 0)) +
              kLeastNormal;
@@ -125,7 +126,7 @@ class Step {
         add_response(slot, numbers_of<double>(blend(slot, unit_)), errors);
       } else if (error(slot).empty()) {
         continue;
-      } else if (!is_float(operands_[slot].dtype)) {
+      } else if (!is_float(operands_[slot].dtype) || value_.is(Bitcast)) {
         for (int64_t i = 0; i < count_; ++i) errors[i] += error(slot)[i] > 0 ? INFINITY : 0;
       } else if (is_one_of(value_, {Neg, Abs, Relu, Add, Sub})) {
         for (int64_t i = 0; i < count_; ++i) errors[i] += error(slot)[i];

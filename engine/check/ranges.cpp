@@ -82,6 +82,10 @@ Range elementwise_range(const Value& value, const std::vector<Range>& operands) 
   if (value.dtype == DType::Bool) return {0, 1};
   switch (op) {
     case Cast: return a;
+    case Bitcast:
+    case And:
+    case Or:
+    case Xor: return {};
     case Abs: return {a.holds(0) ? 0 : std::min(std::abs(a.low), std::abs(a.high)), a.magnitude()};
     case Sin:
     case Cos: return std::isfinite(a.magnitude()) ? Range{-1, 1} : Range{};

@@ -117,7 +117,8 @@ Program make_program(const Graph& graph, const std::vector<Tensor>& inputs, cons
   for (int index = 0; index < std::ssize(plan.groups); ++index) {
     progress("Generating kernels", index, std::ssize(plan.groups));
     const Group& group = plan.groups[index];
-    if (!target) plan.stored.at(group.output).dtype = reference_dtype(plan.graph[group.output].dtype);
+    if (!target && options.activations == DType::F32)
+      plan.stored.at(group.output).dtype = reference_dtype(plan.graph[group.output].dtype);
     add_passes(program, index, target ? generate(plan, group, *target) : reference_source(group), limits);
   }
   for (const ValueId id : plan.graph.outputs) {

@@ -49,8 +49,8 @@ struct Program {
   std::map<int, Tuning> tunings;  // by group
 };
 
-// `inputs` are for the graph's inputs, in order. With no target the passes have no code, and every float that they
-// compute is kept as f64, for the reference to run them.
+// `inputs` are for the graph's inputs, in order. With no target the passes have no code, for the reference to run them,
+// and every float that they compute is kept as f64 unless the options ask for narrower activations.
 Program make_program(const Graph& graph, const std::vector<Tensor>& inputs, const PlanOptions& options,
                      const std::optional<Target>& target, const Progress& progress = no_progress);
 

@@ -6,10 +6,11 @@ namespace wg {
 
 std::string_view name_of(ScalarOp op) {
   static constexpr auto kNames = std::to_array<std::string_view>(
-      {"cast",   "neg",    "abs",   "sign", "relu",       "floor", "ceil",    "round",    "sqrt",  "reciprocal",
-       "exp",    "log",    "sin",   "cos",  "tanh",       "erf",   "sigmoid", "softplus", "gelu",  "gelu_tanh",
-       "is_nan", "is_inf", "not",   "add",  "sub",        "mul",   "div",     "pow",      "min",   "max",
-       "mod",    "fmod",   "equal", "less", "less_equal", "and",   "or",      "xor",      "where", "dequantize"});
+      {"cast",  "bitcast",    "neg",        "abs",      "sign", "relu",      "floor",  "ceil",      "round",
+       "sqrt",  "reciprocal", "exp",        "expm1",    "log",  "log1p",     "sin",    "cos",       "atan",
+       "tanh",  "erf",        "sigmoid",    "softplus", "gelu", "gelu_tanh", "is_nan", "is_inf",    "not",
+       "add",   "sub",        "mul",        "div",      "pow",  "min",       "max",    "mod",       "fmod",
+       "equal", "less",       "less_equal", "and",      "or",   "xor",       "where",  "dequantize"});
   static_assert(kNames.size() == static_cast<size_t>(ScalarOp::Dequantize) + 1);
   return kNames[static_cast<size_t>(op)];
 }

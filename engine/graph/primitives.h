@@ -13,7 +13,8 @@ inline bool is_narrow_float(DType dtype) { return is_float(dtype) && bits_of(dty
 // Operands and result share a type, except where noted, and except that a narrow float's second operand may be f32.
 // NaN and Inf follow C, and Min, Max, Relu and Sign keep a NaN. Integers wrap, and an integer divided by zero is 0.
 enum class ScalarOp {
-  Cast,  // to the result's type, as store_real and store_integer do it
+  Cast,     // to the result's type, as store_real and store_integer do it
+  Bitcast,  // to another type of the same width
   Neg,
   Abs,
   Sign,
@@ -24,9 +25,12 @@ enum class ScalarOp {
   Sqrt,
   Reciprocal,
   Exp,
+  Expm1,
   Log,
+  Log1p,
   Sin,
   Cos,
+  Atan,
   Tanh,
   Erf,
   Sigmoid,
@@ -50,7 +54,7 @@ enum class ScalarOp {
   LessEqual,  // give bool
   And,
   Or,
-  Xor,         // on bool
+  Xor,         // on bool, or bit by bit on integers
   Where,       // (bool, if true, if false)
   Dequantize,  // (code, scale, zero point) gives (code - zero point) * scale in the scale's type
 };

@@ -28,6 +28,7 @@ class Rules {
     for (const ValueId id : value_.inputs) require(graph_[id].shape == value_.shape, "the shapes must be equal");
     if (op == Cast) return;
     const DType dtype = operand(0).dtype;
+    if (op == Bitcast) return require(bits_of(dtype) == bits_of(value_.dtype), "the types must be of one width");
     if (op == Where) {
       require(dtype == DType::Bool, "the condition must be bool");
       return require_result_type_from(1);
@@ -36,7 +37,8 @@ class Rules {
       return require(is_float(value_.dtype) && operand(1).dtype == value_.dtype, "the scale must be a float");
     }
     require(op < Floor || op > IsInf || is_float(dtype), "the operand must be a float");
-    require((op != Not && op < And) || dtype == DType::Bool, "the operands must be bool");
+    require(op != Not || dtype == DType::Bool, "the operands must be bool");
+    require(op < And || !is_float(dtype), "the operands must be bool or integers");
     const DType last = graph_[value_.inputs.back()].dtype;
     const bool is_test = op == IsNan || op == IsInf || (op >= Equal && op <= LessEqual);
     require(last == dtype || (is_narrow_float(dtype) && last == DType::F32), "the types must be equal");

@@ -49,9 +49,12 @@ Spelling spelling_of(ScalarOp op) {
     case Sqrt: return {"root{4}({0})"};
     case Reciprocal: return {"divide{4}({3}(1), {0})"};
     case Exp: return {"exponential{4}({0})"};
+    case Expm1: return {"exp_minus_one{4}({0})"};
     case Log: return {"logarithm{4}({0})"};
+    case Log1p: return {"log_one_plus{4}({0})"};
     case Sin: return {"sine{4}({0})"};
     case Cos: return {"cosine{4}({0})"};
+    case Atan: return {"arc_tangent{4}({0})"};
     case Tanh: return {"hyperbolic_tangent{4}({0})"};
     case Erf: return {"error_function{4}({0})"};
     case Sigmoid: return {"sigmoid{4}({0})"};
@@ -78,7 +81,8 @@ Spelling spelling_of(ScalarOp op) {
     case Xor: return {{}, "{0} ^ {1}"};
     case Where: return {{}, "{0} != 0 ? {1} : {2}"};
     case Dequantize: return {"({0} - {2}) * {1}", "float({0} - {2}) * {1}"};
-    case Cast: break;
+    case Cast:
+    case Bitcast: break;
   }
   return {};
 }
@@ -97,6 +101,17 @@ std::string cast(DType from, DType to, const std::string& value) {
   return wrap(to, is_float(from)
                       ? fmt::format("is_nan{}({}) ? {}(0) : {}", function_suffix(from), value, type, converted)
                       : converted);
+}
+
+std::string bitcast(DType from, DType to, const std::string& value) {
+  if (from == to) return value;
+  std::string bits = value;
+  if (from == DType::F64) bits = fmt::format("f64_bits({})", value);
+  if (from == DType::F32) bits = fmt::format("floatBitsToUint({})", value);
+  if (bits_of(from) < 32) bits = fmt::format("({} & {}u)", encode(from, value), (1 << bits_of(from)) - 1);
+  if (to == DType::F64) return fmt::format("f64_from_bits(uint64_t({}))", bits);
+  if (to == DType::F32) return fmt::format("uintBitsToFloat(uint({}))", bits);
+  return bits_of(to) < 32 ? decode(to, bits) : fmt::format("{}({})", computed_type(to), bits);
 }
 
 }  // namespace
@@ -158,6 +173,7 @@ std::string wrap(DType dtype, const std::string& value) {
 
 std::string apply(ScalarOp op, DType operand_dtype, DType result_dtype, const std::vector<std::string>& operands) {
   if (op == ScalarOp::Cast) return cast(operand_dtype, result_dtype, operands[0]);
+  if (op == ScalarOp::Bitcast) return bitcast(operand_dtype, result_dtype, operands[0]);
   if (op == ScalarOp::Dequantize && result_dtype == DType::F64)
     return fmt::format("(double({}) - double({})) * {}", operands[0], operands[2], operands[1]);
   if (op == ScalarOp::Mul && result_dtype == DType::F64)

@@ -108,13 +108,13 @@ Stored stored_form(const Graph& graph, const std::vector<std::vector<ValueId>>& 
 }
 
 // Masks stay wide, since fp16 would turn their lowest float into -Inf, and a fully hidden row into NaN.
-std::vector<DType> dtypes_at_precision(const Graph& graph, const std::vector<bool>& masks, bool fp16_activations) {
+std::vector<DType> dtypes_at_precision(const Graph& graph, const std::vector<bool>& masks, DType activations) {
   const std::vector<bool> angles = angle_values(graph);
   std::vector<DType> dtypes;
   for (ValueId id = 0; id < graph.size(); ++id) {
     const Value& value = graph[id];
-    const bool narrows = fp16_activations && !value.inputs.empty() && !masks[id] && !angles[id];
-    dtypes.push_back(narrows && value.dtype == DType::F32 ? DType::F16 : value.dtype);
+    const bool narrows = !value.inputs.empty() && !masks[id] && !angles[id];
+    dtypes.push_back(narrows && value.dtype == DType::F32 ? activations : value.dtype);
   }
   return dtypes;
 }
@@ -130,6 +130,8 @@ bool is_unfinished_arithmetic(const Graph& graph, const std::vector<std::vector<
          });
 }
 
+bool is_16_bit_float(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
+
 void keep_in_fp32(Plan& plan, Group& group) {
   std::set<ValueId> seen(group.inputs.begin(), group.inputs.end());
   for (std::vector<ValueId> open{group.output}; !open.empty();) {
@@ -138,15 +140,15 @@ void keep_in_fp32(Plan& plan, Group& group) {
     const Value& value = plan.definition[id];
     if (value.inputs.empty() || !seen.insert(id).second) continue;
     open.insert(open.end(), value.inputs.begin(), value.inputs.end());
-    if (value.is(ScalarOp::Cast) && value.dtype == DType::F16) {
+    if (value.is(ScalarOp::Cast) && is_16_bit_float(value.dtype)) {
       // The model's own casts stay. Those that end a node's work in f32, as a mean's does, stop rounding.
       const bool is_models = value.nodes.empty() || plan.graph.nodes[value.nodes.back()].op.starts_with("Cast");
       if (is_models || std::ranges::count(plan.graph.outputs, id) > 0) continue;
       plan.definition.values[id].dtype = plan.graph.values[id].dtype = DType::F32;
     }
-    if (plan.intended_dtypes[id] == DType::F16) plan.intended_dtypes[id] = DType::F32;
+    if (is_16_bit_float(plan.intended_dtypes[id])) plan.intended_dtypes[id] = DType::F32;
   }
-  if (DType& stored = plan.stored.at(group.output).dtype; stored == DType::F16) stored = DType::F32;
+  if (DType& stored = plan.stored.at(group.output).dtype; is_16_bit_float(stored)) stored = DType::F32;
   group.bytes = bytes_of(plan, group);
 }
 
@@ -182,12 +184,12 @@ Plan make_plan(const Graph& graph, const PlanOptions& options, const Limits& lim
 
   const auto users = users_of(plan.graph);
   const std::vector<bool> masks = mask_values(plan.graph);
-  plan.intended_dtypes = dtypes_at_precision(plan.graph, masks, options.fp16_activations);
+  plan.intended_dtypes = dtypes_at_precision(plan.graph, masks, options.activations);
   const auto store = [&](ValueId id) {
     if (plan.stored.contains(id)) return;
     Stored& stored = plan.stored[id] = stored_form(plan.graph, users, id);
     stored.is_mask = masks[id];
-    if (plan.intended_dtypes[id] == DType::F16) stored.dtype = DType::F16;
+    if (is_16_bit_float(plan.intended_dtypes[id])) stored.dtype = plan.intended_dtypes[id];
     if (is_narrow_float(stored.dtype) && !stored.is_mask && is_unfinished_arithmetic(plan.graph, users, id))
       stored.dtype = DType::F32;
   };

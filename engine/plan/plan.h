@@ -13,9 +13,9 @@ namespace wg {
 constexpr ValueId kNoValue = -1;
 
 struct PlanOptions {
-  std::vector<std::string> no_fuse;  // globs of the nodes that get groups of their own
-  bool fp16_activations = false;
-  std::vector<std::string> keep_fp32;  // globs of the nodes whose groups never store fp16
+  std::vector<std::string> no_fuse;    // globs of the nodes that get groups of their own
+  DType activations = DType::F32;      // F16 or BF16 stores f32 activations in that type
+  std::vector<std::string> keep_fp32;  // globs of the nodes whose groups never store 16-bit floats
   std::optional<WeightFormat> weights;
   bool folds_constants = true;
   bool guards = false;  // leaves room after each tensor that is written, to catch an overrun in

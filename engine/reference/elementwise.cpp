@@ -23,9 +23,12 @@ double compute(ScalarOp op, double a, double b, double c) {
     case Sqrt: return std::sqrt(a);
     case Reciprocal: return 1 / a;
     case Exp: return std::exp(a);
+    case Expm1: return std::expm1(a);
     case Log: return std::log(a);
+    case Log1p: return std::log1p(a);
     case Sin: return std::sin(a);
     case Cos: return std::cos(a);
+    case Atan: return std::atan(a);
     case Tanh: return std::tanh(a);
     case Erf: return std::erf(a);
     case Sigmoid: return 1 / (1 + std::exp(-a));

@@ -26,6 +26,14 @@ std::vector<Number> numbers_of(const Tensor& tensor) {
     std::memcpy(numbers.data(), tensor.bytes.span.data(), tensor.bytes.span.size());
     return numbers;
   }
+  if (std::is_floating_point_v<Number> && tensor.dtype == DType::F32) {
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      float single = 0;
+      std::memcpy(&single, &tensor.bytes.span[i * sizeof(single)], sizeof(single));
+      numbers[i] = static_cast<Number>(single);
+    }
+    return numbers;
+  }
   for (int64_t i = 0; i < std::ssize(numbers); ++i) {
     if constexpr (std::is_floating_point_v<Number>) {
       numbers[i] = tensor.real(i);

@@ -127,6 +127,10 @@ class Interpreter {
   // Which side of a step a number falls on is decided in the 32 bits that models are written for: 10 * 0.7f is 7.
   Tensor operator()(const Elementwise& elementwise) const {
     using enum ScalarOp;
+    if (elementwise.op == Bitcast) {
+      const Tensor stored = convert(operands_[0], graph_[value_.inputs[0]].dtype);
+      return convert({value_.dtype, stored.shape, stored.bytes}, reference_dtype(value_.dtype));
+    }
     const bool steps =
         !is_float(value_.dtype) || elementwise.op == Floor || elementwise.op == Ceil || elementwise.op == Round;
     std::vector<Tensor> operands = operands_;
@@ -305,8 +309,8 @@ std::vector<Tensor> evaluate(const Graph& graph, const TensorMap& known, const s
   return evaluate_all(graph, known, wanted, false, progress);
 }
 
-Tensor evaluate_rounded(const Graph& graph, const TensorMap& known, ValueId wanted) {
-  return evaluate_all(graph, known, {wanted}, true, no_progress)[0];
+std::vector<Tensor> evaluate_rounded(const Graph& graph, const TensorMap& known, const std::vector<ValueId>& wanted) {
+  return evaluate_all(graph, known, wanted, true, no_progress);
 }
 
 }  // namespace wg

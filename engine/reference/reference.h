@@ -20,6 +20,9 @@ std::vector<Tensor> evaluate(const Graph& graph, const TensorMap& known, const s
                              const Progress& progress = no_progress);
 
 // Likewise, but each of the model's tensors is rounded to its own type, as the model's arithmetic would round it.
-Tensor evaluate_rounded(const Graph& graph, const TensorMap& known, ValueId wanted);
+std::vector<Tensor> evaluate_rounded(const Graph& graph, const TensorMap& known, const std::vector<ValueId>& wanted);
+inline Tensor evaluate_rounded(const Graph& graph, const TensorMap& known, ValueId wanted) {
+  return evaluate_rounded(graph, known, std::vector{wanted})[0];
+}
 
 }  // namespace wg

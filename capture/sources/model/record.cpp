@@ -35,11 +35,14 @@ int64_t default_runs(int64_t latency_ns) {
   return std::clamp<int64_t>(5'000'000'000 / std::max<int64_t>(latency_ns, 1), 1, 20);
 }
 
-std::string precision_of(const Program& program) {
-  const bool has_fp16 = std::ranges::any_of(program.tensors, [](const ProgramTensor& tensor) {
-    return tensor.kind == TensorKind::Activation && tensor.stored.dtype == DType::F16;
-  });
-  return has_fp16 ? "fp16" : "fp32";
+std::string precision_of(const Program& program, const DeviceInfo& device) {
+  const auto stores = [&](DType dtype) {
+    return std::ranges::any_of(program.tensors, [&](const ProgramTensor& tensor) {
+      return tensor.kind == TensorKind::Activation && tensor.stored.dtype == dtype;
+    });
+  };
+  if (stores(DType::F16)) return "fp16";
+  return stores(DType::BF16) ? "bf16" : (device.api == "cpu" ? "fp64" : "fp32");
 }
 
 void require_matches(const Graph& graph, std::string_view flag, const std::vector<std::string>& globs) {
@@ -94,8 +97,6 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   if (options.counters && device.api != "cuda") throw bad_input("--counters needs --device cuda");
   progress("Reading the model", 0, 1);
   Model model = import_model(options.model_path, options.import);
-  if (device.api == "cpu" && options.plan.fp16_activations)
-    model.notices.emplace_back("the reference computes in float64 whatever --precision says");
   require_matches(model.graph, "--no-fuse", options.plan.no_fuse);
   require_matches(model.graph, "--keep-fp32", options.plan.keep_fp32);
   if (notice) std::ranges::for_each(model.notices, notice);
@@ -104,7 +105,6 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   try {
     PlanOptions plan = options.plan;
     plan.guards = options.check;
-    plan.fp16_activations &= device.api != "cpu";
     runner = make_runner(model.graph, model.inputs, plan, device, progress, options.edit, options.tuning);
   } catch (const Error& error) {
     if (error.cause() != Cause::Interrupted) throw;
@@ -116,7 +116,7 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   const Progress writing = naming_capture(progress, writer.current_path());
   write_heading(writer, options, device, model);
   if (!options.check) model = {};
-  writer.set_info("precision", device.api == "cpu" ? "fp64" : precision_of(runner->program()));
+  writer.set_info("precision", precision_of(runner->program(), device));
   if (options.plan.weights) writer.set_info("weights", name_of(options.plan.weights->dtype));
   RunWriter runs(writer, runner->program(), device);
   write_tunings(writer, runner->program());

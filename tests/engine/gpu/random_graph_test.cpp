@@ -31,7 +31,7 @@ TEST_P(OnDevice, RandomGraphsAgreeFusedAndUnfused) {
 }
 
 TEST_P(OnDevice, Fp16KeepsSumsAndMasksWorking) {
-  options.fp16_activations = true;
+  options.activations = DType::F16;
   options.no_fuse = {"*"};
   graph.nodes.push_back({.name = "all"});
   b.set_nodes({0});

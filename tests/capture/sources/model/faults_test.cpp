@@ -34,7 +34,7 @@ TEST_P(Faults, EveryOverflowIsListedAndKeepingFp32FixesIt) {
   const std::string down = model.node("down", "MatMul", {up, constant("v", {2, 1}, {40000, 1e-3})});
   const std::string last = model.node("last", "MatMul", {down, constant("u", {1, 1}, {1e-3})});
   finish({model.node("squash", "Tanh", {last})});
-  options.plan.fp16_activations = true;
+  options.plan.activations = DType::F16;
   const std::vector<Fault> faults = record_faults();
   ASSERT_EQ(faults.size(), 2);
   EXPECT_EQ(node_name(faults[0]), "up");
@@ -53,7 +53,7 @@ TEST_P(Faults, EveryOverflowIsListedAndKeepingFp32FixesIt) {
 
 TEST_P(Faults, ATensorNearTheLimitGetsAWarning) {
   finish({model.node("big", "Mul", {given("x", {2}, {1, -200}), constant("c", {}, {200})})});
-  options.plan.fp16_activations = true;
+  options.plan.activations = DType::F16;
   const std::vector<Fault> faults = record_faults(Severity::Note);
   ASSERT_EQ(faults.size(), 1);
   EXPECT_EQ(faults[0].kind, "near_limit");
@@ -72,7 +72,7 @@ TEST_P(Faults, MasksAndPaddingAreNoFaultsFusedOrNot) {
   options.check = true;
   for (const bool unfused : {false, true}) {
     options.plan.no_fuse.assign(unfused ? 1 : 0, "*");
-    options.plan.fp16_activations = unfused;
+    options.plan.activations = unfused ? DType::F16 : DType::F32;
     EXPECT_THAT(record_faults(), IsEmpty());
   }
 }

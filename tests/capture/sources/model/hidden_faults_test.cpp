@@ -83,7 +83,7 @@ TEST_P(HiddenFaults, AValueThatOnlyWiderArithmeticSavesIsAFault) {
 TEST_P(HiddenFaults, PrecisionFp16HoldsEveryNodeToFp16) {
   add_rms_norm(9000);
   EXPECT_THAT(verdict(), IsEmpty());
-  options.plan.fp16_activations = true;
+  options.plan.activations = DType::F16;
   EXPECT_THAT(verdict(), ElementsAre("inf square"));
 }
 
@@ -115,7 +115,7 @@ TEST_P(HiddenFaults, OverflowsInSeriesAreAllListed) {
   for (const std::string name : {"a", "b", "c"})
     x = model.node(name + "_down", "MatMul", {model.node(name, "MatMul", {x, "up"}), "down"});
   finish(x);
-  options.plan.fp16_activations = true;
+  options.plan.activations = DType::F16;
   EXPECT_THAT(verdict(), ElementsAre("inf a", "inf b", "inf c"));
 }
 

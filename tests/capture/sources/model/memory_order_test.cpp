@@ -7,7 +7,7 @@
 namespace wg::capture {
 namespace {
 
-PlanOptions in_fp16() { return {.fp16_activations = true, .weights = WeightFormat{DType::F16}}; }
+PlanOptions in_fp16() { return {.activations = DType::F16, .weights = WeightFormat{DType::F16}}; }
 
 class ChannelsLast : public OnEachApi {};
 

@@ -148,7 +148,7 @@ TEST_P(Planted, ARootOfANegativeNumber) { expect_node_faults("nan", "Sqrt", -5);
 TEST_P(Planted, AnOverflowOfFp32) { expect_node_faults("inf", "Exp", 100); }
 
 TEST_P(Planted, AnOverflowOfFp16) {
-  options.plan.fp16_activations = true;
+  options.plan.activations = DType::F16;
   expect_node_faults("inf", "Exp", 13);
 }
 
