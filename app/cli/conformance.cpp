@@ -7,6 +7,7 @@
 #include "app/cli/output.h"
 #include "app/cli/plan_flags.h"
 #include "capture/code/stages.h"
+#include "capture/sources/model/loading.h"
 #include "engine/base/error.h"
 #include "engine/gpu/cuda/cuda.h"
 #include "engine/gpu/runner.h"
@@ -62,11 +63,11 @@ double tolerance_for(const Program& program, const Tensor& expected) {
 Outcome run_case(const fs::path& folder, const DeviceInfo& device, const PlanOptions& options,
                  const TuneOptions& tuning) {
   const fs::path data = folder / "test_data_set_0";
-  const Model model = import_model(folder / "model.onnx", {.input_folder = data});
-  const std::unique_ptr<Runner> runner =
-      make_runner(model.graph, model.inputs, options, device, no_progress, {}, tuning);
+  const capture::LoadOptions loading{folder / "model.onnx", {.input_folder = data}, options, tuning};
+  Model model = capture::import_for(device, loading, no_progress);
+  const std::unique_ptr<Runner> runner = capture::load_model(model, device, loading, no_progress);
   runner->run(false);
-  const std::vector<Tensor> outputs = runner->outputs();
+  const std::vector<Tensor> outputs = capture::model_outputs(model, *runner);
   double worst = 0;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Tensor expected = read_tensor_file(data / fmt::format("output_{}.pb", i));

@@ -84,8 +84,11 @@ std::optional<int64_t> Dimensions::solve_for(const std::string& symbol) const {
 int64_t Dimensions::size_of(const std::string& dim, std::vector<std::string>& notices) {
   if (fixed_size(dim) || sizes_.contains(dim)) return bind(dim, 0);
   if (const auto formula = formulas_.find(dim); formula != formulas_.end()) {
+    const size_t assumed = notices.size();
     for (const std::string& symbol : formula->second) size_of(symbol, notices);
-    const double size = value_of(dim, sizes_);
+    double size = value_of(dim, sizes_);
+    // Half of a length that nobody chose must not leave the input empty.
+    if (size == 0 && notices.size() > assumed) size = 1;
     if (!(size >= 0 && size <= kLargestSize))
       throw bad_input("the dimension '{}' comes to {}; set what it is made from with --dim", dim, size);
     return bind(dim, static_cast<int64_t>(size));

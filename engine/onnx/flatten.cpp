@@ -13,14 +13,30 @@ namespace {
 constexpr int64_t kNodeLimit = 1'000'000;
 constexpr int kDepthLimit = 64;
 
-using Attributes = std::map<std::string, SourceAttribute>;
+// Adds the names that the graph, or one inside it, reads without defining them.
+void add_free_names(const SourceGraph& graph, std::set<std::string>& free) {
+  std::set<std::string> read(graph.outputs.begin(), graph.outputs.end());
+  for (const SourceNode& entry : graph.nodes) {
+    read.insert(entry.node.inputs.begin(), entry.node.inputs.end());
+    for (const auto& [name, attribute] : entry.attributes) {
+      if (const auto* inner = std::get_if<Subgraph>(&attribute)) add_free_names(**inner, read);
+    }
+  }
+  read.erase("");
+  for (const std::string& name : graph.parameters) read.erase(name);
+  for (const auto& [name, tensor] : graph.initializers) read.erase(name);
+  for (const SourceNode& entry : graph.nodes) {
+    for (const std::string& name : entry.node.outputs) read.erase(name);
+  }
+  free.merge(read);
+}
 
 // One use of a function's or a branch's body.
 struct Scope {
   const Scope* outer = nullptr;  // whose tensors a branch may read
   std::string prefix;
   std::map<std::string, std::string> names;  // from the body's name for a tensor to the model's
-  const Attributes* arguments = nullptr;
+  const SourceAttributes* arguments = nullptr;
   std::optional<Guard> guard;
   int depth = 0;
   std::string module;
@@ -37,14 +53,21 @@ struct Scope {
 
 class Flattener {
  public:
-  explicit Flattener(Source& source) : source_(source) {}
+  // What a model's graph and the bodies of its loops share.
+  struct Shared {
+    const Source& model;
+    std::set<const SourceFunction*> open;
+    int64_t inner_count = 0;
+  };
 
-  void run() {
+  Flattener(SourceGraph& source, Shared& shared, int depth) : source_(source), shared_(shared), depth_(depth) {}
+
+  void run(const SourceAttributes* arguments) {
     const std::vector<SourceNode> nodes = std::exchange(source_.nodes, {});
-    for (const SourceInput& input : source_.inputs) taken_.insert(input.name);
+    taken_.insert(source_.parameters.begin(), source_.parameters.end());
     for (const auto& [name, tensor] : source_.initializers) taken_.insert(name);
     for (const SourceNode& entry : nodes) taken_.insert(entry.node.outputs.begin(), entry.node.outputs.end());
-    for (const SourceNode& entry : nodes) add(entry, {});
+    for (const SourceNode& entry : nodes) add(entry, {.arguments = arguments});
   }
 
  private:
@@ -54,9 +77,14 @@ class Flattener {
     return name;
   }
 
-  static Scope scope_inside(const SourceNode& entry, const Scope& around) {
+  void require_room_inside(const Scope& around) const {
+    if (depth_ + around.depth == kDepthLimit)
+      throw bad_input("functions and branches nest more than {} deep", kDepthLimit);
+  }
+
+  Scope scope_inside(const SourceNode& entry, const Scope& around) const {
     const Node& node = entry.node;
-    if (around.depth == kDepthLimit) throw bad_input("functions and branches nest more than {} deep", kDepthLimit);
+    require_room_inside(around);
     return {.prefix = node.name.empty() ? node.op : node.name,
             .guard = entry.guard,
             .depth = around.depth + 1,
@@ -79,8 +107,9 @@ class Flattener {
 
   void add(SourceNode entry, const Scope& scope) {
     Node& node = entry.node;
+    if (depth_ + scope.depth > 0 && ++shared_.inner_count > kNodeLimit)
+      throw bad_input("functions and branches hold more than {} nodes", kNodeLimit);
     if (scope.depth > 0) {
-      if (++inner_count_ > kNodeLimit) throw bad_input("functions and branches hold more than {} nodes", kNodeLimit);
       node.name = scope.prefix + "/" + (node.name.empty() ? node.op : node.name);
       if (node.module.empty()) node.module = scope.module;
       if (node.source.empty()) node.source = scope.source;
@@ -94,25 +123,43 @@ class Flattener {
         entry.attributes[name] = scope.arguments->at(argument);
       }
     }
-    if (const auto found = source_.functions.find({node.op, entry.overload}); found != source_.functions.end()) {
+    const auto& functions = shared_.model.functions;
+    if (const auto found = functions.find({node.op, entry.overload}); found != functions.end()) {
       return add_call(entry, found->second, scope);
     }
     if (node.op == "If") add_branches(entry, scope);
+    if (entry.attributes.contains("body")) close_body(entry, scope);
     source_.nodes.push_back(std::move(entry));
+  }
+
+  void close_body(SourceNode& loop, const Scope& around) {
+    const auto* body = std::get_if<Subgraph>(&loop.attributes.at("body"));
+    if (body == nullptr) return;
+    require_room_inside(around);
+    std::set<std::string> captured;
+    add_free_names(**body, captured);
+    const auto closed = std::make_shared<SourceGraph>(**body);
+    for (const std::string& name : captured) {
+      closed->parameters.push_back(name);
+      loop.node.inputs.push_back(around.resolve(name));
+    }
+    Flattener(*closed, shared_, depth_ + around.depth + 1).run(around.arguments);
+    loop.attributes["body"] = Subgraph(closed);
+    loop.attributes["captured"] = std::ssize(captured);
   }
 
   void add_call(const SourceNode& call, const SourceFunction& function, const Scope& around) {
     const Node& node = call.node;
-    if (!open_.insert(&function).second) throw bad_input("the function '{}' calls itself", node.op);
+    if (!shared_.open.insert(&function).second) throw bad_input("the function '{}' calls itself", node.op);
     Scope scope = scope_inside(call, around);
-    if (node.inputs.size() > function.inputs.size() || node.outputs.size() > function.outputs.size()) {
+    if (node.inputs.size() > function.parameters.size() || node.outputs.size() > function.outputs.size()) {
       throw bad_input("node '{}' has more inputs or outputs than the function '{}'", scope.prefix, node.op);
     }
-    Attributes arguments = call.attributes;
+    SourceAttributes arguments = call.attributes;
     arguments.insert(function.defaults.begin(), function.defaults.end());
     scope.arguments = &arguments;
-    for (size_t i = 0; i < function.inputs.size(); ++i) {
-      scope.names[function.inputs[i]] = i < node.inputs.size() ? node.inputs[i] : "";
+    for (size_t i = 0; i < function.parameters.size(); ++i) {
+      scope.names[function.parameters[i]] = i < node.inputs.size() ? node.inputs[i] : "";
     }
     // A result that is also an input or an earlier result has a name already, and is copied.
     std::vector<size_t> copied;
@@ -128,7 +175,7 @@ class Flattener {
                                         .outputs = {node.outputs[i]}},
                                .guard = call.guard});
     }
-    open_.erase(&function);
+    shared_.open.erase(&function);
   }
 
   void add_branches(SourceNode& entry, const Scope& around) {
@@ -157,15 +204,18 @@ class Flattener {
     }
   }
 
-  Source& source_;
+  SourceGraph& source_;
+  Shared& shared_;
+  int depth_;  // of the graph itself
   std::set<std::string> taken_;
-  std::set<const SourceFunction*> open_;
   int64_t clashes_ = 0;
-  int64_t inner_count_ = 0;
 };
 
 }  // namespace
 
-void flatten(Source& source) { Flattener(source).run(); }
+void flatten(Source& source) {
+  Flattener::Shared shared{source};
+  Flattener(source, shared, 0).run(nullptr);
+}
 
 }  // namespace wg

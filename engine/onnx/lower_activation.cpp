@@ -1,5 +1,5 @@
 // Activations that are a few elementwise steps each.
-#include "engine/onnx/lowering.h"
+#include "engine/onnx/expr.h"
 
 namespace wg {
 namespace {
@@ -68,22 +68,47 @@ auto biased(ScalarOp op) {
   return [op](Lowering& node) { return node.apply(op, {node.has(1) ? node.apply(Add, {node[0], node[1]}) : node[0]}); };
 }
 
+ValueId lower_shrink(Lowering& node) {
+  const Expr x(node, node.as_real(node[0]));
+  const double bound = node.real("lambd", 0.5);
+  const double bias = node.real("bias", 0);
+  return where(x < -bound, x + bias, zero_unless(bound < x, x - bias)).cast(node.dtype(node[0]));
+}
+
+auto gated_unit(const char* activation) {
+  return [activation](Lowering& node) {
+    const ValueId gate = node.expand(activation, {node[0]}, node.attributes());
+    return node.apply(Mul, {gate, node.broadcast(node[1], node.shape(gate))});
+  };
+}
+
+ValueId lower_bias_split_gelu(Lowering& node) {
+  const ValueId sum = node.apply(Add, {node[0], node[1]});
+  const int64_t half = node.shape_of_rank(sum, 3)[2] / 2;
+  const std::vector<ValueId> halves = node.split(sum, 2, {half, half});
+  return node.apply(Mul, {halves[0], node.apply(Gelu, {halves[1]})});
+}
+
 }  // namespace
 
 std::vector<Operator> activation_operators() {
   return {
       {"Celu", 12, lower_celu},
       {"Elu", 1, lower_elu},
+      {"GeGLU", 29, gated_unit("Gelu")},
       {"HardSigmoid", 1, lower_hard_sigmoid},
       {"HardSwish", 14, lower_hard_swish},
       {"LeakyRelu", 1, lower_leaky_relu},
       {"Mish", 18, lower_mish},
       {"PRelu", 7, lower_prelu},
       {"Selu", 6, lower_selu},
+      {"Shrink", 9, lower_shrink},
       {"Softsign", 1, lower_softsign},
+      {"SwiGLU", 28, gated_unit("Swish")},
       {"Swish", 24, swish(1)},
       {"ThresholdedRelu", 10, lower_thresholded_relu},
       {"com.microsoft.BiasGelu", 1, biased(Gelu)},
+      {"com.microsoft.BiasSplitGelu", 1, lower_bias_split_gelu},
       {"com.microsoft.FastGelu", 1, biased(GeluTanh)},
       {"com.microsoft.Gelu", 1, biased(Gelu)},
       {"com.microsoft.QuickGelu", 1, swish(1.702F)},

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/onnx/lowering.h"
+#include "engine/onnx/expr.h"
 
 namespace wg {
 namespace {
@@ -232,6 +232,56 @@ ValueId lower_average_pool(Lowering& node) {
   return node.cast(node.apply(Div, {sums, counts}), node.dtype(node[0]));
 }
 
+auto lp_pool(bool is_global) {
+  return [is_global](Lowering& node) {
+    const auto order = static_cast<double>(node.integer("p", 2));
+    const Shape kernel = is_global ? space_of(node.shape(node[0])) : node.attribute<Shape>("kernel_shape");
+    const Expr powers = combine(Pow, wide_operand(node, 0)(Abs), order);
+    const ValueId sums =
+        reduce_windows(node, Reduce::Kind::Sum, windows_of(node, powers, forward_slides(node, kernel), 0));
+    return node.cast(node.apply_number(Pow, sums, 1 / order), node.dtype(node[0]));
+  };
+}
+
+ValueId lower_grouped_matmul(Lowering& node) {
+  const Shape rows = node.shape_of_rank(node[0], 2);
+  const Shape picks = node.shape_of_rank(node[2], 2);
+  ValueId weights = node.take(node[1], node[2], 0);
+  if (node.flag("transB")) weights = node.transpose(weights, {0, 1, 3, 2});
+  const int64_t columns = node.shape_of_rank(weights, 4)[3];
+  const ValueId products = node.reshape(node.matmul(node.reshape(node[0], {rows[0], 1, 1, rows[1]}), weights),
+                                        {picks[0], picks[1], columns});
+  return node.has(3) ? node.apply(Add, {products, node.take(node[3], node[2], 0)}) : products;
+}
+
+// Gaussian elimination with partial pivoting. Each step leaves a matrix one smaller.
+ValueId lower_det(Lowering& node) {
+  constexpr int64_t kLargestOrder = 1024;
+  Shape shape = node.shape(node[0]);
+  const int64_t order = shape.empty() ? 0 : shape.back();
+  if (shape.size() < 2 || shape[shape.size() - 2] != order || order > kLargestOrder)
+    throw bad_input("{} holds no square matrices of up to {} rows", format_shape(shape), kLargestOrder);
+  shape.resize(shape.size() - 2);
+  const int64_t count = element_count(shape);
+  Expr matrix = wide_operand(node, 0).reshape({count, order, order});
+  const auto part = [&](ValueId id, int64_t axis, int64_t start, int64_t length) {
+    return Expr(node, node.slice(id, axis, start, length));
+  };
+  Expr product = matrix.with(node.broadcast(matrix.number(1), {count, 1, 1}));
+  for (int64_t size = order; size > 0; --size) {
+    const Expr best = matrix.with(node.reduce(Reduce::Kind::ArgMax, part(matrix, 2, 0, 1)(Abs), {1}, true));
+    const Shape row_shape{count, 1, size};
+    const ValueId row = node.add(Gather{1}, {matrix, node.broadcast(best, row_shape)}, node.dtype(matrix), row_shape);
+    const Expr pivot = part(row, 2, 0, 1);
+    product = product * where(equal(best, 0.0), pivot, -pivot);
+    const Expr swapped = where(equal(positions(node, size).unsqueeze(1), best), part(matrix, 1, 0, 1), matrix);
+    const Expr rest = part(swapped, 1, 1, size - 1);
+    const Expr factors = part(rest, 2, 0, 1) / where(equal(pivot, 0.0), pivot.number(1), pivot);
+    matrix = part(rest, 2, 1, size - 1) - factors * part(row, 2, 1, size - 1);
+  }
+  return product.reshape(shape).cast(node.dtype(node[0]));
+}
+
 }  // namespace
 
 std::vector<Operator> contraction_operators() {
@@ -239,7 +289,11 @@ std::vector<Operator> contraction_operators() {
       {"AveragePool", 1, lower_average_pool},
       {"Conv", 1, convolution(false)},
       {"ConvTranspose", 1, convolution(true)},
+      {"Det", 11, lower_det, "Up to 1,024 rows"},
       {"Gemm", 1, lower_gemm},
+      {"GlobalLpPool", 2, lp_pool(true)},
+      {"GroupedMatMul", 29, lower_grouped_matmul},
+      {"LpPool", 2, lp_pool(false)},
       {"MatMul", 1, [](Lowering& node) { return node.matmul(node[0], node[1]); }},
       {"MaxPool", 1, lower_max_pool},
   };

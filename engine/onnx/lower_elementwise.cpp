@@ -1,8 +1,9 @@
 // Operators that work on each element alone.
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
-#include "engine/onnx/lowering.h"
+#include "engine/onnx/expr.h"
 
 namespace wg {
 namespace {
@@ -84,6 +85,40 @@ ValueId lower_erf(Lowering& node) {
 
 ValueId lower_tan(Lowering& node) { return node.apply(Div, {unary(Sin)(node), unary(Cos)(node)}); }
 
+// A function that is spelled out, in at least f32.
+auto composed(Expr (*function)(Expr)) {
+  return [function](Lowering& node) -> ValueId { return function(wide_operand(node, 0)).cast(node.dtype(node[0])); };
+}
+
+Expr arc_sine(Expr x) { return (x / (((1.0 - x) * (x + 1.0))(Sqrt) + 1.0))(Atan)*2.0; }
+Expr arc_cosine(Expr x) { return ((1.0 - x) / (x + 1.0))(Sqrt)(Atan)*2.0; }
+
+// Half the argument keeps the steps finite wherever the result is.
+Expr half_sinh(Expr x) { return ((x * 0.5)(Expm1) - (x * -0.5)(Expm1)) * 0.5; }
+Expr hyperbolic_sine(Expr x) {
+  const Expr half = half_sinh(x);
+  return half * ((x * 0.5)(Exp) + (x * -0.5)(Exp));
+}
+Expr hyperbolic_cosine(Expr x) {
+  const Expr half = half_sinh(x);
+  return half * half * 2.0 + 1.0;
+}
+
+Expr area_sine(Expr x) {
+  constexpr double kLarge = 0x1p28;
+  const Expr size = x(Abs);
+  const Expr small = lesser(size, kLarge);
+  const Expr square = small * small;
+  const Expr near = (small + square / ((square + 1.0)(Sqrt) + 1.0))(Log1p);
+  return where(size < kLarge, near, greater(size, kLarge)(Log) + std::numbers::ln2) * x(Sign);
+}
+Expr area_cosine(Expr x) {
+  const Expr half = (x - 1.0) * 0.5;
+  const Expr root = half(Sqrt);
+  return (root + half / ((half + 1.0)(Sqrt) + 1.0))(Log1p)*2.0;
+}
+Expr area_tangent(Expr x) { return (x(Log1p) - (-x)(Log1p)) * 0.5; }
+
 ValueId lower_is_inf(Lowering& node) {
   ValueId result = node.apply(IsInf, {node[0]});
   const auto zero = [&] { return node.scalar(node.dtype(node[0]), 0); };
@@ -119,27 +154,36 @@ ValueId lower_cast(Lowering& node) { return cast_to(node, dtype_from_onnx(node.a
 std::vector<Operator> elementwise_operators() {
   return {
       {"Abs", 1, unary(Abs)},
+      {"Acos", 7, composed(arc_cosine)},
+      {"Acosh", 9, composed(area_cosine)},
       {"Add", 7, binary(Add)},
       {"And", 7, binary(And)},
+      {"Asin", 7, composed(arc_sine)},
+      {"Asinh", 9, composed(area_sine)},
+      {"Atan", 7, unary(Atan)},
+      {"Atanh", 9, composed(area_tangent)},
       {"Cast", 6, lower_cast, "No strings; casts to 8-bit floats must saturate"},
       {"CastLike", 15, [](Lowering& node) { return cast_to(node, node.dtype(node[1])); }},
       {"Ceil", 1, unary(Ceil)},
       {"Clip", 1, lower_clip},
       {"Cos", 7, unary(Cos)},
+      {"Cosh", 9, composed(hyperbolic_cosine)},
       {"Div", 7, binary(Div)},
       {"Equal", 7, binary(Equal)},
       {"Erf", 9, lower_erf},
       {"Exp", 1, unary(Exp)},
+      {"Expm1", 29, unary(Expm1)},
       {"Floor", 1, unary(Floor)},
       {"Gelu", 20, lower_gelu},
       {"Greater", 7, swapped(Less)},
       {"GreaterOrEqual", 12, swapped(LessEqual)},
-      {"Identity", 1, [](Lowering& node) { return node[0]; }},
+      {"Identity", 1, [](Lowering& node) { return node.tensor_or_sequence(0); }},
       {"IsInf", 10, lower_is_inf},
       {"IsNaN", 9, unary(IsNan)},
       {"Less", 7, binary(Less)},
       {"LessOrEqual", 12, binary(LessEqual)},
       {"Log", 1, unary(Log)},
+      {"Log1p", 29, unary(Log1p)},
       {"Max", 1, variadic(Max)},
       {"Mean", 1, lower_mean},
       {"Min", 1, variadic(Min)},
@@ -155,6 +199,7 @@ std::vector<Operator> elementwise_operators() {
       {"Sigmoid", 1, unary(Sigmoid)},
       {"Sign", 9, unary(Sign)},
       {"Sin", 7, unary(Sin)},
+      {"Sinh", 9, composed(hyperbolic_sine)},
       {"Softplus", 1, unary(Softplus)},
       {"Sqrt", 1, unary(Sqrt)},
       {"Sub", 7, binary(Sub)},

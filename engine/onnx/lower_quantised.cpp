@@ -89,7 +89,6 @@ ValueId lower_matmul_nbits(Lowering& node) {
   if (bits != 2 && bits != 4 && bits != 8) throw bad_input("it has codes of {} bits, not 2, 4 or 8", bits);
   if (std::min({depth, rows, block}) < 1 || std::max({depth, rows, block}) > kLongest || block % 8 != 0)
     throw bad_input("K = {}, N = {} and block_size = {} describe no weight", depth, rows, block);
-  if (node.has(4)) throw bad_input("its input g_idx is not supported");
 
   const int64_t block_count = divide_up(depth, block);
   const ValueId codes = unpack(node, node[1], bits, rows, block_count * block);
@@ -103,6 +102,37 @@ ValueId lower_matmul_nbits(Lowering& node) {
   return node.has(5) ? node.apply(Add, {product, node.broadcast(node[5], node.shape(product))}) : product;
 }
 
+// Where it can, it gathers first, so that only the rows which are asked for are decoded.
+ValueId lower_gather_block_quantized(Lowering& node) {
+  const int64_t rank = node.rank(node[0]);
+  const int64_t axis = resolve_axis(node.integer("gather_axis", 0), rank);
+  Decoding table{node[0],
+                 node[2],
+                 node.optional(3),
+                 {resolve_axis(node.integer("quantize_axis", 1), rank), node.integer("block_size", 128)}};
+  if (table.blocks.size == 0) table.blocks.size = node.shape(node[0])[table.blocks.axis];
+  const bool is_packed = node.dtype(node[0]) == DType::U8;
+  const int64_t bits = node.integer("bits", 4);
+  if (is_packed) {
+    if (bits != 2 && bits != 4 && bits != 8) throw bad_input("it has codes of {} bits, not 2, 4 or 8", bits);
+    const auto unpacked = [&](ValueId bytes, const Shape& shape) {
+      const Rows rows = rows_of(shape, rank - 1, rank);
+      return node.reshape(unpack(node, bytes, bits, rows.outer, rows.length), shape);
+    };
+    Shape shape = node.shape(node[0]);
+    shape.back() *= 8 / bits;
+    table.codes = unpacked(node[0], shape);
+    if (node.has(3)) table.zero_points = unpacked(node[3], node.shape_of_rank(node[2], rank));
+  }
+  if (!node.has(3)) table.zero_points = node.scalar(node.dtype(table.codes), is_packed ? 1 << (bits - 1) : 0);
+  if (axis == table.blocks.axis) return node.take(decode(node, table), node[1], axis);
+  table.codes = node.take(table.codes, node[1], axis);
+  table.scales = node.take(table.scales, node[1], axis);
+  if (node.has(3)) table.zero_points = node.take(table.zero_points, node[1], axis);
+  if (table.blocks.axis > axis) table.blocks.axis += node.rank(node[1]) - 1;
+  return decode(node, table);
+}
+
 }  // namespace
 
 std::vector<Operator> quantised_operators() {
@@ -110,7 +140,12 @@ std::vector<Operator> quantised_operators() {
       {"DequantizeLinear", 10, lower_dequantize},
       {"QuantizeLinear", 10, lower_quantize, "8-bit floats only with `saturate`; divides in f32"},
       {"com.microsoft.DequantizeLinear", 1, lower_dequantize},
-      {"com.microsoft.MatMulNBits", 1, lower_matmul_nbits, "2, 4 or 8 bits; no `g_idx`"},
+      {"com.microsoft.GatherBlockQuantized", 1, lower_gather_block_quantized},
+      {"com.microsoft.MatMulNBits",
+       1,
+       lower_matmul_nbits,
+       "2, 4 or 8 bits; no `g_idx`; activations are not quantised",
+       {4}},
       {"com.microsoft.QuantizeLinear", 1, lower_quantize},
   };
 }

@@ -1,7 +1,7 @@
 // Reductions, softmax and the norms.
 #include <cmath>
 
-#include "engine/onnx/lowering.h"
+#include "engine/onnx/expr.h"
 
 namespace wg {
 namespace {
@@ -58,18 +58,44 @@ ValueId lower_reduce_log_sum_exp(Lowering& node) {
   return narrowed(node, node.apply(Add, {node.apply(Log, {sum}), node.reshape(shift, node.shape(sum))}));
 }
 
-ValueId lower_cum_sum(Lowering& node) {
-  const Shape shape = node.shape(node[0]);
-  const int64_t axis = resolve_axis(node.known_integer(1), std::ssize(shape));
-  const int64_t length = shape[axis];
-  const auto ordered = [&](ValueId id) {
-    return node.flag("reverse") ? node.slice(id, axis, length - 1, length, -1) : id;
+// `run` gives the inclusive results along an axis, and `identity` is what an exclusive one starts from.
+auto cumulative(double identity, ValueId (*run)(Lowering&, ValueId, int64_t)) {
+  return [=](Lowering& node) {
+    const int64_t axis = resolve_axis(node.known_integer(1), node.rank(node[0]));
+    const int64_t length = node.shape(node[0])[axis];
+    const auto ordered = [&](ValueId id) { return node.flag("reverse") ? node.reversed(id, axis) : id; };
+    ValueId terms = ordered(node[0]);
+    if (node.flag("exclusive") && length > 0)
+      terms = node.pad(node.slice(terms, axis, 0, length - 1), axis, 1, 0, node.scalar(node.dtype(terms), identity));
+    return ordered(run(node, terms, axis));
   };
-  ValueId terms = ordered(node[0]);
-  if (node.flag("exclusive") && length > 0) {
-    terms = node.pad(node.slice(terms, axis, 0, length - 1), axis, 1, 0, node.scalar(node.dtype(terms), 0));
+}
+
+ValueId running_sums(Lowering& node, ValueId terms, int64_t axis) {
+  return node.add(Scan{rows_of(node.shape(terms), axis, axis + 1)}, {terms}, node.dtype(terms), node.shape(terms));
+}
+
+// Each round joins every element with the one twice as far back as the last round did.
+ValueId scan_by_doubling(Expr x, int64_t axis, Expr (*join)(Expr, Expr)) {
+  Lowering& node = *x.node;
+  const int64_t length = x.shape()[axis];
+  for (int64_t reach = 1; reach < length; reach *= 2) {
+    const Expr earlier = x.with(node.slice(x, axis, 0, length - reach));
+    const Expr joined = join(earlier, x.with(node.slice(x, axis, reach, length - reach)));
+    x.id = node.concat({node.slice(x, axis, 0, reach), joined}, axis);
   }
-  return ordered(node.add(Scan{rows_of(shape, axis, axis + 1)}, {terms}, node.dtype(terms), shape));
+  return node.cast(x, node.dtype(node[0]));
+}
+
+ValueId running_products(Lowering& node, ValueId terms, int64_t axis) {
+  return scan_by_doubling({node, node.widened(terms)}, axis, [](Expr a, Expr b) { return a * b; });
+}
+
+ValueId lower_log_cum_sum_exp(Lowering& node) {
+  return scan_by_doubling(wide_operand(node, 0), node.axis(0), [](Expr a, Expr b) {
+    const Expr high = greater(a, b);
+    return where(high(IsInf), high, high + (lesser(a, b) - high)(Softplus));
+  });
 }
 
 auto position_of(Kind first, Kind last) {
@@ -174,6 +200,13 @@ ValueId lower_lp_norm(Lowering& node) {
   return narrowed(node, node.apply(Div, {id, norm}));
 }
 
+ValueId lower_mean_variance_norm(Lowering& node) {
+  const Expr x = wide_operand(node, 0);
+  const Shape axes = resolve_axes(node.attribute<Shape>("axes", Shape{0, 2, 3}), node.rank(x));
+  const Expr centred = x - x.with(node.mean(x, axes, true));
+  return narrowed(node, centred / (x.with(node.mean(centred * centred, axes, true))(Sqrt) + 1e-9));
+}
+
 ValueId lower_lrn(Lowering& node) {
   const auto size = node.attribute<int64_t>("size");
   if (size < 1 || size > kTableLimit) throw bad_input("the attribute 'size' is {}", size);
@@ -271,7 +304,8 @@ std::vector<Operator> reduction_operators() {
       {"ArgMax", 1, position_of(Kind::ArgMax, Kind::ArgMaxLast)},
       {"ArgMin", 1, position_of(Kind::ArgMin, Kind::ArgMinLast)},
       {"BatchNormalization", 7, lower_batch_norm},
-      {"CumSum", 11, lower_cum_sum},
+      {"CumProd", 26, cumulative(1, running_products)},
+      {"CumSum", 11, cumulative(0, running_sums)},
       {"GlobalAveragePool", 1, [](Lowering& node) { return node.mean(node[0], spatial_axes(node), true); }},
       {"GlobalMaxPool", 1, [](Lowering& node) { return node.reduce(Kind::Max, node[0], spatial_axes(node), true); }},
       {"GroupNormalization", 18, lower_group_norm},
@@ -279,8 +313,10 @@ std::vector<Operator> reduction_operators() {
       {"InstanceNormalization", 1, lower_instance_norm},
       {"LRN", 1, lower_lrn},
       {"LayerNormalization", 1, lower_layer_norm, "Before opset 17, as ONNX Runtime writes it"},
+      {"LogCumSumExp", 29, lower_log_cum_sum_exp},
       {"LogSoftmax", 1, softmax(true)},
       {"LpNormalization", 1, lower_lp_norm},
+      {"MeanVarianceNormalization", 9, lower_mean_variance_norm},
       {"RMSNormalization", 23, lower_rms_norm},
       {"ReduceL1", 1, lower_reduce_l1},
       {"ReduceL2", 1, lower_reduce_l2},
@@ -292,10 +328,10 @@ std::vector<Operator> reduction_operators() {
       {"ReduceProd", 1, reduction(Kind::Prod)},
       {"ReduceSum", 1, reduction(Kind::Sum)},
       {"ReduceSumSquare", 1, lower_reduce_sum_square},
-      {"SimplifiedLayerNormalization", 1, lower_rms_norm, "From ONNX Runtime; no statistics as outputs"},
+      {"SimplifiedLayerNormalization", 1, lower_rms_norm, "From ONNX Runtime; no statistics as outputs", {}, {1}},
       {"Softmax", 1, softmax(false)},
-      {"com.microsoft.SkipLayerNormalization", 1, skip_norm(true), "No statistics as outputs"},
-      {"com.microsoft.SkipSimplifiedLayerNormalization", 1, skip_norm(false), "No statistics as outputs"},
+      {"com.microsoft.SkipLayerNormalization", 1, skip_norm(true), "No statistics as outputs", {}, {1, 2}},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", 1, skip_norm(false), "No statistics as outputs", {}, {1, 2}},
   };
 }
 

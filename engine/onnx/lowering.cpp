@@ -5,47 +5,86 @@
 #include <set>
 
 #include "engine/base/text.h"
-#include "engine/reference/reference.h"
 
 namespace wg {
 
-void ModelState::notice_once(std::string notice) {
-  if (std::ranges::count(model_.notices, notice) == 0) model_.notices.push_back(std::move(notice));
-}
-
-Tensor ModelState::known_tensor(ValueId id, std::string_view decides) {
-  std::set<ValueId> seen;
-  for (std::vector<ValueId> pending{id}; !pending.empty();) {
-    const ValueId next = pending.back();
-    pending.pop_back();
-    if (!seen.insert(next).second) continue;
-    const Value& value = model_.graph[next];
-    if (value.is<Input>()) {
-      if (!known_.contains(next)) {
-        throw bad_input("the values of the input '{0}' decide {1}; give them with --input {0}=FILE", value.name,
-                        decides);
-      }
-      notice_once(
-          fmt::format("the input '{}' decides {}, so the model is specialised to its values", value.name, decides));
-    } else if (!known_.contains(next)) {
-      require_table_size(value.count());
-      pending.insert(pending.end(), value.inputs.begin(), value.inputs.end());
-    }
-  }
-  return known_[id] = evaluate_rounded(model_.graph, known_, id);
-}
-
-Lowering::Lowering(ModelState& state, const SourceNode& source, std::vector<ValueId> operands)
+Lowering::Lowering(ModelState& state, const SourceNode& source, std::vector<ValueId> operands, NodeId node)
     : Builder(state.graph()),
       state_(state),
       source_(source),
+      node_(node),
       operands_(std::move(operands)),
-      outputs_(source.node.outputs.size(), kAbsent) {}
+      outputs_(source.node.outputs.size(), kAbsent) {
+  set_nodes({node});
+  const int64_t captured = has("body") ? std::clamp<int64_t>(integer("captured", 0), 0, operand_count()) : 0;
+  captured_.assign(operands_.end() - captured, operands_.end());
+  operands_.resize(operands_.size() - captured);
+}
+
+ValueId Lowering::tensor_or_sequence(int64_t index) const {
+  if (!has(index)) throw bad_input("its input {} is missing", index);
+  return operands_[index];
+}
 
 ValueId Lowering::operator[](int64_t index) const {
-  if (!has(index)) throw bad_input("its input {} is missing", index);
-  if (state_.sequences().contains(operands_[index])) throw bad_input("its input {} is a sequence, not a tensor", index);
+  if (is_sequence(tensor_or_sequence(index))) throw bad_input("its input {} is a sequence, not a tensor", index);
   return operands_[index];
+}
+
+uint32_t Lowering::random_seed() {
+  constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
+  const auto earlier_draws = static_cast<uint64_t>(state_.draws()[&source_]++);
+  if (!has("seed")) return static_cast<uint32_t>(((state_.options().seed + 1) * kOdd + node_) * kOdd >> 32);
+  const auto* whole = std::get_if<int64_t>(&source_.attributes.at("seed"));
+  const int64_t seed = whole != nullptr ? *whole : tensor_from_reals(DType::I64, {}, {real("seed", 0)}).integer(0);
+  return static_cast<uint32_t>(seed + (earlier_draws * kOdd >> 32));
+}
+
+std::vector<ValueId> Lowering::expand_to(int64_t output_count, const std::string& op, std::vector<ValueId> operands,
+                                         SourceAttributes attributes) {
+  const SourceNode inner{{.op = op, .outputs = std::vector<std::string>(output_count, op)}, std::move(attributes)};
+  Lowering lowering(state_, inner, std::move(operands), node_);
+  lowering.set_output(0, find_operator(op)->lower(lowering));
+  return lowering.outputs();
+}
+
+ValueId Lowering::expand(const std::string& op, std::vector<ValueId> operands, SourceAttributes attributes) {
+  return expand_to(1, op, std::move(operands), std::move(attributes))[0];
+}
+
+ValueId Lowering::select(ValueId id, int64_t axis, int64_t position) {
+  const ValueId part = slice(id, axis, position, 1);
+  Shape sizes = shape(id);
+  sizes.erase(sizes.begin() + axis);
+  return reshape(part, std::move(sizes));
+}
+
+ValueId Lowering::stack(std::vector<ValueId> parts, int64_t axis) {
+  for (ValueId& part : parts) part = unsqueeze(part, axis);
+  return concat(std::move(parts), axis);
+}
+
+ValueId Lowering::reversed(ValueId id, int64_t axis) {
+  const int64_t length = shape(id)[resolve_axis(axis, rank(id))];
+  return slice(id, axis, length - 1, length, -1);
+}
+
+ValueId Lowering::move_axis(ValueId id, int64_t from, int64_t to) {
+  Shape order = range(0, rank(id));
+  from = resolve_axis(from, rank(id));
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + resolve_axis(to, rank(id)), from);
+  return transpose(id, order);
+}
+
+ValueId Lowering::resized(ValueId id, int64_t axis, int64_t length) {
+  const int64_t now = shape(id)[resolve_axis(axis, rank(id))];
+  return length <= now ? slice(id, axis, 0, length) : pad(id, axis, 0, length - now, scalar(dtype(id), 0));
+}
+
+Shape Lowering::shape_of_rank(ValueId id, int64_t rank) const {
+  if (this->rank(id) != rank) throw bad_input("its operand of {} must have {} axes", format_shape(shape(id)), rank);
+  return shape(id);
 }
 
 std::vector<ValueId> Lowering::operands() const {
@@ -73,14 +112,14 @@ int64_t Lowering::known_integer(int64_t index) {
 }
 
 Shape Lowering::known_integers(int64_t index) {
-  const Tensor tensor = state_.known_tensor((*this)[index]);
+  const Tensor tensor = state_.stages().known_tensor((*this)[index]);
   Shape values(tensor.count());
   for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = tensor.integer(i);
   return values;
 }
 
 std::vector<double> Lowering::known_reals(int64_t index) {
-  const Tensor tensor = state_.known_tensor((*this)[index]);
+  const Tensor tensor = state_.stages().known_tensor((*this)[index]);
   std::vector<double> values(tensor.count());
   for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = tensor.real(i);
   return values;

@@ -4,28 +4,36 @@
 #include "engine/base/error.h"
 #include "engine/graph/builder.h"
 #include "engine/onnx/source.h"
+#include "engine/onnx/stages.h"
 
 namespace wg {
+
+class GraphLowering;
 
 // The model being imported, and what its nodes have asked of it so far.
 class ModelState {
  public:
-  ModelState(Model& model, int64_t opset) : model_(model), opset_(opset), known_(model.inputs) {}
+  ModelState(Model& model, const ImportOptions& options) : model_(model), options_(options), stages_(model, options) {}
 
   Graph& graph() { return model_.graph; }
-  int64_t opset() const { return opset_; }
-  void notice_once(std::string notice);
-  // The value, from constants and the inputs that the user gave. Messages say what it decides.
-  Tensor known_tensor(ValueId id, std::string_view decides = "a shape");
+  int64_t opset() const { return model_.opset; }
+  const ImportOptions& options() const { return options_; }
+  std::vector<LoweredNode>& lowered() { return model_.lowered; }
+  Stages& stages() { return stages_; }
 
   // An empty constant stands for each sequence, whose items are kept here.
   std::map<ValueId, std::vector<ValueId>>& sequences() { return sequences_; }
+  std::map<const SourceGraph*, std::shared_ptr<GraphLowering>>& bodies() { return bodies_; }
+  // How often each random node has been lowered.
+  std::map<const SourceNode*, int64_t>& draws() { return draws_; }
 
  private:
   Model& model_;
-  int64_t opset_;
-  TensorMap known_;
+  const ImportOptions& options_;
+  Stages stages_;
   std::map<ValueId, std::vector<ValueId>> sequences_;
+  std::map<const SourceGraph*, std::shared_ptr<GraphLowering>> bodies_;
+  std::map<const SourceNode*, int64_t> draws_;
 };
 
 // One node's operands and attributes, with a builder to lower it in.
@@ -33,15 +41,19 @@ class Lowering : public Builder {
  public:
   static constexpr ValueId kAbsent = -1;
 
-  Lowering(ModelState& state, const SourceNode& source, std::vector<ValueId> operands);
+  Lowering(ModelState& state, const SourceNode& source, std::vector<ValueId> operands, NodeId node);
 
   int64_t opset() const { return state_.opset(); }
-  void notice(std::string text) { state_.notice_once(std::move(text)); }
+  void notice(std::string text) { state_.stages().notice_once(std::move(text)); }
 
   int64_t operand_count() const { return std::ssize(operands_); }
   bool has(int64_t index) const { return index < operand_count() && operands_[index] != kAbsent; }
   ValueId operator[](int64_t index) const;
   std::vector<ValueId> operands() const;
+  // Or kAbsent.
+  ValueId optional(int64_t index) const { return has(index) ? (*this)[index] : kAbsent; }
+  ValueId tensor_or_sequence(int64_t index) const;
+  bool is_sequence(ValueId id) const { return state_.sequences().contains(id); }
   const std::vector<ValueId>& sequence(int64_t index) const;
   ValueId make_sequence(std::vector<ValueId> items);
   // Null unless the value is a constant itself.
@@ -50,7 +62,22 @@ class Lowering : public Builder {
   int64_t known_integer(int64_t index);
   Shape known_integers(int64_t index);
   std::vector<double> known_reals(int64_t index);
+  Tensor known_tensor(ValueId id, std::string_view decides) { return state_.stages().known_tensor(id, decides); }
+  // Runs the rule on the host, between two stages.
+  std::vector<Tensor> decide(const std::vector<ValueId>& operands, const Decide& rule) {
+    return state_.stages().decide(operands, rule);
+  }
+  // The attribute "seed", or else a number from --seed. Each turn of a loop gets another.
+  uint32_t random_seed();
 
+  // Another operator, as steps of this node.
+  ValueId expand(const std::string& op, std::vector<ValueId> operands, SourceAttributes attributes = {});
+  std::vector<ValueId> expand_to(int64_t output_count, const std::string& op, std::vector<ValueId> operands,
+                                 SourceAttributes attributes);
+  // The outputs of the attribute "body".
+  std::vector<ValueId> call_body(std::vector<ValueId> arguments, int64_t turn);
+
+  const SourceAttributes& attributes() const { return source_.attributes; }
   bool has(const std::string& name) const { return source_.attributes.contains(name); }
   // Without a fallback, the attribute is required.
   template <typename Type>
@@ -82,6 +109,16 @@ class Lowering : public Builder {
   const std::vector<ValueId>& outputs() const { return outputs_; }
 
   ValueId integers(const Shape& values);
+  ValueId zeros(DType dtype, Shape shape) { return broadcast(scalar(dtype, 0), std::move(shape)); }
+  // The slice of one element along the axis, without that axis.
+  ValueId select(ValueId id, int64_t axis, int64_t position);
+  ValueId stack(std::vector<ValueId> parts, int64_t axis);
+  ValueId reversed(ValueId id, int64_t axis);
+  ValueId move_axis(ValueId id, int64_t from, int64_t to);
+  // Cut or padded with zeros at the end of the axis.
+  ValueId resized(ValueId id, int64_t axis, int64_t length);
+  // The value's shape, which must have this many axes.
+  Shape shape_of_rank(ValueId id, int64_t rank) const;
   // `id op number`, in the type of `id`. The number is not rounded to a narrow float.
   ValueId apply_number(ScalarOp op, ValueId id, double number);
   // The vector, shaped to broadcast along that axis of a tensor of that rank.
@@ -101,7 +138,9 @@ class Lowering : public Builder {
  private:
   ModelState& state_;
   const SourceNode& source_;
+  NodeId node_;
   std::vector<ValueId> operands_;
+  std::vector<ValueId> captured_;  // what its body reads from outside
   std::vector<ValueId> outputs_;
 };
 
@@ -115,6 +154,9 @@ Shape range(int64_t first, int64_t end);
 constexpr int64_t kTableLimit = int64_t{1} << 26;
 void require_table_size(int64_t count);
 
+// Of one loop, or steps of one recurrent node. Each is lowered on its own.
+constexpr int64_t kMostTurns = 65536;
+
 // The newest opset that the lowerings were written against.
 constexpr int64_t kNewestOpset = 29;
 
@@ -123,6 +165,8 @@ struct Operator {
   int64_t first_opset;    // the lowering follows the specification from this opset of ONNX's own domain to the newest
   std::function<ValueId(Lowering&)> lower;
   std::string_view note;  // for the user: what it leaves out or needs
+  Shape refused_inputs;
+  Shape refused_outputs;
 };
 
 // The table, by topic.
@@ -137,10 +181,21 @@ std::vector<Operator> einsum_operators();
 std::vector<Operator> attention_operators();
 std::vector<Operator> control_operators();
 std::vector<Operator> quantised_operators();
+std::vector<Operator> integer_operators();
+std::vector<Operator> bit_operators();
+std::vector<Operator> placing_operators();
+std::vector<Operator> selection_operators();
+std::vector<Operator> sampling_operators();
+std::vector<Operator> recurrent_operators();
+std::vector<Operator> signal_operators();
+std::vector<Operator> random_operators();
+std::vector<Operator> loss_operators();
+std::vector<Operator> fused_operators();
+std::vector<Operator> fused_attention_operators();
 
 // Null if the table lacks it.
 const Operator* find_operator(std::string_view name);
-// The operator as a refusal names it, or nothing if it can be lowered.
-std::optional<std::string> describe_unsupported(const std::string& name, int64_t opset);
+// The node's operator as a refusal names it, or nothing if it can be lowered.
+std::optional<std::string> describe_unsupported(const SourceNode& source, int64_t opset);
 
 }  // namespace wg

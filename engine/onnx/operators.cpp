@@ -1,7 +1,5 @@
 #include "engine/onnx/operators.h"
 
-#include <set>
-
 #include "engine/onnx/lowering.h"
 
 namespace wg {
@@ -29,9 +27,27 @@ const std::map<std::string_view, Entry>& table() {
     add("resize", resize_operators());
     add("quantised", quantised_operators());
     add("control", control_operators());
+    add("quantised", integer_operators());
+    add("bits", bit_operators());
+    add("indexing", placing_operators());
+    add("selection", selection_operators());
+    add("sampling", sampling_operators());
+    add("recurrent", recurrent_operators());
+    add("signal", signal_operators());
+    add("random", random_operators());
+    add("loss", loss_operators());
+    add("fused", fused_operators());
+    add("attention", fused_attention_operators());
     return entries;
   }();
   return kTable;
+}
+
+std::optional<int64_t> first_used(const Shape& indices, const std::vector<std::string>& names) {
+  for (const int64_t index : indices) {
+    if (index < std::ssize(names) && !names[index].empty()) return index;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -41,14 +57,21 @@ const Operator* find_operator(std::string_view name) {
   return found == table().end() ? nullptr : &found->second.op;
 }
 
-std::optional<std::string> describe_unsupported(const std::string& name, int64_t opset) {
-  static const std::set<std::string_view> kLoops{"GRU", "LSTM", "Loop", "RNN", "Scan", "SequenceMap"};
-  static const std::set<std::string_view> kDataShaped{"Compress", "NonMaxSuppression", "NonZero", "Unique"};
-  if (kLoops.contains(name)) return name + " (a loop)";
-  if (kDataShaped.contains(name)) return name + " (its shape depends on the data)";
+std::optional<std::string> describe_unsupported(const SourceNode& source, int64_t opset) {
+  const std::string& name = source.node.op;
   const Operator* op = find_operator(name);
   if (op == nullptr) return name;
-  if (opset < op->first_opset) return fmt::format("{} before opset {}", name, op->first_opset);
+  if (opset < op->first_opset && name.find('.') == std::string::npos)
+    return fmt::format("{} before opset {}", name, op->first_opset);
+  if (const auto index = first_used(op->refused_inputs, source.node.inputs))
+    return fmt::format("{} with its input {}", name, *index);
+  if (const auto index = first_used(op->refused_outputs, source.node.outputs))
+    return fmt::format("{} with its output {}", name, *index);
+  for (const char* attribute : {"to", "dtype", "output_dtype"}) {
+    const auto found = source.attributes.find(attribute);
+    const auto* code = found == source.attributes.end() ? nullptr : std::get_if<int64_t>(&found->second);
+    if (code != nullptr && *code != 0 && !has_dtype(*code)) return fmt::format("{} to {}", name, onnx_type_name(*code));
+  }
   return std::nullopt;
 }
 

@@ -106,10 +106,10 @@ void check_given_indices(const Model& model) {
   if (const std::optional<std::string> problem = describe_bad_index(model)) throw bad_input("{}", *problem);
 }
 
-void seed_inputs(uint64_t seed, Model& model) {
-  std::vector<int64_t> limits = index_limits(model.graph);
-  std::vector<ValueId> pending = model.graph.inputs;
+void seed_inputs(uint64_t seed, std::vector<ValueId> pending, Model& model) {
   std::erase_if(pending, [&](ValueId id) { return model.inputs.contains(id); });
+  if (pending.empty()) return;
+  std::vector<int64_t> limits = index_limits(model.graph);
   while (!pending.empty()) {
     for (const ValueId id : pending) {
       // An input's values do not depend on which others were given.

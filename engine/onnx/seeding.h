@@ -8,7 +8,7 @@ namespace wg {
 // Throws if an index that follows from constants and the given inputs by integer steps is out of range.
 void check_given_indices(const Model& model);
 
-// It takes the lowered graph, which shows how each input is used.
-void seed_inputs(uint64_t seed, Model& model);
+// Those of `pending` that have no tensor. It takes the lowered graph, which shows how each input is used.
+void seed_inputs(uint64_t seed, std::vector<ValueId> pending, Model& model);
 
 }  // namespace wg

@@ -163,6 +163,7 @@ SourceAttribute read_attribute(const onnx::AttributeProto& proto, const std::sha
     case onnx::AttributeProto::STRING: return proto.s();
     case onnx::AttributeProto::INTS: return Shape(proto.ints().begin(), proto.ints().end());
     case onnx::AttributeProto::FLOATS: return std::vector<double>(proto.floats().begin(), proto.floats().end());
+    case onnx::AttributeProto::STRINGS: return std::vector<std::string>(proto.strings().begin(), proto.strings().end());
     case onnx::AttributeProto::TENSOR: return stored(proto.t(), file);
     case onnx::AttributeProto::GRAPH: return std::make_shared<const SourceGraph>(read_graph(proto.g(), file));
     default: return {};
@@ -238,13 +239,16 @@ SourceGraph read_graph(const onnx::GraphProto& proto, const std::shared_ptr<Mode
   for (const auto& tensor : proto.initializer()) graph.initializers[tensor.name()] = stored(tensor, file);
   for (const auto& node : proto.node()) graph.nodes.push_back(read_node(node, file));
   for (const auto& output : proto.output()) graph.outputs.push_back(output.name());
+  for (const auto& input : proto.input()) {
+    if (!graph.initializers.contains(input.name())) graph.parameters.push_back(input.name());
+  }
   return graph;
 }
 
 void read_function(const onnx::FunctionProto& proto, const std::shared_ptr<ModelFile>& file, Source& source) {
   const NewerFields newer(proto);
   SourceFunction function;
-  function.inputs = {proto.input().begin(), proto.input().end()};
+  function.parameters = {proto.input().begin(), proto.input().end()};
   function.outputs = {proto.output().begin(), proto.output().end()};
   for (const auto& node : proto.node()) function.nodes.push_back(read_node(node, file));
   for (const std::string& bytes : newer.all(NewerFields::kFunctionDefaults)) {
@@ -261,13 +265,13 @@ void read_function(const onnx::FunctionProto& proto, const std::shared_ptr<Model
 }
 
 SourceInput read_input(const onnx::ValueInfoProto& proto) {
-  if (!proto.type().has_tensor_type()) throw bad_input("the input '{}' is not a tensor", proto.name());
   const auto& type = proto.type().tensor_type();
   SourceInput input{{proto.name()}, type.has_shape()};
   try {
     input.dtype = dtype_from_onnx(type.elem_type());
   } catch (const Error& error) {
-    throw bad_input("the input '{}': {}", proto.name(), error.what());
+    input.refusal = proto.type().has_tensor_type() ? fmt::format("the input '{}': {}", proto.name(), error.what())
+                                                   : fmt::format("the input '{}' is not a tensor", proto.name());
   }
   for (const auto& dim : type.shape().dim()) {
     if (dim.has_dim_value() && dim.dim_value() >= 0) {
@@ -287,7 +291,17 @@ DType dtype_from_onnx(int64_t code) {
   const auto* found = std::ranges::find(kTypeCodes, code, &TypeCode::code);
   if (found != kTypeCodes.end()) return found->dtype;
   if (code == onnx::TensorProto::STRING) throw bad_input("strings are not supported");
-  throw bad_input("the ONNX element type {} is not supported", code);
+  throw bad_input("the ONNX element {} is not supported", onnx_type_name(code));
+}
+
+bool has_dtype(int64_t code) { return std::ranges::count(kTypeCodes, code, &TypeCode::code) > 0; }
+
+std::string onnx_type_name(int64_t code) {
+  static const std::map<int64_t, std::string_view> kNames{
+      {8, "string"},      {14, "complex64"}, {15, "complex128"}, {18, "float8e4m3fnuz"}, {20, "float8e5m2fnuz"},
+      {24, "float8e8m0"}, {25, "uint2"},     {26, "int2"},       {27, "float6e2m3"},     {28, "float6e3m2"}};
+  const auto name = kNames.find(code);
+  return name == kNames.end() ? fmt::format("type {}", code) : fmt::format("type {} ({})", code, name->second);
 }
 
 int onnx_code_of(DType dtype) { return std::ranges::find(kTypeCodes, dtype, &TypeCode::dtype)->code; }
@@ -307,7 +321,7 @@ static Source read_source(const std::string& path, const std::shared_ptr<ModelFi
     const bool has_default = source.initializers.contains(input.name());
     // Old models list every weight here, even those of a type that is not supported and that no node needs.
     const int code = input.type().tensor_type().elem_type();
-    if (has_default && std::ranges::count(kTypeCodes, code, &TypeCode::code) == 0) continue;
+    if (has_default && !has_dtype(code)) continue;
     source.inputs.emplace_back(read_input(input)).has_default = has_default;
   }
   return source;
@@ -327,8 +341,13 @@ std::map<std::string, std::string> weight_files_of(const std::string& model_path
 
 std::vector<ModelInput> read_model_inputs(const std::string& path) {
   Source source = read_source(path);
-  std::erase_if(source.inputs, [](const SourceInput& input) { return input.has_default; });
+  std::erase_if(source.inputs, [](const SourceInput& input) { return input.has_default || !input.refusal.empty(); });
   return {source.inputs.begin(), source.inputs.end()};
+}
+
+Tensor read_stored_tensor(const onnx::TensorProto& proto, const std::string& model_path) {
+  WeightFiles files(model_path);
+  return decode(proto, nullptr, files);
 }
 
 std::string read_tensor_name(const std::string& path) {

@@ -170,7 +170,7 @@ Plan make_plan(const Graph& graph, const PlanOptions& options, const Limits& lim
   std::vector<bool> unfused_nodes;
   for (const Node& node : graph.nodes) unfused_nodes.push_back(matches_any_glob(options.no_fuse, node.name));
 
-  Graph rewritten = remove_dead_values(graph);
+  Graph rewritten = remove_dead_values(share_weights(graph));
   if (options.folds_constants) rewritten = remove_dead_values(fold_constants(rewritten, progress));
   if (options.weights) rewritten = remove_dead_values(pack_weights(rewritten, *options.weights, progress));
   rewritten = spell_out_f64_rows(rewritten);

@@ -1,6 +1,7 @@
 #include "engine/plan/rewrites.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "engine/reference/reference.h"
 #include "engine/tensor/stats.h"
@@ -11,9 +12,17 @@ namespace {
 // Folding may make a constant this large from small ones; past it, recomputing is cheaper than storing.
 constexpr int64_t kLargestGrownConstant = int64_t{1} << 22;
 
+// An integer matmul reads its weight's codes as they are stored.
+bool widens_integer_weight(const Graph& graph, const Value& value) {
+  constexpr int64_t kLeastCount = 1024;
+  return value.is(ScalarOp::Cast) && value.dtype == DType::I32 && bits_of(graph[value.inputs[0]].dtype) <= 8 &&
+         value.shape.size() > 1 && value.count() >= kLeastCount;
+}
+
 bool is_foldable(const Graph& graph, const Value& value) {
   if (value.inputs.empty() || value.is<View>()) return false;
   if (value.is(ScalarOp::Dequantize) && value.shape.size() > 1) return false;
+  if (widens_integer_weight(graph, value)) return false;
   int64_t source_count = 0;
   for (const ValueId input : value.inputs) {
     const Value& source = graph[under_views(graph, input)];
@@ -128,6 +137,20 @@ Graph remove_dead_values(const Graph& graph) {
   renumber(kept.inputs, new_ids);
   renumber(kept.outputs, new_ids);
   return kept;
+}
+
+Graph share_weights(const Graph& graph) {
+  Graph shared = graph;
+  std::map<std::tuple<const std::byte*, DType, Shape>, ValueId> firsts;
+  std::vector<ValueId> new_ids;
+  for (Value& value : shared.values) {
+    renumber(value.inputs, new_ids);
+    auto id = static_cast<ValueId>(new_ids.size());
+    if (const auto* constant = value.as<Constant>(); constant != nullptr && !is_literal(value))
+      id = firsts.try_emplace({constant->tensor.bytes.span.data(), value.dtype, value.shape}, id).first->second;
+    new_ids.push_back(id);
+  }
+  return shared;
 }
 
 Graph fold_constants(const Graph& graph, const Progress& progress) {

@@ -23,6 +23,8 @@ ValueId under_reshapes(const Graph& graph, ValueId id);
 std::optional<double> uniform_value(const Graph& graph, ValueId id);
 
 Graph remove_dead_values(const Graph& graph);
+// Constants that hold the very same bytes, as each turn of a loop may make, are read from the first of them.
+Graph share_weights(const Graph& graph);
 // Views of constants stay views, and quantised weights stay packed.
 Graph fold_constants(const Graph& graph, const Progress& progress);
 // The kernels for softmax and the norms work in f32, so in f64 these become reductions and elementwise steps.

@@ -1,6 +1,6 @@
 # The sample models, written by the project's own code at build time.
-add_library(wg_samples STATIC model_writer.cpp)
-target_link_libraries(wg_samples PUBLIC wg_tensor PRIVATE wg_onnx wg::onnx_proto)
+add_library(wg_samples INTERFACE)
+target_link_libraries(wg_samples INTERFACE wg_onnx)
 
 add_executable(write_samples write_samples.cpp)
 target_link_libraries(write_samples PRIVATE wg_samples)

@@ -2,8 +2,10 @@
 // widest type, on the reference, where no constant is rounded.
 #include <gmock/gmock.h>
 
+#include <iterator>
 #include <random>
 #include <set>
+#include <sstream>
 
 #include "engine/onnx/operators.h"
 #include "tests/engine/onnx/calls.h"
@@ -21,9 +23,14 @@ class Calls {
   Calls(DType dtype, DType held_as) : dtype_(dtype), held_as_(held_as) {
     add_arithmetic();
     add_moves();
-    if (!is_float(dtype)) return;
+    if (!is_float(dtype)) {
+      add_bits();
+      return;
+    }
     add_functions();
     add_layers();
+    add_sequence_layers();
+    add_image_layers();
   }
 
   std::vector<OperatorCall> all;
@@ -53,6 +60,8 @@ class Calls {
     for (const char* op : {"Add", "Sub", "Mul", "Div", "Min", "Max", "Sum", "Equal", "Less", "LessOrEqual", "Greater",
                            "GreaterOrEqual", "PRelu"})
       add(op, {matrix(), x({4})}, {}, 1);
+    add("CumProd", {x({5}), list({0})}, {}, 1);
+    add("Unique", {x({6})});
     add("Mod", {large({4}), x({4})}, {{"fmod", 1}});
     add("ReduceMean", {x({300}, 6e4)});
     add("CumSum", {x({40}), list({0})}, {}, 1);
@@ -81,11 +90,65 @@ class Calls {
     for (const char* op : {"Scatter", "ScatterElements"})
       add(op, {x({4}), list({1, 1}), x({2})}, {{"reduction", "add"}});
     for (const char* op : {"DepthToSpace", "SpaceToDepth"}) add(op, {x({1, 4, 2, 2})}, {{"blocksize", 2}});
+    add("CenterCropPad", {matrix(), list({5, 2})}, {}, 1);
+    add("Compress", {matrix(), convert(list({0, 1, 1}), Bool)}, {}, 1);
+    add("ReverseSequence", {matrix(), list({3, 1, 2, 3})});
+    add("TensorScatter", {x({1, 4, 2}), x({1, 2, 2}), list({1})});
+    add("MaxUnpool", {x({1, 1, 2}), tensor_from_integers(I64, {1, 1, 2}, {1, 2})}, {{"kernel_shape", Shape{2}}});
     add("Constant", {}, {{"value", large({2})}});
     add("ConstantOfShape", {list({2})}, {{"value", large({1})}}, 0);
   }
 
+  void add_bits() {
+    for (const char* op : {"BitwiseAnd", "BitwiseOr", "BitwiseXor"}) add(op, {matrix(), x({4})});
+    add("BitwiseNot", {matrix()});
+    for (const char* direction : {"LEFT", "RIGHT"})
+      add("BitShift", {matrix(), tensor_from_integers(dtype_, {4}, {0, 3, bits_of(dtype_) - 1, 64})},
+          {{"direction", direction}});
+  }
+
+  void add_sequence_layers() {
+    for (const auto& [op, gates] : {std::pair{"RNN", 1}, {"GRU", 3}, {"LSTM", 4}})
+      add(op, {x({3, 2, 4}), x({2, 2 * gates, 4}, 0, 0.3), x({2, 2 * gates, 2}, 0, 0.3)},
+          {{"direction", "bidirectional"}}, 1);
+    add("CausalConvWithState", {x({1, 2, 5}), x({2, 1, 3})});
+    add("DFT", {x({1, 6, 2})});
+    add("STFT", {x({1, 9, 1}), list({2}), x({4})}, {}, 1);
+    for (const char* op : {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"})
+      add(op, {matrix(), list({3, 0, 1})});
+    add("GroupedMatMul", {x({1, 4}), x({3, 4, 2}), tensor_from_integers(I64, {1, 2}, {2, 0})});
+    add("com.microsoft.FusedMatMul", {matrix(), matrix()}, {{"transB", 1}, {"alpha", 1e-2F}});
+    add("com.microsoft.FusedGemm", {matrix(), x({4, 2})}, {{"activation", "Relu"}});
+    const auto tokens = [&] { return x({1, 3, 4}, 0, 1); };
+    add("com.microsoft.Attention", {tokens(), x({4, 12}, 0, 0.5), x({12}, 0, 0.5)}, {{"num_heads", 2}});
+    add("com.microsoft.MultiHeadAttention", {tokens(), tokens(), tokens()}, {{"num_heads", 2}, {"unidirectional", 1}});
+    add("com.microsoft.GroupQueryAttention",
+        {x({1, 3, 8}, 0, 1), {}, {}, x({1, 1, 1, 2}), x({1, 1, 1, 2}), list({3}), list({4})},
+        {{"num_heads", 2}, {"kv_num_heads", 1}}, 6);
+    add("com.microsoft.RotaryEmbedding", {tokens(), list({1}), x({4, 2}), x({4, 2})});
+    add("com.microsoft.EmbedLayerNormalization",
+        {tensor_from_integers(I32, {1, 2}, {2, 0}), {}, matrix(), matrix(), {}, x({4}), x({4})});
+    add("com.microsoft.BiasSplitGelu", {tokens(), x({4})});
+  }
+
+  void add_image_layers() {
+    const auto image = [&] { return x({1, 2, 3, 3}); };
+    for (const char* op : {"GridSample", "com.microsoft.GridSample"}) add(op, {image(), x({1, 2, 2, 2}, 0, 1.2)});
+    add("AffineGrid", {x({1, 2, 3}), list({1, 1, 2, 3})}, {}, 1);
+    add("RoiAlign", {image(), x({2, 4}, 1.5, 1), list({0, 0})}, {{"sampling_ratio", 2}});
+    add("DeformConv", {image(), x({1, 2, 2, 2}), x({1, 8, 2, 2}, 0, 1)});
+    add("Col2Im", {x({1, 2, 3}), list({4}), list({2})}, {}, 1);
+    add("LpPool", {image()}, {{"kernel_shape", Shape{2, 2}}});
+    for (const char* op : {"GlobalLpPool", "MeanVarianceNormalization", "Det"}) add(op, {image()});
+    add("com.microsoft.FusedConv", {image(), x({1, 2, 2, 2})}, {{"activation", "Tanh"}});
+    add("com.microsoft.GroupNorm", {image(), x({3}), x({3})}, {{"groups", 1}, {"activation", 1}});
+  }
+
   void add_functions() {
+    for (const char* op : {"Acos", "Asin", "Atanh", "Log1p"}) add(op, {x({8}, 0, 0.9)});
+    for (const char* op : {"Asinh", "Atan", "Cosh", "Expm1", "LogCumSumExp", "Shrink", "Sinh"}) add(op, {matrix()});
+    add("Acosh", {x({8}, 5)});
+    for (const char* op : {"GeGLU", "SwiGLU"}) add(op, {matrix(), matrix()});
     for (const char* op : {"Ceil", "Floor", "Round", "Erf", "Exp", "Gelu", "HardSwish", "Mish", "Reciprocal", "Sigmoid",
                            "Softplus", "Softsign", "Tanh", "IsInf", "IsNaN", "com.microsoft.Gelu"})
       add(op, {matrix()});
@@ -142,8 +205,8 @@ double tolerance_for(DType dtype) {
 void expect_agreement(DType dtype, const char* device, bool all_constant = false) {
   std::vector<OperatorCall> calls = Calls(dtype, dtype).all;
   for (OperatorCall& call : calls) call.first_constant = all_constant ? 0 : call.first_constant;
-  const std::vector<Tensor> actual = run_calls(calls, device);
-  const std::vector<Tensor> exact = run_calls(Calls(dtype, F64).all, "cpu");
+  const std::vector<Tensor> actual = run_calls(calls, device, 29);
+  const std::vector<Tensor> exact = run_calls(Calls(dtype, F64).all, "cpu", 29);
   for (size_t i = 0; i < calls.size(); ++i) {
     // A large integer becomes the nearest float, and either neighbour will do.
     const double tolerance = calls[i].op.starts_with("Cast") ? 1e-7 : tolerance_for(actual[i].dtype);
@@ -171,25 +234,20 @@ TEST(EveryOperator, AgreesWhenItIsFolded) {
 
 TEST(EveryOperator, IsCalled) {
   // These do no arithmetic in a type of the model's choosing, or are another's older name.
-  std::set<std::string_view> called{"And",
-                                    "Or",
-                                    "Xor",
-                                    "Not",
-                                    "Shape",
-                                    "Size",
-                                    "Range",
-                                    "EyeLike",
-                                    "If",
-                                    "SequenceAt",
-                                    "SequenceConstruct",
-                                    "SequenceLength",
-                                    "SplitToSequence",
-                                    "ConcatFromSequence",
-                                    "Upsample",
-                                    "com.microsoft.MatMulNBits"};
-  const Calls calls(F32, F32);
-  for (const OperatorCall& call : calls.all) called.insert(call.op);
-  for (const OperatorInfo& info : list_operators()) EXPECT_TRUE(called.contains(info.name)) << info.name;
+  std::istringstream names(
+      "And Or Xor Not Shape Size Range EyeLike Upsample BitCast Pack Unpack NonZero NonMaxSuppression LinearAttention "
+      "BlackmanWindow HammingWindow HannWindow MelWeightMatrix com.microsoft.MatMulNBits "
+      "com.microsoft.GatherBlockQuantized "
+      "com.microsoft.DynamicQuantizeLSTM ConvInteger DynamicQuantizeLinear MatMulInteger com.microsoft.QGemm "
+      "com.microsoft.DynamicQuantizeMatMul com.microsoft.MatMulIntegerToFloat");
+  std::set<std::string, std::less<>> called{std::istream_iterator<std::string>(names), {}};
+  for (const DType dtype : {F32, I32}) {
+    for (const OperatorCall& call : Calls(dtype, dtype).all) called.insert(call.op);
+  }
+  for (const OperatorInfo& info : list_operators()) {
+    if (info.topic == "control" || info.topic == "random" || info.name.find("QLinear") != std::string::npos) continue;
+    EXPECT_TRUE(called.contains(info.name)) << info.name;
+  }
 }
 
 }  // namespace

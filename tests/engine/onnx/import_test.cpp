@@ -109,15 +109,15 @@ TEST_F(Import, RefusesATensorThatIsMadeNeverOrTwice) {
 }
 
 TEST_F(Import, ListsEveryNeededUnsupportedOperatorWithItsNodes) {
-  node("first", "NonZero", {input("x", DType::F32, {2})});
-  node("second", "NonZero", {"first"});
-  node("unused", "Unique", {"x"});
+  node("first", "ImageDecoder", {input("x", DType::F32, {2})});
+  node("second", "ImageDecoder", {"first"});
+  node("unused", "StringSplit", {"x"});
   add({.op = "Relu", .inputs = {"second"}, .outputs = {"y"}, .name = "third", .domain = "com.example"});
   output("y");
-  output(node("fourth", "Loop", {"x"}));
+  output(node("fourth", "Cast", {"x"}, {{"to", 8}}));
   EXPECT_EQ(refusal(),
-            "the model has 3 unsupported operators:\n  Loop (a loop): fourth\n"
-            "  NonZero (its shape depends on the data): first, second\n  com.example.Relu: third");
+            "the model has 3 unsupported operators:\n  Cast to type 8 (string): fourth\n"
+            "  ImageDecoder: first, second\n  com.example.Relu: third");
 }
 
 TEST_F(Import, NamesTheNodeWhoseOperandsDoNotFit) {
@@ -335,7 +335,7 @@ TEST_F(Import, RefusesAFunctionThatCallsItself) {
 
 TEST_F(Import, LowersOnlyTheBranchThatIsTaken) {
   const Body negate{{{"Neg", {"x"}, {"r"}}}, {"r"}};
-  const Body unsupported{{{"NonZero", {"x"}, {"r"}}}, {"r"}};
+  const Body unsupported{{{"ImageDecoder", {"x"}, {"r"}}}, {"r"}};
   const Body nested{{{"If", {"inner"}, {"s"}, {{"then_branch", unsupported}, {"else_branch", negate}}}}, {"s"}};
   output(
       node("y", "If", {input("outer", DType::Bool, {1})}, {{"then_branch", Body{{}, {"x"}}}, {"else_branch", nested}}));
@@ -348,7 +348,7 @@ TEST_F(Import, LowersOnlyTheBranchThatIsTaken) {
   give("inner", vector_of({0}, DType::Bool));
   EXPECT_THAT(output_of(load()), ElementsAre(-3));
   give("inner", vector_of({1}, DType::Bool));
-  EXPECT_THAT(refusal(), HasSubstr("NonZero (its shape depends on the data) is not supported"));
+  EXPECT_THAT(refusal(), HasSubstr("ImageDecoder is not supported"));
 }
 
 TEST_F(Import, ResolvesSequencesButGivesNoneAsAnOutput) {

@@ -292,10 +292,109 @@ TEST(Lowering, RotaryEmbeddingTurnsPairs) {
   expect(quarter_turn, f32({1, 1, 1, 4}, {-2, 1, -4, 3}));
 }
 
-TEST(Lowering, DropoutPassesItsOperandOnUnlessItIsRandom) {
+TEST(Lowering, DropoutPassesItsOperandOnUnlessItTrains) {
   const Tensor yes = convert(i64({}, {1}), DType::Bool);
   expect({"Dropout", {f32({}, {4}), f32({}, {0}), yes}}, f32({}, {4}), yes);
-  expect_refusal({"Dropout", {matrix(), f32({}, {0.5}), yes}}, "random");
+  // NumPy's RandomState(0) starts with 0.549, 0.715, 0.603, 0.545, 0.424 and 0.646.
+  expect({"Dropout", {matrix(), f32({}, {0.6}), yes}, {{"seed", 0}}}, f32({2, 3}, {0, 5, 7.5, 0, 0, 15}));
+}
+
+TEST(Lowering, InverseAndHyperbolicFunctionsKeepTheirPrecisionAtTheEnds) {
+  const auto expect_each = [](const char* op, const Reals& points, double (*function)(double)) {
+    for (const double x : points) expect({op, {f32({x})}}, f32({function(static_cast<float>(x))}));
+  };
+  expect_each("Asin", {-1, 1e-20, 0.5, 2}, std::asin);
+  expect_each("Acos", {-1, 0, 0.999999, 1}, std::acos);
+  expect_each("Sinh", {-89, 1e-20, 3}, std::sinh);
+  expect_each("Cosh", {-89, 0, 3}, std::cosh);
+  expect_each("Asinh", {-3e38, 0, 1e-20, 2}, std::asinh);
+  expect_each("Acosh", {0.5, 1, 1.000001, 2, 3e38}, std::acosh);
+  expect_each("Atanh", {-1, 1e-20, 0.9}, std::atanh);
+}
+
+TEST(Lowering, Bits) {
+  const auto i8 = [](const Shape& values) { return convert(i64(values), DType::I8); };
+  expect({"BitShift", {i8({-7, -7, 7, 7}), i8({1, 8, 7, -1})}, {{"direction", "RIGHT"}}}, i8({-4, -1, 0, 0}));
+  expect({"BitShift", {i8({-7, 3, 3}), i8({1, 7, 8})}, {{"direction", "LEFT"}}}, i8({-14, -128, 0}));
+  expect({"BitwiseNot", {i8({0, 5})}}, i8({-1, -6}));
+  expect({"BitCast", {f32({1})}, {{"to", 6}}, 26}, convert(i64({0x3f800000}), DType::I32));
+  const Tensor codes = convert(i64({0, 1, 2, 3, 4, 5, 6, 7}), DType::U8);
+  const Tensor words = convert(i64({136, 198, 250}), DType::U8);
+  expect({"Pack", {codes}, {{"bits", 3}}, 29}, words);
+  expect({"Unpack", {words, i64({}, {8})}, {{"bits", 3}}, 29}, codes);
+}
+
+TEST(Lowering, TheHostPicksIndices) {
+  expect({"NonZero", {f32({2, 2}, {0, NAN, -0.0, 3})}}, i64({2, 2}, {0, 1, 1, 1}));
+  expect({"Compress", {matrix(), convert(i64({0, 1}), DType::Bool)}, {{"axis", 1}}}, f32({2, 1}, {2, 5}));
+  expect({"Unique", {f32({2, 1, 1, 3, 4, 3})}, {{"sorted", 0}}}, f32({2, 1, 3, 4}), i64({0, 1, 3, 4}),
+         i64({0, 1, 1, 2, 3, 2}), i64({1, 2, 2, 1}));
+  // The first two boxes share two thirds of their union.
+  const Tensor boxes = f32({1, 3, 4}, {0, 0, 1, 2, 1, 3, 0, 0, 5, 5, 6, 6});
+  Call call{"NonMaxSuppression", {boxes, signal({0.8, 0.9, 0.2}), i64({3}), f32({0.6})}};
+  expect(call, i64({2, 3}, {0, 0, 1, 0, 0, 2}));
+  call.inputs.back() = f32({0.7});
+  call.inputs.push_back(f32({0.2}));
+  expect(call, i64({2, 3}, {0, 0, 1, 0, 0, 0}));
+}
+
+TEST(Lowering, IntegerProductsAreExact) {
+  const auto u8 = [](const Shape& shape, const Shape& values) { return convert(i64(shape, values), DType::U8); };
+  expect({"DynamicQuantizeLinear", {f32({0, 2, -3, 1.34})}}, u8({4}, {153, 255, 0, 221}), f32({}, {5.0 / 255}),
+         u8({}, {153}));
+  // Past 2^24, where a float would round.
+  expect({"MatMulInteger", {u8({1, 301}, Shape(301, 255)), u8({301, 1}, Shape(301, 0)), u8({}, {0}), u8({}, {255})}},
+         convert(i64({1, 1}, {-19'572'525}), DType::I32));
+}
+
+TEST(Lowering, AnLstmRunsBothWaysAndStopsAtEachLength) {
+  // One unit whose gates all see x + h.
+  const auto run = [](const Reals& series) {
+    Reals states;
+    double h = 0;
+    double c = 0;
+    for (const double x : series) {
+      const double gate = 1 / (1 + std::exp(-x - h));
+      c = gate * (c + std::tanh(x + h));
+      states.push_back(h = gate * std::tanh(c));
+    }
+    return states;
+  };
+  const Reals forward = run({1, -2});
+  const Reals backward = run({-2, 1});
+  const Tensor ones = f32({2, 4, 1}, Reals(8, 1));
+  expect({"LSTM",
+          {f32({3, 1, 1}, {1, -2, 9}), ones, ones, f32({2, 8}, Reals(16, 0)), convert(i64({2}), DType::I32)},
+          {{"direction", "bidirectional"}}},
+         f32({3, 2, 1, 1}, {forward[0], backward[1], forward[1], backward[0], 0, 0}),
+         f32({2, 1, 1}, {forward[1], backward[1]}));
+}
+
+TEST(Lowering, FourierTransforms) {
+  const Tensor spectrum = f32({1, 3, 2}, {10, 0, -2, 2, -2, 0});
+  expect({"DFT", {f32({1, 4, 1}, {1, 2, 3, 4})}, {{"onesided", 1}}}, spectrum);
+  expect({"DFT", {spectrum}, {{"onesided", 1}, {"inverse", 1}}}, f32({1, 4, 1}, {1, 2, 3, 4}));
+  expect({"STFT", {f32({1, 4, 1}, {1, 2, 3, 4}), i64({}, {2}), f32({1, 10})}},
+         f32({1, 2, 2, 2}, {21, 0, -19, 0, 43, 0, -37, 0}));
+  // One that is split: an impulse at 7 gives a steady turn.
+  constexpr int64_t kLength = 1500;
+  Reals impulse(kLength);
+  impulse[7] = 1;
+  Reals turn;
+  for (int64_t bin = 0; bin < kLength; ++bin) {
+    const double angle = -2 * M_PI * 7 * static_cast<double>(bin) / kLength;
+    turn.insert(turn.end(), {std::cos(angle), std::sin(angle)});
+  }
+  expect({"DFT", {f32({1, kLength, 1}, impulse)}}, f32({1, kLength, 2}, turn));
+}
+
+TEST(Lowering, SamplingBetweenPixels) {
+  const Tensor image = f32({1, 1, 2, 2}, {0, 1, 2, 3});
+  Call call{"GridSample", {image, f32({1, 1, 2, 2}, {0, 0, 1, 1})}};
+  expect(call, f32({1, 1, 1, 2}, {1.5, 0.75}));
+  call.attributes["padding_mode"] = "border";
+  expect(call, f32({1, 1, 1, 2}, {1.5, 3}));
+  expect({"RoiAlign", {image, f32({1, 4}, {1, 0, 2, 2}), i64({0})}}, f32({1, 1, 1, 1}, {2}));
 }
 
 TEST(Lowering, BadOperandsAndAttributesAreNamed) {

@@ -1,27 +1,28 @@
-#include "resources/samples/model_writer.h"
+#include "engine/onnx/model_writer.h"
 
 #include <google/protobuf/unknown_field_set.h>
 #include <onnx/onnx_pb.h>
 
 #include <random>
+#include <set>
 
 #include "engine/onnx/source.h"
 
 namespace wg {
 namespace {
 
-void describe(onnx::TensorProto& proto, const std::string& name, DType dtype, const Shape& shape) {
+void declare(onnx::TensorProto& proto, const std::string& name, DType dtype, const Shape& shape) {
   proto.set_name(name);
   proto.set_data_type(onnx_code_of(dtype));
   proto.mutable_dims()->Add(shape.begin(), shape.end());
 }
 
 void fill(onnx::TensorProto& proto, const std::string& name, const Tensor& tensor) {
-  describe(proto, name, tensor.dtype, tensor.shape);
+  declare(proto, name, tensor.dtype, tensor.shape);
   proto.set_raw_data(std::string(as_text(tensor.bytes.span)));
 }
 
-void describe(onnx::ValueInfoProto& proto, const std::string& name, DType dtype, const std::vector<Dim>& dims) {
+void declare(onnx::ValueInfoProto& proto, const std::string& name, DType dtype, const std::vector<Dim>& dims) {
   proto.set_name(name);
   auto& type = *proto.mutable_type()->mutable_tensor_type();
   type.set_elem_type(onnx_code_of(dtype));
@@ -54,10 +55,14 @@ void fill(onnx::AttributeProto& proto, const std::string& name, const Attribute&
   } else if (const auto* reals = std::get_if<std::vector<float>>(&value)) {
     proto.set_type(onnx::AttributeProto::FLOATS);
     proto.mutable_floats()->Add(reals->begin(), reals->end());
+  } else if (const auto* texts = std::get_if<std::vector<std::string>>(&value)) {
+    proto.set_type(onnx::AttributeProto::STRINGS);
+    for (const std::string& one : *texts) proto.add_strings(one);
   } else if (const auto* body = std::get_if<Body>(&value)) {
     proto.set_type(onnx::AttributeProto::GRAPH);
     onnx::GraphProto& graph = *proto.mutable_g();
     for (const NodeSpec& spec : body->nodes) fill(*graph.add_node(), spec);
+    for (const std::string& input : body->inputs) graph.add_input()->set_name(input);
     for (const std::string& output : body->outputs) graph.add_output()->set_name(output);
   } else if (const auto* reference = std::get_if<AttributeReference>(&value)) {
     proto.set_ref_attr_name(reference->name);
@@ -92,6 +97,7 @@ void fill(onnx::NodeProto& proto, const NodeSpec& spec) {
 struct ModelWriter::State {
   onnx::ModelProto model;
   onnx::GraphProto& graph = *model.mutable_graph();
+  std::set<std::string> domains{"ai.onnx"};
 };
 
 ModelWriter::ModelWriter(int64_t opset) : state_(std::make_unique<State>()) {
@@ -104,7 +110,7 @@ ModelWriter::ModelWriter(int64_t opset) : state_(std::make_unique<State>()) {
 ModelWriter::~ModelWriter() = default;
 
 std::string ModelWriter::input(const std::string& name, DType dtype, const std::vector<Dim>& dims) {
-  describe(*state_->graph.add_input(), name, dtype, dims);
+  declare(*state_->graph.add_input(), name, dtype, dims);
   return name;
 }
 
@@ -128,7 +134,7 @@ std::string ModelWriter::weights(const std::string& name, const Shape& shape, do
 std::string ModelWriter::external_initializer(const std::string& name, DType dtype, const Shape& shape,
                                               const std::string& location, int64_t offset) {
   onnx::TensorProto& proto = *state_->graph.add_initializer();
-  describe(proto, name, dtype, shape);
+  declare(proto, name, dtype, shape);
   proto.set_data_location(onnx::TensorProto::EXTERNAL);
   fill(*proto.add_external_data(), "location", location);
   fill(*proto.add_external_data(), "offset", std::to_string(offset));
@@ -141,7 +147,13 @@ std::string ModelWriter::node(const std::string& name, const std::string& op, co
   return name;
 }
 
-void ModelWriter::add(const NodeSpec& spec) { fill(*state_->graph.add_node(), spec); }
+void ModelWriter::add(const NodeSpec& spec) {
+  fill(*state_->graph.add_node(), spec);
+  if (spec.domain.empty() || !state_->domains.insert(spec.domain).second) return;
+  onnx::OperatorSetIdProto& opset = *state_->model.add_opset_import();
+  opset.set_domain(spec.domain);
+  opset.set_version(1);
+}
 
 void ModelWriter::function(const std::string& domain, const std::string& name, const std::vector<std::string>& inputs,
                            const Body& body, const std::map<std::string, Attribute>& defaults) {
@@ -162,7 +174,7 @@ void ModelWriter::function(const std::string& domain, const std::string& name, c
 void ModelWriter::output(const std::string& name) { state_->graph.add_output()->set_name(name); }
 
 void ModelWriter::output(const std::string& name, DType dtype, const std::vector<Dim>& dims) {
-  describe(*state_->graph.add_output(), name, dtype, dims);
+  declare(*state_->graph.add_output(), name, dtype, dims);
 }
 
 void ModelWriter::save(const std::string& path) const { write_file(path, as_bytes(state_->model.SerializeAsString())); }
