@@ -57,6 +57,8 @@ class Commands {
 void add_devices_command(Commands& commands);
 void add_inputs_command(Commands& commands);
 void add_operators_command(Commands& commands);
+void add_fp16_command(Commands& commands);
+void add_shrink_command(Commands& commands);
 void add_run_command(Commands& commands);
 void add_record_command(Commands& commands);
 void add_conformance_command(Commands& commands);

@@ -1,8 +1,8 @@
 // warpglass run: profiles an ONNX model into a capture.
-#include <charconv>
 #include <filesystem>
 
 #include "app/cli/command.h"
+#include "app/cli/input_flags.h"
 #include "app/cli/output.h"
 #include "app/cli/plan_flags.h"
 #include "app/cli/remote/host.h"
@@ -20,9 +20,7 @@ constexpr int64_t kMostRuns = 1'000'000;
 
 struct RunFlags {
   capture::RecordOptions options;
-  std::vector<std::string> inputs;
-  std::vector<std::string> dims;
-  int64_t seed = 0;
+  InputFlags inputs;
   PlanFlags plan;
   ValueFlags values;
   std::string outputs;
@@ -31,33 +29,9 @@ struct RunFlags {
   remote::HostFlags host;
 };
 
-// Splits at the first '=', since paths hold one more often than names do.
-std::map<std::string, std::string> named_values(const std::vector<std::string>& given, std::string_view flag,
-                                                std::string_view form) {
-  std::map<std::string, std::string> values;
-  for (const std::string& text : given) {
-    const size_t equals = text.find('=');
-    if (equals == 0 || equals == std::string::npos) throw bad_input("{} takes {}, not '{}'", flag, form, text);
-    if (!values.emplace(text.substr(0, equals), text.substr(equals + 1)).second)
-      throw bad_input("{} gives '{}' twice", flag, text.substr(0, equals));
-  }
-  return values;
-}
-
-int64_t parse_dim(const std::string& name, const std::string& text) {
-  int64_t size = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size);
-  if (error != std::errc() || *end != 0 || size < 0)
-    throw bad_input("--dim {} takes a whole number, not '{}'", name, text);
-  return size;
-}
-
 capture::RecordOptions options_from(const RunFlags& flags) {
   capture::RecordOptions options = flags.options;
-  options.import.input_files = named_values(flags.inputs, "--input", "NAME=FILE");
-  for (const auto& [name, text] : named_values(flags.dims, "--dim", "NAME=N"))
-    options.import.dims[name] = parse_dim(name, text);
-  options.import.seed = flags.seed;
+  options.import = flags.inputs.options();
   options.plan = flags.plan.options();
   options.tuning = flags.plan.tuning(TuneOptions::Mode::OnGpus);
   if (options.runs && (*options.runs < 1 || *options.runs > kMostRuns))
@@ -95,12 +69,15 @@ int run(const RunFlags& flags, const Context& context) {
     throw bad_input("--tensors needs --buffers all");
   const OutputFiles output_files(flags.outputs);
   const auto finish = [&](const std::string& capture_path) {
-    output_files.name_after(options.model_path);
+    output_files.name_after(options.model_path, options.import);
     if (!flags.tensors.empty()) save_tensors(capture::Reader(capture_path), {}, flags.tensors, context.progress);
     if (!flags.is_quiet) print_report(capture_path, context);
   };
   if (flags.host.is_remote()) {
-    const remote::Outcome outcome = flags.host.run(remote_job(options, output_files.folder()), context);
+    // Only the capture itself comes back.
+    Context whole = context;
+    if (!options.is_self_contained) whole.given.emplace_back("--self-contained", "true");
+    const remote::Outcome outcome = flags.host.run(remote_job(options, output_files.folder()), whole);
     if (outcome.status <= 1) finish(outcome.capture_path);
     return outcome.status;
   }
@@ -124,10 +101,8 @@ void add_run_command(Commands& commands) {
   command.required("-o,--output", options.capture_path, "The capture to write, a .wgcap file");
   command.flag("--force", options.force, "Replace the capture if it exists");
   table.bind("--device", options.device);
-  command.option("--input", flags->inputs, "NAME=FILE, a .npy or .pb file; inputs not given are seeded");
-  table.bind("--inputs", options.import.input_folder);
-  command.option("--dim", flags->dims, "NAME=N, the size of a symbolic dimension");
-  table.bind("--seed", flags->seed);
+  flags->inputs.add_to(command);
+  flags->inputs.add_extent_to(command);
   table.bind("--runs", options.runs);
   flags->plan.add_to(command);
   flags->values.add_to(table);
@@ -135,6 +110,7 @@ void add_run_command(Commands& commands) {
   table.bind("--counters", options.counters);
   table.bind("--outputs", flags->outputs);
   command.option("--tensors", flags->tensors, "Also write every tensor that is kept into this .npz, under its name");
+  table.bind("--self-contained", options.is_self_contained);
   command.flag("--quiet", flags->is_quiet, "Print no report");
   flags->host.add_to(command);
   command.action([flags](const Context& context) { return run(*flags, context); });

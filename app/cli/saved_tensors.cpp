@@ -11,7 +11,7 @@
 #include "capture/store/snapshot_passes.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
-#include "engine/onnx/source.h"
+#include "engine/onnx/cut.h"
 #include "engine/tensor/npy.h"
 
 namespace wg::cli {
@@ -92,9 +92,9 @@ OutputFiles::~OutputFiles() {
 
 std::string OutputFiles::numbered_path(size_t number) const { return fmt::format("{}/output_{}.npy", folder_, number); }
 
-void OutputFiles::name_after(const std::string& model_path) const {
+void OutputFiles::name_after(const std::string& model_path, const ImportOptions& options) const {
   if (path_.empty()) return;
-  const std::vector<std::string> names = read_source(model_path).outputs;
+  const std::vector<std::string> names = output_names(model_path, options);
   if (folder_ != path_) {
     capture::NpzWriter file(path_);
     for (size_t number = 0; number < names.size(); ++number)

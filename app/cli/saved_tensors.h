@@ -6,6 +6,7 @@
 
 #include "app/cli/output.h"
 #include "capture/store/reader.h"
+#include "engine/onnx/import.h"
 
 namespace wg::cli {
 
@@ -30,7 +31,7 @@ class OutputFiles {
   // The outputs are first written here, as output_N.npy.
   const std::string& folder() const { return folder_; }
   // Gives them the names that they have in the model. In a folder, output_N.npy stays as a link.
-  void name_after(const std::string& model_path) const;
+  void name_after(const std::string& model_path, const ImportOptions& options) const;
 
  private:
   std::string numbered_path(size_t number) const;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "capture/store/reader.h"
+#include "capture/store/weight_folder.h"
 #include "engine/base/error.h"
 
 namespace wg::capture {
@@ -17,9 +18,11 @@ constexpr auto kChunkSize = static_cast<size_t>(Reader::kChunkSize);
 
 // The row starts with a chunk's hash, compressed and content, and `out` has its plain size.
 void unpack(const Database& database, Statement& row, std::span<std::byte> out) {
-  const ByteSpan content = row.bytes(2);
+  const bool is_shared = row.integer(1) == kChunkInWeightFolder;
+  const SharedBytes shared = is_shared ? read_weight_chunk(database.path(), row.text(0), row.text(2)) : SharedBytes();
+  const ByteSpan content = is_shared ? shared.span : row.bytes(2);
   size_t size = content.size();
-  if (row.integer(1) != 0) {
+  if (row.integer(1) != 0 && !is_shared) {
     size = ZSTD_decompress(out.data(), out.size(), content.data(), content.size());
   } else if (size == out.size()) {
     std::copy(content.begin(), content.end(), out.begin());

@@ -9,6 +9,7 @@
 #include "capture/store/migrations/migrations.h"
 #include "capture/store/paths.h"
 #include "capture/store/saved_copy.h"
+#include "capture/store/weight_folder.h"
 #include "engine/base/error.h"
 
 namespace wg::capture {
@@ -207,6 +208,7 @@ void extract_pass(const Reader& reader, Id pass, const std::string& output, bool
     progress("Extracting the pass", 0, 0);
     if (!rule.rows.empty()) copy_rows(*source, kept.select(rule, fresh), fresh, rule.table, no_progress);
   }
+  take_in_weights(fresh, source->path());
   fresh.execute("INSERT INTO info VALUES ('complete', '1')");
   fresh.write("INSERT INTO notice VALUES (NULL, ?)",
               fmt::format("this is pass {} of a longer capture, which holds the passes around it", pass));

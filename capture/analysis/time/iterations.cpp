@@ -23,6 +23,13 @@ int64_t first_number(const Reader& reader) {
   return std::max(scan::next_number(text), 1);
 }
 
+// Work that is run several times has iterations only where each run is a decoder's tokens.
+bool generates_tokens(const Reader& reader, Id run) {
+  bool has_token = false;
+  reader.for_each_label(run, [&](const Label& label) { has_token |= label.depth == 0 && label.name == "token 1"; });
+  return has_token;
+}
+
 void add_runs(Id process, const IterationEnds& ends, int64_t number, std::vector<IterationRun>& runs) {
   Id first = ends.first_pass;
   for (const Id last : ends.last_passes) {
@@ -175,11 +182,15 @@ std::string_view name_of(Phase phase) {
 
 MeasuredIterations measure_iterations(const Reader& reader, const Progress& progress) {
   const Id run = typical_run(reader);
-  if (run == 0 || has_repeats(reader)) return {};
+  if (run == 0 || (has_repeats(reader) && !generates_tokens(reader, run))) return {};
   const std::map<Id, IterationEnds> by_process = find_iteration_ends(reader, run, progress);
   if (by_process.empty()) return {};
   MeasuredIterations found;
-  for (const auto& [process, ends] : by_process) add_runs(process, ends, first_number(reader), found.runs);
+  for (const Run& other : reader.runs()) {
+    if (other.id != run && !has_repeats(reader)) continue;
+    for (const auto& [process, ends] : other.id == run ? by_process : find_iteration_ends(reader, other.id, progress))
+      add_runs(process, ends, first_number(reader), found.runs);
+  }
   const auto& [process, ends] =
       *std::ranges::max_element(by_process, {}, [](const auto& one) { return one.second.pass_count; });
   found.busiest = {ends.basis, process, list_iterations(ends, first_number(reader))};

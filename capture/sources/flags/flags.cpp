@@ -54,7 +54,7 @@ FlagSection precision_flags() {
         Choice,
         "fp32",
         "How activations are stored; sums are kept in fp32",
-        {"fp32", "fp16"}},
+        {"fp32", "fp16", "bf16"}},
        {"--keep-fp32", "Keep in fp32", Globs, "no node", "Store the groups of the nodes that match this glob in fp32"},
        {"--weights",
         "Weights",
@@ -65,12 +65,24 @@ FlagSection precision_flags() {
        {"--block", "Block", Number, "32", "How many packed weights share a scale"}}};
 }
 
+FlagSection extent_flags() {
+  return {"Extent",
+          {{"--from", "From", Globs, "the inputs", "Start at this node, or with this tensor"},
+           {"--to", "To", Globs, "the outputs", "End after this node, or with this tensor"},
+           {"--tokens", "Tokens", Number, "one step",
+            "Feed a decoder its cache and its likeliest token, for this many tokens"}}};
+}
+
 FlagSection file_flags() {
-  return {
-      "Files",
-      {{"--inputs", "Inputs folder", Folder, "none", "A folder of input_N.pb or NAME.npy files"},
-       {"--seed", "Seed", Number, "0", "The seed for inputs that are not given"},
-       {"--outputs", "Outputs folder", Folder, "none", "A folder to write the model's outputs to, as output_N.npy"}}};
+  return {"Files",
+          {{"--inputs", "Inputs folder", Folder, "none", "A folder of input_N.pb or NAME.npy files"},
+           {"--seed", "Seed", Number, "0", "The seed for inputs that are not given"},
+           {"--outputs", "Outputs folder", Folder, "none", "A folder to write the model's outputs to, as output_N.npy"},
+           {"--self-contained",
+            "Keep large weights inside the capture",
+            Switch,
+            {},
+            "Keep large weights inside the capture, and not in a folder that captures share"}}};
 }
 
 FlagSection recorded_value_flags() {
@@ -140,8 +152,9 @@ const FlagSection& host_flags() {
 }
 
 const std::vector<FlagSection>& run_flags() {
-  static const std::vector sections{measuring_flags(), tuning_flags(), precision_flags(),
-                                    value_flags("all", "nodes, modules, kernels or tensors"), file_flags()};
+  static const std::vector sections{measuring_flags(), tuning_flags(),
+                                    precision_flags(), value_flags("all", "nodes, modules, kernels or tensors"),
+                                    extent_flags(),    file_flags()};
   return sections;
 }
 

@@ -78,13 +78,17 @@ bool check_each_node(Writer& writer, const Program& program, const DeviceInfo& d
   return true;
 }
 
-void write_findings(Writer& writer, ModelFindings findings) {
+void sort_findings(ModelFindings& findings) {
   // Within a group: what arrives, what its kernel does, what its nodes make in their order, and what is only noted.
   const auto order = [](const GroupFault& finding) {
     const bool is_node_fault = finding.is_nodes_own || finding.fault.kind == "out_of_range";
     return std::tuple(finding.group, finding.fault.severity != Severity::Fault, is_node_fault ? finding.fault.node : 0);
   };
   std::ranges::stable_sort(findings.list, {}, order);
+}
+
+void write_findings(Writer& writer, ModelFindings findings) {
+  sort_findings(findings);
   for (const GroupFault& finding : findings.list) writer.add_fault(finding.fault);
 }
 

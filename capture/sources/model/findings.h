@@ -27,6 +27,7 @@ bool check_each_node(Writer& writer, const Program& program, const DeviceInfo& d
                      const Progress& progress);
 
 // Earliest first.
+void sort_findings(ModelFindings& findings);
 void write_findings(Writer& writer, ModelFindings findings);
 
 }  // namespace wg::capture

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "capture/sources/model/ceilings.h"
+#include "capture/sources/model/loading.h"
 #include "capture/sources/model/tuning.h"
 #include "capture/sources/model/values.h"
 #include "capture/store/own_process.h"
@@ -16,6 +17,20 @@ namespace {
 using namespace std::chrono_literals;
 
 bool is_software(const DeviceInfo& device) { return device.kind == "software" || device.api == "cpu"; }
+
+// A software device takes seconds to compile and run such a model, and the reference a fraction of that.
+bool is_slow_in_software(const Graph& graph) {
+  constexpr double kMostProducts = 2e8;
+  constexpr int64_t kMostWeights = 4'000'000;
+  double products = 0;
+  int64_t weights = 0;
+  for (const wg::Value& value : graph.values) {
+    if (value.is<Constant>()) weights += value.count();
+    if (value.is<MatMul>() || value.is<Conv>())
+      products += static_cast<double>(value.count()) * static_cast<double>(matmul_sizes(graph, value).k);
+  }
+  return products > kMostProducts || weights > kMostWeights;
+}
 
 // Returns a warm run's latency. The first run pays for lazy compilation, and a GPU's clocks take a while to rise.
 int64_t warm_up(Runner& runner, const DeviceInfo& device, const Progress& progress) {
@@ -45,12 +60,16 @@ std::string precision_of(const Program& program, const DeviceInfo& device) {
   return stores(DType::BF16) ? "bf16" : (device.api == "cpu" ? "fp64" : "fp32");
 }
 
-void require_matches(const Graph& graph, std::string_view flag, const std::vector<std::string>& globs) {
-  for (const std::string& glob : globs) {
-    if (glob != "*" &&
-        std::ranges::none_of(graph.nodes, [&](const wg::Node& node) { return matches_glob(glob, node.name); }))
-      throw bad_input("{} '{}' matches none of the model's nodes", flag, glob);
+FirstFault first_fault_of(const Program& program, ModelFindings findings) {
+  sort_findings(findings);
+  const std::vector<wg::Node>& nodes = program.plan.graph.nodes;
+  for (const GroupFault& finding : findings.list) {
+    if (finding.fault.severity != Severity::Fault) continue;
+    FirstFault first{finding.fault.kind, finding.fault.node == 0 ? "" : nodes[finding.fault.node - 1].name};
+    for (const NodeId node : program.plan.groups[finding.group].nodes) first.group.push_back(nodes[node].name);
+    return first;
   }
+  return {};
 }
 
 void write_heading(Writer& writer, const RecordOptions& options, const DeviceInfo& device, const Model& model) {
@@ -93,19 +112,27 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   if (options.check && options.values.keep == Keep::None)
     throw bad_input("--check needs --buffers stats or --buffers all");
   check_output_path(options.capture_path, options.force);
-  const DeviceInfo device = choose_device(options.device);
+  DeviceInfo device = choose_device(options.device);
   if (options.counters && device.api != "cuda") throw bad_input("--counters needs --device cuda");
   progress("Reading the model", 0, 1);
-  Model model = import_model(options.model_path, options.import);
+  LoadOptions loading{options.model_path, options.import, options.plan, options.tuning, options.edit};
+  // A check of the reference against itself would find nothing.
+  const bool may_use_reference = options.device.empty() && device.kind == "software" && !options.check && !options.edit;
+  Model model = import_for(may_use_reference ? choose_device("cpu") : device, loading, progress);
+  if (may_use_reference && is_slow_in_software(model.graph)) {
+    model.notices.push_back(fmt::format(
+        "there is no GPU, so the reference runs this model; --device {} runs its kernels in software, more slowly",
+        device.id));
+    device = choose_device("cpu");
+  }
   require_matches(model.graph, "--no-fuse", options.plan.no_fuse);
   require_matches(model.graph, "--keep-fp32", options.plan.keep_fp32);
   if (notice) std::ranges::for_each(model.notices, notice);
 
   std::unique_ptr<Runner> runner;
   try {
-    PlanOptions plan = options.plan;
-    plan.guards = options.check;
-    runner = make_runner(model.graph, model.inputs, plan, device, progress, options.edit, options.tuning);
+    loading.plan.guards = options.check;
+    runner = load_model(model, device, loading, progress);
   } catch (const Error& error) {
     if (error.cause() != Cause::Interrupted) throw;
     Writer stopped(options.capture_path, options.force);
@@ -115,10 +142,12 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   Writer writer(options.capture_path, options.force);
   const Progress writing = naming_capture(progress, writer.current_path());
   write_heading(writer, options, device, model);
+  const size_t output_count = model.output_count;
+  const std::vector<NodeId> token_starts = model.token_starts;
   if (!options.check) model = {};
   writer.set_info("precision", precision_of(runner->program(), device));
   if (options.plan.weights) writer.set_info("weights", name_of(options.plan.weights->dtype));
-  RunWriter runs(writer, runner->program(), device);
+  RunWriter runs(writer, runner->program(), device, token_starts);
   write_tunings(writer, runner->program());
   const auto tell = [&](const std::string& text) {
     writer.add_notice(text);
@@ -128,7 +157,9 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   writer.commit();
 
   // The uninstrumented runs come first, so that no profiling library is even loaded during them.
-  const int64_t count = options.runs.value_or(default_runs(warm_up(*runner, device, writing)));
+  const int64_t count = device.api == "cpu" && (options.runs || options.device.empty())
+                            ? options.runs.value_or(1)
+                            : options.runs.value_or(default_runs(warm_up(*runner, device, writing)));
   std::vector<Id> last_passes;
   for (const RunKind kind : {RunKind::Uninstrumented, RunKind::Timed}) {
     // Its first run pays for setting the instrumentation up.
@@ -141,16 +172,18 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   std::ranges::for_each(runner->notices(), tell);
   writer.commit();
   Recorded recorded{runner->outputs()};
+  recorded.outputs.resize(output_count);
   ModelFindings findings;
   const bool examines = options.values.keep != Keep::None;
   bool is_examined = false;
   try {
     if (examines)
-      record_values(writer, runs, *runner, options.values, options.check ? &model : nullptr, findings, writing);
+      record_values(writer, runs, *runner, options, options.check ? &model : nullptr, findings, writing, tell);
     if (options.counters) record_counters(writer, *runner, last_passes, options.values, writing);
     const Program program = runner->program();
     runner.reset();
     is_examined = examines && check_each_node(writer, program, device, findings, writing);
+    if (options.first_fault != nullptr) *options.first_fault = first_fault_of(program, findings);
   } catch (...) {
     // After a failed write there is nothing to add to, and trying would hide the cause.
     if (writer.is_usable()) write_findings(writer, findings);

@@ -9,6 +9,12 @@
 
 namespace wg::capture {
 
+struct FirstFault {
+  std::string kind;
+  std::string node;                // empty for a fault of a kernel
+  std::vector<std::string> group;  // the nodes that its kernel works on
+};
+
 struct RecordOptions {
   std::string model_path;
   std::string capture_path;
@@ -20,9 +26,11 @@ struct RecordOptions {
   TuneOptions tuning;
   std::optional<int64_t> runs;  // of each kind; by default 20, or fewer of a slow model
   ValueOptions values;
-  bool check = false;     // compares every group with the reference
-  bool counters = false;  // of the passes that values.only chooses
+  bool check = false;              // compares every group with the reference
+  bool counters = false;           // of the passes that values.only chooses
+  bool is_self_contained = false;  // holds large weights itself, too
   ProgramEdit edit;
+  FirstFault* first_fault = nullptr;  // is filled in, and left with no kind if there is none
 };
 
 struct Recorded {

@@ -1,5 +1,7 @@
 #include "capture/sources/model/structure.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <set>
@@ -126,6 +128,19 @@ std::vector<Id> write_scopes(Writer& writer, const Graph& graph) {
   return scopes;
 }
 
+// Counted from 1; all 0 unless the model is a decoder.
+std::vector<int64_t> tokens_by_step(const Program& program, const std::vector<NodeId>& token_starts) {
+  std::vector<int64_t> tokens;
+  int64_t token = token_starts.empty() ? 0 : 1;
+  for (const ProgramPass& pass : program.passes) {
+    const std::vector<NodeId>& nodes = program.plan.groups[pass.group].nodes;
+    if (!nodes.empty())
+      token = std::max(token, std::ranges::upper_bound(token_starts, nodes.back()) - token_starts.begin());
+    tokens.push_back(token);
+  }
+  return tokens;
+}
+
 Location location_of(const DeviceInfo& device, int64_t slot) {
   if (device.api == "vulkan") return {.kind = Location::Kind::Descriptor, .set = 0, .number = slot};
   return {.kind = Location::Kind::Argument, .number = slot};
@@ -143,7 +158,9 @@ std::string module_of(const Graph& graph, const wg::Group& group) {
   return node ? graph.nodes[*node].module : "";
 }
 
-RunWriter::RunWriter(Writer& writer, const Program& program, const DeviceInfo& device) : writer_(writer) {
+RunWriter::RunWriter(Writer& writer, const Program& program, const DeviceInfo& device,
+                     const std::vector<NodeId>& token_starts)
+    : writer_(writer) {
   std::vector<Id> groups;
   for (const wg::Group& group : program.plan.groups) {
     Group record{0, group.name, group.kind, module_of(program.plan.graph, group), group.flops, group.bytes, {}};
@@ -187,13 +204,14 @@ RunWriter::RunWriter(Writer& writer, const Program& program, const DeviceInfo& d
     }
     steps_.push_back(step);
   }
-  find_stretches(program);
+  find_stretches(program, tokens_by_step(program, token_starts));
 }
 
-void RunWriter::find_stretches(const Program& program) {
+void RunWriter::find_stretches(const Program& program, const std::vector<int64_t>& tokens) {
   std::vector<Stretch> all;
   std::vector<size_t> open;  // by depth
   for (size_t step = 0; step < program.passes.size(); ++step) {
+    if (step > 0 && tokens[step] != tokens[step - 1]) open.clear();
     const auto modules =
         enclosing_modules(module_of(program.plan.graph, program.plan.groups[program.passes[step].group]));
     for (size_t depth = 0; depth < modules.size(); ++depth) {
@@ -206,13 +224,22 @@ void RunWriter::find_stretches(const Program& program) {
     }
     if (!modules.empty()) open.resize(modules.size());
   }
+  for (size_t step = 0; step < tokens.size() && tokens[step] > 0; ++step) {
+    if (step == 0 || tokens[step] != tokens[step - 1])
+      stretches_.push_back({fmt::format("token {}", tokens[step]), 0, step});
+    stretches_.back().last_step = step;
+  }
+  const int64_t token_count = std::ssize(stretches_);
   // A level that is one module from end to end tells nothing.
   int64_t top = 0;
-  while (std::ranges::count(all, top, &Stretch::depth) == 1 && std::ranges::count(all, top + 1, &Stretch::depth) > 0)
+  while (std::ranges::count(all, top, &Stretch::depth) == std::max<int64_t>(token_count, 1) &&
+         std::ranges::count(all, top + 1, &Stretch::depth) > 0)
     ++top;
   for (Stretch& stretch : all) {
     stretch.depth -= top;
-    if (stretch.depth >= 0 && stretch.depth < kLabelDepths) stretches_.push_back(std::move(stretch));
+    if (stretch.depth < 0 || stretch.depth >= kLabelDepths) continue;
+    stretch.depth += token_count > 0 ? 1 : 0;
+    stretches_.push_back(std::move(stretch));
   }
 }
 

@@ -14,21 +14,23 @@ std::string module_of(const Graph& graph, const wg::Group& group);
 
 class RunWriter {
  public:
-  // Writes the groups with their definitions, and the kernels, buffers, tensors, scopes and launches.
-  RunWriter(Writer& writer, const Program& program, const DeviceInfo& device);
+  // Writes the groups with their definitions, and the kernels, buffers, tensors, scopes and launches. A decoder
+  // comes with the first node of each token.
+  RunWriter(Writer& writer, const Program& program, const DeviceInfo& device,
+            const std::vector<NodeId>& token_starts = {});
 
   // Returns the ids of the run's passes, by step.
   std::vector<Id> add(RunKind kind, const RunTimes& times);
 
  private:
-  // A stretch of steps inside one module.
+  // A stretch of steps inside one module, or of one token.
   struct Stretch {
     std::string name;
     int64_t depth;
     size_t first_step;
     size_t last_step;
   };
-  void find_stretches(const Program& program);
+  void find_stretches(const Program& program, const std::vector<int64_t>& tokens);
 
   Writer& writer_;
   std::vector<Pass> steps_;  // What a step's passes have in common.

@@ -8,6 +8,7 @@
 
 #include "capture/sources/model/examine.h"
 #include "capture/sources/model/fault_words.h"
+#include "capture/store/weight_folder.h"
 #include "engine/base/text.h"
 
 namespace wg::capture {
@@ -15,11 +16,12 @@ namespace {
 
 class ValueRecorder {
  public:
-  ValueRecorder(Writer& writer, Runner& runner, const ValueOptions& options, ModelFindings& findings)
+  ValueRecorder(Writer& writer, Runner& runner, const RecordOptions& options, ModelFindings& findings)
       : writer_(writer),
         runner_(runner),
         program_(runner.program()),
-        options_(options),
+        options_(options.values),
+        may_share_weights_(!options.is_self_contained),
         findings_(findings),
         probes_(probe_everything(program_)),
         stats_(probes_.size()),
@@ -51,6 +53,8 @@ class ValueRecorder {
     }
     write_snapshots(passes);
   }
+
+  const std::string& notice() const { return notice_; }
 
  private:
   // A binding at one moment, and the probe that saw its contents.
@@ -143,14 +147,39 @@ class ValueRecorder {
     return values_[probe];
   }
 
+  bool is_large_weight(size_t probe) const {
+    constexpr int64_t kLeastBytes = 64 << 10;
+    return tensor_of(probe).kind == TensorKind::Weight && tensor_of(probe).range.size >= kLeastBytes;
+  }
+
+  // A capture of a small model stays whole.
+  std::optional<WeightFolder> open_weight_folder() {
+    constexpr int64_t kMostOwnBytes = int64_t{16} << 20;
+    int64_t bytes = 0;
+    for (size_t probe = 0; probe < probes_.size(); ++probe)
+      bytes += probes_[probe].wants_bytes && is_large_weight(probe) ? tensor_of(probe).range.size : 0;
+    if (!may_share_weights_ || bytes <= kMostOwnBytes) return std::nullopt;
+    std::optional<WeightFolder> folder = WeightFolder::beside(writer_.current_path());
+    if (folder) {
+      notice_ =
+          fmt::format("{} of weights are in {}, which captures beside it share; --self-contained keeps them inside",
+                      format_bytes(bytes), folder->path());
+    }
+    return folder;
+  }
+
   // The statistics that are kept are those taken beside the bytes.
   void keep_bytes(const Progress& progress) {
+    std::optional<WeightFolder> folder = open_weight_folder();
     if (total_bytes_ > (int64_t{128} << 20)) writer_.expect_bulk_data();
     int64_t done = 0;
     runner_.observe(probes_, {[&](size_t probe, const TensorStats& stats) { stats_[probe] = stats; },
                               [&](size_t probe, ByteSpan piece) {
                                 progress("Keeping values", done >> 10, total_bytes_ >> 10);
-                                writer_.append_bytes(value_for(probe), piece);
+                                const Id value = value_for(probe);
+                                folder&& is_large_weight(probe)
+                                    ? folder->append(writer_.next_record(), value, tensor_of(probe).range.size, piece)
+                                    : writer_.append_bytes(value, piece);
                                 done += std::ssize(piece);
                               }});
   }
@@ -165,6 +194,8 @@ class ValueRecorder {
   Runner& runner_;
   const Program& program_;
   const ValueOptions& options_;
+  bool may_share_weights_;
+  std::string notice_;
   ModelFindings& findings_;
   // These four are by probe.
   std::vector<Probe> probes_;
@@ -186,9 +217,12 @@ bool is_chosen(const Program& program, const ProgramPass& pass, const std::vecto
          });
 }
 
-void record_values(Writer& writer, RunWriter& runs, Runner& runner, const ValueOptions& options, const Model* model,
-                   ModelFindings& findings, const Progress& progress) {
-  ValueRecorder(writer, runner, options, findings).record(runs, model, progress);
+void record_values(Writer& writer, RunWriter& runs, Runner& runner, const RecordOptions& options, const Model* model,
+                   ModelFindings& findings, const Progress& progress,
+                   const std::function<void(const std::string&)>& tell) {
+  ValueRecorder recorder(writer, runner, options, findings);
+  recorder.record(runs, model, progress);
+  if (!recorder.notice().empty()) tell(recorder.notice());
 }
 
 }  // namespace wg::capture

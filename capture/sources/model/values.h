@@ -12,7 +12,8 @@ namespace wg::capture {
 bool is_chosen(const Program& program, const ProgramPass& pass, const std::vector<std::string>& only);
 
 // It also looks for faults: given the model, against the reference.
-void record_values(Writer& writer, RunWriter& runs, Runner& runner, const ValueOptions& options, const Model* model,
-                   ModelFindings& findings, const Progress& progress);
+void record_values(Writer& writer, RunWriter& runs, Runner& runner, const RecordOptions& options, const Model* model,
+                   ModelFindings& findings, const Progress& progress,
+                   const std::function<void(const std::string&)>& tell);
 
 }  // namespace wg::capture

@@ -1,0 +1,95 @@
+#include "capture/sources/model/fp16_model.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "capture/sources/model/loading.h"
+#include "engine/base/error.h"
+#include "engine/base/text.h"
+#include "engine/onnx/mixed_precision.h"
+#include "engine/onnx/source.h"
+#include "engine/reference/reference.h"
+
+namespace wg::capture {
+namespace {
+
+std::vector<Tensor> rounded_outputs(const Model& model) {
+  std::vector<ValueId> outputs = model.graph.outputs;
+  outputs.resize(model.output_count);
+  return evaluate_rounded(model.graph, model.inputs, outputs);
+}
+
+// Why the node is no candidate; empty if it is one.
+std::string reason_to_keep(const Fp16Options& options, const std::set<std::string>& own_nodes, const wg::Node& node) {
+  if (!has_fp16_form(node.op)) return "operator";
+  if (!own_nodes.contains(node.op + " " + node.outputs[0])) return "nested";
+  return matches_any_glob(options.keep_fp32, node.name) ? "asked" : "";
+}
+
+}  // namespace
+
+Fp16Model write_fp16_model(const Fp16Options& options, const Progress& progress) {
+  std::error_code ignored;
+  if (std::filesystem::equivalent(options.model_path, options.output_path, ignored))
+    throw bad_input("the output {} is the model itself", options.output_path);
+  if (!options.force && std::filesystem::exists(options.output_path, ignored))
+    throw bad_input("{} exists; --force replaces it", options.output_path);
+  progress("Reading the model", 0, 1);
+  const DeviceInfo device = choose_device("cpu");
+  LoadOptions loading{options.model_path, options.import};
+  loading.import.lists_nodes = true;
+  const Model model = import_for(device, loading, progress);
+  const Graph& graph = model.graph;
+  require_matches(graph, "--keep-fp32", options.keep_fp32);
+  std::set<std::string> own_nodes;
+  for (const SourceNode& entry : read_source(options.model_path).nodes) {
+    if (!entry.node.outputs.empty()) own_nodes.insert(entry.node.op + " " + entry.node.outputs[0]);
+  }
+
+  MixedPrecision mixed;
+  std::map<NodeId, std::string> reasons;
+  std::vector<NodeWidth> widths(graph.nodes.size(), NodeWidth::Fixed);
+  for (const LoweredNode& lowered : model.lowered) {
+    const wg::Node& node = graph.nodes[lowered.id];
+    bool has_floats = false;
+    for (const auto* ids : {&lowered.operands, &lowered.outputs}) {
+      for (const ValueId id : *ids) {
+        if (id < 0 || graph[id].dtype != DType::F32) continue;
+        mixed.f32_tensors.insert(graph[id].name);
+        has_floats = !node.op.starts_with("Constant");
+      }
+    }
+    if (has_floats && (reasons[lowered.id] = reason_to_keep(options, own_nodes, node)).empty())
+      widths[lowered.id] = NodeWidth::Fp16;
+  }
+  mixed.f32_tensors.erase("");
+  if (std::ranges::count(widths, NodeWidth::Fp16) == 0)
+    throw bad_input(
+        "the model's own graph has no fp32 node that could be fp16; branches, loops and functions stay as they are");
+
+  const Fp16Choice choice = choose_fp16_nodes(graph, model.inputs, widths, options.tolerance, progress);
+  Fp16Model result{.trials = choice.trials, .notices = model.notices};
+  for (const auto& [id, reason] : reasons) {
+    const wg::Node& node = graph.nodes[id];
+    const NodeWidth width = choice.widths[id];
+    if (width == NodeWidth::Fp16) {
+      mixed.fp16_nodes.insert(node.outputs[0]);
+    } else {
+      result.kept.push_back({node.name, node.op,
+                             width == NodeWidth::Fixed ? reason : (width == NodeWidth::Range ? "range" : "accuracy")});
+    }
+  }
+  result.fp16_count = std::ssize(mixed.fp16_nodes);
+  progress("Writing the model", 0, 1);
+  write_mixed_precision(options.model_path, mixed, options.output_path);
+
+  progress("Trying the written model", 0, 1);
+  const std::vector<Tensor> exact = rounded_outputs(model);
+  const std::vector<Tensor> rounded =
+      rounded_outputs(import_for(device, {options.output_path, options.import}, progress));
+  for (size_t i = 0; i < exact.size(); ++i)
+    result.error = std::max(result.error, relative_l2_error(rounded[i], exact[i]));
+  return result;
+}
+
+}  // namespace wg::capture
