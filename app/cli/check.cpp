@@ -7,6 +7,7 @@
 #include "app/cli/describe.h"
 #include "app/cli/kernel_report.h"
 #include "app/cli/site_json.h"
+#include "app/cli/stoppages.h"
 #include "capture/analysis/values/fault_list.h"
 #include "capture/analysis/values/faults.h"
 #include "capture/analysis/values/origin.h"
@@ -21,6 +22,7 @@ using capture::Fault;
 using capture::FaultList;
 using capture::Reader;
 using capture::Severity;
+using Stoppages = std::vector<capture::Stoppage>;
 
 const capture::Launch& launch_of(const Reader& reader, capture::Id pass) {
   return reader.launch(reader.pass(pass).launch);
@@ -112,9 +114,12 @@ Json coverage_json(const Coverage& coverage) {
                        {"gaps", Json::array(gaps)}});
 }
 
-void print_json(const Reader& reader, Places& places, const FaultList& found) {
+void print_json(const Reader& reader, Places& places, const Stoppages& stoppages, const FaultList& found) {
   const auto those = [&](Severity severity) {
     std::vector<Json> list;
+    for (const capture::Stoppage& stoppage : stoppages) {
+      if (stoppage.severity == severity) list.push_back(stoppage_json(stoppage));
+    }
     for (const Fault& fault : found.faults) {
       if (fault.severity == severity) list.push_back(fault_json(reader, places, fault));
     }
@@ -193,10 +198,14 @@ void print_notes(const FaultList& found) {
   print(stale, "input holds", "inputs hold", "NaN or Inf in a part that may be unused");
 }
 
-void print_counts(const FaultList& found) {
+int64_t count_entries(const Stoppages& stoppages, const FaultList& found, Severity severity) {
+  return std::ranges::count(stoppages, severity, &capture::Stoppage::severity) + found.count(severity);
+}
+
+void print_counts(const Stoppages& stoppages, const FaultList& found) {
   const auto spreads = std::ranges::count(found.faults, "spread", &Fault::kind);
-  std::string line = fmt::format("{}, {}", counted(found.count(Severity::Fault), "fault", "faults"),
-                                 counted(found.count(Severity::Warning), "warning", "warnings"));
+  std::string line = fmt::format("{}, {}", counted(count_entries(stoppages, found, Severity::Fault), "fault", "faults"),
+                                 counted(count_entries(stoppages, found, Severity::Warning), "warning", "warnings"));
   if (!found.coverage.part.empty()) line += " in " + found.coverage.part;
   if (!found.coverage.shortfall.empty()) line += " in what could be examined";
   if (found.unlisted > 0) line += fmt::format("; the last {} faults are not listed", found.unlisted);
@@ -217,7 +226,9 @@ void print_coverage(const Coverage& coverage) {
                            counted(coverage.left_out_passes, "pass was", "passes were")));
 }
 
-void print_text(const Reader& reader, Places& places, const FaultList& found, bool with_errors) {
+void print_text(const Reader& reader, Places& places, const Stoppages& stoppages, const FaultList& found,
+                bool with_errors) {
+  print_stoppages(stoppages);
   if (with_errors) print_check_errors(reader);
   for (const Severity severity : {Severity::Fault, Severity::Warning}) {
     for (const Fault& fault : found.faults) {
@@ -225,7 +236,7 @@ void print_text(const Reader& reader, Places& places, const FaultList& found, bo
     }
   }
   print_notes(found);
-  print_counts(found);
+  print_counts(stoppages, found);
   print_coverage(found.coverage);
   places.kernels.print_coverage();
   if (found.coverage.method != "values" || reader.nodes().empty()) return;
@@ -240,17 +251,19 @@ int check(const std::string& path, bool with_errors, bool fails_on_warning, cons
   const Reader reader(path);
   FaultList found = capture::list_faults(reader, context.progress);
   const KernelReport kernels(reader, found, kernel_flags, context.progress);
-  const bool is_faulty = found.count(Severity::Fault) > 0;
+  const Stoppages stoppages = capture::find_stoppages(reader);
+  const bool is_faulty = count_entries(stoppages, found, Severity::Fault) > 0;
   const std::string& shortfall = found.coverage.shortfall;
-  if (!found.coverage.has_looked && !is_faulty)
+  if (!found.coverage.has_looked && !is_faulty && stoppages.empty())
     throw bad_input("{} holds too little to be checked: {}", path, shortfall);
   if (with_errors && reader.comparisons().empty())
     throw bad_input("{} holds no errors against the reference: run again with --check", path);
   Places places(reader, kernels, context.progress);
-  context.json ? print_json(reader, places, found) : print_text(reader, places, found, with_errors);
+  context.json ? print_json(reader, places, stoppages, found)
+               : print_text(reader, places, stoppages, found, with_errors);
   if (!shortfall.empty())
     print_note(fmt::format("there may be {}: {}", is_faulty ? "more faults" : "faults that were not seen", shortfall));
-  if (is_faulty || (fails_on_warning && found.count(Severity::Warning) > 0)) return 1;
+  if (is_faulty || (fails_on_warning && count_entries(stoppages, found, Severity::Warning) > 0)) return 1;
   return shortfall.empty() ? 0 : 2;
 }
 

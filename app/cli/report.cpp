@@ -5,6 +5,7 @@
 #include "app/cli/breakdown.h"
 #include "app/cli/command.h"
 #include "app/cli/output.h"
+#include "app/cli/stoppages.h"
 #include "capture/analysis/findings.h"
 #include "capture/analysis/kinds.h"
 #include "capture/analysis/time/bottlenecks.h"
@@ -159,6 +160,7 @@ void print_json(const Reader& reader, const Timing& timing, const std::vector<Bo
       {"timed", to_json(timing.timed)},
       {"disturbance", timing.disturbance ? Json(*timing.disturbance) : Json()},
       {"total_ns", timing.total_ns},
+      {"stoppages", stoppages_json(find_stoppages(reader))},
       {"findings", Json::array(findings)},
       {"groups", Json::array(groups)}};
   members.emplace_back("recording", recording_json(reader, timing));
@@ -181,8 +183,10 @@ void print_summary(const Reader& reader, const Timing& timing) {
                               counted(std::ssize(timing.groups), "group", "groups")));
   print_line(join(parts, " · "));
   print_line();
+  print_stoppages(find_stoppages(reader));
   for (const Finding& finding : list_findings(reader, timing)) {
     if (finding.kind == "slow_group") continue;  // The table shows them.
+    if (is_stoppage_kind(finding.kind)) continue;
     const char* note = finding.kind == "notice" ? "note: " : "";
     print_line(fmt::format("{}{}{}{}",
                            finding.severity == Severity::Note ? note : fmt::format("{}: ", name_of(finding.severity)),

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <cctype>
+#include <span>
 
 #include "capture/analysis/memory/memory_words.h"
+#include "capture/analysis/stoppages.h"
 #include "capture/analysis/time/device.h"
 #include "capture/analysis/time/gaps.h"
 #include "capture/analysis/time/roll_up.h"
@@ -21,6 +23,25 @@ namespace {
 constexpr size_t kListed = 3;
 
 std::string percent(double share) { return fmt::format("{:.0f}%", share * 100); }
+
+void add_stoppages(const Reader& reader, std::vector<Finding>& findings) {
+  constexpr size_t kMostFronts = 8;
+  for (const Stoppage& stoppage : find_stoppages(reader)) {
+    std::vector<std::string> lines;
+    for (const FrontLaunch& front : std::span(stoppage.fronts).first(std::min(stoppage.fronts.size(), kMostFronts)))
+      lines.push_back(describe(front));
+    lines.push_back(stoppage.detail + (stoppage.detail.empty() || stoppage.advice.empty() ? "" : " ") +
+                    stoppage.advice);
+    std::erase(lines, "");
+    const Id pass = stoppage.fronts.empty() ? 0 : stoppage.fronts.front().launch.pass;
+    findings.push_back({.kind = stoppage.kind,
+                        .severity = stoppage.severity,
+                        .title = stoppage.title,
+                        .detail = join(lines, "\n"),
+                        .pass = pass,
+                        .group = pass != 0 ? reader.launch(reader.pass(pass).launch).group : 0});
+  }
+}
 
 void add_faults(const Reader& reader, std::vector<Finding>& findings) {
   const std::vector<Fault> faults = list_faults(reader).faults;
@@ -203,6 +224,7 @@ std::string why_no_passes(const Reader& reader) {
 
 std::vector<Finding> list_findings(const Reader& reader, const Timing& timing) {
   std::vector<Finding> findings = list_memory_findings(reader);
+  add_stoppages(reader, findings);
   if (!reader.complete()) {
     findings.push_back({.kind = "incomplete",
                         .severity = Severity::Warning,

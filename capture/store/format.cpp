@@ -19,10 +19,11 @@ constexpr size_t kMaxRank = 64;
 
 std::string schema_script() {
   return fmt::format(
-      "PRAGMA application_id = {0}; PRAGMA user_version = {1}; {2} {3} {4} {5} {6}"
+      "PRAGMA application_id = {0}; PRAGMA user_version = {1}; {2} {3} {4} {5} {6} {7}"
       "INSERT INTO info VALUES ('format_version', '{1}');",
       kApplicationId, kFormatVersion, schema_resource("tables.sql"), schema_resource("value_facts.sql"),
-      schema_resource("views.sql"), schema_resource("code_facts.sql"), schema_resource("memory.sql"));
+      schema_resource("views.sql"), schema_resource("code_facts.sql"), schema_resource("memory.sql"),
+      schema_resource("halts.sql"));
 }
 
 std::string_view name_of(ScopeKind kind) {

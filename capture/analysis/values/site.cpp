@@ -43,15 +43,20 @@ std::string describe(const PassSite& site) {
 
 bool is_backward(const Scope& scope) { return scope.forward != 0 || scope.name.starts_with(kAutogradRange); }
 
-PassSite PassSites::of(Id pass, Id node) {
-  const Pass record = reader_.pass(pass);
-  const std::vector<Scope> scopes = scopes_around(reader_, record);
+PassSite site_of(const Reader& reader, Id scope, Id stack) {
+  const std::vector<Scope> scopes = scopes_around(reader, {.scope = scope});
   PassSite site{.scope = describe_briefly(scopes),
-                .iteration = iteration_of(record),
                 .is_backward = std::ranges::any_of(scopes, is_backward),
                 .depth = scopes.size()};
-  if (const auto frame = record.stack == 0 ? std::nullopt : users_frame(reader_.stack(record.stack)))
+  if (const auto frame = stack == 0 ? std::nullopt : users_frame(reader.stack(stack)))
     site.source = fmt::format("{}:{}", frame->file, frame->line);
+  return site;
+}
+
+PassSite PassSites::of(Id pass, Id node) {
+  const Pass record = reader_.pass(pass);
+  PassSite site = site_of(reader_, record.scope, record.stack);
+  site.iteration = iteration_of(record);
   if (node != 0) {
     const Node& within = reader_.node(node);
     site.scope = (within.module.empty() ? "" : within.module + " › ") + within.op;

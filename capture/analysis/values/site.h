@@ -21,6 +21,9 @@ std::string describe(const PassSite& site);
 
 bool is_backward(const Scope& scope);
 
+// Of what is no pass, and so is in no iteration.
+PassSite site_of(const Reader& reader, Id scope, Id stack);
+
 // For one thread.
 class PassSites {
  public:

@@ -115,7 +115,10 @@ void Activities::report_untimed(const std::string& what) {
 }
 
 void Activities::add_pass(const spool::Pass& pass) {
-  request_.snapshots&& reports.awaits(pass.number) ? reports.take_pass(pass) : spool_.add(pass);
+  if (!request_.snapshots || !reports.awaits(pass.number)) return spool_.add(pass);
+  // Its values may never be read, and it must not then seem to be running.
+  spool_.add(spool::Ran{pass.number, pass.node, pass.start_ns, pass.duration_ns});
+  reports.take_pass(pass);
 }
 
 uint32_t Activities::correlation_of(const KernelRecord& ran) {
@@ -137,6 +140,8 @@ void Activities::take_kernel(const KernelRecord& ran) {
   }
   const uint32_t correlation = correlation_of(ran);
   Pending pending = correlation == ran.correlationId ? match(correlation) : match_uncounted(correlation);
+  // It was announced, which is how the capture comes to have it.
+  if (!is_timed && expects_unfinished_ && pending.next_number > 0) return;
   // The statistics of a graph's kernels are known by their places, and records come in any order.
   if (pending.launch.is_examined && pending.next_number > 0 && node.place >= 0)
     pending.next_number = pending.first_number + node.place;
@@ -163,7 +168,8 @@ void Activities::take_kernel(const KernelRecord& ran) {
             .duration_ns = is_timed ? static_cast<int64_t>(ran.end - ran.start) : 0,
             .correlation = correlation,
             .disturbed = !is_timed,
-            .origin = node.origin != 0 ? node.origin : pending.launch.origin});
+            .origin = node.origin != 0 ? node.origin : pending.launch.origin,
+            .node = node.number});
 }
 
 template <typename Record>
@@ -225,9 +231,13 @@ bool Activities::has_pending() {
 void Activities::finish() {
   take_held_kernels();
   const std::scoped_lock lock(mutex_);
-  if (pending_.empty()) return;
+  if (pending_.empty() || has_device_failed_) return;
   int64_t count = 0;
-  for (const auto& entry : pending_) count += entry.second.launch.kernel_count;
+  for (const auto& entry : pending_) {
+    const Pending& pending = entry.second;
+    count += pending.launch.kernel_count;
+    spool_.add(spool::Withdrawn{pending.next_number, pending.launch.kernel_count});
+  }
   const Signature* first = pending_.begin()->second.launch.call.signature;
   spool_.add(spool::Loss{"unrecorded", count,
                          "launches got no record from CUPTI, the first of them " +

@@ -57,6 +57,8 @@ class Activities {
   // From here on, a record with no times is of a kernel that never finished: the device has failed, or the program
   // ends.
   void expect_unfinished() { expects_unfinished_ = true; }
+  // So it is no fault of CUPTI's if launches get no records.
+  void note_device_failure() { has_device_failed_ = true; }
   // CUPTI has shut itself down, with these words.
   void take_fatal_error(const std::string& reason);
   bool has_failed() const { return has_failed_; }
@@ -97,6 +99,7 @@ class Activities {
   std::atomic<int64_t> pass_count_ = 0;
   std::atomic<int64_t> uncounted_ = 0;
   std::atomic<bool> expects_unfinished_ = false;
+  std::atomic<bool> has_device_failed_ = false;
   std::atomic<bool> has_failed_ = false;
 };
 

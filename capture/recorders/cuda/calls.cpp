@@ -26,6 +26,7 @@ struct CallState {
   bool is_recorded = false;
   spool::Id scope = 0;  // of its event
   spool::Id origin = 0;
+  int64_t last_number = 0;  // of the launches before a wait
 };
 thread_local CallState call_state;
 
@@ -76,7 +77,9 @@ void Calls::take(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   };
   if (kind == Kind::Other) return examine();
   if (call.callbackSite == CUPTI_API_EXIT) {
-    leave(kind, call, *static_cast<const CUresult*>(call.functionReturnValue) == CUDA_SUCCESS);
+    const bool succeeded = *static_cast<const CUresult*>(call.functionReturnValue) == CUDA_SUCCESS;
+    leave(kind, call, succeeded);
+    if (kind == Kind::Wait && succeeded) announcer_.note_wait(id, call, call_state.last_number);
     examine();
     if (std::exchange(call_state, {}).is_recorded) return tracing_.end_recorded_call();
     if (request_.sample && !part_.is_open()) sampler_.pause();
@@ -103,6 +106,7 @@ void Calls::begin_recording(const CUpti_CallbackData& call) {
 }
 
 void Calls::enter_host_call(Kind kind, const CUpti_CallbackData& call) {
+  if (kind == Kind::Wait) call_state.last_number = activities_.take_numbers(0);
   if (kind == Kind::Transfer && captures_ > 0) Graphs::expect_nodes({.origin = origins_.at_call()});
   if (!part_.is_open()) return;
   begin_recording(call);
@@ -117,9 +121,14 @@ void Calls::enter(Kind kind, const CUpti_CallbackData& call) {
     case Kind::LaunchEx: return enter_launch(call, configured_launch_of(call));
     case Kind::LaunchGraph: return enter_graph_launch(call);
     case Kind::AddNode: return Graphs::expect_nodes({.origin = origins_.here()});
-    case Kind::Instantiate:
-      return activities_.graphs.describe_nodes(parameters_of<cuGraphInstantiateWithFlags_params>(call).hGraph, catalog_,
-                                               modules_for_code());
+    case Kind::Instantiate: {
+      CUgraph graph = parameters_of<cuGraphInstantiateWithFlags_params>(call).hGraph;
+      activities_.graphs.describe_nodes(graph, catalog_, modules_for_code());
+      return announcer_.graphs.describe(graph);
+    }
+    case Kind::AwaitEvent:
+    case Kind::DestroyStream: return note_order(kind, call);
+    case Kind::BeginCapture: return announcer_.streams.set_capturing(true);
     case Kind::StartProfiler:
     case Kind::StopProfiler: return part_.set_profiling(kind == Kind::StartProfiler);
     case Kind::Wait:
@@ -141,19 +150,20 @@ void Calls::enter_launch(const CUpti_CallbackData& call, const KernelLaunch& lau
   if (launch.function == nullptr) return;
   if (is_capturing(launch.stream)) return enter_captured_launch(call, launch);
   if (!admit(call, launch.function, 1)) return;
+  const Announcer::Numbered numbered{activities_.take_numbers(1), current_scope(catalog_), origins_.here()};
+  const int64_t number = numbered.number;
+  announcer_.announce(call, launch, numbered);
   if (!request_.snapshots && !request_.counters && !request_.code) {
-    queue_.add({call.correlationId, activities_.take_numbers(1), current_scope(catalog_), origins_.here()}, launch,
-               call.symbolName);
+    queue_.add({call.correlationId, number, numbered.scope, numbered.origin}, launch, call.symbolName);
     launch_state = LaunchState::Expected;
     return;
   }
   if (request_.sample && captures_ == 0) sampler_.start(call.context);
   const Signature& signature = catalog_.signature(call.symbolName);
-  ExpectedLaunch expected{.scope = current_scope(catalog_),
-                          .origin = origins_.here(),
+  ExpectedLaunch expected{.scope = numbered.scope,
+                          .origin = numbered.origin,
                           .call = describe_call(launch, signature, modules_for_code()),
                           .is_in_chosen_range = is_in_chosen_range()};
-  const int64_t number = activities_.take_numbers(1);
   const bool is_chosen = (request_.snapshots || request_.counters) &&
                          request_.chooses_number(activities_.place_of(number)) &&
                          (expected.is_in_chosen_range || chooses_name_of(signature));
@@ -212,6 +222,7 @@ void Calls::enter_graph_launch(const CUpti_CallbackData& call) {
   call_state.origin = expected.origin;
   if (request_.counters) gate_.enter_with_others(call.context);
   const int64_t number = activities_.take_numbers(expected.kernel_count);
+  announcer_.announce_replay(call, expected.kernel_count, {number, expected.scope, expected.origin});
   if (request_.snapshots) {
     const char* obstacle = examiner_.take_replay(call.context, stream_of(call, launch.hStream), launch.hGraph, number,
                                                  activities_.place_of(number), size.kernel_count);
@@ -242,6 +253,7 @@ void Calls::leave_launch(const CUpti_CallbackData& call, bool succeeded) {
   } else {
     queue_.hand_on();
     activities_.ignore(call.correlationId);
+    announcer_.withdraw();
   }
   if (state == LaunchState::Inspected) inspector_.after(call, succeeded);
 }
@@ -253,14 +265,15 @@ void Calls::leave(Kind kind, const CUpti_CallbackData& call, bool succeeded) {
   if (kind == Kind::LaunchGraph && succeeded) count_kernels_of_replay(call);
   if (kind == Kind::BeginCapture || kind == Kind::EndCapture) note_capture(kind, succeeded);
   if (kind == Kind::Wait) add_event("wait", call);
-  if (kind == Kind::Wait && !succeeded) activities_.expect_unfinished();
   if (!succeeded) return;
   switch (kind) {
     case Kind::Transfer: return add_event("call", call);
     case Kind::LaunchGraph:
     case Kind::Instantiate:
     case Kind::EnableNode:
+    case Kind::ChangeGraph:
     case Kind::DestroyGraph: return note_graph(kind, call);
+    case Kind::RecordEvent: return note_order(kind, call);
     case Kind::LoadModule:
     case Kind::LoadModuleFile:
     case Kind::LoadLibrary:
@@ -275,6 +288,7 @@ void Calls::note_capture(Kind kind, bool succeeded) {
     ++captures_;
     ranges_around_capture = current_range_names().size();
   }
+  announcer_.streams.set_capturing(captures_ > 0);
   tracing_.set_capturing(captures_ > 0);
 }
 
@@ -297,14 +311,34 @@ void Calls::note_graph(Kind kind, const CUpti_CallbackData& call) {
   } else if (kind == Kind::Instantiate) {
     const auto& made = parameters_of<cuGraphInstantiateWithFlags_params>(call);
     graphs.add_executable(*made.phGraphExec, made.hGraph, request_.snapshots);
+    announcer_.graphs.add_executable(*made.phGraphExec, made.hGraph);
     const std::scoped_lock lock(steps_mutex_);
     graphs_with_steps_.erase(*made.phGraphExec);
     if (has_captured_step_.exchange(false)) graphs_with_steps_.insert(*made.phGraphExec);
   } else if (kind == Kind::EnableNode) {
     const auto& given = parameters_of<cuGraphNodeSetEnabled_params>(call);
     graphs.set_enabled(given.hGraphExec, given.hNode, given.isEnabled != 0);
+    announcer_.graphs.set_enabled(given.hGraphExec, given.hNode, given.isEnabled != 0);
+  } else if (kind == Kind::ChangeGraph) {
+    announcer_.graphs.forget_arguments(parameters_of<cuGraphExecDestroy_params>(call).hGraphExec);
   } else {
-    graphs.remove_executable(parameters_of<cuGraphExecDestroy_params>(call).hGraphExec);
+    CUgraphExec executable = parameters_of<cuGraphExecDestroy_params>(call).hGraphExec;
+    graphs.remove_executable(executable);
+    announcer_.graphs.remove_executable(executable);
+  }
+}
+
+void Calls::note_order(Kind kind, const CUpti_CallbackData& call) {
+  StreamOrder& streams = announcer_.streams;
+  if (kind == Kind::DestroyStream) return streams.forget_stream(parameters_of<cuStreamDestroy_v2_params>(call).hStream);
+  if (kind == Kind::RecordEvent) {
+    const auto& given = parameters_of<cuEventRecord_params>(call);
+    CUstream stream = stream_of(call, given.hStream);
+    if (!is_capturing(stream)) streams.record_event(call.context, stream, given.hEvent);
+  } else {
+    const auto& given = parameters_of<cuStreamWaitEvent_params>(call);
+    CUstream stream = stream_of(call, given.hStream);
+    if (!is_capturing(stream)) streams.await_event(call.context, stream, given.hEvent);
   }
 }
 
@@ -355,6 +389,8 @@ void Calls::note_load(Kind kind, const CUpti_CallbackData& call) {
 }
 
 void Calls::end_context(CUcontext context) {
+  announcer_.streams.forget_context(context);
+  end_module();
   sampler_.end_context(context);
   examiner_.end_context(context);
   const std::scoped_lock lock(inspecting_);

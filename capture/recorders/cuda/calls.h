@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "capture/recorders/cuda/announcer.h"
 #include "capture/recorders/cuda/inspector.h"
 #include "capture/recorders/cuda/launch_gate.h"
 #include "capture/recorders/cuda/sampler.h"
@@ -20,7 +21,6 @@ class Calls {
         frameworks::Origins& origins, Sampler& sampler, spool::Gate& gate, CallQueue& queue, Tracing& tracing,
         frameworks::HostWork& host_work)
       : request_(request),
-        spool_(spool),
         catalog_(catalog),
         modules_(modules),
         activities_(activities),
@@ -30,6 +30,7 @@ class Calls {
         queue_(queue),
         tracing_(tracing),
         host_work_(host_work),
+        announcer_(spool, catalog, activities.graphs, modules_for_code()),
         allocations_(spool),
         inspector_(request, spool, catalog, modules, activities),
         examiner_(request, spool, activities.reports, modules, allocations_,
@@ -43,10 +44,15 @@ class Calls {
     AddNode,
     Instantiate,
     EnableNode,
+    ChangeGraph,
     DestroyGraph,
     BeginCapture,
     EndCapture,
     Wait,
+    Query,
+    RecordEvent,
+    AwaitEvent,
+    DestroyStream,
     Transfer,
     StartProfiler,
     StopProfiler,
@@ -68,12 +74,14 @@ class Calls {
   static Kind kind_of(CUpti_CallbackId id);
   // Those that need no following while nothing is recorded.
   static bool is_frequent(Kind kind) {
-    return kind < Kind::LaunchGraph || kind == Kind::Wait || kind == Kind::Transfer;
+    return kind < Kind::LaunchGraph || (kind >= Kind::Wait && kind <= Kind::AwaitEvent) || kind == Kind::Transfer;
   }
 
   // On entry and on exit.
   void take(CUpti_CallbackId id, const CUpti_CallbackData& call);
   void end_context(CUcontext context);
+  StreamOrder& streams() { return announcer_.streams; }
+  void end_module() { announcer_.functions.forget_handles(); }
   Allocations& allocations() { return allocations_; }
   // As the program ends.
   void finish() { examiner_.finish(); }
@@ -92,6 +100,7 @@ class Calls {
   void count_kernels_of_replay(const CUpti_CallbackData& call);
   void note_capture(Kind kind, bool succeeded);
   void note_graph(Kind kind, const CUpti_CallbackData& call);
+  void note_order(Kind kind, const CUpti_CallbackData& call);
   void note_memory(Kind kind, const CUpti_CallbackData& call);
   void note_load(Kind kind, const CUpti_CallbackData& call);
   void add_event(const char* kind, const CUpti_CallbackData& call, int64_t bytes = 0);
@@ -103,7 +112,6 @@ class Calls {
   bool chooses_name_of(const Signature& signature) const;
 
   const spool::Request& request_;
-  spool::Writer& spool_;
   Catalog& catalog_;
   Modules& modules_;
   Activities& activities_;
@@ -113,6 +121,7 @@ class Calls {
   CallQueue& queue_;
   Tracing& tracing_;
   frameworks::HostWork& host_work_;
+  Announcer announcer_;
   Allocations allocations_;
   std::mutex inspecting_;  // held from a chosen launch's entry to its exit
   LaunchGate gate_;        // only while counters are read

@@ -4,6 +4,10 @@
 
 namespace wg::cuda_recorder {
 
+std::vector<spool::Property> properties_of(const KernelShape& shape) {
+  return {{"registers", shape.registers}, {"shared_bytes", shape.shared_bytes}, {"local_bytes", shape.local_bytes}};
+}
+
 template <typename Record>
 bool Catalog::RecentIds::identify(Record& record, const std::string& key) {
   constexpr size_t kMostKeyBytes = size_t{2} << 20;
@@ -59,8 +63,7 @@ spool::Id Catalog::kernel(const Signature& signature, const KernelShape& shape, 
   kernel.entry = signature.symbol;
   kernel.api = "cuda";
   kernel.workgroup = shape.block;
-  kernel.properties = {
-      {"registers", shape.registers}, {"shared_bytes", shape.shared_bytes}, {"local_bytes", shape.local_bytes}};
+  kernel.properties = properties_of(shape);
   kernel.code = {ptx, cubin};
   std::erase(kernel.code, 0);
   kernel.parameters = parameters;

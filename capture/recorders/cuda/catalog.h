@@ -18,6 +18,8 @@ struct KernelShape {
   int64_t local_bytes = 0;
 };
 
+std::vector<spool::Property> properties_of(const KernelShape& shape);
+
 // For any number of threads.
 class Catalog {
  public:

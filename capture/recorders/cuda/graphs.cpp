@@ -18,20 +18,6 @@ uint64_t id_of(CUgraphNode node) {
   return id;
 }
 
-CUgraphNodeType type_of(CUgraphNode node) {
-  CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
-  NV(cuGraphNodeGetType)(node, &type);
-  return type;
-}
-
-std::vector<CUgraphNode> outer_nodes_of(CUgraph graph) {
-  size_t count = 0;
-  NV(cuGraphGetNodes)(graph, nullptr, &count);
-  std::vector<CUgraphNode> nodes(count);
-  if (count > 0) NV(cuGraphGetNodes)(graph, nodes.data(), &count);
-  return nodes;
-}
-
 bool does_work(CUgraphNodeType type) {
   return type == CU_GRAPH_NODE_TYPE_KERNEL || type == CU_GRAPH_NODE_TYPE_MEMCPY || type == CU_GRAPH_NODE_TYPE_MEMSET;
 }
@@ -62,13 +48,6 @@ int64_t bytes_moved_by(CUgraphNode node, CUgraphNodeType type) {
   return 0;
 }
 
-// With a null function where the driver does not say.
-KernelLaunch launch_of(CUgraphNode node) {
-  CUDA_KERNEL_NODE_PARAMS given{};
-  if (NV(cuGraphKernelNodeGetParams)(node, &given) != CUDA_SUCCESS) return {};
-  return {.function = given.func != nullptr ? given.func : reinterpret_cast<CUfunction>(given.kern)};
-}
-
 std::shared_ptr<const KernelCall> call_of(CUgraphNode node, Catalog& catalog, Modules& modules) {
   const KernelLaunch launch = launch_of(node);
   const char* symbol = nullptr;
@@ -83,6 +62,31 @@ bool is_own_kernel_node(CUgraphNode node) {
 }
 
 }  // namespace
+
+CUgraphNodeType type_of(CUgraphNode node) {
+  CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
+  NV(cuGraphNodeGetType)(node, &type);
+  return type;
+}
+
+KernelLaunch launch_of(CUgraphNode node) {
+  CUDA_KERNEL_NODE_PARAMS given{};
+  if (NV(cuGraphKernelNodeGetParams)(node, &given) != CUDA_SUCCESS) return {};
+  return {.function = given.func != nullptr ? given.func : reinterpret_cast<CUfunction>(given.kern),
+          .grid = {given.gridDimX, given.gridDimY, given.gridDimZ},
+          .block = {given.blockDimX, given.blockDimY, given.blockDimZ},
+          .dynamic_shared_bytes = given.sharedMemBytes,
+          .parameters = given.kernelParams,
+          .extra = given.extra};
+}
+
+std::vector<CUgraphNode> outer_nodes_of(CUgraph graph) {
+  size_t count = 0;
+  NV(cuGraphGetNodes)(graph, nullptr, &count);
+  std::vector<CUgraphNode> nodes(count);
+  if (count > 0) NV(cuGraphGetNodes)(graph, nodes.data(), &count);
+  return nodes;
+}
 
 std::vector<CUgraphNode> programs_nodes_of(CUgraph graph) {
   std::vector<CUgraphNode> nodes = outer_nodes_of(graph);
@@ -123,6 +127,13 @@ void Graphs::describe_nodes(CUgraph graph, Catalog& catalog, Modules* modules) {
       facts.call = call_of(each, catalog, *modules);
     put(each, std::move(facts));
   }
+}
+
+GraphNode Graphs::number_node(CUgraphNode node, int64_t number) {
+  GraphNode facts = this->node(id_of(node));
+  facts.number = number;
+  put(node, facts);
+  return facts;
 }
 
 void Graphs::add_executable(CUgraphExec executable, CUgraph graph, bool may_hold_own_kernels) {

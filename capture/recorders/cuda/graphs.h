@@ -17,6 +17,7 @@ struct GraphNode {
   int64_t bytes = 0;                       // of a copy or a fill; 0 inside a conditional node
   std::shared_ptr<const KernelCall> call;  // may be null
   int64_t place = -1;                      // among the kernels of its capture, where their values are examined
+  int64_t number = 0;                      // from 1, in the outline of its graph
 };
 
 // The kernels that one replay runs.
@@ -26,6 +27,11 @@ struct GraphSize {
   bool starts_with_condition = false;  // No kernel comes before the first.
 };
 
+CUgraphNodeType type_of(CUgraphNode node);
+// With a null function where the driver does not say. It points into the node.
+KernelLaunch launch_of(CUgraphNode node);
+// Without the nodes of child graphs.
+std::vector<CUgraphNode> outer_nodes_of(CUgraph graph);
 // Without the recorder's own kernels, and without those of child graphs.
 std::vector<CUgraphNode> programs_nodes_of(CUgraph graph);
 
@@ -43,6 +49,7 @@ class Graphs {
 
   // Around the call that instantiates it. With `modules`, kernels that were not captured get their code too.
   void describe_nodes(CUgraph graph, Catalog& catalog, Modules* modules);
+  GraphNode number_node(CUgraphNode node, int64_t number);
   // The recorder's own kernels are not counted.
   void add_executable(CUgraphExec executable, CUgraph graph, bool may_hold_own_kernels);
   void remove_executable(CUgraphExec executable);

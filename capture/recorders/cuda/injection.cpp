@@ -13,6 +13,7 @@
 #include "capture/recorders/cuda/ranges.h"
 #include "capture/recorders/cuda/record_buffers.h"
 #include "capture/recorders/cuda/values/driver_calls.h"
+#include "capture/recorders/cuda/watch.h"
 #include "engine/counters/nvidia.h"
 
 namespace wg::cuda_recorder {
@@ -42,6 +43,7 @@ struct Recorder {
   Calls calls{request, spool, catalog, modules, activities, origins, sampler, gate, queue, tracing, host_work};
   DeviceMemory memory{request, spool, catalog, origins, gate, calls.allocations()};
   RecordBuffers buffers;
+  Watch watch{spool, activities, queue, tracing, buffers, calls.streams(), origins};
   pid_t process = getpid();
   std::mutex mutex;
   std::condition_variable wake;
@@ -82,10 +84,7 @@ void on_buffer_wanted(uint8_t** buffer, size_t* size, size_t* most_records) {
 
 void on_buffer_full(CUcontext context, uint32_t stream, uint8_t* buffer, size_t /*size*/, size_t valid_size) {
   guarded([&] {
-    recorder->queue.hand_on();
-    for (CUpti_Activity* record = nullptr;
-         NV(cuptiActivityGetNextRecord)(buffer, valid_size, &record) == CUPTI_SUCCESS;)
-      if (recorder->tracing.wants(*record)) recorder->activities.take(*record);
+    recorder->watch.take_buffer({buffer, valid_size});
     share_with_guest({buffer, valid_size});
     size_t dropped = 0;
     NV(cuptiActivityGetNumDroppedRecords)(context, stream, &dropped);
@@ -102,7 +101,10 @@ void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& resource) {
   if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED) return recorder->activities.graphs.take_cloned(*graph);
   if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING) return Graphs::take_destroyed(*graph);
   const auto& module = *static_cast<const CUpti_ModuleResourceData*>(resource.resourceDescriptor);
-  if (id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) return recorder->modules.remove(module.moduleId);
+  if (id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) {
+    recorder->calls.end_module();
+    return recorder->modules.remove(module.moduleId);
+  }
   const std::shared_ptr<Code> cubin = recorder->modules.add_cubin(module.moduleId, {module.pCubin, module.cubinSize});
   if (recorder->request.sample) recorder->sampler.add_cubin(cubin);
 }
@@ -125,18 +127,30 @@ void on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId i
     const auto& call = *static_cast<const CUpti_CallbackData*>(data);
     recorder->calls.take(id, call);
     recorder->memory.take(id, call);
-    if (call.callbackSite == CUPTI_API_EXIT && Calls::kind_of(id) == Calls::Kind::Wait &&
-        recorder->tracing.has_records())
-      recorder->wake.notify_one();
+    if (call.callbackSite != CUPTI_API_EXIT) return;
+    if (const CUresult result = *static_cast<const CUresult*>(call.functionReturnValue); result != CUDA_SUCCESS)
+      recorder->watch.take_error(result, call);
+    if (Calls::kind_of(id) == Calls::Kind::Wait && recorder->tracing.has_records()) recorder->wake.notify_one();
   });
   is_inside = false;
 }
 
-// A crash or an _exit loses whatever CUPTI still holds, so it is fetched often, and soon after the program waits.
-void flush_often() {
+// They are for the program's own threads.
+void block_signals() {
   sigset_t all;
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, nullptr);
+}
+
+void keep_asking() {
+  block_signals();
+  is_inside = true;
+  guarded([] { recorder->watch.keep_asking(); });
+}
+
+// A crash or an _exit loses whatever CUPTI still holds, so it is fetched often, and soon after the program waits.
+void flush_often() {
+  block_signals();
   for (;; std::this_thread::sleep_for(10ms)) {
     const std::chrono::nanoseconds until_poll(recorder->gate.poll() - spool::now_ns());
     {
@@ -149,9 +163,7 @@ void flush_often() {
     guarded([] {
       recorder->gate.poll();
       recorder->memory.hand_on();
-      recorder->queue.hand_on();
-      if (recorder->tracing.has_records()) NV(cuptiActivityFlushAll)(0);
-      recorder->activities.take_held_kernels();
+      recorder->watch.look();
       recorder->sampler.fetch();
     });
     recorder->spool.flush();
@@ -177,11 +189,7 @@ void finish() {
       recorder->spool.add(spool::Loss{"labels", count, "NVTX ranges were left out, since thousands were open at once"});
     if (!recorder->activities.has_failed()) {
       recorder->sampler.finish();
-      // Only a forced flush gives the records of kernels that have not finished.
-      NV(cuptiActivityFlushAll)(0);
-      recorder->activities.take_held_kernels();
-      recorder->activities.expect_unfinished();
-      NV(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+      recorder->watch.finish();
     }
     recorder->activities.finish();
   });
@@ -211,9 +219,13 @@ void start() {
                                       ", so it reads only what they share"});
   }
   check(NV(cuptiActivityRegisterTimestampCallback)([] { return static_cast<uint64_t>(spool::now_ns()); }), kStarting);
-  uint8_t is_zeroed = 1;
-  size_t size = sizeof is_zeroed;
-  NV(cuptiActivitySetAttribute)(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size, &is_zeroed);
+  // In the device's memory, the times of the last kernels would be lost with a context that fails.
+  for (const CUpti_ActivityAttribute attribute :
+       {CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED}) {
+    uint8_t is_set = 1;
+    size_t size = sizeof is_set;
+    NV(cuptiActivitySetAttribute)(attribute, &size, &is_set);
+  }
   check(NV(cuptiActivityRegisterCallbacks)(on_buffer_wanted, on_buffer_full), kStarting);
   std::vector<CUpti_CallbackId> frequent_calls;
   // An older CUPTI refuses the calls that it does not know, and its programs do not make them.
@@ -233,14 +245,14 @@ void start() {
   tell_ranges_to(on_range);
   for (const CUpti_CallbackId id :
        {CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
-        CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING})
+        CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING,
+        CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING})
     NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
-  if (recorder->request.code || recorder->request.snapshots) {
-    for (const CUpti_CallbackId id : {CUPTI_CBID_RESOURCE_MODULE_LOADED, CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING})
-      NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
-  }
+  if (recorder->request.code || recorder->request.snapshots)
+    NV(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_LOADED);
   recorder->origins.follow_pytorch(torch_listener());
   recorder->flusher = std::thread(flush_often);
+  std::thread(keep_asking).detach();
   std::atexit(finish);
 }
 

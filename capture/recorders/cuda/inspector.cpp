@@ -59,9 +59,6 @@ bool Inspector::before(const CUpti_CallbackData& call, const KernelLaunch& launc
   }
   // CUPTI's record could come before the launch is known, or once for each replay, so the pass is written from here.
   activities_.ignore(call.correlationId);
-  // If the program ends inside this kernel, the capture can name it.
-  spool_.add(spool::Submitted{number, current_.pass.lane, {catalog_.launch(current_.launch)}});
-  spool_.flush();
   current_.pass.start_ns = spool::now_ns();
   return true;
 }

@@ -78,14 +78,18 @@ std::vector<ParameterSpan> parameter_spans(CUfunction function) {
   return spans;
 }
 
-std::string argument_bytes(const KernelLaunch& launch, const std::vector<ParameterSpan>& spans) {
+std::string_view packed_arguments(const KernelLaunch& launch) {
   const char* packed = nullptr;
   size_t size = 0;
   for (void** option = launch.extra; option != nullptr && *option != CU_LAUNCH_PARAM_END; option += 2) {
     if (*option == CU_LAUNCH_PARAM_BUFFER_POINTER) packed = static_cast<const char*>(option[1]);
     if (*option == CU_LAUNCH_PARAM_BUFFER_SIZE) size = *static_cast<const size_t*>(option[1]);
   }
-  if (packed != nullptr) return {packed, size};
+  return packed != nullptr ? std::string_view(packed, size) : std::string_view();
+}
+
+std::string argument_bytes(const KernelLaunch& launch, const std::vector<ParameterSpan>& spans) {
+  if (const std::string_view packed = packed_arguments(launch); !packed.empty()) return std::string(packed);
   std::string bytes;
   for (size_t i = 0; launch.parameters != nullptr && i < spans.size(); ++i) {
     bytes.resize(std::max(bytes.size(), spans[i].offset + spans[i].size));

@@ -54,6 +54,8 @@ CUmodule module_of(CUfunction function);
 KernelShape shape_of(CUfunction function, const KernelLaunch& launch);
 std::vector<ParameterSpan> parameter_spans(CUfunction function);
 
+// Empty unless the call gives them in one buffer.
+std::string_view packed_arguments(const KernelLaunch& launch);
 std::string argument_bytes(const KernelLaunch& launch, const std::vector<ParameterSpan>& spans);
 std::vector<spool::Property> describe_attributes(const KernelLaunch& launch);
 // With `modules`, it asks the driver which of them holds the kernel.

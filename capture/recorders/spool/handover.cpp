@@ -69,12 +69,12 @@ HandoverMessage::HandoverMessage() {
   header.msg_controllen = sizeof control;
 }
 
-SpoolFile::SpoolFile(const Request& request, Header header, std::string_view identity)
+SpoolFile::SpoolFile(const Request& request, Header header, std::string_view identity, const Descriptor& tail)
     : listening_lock_(listening_lock(request)) {
   header.identity_bytes = std::ssize(identity);
   std::string start(reinterpret_cast<const char*>(&header), sizeof header);
   start += identity;
-  if (!send(request, start) && !leave_in_folder(request, start)) file_.reset();
+  if (!send(request, start, tail) && !leave_in_folder(request, start)) file_.reset();
   inode_ = inode_of(file_.get());
 }
 
@@ -83,7 +83,7 @@ SpoolFile::~SpoolFile() {
   for (Descriptor* descriptor : {&file_, &socket_, &folder_}) descriptor->release();
 }
 
-bool SpoolFile::send(const Request& request, std::string_view start) {
+bool SpoolFile::send(const Request& request, std::string_view start, const Descriptor& tail) {
   Descriptor connection = connect_to_reader(request);
   if (!connection) return false;
   file_ = make_unnamed_file(request.folder);
@@ -93,8 +93,8 @@ bool SpoolFile::send(const Request& request, std::string_view start) {
     write_start(file_, start);
   }
   const Descriptor process(static_cast<int>(syscall(SYS_pidfd_open, getpid(), 0)));
-  const std::array descriptors{file_.get(), process.get()};
-  const size_t size = sizeof(int) * (process ? 2 : 1);
+  const std::array descriptors{file_.get(), tail.get(), process.get()};
+  const size_t size = sizeof(int) * (!tail ? 1 : (process ? 3 : 2));
   HandoverMessage message;
   message.secret = request.secret;
   cmsghdr* rights = CMSG_FIRSTHDR(&message.header);

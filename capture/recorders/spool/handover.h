@@ -29,7 +29,8 @@ std::string spool_name_prefix(const Request& request);
 // `record` holds this lock on the capture's folder for as long as it looks there for spools.
 struct flock listening_lock(const Request& request);
 
-// The one message on the socket: the request's secret, the spool, and the process's pidfd where the kernel has those.
+// The one message on the socket: the request's secret, the spool, its tail, and the process's pidfd where the kernel
+// has those.
 struct HandoverMessage {
   HandoverMessage();
   HandoverMessage(const HandoverMessage&) = delete;
@@ -37,7 +38,7 @@ struct HandoverMessage {
 
   uint64_t secret = 0;
   iovec data{&secret, sizeof secret};
-  alignas(cmsghdr) char control[CMSG_SPACE(2 * sizeof(int))] = {};
+  alignas(cmsghdr) char control[CMSG_SPACE(3 * sizeof(int))] = {};
   msghdr header{};
 };
 
@@ -45,7 +46,7 @@ struct HandoverMessage {
 class SpoolFile {
  public:
   // Makes a spool that starts with the header and the encoded identity, and hands it over.
-  SpoolFile(const Request& request, Header header, std::string_view identity);
+  SpoolFile(const Request& request, Header header, std::string_view identity, const Descriptor& tail);
   SpoolFile(const SpoolFile&) = delete;
   SpoolFile& operator=(const SpoolFile&) = delete;
   ~SpoolFile();
@@ -57,7 +58,7 @@ class SpoolFile {
   bool has_reader() const;
 
  private:
-  bool send(const Request& request, std::string_view start);
+  bool send(const Request& request, std::string_view start, const Descriptor& tail);
   bool leave_in_folder(const Request& request, std::string_view start);
 
   Descriptor file_;

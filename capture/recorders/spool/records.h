@@ -143,18 +143,120 @@ struct Pass {
   int64_t correlation = 0;  // shared with the host's call that submitted it
   bool disturbed = false;
   Id origin = 0;
+  int64_t node = 0;  // from 1, in the outline of its graph
   static auto fields(auto& r) {
     return std::tie(r.number, r.launch, r.lane, r.scope, r.start_ns, r.duration_ns, r.correlation, r.disturbed,
-                    r.origin);
+                    r.origin, r.node);
   }
 };
 
 // The passes numbered from `first_number` are about to go to the device. Those whose Pass never comes were in flight.
 struct Submitted {
+  struct Place {
+    Id scope = 0;
+    Id origin = 0;
+    static auto fields(auto& r) { return std::tie(r.scope, r.origin); }
+  };
   int64_t first_number = 0;
   Id lane = 0;
   std::vector<Id> launches;
-  static auto fields(auto& r) { return std::tie(r.first_number, r.lane, r.launches); }
+  std::vector<Place> places;  // one to a launch
+  int64_t correlation = 0;
+  int64_t time_ns = 0;
+  static auto fields(auto& r) {
+    return std::tie(r.first_number, r.lane, r.launches, r.places, r.correlation, r.time_ns);
+  }
+};
+
+// A kernel at any block size, with ids of its own. It enters the capture only for a launch whose Pass never comes.
+struct Function {
+  Kernel kernel;
+  static auto fields(auto& r) { return std::tie(r.kernel); }
+};
+
+struct KernelStart {
+  Id function = 0;
+  Extent grid;
+  Extent block;
+  int64_t dynamic_shared_bytes = 0;
+  Id origin = 0;
+  std::string arguments;  // as the function's parameters lay them out
+  static auto fields(auto& r) {
+    return std::tie(r.function, r.grid, r.block, r.dynamic_shared_bytes, r.origin, r.arguments);
+  }
+};
+
+// Without nodes, it says that the graph is launched no more.
+struct GraphOutline {
+  struct Node {
+    enum class Kind : uint8_t { Other, Kernel, Condition };
+    Kind kind = Kind::Other;
+    std::vector<int64_t> after;  // the places of earlier nodes
+    KernelStart start;
+    static auto fields(auto& r) { return std::tie(r.kind, r.after, r.start); }
+  };
+  Id id = 0;
+  std::vector<Node> nodes;
+  static auto fields(auto& r) { return std::tie(r.id, r.nodes); }
+};
+
+// As Submitted, for one kernel or a graph's replay, of which no Launch has been made yet.
+struct Launched {
+  int64_t number = 0;  // of its first pass
+  int64_t count = 0;
+  Id lane = 0;
+  Id scope = 0;
+  int64_t correlation = 0;
+  int64_t time_ns = 0;
+  Id graph = 0;
+  std::vector<int64_t> awaits;  // passes of other lanes that must finish first, by how far their numbers lie back
+  KernelStart start;            // of a graph, only the origin
+  static auto fields(auto& r) {
+    return std::tie(r.number, r.count, r.lane, r.scope, r.correlation, r.time_ns, r.graph, r.awaits, r.start);
+  }
+};
+
+// These passes were announced and will not come, as when the driver refuses a launch.
+struct Withdrawn {
+  int64_t number = 0;
+  int64_t count = 0;
+  static auto fields(auto& r) { return std::tie(r.number, r.count); }
+};
+
+// A pass has finished, and its Pass waits for its values.
+struct Ran {
+  int64_t number = 0;
+  int64_t node = 0;
+  int64_t start_ns = 0;
+  int64_t duration_ns = 0;
+  static auto fields(auto& r) { return std::tie(r.number, r.node, r.start_ns, r.duration_ns); }
+};
+
+// The program has waited for all of a lane's passes up to this one.
+struct Reached {
+  int64_t number = 0;
+  Id lane = 0;
+  static auto fields(auto& r) { return std::tie(r.number, r.lane); }
+};
+
+// All that had finished by then has been told.
+struct Looked {
+  int64_t time_ns = 0;
+  bool is_last = false;           // The device has failed, or the program ends.
+  bool is_in_order = false;       // Only up to the first pass, of any lane, that had not finished.
+  std::vector<Id> waiting_lanes;  // whose next pass has not started
+  std::vector<Id> hidden_lanes;   // on which only the end of a whole submit can be seen
+  static auto fields(auto& r) { return std::tie(r.time_ns, r.is_last, r.is_in_order, r.waiting_lanes, r.hidden_lanes); }
+};
+
+// As capture::Halt::Failure.
+struct Failed {
+  std::string kind;
+  std::string error;
+  std::string call;
+  Id device = 0;
+  Id origin = 0;
+  static auto fields(auto& r) { return std::tie(r.kind, r.error, r.call, r.device, r.origin); }
 };
 
 struct Event {
@@ -230,6 +332,7 @@ struct Notice {
 
 using Record = std::variant<Device, Lane, Buffer, Code, Kernel, Launch, Scope, Pass, Submitted, Event, Values, Loss,
                             Notice, Counted, OriginScope, CallStack, Origin, Stalls, Part, IterationCount, Hold,
-                            Surplus, Release, Transfer, Variables, MemoryEvents, MemoryRefusal>;
+                            Surplus, Release, Transfer, Variables, MemoryEvents, MemoryRefusal, Function, GraphOutline,
+                            Launched, Withdrawn, Ran, Reached, Looked, Failed>;
 
 }  // namespace wg::spool

@@ -78,9 +78,11 @@ bool is_past_size_limit(int64_t size) {
 Writer::Writer(const Request& request) : request_(request), process_(getpid()) {
   std::string identity;
   encode(identity, own_identity());
-  file_ = std::make_shared<SpoolFile>(request, Header{.process = process_, .is_worker = is_worker() ? 1 : 0}, identity);
+  file_ = std::make_shared<SpoolFile>(request, Header{.process = process_, .is_worker = is_worker() ? 1 : 0}, identity,
+                                      tail_.take_descriptor());
   is_open_ = file_->descriptor() >= 0;
   written_ = static_cast<int64_t>(sizeof(Header) + identity.size());
+  tail_.restart(written_);
   on_exit(mark_exit, new ExitMark{file_, process_});
 }
 
@@ -110,6 +112,7 @@ void Writer::add(const Record& record) {
   std::visit([&](const auto& fields) { encode(pending_, fields); }, record);
   const auto size = static_cast<uint32_t>(pending_.size() - start);
   std::memcpy(&pending_[start - sizeof size], &size, sizeof size);
+  if (is_open_) tail_.extend(pending_, start - sizeof(Frame));
   if (pending_.size() >= kBufferBytes) write_out();
 }
 
@@ -146,7 +149,7 @@ void Writer::write_out() {
   if (getpid() != process_) is_open_ = false;
   if (is_open_ && !file_->is_intact()) {
     // An empty spool is the only way left to say so.
-    const SpoolFile report(request_, {.failure = EBADF, .process = process_}, {});
+    const SpoolFile report(request_, {.failure = EBADF, .process = process_}, {}, {});
     stop();
   }
   int64_t failure = is_past_size_limit(written_ + std::ssize(pending_)) ? EFBIG : 0;
@@ -160,6 +163,7 @@ void Writer::write_out() {
     }
   }
   pending_.clear();
+  tail_.restart(written_);
   if (is_open_ && failure != 0) {
     if (!is_past_size_limit(sizeof(Header)))
       std::ignore = pwrite(file_->descriptor(), &failure, sizeof failure, offsetof(Header, failure));

@@ -8,6 +8,7 @@
 
 #include "capture/recorders/spool/records.h"
 #include "capture/recorders/spool/request.h"
+#include "capture/recorders/spool/tail.h"
 
 namespace wg::spool {
 
@@ -25,6 +26,7 @@ class Writer {
   Writer& operator=(const Writer&) = delete;
   ~Writer();
 
+  // It survives a kill at once, unless bytes have been kept since the last flush.
   void add(const Record& record);
   // `bytes` lie at `offset` in their buffer. Pieces are cut at fixed places in it, and those that were seen lately are
   // not written again. The result must go into a record before another 1 GiB is kept.
@@ -48,6 +50,7 @@ class Writer {
   std::shared_ptr<SpoolFile> file_;  // shared with the exit handler
   bool is_open_ = false;
   std::string pending_;
+  Tail tail_;
   int64_t written_ = 0;
   int64_t asked_at_ = 0;                          // `written_`, when the reader was last asked how far it is
   std::unordered_map<uint64_t, int64_t> pieces_;  // positions by hash

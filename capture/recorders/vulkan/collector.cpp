@@ -209,6 +209,7 @@ void Collector::report_finished() {
 void Collector::report_progress(bool is_lost) {
   if (is_lost_) return;
   is_lost_ = is_lost;
+  const int64_t time_ns = spool::now_ns();
   for (const auto& queue : queues_) {
     for (Execution& execution : queue->executions) {
       // Values and grids can be read only at the end, and are worth waiting for.
@@ -216,6 +217,7 @@ void Collector::report_progress(bool is_lost) {
       if (!results_.report_progress(*queue, execution)) break;
     }
   }
+  unfinished_.report(queues_, time_ns, is_lost);
   if (is_lost) driver_.session->spool.add(spool::Notice{"The Vulkan device was lost."});
   driver_.session->spool.flush();
 }
@@ -249,7 +251,7 @@ void Collector::run() {
     // Waking it would cost every submit of a busy program a system call.
     is_idle_ = quiet_polls > kPollsBeforeIdle;
     if (is_idle_) {
-      driver_.session->spool.flush();
+      report_progress(false);
       wake_.wait(lock);
     } else {
       wake_.wait_for(lock, kPollInterval);

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "capture/recorders/vulkan/results.h"
+#include "capture/recorders/vulkan/unfinished.h"
 
 namespace wg::layer {
 
@@ -51,6 +52,7 @@ class Collector {
 
   const Driver& driver_;
   Results results_;
+  UnfinishedWork unfinished_{driver_};
   std::mutex mutex_;
   std::condition_variable wake_;
   std::vector<std::shared_ptr<Queue>> queues_;

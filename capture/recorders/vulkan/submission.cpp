@@ -106,6 +106,7 @@ void Submission::add_pass(Execution& execution, const Recording& recording, size
   step.wants_values =
       session.request.snapshots && (queue_.labels.is_chosen() || launch->kernel->is_chosen(session.request));
   step.scope = queue_.labels.scope(session);
+  places_.push_back({step.scope, item.origin});
 }
 
 VkCommandBuffer Submission::begin_tail() {
@@ -187,7 +188,7 @@ void Submission::number_passes() {
 void Submission::announce_passes() {
   Session& session = *device_.session;
   spool::Submitted submitted;
-  auto launch = launches_.begin();
+  size_t index = 0;
   for (Execution& execution : executions_) {
     for (Execution::Step& step : execution.steps) {
       if (!step.is_pass || !step.is_admitted) continue;
@@ -195,9 +196,11 @@ void Submission::announce_passes() {
       if (submitted.launches.size() == kMostAnnounced ||
           step.number != submitted.first_number + std::ssize(submitted.launches)) {
         if (!submitted.launches.empty()) session.spool.add(std::move(submitted));
-        submitted = {step.number, queue_.lane};
+        submitted = {
+            .first_number = step.number, .lane = queue_.lane, .correlation = correlation_, .time_ns = spool::now_ns()};
       }
-      submitted.launches.push_back(*launch++);
+      submitted.launches.push_back(launches_[index]);
+      submitted.places.push_back(places_[index++]);
     }
   }
   if (!submitted.launches.empty()) session.spool.add(std::move(submitted));

@@ -38,6 +38,7 @@ class Submission {
   int64_t correlation_;
   std::vector<Execution> executions_;
   std::vector<Id> launches_;  // of the passes that are admitted
+  std::vector<spool::Submitted::Place> places_;
   std::vector<Signal> signals_;
   size_t batch_start_ = 0;  // in the executions
   TimelineValues batch_signals_;

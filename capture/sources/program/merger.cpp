@@ -36,14 +36,17 @@ bool Merger::advance() {
     try {
       std::visit([&](const auto& fields) { take(fields); }, *record);
     } catch (const std::out_of_range&) {
-      recording_.writer.add_loss(
-          {"malformed", 1, "records of a recorder referred to something that it never described"});
+      note_malformed();
     }
     // Bytes take long, and other processes may be waiting.
     const auto* values = std::get_if<spool::Values>(&*record);
     if (values != nullptr && std::ranges::any_of(values->slots, has_bytes)) break;
   }
   return true;
+}
+
+void Merger::note_malformed() {
+  recording_.writer.add_loss({"malformed", 1, "records of a recorder referred to something that it never described"});
 }
 
 void Merger::drain() {
@@ -103,21 +106,32 @@ void Merger::take(const spool::Launch& launch) {
 }
 
 void Merger::take(const spool::Pass& pass) {
+  in_flight_.take(pass);
+  write_in_turn(pass);
+}
+
+void Merger::take(const spool::Withdrawn& withdrawn) {
+  in_flight_.take(withdrawn);
+  for (int64_t number = withdrawn.number; number < withdrawn.number + withdrawn.count; ++number) {
+    if (!early_.contains(number)) write_in_turn({.number = number});
+  }
+}
+
+void Merger::write_in_turn(const spool::Pass& pass) {
   if (pass.number <= next_number_) {
     next_number_ += pass.number == next_number_ ? 1 : 0;
-    write(pass);
+    if (pass.lane != 0) write(pass, launches_.at(pass.launch));
   } else {
     early_[pass.number] = pass;
   }
-  while (!early_.empty() && (early_.begin()->first == next_number_ || early_.size() > kMostHeldBack)) {
-    next_number_ = early_.begin()->first + 1;
-    write(early_.extract(early_.begin()).mapped());
-  }
-  submitted_.erase(submitted_.begin(), submitted_.lower_bound(next_number_));
+  while (!early_.empty() && (early_.begin()->first == next_number_ || early_.size() > kMostHeldBack))
+    write_next_early();
 }
 
-void Merger::take(const spool::Submitted& submitted) {
-  if (!submitted.launches.empty()) submitted_[submitted.first_number + std::ssize(submitted.launches) - 1] = submitted;
+void Merger::write_next_early() {
+  const spool::Pass pass = early_.extract(early_.begin()).mapped();
+  next_number_ = pass.number + 1;
+  if (pass.lane != 0) write(pass, launches_.at(pass.launch));
 }
 
 void Merger::take(const spool::Event& event) {
@@ -154,6 +168,7 @@ const InspectedLaunch& Merger::inspected(spool::Id launch) {
 }
 
 void Merger::take(const spool::Values& values) {
+  value_launches_[values.number] = values.launch;
   values_[values.number] = recording_.snapshots.take(spool_, values, inspected(values.launch));
 }
 
@@ -195,9 +210,8 @@ Id Merger::launch_of(const KnownLaunch& known, Id label_group) {
                            kernel.name, known.slot_count);
 }
 
-Id Merger::write(const spool::Pass& pass) {
+Id Merger::write(const spool::Pass& pass, KnownLaunch known) {
   const int64_t queue = queues_.at(pass.lane);
-  KnownLaunch known = launches_.at(pass.launch);
   add_pause_before(pass, queue);
   write_transfers_before(pass.number);
   const Labels::Innermost label = labels_.enter(queue, pass);
@@ -216,6 +230,7 @@ Id Merger::write(const spool::Pass& pass) {
                                      .bindings = known.bindings},
                                     calls_.take_launch(correlation_of(pass.correlation)));
   last_pass_ = id;
+  value_launches_.erase(pass.number);
   if (auto values = values_.extract(pass.number))
     recording_.snapshots.write(id, std::move(values.mapped()), context.scope, context.stack);
   if (const auto counted = counted_.extract(pass.number)) {
@@ -230,35 +245,8 @@ Id Merger::write(const spool::Pass& pass) {
   return id;
 }
 
-bool Merger::finish() {
-  std::set<int64_t> unfinished;
-  const auto add_unfinished = [&](int64_t number, spool::Id launch, spool::Id lane) {
-    const spool::Pass pass{
-        .number = number, .launch = launch, .lane = lane, .start_ns = recording_.latest_ns(), .disturbed = true};
-    if (number >= next_number_ && queues_.contains(lane) && launches_.contains(launch) &&
-        early_.emplace(number, pass).second)
-      unfinished.insert(number);
-  };
-  for (const auto& entry : submitted_) {
-    const spool::Submitted& batch = entry.second;
-    for (int64_t i = 0; i < std::ssize(batch.launches); ++i)
-      add_unfinished(batch.first_number + i, batch.launches[i], batch.lane);
-  }
-  std::string first;
-  for (const auto& [number, pass] : early_) {
-    const Id id = write(pass);
-    if (first.empty() && unfinished.contains(number))
-      first = fmt::format("pass {} ({})", id, kernels_.at(launches_.at(pass.launch).kernel).name);
-  }
-  if (!unfinished.empty()) {
-    recording_.writer.add_loss(
-        {"in_flight", std::ssize(unfinished),
-         unfinished.size() == 1
-             ? fmt::format("{} was in flight when its process ended or lost its device, so it has no time", first)
-             : fmt::format("passes were in flight when their process ended or lost its device, so they have no times; "
-                           "the first is {}",
-                           first)});
-  }
+bool Merger::finish(Halt::Cause cause) {
+  write_last_passes(cause);
   write_transfers_before(INT64_MAX);
   labels_.close_all();
   calls_.finish();

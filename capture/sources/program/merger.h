@@ -1,7 +1,10 @@
 // Merges one process's records into the recording.
 #pragma once
 
+#include <array>
+
 #include "capture/sources/program/host_calls.h"
+#include "capture/sources/program/in_flight.h"
 #include "capture/sources/program/labels.h"
 #include "capture/sources/program/memory_events.h"
 #include "capture/sources/program/origins.h"
@@ -20,7 +23,8 @@ class Merger {
   // Takes all that waited for the end of the process.
   void drain();
   // Writes what was held back, and the passes that never finished. Returns whether the process's records are whole.
-  bool finish();
+  bool finish(Halt::Cause cause);
+  bool had_passes_in_flight() const { return had_passes_in_flight_; }
 
  private:
   struct KnownKernel {
@@ -51,7 +55,15 @@ class Merger {
   void take(const spool::CallStack& stack) { origins_.describe(stack); }
   void take(const spool::Origin& origin) { origins_.describe(origin); }
   void take(const spool::Pass& pass);
-  void take(const spool::Submitted& submitted);
+  void take(const spool::Submitted& submitted) { in_flight_.take(submitted); }
+  void take(const spool::Function& function) { functions_[function.kernel.id] = function.kernel; }
+  void take(const spool::GraphOutline& graph) { in_flight_.take(graph); }
+  void take(const spool::Launched& launched) { in_flight_.take(launched); }
+  void take(const spool::Withdrawn& withdrawn);
+  void take(const spool::Ran& ran) { in_flight_.take(ran); }
+  void take(const spool::Reached& reached) { in_flight_.take(reached); }
+  void take(const spool::Looked& looked);
+  void take(const spool::Failed& failed);
   void take(const spool::Event& event);
   void take(const spool::Values& values);
   void take(const spool::Transfer& transfer);
@@ -75,7 +87,17 @@ class Merger {
   Id launch_of(const KnownLaunch& known, Id label_group);
   const InspectedLaunch& inspected(spool::Id launch);
   void write_transfers_before(int64_t number);
-  Id write(const spool::Pass& pass);
+  Id write(const spool::Pass& pass, KnownLaunch known);
+  void write_in_turn(const spool::Pass& pass);
+  void write_next_early();
+  void note_malformed();
+
+  KnownLaunch known_launch(const InFlight::Missing& missing);
+  Halt begin_halt(Halt::Cause cause);
+  void add_to_halt(Halt& halt, const InFlight::Missing& missing, Id pass);
+  void write_live_halt();
+  Id write_missing(const InFlight::Missing& missing);
+  void write_last_passes(Halt::Cause cause);
   // Correlations of different processes must not meet.
   int64_t correlation_of(int64_t own) const { return own == 0 ? 0 : ordinal_ << 40 | own; }
 
@@ -102,11 +124,22 @@ class Merger {
   StallCounts stalls_;
   bool has_stopped_early_ = false;
 
+  InFlight in_flight_;
+  std::unordered_map<spool::Id, spool::Kernel> functions_;
+  std::map<std::array<int64_t, 5>, spool::Id> function_kernels_;  // Ids below 0, by function, block and shared bytes.
+  std::optional<Halt::Failure> failure_;
+  struct LiveHalt {
+    int64_t version = 0;  // Of what is in flight.
+    int64_t seen_ns = 0;
+  };
+  std::optional<LiveHalt> live_halt_;
+  bool had_passes_in_flight_ = false;
+
   // Passes are written in the order of their numbers, so that a user can tell --passes from an earlier capture.
   int64_t next_number_ = 1;
-  std::map<int64_t, spool::Pass> early_;
-  std::map<int64_t, spool::Submitted> submitted_;  // by last number
-  std::map<int64_t, PassFacts> values_;            // by number, as is the next
+  std::map<int64_t, spool::Pass> early_;  // A withdrawn one has no lane.
+  std::map<int64_t, spool::Id> value_launches_;
+  std::map<int64_t, PassFacts> values_;  // by number, as is the next
   std::map<int64_t, std::vector<spool::Counted::Counter>> counted_;
   std::map<int64_t, std::vector<spool::Variables::Value>> variables_;
   std::multimap<int64_t, Transfer> transfers_;  // by the number of the pass before

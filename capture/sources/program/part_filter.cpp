@@ -140,14 +140,18 @@ PartFilter::Verdict PartFilter::filter(Record& record) {
 PartFilter::Verdict PartFilter::filter(spool::Submitted& batch) {
   if (judge_number(batch.first_number + std::ssize(batch.launches) - 1) == Verdict::Wait) return Verdict::Wait;
   std::vector<spool::Id> kept;
-  for (int64_t number = batch.first_number; const spool::Id launch : batch.launches) {
-    const Verdict verdict = judge_number(number++);
+  std::vector<spool::Submitted::Place> places;
+  for (int64_t index = 0; index < std::ssize(batch.launches); ++index) {
+    const Verdict verdict = judge_number(batch.first_number + index);
     if (verdict == Verdict::Wait) return verdict;
-    if (verdict == Verdict::Keep) kept.push_back(launch);
+    if (verdict == Verdict::Drop) continue;
+    kept.push_back(batch.launches[index]);
+    if (index < std::ssize(batch.places)) places.push_back(batch.places[index]);
   }
   for (const spool::Id launch : kept) bring_back(launch);
   batch.first_number = renumbered(batch.first_number);
   batch.launches = std::move(kept);
+  batch.places = std::move(places);
   return Verdict::Keep;
 }
 

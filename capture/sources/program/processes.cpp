@@ -23,8 +23,9 @@ bool Processes::advance(const Child& child, bool is_over) {
   recording_.parts.acknowledge_signals();
   bool any = false;
   for (auto followed = followed_.begin(); followed != followed_.end();) {
-    const RecordedProcess& process = followed->process;
+    RecordedProcess& process = followed->process;
     const bool had_ended = process.is_reaped() || (is_over && !process.is_running());
+    if (had_ended) process.complete_spool();
     const bool advanced = followed->merger.advance();
     const bool is_done = had_ended && !advanced;
     if (is_done) note_end(*followed, child);
@@ -60,18 +61,17 @@ bool Processes::note_unrecorded() {
   return true;
 }
 
-bool Processes::finish_merging(Followed& followed) {
+void Processes::finish_merging(Followed& followed, Halt::Cause cause) {
   if (followed.process.header().process == 0) lose_spool();
   followed.merger.drain();
-  const int64_t finished_passes = recording_.pass_count();
-  are_spools_whole_ &= followed.merger.finish();
-  return recording_.pass_count() != finished_passes;
+  are_spools_whole_ &= followed.merger.finish(cause);
 }
 
 void Processes::note_end(Followed& followed, const Child& child) {
   const RecordedProcess& process = followed.process;
-  const bool had_passes_in_flight = finish_merging(followed);
-  ended_.push_back({process.id(), process.ending(child), process.header().is_worker != 0, had_passes_in_flight});
+  const std::optional<Ending> ending = process.ending(child);
+  finish_merging(followed, ending && ending->signal == 0 ? Halt::Cause::Exit : Halt::Cause::Killed);
+  ended_.push_back({process.id(), ending, process.header().is_worker != 0, followed.merger.had_passes_in_flight()});
 }
 
 Completeness Processes::finish(const Child& child, std::vector<Descendant> abandoned) {
@@ -92,7 +92,7 @@ Completeness Processes::finish(const Child& child, std::vector<Descendant> aband
   Completeness completeness = reports.empty() ? Completeness::Complete : reports[0].completeness;
 
   for (Followed& followed : followed_) {
-    finish_merging(followed);
+    finish_merging(followed, Halt::Cause::Live);
     const int id = followed.process.id();
     if (std::ranges::count(abandoned, id, &Descendant::id) == 0) abandoned.push_back({id, "process"});
   }

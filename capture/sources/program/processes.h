@@ -33,8 +33,7 @@ class Processes {
     Merger merger;
   };
 
-  // Returns whether it had passes in flight.
-  bool finish_merging(Followed& followed);
+  void finish_merging(Followed& followed, Halt::Cause cause);
   void note_end(Followed& followed, const Child& child);
   void lose_spool();
   // Returns whether there were any.

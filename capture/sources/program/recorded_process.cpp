@@ -3,6 +3,8 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
+#include "capture/recorders/spool/tail.h"
+
 namespace wg::capture {
 namespace {
 
@@ -30,6 +32,10 @@ spool::Header RecordedProcess::header() const {
   spool::Header header;
   std::ignore = pread(arrival_.spool.get(), &header, sizeof header, 0);
   return header;
+}
+
+void RecordedProcess::complete_spool() {
+  if (const Descriptor tail = std::move(arrival_.tail)) spool::Tail::append_to_spool(tail, arrival_.spool);
 }
 
 bool RecordedProcess::is_running() const {

@@ -16,6 +16,9 @@ class RecordedProcess {
   // All zeros but the exit code, if the recorder could not write it.
   spool::Header header() const;
 
+  // Once it has ended: adds what it had not yet written to its spool.
+  void complete_spool();
+
   bool is_running() const;
   // Whether its parent has also waited for it, which is when the kernel tells others how it ended.
   bool is_reaped() const;

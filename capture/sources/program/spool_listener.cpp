@@ -28,10 +28,10 @@ int peer_of(const Descriptor& connection) {
 }
 
 Arrival arrival_in(spool::HandoverMessage& message, int process) {
-  std::array descriptors{-1, -1};
+  std::array descriptors{-1, -1, -1};
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&message.header); rights != nullptr && rights->cmsg_type == SCM_RIGHTS)
     std::memcpy(descriptors.data(), CMSG_DATA(rights), std::min(rights->cmsg_len - CMSG_LEN(0), sizeof descriptors));
-  return {Descriptor(descriptors[0]), process, Descriptor(descriptors[1])};
+  return {Descriptor(descriptors[0]), process, Descriptor(descriptors[2]), Descriptor(descriptors[1])};
 }
 
 int owner_of(const Descriptor& spool) {

@@ -13,6 +13,7 @@ struct Arrival {
   Descriptor spool;
   int process = 0;   // by its number here; 0 if it had ended before it could be told
   Descriptor pidfd;  // where the kernel has those
+  Descriptor tail;   // where it came through the socket
 };
 
 class SpoolListener {

@@ -2,7 +2,8 @@
 set(WG_FAKE_CUDA_HOME ${PROJECT_BINARY_DIR}/tests/fake_cuda CACHE INTERNAL "")
 set(libraries ${WG_FAKE_CUDA_HOME}/lib)
 
-add_library(fake_cuda SHARED contexts.cpp memory.cpp kernels.cpp graphs.cpp engine_calls.cpp recorder_kernels.cpp)
+add_library(fake_cuda SHARED contexts.cpp memory.cpp kernels.cpp graphs.cpp engine_calls.cpp recorder_kernels.cpp
+                             waits.cpp)
 target_link_libraries(fake_cuda PUBLIC wg::cupti_headers PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(fake_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${libraries})
 set_source_files_properties(recorder_kernels.cpp PROPERTIES COMPILE_OPTIONS -Wno-unknown-pragmas)

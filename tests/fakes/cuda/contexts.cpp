@@ -64,6 +64,8 @@ CUresult cuDriverGetVersion(int* version) {
 
 CUresult cuGetErrorString(CUresult error, const char** text) {
   *text = error == CUDA_ERROR_LAUNCH_FAILED ? "unspecified launch failure" : "invalid argument";
+  if (error == CUDA_ERROR_ILLEGAL_ADDRESS) *text = "an illegal memory access was encountered";
+  if (error == CUDA_ERROR_ASSERT) *text = "device-side assert triggered";
   return CUDA_SUCCESS;
 }
 
@@ -103,17 +105,14 @@ CUresult cuCtxGetDevice(CUdevice* device) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuCtxSynchronize() {
-  return traced(CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize, "cuCtxSynchronize", 0, nullptr, [] { return CUDA_SUCCESS; });
-}
-
-CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
-  *stream = new CUstream_st{++stream_count};
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
+  *stream = new CUstream_st{.id = ++stream_count, .flags = flags};
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamSynchronize(CUstream stream) {
-  return TRACED(cuStreamSynchronize, stream)([] { return CUDA_SUCCESS; });
+CUresult cuStreamGetFlags(CUstream stream, unsigned* flags) {
+  *flags = resolve(stream)->flags;
+  return CUDA_SUCCESS;
 }
 
 extern "C" CUresult cuProfilerStart() {

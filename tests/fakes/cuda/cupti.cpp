@@ -1,4 +1,7 @@
-// The stand-in libcupti's callbacks and activity records. FAKE_CUPTI names one way in which it is to be awkward:
+// The stand-in libcupti's callbacks and activity records. As the real one, it completes records in the order of their
+// launches, withholds the buffer that has an unfinished one, and loses the times in a failed device's memory.
+//
+// FAKE_CUPTI names one way in which it is to be awkward:
 //   reversed    it delivers each batch of records last first
 //   dropping    it drops every second kernel's record, and some samples
 //   doubling    it delivers each twice, as when a kernel launches another
@@ -16,7 +19,7 @@
 #include <vector>
 
 #include "tests/fakes/cuda/cupti_mode.h"
-#include "tests/fakes/cuda/tracing.h"
+#include "tests/fakes/cuda/driver.h"
 
 using namespace wg::fake;
 
@@ -35,11 +38,15 @@ struct State {
   std::mutex mutex;
   std::vector<CUpti_ActivityKind> kinds;
   std::vector<Record> held;
-  std::vector<Record> unfinished;
+  std::vector<Record> held_up;  // from the first that has not finished
+  std::atomic<bool> has_times_on_host = false;
   std::atomic<bool> has_failed = false;
   size_t kernel_count = 0;
   std::atomic<size_t> dropped = 0;
   std::mutex delivering;
+  uint8_t* buffer = nullptr;
+  size_t buffer_size = 0;
+  size_t filled = 0;
 };
 State& state = *new State;
 
@@ -47,30 +54,38 @@ void on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* d
   if (state.is_enabled[domain][id] && !state.has_failed) state.subscriber.load()(nullptr, domain, id, data);
 }
 
+void complete_buffer() {
+  if (state.buffer == nullptr) return;
+  state.complete_buffer(nullptr, 0, std::exchange(state.buffer, nullptr), state.buffer_size, state.filled);
+  state.filled = 0;
+}
+
 void deliver(bool is_forced) {
   const std::scoped_lock delivering(state.delivering);
   std::vector<Record> records;
+  bool withholds = false;
   {
     const std::scoped_lock lock(state.mutex);
     records.swap(state.held);
-    if (is_forced) std::ranges::copy(std::exchange(state.unfinished, {}), std::back_inserter(records));
+    if (is_forced) std::ranges::copy(std::exchange(state.held_up, {}), std::back_inserter(records));
+    withholds = !state.held_up.empty();
   }
   if (is_cupti_mode("silent")) return;
+  for (Record& record : records) {
+    if (unnoticed_error != CUDA_SUCCESS && !state.has_times_on_host) record.start = record.end = 0;
+  }
   // Those of conditional nodes' bodies come last.
   std::stable_partition(records.begin(), records.end(), [](const Record& record) {
     return record.kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL || record.correlationId != 0;
   });
   if (is_cupti_mode("reversed")) std::ranges::reverse(records);
-  for (size_t done = 0; done < records.size();) {
-    uint8_t* buffer = nullptr;
-    size_t size = 0;
+  for (const Record& record : records) {
     size_t most_records = 0;
-    state.request_buffer(&buffer, &size, &most_records);
-    const size_t count = std::min(records.size() - done, size / sizeof(Record));
-    std::memcpy(buffer, &records[done], count * sizeof(Record));
-    state.complete_buffer(nullptr, 0, buffer, size, count * sizeof(Record));
-    done += count;
+    if (state.filled + sizeof record > state.buffer_size) complete_buffer();
+    if (state.buffer == nullptr) state.request_buffer(&state.buffer, &state.buffer_size, &most_records);
+    std::memcpy(state.buffer + std::exchange(state.filled, state.filled + sizeof record), &record, sizeof record);
   }
+  if (!withholds) complete_buffer();
 }
 
 void fail() {
@@ -85,8 +100,8 @@ void on_activity(const void* bytes, size_t size) {
   std::memcpy(&record, bytes, size);
   std::unique_lock lock(state.mutex);
   if (std::ranges::count(state.kinds, record.kind) == 0 || state.has_failed) return;
-  if (record.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && record.start == 0)
-    return state.unfinished.push_back(record);
+  if (!state.held_up.empty() || (record.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && record.start == 0))
+    return state.held_up.push_back(record);
   if (record.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && is_cupti_mode("starved")) record.start = record.end = 0;
   if (record.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && state.kernel_count == 1 && is_cupti_mode("failing")) {
     lock.unlock();
@@ -155,7 +170,9 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
   return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute /*attribute*/, size_t* /*size*/, void* /*value*/) {
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t* /*size*/, void* value) {
+  if (attribute == CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED)
+    state.has_times_on_host = *static_cast<const uint8_t*>(value) != 0;
   return CUPTI_SUCCESS;
 }
 
@@ -166,7 +183,8 @@ CUptiResult cuptiActivityFlushAll(uint32_t flags) {
 
 CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t valid_size, CUpti_Activity** record) {
   uint8_t* next = *record == nullptr ? buffer : reinterpret_cast<uint8_t*>(*record) + sizeof(Record);
-  if (next >= buffer + valid_size) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+  if (next + sizeof(Record) > buffer + valid_size) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+  if (reinterpret_cast<CUpti_Activity*>(next)->kind == CUPTI_ACTIVITY_KIND_INVALID) return CUPTI_ERROR_INVALID_KIND;
   *record = reinterpret_cast<CUpti_Activity*>(next);
   return CUPTI_SUCCESS;
 }

@@ -1,5 +1,6 @@
 // What the parts of the stand-in libcuda share. It has two devices with one context each, and does all work at once on
-// the calling thread. It checks only what the recorder relies on being checked.
+// the calling thread, but for what is behind a kernel that has failed or is endless. It checks only what the recorder
+// relies on being checked.
 #pragma once
 
 #include <atomic>
@@ -15,6 +16,8 @@ struct CUctx_st {
 struct CUstream_st {
   uint32_t id = 0;
   CUgraph capture = nullptr;
+  unsigned flags = CU_STREAM_DEFAULT;
+  std::atomic<bool> is_stuck = false;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -22,8 +25,11 @@ namespace wg::fake {
 
 extern thread_local CUcontext current_context;
 extern thread_local uint32_t current_correlation;
-// After a kernel has failed, every later call does.
+// A kernel's failure is noticed by the next call that waits, and from then on every call fails.
+extern std::atomic<CUresult> unnoticed_error;
 extern std::atomic<CUresult> sticky_error;
+extern std::atomic<bool> is_any_stream_stuck;
+CUresult wait_unless(bool is_stuck);
 
 // The default streams are made real.
 CUstream resolve(CUstream stream);

@@ -27,8 +27,10 @@ CUresult cuMemFreeHost(void* memory) {
 }
 
 CUresult cuStreamDestroy(CUstream stream) {
-  delete stream;
-  return CUDA_SUCCESS;
+  return TRACED(cuStreamDestroy_v2, stream)([&] {
+    delete stream;
+    return CUDA_SUCCESS;
+  });
 }
 
 CUresult cuMemGetAllocationGranularity(size_t* bytes, const CUmemAllocationProp* /*properties*/,
@@ -52,7 +54,6 @@ CUresult cuMemAddressFree(CUdeviceptr address, size_t size) {
   CUresult unsupported_##name() { return CUDA_ERROR_NOT_SUPPORTED; }
 UNSUPPORTED(cuOccupancyMaxActiveBlocksPerMultiprocessor)
 UNSUPPORTED(cuStreamUpdateCaptureDependencies)
-UNSUPPORTED(cuEventCreate)
 UNSUPPORTED(cuEventDestroy_v2)
 UNSUPPORTED(cuEventRecordWithFlags)
 UNSUPPORTED(cuEventElapsedTime)

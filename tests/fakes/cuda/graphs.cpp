@@ -151,7 +151,22 @@ CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType* type) {
 }
 
 CUresult cuGraphKernelNodeGetParams(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS* given) {
-  *given = {.func = node->function};
+  node->parameters.clear();
+  for (const HostKernel::Parameter& parameter : node->function->host->parameters)
+    node->parameters.push_back(&node->arguments[parameter.offset]);
+  const CUlaunchConfig& config = node->config;
+  *given = {node->function,   config.gridDimX,  config.gridDimY,       config.gridDimZ,        config.blockDimX,
+            config.blockDimY, config.blockDimZ, config.sharedMemBytes, node->parameters.data()};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphGetEdges_v2(CUgraph graph, CUgraphNode* from, CUgraphNode* to, CUgraphEdgeData* /*kinds*/,
+                            size_t* count) {
+  *count = std::max<size_t>(graph->nodes.size(), 1) - 1;
+  for (size_t i = 0; from != nullptr && i < *count; ++i) {
+    from[i] = &graph->nodes[i];
+    to[i] = &graph->nodes[i + 1];
+  }
   return CUDA_SUCCESS;
 }
 

@@ -1,6 +1,8 @@
 // The stand-in driver runs a kernel as a host function, which the program that loads the kernel has to provide.
 #pragma once
 
+#include <cuda.h>
+
 #include <cstddef>
 #include <functional>
 #include <span>
@@ -18,8 +20,11 @@ struct ThreadPlace {
   unsigned grid_rows = 1;
 };
 
-// What a host function throws where the kernel would trap.
-struct Trap {};
+// What a host function throws where the kernel would fail, or never end.
+struct Trap {
+  CUresult error = CUDA_ERROR_LAUNCH_FAILED;
+};
+struct Endless {};
 
 struct HostKernel {
   struct Parameter {

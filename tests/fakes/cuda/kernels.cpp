@@ -83,15 +83,20 @@ void wg::fake::run_kernel(const CUgraphNode_st& launch, CUstream stream) {
   const CUlaunchConfig& config = launch.config;
   ThreadPlace place{config.blockDimX, 0, 0, config.gridDimX, config.gridDimY};
   const HostKernel& host = *launch.function->host;
-  uint64_t start_ns = now_ns();
+  const bool runs = !resolve(stream)->is_stuck;
+  uint64_t start_ns = runs ? now_ns() : 0;
   try {
-    if (host.runs_whole_grid) host.run_thread(place, launch.arguments.data());
-    for (place.block_index = 0; !host.runs_whole_grid && place.block_index < config.gridDimX; ++place.block_index) {
+    if (runs && host.runs_whole_grid) host.run_thread(place, launch.arguments.data());
+    for (; runs && !host.runs_whole_grid && place.block_index < config.gridDimX; ++place.block_index) {
       for (place.thread_index = 0; place.thread_index < config.blockDimX; ++place.thread_index)
         host.run_thread(place, launch.arguments.data());
     }
-  } catch (const Trap&) {
-    sticky_error = CUDA_ERROR_LAUNCH_FAILED;
+  } catch (const Trap& trap) {
+    unnoticed_error = trap.error;
+    resolve(stream)->is_stuck = true;
+    start_ns = 0;
+  } catch (const Endless&) {
+    is_any_stream_stuck = resolve(stream)->is_stuck = true;
     start_ns = 0;
   }
   if (tracer.sample != nullptr) tracer.sample(launch.function->module->cubin, launch.function->symbol);

@@ -21,7 +21,7 @@ CUresult allocate(CUdeviceptr* address, size_t size) {
 }
 
 CUresult copy(void* to, const void* from, size_t size, CUstream stream, uint8_t kind) {
-  if (sticky_error != CUDA_SUCCESS) return sticky_error;
+  if (resolve(stream)->is_stuck) return wait_unless(false);
   const uint64_t start_ns = now_ns();
   std::memcpy(to, from, size);
   report_activity(CUpti_ActivityMemcpy5{.kind = CUPTI_ACTIVITY_KIND_MEMCPY, .copyKind = kind, .bytes = size}, stream,

@@ -36,6 +36,7 @@ struct CUgraphNode_st {
   CUgraph body = nullptr;
   bool is_enabled = true;  // for a conditional node, whether its condition holds
   CUgraphNode original = nullptr;
+  std::vector<void*> parameters;  // into the arguments, once they have been asked for
 };
 
 struct CUgraph_st {

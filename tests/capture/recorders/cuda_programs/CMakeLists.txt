@@ -12,7 +12,7 @@ set(fat_binaries ${CMAKE_CURRENT_BINARY_DIR}/first.fatbin ${CMAKE_CURRENT_BINARY
                  ${CMAKE_CURRENT_BINARY_DIR}/chase.fatbin)
 set_source_files_properties(scenarios/main.cpp scenarios/sampling.cpp PROPERTIES OBJECT_DEPENDS "${fat_binaries}"
                             COMPILE_DEFINITIONS WG_FAT_BINARIES="${CMAKE_CURRENT_BINARY_DIR}")
-target_compile_options(cuda_scenarios PRIVATE -O0 -Wno-psabi)
+target_compile_options(cuda_scenarios PRIVATE -O0 -g1 -Wno-psabi)
 target_link_options(cuda_scenarios PRIVATE LINKER:--export-dynamic-symbol=find_host_kernel,--export-dynamic-symbol=find_host_variable)
 
 # For `warpglass replay` on the stand-in driver.

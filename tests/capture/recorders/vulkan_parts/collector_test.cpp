@@ -193,6 +193,16 @@ TEST_F(Collecting, ALostDeviceLeavesOnlyTheUnfinishedPassesUnreported) {
   device.collector.collect();
   EXPECT_THAT(durations(), ElementsAre(Pair(1, 20), Pair(2, 40)));
   EXPECT_EQ(spooled<spool::Notice>().size(), 1);
+  EXPECT_EQ(spooled<spool::Failed>().at(0).kind, "device_lost");
+  EXPECT_TRUE(spooled<spool::Looked>().back().is_last);
+  EXPECT_THAT(spooled<spool::Looked>().back().hidden_lanes, IsEmpty());
+}
+
+TEST_F(Collecting, ALostDeviceThatGivesNoTimestampsHidesWhichPassItWasIn) {
+  submit(add_queue(kComputeFamily), record(kComputeFamily, 4));
+  lose();
+  device.collector.collect();
+  EXPECT_THAT(spooled<spool::Looked>().back().hidden_lanes, ElementsAre(1));
 }
 
 }  // namespace

@@ -75,6 +75,10 @@ const HostKernel* find_host_kernel(std::string_view symbol, std::string_view cub
       {"second variant", host_kernel(second_variant)},
       {"store_tile", host_kernel(store_tile)},
       {"cupy_negative__float32_float32", host_kernel(cupy_negative__float32_float32)},
+      {"linger", host_kernel(linger)},
+      {"gather", host_kernel(gather)},
+      {"checked_gather", host_kernel(checked_gather)},
+      {"spin", host_kernel(spin)},
       {"fail", host_kernel(fail)},
       {"ncclDevKernel_AllReduce", host_kernel(ncclDevKernel_AllReduce)},
       {"stream", host_kernel(stream)}};

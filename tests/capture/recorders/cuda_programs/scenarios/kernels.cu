@@ -2,6 +2,8 @@
 // driver.
 #include "tests/capture/recorders/cuda_programs/scenarios/kernels.h"
 
+#include "tests/capture/recorders/cuda_programs/scenarios/halts.cu"
+
 __global__ void bump(float* data, float addend) { data[blockIdx.x * blockDim.x + threadIdx.x] += addend; }
 
 // As PyTorch's kernels do, this takes its tensors in a struct, with no types.

@@ -13,6 +13,7 @@ namespace wg::scenario {
 // Each file's scenarios, by name. CUDA is started when one first allocates or looks a kernel up.
 using Scenarios = std::map<std::string, void (*)()>;
 Scenarios graph_scenarios();
+Scenarios halt_scenarios();
 Scenarios launch_scenarios();
 Scenarios origin_scenarios();
 Scenarios part_scenarios();

@@ -2,6 +2,7 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <nlohmann/json.hpp>
 
 #include "engine/base/error.h"
 #include "engine/base/text.h"
@@ -51,6 +52,24 @@ class LayerProcess : public RecordingTest {
     EXPECT_THAT(warpglass(std::string("report ") + kCapture).out, HasSubstr(reason));
   }
 };
+
+TEST_F(LayerProcess, AHangIsNamedWithItsLabel) {
+  if (const Outcome outcome = run_recorded("hung", ""); outcome.status == 77) return skip(outcome.err);
+  const nlohmann::json fault = json(std::string("check ") + kCapture, 1)["faults"].at(0);
+  EXPECT_EQ(fault["kind"], "hang");
+  EXPECT_EQ(fault["kernel"], "stuck");
+  EXPECT_EQ(fault["scope"], "last");
+}
+
+TEST_F(LayerProcess, ALostDeviceIsBlamedOnThePassThatWasRunning) {
+  if (const Outcome outcome = run_recorded("lost_device", ""); outcome.status == 77) return skip(outcome.err);
+  const nlohmann::json fault = json(std::string("check ") + kCapture, 1)["faults"].at(0);
+  EXPECT_EQ(fault["kind"], "device_lost");
+  EXPECT_EQ(fault["kernel"], "addresses");
+  EXPECT_EQ(fault["scope"], "lookup");
+  EXPECT_EQ(fault["launches"][0]["queued_behind"], 200);
+  EXPECT_EQ(number("SELECT count(*) FROM passes WHERE duration_ns > 0"), 10);
+}
 
 TEST_F(LayerProcess, ChildJoinsTheCapture) {
   if (!record("parent")) return;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
@@ -76,10 +77,37 @@ void end_abruptly(bool is_stuck, const std::function<void()>& end) {
   if (is_stuck) {
     Commands commands(gpu);
     commands.bind(make_kernel(gpu, "stuck", spirv("mark"), {.sets = {bindings(1)}}), {counter.data});
+    commands.open_label("last");
     commands.dispatch(1);
+    commands.close_label();
     commands.submit_at(timeline(gpu), 1);
   }
   end();
+}
+
+// In one submit, ten passes finish, the next writes to an address that is not mapped, and 200 follow it.
+void lose_device() {
+  Gpu gpu({.validation = false, .addresses = true});
+  VkPhysicalDeviceProperties properties{};
+  vkGetPhysicalDeviceProperties(gpu.physical, &properties);
+  if (properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU || std::getenv("WARPGLASS_TEST_LOSE_DEVICE") == nullptr)
+    throw Unsupported("it resets a GPU's context, so it needs one, and WARPGLASS_TEST_LOSE_DEVICE");
+  const Counter counter(gpu);
+  Commands commands(gpu);
+  for (int i = 0; i < 10; ++i) counter.bump(commands, 1);
+  commands.open_label("lookup");
+  commands.bind(make_kernel(gpu, "addresses", 1), {counter.data});
+  commands.push(std::array{uint64_t{1} << 39, uint64_t{1} << 39});
+  commands.dispatch(kGroups);
+  commands.close_label();
+  for (int i = 0; i < 200; ++i) counter.bump(commands, 2);
+  commands.submit();
+  _exit(vkDeviceWaitIdle(gpu.device) == VK_ERROR_DEVICE_LOST ? 3 : 0);
+}
+
+void kill_later() {
+  sleep(2);
+  std::raise(SIGKILL);
 }
 
 // As in a pool of Python's multiprocessing, where only the worker uses the GPU.
@@ -139,6 +167,8 @@ Scenarios process_scenarios() {
           {"fork", [] { around(fork_idle_child); }},
           {"crash", [] { end_abruptly(true, [] { std::raise(SIGSEGV); }); }},
           {"killed", [] { end_abruptly(true, [] { std::raise(SIGKILL); }); }},
+          {"hung", [] { end_abruptly(true, kill_later); }},
+          {"lost_device", lose_device},
           {"quick_exit", [] { end_abruptly(false, [] { _exit(7); }); }},
           {"exit", [] { end_abruptly(false, [] { std::exit(0); }); }},
           {"idle_crash", [] { end_abruptly(false, [] { std::raise(SIGSEGV); }); }},

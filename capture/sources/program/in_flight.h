@@ -1,0 +1,90 @@
+// Follows a process's launches from when they are made until their passes come, and works out which the device is in.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <unordered_map>
+
+#include "capture/recorders/frameworks/cache.h"
+#include "capture/recorders/spool/records.h"
+#include "capture/store/halts.h"
+
+namespace wg::capture {
+
+class InFlight {
+ public:
+  using State = UnfinishedLaunch::State;
+  // A pass that has not come. It is valid until the next record is taken.
+  struct Missing {
+    spool::Pass pass;                           // Without times, unless it has finished and they are known.
+    const spool::KernelStart* start = nullptr;  // Null where the pass has a launch.
+    bool has_finished = false;
+    State state = State::Queued;
+    bool is_in_graph = false;
+    int64_t launched_ns = 0;
+    int64_t since_ns = 0;
+    int64_t behind = 0;
+  };
+
+  void take(const spool::GraphOutline& graph);
+  void take(const spool::Launched& launched);
+  void take(const spool::Submitted& submitted);
+  void take(const spool::Pass& pass);
+  void take(const spool::Ran& ran);
+  void take(const spool::Reached& reached);
+  void take(const spool::Withdrawn& withdrawn);
+  void take(const spool::Looked& looked);
+
+  int64_t seen_ns() const { return looked_.time_ns; }
+  // It changes whenever missing() may.
+  int64_t version() const { return version_; }
+  // The longest that any lane had been in one launch, when the recorder last looked.
+  int64_t longest_stay_ns() const;
+  // In order of number.
+  std::vector<Missing> missing() const;
+
+ private:
+  // A launch, a graph's replay or a submit.
+  struct Batch {
+    spool::Launched launched;
+    std::shared_ptr<const spool::GraphOutline> graph;
+    spool::Submitted submitted;
+    // Where it has several passes: which of them are accounted for, by number, and which of its nodes have finished.
+    std::vector<bool> has_come;
+    std::vector<bool> has_node_finished;
+    int64_t finished_count = 0;
+    int64_t come_count = 0;
+    bool follows_condition = false;
+
+    int64_t last_number() const { return launched.number + launched.count - 1; }
+  };
+  struct Lane {
+    int64_t finished_through = 0;  // A number. Work on one lane runs in order.
+    int64_t last_end_ns = 0;
+    bool ends_with_condition = false;
+  };
+
+  void add(Batch batch);
+  Batch* batch_of(int64_t number);
+  void note_finished(Batch& batch, int64_t number, int64_t node, int64_t end_ns);
+  bool has_finished(const Batch& batch) const;
+  bool waits_for_another(const Batch& batch) const;
+  int64_t since_ns(const Batch& batch) const;
+  bool sees_only_earliest(const Batch& batch) const;
+  State state_of_first(const Batch& batch, bool is_earliest) const;
+  void list_in_order(const Batch& batch, State first, std::vector<Missing>& all) const;
+  void list_of_graph(const Batch& batch, State first, std::vector<Missing>& all) const;
+  Missing describe(const Batch& batch, int64_t number) const;
+
+  std::map<int64_t, Batch> batches_;   // By first number.
+  std::map<int64_t, spool::Ran> ran_;  // By number, until their passes come.
+  std::unordered_map<spool::Id, std::shared_ptr<const spool::GraphOutline>> graphs_;
+  std::unordered_map<spool::Id, Lane> lanes_;
+  mutable frameworks::Cache<int64_t, 4096> ends_ns_;  // Of the recent batches, by last number.
+  spool::Looked looked_;
+  int64_t settled_through_ = 0;  // A number. Of those up to it, no more will finish.
+  int64_t version_ = 0;
+};
+
+}  // namespace wg::capture
