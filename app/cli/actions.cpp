@@ -58,6 +58,8 @@ Json actions_json(const capture::Reader& reader, const capture::Finding& finding
   const bool is_fault = finding.severity == capture::Severity::Fault || finding.kind == "more_faults" ||
                         (finding.severity == capture::Severity::Warning && finding.slot);
   if (is_fault) actions.push_back(inspect_action(reader, "check"));
+  if (finding.kind == "out_of_memory" || finding.kind == "leak" || finding.kind == "memory")
+    actions.push_back(inspect_action(reader, "memory"));
   if (finding.kind == "disturbed") actions.push_back(rerun_action({"--buffers", "none"}));
   if (finding.pass != 0) actions.push_back(pass_action(reader, finding.pass));
   return Json::array(actions);
@@ -70,6 +72,10 @@ Json actions_json(const capture::Reader& reader, const capture::Bottleneck& find
   if (finding.is_on_roofline) actions.push_back(inspect_action(reader, "roofline"));
   if (finding.pass != 0) actions.push_back(pass_action(reader, finding.pass));
   return Json::array(actions);
+}
+
+Json actions_json(const capture::Reader& reader, const capture::OutOfMemory& error) {
+  return Json::array(std::vector{error.live ? inspect_action(reader, "memory") : rerun_action({"--memory"})});
 }
 
 }  // namespace wg::cli

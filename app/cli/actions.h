@@ -3,6 +3,7 @@
 
 #include "app/cli/output.h"
 #include "capture/analysis/findings.h"
+#include "capture/analysis/memory/out_of_memory.h"
 #include "capture/analysis/time/bottlenecks.h"
 
 namespace wg::cli {
@@ -11,5 +12,6 @@ namespace wg::cli {
 Json actions_json(const capture::Reader& reader, const capture::Fault& fault);
 Json actions_json(const capture::Reader& reader, const capture::Finding& finding);
 Json actions_json(const capture::Reader& reader, const capture::Bottleneck& finding);
+Json actions_json(const capture::Reader& reader, const capture::OutOfMemory& error);
 
 }  // namespace wg::cli

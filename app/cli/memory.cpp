@@ -78,8 +78,8 @@ Json growth_json(const MemoryGrowth& growth, size_t top) {
         Json::object({{"iteration", one.number}, {"live_bytes", one.live_bytes}, {"peak_bytes", one.peak_bytes}}));
   }
   return Json::object({{"judged", growth.is_judged()},
-                       {"lines", Json::array(lines)},
-                       {"line_count", growth.lines.size()},
+                       {"lines", Json::first_of(lines, std::ssize(growth.lines))},
+
                        {"iterations", Json::array(iterations)}});
 }
 
@@ -96,7 +96,8 @@ void print_memory_json(const Reader& reader, const MemoryReport& report, const M
                                     {"driver_peak_bytes", one.driver.bytes}}));
   }
   std::vector<Json> errors;
-  std::ranges::transform(report.errors, std::back_inserter(errors), out_of_memory_json);
+  errors.reserve(report.errors.size());
+  for (const OutOfMemory& error : report.errors) errors.push_back(out_of_memory_json(reader, error));
   Json peak;
   const DevicePeaks* device = report.device;
   if (report.at_peak) {
@@ -247,7 +248,9 @@ void report_memory(const MemoryFlags& flags, const Context& context) {
 
 }  // namespace
 
-void print_memory(const std::string& path, const Context& context) { report_memory({.path = path}, context); }
+void print_memory(const std::string& path, const Context& context) {
+  context.json ? print_report(path, context) : report_memory({.path = path}, context);
+}
 
 void add_memory_command(Commands& commands) {
   const auto flags = std::make_shared<MemoryFlags>();

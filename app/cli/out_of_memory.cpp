@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "app/cli/actions.h"
 #include "app/cli/site_json.h"
 #include "capture/analysis/memory/memory_words.h"
 
@@ -19,7 +20,7 @@ Json shares_json(const std::vector<capture::MemoryShare>& shares, size_t top) {
     rows.push_back(Json::object(
         {{"name", share.name}, {"bytes", share.bytes}, {"count", share.count}, {"kinds", Json::object(kinds)}}));
   }
-  return Json::array(rows);
+  return Json::first_of(rows, std::ssize(shares));
 }
 
 Json amount_or_null(int64_t bytes) { return bytes == capture::Refusal::kUnknown ? Json() : Json(bytes); }
@@ -45,12 +46,11 @@ Json holdings_json(const capture::Holdings& holdings, size_t top, bool folds_num
                        {"outside_bytes", holdings.outside_bytes},
                        {"kinds", shares_json(share_out(holdings, capture::MemoryBy::Kind), SIZE_MAX)},
                        {"modules", shares_json(modules, top)},
-                       {"module_count", modules.size()},
-                       {"lines", shares_json(lines, top)},
-                       {"line_count", lines.size()}});
+
+                       {"lines", shares_json(lines, top)}});
 }
 
-Json out_of_memory_json(const capture::OutOfMemory& error) {
+Json out_of_memory_json(const capture::Reader& reader, const capture::OutOfMemory& error) {
   constexpr size_t kMostRows = 20;
   const capture::Refusal& refusal = error.refusal;
   const std::optional<int64_t> fragmented = error.fragmented_bytes();
@@ -61,6 +61,7 @@ Json out_of_memory_json(const capture::OutOfMemory& error) {
                     {"title", headline(error)},
                     {"detail", describe(error)},
                     {"advice", advice_on(error)},
+                    {"actions", actions_json(reader, error)},
                     {"operands", Json::array(std::vector<Json>())},
                     {"device_id", refusal.device},
                     {"time_ns", refusal.time_ns},

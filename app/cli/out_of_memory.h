@@ -7,7 +7,7 @@
 namespace wg::cli {
 
 // With the members of any other entry of `check`.
-Json out_of_memory_json(const capture::OutOfMemory& error);
+Json out_of_memory_json(const capture::Reader& reader, const capture::OutOfMemory& error);
 void print_out_of_memory(const capture::OutOfMemory& error);
 
 Json with_owner(const Json& object, const capture::MemoryOwner& owner);

@@ -7,7 +7,7 @@
 namespace wg::capture {
 namespace {
 
-constexpr int64_t kMostIterationSamples = 1024;
+constexpr int64_t kMostIterationSamples = 1000;
 
 std::vector<IterationMemory> iterations_of_passes(const Reader& reader, Id device, const Progress& progress) {
   const Id process = device > 0 && device <= std::ssize(reader.devices()) ? reader.devices()[device - 1].process : 0;

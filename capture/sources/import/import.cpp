@@ -5,6 +5,7 @@
 #include "capture/recorders/cuda/signature.h"
 #include "capture/sources/import/event_fields.h"
 #include "capture/sources/import/file_kinds.h"
+#include "capture/sources/import/memory_snapshot.h"
 #include "capture/sources/import/nesting.h"
 #include "capture/sources/import/relay.h"
 #include "engine/base/error.h"
@@ -160,6 +161,11 @@ void write_run(Staging& staging, Writer& writer, const Progress& progress) {
 void import_trace(const TraceOptions& options, const Progress& progress,
                   const std::function<void(const std::string& path)>& written) {
   if (is_capture_file(options.trace_path)) throw bad_input("{} is a capture already", options.trace_path);
+  if (may_be_memory_snapshot(options.trace_path)) {
+    import_memory_snapshot(options, progress);
+    if (written) written(options.capture_path);
+    return;
+  }
   check_output_path(options.capture_path, options.force);
   Staging staging;
   const std::optional<std::string> fault = stage_trace(options.trace_path, staging, progress);
