@@ -1,8 +1,10 @@
 #include <QAbstractButton>
 #include <QAbstractItemModelTester>
 #include <QApplication>
+#include <QComboBox>
 #include <QDropEvent>
 #include <QLabel>
+#include <QLineEdit>
 #include <QMimeData>
 #include <QPlainTextEdit>
 #include <QTest>
@@ -99,6 +101,41 @@ TEST_F(Comparing, AValueLeadsToItsElementAndCodeFollowsTheSelection) {
   auto* unified = named<QPlainTextEdit>(view, "unified code");
   EXPECT_TRUE(unified->isVisible());
   EXPECT_EQ(unified->toPlainText(), "@@ -1 +1 @@\n- void main() {}\n+ void main() { f(); }\n");
+}
+
+TEST_F(Comparing, ATensorIsShownAsAAsBAndAsTheirDifference) {
+  drop("b");
+  press("compare Values");
+  click_row(named<QTreeView>(view, "compared values"), 0);
+  settle();
+  EXPECT_EQ(named<QLabel>(view, "compared A")->text(), "A[1] = 4");
+  EXPECT_EQ(named<QLabel>(view, "compared B")->text(), "B = 4.5");
+  EXPECT_EQ(named<QLabel>(view, "compared B − A")->text(), "B − A = 0.5");
+}
+
+// The error is 0.5 in a norm of 5.
+TEST_F(Comparing, TheToleranceDecidesWhatIsRankedByAddedError) {
+  drop("b");
+  press("compare Values");
+  QTest::keyClick(named<QComboBox>(view, "value order"), Qt::Key_Down);
+  for (const auto& [tolerance, count] : {std::pair{"0.11", 0}, {"0.09", 1}}) {
+    auto* box = named<QLineEdit>(view, "tolerance");
+    box->setText(tolerance);
+    QTest::keyClick(box, Qt::Key_Return);
+    settle();
+    EXPECT_EQ(named<QTreeView>(view, "compared values")->model()->rowCount(), count) << tolerance;
+  }
+}
+
+// B's run takes 190 µs, of which "fc" has 95 to 170. A's "last" has 140 to 160.
+TEST_F(Comparing, BothTimelinesShareAScaleAndLeadToTheirRows) {
+  drop("b");
+  QWidget* timelines = named(view, "compared timelines");
+  const int x = timelines->width() * 150 / 190;
+  QTest::mouseClick(timelines, Qt::LeftButton, {}, {x, timelines->height() - 14});
+  EXPECT_EQ(passes->currentIndex().row(), 2);
+  QTest::mouseClick(timelines, Qt::LeftButton, {}, {x, timelines->height() / 2 - 4});
+  EXPECT_EQ(passes->currentIndex().row(), 3);
 }
 
 TEST_F(Comparing, ABadFileSaysWhyAndANewCaptureKeepsTheOther) {

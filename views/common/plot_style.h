@@ -22,7 +22,9 @@ inline void style_axis(QCPAxis& axis, const QFont& font) {
 // Ticks at whole numbers.
 class IndexTicker : public QCPAxisTicker {
  protected:
-  double getTickStep(const QCPRange& range) override { return std::max(1.0, round_step(range.size() / 6)); }
+  double getTickStep(const QCPRange& range) override {
+    return std::max(1.0, round_step(range.size() / (tickCount() + 1)));
+  }
   QString getTickLabel(double tick, const QLocale& /*locale*/, QChar /*format*/, int /*precision*/) override {
     return format_value(tick + 0.0);
   }

@@ -3,6 +3,8 @@
 #include <QPainter>
 #include <QStyledItemDelegate>
 
+#include "capture/analysis/diff/value_words.h"
+#include "capture/analysis/time/iterations.h"
 #include "engine/base/text.h"
 #include "views/common/theme.h"
 #include "views/common/widgets.h"
@@ -68,14 +70,15 @@ Row match_row(const Compared& compared, size_t index, double longest_ns) {
           {own.empty() ? 0 : own.front()}};
 }
 
-Row value_row(const Compared& compared, const TensorChange& change, size_t index) {
+Row value_row(const Compared& compared, const TensorChange& change, size_t index, bool shows_site) {
   // From fp32's last bit to no likeness at all.
   constexpr double kDecades = 8;
   const TensorChange::Place& place = change.places[compared.own_side];
+  const std::string site = describe_site(change);
   const double bar = change.error > 0 ? std::clamp(1 + std::log10(change.error) / kDecades, 0.0, 1.0) : 0;
   return {
       {number_cell(index),
-       {.text = qs(change.name)},
+       {.text = qs(change.name + (site.empty() || !shows_site ? "" : "  ·  " + site))},
        {.text = qs(change.kind), .muted = true},
        {.number = change.error, .bar = bar},
        error_cell(change, compared.diff.values.tolerance),
@@ -85,6 +88,36 @@ Row value_row(const Compared& compared, const TensorChange& change, size_t index
         .muted = change.added() <= change.inherited},
        {.text = qs(format_largest_difference(change)), .number = std::abs(change.elements[kB] - change.elements[kA])}},
       {place.launch, place.pass, place.slot, place.moment, change.flat_index}};
+}
+
+std::optional<std::pair<int64_t, int64_t>> steady_iteration(const Reader& reader, const Timeline& timeline,
+                                                            const Progress& progress) {
+  std::vector<Iteration> steady = find_iterations(reader, progress).all;
+  std::erase_if(steady, [](const Iteration& one) { return !one.is_steady(); });
+  if (steady.size() < 2) return std::nullopt;
+  const Iteration& middle = steady[steady.size() / 2];
+  const Id length = (middle.last_pass - middle.first_pass + 1) / std::max<int64_t>(middle.count, 1);
+  const std::optional<TimelinePass> first = timeline.find_pass(middle.first_pass);
+  const std::optional<TimelinePass> last = timeline.find_pass(middle.first_pass + length - 1);
+  if (!first || !last) return std::nullopt;
+  return std::pair(first->start_ns, last->start_ns + last->duration_ns);
+}
+
+void find_stretches(Compared& compared, const Progress& progress) {
+  Both<std::optional<std::pair<int64_t, int64_t>>> iterations;
+  for (const size_t side : {kA, kB}) {
+    const Reader& reader = *compared.captures[side];
+    Timeline timeline =
+        side == compared.own_side ? compared.open->timeline : Timeline(reader, typical_run(reader), progress);
+    iterations[side] = steady_iteration(reader, timeline, progress);
+    compared.stretches[side] = {.start_ns = timeline.start_ns(), .end_ns = timeline.end_ns()};
+    compared.stretches[side].timeline = std::move(timeline);
+  }
+  compared.stretch_name = iterations[kA] && iterations[kB] ? "one iteration" : "one run";
+  if (!iterations[kA] || !iterations[kB]) return;
+  for (const size_t side : {kA, kB})
+    std::tie(compared.stretches[side].start_ns, compared.stretches[side].end_ns) =
+        iterations[side].value_or(std::pair<int64_t, int64_t>());
 }
 
 class Bars : public QStyledItemDelegate {
@@ -112,25 +145,30 @@ double number_at(const QModelIndex& index, int column) {
 
 }  // namespace
 
-Compared::Compared(const std::shared_ptr<const OpenCapture>& open, const std::string& other_path, size_t own,
-                   const Progress& progress)
-    : own_side(own) {
+Compared::Compared(std::shared_ptr<const OpenCapture> own_capture, const std::string& other_path, size_t own,
+                   std::optional<double> tolerance, const Progress& progress)
+    : open(std::move(own_capture)), own_side(own) {
   captures.at(own) = {open, &open->reader};
   captures.at(1 - own) = std::make_shared<const Reader>(other_path);
-  diff = diff_captures(readers(), std::nullopt, progress);
+  diff = diff_captures(readers(), tolerance, progress);
+  find_stretches(*this, progress);
   summary = summarise(readers(), diff);
   double longest_ns = 1;
   for (const TimeChange& time : diff.time.matches) longest_ns = std::max(longest_ns, std::ranges::max(time.time_ns));
   for (size_t i = 0; i < diff.alignment.matches.size(); ++i) match_rows.push_back(match_row(*this, i, longest_ns));
+  const auto add = [&](ChangeRows& list, const TensorChange& change) {
+    list.rows.push_back(value_row(*this, change, list.rows.size(), &list == &by_added_error));
+    list.changes.push_back(&change);
+  };
+  for (const TensorChange& change : diff.values.ranked) add(by_added_error, change);
   // Packed weights all differ, and would bury the computed tensors.
   const auto add_given = [&](std::string_view kind) {
     for (const TensorChange& change : diff.values.given) {
-      if (change.kind == kind) value_rows.push_back(value_row(*this, change, value_rows.size()));
+      if (change.kind == kind) add(in_order, change);
     }
   };
   add_given("input");
-  for (const TensorChange& change : diff.values.changes)
-    value_rows.push_back(value_row(*this, change, value_rows.size()));
+  for (const TensorChange& change : diff.values.changes) add(in_order, change);
   add_given("weight");
 }
 
@@ -170,7 +208,7 @@ QAbstractItemDelegate* make_time_bars(QObject* parent) {
 
 QAbstractItemDelegate* make_error_bars(QObject* parent) {
   return new Bars(parent, [](QPainter& painter, const QRectF& area, const QModelIndex& index) {
-    const bool parts = number_at(index, kErrorBarColumn) > kRoundingError;
+    const bool parts = index.siblingAtColumn(kErrorBarColumn + 1).data(Qt::ForegroundRole) != QVariant(theme().muted);
     painter.fillRect(area.adjusted(0, 2, 0, -2), parts ? theme().warning : theme().accent);
   });
 }

@@ -1,17 +1,23 @@
 #include "views/compare/compare_view.h"
 
 #include <QButtonGroup>
+#include <QComboBox>
 #include <QDropEvent>
 #include <QFileDialog>
 #include <QHeaderView>
+#include <QLineEdit>
 #include <QMimeData>
 #include <QScopedValueRollback>
 #include <QSortFilterProxyModel>
+#include <QSplitter>
 #include <QToolButton>
+#include <QToolTip>
 #include <QTreeView>
 
 #include "views/common/widgets.h"
 #include "views/compare/code_pair.h"
+#include "views/compare/timeline_pair.h"
+#include "views/compare/value_pair.h"
 
 namespace wg {
 namespace {
@@ -39,8 +45,15 @@ CompareView::CompareView(Session& shared)
   values_ = add_table(value_columns(), "compared values", &CompareView::choose_value);
   values_.view->setItemDelegateForColumn(kErrorBarColumn, make_error_bars(this));
   connect(values_.view, &QTreeView::doubleClicked, this, [this] { session().reveal("Tensor"); });
-  pages_->addWidget(matches_.view);
-  pages_->addWidget(values_body_ = new ContentOrReason(values_.view));
+  auto* passes = new QWidget;
+  QVBoxLayout* passes_column = make_column(passes);
+  passes_column->addWidget(timelines_ = new TimelinePair([this](size_t match) {
+                             choose_match(match);
+                             mark(matches_, match);
+                           }));
+  passes_column->addWidget(matches_.view, 1);
+  pages_->addWidget(passes);
+  pages_->addWidget(make_values_page());
   pages_->addWidget(code_);
 
   auto* content = new QWidget;
@@ -57,6 +70,55 @@ CompareView::CompareView(Session& shared)
   make_bar(column);
   column->addWidget(body_ = new ContentOrReason(content), 1);
   setAcceptDrops(true);
+}
+
+QWidget* CompareView::make_values_page() {
+  order_ = new QComboBox;
+  order_->setObjectName("value order");
+  order_->addItems({"In order", "By added error"});
+  order_->setToolTip("Every tensor that differs, or the places in the program that add the most error");
+  connect(order_, &QComboBox::activated, this, [this] {
+    list_values();
+    selection_changed();
+  });
+  tolerance_box_ = new QLineEdit;
+  tolerance_box_->setObjectName("tolerance");
+  tolerance_box_->setPlaceholderText("Tolerance");
+  tolerance_box_->setToolTip(
+      "The relative L2 error up to which tensors agree, as in 1e-3. Left empty, what rounding explains");
+  tolerance_box_->setFixedWidth(fontMetrics().horizontalAdvance("Tolerance") + 24);
+  connect(tolerance_box_, &QLineEdit::editingFinished, this, &CompareView::take_tolerance);
+  auto* both = new QSplitter(Qt::Vertical);
+  both->addWidget(values_.view);
+  both->addWidget(pair_ = new ValuePair);
+  both->setSizes({400, 600});
+  return values_body_ = new ContentOrReason(both);
+}
+
+void CompareView::take_tolerance() {
+  const QString text = tolerance_box_->text().trimmed();
+  bool is_number = false;
+  const double number = text.toDouble(&is_number);
+  if (!text.isEmpty() && !(is_number && number >= 0 && std::isfinite(number))) {
+    tolerance_box_->setText(tolerance_ ? format_value(*tolerance_) : QString());
+    return QToolTip::showText(tolerance_box_->mapToGlobal(tolerance_box_->rect().bottomLeft()),
+                              "A tolerance is a number from 0 on, as in 1e-3", tolerance_box_);
+  }
+  const std::optional<double> taken = text.isEmpty() ? std::nullopt : std::optional(number);
+  if (std::exchange(tolerance_, taken) != taken) capture_changed();
+}
+
+const ChangeRows& CompareView::listed_values() const {
+  return order_->currentIndex() == 0 ? compared_->in_order : compared_->by_added_error;
+}
+
+void CompareView::list_values() {
+  if (!compared_) return;
+  values_.model->set_rows(listed_values().rows);
+  if (!listed_values().rows.empty()) return values_body_->show_content();
+  if (compared_->diff.values.compared == 0) return values_body_->show_reason("No values to compare.");
+  values_body_->show_reason(compared_->in_order.rows.empty() ? "No tensor differs."
+                                                             : "No pass adds error past the tolerance.");
 }
 
 void CompareView::make_bar(QVBoxLayout* column) {
@@ -82,6 +144,9 @@ void CompareView::make_bar(QVBoxLayout* column) {
   swap->setObjectName("swap sides");
   row->addWidget(swap);
   row->addSpacing(10);
+  row->addWidget(order_);
+  row->addWidget(tolerance_box_);
+  row->addSpacing(6);
   page_buttons_ = new QButtonGroup(this);
   for (const auto& [page, title] : {std::pair{kPasses, "Passes"}, {kValues, "Values"}, {kCode, "Code"}}) {
     auto* button = new QToolButton;
@@ -124,6 +189,8 @@ void CompareView::compare_with(const QString& path) {
 void CompareView::capture_changed() {
   compared_.reset();
   code_->show_match(nullptr, Alignment::kNone, 0);
+  timelines_->set(nullptr);
+  pair_->show_change(nullptr, nullptr);
   controls_->hide();
   subject_->clear();
   if (other_path_.isEmpty()) {
@@ -131,12 +198,13 @@ void CompareView::capture_changed() {
                               "Choose one with Compare with…, or drop it here.");
   }
   body_->show_reason("Comparing with " + QFileInfo(other_path_).fileName());
-  jobs_.start([open = shown(), path = other_path_.toStdString(), side = own_side_](
-                  const Progress& progress) { return std::make_shared<const Compared>(open, path, side, progress); },
-              [this](std::shared_ptr<const Compared> compared) {
-                compared_ = std::move(compared);
-                show_compared();
-              });
+  jobs_.start(
+      [open = shown(), path = other_path_.toStdString(), side = own_side_, tolerance = tolerance_](
+          const Progress& progress) { return std::make_shared<const Compared>(open, path, side, tolerance, progress); },
+      [this](std::shared_ptr<const Compared> compared) {
+        compared_ = std::move(compared);
+        show_compared();
+      });
 }
 
 void CompareView::show_compared() {
@@ -151,13 +219,9 @@ void CompareView::show_compared() {
   subject_->setText(names.join("  ·  "));
   subject_->setToolTip(plain_tooltip(origins.join('\n')));
   matches_.model->set_rows(compared_->match_rows);
-  values_.model->set_rows(compared_->value_rows);
-  if (compared_->value_rows.empty()) {
-    values_body_->show_reason(compared_->diff.values.compared > 0 ? "No tensor differs." : "No values to compare.");
-  } else {
-    values_body_->show_content();
-  }
-  if (shown()->timing.whole.timed == 0 && !compared_->value_rows.empty())
+  timelines_->set(compared_);
+  list_values();
+  if (shown()->timing.whole.timed == 0 && !compared_->in_order.rows.empty())
     page_buttons_->button(kValues)->setChecked(true);
   controls_->show();
   body_->show_content();
@@ -172,7 +236,11 @@ void CompareView::show_page() {
   const int page = page_buttons_->checkedId();
   QStringList sentences;
   if (page == kPasses) sentences << qs(summary.time) << qs(summary.passes);
+  timelines_->mark(match_);
+  for (QWidget* control : std::initializer_list<QWidget*>{order_, tolerance_box_}) control->setVisible(page == kValues);
   if (page == kValues) {
+    const QModelIndex row = values_.sorted->mapToSource(values_.view->currentIndex());
+    pair_->show_change(compared_, row.isValid() ? listed_values().changes[row.row()] : nullptr);
     sentences << qs(summary.values);
     for (const std::string& note : summary.notes) sentences << qs(note);
   }
@@ -191,7 +259,7 @@ void CompareView::selection_changed() {
   match_ = selection.launch == 0 ? Alignment::kNone
                                  : compared_->diff.alignment.match_of(compared_->own_side, selection.launch);
   mark(matches_, match_ == Alignment::kNone ? std::nullopt : std::optional(match_));
-  const std::vector<Row>& rows = compared_->value_rows;
+  const std::vector<Row>& rows = listed_values().rows;
   // A launch may repeat, so a row of the very pass comes first.
   auto found = std::ranges::find_if(
       rows, [&](const Row& row) { return row.target.pass == selection.pass && row.target.slot == selection.slot; });
@@ -220,7 +288,16 @@ void CompareView::choose_match(size_t row) {
   show_page();
 }
 
-void CompareView::choose_value(size_t row) { session().select(compared_->value_rows[row].target); }
+void CompareView::choose_value(size_t row) {
+  session().select(listed_values().rows[row].target);
+  show_page();
+}
+
+// Names come first, and the pictures below the table have the largest difference too.
+void CompareView::resizeEvent(QResizeEvent* /*event*/) {
+  const bool is_narrow = width() < 125 * fontMetrics().horizontalAdvance('0');
+  for (const int column : {kKindColumn, kDifferenceColumn}) values_.view->setColumnHidden(column, is_narrow);
+}
 
 void CompareView::dragEnterEvent(QDragEnterEvent* event) {
   event->setAccepted(!dropped_capture(*event->mimeData()).isEmpty());

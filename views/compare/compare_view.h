@@ -5,7 +5,9 @@
 #include "views/compare/compare_rows.h"
 
 class QButtonGroup;
+class QComboBox;
 class QLabel;
+class QLineEdit;
 class QSortFilterProxyModel;
 class QStackedWidget;
 class QTreeView;
@@ -15,6 +17,8 @@ namespace wg {
 
 class CodePair;
 class ContentOrReason;
+class TimelinePair;
+class ValuePair;
 
 class CompareView : public View {
  public:
@@ -26,6 +30,7 @@ class CompareView : public View {
  protected:
   void capture_changed() override;
   void selection_changed() override;
+  void resizeEvent(QResizeEvent* event) override;
   void dragEnterEvent(QDragEnterEvent* event) override;
   void dropEvent(QDropEvent* event) override;
 
@@ -40,6 +45,10 @@ class CompareView : public View {
 
   void make_bar(QVBoxLayout* column);
   Table add_table(const std::vector<Column>& columns, const QString& name, void (CompareView::*chosen)(size_t row));
+  QWidget* make_values_page();
+  void take_tolerance();
+  const ChangeRows& listed_values() const;
+  void list_values();
   void show_compared();
   void show_page();
   void choose_match(size_t row);
@@ -49,6 +58,7 @@ class CompareView : public View {
   QString other_path_;
   size_t own_side_ = capture::kA;
   std::shared_ptr<const Compared> compared_;
+  std::optional<double> tolerance_;
   size_t match_ = capture::Alignment::kNone;
   bool marking_ = false;
 
@@ -59,6 +69,10 @@ class CompareView : public View {
   QStackedWidget* pages_;
   Table matches_;
   Table values_;
+  TimelinePair* timelines_ = nullptr;
+  QComboBox* order_ = nullptr;
+  QLineEdit* tolerance_box_ = nullptr;
+  ValuePair* pair_ = nullptr;
   ContentOrReason* values_body_ = nullptr;
   CodePair* code_;
   ContentOrReason* body_ = nullptr;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "capture/analysis/values/changes.h"
+#include "engine/base/error.h"
 #include "views/common/widgets.h"
 
 namespace wg {
@@ -67,9 +68,24 @@ Reading read_slot(const OpenCapture& capture, const Selection& selection, Form f
   const auto snapshot = reader.snapshot(selection.pass, slot, selection.moment);
   if (!snapshot) return {.capture_has_values = reader.has_snapshots()};
   Value value = in_form(capture, selection, snapshot->value, form, progress);
+  Reading reading;
+  if (value.has_bytes) reading.members = list_members(reader, selection.pass, slot, value.size());
+  if (const auto member = std::ranges::find(reading.members, layout, &BufferMember::name);
+      member != reading.members.end()) {
+    reading.value = member_value(reader, value, *member, progress);
+    if (form != Form::Change) return reading;
+    const auto at = [&](Moment moment) {
+      const std::optional<Snapshot> whole = reader.snapshot(selection.pass, slot, moment);
+      if (!whole) throw bad_input("the slot was not kept both before and after the pass");
+      return member_value(reader, whole->value, *member, progress);
+    };
+    reading.value = difference(reader, at(Moment::After), at(Moment::Before), progress);
+    return reading;
+  }
   if (!layout.empty() && value.has_bytes) value = reinterpret(reader, value, layout, progress);
-  if (capture.has_tensors() || !has_changes(reader.snapshots(selection.pass), slot)) return {value};
-  Reading reading{value, reader.changes(selection.pass, slot)};
+  reading.value = value;
+  if (capture.has_tensors() || !has_changes(reader.snapshots(selection.pass), slot)) return reading;
+  reading.changes = reader.changes(selection.pass, slot);
   reading.changed = changed_elements(*reading.changes, value);
   if (form == Form::Change && value.has_bytes)
     reading.value = change_of(reader, selection.pass, slot, layout, progress);

@@ -2,6 +2,7 @@
 // what the pass changed.
 #pragma once
 
+#include "capture/analysis/values/members.h"
 #include "capture/analysis/values/slices.h"
 #include "capture/analysis/values/values.h"
 #include "views/common/session.h"
@@ -32,10 +33,11 @@ struct Reading {
   std::optional<std::vector<capture::ByteRange>> changes;
   std::vector<capture::ElementRange> changed;
   bool capture_has_values = true;
+  std::vector<capture::BufferMember> members;  // Where the slot is a struct.
 };
 
-// `form` is one of forms_of(), and `layout`, unless it is empty, another type or shape. Reads the file, so it belongs
-// in a job.
+// `form` is one of forms_of(), and `layout`, unless it is empty, another type or shape, or else the name of a member.
+// Reads the file, so it belongs in a job.
 Reading read_slot(const OpenCapture& capture, const Selection& selection, Form form, const std::string& layout,
                   const Progress& progress);
 

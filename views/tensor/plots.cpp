@@ -2,9 +2,17 @@
 
 #include <cmath>
 
-#include "views/common/plot_style.h"
+#include "views/tensor/scale_axis.h"
 
 namespace wg {
+
+struct HeatPicture {
+  QImage image;
+  capture::Region region;
+  ValueScale scale;
+  std::vector<QPoint> rare_cells;  // Those with a NaN or an infinity, where they are few.
+};
+
 namespace {
 
 QCPColorGradient viridis() {
@@ -32,20 +40,23 @@ std::pair<int64_t, int64_t> visible_elements(const QCPAxis& axis) {
 
 // QCPColorMap paints an infinity as the lowest value and cannot show an axis of one element, so cells are coloured
 // here.
-QImage colour_cells(const capture::HeatMap& map) {
-  QImage image(static_cast<int>(map.columns), static_cast<int>(map.rows), QImage::Format_ARGB32);
+HeatPicture colour_cells(const capture::HeatMap& map, const ScaleChoice& choice) {
+  constexpr size_t kMostRare = 64;
+  HeatPicture picture{QImage(static_cast<int>(map.columns), static_cast<int>(map.rows), QImage::Format_ARGB32),
+                      map.region, ValueScale(choice, map.min, map.max, map.cells)};
   QCPColorGradient gradient = viridis();
-  const QCPRange range = range_of(map.min, map.max);
   for (int row = 0; row < map.rows; ++row) {
     for (int column = 0; column < map.columns; ++column) {
       const double value = map.cells[row * map.columns + column];
-      image.setPixel(column, row,
-                     std::isnan(value)   ? kNanColour
-                     : std::isinf(value) ? kInfColour
-                                         : gradient.color(value, range));
+      const QRgb colour = std::isfinite(value)
+                              ? gradient.color(std::clamp(picture.scale.share_of(value), 0.0, 1.0), {0, 1})
+                              : (std::isnan(value) ? kNanColour : kInfColour);
+      picture.image.setPixel(column, row, colour);
+      if (!std::isfinite(value) && picture.rare_cells.size() <= kMostRare) picture.rare_cells.emplace_back(column, row);
     }
   }
-  return image;
+  if (picture.rare_cells.size() > kMostRare) picture.rare_cells.clear();
+  return picture;
 }
 
 // What the pass left alone fades, and the cells past the end of a wrapped value vanish.
@@ -70,9 +81,8 @@ class HeatLayer : public QCPLayerable {
  public:
   explicit HeatLayer(QCustomPlot* plot) : QCPLayerable(plot, "main") {}
 
-  QImage image;
+  HeatPicture picture;
   bool is_sample = false;
-  capture::Region region;
   std::optional<capture::Region> marked;
 
  protected:
@@ -80,8 +90,15 @@ class HeatLayer : public QCPLayerable {
   QRect clipRect() const override { return parentPlot()->axisRect()->rect(); }
 
   void draw(QCPPainter* painter) override {
+    const QImage& image = picture.image;
     if (image.isNull()) return;
-    painter->drawImage(pixels_of(region), image);
+    const QRectF whole = pixels_of(picture.region);
+    painter->drawImage(whole, image);
+    const QSizeF cell(whole.width() / image.width(), whole.height() / image.height());
+    for (const QPoint& rare : picture.rare_cells) {
+      const QRectF box(whole.topLeft() + QPointF(rare.x() * cell.width(), rare.y() * cell.height()), cell);
+      painter->fillRect(large_enough(box, kLeastCell), image.pixel(rare));
+    }
     if (is_sample) {
       const QRect strip(clipRect().topLeft(), QSize(clipRect().width(), parentPlot()->fontMetrics().height() + 6));
       painter->fillRect(strip, QColor(0, 0, 0, 160));
@@ -89,7 +106,8 @@ class HeatLayer : public QCPLayerable {
       painter->drawText(strip, Qt::AlignCenter, "A sample; reading every element…");
     }
     if (!marked) return;
-    const QRectF box = pixels_of(*marked).adjusted(-1, -1, 1, 1);
+    // It lies clear of the element, and of the cell that stands for it.
+    const QRectF box = large_enough(pixels_of(*marked), kLeastCell + 2).adjusted(-2, -2, 2, 2);
     painter->setPen(QPen(Qt::black, 3));
     painter->drawRect(box);
     painter->setPen(QPen(Qt::white, 1));
@@ -97,6 +115,14 @@ class HeatLayer : public QCPLayerable {
   }
 
  private:
+  static constexpr double kLeastCell = 6;
+
+  static QRectF large_enough(const QRectF& box, double least) {
+    QRectF grown(QPointF(), box.size().expandedTo({least, least}));
+    grown.moveCenter(box.center());
+    return grown;
+  }
+
   QRectF pixels_of(const capture::Region& cells) const {
     const auto corner = [this](int64_t row, int64_t column) {
       return QPointF(parentPlot()->xAxis->coordToPixel(double(column) - 0.5),
@@ -106,8 +132,9 @@ class HeatLayer : public QCPLayerable {
   }
 };
 
-TensorPlots::TensorPlots(Picked picked, const Jobs::Failed& failed)
-    : heat_(new QCustomPlot),
+TensorPlots::TensorPlots(Picked picked, const Jobs::Failed& failed, bool has_histogram)
+    : has_histogram_(has_histogram),
+      heat_(new QCustomPlot),
       scale_(new QCPColorScale(heat_)),
       layer_(new HeatLayer(heat_)),
       histogram_(new QCustomPlot),
@@ -115,7 +142,7 @@ TensorPlots::TensorPlots(Picked picked, const Jobs::Failed& failed)
       heat_jobs_(failed),
       histogram_jobs_(failed) {
   auto* column = make_column(this);
-  column->addWidget(heat_, 3);
+  column->addWidget(heat_, 4);
   column->addWidget(histogram_, 1);
   heat_->setObjectName("heat map");
 
@@ -129,8 +156,7 @@ TensorPlots::TensorPlots(Picked picked, const Jobs::Failed& failed)
   scale_->setBarWidth(8);
   scale_->setRangeDrag(false);
   scale_->setRangeZoom(false);
-  scale_->axis()->setNumberPrecision(3);
-  scale_->axis()->setNumberFormat("g");
+  scale_->setDataRange({0, 1});
   heat_->yAxis->setRangeReversed(true);
   heat_->setInteractions(QCP::iRangeDrag | QCP::iRangeZoom);
   for (QCPAxis* axis : {heat_->xAxis, heat_->yAxis}) {
@@ -154,7 +180,7 @@ TensorPlots::TensorPlots(Picked picked, const Jobs::Failed& failed)
   reload_soon_.setInterval(40);
   connect(&reload_soon_, &QTimer::timeout, this, &TensorPlots::load_heat_map);
 
-  histogram_->setMinimumHeight(64);
+  histogram_->setMinimumHeight(44);
   histogram_->setMaximumHeight(140);
   histogram_->setToolTip("Histogram of the whole tensor. Heights are logarithmic, so that outliers show.");
   histogram_->axisRect()->setMinimumMargins({36, 4, 24, 0});
@@ -183,21 +209,31 @@ void TensorPlots::changeEvent(QEvent* event) {
   if (event->type() == QEvent::PaletteChange) restyle();
 }
 
-void TensorPlots::resizeEvent(QResizeEvent* /*event*/) { reload_soon_.start(); }
+void TensorPlots::resizeEvent(QResizeEvent* /*event*/) {
+  constexpr int kLeastHeightForBoth = 200;
+  histogram_->setVisible(has_histogram_ && height() >= kLeastHeightForBoth);
+  heat_->yAxis->ticker()->setTickCount(std::clamp(height() / 45, 1, 5));
+  reload_soon_.start();
+}
 
 void TensorPlots::set_slice(ShownSlice shown) {
   const ShownSlice old = std::exchange(shown_, std::move(shown));
   if (old.rows() != shown_.rows() || old.columns() != shown_.columns()) {
-    layer_->image = {};
+    layer_->picture = {};
     layer_->marked.reset();
     fit();
   }
   load_heat_map();
-  if (old.capture != shown_.capture || old.value.id != shown_.value.id || old.value.dtype != shown_.value.dtype ||
-      old.value.shape != shown_.value.shape || old.value.source != shown_.value.source) {
+  if (!old.has_value_of(shown_)) {
     histogram_jobs_.cancel();
     histogram_is_stale_ = true;
   }
+}
+
+void TensorPlots::set_scale(const ScaleChoice& choice) {
+  if (std::exchange(choice_, choice) == choice) return;
+  histogram_is_stale_ = true;
+  load_heat_map();
 }
 
 void TensorPlots::mark(int64_t row, int64_t column) {
@@ -225,42 +261,45 @@ void TensorPlots::load_heat_map() {
                                          region, progress);
       },
       [this, region, cells](const std::optional<capture::HeatMap>& sample) {
-        if (sample) show_heat_map(*sample, colour_cells(*sample), true);
+        if (sample) show_heat_map(colour_cells(*sample, choice_), true);
         load_every_element(region, cells);
       });
 }
 
 void TensorPlots::load_every_element(const capture::Region& region, const QSize& cells) {
   heat_jobs_.start(
-      [shown = shown_, region, cells](const Progress& progress) {
-        capture::HeatMap map = capture::heat_map(shown.capture->reader, shown.value, shown.slice, cells.height(),
-                                                 cells.width(), region, progress);
-        QImage image = colour_cells(map);
-        fade_cells(image, map, shown);
-        return std::pair(std::move(map), image);
+      [shown = shown_, region, cells, choice = choice_](const Progress& progress) {
+        const capture::HeatMap map = capture::heat_map(shown.capture->reader, shown.value, shown.slice, cells.height(),
+                                                       cells.width(), region, progress);
+        HeatPicture picture = colour_cells(map, choice);
+        fade_cells(picture.image, map, shown);
+        return picture;
       },
-      [this](const std::pair<capture::HeatMap, QImage>& painted) {
-        show_heat_map(painted.first, painted.second, false);
-      });
+      [this](const HeatPicture& picture) { show_heat_map(picture, false); });
 }
 
-void TensorPlots::show_heat_map(const capture::HeatMap& map, const QImage& image, bool is_sample) {
-  layer_->image = image;
-  layer_->region = map.region;
+void TensorPlots::show_heat_map(const HeatPicture& picture, bool is_sample) {
+  layer_->picture = picture;
   layer_->is_sample = is_sample;
   heat_->setProperty("picture", is_sample ? "sample" : "exact");
-  scale_->setDataRange(range_of(map.min, map.max));
+  label_axis(*scale_->axis(), picture.scale, heat_->height() - 30);
   heat_->replot(QCustomPlot::rpQueuedReplot);
   // Not before, since with two cores it could keep the first picture waiting.
   if (std::exchange(histogram_is_stale_, false)) load_histogram();
 }
 
 void TensorPlots::load_histogram() {
-  if (!shown_.capture) return histogram_jobs_.cancel();
+  if (!shown_.capture || !has_histogram_) return histogram_jobs_.cancel();
   constexpr int kBins = 96;
+  // What lies beyond a narrower range falls into the outer bins.
+  capture::Value value = shown_.value;
+  if (choice_.range != ScaleChoice::Range::Whole) {
+    value.stats.min = layer_->picture.scale.low();
+    value.stats.max = layer_->picture.scale.high();
+  }
   histogram_jobs_.start(
-      [shown = shown_](const Progress& progress) {
-        return capture::histogram(shown.capture->reader, shown.value, kBins, progress);
+      [capture = shown_.capture, value](const Progress& progress) {
+        return capture::histogram(capture->reader, value, kBins, progress);
       },
       [this](const capture::Histogram& histogram) {
         const QCPRange range = range_of(histogram.min, histogram.max);

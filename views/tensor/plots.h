@@ -5,6 +5,7 @@
 #include <QWidget>
 
 #include "views/tensor/value_model.h"
+#include "views/tensor/value_scale.h"
 
 class QCPBars;
 class QCPColorScale;
@@ -13,6 +14,7 @@ class QCustomPlot;
 namespace wg {
 
 class HeatLayer;
+struct HeatPicture;
 
 // The colours that no finite value has.
 inline constexpr QRgb kNanColour = 0xffff2bd1;
@@ -22,9 +24,10 @@ class TensorPlots : public QWidget {
  public:
   using Picked = std::function<void(int64_t row, int64_t column)>;
 
-  TensorPlots(Picked picked, const Jobs::Failed& failed);
+  TensorPlots(Picked picked, const Jobs::Failed& failed, bool has_histogram = true);
 
   void set_slice(ShownSlice shown);
+  void set_scale(const ScaleChoice& choice);
   void mark(int64_t row, int64_t column);
 
  protected:
@@ -36,10 +39,12 @@ class TensorPlots : public QWidget {
   void fit();
   void load_heat_map();
   void load_every_element(const capture::Region& region, const QSize& cells);
-  void show_heat_map(const capture::HeatMap& map, const QImage& image, bool is_sample);
+  void show_heat_map(const HeatPicture& picture, bool is_sample);
   void load_histogram();
 
   ShownSlice shown_;
+  ScaleChoice choice_;
+  bool has_histogram_;
   QCustomPlot* heat_;
   QCPColorScale* scale_;
   HeatLayer* layer_;

@@ -7,6 +7,7 @@
 #include <QHeaderView>
 #include <QLineEdit>
 #include <QTableView>
+#include <QToolButton>
 #include <algorithm>
 
 #include "capture/analysis/values/changes.h"
@@ -16,7 +17,9 @@
 #include "views/common/widgets.h"
 #include "views/setup/rerun.h"
 #include "views/tensor/changes_bar.h"
-#include "views/tensor/plots.h"
+#include "views/tensor/element_pane.h"
+#include "views/tensor/history_pane.h"
+#include "views/tensor/plot_pane.h"
 #include "views/tensor/slice_picker.h"
 
 namespace wg {
@@ -58,6 +61,8 @@ QString as_rows(const ShownSlice& shown, const Region& region, const Progress& p
 void TensorView::capture_changed() {
   followed_ = {};
   layouts_.clear();
+  over_iterations_->setChecked(false);
+  over_iterations_->setVisible(!shown()->passes_with_values.empty() && !shown()->has_tensors());
   value_jobs_.cancel();
   show_nothing({}, {});
 }
@@ -132,6 +137,7 @@ void TensorView::load_value() {
                         const Progress& progress) { return read_slot(*capture, selection, form, layout, progress); },
                     [this](const Reading& reading) {
                       changes_->set_reading(reading);
+                      offer_members(reading.members);
                       reading.value ? show_value(*reading.value) : show_absence(reading.capture_has_values);
                     });
 }
@@ -170,6 +176,50 @@ void TensorView::show_nothing(const QString& reason, const QString& advice) {
   save_->setEnabled(false);
   show_slice();
   body_->show_reason(reason, advice);
+  has_only_statistics_ = false;
+  show_history();
+}
+
+void TensorView::offer_members(const std::vector<BufferMember>& members) {
+  member_->clear();
+  member_->addItem("All members", QString());
+  for (const BufferMember& member : members) member_->addItem(qs(member.name), qs(member.name));
+  member_->setCurrentIndex(std::max(0, member_->findData(layout_->text().trimmed())));
+  member_->setVisible(!members.empty());
+}
+
+// With only statistics, it fills the room that the values would take.
+void TensorView::show_history() {
+  const bool is_chosen = over_iterations_->isChecked();
+  const bool is_shown = is_chosen || (has_only_statistics_ && !over_iterations_->isHidden());
+  body_->setVisible(!is_chosen);
+  history_->setVisible(is_shown);
+  if (is_shown && shown() == session().capture()) history_->load();
+}
+
+void TensorView::show_statistics(const TensorStats& stats) {
+  clear_layout(extremes_);
+  statistics_->setText(std::isnan(stats.min) ? "no finite element"
+                                             : "mean " + format_value(stats.mean, 4) + "  ·  " +
+                                                   qs(counted(stats.zero_count, "zero", "zeros")));
+  for (const Extreme extreme : {Extreme::Smallest, Extreme::Largest}) {
+    if (std::isnan(stats.min)) break;
+    const QString name = extreme == Extreme::Smallest ? "min" : "max";
+    QPushButton* link = make_link(name + " " + format_value(extreme == Extreme::Smallest ? stats.min : stats.max, 4),
+                                  [this, extreme] { elements_->go_to(extreme); });
+    link->setObjectName("go to " + name);
+    link->setToolTip("Go to this element");
+    extremes_->addWidget(link);
+  }
+  clear_layout(faults_);
+  for (const auto& [count, name, colour] :
+       {std::tuple{stats.nan_count, " NaN", kNanColour}, {stats.inf_count, " Inf", kInfColour}}) {
+    if (count == 0) continue;
+    QPushButton* link = make_link(QString::number(count) + name, [this] { go_to_non_finite(); });
+    link->setIcon(swatch(colour));
+    link->setToolTip("Go to the first element that is not finite");
+    faults_->addWidget(link);
+  }
 }
 
 void TensorView::show_value(const Value& value) {
@@ -179,21 +229,14 @@ void TensorView::show_value(const Value& value) {
                      .arg(value.stats.nan_count)
                      .arg(value.stats.inf_count),
                  "Run again with --buffers all and a larger --budget, or narrow it with --only.");
+    has_only_statistics_ = true;
   } else if (element_count(value.shape) == 0) {
     show_nothing("This tensor has no elements.", {});
   } else {
     value_ = value;
     save_->setEnabled(true);
-    statistics_->setText(describe(value.stats));
-    clear_layout(faults_);
-    for (const auto& [count, name, colour] :
-         {std::tuple{value.stats.nan_count, " NaN", kNanColour}, {value.stats.inf_count, " Inf", kInfColour}}) {
-      if (count == 0) continue;
-      QPushButton* link = make_link(QString::number(count) + name, [this] { go_to_non_finite(); });
-      link->setIcon(swatch(colour));
-      link->setToolTip("Go to the first element that is not finite");
-      faults_->addWidget(link);
-    }
+    has_only_statistics_ = false;
+    show_statistics(value.stats);
     table_->horizontalHeader()->setDefaultSectionSize(fontMetrics().horizontalAdvance(widest_element(value)) + 10);
     picker_->set_shape(value.shape, !shown()->has_tensors());
     body_->show_content();
@@ -202,6 +245,7 @@ void TensorView::show_value(const Value& value) {
     const auto changed = changes_->better_than(current_element());
     changed && !followed_.element ? show_element(*changed) : follow_element();
   }
+  show_history();
   type_->setText(qs(std::string(name_of(value.dtype)) + (value.is_guess ? " (guessed) " : " ") +
                     format_shape(value.shape) + "  ·  " + format_bytes(value.size())));
 }
@@ -213,6 +257,7 @@ ShownSlice TensorView::shown_slice() const {
 void TensorView::show_slice() {
   model_->set_slice(shown_slice());
   plots_->set_slice(shown_slice());
+  elements_->set_slice(shown_slice());
   show_readout();
 }
 
@@ -274,7 +319,7 @@ void TensorView::show_readout() {
   for (int64_t at : shown_slice().coordinates(model_->row_of(index), model_->column_of(index)))
     coordinates << QString::number(at);
   // Asking for a cell that has scrolled far away would load its window in place of the one on screen.
-  if (table_->viewport()->rect().intersects(table_->visualRect(index)) || sender() != model_) {
+  if (!table_->isVisible() || table_->viewport()->rect().intersects(table_->visualRect(index)) || sender() != model_) {
     readout_->setText("[" + coordinates.join(", ") + "] = " + index.data().toString());
   }
   plots_->mark(model_->row_of(index), model_->column_of(index));

@@ -11,13 +11,16 @@ class QHBoxLayout;
 class QLabel;
 class QLineEdit;
 class QTableView;
+class QToolButton;
 
 namespace wg {
 
 class ChangesBar;
 class ContentOrReason;
+class ElementPane;
+class HistoryPane;
+class PlotPane;
 class SlicePicker;
-class TensorPlots;
 
 class TensorView : public View {
  public:
@@ -40,6 +43,9 @@ class TensorView : public View {
   void show_absence(bool capture_has_values);
   void show_value(const capture::Value& value);
   void show_nothing(const QString& reason, const QString& advice);
+  void offer_members(const std::vector<capture::BufferMember>& members);
+  void show_statistics(const TensorStats& stats);
+  void show_history();
   void show_slice();
   void show_cell(int64_t row, int64_t column);
   void show_element(int64_t element);
@@ -56,6 +62,8 @@ class TensorView : public View {
   QComboBox* slot_ = nullptr;
   QComboBox* moment_ = nullptr;
   QComboBox* form_ = nullptr;
+  QComboBox* member_ = nullptr;
+  QToolButton* over_iterations_ = nullptr;
   QLineEdit* layout_ = nullptr;
   QWidget* writer_ = nullptr;
   QWidget* save_ = nullptr;
@@ -65,10 +73,13 @@ class TensorView : public View {
   QLabel* form_note_ = nullptr;
   ChangesBar* changes_ = nullptr;
   SlicePicker* picker_ = nullptr;
-  TensorPlots* plots_ = nullptr;
+  PlotPane* plots_ = nullptr;
+  ElementPane* elements_ = nullptr;
+  HistoryPane* history_ = nullptr;
   ValueModel* model_ = nullptr;
   QTableView* table_ = nullptr;
   QLabel* statistics_ = nullptr;
+  QHBoxLayout* extremes_ = nullptr;
   QHBoxLayout* faults_ = nullptr;
   QLabel* readout_ = nullptr;
   QWidget* trace_ = nullptr;
@@ -80,6 +91,7 @@ class TensorView : public View {
   // What the user has said that a recorded kernel's slot holds, for all of that kernel's passes.
   std::map<std::pair<Id, int64_t>, QString> layouts_;
   Form chosen_form_ = Form::Values;
+  bool has_only_statistics_ = false;
   bool is_loading_ = false;      // Then value_ is the one from before.
   bool shows_elements_ = false;  // Whether a cell is an element of the slot, and no other reading of it.
   Jobs value_jobs_, search_jobs_, export_jobs_;

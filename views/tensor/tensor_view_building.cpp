@@ -5,10 +5,13 @@
 #include <QLineEdit>
 #include <QSplitter>
 #include <QTableView>
+#include <QToolButton>
 
 #include "views/common/widgets.h"
 #include "views/tensor/changes_bar.h"
-#include "views/tensor/plots.h"
+#include "views/tensor/element_pane.h"
+#include "views/tensor/history_pane.h"
+#include "views/tensor/plot_pane.h"
 #include "views/tensor/slice_picker.h"
 #include "views/tensor/tensor_view.h"
 
@@ -27,6 +30,8 @@ TensorView::TensorView(Session& shared)
   make_controls(add_bar(column));
   column->addWidget(make_fault_bar());
   column->addWidget(body_ = new ContentOrReason(make_content()), 1);
+  column->addWidget(history_ = new HistoryPane(shared), 3);
+  history_->hide();
 }
 
 void TensorView::make_controls(QHBoxLayout* bar) {
@@ -53,6 +58,16 @@ void TensorView::make_controls(QHBoxLayout* bar) {
     if (shown()->has_tensors()) layout_->clear();
     load_value();
   });
+  bar->addWidget(member_ = new QComboBox, 1);
+  member_->setObjectName("member");
+  member_->setToolTip("One member of the struct that the shader declares");
+  member_->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
+  member_->setMinimumContentsLength(9);
+  member_->hide();
+  connect(member_, &QComboBox::activated, this, [this] {
+    layout_->setText(member_->currentData().toString());
+    take_layout();
+  });
   bar->addWidget(type_ = new ElidedLabel({}, "muted"));
   type_->setObjectName("type");
   moment_->setObjectName("moment");
@@ -66,6 +81,12 @@ void TensorView::make_controls(QHBoxLayout* bar) {
   connect(layout_, &QLineEdit::textEdited, this, [this](const QString& text) {
     if (text.isEmpty()) take_layout();
   });
+  bar->addWidget(over_iterations_ = new QToolButton);
+  over_iterations_->setObjectName("over iterations");
+  over_iterations_->setText("Iterations");
+  over_iterations_->setToolTip("This tensor's minimum, mean and maximum in each iteration");
+  over_iterations_->setCheckable(true);
+  connect(over_iterations_, &QToolButton::clicked, this, &TensorView::show_history);
   bar->addWidget(writer_ = make_tool_button("writer", "Go to the pass that wrote this tensor (Alt+Up)", [this] {
                    if (const auto writer = session().writer()) session().select(*writer);
                  }));
@@ -100,7 +121,7 @@ QWidget* TensorView::make_content() {
   bar->addWidget(form_note_ = new ElidedLabel({}, "muted"));
 
   const auto failed = [this](const QString& message) { show_nothing(message, {}); };
-  plots_ = new TensorPlots([this](int64_t row, int64_t at) { show_cell(row, at); }, failed);
+  plots_ = new PlotPane([this](int64_t row, int64_t at) { show_cell(row, at); }, failed);
   table_ = new QTableView;
   table_->setObjectName("values");
   table_->setModel(model_ = new ValueModel(this, failed));
@@ -121,11 +142,17 @@ QWidget* TensorView::make_content() {
 
   auto* panes = new QSplitter;
   panes->addWidget(plots_);
-  panes->addWidget(table_);
+  panes->addWidget(elements_ = new ElementPane(
+                       table_,
+                       [this](int64_t element) {
+                         if (value_) show_element(element);
+                       },
+                       [this](const QString& message) { readout_->setText(message); }));
   panes->setSizes({5500, 4500});
   column->addWidget(panes, 1);
 
   QHBoxLayout* footer = add_bar(column);
+  footer->addLayout(extremes_ = new QHBoxLayout);
   footer->addWidget(statistics_ = new ElidedLabel({}, "muted"));
   footer->addLayout(faults_ = new QHBoxLayout);
   footer->addWidget(readout_ = new ElidedLabel, 1);

@@ -40,6 +40,11 @@ bool ShownSlice::is_changed(int64_t element) const {
   return range != changed->end() && range->first <= element;
 }
 
+bool ShownSlice::has_value_of(const ShownSlice& other) const {
+  return capture == other.capture && value.id == other.value.id && value.dtype == other.value.dtype &&
+         value.shape == other.value.shape && value.source == other.value.source;
+}
+
 ValueModel::ValueModel(QObject* parent, Jobs::Failed failed) : QAbstractTableModel(parent), jobs_(std::move(failed)) {
   load_soon_.setSingleShot(true);
   connect(&load_soon_, &QTimer::timeout, this, &ValueModel::load_wanted);

@@ -27,6 +27,8 @@ struct ShownSlice {
   int64_t element_at(int64_t row, int64_t column) const;
   bool has_cell(int64_t row, int64_t column) const { return element_at(row, column) < element_count(value.shape); }
   bool is_changed(int64_t element) const;
+  // Whether both are slices of the same elements.
+  bool has_value_of(const ShownSlice& other) const;
 };
 
 class ValueModel : public QAbstractTableModel {

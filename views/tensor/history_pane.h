@@ -1,0 +1,30 @@
+// A recorded tensor's minimum, mean and maximum in each iteration. It needs only statistics.
+#pragma once
+
+#include "capture/analysis/values/profiles.h"
+#include "views/common/jobs.h"
+#include "views/common/session.h"
+
+class QLabel;
+
+namespace wg {
+
+class BandPlot;
+
+class HistoryPane : public QWidget {
+ public:
+  explicit HistoryPane(Session& session);
+
+  // Of the session's selection.
+  void load();
+
+ private:
+  void show_profile(capture::SlotProfile profile);
+
+  Session& session_;
+  QLabel* note_;
+  BandPlot* plot_;
+  Jobs jobs_;
+};
+
+}  // namespace wg
