@@ -14,9 +14,12 @@
 
 #include "app/desktop/main_window.h"
 #include "capture/analysis/index.h"
+#include "capture/store/source_files.h"
 #include "capture/store/writer.h"
 #include "engine/base/error.h"
 #include "views/common/theme.h"
+#include "views/common/widgets.h"
+#include "views/timeline/timeline_view.h"
 
 namespace wg {
 namespace {
@@ -43,6 +46,45 @@ double peak_megabytes() {
 
 Id spike_among(int64_t count) { return count / 2 + 1; }
 
+// Keeps the longest that any event has held up the interface.
+class TimedApplication : public QApplication {
+ public:
+  using QApplication::QApplication;
+  static inline double longest_ms = 0;
+
+  bool notify(QObject* receiver, QEvent* event) override {
+    bool is_handled = false;
+    const double taken_ms = 1000 * seconds_for([&] { is_handled = QApplication::notify(receiver, event); });
+    longest_ms = std::max(longest_ms, taken_ms);
+    return is_handled;
+  }
+};
+
+// For each of the 2,000 launches: 40 layers of 10 modules with 5 operators each, and a stack of 30 frames, of which 4
+// are the user's, in a file of 2,000 lines.
+std::vector<std::pair<Id, Id>> write_scopes_and_stacks(Writer& writer) {
+  std::string text;
+  for (int line = 1; line <= 2000; ++line)
+    text += fmt::format("        x = self.step_{}(x, scale=0.5)  # a step\n", line);
+  add_source_text(writer.next_record(), "/project/model.py", text);
+  std::vector<std::pair<Id, Id>> places;
+  for (int launch = 0; launch < 2000; ++launch) {
+    const std::string layer = fmt::format("layers.{}", launch / 50);
+    const std::string part = fmt::format("part_{}", launch / 5 % 10);
+    Id scope = writer.add_scope({.kind = ScopeKind::Module, .name = "Model", .path = "Model"});
+    scope = writer.add_scope({0, scope, ScopeKind::Module, layer, layer});
+    scope = writer.add_scope({0, scope, ScopeKind::Module, part, layer + "." + part});
+    scope =
+        writer.add_scope({0, scope, ScopeKind::Operator, fmt::format("aten::op_{}", launch % 5), layer + "." + part});
+    Stack stack;
+    for (const int line : {launch % 500 + 1, 600 + launch / 5 % 10, 700 + launch / 50, 2000})
+      stack.push_back({"/project/model.py", line, "forward"});
+    stack.resize(30, {"/lib/python3.12/site-packages/torch/nn/modules/module.py", 1750, "_call_impl"});
+    places.emplace_back(scope, writer.add_stack(stack));
+  }
+  return places;
+}
+
 // A training loop: 2,000 launches of 200 kernels on four streams, a label to 50 passes, and one pass of 5 ms.
 void write_recording(const std::string& path, int64_t count, bool has_calls) {
   Writer writer(path);
@@ -54,6 +96,7 @@ void write_recording(const std::string& path, int64_t count, bool has_calls) {
     if (launch % 4 == 0) writer.add_group({.name = fmt::format("layer {}", launch / 4), .kind = "label"});
     writer.add_launch({0, launch / 4 + 1, launch % 200 + 1, fmt::format("kernel_{}", launch % 200), {launch + 1}});
   }
+  const std::vector<std::pair<Id, Id>> places = write_scopes_and_stacks(writer);
   const Id run = writer.add_run(RunKind::Recorded, 0);
   std::mt19937 random(1);
   int64_t now_ns = 10'000;
@@ -61,7 +104,9 @@ void write_recording(const std::string& path, int64_t count, bool has_calls) {
     const int64_t queue = step / 50 % 4;
     const int64_t duration_ns = step + 1 == spike_among(count) ? 5'000'000 : 2000 + random() % 30'000;
     if (has_calls) writer.add_event({run, "launch", "cuLaunchKernel", thread, now_ns - 5000, 1500, 0, step + 1});
-    writer.add_pass({0, run, step, step % 2000 + 1, queue, now_ns, duration_ns, false, has_calls ? step + 1 : 0});
+    const auto [scope, stack] = places[step % 2000];
+    writer.add_pass(
+        {0, run, step, step % 2000 + 1, queue, now_ns, duration_ns, false, has_calls ? step + 1 : 0, scope, stack});
     now_ns += duration_ns + 1000;
     if (step % 50 != 49) continue;
     writer.add_label({run, "block", 0, label_ns, now_ns - label_ns, queue});
@@ -110,6 +155,8 @@ void settle() {
 void measure_timeline(const MainWindow& window, Id spike) {
   auto* view = window.findChild<QWidget*>("Timeline");
   std::vector<double> steps_ms;
+  QTest::keyClick(view, Qt::Key_Home);
+  TimedApplication::longest_ms = 0;
   for (int level = 0; level < 70; ++level) {
     for (const char key : std::string_view("wdddaaa")) {
       steps_ms.push_back(1000 * seconds_for([&] {
@@ -117,6 +164,7 @@ void measure_timeline(const MainWindow& window, Id spike) {
                            view->repaint();
                          }));
     }
+    settle();
   }
   std::ranges::sort(steps_ms);
   const Timeline& timeline = window.session().capture()->timeline;
@@ -129,7 +177,59 @@ void measure_timeline(const MainWindow& window, Id spike) {
       kept += block.longest.id == spike ? 1 : 0;
   }
   fmt::print("  pan or zoom at {} px: median {:.1f} ms, worst {:.1f} ms of {}; the spike is at {} of {} levels\n",
-             view->width(), steps_ms[steps_ms.size() / 2], steps_ms.back(), steps_ms.size(), kept, levels);
+             view->width(), steps_ms[steps_ms.size() / 2], std::max(steps_ms.back(), TimedApplication::longest_ms),
+             steps_ms.size(), kept, levels);
+}
+
+// With each view in front in turn. An action counts with the painting that follows it, and the answers of its jobs each
+// by themselves.
+void measure_selections(MainWindow& window) {
+  auto* timeline = static_cast<TimelineView*>(window.findChild<QWidget*>("Timeline"));
+  auto* tree = window.findChild<QWidget*>("Groups")->findChild<QTreeView*>();
+  std::vector<std::pair<double, std::string>> blocks_ms;
+  double longest_wait = 0;
+  const auto measure = [&](const std::string& name, const std::function<void()>& act) {
+    TimedApplication::longest_ms = 0;
+    const double taken = seconds_for([&] {
+      act();
+      QCoreApplication::processEvents();
+    });
+    longest_wait = std::max(longest_wait, taken + seconds_for(settle));
+    blocks_ms.emplace_back(std::max(1000 * taken, TimedApplication::longest_ms), name);
+  };
+  const auto click = [](QWidget* widget, const QPointF& point) {
+    QTest::mouseClick(widget, Qt::LeftButton, {}, point.toPoint());
+  };
+  const auto drag = [&](int from_x, int to_x) {
+    QTest::mousePress(timeline, Qt::LeftButton, {}, {from_x, 5});
+    QTest::mouseMove(timeline, {to_x, 5});
+    QTest::mouseRelease(timeline, Qt::LeftButton, {}, {to_x, 5});
+  };
+  for (const std::string view : {"Summary", "Source", "Tensor", "Memory", "Roofline", "Faults"}) {
+    window.session().reveal(qs(view));
+    QTest::keyClick(timeline, Qt::Key_I);
+    settle();
+    for (int layer = 0; layer < 40; layer += 4) {
+      const QRectF scope = timeline->place_of(fmt::format("layers.{}", layer));
+      if (scope.isNull()) throw system_failure("the timeline shows no scopes");
+      measure("a scope in " + view, [&] { click(timeline, scope.center()); });
+      measure("a pass in " + view, [&] { click(timeline, scope.center() + QPointF(0, 3 * scope.height() + 8)); });
+      measure("F10 in " + view, [&] { QTest::keyClick(window.windowHandle(), Qt::Key_F10); });
+      measure("a row in " + view, [&] { QTest::keyClick(tree, Qt::Key_Down); });
+    }
+    measure("a range in " + view, [&] { drag(400, 900); });
+    measure("no range in " + view, [&] { QTest::keyClick(timeline, Qt::Key_Escape); });
+  }
+  const double usual_wait = std::exchange(longest_wait, 0);
+  window.session().reveal("Source");
+  QTest::keyClick(timeline, Qt::Key_Home);
+  measure("a range of nearly all", [&] { drag(120, timeline->width() - 30); });
+  measure("no range", [&] { QTest::keyClick(timeline, Qt::Key_Escape); });
+  std::ranges::sort(blocks_ms);
+  fmt::print("  a selection or a range blocks: median {:.1f} ms, worst {:.1f} ms ({}) of {}\n",
+             blocks_ms[blocks_ms.size() / 2].first, blocks_ms.back().first, blocks_ms.back().second, blocks_ms.size());
+  fmt::print("  the views have caught up within {:.2f} s, and with a range of nearly all passes {:.2f} s\n", usual_wait,
+             longest_wait);
 }
 
 void measure_groups(MainWindow& window) {
@@ -171,7 +271,10 @@ void measure_window(const QString& path, int64_t passes) {
   fmt::print("  start to painted timeline and summary: {:.2f} s, {:.0f} MB\n", seconds_since(kStarted),
              peak_megabytes());
   settle();
+  window.grab();
+  fmt::print("  with the scopes, their tree and the findings: {:.2f} s\n", seconds_since(kStarted));
   measure_timeline(window, spike_among(passes));
+  measure_selections(window);
   measure_groups(window);
   fmt::print("  peak memory after all that: {:.0f} MB\n", peak_megabytes());
 }
@@ -217,7 +320,7 @@ void measure_recording(const QString& path, int64_t count, bool has_calls) {
 int main(int argc, char** argv) try {
   qputenv("QT_QPA_PLATFORM", "offscreen");
   qputenv("QT_LOGGING_RULES", "*.warning=false");
-  const QApplication application(argc, argv);
+  const wg::TimedApplication application(argc, argv);
   QApplication::setOrganizationName("warpglass-benchmark");
   QSettings().clear();
   QStringList words = QApplication::arguments().mid(1);

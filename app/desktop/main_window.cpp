@@ -2,9 +2,11 @@
 
 #include <QDragEnterEvent>
 #include <QFileDialog>
+#include <QGuiApplication>
 #include <QMimeData>
 #include <QScreen>
 #include <QSettings>
+#include <QStyle>
 
 #include "app/desktop/search_box.h"
 #include "app/desktop/workspace.h"
@@ -12,8 +14,10 @@
 #include "views/code/code_bench.h"
 #include "views/common/theme.h"
 #include "views/common/widgets.h"
+#include "views/graph/model_view.h"
 #include "views/replay/replay_view.h"
 #include "views/setup/setup_view.h"
+#include "views/source/source_view.h"
 #include "views/start/start_view.h"
 #include "views/tiles/tiles_view.h"
 
@@ -64,7 +68,9 @@ MainWindow::MainWindow(const Places& places)
       search_(new SearchBox(session_)),
       subject_(new ElidedLabel({}, "muted")),
       open_jobs_([this](const QString& message) { show_problem(message); }),
-      import_(places.program, places.captures) {
+      import_(places.program, places.captures),
+      program_(places.program),
+      writing_(places.program) {
   start_ = new StartView(
       places.samples,
       {.choose_model = [this] { choose("Profile a model", "ONNX models (*.onnx)"); },
@@ -79,12 +85,17 @@ MainWindow::MainWindow(const Places& places)
   setup_ = new SetupView(
       places.program, places.captures,
       {.state_changed = [this] { show_state(); }, .captured = [this](const QString& path) { open(path); }});
-  workspace_ = new Workspace(session_, places.program);
-  for (QWidget* page : std::initializer_list<QWidget*>{start_, setup_, workspace_}) pages_->addWidget(page);
+  model_ = new ModelView(places.program);
+  for (QWidget* page : std::initializer_list<QWidget*>{start_, setup_, model_}) pages_->addWidget(page);
+  make_workspace(QSettings().value("layout").toByteArray());
   session_.on_selection = [this] { show_state(); };
   session_.reveal = [this](const QString& title) {
     show_page(workspace_);
     workspace_->reveal(title);
+  };
+  session_.show_stack = [this](Id stack) {
+    session_.reveal("Source");
+    workspace_->source().show_stack(stack);
   };
   session_.rerun = [this](const QStringList& flags) { rerun(flags); };
 
@@ -94,15 +105,17 @@ MainWindow::MainWindow(const Places& places)
   column->addWidget(pages_, 1);
   setCentralWidget(centre);
   make_menus();
-  workspace_->replay().on_state = [this] { show_state(); };
   setAcceptDrops(true);
   setContextMenuPolicy(Qt::NoContextMenu);
   setWindowIcon(icon("warpglass"));
 
-  const QSettings settings;
-  if (!restoreGeometry(settings.value("geometry").toByteArray()))
-    resize(QSize(1500, 920).boundedTo(screen()->availableSize()));
-  workspace_->restore_layout(settings.value("layout").toByteArray());
+  if (!restoreGeometry(QSettings().value("geometry").toByteArray())) {
+    const QSize wanted(1500, 920);
+    const QSize size = wanted.boundedTo(screen()->availableSize());
+    resize(size);
+    // The frame's size is not known yet, and only the window manager can make room for it.
+    if (size != wanted && QGuiApplication::platformName() != "offscreen") setWindowState(Qt::WindowMaximized);
+  }
   start_->set_recent_files(recent_files());
   show_page(start_);
 }
@@ -111,6 +124,25 @@ MainWindow::MainWindow(const Places& places)
 MainWindow::~MainWindow() {
   workspace_->replay().on_state = [] {};
   delete centralWidget();
+}
+
+void MainWindow::make_workspace(const QByteArray& layout) {
+  pages_->addWidget(workspace_ = new Workspace(session_, program_));
+  workspace_->restore_layout(layout);
+  workspace_->replay().on_state = [this] { show_state(); };
+}
+
+// Each view holds the capture that it last showed, so they are all made anew.
+void MainWindow::close_capture() {
+  open_jobs_.cancel();
+  banner_->hide();
+  pages_->setCurrentWidget(start_);
+  const QByteArray layout = workspace_->layout_state();
+  workspace_->replay().on_state = [] {};
+  delete workspace_;
+  session_.close_capture();
+  make_workspace(layout);
+  show_state();
 }
 
 QWidget* MainWindow::make_banner() {
@@ -219,6 +251,7 @@ bool MainWindow::open_model(const QString& path) {
   open_jobs_.cancel();
   show_page(setup_);
   setup_->set_model(path);
+  model_->set_model(QFileInfo(path).absoluteFilePath());
   remember(path);
   show_state();
   return true;
@@ -233,6 +266,8 @@ bool MainWindow::open_program(const QStringList& program) {
   open_jobs_.cancel();
   show_page(setup_);
   setup_->set_program(program);
+  model_->set_model({});
+  show_state();
   return true;
 }
 
@@ -254,7 +289,11 @@ void MainWindow::show_tiles() {
   show_page(tiles_);
 }
 
-void MainWindow::show_problem(const QString& message) {
+void MainWindow::show_problem(const QString& message) { show_news(message, "fault"); }
+
+void MainWindow::show_news(const QString& message, const char* look) {
+  problem_->setProperty("look", look);
+  problem_->style()->polish(problem_);
   problem_->setText(as_sentence(message));
   banner_->show();
   show_state();
@@ -262,6 +301,7 @@ void MainWindow::show_problem(const QString& message) {
 
 void MainWindow::show_state() {
   for (const auto& refresh : refreshers_) refresh();
+  workspace_->show_state();
   const auto& capture = session_.capture();
   subject_->setText(capture ? describe(capture->reader) : QString());
   setWindowTitle(capture ? QFileInfo(qs(capture->reader.path())).fileName() + " — Warpglass" : "Warpglass");

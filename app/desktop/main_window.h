@@ -13,6 +13,7 @@ class QStackedWidget;
 namespace wg {
 
 class CodeBench;
+class ModelView;
 class SearchBox;
 class SetupView;
 class StartView;
@@ -36,15 +37,22 @@ class MainWindow : public QMainWindow {
 
  protected:
   void closeEvent(QCloseEvent* event) override;
+  void resizeEvent(QResizeEvent* event) override;
   void dragEnterEvent(QDragEnterEvent* event) override;
   void dropEvent(QDropEvent* event) override;
 
  private:
+  void make_workspace(const QByteArray& layout);
   QWidget* make_banner();
   void make_menus();
   QAction* add_command(QMenu* menu, const QString& text, std::string_view icon_name, const QKeySequence& keys,
                        const std::function<void()>& act, const std::function<bool()>& is_available = {});
   void add_fault_commands(QMenu* menu, QToolBar* tools);
+  void add_writing_commands(QMenu* menu);
+  void add_view_commands(QMenu* menu);
+  // Asks for a file's name, and has `warpglass` write it: the command, the capture, the flags, and -o with that name.
+  void write_out(const QString& command, const QStringList& flags, const QString& ending, const QString& filter);
+  void close_capture();
   void open_capture(const QString& path);
   void open_trace(const QString& path);
   void open_kernel_file(const QString& path);
@@ -58,6 +66,7 @@ class MainWindow : public QMainWindow {
   void show_page(QWidget* page);
   void show_tiles();
   void show_problem(const QString& message);
+  void show_news(const QString& message, const char* look);
   void show_state();
   static QStringList recent_files();
 
@@ -65,7 +74,8 @@ class MainWindow : public QMainWindow {
   QStackedWidget* pages_;
   StartView* start_;
   SetupView* setup_;
-  Workspace* workspace_;
+  ModelView* model_;
+  Workspace* workspace_ = nullptr;
   QWidget* tiles_ = nullptr;          // The Tiles view as a page, while no capture is open.
   CodeBench* kernel_file_ = nullptr;  // A page, once such a file has been opened.
   SearchBox* search_;
@@ -75,6 +85,8 @@ class MainWindow : public QMainWindow {
   std::vector<std::function<void()>> refreshers_;
   Jobs open_jobs_;
   TraceImport import_;
+  QString program_;
+  Child writing_;
 };
 
 }  // namespace wg

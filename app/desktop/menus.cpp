@@ -1,5 +1,6 @@
 // The window's menus and toolbar.
 #include <QApplication>
+#include <QDockWidget>
 #include <QMenuBar>
 #include <QMessageBox>
 #include <QSettings>
@@ -12,6 +13,7 @@
 #include "views/code/code_bench.h"
 #include "views/common/theme.h"
 #include "views/common/widgets.h"
+#include "views/graph/model_view.h"
 #include "views/replay/replay_view.h"
 #include "views/setup/setup_view.h"
 #include "views/start/start_view.h"
@@ -19,8 +21,11 @@
 namespace wg {
 namespace {
 
+constexpr const char* kHasLabel = "has label";
+
 void add_labelled(QToolBar* tools, QAction* action) {
   tools->addAction(action);
+  tools->widgetForAction(action)->setProperty(kHasLabel, true);
   static_cast<QToolButton*>(tools->widgetForAction(action))->setToolButtonStyle(Qt::ToolButtonTextBesideIcon);
 }
 
@@ -36,6 +41,16 @@ QAction* MainWindow::add_command(QMenu* menu, const QString& text, std::string_v
   return action;
 }
 
+// On a narrow screen, the toolbar keeps only the label of what leads to a fault.
+void MainWindow::resizeEvent(QResizeEvent* event) {
+  const bool has_room = width() >= 155 * fontMetrics().horizontalAdvance('0');
+  for (QToolButton* button : findChild<QToolBar*>()->findChildren<QToolButton*>()) {
+    if (button->property(kHasLabel).toBool() && button->defaultAction()->objectName() != "First fault")
+      button->setToolButtonStyle(has_room ? Qt::ToolButtonTextBesideIcon : Qt::ToolButtonIconOnly);
+  }
+  QMainWindow::resizeEvent(event);
+}
+
 void MainWindow::make_menus() {
   const auto has_capture = [this] { return session_.capture() != nullptr; };
   const auto is_set_up = [this] { return setup_->has_subject(); };
@@ -43,11 +58,11 @@ void MainWindow::make_menus() {
   QToolBar* tools = addToolBar("Tools");
   tools->setMovable(false);
   tools->setIconSize({16, 16});
-  const auto add_page = [&](QAction* action, QWidget* page) {
+  const auto add_page = [&](QAction* action, const std::function<QWidget*()>& page) {
     add_labelled(tools, action);
     action->setCheckable(true);
     action->setIconVisibleInMenu(false);
-    refreshers_.emplace_back([this, action, page] { action->setChecked(pages_->currentWidget() == page); });
+    refreshers_.emplace_back([this, action, page] { action->setChecked(pages_->currentWidget() == page()); });
   };
   QMenu* file = menuBar()->addMenu("&File");
   QMenu* run = menuBar()->addMenu("&Run");
@@ -68,15 +83,22 @@ void MainWindow::make_menus() {
       [this] { return !setup_->running(); });
   record->setObjectName("record action");
   file->addSeparator();
+  add_writing_commands(file);
+  add_command(
+      file, "&Close", {}, QKeySequence("Ctrl+W"), [this] { close_capture(); }, has_capture);
+  file->addSeparator();
   add_command(file, "&Quit", {}, QKeySequence("Ctrl+Q"), [this] { close(); });
 
-  add_page(add_command(view, "&Start", "home", {}, [this] { show_page(start_); }), start_);
+  add_page(add_command(view, "&Start", "home", {}, [this] { show_page(start_); }), [this] { return start_; });
   add_page(add_command(
                view, "Set-&up", "setup", QKeySequence("Ctrl+R"), [this] { show_page(setup_); }, is_set_up),
-           setup_);
+           [this] { return setup_; });
+  QAction* model = add_command(view, "M&odel", "model", QKeySequence("Ctrl+M"), [this] { show_page(model_); });
+  add_page(model, [this] { return model_; });
+  refreshers_.emplace_back([this, model] { model->setVisible(model_->has_model()); });
   add_page(add_command(
                view, "&Capture", "capture", {}, [this] { show_page(workspace_); }, has_capture),
-           workspace_);
+           [this] { return workspace_; });
   QAction* kernel_file = add_command(view, "&Kernel file", "code", {}, [this] { show_page(kernel_file_); });
   add_labelled(tools, kernel_file);
   kernel_file->setCheckable(true);
@@ -87,22 +109,25 @@ void MainWindow::make_menus() {
   });
   tools->addSeparator();
   // While the Replay view is on screen, it is what runs.
-  ReplayView* replay = &workspace_->replay();
+  const auto replay = [this] { return &workspace_->replay(); };
   const auto start_run = [this, replay] {
-    if (replay->isVisible()) return replay->run();
+    if (replay()->isVisible()) return replay()->run();
     show_page(setup_);
     setup_->run();
   };
   add_labelled(tools, add_command(run, "&Run", "run", Qt::Key_F5, start_run, [=, this] {
-                 return replay->isVisible() ? replay->can_run() : is_set_up() && !setup_->running();
+                 return replay()->isVisible() ? replay()->can_run() : is_set_up() && !setup_->running();
                }));
   add_labelled(tools, add_command(
                           run, "&Stop", "stop", QKeySequence("Shift+F5"),
                           [this, replay] {
                             if (import_.running()) return import_.stop();
-                            replay->running() ? replay->stop() : setup_->stop();
+                            if (writing_.running()) return writing_.stop();
+                            replay()->running() ? replay()->stop() : setup_->stop();
                           },
-                          [this, replay] { return replay->running() || setup_->running() || import_.running(); }));
+                          [this, replay] {
+                            return replay()->running() || setup_->running() || import_.running() || writing_.running();
+                          }));
   run->addSeparator();
   run->addAction(record);
   add_command(
@@ -137,7 +162,9 @@ void MainWindow::make_menus() {
   add_fault_commands(go, tools);
   go->addSeparator();
   add_command(
-      go, "&Search", "search", QKeySequence::Find, [this] { search_->take_focus(); }, exploring);
+      go, "&Search", "search", QKeySequence::Find,
+      [this] { model_->isVisible() ? model_->take_search_focus() : search_->take_focus(); },
+      [=, this] { return exploring() || pages_->currentWidget() == model_; });
   tools->addSeparator();
   QAction* search = tools->addWidget(search_);
   refreshers_.emplace_back([search, exploring] { search->setEnabled(exploring()); });
@@ -149,27 +176,7 @@ void MainWindow::make_menus() {
   rest->setContentsMargins(12, 0, 6, 0);
   tools->addWidget(rest);
 
-  view->addSeparator();
-  int number = 0;
-  for (const QString& title : workspace_->tab_titles()) {
-    const QMap<QString, QString> letters{{"Replay", "E"}, {"Debug", "D"}};
-    const QKeySequence keys("Ctrl+" + (letters.contains(title) ? letters[title] : QString::number(++number % 10)));
-    if (title == "Tiles") {
-      add_command(view, title, {}, keys, [this] { show_tiles(); });
-    } else {
-      add_command(
-          view, title, {}, keys, [this, title] { session_.reveal(title); }, has_capture);
-    }
-  }
-  view->addSeparator();
-  view->addActions(workspace_->dock_actions());
-  refreshers_.emplace_back([this, exploring] {
-    for (QAction* action : workspace_->dock_actions()) action->setEnabled(exploring());
-  });
-  add_command(
-      view, "&Maximise the view", {}, Qt::Key_F11, [this] { workspace_->toggle_maximised(); }, exploring);
-  add_command(
-      view, "Reset &layout", {}, {}, [this] { workspace_->reset_layout(); }, exploring);
+  add_view_commands(view);
   view->addSeparator();
   QAction* dark = add_command(view, "&Dark theme", {}, QKeySequence("Ctrl+Shift+D"), [] {
     apply_theme(!theme().dark);
@@ -184,6 +191,41 @@ void MainWindow::make_menus() {
         "Warpglass " + QApplication::applicationVersion() +
             "\nA profiler and debugger for work on a GPU.\n\nFree software under the GNU GPL, version 3 or later.");
   });
+}
+
+void MainWindow::add_view_commands(QMenu* menu) {
+  const auto has_capture = [this] { return session_.capture() != nullptr; };
+  const auto exploring = [this] { return pages_->currentWidget() == workspace_; };
+  const QMap<QString, QString> keys{{"Summary", "1"}, {"Graph", "2"},    {"Tensor", "3"},   {"Code", "4"},
+                                    {"Memory", "5"},  {"Roofline", "6"}, {"Faults", "7"},   {"Errors", "8"},
+                                    {"Compare", "9"}, {"Tiles", "0"},    {"Replay", "E"},   {"Debug", "D"},
+                                    {"Source", "U"},  {"Ranks", "K"},    {"Timeline", "T"}, {"Flame graph", "G"}};
+  menu->addSeparator();
+  for (const QString& title : workspace_->tab_titles() + QStringList{"Timeline", "Flame graph"}) {
+    const QKeySequence shortcut(keys.contains(title) ? "Ctrl+" + keys[title] : QString());
+    if (title == "Tiles") {
+      add_command(menu, title, {}, shortcut, [this] { show_tiles(); });
+    } else if (title == "Graph") {
+      add_command(
+          menu, title, {}, shortcut,
+          [=, this] { exploring() || !model_->has_model() ? session_.reveal(title) : show_page(model_); },
+          [=, this] { return has_capture() || model_->has_model(); });
+    } else {
+      add_command(
+          menu, title, {}, shortcut, [this, title] { session_.reveal(title); }, has_capture);
+    }
+  }
+  menu->addSeparator();
+  QMenu* docks = menu->addMenu("Docks");
+  connect(menu, &QMenu::aboutToShow, this, [this, docks, exploring] {
+    docks->clear();
+    for (const QDockWidget* dock : workspace_->docks()) docks->addAction(dock->toggleViewAction());
+    docks->setEnabled(exploring());
+  });
+  add_command(
+      menu, "&Maximise the view", {}, Qt::Key_F11, [this] { workspace_->toggle_maximised(); }, exploring);
+  add_command(
+      menu, "Reset &layout", {}, {}, [this] { workspace_->reset_layout(); }, exploring);
 }
 
 void MainWindow::add_fault_commands(QMenu* menu, QToolBar* tools) {

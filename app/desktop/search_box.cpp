@@ -1,23 +1,71 @@
 #include "app/desktop/search_box.h"
 
 #include <QCompleter>
-#include <QHeaderView>
 #include <QLineEdit>
 #include <QTreeView>
 
 #include "capture/analysis/search.h"
+#include "views/common/profiles.h"
 #include "views/common/widgets.h"
 
 namespace wg {
+namespace {
+
+constexpr size_t kMostPlaceHits = 40;
+
+// The heaviest of each name comes first.
+void add_tree_hits(const OpenCapture& capture, capture::TreeOf subject, const QString& text, std::vector<Row>& rows,
+                   const Progress& progress) {
+  using Kind = capture::TimeNode::Kind;
+  const ShownTree shown(capture, subject, {}, text, progress);
+  const std::vector<capture::TimeNode>& nodes = shown.tree.nodes;
+  const bool wants_lines = subject != capture::TreeOf::Scopes;
+  const auto name_of = [&](size_t node) {
+    return qs(nodes[node].kind == Kind::Module && !nodes[node].detail.empty() ? nodes[node].detail : nodes[node].name);
+  };
+  std::vector<size_t> found;
+  for (size_t node = 1; node < nodes.size(); ++node) {
+    const bool is_wanted = wants_lines ? nodes[node].kind == Kind::Line : nodes[node].is_scope();
+    if (is_wanted && name_of(node).contains(text, Qt::CaseInsensitive)) found.push_back(node);
+  }
+  std::ranges::stable_sort(found, std::greater{}, [&](size_t node) { return nodes[node].weight; });
+  std::set<QString> listed;
+  for (const size_t node : found) {
+    if (listed.size() == kMostPlaceHits || !listed.insert(name_of(node)).second) continue;
+    const Kind kind = nodes[node].kind;
+    const char* word = wants_lines            ? "line"
+                       : kind == Kind::Module ? "module"
+                       : kind == Kind::Range  ? "range"
+                                              : "operator";
+    rows.push_back({{{name_of(node)}, {.text = word, .muted = true}}, shown.selection_of(node)});
+  }
+}
+
+// Scopes, the user's lines, and labels.
+void add_place_hits(const OpenCapture& capture, const QString& text, const Selection& before, std::vector<Row>& rows,
+                    const Progress& progress) {
+  if (capture.has_modules || capture.has_operators)
+    add_tree_hits(capture, capture::TreeOf::Scopes, text, rows, progress);
+  if (capture.has_stacks) add_tree_hits(capture, capture::TreeOf::Calls, text, rows, progress);
+  size_t labels = 0;
+  for (const auto& [name, place] : capture.profiles->labels(progress)) {
+    if (!qs(name).contains(text, Qt::CaseInsensitive)) continue;
+    if (labels++ == kMostPlaceHits) return;
+    progress("Searching", 0, 0);
+    rows.push_back({{{qs(name)}, {.text = "label", .muted = true}}, capture.at_label(place, before)});
+  }
+}
+
+}  // namespace
 
 SearchBox::SearchBox(Session& session)
     : session_(session),
       edit_(make_search_box("Search names  (Ctrl+F)")),
-      hits_(new TableModel({{"Name"}, {"Kind", 7}}, this)),
+      hits_(new TableModel({{"Name"}, {"Kind", 8}}, this)),
       completer_(new QCompleter(hits_, this)),
       jobs_([this](const QString& message) { edit_->setToolTip(plain_tooltip(message)); }) {
   make_column(this)->addWidget(edit_);
-  setFixedWidth(280);
+  setFixedWidth(210);
   edit_->setObjectName("search");
   QTreeView* popup = make_table(hits_, hits_->columns());
   popup->setHeaderHidden(true);
@@ -27,7 +75,6 @@ SearchBox::SearchBox(Session& session)
   QAbstractItemDelegate* delegate = popup->itemDelegate();
   completer_->setPopup(popup);
   popup->setItemDelegate(delegate);
-  popup->header()->setSectionResizeMode(0, QHeaderView::Stretch);
   completer_->setWidget(edit_);
   completer_->setCompletionMode(QCompleter::UnfilteredPopupCompletion);
   completer_->setMaxVisibleItems(14);
@@ -50,7 +97,8 @@ void SearchBox::search(const QString& text, bool choose_first) {
     return completer_->popup()->hide();
   }
   jobs_.start(
-      [capture = session_.capture(), text = text.toStdString()](const Progress&) {
+      [capture = session_.capture(), text = text.toStdString(),
+       before = session_.selection()](const Progress& progress) {
         constexpr size_t kMostHits = 200;
         std::vector<Row> rows;
         if (const Selection pass = capture->at_pass(qs(text).toLongLong());
@@ -58,9 +106,13 @@ void SearchBox::search(const QString& text, bool choose_first) {
           rows.push_back(
               {{{qs(text + "  " + capture->reader.launch(pass.launch).name)}, {.text = "pass", .muted = true}}, pass});
         }
+        // A graph's groups and nodes have the names of its modules in theirs, and are what is looked for.
+        const bool has_graph = capture->has_tensors();
+        if (!has_graph) add_place_hits(*capture, qs(text), before, rows, progress);
         for (const capture::SearchHit& hit : capture::search_names(capture->reader, text, kMostHits)) {
           rows.push_back({{{qs(hit.name)}, {.text = qs(hit.kind), .muted = true}}, {hit.launch, 0, hit.slot}});
         }
+        if (has_graph) add_place_hits(*capture, qs(text), before, rows, progress);
         if (rows.empty()) rows.push_back({{{.text = "No name contains this.", .muted = true}}});
         return rows;
       },
@@ -78,6 +130,8 @@ void SearchBox::choose(int row) {
   const Selection target = hits_->row_at(hits_->index(row, 0)).target;
   session_.select(target);
   if (target.slot) session_.reveal("Tensor");
+  if (target.frame) session_.reveal("Source");
+  if (target.label) session_.reveal("Timeline");
 }
 
 }  // namespace wg

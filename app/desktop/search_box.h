@@ -1,4 +1,4 @@
-// The toolbar's search over the names of groups, nodes, kernels and tensors.
+// The toolbar's search over the names of scopes, lines, labels, groups, nodes, kernels and tensors.
 #pragma once
 
 #include <QWidget>

@@ -1,24 +1,28 @@
 #include "app/desktop/workspace.h"
 
+#include <QApplication>
 #include <QDockWidget>
 #include <QScrollArea>
-#include <QTabBar>
-#include <QTabWidget>
 #include <utility>
 
+#include "app/desktop/empty_views.h"
+#include "engine/base/text.h"
 #include "views/bindings/bindings_view.h"
 #include "views/code/code_view.h"
+#include "views/common/tab_strip.h"
 #include "views/common/widgets.h"
 #include "views/compare/compare_view.h"
 #include "views/debug/debug_view.h"
 #include "views/faults/error_view.h"
 #include "views/faults/faults_view.h"
+#include "views/flame/flame_view.h"
 #include "views/graph/graph_view.h"
 #include "views/groups/groups_view.h"
 #include "views/memory/memory_view.h"
 #include "views/pass/pass_view.h"
 #include "views/replay/replay_view.h"
 #include "views/roofline/roofline_view.h"
+#include "views/source/source_view.h"
 #include "views/summary/summary_view.h"
 #include "views/tensor/tensor_view.h"
 #include "views/tiles/tiles_view.h"
@@ -28,72 +32,121 @@
 #include "views/tuning/tuning_view.h"
 
 namespace wg {
+namespace {
+
+std::pair<QString, QWidget*> page_of(View* view) { return {view->windowTitle(), view}; }
+
+}  // namespace
 
 Workspace::Workspace(Session& session, const QString& program)
-    : tabs_(new QTabWidget), replay_(new ReplayView(session, program)) {
+    : session_(session),
+      tabs_(new StripTabs),
+      replay_(new ReplayView(session, program)),
+      source_(new SourceView(session)),
+      last_used_(tabs_) {
   setWindowFlags(Qt::Widget);
   for (View* view : std::initializer_list<View*>{
-           new SummaryView(session), new GraphView(session), new TensorView(session), new CodeView(session), replay_,
-           new DebugView(session), new MemoryView(session), new RooflineView(session), new FaultsView(session),
-           new ErrorView(session), new CompareView(session), new TilesView(session)}) {
+           new SummaryView(session),
+           source_,
+           new GraphView(session),
+           new TensorView(session),
+           new CodeView(session),
+           replay_,
+           new DebugView(session),
+           new MemoryView(session),
+           new RooflineView(session),
+           new FaultsView(session),
+           new ErrorView(session),
+           new CompareView(session),
+           new TilesView(session),
+       }) {
     tabs_->addTab(view, view->windowTitle());
   }
   setCentralWidget(tabs_);
+  strips_.emplace_back(tabs_->strip(), tabs_);
 
   auto* lanes = new QScrollArea;
   lanes->setWidgetResizable(true);
   lanes->setWidget(new TimelineView(session, [this] { fit_timeline(); }));
-  timeline_ = make_dock("Timeline", lanes);
-  groups_ = make_dock("Groups", new GroupsView(session));
-  bindings_ = make_tabbed_dock({new BindingsView(session), new PassView(session), new TraceView(session),
-                                new OriginView(session), new TuningView(session)});
+  timeline_ = make_dock({{"Timeline", lanes}, page_of(new FlameView(session))}, make_range_note());
+  groups_ = make_dock({page_of(new GroupsView(session))});
+  bindings_ =
+      make_dock({page_of(new BindingsView(session)), page_of(new PassView(session)), page_of(new TraceView(session)),
+                 page_of(new OriginView(session)), page_of(new TuningView(session))});
+  strips_.back().first->setObjectName("dock tabs");
+  for (const auto& [strip, owner] : strips_)
+    connect(strip, &QTabBar::tabBarClicked, this, [this, used = owner] { last_used_ = used; });
+  // A click gives the focus to a table or a plot, and the focus also moves when what had it is hidden.
+  connect(qApp, &QApplication::focusChanged, this, [this](const QWidget* before, const QWidget* now) {
+    if (before != nullptr && !before->isVisible()) return;
+    for (const auto& [strip, owner] : strips_) {
+      if (now != nullptr && now->underMouse() && owner->isAncestorOf(now)) last_used_ = owner;
+    }
+  });
   setCorner(Qt::BottomLeftCorner, Qt::LeftDockWidgetArea);
   reset_layout();
 }
 
-QDockWidget* Workspace::make_dock(const QString& title, QWidget* content) {
-  auto* dock = new QDockWidget(title, this);
-  dock->setObjectName(title + " dock");
-  dock->setWidget(content);
-  // A bare heading drags and floats the dock as the usual bar does; the View menu closes it.
-  QLabel* heading = make_label(title, "heading");
-  heading->setContentsMargins(8, 4, 8, 3);
-  heading->setIndent(0);
+// The tabs are the dock's heading, and so cost no height. It drags and floats the dock; the View menu closes it.
+QDockWidget* Workspace::make_dock(const std::vector<std::pair<QString, QWidget*>>& pages, QWidget* beside_tabs) {
+  auto* dock = new QDockWidget(pages.front().first, this);
+  dock->setObjectName(pages.front().first + " dock");
+  auto* stack = new QStackedWidget;
+  auto* strip = new TabStrip(true);
+  for (const auto& [title, page] : pages) {
+    stack->addWidget(page);
+    strip->addTab(title);
+  }
+  connect(strip, &QTabBar::currentChanged, stack, &QStackedWidget::setCurrentIndex);
+  dock->setWidget(stack);
+  auto* heading = new QWidget;
+  auto* row = new QHBoxLayout(heading);
+  row->setContentsMargins(0, 0, 8, 0);
+  row->addWidget(strip);
+  row->addStretch();
+  if (beside_tabs != nullptr) row->addWidget(beside_tabs);
   dock->setTitleBarWidget(heading);
+  strips_.emplace_back(strip, dock);
   return dock;
 }
 
-// The tabs take the heading's place, and so cost no height.
-QDockWidget* Workspace::make_tabbed_dock(const std::vector<View*>& views) {
-  auto* pages = new QStackedWidget;
-  dock_tabs_ = new QTabBar;
-  dock_tabs_->setObjectName("dock tabs");
-  dock_tabs_->setProperty("look", "heading");
-  dock_tabs_->setDrawBase(false);
-  for (View* view : views) {
-    pages->addWidget(view);
-    dock_tabs_->addTab(view->windowTitle());
+QWidget* Workspace::make_range_note() {
+  range_note_ = new QWidget;
+  range_note_->setObjectName("range note");
+  auto* row = new QHBoxLayout(range_note_);
+  row->setContentsMargins({});
+  row->addWidget(range_text_ = make_label({}));
+  row->addWidget(make_link("Clear range", [this] { session_.set_range({}); }));
+  range_note_->hide();
+  return range_note_;
+}
+
+void Workspace::show_state() {
+  const std::optional<TimeRange>& range = session_.range();
+  range_note_->setVisible(range.has_value());
+  if (range) range_text_->setText("The views show a range of " + qs(format_duration(range->end_ns - range->start_ns)));
+  if (!session_.capture() || dimmed_for_.lock() == session_.capture()) return;
+  dimmed_for_ = session_.capture();
+  for (const auto& [strip, owner] : strips_) {
+    for (int tab = 0; tab < strip->count(); ++tab) strip->dim(tab, why_empty(strip->tabText(tab), *session_.capture()));
   }
-  connect(dock_tabs_, &QTabBar::currentChanged, pages, &QStackedWidget::setCurrentIndex);
-  QDockWidget* dock = make_dock(views.front()->windowTitle(), pages);
-  auto* heading = new QWidget;
-  make_column(heading)->addWidget(dock_tabs_, 0, Qt::AlignLeft);
-  const std::unique_ptr<QWidget> plain_heading(dock->titleBarWidget());
-  dock->setTitleBarWidget(heading);
-  return dock;
+  tabs_->fit_tabs();
 }
 
 void Workspace::toggle_maximised() {
-  if (std::exchange(is_maximised_, !is_maximised_)) {
+  if (std::exchange(maximised_, nullptr) != nullptr) {
+    tabs_->show();
     restoreState(saved_layout_);
     return;
   }
   saved_layout_ = saveState();
-  for (QDockWidget* dock : {timeline_, groups_, bindings_}) dock->hide();
+  maximised_ = last_used_->isVisible() && !last_used_->isWindow() ? last_used_ : tabs_;
+  for (const auto& [strip, owner] : strips_) owner->setVisible(owner == maximised_);
 }
 
 void Workspace::reset_layout() {
-  is_maximised_ = false;
+  maximised_ = nullptr;
+  tabs_->show();
   for (const auto& [dock, area] : {std::pair{timeline_, Qt::TopDockWidgetArea},
                                    {groups_, Qt::LeftDockWidgetArea},
                                    {bindings_, Qt::BottomDockWidgetArea}}) {
@@ -101,17 +154,17 @@ void Workspace::reset_layout() {
     addDockWidget(area, dock);
     dock->show();
   }
-  resizeDocks({groups_}, {width() * 38 / 100}, Qt::Horizontal);
-  // Its headings and six slots, which a matmul with quantised weights and a bias has.
-  resizeDocks({bindings_}, {std::max(line_height() * 10, height() / 5)}, Qt::Vertical);
+  resizeDocks({groups_}, {width() * 36 / 100}, Qt::Horizontal);
+  // Its headings and up to six slots, which a matmul with quantised weights and a bias has.
+  resizeDocks({bindings_}, {std::clamp(height() / 5, line_height() * 5, line_height() * 10)}, Qt::Vertical);
   fit_timeline();
 }
 
 void Workspace::fit_timeline() {
-  const int lanes = timeline_->findChild<QWidget*>("Timeline")->minimumHeight();
-  resizeDocks({timeline_},
-              {std::clamp(lanes + line_height() + 4, line_height() * 4, std::max(line_height() * 4, height() * 2 / 5))},
-              Qt::Vertical);
+  if (maximised_ != nullptr) return;
+  const int lanes = timeline_->findChild<QWidget*>("Timeline")->minimumHeight() + line_height() + 4;
+  const int least = line_height() * 5;
+  resizeDocks({timeline_}, {std::clamp(lanes, least, std::max(least, height() * 3 / 10))}, Qt::Vertical);
 }
 
 void Workspace::showEvent(QShowEvent* /*event*/) {
@@ -120,16 +173,18 @@ void Workspace::showEvent(QShowEvent* /*event*/) {
 }
 
 void Workspace::reveal(const QString& title) {
-  if (const qsizetype tab = tab_titles().indexOf(title); tab >= 0) tabs_->setCurrentIndex(static_cast<int>(tab));
-  auto* dock = findChild<QDockWidget*>(title + " dock");
-  for (int tab = 0; tab < dock_tabs_->count(); ++tab) {
-    if (dock_tabs_->tabText(tab) != title) continue;
-    dock_tabs_->setCurrentIndex(tab);
-    dock = bindings_;
-  }
-  if (dock != nullptr) {
-    dock->show();
-    dock->raise();
+  for (const auto& [strip, owner] : strips_) {
+    for (int tab = 0; tab < strip->count(); ++tab) {
+      if (strip->tabText(tab) != title) continue;
+      // The lower dock only adds to what a tab shows.
+      const bool is_aside = owner == bindings_;
+      if (maximised_ != nullptr && maximised_ != owner && !is_aside) toggle_maximised();
+      strip->setCurrentIndex(tab);
+      if (!is_aside) last_used_ = owner;
+      if (maximised_ != nullptr) return;
+      owner->show();
+      owner->raise();
+    }
   }
 }
 
@@ -137,10 +192,6 @@ QStringList Workspace::tab_titles() const {
   QStringList titles;
   for (int i = 0; i < tabs_->count(); ++i) titles << tabs_->widget(i)->windowTitle();
   return titles;
-}
-
-QList<QAction*> Workspace::dock_actions() const {
-  return {timeline_->toggleViewAction(), groups_->toggleViewAction(), bindings_->toggleViewAction()};
 }
 
 }  // namespace wg

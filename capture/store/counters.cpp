@@ -6,6 +6,8 @@
 
 namespace wg::capture {
 
+bool has_counters(const Reader& reader) { return reader.connect()->query("SELECT 1 FROM counter").step(); }
+
 std::vector<CountedPass> read_counters(const Reader& reader) {
   constexpr double kLargest = 1e18;
   const auto database = reader.connect();

@@ -41,6 +41,7 @@ struct CountedPass {
   Counters counters;
 };
 
+bool has_counters(const Reader& reader);
 // In order of pass. Counters of other names, and values that no device can give, are left out.
 std::vector<CountedPass> read_counters(const Reader& reader);
 

@@ -1,4 +1,4 @@
-// The file that a recorded kernel's stage "source" was read from, as the line tables of its cubin name it.
+// The user's files in a recording: the one that a kernel's stage "source" was read from, and those that stacks name.
 #pragma once
 
 #include "capture/store/records.h"
@@ -8,10 +8,21 @@ namespace wg::capture {
 class Database;
 class Reader;
 
-// Takes a Writer's next_record().
+inline constexpr int64_t kLongestSourceText = int64_t{1} << 20;
+
+// These take a Writer's next_record().
 void set_source_path(Database& database, Id kernel, const std::string& path);
+void add_source_text(Database& database, const std::string& path, std::string_view text);
+// Of all frames that have a line, in the order in which they were first met.
+std::vector<std::string> files_of_frames(const Database& database);
 
 // Empty for a kernel whose source was not read from a file.
 std::string source_path(const Reader& reader, Id kernel);
+// By the path that frames give.
+std::optional<std::string> source_text(const Reader& reader, const std::string& path);
+
+bool has_stacks(const Reader& reader);
+// Of any kernel, at any stage.
+bool has_code(const Reader& reader);
 
 }  // namespace wg::capture

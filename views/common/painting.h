@@ -4,6 +4,8 @@
 #include <QPainter>
 #include <cmath>
 
+#include "views/common/shortening.h"
+
 namespace wg {
 
 // The smallest of 1, 2 and 5 times a power of ten that is at least `least`.
@@ -40,10 +42,10 @@ inline QString telling_parts(const QString& name, const QString& before, const Q
 
 inline bool has_room_for_name(const QPainter& painter, const QRectF& box) {
   const int line = painter.fontMetrics().height();
-  return box.width() >= line * 2 + 7 && box.height() >= line - 2;
+  return box.width() >= line + 2 && box.height() >= line - 2;
 }
 
-// As many whole parts of the name as fit in the box, or else the start of the first.
+// As many whole parts of the name as fit in the box, or else what fits of the first.
 inline void draw_name(QPainter& painter, const QRectF& box, QString name, const QColor& colour) {
   if (!has_room_for_name(painter, box)) return;
   const QRectF room = box.adjusted(4, 0, -3, 0);
@@ -55,7 +57,7 @@ inline void draw_name(QPainter& painter, const QRectF& box, QString name, const 
   }
   painter.setPen(colour);
   painter.drawText(room, Qt::AlignVCenter | Qt::TextSingleLine,
-                   metrics.elidedText(name, Qt::ElideRight, qRound(room.width()) + 1));
+                   shortened_for_box(name, metrics, qRound(room.width()) + 1));
 }
 
 // Text on any of kind_colour()'s colours.

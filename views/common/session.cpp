@@ -7,19 +7,41 @@
 #include "capture/analysis/search.h"
 #include "capture/analysis/values/fault_list.h"
 #include "capture/analysis/values/faults.h"
+#include "capture/store/allocations.h"
+#include "capture/store/counters.h"
 #include "capture/store/snapshot_passes.h"
+#include "capture/store/source_files.h"
 #include "engine/base/error.h"
+#include "views/common/profiles.h"
 #include "views/common/theme.h"
 
 namespace wg {
 namespace {
 
+std::optional<capture::TimelinePass> longest_of_steady_iteration(const OpenCapture& capture) {
+  std::optional<capture::TimelinePass> longest;
+  if (capture.steady == nullptr) return longest;
+  const auto [start_ns, end_ns] = capture::span_of(capture.timeline, *capture.steady);
+  for (size_t lane = 0; lane < capture.timeline.lanes().size(); ++lane) {
+    const capture::Queue& queue = capture.timeline.lanes()[lane].queue;
+    if (queue.is_host || queue.process != capture.iterations.process) continue;
+    const auto pass = capture::longest_pass_in(capture.timeline, lane, start_ns, end_ns);
+    if (pass && (!longest || pass->duration_ns > longest->duration_ns)) longest = pass;
+  }
+  return longest;
+}
+
 // The slowest pass; but values are asked for one recording at a time, so where there are any, they are the point.
-Selection opening_selection(const OpenCapture& capture) {
+Selection opening_selection(const OpenCapture& capture, std::optional<size_t> first_fault) {
   if (capture.has_repeats())
     return {std::ranges::max_element(capture.timing.steps, {}, &capture::StepTiming::total_ns)->launch};
-  const Selection with_values = capture.at_pass(capture.passes_with_values.empty() ? 0 : capture.passes_with_values[0]);
-  return with_values.launch != 0 ? with_values : capture.at_pass(capture.timing.whole.telling_pass());
+  if (first_fault) return capture.faults[*first_fault].place;
+  const std::vector<Id>& with_values = capture.passes_with_values;
+  const auto steady = longest_of_steady_iteration(capture);
+  if (steady && (with_values.empty() || std::ranges::binary_search(with_values, steady->id)))
+    return {steady->launch, steady->id};
+  const Selection first = capture.at_pass(with_values.empty() ? 0 : with_values[0]);
+  return first.launch != 0 ? first : capture.at_pass(capture.timing.whole.telling_pass());
 }
 
 // A damaged page costs the link, and not the window.
@@ -37,12 +59,19 @@ std::optional<capture::PassSlot> nearest(decltype(capture::last_writer) search, 
 OpenCapture::OpenCapture(const std::string& path, const Progress& progress)
     : reader(path),
       timing(capture::analyse_timing(reader, progress)),
+      iterations(capture::find_iterations(reader, progress)),
+      steady(capture::typical_iteration(iterations)),
+      profiles(std::make_shared<Profiles>(*this)),
       findings(capture::list_findings(reader, timing)),
       comparisons(reader),
       program(reader.command("program")),
       has_kinds(capture::has_kinds(reader)),
       has_modules(reader.has_scopes(capture::ScopeKind::Module)),
-      has_operators(reader.has_scopes(capture::ScopeKind::Operator)) {
+      has_operators(reader.has_scopes(capture::ScopeKind::Operator)),
+      has_stacks(capture::has_stacks(reader)),
+      has_code(capture::has_code(reader)),
+      has_counters(capture::has_counters(reader)),
+      has_allocations(capture::count_allocations(reader) > 0) {
   reader.for_each_buffer([&](const capture::Buffer& buffer) {
     ++buffer_count;
     buffer_bytes += std::min(buffer.size, INT64_MAX / 2 - buffer_bytes);
@@ -86,7 +115,29 @@ std::optional<capture::TimelinePass> OpenCapture::on_timeline(const Selection& s
   return own ? own : timeline.first_pass_of_launch(selection.launch);
 }
 
-// The interface's own thread asks this, and must outlast a damaged page.
+Selection OpenCapture::at_label(const capture::LabelPlace& label, const Selection& before) const {
+  const auto pass = capture::longest_pass_in(timeline, label.lane, label.start_ns, label.end_ns);
+  Selection selection =
+      pass ? Selection{pass->launch, has_repeats() ? 0 : pass->id} : Selection{before.launch, before.pass};
+  selection.label = label;
+  return selection;
+}
+
+bool OpenCapture::lies_in(const Selection& selection, const std::optional<TimeRange>& range) const {
+  if (!range) return true;
+  const auto pass = on_timeline(selection);
+  return pass && capture::lies_between(*pass, range->start_ns, range->end_ns);
+}
+
+// The interface's own thread asks this and the next, and must outlast a damaged page.
+std::optional<capture::Pass> OpenCapture::record_of(Id pass) const {
+  try {
+    return pass == 0 ? std::nullopt : std::optional(reader.pass(pass));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 std::vector<capture::Binding> OpenCapture::bindings_of(Id pass) const {
   try {
     return pass == 0 ? std::vector<capture::Binding>() : reader.bindings(reader.pass(pass));
@@ -110,7 +161,15 @@ void Session::set_capture(std::shared_ptr<const OpenCapture> capture) {
   position_ = 0;
   range_.reset();
   if (capture_->timing.steps.empty()) return follow_selection();
-  select(opening_selection(*capture_));
+  select(opening_selection(*capture_, first_fault()));
+}
+
+void Session::close_capture() {
+  capture_.reset();
+  history_.assign(1, {});
+  position_ = 0;
+  binding_.reset();
+  range_.reset();
 }
 
 void Session::follow_selection() {
@@ -240,8 +299,7 @@ void Session::step_within_kernel(int direction) {
 }
 
 void Session::set_range(const std::optional<TimeRange>& range) {
-  range_ = range;
-  notify(&View::range_is_stale_);
+  if (std::exchange(range_, range) != range) notify(&View::range_is_stale_);
 }
 
 void Session::notify(bool View::*change) {

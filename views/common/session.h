@@ -6,6 +6,8 @@
 
 #include "capture/analysis/findings.h"
 #include "capture/analysis/memory/neighbours.h"
+#include "capture/analysis/profile/label_places.h"
+#include "capture/analysis/time/iterations.h"
 #include "capture/analysis/values/coverage.h"
 #include "capture/analysis/values/references.h"
 
@@ -20,9 +22,25 @@ struct Selection {
   capture::Moment moment = capture::Moment::After;
   std::optional<int64_t> element;  // A flat index into what the slot holds.
   std::optional<size_t> fault;     // The one of OpenCapture::faults that led here.
+  // What the pass stands for, if anything: one of its scopes, from the outermost, one of its user's frames, from the
+  // innermost, or a label of the timeline.
+  std::optional<size_t> scope_depth;
+  std::optional<size_t> frame;
+  std::optional<capture::LabelPlace> label;
 
   bool operator==(const Selection&) const = default;
 };
+
+struct TimeRange {
+  double start_ns = 0;
+  double end_ns = 0;
+
+  // Without the passes that only touch its ends.
+  static TimeRange inside(int64_t start_ns, int64_t end_ns) { return {double(start_ns) + 0.25, double(end_ns) - 0.25}; }
+  bool operator==(const TimeRange&) const = default;
+};
+
+class Profiles;
 
 struct ListedFault {
   capture::Fault fault;
@@ -50,7 +68,12 @@ struct OpenCapture {
   Selection at(const capture::PassSlot& place) const { return {place.pass.launch, place.pass.id, place.binding.slot}; }
   // Where the selection lies on the timeline. A step lies in the run that is shown.
   std::optional<capture::TimelinePass> on_timeline(const Selection& selection) const;
-  // Empty where the pass cannot be read.
+  // The label with its longest pass. Where it has none, the pass stays that of `before`.
+  Selection at_label(const capture::LabelPlace& label, const Selection& before) const;
+  // With no range, everything does.
+  bool lies_in(const Selection& selection, const std::optional<TimeRange>& range) const;
+  // Both are empty where the pass cannot be read.
+  std::optional<capture::Pass> record_of(Id pass) const;
   std::vector<capture::Binding> bindings_of(Id pass) const;
   bool is_faulty(Id launch, Id pass) const;
   // By the kind of its group, or where there are no kinds, by its kernel.
@@ -59,6 +82,9 @@ struct OpenCapture {
   capture::Reader reader;
   capture::Timing timing;
   capture::Timeline timeline;
+  capture::Iterations iterations;
+  const capture::Iteration* steady = nullptr;  // The typical one, if there is one.
+  std::shared_ptr<Profiles> profiles;
   std::vector<capture::Finding> findings;
   std::vector<Selection> evidence;  // For each finding; its launch is 0 where there is none.
   std::vector<ListedFault> faults;  // With the warnings and notes, earliest first.
@@ -69,17 +95,16 @@ struct OpenCapture {
   bool has_kinds = false;
   bool has_modules = false;
   bool has_operators = false;
+  bool has_stacks = false;
+  bool has_code = false;
+  bool has_counters = false;
+  bool has_allocations = false;
   int64_t buffer_count = 0;
   int64_t buffer_bytes = 0;
   std::set<Id> faulty_passes;
   std::vector<Id> passes_with_values;    // In order.
   std::vector<capture::Bundle> kernels;  // Slowest first.
   std::vector<size_t> kernel_ranks;      // By kernel id, places among those.
-};
-
-struct TimeRange {
-  double start_ns = 0;
-  double end_ns = 0;
 };
 
 // The engine has a wg::View too, and the two must not share their symbols.
@@ -92,6 +117,8 @@ class Session {
   // Null until a capture is open.
   const std::shared_ptr<const OpenCapture>& capture() const { return capture_; }
   void set_capture(std::shared_ptr<const OpenCapture> capture);
+  // Only once the views are gone.
+  void close_capture();
 
   // Its launch is 0 only in a capture with no passes.
   const Selection& selection() const { return history_[position_]; }
@@ -128,6 +155,8 @@ class Session {
   std::function<void()> on_selection = [] {};
   std::function<void(const QString& title)> reveal = [](const QString& /*title*/) {};
   std::function<void(const QStringList& flags)> rerun = [](const QStringList& /*flags*/) {};
+  // Brings Source to the front, at a stack that need be no pass's.
+  std::function<void(Id stack)> show_stack = [](Id /*stack*/) {};
 
  private:
   friend View;

@@ -3,9 +3,12 @@
 #include <QHeaderView>
 #include <QPainter>
 #include <QStyledItemDelegate>
+#include <QTimer>
 #include <QTreeView>
 #include <algorithm>
+#include <map>
 
+#include "views/common/shortening.h"
 #include "views/common/theme.h"
 #include "views/common/widgets.h"
 
@@ -16,9 +19,79 @@ QVariant alignment_of(const Column& column) {
   return static_cast<int>(Qt::AlignVCenter | (column.numeric ? Qt::AlignRight : Qt::AlignLeft));
 }
 
+constexpr int kCellPadding = 8;
+
+bool holds_figure(const QModelIndex& cell) {
+  return (cell.data(Qt::TextAlignmentRole).toInt() & Qt::AlignRight) != 0 || is_figure(cell.data().toString());
+}
+
+class FittingTable : public QTreeView {
+ public:
+  void set_columns(const std::vector<Column>& columns) {
+    columns_ = columns;
+    for (int i = 0; i < std::ssize(columns); ++i) {
+      const int title = fontMetrics().horizontalAdvance(columns[i].title) + 11;
+      header()->resizeSection(i, std::max(digits(columns[i].width) + kCellPadding, title));
+    }
+    least_widths_.clear();
+    share_width();
+  }
+
+  // For the delegate, which meets the rows that a look at the first ones has missed.
+  void widen_soon(int column, int width) {
+    QTimer::singleShot(0, this, [this, column, width] { widen(column, width); });
+  }
+
+  void reset() override {
+    QTreeView::reset();
+    constexpr int kRowsToMeasure = 60;
+    for (int row = 0; model() != nullptr && row < std::min(model()->rowCount(), kRowsToMeasure); ++row) {
+      for (int column = 0; column < model()->columnCount(); ++column) {
+        if (const QModelIndex cell = model()->index(row, column); holds_figure(cell))
+          widen(column, fontMetrics().horizontalAdvance(cell.data().toString()) + kCellPadding);
+      }
+    }
+  }
+
+  // The columns of no fixed width share what is left, but stay wide enough to be read.
+  void share_width() {
+    if (std::exchange(is_sharing_, true)) return;
+    int left = viewport()->width();
+    std::vector<int> flexible;
+    for (int i = 0; i < std::min<int>(header()->count(), std::ssize(columns_)); ++i) {
+      if (isColumnHidden(i)) continue;
+      columns_[i].width == 0 ? flexible.push_back(i) : void(left -= columnWidth(i));
+    }
+    for (int others = static_cast<int>(flexible.size()); const int column : flexible) {
+      setColumnWidth(column, std::max({left / others--, digits(9), least_widths_[column]}));
+      left -= columnWidth(column);
+    }
+    is_sharing_ = false;
+  }
+
+ protected:
+  void resizeEvent(QResizeEvent* event) override {
+    QTreeView::resizeEvent(event);
+    share_width();
+  }
+
+ private:
+  int digits(int count) const { return fontMetrics().horizontalAdvance(QString(count, '0')); }
+
+  void widen(int column, int width) {
+    if (column >= header()->count() || isColumnHidden(column)) return;
+    least_widths_[column] = std::max(least_widths_[column], width);
+    if (columnWidth(column) < width) setColumnWidth(column, width);
+  }
+
+  std::vector<Column> columns_;
+  std::map<int, int> least_widths_;
+  bool is_sharing_ = false;
+};
+
 class CellDelegate : public QStyledItemDelegate {
  public:
-  using QStyledItemDelegate::QStyledItemDelegate;
+  explicit CellDelegate(FittingTable* table) : QStyledItemDelegate(table), table_(table) {}
 
   QSize sizeHint(const QStyleOptionViewItem& option, const QModelIndex& index) const override {
     return {QStyledItemDelegate::sizeHint(option, index).width(), option.fontMetrics.height() + 6};
@@ -26,11 +99,23 @@ class CellDelegate : public QStyledItemDelegate {
 
   void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
     QStyleOptionViewItem plain = option;
+    initStyleOption(&plain, index);
     plain.state &= ~QStyle::State_HasFocus;
-    QStyledItemDelegate::paint(painter, plain, index);
+    const QStyle* style = table_->style();
+    const int margins = 2 * (style->pixelMetric(QStyle::PM_FocusFrameHMargin, nullptr, table_) + 1);
+    const int room = style->subElementRect(QStyle::SE_ItemViewItemText, &plain, table_).width() - margins;
+    const int text_width = option.fontMetrics.horizontalAdvance(plain.text);
+    if (text_width > room) {
+      if (holds_figure(index))
+        table_->widen_soon(index.column(), table_->columnWidth(index.column()) + text_width - room + 2);
+      plain.text = shortened(plain.text, option.fontMetrics, room, option.textElideMode);
+    }
+    plain.textElideMode = Qt::ElideNone;
+    style->drawControl(QStyle::CE_ItemViewItem, &plain, painter, table_);
     const QVariant bar = index.data(TableModel::kBarRole);
     if (!bar.isValid()) return;
-    QRectF area = option.rect.adjusted(8, 6, -option.fontMetrics.horizontalAdvance("100.0%") - 6, -6);
+    QRectF area =
+        option.rect.adjusted(8, 6, -std::max(option.fontMetrics.horizontalAdvance("100.0%"), text_width) - 6, -6);
     area.setWidth(std::max(1.0, area.width() * bar.toDouble()));
     painter->fillRect(area, theme().accent);
   }
@@ -43,16 +128,10 @@ class CellDelegate : public QStyledItemDelegate {
     // Without a picture for the selected state, the style would tint the swatch.
     option->icon.addPixmap(option->icon.pixmap(8), QIcon::Selected);
   }
-};
 
-void size_columns(QTreeView* table, const std::vector<Column>& columns) {
-  QHeaderView* header = table->header();
-  for (int i = 0; i < std::ssize(columns); ++i) {
-    header->setSectionResizeMode(i, columns[i].width == 0 ? QHeaderView::Stretch : QHeaderView::Interactive);
-    if (columns[i].width > 0)
-      header->resizeSection(i, table->fontMetrics().horizontalAdvance(QString(columns[i].width, '0')) + 8);
-  }
-}
+ private:
+  FittingTable* table_;
+};
 
 bool leads_to(const Row& row, Id launch) {
   return row.target.launch == launch || std::ranges::binary_search(row.launches, launch);
@@ -62,51 +141,61 @@ bool leads_to(const Row& row, Id launch) {
 
 void TableModel::set_columns(std::vector<Column> columns) {
   beginResetModel();
-  rows_.clear();
+  root_ = {};
+  link_rows();
   columns_ = std::move(columns);
   endResetModel();
 }
 
 void TableModel::set_rows(std::vector<Row> rows) {
   beginResetModel();
-  rows_ = std::move(rows);
+  root_.children = std::move(rows);
+  link_rows();
   endResetModel();
 }
 
-// An index's internal id is its parent's row plus one, and 0 at the top level.
-const Row& TableModel::row_at(const QModelIndex& index) const {
-  return (index.internalId() == 0 ? rows_ : rows_[index.internalId() - 1].children)[index.row()];
+void TableModel::link_rows() {
+  links_.resize(1);
+  for (size_t link = 0; link < links_.size(); ++link) {
+    links_[link].first_child = links_.size();
+    const Row* row = links_[link].row;
+    for (const Row& child : row->children) links_.push_back({&child, link});
+  }
 }
 
+QModelIndex TableModel::index_of(size_t link) const {
+  if (link == 0) return {};
+  return createIndex(static_cast<int>(link - links_[links_[link].parent].first_child), 0, quintptr{link});
+}
+
+const Row& TableModel::row_at(const QModelIndex& index) const { return *links_[index.internalId()].row; }
+
 QModelIndex TableModel::find_launch(Id launch) const {
-  for (int row = 0; row < std::ssize(rows_); ++row) {
-    const auto& children = rows_[row].children;
+  for (int row = 0; row < rowCount(); ++row) {
+    const auto& children = root_.children[row].children;
     for (int child = 0; child < std::ssize(children); ++child) {
       if (leads_to(children[child], launch)) return index(child, 0, index(row, 0));
     }
-    if (leads_to(rows_[row], launch)) return index(row, 0);
+    if (leads_to(root_.children[row], launch)) return index(row, 0);
   }
   return {};
 }
 
 QModelIndex TableModel::find_pass(Id pass) const {
-  const auto found = std::ranges::find(rows_, pass, [](const Row& row) { return row.target.pass; });
-  return found == rows_.end() ? QModelIndex() : index(static_cast<int>(found - rows_.begin()), 0);
+  const std::vector<Row>& rows = root_.children;
+  const auto found = std::ranges::find(rows, pass, [](const Row& row) { return row.target.pass; });
+  return found == rows.end() ? QModelIndex() : index(static_cast<int>(found - rows.begin()), 0);
 }
 
 QModelIndex TableModel::index(int row, int column, const QModelIndex& parent) const {
   if (!hasIndex(row, column, parent)) return {};
-  return createIndex(row, column, static_cast<quintptr>(parent.isValid() ? parent.row() + 1 : 0));
+  return createIndex(row, column, quintptr{links_[parent.internalId()].first_child + row});
 }
 
-QModelIndex TableModel::parent(const QModelIndex& index) const {
-  if (!index.isValid() || index.internalId() == 0) return {};
-  return createIndex(static_cast<int>(index.internalId() - 1), 0, quintptr{0});
-}
+QModelIndex TableModel::parent(const QModelIndex& index) const { return index_of(links_[index.internalId()].parent); }
 
 int TableModel::rowCount(const QModelIndex& parent) const {
-  if (parent.column() > 0) return 0;
-  return static_cast<int>(parent.isValid() ? row_at(parent).children.size() : rows_.size());
+  return parent.column() > 0 ? 0 : static_cast<int>(row_at(parent).children.size());
 }
 
 int TableModel::columnCount(const QModelIndex& /*parent*/) const { return static_cast<int>(columns_.size()); }
@@ -139,21 +228,22 @@ QVariant TableModel::headerData(int section, Qt::Orientation orientation, int ro
 }
 
 QTreeView* make_table(QAbstractItemModel* model, const std::vector<Column>& columns) {
-  auto* table = new QTreeView;
+  auto* table = new FittingTable;
   table->setModel(model);
   table->setItemDelegate(new CellDelegate(table));
   table->setUniformRowHeights(true);
   table->setRootIsDecorated(false);
   table->setAlternatingRowColors(true);
   table->setAllColumnsShowFocus(true);
-  // A model's names share their beginnings.
-  table->setTextElideMode(Qt::ElideLeft);
+  table->setTextElideMode(Qt::ElideMiddle);
   table->setIconSize({13, 13});
   table->setIndentation(14);
   QHeaderView* header = table->header();
   header->setStretchLastSection(false);
   header->setMinimumSectionSize(24);
-  size_columns(table, columns);
+  table->setHorizontalScrollMode(QAbstractItemView::ScrollPerPixel);
+  table->set_columns(columns);
+  QObject::connect(header, &QHeaderView::sectionResized, table, [table] { table->share_width(); });
   make_copyable(table);
   return table;
 }
@@ -162,7 +252,7 @@ void change_columns(QTreeView* table, TableModel* model, const std::vector<Colum
   if (columns == model->columns()) return;
   model->set_columns(columns);
   for (int i = 0; i < std::ssize(columns); ++i) table->showColumn(i);
-  size_columns(table, columns);
+  static_cast<FittingTable*>(table)->set_columns(columns);
 }
 
 }  // namespace wg

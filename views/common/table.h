@@ -1,4 +1,4 @@
-// A table of ready-made rows, two levels deep, and the look that all tables share.
+// A table of ready-made rows, to any depth, and the look that all tables share.
 #pragma once
 
 #include <QAbstractItemModel>
@@ -61,11 +61,21 @@ class TableModel : public QAbstractItemModel {
   QVariant headerData(int section, Qt::Orientation orientation, int role) const override;
 
  private:
+  // An index's internal id is a place among these. The first stands for the root, and a row's children lie together.
+  struct Link {
+    const Row* row = nullptr;
+    size_t parent = 0;
+    size_t first_child = 0;
+  };
+  void link_rows();
+  QModelIndex index_of(size_t link) const;
+
   std::vector<Column> columns_;
-  std::vector<Row> rows_;
+  Row root_;
+  std::vector<Link> links_{{&root_, 0, 1}};
 };
 
-// `model` is a TableModel with these columns, or a proxy of one.
+// `model` is a TableModel with these columns, or a proxy of one. A column widens rather than cut a number or its title.
 QTreeView* make_table(QAbstractItemModel* model, const std::vector<Column>& columns);
 // Gives the model of such a table other columns, unless it has them already.
 void change_columns(QTreeView* table, TableModel* model, const std::vector<Column>& columns);

@@ -84,6 +84,7 @@ QToolBar { background: @window; border: 0; border-bottom: 1px solid @border; pad
 QToolBar::separator { background: @border; width: 1px; margin: 5px 6px; }
 QToolButton { border: 0; border-radius: 4px; padding: 4px 5px; }
 QToolButton[toolButtonStyle="2"] { padding: 4px 0 4px 6px; }
+QToolButton[look=small] { padding: 2px 4px; }
 QToolButton:hover { background: @border; }
 QToolButton:pressed, QToolButton:checked { background: @selection; }
 QStatusBar { border-top: 1px solid @border; color: @muted; }
@@ -91,11 +92,6 @@ QStatusBar::item { border: 0; }
 QDockWidget { color: @muted; }
 QDockWidget::title { background: @window; padding: 3px 8px; }
 QTabWidget::pane { border: 0; border-top: 1px solid @border; }
-QTabBar::tab { color: @muted; padding: 6px 14px; border: 0; border-bottom: 2px solid transparent; }
-QTabBar[look=heading] { font-weight: bold; }
-QTabBar[look=heading]::tab { padding: 4px 0 1px; margin: 0 6px 2px 8px; }
-QTabBar::tab:hover { color: @text; }
-QTabBar::tab:selected { color: @text; border-bottom-color: @accent; }
 QTreeView, QTableView, QListView, QPlainTextEdit, QScrollArea { border: 0; }
 QTreeView, QTableView, QListView { outline: 0; gridline-color: @window; }
 QHeaderView { background: @base; }

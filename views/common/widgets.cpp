@@ -15,6 +15,7 @@
 #include <cmath>
 
 #include "capture/store/reader.h"
+#include "views/common/shortening.h"
 #include "views/common/theme.h"
 
 namespace wg {
@@ -95,7 +96,7 @@ QLabel* make_paragraph(std::string_view text, const char* look) {
 
 QPushButton* make_link(const QString& text, const std::function<void()>& clicked) {
   auto* link = new QPushButton;
-  link->setText(without_mnemonic(link->fontMetrics().elidedText(text, Qt::ElideLeft, 300)));
+  link->setText(without_mnemonic(shortened(text, link->fontMetrics(), 300)));
   link->setToolTip(plain_tooltip(text));
   link->setProperty("look", "link");
   link->setCursor(Qt::PointingHandCursor);
@@ -177,6 +178,11 @@ ElidedLabel::ElidedLabel(const QString& text, const char* look) {
   setProperty("look", look);
 }
 
+QSize ElidedLabel::minimumSizeHint() const {
+  const QSize whole = QLabel::minimumSizeHint();
+  return {is_figure(text()) ? whole.width() : 0, whole.height()};
+}
+
 bool ElidedLabel::event(QEvent* event) {
   if (event->type() != QEvent::ToolTip || !toolTip().isEmpty()) return QLabel::event(event);
   QToolTip::showText(static_cast<QHelpEvent*>(event)->globalPos(), plain_tooltip(text()), this);
@@ -185,8 +191,10 @@ bool ElidedLabel::event(QEvent* event) {
 
 void ElidedLabel::paintEvent(QPaintEvent* /*event*/) {
   QPainter painter(this);
+  // Words lose their end, and a name or a path its middle.
+  const bool is_name = !text().contains(' ') || text().startsWith('/') || text().contains('<');
   painter.drawText(rect(), static_cast<int>(alignment()),
-                   fontMetrics().elidedText(text(), Qt::ElideMiddle, width() + 1));
+                   shortened(text(), fontMetrics(), width() + 1, is_name ? Qt::ElideMiddle : Qt::ElideRight));
 }
 
 ContentOrReason::ContentOrReason(QWidget* content)

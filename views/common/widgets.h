@@ -55,11 +55,11 @@ QVBoxLayout* add_card(QBoxLayout* parent, int stretch = 0);
 void add_legend_entry(QBoxLayout* row, const QColor& colour, const QString& text);
 void clear_layout(QLayout* layout);
 
-// Gives way in the middle when there is no room, and keeps the whole text in its tooltip.
+// Is shortened when there is no room, unless it is a number, and keeps the whole text in its tooltip.
 class ElidedLabel : public QLabel {
  public:
   explicit ElidedLabel(const QString& text = {}, const char* look = "");
-  QSize minimumSizeHint() const override { return {0, QLabel::minimumSizeHint().height()}; }
+  QSize minimumSizeHint() const override;
 
  protected:
   bool event(QEvent* event) override;

@@ -97,7 +97,6 @@ void FaultsView::capture_changed() {
   model_->set_rows(std::move(rows));
   const std::string& unexamined = shown()->coverage.shortfall;
   if (!shown()->faults.empty()) {
-    counts_->setText(describe_counts(shown()->faults) + (unexamined.empty() ? "" : "  ·  there may be more"));
     check_->setVisible(could_check());
     return body_->show_content();
   }
@@ -118,6 +117,18 @@ void FaultsView::capture_changed() {
   if (shown()->has_program() && shown()->passes_with_values.empty() && !shown()->timing.steps.empty())
     body_->offer("Set up a recording with --buffers all", [this] { session().rerun({"--buffers", "all"}); });
   if (could_check()) body_->offer("Set up a run with --check", [this] { session().rerun({"--check"}); });
+}
+
+void FaultsView::range_changed() {
+  const std::vector<ListedFault>& faults = shown()->faults;
+  std::vector<ListedFault> in_range;
+  for (int row = 0; row < std::ssize(faults); ++row) {
+    const bool is_shown = shown()->lies_in(faults[row].place, session().range());
+    table_->setRowHidden(row, {}, !is_shown);
+    if (is_shown) in_range.push_back(faults[row]);
+  }
+  counts_->setText(describe_counts(in_range) + (session().range() ? " in the range" : "") +
+                   (shown()->coverage.shortfall.empty() ? "" : "  ·  there may be more"));
 }
 
 // The selected fault, or else the selected pass's first, or else the one that was shown.
@@ -180,6 +191,12 @@ void FaultsView::add_actions(const ListedFault& listed) {
   };
   add("Show values", "Go to the element in the Tensor view",
       [this, place = listed.place] { session().show_element(place); });
+  if (shown()->has_stacks) {
+    add("Show line", "Go to its line in the Source view", [this, place = listed.place] {
+      session().select(place);
+      session().reveal("Source");
+    });
+  }
   constexpr size_t kMostFixes = 2;
   const std::span fixes(listed.fault.fixes);
   for (const std::vector<std::string>& words : fixes.first(std::min(fixes.size(), kMostFixes))) {

@@ -20,6 +20,7 @@ class FaultsView : public View {
 
  protected:
   void capture_changed() override;
+  void range_changed() override;
   void selection_changed() override;
 
  private:

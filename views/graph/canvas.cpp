@@ -3,6 +3,7 @@
 #include <QApplication>
 #include <QMouseEvent>
 #include <QPainter>
+#include <QScopedValueRollback>
 #include <QToolTip>
 #include <algorithm>
 #include <cmath>
@@ -19,111 +20,91 @@ constexpr double kLargestScale = 2.5;
 
 }  // namespace
 
-GraphCanvas::GraphCanvas(Session& session) : session_(session) {
-  setObjectName("graph");
+BoxCanvas::BoxCanvas() {
   setFocusPolicy(Qt::StrongFocus);
   addAction("Zoom to fit", this, [this] { fit(); });
   make_saveable(this, "graph.png");
 }
 
-void GraphCanvas::set_scene(std::shared_ptr<const GraphScene> scene) {
-  scene_ = std::move(scene);
-  selected_ = is_current() ? scene_->box_of(session_.selection()) : std::nullopt;
-  close_in();
-}
-
-void GraphCanvas::set_colouring(Colouring colouring) {
-  colouring_ = std::move(colouring);
+void BoxCanvas::set_selected(std::optional<size_t> chosen) {
   update();
-}
-
-void GraphCanvas::follow_selection() {
-  update();
-  if (!is_current()) return;
-  const std::optional<size_t> before = std::exchange(selected_, scene_->box_of(session_.selection()));
-  if (!selected_ || selected_ == before) return;
-  const QRectF& box = scene_->layout().boxes[*selected_];
+  if (std::exchange(selected_, chosen) == chosen || !chosen) return;
+  const QRectF& box = boxes()->layout().boxes[*chosen];
   // A box that is clicked must stay under the pointer for the second half of a double click.
   const bool is_in_sight = underMouse() ? visible_area().intersects(box) : visible_area().contains(box);
-  if (!is_in_sight) move_to(box.center());
+  if (!is_in_sight && !is_clicking_) move_to(box.center());
 }
 
-QRectF GraphCanvas::stage() const { return QRectF(rect()).adjusted(0, 0, -kStripWidth, 0); }
-QRectF GraphCanvas::strip() const { return {stage().right(), 0, kStripWidth, double(height())}; }
+QRectF BoxCanvas::stage() const { return QRectF(rect()).adjusted(0, 0, -kStripWidth, 0); }
+QRectF BoxCanvas::strip() const { return {stage().right(), 0, kStripWidth, double(height())}; }
 
-QTransform GraphCanvas::to_widget() const {
+QTransform BoxCanvas::to_widget() const {
   const QPointF shift = stage().center() - centre_ * scale_;
   // Whole pixels keep the text sharp.
   return {scale_, 0, 0, scale_, std::round(shift.x()), std::round(shift.y())};
 }
 
-QRectF GraphCanvas::place_of(Id launch) const {
-  const std::optional<size_t> box = is_current() ? scene_->box_of({launch}) : std::nullopt;
-  return box ? to_widget().mapRect(scene_->layout().boxes[*box]) : QRectF();
-}
-
-std::optional<size_t> GraphCanvas::box_at(const QPointF& point) const {
+std::optional<size_t> BoxCanvas::box_at(const QPointF& point) const {
   if (!is_current() || !stage().contains(point)) return std::nullopt;
-  return scene_->box_at(to_widget().inverted().map(point));
+  return boxes()->box_at(to_widget().inverted().map(point));
 }
 
-double GraphCanvas::fitting_scale() const {
+double BoxCanvas::fitting_scale() const {
   const QSizeF room = (stage().size() - QSizeF(2 * kMargin, 2 * kMargin)).expandedTo({1, 1});
-  return std::min({room.width() / scene_->bounds().width(), room.height() / scene_->bounds().height(), 1.0});
+  return std::min({room.width() / boxes()->bounds().width(), room.height() / boxes()->bounds().height(), 1.0});
 }
 
 // The graph never leaves the middle of the stage.
-void GraphCanvas::move_to(const QPointF& centre) {
-  const QRectF& bounds = scene_->bounds();
+void BoxCanvas::move_to(const QPointF& centre) {
+  const QRectF& bounds = boxes()->bounds();
   centre_ = {std::clamp(centre.x(), bounds.left(), bounds.right()),
              std::clamp(centre.y(), bounds.top(), bounds.bottom())};
   update();
 }
 
-void GraphCanvas::zoom(double factor, const QPointF& fixed) {
+void BoxCanvas::zoom(double factor, const QPointF& fixed) {
   const QPointF from_centre = fixed - stage().center();
   const double before = std::exchange(scale_, std::clamp(scale_ * factor, fitting_scale(), kLargestScale));
   move_to(centre_ + from_centre / before - from_centre / scale_);
 }
 
-void GraphCanvas::fit() {
+void BoxCanvas::fit() {
   if (!is_current()) return;
   scale_ = fitting_scale();
-  move_to(scene_->bounds().center());
+  move_to(boxes()->bounds().center());
 }
 
-void GraphCanvas::close_in() {
+void BoxCanvas::close_in() {
   if (!is_current()) return;
   scale_ = 1;
-  move_to(scene_->layout().boxes[selected_.value_or(0)].center());
+  move_to(boxes()->layout().boxes[selected_.value_or(0)].center());
 }
 
-void GraphCanvas::paintEvent(QPaintEvent* /*event*/) {
+void BoxCanvas::paintEvent(QPaintEvent* /*event*/) {
   QPainter painter(this);
   painter.fillRect(rect(), theme().base);
   if (!is_current()) return;
-  const auto& binding = session_.selected_binding();
   painter.save();
   painter.setWorldTransform(to_widget());
-  scene_->paint(painter, visible_area(), colouring_, {selected_, binding ? binding->tensor : 0});
+  boxes()->paint(painter, visible_area(), look());
   painter.restore();
   paint_strip(painter);
 }
 
-void GraphCanvas::paint_strip(QPainter& painter) const {
-  const QRectF& bounds = scene_->bounds();
+void BoxCanvas::paint_strip(QPainter& painter) const {
+  const QRectF& bounds = boxes()->bounds();
   const auto on_strip = [&](const QRectF& area, double inset) {
     const double scale = height() / bounds.height();
     return QRectF(strip().left() + inset, std::floor((area.top() - bounds.top()) * scale), kStripWidth - 2 * inset,
                   std::max(2.0, area.height() * scale));
   };
   painter.fillRect(strip(), theme().window);
-  // Where groups share a pixel, the one furthest from the background wins it.
+  // Where boxes share a pixel, the one furthest from the background wins it.
   std::vector<std::pair<QRectF, QColor>> marks;
-  for (size_t box = 0; box < scene_->layout().boxes.size(); ++box) {
-    const auto mark = colouring_.groups.find(scene_->flow().vertices[box].group);
-    if (mark != colouring_.groups.end())
-      marks.emplace_back(on_strip(scene_->layout().boxes[box], 3), mark->second.colour);
+  const std::function<QColor(size_t)> colour_of = look().colour_of;
+  for (size_t box = 0; box < boxes()->layout().boxes.size(); ++box) {
+    if (const QColor colour = colour_of(box); colour.isValid())
+      marks.emplace_back(on_strip(boxes()->layout().boxes[box], 3), colour);
   }
   const int background = qGray(theme().raised.rgb());
   std::ranges::sort(marks, {}, [&](const auto& mark) { return std::abs(qGray(mark.second.rgb()) - background); });
@@ -132,20 +113,20 @@ void GraphCanvas::paint_strip(QPainter& painter) const {
   painter.drawRect(on_strip(visible_area(), 0).intersected(strip()).adjusted(0, 0, -1, -1));
 }
 
-void GraphCanvas::mousePressEvent(QMouseEvent* event) {
+void BoxCanvas::mousePressEvent(QMouseEvent* event) {
   pressed_at_ = event->position();
   centre_when_pressed_ = centre_;
   dragged_ = false;
   mouseMoveEvent(event);
 }
 
-void GraphCanvas::mouseMoveEvent(QMouseEvent* event) {
+void BoxCanvas::mouseMoveEvent(QMouseEvent* event) {
   if (!is_current() || !event->buttons().testAnyFlags(Qt::LeftButton | Qt::MiddleButton)) return;
   if (strip().contains(pressed_at_)) {
     // The box that lies nearest that height, since a wide graph is mostly empty.
-    const double y = scene_->bounds().top() + event->position().y() / height() * scene_->bounds().height();
-    const QRectF nearest =
-        std::ranges::min(scene_->layout().boxes, {}, [y](const QRectF& box) { return std::abs(box.center().y() - y); });
+    const double y = boxes()->bounds().top() + event->position().y() / height() * boxes()->bounds().height();
+    const QRectF nearest = std::ranges::min(boxes()->layout().boxes, {},
+                                            [y](const QRectF& box) { return std::abs(box.center().y() - y); });
     const bool is_beside = nearest.right() < visible_area().left() || nearest.left() > visible_area().right();
     return move_to({is_beside ? nearest.center().x() : centre_.x(), y});
   }
@@ -154,20 +135,19 @@ void GraphCanvas::mouseMoveEvent(QMouseEvent* event) {
   if (dragged_) move_to(centre_when_pressed_ - travel / scale_);
 }
 
-void GraphCanvas::mouseReleaseEvent(QMouseEvent* event) {
+void BoxCanvas::mouseReleaseEvent(QMouseEvent* event) {
   const std::optional<size_t> box = box_at(pressed_at_);
-  if (dragged_ || !box || event->button() != Qt::LeftButton) return;
-  const capture::Dataflow::Vertex& vertex = scene_->flow().vertices[*box];
-  selected_ = scene_->box_of({vertex.launch});
-  session_.select({vertex.launch, 0, vertex.slot});
+  const QScopedValueRollback guard(is_clicking_, true);
+  if (!dragged_ && box && event->button() == Qt::LeftButton) choose(*box);
 }
 
-void GraphCanvas::mouseDoubleClickEvent(QMouseEvent* event) {
+void BoxCanvas::mouseDoubleClickEvent(QMouseEvent* event) {
   if (!stage().contains(event->position())) return;
-  box_at(event->position()) ? session_.reveal("Tensor") : fit();
+  const std::optional<size_t> box = box_at(event->position());
+  box ? open(*box) : fit();
 }
 
-void GraphCanvas::wheelEvent(QWheelEvent* event) {
+void BoxCanvas::wheelEvent(QWheelEvent* event) {
   if (!is_current()) return;
   const QPointF notches = QPointF(event->angleDelta()) / QWheelEvent::DefaultDeltasPerStep;
   if (event->modifiers().testFlag(Qt::ShiftModifier) || strip().contains(event->position()))
@@ -175,7 +155,7 @@ void GraphCanvas::wheelEvent(QWheelEvent* event) {
   zoom(std::pow(1.25, notches.y()), event->position());
 }
 
-void GraphCanvas::keyPressEvent(QKeyEvent* event) {
+void BoxCanvas::keyPressEvent(QKeyEvent* event) {
   if (!is_current()) return QWidget::keyPressEvent(event);
   const double stride = height() / 4.0 / scale_;
   switch (event->key()) {
@@ -193,11 +173,11 @@ void GraphCanvas::keyPressEvent(QKeyEvent* event) {
   }
 }
 
-bool GraphCanvas::event(QEvent* event) {
+bool BoxCanvas::event(QEvent* event) {
   if (event->type() != QEvent::ToolTip) return QWidget::event(event);
   const auto* help = static_cast<QHelpEvent*>(event);
   const std::optional<size_t> box = box_at(help->pos());
-  QToolTip::showText(help->globalPos(), box ? plain_tooltip(scene_->describe(*box)) : QString(), this);
+  QToolTip::showText(help->globalPos(), box ? plain_tooltip(describe(*box)) : QString(), this);
   return true;
 }
 

@@ -1,26 +1,35 @@
-// Shows a scene with zoom and pan, beside a strip that stands for the graph's whole length.
+// Shows a graph of boxes with zoom and pan, beside a strip that stands for the graph's whole length.
 #pragma once
 
-#include "views/graph/scene.h"
+#include <QWidget>
+
+#include "views/graph/box_graph.h"
 
 namespace wg {
 
-class GraphCanvas : public QWidget {
+class BoxCanvas : public QWidget {
  public:
-  explicit GraphCanvas(Session& session);
+  BoxCanvas();
 
-  void set_scene(std::shared_ptr<const GraphScene> scene);
-  void set_colouring(Colouring colouring);
-  // Brings the selected group into sight, if it is another than before.
-  void follow_selection();
+  std::optional<size_t> selected() const { return selected_; }
   void fit();
-  // At full size, around the selected group.
+  // At full size, around the selected box.
   void close_in();
-
-  // Where a group's box is on the widget.
-  QRectF place_of(Id launch) const;
+  // Where a box is on the widget.
+  QRectF place_of_box(size_t box) const { return to_widget().mapRect(boxes()->layout().boxes[box]); }
 
  protected:
+  // Null while there is nothing to show.
+  virtual const BoxGraph* boxes() const = 0;
+  virtual BoxGraph::Look look() const = 0;
+  virtual QString describe(size_t box) const = 0;
+  // A click and a double click.
+  virtual void choose(size_t box) = 0;
+  virtual void open(size_t /*box*/) { close_in(); }
+
+  // Brings it into sight, if it is another than before.
+  void set_selected(std::optional<size_t> box);
+
   void paintEvent(QPaintEvent* event) override;
   void mousePressEvent(QMouseEvent* event) override;
   void mouseMoveEvent(QMouseEvent* event) override;
@@ -31,7 +40,7 @@ class GraphCanvas : public QWidget {
   bool event(QEvent* event) override;
 
  private:
-  bool is_current() const { return scene_ && scene_->capture() == session_.capture(); }
+  bool is_current() const { return boxes() != nullptr; }
   QRectF stage() const;
   QRectF strip() const;
   QTransform to_widget() const;
@@ -42,15 +51,13 @@ class GraphCanvas : public QWidget {
   void zoom(double factor, const QPointF& fixed);
   void paint_strip(QPainter& painter) const;
 
-  Session& session_;
-  std::shared_ptr<const GraphScene> scene_;
-  Colouring colouring_;
   std::optional<size_t> selected_;
-  QPointF centre_;  // In the scene.
+  QPointF centre_;  // In the graph.
   double scale_ = 1;
   QPointF pressed_at_;
   QPointF centre_when_pressed_;
   bool dragged_ = false;
+  bool is_clicking_ = false;
 };
 
 }  // namespace wg

@@ -9,6 +9,7 @@
 #include <QTreeView>
 
 #include "engine/base/text.h"
+#include "views/common/profiles.h"
 #include "views/common/theme.h"
 #include "views/common/widgets.h"
 
@@ -74,6 +75,8 @@ class SpreadPlot : public QWidget {
 };
 
 constexpr size_t kFewRows = 8;
+constexpr int kTreeRole = Qt::UserRole + 1;
+constexpr const char* kByModule = "By module";
 constexpr const char* kEachPass = "Each pass";
 
 GroupsView::GroupsView(Session& shared)
@@ -85,9 +88,13 @@ GroupsView::GroupsView(Session& shared)
   auto* column = make_column(this);
   QHBoxLayout* bar = add_bar(column);
   bar->addWidget(filter_ = make_search_box("Filter"), 1);
+  filter_->setMinimumWidth(90);
+  bar->addWidget(extent_ = new ElidedLabel({}, "muted"));
+  extent_->setObjectName("extent");
   bar->addWidget(clear_range_ = make_link("Clear range", [this] { session().set_range({}); }));
   bar->addWidget(roll_up_ = new QComboBox);
   roll_up_->setObjectName("roll up");
+  roll_up_->setSizePolicy(QSizePolicy::Fixed, QSizePolicy::Fixed);
   roll_up_->setSizeAdjustPolicy(QComboBox::AdjustToContents);
   connect(filter_, &QLineEdit::textChanged, this, &GroupsView::load_rows);
   connect(roll_up_, &QComboBox::currentIndexChanged, this, &GroupsView::load_rows);
@@ -101,7 +108,18 @@ GroupsView::GroupsView(Session& shared)
   table_->sortByColumn(0, Qt::AscendingOrder);
   table_->header()->setSortIndicatorShown(false);
   connect(table_->header(), &QHeaderView::sortIndicatorChanged, this,
-          [this](int section) { table_->header()->setSortIndicatorShown(section != 0); });
+          [this](int section) { table_->header()->setSortIndicatorShown(section > (tree_ ? -1 : 0)); });
+  table_->setExpandsOnDoubleClick(false);
+  connect(table_, &QTreeView::activated, this, [this](const QModelIndex& index) {
+    const QModelIndex row = index.siblingAtColumn(0);
+    shown()->has_stacks ? session().reveal("Source") : table_->setExpanded(row, !table_->isExpanded(row));
+  });
+  // The row that follows a pass is current already, and a click makes the whole of it the selection.
+  connect(table_, &QTreeView::pressed, this, [this](const QModelIndex& index) {
+    if (!tree_) return;
+    const QScopedValueRollback leading(following_, true);
+    session().select(model_->row_at(sorted_->mapToSource(index)).target);
+  });
   column->addWidget(body_ = new ContentOrReason(table_), 1);
   connect(table_->selectionModel(), &QItemSelectionModel::currentRowChanged, this, [this](const QModelIndex& index) {
     if (following_ || !index.isValid()) return;
@@ -120,22 +138,31 @@ GroupsView::GroupsView(Session& shared)
 
 void GroupsView::capture_changed() {
   model_->set_rows({});
+  tree_.reset();
   const QSignalBlocker quiet(filter_);
   filter_->clear();
   sampled_kernel_ = 0;
 
   const QSignalBlocker also_quiet(roll_up_);
-  const QString chosen = roll_up_->currentText();
   roll_up_->clear();
+  const auto add_tree = [this](bool is_offered, const char* title, capture::TreeOf subject, const char* tip) {
+    if (!is_offered) return;
+    roll_up_->addItem(title);
+    roll_up_->setItemData(roll_up_->count() - 1, static_cast<int>(subject), kTreeRole);
+    roll_up_->setItemData(roll_up_->count() - 1, tip, Qt::ToolTipRole);
+  };
   roll_up_->addItem("By group");
   roll_up_->addItem("By kernel", static_cast<int>(capture::RollUpBy::Kernel));
   if (shown()->has_kinds) roll_up_->addItem("By kind", static_cast<int>(capture::RollUpBy::Kind));
-  if (shown()->has_modules) roll_up_->addItem("By module", static_cast<int>(capture::RollUpBy::Module));
-  if (shown()->has_operators) roll_up_->addItem("By operator", static_cast<int>(capture::RollUpBy::Operator));
-  if (shown()->has_operators || shown()->has_program())
-    roll_up_->addItem("By line", static_cast<int>(capture::RollUpBy::Line));
+  add_tree(shown()->has_modules || shown()->has_operators, shown()->has_modules ? kByModule : "By scope",
+           capture::TreeOf::Scopes, "Ranges, modules and operators, from the outside in");
+  add_tree(shown()->has_operators, "By operator", capture::TreeOf::OperatorCallers, "Each operator over its callers");
+  add_tree(shown()->has_stacks, "By line", capture::TreeOf::LineCallers, "Each of your lines over its callers");
+  add_tree(shown()->has_stacks, "Call tree", capture::TreeOf::Calls, "Your lines, from the outermost call in");
+  add_tree(shown()->has_stacks, "Callers", capture::TreeOf::KernelCallers, "Each kernel over its callers");
   if (!shown()->has_repeats()) roll_up_->addItem(kEachPass);
-  roll_up_->setCurrentIndex(std::max(0, roll_up_->findText(chosen)));
+  // Where groups are fused nodes, they are what there is to change.
+  if (shown()->has_modules && !shown()->has_tensors()) roll_up_->setCurrentText(kByModule);
 }
 
 void GroupsView::range_changed() {
@@ -145,17 +172,36 @@ void GroupsView::range_changed() {
 
 void GroupsView::load_rows() {
   GroupsQuery query{.text = filter_->text(), .range = session().range()};
+  if (const QVariant subject = roll_up_->currentData(kTreeRole); subject.isValid()) {
+    using Loaded = std::pair<std::shared_ptr<const ShownTree>, std::vector<Row>>;
+    return row_jobs_.start(
+        [capture = shown(), query, subject = static_cast<capture::TreeOf>(subject.toInt())](const Progress& progress) {
+          const auto tree = std::make_shared<const ShownTree>(*capture, subject, query.range, query.text, progress);
+          return Loaded(tree, tree_rows(*capture, *tree));
+        },
+        [this](Loaded loaded) {
+          tree_ = std::move(loaded.first);
+          lists_passes_ = false;
+          extent_->setText(as_sentence(qs(describe_extent(*tree_->profile))).chopped(1));
+          show_rows(tree_columns(*tree_), std::move(loaded.second));
+        });
+  }
   if (roll_up_->currentData().isValid())
     query.roll_up = static_cast<capture::RollUpBy>(roll_up_->currentData().toInt());
   if (roll_up_->currentText() == kEachPass) query.around_pass = session().selection().pass;
   row_jobs_.start(
-      [capture = shown(), query](const Progress& progress) {
-        return capture->has_repeats() ? group_rows(*capture, query) : summed_rows(*capture, query, progress);
+      [capture = shown(), query](const Progress&) {
+        return capture->has_repeats() ? group_rows(*capture, query) : summed_rows(*capture, query);
       },
-      [this, query](std::vector<Row> rows) { show_rows(query, std::move(rows)); });
+      [this, query](std::vector<Row> rows) {
+        tree_.reset();
+        lists_passes_ = query.around_pass.has_value();
+        extent_->setText(query.range ? "The passes in the range" : shown()->steady != nullptr ? "All iterations" : "");
+        show_rows(shown()->has_repeats() ? group_columns() : summed_columns(*shown(), query), std::move(rows));
+      });
 }
 
-void GroupsView::show_rows(const GroupsQuery& query, std::vector<Row> rows) {
+void GroupsView::show_rows(const std::vector<Column>& columns, std::vector<Row> rows) {
   if (shown()->timing.steps.empty()) {
     body_->show_reason("This capture has no passes.", "Summary says why.");
   } else if (rows.empty()) {
@@ -163,31 +209,66 @@ void GroupsView::show_rows(const GroupsQuery& query, std::vector<Row> rows) {
   } else {
     body_->show_content();
   }
-  lists_passes_ = query.around_pass.has_value();
-  const std::vector<Column> columns = shown()->has_repeats() ? group_columns() : summed_columns(*shown(), query);
   if (columns != model_->columns()) {
     change_columns(table_, model_, columns);
-    table_->sortByColumn(0, Qt::AscendingOrder);
+    table_->setTreePosition(tree_ ? 0 : 1);
+    table_->sortByColumn(tree_ ? -1 : 0, Qt::AscendingOrder);
     hide_columns();
   }
   table_->setRootIsDecorated(std::ranges::any_of(rows, [](const Row& row) { return !row.children.empty(); }));
-  // Steps' names differ at their ends, and a kernel's at either.
-  table_->setTextElideMode(shown()->has_repeats() ? Qt::ElideLeft : Qt::ElideMiddle);
   const bool are_few = !shown()->has_repeats() && rows.size() <= kFewRows;
   model_->set_rows(std::move(rows));
-  if (are_few) table_->expand(sorted_->mapFromSource(model_->index(0, 0)));  // The slowest.
+  if (tree_) {
+    open_slowest_branch();
+  } else if (are_few) {
+    table_->expand(sorted_->mapFromSource(model_->index(0, 0)));  // The slowest.
+  }
   follow_selection();
+}
+
+// Down to where the time first parts among several, or with a filter, to what it found.
+void GroupsView::open_slowest_branch() {
+  constexpr double kMostOfIt = 0.6;
+  if (tree_->subject != capture::TreeOf::Scopes && tree_->subject != capture::TreeOf::Calls) return;
+  const std::vector<capture::TimeNode>& nodes = tree_->tree.nodes;
+  QModelIndex index;
+  for (size_t node = 0; !nodes[node].children.empty();) {
+    const capture::TimeNode& slowest = nodes[nodes[node].children.front()];
+    const bool is_found = !filter_->text().isEmpty() && qs(slowest.name).contains(filter_->text(), Qt::CaseInsensitive);
+    if (is_found || (filter_->text().isEmpty() && slowest.weight < kMostOfIt * nodes[node].weight)) return;
+    index = model_->index(0, 0, index);
+    if (!index.isValid()) return;
+    table_->expand(sorted_->mapFromSource(index));
+    node = nodes[node].children.front();
+  }
+}
+
+// Stepping through a program would soon open every branch, so a mere pass opens none.
+QModelIndex GroupsView::selected_row() {
+  const Selection& selection = session().selection();
+  if (!tree_) {
+    const QModelIndex index = sorted_->mapFromSource(lists_passes_ ? model_->find_pass(selection.pass)
+                                                                   : model_->find_launch(selection.launch));
+    const bool is_folded = !shown()->has_repeats() && index.parent().isValid() && !table_->isExpanded(index.parent());
+    return is_folded ? index.parent() : index;
+  }
+  const bool opens =
+      tree_->subject == capture::TreeOf::Scopes ? selection.scope_depth.has_value() : selection.frame.has_value();
+  QModelIndex index;
+  for (const size_t node : tree_->path_to(*shown(), selection)) {
+    const std::vector<size_t>& siblings = tree_->tree.nodes[tree_->tree.nodes[node].parent].children;
+    const QModelIndex inner =
+        model_->index(static_cast<int>(std::ranges::find(siblings, node) - siblings.begin()), 0, index);
+    if (!inner.isValid() || (index.isValid() && !opens && !table_->isExpanded(sorted_->mapFromSource(index)))) break;
+    index = inner;
+  }
+  return sorted_->mapFromSource(index);
 }
 
 void GroupsView::follow_selection() {
   if (following_) return;
   const QScopedValueRollback guard(following_, true);
-  const Selection& selection = session().selection();
-  QModelIndex index =
-      sorted_->mapFromSource(lists_passes_ ? model_->find_pass(selection.pass) : model_->find_launch(selection.launch));
-  // Stepping through a program would soon open every group.
-  if (!shown()->has_repeats() && index.parent().isValid() && !table_->isExpanded(index.parent()))
-    index = index.parent();
+  const QModelIndex index = selected_row();
   table_->selectionModel()->setCurrentIndex(index, QItemSelectionModel::ClearAndSelect | QItemSelectionModel::Rows);
   table_->scrollTo(index);
 }
@@ -195,7 +276,8 @@ void GroupsView::follow_selection() {
 void GroupsView::selection_changed() {
   follow_selection();
   const bool has_pass = session().selection().launch != 0;
-  for (QWidget* part : std::initializer_list<QWidget*>{name_, figures_, spread_}) part->setVisible(has_pass);
+  for (QWidget* part : std::initializer_list<QWidget*>{name_, figures_}) part->setVisible(has_pass);
+  show_spread();
   shown()->has_repeats() ? show_step() : show_pass();
   // The list of passes moves along once the selection has reached an end of it.
   if (!lists_passes_ || !has_pass) return;
@@ -212,7 +294,6 @@ void GroupsView::show_pass() {
   QStringList figures{QString("pass %1").arg(pass->id), qs(capture::describe_time(pass->duration_ns, pass->disturbed))};
   if (totals.timed > 1) figures << "the kernel's mean is " + qs(format_duration(totals.mean_ns()));
   figures_->setText(figures.join("  ·  "));
-  spread_->setVisible(shown()->timing.whole.timed > 0);
   if (std::exchange(sampled_kernel_, launch.kernel) == launch.kernel) return;
   sample_jobs_.start(
       [capture = shown(), kernel = launch.kernel](const Progress&) {
@@ -243,15 +324,29 @@ void GroupsView::show_step() {
       [this, time = step->time](SpreadPlot::Counts counts) { spread_->set(std::move(counts), time); });
 }
 
-void GroupsView::resizeEvent(QResizeEvent* /*event*/) { hide_columns(); }
+void GroupsView::resizeEvent(QResizeEvent* /*event*/) {
+  hide_columns();
+  show_spread();
+  extent_->setVisible(width() > 56 * fontMetrics().horizontalAdvance('0'));
+}
 
-// The last columns give way to the names when the dock is narrow; the footer has the same figures.
+// In a low dock, the rows matter more.
+void GroupsView::show_spread() {
+  const bool has_times = shown() && session().selection().launch != 0 && shown()->timing.whole.timed > 0;
+  spread_->setVisible(has_times && height() > 32 * fontMetrics().height());
+}
+
+// Columns give way to the names, the last first, when the dock is narrow; the footer has the same figures.
 void GroupsView::hide_columns() {
-  constexpr int kAlwaysShown = 5;
-  int digits = 36;
-  for (int i = 0; i < model_->columnCount(); ++i) {
-    digits += model_->columns()[i].width + 1;
-    table_->setColumnHidden(i, i >= kAlwaysShown && digits * fontMetrics().horizontalAdvance('0') > width());
+  const std::vector<Column>& columns = model_->columns();
+  const auto is_needed = [](const Column& column) {
+    return column.width == 0 || column.title == "Time" || column.title == "Total" || column.title == "Share";
+  };
+  int digits = 22;
+  for (const Column& column : columns) digits += is_needed(column) ? column.width + 1 : 0;
+  for (int i = 0; i < std::ssize(columns); ++i) {
+    if (!is_needed(columns[i])) digits += columns[i].width + (i > 4 ? 8 : 1);
+    table_->setColumnHidden(i, !is_needed(columns[i]) && digits * fontMetrics().horizontalAdvance('0') > width());
   }
 }
 

@@ -121,27 +121,6 @@ class BundleRows {
   double longest_ns_ = 1;
 };
 
-std::vector<Row> scope_rows(const OpenCapture& capture, const GroupsQuery& query, RollUpBy by,
-                            const Progress& progress) {
-  const auto is_in_range = [&](const Pass& pass) {
-    return !query.range || lies_between({.start_ns = pass.start_ns, .duration_ns = pass.duration_ns},
-                                        query.range->start_ns, query.range->end_ns);
-  };
-  const std::vector<RollUp> sums = roll_up(capture.reader, capture.timing, by, {is_in_range}, progress);
-  double whole_ns = 0;
-  for (const RollUp& sum : sums) whole_ns += sum.total_ns;
-  std::vector<Row> rows;
-  for (const RollUp& sum : sums) {
-    if (rows.size() == kMostRows) break;
-    if (!qs(sum.name).contains(query.text, Qt::CaseInsensitive)) continue;
-    const Id first = sum.totals.first_pass;
-    std::vector<Cell> cells{{.text = QString::number(first), .number = first, .muted = true}, {.text = qs(sum.name)}};
-    add_totals(cells, sum.totals, whole_ns, std::max(sums.front().total_ns, 1.0));
-    rows.push_back({std::move(cells), capture.at_pass(sum.totals.telling_pass())});
-  }
-  return rows;
-}
-
 Row pass_row(const OpenCapture& capture, const TimelinePass& pass) {
   const Launch& launch = capture.reader.launch(pass.launch);
   const Group& group = capture.reader.group(launch.group);
@@ -203,8 +182,7 @@ std::vector<Column> summed_columns(const OpenCapture& capture, const GroupsQuery
   return columns;
 }
 
-std::vector<Row> summed_rows(const OpenCapture& capture, const GroupsQuery& query, const Progress& progress) {
-  if (query.roll_up && query.roll_up != RollUpBy::Kernel) return scope_rows(capture, query, *query.roll_up, progress);
+std::vector<Row> summed_rows(const OpenCapture& capture, const GroupsQuery& query) {
   return query.around_pass ? pass_rows(capture, query, *query.around_pass) : BundleRows(capture, query).rows();
 }
 

@@ -133,15 +133,28 @@ void RooflineView::capture_changed() {
   roofline_ = {};
   plot_->show_points({}, {});
   body_->show_reason("Reading…");
-  jobs_.start(
-      [open = shown()](const Progress& progress) { return analyse_roofline(open->reader, open->timing, progress); },
-      [this](Roofline roofline) { show_roofline(std::move(roofline)); });
 }
 
-void RooflineView::show_roofline(Roofline roofline) {
+void RooflineView::range_changed() {
+  jobs_.start(
+      [open = shown(), range = session().range()](const Progress& progress) {
+        return std::pair(analyse_roofline(open->reader, open->timing, progress),
+                         range ? open->timeline.launches_between(range->start_ns, range->end_ns) : std::vector<Id>());
+      },
+      [this](std::pair<Roofline, std::vector<Id>> loaded) { show_roofline(std::move(loaded.first), loaded.second); });
+}
+
+void RooflineView::show_roofline(Roofline roofline, const std::vector<Id>& launches_in_range) {
+  plotted_.clear();
   roofline_ = std::move(roofline);
-  const std::vector<const Workload*> known = roofline_.points();
+  std::vector<const Workload*> known = roofline_.points();
   if (known.empty()) return explain_absence();
+  if (session().range()) {
+    std::set<const Workload*> in_range;
+    for (const Id launch : launches_in_range) in_range.insert(roofline_.workload_of(launch));
+    std::erase_if(known, [&](const Workload* workload) { return !in_range.contains(workload); });
+    if (known.empty()) return body_->show_reason("No pass in the range has a point here.", "Clear the range.");
+  }
   std::vector<RooflinePlot::Point> points;
   for (const Workload* workload : known) {
     const Work& work = workload->work;
@@ -151,7 +164,7 @@ void RooflineView::show_roofline(Roofline roofline) {
     points.push_back({work.bytes_per_second(), work.flops_per_second(), workload->total_ns,
                       shown()->colour_of(workload->launch), describe_point(shown()->reader, *workload)});
   }
-  QString basis = qs(describe_basis(roofline_));
+  QString basis = (session().range() ? "The kernels that run in the range. " : "") + qs(describe_basis(roofline_));
   if (roofline_.device.bytes_per_second <= 0) basis += " No ceilings were measured.";
   if (points.size() < known.size()) basis += QString(" %1 of %2 are plotted.").arg(points.size()).arg(known.size());
   if (std::ranges::any_of(points, &RooflinePlot::Point::is_off_scale)) basis += " Hollow points lie off the scale.";

@@ -19,10 +19,11 @@ class RooflineView : public View {
 
  protected:
   void capture_changed() override;
+  void range_changed() override;
   void selection_changed() override;
 
  private:
-  void show_roofline(capture::Roofline roofline);
+  void show_roofline(capture::Roofline roofline, const std::vector<Id>& launches_in_range);
   void explain_absence();
 
   Jobs jobs_;

@@ -2,6 +2,7 @@
 
 #include <QDir>
 #include <QFileInfo>
+#include <QScrollArea>
 #include <QToolButton>
 
 #include "views/common/theme.h"
@@ -27,7 +28,7 @@ QPushButton* make_choice(std::string_view icon_name, const QString& title, const
   button->setAccessibleName(title);
   button->setCursor(Qt::PointingHandCursor);
   auto* row = new QHBoxLayout(button);
-  row->setContentsMargins(10, 10, 12, 10);
+  row->setContentsMargins(10, 7, 12, 7);
   row->addWidget(make_picture(icon(icon_name, &Theme::accent), 22));
   auto* words = make_column(nullptr, 2);
   words->addWidget(make_label(title, "strong"));
@@ -43,7 +44,7 @@ QPushButton* make_choice(std::string_view icon_name, const QString& title, const
 StartView::StartView(const QString& samples_folder, Actions actions) : actions_(std::move(actions)) {
   auto* page = new QWidget;
   page->setMaximumWidth(880);
-  auto* column = make_column(page, 26);
+  auto* column = make_column(page, 18);
 
   auto* masthead = new QHBoxLayout;
   masthead->setSpacing(8);
@@ -107,7 +108,11 @@ StartView::StartView(const QString& samples_folder, Actions actions) : actions_(
   centred->addStretch();
   centred->addWidget(page, 10);
   centred->addStretch();
-  auto* outer = new QVBoxLayout(this);
+  auto* scroll = new QScrollArea;
+  scroll->setWidgetResizable(true);
+  scroll->setWidget(new QWidget);
+  make_column(this)->addWidget(scroll);
+  auto* outer = new QVBoxLayout(scroll->widget());
   outer->addStretch(2);
   outer->addLayout(centred);
   outer->addStretch(3);

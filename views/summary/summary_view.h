@@ -15,19 +15,39 @@ class SummaryView : public View {
 
  protected:
   void capture_changed() override;
+  void range_changed() override;
 
  private:
-  void add_figures();
-  void add_breakdown();
-  void add_kernels();
+  struct SlowLines {
+    struct Line {
+      QString name;
+      QString module;
+      double time_ns = 0;
+      double share = 0;
+      Selection target;
+    };
+    QString extent;
+    std::vector<Line> lines;
+  };
+  static SlowLines slowest_lines(const OpenCapture& capture, const std::optional<TimeRange>& range,
+                                 const Progress& progress);
+
+  void show_figures();
+  void show_range_figures(const std::vector<capture::Bundle>& kernels);
+  void show_kernels(const std::vector<capture::Bundle>& kernels);
+  void show_lines(const SlowLines& slow);
   void add_explanation();
   void add_findings();
-  void show_bottlenecks(const std::vector<capture::Bottleneck>& bottlenecks);
+  void show_bottlenecks(const std::vector<capture::Bottleneck>& bottlenecks, const std::map<std::string, Id>& stacks);
   void add_details();
 
-  Jobs jobs_;
+  Jobs jobs_, range_jobs_, line_jobs_;
   QVBoxLayout* page_;
-  QVBoxLayout* bottlenecks_ = nullptr;  // Filled by a job, so that opening does not wait for it.
+  QVBoxLayout* figures_ = nullptr;
+  QVBoxLayout* kernels_ = nullptr;
+  // Filled by jobs, so that opening does not wait for them.
+  QVBoxLayout* lines_ = nullptr;
+  QVBoxLayout* bottlenecks_ = nullptr;
 };
 
 }  // namespace wg

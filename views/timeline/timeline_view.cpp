@@ -5,174 +5,90 @@
 #include <QMouseEvent>
 #include <QToolTip>
 
-#include "engine/base/text.h"
 #include "views/common/widgets.h"
 
 namespace wg {
 namespace {
 
-constexpr int kRightMargin = 10;
 constexpr size_t kMostLanes = 512;
-constexpr int kMostLabelDepths = 5;
 constexpr double kShortestSpanNs = 20;
-
-QString describe(const capture::TimelineMark& mark) {
-  const QString duration = qs(format_duration(double(mark.end_ns - mark.start_ns)));
-  if (mark.count > 1) {
-    return QString("%1 %2 in %3; the longest is\n")
-               .arg(mark.count)
-               .arg(mark.kind.empty() ? "labels" : "events", duration) +
-           qs(mark.name);
-  }
-  QStringList facts{qs(mark.kind), duration, mark.bytes > 0 ? qs(format_bytes(mark.bytes)) : QString()};
-  facts.removeAll(QString());
-  return qs(mark.name) + "\n" + facts.join("  ·  ");
-}
 
 }  // namespace
 
 TimelineView::TimelineView(Session& shared, std::function<void()> height_changed)
-    : View(shared, "Timeline"), height_changed_(std::move(height_changed)) {
+    : View(shared, "Timeline"),
+      height_changed_(std::move(height_changed)),
+      // What cannot be read is not drawn, and the other views say why.
+      iteration_jobs_([](const QString& /*message*/) {}),
+      scope_jobs_([](const QString& /*message*/) {}),
+      label_jobs_([](const QString& /*message*/) {}) {
   setFocusPolicy(Qt::WheelFocus);
-  addAction("Zoom to fit", QKeySequence(Qt::Key_Home), this, [this] { fit(); })->setShortcutContext(Qt::WidgetShortcut);
-  addAction("Zoom to the pass", QKeySequence(Qt::Key_End), this, [this] {
-    close_in(false);
-  })->setShortcutContext(Qt::WidgetShortcut);
-  addAction("Zoom to the pass and the host's call", QKeySequence("Shift+End"), this, [this] {
-    close_in(true);
-  })->setShortcutContext(Qt::WidgetShortcut);
-  addAction("Clear range", QKeySequence(Qt::Key_Escape), this, [this] {
-    session().set_range({});
-  })->setShortcutContext(Qt::WidgetShortcut);
+  setAttribute(Qt::WA_OpaquePaintEvent);
+  const auto add = [this](const QString& text, const char* keys, const std::function<void()>& act) {
+    addAction(text, QKeySequence(keys), this, act)->setShortcutContext(Qt::WidgetShortcut);
+  };
+  add("Zoom to fit", "Home", [this] { fit(); });
+  add("Zoom to a steady iteration", "I", [this] { show_iteration(shown()->steady); });
+  add("Zoom to the selection", "End", [this] { close_in(false); });
+  add("Zoom to the pass and the host's call", "Shift+End", [this] { close_in(true); });
+  add("Show all depths, or fold them", "E", [this] {
+    const bool unfolds = !std::ranges::all_of(lanes_, &LaneState::is_unfolded);
+    for (LaneState& lane : lanes_) lane.is_unfolded = unfolds;
+    place_bands();
+    height_changed_();
+  });
+  add("Make the selection the range", "R", [this] {
+    if (const auto span = selected_span()) session().set_range(TimeRange::inside(span->first, span->second));
+  });
+  add("Clear range", "Esc", [this] { session().set_range({}); });
   make_saveable(this, "timeline.png");
 }
 
 void TimelineView::capture_changed() {
-  place_lanes();
+  for (Jobs* jobs : {&scope_jobs_, &label_jobs_}) jobs->cancel();
+  lanes_.assign(std::min(shown()->timeline.lanes().size(), kMostLanes), {});
+  iteration_spans_.clear();
+  scopes_.clear();
+  scopes_asked_ = {};
+  has_too_many_for_scopes_ = false;
+  place_bands();
   height_changed_();
-  fit();
-}
-
-void TimelineView::place_lanes() {
-  const auto& lanes = shown()->timeline.lanes();
-  lane_tops_.clear();
-  gutter_ = 68;
-  int top = row_height() + 4;
-  for (size_t lane = 0; lane < std::min(lanes.size(), kMostLanes); ++lane) {
-    lane_tops_.push_back(top + row_height() * label_depths(lane));
-    top = lane_tops_.back() + lane_height();
-    gutter_ = std::max(gutter_, fontMetrics().horizontalAdvance(lane_name(lane)) + 16);
-  }
-  setMinimumHeight(std::max(top, row_height() + 4 + lane_height()) + 4);
-}
-
-QString TimelineView::lane_name(size_t lane) const {
-  return fontMetrics().elidedText(qs(shown()->timeline.lanes()[lane].queue.name), Qt::ElideMiddle, 170);
-}
-
-int TimelineView::label_depths(size_t lane) const {
-  return std::min(shown()->timeline.lanes()[lane].label_depths, kMostLabelDepths);
-}
-
-int TimelineView::labels_top(size_t lane) const { return lane_tops_[lane] - row_height() * label_depths(lane) - 1; }
-
-std::optional<size_t> TimelineView::lane_at(double y) const {
-  for (size_t lane = 0; lane < lane_count(); ++lane) {
-    if (y >= labels_top(lane) && y < lane_tops_[lane] + lane_height() - 1) return lane;
-  }
-  return std::nullopt;
+  // What is selected at the start is of the steady iteration, or else is a fault or has values.
+  const std::optional<size_t> own = shown()->iterations.holding(session().selection().pass);
+  show_iteration(own && shown()->steady != nullptr ? &shown()->iterations.all[*own] : shown()->steady);
+  iteration_jobs_.start(
+      [capture = shown()](const Progress& progress) {
+        std::vector<std::pair<int64_t, int64_t>> spans;
+        for (const capture::Iteration& iteration : capture->iterations.all) {
+          progress("Placing the iterations", 0, 0);
+          spans.push_back(capture::span_of(capture->timeline, iteration));
+        }
+        return spans;
+      },
+      [this](std::vector<std::pair<int64_t, int64_t>> spans) {
+        iteration_spans_ = std::move(spans);
+        update();
+      });
 }
 
 void TimelineView::selection_changed() {
-  const auto pass = shown()->on_timeline(session().selection());
-  if (pass && !capture::lies_between(*pass, visible_.start_ns, visible_.end_ns)) {
-    const double length_ns = visible_.end_ns - visible_.start_ns;
-    show_span(double(pass->start_ns) - length_ns / 3, length_ns);
-  }
   update();
-}
-
-capture::Viewport TimelineView::viewport() const {
-  return {visible_.start_ns, visible_.end_ns, std::max(1, width() - gutter_ - kRightMargin)};
-}
-
-double TimelineView::x_of(double time_ns) const {
-  return gutter_ + (time_ns - visible_.start_ns) / (visible_.end_ns - visible_.start_ns) * viewport().pixels;
-}
-
-double TimelineView::time_at(double x) const {
-  return visible_.start_ns + (x - gutter_) / viewport().pixels * (visible_.end_ns - visible_.start_ns);
-}
-
-// Cut to the viewport, so that a name stays in sight however far its block reaches.
-QRectF TimelineView::span_rect(int64_t start_ns, int64_t end_ns, int top, int height) const {
-  const double left = std::round(std::max<double>(x_of(double(start_ns)), gutter_));
-  const double right = std::round(std::min<double>(x_of(double(end_ns)), width() - kRightMargin));
-  return {left, double(top), std::max(1.0, right - left - 1), double(height)};
-}
-
-QRectF TimelineView::lane_rect(int64_t start_ns, int64_t end_ns, size_t lane) const {
-  return span_rect(start_ns, end_ns, lane_tops_[lane], lane_height() - 2);
-}
-
-QRectF TimelineView::label_rect(const capture::TimelineMark& label, int depth) const {
-  return span_rect(label.start_ns, label.end_ns, labels_top(label.lane) + row_height() * depth, row_height() - 1);
-}
-
-// What is one pixel wide could hardly be hit, so a near miss counts where nothing is hit.
-std::optional<capture::TimelineBlock> TimelineView::block_at(const QPointF& point) const {
-  const std::optional<size_t> lane = lane_at(point.y());
-  if (!lane) return {};
-  const std::vector<capture::TimelineBlock> blocks = shown()->timeline.blocks(viewport(), *lane);
-  for (const int slack : {0, 3}) {
-    for (const capture::TimelineBlock& block : blocks) {
-      if (lane_rect(block.start_ns, block.end_ns, *lane).adjusted(-slack, 0, 1 + slack, 0).contains(point))
-        return block;
-    }
+  if (stays_in_place_) return;
+  const Selection& selection = session().selection();
+  const double length_ns = visible_.end_ns - visible_.start_ns;
+  if (const auto& label = selection.label) {
+    unfold_to(Band::Kind::Labels, label->lane, label->depth);
+    const bool is_in_sight = double(label->end_ns) > visible_.start_ns && double(label->start_ns) < visible_.end_ns;
+    if (!is_in_sight || x_of(double(label->end_ns)) - x_of(double(label->start_ns)) < 20)
+      frame(label->start_ns, label->end_ns, 2);
+    return;
   }
-  return {};
-}
-
-std::optional<capture::TimelineMark> TimelineView::mark_at(const QPointF& point) const {
-  const std::optional<size_t> lane = lane_at(point.y());
-  if (!lane) return {};
-  const capture::Timeline& timeline = shown()->timeline;
-  for (int depth = 0; depth < label_depths(*lane); ++depth) {
-    for (const capture::TimelineMark& label : timeline.labels(viewport(), *lane, depth)) {
-      if (label_rect(label, depth).contains(point)) return label;
-    }
-  }
-  const std::vector<capture::TimelineMark> events = timeline.events(viewport(), *lane);
-  for (const int slack : {0, 3}) {
-    for (const capture::TimelineMark& event : events) {
-      if (lane_rect(event.start_ns, event.end_ns, *lane).adjusted(-slack, 0, 1 + slack, 0).contains(point))
-        return event;
-    }
-  }
-  return {};
-}
-
-QString TimelineView::tooltip_at(const QPointF& point) const {
-  if (const auto lane = lane_at(point.y()); lane && point.x() < gutter_ - 4)
-    return qs(shown()->timeline.lanes()[*lane].queue.name);
-  if (const auto block = block_at(point)) {
-    const capture::Launch& launch = shown()->reader.launch(block->longest.launch);
-    const int64_t duration_ns = block->end_ns - block->start_ns;
-    if (block->count > 1) {
-      return QString("%1 passes in %2; the longest, at %3, is\n")
-                 .arg(block->count)
-                 .arg(qs(format_duration(double(duration_ns))),
-                      qs(format_duration(double(block->longest.duration_ns)))) +
-             qs(launch.name);
-    }
-    const QString what =
-        shown()->has_kinds ? qs(shown()->reader.group(launch.group).kind) : QString("pass %1").arg(block->longest.id);
-    return qs(launch.name) + "\n" + what + "  ·  " + qs(capture::describe_time(duration_ns, block->longest.disturbed));
-  }
-  if (const auto mark = mark_at(point)) return describe(*mark);
-  return "Wheel or W and S: zoom\nShift+wheel or A and D: pan\nDouble click: zoom to it\nDrag: filter the "
-         "groups\nHome: fit\nEnd: zoom to the "
-         "pass";
+  const auto pass = shown()->on_timeline(selection);
+  if (!pass) return;
+  if (selection.scope_depth && has_scope_rows())
+    unfold_to(Band::Kind::Scopes, pass->lane, static_cast<int>(*selection.scope_depth));
+  if (!capture::lies_between(*pass, visible_.start_ns, visible_.end_ns))
+    show_span(double(pass->start_ns) - length_ns / 3, length_ns);
 }
 
 void TimelineView::show_span(double start_ns, double length_ns) {
@@ -181,18 +97,43 @@ void TimelineView::show_span(double start_ns, double length_ns) {
   length_ns = std::clamp(length_ns, kShortestSpanNs, whole_ns);
   visible_.start_ns = first_ns + std::clamp(start_ns - first_ns, 0.0, whole_ns - length_ns);
   visible_.end_ns = visible_.start_ns + length_ns;
+  load_scopes();
   update();
 }
 
 void TimelineView::fit() { show_span(0, INFINITY); }
 
+void TimelineView::show_iteration(const capture::Iteration* iteration) {
+  if (iteration == nullptr) return fit();
+  const auto [start_ns, end_ns] = capture::span_of(shown()->timeline, *iteration);
+  end_ns > start_ns ? frame(start_ns, end_ns, 0.02) : fit();
+}
+
+// Of the selected label or scope, or else of the pass.
+std::optional<std::pair<int64_t, int64_t>> TimelineView::selected_span() const {
+  const Selection& selection = session().selection();
+  if (selection.label) return std::pair(selection.label->start_ns, selection.label->end_ns);
+  const auto pass = shown()->on_timeline(selection);
+  if (!pass) return std::nullopt;
+  const auto rows = scopes_.find(shown()->timeline.lanes()[pass->lane].number);
+  if (selection.scope_depth && rows != scopes_.end() && *selection.scope_depth < rows->second.size()) {
+    const std::vector<capture::ScopeSpan>& row = rows->second[*selection.scope_depth];
+    const auto next = std::ranges::upper_bound(row, pass->start_ns, {}, &capture::ScopeSpan::start_ns);
+    if (next != row.begin() && std::prev(next)->end_ns >= pass->start_ns)
+      return std::pair(std::prev(next)->start_ns, std::prev(next)->end_ns);
+  }
+  return std::pair(pass->start_ns, pass->start_ns + pass->duration_ns);
+}
+
 void TimelineView::close_in(bool with_call) {
-  const auto pass = shown()->on_timeline(session().selection());
-  if (!pass) return;
-  const int64_t end_ns = pass->start_ns + pass->duration_ns;
-  const auto call = with_call ? shown()->timeline.call_of(*pass) : std::nullopt;
-  if (!call) return frame(pass->start_ns, end_ns, 3);
-  frame(std::min(pass->start_ns, call->start_ns), std::max(end_ns, call->end_ns), 0.25);
+  const Selection& selection = session().selection();
+  const auto pass = shown()->on_timeline(selection);
+  if (const auto call = with_call && pass ? shown()->timeline.call_of(*pass) : std::nullopt) {
+    return frame(std::min(pass->start_ns, call->start_ns), std::max(pass->start_ns + pass->duration_ns, call->end_ns),
+                 0.25);
+  }
+  if (const auto span = selected_span())
+    frame(span->first, span->second, selection.label || selection.scope_depth ? 0.1 : 3);
 }
 
 // The margin on either side is a share of the span.
@@ -209,6 +150,8 @@ void TimelineView::zoom(double factor, double x) {
 void TimelineView::pan(double pixels) { show_span(time_at(gutter_ + pixels), visible_.end_ns - visible_.start_ns); }
 
 bool TimelineView::event(QEvent* event) {
+  // The ruler stays in sight as the lanes are scrolled.
+  if (event->type() == QEvent::Move) update();
   if (event->type() != QEvent::ToolTip) return View::event(event);
   const auto* help = static_cast<QHelpEvent*>(event);
   QToolTip::showText(help->globalPos(), plain_tooltip(tooltip_at(help->pos())), this);
@@ -217,7 +160,9 @@ bool TimelineView::event(QEvent* event) {
 
 void TimelineView::wheelEvent(QWheelEvent* event) {
   const QPoint turn = event->angleDelta();
-  if (event->modifiers().testFlag(Qt::ShiftModifier) || std::abs(turn.x()) > std::abs(turn.y())) {
+  if (event->position().x() < gutter_) {
+    event->ignore();
+  } else if (event->modifiers().testFlag(Qt::ShiftModifier) || std::abs(turn.x()) > std::abs(turn.y())) {
     pan(-turn.x() - turn.y());
   } else {
     zoom(std::pow(1.3, turn.y() / 120.0), event->position().x());
@@ -253,23 +198,18 @@ void TimelineView::mouseReleaseEvent(QMouseEvent* event) {
   const bool is_ignored = std::exchange(ignores_release_, false);
   if (dragged_) return session().set_range(std::exchange(dragged_, {}));
   if (is_ignored) return;
-  if (const auto block = block_at(event->position()))
-    return session().select({block->longest.launch, block->longest.id});
-  const auto mark = mark_at(event->position());
-  const auto pass = shown()->timeline.first_pass_of_call(mark ? mark->correlation : 0);
-  if (!pass) return session().set_range({});
-  // The call stays under the pointer, though its pass may be out of sight.
-  const TimeRange before = visible_;
-  session().select({pass->launch, pass->id});
-  visible_ = before;
+  if (const std::optional<Hit> hit = hit_at(event->position())) return hit->choose();
+  if (event->position().x() >= gutter_) return session().set_range({});
+  if (const Band* band = band_at(event->position().y()); band != nullptr && band->folds)
+    set_unfolded(band->lane, !lanes_[band->lane].is_unfolded);
 }
 
 void TimelineView::mouseDoubleClickEvent(QMouseEvent* event) {
   if (event->button() != Qt::LeftButton) return mousePressEvent(event);
   // The release that follows would select whatever the zoom has brought under the pointer.
   ignores_release_ = true;
-  if (const auto block = block_at(event->position())) return frame(block->start_ns, block->end_ns, 1);
-  if (const auto mark = mark_at(event->position())) frame(mark->start_ns, mark->end_ns, 0.02);
+  const std::optional<Hit> hit = hit_at(event->position());
+  if (hit) frame(hit->start_ns, hit->end_ns, band_at(event->position().y())->kind == Band::Kind::Work ? 1 : 0.02);
 }
 
 }  // namespace wg

@@ -10,7 +10,7 @@
 #include "resources/samples/model_writer.h"
 #include "tests/app/desktop/window.h"
 #include "views/common/theme.h"
-#include "views/graph/canvas.h"
+#include "views/graph/graph_view.h"
 
 namespace wg {
 namespace {
@@ -114,6 +114,7 @@ TEST_F(Debugger, TheTraceFollowsTheCellAndLeadsBackToTheWriter) {
 
   QTreeView* trace = table_of("Trace");
   const QModelIndex input = trace->model()->index(static_cast<int>(std::ranges::find(values, "5") - values.begin()), 1);
+  trace->scrollTo(input);
   double_click(trace->viewport(), trace->visualRect(input).center());
   EXPECT_EQ(current_group(), "matmul");
   EXPECT_EQ(readout(), "[1, 1] = 5");
