@@ -226,6 +226,14 @@ bool take_torch_range(std::string_view name, bool is_opening) {
   return true;
 }
 
+int push_range_with_payload(void* domain, const void* /*payloads*/, size_t /*count*/) {
+  return push(static_cast<Domain>(domain), "range");
+}
+
+int pop_range_with_payload(void* domain, const void* /*payloads*/, size_t /*count*/) {
+  return pop(static_cast<Domain>(domain));
+}
+
 int64_t dropped_range_count() { return process_ranges().dropped_count; }
 
 // Each library that uses NVTX has a table of its own, and calls this for it.

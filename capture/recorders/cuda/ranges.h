@@ -15,6 +15,9 @@ void tell_ranges_to(RangeListener listener);
 // A record_function range that numbers an iteration becomes a range here, so that each has its span of time. Returns
 // whether it is one.
 bool take_torch_range(std::string_view name, bool is_opening);
+// NVTX's payload extension has a push and a pop of its own, which pair with the plain ones too.
+int push_range_with_payload(void* domain, const void* payloads, size_t count);
+int pop_range_with_payload(void* domain, const void* payloads, size_t count);
 // Of all threads: those that were left out because too many were open.
 int64_t dropped_range_count();
 

@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 
+#include "capture/recorders/cuda/ranges.h"
 #include "capture/recorders/frameworks/library.h"
 
 namespace wg::cuda_recorder {
@@ -17,12 +18,15 @@ namespace {
 constexpr uint16_t kPayloadModule = 2;
 constexpr int32_t kPayloadTypeExtended = static_cast<int32_t>(0xDFBD0009);
 constexpr uint64_t kRegisteredString = 80;
+constexpr size_t kRegisterSchemaSlot = 0;
+constexpr size_t kPushSlot = 3;
+constexpr size_t kPopSlot = 4;
 constexpr uint64_t kFirstSchemaId = uint64_t{1} << 32;
 
 struct ExtensionSegment {
   size_t id;
   size_t slot_count;
-  intptr_t* slots;  // the first is nvtxPayloadSchemaRegister
+  intptr_t* slots;
 };
 
 struct Extension {
@@ -95,7 +99,12 @@ frameworks::XlaPayload xla_payload_of(const nvtxEventAttributes_t* event) {
 extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtxExtension(void* module_info) {
   const auto& extension = *static_cast<const Extension*>(module_info);
   if (extension.module != kPayloadModule || extension.segment_count == 0) return 0;
-  extension.segments[0].slots[0] = reinterpret_cast<intptr_t>(&register_schema);
+  const ExtensionSegment& segment = extension.segments[0];
+  segment.slots[kRegisterSchemaSlot] = reinterpret_cast<intptr_t>(&register_schema);
+  if (segment.slot_count > kPopSlot) {
+    segment.slots[kPushSlot] = reinterpret_cast<intptr_t>(&push_range_with_payload);
+    segment.slots[kPopSlot] = reinterpret_cast<intptr_t>(&pop_range_with_payload);
+  }
   return 1;
 }
 

@@ -27,6 +27,11 @@ TEST_P(CudaPrograms, PopsMatchTheirPushesAtAnyDepth) {
   EXPECT_THAT(rows("SELECT kind, count FROM losses"), ElementsAre("labels|905"));
 }
 
+TEST_F(CudaStandIns, RangesOpenAndCloseWithPayloadsToo) {
+  if (!record("payload_ranges", "")) return;
+  EXPECT_THAT(rows(kScopePaths), ElementsAre("creation", ""));
+}
+
 TEST_P(CudaPrograms, RangesWorkWhileThreadsAndTheProgramEnd) {
   // Glibc then fills what is freed, so that using it fails at once.
   set_variable("GLIBC_TUNABLES", "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0");

@@ -1,6 +1,10 @@
 // The ways of using NVTX.
 #include <nvtx3/nvToolsExt.h>
 
+#if __has_include(<nvtx3/nvToolsExtPayload.h>)
+#include <nvtx3/nvToolsExtPayload.h>
+#endif
+
 #include <cstdio>
 #include <cstdlib>
 #include <thread>
@@ -65,6 +69,23 @@ void deep_ranges() {
   print(data);
 }
 
+// NCCL closes the range of a communicator's creation so.
+void payload_ranges() {
+#ifdef NVTX3EXT_CBID_nvtxRangePopPayload
+  const CUdeviceptr data = ramp();
+  nvtxDomainHandle_t library = nvtxDomainCreateA("library");
+  push(library, "creation");
+  nvtxRangePushPayload(library, nullptr, 0);
+  nvtxDomainRangePop(library);
+  bump(data, 1);
+  nvtxRangePopPayload(library, nullptr, 0);
+  bump(data, 1);
+  print(data);
+#else
+  unsupported("this CUDA toolkit lacks NVTX's payload extension");
+#endif
+}
+
 // As NCCL's teardown does.
 void use_ranges_late() {
   for (int i = 0; i < 300; ++i) nvtxRangePushA("a name that is too long to lie inside a string's own bytes");
@@ -95,6 +116,7 @@ Scenarios range_scenarios() {
   return {{"domains", domains},
           {"range_names", range_names},
           {"deep_ranges", deep_ranges},
+          {"payload_ranges", payload_ranges},
           {"ranges_at_exit", ranges_at_exit}};
 }
 
