@@ -21,6 +21,8 @@ add_executable(emulator_benchmark EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/benchma
 target_link_libraries(emulator_benchmark PRIVATE wg_emulator wg::shaderc)
 wg_tests(capture/store wg_store wg_analysis SQLite::SQLite3)
 wg_tests(capture/analysis wg_analysis wg_code SQLite::SQLite3)
+add_executable(job_benchmark EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/benchmarks/job_scale.cpp)
+target_link_libraries(job_benchmark PRIVATE wg_analysis)
 wg_tests(capture/code FLAT wg_code)
 wg_tests(capture/code/tiles wg_tiles)
 wg_tests(capture/sources/import wg_import wg_export wg_analysis ZLIB::ZLIB nlohmann_json::nlohmann_json)

@@ -5,6 +5,7 @@
 #include "app/cli/actions.h"
 #include "app/cli/command.h"
 #include "app/cli/describe.h"
+#include "app/cli/jobs.h"
 #include "app/cli/kernel_report.h"
 #include "app/cli/site_json.h"
 #include "app/cli/stoppages.h"
@@ -251,8 +252,9 @@ int check(const std::string& path, bool with_errors, bool fails_on_warning, cons
   const Reader reader(path);
   FaultList found = capture::list_faults(reader, context.progress);
   const KernelReport kernels(reader, found, kernel_flags, context.progress);
+  const bool has_job_fault = capture::has_several_ranks(reader) && check_ranks_of_capture(path, context);
   const Stoppages stoppages = capture::find_stoppages(reader);
-  const bool is_faulty = count_entries(stoppages, found, Severity::Fault) > 0;
+  const bool is_faulty = has_job_fault || count_entries(stoppages, found, Severity::Fault) > 0;
   const std::string& shortfall = found.coverage.shortfall;
   if (!found.coverage.has_looked && !is_faulty && stoppages.empty())
     throw bad_input("{} holds too little to be checked: {}", path, shortfall);
@@ -278,12 +280,19 @@ void add_check_command(Commands& commands) {
   };
   const auto flags = std::make_shared<Flags>();
   Command& command = commands.add("check", "List a capture's faults, earliest first; exit with 1 if it has any");
-  command.required("FILE", flags->path, "The capture");
+  command.required("FILE", flags->path, "The capture, or a job's folder");
   command.flag("--errors", flags->errors, "Also list each group's local and accumulated error");
   command.choice("--fail-on", flags->fail_on, {"fault", "warning"},
                  "The least that gives exit status 1 (default fault)");
   add_kernel_flags(command, flags->kernels);
   command.action([flags](const Context& context) {
+    if (is_folder(flags->path)) {
+      for (const auto& given : context.given) {
+        if (given.first == "--errors" || given.first == "--kernels")
+          throw bad_input("{} is for one capture", given.first);
+      }
+      return check_job(flags->path, flags->fail_on == "warning", context);
+    }
     return check(flags->path, flags->errors, flags->fail_on == "warning", flags->kernels, context);
   });
 }

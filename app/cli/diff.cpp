@@ -6,7 +6,9 @@
 #include "app/cli/command.h"
 #include "app/cli/describe.h"
 #include "app/cli/diff_values.h"
+#include "app/cli/jobs.h"
 #include "capture/analysis/diff/peaks.h"
+#include "capture/store/job_folder.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 
@@ -24,7 +26,17 @@ struct DiffFlags {
   bool all = false;
 };
 
-using Gates = std::vector<std::pair<std::string, Gate>>;
+Json gates_json(const Gates& gates) {
+  std::vector<Json> outcomes;
+  for (const auto& [flag, gate] : gates)
+    outcomes.push_back(Json::object({{"gate", flag}, {"outcome", name_of(gate.outcome)}, {"reason", gate.reason}}));
+  return Json::array(outcomes);
+}
+
+void print_gates(const Gates& gates) {
+  if (!gates.empty()) print_line();
+  for (const auto& [flag, gate] : gates) print_line(fmt::format("{} {}: {}", flag, name_of(gate.outcome), gate.reason));
+}
 
 Json time_change_json(const TimeChange& change) {
   return Json::object({{"verdict", name_of(change.verdict)},
@@ -70,9 +82,6 @@ void print_json(const Readers& readers, const Diff& diff, const std::optional<Pe
                                 {"code", name_of(diff.code[i])},
                                 {"error", error ? error_json(error->error) : Json()}}));
   }
-  std::vector<Json> outcomes;
-  for (const auto& [flag, gate] : gates)
-    outcomes.push_back(Json::object({{"gate", flag}, {"outcome", name_of(gate.outcome)}, {"reason", gate.reason}}));
   Json::object({{"a", about(*readers[kA])},
                 {"b", about(*readers[kB])},
                 {"aligned_by", diff.alignment.by_node ? "node" : (diff.alignment.by_scope ? "scope" : "name")},
@@ -84,7 +93,7 @@ void print_json(const Readers& readers, const Diff& diff, const std::optional<Pe
                 {"values", values_json(diff.values)},
                 {"memory", peaks ? peaks_json(*peaks) : Json()},
                 {"notes", Json::array(summarise(readers, diff).notes)},
-                {"gates", Json::array(outcomes)}})
+                {"gates", gates_json(gates)}})
       .print();
 }
 
@@ -131,34 +140,46 @@ void print_text(const Readers& readers, const Diff& diff, const std::optional<Pe
   heading.print();
   print_matches(diff, all);
   print_errors(diff.values, all);
-  if (!gates.empty()) print_line();
-  for (const auto& [flag, gate] : gates) print_line(fmt::format("{} {}: {}", flag, name_of(gate.outcome), gate.reason));
+  print_gates(gates);
 }
 
 int run_diff(const DiffFlags& flags, const Context& context) {
   const std::optional<double> percent = parse_limit("--slower-than", flags.slower_than, "%");
   const std::optional<double> tolerance = parse_limit("--tolerance", flags.tolerance, "");
   const std::optional<double> growth = parse_limit("--peak-over", flags.peak_over, "%");
-  if (has_reference(flags.paths)) {
+  const bool has_job = std::ranges::any_of(flags.paths, is_job_folder);
+  if (!has_job && has_reference(flags.paths)) {
     if (growth) throw bad_input("--peak-over needs two captures, and reference outputs have no memory");
     if (percent) throw bad_input("--slower-than needs two captures, and reference outputs have no times");
     return diff_with_reference(flags.paths, tolerance, flags.all, context);
   }
-  const Reader a(flags.paths[kA]);
-  const Reader b(flags.paths[kB]);
-  const Readers readers{&a, &b};
   const std::map<std::string_view, AlignBy> ways{{"", AlignBy::Best},
                                                  {"kernel", AlignBy::Kernel},
                                                  {"module", AlignBy::Module},
                                                  {"operator", AlignBy::Operator},
                                                  {"line", AlignBy::Line}};
-  const Diff diff = diff_captures(readers, tolerance, context.progress, ways.at(flags.by));
-  const std::optional<PeakDiff> peaks = diff_peaks(readers, context.progress);
+  std::optional<PeakDiff> peaks;
+  const auto compare = [&](const Readers& readers) {
+    JudgedDiff judged{diff_captures(readers, tolerance, context.progress, ways.at(flags.by))};
+    peaks = diff_peaks(readers, context.progress);
+    if (percent) judged.gates.emplace_back("--slower-than", time_gate(readers, judged.diff, *percent));
+    if (tolerance) judged.gates.emplace_back("--tolerance", value_gate(readers, judged.diff));
+    if (growth) judged.gates.emplace_back("--peak-over", memory_gate(readers, peaks, *growth));
+    return judged;
+  };
   Gates gates;
-  if (percent) gates.emplace_back("--slower-than", time_gate(readers, diff, *percent));
-  if (tolerance) gates.emplace_back("--tolerance", value_gate(readers, diff));
-  if (growth) gates.emplace_back("--peak-over", memory_gate(readers, peaks, *growth));
-  context.json ? print_json(readers, diff, peaks, gates) : print_text(readers, diff, peaks, gates, flags.all);
+  if (has_job) {
+    gates = diff_jobs(flags.paths, compare, flags.all, context);
+    context.json ? Json::object({{"gates", gates_json(gates)}}).print() : print_gates(gates);
+  } else {
+    const Reader a(flags.paths[kA]);
+    const Reader b(flags.paths[kB]);
+    const Readers readers{&a, &b};
+    const JudgedDiff judged = compare(readers);
+    gates = judged.gates;
+    context.json ? print_json(readers, judged.diff, peaks, gates)
+                 : print_text(readers, judged.diff, peaks, gates, flags.all);
+  }
 
   if (std::ranges::any_of(gates, [](const auto& one) { return one.second.outcome == Gate::Outcome::Failed; })) return 1;
   for (const auto& [flag, gate] : gates) {
@@ -173,7 +194,7 @@ int run_diff(const DiffFlags& flags, const Context& context) {
 void add_diff_command(Commands& commands) {
   const auto flags = std::make_shared<DiffFlags>();
   Command& command = commands.add("diff", "Compare two captures: time, passes, code, values and memory");
-  command.required("A", flags->paths[kA], "The baseline");
+  command.required("A", flags->paths[kA], "The baseline: a capture, or a job's folder");
   command.required("B", flags->paths[kB],
                    "The capture to judge against it; or reference outputs, as an .npz or a folder of .npy files");
   command.option("--slower-than", flags->slower_than,

@@ -4,6 +4,7 @@
 #include "app/cli/command.h"
 #include "app/cli/output.h"
 #include "capture/analysis/naming.h"
+#include "capture/analysis/ranks/inferred_collectives.h"
 #include "capture/analysis/values/fault_list.h"
 #include "capture/store/upgrade.h"
 #include "engine/base/error.h"
@@ -14,6 +15,7 @@ namespace wg::cli {
 void index_if_long(const std::string& path, const Context& context) {
   try {
     capture::name_kernels_for_callers(path);
+    capture::write_inferred_collectives(path, context.progress);
     const bool is_long = capture::wants_index(capture::Reader(path));
     is_long ? capture::write_index(path, context.progress) : capture::write_iterations(path, context.progress);
   } catch (const Error& error) {
@@ -35,6 +37,7 @@ void add_index_command(Commands& commands) {
       capture::upgrade_capture(*path, *path, false, context.progress);
     }
     capture::write_index(*path, context.progress);
+    capture::write_inferred_collectives(*path, context.progress);
     capture::cache_faults(*path, context.progress);
     context.json ? Json::object({{"indexed", *path}}).print() : print_line("Indexed " + *path);
     return 0;

@@ -8,6 +8,7 @@
 #include "app/cli/part_flags.h"
 #include "app/cli/remote/host.h"
 #include "app/cli/value_flags.h"
+#include "capture/sources/program/job_output.h"
 #include "capture/store/paths.h"
 #include "capture/store/reader.h"
 #include "engine/base/error.h"
@@ -27,14 +28,14 @@ struct RecordFlags {
 };
 
 // Standard output is the program's own.
-void summarise(const std::string& path) {
+void summarise(const std::string& path, const std::string& to_report) {
   const capture::Reader reader(path);
   for (const std::string& notice : reader.notices()) print_note(notice);
   for (const capture::Loss& loss : reader.losses())
     print_note(fmt::format("not captured, {} ({}): {}", loss.kind, loss.count, loss.detail));
   print_note(fmt::format("recorded {} of {} in {}; see `warpglass report {}`",
                          counted(reader.run(1).pass_count, "pass", "passes"),
-                         counted(std::ssize(reader.kernels()), "kernel", "kernels"), path, shell_quoted(path)));
+                         counted(std::ssize(reader.kernels()), "kernel", "kernels"), path, shell_quoted(to_report)));
 }
 
 int record(const RecordFlags& flags, const Context& context) {
@@ -58,6 +59,8 @@ int record(const RecordFlags& flags, const Context& context) {
         "--counters");
   if (options.sample && options.counters)
     throw bad_input("--sample and --counters need the same hardware; record once with each");
+  if (!flags.host.is_remote())
+    options.capture_path = capture::prepare_job_output(options.capture_path, options.program, options.force);
   if (const std::string partial = capture::partial_path(options.capture_path);
       options.force && capture::is_capture_file(options.capture_path) && capture::is_capture_file(partial))
     print_note(fmt::format("--force also replaces {}, which an earlier run left", partial));
@@ -79,7 +82,10 @@ int record(const RecordFlags& flags, const Context& context) {
                            options.capture_path, outcome.capture_path));
   }
   if (!flags.is_quiet && !outcome.capture_path.empty())
-    context.json ? print_report(outcome.capture_path, context) : summarise(outcome.capture_path);
+    context.json ? print_report(outcome.capture_path, context)
+                 : summarise(outcome.capture_path, options.capture_path != flags.options.capture_path
+                                                       ? flags.options.capture_path
+                                                       : outcome.capture_path);
   return outcome.status;
 }
 
@@ -90,7 +96,8 @@ void add_record_command(Commands& commands) {
   Command& command =
       commands.add("record", "Record any program's GPU work: record -o FILE [OPTIONS] -- PROGRAM ARG...");
   const FlagTable table(command, capture::record_flags());
-  command.required("-o,--output", flags->options.capture_path, "The capture to write, a .wgcap file");
+  command.required("-o,--output", flags->options.capture_path,
+                   "The capture to write, a .wgcap file; or a job's folder, ending in /");
   command.flag("--force", flags->options.force, "Replace the capture if it exists");
   flags->part.add_to(table);
   flags->values.add_to(table);

@@ -4,6 +4,7 @@
 #include "app/cli/actions.h"
 #include "app/cli/breakdown.h"
 #include "app/cli/command.h"
+#include "app/cli/jobs.h"
 #include "app/cli/output.h"
 #include "app/cli/stoppages.h"
 #include "capture/analysis/findings.h"
@@ -287,11 +288,24 @@ void write_page(const Reader& reader, const ReportFlags& options, const Context&
   if (options.page_path != "-" && !context.json) print_line("Wrote " + options.page_path);
 }
 
+JobReportOptions job_options_of(const ReportFlags& options) {
+  if (!options.page_path.empty()) throw bad_input("--html is for one capture, with no --by");
+  if (options.by == "group" || options.by == "kind" || options.by == "iteration")
+    throw bad_input("--by {} is for one capture; a job takes --by rank, module, operator, line or kernel", options.by);
+  const bool has_sums = !options.by.empty() && options.by != "rank";
+  return {.most_rows = options.top == 0 ? SIZE_MAX : static_cast<size_t>(options.top),
+          .is_by_rank = options.by == "rank",
+          .sums = has_sums ? std::optional(roll_up_way(options)) : std::nullopt,
+          .folds_numbers = options.fold};
+}
+
 void report(const ReportFlags& options, const Context& context) {
   if (options.top < 0) throw bad_input("--top takes a number of rows, or 0 for all");
   if (options.fold && options.by != "module") throw bad_input("--fold goes with --by module");
   if (options.tree && options.by != "module" && options.by != "operator" && options.by != "line")
     throw bad_input("--tree goes with --by module, operator or line");
+  if (is_folder(options.path) || options.by == "rank")
+    return report_job(options.path, job_options_of(options), context);
   const Reader reader(options.path);
   if (!options.page_path.empty()) {
     write_page(reader, options, context);
@@ -299,6 +313,7 @@ void report(const ReportFlags& options, const Context& context) {
   }
   if (options.by == "kind" && !has_kinds(reader))
     throw bad_input("the groups of this capture have no kinds; use --by operator, --by group or --by kernel");
+  if (options.by.empty() && has_several_ranks(reader)) report_ranks_of_capture(options.path, context);
   const Timing timing = analyse_timing(reader, context.progress);
   const std::vector<Bottleneck> bottlenecks = list_bottlenecks(reader, timing, context.progress);
   if (context.json) {
@@ -323,8 +338,8 @@ void print_report(const std::string& path, const Context& context) { report({.pa
 void add_report_command(Commands& commands) {
   const auto options = std::make_shared<ReportFlags>();
   Command& command = commands.add("report", "Show where a capture's time went");
-  command.required("FILE", options->path, "The capture");
-  command.choice("--by", options->by, {"group", "kernel", "kind", "module", "operator", "line", "iteration"},
+  command.required("FILE", options->path, "The capture, or a job's folder");
+  command.choice("--by", options->by, {"group", "kernel", "kind", "module", "operator", "line", "iteration", "rank"},
                  "What a row stands for");
   command.flag("--fold", options->fold, "With --by module, sum layers.0, layers.1 and so on in one row");
   command.flag("--tree", options->tree,

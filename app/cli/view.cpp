@@ -8,8 +8,10 @@
 #include <system_error>
 
 #include "app/cli/command.h"
+#include "app/cli/jobs.h"
 #include "app/cli/output.h"
 #include "capture/code/stages.h"
+#include "capture/store/job_folder.h"
 #include "capture/store/paths.h"
 #include "capture/store/reader.h"
 #include "engine/base/error.h"
@@ -38,8 +40,12 @@ int view(const std::string& path, const std::string& other) {
   // A bad capture is refused here, where the user is looking. The window sets up a run for a model.
   const bool is_kernel = other.empty() && capture::is_kernel_file(path);
   if (is_kernel) capture::unit_of_file(path);
-  if (!is_kernel && !path.empty() && !path.ends_with(".onnx") && !capture::is_trace_name(path))
+  if (is_folder(path)) {
+    capture::list_job_captures(path);
+    if (!other.empty()) throw bad_input("--compare takes two captures; `warpglass diff` compares two jobs");
+  } else if (!is_kernel && !path.empty() && !path.ends_with(".onnx") && !capture::is_trace_name(path)) {
     const capture::Reader checked(path);
+  }
   if (!other.empty()) const capture::Reader checked(other);
   const std::string program = window_program();
   if (!has_display()) {
@@ -65,7 +71,7 @@ void add_view_command(Commands& commands) {
   const auto path = std::make_shared<std::string>();
   const auto other = std::make_shared<std::string>();
   Command& command = commands.add("view", "Open the window");
-  command.option("FILE", *path, "A capture, a trace, a model or a kernel file to show");
+  command.option("FILE", *path, "A capture, a job's folder, a trace, a model or a kernel file to show");
   command.option("--compare", *other, "A second capture, to compare with the first");
   command.action([path, other](const Context& /*context*/) { return view(*path, *other); });
 }

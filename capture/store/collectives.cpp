@@ -27,6 +27,8 @@ void set_collective_pass(Database& database, Id collective, Id pass) {
   database.write("UPDATE collective SET pass = ? WHERE id = ?", pass, collective);
 }
 
+void set_collective_launched(Database& database, Id collective) { set_collective_pass(database, collective, -1); }
+
 void set_process_rank(Database& database, Id process, int64_t rank) {
   database.write("UPDATE process SET rank = ? WHERE id = ?", rank, process);
 }
@@ -59,8 +61,8 @@ void for_each_collective(const Reader& reader, int64_t communicator_count,
                                        "FROM collective WHERE communicator BETWEEN 1 AND ? ORDER BY id",
                                        communicator_count);
        row.step();) {
-    visit({row.integer(0), row.integer(1), checked_amount(row.integer(2)), as_text(row.bytes(3)),
-           checked_amount(row.integer(4)), checked_amount(row.integer(5)), row.integer(6)});
+    visit({std::max<Id>(row.integer(0), 0), row.integer(1), checked_amount(row.integer(2)), as_text(row.bytes(3)),
+           checked_amount(row.integer(4)), checked_amount(row.integer(5)), row.integer(6), row.integer(0) != 0});
   }
 }
 
@@ -79,11 +81,17 @@ void append_collectives(const std::string& path, const std::vector<Communicator>
   database.execute("COMMIT");
 }
 
-void shift_sequences(const std::string& path, Id communicator, int64_t shift) {
+void replace_sequences(const std::string& path, const std::map<Id, int64_t>& by_pass) {
   Database database(path, Database::Mode::Write);
-  database.execute("PRAGMA synchronous = OFF; PRAGMA ignore_check_constraints = ON");
-  database.write("UPDATE collective SET sequence = sequence + ? WHERE communicator = ? AND sequence > 0", shift,
-                 communicator);
+  database.execute("PRAGMA synchronous = OFF; PRAGMA ignore_check_constraints = ON; BEGIN");
+  std::vector<std::pair<Id, int64_t>> rows;
+  for (Statement row = database.query("SELECT id, pass FROM collective"); row.step();) {
+    if (const auto found = by_pass.find(row.integer(1)); found != by_pass.end())
+      rows.emplace_back(row.integer(0), found->second);
+  }
+  for (const auto& [id, sequence] : rows)
+    database.write("UPDATE collective SET sequence = ? WHERE id = ?", sequence, id);
+  database.execute("COMMIT");
 }
 
 }  // namespace wg::capture

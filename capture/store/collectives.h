@@ -37,6 +37,7 @@ struct Collective {
   // When and where the host made the call.
   int64_t entered_ns = 0;
   Id stack = 0;
+  bool is_launched = false;  // Even where its pass is not written yet.
 };
 
 // These take a Writer's next_record().
@@ -44,6 +45,7 @@ Id add_communicator(Database& database, const Communicator& communicator);
 Id add_collective(Database& database, const Collective& collective);
 // Gives it the communicator, sequence and function of `known`.
 void renumber_collective(Database& database, Id collective, const Collective& known);
+void set_collective_launched(Database& database, Id collective);
 void set_collective_pass(Database& database, Id collective, Id pass);
 void set_process_rank(Database& database, Id process, int64_t rank);
 
@@ -58,6 +60,7 @@ void for_each_collective(const Reader& reader, int64_t communicator_count,
 // The collectives name these communicators by their places, from 1.
 void append_collectives(const std::string& path, const std::vector<Communicator>& communicators,
                         const std::vector<Collective>& collectives);
-void shift_sequences(const std::string& path, Id communicator, int64_t shift);
+// Gives the collectives of those passes other sequence numbers.
+void replace_sequences(const std::string& path, const std::map<Id, int64_t>& by_pass);
 
 }  // namespace wg::capture

@@ -1,10 +1,13 @@
 #include "capture/store/job_folder.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
 #include <set>
 
+#include "capture/store/locks.h"
 #include "capture/store/paths.h"
 #include "engine/base/error.h"
 
@@ -52,6 +55,11 @@ std::vector<std::string> list_job_captures(const std::string& path) {
   std::erase_if(captures,
                 [&](const std::string& one) { return !has_capture_name(one) || all.contains(partial_path(one)); });
   return captures;
+}
+
+bool is_being_written(const std::string& capture) {
+  const Descriptor file(open(capture.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  return is_locked(file.get(), kWriterLock);
 }
 
 }  // namespace wg::capture

@@ -16,4 +16,7 @@ std::vector<std::string> list_job_captures(const std::string& path);
 // The paths of a folder's files, in the same order. Hidden ones are left out.
 std::vector<std::string> list_folder(const std::string& folder);
 
+// Whether its writer is still there.
+bool is_being_written(const std::string& capture);
+
 }  // namespace wg::capture

@@ -63,8 +63,9 @@ CREATE VIEW events AS
   FROM pass p JOIN context c ON c.id = p.context JOIN event_type t ON t.id = c.call
   LIMIT -1 OFFSET 0;
 CREATE VIEW labels AS SELECT run, queue, name, depth, start_ns, duration_ns FROM label;
+-- A pass of -1 has been launched, and is not written yet.
 CREATE VIEW collectives AS
-  SELECT nullif(c.pass, 0) AS pass_id, m.name AS communicator, nullif(c.sequence, 0) AS sequence, c.function,
+  SELECT nullif(max(c.pass, 0), 0) AS pass_id, m.name AS communicator, nullif(c.sequence, 0) AS sequence, c.function,
          nullif(c.bytes, 0) AS bytes, nullif(m.process, 0) AS process_id, nullif(m.size, 0) AS communicator_size,
          nullif(m.rank, -1) AS communicator_rank,
          CASE m.source WHEN 2 THEN 'stated' WHEN 1 THEN 'inferred' ELSE 'guessed' END AS sequence_source

@@ -16,6 +16,9 @@ bool has_any(std::string_view name, std::initializer_list<std::string_view> part
 
 bool is_collective(const Kernel& kernel) {
   const std::string name = lower_case(kernel.name);
+  // Inductor names a kernel after all the operators around it, and FSDP copies into and out of a collective's buffer.
+  if ((name.starts_with("triton_") && scan::contains(name, "_fused")) || has_any(name, {"copy_in", "copy_out"}))
+    return false;
   return has_any(name, {"nccl", "rccl", "msccl", "hccl", "hcom_", "oneccl", "nvshmem", "rocshmem", "deep_ep"}) ||
          has_any(name, {"allreduce", "all_reduce", "allgather", "all_gather", "reducescatter", "reduce_scatter",
                         "alltoall", "all_to_all", "cross_device_reduce"});

@@ -1,4 +1,5 @@
 #include "capture/analysis/values/origin.h"
+#include "capture/analysis/ranks/inferred_collectives.h"
 
 #include <fmt/format.h>
 
@@ -33,25 +34,6 @@ const SlotFacts& slot_with_values(const PassFacts& pass, int64_t number) {
 
 std::string name_of(const Reader& reader, const Binding& binding) {
   return binding.tensor != 0 ? reader.tensor(binding.tensor).name : name_or_place(binding);
-}
-
-// The same call of a collective in the other processes, each of which makes its calls in the same order.
-std::vector<Pass> peers_of(const Reader& reader, const Pass& call) {
-  const auto process_of = [&](const Pass& pass) {
-    return pass.queue < std::ssize(reader.queues()) ? reader.queues()[pass.queue].process : 0;
-  };
-  std::map<Id, std::vector<Id>> calls;  // By process.
-  const std::string& name = reader.launch(call.launch).name;
-  reader.for_each_pass(call.run, [&](const Pass& pass) {
-    if (reader.launch(pass.launch).name == name) calls[process_of(pass)].push_back(pass.id);
-  });
-  const std::vector<Id>& own = calls[process_of(call)];
-  const auto place = static_cast<size_t>(std::ranges::find(own, call.id) - own.begin());
-  std::vector<Pass> peers;
-  for (const auto& [process, ids] : calls) {
-    if (process != process_of(call) && place < ids.size()) peers.push_back(reader.pass(ids[place]));
-  }
-  return peers;
 }
 
 class OriginFinder {
@@ -164,7 +146,7 @@ class OriginFinder {
     constexpr int kMostHops = 64;
     if (++hops_ > kMostHops) return false;
     const SlotFacts& output = *find_slot(writing.facts, writing.slot);
-    for (const Pass& peer : peers_of(reader_, writing.pass)) {
+    for (const Pass& peer : peer_passes(reader_, writing.pass.id, progress_)) {
       const PassFacts facts = slots_.of(peer);
       const Operand operand = find_operand(reader_, facts, role, output, writing.element, spot_.value, progress_);
       if (operand.slot == nullptr) continue;

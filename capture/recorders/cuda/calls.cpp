@@ -150,6 +150,7 @@ void Calls::enter_launch(const CUpti_CallbackData& call, const KernelLaunch& lau
   if (launch.function == nullptr) return;
   if (is_capturing(launch.stream)) return enter_captured_launch(call, launch);
   if (!admit(call, launch.function, 1)) return;
+  collectives_.take_launch(call.correlationId, call.symbolName);
   const Announcer::Numbered numbered{activities_.take_numbers(1), current_scope(catalog_), origins_.here()};
   const int64_t number = numbered.number;
   announcer_.announce(call, launch, numbered);
@@ -202,14 +203,17 @@ void Calls::enter_captured_launch(const CUpti_CallbackData& call, const KernelLa
   Graphs::expect_nodes(
       {.origin = origins_.here(std::span(ranges).subspan(std::min(ranges_around_capture, ranges.size()))),
        .call = std::make_shared<KernelCall>(describe_call(launch, signature, modules_for_code())),
-       .place = place});
+       .place = place,
+       .exchange = collectives_.take_captured_launch(call.symbolName)});
 }
 
 void Calls::enter_graph_launch(const CUpti_CallbackData& call) {
   const auto& launch = parameters_of<cuGraphLaunch_params>(call);
   if (is_capturing(stream_of(call, launch.hStream))) return;
   const GraphSize size = activities_.graphs.size_of(launch.hGraph);
-  if (!admit(call, launch.hGraph, size.kernel_count)) return;
+  const bool is_admitted = admit(call, launch.hGraph, size.kernel_count);
+  collectives_.take_replay(call.correlationId, activities_.graphs.exchanging_nodes_of(launch.hGraph), is_admitted);
+  if (!is_admitted) return;
   if (request_.sample && captures_ == 0) sampler_.start(call.context);
   ExpectedLaunch expected{.scope = current_scope(catalog_),
                           .origin = origins_.here(),

@@ -6,6 +6,7 @@
 #include "capture/recorders/cuda/announcer.h"
 #include "capture/recorders/cuda/inspector.h"
 #include "capture/recorders/cuda/launch_gate.h"
+#include "capture/recorders/cuda/nccl/collectives.h"
 #include "capture/recorders/cuda/sampler.h"
 #include "capture/recorders/cuda/tracing.h"
 #include "capture/recorders/cuda/values/examiner.h"
@@ -31,6 +32,7 @@ class Calls {
         tracing_(tracing),
         host_work_(host_work),
         announcer_(spool, catalog, activities.graphs, modules_for_code()),
+        collectives_(spool, gate, origins, activities),
         allocations_(spool),
         inspector_(request, spool, catalog, modules, activities),
         examiner_(request, spool, activities.reports, modules, allocations_,
@@ -122,6 +124,7 @@ class Calls {
   Tracing& tracing_;
   frameworks::HostWork& host_work_;
   Announcer announcer_;
+  Collectives collectives_;
   Allocations allocations_;
   std::mutex inspecting_;  // held from a chosen launch's entry to its exit
   LaunchGate gate_;        // only while counters are read

@@ -142,15 +142,18 @@ void Graphs::add_executable(CUgraphExec executable, CUgraph graph, bool may_hold
     for (const auto& [clone, facts] : *moved) put(clone, facts);
   }
   GraphSize size;
+  std::vector<GraphNode> exchanging;
   for (CUgraphNode each : nodes_of(graph)) {
     const CUgraphNodeType type = type_of(each);
     size.kernel_count +=
         type == CU_GRAPH_NODE_TYPE_KERNEL && !(may_hold_own_kernels && is_own_kernel_node(each)) ? 1 : 0;
     size.starts_with_condition |= type == CU_GRAPH_NODE_TYPE_CONDITIONAL && size.kernel_count == 0;
+    if (GraphNode facts = node(id_of(each)); facts.exchange && type == CU_GRAPH_NODE_TYPE_KERNEL)
+      exchanging.push_back(std::move(facts));
     size.has_conditions |= type == CU_GRAPH_NODE_TYPE_CONDITIONAL;
   }
   const std::scoped_lock lock(mutex_);
-  executables_[executable] = {size};
+  executables_[executable] = {size, {}, std::move(exchanging)};
 }
 
 void Graphs::remove_executable(CUgraphExec executable) {
@@ -173,9 +176,15 @@ GraphSize Graphs::size_of(CUgraphExec executable) {
   const std::scoped_lock lock(mutex_);
   const auto found = executables_.find(executable);
   if (found == executables_.end()) return {};
-  const auto& [size, disabled] = found->second;
+  const auto& [size, disabled, exchanging] = found->second;
   return {std::max<int64_t>(size.kernel_count - std::ssize(disabled), 0), size.has_conditions,
           size.starts_with_condition};
+}
+
+std::vector<GraphNode> Graphs::exchanging_nodes_of(CUgraphExec executable) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = executables_.find(executable);
+  return found != executables_.end() ? found->second.exchanging_nodes : std::vector<GraphNode>();
 }
 
 void Graphs::put(CUgraphNode node, GraphNode facts) {

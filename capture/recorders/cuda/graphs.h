@@ -11,13 +11,16 @@
 
 namespace wg::cuda_recorder {
 
+struct Exchange;
+
 struct GraphNode {
   CUgraphNodeType type = CU_GRAPH_NODE_TYPE_KERNEL;
   spool::Id origin = 0;
-  int64_t bytes = 0;                       // of a copy or a fill; 0 inside a conditional node
-  std::shared_ptr<const KernelCall> call;  // may be null
-  int64_t place = -1;                      // among the kernels of its capture, where their values are examined
-  int64_t number = 0;                      // from 1, in the outline of its graph
+  int64_t bytes = 0;                         // of a copy or a fill; 0 inside a conditional node
+  std::shared_ptr<const KernelCall> call;    // may be null
+  int64_t place = -1;                        // among the kernels of its capture, where their values are examined
+  int64_t number = 0;                        // from 1, in the outline of its graph
+  std::shared_ptr<const Exchange> exchange;  // of one of NCCL's kernels
 };
 
 // The kernels that one replay runs.
@@ -55,6 +58,8 @@ class Graphs {
   void remove_executable(CUgraphExec executable);
   void set_enabled(CUgraphExec executable, CUgraphNode node, bool is_enabled);
   GraphSize size_of(CUgraphExec executable);
+  // Those that have an exchange, in the order in which they were added.
+  std::vector<GraphNode> exchanging_nodes_of(CUgraphExec executable);
 
   // By the id in an activity record. An unknown node is a kernel of which nothing is known.
   GraphNode node(uint64_t id);
@@ -63,6 +68,7 @@ class Graphs {
   struct Executable {
     GraphSize size;
     std::set<CUgraphNode> disabled_kernels;
+    std::vector<GraphNode> exchanging_nodes;
   };
 
   void put(CUgraphNode node, GraphNode facts);

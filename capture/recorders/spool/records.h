@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "capture/recorders/spool/collectives.h"
 #include "capture/recorders/spool/memory.h"
 #include "capture/recorders/spool/origins.h"
 #include "capture/recorders/spool/part.h"
@@ -330,9 +331,10 @@ struct Notice {
   static auto fields(auto& r) { return std::tie(r.text); }
 };
 
-using Record = std::variant<Device, Lane, Buffer, Code, Kernel, Launch, Scope, Pass, Submitted, Event, Values, Loss,
-                            Notice, Counted, OriginScope, CallStack, Origin, Stalls, Part, IterationCount, Hold,
-                            Surplus, Release, Transfer, Variables, MemoryEvents, MemoryRefusal, Function, GraphOutline,
-                            Launched, Withdrawn, Ran, Reached, Looked, Failed>;
+using Record =
+    std::variant<Device, Lane, Buffer, Code, Kernel, Launch, Scope, Pass, Submitted, Event, Values, Loss, Notice,
+                 Counted, OriginScope, CallStack, Origin, Stalls, Part, IterationCount, Hold, Surplus, Release,
+                 Transfer, Variables, MemoryEvents, MemoryRefusal, Function, GraphOutline, Launched, Withdrawn, Ran,
+                 Reached, Looked, Failed, Communicator, Collective, CollectiveLaunch>;
 
 }  // namespace wg::spool

@@ -29,6 +29,8 @@ std::vector<std::string> recording_environment(const spool::Request& request) {
   if (const std::filesystem::path cuda = folder / "libwarpglass_cuda.so"; exists(cuda)) {
     variables.push_back("CUDA_INJECTION64_PATH=" + cuda.string());
     variables.push_back("NVTX_INJECTION64_PATH=" + cuda.string());
+    // NCCL loads only one, and the user's own comes first.
+    if (std::getenv("NCCL_PROFILER_PLUGIN") == nullptr) variables.push_back("NCCL_PROFILER_PLUGIN=" + cuda.string());
   }
   if (request.snapshots) {
     // XLA builds its CUDA graphs node by node, where no statistics can be taken. The user's own flags come later, and

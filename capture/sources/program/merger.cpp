@@ -141,6 +141,11 @@ void Merger::take(const spool::Event& event) {
               correlation_of(event.correlation), context.scope, context.stack, event.is_pageable});
 }
 
+void Merger::take(const spool::Collective& collective) {
+  collectives_.take(collective, collective.time_ns - recording_.origin_ns(),
+                    origins_.add_to({}, collective.origin, LaunchOrigins::For::Event).stack);
+}
+
 void Merger::take(const spool::Part& part) {
   recording_.parts.take(part);
   if (part.end_ns == 0) part_starts_ns_[part.begin.next_number] = part.begin.time_ns;
@@ -230,6 +235,7 @@ Id Merger::write(const spool::Pass& pass, KnownLaunch known) {
                                      .bindings = known.bindings},
                                     calls_.take_launch(correlation_of(pass.correlation)));
   last_pass_ = id;
+  collectives_.take_pass(id, kernels_.at(known.kernel).name, pass.correlation, pass.origin);
   value_launches_.erase(pass.number);
   if (auto values = values_.extract(pass.number))
     recording_.snapshots.write(id, std::move(values.mapped()), context.scope, context.stack);

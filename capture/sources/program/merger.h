@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "capture/sources/program/collective_calls.h"
 #include "capture/sources/program/host_calls.h"
 #include "capture/sources/program/in_flight.h"
 #include "capture/sources/program/labels.h"
@@ -72,6 +73,11 @@ class Merger {
   void take(const spool::Stalls& stalls) { stalls_.add(stalls); }
   void take(const spool::MemoryEvents& events) { memory_.take(events); }
   void take(const spool::MemoryRefusal& refusal) { memory_.take(refusal); }
+  void take(const spool::Communicator& communicator) {
+    collectives_.take(communicator, process(), spool_.identity().rank);
+  }
+  void take(const spool::Collective& collective);
+  void take(const spool::CollectiveLaunch& launch) { collectives_.take(launch); }
   void take(const spool::Loss& loss);
   void take(const spool::Notice& notice) { recording_.writer.add_notice(notice.text); }
   void take(const spool::Part& part);
@@ -115,6 +121,7 @@ class Merger {
   Labels labels_{recording_};
   LaunchOrigins origins_{recording_};
   HostCalls calls_{recording_};
+  CollectiveCalls collectives_{recording_.writer};
   ProcessMemory memory_{recording_, labels_, origins_, devices_, buffers_};
 
   const int64_t earlier_signals_ = recording_.parts.served_signals();

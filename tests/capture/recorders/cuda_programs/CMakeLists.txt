@@ -30,4 +30,4 @@ wg_tests(capture/recorders/cuda_programs FLAT SQLite::SQLite3 nlohmann_json::nlo
 target_sources(cuda_programs_tests PRIVATE ../vulkan/layer/recording.cpp)
 target_compile_definitions(cuda_programs_tests PRIVATE WG_SCENARIOS="$<TARGET_FILE:cuda_scenarios>"
                                                        WG_FAKE_CUDA_HOME="${WG_FAKE_CUDA_HOME}")
-add_dependencies(cuda_programs_tests warpglass cuda_scenarios fake_cupti host_kernels guest_profiler)
+add_dependencies(cuda_programs_tests warpglass cuda_scenarios fake_cupti fake_nccl host_kernels guest_profiler)

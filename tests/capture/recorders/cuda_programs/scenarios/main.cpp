@@ -103,6 +103,7 @@ int main(int /*count*/, char** words) {
   scenarios.merge(origin_scenarios());
   scenarios.merge(part_scenarios());
   scenarios.merge(range_scenarios());
+  scenarios.merge(rank_scenarios());
   scenarios.merge(sampling_scenarios());
   scenarios.merge(value_scenarios());
   scenarios.at(words[1])();

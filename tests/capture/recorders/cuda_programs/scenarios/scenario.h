@@ -18,6 +18,7 @@ Scenarios launch_scenarios();
 Scenarios origin_scenarios();
 Scenarios part_scenarios();
 Scenarios range_scenarios();
+Scenarios rank_scenarios();
 Scenarios sampling_scenarios();
 Scenarios value_scenarios();
 

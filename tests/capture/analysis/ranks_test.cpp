@@ -1,0 +1,151 @@
+// Jobs of several ranks, whose right figures follow from how they were made up.
+#include <gmock/gmock.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "capture/analysis/ranks/job_findings.h"
+#include "capture/analysis/ranks/job_sums.h"
+#include "capture/analysis/ranks/sweep.h"
+#include "capture/analysis/ranks/waiting_map.h"
+#include "capture/store/job_folder.h"
+#include "tests/support/made_up_job.h"
+#include "tests/support/sql.h"
+#include "tests/support/temp_dir.h"
+
+namespace wg::capture {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class Ranks : public testing::Test {
+ protected:
+  Job job_of(const MadeUpJob& made) const {
+    made.write(dir.path());
+    return analyse_job(dir.path());
+  }
+
+  static std::vector<std::string> kinds_of(const std::vector<JobFinding>& findings) {
+    std::vector<std::string> kinds;
+    kinds.reserve(findings.size());
+    for (const JobFinding& finding : findings) kinds.push_back(finding.kind);
+    return kinds;
+  }
+
+  TempDir dir;
+};
+
+TEST_F(Ranks, ACallIsSplitIntoTransferAndWaiting) {
+  const Job job = job_of({});
+  ASSERT_EQ(job.ranks.size(), 6);
+  EXPECT_EQ(job.joined_calls, 6 * (2 * 3 + 1));
+  for (const JobRank& rank : job.ranks) {
+    EXPECT_EQ(rank.whole.transfer_ns, 6 * (2 * 10'000 + 100'000));
+    EXPECT_EQ(rank.whole.waiting_ns, rank.rank == 3 ? 0 : 6 * 2 * 50'000);
+    EXPECT_EQ(rank.whole.exposed_ns, rank.whole.transfer_ns + rank.whole.waiting_ns);
+    EXPECT_EQ(rank.whole.wall_ns, 6 * MadeUpJob().iteration_ns());
+    EXPECT_EQ(rank.whole.idle_ns(), 0);
+  }
+  // 8 MiB in 100 µs, of which each of six ranks sends 2 × 5/6.
+  EXPECT_NEAR(job.collectives.at(0).bytes_per_second(), 139.81e9, 0.01e9);
+}
+
+// Its neighbour is as late to the sum of all ranks, but only for having waited for it.
+TEST_F(Ranks, TheStragglerIsNamedWithItsKernelAndTheGain) {
+  const Job job = job_of({});
+  const std::vector<JobFinding> findings = list_job_findings(job);
+  ASSERT_THAT(kinds_of(findings), ElementsAre("straggler", "exposed_communication"));
+  const JobFinding& straggler = findings[0];
+  EXPECT_THAT(straggler.ranks, ElementsAre(3));
+  EXPECT_EQ(straggler.at_stake_ns, 6 * 100'000);
+  EXPECT_THAT(straggler.detail, HasSubstr("100 µs more in the kernel matmul at model.py:12 in forward"));
+  EXPECT_THAT(straggler.advice, HasSubstr("260 µs in place of 360 µs"));
+  EXPECT_EQ(findings[1].at_stake_ns, 6 * 120'000);
+  EXPECT_EQ(findings[1].source, "train.py:32 in main");
+}
+
+TEST_F(Ranks, ALateStartMakesNoStraggler) {
+  const Job job = job_of({.slower_by_ns = 0, .start_up_ns = 1'000'000'000});
+  EXPECT_EQ(job.steady.first, 2);
+  EXPECT_EQ(job.ranks[1].whole.waiting_ns, 1'000'000'000);
+  EXPECT_THAT(kinds_of(list_job_findings(job)), ElementsAre("no_straggler", "exposed_communication"));
+}
+
+TEST_F(Ranks, ClocksAreAlignedWithTheirDrift) {
+  const Job job = job_of(
+      {.ranks = 4, .iterations = 40, .slower_by_ns = 50'000'000, .clock_step_ns = 7'000'000'000, .clock_drift = 20e-6});
+  for (const JobRank& rank : job.ranks) {
+    // Four seconds in, it is ahead by 7 s and by 80 µs for each of its number.
+    const int64_t own_ns = 4'000'000'000 + rank.rank * 7'000'080'000;
+    EXPECT_NEAR(job.captures[rank.capture].clock.job_time_ns(own_ns), 4e9, 100);
+  }
+}
+
+TEST_F(Ranks, ManyIterationsShareColumns) {
+  const Job job = job_of({.ranks = 2, .iterations = 1500, .layers = 1, .kernels = 1, .slow_rank = 1});
+  const WaitingMap map = map_iterations(job);
+  ASSERT_EQ(map.columns.size(), 375);
+  EXPECT_EQ(map.columns[1].first, 5);
+  EXPECT_EQ(map.cells[0][1].waiting_ns, 50'000);
+  EXPECT_EQ(map.cells[1][1].waiting_ns, 0);
+  EXPECT_EQ(job.ranks[0].steady.waiting_ns, job.steady.count() * 50'000);
+  const WaitingMap calls = map_calls(job, job.channels.front());
+  EXPECT_EQ(calls.columns.size(), 500);
+  EXPECT_EQ(calls.cells[0][499].waiting_ns, 50'000);
+}
+
+TEST_F(Ranks, ModulesAreSummedOverTheRanks) {
+  const std::vector<RollUp> rows = roll_up_job(job_of({.slower_by_ns = 0}), RollUpBy::Module);
+  const auto layer = std::ranges::find(rows, "model.layers.1", &RollUp::name);
+  ASSERT_NE(layer, rows.end());
+  EXPECT_EQ(layer->total_ns, 6 * 6 * (3 * 20'000 + 10'000));
+  EXPECT_EQ(layer->totals.passes, 6 * 6 * 4);
+}
+
+TEST_F(Ranks, MissingAndUnreadableCapturesAreNamed) {
+  MadeUpJob().write(dir.path());
+  std::filesystem::remove(dir / "rank-5.wgcap");
+  std::ofstream(dir / "rank-1.wgcap") << "";
+  const std::vector<JobFinding> gaps = list_job_gaps(analyse_job(dir.path()));
+  ASSERT_THAT(kinds_of(gaps), ElementsAre("unreadable", "missing_ranks"));
+  EXPECT_THAT(gaps[0].title, HasSubstr("rank-1.wgcap"));
+  EXPECT_EQ(gaps[1].title, "There is no capture of ranks 1, 5");
+}
+
+TEST_F(Ranks, AFolderListsItsNewestCapturesInOrder) {
+  EXPECT_THAT(error_of([&] { list_job_captures(dir.path()); }), HasSubstr("holds no .wgcap file"));
+  for (const char* name :
+       {"rank-10.wgcap", "rank-2.wgcap", "rank-3.wgcap", "rank-3.partial.wgcap", "rank-2.wgcap-wal", "log.txt"})
+    std::ofstream(dir / name) << "";
+  EXPECT_THAT(list_job_captures(dir.path()),
+              ElementsAre(dir / "rank-2.wgcap", dir / "rank-3.partial.wgcap", dir / "rank-10.wgcap"));
+}
+
+TEST(RankNumbers, AreGivenAsRanges) {
+  EXPECT_EQ(describe_rank_numbers({4}), "rank 4");
+  EXPECT_EQ(describe_rank_numbers({7, 0, 1, 2, 4, 5}), "ranks 0-2, 4, 5, 7");
+}
+
+TEST(RankSweep, TellsHiddenCommunicationFromExposed) {
+  struct Span {
+    int64_t start_ns = 0;
+    int64_t end_ns = 0;
+    bool is_collective = false;
+  };
+  std::map<Stretch, int64_t> sums_ns;
+  const auto add = [&](Stretch stretch, int64_t from_ns, int64_t to_ns, const Span& /*span*/) {
+    sums_ns[stretch] += to_ns - from_ns;
+  };
+  Sweep<Span, decltype(add)> sweep(add);
+  for (const Span& span : {Span{0, 10}, {30, 40}, {5, 35, true}, {2, 12}, {20, 25, true}, {50, 60, true}})
+    sweep.add(span);
+  sweep.finish();
+  EXPECT_EQ(sums_ns[Stretch::Compute], 12 + 10);
+  EXPECT_EQ(sums_ns[Stretch::HiddenCommunication], 7 + 5);
+  EXPECT_EQ(sums_ns[Stretch::ExposedCommunication], 18 + 10);
+  EXPECT_EQ(sums_ns[Stretch::Idle], 10);
+}
+
+}  // namespace
+}  // namespace wg::capture
