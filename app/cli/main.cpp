@@ -9,6 +9,7 @@
 #include "app/cli/json_document.h"
 #include "app/cli/manual.h"
 #include "app/cli/output.h"
+#include "app/cli/record_block.h"
 #include "app/cli/remote/channel.h"
 #include "capture/code/compilers/compilers.h"
 #include "capture/code/own_compilers.h"
@@ -207,6 +208,7 @@ int main(int argc, char** argv) {
     if (argc > 1 && argv[1] == wg::capture::own::kCommand)
       return wg::capture::run_compile_step({argv + 2, argv + argc});
     if (argc == 2 && argv[1] == remote::kServeCommand) return remote::serve();
+    if (argc > 1 && argv[1] == kRecordBlockCommand) return record_block({argv + 2, argv + argc});
     Program program;
     for (const auto add :
          {add_devices_command, add_inputs_command,    add_run_command,         add_fp16_command,    add_shrink_command,

@@ -6,10 +6,9 @@
 #include "engine/base/error.h"
 
 namespace wg::cli {
-namespace {
 
 // "512", "64k", "1.5GiB", "200 MB". As in GNU tools, kB and MB count in thousands and the other forms in 1024s.
-int64_t parse_size(const std::string& text) {
+int64_t parse_budget(const std::string& text) {
   double number = -1;
   const char* end = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
   std::string unit;
@@ -25,7 +24,9 @@ int64_t parse_size(const std::string& text) {
   return static_cast<int64_t>(bytes);
 }
 
-}  // namespace
+capture::Keep parse_keep(const std::string& text) {
+  return text == "all" ? capture::Keep::All : (text == "stats" ? capture::Keep::Stats : capture::Keep::None);
+}
 
 void ValueFlags::add_to(const FlagTable& table) {
   buffers_ = table["--buffers"].fallback;
@@ -35,9 +36,6 @@ void ValueFlags::add_to(const FlagTable& table) {
   table.bind("--only", only_);
 }
 
-capture::ValueOptions ValueFlags::options() const {
-  using capture::Keep;
-  return {buffers_ == "all" ? Keep::All : (buffers_ == "stats" ? Keep::Stats : Keep::None), parse_size(budget_), only_};
-}
+capture::ValueOptions ValueFlags::options() const { return {parse_keep(buffers_), parse_budget(budget_), only_}; }
 
 }  // namespace wg::cli

@@ -6,6 +6,10 @@
 
 namespace wg::cli {
 
+// The values of --buffers and --budget.
+capture::Keep parse_keep(const std::string& text);
+int64_t parse_budget(const std::string& text);
+
 class ValueFlags {
  public:
   void add_to(const FlagTable& table);

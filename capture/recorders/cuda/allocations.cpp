@@ -1,5 +1,7 @@
 #include "capture/recorders/cuda/allocations.h"
 
+#include "engine/counters/nvidia.h"
+
 namespace wg::cuda_recorder {
 
 void Allocations::add(uint64_t address, uint64_t size, bool is_reserved) {
@@ -46,7 +48,36 @@ std::pair<uint64_t, uint64_t> Allocations::mapped_run(uint64_t address) const {
   return *std::prev(next);
 }
 
+bool Allocations::ask_driver(uint64_t address) {
+  const auto mapping_at = [](uint64_t inside) {
+    std::pair<CUdeviceptr, size_t> mapping;
+    return NV(cuMemGetAddressRange)(&mapping.first, &mapping.second, inside) == CUDA_SUCCESS ? std::optional(mapping)
+                                                                                             : std::nullopt;
+  };
+  const auto mapping = mapping_at(address);
+  if (!mapping) return false;
+  auto [start, size] = *mapping;
+  NV(cuPointerGetAttribute)(&start, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, address);
+  NV(cuPointerGetAttribute)(&size, CU_POINTER_ATTRIBUTE_RANGE_SIZE, address);
+  const bool is_reserved = size != mapping->second;
+  if (size_at(start) != size) add(start, size, is_reserved);
+  // A tensor in a reserved range can lie across several mappings.
+  for (auto next = mapping; is_reserved && next && next->first < start + size;
+       next = mapping_at(next->first + next->second)) {
+    unmap(next->first, next->second);
+    map(next->first, next->second);
+  }
+  return true;
+}
+
 std::optional<Allocations::Place> Allocations::find(uint64_t address) {
+  // Most words among a kernel's arguments are sizes or floats.
+  const bool may_be_address = address >> 32 != 0 && address >> 48 == 0;
+  const std::optional<Place> place = find_known(address);
+  return !place && has_earlier_ones_ && may_be_address && ask_driver(address) ? find_known(address) : place;
+}
+
+std::optional<Allocations::Place> Allocations::find_known(uint64_t address) {
   if (address < lowest_ || address >= highest_) return std::nullopt;
   const std::scoped_lock lock(mutex_);
   auto entry = allocations_.upper_bound(address);

@@ -22,6 +22,10 @@ class Allocations {
   void map(uint64_t address, uint64_t size);
   void unmap(uint64_t address, uint64_t size);
 
+  // For a recorder that has come after the program's first allocations: find() then asks the driver about an unknown
+  // address.
+  void expect_earlier_ones() { has_earlier_ones_ = true; }
+
   struct Place {
     spool::Id buffer = 0;
     int64_t offset = 0;
@@ -41,6 +45,9 @@ class Allocations {
     spool::Id buffer = 0;  // once a launch has pointed into it
   };
 
+  std::optional<Place> find_known(uint64_t address);
+  // Returns whether the driver knows the address.
+  bool ask_driver(uint64_t address);
   // The start and the end of the adjoining mappings around the address, or else before it.
   std::pair<uint64_t, uint64_t> mapped_run(uint64_t address) const;
 
@@ -49,6 +56,7 @@ class Allocations {
   std::map<uint64_t, Allocation> allocations_;
   std::map<uint64_t, uint64_t> mapped_;  // ends by start
   spool::Id buffer_count_ = 0;
+  std::atomic<bool> has_earlier_ones_ = false;
   std::atomic<uint64_t> removal_count_ = 0;
   // Most words among a kernel's arguments lie outside these, and need no lock.
   std::atomic<uint64_t> lowest_ = UINT64_MAX;

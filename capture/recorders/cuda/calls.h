@@ -86,6 +86,8 @@ class Calls {
   void end_module() { announcer_.functions.forget_handles(); }
   Allocations& allocations() { return allocations_; }
   // As the program ends.
+  // Measures what still waits to be, and forgets what memory holds.
+  void end_block() { examiner_.interrupt(nullptr, std::nullopt); }
   void finish() { examiner_.finish(); }
   void take_range(std::string_view name, bool is_opening);
 

@@ -256,6 +256,23 @@ void start() {
   std::atexit(finish);
 }
 
+// The block's capture must get all its passes.
+void end_block() {
+  recorder->gate.set_in_block(false);
+  recorder->calls.end_block();
+  recorder->watch.take_error(NV(cuCtxSynchronize)(), {.functionName = "cuCtxSynchronize"});
+  // Other devices' work has only this long.
+  const int64_t deadline_ns = spool::now_ns() + std::chrono::nanoseconds(10s).count();
+  // Twice in a row, since another thread may be handing a pass from one stage to the next.
+  for (int quiet_looks = 0; quiet_looks < 2 && !recorder->activities.has_failed() && spool::now_ns() < deadline_ns;
+       std::this_thread::sleep_for(1ms)) {
+    recorder->watch.fetch_finished();
+    const bool is_busy = recorder->activities.has_pending() || recorder->activities.reports.holds_passes();
+    quiet_looks = is_busy ? 0 : quiet_looks + 1;
+  }
+  recorder->spool.flush();
+}
+
 }  // namespace
 
 // NOLINTNEXTLINE(readability-identifier-naming)
@@ -270,6 +287,25 @@ extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
   }
   recorder->spool.flush();
   return 1;
+}
+
+// For a process that loads the recorder itself, after the driver has started.
+extern "C" __attribute__((visibility("default"))) void warpglass_attach() {
+  InitializeInjection();
+  if (recorder != nullptr) recorder->calls.allocations().expect_earlier_ones();
+}
+
+// Opens or ends a block, as the request in the environment now says.
+extern "C" __attribute__((visibility("default"))) void warpglass_follow_request() {
+  const std::optional<spool::Request> request = spool::request_from_environment();
+  if (!request || recorder == nullptr || getpid() != recorder->process) return;
+  is_inside = true;
+  guarded([&] {
+    if (request->part.first == 0) return end_block();
+    recorder->request.first_pass = request->first_pass;
+    recorder->gate.set_in_block(true);
+  });
+  is_inside = false;
 }
 
 }  // namespace wg::cuda_recorder

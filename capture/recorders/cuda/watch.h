@@ -28,6 +28,7 @@ class Watch {
 
   // From CUPTI.
   void take_buffer(std::span<uint8_t> records);
+  void fetch_finished();
   // Now and then, from one thread.
   void look();
   // Asks the driver whenever look() finds that the device stands still, until the program ends. It needs a thread of
@@ -42,7 +43,6 @@ class Watch {
   enum class Asking { Idle, Wanted, Busy, Over };
 
   void take(const CUpti_Activity& record);
-  void fetch_finished();
   void fetch_all();
   void note_failure(CUresult error, const char* call);
 

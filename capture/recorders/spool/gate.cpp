@@ -20,6 +20,7 @@ Gate::Gate(const Request& request, Writer& spool, std::function<void()> on_chang
     first_iteration_ = part_.first;
     last_iteration_ = part_.last;
   }
+  is_profiling_ = part_.kind == Kind::Block && part_.first != 0;
   if (is_partial()) update(now_ns());
 }
 
@@ -72,6 +73,14 @@ void Gate::set_profiling(bool is_on) {
   if (part_.kind == Kind::ProfilerApi) change([&](const Mark&) { is_profiling_ = is_on; });
 }
 
+void Gate::set_in_block(bool is_in_block) {
+  change([&](const Mark& now) {
+    // The block's reader numbers its passes from here.
+    if (is_in_block && !is_profiling_) spool_.add(Surplus{{}, now});
+    is_profiling_ = is_in_block;
+  });
+}
+
 int64_t Gate::poll() {
   if (part_.kind != Kind::Time && part_.kind != Kind::Signal) return INT64_MAX;
   const int64_t now = now_ns();
@@ -106,6 +115,7 @@ bool Gate::is_wanted(int64_t now) const {
   switch (part_.kind) {
     case Kind::Time: return now >= part_.first && now < part_.last;
     case Kind::Range: return chosen_ranges_ > 0;
+    case Kind::Block:
     case Kind::ProfilerApi: return is_profiling_;
     default:
       return early_signal_ns_ ||

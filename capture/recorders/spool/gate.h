@@ -40,6 +40,8 @@ class Gate {
   void end_step();
   // cudaProfilerStart and cudaProfilerStop.
   void set_profiling(bool is_on);
+  // For a process that records blocks of itself.
+  void set_in_block(bool is_in_block);
   // Looks at the clock and for a signal, as all of the above do. Returns the time at which to do so again.
   int64_t poll();
   // As the program ends, before the last flush. Calls may still follow.

@@ -8,17 +8,18 @@
 namespace wg::spool {
 
 struct PartRequest {
-  enum class Kind : uint8_t { Whole, Iterations, Time, Range, ProfilerApi, Signal };
+  enum class Kind : uint8_t { Whole, Iterations, Time, Range, ProfilerApi, Signal, Block };
 
   Kind kind = Kind::Whole;
   // Of Iterations, counted from 1, and of Time, on CLOCK_MONOTONIC. Of Signal, `last` is how many iterations each
-  // takes.
+  // takes. Of Block, `first` is 1 while the process is in one.
   int64_t first = 0;
   int64_t last = INT64_MAX;
   std::string range;  // a glob
 
   static auto fields(auto& r) { return std::tie(r.kind, r.first, r.last, r.range); }
   bool counts_iterations() const { return kind == Kind::Iterations || kind == Kind::Signal; }
+  bool has_surplus() const { return counts_iterations() || kind == Kind::Block; }
 };
 
 // A moment in a process, between two of its passes.

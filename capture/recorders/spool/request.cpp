@@ -1,6 +1,7 @@
 #include "capture/recorders/spool/request.h"
 
 #include <fnmatch.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -37,6 +38,7 @@ std::optional<Request> request_from_environment() {
     Request request;
     std::string_view rest = bytes;
     decode(rest, request);
+    if (request.process != 0 && request.process != getpid()) return std::nullopt;
     return request;
   } catch (const std::out_of_range&) {
     return std::nullopt;

@@ -23,6 +23,7 @@ struct Request {
   int64_t id = kUnattended;  // of this recording, which anyone on the machine can see
   uint64_t secret = 0;       // which only the program's processes know
   uint32_t user = 0;         // who records
+  int process = 0;           // the only one to be recorded, unless it is 0
   bool snapshots = false;
   bool keeps_bytes = false;       // and not only statistics
   bool stops_on_fault = false;    // so the bytes of a faulty pass are wanted
@@ -37,8 +38,8 @@ struct Request {
   PartRequest part;
 
   static auto fields(auto& r) {
-    return std::tie(r.folder, r.id, r.secret, r.user, r.snapshots, r.only, r.first_pass, r.last_pass, r.budget_bytes,
-                    r.part, r.code, r.counters, r.sample, r.memory, r.keeps_bytes, r.stops_on_fault);
+    return std::tie(r.folder, r.id, r.secret, r.user, r.process, r.snapshots, r.only, r.first_pass, r.last_pass,
+                    r.budget_bytes, r.part, r.code, r.counters, r.sample, r.memory, r.keeps_bytes, r.stops_on_fault);
   }
 
   bool chooses_number(int64_t number) const { return number >= first_pass && number <= last_pass; }

@@ -269,11 +269,15 @@ void Collector::finish() {
   lock.unlock();
   wake_.notify_one();
   if (thread.joinable()) thread.join();
-  lock.lock();
   // Even where the program has seen its work end, the fence that follows it can still be on its way.
+  wait(kEndPatienceNs);
+}
+
+void Collector::wait(int64_t patience_ns) {
+  std::unique_lock lock(mutex_);
   for (const int64_t start_ns = spool::now_ns();;) {
     poll();
-    if (is_quiet() || is_lost_ || spool::now_ns() - start_ns > kEndPatienceNs) break;
+    if (is_quiet() || is_lost_ || spool::now_ns() - start_ns > patience_ns) break;
     pause(lock);
   }
   report_progress(false);

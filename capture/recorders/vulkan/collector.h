@@ -39,6 +39,8 @@ class Collector {
   void lose_device();
   // Waits a while for snapshots in flight to give back their staging, and says whether any did.
   bool wait_for_room();
+  // Waits for all that was submitted, for up to that long.
+  void wait(int64_t patience_ns);
   // Ends the thread, which must not be in the driver while the process exits, and waits briefly for what is left.
   void finish();
 

@@ -55,6 +55,25 @@ void add_device(std::unique_ptr<Device> device) {
   entry->key = key_of(entry->device->handle);
 }
 
+// Opens or ends a block, as the request in the environment now says.
+extern "C" __attribute__((visibility("default"))) void warpglass_follow_request() {
+  constexpr int64_t kPatienceNs = 60'000'000'000;
+  const std::optional<spool::Request> request = spool::request_from_environment();
+  Session* session = Session::of_process();
+  if (!request || session == nullptr) return;
+  guarded(*session, [&] {
+    const bool is_in_block = request->part.first != 0;
+    if (is_in_block) session->request.first_pass = request->first_pass;
+    session->gate.set_in_block(is_in_block);
+    const std::scoped_lock lock(entries_mutex);
+    for (Entry* entry = first_entry; !is_in_block && entry != nullptr; entry = entry->next) {
+      if (Device* device = entry->device; device != nullptr && device->session == session)
+        device->collector.wait(kPatienceNs);
+    }
+    session->spool.flush();
+  });
+}
+
 Device& device_of(const void* dispatchable) { return *find_entry(key_of(dispatchable))->device; }
 
 std::unique_ptr<Device> take_device(VkDevice handle) {

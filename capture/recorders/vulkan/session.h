@@ -48,7 +48,7 @@ class Session {
   // A call of this thread's that began at `start_ns` and has just returned.
   void add_host_call(const char* kind, const char* name, int64_t start_ns, int64_t correlation = 0);
 
-  const spool::Request request;
+  spool::Request request;  // It changes only between the blocks of a process that records itself.
   spool::Writer spool;
   spool::Gate gate{request, spool};
   Outlook outlook{request, gate};

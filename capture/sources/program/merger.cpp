@@ -21,7 +21,7 @@ bool has_bytes(const spool::SlotValues& slot) { return !slot.before.pieces.empty
 
 Merger::Merger(Recording& recording, const std::string& spool_path, int64_t ordinal)
     : recording_(recording),
-      filter_(spool_path, recording.parts.options().last_ns, recording.parts.options().request.counts_iterations()),
+      filter_(spool_path, recording.parts.options().last_ns, recording.parts.options().request.has_surplus()),
       ordinal_(ordinal) {}
 
 bool Merger::advance() {

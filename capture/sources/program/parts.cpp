@@ -31,6 +31,7 @@ std::string describe(const spool::PartRequest& part) {
     case Kind::Range: return fmt::format("the ranges named '{}'", part.range);
     case Kind::ProfilerApi: return "the time between cudaProfilerStart and cudaProfilerStop";
     case Kind::Signal: return counted(part.last, "iteration", "iterations") + " after each signal";
+    case Kind::Block: return "a block of a running process";
     case Kind::Whole: break;
   }
   return {};

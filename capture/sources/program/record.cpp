@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "capture/recorders/spool/writer.h"
-#include "capture/sources/model/ceilings.h"
+#include "capture/sources/program/conclusion.h"
 #include "capture/sources/program/environment.h"
 #include "capture/sources/program/fault_stop.h"
 #include "capture/sources/program/leftovers.h"
@@ -32,40 +32,6 @@ std::string why_empty(const Recording& recording, const Processes& processes) {
   if (std::getenv("VK_ICD_FILENAMES") != nullptr || std::getenv("VK_DRIVER_FILES") != nullptr)
     reason += ". With VK_ICD_FILENAMES or VK_DRIVER_FILES set, ncnn loads the driver past every layer: unset them";
   return reason;
-}
-
-void conclude(const ProgramOptions& options, Recording& recording, const Processes& processes,
-              Completeness completeness) {
-  Writer& writer = recording.writer;
-  const bool complete = completeness == Completeness::Complete;
-  recording.parts.conclude();
-  if (recording.pass_count() == 0) {
-    writer.add_notice(why_empty(recording, processes));
-  } else if (const int64_t examined = recording.snapshots.examined_passes(); examined > 0) {
-    if (complete) writer.set_info("examined", "values");
-    writer.set_info("unexamined_passes", std::to_string(std::max<int64_t>(recording.pass_count() - examined, 0)));
-  } else if (options.values.keep != Keep::None) {
-    writer.add_notice(
-        "no pass that writes a buffer of a known type got snapshots: see --only, --passes and the losses");
-  }
-  const std::vector<spool::Device>& devices = recording.devices();
-  if (options.counters && recording.pass_count() > 0 && recording.counted_passes == 0) {
-    writer.add_notice(std::ranges::count(devices, "cuda", &spool::Device::api) == 0
-                          ? "no counters were read: --counters is for CUDA programs"
-                          : "no counters were read: see --only, --passes and the losses");
-  }
-  if (options.sample && recording.pass_count() > 0 && std::ranges::count(devices, "cuda", &spool::Device::api) == 0)
-    writer.add_notice("no stall samples were taken: --sample is for CUDA programs");
-  recording.commit();
-  // A crash or a kill may have left the device hanging, but a long run is often ended on purpose.
-  const bool is_sound = completeness != Completeness::Broken;
-  // Measuring takes a second or two, and statistics alone leave no time to hold against a ceiling.
-  const bool needs_ceilings = recording.has_true_times || recording.counted_passes > 0;
-  // One set of ceilings cannot stand for different devices.
-  if (is_sound && needs_ceilings && !devices.empty() &&
-      std::ranges::all_of(devices, [&](const spool::Device& one) { return one.name == devices[0].name; }))
-    write_ceilings(writer, {.name = devices[0].name, .api = devices[0].api, .driver = devices[0].driver}, no_progress);
-  writer.finish(complete);
 }
 
 // A user who has stopped the program is not kept waiting for this.
@@ -161,7 +127,7 @@ RecordedProgram record_program(const ProgramOptions& options, const Progress& pr
   }
   const bool has_fault = recording.snapshots.has_fault();
   if (has_fault) writer->add_notice("--stop-on fault has found a fault: see `warpglass check`");
-  conclude(options, recording, processes, completeness);
+  conclude(options, recording, why_empty(recording, processes), completeness);
   constexpr int64_t kLeastHurriedPasses = 50'000;
   const bool has_values = options.values.keep != Keep::None;
   const bool is_hurried = has_values && Child::is_asked_to_stop() && recording.pass_count() >= kLeastHurriedPasses;

@@ -26,7 +26,7 @@ spool::Record decode_record(uint32_t kind, std::string_view bytes) {
 }  // namespace
 
 SpoolReader::SpoolReader(const std::string& path, Role role)
-    : file_(open(path.c_str(), O_RDWR | O_CLOEXEC)), role_(role) {
+    : file_(open(path.c_str(), O_RDWR | O_CLOEXEC)), role_(role), bookmark_(Bookmark::of(path)) {
   if (!file_) throw system_failure("cannot read {}: {}", path, std::generic_category().message(errno));
   const int64_t size = header().identity_bytes;
   if (size > 0 && fill(size)) {
@@ -34,9 +34,16 @@ SpoolReader::SpoolReader(const std::string& path, Role role)
     spool::decode(bytes, identity_);
   }
   position_ += size;
+  if (!bookmark_ || bookmark_->position() == 0) return;
+  reported_ = position_ = bookmark_->position();
+  has_seen_pieces_ = bookmark_->has_seen_pieces();
 }
 
 SpoolReader::~SpoolReader() {
+  if (bookmark_) {
+    if (role_ != Role::Leading) bookmark_->save(position_, has_seen_pieces_);
+    return;
+  }
   std::ignore = pwrite(file_.get(), &spool::Header::kStopped, sizeof(int64_t), offsetof(spool::Header, read_up_to));
 }
 
@@ -61,6 +68,8 @@ bool SpoolReader::fill(size_t size) {
 }
 
 std::optional<spool::Record> SpoolReader::next() {
+  if (const auto earlier = bookmark_ ? bookmark_->next_description() : std::nullopt)
+    return decode_record(earlier->first, earlier->second);
   for (spool::Frame frame; fill(sizeof frame);) {
     report_position();
     std::memcpy(&frame, &window_[position_ - window_start_], sizeof frame);
@@ -68,9 +77,14 @@ std::optional<spool::Record> SpoolReader::next() {
     if (frame.kind != spool::Frame::kPiece && !fill(size)) break;
     const int64_t start = position_ - window_start_;
     position_ += static_cast<int64_t>(size);
-    if (frame.kind != spool::Frame::kPiece)
-      return decode_record(frame.kind, std::string_view(window_).substr(start + sizeof frame, frame.size));
-    has_seen_pieces_ = true;
+    if (frame.kind == spool::Frame::kPiece) {
+      has_seen_pieces_ = true;
+      continue;
+    }
+    const std::string_view bytes = std::string_view(window_).substr(start, size);
+    std::optional<spool::Record> record = decode_record(frame.kind, bytes.substr(sizeof frame));
+    if (bookmark_ && role_ != Role::Leading) bookmark_->note(*record, bytes);
+    return record;
   }
   return std::nullopt;
 }

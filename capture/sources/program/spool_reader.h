@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "capture/recorders/spool/encoding.h"
+#include "capture/sources/program/bookmark.h"
 #include "engine/base/descriptor.h"
 
 namespace wg::capture {
@@ -16,7 +17,7 @@ class SpoolReader {
   explicit SpoolReader(const std::string& path, Role role = Role::Only);
   SpoolReader(const SpoolReader&) = delete;
   SpoolReader& operator=(const SpoolReader&) = delete;
-  // Tells the writer to stop.
+  // Tells the writer to stop, unless the spool has a bookmark, which it moves on.
   ~SpoolReader();
 
   // Nothing until more has been written.
@@ -33,6 +34,7 @@ class SpoolReader {
 
   Descriptor file_;
   Role role_;
+  std::optional<Bookmark> bookmark_;
   bool has_seen_pieces_ = false;
   spool::Identity identity_;
   int64_t position_ = sizeof(spool::Header);

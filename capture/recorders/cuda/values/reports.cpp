@@ -68,6 +68,11 @@ void Reports::await(int64_t first_number, int64_t count) {
   if (awaited_.size() > kMostRemembered) awaited_.erase(awaited_.begin());
 }
 
+bool Reports::holds_passes() {
+  const std::scoped_lock lock(mutex_);
+  return !passes_.empty();
+}
+
 bool Reports::awaits(int64_t number) {
   const std::scoped_lock lock(mutex_);
   const auto next = awaited_.upper_bound(number);

@@ -22,6 +22,9 @@ class Reports {
   // Of one that is awaited. It is given the launch of its Values.
   void take_pass(spool::Pass pass);
 
+  // Whether any waits for its Values.
+  bool holds_passes();
+
   using Readings = std::function<const Reading&(const Probe& probe)>;
   spool::Values values_of(const Step& step, int64_t number, const Readings& readings);
   void add(spool::Values values);
