@@ -1,0 +1,146 @@
+"""The answers of commands, as objects that print as on a terminal and draw themselves in a notebook."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ._program import PathLike, run, run_json
+
+if TYPE_CHECKING:
+    import pandas
+
+Row = dict[str, Any]
+
+_MOST_DRAWN_ROWS = 20
+
+
+class Result:
+    """A command's JSON is in `data`, and `result["key"]` reads it."""
+
+    def __init__(self, command: str, *words: PathLike) -> None:
+        self._command = (command, *words)
+        self.data = run_json(*self._command)
+
+    @property
+    def ok(self) -> bool:
+        """Whether the command's exit status is 0."""
+        return bool(self.data["exit_status"] == 0)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __getitem__(self, key: str) -> Any:
+        return self.data[key]
+
+    def frame(self, key: str) -> pandas.DataFrame:
+        """One of the JSON's lists as a table."""
+        import pandas
+
+        return pandas.json_normalize(self.data[key])
+
+    @cached_property
+    def text(self) -> str:
+        """What the command prints."""
+        done = run(*self._command)
+        return (done.stdout + done.stderr).rstrip()
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self.text)}</pre>"
+
+
+class Report(Result):
+    @property
+    def findings(self) -> list[Row]:
+        return list(self.data["findings"])
+
+    def _repr_html_(self) -> str:
+        page = html.escape(run(*self._command, "--html=-").stdout)
+        return f'<iframe sandbox srcdoc="{page}" style="width: 100%; height: 42em; border: 0"></iframe>'
+
+
+class Check(Result):
+    """It is true only if there is no fault and the coverage allows that verdict."""
+
+    @property
+    def faults(self) -> list[Row]:
+        return list(self.data["faults"])
+
+    @property
+    def warnings(self) -> list[Row]:
+        return list(self.data["warnings"])
+
+    def _repr_html_(self) -> str:
+        coverage = self.data["coverage"]
+        verdict = "Faults were found" if self.faults else "No fault" if self.ok else "The check did not pass"
+        found = [("fault", row) for row in self.faults] + [("warning", row) for row in self.warnings]
+        rows = (
+            (severity, row["kind"], row["pass"], row["scope"] or row["group"], _line_of(row), row["detail"])
+            for severity, row in found
+        )
+        return (
+            _heading(verdict, self.ok)
+            + _table(("Severity", "Kind", "Pass", "Where", "Line", "What"), rows)
+            + _paragraph(coverage["reason"] or f"Passes examined: {coverage['examined_passes']}.")
+            + _in_full(self.text)
+        )
+
+
+class Diff(Result):
+    """It is false if a gate such as `slower_than` or `tolerance` failed."""
+
+    def _repr_html_(self) -> str:
+        time = self.data["time"]
+        groups = sorted(self.data["groups"], key=lambda group: -abs(group["change_ns"] or 0))
+        rows = (
+            (row["name"], _time(row["a_ns"]), _time(row["b_ns"]), _percent(row["change_percent"]), row["verdict"])
+            for row in groups
+        )
+        return (
+            _heading(f"Time: {time['verdict']} {_percent(time['change_percent'])}", self.ok)
+            + _table(("Group", "A", "B", "Change", "Verdict"), rows)
+            + _in_full(self.text)
+        )
+
+
+def _line_of(fault: Row) -> str:
+    in_kernel = f"{fault['file'] or 'line '}:{fault['line']}" if fault["line"] else None
+    return ", ".join(filter(None, (fault["source"], in_kernel)))
+
+
+def _time(duration_ns: float | None) -> str:
+    return "" if duration_ns is None else f"{duration_ns / 1000:,.1f} µs"
+
+
+def _percent(change: float | None) -> str:
+    return "" if change is None else f"{change:+.1f}%"
+
+
+def _heading(text: str, is_good: bool) -> str:
+    return f'<h4 style="color: {"inherit" if is_good else "#d1242f"}">{html.escape(text)}</h4>'
+
+
+def _paragraph(text: str) -> str:
+    return f"<p>{html.escape(text)}</p>"
+
+
+def _in_full(text: str) -> str:
+    return f"<details><summary>In full</summary><pre>{html.escape(text)}</pre></details>"
+
+
+def _table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    def line(tag: str, cells: Sequence[object]) -> str:
+        texts = (html.escape("" if cell is None else str(cell)) for cell in cells)
+        return "<tr>" + "".join(f'<{tag} style="text-align: left">{text}</{tag}>' for text in texts) + "</tr>"
+
+    listed = list(rows)
+    if not listed:
+        return ""
+    body = "".join(line("td", row) for row in listed[:_MOST_DRAWN_ROWS])
+    rest = len(listed) - _MOST_DRAWN_ROWS
+    return f"<table>{line('th', titles)}{body}</table>" + (_paragraph(f"And {rest} more.") if rest > 0 else "")
