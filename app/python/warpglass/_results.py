@@ -60,6 +60,9 @@ class Report(Result):
         return list(self.data["findings"])
 
     def _repr_html_(self) -> str:
+        # The page has its own tables, so it cannot follow `by`.
+        if any(str(word).startswith("--by=") for word in self._command):
+            return super()._repr_html_()
         page = html.escape(run(*self._command, "--html=-").stdout)
         return f'<iframe sandbox srcdoc="{page}" style="width: 100%; height: 42em; border: 0"></iframe>'
 
@@ -101,10 +104,12 @@ class Diff(Result):
             (row["name"], _time(row["a_ns"]), _time(row["b_ns"]), _percent(row["change_percent"]), row["verdict"])
             for row in groups
         )
+        is_timed = time["verdict"] != "unknown"
+        title = f"Time: {time['verdict']} {_percent(time['change_percent'])}" if is_timed else "No times to compare"
         return (
-            _heading(f"Time: {time['verdict']} {_percent(time['change_percent'])}", self.ok)
-            + _table(("Group", "A", "B", "Change", "Verdict"), rows)
-            + _in_full(self.text)
+            _heading(title, self.ok)
+            + _table(("Group", "A", "B", "Change", "Verdict"), rows if is_timed else ())
+            + _in_full(self.text, is_open=not (is_timed and self.ok))
         )
 
 
@@ -114,7 +119,7 @@ def _line_of(fault: Row) -> str:
 
 
 def _time(duration_ns: float | None) -> str:
-    return "" if duration_ns is None else f"{duration_ns / 1000:,.1f} µs"
+    return "" if not duration_ns else f"{duration_ns / 1000:,.1f} µs"
 
 
 def _percent(change: float | None) -> str:
@@ -129,8 +134,8 @@ def _paragraph(text: str) -> str:
     return f"<p>{html.escape(text)}</p>"
 
 
-def _in_full(text: str) -> str:
-    return f"<details><summary>In full</summary><pre>{html.escape(text)}</pre></details>"
+def _in_full(text: str, is_open: bool = False) -> str:
+    return f"<details{' open' if is_open else ''}><summary>In full</summary><pre>{html.escape(text)}</pre></details>"
 
 
 def _table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

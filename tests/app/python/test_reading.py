@@ -43,7 +43,8 @@ def test_views_are_frames(recorded: warpglass.Capture) -> None:
 
 def test_results_draw_themselves(recorded: warpglass.Capture) -> None:
     assert "divide" in repr(recorded.report())
-    assert "MatMul" in open_capture(OLD / "model.wgcap").report(by="operator")._repr_html_()
+    model = open_capture(OLD / "model.wgcap")
+    assert "&lt;table" in model.report()._repr_html_() and "MatMul" in model.report(by="operator")._repr_html_()
     assert recorded.check() and "No fault" in recorded.check()._repr_html_()
     assert recorded.diff(recorded, tolerance=0) and "divide" in recorded.diff(recorded)._repr_html_()
 
