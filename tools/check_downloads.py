@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import made_models
@@ -46,15 +46,19 @@ class Download:
     make: Callable[[Path], None]
     feed: Feed
     tokens: int = 0
+    file: str = ""  # the model's name, if that is another's
+    start: str = ""  # a tensor that is taken from ONNX Runtime
+    end: str = ""
 
 
 SENTENCE = np.array([[101, 1996, 4248, 2829, 4419, 14523, 2058, 1996, 13971, 3899, 1012, 102]])
 TEXT = {"input_ids": SENTENCE, "attention_mask": np.ones_like(SENTENCE), "token_type_ids": np.zeros_like(SENTENCE)}
 PHONEMES = np.array([[1, 0, 20, 0, 59, 0, 24, 0, 120, 0, 27, 0, 100, 0, 2]])
-KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
+KOKORO = fetched("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
+GENERATOR = "/decoder/decoder/generator/"
 SPEECH = {
     "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 0]]),
-    "style": random.normal(0, 0.1, (1, 256)).astype(np.float32),
+    "style": random.normal(0, 0.02, (1, 256)).astype(np.float32),
     "speed": np.ones(1, np.float32),
 }
 DOWNLOADS = {
@@ -63,7 +67,10 @@ DOWNLOADS = {
         piper_with_seeds,
         {"input": PHONEMES, "input_lengths": np.array([15]), "scales": np.array([0.667, 1, 0.8], np.float32)},
     ),
-    "kokoro": Download(fetched(KOKORO, "onnx/model.onnx"), SPEECH),
+    # Kokoro takes the phase of STFT bins that hold only rounding, so no two runs agree on it. Each side is compared.
+    "kokoro": Download(KOKORO, SPEECH),
+    "kokoro_before_phase": Download(KOKORO, SPEECH, file="kokoro", end=GENERATOR + "STFT_output_0"),
+    "kokoro_after_phase": Download(KOKORO, SPEECH, file="kokoro", start=GENERATOR + "Concat_3_output_0"),
     "whisper_decoder": Download(
         fetched("Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx"),
         {
@@ -102,17 +109,25 @@ def runtime_outputs(path: Path, download: Download, optimises: bool) -> list[np.
     options.intra_op_num_threads = 2
     if not optimises:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    model = onnx.load(path)
+    if download.end:
+        del model.graph.output[:]
+        model.graph.output.append(onnx.helper.make_empty_tensor_value_info(download.end))
+    if download.start:
+        model.graph.node.remove(next(node for node in model.graph.node if download.start in node.output))
+        model.graph.input.append(onnx.helper.make_tensor_value_info(download.start, onnx.TensorProto.FLOAT, None))
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
     return generate(session, download.feed, download.tokens) if download.tokens else session.run(None, download.feed)
 
 
 def own_outputs(program: str, path: Path, download: Download, flags: list[str]) -> list[np.ndarray]:
     with tempfile.TemporaryDirectory() as folder:
-        for name, value in download.feed.items():
-            np.save(f"{folder}/{name}.npy", value)
-        command = [program, "run", str(path), "--inputs", folder, "--outputs", folder, "-o", f"{folder}/run.wgcap"]
-        if download.tokens:
-            command += ["--tokens", str(download.tokens)]
+        command = [program, "run", str(path), "--outputs", folder, "-o", f"{folder}/run.wgcap"]
+        for i, (name, value) in enumerate(download.feed.items()):
+            np.save(f"{folder}/input_{i}.npy", value)
+            command += ["--input", f"{name}={folder}/input_{i}.npy"]
+        for flag, given in (("--tokens", download.tokens), ("--from", download.start), ("--to", download.end)):
+            command += [flag, str(given)] if given else []
         subprocess.run([*command, "--quiet", "--runs", "1", "--tune", "off", *flags], check=True)
         return [np.load(f"{folder}/output_{i}.npy") for i in range(len(list(Path(folder).glob("output_*.npy"))))]
 
@@ -135,9 +150,13 @@ def main() -> None:
     arguments.folder.mkdir(parents=True, exist_ok=True)
     agree = True
     for name in arguments.only or DOWNLOADS:
-        path, download = arguments.folder / f"{name}.onnx", DOWNLOADS[name]
+        download = DOWNLOADS[name]
+        path = arguments.folder / f"{download.file or name}.onnx"
         if not path.exists():
             download.make(path)
+        if download.start:
+            (spectrum,) = runtime_outputs(path, replace(download, start="", end=download.start), False)
+            download = replace(download, feed=download.feed | {download.start: spectrum})
         expected = runtime_outputs(path, download, False)
         # Where ONNX Runtime's two ways of running a model differ, rounding alone moves its outputs that far.
         spread = largest_error(runtime_outputs(path, download, True), expected)

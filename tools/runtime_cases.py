@@ -65,7 +65,8 @@ def recurrent() -> Iterator[Call]:
             yield Call(op, [*inputs, x(d, 18)], attributes | {"input_forget": 1}, 3)
             weights = [codes(d, 4, 24, dtype=np.int8), codes(d, 6, 24, dtype=np.int8)]
             scales = [np.full(d, 0.01, np.float32), np.zeros(d, np.int8)] * 2
-            quantised = [inputs[0], *weights, inputs[3], None, None, None, None, *scales]
+            # ONNX Runtime splits a larger batch among its threads, and quantises each part on its own.
+            quantised = [x(5, 1, 4), *weights, inputs[3], None, None, None, None, *scales]
             yield Call(MS + "DynamicQuantizeLSTM", quantised, attributes, 3, (1, 2))
 
 

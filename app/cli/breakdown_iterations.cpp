@@ -49,7 +49,7 @@ struct LineTime {
 struct Account {
   Account(const Reader& reader, const Timing& timing, const Progress& progress)
       : iterations(find_iterations(reader, progress)) {
-    if (timing.has_repeats)
+    if (timing.has_repeats && iterations.all.empty())
       throw bad_input("this capture has runs in place of iterations, and `report` gives their median");
     if (iterations.all.empty()) {
       throw bad_input(

@@ -7,6 +7,7 @@
 #include "capture/store/paths.h"
 #include "capture/store/reader.h"
 #include "capture/store/saved_copy.h"
+#include "capture/store/weight_folder.h"
 #include "engine/base/error.h"
 
 namespace wg::capture {
@@ -43,6 +44,12 @@ void upgrade_capture(const std::string& path, const std::string& output, bool fo
 
   progress("Upgrading the format", 1, 2);
   save_copy(*copy, target, force || is_in_place);
+  if (is_in_place) return;
+  // A copy may be meant for another machine.
+  Database saved(target, Database::Mode::Write);
+  saved.execute("PRAGMA synchronous = OFF; BEGIN");
+  take_in_weights(saved, path);
+  saved.execute("COMMIT");
 }
 
 }  // namespace wg::capture

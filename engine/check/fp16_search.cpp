@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "engine/base/error.h"
 #include "engine/check/steps.h"
 #include "engine/plan/rewrites.h"
-#include "engine/reference/reference.h"
+#include "engine/reference/numbers.h"
 #include "engine/tensor/stats.h"
 
 namespace wg {
@@ -30,16 +31,22 @@ class Fp16Search {
     if (try_narrowing(open, tolerance)) return choice_;
     // The first round spends only half, so that early nodes do not use up what the many harmless ones after them need.
     narrow(open, tolerance / 2);
-    for (size_t before = SIZE_MAX; open.size() < before;) {
-      before = open.size();
-      std::erase_if(open, [&](NodeId node) { return choice_.widths[node] == NodeWidth::Fp16; });
-      std::erase_if(open, [&](NodeId node) { return try_narrowing({&node, 1}, tolerance); });
-    }
+    std::erase_if(open, [&](NodeId node) { return choice_.widths[node] == NodeWidth::Fp16; });
+    for (const NodeId node : open) try_narrowing({&node, 1}, tolerance);
     return choice_;
   }
 
  private:
-  static Tensor in_fp16(const Tensor& tensor) { return convert(convert(tensor, DType::F16), DType::F32); }
+  // A stretch below 1 moves the grid of fp16 numbers, and so gives other errors of the same size. What fp16 holds
+  // exactly stays exact.
+  static Tensor in_fp16(const Tensor& tensor, double stretch) {
+    std::vector<double> numbers = numbers_of<double>(tensor);
+    for (double& x : numbers) {
+      const double nearest = round_to(DType::F16, x);
+      x = stretch == 1 || nearest == x || std::isinf(nearest) ? nearest : round_to(DType::F16, x * stretch) / stretch;
+    }
+    return tensor_from_reals(DType::F32, tensor.shape, numbers);
+  }
 
   bool is_narrow(const Value& value) const {
     return !value.inputs.empty() && !value.nodes.empty() && choice_.widths[value.nodes.back()] == NodeWidth::Fp16;
@@ -47,14 +54,14 @@ class Fp16Search {
   // Whether it is one of the model's own f32 tensors.
   bool may_round(ValueId id) const { return graph_[id].dtype == DType::F32 && !graph_[id].name.empty(); }
 
-  Tensor as_operand(ValueId id, const Tensor& tensor) {
+  Tensor as_operand(ValueId id, const Tensor& tensor, double stretch) {
     if (!may_round(id) || is_narrow(graph_[id])) return tensor;
-    if (!graph_[id].inputs.empty()) return in_fp16(tensor);
-    if (!rounded_leaves_.contains(id)) rounded_leaves_[id] = in_fp16(tensor);
+    if (!graph_[id].inputs.empty()) return in_fp16(tensor, stretch);
+    if (!rounded_leaves_.contains(id)) rounded_leaves_[id] = convert(tensor, DType::F16);
     return rounded_leaves_[id];
   }
 
-  std::vector<Tensor> outputs(const std::function<void(ValueId, const Tensor&)>& watch = {}) {
+  std::vector<Tensor> outputs(double stretch, const std::function<void(ValueId, const Tensor&)>& watch = {}) {
     std::vector<int> reads = reads_;
     TensorMap live = inputs_;
     for (const ValueId id : steps_) {
@@ -62,11 +69,11 @@ class Fp16Search {
       progress_("Trying nodes in fp16", choice_.trials, 0);
       std::vector<Tensor> operands;
       for (const ValueId input : value.inputs) {
-        operands.push_back(is_narrow(value) ? as_operand(input, live.at(input)) : live.at(input));
+        operands.push_back(is_narrow(value) ? as_operand(input, live.at(input), stretch) : live.at(input));
         if (--reads[input] == 0) live.erase(input);
       }
       if (!value.is<Input>()) live[id] = evaluate_value(graph_, id, operands);
-      if (is_narrow(value) && may_round(id)) live[id] = in_fp16(live[id]);
+      if (is_narrow(value) && may_round(id)) live[id] = in_fp16(live[id], stretch);
       if (watch && may_round(id)) watch(id, live[id]);
     }
     std::vector<Tensor> results;
@@ -79,7 +86,7 @@ class Fp16Search {
   std::vector<NodeId> keep_what_overflows() {
     std::ranges::replace(choice_.widths, NodeWidth::Fp16, NodeWidth::Accuracy);
     std::vector<bool> is_wide = mask_values(graph_, inputs_);
-    exact_ = outputs([&](ValueId id, const Tensor& tensor) {
+    exact_ = outputs(1, [&](ValueId id, const Tensor& tensor) {
       const TensorStats stats = compute_stats(tensor);
       if (overflows(DType::F16, stats.min) || overflows(DType::F16, stats.max)) is_wide[id] = true;
     });
@@ -101,22 +108,35 @@ class Fp16Search {
     return open;
   }
 
+  // Another runtime rounds otherwise, so one close result may be luck. The nearer the errors come to the tolerance, the
+  // more roundings are tried, each unlike any before it.
+  bool is_safe(double tolerance) {
+    constexpr int kMostRoundings = 6;
+    double worst = 0;
+    for (int count = 0; count < 2 || count < kMostRoundings * std::min(1.0, 2 * worst / tolerance); ++count) {
+      const double stretch =
+          count == 0 ? 1 : 1 - std::fmod(static_cast<double>(choice_.trials) * std::numbers::phi, 1) / 2;
+      ++choice_.trials;
+      const std::vector<Tensor> results = outputs(stretch);
+      for (size_t i = 0; i < results.size(); ++i) worst = std::max(worst, relative_l2_error(results[i], exact_[i]));
+      if (worst > tolerance) return false;
+    }
+    return true;
+  }
+
   bool try_narrowing(std::span<const NodeId> nodes, double tolerance) {
     for (const NodeId node : nodes) choice_.widths[node] = NodeWidth::Fp16;
-    ++choice_.trials;
-    const auto is_close = [&](const Tensor& a, const Tensor& b) { return relative_l2_error(a, b) <= tolerance; };
-    if (std::ranges::equal(outputs(), exact_, is_close)) return true;
+    if (is_safe(tolerance)) return true;
     for (const NodeId node : nodes) choice_.widths[node] = NodeWidth::Accuracy;
     return false;
   }
 
-  // Of nodes that cannot all be fp16.
   void narrow(std::span<const NodeId> nodes, double tolerance) {
     if (nodes.size() < 2) return;
     const size_t half = nodes.size() / 2;
     const bool is_first_half_fine = try_narrowing(nodes.first(half), tolerance);
     if (!is_first_half_fine) narrow(nodes.first(half), tolerance);
-    if (is_first_half_fine || !try_narrowing(nodes.subspan(half), tolerance)) narrow(nodes.subspan(half), tolerance);
+    if (!try_narrowing(nodes.subspan(half), tolerance)) narrow(nodes.subspan(half), tolerance);
   }
 
   const Graph& graph_;

@@ -19,7 +19,7 @@ struct Fp16Choice {
   int64_t trials = 0;
 };
 
-// Decides for each node that `widths` has as Fp16. No single one of those that it keeps for accuracy can be fp16 too.
+// Decides for each node that `widths` has as Fp16. Each that it keeps for accuracy has failed when tried alone.
 // The tolerance is on each output's relative L2 error.
 Fp16Choice choose_fp16_nodes(const Graph& graph, const TensorMap& inputs, std::vector<NodeWidth> widths,
                              double tolerance, const Progress& progress);

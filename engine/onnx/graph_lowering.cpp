@@ -62,7 +62,9 @@ ValueId GraphLowering::value_of(ModelState& state, const std::string& name) {
   if (name.empty()) return Lowering::kAbsent;
   if (const auto found = values_.find(name); found != values_.end()) return found->second;
   if (const auto found = weights_.find(name); found != weights_.end()) return found->second;
-  const ValueId id = Builder(state.graph()).constant(source_.initializers.at(name)());
+  const auto stored = source_.initializers.find(name);
+  if (stored == source_.initializers.end()) throw bad_input("the tensor '{}' lies in a branch that is not taken", name);
+  const ValueId id = Builder(state.graph()).constant(stored->second());
   state.graph().values[id].name = name;
   return weights_[name] = id;
 }

@@ -140,14 +140,14 @@ void bind_inputs(const std::vector<SourceInput>& inputs, const ImportOptions& op
       model.inputs[builder.input(input.name, dtype, found->second.shape)] = found->second;
       continue;
     }
-    if (!files.empty())
-      model.notices.push_back(fmt::format("the input '{}' is not given, so it is seeded", input.name));
     if (!input.has_rank) {
       throw bad_input("the model gives no shape for the input '{0}'; give it with --input {0}=FILE", input.name);
     }
     Shape shape;
     for (const std::string& dim : input.dims) shape.push_back(dimensions.size_of(dim, model.notices));
     const int64_t size = size_in_bytes(dtype, element_count(shape));
+    if (!files.empty() && size > 0)
+      model.notices.push_back(fmt::format("the input '{}' is not given, so it is seeded", input.name));
     room_bytes -= size;
     if (room_bytes < 0) {
       throw bad_input("the input '{}' of {} {} takes {}, which is too large for this machine's memory", input.name,

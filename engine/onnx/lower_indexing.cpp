@@ -82,13 +82,13 @@ ValueId scatter(Lowering& node, int64_t axis, ValueId data, ValueId indices, Val
                                                        {"max", Combine::Max}};
     return combine(combines.at(name), data, updates);
   }
-  if (!is_float(node.dtype(data))) throw bad_input("a mean needs floats, not {}", name_of(node.dtype(data)));
-  const auto ones_like = [&](ValueId id) {
-    return node.broadcast(node.scalar(node.wide_dtype(id), 1), node.shape(id));
-  };
-  const ValueId sums = combine(Combine::Add, node.widened(data), node.widened(updates));
-  return node.cast(node.apply(Div, {sums, combine(Combine::Add, ones_like(data), ones_like(updates))}),
-                   node.dtype(data));
+  const DType wide = is_float(node.dtype(data)) ? node.wide_dtype(data) : DType::I64;
+  const auto ones_like = [&](ValueId id) { return node.broadcast(node.scalar(wide, 1), node.shape(id)); };
+  const ValueId counts = combine(Combine::Add, ones_like(data), ones_like(updates));
+  ValueId sums = combine(Combine::Add, node.cast(data, wide), node.cast(updates, wide));
+  // A mean of integers is rounded down.
+  if (!is_float(wide)) sums = node.apply(Sub, {sums, node.apply(Mod, {sums, counts})});
+  return node.cast(node.apply(Div, {sums, counts}), node.dtype(data));
 }
 
 ValueId lower_scatter_nd(Lowering& node) {

@@ -202,9 +202,11 @@ ValueId lower_lp_norm(Lowering& node) {
 
 ValueId lower_mean_variance_norm(Lowering& node) {
   const Expr x = wide_operand(node, 0);
-  const Shape axes = resolve_axes(node.attribute<Shape>("axes", Shape{0, 2, 3}), node.rank(x));
+  Shape axes = resolve_axes(node.attribute<Shape>("axes", Shape{0, 2, 3}), node.rank(x));
+  if (axes.empty()) axes = range(0, node.rank(x));
   const Expr centred = x - x.with(node.mean(x, axes, true));
-  return narrowed(node, centred / (x.with(node.mean(centred * centred, axes, true))(Sqrt) + 1e-9));
+  return narrowed(node,
+                  centred / (x.with(node.mean(centred * centred, axes, true))(Sqrt) + node.real("epsilon", 1e-9F)));
 }
 
 ValueId lower_lrn(Lowering& node) {

@@ -153,6 +153,11 @@ auto cosine_window(double mean, double first, double second) {
   };
 }
 
+ValueId lower_hamming_window(Lowering& node) {
+  if (node.opset() < 29) return cosine_window(25.0 / 46, 21.0 / 46, 0)(node);
+  return cosine_window(node.real("alpha", 0.54F), node.real("beta", 0.46F), 0)(node);
+}
+
 ValueId lower_mel_weight_matrix(Lowering& node) {
   const int64_t filters = positive_length(node.known_integer(0));
   const int64_t length = positive_length(node.known_integer(1));
@@ -189,7 +194,7 @@ std::vector<Operator> signal_operators() {
   return {
       {"BlackmanWindow", 17, cosine_window(0.42, 0.5, 0.08)},
       {"DFT", 17, lower_dft, "As matmuls; the length's prime factors are below 8,192"},
-      {"HammingWindow", 17, cosine_window(25.0 / 46, 21.0 / 46, 0)},
+      {"HammingWindow", 17, lower_hamming_window},
       {"HannWindow", 17, cosine_window(0.5, 0.5, 0)},
       {"MelWeightMatrix", 17, lower_mel_weight_matrix},
       {"STFT", 17, lower_stft, "As DFT"},

@@ -101,6 +101,8 @@ const std::vector<ValueId>& Lowering::sequence(int64_t index) const {
 
 ValueId Lowering::make_sequence(std::vector<ValueId> items) {
   const ValueId id = integers({});
+  if ((state_.sequence_items() += std::ssize(items)) > kTableLimit)
+    throw bad_input("the model's sequences hold more than {} items in all", kTableLimit);
   state_.sequences()[id] = std::move(items);
   return id;
 }

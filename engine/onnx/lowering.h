@@ -23,6 +23,7 @@ class ModelState {
 
   // An empty constant stands for each sequence, whose items are kept here.
   std::map<ValueId, std::vector<ValueId>>& sequences() { return sequences_; }
+  int64_t& sequence_items() { return sequence_items_; }
   std::map<const SourceGraph*, std::shared_ptr<GraphLowering>>& bodies() { return bodies_; }
   // How often each random node has been lowered.
   std::map<const SourceNode*, int64_t>& draws() { return draws_; }
@@ -32,6 +33,7 @@ class ModelState {
   const ImportOptions& options_;
   Stages stages_;
   std::map<ValueId, std::vector<ValueId>> sequences_;
+  int64_t sequence_items_ = 0;
   std::map<const SourceGraph*, std::shared_ptr<GraphLowering>> bodies_;
   std::map<const SourceNode*, int64_t> draws_;
 };

@@ -61,7 +61,10 @@ class Fp16Rewriter {
       if (node.op_type() == "Constant" && node.output_size() == 1 && node.attribute_size() == 1 &&
           node.attribute(0).has_t())
         weights_[node.output(0)] = &node.attribute(0).t();
-      if (node.output_size() > 0 && choice_.fp16_nodes.contains(node.output(0))) narrow(node);
+      const bool measures = node.op_type() == "Shape" || node.op_type() == "Size";
+      const bool is_chosen = std::ranges::any_of(
+          node.output(), [&](const std::string& name) { return choice_.fp16_nodes.contains(name); });
+      if (is_chosen || (measures && node.input_size() == 1 && made_narrow_.contains(node.input(0)))) narrow(node);
     }
     for_each_graph(graph_, [&](const onnx::GraphProto& graph) {
       for (const auto& node : graph.node()) read_.insert(node.input().begin(), node.input().end());
@@ -204,7 +207,7 @@ bool has_fp16_form(const std::string& op) {
         "LeakyRelu Less LessOrEqual Log LogSoftmax LpNormalization MatMul Max MaxPool Mean Min Mish Mul Neg PRelu Pad "
         "Pow RMSNormalization RNN Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean "
         "ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Reshape Resize RotaryEmbedding Round ScatterElements "
-        "ScatterND Selu Shape Sigmoid Sign SimplifiedLayerNormalization Sin Sinh Size Slice Softmax Softplus Softsign "
+        "ScatterND Selu Sigmoid Sign SimplifiedLayerNormalization Sin Sinh Slice Softmax Softplus Softsign "
         "SpaceToDepth Split Sqrt Squeeze Sub Sum Swish Tan Tanh Tile TopK Transpose Trilu Unsqueeze Upsample Where");
     std::set<std::string> all{std::istream_iterator<std::string>(names), {}};
     for (const char* name : {"Attention", "BiasGelu", "EmbedLayerNormalization", "FastGelu", "FusedMatMul", "Gelu",

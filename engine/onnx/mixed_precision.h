@@ -8,7 +8,7 @@ namespace wg {
 
 bool has_fp16_form(const std::string& op);
 
-// A node goes by the name of its first output. Only those of the model's own graph count.
+// A node goes by the name of any of its outputs. Only those of the model's own graph count.
 struct MixedPrecision {
   std::set<std::string> fp16_nodes;
   std::set<std::string> f32_tensors;

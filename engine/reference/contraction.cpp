@@ -3,9 +3,12 @@
 #include <algorithm>
 
 #include "engine/reference/numbers.h"
+#include "engine/reference/stored_matmul.h"
 
 namespace wg {
 namespace {
+
+using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
 struct Sizes {
   int64_t rows;
@@ -15,7 +18,6 @@ struct Sizes {
 
 // result += left * right, all dense and row-major.
 void add_matmul(const Sizes& sizes, const double* left, const double* right, double* result) {
-  using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
   Eigen::Map<Matrix>(result, sizes.rows, sizes.columns).noalias() +=
       Eigen::Map<const Matrix>(left, sizes.rows, sizes.depth) *
       Eigen::Map<const Matrix>(right, sizes.depth, sizes.columns);
@@ -109,9 +111,105 @@ Tensor convolve(const Value& value, const Tensor& image, const Tensor& weights) 
   return result_of(value, std::move(result));
 }
 
+// The elements from `first` on, of the stored matrix or of what its codes stand for.
+void read_stored(const StoredMatmul& form, const std::vector<Tensor>& operands, int64_t first, std::span<double> out) {
+  read_reals(operands[1], first, out);
+  if (!form.blocks) return;
+  const BlockLayout layout = block_layout(operands[1].shape, operands[2].shape, *form.blocks);
+  const bool has_one_zero = operands[3].count() == 1;
+  for (int64_t i = 0; i < std::ssize(out);) {
+    const int64_t along = (first + i) / layout.inner % layout.length;
+    const int64_t run = layout.inner > 1 ? 1 : std::min(layout.block - along % layout.block, layout.length - along);
+    const int64_t index = layout.scale_index(first + i);
+    const double scale = operands[2].real(index);
+    const double zero = operands[3].real(has_one_zero ? 0 : index);
+    for (const int64_t end = std::min(i + run, std::ssize(out)); i < end; ++i) out[i] = (out[i] - zero) * scale;
+  }
+}
+
+// Whether the value needs no computing.
+bool is_at_hand(const Graph& graph, const TensorMap& known, ValueId id) {
+  while (!known.contains(id) && is_reshape(graph, graph[id])) id = graph[id].inputs[0];
+  return known.contains(id) || graph[id].is<Constant>();
+}
+
+// What a matrix repeats down its rows: one number, or one for each column.
+std::optional<ValueId> column_numbers(const Graph& graph, const TensorMap& known, ValueId id) {
+  const View* view = known.contains(id) ? nullptr : graph[id].as<View>();
+  if (view == nullptr || view->offset != 0 || view->strides[0] != 0) return std::nullopt;
+  const int64_t count = graph[graph[id].inputs[0]].count();
+  const bool fits = count == 1 || (view->strides[1] == 1 && count == graph[id].shape[1]);
+  return fits ? std::optional(graph[id].inputs[0]) : std::nullopt;
+}
+
 }  // namespace
 
+std::optional<StoredMatmul> as_stored_matmul(const Graph& graph, const TensorMap& known, ValueId id, bool may_decode) {
+  const Value& value = graph[id];
+  if (!value.is<MatMul>() || value.shape.size() != 2 || value.count() == 0) return std::nullopt;
+  ValueId stored = value.inputs[1];
+  std::optional<ValueId> shifts;
+  if (!is_float(value.dtype)) {
+    // So many products of 32 by 8 bits have a sum that a double holds exactly.
+    constexpr int64_t kLongestExactSum = 8192;
+    if (value.dtype != DType::I32 || graph[stored].shape[0] > kLongestExactSum) return std::nullopt;
+    if (!known.contains(stored) && graph[stored].is(ScalarOp::Sub)) {
+      if (!(shifts = column_numbers(graph, known, graph[stored].inputs[1]))) return std::nullopt;
+      stored = graph[stored].inputs[0];
+    }
+    if (known.contains(stored) || !graph[stored].is(ScalarOp::Cast)) return std::nullopt;
+    stored = graph[stored].inputs[0];
+    if (is_float(graph[stored].dtype) || bits_of(graph[stored].dtype) > 8) return std::nullopt;
+  }
+  const Value& right = graph[stored];
+  const View* view = known.contains(stored) ? nullptr : right.as<View>();
+  const bool is_transposed = view != nullptr && view->offset == 0 && view->strides == Shape{1, right.shape[0]} &&
+                             graph[right.inputs[0]].count() == right.count();
+  if (is_transposed) stored = right.inputs[0];
+  while (!known.contains(stored) && is_reshape(graph, graph[stored])) stored = graph[stored].inputs[0];
+  const std::optional<Decoding> codes =
+      may_decode && !known.contains(stored) ? decoding_of(graph, stored) : std::nullopt;
+  if (codes && is_at_hand(graph, known, codes->scales) && is_at_hand(graph, known, codes->zero_points))
+    return StoredMatmul{
+        {value.inputs[0], codes->codes, codes->scales, codes->zero_points}, is_transposed, codes->blocks};
+  if (shifts) return StoredMatmul{{value.inputs[0], stored, *shifts}, is_transposed, std::nullopt, true};
+  return StoredMatmul{{value.inputs[0], stored}, is_transposed};
+}
+
+Tensor evaluate_stored_matmul(const Value& value, const StoredMatmul& form, const std::vector<Tensor>& operands) {
+  constexpr int64_t kPanelCount = 1 << 16;
+  const Sizes sizes{value.shape[0], operands[0].shape[1], value.shape[1]};
+  const std::vector<double> numbers = numbers_of<double>(operands[0]);
+  std::vector<double> sums(value.count());
+  const Eigen::Map<const Matrix> left(numbers.data(), sizes.rows, sizes.depth);
+  Eigen::Map<Matrix> result(sums.data(), sizes.rows, sizes.columns);
+  const int64_t row_count = form.is_transposed ? sizes.columns : sizes.depth;
+  const int64_t width = form.is_transposed ? sizes.depth : sizes.columns;
+  // With many rows on the left the products outweigh the reading, and are quicker in wide panels.
+  const int64_t step = std::max(kPanelCount / std::max<int64_t>(width, 1), sizes.rows);
+  Matrix panel;
+  for (int64_t first = 0; first < row_count; first += step) {
+    panel.resize(std::min(step, row_count - first), width);
+    read_stored(form, operands, first * width, std::span(panel.data(), panel.size()));
+    if (form.is_transposed) {
+      result.middleCols(first, panel.rows()).noalias() = left * panel.transpose();
+    } else {
+      result.noalias() += left.middleCols(first, panel.rows()) * panel;
+    }
+  }
+  if (!form.is_shifted) return result_of(value, std::move(sums));
+  const std::vector<uint64_t> shifts = numbers_of<uint64_t>(operands[2]);
+  std::vector<uint64_t> exact;
+  for (int64_t row = 0; row < sizes.rows; ++row) {
+    const auto row_sum = static_cast<uint64_t>(static_cast<int64_t>(left.row(row).sum()));
+    for (int64_t column = 0; column < sizes.columns; ++column)
+      exact.push_back(static_cast<int64_t>(result(row, column)) - row_sum * shifts[column % shifts.size()]);
+  }
+  return result_of(value, std::move(exact));
+}
+
 Tensor evaluate_matmul(const Value& value, const Tensor& left, const Tensor& right) {
+  if (is_float(value.dtype) && value.shape.size() == 2) return evaluate_stored_matmul(value, {}, {left, right});
   return is_float(value.dtype) ? multiply<double>(value, left, right) : multiply<uint64_t>(value, left, right);
 }
 

@@ -19,27 +19,16 @@ Tensor with_number_type(DType dtype, Function function) {
 template <typename Number>
 using Wrapping = std::conditional_t<std::is_integral_v<Number>, uint64_t, double>;
 
+// The elements from `first` on.
+void read_reals(const Tensor& tensor, int64_t first, std::span<double> out);
+
 template <typename Number>
 std::vector<Number> numbers_of(const Tensor& tensor) {
   std::vector<Number> numbers(tensor.count());
-  if (std::is_floating_point_v<Number> && tensor.dtype == DType::F64 && !numbers.empty()) {
-    std::memcpy(numbers.data(), tensor.bytes.span.data(), tensor.bytes.span.size());
-    return numbers;
-  }
-  if (std::is_floating_point_v<Number> && tensor.dtype == DType::F32) {
-    for (size_t i = 0; i < numbers.size(); ++i) {
-      float single = 0;
-      std::memcpy(&single, &tensor.bytes.span[i * sizeof(single)], sizeof(single));
-      numbers[i] = static_cast<Number>(single);
-    }
-    return numbers;
-  }
-  for (int64_t i = 0; i < std::ssize(numbers); ++i) {
-    if constexpr (std::is_floating_point_v<Number>) {
-      numbers[i] = tensor.real(i);
-    } else {
-      numbers[i] = static_cast<Number>(tensor.integer(i));
-    }
+  if constexpr (std::is_floating_point_v<Number>) {
+    read_reals(tensor, 0, numbers);
+  } else {
+    for (int64_t i = 0; i < std::ssize(numbers); ++i) numbers[i] = static_cast<Number>(tensor.integer(i));
   }
   return numbers;
 }

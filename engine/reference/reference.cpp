@@ -6,6 +6,7 @@
 
 #include "engine/base/error.h"
 #include "engine/reference/numbers.h"
+#include "engine/reference/stored_matmul.h"
 
 namespace wg {
 namespace {
@@ -17,6 +18,11 @@ class Copier {
       : dtype_(dtype), width_(bits_of(dtype) / 8), shape_(shape), bytes_(size_in_bytes(dtype, element_count(shape))) {}
 
   void append(const Tensor& from, int64_t start, int64_t count = 1, int64_t stride = 1) {
+    if (stride == 1 && width_ > 0 && count > 1) {
+      std::memcpy(&bytes_[filled_ * width_], &from.bytes.span[start * width_], count * width_);
+      filled_ += count;
+      return;
+    }
     for (int64_t i = 0; i < count; ++i, ++filled_) {
       const int64_t index = start + i * stride;
       switch (width_) {
@@ -252,13 +258,16 @@ class Interpreter {
 };
 
 // How often each value that the wanted ones need is read. Being wanted counts as a read that never comes.
-std::map<ValueId, int> count_reads(const Graph& graph, const TensorMap& known, std::vector<ValueId> pending) {
+std::map<ValueId, int> count_reads(const Graph& graph, const TensorMap& known, std::vector<ValueId> pending,
+                                   bool rounds) {
   std::map<ValueId, int> reads;
   while (!pending.empty()) {
     const ValueId id = pending.back();
     pending.pop_back();
     if (++reads[id] == 1 && !known.contains(id)) {
-      pending.insert(pending.end(), graph[id].inputs.begin(), graph[id].inputs.end());
+      const std::optional<StoredMatmul> matmul = as_stored_matmul(graph, known, id, !rounds);
+      const std::vector<ValueId>& operands = matmul ? matmul->operands : graph[id].inputs;
+      pending.insert(pending.end(), operands.begin(), operands.end());
     }
   }
   return reads;
@@ -271,7 +280,7 @@ DType rounded_dtype(const Value& value) {
 
 std::vector<Tensor> evaluate_all(const Graph& graph, const TensorMap& known, const std::vector<ValueId>& wanted,
                                  bool rounds, const Progress& progress) {
-  std::map<ValueId, int> reads = count_reads(graph, known, wanted);
+  std::map<ValueId, int> reads = count_reads(graph, known, wanted, rounds);
   TensorMap live;
   int64_t done = 0;
   for (const auto& entry : reads) {
@@ -281,12 +290,14 @@ std::vector<Tensor> evaluate_all(const Graph& graph, const TensorMap& known, con
       live.insert(*found);
       continue;
     }
+    const std::optional<StoredMatmul> matmul = as_stored_matmul(graph, known, id, !rounds);
     std::vector<Tensor> operands;
-    for (const ValueId input : graph[id].inputs) {
+    for (const ValueId input : matmul ? matmul->operands : graph[id].inputs) {
       operands.push_back(live.at(input));
       if (--reads.at(input) == 0) live.erase(input);
     }
-    const Tensor result = evaluate_value(graph, id, operands);
+    const Tensor result =
+        matmul ? evaluate_stored_matmul(graph[id], *matmul, operands) : evaluate_value(graph, id, operands);
     live[id] = rounds ? convert(result, rounded_dtype(graph[id])) : result;
   }
   std::vector<Tensor> results;

@@ -19,10 +19,15 @@ std::vector<Tensor> rounded_outputs(const Model& model) {
   return evaluate_rounded(model.graph, model.inputs, outputs);
 }
 
+std::string first_result(const wg::Node& node) {
+  const auto found = std::ranges::find_if(node.outputs, [](const std::string& name) { return !name.empty(); });
+  return found == node.outputs.end() ? "" : *found;
+}
+
 // Why the node is no candidate; empty if it is one.
 std::string reason_to_keep(const Fp16Options& options, const std::set<std::string>& own_nodes, const wg::Node& node) {
   if (!has_fp16_form(node.op)) return "operator";
-  if (!own_nodes.contains(node.op + " " + node.outputs[0])) return "nested";
+  if (!own_nodes.contains(node.op + " " + first_result(node))) return "nested";
   return matches_any_glob(options.keep_fp32, node.name) ? "asked" : "";
 }
 
@@ -42,9 +47,8 @@ Fp16Model write_fp16_model(const Fp16Options& options, const Progress& progress)
   const Graph& graph = model.graph;
   require_matches(graph, "--keep-fp32", options.keep_fp32);
   std::set<std::string> own_nodes;
-  for (const SourceNode& entry : read_source(options.model_path).nodes) {
-    if (!entry.node.outputs.empty()) own_nodes.insert(entry.node.op + " " + entry.node.outputs[0]);
-  }
+  for (const SourceNode& entry : read_source(options.model_path).nodes)
+    own_nodes.insert(entry.node.op + " " + first_result(entry.node));
 
   MixedPrecision mixed;
   std::map<NodeId, std::string> reasons;
@@ -56,7 +60,7 @@ Fp16Model write_fp16_model(const Fp16Options& options, const Progress& progress)
       for (const ValueId id : *ids) {
         if (id < 0 || graph[id].dtype != DType::F32) continue;
         mixed.f32_tensors.insert(graph[id].name);
-        has_floats = !node.op.starts_with("Constant");
+        has_floats = !node.op.starts_with("Constant") && node.op != "Shape" && node.op != "Size";
       }
     }
     if (has_floats && (reasons[lowered.id] = reason_to_keep(options, own_nodes, node)).empty())
@@ -73,7 +77,7 @@ Fp16Model write_fp16_model(const Fp16Options& options, const Progress& progress)
     const wg::Node& node = graph.nodes[id];
     const NodeWidth width = choice.widths[id];
     if (width == NodeWidth::Fp16) {
-      mixed.fp16_nodes.insert(node.outputs[0]);
+      mixed.fp16_nodes.insert(first_result(node));
     } else {
       result.kept.push_back({node.name, node.op,
                              width == NodeWidth::Fixed ? reason : (width == NodeWidth::Range ? "range" : "accuracy")});
