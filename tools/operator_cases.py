@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="where the cases go")
     folder = parser.parse_args().folder
     warnings.simplefilter("ignore")
-    cases = node.collect_testcases(None)
+    cases: list[Any] = node.collect_testcases(None)
     numeric = [case for case in cases if all(map(is_numeric, [*case.model.graph.input, *case.model.graph.output]))]
     for case in numeric:
         write_case(folder / case.name, case.model, *case.data_sets[0])
