@@ -85,6 +85,7 @@ Json stoppage_json(const capture::Stoppage& stoppage) {
                                  {"operands", Json::array(std::vector<Json>())},
                                  {"detail", stoppage.detail},
                                  {"advice", stoppage.advice},
+                                 {"actions", Json::array(std::vector<Json>())},
                                  {"origin", nothing},
                                  {"process", stoppage.process},
                                  {"cause", name_of(stoppage.cause)},

@@ -5,6 +5,8 @@
 namespace wg::cuda_recorder {
 namespace {
 
+thread_local CUstream announced_stream = nullptr;
+
 // Used again for each launch, which then allocates nothing. It is no thread_local object, since programs call CUDA
 // after those have been destroyed.
 spool::Record& threads_announcement() {
@@ -27,6 +29,7 @@ void Announcer::send(const CUpti_CallbackData& call, CUstream stream, const Numb
   launched.start.origin = numbered.origin;
   launched.correlation = call.correlationId;
   launched.time_ns = spool::now_ns();
+  announced_stream = stream;
   streams.place(call.context, stream, launched);
   spool_.add(record);
 }
@@ -48,9 +51,11 @@ void Announcer::announce_replay(const CUpti_CallbackData& call, int64_t kernel_c
   if (graph != 0) send(call, stream_of(call, given.hStream), numbered, record);
 }
 
-void Announcer::withdraw() {
+void Announcer::conclude(CUcontext context, bool succeeded) {
   const auto& launched = std::get<spool::Launched>(threads_announcement());
-  if (launched.count > 0) spool_.add(spool::Withdrawn{launched.number, launched.count});
+  if (launched.count == 0) return;
+  if (!succeeded) return spool_.add(spool::Withdrawn{launched.number, launched.count});
+  streams.note_enqueued(context, announced_stream, launched.number + launched.count - 1);
 }
 
 void Announcer::note_wait(CUpti_CallbackId id, const CUpti_CallbackData& call, int64_t last) {

@@ -29,8 +29,8 @@ class Announcer {
   // Before the driver gets them.
   void announce(const CUpti_CallbackData& call, const KernelLaunch& launch, const Numbered& numbered);
   void announce_replay(const CUpti_CallbackData& call, int64_t kernel_count, const Numbered& numbered);
-  // The driver has refused the launch that this thread is in.
-  void withdraw();
+  // At the end of the call that this thread has announced.
+  void conclude(CUcontext context, bool succeeded);
 
   // After a call that succeeded. `last` is the number of the last launch before it.
   void note_wait(CUpti_CallbackId id, const CUpti_CallbackData& call, int64_t last);

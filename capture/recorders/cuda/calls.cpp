@@ -252,12 +252,12 @@ void Calls::leave_launch(const CUpti_CallbackData& call, bool succeeded) {
   if (state == LaunchState::Unrecorded) return;
   std::unique_lock<std::mutex> lock;
   if (state == LaunchState::Inspected) lock = std::unique_lock(inspecting_, std::adopt_lock);
+  announcer_.conclude(call.context, succeeded);
   if (succeeded) {
     add_event("launch", call);
   } else {
     queue_.hand_on();
     activities_.ignore(call.correlationId);
-    announcer_.withdraw();
   }
   if (state == LaunchState::Inspected) inspector_.after(call, succeeded);
 }

@@ -1,5 +1,6 @@
 #include "capture/recorders/cuda/functions.h"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "capture/recorders/cuda/values/pointers.h"
@@ -43,6 +44,8 @@ Functions::Known Functions::learn(const KernelLaunch& launch, const char* symbol
     std::erase(kernel.code, 0);
     CUfunction function = function_of(launch);
     shape = shape_of(function, {});
+    // As CUPTI counts them, so that the capture has the kernel once.
+    shape.registers = std::max<int64_t>(shape.registers, 16);
     known.kept = parameter_spans(function);
   } catch (const std::runtime_error&) {
     // It is still known by name.

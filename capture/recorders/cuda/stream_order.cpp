@@ -66,6 +66,12 @@ void StreamOrder::place(CUcontext context, CUstream handle, spool::Launched& lau
   stream.last_number = launched.number + launched.count - 1;
 }
 
+void StreamOrder::note_enqueued(CUcontext context, CUstream stream, int64_t last_number) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = streams_.find({context, key_of_stream(stream)}); found != streams_.end())
+    found->second.enqueued_number = std::max(found->second.enqueued_number, last_number);
+}
+
 void StreamOrder::record_event(CUcontext context, CUstream stream, CUevent event) {
   std::unique_lock lock(mutex_);
   events_.put(reinterpret_cast<uintptr_t>(event), find(lock, context, stream));
@@ -78,7 +84,7 @@ void StreamOrder::await_event(CUcontext context, CUstream handle, CUevent event)
   if (other == nullptr) return;
   for (const int64_t number : other->awaited) await_number(stream.awaited, number);
   if (other->lane != stream.lane) await_number(stream.awaited, other->last_number);
-  const int64_t number = stream.last_number;
+  const int64_t number = stream.enqueued_number;
   if (stream.awaited.empty() || number <= std::max(stream.marked_number, stream.reached_number)) return;
   uint32_t* mark = stream.mark != nullptr ? stream.mark : take_mark(lock, context);
   if (mark == nullptr) return;
@@ -87,7 +93,7 @@ void StreamOrder::await_event(CUcontext context, CUstream handle, CUevent event)
   marked.marked_number = number;
   lock.unlock();
   NV(cuStreamWriteValue32)
-  (handle, reinterpret_cast<CUdeviceptr>(mark), static_cast<uint32_t>(number), CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER);
+  (handle, reinterpret_cast<CUdeviceptr>(mark), static_cast<uint32_t>(number), CU_STREAM_WRITE_VALUE_DEFAULT);
 }
 
 // The memory goes with its context.
@@ -120,7 +126,7 @@ CUresult StreamOrder::ask_driver() {
   {
     const std::scoped_lock lock(mutex_);
     for (const auto& [key, stream] : streams_) {
-      if (stream.last_number > stream.reached_number) busy.emplace_back(key.first, stream);
+      if (stream.enqueued_number > stream.reached_number) busy.emplace_back(key.first, stream);
     }
   }
   CUresult error = CUDA_SUCCESS;
@@ -130,7 +136,7 @@ CUresult StreamOrder::ask_driver() {
     size_t unused = 0;
     error = NV(cuCtxGetLimit)(&unused, CU_LIMIT_STACK_SIZE);
     if (stream.handle != CU_STREAM_PER_THREAD && NV(cuStreamQuery)(stream.handle) == CUDA_SUCCESS)
-      reach_stream(context, stream.handle, stream.last_number);
+      reach_stream(context, stream.handle, stream.enqueued_number);
   }
   if (!busy.empty()) NV(cuCtxSetCurrent)(nullptr);
   return error;
@@ -144,7 +150,7 @@ void StreamOrder::set_capturing(bool is_capturing) {
 }
 
 void StreamOrder::reach(Stream& stream, int64_t last) {
-  const int64_t number = std::min(stream.last_number, last);
+  const int64_t number = std::min(stream.enqueued_number, last);
   if (number <= stream.reached_number) return;
   stream.reached_number = number;
   spool_.add(spool::Reached{number, stream.lane});

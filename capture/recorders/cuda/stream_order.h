@@ -19,6 +19,8 @@ class StreamOrder {
 
   // Gives a launch that has its number and count its lane, and what it awaits.
   void place(CUcontext context, CUstream stream, spool::Launched& launched);
+  // Its call has returned. Until then, an idle stream says nothing of it.
+  void note_enqueued(CUcontext context, CUstream stream, int64_t last_number);
   void record_event(CUcontext context, CUstream stream, CUevent event);
   // Before the call. The stream first writes the number of its last launch to a word in the host's memory, its mark.
   void await_event(CUcontext context, CUstream stream, CUevent event);
@@ -46,6 +48,7 @@ class StreamOrder {
     bool is_blocking = false;  // It takes turns with the legacy stream.
     spool::Id lane = 0;        // from its first launch on
     int64_t last_number = 0;
+    int64_t enqueued_number = 0;
     int64_t reached_number = 0;
     int64_t marked_number = 0;
     uint32_t* mark = nullptr;

@@ -44,7 +44,8 @@ CUresult cuCtxGetLimit(size_t* value, CUlimit /*limit*/) {
   return unnoticed_error;
 }
 
-CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr address, cuuint32_t value, unsigned /*flags*/) {
+CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr address, cuuint32_t value, unsigned flags) {
+  if (flags != CU_STREAM_WRITE_VALUE_DEFAULT) return CUDA_ERROR_INVALID_VALUE;
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   if (!resolve(stream)->is_stuck) std::atomic_ref(*reinterpret_cast<uint32_t*>(address)) = value;
   return CUDA_SUCCESS;

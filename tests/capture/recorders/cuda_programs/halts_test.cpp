@@ -50,6 +50,7 @@ class CudaHalts : public CudaPrograms {
     EXPECT_THAT(warpglass(fmt::format("check {}", kCapture)).out,
                 testing::AllOf(StartsWith("fault (" + kind), HasSubstr(kernel + " was running"), HasSubstr(source_)));
     EXPECT_EQ(number("SELECT count(*) FROM passes"), 222);
+    EXPECT_EQ(number("SELECT count(*) FROM kernels"), 4);
     EXPECT_EQ(number("SELECT count(*) FROM passes WHERE id <= 15 AND duration_ns > 0"), 15);
     // CUPTI gives the times of what was launched behind a running kernel only once that has failed.
     EXPECT_EQ(number("SELECT count(*) FROM passes WHERE id > 15 AND duration_ns > 0"), kind == "hang" ? 0 : 5);
