@@ -15,6 +15,7 @@
 #include "views/common/theme.h"
 #include "views/common/widgets.h"
 #include "views/graph/model_view.h"
+#include "views/live/live_bar.h"
 #include "views/replay/replay_view.h"
 #include "views/setup/setup_view.h"
 #include "views/source/source_view.h"
@@ -82,9 +83,10 @@ MainWindow::MainWindow(const Places& places)
            [this](const QString& path, const QStringList& flags) {
              set_up({path, flags});
            }});
-  setup_ = new SetupView(
-      places.program, places.captures,
-      {.state_changed = [this] { show_state(); }, .captured = [this](const QString& path) { open(path); }});
+  setup_ = new SetupView(places.program, places.captures,
+                         {.state_changed = [this] { show_state(); },
+                          .captured = [this](const QString& path) { open(path); },
+                          .recording = [this](const QString& path) { live_->follow(path); }});
   model_ = new ModelView(places.program);
   for (QWidget* page : std::initializer_list<QWidget*>{start_, setup_, model_}) pages_->addWidget(page);
   make_workspace(QSettings().value("layout").toByteArray());
@@ -102,6 +104,19 @@ MainWindow::MainWindow(const Places& places)
   auto* centre = new QWidget;
   auto* column = make_column(centre);
   column->addWidget(make_banner());
+  const auto grown = [this](std::shared_ptr<const OpenCapture> capture, bool is_first) {
+    session_.set_capture(std::move(capture));
+    is_first ? show_page(workspace_) : show_state();
+  };
+  // A run of this window's own opens its capture when it has ended.
+  const auto ended = [this](const QString& path) {
+    if (!setup_->running()) open_capture(path);
+  };
+  column->addWidget(
+      live_ = new LiveBar({.grown = grown,
+                           .ended = ended,
+                           .findings_wanted = [this] { session_.reveal("Summary"); },
+                           .is_view = [this](const QWidget& widget) { return workspace_->isAncestorOf(&widget); }}));
   column->addWidget(pages_, 1);
   setCentralWidget(centre);
   make_menus();
@@ -134,6 +149,7 @@ void MainWindow::make_workspace(const QByteArray& layout) {
 
 // Each view holds the capture that it last showed, so they are all made anew.
 void MainWindow::close_capture() {
+  live_->stop();
   open_jobs_.cancel();
   banner_->hide();
   pages_->setCurrentWidget(start_);
@@ -214,6 +230,7 @@ void MainWindow::open_trace(const QString& path) {
 }
 
 void MainWindow::open_capture(const QString& path) {
+  live_->stop();
   subject_->setText("Opening " + QFileInfo(path).fileName() + "…");
   open_jobs_.start(
       [path](const Progress& progress) { return std::make_shared<const OpenCapture>(path.toStdString(), progress); },
@@ -222,6 +239,7 @@ void MainWindow::open_capture(const QString& path) {
         const bool log_says_more = setup_->failed_recording(path) && capture->timing.steps.empty();
         session_.set_capture(std::move(capture));
         remember(path);
+        if (capture::has_writer(path.toStdString())) live_->follow(path);
         show_page(log_says_more && pages_->currentWidget() == setup_ ? static_cast<QWidget*>(setup_) : workspace_);
         if (!session_.capture()->reader.info("replay_of").empty()) show_replayed_values(session_);
         // With no buffers, Bindings would be empty.

@@ -14,6 +14,7 @@ namespace wg {
 
 class CodeBench;
 class ModelView;
+class LiveBar;
 class SearchBox;
 class SetupView;
 class StartView;
@@ -78,6 +79,7 @@ class MainWindow : public QMainWindow {
   Workspace* workspace_ = nullptr;
   QWidget* tiles_ = nullptr;          // The Tiles view as a page, while no capture is open.
   CodeBench* kernel_file_ = nullptr;  // A page, once such a file has been opened.
+  LiveBar* live_ = nullptr;
   SearchBox* search_;
   QLabel* subject_;
   QWidget* banner_ = nullptr;

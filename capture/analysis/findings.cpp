@@ -193,6 +193,16 @@ void add_disturbed(const Reader& reader, const Timing& timing, std::vector<Findi
                       .group = reader.launch(reader.pass(first).launch).group});
 }
 
+void add_random_inputs(const Reader& reader, std::vector<Finding>& findings) {
+  const std::string seed = reader.info("input_seed");
+  if (seed.empty()) return;
+  findings.push_back({.kind = "random_inputs",
+                      .title = "The inputs were random",
+                      .detail = fmt::format("They come from the seed {}. For values and faults that are true of your "
+                                            "data, give --input or --inputs.",
+                                            seed)});
+}
+
 void add_exit_status(const Reader& reader, std::vector<Finding>& findings) {
   const std::string status = reader.info("exit_status");
   if (status.empty() || status == "0") return;
@@ -242,6 +252,7 @@ std::vector<Finding> list_findings(const Reader& reader, const Timing& timing) {
   }
   if (timing.steps.empty())
     findings.push_back({.kind = "empty", .title = "No passes were captured", .detail = why_no_passes(reader)});
+  add_random_inputs(reader, findings);
   for (const Loss& loss : reader.losses()) {
     findings.push_back({.kind = "loss",
                         .severity = Severity::Warning,

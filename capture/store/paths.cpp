@@ -55,9 +55,18 @@ Descriptor open_as_writer(const std::string& path, int flags) {
 
 }  // namespace
 
-void require_no_writer(const std::string& path) {
+bool is_open_anywhere(const std::string& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-  if (is_locked(file.get(), kWriterLock)) throw bad_input("{} is being written by another process", path);
+  return is_locked(file.get(), {kLockPage, kWriterLock.start + 1 - kLockPage});
+}
+
+bool has_writer(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  return is_locked(file.get(), kWriterLock);
+}
+
+void require_no_writer(const std::string& path) {
+  if (has_writer(path)) throw bad_input("{} is being written by another process", path);
 }
 
 bool is_file_at(int descriptor, const std::string& path) {

@@ -15,6 +15,9 @@ std::string partial_path(std::string_view path);
 // Refuses a path that exists, unless `force` and it is a capture or empty. Lets a source fail before any long work.
 void check_output_path(const std::string& path, bool force);
 
+// Whether anyone reads or changes it, as `record` does to index it after its writer has gone.
+bool is_open_anywhere(const std::string& path);
+bool has_writer(const std::string& path);
 // Refuses a capture that is still being written.
 void require_no_writer(const std::string& path);
 

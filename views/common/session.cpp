@@ -5,10 +5,12 @@
 
 #include "capture/analysis/kinds.h"
 #include "capture/analysis/search.h"
+#include "capture/analysis/stoppages.h"
 #include "capture/analysis/values/fault_list.h"
 #include "capture/analysis/values/faults.h"
 #include "capture/store/allocations.h"
 #include "capture/store/counters.h"
+#include "capture/store/paths.h"
 #include "capture/store/snapshot_passes.h"
 #include "capture/store/source_files.h"
 #include "engine/base/error.h"
@@ -17,6 +19,16 @@
 
 namespace wg {
 namespace {
+
+// The end of the last whole iteration, or else the last pass.
+Selection latest_while_live(const OpenCapture& capture) {
+  if (capture.reader.complete() || !capture::has_writer(capture.reader.path())) return {};
+  const std::vector<capture::Iteration>& all = capture.iterations.all;
+  const auto whole = std::find_if(all.rbegin(), all.rend(), [](const capture::Iteration& each) {
+    return each.phase != capture::Iteration::Phase::Unfinished;
+  });
+  return capture.at_pass(whole != all.rend() ? whole->last_pass : capture.timing.whole.passes);
+}
 
 std::optional<capture::TimelinePass> longest_of_steady_iteration(const OpenCapture& capture) {
   std::optional<capture::TimelinePass> longest;
@@ -35,7 +47,12 @@ std::optional<capture::TimelinePass> longest_of_steady_iteration(const OpenCaptu
 Selection opening_selection(const OpenCapture& capture, std::optional<size_t> first_fault) {
   if (capture.has_repeats())
     return {std::ranges::max_element(capture.timing.steps, {}, &capture::StepTiming::total_ns)->launch};
+  for (const capture::Finding& finding : capture.findings) {
+    const bool has_stopped = capture::is_stoppage_kind(finding.kind) && finding.severity == capture::Severity::Fault;
+    if (const Selection culprit = capture.at_pass(has_stopped ? finding.pass : 0); culprit.launch != 0) return culprit;
+  }
   if (first_fault) return capture.faults[*first_fault].place;
+  if (const Selection latest = latest_while_live(capture); latest.launch != 0) return latest;
   const std::vector<Id>& with_values = capture.passes_with_values;
   const auto steady = longest_of_steady_iteration(capture);
   if (steady && (with_values.empty() || std::ranges::binary_search(with_values, steady->id)))

@@ -46,6 +46,10 @@ void Child::prepare(Handlers handlers, bool records) {
   records_ = records;
   group_ = stops_ = 0;
   process_ = new QProcess;
+  QProcessEnvironment environment = QProcessEnvironment::systemEnvironment();
+  for (const QString& variable : std::as_const(variables_))
+    environment.insert(variable.section('=', 0, 0), variable.section('=', 1));
+  process_->setProcessEnvironment(environment);
   process_->setStandardInputFile(QProcess::nullDevice());
   process_->setChildProcessModifier([records] {
     // A window started in the background inherits an ignored SIGINT, and would pass that on.

@@ -31,6 +31,8 @@ class Child {
   Child& operator=(const Child&) = delete;
   ~Child();
 
+  // NAME=VALUE words, for the children that start from now on.
+  void set_variables(const QStringList& variables) { variables_ = variables; }
   // A child that is still running is killed and never heard from.
   void start(const QStringList& arguments, Handlers handlers);
   // For a child that runs the user's program in `folder`. Standard output goes to `text` too, in its order.
@@ -51,6 +53,7 @@ class Child {
   void abandon();
 
   QString program_;
+  QStringList variables_;
   QProcess* process_ = nullptr;
   Handlers handlers_;
   QStringDecoder decoder_{QStringDecoder::Utf8};

@@ -11,6 +11,7 @@
 #include <QJsonObject>
 #include <QLineEdit>
 #include <QProgressBar>
+#include <QRegularExpression>
 #include <QScrollArea>
 #include <QStyle>
 
@@ -64,6 +65,18 @@ QWidget* SetupView::make_form() {
   form_ = new QWidget;
   auto* column = make_column(form_, 12);
   column->setContentsMargins(0, 0, 12, 0);
+  column->addWidget(program_form_ = new ProgramForm([this] {
+                      if (capture_path_->text() == proposed_path_) propose_capture_path();
+                      show_command();
+                    }));
+  column->addWidget(input_form_ = new OptionForm([this] { show_command(); }));
+  auto* environment = new OptionForm([this] { show_command(); });
+  environment->add_heading("Environment");
+  variables_ = static_cast<QLineEdit*>(
+      environment->add({"environment", "Variables", Option::Kind::Text, "NAME=VALUE, with spaces between several",
+                        "Variables to set, besides those that this window has. Quotes work as in a shell."}));
+  column->addWidget(environment);
+  column->addWidget(option_form_ = new OptionForm([this] { show_command(); }));
   column->addWidget(host_form_ = new OptionForm([this] {
                       program_form_->set_remote(!host_arguments().isEmpty());
                       show_command();
@@ -73,12 +86,6 @@ QWidget* SetupView::make_form() {
   for (const Option& option : machine.options)
     connect(static_cast<QLineEdit*>(host_form_->add(option)), &QLineEdit::editingFinished, this,
             &SetupView::list_devices);
-  column->addWidget(program_form_ = new ProgramForm([this] {
-                      if (capture_path_->text() == proposed_path_) propose_capture_path();
-                      show_command();
-                    }));
-  column->addWidget(input_form_ = new OptionForm([this] { show_command(); }));
-  column->addWidget(option_form_ = new OptionForm([this] { show_command(); }));
   column->addStretch();
   add_options();
   auto* scroll = new QScrollArea;
@@ -141,6 +148,20 @@ QStringList SetupView::host_arguments() const {
   QStringList words = host_form_->arguments();
   for (QString& word : words) word = word.trimmed();
   return words.value(0) == "--host" && !words[1].isEmpty() ? words : QStringList();
+}
+
+QStringList SetupView::variables() const { return shell_words(variables_->text()); }
+
+QString SetupView::problem() const {
+  if (records_ && !program_form_->problem().isEmpty()) return program_form_->problem();
+  bool is_closed = true;
+  const QRegularExpression setting("^[A-Za-z_][A-Za-z0-9_]*=");
+  for (const QString& word : shell_words(variables_->text(), &is_closed)) {
+    if (!setting.match(word).hasMatch()) return "The environment takes NAME=VALUE, not " + word;
+  }
+  if (!is_closed) return "A quote is never closed.";
+  if (records_ || variables().isEmpty() || host_arguments().isEmpty()) return {};
+  return "On another machine, only a program takes variables.";
 }
 
 void SetupView::list_devices() {
@@ -250,6 +271,7 @@ void SetupView::show_inputs(const Child::Result& result) {
   }
   if (status_->text().startsWith("Reading")) show_status({});
   QStringList symbols;
+  QString size = "1";
   const QJsonArray inputs = QJsonDocument::fromJson(result.output).object().value("inputs").toArray();
   if (!inputs.isEmpty()) input_form_->add_heading("Inputs");
   for (const auto& entry : inputs) {
@@ -262,12 +284,22 @@ void SetupView::show_inputs(const Child::Result& result) {
     }
     const QString name = input["name"].toString();
     const QString type = input["dtype"].toString() + " " + (dims.isEmpty() ? "scalar" : dims.join(" × "));
-    input_form_->add({"--input", name, Option::Kind::File, type + ", seeded", "A .npy or .pb file.", {}, name + "="});
+    auto* file = static_cast<QLineEdit*>(input_form_->add({"--input",
+                                                           name,
+                                                           Option::Kind::File,
+                                                           type + ", random",
+                                                           "A .npy or .pb file of " + type + ".",
+                                                           {},
+                                                           name + "="}));
+    if (!input["file"].isString() || pending) continue;
+    file->setText(input["file"].toString());
+    size = "as in the inputs";
+    if (!running()) show_status("Inputs were found beside the model.");
   }
   symbols.removeDuplicates();
   if (!symbols.isEmpty()) input_form_->add_heading("Dimensions");
   for (const QString& symbol : symbols) {
-    input_form_->add({"--dim", symbol, Option::Kind::Number, "1", "The size of this dimension.", {}, symbol + "="});
+    input_form_->add({"--dim", symbol, Option::Kind::Number, size, "The size of this dimension.", {}, symbol + "="});
   }
   if (!pending) return;
   input_form_->set_arguments(pending->arguments, pending->folder);
@@ -275,16 +307,22 @@ void SetupView::show_inputs(const Child::Result& result) {
 }
 
 QStringList SetupView::arguments(const QStringList& more) const {
-  if (records_)
+  if (records_) {
+    // Here, `warpglass` itself gets the variables, so that it can add to those that it needs too.
+    const bool sets_on_host = !host_arguments().isEmpty() && !variables().isEmpty();
     return QStringList("record") + host_arguments() + program_form_->remote_arguments() + option_form_->arguments() +
-           more + QStringList("--") + program_form_->words();
+           more + QStringList("--") + (sets_on_host ? QStringList("env") + variables() : QStringList()) +
+           program_form_->words();
+  }
   return QStringList{"run", model_} + host_arguments() + option_form_->arguments() + input_form_->arguments() + more;
 }
 
 void SetupView::show_command() {
   const bool moves = records_ && program_form_->folder() != QDir::current();
-  command_->setPlainText((moves ? "cd " + shell_line({program_form_->folder().path()}) + " && " : "") + "warpglass " +
-                         shell_line(arguments()));
+  QString line = moves ? "cd " + shell_line({program_form_->folder().path()}) + " && " : QString();
+  for (const QString& variable : host_arguments().isEmpty() ? variables() : QStringList())
+    line += shell_line({variable.section('=', 0, 0)}) + "=" + shell_line({variable.section('=', 1)}) + " ";
+  command_->setPlainText(line + "warpglass " + shell_line(arguments()));
 }
 
 void SetupView::show_status(const QString& text, bool failed) {
@@ -303,7 +341,7 @@ void SetupView::show_state() {
 
 void SetupView::run() {
   if (running() || pending_ || !has_subject()) return;
-  if (records_ && !program_form_->problem().isEmpty()) return show_status(program_form_->problem(), true);
+  if (!problem().isEmpty()) return show_status(problem(), true);
   if (capture_path_->text() == proposed_path_) {
     QDir().mkpath(captures_folder_);
     if (!option_form_->arguments().contains("--force")) propose_capture_path();
@@ -324,8 +362,18 @@ void SetupView::run() {
             if (written(path) != path_time) return finish(result, path);
             finish(result, written(partial) != partial_time ? partial : QString());
           },
-      .progress = [this](const QString& stage, qint64 done, qint64 total) { show_progress(stage, done, total); },
+      .progress =
+          [this, path, partial](const QString& stage, qint64 done, qint64 total) {
+            show_progress(stage, done, total);
+            if (!records_ || has_told_of_recording_ || !host_arguments().isEmpty()) return;
+            for (const QString& file : {partial, path}) {
+              if (capture::has_writer(file.toStdString()) && !std::exchange(has_told_of_recording_, true))
+                events_.recording(file);
+            }
+          },
       .text = [this](const QString& text) { log_->write(text); }};
+  has_told_of_recording_ = false;
+  run_.set_variables(host_arguments().isEmpty() ? variables() : QStringList());
   const QStringList words = arguments({"--progress", "lines"});
   records_ ? run_.start_recording(words, program_form_->folder().path(), handlers) : run_.start(words, handlers);
   show_state();

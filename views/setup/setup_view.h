@@ -23,6 +23,8 @@ class SetupView : public QWidget {
   struct Events {
     std::function<void()> state_changed;
     std::function<void(const QString& path)> captured;
+    // A recording on this machine has begun to write its capture.
+    std::function<void(const QString& path)> recording = [](const QString& /*path*/) {};
   };
 
   // `program` is the command-line program; new captures are proposed in `captures_folder`.
@@ -49,6 +51,9 @@ class SetupView : public QWidget {
   void add_options();
   void list_devices();
   QStringList host_arguments() const;
+  QStringList variables() const;
+  // Why it cannot be run as it stands, or nothing.
+  QString problem() const;
   QStringList arguments(const QStringList& more = {}) const;
   void show_progress(const QString& stage, qint64 done, qint64 total);
   void show_command();
@@ -66,6 +71,7 @@ class SetupView : public QWidget {
   QString proposed_path_;
   QString written_path_;
   bool program_failed_ = false;
+  bool has_told_of_recording_ = false;
   std::optional<Rerun> pending_;                   // Until the model's inputs have their fields.
   std::optional<QStringList> devices_listed_for_;  // The host's arguments.
   Child run_, devices_, inputs_;
@@ -77,6 +83,7 @@ class SetupView : public QWidget {
   OptionForm* host_form_ = nullptr;
   OptionForm* input_form_ = nullptr;
   OptionForm* option_form_ = nullptr;
+  QLineEdit* variables_ = nullptr;
   QLineEdit* capture_path_ = nullptr;
   Terminal* command_ = nullptr;
   Terminal* log_ = nullptr;

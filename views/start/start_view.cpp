@@ -61,9 +61,9 @@ StartView::StartView(const QString& samples_folder, Actions actions) : actions_(
   auto* choices = make_column(nullptr, 8);
   choices->addWidget(make_label("Start", "heading"));
   choices->addWidget(
-      make_choice("model", "Profile a model…", "Run an ONNX file and capture it", actions_.choose_model));
+      make_choice("record", "Record a program…", "PyTorch, JAX, CUDA or Vulkan, unmodified", actions_.record_program));
   choices->addWidget(
-      make_choice("record", "Record a program…", "Any that uses Vulkan or CUDA, unmodified", actions_.record_program));
+      make_choice("model", "Profile a model…", "Run an ONNX file and capture it", actions_.choose_model));
   choices->addWidget(
       make_choice("open", "Open a capture…", "A .wgcap file or a trace; needs no GPU", actions_.choose_capture));
 

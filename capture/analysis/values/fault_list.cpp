@@ -106,6 +106,15 @@ FaultLog examine_passes(const Reader& reader, FactReader& facts, const Progress&
   return log;
 }
 
+// Where only some passes were chosen, the first of them to read a NaN is not the one to mend.
+void point_upstream(FactReader& facts, Fault& fault) {
+  if (fault.moment != Moment::Before || fault.severity != Severity::Fault) return;
+  if (fault.pass == 1 || facts.is_inspected(fault.pass - 1)) return;
+  fault.detail = "They are there before this pass runs. " + fault.detail;
+  fault.advice = "To find the pass that makes them, take the statistics of all that come before this one.";
+  fault.fixes = {{"--buffers", "stats", "--passes", "1:" + std::to_string(fault.pass), "--only", "*"}};
+}
+
 }  // namespace
 
 int64_t FaultList::count(Severity severity) const {
@@ -120,6 +129,9 @@ FaultList list_faults(const Reader& reader, const Progress& progress) {
 
   const FaultLog log = examine_passes(reader, facts, progress);
   std::ranges::move(log.faults(), std::back_inserter(list.faults));
+  if (reader.info("snapshots") == "chosen") {
+    for (Fault& fault : list.faults) point_upstream(facts, fault);
+  }
   std::ranges::stable_sort(list.faults, {}, &Fault::pass);
   list.unlisted = log.unlisted_faults();
   list.are_notes_cut = log.are_notes_cut();

@@ -94,6 +94,16 @@ TEST_F(LayerFaults, PassesThatHandANanOnAreNotBlamed) {
               ElementsAre("nan|fault|1", "spread|note|2", "spread|note|3"));
 }
 
+TEST_F(LayerFaults, AChosenPassThatOnlyReadsANanLeadsToItsMaker) {
+  if (!record("handed_on", "--buffers all --passes 2:2")) return;
+  const nlohmann::json fault = check(1)["faults"].at(0);
+  EXPECT_THAT(fault["detail"].get<std::string>(), HasSubstr("there before this pass runs"));
+  std::string flags;
+  for (const nlohmann::json& word : fault["actions"].at(0)["flags"]) flags += " '" + word.get<std::string>() + "'";
+  if (!record("handed_on", flags)) return;
+  EXPECT_THAT(summary(check(1)["faults"]), ElementsAre("nan 1 1 [20] 1"));
+}
+
 TEST_F(LayerFaults, TheFirstFaultyPassKeepsItsBytes) {
   for (const char* flags : {"--buffers stats --passes 3:3", "--buffers all --budget 1 --passes 3:3"}) {
     if (!record("loop_nan", flags)) return;
