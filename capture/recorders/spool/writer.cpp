@@ -4,23 +4,20 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
 #include <chrono>
 #include <cstdlib>
 #include <thread>
 #include <utility>
 
-// A recorder brings no shared library into the program.
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include "capture/recorders/spool/handover.h"
+#include "capture/recorders/spool/pieces.h"
 
 namespace wg::spool {
 namespace {
 
 constexpr size_t kBufferBytes = size_t{1} << 20;
-constexpr int64_t kPieceBytes = int64_t{64} << 10;
 constexpr int64_t kReusedBytes = kReachBytes / 4;
 
 // What the reader has yet to take delays the end of a recording. Statistics take it far longer than bytes do.
@@ -116,27 +113,43 @@ void Writer::add(const Record& record) {
   if (pending_.size() >= kBufferBytes) write_out();
 }
 
+// Many bytes go straight from where they lie.
+void Writer::add_pieces(std::span<const std::byte> bytes) {
+  if (bytes.empty()) return;
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  begin_frame(Frame::kPiece, text.size());
+  if (pending_.size() + text.size() >= kBufferBytes) return write_out(text);
+  pending_ += text;
+}
+
 Kept Writer::keep(std::span<const std::byte> bytes, int64_t offset) {
-  Kept kept;
-  while (!bytes.empty()) {
-    const int64_t size = std::min(std::ssize(bytes), kPieceBytes - offset % kPieceBytes);
-    const XXH128_hash_t hash = XXH3_128bits(bytes.data(), size);
+  // The program's threads get their turn between frames.
+  constexpr size_t kMostFrameBytes = size_t{8} << 20;
+  Kept kept = cut_into_pieces(bytes, offset);
+  for (auto piece = kept.pieces.begin(); piece != kept.pieces.end();) {
     const std::scoped_lock lock(mutex_);
     if (written_ - pieces_since_ > kReusedBytes) {
       pieces_.clear();
       pieces_since_ = written_;
     }
-    const auto [piece, is_new] = pieces_.try_emplace(hash.low64, written_ + std::ssize(pending_) + sizeof(Frame));
-    kept.pieces.push_back({piece->second, size, hash.low64, hash.high64});
-    if (is_new) {
-      begin_frame(Frame::kPiece, size);
-      pending_.append(reinterpret_cast<const char*>(bytes.data()), size);
-      if (pending_.size() >= kBufferBytes) write_out();
+    const auto start = static_cast<int64_t>(written_ + pending_.size() + sizeof(Frame));
+    size_t new_bytes = 0;
+    size_t known_bytes = 0;
+    for (; piece != kept.pieces.end() && known_bytes == 0 && new_bytes < kMostFrameBytes; ++piece) {
+      const auto [entry, is_new] = pieces_.try_emplace(piece->hash_low, start + static_cast<int64_t>(new_bytes));
+      piece->position = entry->second;
+      (is_new ? new_bytes : known_bytes) += piece->size;
     }
-    bytes = bytes.subspan(size);
-    offset += size;
+    add_pieces(bytes.first(new_bytes));
+    bytes = bytes.subspan(new_bytes + known_bytes);
   }
   return kept;
+}
+
+bool Writer::can_reuse(const Kept& kept) const {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::all_of(kept.pieces,
+                             [&](const Kept::Piece& piece) { return written_ - piece.position <= kReusedBytes; });
 }
 
 void Writer::flush() {
@@ -144,7 +157,7 @@ void Writer::flush() {
   if (!pending_.empty()) write_out();
 }
 
-void Writer::write_out() {
+void Writer::write_out(std::string_view more) {
   // A forked child holds a copy of what its parent has yet to write.
   if (getpid() != process_) is_open_ = false;
   if (is_open_ && !file_->is_intact()) {
@@ -152,14 +165,17 @@ void Writer::write_out() {
     const SpoolFile report(request_, {.failure = EBADF, .process = process_}, {}, {});
     stop();
   }
-  int64_t failure = is_past_size_limit(written_ + std::ssize(pending_)) ? EFBIG : 0;
-  for (std::string_view rest = pending_; is_open_ && failure == 0 && !rest.empty();) {
-    const ssize_t count = pwrite(file_->descriptor(), rest.data(), rest.size(), written_);
-    if (count < 0) {
-      failure = errno == EINTR ? 0 : errno;
-    } else {
-      rest.remove_prefix(count);
-      written_ += count;
+  const int64_t start = written_;
+  int64_t failure = is_past_size_limit(written_ + std::ssize(pending_) + std::ssize(more)) ? EFBIG : 0;
+  for (std::string_view rest : {std::string_view(pending_), more}) {
+    while (is_open_ && failure == 0 && !rest.empty()) {
+      const ssize_t count = pwrite(file_->descriptor(), rest.data(), rest.size(), written_);
+      if (count < 0) {
+        failure = errno == EINTR ? 0 : errno;
+      } else {
+        rest.remove_prefix(count);
+        written_ += count;
+      }
     }
   }
   pending_.clear();
@@ -169,14 +185,15 @@ void Writer::write_out() {
       std::ignore = pwrite(file_->descriptor(), &failure, sizeof failure, offsetof(Header, failure));
     stop();
   }
-  if (is_open_ && written_ - asked_at_ > most_behind_bytes(request_) / 16) wait_for_reader();
+  if (is_open_ && written_ - asked_at_ > most_behind_bytes(request_) / 16) wait_for_reader(start);
 }
 
-void Writer::wait_for_reader() {
+// The reader tells where the frame that it reads begins, and one frame may be larger than its whole allowance.
+void Writer::wait_for_reader(int64_t last_start) {
   asked_at_ = written_;
   for (Header header; pread(file_->descriptor(), &header, sizeof header, 0) == sizeof header;) {
     if (header.read_up_to == Header::kStopped || !file_->has_reader()) break;
-    if (written_ - header.read_up_to < most_behind_bytes(request_)) return;
+    if (last_start - header.read_up_to < most_behind_bytes(request_)) return;
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
   stop();

@@ -31,6 +31,8 @@ class Writer {
   // `bytes` lie at `offset` in their buffer. Pieces are cut at fixed places in it, and those that were seen lately are
   // not written again. The result must go into a record before another 1 GiB is kept.
   Kept keep(std::span<const std::byte> bytes, int64_t offset);
+  // Whether it is as good as the result of keeping the same bytes now.
+  bool can_reuse(const Kept& kept) const;
   // Makes all that was added survive a kill. It waits while the reader is far behind.
   void flush();
   // False once nothing more is written, so that the recorder can stop working.
@@ -40,8 +42,10 @@ class Writer {
 
  private:
   void begin_frame(uint32_t kind, size_t size);
-  void write_out();
-  void wait_for_reader();
+  void add_pieces(std::span<const std::byte> bytes);
+  // All that is pending, and then `more`.
+  void write_out(std::string_view more = {});
+  void wait_for_reader(int64_t last_start);
   void stop();
 
   mutable std::mutex mutex_;

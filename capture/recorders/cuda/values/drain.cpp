@@ -135,13 +135,27 @@ spool::Kept Drain::keep(std::span<const std::byte> bytes, uint64_t address) {
   return kept;
 }
 
+// A tuner clears a buffer as large as the device's cache thousands of times, and weights are kept again as they age.
+spool::Kept Drain::keep_unless_known(std::span<const std::byte> bytes, const Probe& probe,
+                                     const spool::Summary& summary) {
+  constexpr size_t kLeastBytes = size_t{1} << 20;
+  constexpr size_t kMostKnown = 256;
+  const Layout& layout = probe.layout;
+  if (bytes.size() < kLeastBytes || layout.count * width_of(layout.element) != bytes.size())
+    return keep(bytes, layout.address);
+  if (known_bytes_.size() >= kMostKnown) known_bytes_.clear();
+  const auto [entry, is_new] = known_bytes_.try_emplace({layout.address, bytes.size(), summary.hash});
+  if (is_new || !spool_.can_reuse(entry->second)) entry->second = keep(bytes, layout.address);
+  return entry->second;
+}
+
 Reading Drain::read(const Flight& flight, const Probe& probe) {
   const std::optional<Totals> totals = await_result(flight, probe.serial);
   if (!totals) return {};
   Reading reading{.summary = summary_of(*totals, probe), .failure = nullptr};
   if (probe.keeps_bytes && flight.keeps_bytes) {
     const std::byte* first = flight.device->bytes()->host + flight.first_byte % Device::kByteRingSize;
-    reading.kept = keep({first + probe.byte_offset, probe.bytes}, probe.layout.address);
+    reading.kept = keep_unless_known({first + probe.byte_offset, probe.bytes}, probe, reading.summary);
   } else if (probe.keeps_bytes || probe.why_no_bytes != nullptr) {
     const char* reason = probe.keeps_bytes ? kPastBudget : probe.why_no_bytes;
     spool_.add(spool::Loss{"budget", 1, std::string("snapshots kept as statistics alone, ") + reason});

@@ -60,6 +60,7 @@ class Drain {
   std::optional<Totals> await_result(const Flight& flight, uint64_t serial);
   Reading read(const Flight& flight, const Probe& probe);
   spool::Kept keep(std::span<const std::byte> bytes, uint64_t address);
+  spool::Kept keep_unless_known(std::span<const std::byte> bytes, const Probe& probe, const spool::Summary& summary);
   void add_rescued(const Flight& flight, const Step& step, spool::Values& values);
 
   const spool::Request& request_;
@@ -77,6 +78,7 @@ class Drain {
 
   std::atomic<int64_t> kept_bytes_ = 0;  // of pieces that differ
   std::unordered_set<uint64_t> kept_hashes_;
+  std::map<std::array<uint64_t, 3>, spool::Kept> known_bytes_;  // by address, size and the device's hash
   std::vector<Reading> replay_readings_;
 };
 
