@@ -91,11 +91,12 @@ std::unique_ptr<Context> on_operator_start(const void* record) {
   guarded([&](Thread& thread) {
     const std::string_view name = torch->name_of(record);
     const int64_t sequence_number = torch->layout ? sequence_number_of(record, *torch->layout) : -1;
-    if (torch->listener.on_operator_start != nullptr && torch->layout)
+    const bool may_launch = !launches_nothing(name);
+    if (may_launch && torch->listener.on_operator_start != nullptr && torch->layout)
       torch->listener.on_operator_start(record, name, *torch->layout);
     if (torch->layout) note_gradient(thread, record, name, *torch->layout);
     // A view's backward operator may launch.
-    if (sequence_number < 0 && launches_nothing(name)) return;
+    if (sequence_number < 0 && !may_launch) return;
     OpenScope* open = thread.open(record, ScopeKind::Operator, name);
     if (open == nullptr || !torch->layout) return;
     read_inputs(record, *torch->layout, needs_values(name), open->inputs);

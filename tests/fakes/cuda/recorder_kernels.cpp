@@ -12,6 +12,8 @@
 #undef __shared__
 #undef __grid_constant__
 #undef __launch_bounds__
+#undef __noinline__
+#define __noinline__
 #define __shared__ static thread_local
 #define __grid_constant__
 #define __launch_bounds__(...)
@@ -19,6 +21,8 @@ static constexpr uint3 threadIdx{0, 0, 0};
 static constexpr uint3 blockDim{1, 1, 1};
 static thread_local uint3 blockIdx, gridDim;
 static void __syncthreads() {}
+static void __syncwarp() {}
+static uint64_t __umul64hi(uint64_t one, uint64_t other) { return static_cast<unsigned __int128>(one) * other >> 64; }
 static void __threadfence() {}
 static void __threadfence_system() {}
 static uint4 __ldg(const uint4* address) { return *address; }

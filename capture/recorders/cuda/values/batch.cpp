@@ -1,6 +1,7 @@
 #include "capture/recorders/cuda/values/batch.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace wg::cuda_recorder {
 namespace {
@@ -84,7 +85,7 @@ Parcel Batch::prepare(Step& step, bool may_write_in_part) {
   }
   is_due |= endangers_settled(step) || probes_.size() >= kJobsPerLaunch || probe_bytes_ >= kMostProbeBytes ||
             settled_.size() >= kMostSettledSteps;
-  Parcel parcel = is_due ? take_settled() : Parcel();
+  Parcel parcel = is_due ? take_settled(!may_never_end) : Parcel();
   parcel.graph_origin = plan ? plan->origin : 0;
   if (is_rescuing()) add_shadow_copies(step, parcel);
   return parcel;
@@ -104,7 +105,7 @@ void Batch::settle_all() {
 
 Parcel Batch::take_all() {
   settle_all();
-  return take_settled();
+  return take_settled(false);
 }
 
 bool Batch::share_with_earlier(const Step& step, Slot& slot) {
@@ -264,9 +265,22 @@ void Batch::add_rescues(Schedule& schedule, Parcel& parcel) {
   }
 }
 
-Parcel Batch::take_settled() {
-  Parcel parcel{.graph_origin = plan ? plan->origin : 0};
-  if (probes_.empty() && settled_.empty()) return parcel;
+// For the probes that are about to get the graph's next serials. Only those that take several blocks gain by it.
+Holding Batch::hold_back(bool may_hold) {
+  constexpr uint64_t kMostSingleBytes = 16384;
+  constexpr uint32_t kMostHeld = 16;
+  const auto first = static_cast<uint32_t>(plan->schedule->serial_count);
+  Holding holding{.holds_back = may_hold && !is_rescuing() && probe_bytes_ > kMostSingleBytes};
+  if (probes_.empty() && may_hold) return holding;
+  if (!holding.holds_back || held_.count >= kMostHeld || held_.first + held_.count != first)
+    holding.released = std::exchange(held_, {first});
+  if (holding.holds_back) held_.count += static_cast<uint32_t>(probes_.size());
+  return holding;
+}
+
+Parcel Batch::take_settled(bool may_hold) {
+  Parcel parcel{.graph_origin = plan ? plan->origin : 0, .holding = plan ? hold_back(may_hold) : Holding()};
+  if (probes_.empty() && settled_.empty() && parcel.holding.released.count == 0) return parcel;
   parcel.schedules.push_back(std::make_shared<Schedule>());
   for (const ProbePtr& probe : probes_) {
     const Schedule& filling = plan ? *plan->schedule : *parcel.schedules.back();

@@ -52,6 +52,7 @@ struct Parcel {
   std::vector<RescueJob> rescues;                    // of the last schedule
   std::vector<Copy> shadow_copies;
   uint64_t graph_origin = 0;
+  Holding holding;
 };
 
 class Batch {
@@ -71,7 +72,7 @@ class Batch {
   void settle_ended();
   void settle_all();
   KnownTensors& known() { return plan ? plan->known : context_.memory.known; }
-  bool is_empty() const { return waiting_.empty() && settled_.empty() && probes_.empty(); }
+  bool is_empty() const { return waiting_.empty() && settled_.empty() && probes_.empty() && held_.count == 0; }
 
   const std::shared_ptr<Device> device;
   const CUstream stream;
@@ -96,12 +97,14 @@ class Batch {
   ProbePtr measure_before(const Slot& slot);
   void add_shadow_copies(Step& step, Parcel& parcel);
   void add_rescues(Schedule& schedule, Parcel& parcel);
-  Parcel take_settled();
+  Holding hold_back(bool may_hold);
+  Parcel take_settled(bool may_hold);
 
   BatchContext& context_;
   std::deque<Step> waiting_;  // for their operators to end
   std::vector<Step> settled_;
   std::vector<ProbePtr> probes_;
+  Places held_;
   uint64_t probe_bytes_ = 0;
   uint64_t step_kept_bytes_ = 0;
 };

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
+#include "capture/recorders/cuda/values/jobs.h"
 #include "engine/counters/nvidia.h"
 
 namespace wg::cuda_recorder {
@@ -60,7 +62,7 @@ Device::Device(CUcontext own_context, const spool::Request& request, const std::
   int processors = 1;
   check(NV(cuCtxGetDevice)(&device), kPreparing);
   check(NV(cuDeviceGetAttribute)(&processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device), kPreparing);
-  most_blocks_ = uint64_t{4} * processors;
+  most_blocks_ = uint64_t{2} * processors;
 
   const uint64_t size = kResultBytes + Destination::kRingSize + (kMostGraphs + 1) * sizeof(Origin);
   check(NV(cuMemAlloc)(&totals_, size), kPreparing);
@@ -104,29 +106,23 @@ void Device::copy(std::span<const Copy> copies, uint64_t base, const Target& tar
 void Device::copy_to_shadow(std::span<const Copy> copies, const Target& target) const { copy(copies, shadow_, target); }
 
 // The bytes are copied first, so they have arrived once the statistics have.
-void Device::measure(std::span<const ProbePtr> probes, const Target& target) const {
-  constexpr uint64_t kBytesPerBlock = 16384;
+void Device::measure(std::span<const ProbePtr> probes, const Target& target, Holding holding) const {
   std::vector<Copy> copies;
   for (const ProbePtr& probe : probes) {
     if (probe->keeps_bytes) copies.push_back({probe->layout.address, probe->byte_offset, probe->bytes});
   }
   copy(copies, 0, target);
-  for (size_t first = 0; first < probes.size(); first += kJobsPerLaunch) {
-    const std::span<const ProbePtr> part =
-        probes.subspan(first, std::min<size_t>(kJobsPerLaunch, probes.size() - first));
-    Measurements given{destination(target), static_cast<uint32_t>(part.front()->serial)};
-    uint64_t all_bytes = 0;
-    for (const ProbePtr& probe : part) all_bytes += probe->layout.count * width_of(probe->layout.element);
-    // All blocks run at once, since each ends with a reduction that takes as long as reading many kilobytes.
-    const uint64_t block_bytes =
-        std::max(kBytesPerBlock, all_bytes / std::max<uint64_t>(most_blocks_ - std::min(part.size(), most_blocks_), 1));
-    uint32_t blocks = 0;
-    for (size_t job = 0; job < part.size(); ++job) {
-      const Layout& layout = given.jobs[job] = part[job]->layout;
-      blocks += (layout.count * width_of(layout.element) + block_bytes - 1) / block_bytes;
-      given.block_ends[job] = blocks;
-    }
-    launch(measure_, {blocks, 1, kBlockThreads}, target.stream, given);
+  while (!probes.empty() || holding.released.count > 0) {
+    const auto count = static_cast<uint32_t>(std::min<size_t>(kJobsPerLaunch, probes.size()));
+    Measurements given{.destination = destination(target),
+                       .first_place = count > 0 ? static_cast<uint32_t>(probes.front()->serial) : 0,
+                       .holds_back = holding.holds_back ? 1U : 0U,
+                       .held = std::exchange(holding.released, {})};
+    for (uint32_t job = 0; job < count; ++job) given.jobs[job].layout = probes[job]->layout;
+    plan_jobs(given, count, most_blocks_);
+    launch(measure_, {given.block_count + (given.held.count + kBlockWarps - 1) / kBlockWarps, 1, kBlockThreads},
+           target.stream, given);
+    probes = probes.subspan(count);
   }
 }
 

@@ -33,6 +33,12 @@ struct Target {
   uint64_t graph_origin = 0;
 };
 
+// In a graph, results may stay on the device until a later launch sends them.
+struct Holding {
+  bool holds_back = false;
+  Places released;
+};
+
 // It is made on a thread whose context is current. Calls throw std::runtime_error, and none but the constructor waits.
 class Device {
  public:
@@ -44,7 +50,7 @@ class Device {
   Device(CUcontext own_context, const spool::Request& request, const std::function<void(uint32_t)>& hide_stream);
 
   // The probes have serials in a row.
-  void measure(std::span<const ProbePtr> probes, const Target& target) const;
+  void measure(std::span<const ProbePtr> probes, const Target& target, Holding holding = {}) const;
   void rescue(const RescueJob& job, const Target& target) const;
   // `to` counts from shadow().
   void copy_to_shadow(std::span<const Copy> copies, const Target& target) const;

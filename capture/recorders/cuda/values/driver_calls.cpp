@@ -269,9 +269,13 @@ std::vector<CUpti_CallbackId> examined_calls() {
 }
 
 void examine_call(Examiner& examiner, CUpti_CallbackId id, const CUpti_CallbackData& call, bool is_recorded) {
-  const auto found = handlers().find(id);
-  if (found == handlers().end()) return;
-  const Handler handler = call.callbackSite == CUPTI_API_ENTER ? found->second.enter : found->second.leave;
+  static const auto* const by_id = [] {
+    auto* all = new std::vector<Handlers>(handlers().rbegin()->first + 1);
+    for (const auto& [each, its] : handlers()) (*all)[each] = its;
+    return all;
+  }();
+  if (id >= by_id->size()) return;
+  const Handler handler = call.callbackSite == CUPTI_API_ENTER ? (*by_id)[id].enter : (*by_id)[id].leave;
   if (handler != nullptr) handler({examiner, call, call.context, is_recorded});
 }
 

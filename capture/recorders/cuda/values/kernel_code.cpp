@@ -10,8 +10,11 @@ namespace {
 
 uint64_t word_at(const std::string& arguments, int64_t offset) {
   uint64_t word = 0;
-  if (offset < std::ssize(arguments))
-    std::memcpy(&word, &arguments[offset], std::min(sizeof word, arguments.size() - offset));
+  if (offset + 8 <= std::ssize(arguments)) {
+    std::memcpy(&word, &arguments[offset], sizeof word);
+  } else if (offset < std::ssize(arguments)) {
+    std::memcpy(&word, &arguments[offset], arguments.size() - offset);
+  }
   return word;
 }
 
@@ -24,10 +27,12 @@ bool for_each_condition(const Walk& walk, const std::string& arguments, std::spa
                         const Visit& visit) {
   constexpr uint64_t kPointerMark = 0x5f3759df00000000;
   uint64_t last_pointer = 0;
-  for (const int64_t offset : walk.use.read_words) {
+  auto pointer = pointers.begin();
+  for (const int64_t offset : walk.read_words) {
+    while (pointer != pointers.end() && pointer->offset < offset) ++pointer;
     const uint64_t word = word_at(arguments, offset);
     uint64_t condition = word;
-    if (std::ranges::binary_search(pointers, offset, {}, &ArgumentPointer::offset)) {
+    if (pointer != pointers.end() && pointer->offset == offset) {
       // Code tests the alignment of pointers, and compares them.
       const uint64_t order = (word >= last_pointer ? 1 : 0) + (word > last_pointer ? 1 : 0);
       condition = kPointerMark + (walk.knows_values ? word % 16 * 4 + order : 0);
@@ -67,8 +72,8 @@ bool still_serves(const Walk& walk, const Walks& all, const std::string& argumen
       const sass::SlotUse* use = walked_use(*other, pointer.offset);
       return use != nullptr && use->reads != spool::Access::Yes && use->writes == spool::Access::No;
     };
-    return walked_use(walk, pointer.offset) != nullptr || !walk.use.read_words.contains(pointer.offset) ||
-           std::ranges::any_of(all, shows_it_unused);
+    return walked_use(walk, pointer.offset) != nullptr ||
+           !std::ranges::binary_search(walk.read_words, pointer.offset) || std::ranges::any_of(all, shows_it_unused);
   });
 }
 
@@ -155,6 +160,7 @@ std::shared_ptr<const Walk> KernelCodeFacts::find_or_follow(const std::string& a
   const auto made = std::make_shared<Walk>();
   made->use = follow(arguments_for_walk(arguments, pointers, knows_values));
   made->knows_values = knows_values;
+  made->read_words.assign(made->use.read_words.begin(), made->use.read_words.end());
   for (const ArgumentPointer& pointer : pointers) made->offsets.push_back(pointer.offset);
   for_each_condition(*made, arguments, pointers, [&](uint64_t found) {
     made->conditions.push_back(found);

@@ -21,7 +21,8 @@ struct Walk {
   sass::MemoryUse use;
   std::vector<int64_t> offsets;  // of the pointers that `use` has slots for
   bool knows_values = false;
-  std::vector<uint64_t> conditions;  // what it found in each of `use.read_words`
+  std::vector<int64_t> read_words;   // those of `use`, which are quicker to go through so
+  std::vector<uint64_t> conditions;  // what it found in each
 };
 
 // For any number of threads.

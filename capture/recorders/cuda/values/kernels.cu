@@ -11,7 +11,11 @@ namespace {
 
 using Word64 = unsigned long long;  // as the atomic functions spell it
 
-constexpr uint32_t kVectorBytes = 16;
+#ifdef __CUDA_ARCH__
+constexpr uint32_t kThreads = kBlockThreads;
+#else
+constexpr uint32_t kThreads = 1;
+#endif
 constexpr float kLargestHalf = 65504;
 enum Kind { Nan, OddNan, Inf, NegativeInf, NearLimit, Ordinary };
 
@@ -98,7 +102,7 @@ __device__ void add_run(Specials& specials, Kind kind, uint32_t first, uint32_t 
   atomicMax(&specials.last[kind], end - 1);
 }
 
-// Takes 16 bytes' worth of elements one at a time, whatever their type, their layout and their values.
+// Takes a vector's elements one at a time, whatever their type, their layout and their values.
 __device__ void add_slowly(const Layout& layout, uint64_t vector, uint64_t block_start, Sums& sums,
                            Specials& specials) {
   const uint32_t width = width_of(layout.element);
@@ -136,119 +140,9 @@ __device__ void add_slowly(const Layout& layout, uint64_t vector, uint64_t block
   add_run(specials, run_kind, number + run_start, number + count);
 }
 
-// Sums a vector in floats. Returns false, having added nothing, if an element is special or very large.
-template <Element kElement, uint32_t kWidth>
-__device__ __forceinline__ bool add_quickly(const uint4& loaded, uint64_t vector, Sums& sums, float& min, float& max) {
-  constexpr uint32_t kCount = kVectorBytes / kWidth;
-  constexpr float kMostSquares = kElement == Element::F16 ? kLargestHalf * kLargestHalf / 4 : 1e37F;
-  const uint32_t words[4] = {loaded.x, loaded.y, loaded.z, loaded.w};
-  float values[kCount];
-  float sum = 0;
-  float squares = 0;
-  for (uint32_t i = 0; i < kCount; ++i) {
-    values[i] = to_float(kElement, words[i * kWidth / 4] >> (i * kWidth % 4 * 8));
-    sum += values[i];
-    squares += values[i] * values[i];
-  }
-  if (!(squares < kMostSquares)) return false;
-  double scale = 1;
-  if ((kElement == Element::F32 || kElement == Element::BF16) && squares < 1e-30F) {
-    // The squares of such small values underflow.
-    scale = 0x1p-128;
-    squares = 0;
-    for (const float value : values) squares += (value * 0x1p64F) * (value * 0x1p64F);
-  }
-  for (const float value : values) {
-    min = fminf(min, value);
-    max = fmaxf(max, value);
-    sums.zeros += value == 0 ? 1 : 0;
-  }
-  sums.sum += sum;
-  sums.squares += squares * scale;
-  for (uint32_t i = 0; i < 4; ++i) add_word(sums.hash, words[i], static_cast<uint32_t>(vector) * 4 + i);
-  return true;
-}
-
-// Of a layout whose rows hold whole vectors, fewer than 2^32 in all. Dividing in 32 bits takes far less time.
-__device__ const uint4* vector_at(const Layout& layout, uint64_t vector, uint32_t width) {
-  const auto row_vectors = static_cast<uint32_t>(layout.sizes[0] * width / kVectorBytes);
-  uint32_t index = static_cast<uint32_t>(vector) / row_vectors;
-  uint64_t offset = 0;
-  const uint32_t column = static_cast<uint32_t>(vector) - index * row_vectors;
-  uint32_t axis = 1;
-#pragma unroll 1
-  for (; axis + 1 < layout.axis_count; ++axis) {
-    const auto size = static_cast<uint32_t>(layout.sizes[axis]);
-    offset += index % size * layout.strides[axis];
-    index /= size;
-  }
-  return at<const uint4>(layout.address + (offset + index * layout.strides[axis]) * width) + column;
-}
-
-// The vectors that one block takes.
-struct Share {
-  uint64_t begin;
-  uint64_t end;
-  uint64_t first_element;
-};
-
-constexpr uint32_t kLoads = 4;
-
-// For whole vectors that one load fetches. Each round has several loads under way, to cover the memory's latency.
-// It stops after a round in which add_quickly refused some, with `next` at that round, and returns a bit for each.
-template <Element kElement, uint32_t kWidth>
-__device__ __forceinline__ uint32_t add_rounds(const Layout& layout, uint64_t& next, uint64_t end, Sums& sums) {
-  float min = INFINITY;
-  float max = -INFINITY;
-  uint32_t refused = 0;
-  for (; next < end; next += kLoads * blockDim.x) {
-    const uint64_t left = end - next;
-    uint4 loaded[kLoads] = {};
-    if (layout.axis_count == 1) {
-      for (uint32_t i = 0; i < kLoads; ++i) {
-        if (i * blockDim.x < left) loaded[i] = __ldg(at<const uint4>(layout.address) + next + i * blockDim.x);
-      }
-    } else {
-      for (uint32_t i = 0; i < kLoads; ++i) {
-        if (i * blockDim.x < left) loaded[i] = __ldg(vector_at(layout, next + i * blockDim.x, kWidth));
-      }
-    }
-#pragma unroll
-    for (uint32_t i = 0; i < kLoads; ++i) {
-      if (i * blockDim.x < left && !add_quickly<kElement, kWidth>(loaded[i], next + i * blockDim.x, sums, min, max))
-        refused |= 1U << i;
-    }
-    if (refused != 0) break;
-  }
-  sums.min = fmin(sums.min, double{min});
-  sums.max = fmax(sums.max, double{max});
-  return refused;
-}
-
-__device__ __forceinline__ uint32_t add_aligned(const Layout& layout, uint64_t& next, uint64_t end, Sums& sums) {
-  switch (layout.element) {
-    case Element::F32: return add_rounds<Element::F32, 4>(layout, next, end, sums);
-    case Element::F16: return add_rounds<Element::F16, 2>(layout, next, end, sums);
-    case Element::BF16: return add_rounds<Element::BF16, 2>(layout, next, end, sums);
-    case Element::F8E4M3: return add_rounds<Element::F8E4M3, 1>(layout, next, end, sums);
-    case Element::F8E5M2: return add_rounds<Element::F8E5M2, 1>(layout, next, end, sums);
-    default: return add_rounds<Element::U8, 1>(layout, next, end, sums);
-  }
-}
-
-__device__ bool suits_add_aligned(const Layout& layout) {
-  const Element element = layout.element;
-  if (element == Element::F64 || (element >= Element::I64 && element < Element::U8)) return false;
-  const uint32_t width = width_of(element);
-  if (layout.axis_count > 1 && layout.count * width / kVectorBytes > UINT32_MAX) return false;
-  uint64_t bits = layout.address | (layout.axis_count > 1 ? layout.sizes[0] * width : 0);
-  for (uint32_t axis = 1; axis < layout.axis_count; ++axis) bits |= layout.strides[axis] * width;
-  return layout.strides[0] == 1 && bits % kVectorBytes == 0;
-}
-
-[[maybe_unused]] __device__ void merge(Sums& sums, const Sums& other) {
-  sums.min = fmin(sums.min, other.min);
-  sums.max = fmax(sums.max, other.max);
+__device__ void merge(Sums& sums, const Sums& other) {
+  sums.min = other.min < sums.min ? other.min : sums.min;
+  sums.max = other.max > sums.max ? other.max : sums.max;
   sums.sum += other.sum;
   sums.squares += other.squares;
   sums.zeros += other.zeros;
@@ -256,21 +150,175 @@ __device__ bool suits_add_aligned(const Layout& layout) {
   sums.hash.high += other.hash.high;
 }
 
-__device__ Sums add_share(const Layout& layout, const Share& share, Specials& specials) {
-  const uint64_t whole_vectors = layout.count * width_of(layout.element) / kVectorBytes;
-  const uint64_t aligned_end = suits_add_aligned(layout) ? (share.end < whole_vectors ? share.end : whole_vectors) : 0;
+// Of every kThreads-th vector. It is a function of its own, so that its preparations delay no other tensor.
+__device__ __noinline__ Sums slow_sums(const Layout& layout, uint64_t begin, uint64_t end, uint64_t block_start,
+                                       Specials& specials) {
   Sums sums;
-  for (uint64_t next = share.begin + threadIdx.x; next < share.end; next += kLoads * blockDim.x) {
-    // What is left after the aligned vectors is taken slowly too.
-    uint32_t refused = (1U << kLoads) - 1;
-    if (next < aligned_end) {
-      refused = add_aligned(layout, next, aligned_end, sums);
-      if (refused == 0) next -= kLoads * blockDim.x;
-      for (uint32_t i = 0; i < kLoads; ++i) refused |= next + i * blockDim.x >= aligned_end ? 1U << i : 0;
+#pragma unroll 1
+  for (uint64_t vector = begin; vector < end; vector += kThreads)
+    add_slowly(layout, vector, block_start, sums, specials);
+  return sums;
+}
+
+// In each round a thread takes this many vectors, and loads those of the next.
+constexpr uint32_t kLoads = 4;
+
+// Those from `end` on are zeros.
+__device__ __forceinline__ void load_round(const Job& job, uint32_t first, uint32_t end, uint4 (&vectors)[kLoads]) {
+  uint64_t addresses[kLoads];
+#pragma unroll
+  for (uint32_t i = 0; i < kLoads; ++i) addresses[i] = job.layout.address + (first + i * kThreads) * job.vector_step;
+#pragma unroll 1
+  for (uint32_t axis = 1; axis < job.layout.axis_count; ++axis) {
+    const Gap gap = job.gaps[axis - 1];
+#pragma unroll
+    for (uint32_t i = 0; i < kLoads; ++i)
+      addresses[i] += __umul64hi(gap.inverse_period, first + i * kThreads) * gap.bytes;
+  }
+#pragma unroll
+  for (uint32_t i = 0; i < kLoads; ++i) {
+    vectors[i] = uint4{};
+    if (first + i * kThreads < end) vectors[i] = __ldg(at<const uint4>(addresses[i]));
+  }
+}
+
+// The bytes that follow it are loaded too, since they lie in the same page. The host has no such leave.
+__device__ __forceinline__ uint4 load_last(const Job& job) {
+#ifdef __CUDA_ARCH__
+  return __ldg(at<const uint4>(job.layout.address) + job.quick_count);
+#else
+  uint4 loaded{};
+  std::memcpy(&loaded, at<const uint4>(job.layout.address) + job.quick_count, job.last_bytes);
+  return loaded;
+#endif
+}
+
+// Of one round, in floats.
+struct QuickSums {
+  float min = INFINITY;
+  float max = -INFINITY;
+  float sum = 0;
+  float squares = 0;
+  float zeros = 0;
+  Hash hash;
+};
+
+template <Element kElement, uint32_t kWidth>
+struct QuickWay {
+  static constexpr uint32_t kCount = kVectorBytes / kWidth;
+
+  static __device__ __forceinline__ float value_of(const uint4& loaded, uint32_t i) {
+    const uint32_t words[4] = {loaded.x, loaded.y, loaded.z, loaded.w};
+    return to_float(kElement, words[i * kWidth / 4] >> (i * kWidth % 4 * 8));
+  }
+
+  static __device__ __forceinline__ void add_vector(QuickSums& round, const uint4& loaded, uint32_t vector,
+                                                    uint32_t bytes) {
+#pragma unroll
+    for (uint32_t i = 0; i < kCount; ++i) {
+      if (i * kWidth >= bytes) break;
+      const float value = value_of(loaded, i);
+      round.min = fminf(round.min, value);
+      round.max = fmaxf(round.max, value);
+      round.sum += value;
+      round.squares += value * value;
+      round.zeros += value == 0 ? 1.F : 0.F;
     }
-    for (uint64_t vector = next; refused != 0 && vector < share.end; refused >>= 1, vector += blockDim.x) {
-      if ((refused & 1) != 0) add_slowly(layout, vector, share.first_element, sums, specials);
+    const uint32_t words[4] = {loaded.x, loaded.y, loaded.z, loaded.w};
+#pragma unroll
+    for (uint32_t i = 0; i < 4; ++i) {
+      if (4 * i >= bytes) break;
+      add_word(round.hash, 4 * i + 4 > bytes ? words[i] & ((1U << bytes % 4 * 8) - 1) : words[i], vector * 4 + i);
     }
+  }
+
+  static __device__ __forceinline__ float magnitude_of(const QuickSums& round) { return fmaxf(-round.min, round.max); }
+
+  // Whether no element is special, or so large that its square overflows.
+  static __device__ __forceinline__ bool is_usual(const QuickSums& round) {
+    return round.squares < 1e37F && (kElement != Element::F16 || magnitude_of(round) <= kLargestHalf / 2);
+  }
+
+  static __device__ __forceinline__ bool underflows(const QuickSums& round) {
+    return (kElement == Element::F32 || kElement == Element::BF16) && round.squares < 1e-30F && magnitude_of(round) > 0;
+  }
+
+  static __device__ __forceinline__ void keep(Sums& sums, const QuickSums& round, double squares) {
+    merge(sums, {round.min, round.max, round.sum, squares, static_cast<uint32_t>(round.zeros), round.hash});
+  }
+
+  // Takes whole rounds from `next` on, and stops at one that is not usual.
+  static __device__ __forceinline__ void add_rounds(const Job& job, uint32_t& next, uint32_t end, Sums& sums) {
+    uint4 coming[kLoads];
+    load_round(job, next, end, coming);
+#pragma unroll 1
+    for (; next < end; next += kLoads * kThreads) {
+      const uint4 loaded[kLoads] = {coming[0], coming[1], coming[2], coming[3]};
+      if (next + kLoads * kThreads < end) load_round(job, next + kLoads * kThreads, end, coming);
+      QuickSums round;
+#pragma unroll
+      for (uint32_t i = 0; i < kLoads; ++i) {
+        if (next + i * kThreads >= end) break;
+        add_vector(round, loaded[i], next + i * kThreads, kVectorBytes);
+      }
+      if (!is_usual(round)) return;
+      double squares = round.squares;
+      if (underflows(round)) {
+        float scaled = 0;
+#pragma unroll
+        for (uint32_t i = 0; i < kLoads * kCount; ++i) {
+          const float value = value_of(loaded[i / kCount], i % kCount) * 0x1p64F;
+          scaled += value * value;
+        }
+        squares = scaled * 0x1p-128;
+      }
+      keep(sums, round, squares);
+    }
+  }
+
+  // Returns whether it has taken the tensor's last vector, which is cut short.
+  static __device__ __forceinline__ bool add_last(const Job& job, Sums& sums) {
+    QuickSums round;
+    add_vector(round, load_last(job), job.quick_count, job.last_bytes);
+    if (!is_usual(round) || underflows(round)) return false;
+    keep(sums, round, round.squares);
+    return true;
+  }
+
+  // Moves `next` on past all that it can take.
+  static __device__ __forceinline__ void add(const Job& job, uint64_t& next, uint64_t end, Sums& sums) {
+    const auto quick_end = static_cast<uint32_t>(end < job.quick_count ? end : job.quick_count);
+    auto vector = static_cast<uint32_t>(next);
+    if (vector < quick_end) {
+      add_rounds(job, vector, quick_end, sums);
+      // The last round need not be full.
+      if (vector > quick_end) vector -= (vector - quick_end) / kThreads * kThreads;
+    }
+    if (vector == job.quick_count && vector < end && job.last_bytes > 0 && add_last(job, sums)) vector += kThreads;
+    next = vector;
+  }
+};
+
+// Of the vectors from `begin` to before `end`, this thread's.
+__device__ __forceinline__ Sums sums_of_share(const Job& job, uint64_t begin, uint64_t end, Specials& specials) {
+  Sums sums;
+#pragma unroll 1
+  for (uint64_t next = begin + threadIdx.x; next < end; next += kLoads * kThreads) {
+    const bool is_quick = next < job.quick_count + (job.last_bytes > 0 ? 1 : 0);
+    if (is_quick) {
+      switch (job.layout.element) {
+        case Element::F32: QuickWay<Element::F32, 4>::add(job, next, end, sums); break;
+        case Element::F16: QuickWay<Element::F16, 2>::add(job, next, end, sums); break;
+        case Element::BF16: QuickWay<Element::BF16, 2>::add(job, next, end, sums); break;
+        case Element::F8E4M3: QuickWay<Element::F8E4M3, 1>::add(job, next, end, sums); break;
+        case Element::F8E5M2: QuickWay<Element::F8E5M2, 1>::add(job, next, end, sums); break;
+        default: QuickWay<Element::U8, 1>::add(job, next, end, sums);
+      }
+      if (next >= end) break;
+    }
+    const uint64_t slow_end = is_quick && next + kLoads * kThreads < end ? next + kLoads * kThreads : end;
+    merge(sums, slow_sums(job.layout, next, slow_end, begin * job.vector_elements, specials));
+    if (slow_end == end) break;
   }
   return sums;
 }
@@ -278,6 +326,7 @@ __device__ Sums add_share(const Layout& layout, const Share& share, Specials& sp
 // Leaves the total of the first `lanes` threads of a warp with its first.
 __device__ void add_lanes([[maybe_unused]] Sums& sums, [[maybe_unused]] uint32_t lanes) {
 #ifdef __CUDA_ARCH__
+#pragma unroll
   for (uint32_t distance = lanes / 2; distance > 0; distance /= 2) {
     const auto down = [distance](auto value) { return __shfl_down_sync(~0U, value, distance); };
     merge(sums, {down(sums.min),
@@ -292,20 +341,19 @@ __device__ void add_lanes([[maybe_unused]] Sums& sums, [[maybe_unused]] uint32_t
 
 // Leaves the block's total with its first thread.
 __device__ void add_threads(Sums& sums) {
-  constexpr uint32_t kWarp = 32;
-  __shared__ uint64_t room[kBlockThreads / kWarp * sizeof(Sums) / sizeof(uint64_t)];
+  __shared__ uint64_t room[kBlockWarps * sizeof(Sums) / sizeof(uint64_t)];
   Sums* warps = reinterpret_cast<Sums*>(room);
-  add_lanes(sums, kWarp);
-  if (threadIdx.x % kWarp == 0 && threadIdx.x > 0) warps[threadIdx.x / kWarp] = sums;
+  add_lanes(sums, kWarpThreads);
+  if (threadIdx.x % kWarpThreads == 0 && threadIdx.x > 0) warps[threadIdx.x / kWarpThreads] = sums;
   __syncthreads();
-  if (threadIdx.x >= kWarp) return;
-  if (threadIdx.x > 0) sums = warps[threadIdx.x < kBlockThreads / kWarp ? threadIdx.x : 1];
-  add_lanes(sums, kBlockThreads / kWarp);
+  if (threadIdx.x >= kWarpThreads) return;
+  if (threadIdx.x > 0) sums = warps[threadIdx.x < kBlockWarps ? threadIdx.x : 1];
+  add_lanes(sums, kBlockWarps);
 }
 
 __device__ uint64_t bits_of(double value) { return static_cast<uint64_t>(__double_as_longlong(value)); }
 
-__device__ void fill_totals(Totals& totals, const Sums& sums, const Specials& specials, uint64_t first_element) {
+__device__ void put_sums(Totals& totals, const Sums& sums) {
   uint64_t* words = totals.words;
   words[Totals::NegatedMin] = ordered_key(bits_of(-sums.min));
   words[Totals::Max] = ordered_key(bits_of(sums.max));
@@ -314,19 +362,23 @@ __device__ void fill_totals(Totals& totals, const Sums& sums, const Specials& sp
   words[Totals::Zeros] = sums.zeros;
   words[Totals::HashLow] = sums.hash.low;
   words[Totals::HashHigh] = sums.hash.high;
-  for (int kind = 0; kind < Totals::kSpecialKinds; ++kind) {
+}
+
+__device__ void put_specials(Totals& totals, const Specials& specials, uint64_t first_element) {
+#pragma unroll 1
+  for (uint32_t kind = threadIdx.x; kind < Totals::kSpecialKinds; kind += kThreads) {
     const uint32_t count = specials.count[kind];
-    words[Totals::SpecialCount + kind] = count;
-    words[Totals::InvertedFirst + kind] = count > 0 ? ~(first_element + specials.first[kind]) : 0;
-    words[Totals::Last + kind] = count > 0 ? first_element + specials.last[kind] : 0;
+    totals.words[Totals::SpecialCount + kind] = count;
+    totals.words[Totals::InvertedFirst + kind] = count > 0 ? ~(first_element + specials.first[kind]) : 0;
+    totals.words[Totals::Last + kind] = count > 0 ? first_element + specials.last[kind] : 0;
   }
 }
 
-// Adds the block's totals to those of the others. The last block gets true and the sum of all, and leaves zeros behind.
-__device__ bool add_blocks(Totals& own, Totals& all, uint32_t block_count) {
-  __shared__ bool is_last;
+// This and the next are for a block's first warp.
+__device__ void add_block(const Totals& own, Totals& all) {
   auto* words = reinterpret_cast<Word64*>(all.words);
-  for (uint32_t i = threadIdx.x; i < Totals::Serial; i += blockDim.x) {
+#pragma unroll 1
+  for (uint32_t i = threadIdx.x; i < Totals::Serial; i += kThreads) {
     const Word64 word = own.words[i];
     if (word == 0) continue;
     if (i == Totals::Sum || i == Totals::SumOfSquares) {
@@ -337,27 +389,49 @@ __device__ bool add_blocks(Totals& own, Totals& all, uint32_t block_count) {
       atomicAdd(&words[i], word);
     }
   }
-  if (threadIdx.x < Totals::Serial) __threadfence();
-  __syncthreads();
+}
+
+// The last block to come gets true and the sum of all, and leaves zeros behind.
+__device__ bool take_all_blocks(Totals& own, Totals& all, uint32_t block_count) {
+  __shared__ bool is_last;
+  auto* words = reinterpret_cast<Word64*>(all.words);
+  __threadfence();
+  __syncwarp();
   if (threadIdx.x == 0) is_last = atomicAdd(&words[Totals::Serial], Word64{1}) + 1 == block_count;
-  __syncthreads();
+  __syncwarp();
   if (!is_last) return false;
   __threadfence();
-  for (uint32_t i = threadIdx.x; i <= Totals::Serial; i += blockDim.x) own.words[i] = atomicExch(&words[i], Word64{0});
-  __syncthreads();
+#pragma unroll 1
+  for (uint32_t i = threadIdx.x; i <= Totals::Serial; i += kThreads) own.words[i] = atomicExch(&words[i], Word64{0});
+  __syncwarp();
   return true;
 }
 
+// For any one warp. It leaves zeros behind.
 __device__ void publish(Totals& totals, uint64_t serial, const Destination& destination) {
-  if (threadIdx.x == 0) {
-    totals.words[Totals::Serial] = serial;
-    uint64_t check = 0;
-    for (uint32_t i = 0; i < Totals::Check; ++i) check += check_term(totals.words[i], i);
-    totals.words[Totals::Check] = check;
-  }
-  __syncthreads();
   Totals& result = at<Totals>(destination.results)[serial % Destination::kRingSize];
-  for (uint32_t i = threadIdx.x; i < Totals::WordCount; i += blockDim.x) result.words[i] = totals.words[i];
+  uint64_t check = 0;
+#pragma unroll 1
+  for (uint32_t i = threadIdx.x % kWarpThreads; i < Totals::Check; i += kThreads) {
+    const uint64_t word = i == Totals::Serial ? serial : totals.words[i];
+    totals.words[i] = 0;
+    result.words[i] = word;
+    check += check_term(word, i);
+  }
+#ifdef __CUDA_ARCH__
+  for (uint32_t distance = kWarpThreads / 2; distance > 0; distance /= 2)
+    check += __shfl_down_sync(~0U, check, distance);
+#endif
+  if (threadIdx.x % kWarpThreads == 0) result.words[Totals::Check] = check;
+}
+
+__device__ void publish_held(const Measurements& given, uint64_t first_serial, uint32_t block) {
+  const uint32_t end = (block + 1) * kBlockWarps < given.held.count ? (block + 1) * kBlockWarps : given.held.count;
+  constexpr uint32_t kWarps = (kThreads + kWarpThreads - 1) / kWarpThreads;
+  for (uint32_t i = block * kBlockWarps + threadIdx.x / kWarpThreads; i < end; i += kWarps) {
+    const uint64_t serial = first_serial + given.held.first + i;
+    publish(at<Totals>(given.destination.totals)[serial % Destination::kRingSize], serial, given.destination);
+  }
 }
 
 // -Inf alone is nearly always a mask, unless values near the limit lie beside it.
@@ -398,39 +472,39 @@ __device__ void take_room(const Rescue& rescue, Totals& result) {
 
 }  // namespace
 
-extern "C" __global__ void __launch_bounds__(kBlockThreads, 4)
+// Most tensors are small, so its time is that of the chain of instructions from its start to its end.
+extern "C" __global__ void __launch_bounds__(kBlockThreads, 2)
     warpglass_measure(const __grid_constant__ Measurements given) {
   __shared__ Specials specials;
   __shared__ Totals totals;
   const uint64_t first_serial = origin_of(given.destination).serial;
-  if (first_serial == 0) return;
-  uint32_t job = 0;
-  while (blockIdx.x >= given.block_ends[job]) ++job;
-  const uint32_t first_block = job == 0 ? 0 : given.block_ends[job - 1];
-  const uint32_t block_count = given.block_ends[job] - first_block;
-  const Layout& layout = given.jobs[job];
-
-  const uint32_t width = width_of(layout.element);
-  const uint64_t vectors = (layout.count * width + kVectorBytes - 1) / kVectorBytes;
-  // Shares start on whole lines of the cache.
-  const uint64_t per_block = ((vectors + block_count - 1) / block_count + 7) / 8 * 8;
-  Share share{(blockIdx.x - first_block) * per_block};
-  share.end = share.begin + per_block < vectors ? share.begin + per_block : vectors;
-  share.first_element = share.begin * (kVectorBytes / width);
-  for (uint32_t kind = threadIdx.x; kind < Totals::kSpecialKinds; kind += blockDim.x) {
+  const uint32_t number = given.block_jobs[blockIdx.x % kMostBlocks];
+  const Job& job = given.jobs[number];
+  const uint64_t begin = (blockIdx.x - job.first_block) * given.block_vectors;
+  const uint64_t end = begin + given.block_vectors < job.vector_count ? begin + given.block_vectors : job.vector_count;
+#pragma unroll 1
+  for (uint32_t kind = threadIdx.x; kind < Totals::kSpecialKinds; kind += kThreads) {
     specials.count[kind] = specials.last[kind] = 0;
     specials.first[kind] = UINT32_MAX;
   }
   __syncthreads();
+  if (first_serial == 0) return;
+  if (blockIdx.x >= given.block_count) return publish_held(given, first_serial, blockIdx.x - given.block_count);
 
-  Sums sums = add_share(layout, share, specials);
+  Sums sums = sums_of_share(job, begin, end, specials);
   add_threads(sums);
-  if (threadIdx.x == 0) fill_totals(totals, sums, specials, share.first_element);
-  __syncthreads();
-  const uint64_t serial = first_serial + given.first_place + job;
+  if (threadIdx.x >= kWarpThreads) return;
+  if (threadIdx.x == 0) put_sums(totals, sums);
+  put_specials(totals, specials, begin * job.vector_elements);
+  __syncwarp();
+
+  const uint64_t serial = first_serial + given.first_place + number;
   const uint64_t place = serial % Destination::kRingSize;
-  if (block_count > 1 && !add_blocks(totals, at<Totals>(given.destination.totals)[place], block_count)) return;
+  Totals& all = at<Totals>(given.destination.totals)[place];
+  if (job.block_count > 1 || given.holds_back != 0) add_block(totals, all);
+  if (given.holds_back != 0 || (job.block_count > 1 && !take_all_blocks(totals, all, job.block_count))) return;
   if (threadIdx.x == 0) at<bool>(given.destination.alarms)[place] = is_alarming(totals);
+  __syncwarp();
   publish(totals, serial, given.destination);
 }
 
@@ -461,7 +535,7 @@ extern "C" __global__ void warpglass_rescue(const __grid_constant__ Rescue given
     __threadfence_system();
   }
   __syncthreads();
-  publish(result, first_serial + given.place, given.destination);
+  if (threadIdx.x < kWarpThreads) publish(result, first_serial + given.place, given.destination);
 }
 
 extern "C" __global__ void warpglass_set(const Fill given) {

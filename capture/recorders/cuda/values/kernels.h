@@ -123,12 +123,48 @@ struct Destination {
 inline constexpr uint32_t kBlockThreads = 256;
 inline constexpr uint32_t kJobsPerLaunch = 16;
 
-// warpglass_measure. Job `i` has the serial `origin.serial + first_place + i`.
+inline constexpr uint32_t kWarpThreads = 32;
+inline constexpr uint32_t kBlockWarps = kBlockThreads / kWarpThreads;
+
+// Measurements in a row, counted from `origin.serial`.
+struct Places {
+  uint32_t first = 0;
+  uint32_t count = 0;
+};
+
+inline constexpr uint32_t kVectorBytes = 16;
+inline constexpr uint32_t kMostBlocks = 512;  // of one launch's jobs
+
+// After each `period` vectors of a tensor, its address moves on by so many more bytes.
+struct Gap {
+  uint64_t inverse_period = 0;  // 2^64 / period, rounded up; 0 for no gap
+  uint64_t bytes = 0;
+};
+
+// A tensor to measure, with all that the host can work out for the kernel. A vector is 16 bytes' worth of elements.
+struct Job {
+  uint64_t vector_count = 0;
+  uint32_t quick_count = 0;  // of the first vectors, each of which one load fetches and floats can sum up
+  uint32_t last_bytes = 0;   // of one more that is cut short, if that is quick too
+  uint16_t first_block = 0;
+  uint16_t block_count = 0;
+  uint32_t vector_elements = 0;
+  uint64_t vector_step = kVectorBytes;  // from one to the next, without the gaps
+  Gap gaps[Layout::kMostAxes - 1];
+  Layout layout;
+};
+
+// warpglass_measure. Job `i` has the serial `origin.serial + first_place + i`. After the jobs' blocks come those that
+// send what earlier launches have held back, with a warp for each measurement.
 struct Measurements {
   Destination destination;
+  uint64_t block_vectors = 0;
   uint32_t first_place = 0;
-  uint32_t block_ends[kJobsPerLaunch] = {};
-  Layout jobs[kJobsPerLaunch];
+  uint32_t holds_back = 0;  // Its results stay on the device, so that its blocks need not wait for each other.
+  Places held;
+  uint32_t block_count = 0;  // of the jobs
+  uint8_t block_jobs[kMostBlocks] = {};
+  Job jobs[kJobsPerLaunch];
 };
 
 // `from` and `to` are equally far from a multiple of 16.

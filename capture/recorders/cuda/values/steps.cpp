@@ -29,6 +29,14 @@ std::optional<Layout> layout_of(const Tensor& view) {
     uint64_t stride;
     uint64_t size;
   };
+  Layout layout{.address = view.address, .count = 1, .strides = {1}, .element = element_of(view.dtype)};
+  if (view.dtype.empty() && view.width == 4) layout.element = Element::U32;
+  int outer = view.rank;  // the axes before it are not yet known to be dense
+  for (; outer > 0 && (view.shape[outer - 1] == 1 || static_cast<uint64_t>(view.strides[outer - 1]) == layout.count);
+       --outer)
+    layout.count *= std::max<int64_t>(view.shape[outer - 1], 1);
+  if (outer == 0) return layout;
+
   std::array<Axis, Tensor::kMostAxes> axes;
   // Unused axes sort last. GCC 12 warns falsely of a sort of part of an array.
   axes.fill({UINT64_MAX, 1});
@@ -49,8 +57,7 @@ std::optional<Layout> layout_of(const Tensor& view) {
     }
   }
   if (merged > Layout::kMostAxes) return std::nullopt;
-  Layout layout{.address = view.address, .count = 1, .strides = {1}, .element = element_of(view.dtype)};
-  if (view.dtype.empty() && view.width == 4) layout.element = Element::U32;
+  layout.count = 1;
   layout.axis_count = std::max<uint32_t>(merged, 1);
   for (size_t axis = 0; axis < merged; ++axis) {
     layout.count *= axes[axis].size;

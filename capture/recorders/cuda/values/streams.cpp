@@ -55,7 +55,7 @@ void launch(const Batch& batch, const Parcel& parcel, Drain& drain, spool::Write
       target.origin = flight->origin();
     }
     flight->has_failed = !attempt([&] {
-      device.measure(schedule->probes, target);
+      device.measure(schedule->probes, target, parcel.holding);
       if (schedule != parcel.schedules.back()) return;
       for (const RescueJob& job : parcel.rescues) device.rescue(job, target);
     });

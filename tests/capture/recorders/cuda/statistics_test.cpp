@@ -33,7 +33,7 @@ Device& device() {
 }
 
 // `view.address` counts from the start of the bytes.
-spool::Summary measure(View view, const std::vector<std::byte>& bytes) {
+spool::Summary measure(View view, const std::vector<std::byte>& bytes, bool holds_back = false) {
   static uint64_t serial = 0;
   const Device& measuring = device();
   CUdeviceptr memory = 0;
@@ -44,7 +44,12 @@ spool::Summary measure(View view, const std::vector<std::byte>& bytes) {
   probe->layout = layout_of(view).value();
   probe->bytes = view.bytes();
   probe->dtype = view.dtype;
-  measuring.measure({&probe, 1}, {.origin = {++serial}});
+  measuring.measure({&probe, 1}, {.origin = {++serial}}, {holds_back});
+  if (holds_back) {
+    NV(cuCtxSynchronize)();
+    EXPECT_FALSE(measuring.result(serial));
+    measuring.measure({}, {.origin = {serial}}, {.released = {0, 1}});
+  }
   nvidia::check(NV(cuCtxSynchronize)(), "measuring");
   NV(cuMemFree)(memory);
   return summary_of(measuring.result(serial).value(), *probe);
@@ -62,10 +67,10 @@ std::vector<std::byte> gathered(const View& view, const std::vector<std::byte>& 
   return dense;
 }
 
-void expect_hosts_statistics(DType dtype, const View& view, const std::vector<std::byte>& bytes) {
+void expect_hosts_statistics(DType dtype, const View& view, const std::vector<std::byte>& bytes, bool holds_back) {
   const std::vector<std::byte> dense = gathered(view, bytes);
   const PartialStats expected = partial_stats(dtype, dense, 0);
-  const spool::Summary found = measure(view, bytes);
+  const spool::Summary found = measure(view, bytes, holds_back);
   EXPECT_EQ(found.hash, expected.finish().hash);
   EXPECT_EQ(std::tie(found.finite_count, found.nan_count, found.inf_count, found.zero_count, found.min, found.max),
             std::tie(expected.finite_count, expected.nan_count, expected.inf_count, expected.zero_count, expected.min,
@@ -95,12 +100,12 @@ TEST(DeviceStatistics, AreTheHostsForEveryTypeAndLayout) {
     std::array<int64_t, View::kMostAxes> shape;
     std::array<int64_t, View::kMostAxes> strides;
   };
-  // One element; several blocks with a ragged end; unaligned; rows of whole vectors; no two elements side by side.
-  const std::vector<Case> cases{{3, {1, 1, 1}, {1, 1, 1}},
-                                {0, {1, 3, 11111}, {33333, 11111, 1}},
-                                {1, {2, 5, 333}, {1665, 333, 1}},
-                                {16, {7, 37, 64}, {4864, 128, 1}},
-                                {0, {5, 9, 41}, {1200, 131, 3}}};
+  // One element; several blocks with a ragged end; unaligned; rows of whole vectors; no two elements side by side;
+  // less than a vector; rows that are one vector of halves; a special in a ragged end.
+  const std::vector<Case> cases{{3, {1, 1, 1}, {1, 1, 1}},        {0, {1, 3, 11111}, {33333, 11111, 1}},
+                                {1, {2, 5, 333}, {1665, 333, 1}}, {16, {7, 37, 64}, {4864, 128, 1}},
+                                {0, {5, 9, 41}, {1200, 131, 3}},  {16, {1, 1, 3}, {3, 3, 1}},
+                                {0, {5, 70, 8}, {4800, 48, 1}},   {0, {1, 1, 1201}, {1201, 1201, 1}}};
   constexpr int64_t kElements = 36000;
   std::mt19937_64 random(1);
   for (const char* name : {"f64", "f32", "f16", "bf16", "f8e4m3", "f8e5m2", "i64", "i32", "i16", "i8", "u32", "u8"}) {
@@ -116,8 +121,8 @@ TEST(DeviceStatistics, AreTheHostsForEveryTypeAndLayout) {
       for (const Case& each : cases) {
         SCOPED_TRACE(testing::Message() << name << " at " << scale << " with rows of " << each.shape[2]);
         const int width = bits_of(dtype) / 8;
-        expect_hosts_statistics(
-            dtype, {static_cast<uint64_t>(each.first * width), name, width, 3, each.shape, each.strides}, bytes);
+        const View view{static_cast<uint64_t>(each.first * width), name, width, 3, each.shape, each.strides};
+        for (const bool holds_back : {false, true}) expect_hosts_statistics(dtype, view, bytes, holds_back);
       }
     }
   }
