@@ -8,5 +8,7 @@ namespace wg::capture {
 class Database;
 
 Arguments read_arguments(const Database& database, Id list);
+// Quicker, for the one thread that writes.
+Arguments read_arguments(Database& database, Id list);
 
 }  // namespace wg::capture

@@ -172,12 +172,15 @@ int64_t checked_amount(int64_t amount) {
   return amount;
 }
 
-std::vector<Binding> read_bindings(const Database& database, Id list) {
+namespace {
+
+std::vector<Binding> binding_list_in(auto& database, Id list) {
   std::vector<Binding> bindings;
   if (list == 0) return bindings;
-  for (Statement row = database.query("SELECT slot, role, buffer, start, size, tensor, written, name, at_kind, at_set, "
-                                      "at_number, at_element, at_offset FROM binding WHERE list = ? ORDER BY slot",
-                                      list);
+  for (auto&& row =
+           database.query_often("SELECT slot, role, buffer, start, size, tensor, written, name, at_kind, at_set, "
+                                "at_number, at_element, at_offset FROM binding WHERE list = ? ORDER BY slot",
+                                list);
        row.step();) {
     bindings.push_back({.slot = row.integer(0),
                         .role = row.text(1),
@@ -192,6 +195,11 @@ std::vector<Binding> read_bindings(const Database& database, Id list) {
   }
   return bindings;
 }
+
+}  // namespace
+
+std::vector<Binding> read_bindings(const Database& database, Id list) { return binding_list_in(database, list); }
+std::vector<Binding> read_bindings(Database& database, Id list) { return binding_list_in(database, list); }
 
 Catalog load_catalog(const Database& database) {
   Catalog catalog;

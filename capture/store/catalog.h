@@ -31,6 +31,8 @@ Catalog load_catalog(const Database& database);
 
 // In order of slot. Their buffers and tensors are unchecked.
 std::vector<Binding> read_bindings(const Database& database, Id list);
+// Quicker, for the one thread that writes.
+std::vector<Binding> read_bindings(Database& database, Id list);
 
 template <typename Records>
 auto& by_id(Records& records, Id id, std::string_view what) {

@@ -95,10 +95,20 @@ class Database {
     return statement;
   }
 
+  // As query(), for a string literal. A connection that writes compiles it only once, so step it to its end.
+  template <typename... Args>
+  Statement query_often(const char* sql, const Args&... args) const {
+    return query(sql, args...);
+  }
+  template <typename... Args>
+  Statement& query_often(const char* sql, const Args&... args) {
+    return compiled_.try_emplace(sql, *this, sql).first->second.with(args...);
+  }
+
   // Runs a string literal, which is compiled only once. Returns the id of the last row inserted.
   template <typename... Args>
   int64_t write(const char* sql, const Args&... args) {
-    compiled_.try_emplace(sql, *this, sql).first->second.with(args...).step();
+    query_often(sql, args...).step();
     return last_id();
   }
 

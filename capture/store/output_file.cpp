@@ -76,7 +76,11 @@ bool OutputFile::is_commit_due() const {
 
 void OutputFile::commit(Next next) {
   database().execute("COMMIT");
-  wants_direct_ |= has_bulk_data_ && vfs_->written_bytes() - bytes_at_commit_ >= kBulkBytes;
+  // A pause may come just after another commit.
+  const int64_t since =
+      std::exchange(bytes_at_earlier_commit_, next == Next::Pause ? vfs_->written_bytes() : bytes_at_commit_);
+  wants_direct_ |=
+      has_bulk_data_ && vfs_->written_bytes() - (next == Next::Pause ? since : bytes_at_commit_) >= kBulkBytes;
   bool is_direct = false;
   if (next == Next::MoreRecords && std::exchange(wants_direct_, false))
     is_direct = !is_locked(claim_->descriptor(), kWaitingLock) && try_direct();

@@ -63,6 +63,7 @@ class OutputFile {
   bool wants_direct_ = false;
   Clock::time_point committed_at_ = Clock::now();
   int64_t bytes_at_commit_ = 0;
+  int64_t bytes_at_earlier_commit_ = 0;
   int64_t bytes_at_checkpoint_ = 0;
 };
 

@@ -211,8 +211,11 @@ Id Writer::add_bindings(const std::vector<Binding>& bindings) {
 std::vector<Binding> Writer::bindings(Id list) const { return read_bindings(state_->open_database(), list); }
 
 std::string Writer::argument_bytes(Id list) const {
-  Statement row = state_->open_database().query("SELECT bytes FROM argument_list WHERE id = ?", list);
-  return row.step() ? row.text(0) : "";
+  std::string bytes;
+  for (Statement& row = state_->open_database().query_often("SELECT bytes FROM argument_list WHERE id = ?", list);
+       row.step();)
+    bytes = row.text(0);
+  return bytes;
 }
 
 Id Writer::add_node(const Node& node) {

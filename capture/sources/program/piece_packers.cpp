@@ -47,7 +47,10 @@ void PiecePackers::store_all(std::unique_lock<std::mutex>& lock, const Store& st
   while (stored_ < indices_.size()) {
     Slot& slot = slots_[stored_ % kSlots];
     if (!slot.is_ready) {
-      has_work() ? pack_next(lock, own_packer_) : has_packed_.wait(lock);
+      // With enough others, it would only be late for the piece that it waits for.
+      constexpr size_t kEnoughThreads = 4;
+      const bool is_next_taken = next_ > stored_ && threads_.size() >= kEnoughThreads;
+      has_work() && !is_next_taken ? pack_next(lock, own_packer_) : has_packed_.wait(lock);
       continue;
     }
     if (slot.failure) std::rethrow_exception(slot.failure);
