@@ -19,6 +19,7 @@ from common import query
 
 PROGRAMS = Path(__file__).resolve().parent / "value_programs.py"
 STEPS = {"eager": 12, "compiled": 12, "graph": 12, "decoding": 60}
+LASTING_TOKENS = 400
 EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
 
 
@@ -72,8 +73,8 @@ def reporting_failure() -> Iterator[None]:
         print("a program has ended without an answer")
 
 
-def compare(name: str, mode: str, bare: Worker, recorded: Worker) -> float:
-    alone, examined = (worker.ask(f"{mode} {STEPS[mode]}") for worker in (bare, recorded))
+def compare(name: str, mode: str, bare: Worker, recorded: Worker, steps: int | None = None) -> float:
+    alone, examined = (worker.ask(f"{mode} {steps or STEPS[mode]}") for worker in (bare, recorded))
     same = "bit-identical" if alone["results"] == examined["results"] else "DIFFERENT"
     ratio = examined["step_ms"] / alone["step_ms"]
     print(
@@ -154,6 +155,7 @@ def main() -> None:
     ]:
         worker.answer()
     if arguments.wait:
+        print("ready", flush=True)
         sys.stdin.readline()
 
     with reporting_failure():
@@ -177,7 +179,11 @@ def main() -> None:
             print(f"{size}, anomaly mode: {anomaly_ms:.2f} ms, of which statistics take {share:.2f}")
             for mode in ("compiled", "graph", "decoding"):
                 compare(f"{size}, {mode}", mode, bare, recorded)
-    _, recorded, _, recorded_expandable = trainers[arguments.sizes[0]]
+    bare, recorded, _, recorded_expandable = trainers[arguments.sizes[0]]
+    with reporting_failure():
+        compare(
+            f"{arguments.sizes[0]}, decoding until the buffers are full", "decoding", bare, recorded, LASTING_TOKENS
+        )
     with reporting_failure():
         time_signal(program, recorded, "decoding", signal.SIGTERM)
     with reporting_failure():

@@ -8,6 +8,7 @@
 #include "app/cli/part_flags.h"
 #include "app/cli/remote/host.h"
 #include "app/cli/value_flags.h"
+#include "capture/analysis/naming.h"
 #include "capture/sources/program/job_output.h"
 #include "capture/store/paths.h"
 #include "capture/store/reader.h"
@@ -74,7 +75,8 @@ int record(const RecordFlags& flags, const Context& context) {
         capture::record_program(options, isatty(STDERR_FILENO) != 0 ? no_progress : context.progress,
                                 [](const std::string& text) { print_note(text); });
     outcome = {recorded.status, recorded.capture_path};
-    index_if_long(outcome.capture_path, context);
+    recorded.is_hurried ? capture::name_kernels_for_callers(outcome.capture_path)
+                        : index_if_long(outcome.capture_path, context);
   }
   if (!outcome.capture_path.empty() && outcome.capture_path != options.capture_path) {
     print_note(fmt::format("{}, so {} stays as it was; the new capture is {}, until the next --force",
