@@ -24,6 +24,16 @@ bool writes_over(const Step& step, uint64_t begin, uint64_t end) {
 
 bool writes_over(const Step& step, const Slot& slot) { return writes_over(step, slot.view.address, slot.view.end()); }
 
+constexpr const char* kFilledAgain = "since a large tensor is only filled once more";
+
+// A compiler that tunes empties the GPU's cache with thousands of these.
+bool is_large_fill(const Step& step) {
+  constexpr uint64_t kLeastBytes = uint64_t{4} << 20;
+  const Slot& slot = step.slots.front();
+  return step.slots.size() == 1 && slot.use.reads == Access::No && slot.use.only_copies &&
+         slot.view.bytes() >= kLeastBytes;
+}
+
 bool needs_before(const Slot& slot, bool may_write_in_part, bool keeps_bytes) {
   // It may hold other tensors, and the pass is judged by what has changed.
   if (slot.extent_source != TypeSource::Stated || may_write_in_part) return true;
@@ -151,7 +161,10 @@ void Batch::settle(Step step) {
     if (!step.kernel) {
       if (!slot.region.is_block) known().add({slot.region.id, slot.view});
     } else if (!slot.after && wants(slot)) {
-      slot.after = measure_now(slot.region, slot.view, slot.type_source);
+      const bool is_fill = is_large_fill(step);
+      const bool is_refill = is_fill && slot.before && slot.before->is_of_fill;
+      slot.after = measure_now(slot.region, slot.view, slot.type_source, is_refill ? kFilledAgain : nullptr);
+      if (slot.after) slot.after->is_of_fill = is_fill;
     }
     // Whatever the code could read there has no meaning.
     if (slot.region.is_fresh && !slot.before) slot.use.reads = Access::No;
@@ -178,13 +191,16 @@ ProbePtr Batch::make_probe(const Tensor& view, const Layout& layout) {
   return probe;
 }
 
-ProbePtr Batch::measure_now(const Region& region, const Tensor& view, TypeSource type_source) {
+ProbePtr Batch::measure_now(const Region& region, const Tensor& view, TypeSource type_source,
+                            const char* why_no_bytes) {
   const std::optional<Layout> layout = layout_of(view);
   if (!layout) return nullptr;
   ProbePtr probe = make_probe(view, *layout);
   probe->is_in_graph = plan != nullptr;
   if (context_.request.keeps_bytes) {
-    if (context_.is_past_budget) {
+    if (why_no_bytes != nullptr) {
+      probe->why_no_bytes = why_no_bytes;
+    } else if (context_.is_past_budget) {
       probe->why_no_bytes = kPastBudget;
     } else if (probe->bytes > static_cast<uint64_t>(spool::Request::kMostBindingBytes) ||
                step_kept_bytes_ + probe->bytes > static_cast<uint64_t>(spool::Request::kMostPassBytes)) {
@@ -205,7 +221,9 @@ ProbePtr Batch::measure_now(const Region& region, const Tensor& view, TypeSource
 ProbePtr Batch::measure_before(const Slot& slot) {
   const std::optional<Layout> layout = layout_of(slot.view);
   if (!layout) return nullptr;
-  if (ProbePtr probe = find_known(slot.region, *layout)) return probe;
+  if (ProbePtr probe = find_known(slot.region, *layout)) {
+    if (probe->why_no_bytes != kFilledAgain || (slot.use.reads == Access::No && slot.use.only_copies)) return probe;
+  }
   const bool is_graph_input = plan && !plan->may_write_anywhere && slot.region.id < plan->first_region_id &&
                               !slot.region.is_volatile && !overlaps(plan->written, slot.view.address, slot.view.end());
   if (!is_graph_input) return measure_now(slot.region, slot.view, slot.type_source);

@@ -93,7 +93,8 @@ class Batch {
   void forget(const Slot& slot);
   ProbePtr find_known(const Region& region, const Layout& layout);
   ProbePtr make_probe(const Tensor& view, const Layout& layout);
-  ProbePtr measure_now(const Region& region, const Tensor& view, TypeSource type_source);
+  ProbePtr measure_now(const Region& region, const Tensor& view, TypeSource type_source,
+                       const char* why_no_bytes = nullptr);
   ProbePtr measure_before(const Slot& slot);
   void add_shadow_copies(Step& step, Parcel& parcel);
   void add_rescues(Schedule& schedule, Parcel& parcel);

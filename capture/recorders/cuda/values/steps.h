@@ -30,6 +30,7 @@ struct Probe {
   Layout layout;
   uint64_t bytes = 0;  // from its first element to its last
   std::string_view dtype;
+  bool is_of_fill = false;
   bool keeps_bytes = false;
   const char* why_no_bytes = nullptr;  // though they are asked for
   uint64_t kept_before = 0;            // how many bytes all earlier probes keep

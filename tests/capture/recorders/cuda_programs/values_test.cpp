@@ -51,6 +51,13 @@ TEST_F(CudaStandIns, WithNoRoomForCopiesASteadyNanIsNotCalledSound) {
   EXPECT_NE(warpglass(std::string("check ") + kCapture).status, 0);
 }
 
+TEST_P(CudaPrograms, ALargeTensorThatIsOnlyFilledAgainIsCopiedOnceItIsRead) {
+  if (!record("refills", "--buffers all")) return;
+  EXPECT_THAT(rows("SELECT has_bytes FROM snapshots WHERE moment = 'after' ORDER BY pass_id"),
+              ElementsAre("1", "0", "0", "1"));
+  EXPECT_EQ(before(4, 0).at(0), 3);
+}
+
 TEST_P(CudaPrograms, TypesComeFromTheCodeWhereNamesSayNothing) {
   if (!record("types", "--buffers all")) return;
   EXPECT_THAT(rows("SELECT dtype FROM snapshots WHERE moment = 'after' ORDER BY pass_id"),

@@ -68,6 +68,7 @@ const HostKernel* find_host_kernel(std::string_view symbol, std::string_view cub
       {"bump_twice", host_kernel(bump_twice)},
       {"chase", host_kernel(chase)},
       {"narrow", host_kernel(narrow)},
+      {"clear", host_kernel(clear)},
       {"countdown", host_kernel(countdown)},
       {"divide", host_kernel(divide)},
       {"fill_to", host_kernel(fill_to)},

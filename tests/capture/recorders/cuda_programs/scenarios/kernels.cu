@@ -29,6 +29,8 @@ extern "C" __global__ void fill_to(float* begin, const float* end, float value) 
   for (float* at = begin + threadIdx.x; at < end; at += blockDim.x) *at = value * value;
 }
 
+extern "C" __global__ void clear(float* data, float value) { data[threadIdx.x] = value; }
+
 // Two modules have a kernel of this name.
 #ifndef WG_SECOND_VARIANT
 extern "C" __global__ void variant(float* first, float* second) { second[threadIdx.x] = first[threadIdx.x] + 1; }

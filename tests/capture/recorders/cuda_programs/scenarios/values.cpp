@@ -61,6 +61,14 @@ void end_pointer() {
   print(data);
 }
 
+// As a compiler empties the cache while it tunes. Then a kernel reads what is left.
+void refills() {
+  const CUdeviceptr data = ramp(1 << 20);
+  for (const float value : {1, 2, 3}) must(launch(kernel("clear"), {}, data, value));
+  bump(data, 1);
+  print(data);
+}
+
 // Needs sm_90.
 void tensor_map() {
   const CUdeviceptr data = ramp();
@@ -182,6 +190,7 @@ Scenarios value_scenarios() {
           {"steady_sound", steady_sound},
           {"types", types},
           {"modes", modes},
+          {"refills", refills},
           {"end_pointer", end_pointer},
           {"tensor_map", tensor_map},
           {"mapped_memory", mapped_memory},
