@@ -15,11 +15,18 @@ namespace {
 constexpr int64_t kAlignment = 256;
 constexpr int64_t kMostBytes = int64_t{1} << 36;
 
+// A kernel that stores through a table of addresses may seem to write the table too, which is then read only after it.
+bool is_known_from_after(const SlotFacts& slot) {
+  return slot.is_scratch && slot.use.writes == Access::Maybe && !(slot.before && slot.before->value.has_bytes) &&
+         slot.after && slot.after->value.has_bytes;
+}
+
 Scene::Slot load_slot(const Reader& reader, const Scene& scene, const Binding& binding, const SlotFacts& facts) {
   Scene::Slot slot{binding, binding.name.empty() ? describe(binding.location) : binding.name};
   if (binding.tensor != 0) slot.name = reader.tensor(binding.tensor).name;
   if (const auto before = reader.snapshot(scene.pass.id, binding.slot, Moment::Before)) slot.before = before->value;
   if (const auto after = reader.snapshot(scene.pass.id, binding.slot, Moment::After)) slot.after = after->value;
+  if (is_known_from_after(facts)) slot.before = slot.after;
   // A pass writes all of a planned tensor, so what lay there before does not matter.
   slot.is_write_only = binding.role == "output" || (binding.written && binding.tensor != 0 && !slot.before);
   // It may write only a part of any other binding, which a hash of the whole could not judge.
@@ -92,7 +99,8 @@ std::vector<std::string> gaps_of(const PassFacts& facts) {
   if (!facts.unseen.empty()) gaps.push_back(facts.unseen);
   for (const SlotFacts& slot : facts.slots) {
     if (!slot.unread.empty()) gaps.push_back(fmt::format("slot {} is not whole: {}", slot.binding.slot, slot.unread));
-    if (slot.is_scratch && slot.use.reads != Access::No && !(slot.before && slot.before->value.has_bytes))
+    if (slot.is_scratch && slot.use.reads != Access::No && !(slot.before && slot.before->value.has_bytes) &&
+        !is_known_from_after(slot))
       gaps.push_back(
           fmt::format("it reads slot {}, a library's workspace whose bytes were not kept", slot.binding.slot));
     if (slot.is_shared)
