@@ -102,6 +102,7 @@ void mark_compiling(Iterations& iterations) {
 // Loading, compiling and tuning make the first iterations slower, or give them other passes.
 void mark_warm_up(std::vector<Iteration>& all) {
   constexpr double kClearlySlower = 1.25;
+  constexpr double kMostBias = 0.01;
   std::vector<Iteration*> steady;
   for (Iteration& iteration : all) {
     if (iteration.is_steady()) steady.push_back(&iteration);
@@ -126,6 +127,11 @@ void mark_warm_up(std::vector<Iteration>& all) {
   // The first one's time lacks the gap before it, so it may look usual though the second does not.
   if (half > 1 && is_unusual(*steady[1])) warm = 2;
   while (warm < half && is_unusual(*steady[warm])) ++warm;
+  // For the same reason it may look so much quicker that it would lower the means.
+  const int64_t least_ns = std::ranges::min(walls_ns);
+  const double lacking_ns = static_cast<double>(least_ns - all.front().wall_ns) / static_cast<double>(steady.size());
+  if (warm == 0 && half > 1 && steady[0] == &all.front() && lacking_ns > kMostBias * static_cast<double>(least_ns))
+    warm = 1;
   for (Iteration* iteration : std::span(steady).first(warm)) iteration->phase = Phase::WarmUp;
 }
 

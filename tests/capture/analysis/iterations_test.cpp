@@ -218,6 +218,22 @@ TEST(IterationNumbers, AreThoseOfALoopThatTheHostWaitsFor) {
   EXPECT_EQ(find_iterations(Reader(dir / "c.wgcap")).count(), 6);
 }
 
+TEST(Iterations, TheFirstIsSetApartWhereItLacksALongGap) {
+  const TempDir dir;
+  {
+    MadeUpRun run(dir / "c.wgcap");
+    const std::array loop{run.launch("forward", {}), run.launch("backward", {})};
+    for (int turn = 0; turn < 6; ++turn) {
+      run.now_ns += 8 * kUs;
+      for (const Id launch : loop) run.pass(launch, kUs);
+    }
+    run.writer.finish();
+  }
+  const Iterations iterations = find_iterations(Reader(dir / "c.wgcap"));
+  EXPECT_EQ(iterations.count(Iteration::Phase::Steady), 5);
+  EXPECT_EQ(iterations.all.at(1).wall_ns, 10 * kUs);
+}
+
 TEST_F(TrainingLoop, LinesHaveTheirTimeInEachSteadyIteration) {
   write("Optimizer.step#AdamW.step", "");
   const Reader reader(path);
