@@ -7,6 +7,7 @@
 #include "app/cli/describe.h"
 #include "app/cli/jobs.h"
 #include "app/cli/kernel_report.h"
+#include "app/cli/out_of_memory.h"
 #include "app/cli/site_json.h"
 #include "app/cli/stoppages.h"
 #include "capture/analysis/values/fault_list.h"
@@ -23,7 +24,13 @@ using capture::Fault;
 using capture::FaultList;
 using capture::Reader;
 using capture::Severity;
-using Stoppages = std::vector<capture::Stoppage>;
+// What went wrong with the program itself, which takes no values to see.
+struct Failures {
+  std::vector<capture::Stoppage> stoppages;
+  std::vector<capture::OutOfMemory> refusals;
+
+  bool is_empty() const { return stoppages.empty() && refusals.empty(); }
+};
 
 const capture::Launch& launch_of(const Reader& reader, capture::Id pass) {
   return reader.launch(reader.pass(pass).launch);
@@ -115,10 +122,13 @@ Json coverage_json(const Coverage& coverage) {
                        {"gaps", Json::array(gaps)}});
 }
 
-void print_json(const Reader& reader, Places& places, const Stoppages& stoppages, const FaultList& found) {
+void print_json(const Reader& reader, Places& places, const Failures& failures, const FaultList& found) {
   const auto those = [&](Severity severity) {
     std::vector<Json> list;
-    for (const capture::Stoppage& stoppage : stoppages) {
+    for (const capture::OutOfMemory& error : failures.refusals) {
+      if (error.severity() == severity) list.push_back(out_of_memory_json(reader, error));
+    }
+    for (const capture::Stoppage& stoppage : failures.stoppages) {
       if (stoppage.severity == severity) list.push_back(stoppage_json(stoppage));
     }
     for (const Fault& fault : found.faults) {
@@ -199,14 +209,15 @@ void print_notes(const FaultList& found) {
   print(stale, "input holds", "inputs hold", "NaN or Inf in a part that may be unused");
 }
 
-int64_t count_entries(const Stoppages& stoppages, const FaultList& found, Severity severity) {
-  return std::ranges::count(stoppages, severity, &capture::Stoppage::severity) + found.count(severity);
+int64_t count_entries(const Failures& failures, const FaultList& found, Severity severity) {
+  return std::ranges::count(failures.stoppages, severity, &capture::Stoppage::severity) +
+         std::ranges::count(failures.refusals, severity, &capture::OutOfMemory::severity) + found.count(severity);
 }
 
-void print_counts(const Stoppages& stoppages, const FaultList& found) {
+void print_counts(const Failures& failures, const FaultList& found) {
   const auto spreads = std::ranges::count(found.faults, "spread", &Fault::kind);
-  std::string line = fmt::format("{}, {}", counted(count_entries(stoppages, found, Severity::Fault), "fault", "faults"),
-                                 counted(count_entries(stoppages, found, Severity::Warning), "warning", "warnings"));
+  std::string line = fmt::format("{}, {}", counted(count_entries(failures, found, Severity::Fault), "fault", "faults"),
+                                 counted(count_entries(failures, found, Severity::Warning), "warning", "warnings"));
   if (!found.coverage.part.empty()) line += " in " + found.coverage.part;
   if (!found.coverage.shortfall.empty()) line += " in what could be examined";
   if (found.unlisted > 0) line += fmt::format("; the last {} faults are not listed", found.unlisted);
@@ -227,17 +238,23 @@ void print_coverage(const Coverage& coverage) {
                            counted(coverage.left_out_passes, "pass was", "passes were")));
 }
 
-void print_text(const Reader& reader, Places& places, const Stoppages& stoppages, const FaultList& found,
+void print_text(const Reader& reader, Places& places, const Failures& failures, const FaultList& found,
                 bool with_errors) {
-  print_stoppages(stoppages);
+  for (const capture::OutOfMemory& error : failures.refusals) {
+    if (error.is_fatal) print_out_of_memory(error);
+  }
+  print_stoppages(failures.stoppages);
   if (with_errors) print_check_errors(reader);
   for (const Severity severity : {Severity::Fault, Severity::Warning}) {
     for (const Fault& fault : found.faults) {
       if (fault.severity == severity) print_fault(reader, places, fault);
     }
   }
+  for (const capture::OutOfMemory& error : failures.refusals) {
+    if (!error.is_fatal) print_out_of_memory(error);
+  }
   print_notes(found);
-  print_counts(stoppages, found);
+  print_counts(failures, found);
   print_coverage(found.coverage);
   places.kernels.print_coverage();
   if (found.coverage.method != "values" || reader.nodes().empty()) return;
@@ -253,19 +270,18 @@ int check(const std::string& path, bool with_errors, bool fails_on_warning, cons
   FaultList found = capture::list_faults(reader, context.progress);
   const KernelReport kernels(reader, found, kernel_flags, context.progress);
   const bool has_job_fault = capture::has_several_ranks(reader) && check_ranks_of_capture(path, context);
-  const Stoppages stoppages = capture::find_stoppages(reader);
-  const bool is_faulty = has_job_fault || count_entries(stoppages, found, Severity::Fault) > 0;
+  const Failures failures{capture::find_stoppages(reader), capture::find_out_of_memory(reader, context.progress)};
+  const bool is_faulty = has_job_fault || count_entries(failures, found, Severity::Fault) > 0;
   const std::string& shortfall = found.coverage.shortfall;
-  if (!found.coverage.has_looked && !is_faulty && stoppages.empty())
+  if (!found.coverage.has_looked && !is_faulty && failures.is_empty())
     throw bad_input("{} holds too little to be checked: {}", path, shortfall);
   if (with_errors && reader.comparisons().empty())
     throw bad_input("{} holds no errors against the reference: run again with --check", path);
   Places places(reader, kernels, context.progress);
-  context.json ? print_json(reader, places, stoppages, found)
-               : print_text(reader, places, stoppages, found, with_errors);
+  context.json ? print_json(reader, places, failures, found) : print_text(reader, places, failures, found, with_errors);
   if (!shortfall.empty())
     print_note(fmt::format("there may be {}: {}", is_faulty ? "more faults" : "faults that were not seen", shortfall));
-  if (is_faulty || (fails_on_warning && count_entries(stoppages, found, Severity::Warning) > 0)) return 1;
+  if (is_faulty || (fails_on_warning && count_entries(failures, found, Severity::Warning) > 0)) return 1;
   return shortfall.empty() ? 0 : 2;
 }
 

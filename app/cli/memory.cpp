@@ -74,8 +74,10 @@ Json growth_json(const MemoryGrowth& growth, size_t top) {
   std::vector<Json> iterations;
   iterations.reserve(growth.iterations.size());
   for (const IterationMemory& one : growth.iterations) {
-    iterations.push_back(
-        Json::object({{"iteration", one.number}, {"live_bytes", one.live_bytes}, {"peak_bytes", one.peak_bytes}}));
+    iterations.push_back(Json::object({{"iteration", one.number},
+                                       {"live_bytes", one.live_bytes},
+                                       {"peak_bytes", one.peak_bytes},
+                                       {"outside_bytes", one.outside_bytes}}));
   }
   return Json::object({{"judged", growth.is_judged()},
                        {"lines", Json::first_of(lines, std::ssize(growth.lines))},
@@ -190,13 +192,13 @@ void print_shares(const Holdings& held, MemoryBy by, size_t top, bool folds_numb
 }
 
 void print_memory_by_iteration(const MemoryGrowth& growth, size_t top) {
-  Table table({">Iteration", ">Live at its end", ">Change", ">Peak"});
+  Table table({">Iteration", ">Live at its end", ">Change", ">Peak", ">Outside a pool"});
   const std::vector<IterationMemory>& all = growth.iterations;
   for (size_t i = 0; i < std::min(all.size(), top); ++i) {
     const int64_t change = i == 0 ? 0 : all[i].live_bytes - all[i - 1].live_bytes;
     table.add({std::to_string(all[i].number), format_bytes(all[i].live_bytes),
                change == 0 ? "-" : (change < 0 ? "-" : "+") + format_bytes(std::abs(change)),
-               format_bytes(all[i].peak_bytes)});
+               format_bytes(all[i].peak_bytes), all[i].outside_bytes > 0 ? format_bytes(all[i].outside_bytes) : "-"});
   }
   print_line();
   table.print();

@@ -56,7 +56,10 @@ Json out_of_memory_json(const capture::Reader& reader, const capture::OutOfMemor
   const std::optional<int64_t> fragmented = error.fragmented_bytes();
   Json entry =
       Json::object({{"kind", "out_of_memory"},
+                    {"severity", name_of(error.severity())},
                     {"fatal", error.is_fatal},
+                    {"tensor", ""},
+                    {"group", ""},
                     {"count", error.count},
                     {"title", headline(error)},
                     {"detail", describe(error)},
@@ -71,13 +74,13 @@ Json out_of_memory_json(const capture::Reader& reader, const capture::OutOfMemor
                     {"device_free_bytes", amount_or_null(refusal.device_free)},
                     {"device_total_bytes", amount_or_null(refusal.device_total)},
                     {"live", error.live ? holdings_json(*error.live, kMostRows) : Json()}});
-  for (const char* absent : {"pass", "node", "tensor", "index", "op", "group", "step", "slot", "origin", "iteration"})
+  for (const char* absent : {"pass", "node", "index", "op", "step", "slot", "origin", "iteration"})
     entry = entry.with({{absent, Json()}});
   return with_owner(entry, error.asker);
 }
 
 void print_out_of_memory(const capture::OutOfMemory& error) {
-  print_line(fmt::format("{} (out_of_memory): {}", error.is_fatal ? "fault" : "warning", headline(error)));
+  print_line(fmt::format("{} (out_of_memory): {}", name_of(error.severity()), headline(error)));
   Table table({"", "", ""});
   const auto row = [&](const char* name, const std::string& text) {
     if (!text.empty()) table.add({"", name, text});

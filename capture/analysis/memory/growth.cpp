@@ -12,7 +12,7 @@ constexpr int64_t kMostIterationSamples = 1000;
 std::vector<IterationMemory> iterations_of_passes(const Reader& reader, Id device, const Progress& progress) {
   const Id process = device > 0 && device <= std::ssize(reader.devices()) ? reader.devices()[device - 1].process : 0;
   std::vector<IterationRun> runs = read_iteration_runs(reader);
-  if (runs.empty() && !reader.launches().empty()) runs = measure_iterations(reader, progress).runs;
+  if (runs.empty() && !find_iterations(reader, progress).all.empty()) runs = measure_iterations(reader, progress).runs;
   std::erase_if(runs, [&](const IterationRun& run) { return run.process != process || run.length < 1; });
   const auto count_of = [](const IterationRun& run) { return (run.last_pass - run.first_pass + 1) / run.length; };
   int64_t total = 0;
@@ -32,31 +32,42 @@ std::vector<IterationMemory> iterations_of_passes(const Reader& reader, Id devic
   return iterations;
 }
 
-// A stack that allocates once in each iteration is among the rarest of those that recur throughout, and is not alone.
+// A stack that allocates once in each iteration recurs throughout and evenly, where a layer's comes in bursts. Of
+// those, most have the same count.
 std::optional<Id> stack_of_each_iteration(const Reader& reader, const SweepBounds& bounds, const Progress& progress) {
   struct Recurrence {
     int64_t count = 0;
     Id first = 0;
     Id last = 0;
+    Id least_gap = INT64_MAX;
   };
   std::map<Id, Recurrence> stacks;
   Id longest = 0;
   sweep_memory(reader, bounds, progress, [&](const MemoryChange& change) {
-    if (change.bytes < 0 || !is_in_use(change.allocation) || change.allocation.stack == 0) return;
-    Recurrence& stack = stacks[change.allocation.stack];
-    if (stack.count++ == 0) stack.first = change.allocation.id;
-    stack.last = change.allocation.id;
+    const Allocation& allocation = change.allocation;
+    if (change.bytes < 0 || !is_in_use(allocation) || allocation.stack == 0) return;
+    Recurrence& stack = stacks[allocation.stack];
+    if (stack.count++ == 0) {
+      stack.first = allocation.id;
+    } else {
+      stack.least_gap = std::min(stack.least_gap, allocation.id - stack.last);
+    }
+    stack.last = allocation.id;
     longest = std::max(longest, stack.last - stack.first);
   });
-  std::vector<std::tuple<int64_t, Id, Id>> rarest_first;
-  for (const auto& [stack, seen] : stacks) {
-    if (seen.count >= int64_t{MemoryGrowth::kLeastIterations} && seen.last - seen.first >= longest / 2)
-      rarest_first.emplace_back(seen.count, seen.first, stack);
+  std::map<int64_t, std::map<Id, Id>> by_count;  // And then by their first allocations.
+  for (const bool needs_even_gaps : {true, false}) {
+    for (const auto& [stack, seen] : stacks) {
+      const Id span = seen.last - seen.first;
+      if (seen.count > 1 && span >= longest / 2 && (!needs_even_gaps || seen.least_gap >= span / (seen.count - 1) / 2))
+        by_count[seen.count][seen.first] = stack;
+    }
+    if (by_count.empty()) continue;
+    const auto commonest =
+        std::ranges::max_element(by_count, {}, [](const auto& one) { return std::pair(one.second.size(), one.first); });
+    return (needs_even_gaps ? commonest : by_count.begin())->second.begin()->second;
   }
-  if (rarest_first.empty()) return std::nullopt;
-  std::ranges::sort(rarest_first);
-  const auto shared = std::ranges::adjacent_find(rarest_first, {}, [](const auto& one) { return std::get<0>(one); });
-  return std::get<2>(shared != rarest_first.end() ? *shared : rarest_first.front());
+  return std::nullopt;
 }
 
 std::vector<IterationMemory> iterations_of_allocations(const Reader& reader, const SweepBounds& bounds,
@@ -90,6 +101,7 @@ struct StackTrend {
   size_t first_rise = 0;
   size_t last_rise = 0;
   int64_t first_rise_bytes = 0;
+  int64_t count_at_first_rise = 0;
   Allocation example;  // The last that outlasted an iteration.
 
   void settle(size_t iteration) {
@@ -100,7 +112,8 @@ struct StackTrend {
     count += added;
     (bytes > 0 ? risen_bytes : fallen_bytes) += std::abs(bytes);
     if (bytes <= 0) return;
-    if (rise_count++ == 0) std::tie(first_rise, first_rise_bytes) = std::pair(iteration, bytes);
+    if (rise_count++ == 0)
+      std::tie(first_rise, first_rise_bytes, count_at_first_rise) = std::tuple(iteration, bytes, count);
     last_rise = iteration;
   }
 
@@ -122,7 +135,8 @@ std::vector<GrowingLine> list_growing_lines(const std::unordered_map<Id, StackTr
     const int64_t bytes = trend.risen_bytes - trend.fallen_bytes;
     const int64_t span = std::max<int64_t>(iterations[trend.last_rise].number - iterations[trend.first_rise].number, 1);
     const int64_t later_bytes = std::max<int64_t>(bytes - trend.first_rise_bytes, 0);
-    stacks.push_back({owners.of(trend.example), bytes, trend.count, double(later_bytes) / double(span)});
+    stacks.push_back({owners.of(trend.example), bytes, trend.count, double(later_bytes) / double(span),
+                      2 * (trend.count - trend.count_at_first_rise) >= trend.rise_count});
   }
   const auto fastest_first = [](std::vector<GrowingLine>& list) {
     std::ranges::sort(list, {},
@@ -136,6 +150,7 @@ std::vector<GrowingLine> list_growing_lines(const std::unordered_map<Id, StackTr
     GrowingLine& line = is_new ? lines.emplace_back(GrowingLine{stack.owner}) : lines[place->second];
     line.bytes += stack.bytes;
     line.count += stack.count;
+    line.piles_up |= stack.piles_up;
     line.bytes_per_iteration += stack.bytes_per_iteration;
   }
   fastest_first(lines);
@@ -160,23 +175,30 @@ MemoryGrowth find_growth(const Reader& reader, Id device, const Progress& progre
   std::vector<StackTrend*> pending;
   size_t current = 0;
   int64_t live_bytes = 0;
+  int64_t outside_bytes = 0;
   bool has_pool = false;
   const auto end_iterations_before = [&](int64_t time_ns) {
     for (; current < iterations.size() && iterations[current].end_ns < time_ns; ++current) {
       for (StackTrend* trend : pending) trend->settle(current);
       pending.clear();
       iterations[current].live_bytes = live_bytes;
+      iterations[current].outside_bytes = outside_bytes;
       if (current + 1 < iterations.size()) iterations[current + 1].peak_bytes = live_bytes;
     }
   };
   bounds.until_ns = iterations.back().end_ns;
   sweep_memory(reader, bounds, progress, [&](const MemoryChange& change) {
     const Allocation& allocation = change.allocation;
-    has_pool |= allocation.is_pooled;
     end_iterations_before(change.time_ns);
+    // All that came before a pool's first block lies outside it.
+    if (allocation.level == MemoryLevel::Framework && !std::exchange(has_pool, true)) {
+      outside_bytes = std::exchange(live_bytes, 0);
+      for (IterationMemory& earlier : iterations) earlier = {earlier.number, earlier.end_ns, 0, 0, earlier.live_bytes};
+    }
     if (!is_in_use(allocation) || current == iterations.size()) return;
     IterationMemory& iteration = iterations[current];
-    iteration.peak_bytes = std::max(iteration.peak_bytes, live_bytes += change.bytes);
+    (has_pool && allocation.level == MemoryLevel::Driver ? outside_bytes : live_bytes) += change.bytes;
+    iteration.peak_bytes = std::max(iteration.peak_bytes, live_bytes);
     StackTrend& trend = trends[allocation.stack];
     trend.pending_bytes += change.bytes;
     trend.pending_count += change.bytes > 0 ? 1 : -1;

@@ -9,9 +9,11 @@ namespace wg::capture {
 // In a loop of very many, it stands for several in a row, and has the number of the last.
 struct IterationMemory {
   int64_t number = 0;
-  int64_t end_ns = 0;      // When the host asked for its last pass.
-  int64_t live_bytes = 0;  // In use by then, in a pool or outside it, as is the peak.
+  int64_t end_ns = 0;  // When the host asked for its last pass.
+  // In a pool's blocks, or with no pool, in all.
+  int64_t live_bytes = 0;
   int64_t peak_bytes = 0;
+  int64_t outside_bytes = 0;  // The driver's, beside a pool.
 };
 
 struct GrowingLine {
@@ -20,9 +22,9 @@ struct GrowingLine {
   int64_t bytes = 0;
   int64_t count = 0;
   double bytes_per_iteration = 0;
+  bool piles_up = false;  // Otherwise as many allocations get larger, as a cache of keys and values does.
 
-  // Otherwise as many allocations get larger, as a cache of keys and values does.
-  bool is_leak() const { return count > 1; }
+  bool is_leak() const { return piles_up; }
 };
 
 struct MemoryGrowth {

@@ -64,8 +64,15 @@ std::string describe_live(const OutOfMemory& error) {
   if (live.held.empty()) return "The program held no memory.";
   if (live.reserved_bytes == 0)
     return fmt::format("{} was live: {}.", format_bytes(live.bytes), list_largest(live, MemoryBy::Line, 3));
-  return fmt::format("Tensors held {}. The largest kinds: {}. The largest lines: {}.", format_bytes(live.bytes),
-                     list_largest(live, MemoryBy::Kind, 4), list_largest(live, MemoryBy::Line, 3));
+  Holdings inside{.held = live.held};
+  std::erase_if(inside.held, [](const HeldMemory& one) { return one.owner.kind == MemoryKind::Outside; });
+  std::string text =
+      inside.held.empty()
+          ? "No tensor was live."
+          : fmt::format("Tensors held {}: {}. The largest lines: {}.", format_bytes(live.bytes),
+                        list_largest(inside, MemoryBy::Kind, 4), list_largest(inside, MemoryBy::Line, 3));
+  if (live.outside_bytes > 0) text += fmt::format(" {} more lay outside the pool.", format_bytes(live.outside_bytes));
+  return text;
 }
 
 std::string describe_fragmentation(const OutOfMemory& error) {
@@ -136,7 +143,7 @@ std::vector<Finding> list_memory_findings(const Reader& reader) {
   std::vector<Finding> findings;
   for (const OutOfMemory& error : find_out_of_memory(reader)) {
     findings.push_back({.kind = "out_of_memory",
-                        .severity = error.is_fatal ? Severity::Fault : Severity::Warning,
+                        .severity = error.severity(),
                         .title = headline(error),
                         .detail = describe(error) + " " + advice_on(error)});
   }
@@ -153,9 +160,13 @@ std::vector<Finding> list_memory_findings(const Reader& reader) {
   for (const GrowingLine& leak : leaks)
     findings.push_back(
         {.kind = "leak", .severity = Severity::Warning, .title = headline(leak), .detail = describe(leak)});
+  const int64_t count = count_allocations(reader);
+  const std::vector<DevicePeaks> peaks = count <= kRecentAllocations ? find_peaks(reader) : std::vector<DevicePeaks>();
   findings.push_back({.kind = "memory",
-                      .title = counted(count_allocations(reader), "allocation was", "allocations were") + " recorded",
-                      .detail = "`warpglass memory` shows the peak and what holds it."});
+                      .title = peaks.empty()
+                                   ? fmt::format("{} allocations were recorded", count)
+                                   : fmt::format("Memory peaks at {}", format_bytes(peaks.front().peak().bytes)),
+                      .detail = "`warpglass memory` shows what holds it."});
   return findings;
 }
 

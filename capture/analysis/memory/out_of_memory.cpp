@@ -71,8 +71,7 @@ std::optional<int64_t> OutOfMemory::fragmented_bytes() const {
 }
 
 MemoryGrowth find_recent_growth(const Reader& reader, Id device, const Progress& progress) {
-  constexpr int64_t kMostAllocations = 400'000;
-  return find_growth(reader, device, progress, std::max<Id>(count_allocations(reader) - kMostAllocations, 1));
+  return find_growth(reader, device, progress, std::max<Id>(count_allocations(reader) - kRecentAllocations, 1));
 }
 
 std::vector<OutOfMemory> find_out_of_memory(const Reader& reader, const Progress& progress) {

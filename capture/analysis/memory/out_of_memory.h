@@ -15,6 +15,7 @@ struct OutOfMemory {
   std::optional<Holdings> live;     // Where allocations were recorded.
   std::optional<GrowingLine> leak;  // One that holds much of it.
 
+  Severity severity() const { return is_fatal ? Severity::Fault : Severity::Warning; }
   // What the pool held but could not use for this request, where that is known.
   std::optional<int64_t> fragmented_bytes() const;
 };
@@ -22,7 +23,9 @@ struct OutOfMemory {
 // Of the last few places: the fatal ones, and then the latest first.
 std::vector<OutOfMemory> find_out_of_memory(const Reader& reader, const Progress& progress = no_progress);
 
-// The growth over the last hundreds of thousands of allocations, whose reading takes a bounded time.
+// So many are read in a few tenths of a second.
+inline constexpr int64_t kRecentAllocations = 400'000;
+// The growth over that many of the last ones.
 MemoryGrowth find_recent_growth(const Reader& reader, Id device, const Progress& progress = no_progress);
 
 }  // namespace wg::capture

@@ -28,7 +28,16 @@ class SnapshotOrigins {
       : snapshot_(snapshot),
         writer_(writer),
         has_python_(std::ranges::any_of(snapshot.frames, is_python_frame)),
-        written_(snapshot.stacks.size(), -1) {}
+        written_(snapshot.stacks.size(), -1) {
+    std::vector<bool> makes_workspace;
+    for (const Frame& frame : snapshot.frames) {
+      makes_workspace.push_back(frame.function.starts_with("at::cuda::getCurrentCUDABlasHandle") ||
+                                frame.function.starts_with("at::cuda::getCUDABlasLtWorkspace"));
+    }
+    for (const std::vector<uint32_t>& stack : snapshot.stacks)
+      is_workspace_.push_back(
+          std::ranges::any_of(stack, [&](uint32_t place) -> bool { return makes_workspace[place]; }));
+  }
 
   Id stack(uint32_t number) {
     Id& id = written_[number];
@@ -47,11 +56,15 @@ class SnapshotOrigins {
     return backward_;
   }
 
+  // Only frames of C++ show it.
+  bool is_blas_workspace(uint32_t number) const { return is_workspace_[number]; }
+
  private:
   const MemorySnapshot& snapshot_;
   Writer& writer_;
   bool has_python_;
   std::vector<Id> written_;
+  std::vector<bool> is_workspace_;
   Id backward_ = 0;
 };
 
@@ -193,7 +206,8 @@ class SnapshotReplay {
                    .size = size,
                    .start_ns = now_ns_,
                    .scope = scope,
-                   .stack = origins_.stack(stack)});
+                   .stack = origins_.stack(stack)},
+                  origins_.is_blas_workspace(stack) ? "cuBLAS" : "");
   }
 
   const MemorySnapshot& snapshot_;

@@ -1,6 +1,7 @@
 // The stand-in libcuda's device memory, which is the host's.
 #include <sys/mman.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 
@@ -85,10 +86,13 @@ CUresult cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t alignment
   });
 }
 
-CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t /*size*/, const CUmemAllocationProp* /*properties*/,
-                     unsigned long long /*flags*/) {
-  *handle = 1;
-  return CUDA_SUCCESS;
+CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size, const CUmemAllocationProp* properties,
+                     unsigned long long flags) {
+  static std::atomic<CUmemGenericAllocationHandle> count = 0;
+  return TRACED(cuMemCreate, handle, size, properties, flags)([&] {
+    *handle = ++count;
+    return CUDA_SUCCESS;
+  });
 }
 
 CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset, CUmemGenericAllocationHandle handle,

@@ -26,8 +26,15 @@ target_link_libraries(guest_profiler PRIVATE fake_cupti wg::cupti_headers)
 target_link_options(guest_profiler PRIVATE LINKER:-soname,libtorch_cpu.so)
 set_target_properties(guest_profiler PROPERTIES OUTPUT_NAME torch_cpu LIBRARY_OUTPUT_DIRECTORY ${WG_FAKE_CUDA_HOME}/guest)
 
+add_library(guest_reports SHARED guest/reports.cpp)
+add_library(guest_pool MODULE guest/pool.cpp)
+target_link_libraries(guest_pool PRIVATE guest_reports)
+target_link_options(guest_pool PRIVATE LINKER:-soname,libc10_cuda.so)
+set_target_properties(guest_reports PROPERTIES OUTPUT_NAME c10 LIBRARY_OUTPUT_DIRECTORY ${WG_FAKE_CUDA_HOME}/guest)
+set_target_properties(guest_pool PROPERTIES OUTPUT_NAME c10_cuda LIBRARY_OUTPUT_DIRECTORY ${WG_FAKE_CUDA_HOME}/guest)
+
 wg_tests(capture/recorders/cuda_programs FLAT SQLite::SQLite3 nlohmann_json::nlohmann_json)
 target_sources(cuda_programs_tests PRIVATE ../vulkan/layer/recording.cpp)
 target_compile_definitions(cuda_programs_tests PRIVATE WG_SCENARIOS="$<TARGET_FILE:cuda_scenarios>"
                                                        WG_FAKE_CUDA_HOME="${WG_FAKE_CUDA_HOME}")
-add_dependencies(cuda_programs_tests warpglass cuda_scenarios fake_cupti fake_nccl host_kernels guest_profiler)
+add_dependencies(cuda_programs_tests warpglass cuda_scenarios fake_cupti fake_nccl host_kernels guest_profiler guest_pool)

@@ -100,6 +100,7 @@ int main(int /*count*/, char** words) {
   Scenarios scenarios = launch_scenarios();
   scenarios.merge(graph_scenarios());
   scenarios.merge(halt_scenarios());
+  scenarios.merge(memory_scenarios());
   scenarios.merge(origin_scenarios());
   scenarios.merge(part_scenarios());
   scenarios.merge(range_scenarios());

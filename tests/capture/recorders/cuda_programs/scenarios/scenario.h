@@ -15,6 +15,7 @@ using Scenarios = std::map<std::string, void (*)()>;
 Scenarios graph_scenarios();
 Scenarios halt_scenarios();
 Scenarios launch_scenarios();
+Scenarios memory_scenarios();
 Scenarios origin_scenarios();
 Scenarios part_scenarios();
 Scenarios range_scenarios();

@@ -35,5 +35,16 @@ TEST_F(LayerGrowth, LabelsOfAnyDepthAreKeptAndBecomeScopes) {
   EXPECT_EQ(scopes[99]["name"], "level 99");
 }
 
+TEST_F(LayerGrowth, MemoryThatIsKeptInEachStepIsALeak) {
+  if (!record("leaking_steps", "--memory")) return;
+  EXPECT_EQ(number("SELECT count(*) FROM allocations WHERE size = 4194304 AND end_ns > start_ns AND level = 'driver'"),
+            6);
+  const nlohmann::json report = json("memory run.wgcap", 0);
+  EXPECT_EQ(report["peak"]["bytes"], (10 << 20) + number("SELECT total(size) FROM allocations WHERE size < 1048576"));
+  ASSERT_EQ(report["growth"]["lines"].size(), 1U);
+  EXPECT_EQ(report["growth"]["lines"][0]["bytes_per_iteration"], 1 << 20);
+  EXPECT_THAT(report["growth"]["lines"][0]["function"].get<std::string>(), HasSubstr("Gpu::make"));
+}
+
 }  // namespace
 }  // namespace wg

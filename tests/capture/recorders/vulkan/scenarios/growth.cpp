@@ -61,10 +61,37 @@ void hundred_labels_deep() {
   print(counter.data);
 }
 
+// Each of six steps keeps 1 MiB, and needs 4 MiB more for a while.
+void leaking_steps() {
+  constexpr VkDeviceSize kMebibyte = 1 << 20;
+  Gpu gpu;
+  const Counter counter(gpu);
+  VkPhysicalDeviceMemoryProperties memory;
+  vkGetPhysicalDeviceMemoryProperties(gpu.physical, &memory);
+  VkMemoryAllocateInfo asked{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, nullptr, 4 * kMebibyte};
+  while ((memory.memoryTypes[asked.memoryTypeIndex].propertyFlags & VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT) == 0)
+    ++asked.memoryTypeIndex;
+  for (int step = 0; step < 6; ++step) {
+    VkDeviceMemory scratch = VK_NULL_HANDLE;
+    check(vkAllocateMemory(gpu.device, &asked, nullptr, &scratch), "allocating");
+    gpu.allocate({kMebibyte, 1, UINT32_MAX}, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT);
+    Commands commands(gpu);
+    commands.open_label(("step " + std::to_string(step)).c_str());
+    counter.bump(commands, 1);
+    commands.close_label();
+    commands.run();
+    vkFreeMemory(gpu.device, scratch, nullptr);
+  }
+  print(counter.data);
+}
+
 }  // namespace
 
 Scenarios growth_scenarios() {
-  return {{"step_counter", step_counter}, {"moving_range", moving_range}, {"hundred_labels_deep", hundred_labels_deep}};
+  return {{"step_counter", step_counter},
+          {"leaking_steps", leaking_steps},
+          {"moving_range", moving_range},
+          {"hundred_labels_deep", hundred_labels_deep}};
 }
 
 }  // namespace wg::kit
