@@ -10,6 +10,7 @@
 #include "views/common/theme.h"
 #include "views/common/widgets.h"
 #include "views/memory/binding_map.h"
+#include "views/memory/program_memory.h"
 
 namespace wg {
 
@@ -148,18 +149,36 @@ MemoryView::MemoryView(Session& shared)
   column->addWidget(plot_ = new MemoryPlot(shared), 1);
   connect(buffer_, &QComboBox::currentIndexChanged, this, &MemoryView::show_buffer);
   auto* either = make_column(this);
+  either->addWidget(switch_ = new QWidget);
+  QHBoxLayout* switch_bar = add_bar(make_column(switch_));
+  switch_bar->addWidget(part_ = new QComboBox);
+  switch_bar->addStretch();
+  part_->addItems({"Allocations", "Ranges that passes bind"});
+  connect(part_, &QComboBox::activated, this, [this](int part) { show_part(part == 1); });
+  either->addWidget(program_ = new ProgramMemory(shared), 1);
   either->addWidget(body_ = new ContentOrReason(content));
   either->addWidget(bindings_ = new BindingMap(shared));
 }
 
 void MemoryView::capture_changed() {
   buffer_->clear();
-  const bool has_bindings = !shown()->has_tensors() && !shown()->timing.steps.empty() && shown()->buffer_count > 0;
-  body_->setVisible(!has_bindings);
-  bindings_->setVisible(has_bindings);
+  // An allocation is a buffer too, though no pass may be known to bind it.
+  const bool is_any_bound =
+      !shown()->has_allocations ||
+      std::ranges::any_of(shown()->reader.launches(), [](const auto& launch) { return launch.bindings != 0; });
+  has_bindings_ =
+      !shown()->has_tensors() && !shown()->timing.steps.empty() && shown()->buffer_count > 0 && is_any_bound;
+  program_->set_capture(shown()->has_allocations ? shown() : nullptr);
+  switch_->setVisible(shown()->has_allocations && has_bindings_);
+  part_->setCurrentIndex(0);
+  show_part(!shown()->has_allocations);
   if (!shown()->has_tensors()) {
     jobs_.cancel();
-    return body_->show_reason("No bindings were recorded.");
+    body_->show_reason("No allocations or bindings were recorded.",
+                       shown()->has_program() ? "Record again with --memory." : "");
+    if (shown()->has_program())
+      body_->offer("Set up a recording of its memory", [this] { session().rerun({"--memory"}); });
+    return;
   }
   jobs_.start([capture = shown()](const Progress&) { return capture::list_buffer_use(capture->reader); },
               [this](std::vector<capture::BufferUse> uses) {
@@ -174,6 +193,14 @@ void MemoryView::capture_changed() {
                 selection_changed();
               });
 }
+
+void MemoryView::show_part(bool is_of_bindings) {
+  program_->setVisible(!is_of_bindings);
+  bindings_->setVisible(is_of_bindings && has_bindings_);
+  body_->setVisible(is_of_bindings && !has_bindings_);
+}
+
+void MemoryView::range_changed() { program_->follow_range(); }
 
 void MemoryView::selection_changed() {
   // A job can end while the view is hidden and another capture is open.

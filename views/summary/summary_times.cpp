@@ -114,7 +114,8 @@ void SummaryView::show_figures() {
   const auto add = [row](const QString& title, const std::string& figure, const std::string& note) {
     add_figure(row, title, figure, note);
   };
-  const int64_t bytes = shown()->buffer_bytes;
+  // Allocations come and go, so their buffers' sum says nothing.
+  const int64_t bytes = shown()->has_allocations ? 0 : shown()->buffer_bytes;
   if (!shown()->has_repeats() && timing.typical_run != 0) {
     const Totals& whole = timing.whole;
     const bool is_whole = whole.timed == whole.passes;

@@ -143,6 +143,9 @@ void SummaryView::add_findings() {
       if (evidence.fault && shown()->has_stacks) row->addWidget(make_link("Show line", show_line), 0, Qt::AlignTop);
       row->addWidget(make_link(evidence.slot ? "Show values" : "Select", follow), 0, Qt::AlignTop);
     }
+    if (shown()->has_allocations &&
+        (finding.kind == "out_of_memory" || finding.kind == "leak" || finding.kind == "memory"))
+      row->addWidget(make_link("Show memory", [this] { session().reveal("Memory"); }), 0, Qt::AlignTop);
     if (finding.kind == "more_faults")
       row->addWidget(make_link("List them", [this] { session().reveal("Faults"); }), 0, Qt::AlignTop);
     card->addLayout(row);
