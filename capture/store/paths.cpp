@@ -118,7 +118,7 @@ bool is_capture_file(const std::string& path) {
 bool is_trace_name(std::string_view path) {
   std::string ending(path.substr(std::min(path.rfind('.'), path.size())));
   for (char& letter : ending) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return ending == ".json" || ending == ".trace" || ending == ".gz" || ending == ".sqlite" ||
+  return ending == ".json" || ending == ".trace" || ending == ".gz" || ending == ".sqlite" || ending == ".pickle" ||
          path.ends_with(".xplane.pb");
 }
 

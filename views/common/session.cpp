@@ -85,7 +85,7 @@ OpenCapture::OpenCapture(const std::string& path, const Progress& progress)
       has_kinds(capture::has_kinds(reader)),
       has_modules(reader.has_scopes(capture::ScopeKind::Module)),
       has_operators(reader.has_scopes(capture::ScopeKind::Operator)),
-      has_stacks(capture::has_stacks(reader)),
+      has_stacks(capture::has_stacks(reader) || capture::count_allocations(reader) > 0),
       has_code(capture::has_code(reader)),
       has_counters(capture::has_counters(reader)),
       has_allocations(capture::count_allocations(reader) > 0) {
