@@ -169,7 +169,7 @@ def _column(values: Sequence[object]) -> pandas.Series:
 
 def open(path: PathLike) -> Capture | Job:
     """Opens a capture, or a job's folder. Raises `Error` for anything else."""
-    opened = Job(path) if Path(path).is_dir() else Capture(path)
+    opened: Capture | Job = Job(path) if Path(path).is_dir() else Capture(path)
     if isinstance(opened, Job) and not opened.captures:
         raise Error(f"{path} holds no captures")
     _ = opened.views

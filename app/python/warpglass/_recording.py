@@ -58,7 +58,9 @@ class _Recorders:
         self.command = [os.fspath(PROGRAM), "record-block", self.folder, str(self.process), level]
         done = subprocess.run(self.command, capture_output=True)
         _require_success(done.returncode, done.stderr)
-        os.environ.update(variable.split("=", 1) for variable in os.fsdecode(done.stdout).split("\0")[:-1])
+        for variable in os.fsdecode(done.stdout).split("\0")[:-1]:
+            name, _, value = variable.partition("=")
+            os.environ[name] = value
         os.environ[_OWNER] = str(self.process)
         self.idle_request = os.environ[_REQUEST]
         # The driver loads a recorder only as it starts.

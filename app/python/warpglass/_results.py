@@ -21,8 +21,8 @@ class Result:
     """A command's JSON is in `data`, and `result["key"]` reads it."""
 
     def __init__(self, command: str, *words: PathLike) -> None:
-        self._command = (command, *words)
-        self.data = run_json(*self._command)
+        self._command, self._words = command, words
+        self.data = run_json(self._command, *self._words)
 
     @property
     def ok(self) -> bool:
@@ -44,7 +44,7 @@ class Result:
     @cached_property
     def text(self) -> str:
         """What the command prints."""
-        done = run(*self._command)
+        done = run(self._command, *self._words)
         return (done.stdout + done.stderr).rstrip()
 
     def __repr__(self) -> str:
@@ -61,9 +61,9 @@ class Report(Result):
 
     def _repr_html_(self) -> str:
         # The page has its own tables, so it cannot follow `by`.
-        if any(str(word).startswith("--by=") for word in self._command):
+        if any(str(word).startswith("--by=") for word in self._words):
             return super()._repr_html_()
-        page = html.escape(run(*self._command, "--html=-").stdout)
+        page = html.escape(run(self._command, *self._words, "--html=-").stdout)
         return f'<iframe sandbox srcdoc="{page}" style="width: 100%; height: 42em; border: 0"></iframe>'
 
 

@@ -4,6 +4,8 @@
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <map>
+#include <mutex>
 
 #include "tests/fakes/cuda/objects.h"
 
@@ -15,10 +17,16 @@ constexpr size_t kAlignment = 512;
 
 void* host(CUdeviceptr address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
 
+std::mutex sizes_mutex;
+auto& allocation_sizes = *new std::map<CUdeviceptr, size_t>;
+
 // A gap follows each allocation.
 CUresult allocate(CUdeviceptr* address, size_t size) {
   *address = reinterpret_cast<CUdeviceptr>(std::aligned_alloc(kAlignment, (size / kAlignment + 1) * kAlignment));
-  return *address != 0 ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+  if (*address == 0) return CUDA_ERROR_OUT_OF_MEMORY;
+  const std::scoped_lock lock(sizes_mutex);
+  allocation_sizes[*address] = size;
+  return CUDA_SUCCESS;
 }
 
 CUresult copy(void* to, const void* from, size_t size, CUstream stream, uint8_t kind) {
@@ -49,9 +57,29 @@ CUresult cuMemAllocPitch(CUdeviceptr* address, size_t* pitch, size_t width, size
 
 CUresult cuMemFree(CUdeviceptr address) {
   return TRACED(cuMemFree_v2, address)([&] {
+    const std::scoped_lock lock(sizes_mutex);
+    allocation_sizes.erase(address);
     std::free(host(address));
     return CUDA_SUCCESS;
   });
+}
+
+CUresult cuMemGetAddressRange(CUdeviceptr* start, size_t* size, CUdeviceptr address) {
+  const std::scoped_lock lock(sizes_mutex);
+  auto found = allocation_sizes.upper_bound(address);
+  if (found == allocation_sizes.begin()) return CUDA_ERROR_NOT_FOUND;
+  std::tie(*start, *size) = *--found;
+  return address - *start < *size ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  CUdeviceptr start = 0;
+  size_t size = 0;
+  if (cuMemGetAddressRange(&start, &size, address) != CUDA_SUCCESS) return CUDA_ERROR_INVALID_VALUE;
+  if (attribute != CU_POINTER_ATTRIBUTE_RANGE_START_ADDR && attribute != CU_POINTER_ATTRIBUTE_RANGE_SIZE)
+    return CUDA_ERROR_NOT_SUPPORTED;
+  *static_cast<uint64_t*>(value) = attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE ? size : start;
+  return CUDA_SUCCESS;
 }
 
 CUresult cuMemAllocHost(void** memory, size_t size) {
