@@ -7,7 +7,6 @@
 #include "app/cli/output.h"
 #include "capture/analysis/findings.h"
 #include "capture/export/parquet.h"
-#include "capture/store/job_folder.h"
 #include "capture/store/paths.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
@@ -28,8 +27,7 @@ struct ExportFlags {
 int export_views(const ExportFlags& options, const Context& context) {
   if (options.run) throw bad_input("Parquet holds all runs, so --run does not go with it");
   if (options.output == "-") throw bad_input("Parquet is written into a folder, so -o cannot be -");
-  const ParquetExport written =
-      export_parquet(list_job_captures(options.path), options.output, options.force, context.progress);
+  const ParquetExport written = export_parquet(options.path, options.output, options.force, context.progress);
   if (context.json) {
     Json::object({{"output", options.output},
                   {"pass_count", written.pass_count},

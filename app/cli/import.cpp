@@ -3,6 +3,7 @@
 
 #include "app/cli/command.h"
 #include "app/cli/jobs.h"
+#include "app/cli/json_document.h"
 #include "capture/sources/import/memory_snapshot.h"
 
 namespace wg::cli {
@@ -19,8 +20,9 @@ void add_import_command(Commands& commands) {
       return import_job(options->trace_path, options->capture_path, options->force, context);
     options->command = context.command;
     capture::import_trace(*options, context.progress, [&](const std::string& path) { index_if_long(path, context); });
-    (capture::may_be_memory_snapshot(options->trace_path) ? print_memory : print_report)(options->capture_path,
-                                                                                         context);
+    const bool is_snapshot = capture::may_be_memory_snapshot(options->trace_path);
+    if (is_snapshot && context.json) describe_json("memory", json_list_limit());
+    (is_snapshot ? print_memory : print_report)(options->capture_path, context);
     return 0;
   });
 }

@@ -7,12 +7,14 @@
 #include "capture/analysis/ranks/inferred_collectives.h"
 #include "capture/analysis/values/fault_list.h"
 #include "capture/store/upgrade.h"
+#include "capture/store/vetting.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 
 namespace wg::cli {
 
 void index_if_long(const std::string& path, const Context& context) {
+  capture::note_own_capture(path);
   try {
     capture::name_kernels_for_callers(path);
     capture::write_inferred_collectives(path, context.progress);

@@ -15,16 +15,24 @@ namespace {
 
 using namespace capture;
 
+// JAX writes each host's trace twice, and the .xplane.pb holds more.
+bool repeats_an_xplane(const std::string& path) {
+  constexpr std::string_view kEnding = ".trace.json.gz";
+  std::error_code ignored;
+  return path.ends_with(kEnding) &&
+         std::filesystem::exists(path.substr(0, path.size() - kEnding.size()) + ".xplane.pb", ignored);
+}
+
 // "rank0.pt.trace.json.gz" becomes "rank0.wgcap", unless another trace has taken that name.
 std::vector<TraceOptions> plan_imports(const std::string& traces, const std::string& folder, bool force,
                                        const Context& context) {
   std::vector<TraceOptions> imports;
   std::set<std::string> names;
   for (const std::string& path : list_folder(traces)) {
-    if (!is_trace_name(path)) continue;
+    if (!is_trace_name(path) || repeats_an_xplane(path)) continue;
     const std::string whole_name = std::filesystem::path(path).filename();
     std::string name = whole_name;
-    for (const std::string_view ending : {".gz", ".json", ".trace", ".pt"}) {
+    for (const std::string_view ending : {".gz", ".json", ".trace", ".pt", ".sqlite", ".xplane.pb"}) {
       if (name.ends_with(ending)) name.resize(name.size() - ending.size());
     }
     if (!names.insert(name).second) name = whole_name;

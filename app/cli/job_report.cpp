@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <set>
 
+#include "app/cli/actions.h"
 #include "app/cli/breakdown.h"
 #include "app/cli/jobs.h"
 #include "capture/analysis/ranks/job_sums.h"
@@ -39,6 +40,7 @@ Json job_finding_json(const Job& job, const JobFinding& finding) {
                        {"title", finding.title},
                        {"detail", finding.detail},
                        {"advice", finding.advice},
+                       {"actions", actions_json(job, finding)},
                        {"ranks", Json::array(blamed)},
                        {"rank", finding.rank ? Json(job.ranks[*finding.rank].rank) : Json()},
                        {"capture", finding.rank ? Json(job.capture_of(*finding.rank).path) : Json()},

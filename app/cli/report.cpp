@@ -9,6 +9,7 @@
 #include "app/cli/stoppages.h"
 #include "capture/analysis/findings.h"
 #include "capture/analysis/kinds.h"
+#include "capture/analysis/ranks/job.h"
 #include "capture/analysis/time/bottlenecks.h"
 #include "capture/analysis/time/gaps.h"
 #include "capture/export/page.h"
@@ -161,7 +162,7 @@ void print_json(const Reader& reader, const Timing& timing, const std::vector<Bo
       {"timed", to_json(timing.timed)},
       {"disturbance", timing.disturbance ? Json(*timing.disturbance) : Json()},
       {"total_ns", timing.total_ns},
-      {"stoppages", stoppages_json(find_stoppages(reader))},
+      {"stoppages", stoppages_json(reader, find_stoppages(reader))},
       {"findings", Json::array(findings)},
       {"groups", Json::array(groups)}};
   members.emplace_back("recording", recording_json(reader, timing));
@@ -274,14 +275,17 @@ void print_labels(const Reader& reader, const Timing& timing, size_t top) {
   print_rest(print_bundles(reader, timing, rows, BundleBy::Group, "Label"));
 }
 
-void write_page(const Reader& reader, const ReportFlags& options, const Context& context) {
+void write_page(const ReportFlags& options, const Context& context) {
   if (!options.by.empty())
     throw bad_input("the page has a table for each way of summing, so --by does not go with --html");
   if (options.page_path == "-" && context.json) throw bad_input("--html - and --json cannot share standard output");
   if (is_capture_file(options.page_path))
     throw bad_input("{} is a capture, so it is never replaced; choose another name for --html", options.page_path);
   GzipWriter file(options.page_path);
-  const std::string page = report_page(reader, options.top == 0 ? SIZE_MAX : options.top, context.progress);
+  const size_t top = options.top == 0 ? SIZE_MAX : options.top;
+  const std::string page = is_folder(options.path)
+                               ? job_page(analyse_job(options.path, context.progress), top, context.progress)
+                               : report_page(Reader(options.path), top, context.progress);
   clear_progress();
   file.write(page);
   file.finish();
@@ -289,7 +293,6 @@ void write_page(const Reader& reader, const ReportFlags& options, const Context&
 }
 
 JobReportOptions job_options_of(const ReportFlags& options) {
-  if (!options.page_path.empty()) throw bad_input("--html is for one capture, with no --by");
   if (options.by == "group" || options.by == "kind" || options.by == "iteration")
     throw bad_input("--by {} is for one capture; a job takes --by rank, module, operator, line or kernel", options.by);
   const bool has_sums = !options.by.empty() && options.by != "rank";
@@ -304,13 +307,13 @@ void report(const ReportFlags& options, const Context& context) {
   if (options.fold && options.by != "module") throw bad_input("--fold goes with --by module");
   if (options.tree && options.by != "module" && options.by != "operator" && options.by != "line")
     throw bad_input("--tree goes with --by module, operator or line");
+  if (!options.page_path.empty()) {
+    write_page(options, context);
+    if (!context.json) return;
+  }
   if (is_folder(options.path) || options.by == "rank")
     return report_job(options.path, job_options_of(options), context);
   const Reader reader(options.path);
-  if (!options.page_path.empty()) {
-    write_page(reader, options, context);
-    if (!context.json) return;
-  }
   if (options.by == "kind" && !has_kinds(reader))
     throw bad_input("the groups of this capture have no kinds; use --by operator, --by group or --by kernel");
   if (options.by.empty() && has_several_ranks(reader)) report_ranks_of_capture(options.path, context);

@@ -33,10 +33,13 @@ capture::RecordOptions options_from(const RunFlags& flags) {
   capture::RecordOptions options = flags.options;
   options.import = flags.inputs.options();
   options.plan = flags.plan.options();
-  options.tuning = flags.plan.tuning(TuneOptions::Mode::OnGpus);
-  if (options.runs && (*options.runs < 1 || *options.runs > kMostRuns))
-    throw bad_input("--runs takes 1 to {}, not {}", kMostRuns, *options.runs);
+  options.tuning = flags.plan.tuning(options.runs == 0 ? TuneOptions::Mode::Off : TuneOptions::Mode::OnGpus);
+  if (options.runs && (*options.runs < 0 || *options.runs > kMostRuns))
+    throw bad_input("--runs takes 0 to {}, not {}", kMostRuns, *options.runs);
   options.values = flags.values.options();
+  options.needs_outputs = !flags.outputs.empty();
+  if (options.runs == 0 && options.values.keep == capture::Keep::None && !options.needs_outputs)
+    throw bad_input("--runs 0 with --buffers none and no --outputs would keep nothing");
   return options;
 }
 

@@ -1,10 +1,12 @@
 // `warpglass schema`: the JSON Schema of what a command prints with --json.
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "app/cli/command.h"
 #include "app/cli/json_document.h"
 #include "app/cli/output.h"
 #include "engine/base/error.h"
+#include "engine/base/scan.h"
 
 namespace wg {
 std::string_view json_resource(std::string_view file_name);
@@ -29,7 +31,17 @@ Schema schema_of(const std::string& command) {
   whole["properties"]["schema"] = {{"const", "warpglass." + command}};
   whole["properties"].update(own["properties"]);
   whole["required"].insert(whole["required"].end(), own["required"].begin(), own["required"].end());
-  whole["$defs"].update(own.value("$defs", Schema::object()));
+  if (own.contains("anyOf")) whole["anyOf"] = own["anyOf"];
+  // Only the definitions that it uses.
+  Schema unused = std::exchange(whole["$defs"], Schema::object());
+  unused.update(own.value("$defs", Schema::object()));
+  for (size_t count = SIZE_MAX; count != whole["$defs"].size();) {
+    count = whole["$defs"].size();
+    const std::string text = whole.dump();
+    for (const auto& one : unused.items()) {
+      if (scan::contains(text, fmt::format("\"#/$defs/{}\"", one.key()))) whole["$defs"][one.key()] = one.value();
+    }
+  }
   return whole;
 }
 

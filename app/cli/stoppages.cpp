@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 
+#include "app/cli/actions.h"
 #include "app/cli/site_json.h"
 
 namespace wg::cli {
@@ -94,10 +95,11 @@ Json stoppage_json(const capture::Stoppage& stoppage) {
                    first.site);
 }
 
-Json stoppages_json(const std::vector<capture::Stoppage>& stoppages) {
+Json stoppages_json(const capture::Reader& reader, const std::vector<capture::Stoppage>& stoppages) {
   std::vector<Json> list;
   list.reserve(stoppages.size());
-  std::ranges::transform(stoppages, std::back_inserter(list), stoppage_json);
+  for (const capture::Stoppage& stoppage : stoppages)
+    list.push_back(stoppage_json(stoppage).with({{"actions", actions_json(reader, stoppage)}}));
   return Json::array(list);
 }
 

@@ -10,6 +10,6 @@ void print_stoppages(const std::vector<capture::Stoppage>& stoppages);
 
 // It has the members of `check`'s other entries, for the likeliest launch, and all the queues' under "launches".
 Json stoppage_json(const capture::Stoppage& stoppage);
-Json stoppages_json(const std::vector<capture::Stoppage>& stoppages);
+Json stoppages_json(const capture::Reader& reader, const std::vector<capture::Stoppage>& stoppages);
 
 }  // namespace wg::cli

@@ -55,7 +55,11 @@ class ReportPage {
 
   // "No fault" is said only of what was seen.
   html::Figure verdict() const {
-    const int64_t faults = faults_.count(Severity::Fault);
+    // Such as a crash, or running out of memory.
+    const auto is_other_fault = [&](const Finding& one) {
+      return one.severity == Severity::Fault && !is_listed_fault(one);
+    };
+    const int64_t faults = faults_.count(Severity::Fault) + std::ranges::count_if(findings_, is_other_fault);
     const int64_t warnings = faults_.count(Severity::Warning);
     const std::string caption = counted(warnings, "warning", "warnings");
     if (faults > 0) return {counted(faults, "fault", "faults"), caption, "fault"};

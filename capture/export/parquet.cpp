@@ -1,8 +1,12 @@
 #include "capture/export/parquet.h"
 
 #include <filesystem>
+#include <list>
 #include <map>
+#include <mutex>
 
+#include "capture/analysis/ranks/job.h"
+#include "capture/analysis/ranks/parallel.h"
 #include "capture/analysis/scopes.h"
 #include "capture/export/parquet_writer.h"
 
@@ -22,47 +26,95 @@ const PublicView& scope_modules_view() {
   return view;
 }
 
-// Each rank's processes. One without a rank goes with the lowest. So does 0, which owns what names no process.
-std::map<int64_t, std::vector<Id>> processes_by_rank(const Reader& reader, int64_t rank_if_none) {
-  std::map<int64_t, std::vector<Id>> ranks;
-  std::vector<Id> others{0};
-  for (const Process& process : reader.processes())
-    (process.rank && *process.rank >= 0 ? ranks[*process.rank] : others).push_back(process.id);
-  std::vector<Id>& lowest = ranks.empty() ? ranks[rank_if_none] : ranks.begin()->second;
-  lowest.insert(lowest.end(), others.begin(), others.end());
-  return ranks;
+// What no rank owns, such as a launcher's work, goes with the rank that its process states, or else with the first.
+std::vector<RankShare> share_out_ranks(const Reader& reader, const std::vector<JobRank>& ranks) {
+  std::vector<RankShare> shares(ranks.size());
+  std::map<Id, int64_t> stated;
+  for (const Process& process : reader.processes()) stated[process.id] = process.rank.value_or(-1);
+  const auto share_of = [&](Id process, Id device) -> RankShare& {
+    const auto fit = [&](const JobRank& rank) {
+      return std::tuple(rank.process == process, rank.process == process && rank.device == device,
+                        process != 0 && rank.rank == stated[process]);
+    };
+    return shares[std::ranges::max_element(ranks, {}, fit) - ranks.begin()];
+  };
+  shares.front() = {.processes = {0}, .devices = {0}};
+  for (size_t place = 0; place < ranks.size(); ++place) shares[place].processes.push_back(ranks[place].process);
+  for (const Process& process : reader.processes()) share_of(process.id, 0).processes.push_back(process.id);
+  for (const ProcessDevice& device : reader.devices()) share_of(device.process, device.id).devices.push_back(device.id);
+  for (Id number = 0; const Queue& queue : reader.queues())
+    share_of(queue.process, queue.device).queues.push_back(number++);
+  return shares;
 }
 
+int64_t stated_rank(const Reader& reader) {
+  const auto has_rank = [](const Process& process) { return process.rank.value_or(-1) >= 0; };
+  const auto process = std::ranges::find_if(reader.processes(), has_rank);
+  return process != reader.processes().end() ? process->rank.value_or(0) : 0;
+}
+
+struct RankedCapture {
+  std::string path;
+  std::vector<JobRank> ranks;
+  std::vector<int64_t> parts;  // For each rank. It has several where a profiler ran in cycles.
+};
+
+// The ranks are numbered as `report` numbers them.
+std::vector<RankedCapture> list_ranks(const std::string& path, const Progress& progress) {
+  std::vector<RankedCapture> captures;
+  if (fs::is_directory(path) || has_several_ranks(Reader(path))) {
+    Job job = analyse_job(path, progress);
+    for (const JobCapture& capture : job.captures) captures.push_back({capture.path});
+    for (JobRank& rank : job.ranks) captures[rank.capture].ranks.push_back(std::move(rank));
+  } else {
+    captures.push_back({path});
+  }
+  std::map<int64_t, int64_t> part_counts;
+  for (RankedCapture& capture : captures) {
+    if (capture.ranks.empty()) capture.ranks.push_back({.rank = stated_rank(Reader(capture.path))});
+    for (const JobRank& rank : capture.ranks) capture.parts.push_back(part_counts[rank.rank]++);
+  }
+  return captures;
+}
+
+// For one thread at a time.
 class ViewExporter {
  public:
-  ViewExporter(const std::string& folder, const Progress& progress) : writer_(folder, progress), progress_(progress) {}
+  explicit ViewExporter(const std::string& folder) : writer_(folder, progress_) {}
 
-  void add(const std::string& path, int64_t place, int64_t count) {
-    progress_("Exporting", place_ = place, count_ = count);
+  void add(const RankedCapture& capture, const Progress& progress) {
+    progress_ = progress;
+    const auto& [path, ranks, parts] = capture;
     const Reader reader(path);
     const PublicViewReader views(reader);
-    const auto ranks = processes_by_rank(reader, place);
-    for (const auto& [rank, processes] : ranks) {
-      part_ = part_counts_[rank]++;
-      rank_ = rank;
+    const std::vector<RankShare> shares = share_out_ranks(reader, ranks);
+    for (size_t index = 0; index < ranks.size(); ++index) {
+      rank_ = ranks[index].rank;
+      part_ = parts[index];
       open_view_ = nullptr;
       for (const PublicView& view : public_views()) {
-        views.for_each_row(view, ranks.size() > 1 ? &processes : nullptr,
-                           [&](const Statement& row) { add_row(view, row, path); });
+        views.for_each_row(view, ranks.size() > 1 ? &shares[index] : nullptr,
+                           [&](const Statement& row) { add_row(view, row, capture.path); });
         if (view.name == "scopes") add_scope_modules(reader, views, view);
       }
     }
   }
 
   // A view that has no rows gets one empty file, so that queries still find its columns.
-  ParquetExport finish() {
+  void add_empty_files(const std::map<std::string, int64_t>& all_row_counts, const Progress& progress) {
+    progress_ = progress;
     for (const PublicView& view : public_views()) {
-      if (!row_counts_.contains(view.name)) begin_file(view);
+      if (!all_row_counts.contains(view.name)) begin_file(view);
     }
-    if (!row_counts_.contains(scope_modules_view().name)) begin_file(scope_modules_view());
-    writer_.finish();
-    return {std::ssize(part_counts_), row_counts_["passes"]};
+    if (!all_row_counts.contains(scope_modules_view().name)) begin_file(scope_modules_view());
   }
+
+  void finish(const Progress& progress) {
+    progress_ = progress;
+    writer_.finish();
+  }
+
+  const std::map<std::string, int64_t>& row_counts() const { return row_counts_; }
 
  private:
   // The folder's name gives the rank.
@@ -84,7 +136,7 @@ class ViewExporter {
   void begin_row(const PublicView& view) {
     constexpr int64_t kRowsPerReport = 16384;
     if (open_view_ != &view) begin_file(view);
-    if (++*row_count_ % kRowsPerReport == 0) progress_("Exporting", place_, count_);
+    if (++*row_count_ % kRowsPerReport == 0) progress_("Exporting", 0, 0);
   }
 
   void end_row() {
@@ -132,18 +184,37 @@ class ViewExporter {
     return scope.forward != 0 ? reader.scope(scope.forward).path : "";
   }
 
+  Progress progress_ = no_progress;
   ParquetWriter writer_;
-  const Progress& progress_;
-  std::map<int64_t, int64_t> part_counts_;  // By rank, which has several where a profiler ran in cycles.
   std::map<std::string, int64_t> row_counts_;
   const PublicView* open_view_ = nullptr;
   std::vector<int> written_;  // The open file's columns, as places in its view.
   int64_t* row_count_ = nullptr;
   int64_t rank_ = 0;
   int64_t part_ = 0;
-  int64_t place_ = 0;
-  int64_t count_ = 0;
 };
+
+// Each thread takes an exporter that is idle, or else starts another. Returns the number of passes.
+int64_t export_views(const std::vector<RankedCapture>& captures, const std::string& folder, const Progress& progress) {
+  std::mutex mutex;
+  std::list<ViewExporter> idle;
+  for_each_in_parallel(captures.size(), "Exporting", progress, [&](size_t index, const Progress& inner) {
+    std::list<ViewExporter> own;
+    std::unique_lock lock(mutex);
+    if (!idle.empty()) own.splice(own.end(), idle, idle.begin());
+    lock.unlock();
+    (own.empty() ? own.emplace_back(folder) : own.front()).add(captures[index], inner);
+    lock.lock();
+    idle.splice(idle.end(), own);
+  });
+  std::map<std::string, int64_t> row_counts;
+  for (const ViewExporter& exporter : idle) {
+    for (const auto& [view, count] : exporter.row_counts()) row_counts[view] += count;
+  }
+  idle.front().add_empty_files(row_counts, progress);
+  for (ViewExporter& exporter : idle) exporter.finish(progress);
+  return row_counts["passes"];
+}
 
 void write_queries(const fs::path& folder) {
   const std::string heading = "-- Gives each view its name. Paths are relative to the export's folder.\n";
@@ -207,15 +278,13 @@ class PendingFolder {
 
 }  // namespace
 
-ParquetExport export_parquet(const std::vector<std::string>& captures, const std::string& folder, bool force,
-                             const Progress& progress) {
+ParquetExport export_parquet(const std::string& path, const std::string& folder, bool force, const Progress& progress) {
   try {
     check_export_folder(folder, force);
+    const auto captures = list_ranks(path, progress);
     const PendingFolder pending(folder);
-    ViewExporter exporter(pending.path(), progress);
-    for (int64_t place = 0; place < std::ssize(captures); ++place)
-      exporter.add(captures[place], place, std::ssize(captures));
-    const ParquetExport written = exporter.finish();
+    ParquetExport written{.pass_count = export_views(captures, pending.path(), progress)};
+    for (const RankedCapture& capture : captures) written.rank_count += std::ranges::count(capture.parts, 0);
     write_queries(pending.path() / "sql");
     pending.publish();
     return written;

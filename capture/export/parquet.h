@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "engine/base/progress.h"
 
@@ -15,7 +14,7 @@ struct ParquetExport {
 
 // Writes FOLDER/VIEW/rank=N/part-K.parquet and FOLDER/sql. The folder must be new or empty, or with `force` an earlier
 // export, which stays as it is until the new one is whole.
-ParquetExport export_parquet(const std::vector<std::string>& captures, const std::string& folder, bool force,
+ParquetExport export_parquet(const std::string& path, const std::string& folder, bool force,
                              const Progress& progress = no_progress);
 
 }  // namespace wg::capture

@@ -61,31 +61,35 @@ const ViewDefinitions& view_definitions() {
   return all;
 }
 
-std::string condition_for(const PublicView& view, const std::vector<Id>& processes) {
-  const std::string own = fmt::format("({})", fmt::join(processes, ","));
-  const std::string queues = fmt::format("(SELECT id FROM main.queue WHERE process IN {})", own);
+std::string condition_for(const PublicView& view, const RankShare& share) {
+  const auto is_in = [](std::string_view id, const std::vector<Id>& ids) {
+    return fmt::format("coalesce({}, 0) IN ({})", id, fmt::join(ids, ","));
+  };
   const auto has = [&](std::string_view name) {
     return std::ranges::find(view.columns, name, &PublicView::Column::name) != view.columns.end();
   };
-  if (view.name == "processes") return "id IN " + own;
-  if (has("process_id")) return "coalesce(process_id, 0) IN " + own;
-  if (has("queue")) return "queue IN " + queues;
-  if (has("pass_id")) return "(SELECT queue FROM main.pass WHERE id = pass_id) IN " + queues;
-  if (has("device_id"))
-    return fmt::format("coalesce((SELECT process FROM main.device WHERE id = device_id), 0) IN {}", own);
-  return "1";
+  if (view.name == "processes") return is_in("id", share.processes);
+  if (view.name == "devices") return is_in("id", share.devices);
+  if (view.name == "queues") return is_in("id", share.queues);
+  if (has("queue")) return is_in("queue", share.queues);
+  std::string without_pass = "1";
+  if (has("process_id")) without_pass = is_in("process_id", share.processes);
+  if (has("device_id")) without_pass = is_in("device_id", share.devices);
+  if (!has("pass_id")) return without_pass;
+  return fmt::format("iif(pass_id IS NULL, {}, {})", without_pass,
+                     is_in("(SELECT queue FROM main.pass WHERE id = pass_id)", share.queues));
 }
 
 }  // namespace
 
 const std::vector<PublicView>& public_views() { return view_definitions().views; }
 
-void PublicViewReader::for_each_row(const PublicView& view, const std::vector<Id>* processes,
+void PublicViewReader::for_each_row(const PublicView& view, const RankShare* share,
                                     const std::function<void(const Statement&)>& visit) const {
   // Arguments and bindings are stored once, and have a row for each pass.
   constexpr size_t kMostRowsPerStoredRow = 1024;
   const std::string sql = fmt::format("SELECT * FROM ({}) WHERE {}", view_definitions().queries.at(view.name),
-                                      processes != nullptr ? condition_for(view, *processes) : "1");
+                                      share != nullptr ? condition_for(view, *share) : "1");
   std::optional<Statement> row;
   try {
     row.emplace(*database_, sql.c_str());

@@ -18,12 +18,19 @@ struct PublicView {
 
 const std::vector<PublicView>& public_views();
 
+// What belongs to one rank of a capture that holds several. The id 0 stands for rows that name none.
+struct RankShare {
+  std::vector<Id> processes;
+  std::vector<Id> devices;
+  std::vector<Id> queues;
+};
+
 class PublicViewReader {
  public:
   explicit PublicViewReader(const Reader& reader) : database_(reader.connect()) {}
 
-  // With `processes`, what belongs to any other process is left out. What processes share is always given.
-  void for_each_row(const PublicView& view, const std::vector<Id>* processes,
+  // With a share, what belongs to another rank is left out. What all have in common is always given.
+  void for_each_row(const PublicView& view, const RankShare* share,
                     const std::function<void(const Statement& row)>& visit) const;
 
  private:

@@ -1,5 +1,8 @@
 #include "capture/store/vetting.h"
 
+#include <mutex>
+#include <set>
+
 #include "engine/base/error.h"
 
 namespace wg::capture {
@@ -29,12 +32,25 @@ void vet_schema(const Database& database) {
   }
 }
 
+std::mutex own_captures_mutex;
+std::set<std::string> own_captures;
+
+bool is_own_capture(const std::string& path) {
+  const std::scoped_lock lock(own_captures_mutex);
+  return own_captures.contains(path);
+}
+
 }  // namespace
+
+void note_own_capture(const std::string& path) {
+  const std::scoped_lock lock(own_captures_mutex);
+  own_captures.insert(path);
+}
 
 const Database& vetted(const Database& database) {
   constexpr int64_t kMostCheckedBytes = int64_t{16} << 20;
   vet_schema(database);
-  if (database.file_bytes() > kMostCheckedBytes) return database;
+  if (database.file_bytes() > kMostCheckedBytes || is_own_capture(database.path())) return database;
   if (Statement row = database.query("PRAGMA quick_check(1)"); row.step() && row.text(0) != "ok") {
     const std::string finding = row.text(0);
     throw bad_input("{} is damaged: {}", database.path(), finding.substr(finding.rfind('\n') + 1));

@@ -16,23 +16,23 @@ FlagSection value_flags(const std::string& kept_by_default, const std::string& n
 }
 
 FlagSection measuring_flags() {
-  return {
-      "Measure",
-      {{"--device", "Device", Choice, "the best one present", "cpu, vulkan[:N] or cuda[:N]"},
-       {"--runs", "Timed runs", Number, "20", "How many runs to time; a slow model gets fewer unless this is given"},
-       {"--check",
-        "Check every group against the reference",
-        Switch,
-        {},
-        "Compare every group with the reference, and exit with 1 on any fault"},
-       {"--counters",
-        "Read hardware counters (CUDA)",
-        Switch,
-        {},
-        "On CUDA, read the hardware counters of the passes that --only chooses"},
-       {"--no-fuse", "One group to a node (no fusion)", Switch, {}, "Give each node a group of its own"},
-       {"--no-fuse=", "Do not fuse", Globs, "no node",
-        "Give only the nodes that match this glob a group of their own"}}};
+  return {"Measure",
+          {{"--device", "Device", Choice, "the best one present", "cpu, vulkan[:N] or cuda[:N]"},
+           {"--runs", "Timed runs", Number, "20",
+            "How many runs to time; a slow model gets fewer unless this is given, and 0 takes only values"},
+           {"--check",
+            "Check every group against the reference",
+            Switch,
+            {},
+            "Compare every group with the reference, and exit with 1 on any fault"},
+           {"--counters",
+            "Read hardware counters (CUDA)",
+            Switch,
+            {},
+            "On CUDA, read the hardware counters of the passes that --only chooses"},
+           {"--no-fuse", "One group to a node (no fusion)", Switch, {}, "Give each node a group of its own"},
+           {"--no-fuse=", "Do not fuse", Globs, "no node",
+            "Give only the nodes that match this glob a group of their own"}}};
 }
 
 FlagSection tuning_flags() {
@@ -77,7 +77,8 @@ FlagSection file_flags() {
   return {"Files",
           {{"--inputs", "Inputs folder", Folder, "none", "A folder of input_N.pb or NAME.npy files"},
            {"--seed", "Seed", Number, "0", "The seed for inputs that are not given"},
-           {"--outputs", "Outputs folder", Folder, "none", "A folder to write the model's outputs to, as output_N.npy"},
+           {"--outputs", "Outputs folder", Folder, "none",
+            "A folder, or an .npz file, to write the model's outputs to under their names"},
            {"--self-contained",
             "Keep large weights inside the capture",
             Switch,

@@ -37,6 +37,13 @@ constexpr auto kTextFields = std::to_array<TextField>({{"ph", &TraceEvent::phase
                                                        {"bind_id", &TraceEvent::bind_id, true},
                                                        {"scope", &TraceEvent::id_scope}});
 
+// torch.profiler gives most events some of these, and nothing in a capture comes from them.
+bool is_unused_argument(std::string_view key) {
+  using namespace std::string_view_literals;
+  return key == "Ev Idx"sv || key == "Python id"sv || key == "Python parent id"sv || key == "Record function id"sv ||
+         key == "Input Strides"sv || key == "cbid"sv;
+}
+
 bool is_container(int first) { return first == '{' || first == '['; }
 
 bool is_all_digits(std::string_view text) {
@@ -127,6 +134,7 @@ class TraceParser {
 
   void read_arguments(TraceEvent& event) {
     json_.for_each_member([&](std::string_view key) {
+      if (is_unused_argument(key)) return json_.skip();
       if (key != "call_stack") return read_argument(event, key);
       json_.for_each_element([&] {
         if (event.call_stack.size() == kMostArguments) return json_.skip();

@@ -111,6 +111,8 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
                       const std::function<void(const std::string&)>& notice) {
   if (options.check && options.values.keep == Keep::None)
     throw bad_input("--check needs --buffers stats or --buffers all");
+  const bool is_timed = options.runs != 0;
+  if (!is_timed && options.counters) throw bad_input("--counters needs a timed run, so it does not go with --runs 0");
   check_output_path(options.capture_path, options.force);
   DeviceInfo device = choose_device(options.device);
   if (options.counters && device.api != "cuda") throw bad_input("--counters needs --device cuda");
@@ -157,22 +159,26 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   writer.commit();
 
   // The uninstrumented runs come first, so that no profiling library is even loaded during them.
-  const int64_t count = device.api == "cpu" && (options.runs || options.device.empty())
+  const int64_t count = !is_timed || (device.api == "cpu" && (options.runs || options.device.empty()))
                             ? options.runs.value_or(1)
                             : options.runs.value_or(default_runs(warm_up(*runner, device, writing)));
   std::vector<Id> last_passes;
   for (const RunKind kind : {RunKind::Uninstrumented, RunKind::Timed}) {
     // Its first run pays for setting the instrumentation up.
-    if (kind == RunKind::Timed && !is_software(device)) runner->run(true);
+    if (kind == RunKind::Timed && is_timed && !is_software(device)) runner->run(true);
     for (int64_t run = 0; run < count; ++run) {
       writing("Timing", kind == RunKind::Uninstrumented ? run : count + run, 2 * count);
       last_passes = runs.add(kind, runner->run(kind == RunKind::Timed));
     }
   }
+  if (!is_timed && options.needs_outputs) runner->run(false);
   std::ranges::for_each(runner->notices(), tell);
   writer.commit();
-  Recorded recorded{runner->outputs()};
-  recorded.outputs.resize(output_count);
+  Recorded recorded;
+  if (is_timed || options.needs_outputs) {
+    recorded.outputs = runner->outputs();
+    recorded.outputs.resize(output_count);
+  }
   ModelFindings findings;
   const bool examines = options.values.keep != Keep::None;
   bool is_examined = false;
@@ -196,7 +202,7 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   if (std::ranges::any_of(findings.list,
                           [](const GroupFault& finding) { return finding.fault.kind == "out_of_range"; }))
     tell("an index is out of range, so the model's outputs are not valid; `warpglass check` names the node");
-  write_ceilings(writer, device, writing);
+  if (is_timed) write_ceilings(writer, device, writing);
   writer.finish();
   return recorded;
 }

@@ -25,6 +25,7 @@ struct RecordOptions {
   PlanOptions plan;
   TuneOptions tuning;
   std::optional<int64_t> runs;  // of each kind; by default 20, or fewer of a slow model
+  bool needs_outputs = true;    // With 0 runs, they take a run of their own.
   ValueOptions values;
   bool check = false;              // compares every group with the reference
   bool counters = false;           // of the passes that values.only chooses

@@ -37,7 +37,7 @@ TEST_F(Running, BadFlagsNameTheirCauseAndLeaveNoFile) {
   for (const auto& [flags, cause] : {std::pair{"--dim batch", "NAME=N"},
                                      {"--dim batch=two", "whole number"},
                                      {"--budget lots", "size such as"},
-                                     {"--runs 0", "--runs"},
+                                     {"--runs -1", "--runs"},
                                      {"--tune-seconds 0", "1 to 86400"},
                                      {"--tune off --tune-seconds 5", "no use"},
                                      {"--device metal", "no device 'metal'"},
