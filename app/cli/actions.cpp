@@ -62,7 +62,7 @@ Json actions_json(const capture::Reader& reader, const capture::Finding& finding
   if (is_fault) actions.push_back(inspect_action(reader.path(), "check"));
   if (finding.kind == "out_of_memory" || finding.kind == "leak" || finding.kind == "memory")
     actions.push_back(inspect_action(reader.path(), "memory"));
-  if (finding.kind == "disturbed") actions.push_back(rerun_action({"--buffers", "none"}));
+  if (finding.kind == "disturbed" && reader.tensors().empty()) actions.push_back(rerun_action({"--buffers", "none"}));
   if (finding.pass != 0) actions.push_back(pass_action(reader.path(), finding.pass));
   return Json::array(actions);
 }

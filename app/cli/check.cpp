@@ -129,7 +129,7 @@ void print_json(const Reader& reader, Places& places, const Failures& failures, 
       if (error.severity() == severity) list.push_back(out_of_memory_json(reader, error));
     }
     for (const capture::Stoppage& stoppage : failures.stoppages) {
-      if (stoppage.severity == severity) list.push_back(stoppage_json(stoppage));
+      if (stoppage.severity == severity) list.push_back(stoppage_json(reader, stoppage));
     }
     for (const Fault& fault : found.faults) {
       if (fault.severity == severity) list.push_back(fault_json(reader, places, fault));

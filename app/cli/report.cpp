@@ -324,7 +324,8 @@ void report(const ReportFlags& options, const Context& context) {
     return;
   }
   print_summary(reader, timing);
-  if (timing.steps.empty()) return;
+  const bool has_only_values = timing.whole.timed == 0 && !reader.tensors().empty();
+  if (timing.steps.empty() || has_only_values) return;
   print_line();
   print_bottlenecks(bottlenecks);
   const size_t top = options.top == 0 ? SIZE_MAX : static_cast<size_t>(options.top);

@@ -63,7 +63,7 @@ void print_stoppages(const std::vector<capture::Stoppage>& stoppages) {
   }
 }
 
-Json stoppage_json(const capture::Stoppage& stoppage) {
+Json stoppage_json(const capture::Reader& reader, const capture::Stoppage& stoppage) {
   std::vector<Json> launches;
   launches.reserve(stoppage.fronts.size());
   std::ranges::transform(stoppage.fronts, std::back_inserter(launches), front_json);
@@ -86,7 +86,7 @@ Json stoppage_json(const capture::Stoppage& stoppage) {
                                  {"operands", Json::array(std::vector<Json>())},
                                  {"detail", stoppage.detail},
                                  {"advice", stoppage.advice},
-                                 {"actions", Json::array(std::vector<Json>())},
+                                 {"actions", actions_json(reader, stoppage)},
                                  {"origin", nothing},
                                  {"process", stoppage.process},
                                  {"cause", name_of(stoppage.cause)},
@@ -98,8 +98,7 @@ Json stoppage_json(const capture::Stoppage& stoppage) {
 Json stoppages_json(const capture::Reader& reader, const std::vector<capture::Stoppage>& stoppages) {
   std::vector<Json> list;
   list.reserve(stoppages.size());
-  for (const capture::Stoppage& stoppage : stoppages)
-    list.push_back(stoppage_json(stoppage).with({{"actions", actions_json(reader, stoppage)}}));
+  for (const capture::Stoppage& stoppage : stoppages) list.push_back(stoppage_json(reader, stoppage));
   return Json::array(list);
 }
 

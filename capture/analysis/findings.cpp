@@ -179,7 +179,8 @@ void add_disturbed(const Reader& reader, const Timing& timing, std::vector<Findi
   if (!with_values.empty())
     sentences.push_back(fmt::format("Snapshots were taken of {}.", counted(std::ssize(with_values), "pass", "passes")));
   sentences.push_back(with_counters.empty()
-                          ? "For times, record again without --buffers."
+                          ? (reader.tensors().empty() ? "For times, record again without --buffers."
+                                                      : "For times, run again without --runs 0.")
                           : fmt::format("Counters were read for {}; the roofline has their own times.",
                                         counted(std::ssize(with_counters), "pass", "passes")));
   const Id first = with_values.empty() ? with_counters.front().pass : with_values.front();

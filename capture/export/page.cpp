@@ -55,12 +55,13 @@ class ReportPage {
 
   // "No fault" is said only of what was seen.
   html::Figure verdict() const {
-    // Such as a crash, or running out of memory.
-    const auto is_other_fault = [&](const Finding& one) {
-      return one.severity == Severity::Fault && !is_listed_fault(one);
+    // The findings add such things as a crash, or running out of memory.
+    const auto count = [&](Severity severity) {
+      const auto adds = [&](const Finding& one) { return one.severity == severity && !is_listed_fault(one); };
+      return faults_.count(severity) + std::ranges::count_if(findings_, adds);
     };
-    const int64_t faults = faults_.count(Severity::Fault) + std::ranges::count_if(findings_, is_other_fault);
-    const int64_t warnings = faults_.count(Severity::Warning);
+    const int64_t faults = count(Severity::Fault);
+    const int64_t warnings = count(Severity::Warning);
     const std::string caption = counted(warnings, "warning", "warnings");
     if (faults > 0) return {counted(faults, "fault", "faults"), caption, "fault"};
     if (!faults_.coverage.has_looked) return {"Not checked", "no values were kept"};
