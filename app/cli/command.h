@@ -56,6 +56,7 @@ class Commands {
 
 void add_devices_command(Commands& commands);
 void add_inputs_command(Commands& commands);
+void add_nodes_command(Commands& commands);
 void add_operators_command(Commands& commands);
 void add_fp16_command(Commands& commands);
 void add_shrink_command(Commands& commands);

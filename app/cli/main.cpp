@@ -210,13 +210,14 @@ int main(int argc, char** argv) {
     if (argc == 2 && argv[1] == remote::kServeCommand) return remote::serve();
     if (argc > 1 && argv[1] == kRecordBlockCommand) return record_block({argv + 2, argv + argc});
     Program program;
-    for (const auto add :
-         {add_devices_command, add_inputs_command,    add_run_command,         add_fp16_command,    add_shrink_command,
-          add_record_command,  add_report_command,    add_roofline_command,    add_tuning_command,  add_check_command,
-          add_memory_command,  add_origin_command,    add_diff_command,        add_passes_command,  add_tensor_command,
-          add_code_command,    add_replay_command,    add_debug_command,       add_extract_command, add_tiles_command,
-          add_import_command,  add_export_command,    add_index_command,       add_rename_command,  add_upgrade_command,
-          add_view_command,    add_operators_command, add_conformance_command, add_schema_command}) {
+    for (const auto add : {add_devices_command,     add_inputs_command,  add_nodes_command,  add_run_command,
+                           add_fp16_command,        add_shrink_command,  add_record_command, add_report_command,
+                           add_roofline_command,    add_tuning_command,  add_check_command,  add_memory_command,
+                           add_origin_command,      add_diff_command,    add_passes_command, add_tensor_command,
+                           add_code_command,        add_replay_command,  add_debug_command,  add_extract_command,
+                           add_tiles_command,       add_import_command,  add_export_command, add_index_command,
+                           add_rename_command,      add_upgrade_command, add_view_command,   add_operators_command,
+                           add_conformance_command, add_schema_command}) {
       add(program);
     }
     if (argc == 4 && argv[1] == kManualCommand) return write_manual(program.help(), kVersion, argv[2], argv[3]);

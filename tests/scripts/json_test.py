@@ -22,6 +22,7 @@ CASES = f"""
 devices
 operators
 inputs {SAMPLES}/transformer.onnx
+nodes {SAMPLES}/cnn.onnx
 run {SAMPLES}/cnn.onnx -o cnn --runs 2 --tune on --tune-seconds 1 --weights int8
 run {SAMPLES}/overflow.onnx -o overflow --runs 0 --precision fp16 --check
 record -o nothing -- true

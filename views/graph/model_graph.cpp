@@ -29,7 +29,7 @@ ModelGraph::Node model_node_of(const QJsonObject& entry) {
 
 ModelGraph::ModelGraph(const QByteArray& json, const Progress& progress) {
   const QJsonObject answer = QJsonDocument::fromJson(json).object();
-  refusal_ = answer["refusal"].toString();
+  refusal_ = answer["refusals"].toVariant().toStringList().join('\n');
   opset_ = answer["opset"].toInt();
   std::vector<Node> outputs;
   for (const auto& entry : answer["tensors"].toArray()) {

@@ -151,7 +151,7 @@ void ModelView::show_graph(const std::shared_ptr<const ModelGraph>& graph) {
   size_->setText(QStringList{QFileInfo(path_).fileName(), qs(counted(operators, "node", "nodes")),
                              QString("opset %1").arg(graph->opset())}
                      .join("  ·  "));
-  refusal_->setText("It cannot be run: " + graph->refusal().section('\n', 0, kMostRefusalLines));
+  refusal_->setText("Not supported:\n" + graph->refusal().section('\n', 0, kMostRefusalLines));
   refusal_->setVisible(!graph->refusal().isEmpty());
   const auto unsupported = std::ranges::find(nodes, false, &ModelGraph::Node::is_supported);
   next_unsupported_->setVisible(unsupported != nodes.end());
