@@ -105,6 +105,7 @@ void add_record_command(Commands& commands) {
   flags->values.add_to(table);
   table.bind("--passes", flags->passes);
   table.bind("--stop-on", flags->stop_on);
+  table.bind("--no-source", flags->options.omits_source);
   table.bind("--code", flags->options.code);
   table.bind("--counters", flags->options.counters);
   table.bind("--sample", flags->options.sample);

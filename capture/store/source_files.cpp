@@ -15,14 +15,6 @@ void add_source_text(Database& database, const std::string& path, std::string_vi
   database.write("INSERT OR REPLACE INTO source_text VALUES (?, ?)", path, as_bytes(text));
 }
 
-std::vector<std::string> files_of_frames(const Database& database) {
-  std::vector<std::string> files;
-  for (Statement row = database.query("SELECT file FROM frame WHERE line > 0 GROUP BY file ORDER BY min(id)");
-       row.step();)
-    files.push_back(row.text(0));
-  return files;
-}
-
 std::optional<std::string> source_text(const Reader& reader, const std::string& path) {
   const auto database = reader.connect();
   if (!database->has_table("source_text")) return std::nullopt;

@@ -13,8 +13,6 @@ inline constexpr int64_t kLongestSourceText = int64_t{1} << 20;
 // These take a Writer's next_record().
 void set_source_path(Database& database, Id kernel, const std::string& path);
 void add_source_text(Database& database, const std::string& path, std::string_view text);
-// Of all frames that have a line, in the order in which they were first met.
-std::vector<std::string> files_of_frames(const Database& database);
 
 // Empty for a kernel whose source was not read from a file.
 std::string source_path(const Reader& reader, Id kernel);

@@ -96,6 +96,11 @@ FlagSection recorded_value_flags() {
                            "none",
                            "End the program at its first fault, keeping that pass's inputs and code",
                            {"none", "fault"}});
+  section.flags.push_back({"--no-source",
+                           "Leave out the text of my source files",
+                           Switch,
+                           {},
+                           "Do not keep the text of the source files that stacks name"});
   return section;
 }
 

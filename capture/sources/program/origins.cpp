@@ -25,7 +25,9 @@ void LaunchOrigins::describe(const spool::OriginScope& scope) {
 }
 
 void LaunchOrigins::describe(const spool::CallStack& stack) {
-  stacks_.set(stack.id, recording_.writer.add_stack(recording_.debug_info.resolve(stack.sites)));
+  const Stack frames = recording_.debug_info.resolve(stack.sites);
+  recording_.sources.keep(recording_.writer, frames);
+  stacks_.set(stack.id, recording_.writer.add_stack(frames));
 }
 
 void LaunchOrigins::describe(const spool::Origin& origin) {

@@ -77,6 +77,7 @@ RecordedProgram record_program(const ProgramOptions& options, const Progress& pr
 
   std::optional<Writer> writer(std::in_place, options.capture_path, options.force);
   Recording recording(*writer, options.values, origin_ns, options.part, tell);
+  recording.sources.is_wanted = !options.omits_source;
   writer->set_info("source", "program");
   writer->set_command("program", options.program);
   writer->set_command("command", options.command);

@@ -19,8 +19,9 @@ struct ProgramOptions {
   // For CUDA: the launched kernels' modules, and the hardware counters of the passes that are chosen.
   bool code = false;
   bool counters = false;
-  bool sample = false;  // stall samples, which need the code
-  bool memory = false;  // each allocation
+  bool sample = false;        // stall samples, which need the code
+  bool omits_source = false;  // the text of the user's files
+  bool memory = false;        // each allocation
   PartOptions part;
 };
 

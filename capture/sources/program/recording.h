@@ -6,6 +6,7 @@
 #include "capture/sources/program/debug_info.h"
 #include "capture/sources/program/parts.h"
 #include "capture/sources/program/snapshots.h"
+#include "capture/sources/program/user_sources.h"
 
 namespace wg::capture {
 
@@ -19,6 +20,7 @@ class Recording {
   SnapshotTaker snapshots;
   Parts parts;
   DebugInfo debug_info;
+  UserSources sources;
   bool has_true_times = false;  // Some pass is not disturbed.
   int64_t counted_passes = 0;
 

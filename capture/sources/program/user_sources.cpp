@@ -1,0 +1,29 @@
+#include "capture/sources/program/user_sources.h"
+
+#include <fstream>
+
+#include "capture/analysis/scopes.h"
+#include "capture/store/source_files.h"
+
+namespace wg::capture {
+
+void UserSources::keep(Writer& writer, const Stack& stack) {
+  constexpr int64_t kMostBytesInAll = int64_t{16} << 20;
+  for (const Frame& frame : stack) {
+    // A relative path starts in a folder that is not known.
+    if (!is_wanted || frame.line == 0 || !frame.file.starts_with('/') || !seen_.insert(frame.file).second ||
+        users_frames({frame}).empty())
+      continue;
+    std::error_code absent;
+    const auto size = static_cast<int64_t>(std::filesystem::file_size(frame.file, absent));
+    if (absent || size == 0 || size > kLongestSourceText || kept_bytes_ + size > kMostBytesInAll) continue;
+    std::string text(size, '\0');
+    std::ifstream(frame.file, std::ios::binary).read(text.data(), size);
+    if (text.find('\0') != std::string::npos || std::filesystem::last_write_time(frame.file, absent) > started_)
+      continue;
+    add_source_text(writer.next_record(), frame.file, text);
+    kept_bytes_ += size;
+  }
+}
+
+}  // namespace wg::capture
