@@ -151,11 +151,17 @@ void settle() {
   QCoreApplication::processEvents();
 }
 
+// A view's shortcuts work only while it has the focus.
+void press_in(QWidget* view, Qt::Key key) {
+  view->setFocus();
+  QTest::keyClick(view, key);
+}
+
 // From all of it down to single passes, with three steps to each side at every level.
 void measure_timeline(const MainWindow& window, Id spike) {
   auto* view = window.findChild<QWidget*>("Timeline");
   std::vector<double> steps_ms;
-  QTest::keyClick(view, Qt::Key_Home);
+  press_in(view, Qt::Key_Home);
   TimedApplication::longest_ms = 0;
   for (int level = 0; level < 70; ++level) {
     for (const char key : std::string_view("wdddaaa")) {
@@ -206,8 +212,8 @@ void measure_selections(MainWindow& window) {
     QTest::mouseRelease(timeline, Qt::LeftButton, {}, {to_x, 5});
   };
   for (const std::string view : {"Summary", "Source", "Tensor", "Memory", "Roofline", "Faults"}) {
-    window.session().reveal(qs(view));
-    QTest::keyClick(timeline, Qt::Key_I);
+    measure("opening " + view, [&] { window.session().reveal(qs(view)); });
+    press_in(timeline, Qt::Key_I);
     settle();
     for (int layer = 0; layer < 40; layer += 4) {
       const QRectF scope = timeline->place_of(fmt::format("layers.{}", layer));
@@ -218,13 +224,13 @@ void measure_selections(MainWindow& window) {
       measure("a row in " + view, [&] { QTest::keyClick(tree, Qt::Key_Down); });
     }
     measure("a range in " + view, [&] { drag(400, 900); });
-    measure("no range in " + view, [&] { QTest::keyClick(timeline, Qt::Key_Escape); });
+    measure("no range in " + view, [&] { press_in(timeline, Qt::Key_Escape); });
   }
   const double usual_wait = std::exchange(longest_wait, 0);
   window.session().reveal("Source");
-  QTest::keyClick(timeline, Qt::Key_Home);
+  press_in(timeline, Qt::Key_Home);
   measure("a range of nearly all", [&] { drag(120, timeline->width() - 30); });
-  measure("no range", [&] { QTest::keyClick(timeline, Qt::Key_Escape); });
+  measure("no range", [&] { press_in(timeline, Qt::Key_Escape); });
   std::ranges::sort(blocks_ms);
   fmt::print("  a selection or a range blocks: median {:.1f} ms, worst {:.1f} ms ({}) of {}\n",
              blocks_ms[blocks_ms.size() / 2].first, blocks_ms.back().first, blocks_ms.back().second, blocks_ms.size());

@@ -12,14 +12,19 @@ void MainWindow::add_writing_commands(QMenu* menu) {
   const auto can_write = [this] { return session_.capture() != nullptr && !writing_.running(); };
   add_command(
       menu, "&Save as…", "save", QKeySequence("Ctrl+Shift+S"),
-      [this] { write_out("upgrade", {}, ".wgcap", "Captures (*.wgcap)"); }, can_write);
+      [this] {
+        write_out("upgrade", {"--force", "-o"}, ".wgcap", "Captures (*.wgcap)");
+      },
+      can_write);
   QMenu* exports = menu->addMenu("&Export");
   refreshers_.emplace_back([exports, can_write] { exports->setEnabled(can_write()); });
+  add_command(exports, "The &report as a web page…", {}, {},
+              [this] { write_out("report", {"--html"}, ".html", "Web pages (*.html)"); });
   add_command(exports, "A &trace for Perfetto…", {}, {}, [this] {
-    write_out("export", {"--to", "perfetto"}, ".json.gz", "Traces (*.json.gz *.json)");
+    write_out("export", {"--to", "perfetto", "--force", "-o"}, ".json.gz", "Traces (*.json.gz *.json)");
   });
   add_command(exports, "The passes as &CSV…", {}, {}, [this] {
-    write_out("export", {"--to", "csv"}, ".csv", "Tables (*.csv)");
+    write_out("export", {"--to", "csv", "--force", "-o"}, ".csv", "Tables (*.csv)");
   });
 }
 
@@ -31,7 +36,7 @@ void MainWindow::write_out(const QString& command, const QStringList& flags, con
   if (path.isEmpty()) return;
   if (QFileInfo(path) == capture) return show_news("That is the open capture itself, which has no changes to save", "");
   // The dialog has asked before a file is replaced.
-  writing_.start(QStringList{command, capture.absoluteFilePath()} + flags + QStringList{"-o", path, "--force"},
+  writing_.start(QStringList{command, capture.absoluteFilePath()} + flags + QStringList(path),
                  {.finished = [this, path](const Child::Result& result) {
                    if (result.was_stopped) return show_news("Stopped before " + path + " was written", "");
                    if (result.status != 0)

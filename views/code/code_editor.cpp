@@ -175,7 +175,8 @@ int CodeEditor::numbers_width() const {
 
 void CodeEditor::place_gutter() {
   const int width = std::reduce(note_widths_.begin(), note_widths_.end(), numbers_width());
-  setViewportMargins(width, 0, 0, 0);
+  // In an editor that is narrower than its gutter, setting them brings another resize event, and so on without end.
+  if (viewportMargins().left() != width) setViewportMargins(width, 0, 0, 0);
   gutter_->setGeometry(0, 0, width, height());
 }
 

@@ -41,9 +41,10 @@ void TabStrip::paintEvent(QPaintEvent* /*event*/) {
   }
 }
 
-StripTabs::StripTabs() : strip_(new TabStrip(false)), more_(new QToolButton) {
+StripTabs::StripTabs() : strip_(new TabStrip(false)), more_(new QToolButton(this)) {
   setTabBar(strip_);
-  setCornerWidget(more_);
+  more_->hide();
+  more_->setProperty("look", "small");
   more_->setObjectName("more tabs");
   more_->setIcon(icon("chevron"));
   more_->setToolTip("The other views");
@@ -71,8 +72,13 @@ void StripTabs::fit_tabs() {
       needed -= strip_->minimumTabSizeHint(tab).width();
     }
   }
+  // Even a hidden corner takes room.
+  if (overflows != (cornerWidget() != nullptr)) setCornerWidget(overflows ? more_ : nullptr);
   more_->setVisible(overflows);
   for (int tab = 0; tab < count(); ++tab) {
+    // A view that is not in front needs no room.
+    const QSizePolicy::Policy policy = tab == currentIndex() ? QSizePolicy::Preferred : QSizePolicy::Ignored;
+    widget(tab)->setSizePolicy(policy, policy);
     if (isTabVisible(tab) != is_shown[tab]) setTabVisible(tab, is_shown[tab]);
   }
 }

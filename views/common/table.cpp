@@ -63,7 +63,7 @@ class FittingTable : public QTreeView {
       columns_[i].width == 0 ? flexible.push_back(i) : void(left -= columnWidth(i));
     }
     for (int others = static_cast<int>(flexible.size()); const int column : flexible) {
-      setColumnWidth(column, std::max({left / others--, digits(9), least_widths_[column]}));
+      setColumnWidth(column, std::max({left / others--, digits(7), least_widths_[column]}));
       left -= columnWidth(column);
     }
     is_sharing_ = false;
@@ -238,6 +238,7 @@ QTreeView* make_table(QAbstractItemModel* model, const std::vector<Column>& colu
   table->setTextElideMode(Qt::ElideMiddle);
   table->setIconSize({13, 13});
   table->setIndentation(14);
+  table->setMinimumHeight(3 * table->fontMetrics().height());
   QHeaderView* header = table->header();
   header->setStretchLastSection(false);
   header->setMinimumSectionSize(24);

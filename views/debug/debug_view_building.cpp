@@ -20,7 +20,7 @@ void DebugView::make_controls(QHBoxLayout* bar) {
   bar->addWidget(thread_box_ = new QLineEdit);
   thread_box_->setObjectName("thread");
   thread_box_->setToolTip("X,Y,Z in the whole grid");
-  thread_box_->setFixedWidth(fontMetrics().horizontalAdvance("0000000,00000,0") + 12);
+  thread_box_->setFixedWidth(fontMetrics().horizontalAdvance("0000000,000,0") + 12);
   connect(thread_box_, &QLineEdit::returnPressed, this, &DebugView::take_typed_thread);
   bar->addWidget(level_ = new QComboBox);
   level_->setObjectName("level");

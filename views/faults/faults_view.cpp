@@ -183,7 +183,7 @@ void FaultsView::show_details(const ListedFault& listed) {
 
 void FaultsView::add_actions(const ListedFault& listed) {
   auto* row = new QHBoxLayout;
-  const auto add = [this, row](const QString& text, const QString& tip, const std::function<void()>& clicked) {
+  const auto add = [this, &row](const QString& text, const QString& tip, const std::function<void()>& clicked) {
     auto* button = new QPushButton(text);
     button->setToolTip(plain_tooltip(tip));
     connect(button, &QPushButton::clicked, this, clicked);
@@ -196,6 +196,10 @@ void FaultsView::add_actions(const ListedFault& listed) {
       session().select(place);
       session().reveal("Source");
     });
+  }
+  if (!listed.fault.fixes.empty()) {
+    row->addStretch();
+    details_->addLayout(std::exchange(row, new QHBoxLayout));
   }
   constexpr size_t kMostFixes = 2;
   const std::span fixes(listed.fault.fixes);

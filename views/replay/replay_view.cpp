@@ -34,7 +34,7 @@ ReplayView::ReplayView(Session& shared, const QString& program)
   bar->addWidget(make_label("Grid", "muted"));
   bar->addWidget(grid_);
   grid_->setObjectName("replay grid");
-  grid_->setFixedWidth(110);
+  grid_->setFixedWidth(90);
   grid_->setToolTip("The edit's count of workgroups, as in 64 or 8x8x1");
   connect(grid_, &QLineEdit::returnPressed, this, [this] { run(); });
   bar->addWidget(status_, 1);
@@ -55,7 +55,8 @@ ReplayView::ReplayView(Session& shared, const QString& program)
   bar->addWidget(make_tool_button("save", "Save the edit as…", [this] { save_as(); }));
   QLineEdit* search = make_search_box("Find in code");
   bar->addWidget(search);
-  search->setFixedWidth(150);
+  search->setMinimumWidth(90);
+  search->setMaximumWidth(150);
   connect(search, &QLineEdit::textEdited, this, [this](const QString& text) { editor_->find_next(text, true); });
   connect(search, &QLineEdit::returnPressed, this, [this, search] { editor_->find_next(search->text(), false); });
 

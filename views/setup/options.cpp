@@ -97,9 +97,13 @@ QWidget* OptionForm::add(const Option& option) {
   }
   editor->setObjectName(option.flag + option.prefix);
   editor->setToolTip(plain_tooltip((option.flag.startsWith('-') ? option.flag + ": " : "") + option.help));
-  auto* label = new ElidedLabel(option.kind == Option::Kind::Switch ? QString() : option.label);
-  label->setFixedWidth(label->fontMetrics().averageCharWidth() * 17);
-  form_->addRow(label, field);
+  if (option.kind == Option::Kind::Switch) {
+    form_->addRow(field);
+  } else {
+    auto* label = new ElidedLabel(option.label);
+    label->setFixedWidth(label->fontMetrics().averageCharWidth() * 17);
+    form_->addRow(label, field);
+  }
   editors_.emplace_back(option, editor);
   return editor;
 }

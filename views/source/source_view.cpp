@@ -90,6 +90,7 @@ SourceView::SourceView(Session& shared)
       text_jobs_([this](const QString& message) { text_body_->show_reason(message); }) {
   stack_table_->setObjectName("stack");
   stack_table_->setAlternatingRowColors(false);
+  stack_table_->setTextElideMode(Qt::ElideRight);
   connect(stack_table_->selectionModel(), &QItemSelectionModel::currentRowChanged, this,
           [this](const QModelIndex& index) {
             if (!index.isValid() || !frames_[index.row()]) return;

@@ -188,6 +188,7 @@ void SummaryView::show_kernels(const std::vector<Bundle>& kernels) {
   if (!shares.empty()) card->addWidget(new ShareBar(std::move(shares)));
 
   QGridLayout* grid = add_figure_grid(card, 0);
+  const bool has_room_for_means = window()->width() >= 1200;
   for (int row = 0; const Bundle& kernel : std::span(kernels).first(std::min(kernels.size(), kMostRows))) {
     const Totals& totals = kernel.totals;
     auto* name = new QHBoxLayout;
@@ -204,7 +205,7 @@ void SummaryView::show_kernels(const std::vector<Bundle>& kernels) {
     };
     add(1, qs(counted(totals.passes, "pass", "passes")), "muted");
     if (totals.timed > 0 && whole_ns > 0) {
-      add(2, "mean " + qs(format_duration(totals.mean_ns())), "muted");
+      if (has_room_for_means) add(2, "mean " + qs(format_duration(totals.mean_ns())), "muted");
       add(3, qs(format_duration(totals.total_ns)), "");
       add(4, format_share(totals.total_ns / whole_ns), "");
     }

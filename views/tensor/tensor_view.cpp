@@ -35,6 +35,7 @@ QString describe(const TensorStats& stats) {
 }
 
 QString widest_element(const Value& value) {
+  if (value.dtype == DType::F64) return "-0.00000000000000000000";
   if (is_float(value.dtype)) return bits_of(value.dtype) <= 16 ? "-0.00000000" : "-0.000000000000";
   return QString::number(-std::max({-value.stats.min, value.stats.max, 1000.0}), 'f', 0);
 }
@@ -92,9 +93,7 @@ void TensorView::selection_changed() {
   }
   for (const Binding& binding : shown()->bindings_of(selection.pass)) {
     const QString name = qs(slot_name(shown()->reader, binding));
-    slot_->addItem(
-        qs(binding.role) + "   " + fontMetrics().elidedText(name, Qt::ElideLeft, std::max(slot_->width() - 90, 160)),
-        qlonglong{binding.slot});
+    slot_->addItem(qs(binding.role) + "   " + name, qlonglong{binding.slot});
     slot_->setItemData(slot_->count() - 1, plain_tooltip(name), Qt::ToolTipRole);
   }
   slot_->setCurrentIndex(slot_->findData(qlonglong{*selection.slot}));

@@ -7,6 +7,7 @@
 #include <QTableView>
 #include <QToolButton>
 
+#include "views/common/name_box.h"
 #include "views/common/widgets.h"
 #include "views/tensor/changes_bar.h"
 #include "views/tensor/element_pane.h"
@@ -35,9 +36,9 @@ TensorView::TensorView(Session& shared)
 }
 
 void TensorView::make_controls(QHBoxLayout* bar) {
-  bar->addWidget(slot_ = new QComboBox, 2);
+  bar->addWidget(slot_ = new NameBox, 2);
   slot_->setObjectName("slot");
-  slot_->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
+  slot_->setMinimumWidth(110);
   bar->addWidget(moment_ = new QComboBox);
   moment_->addItem("Before", static_cast<int>(Moment::Before));
   moment_->addItem("After", static_cast<int>(Moment::After));
@@ -58,11 +59,9 @@ void TensorView::make_controls(QHBoxLayout* bar) {
     if (shown()->has_tensors()) layout_->clear();
     load_value();
   });
-  bar->addWidget(member_ = new QComboBox, 1);
+  bar->addWidget(member_ = new NameBox, 1);
   member_->setObjectName("member");
   member_->setToolTip("One member of the struct that the shader declares");
-  member_->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
-  member_->setMinimumContentsLength(9);
   member_->hide();
   connect(member_, &QComboBox::activated, this, [this] {
     layout_->setText(member_->currentData().toString());
@@ -75,7 +74,8 @@ void TensorView::make_controls(QHBoxLayout* bar) {
   layout_->setObjectName("read as");
   layout_->setPlaceholderText("Read as f16:2x64");
   layout_->setToolTip("Read the bytes as another type and shape: f16:2x64, u8 or 2x64");
-  layout_->setFixedWidth(136);
+  layout_->setMinimumWidth(76);
+  layout_->setMaximumWidth(136);
   layout_->setClearButtonEnabled(true);
   connect(layout_, &QLineEdit::returnPressed, this, &TensorView::take_layout);
   connect(layout_, &QLineEdit::textEdited, this, [this](const QString& text) {
@@ -126,6 +126,7 @@ QWidget* TensorView::make_content() {
   table_->setObjectName("values");
   table_->setModel(model_ = new ValueModel(this, failed));
   table_->setWordWrap(false);
+  table_->setMinimumHeight(3 * fontMetrics().height());
   table_->setSelectionMode(QAbstractItemView::ContiguousSelection);
 
   table_->verticalHeader()->setMinimumSectionSize(1);
@@ -153,9 +154,11 @@ QWidget* TensorView::make_content() {
 
   QHBoxLayout* footer = add_bar(column);
   footer->addLayout(extremes_ = new QHBoxLayout);
-  footer->addWidget(statistics_ = new ElidedLabel({}, "muted"));
+  footer->addWidget(statistics_ = new ElidedLabel({}, "muted"), 1);
+  // It gives way to the selected element's value.
+  statistics_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
   footer->addLayout(faults_ = new QHBoxLayout);
-  footer->addWidget(readout_ = new ElidedLabel, 1);
+  footer->addWidget(readout_ = new ElidedLabel);
   readout_->setObjectName("readout");
   readout_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
   footer->addWidget(trace_ = make_link("Trace", [this] { session().reveal("Trace"); }));

@@ -94,7 +94,7 @@ void TilesView::add_controls(QBoxLayout* column) {
   matmul_->setMinimumContentsLength(10);
   matmul_->hide();
   add(matmul_, {}, "The group's matmuls", 0);
-  add(shape_, "Left operand", "Rows and columns, after any batch: 32x48 or 12x128x64", 16);
+  add(shape_, "Left", "The left operand's rows and columns, after any batch: 32x48 or 12x128x64", 14);
   add(type_, {}, "The elements' type", 0);
   add(layout_, {}, "The order of the fractals in global memory", 0);
   add(block_shape_, "Block", "Rows and columns to load at once, such as 64x128", 10);

@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <qcustomplot.h>
 
 #include <QApplication>
 #include <QClipboard>
@@ -192,8 +193,10 @@ TEST_F(Window, AFindingLeadsToTheNan) {
   click_link("Tensor", "1 NaN");
   EXPECT_EQ(readout(), "[1, 2, 1] = NaN");
   // The element is the second of four, in the last of three rows.
-  const QImage picture = named(window, "heat map")->grab().toImage();
-  EXPECT_EQ(picture.pixel(picture.width() * 38 / 100, picture.height() * 3 / 4), kNanColour);
+  auto* plot = named<QCustomPlot>(window, "heat map");
+  const QImage picture = plot->grab().toImage();
+  const QRect cells = plot->axisRect()->rect();
+  EXPECT_EQ(picture.pixel(cells.left() + cells.width() * 3 / 8, cells.top() + cells.height() * 5 / 6), kNanColour);
 }
 
 TEST_F(Window, ReadsBytesAsAnotherTypeOrSaysWhyNot) {
