@@ -16,18 +16,46 @@ double middle_of(std::vector<double> values) {
   return *middle;
 }
 
-// A sample of them. Those that need not end together serve only where there are no others.
-std::vector<CallEnds> common_ends(const Job& job, const Channel::Member& known, const Channel::Member& own) {
+// A sample of them.
+std::vector<CallEnds> common_ends(const Job& job, const Channel::Member& known, const Channel::Member& own,
+                                  bool takes_any) {
   constexpr size_t kMostSamples = 768;
-  std::vector<CallEnds> together;
-  std::vector<CallEnds> others;
+  std::vector<CallEnds> ends;
   for (size_t index = 0; index < own.calls.size(); index += own.calls.size() / kMostSamples + 1) {
     const RankCall& call = own.calls[index];
     const RankCall* same = known.find(call.sequence);
-    if (same != nullptr && call.has_ended() && same->has_ended())
-      (ends_together(job.functions[call.function]) ? together : others).push_back({same->end_ns(), call.end_ns()});
+    if (same != nullptr && call.has_ended() && same->has_ended() &&
+        (takes_any || ends_together(job.functions[call.function])))
+      ends.push_back({same->end_ns(), call.end_ns()});
   }
-  return together.empty() ? others : together;
+  return ends;
+}
+
+using Membership = std::pair<const Channel*, const Channel::Member*>;
+
+// Goes on from the captures that are aligned already. `memberships` are by capture.
+void spread_clocks(Job& job, const std::vector<std::vector<Membership>>& memberships, bool takes_any) {
+  // A few ends, or those of sends, do not tell how good a clock is.
+  constexpr size_t kLeastEnds = 4;
+  constexpr double kUnknownSpreadNs = 1e9;
+  std::deque<size_t> aligned;
+  for (size_t capture = 0; capture < job.captures.size(); ++capture) {
+    if (job.captures[capture].clock.is_aligned) aligned.push_back(capture);
+  }
+  for (; !aligned.empty(); aligned.pop_front()) {
+    for (const auto& [channel, known] : memberships[aligned.front()]) {
+      for (const Channel::Member& member : channel->members) {
+        const size_t capture = job.ranks[member.rank].capture;
+        Clock& clock = job.captures[capture].clock;
+        if (clock.is_aligned) continue;
+        const std::vector<CallEnds> ends = common_ends(job, *known, member, takes_any);
+        if (ends.empty()) continue;
+        clock = fit_clock(ends, job.captures[aligned.front()].clock);
+        if (takes_any || ends.size() < kLeastEnds) clock.spread_ns += kUnknownSpreadNs;
+        aligned.push_back(capture);
+      }
+    }
+  }
 }
 
 }  // namespace
@@ -60,31 +88,19 @@ Clock fit_clock(std::span<const CallEnds> ends, const Clock& known) {
 
 void align_clocks(Job& job) {
   if (job.ranks.empty()) return;
-  using Membership = std::pair<const Channel*, const Channel::Member*>;
   std::vector<std::vector<Membership>> memberships(job.captures.size());
   for (const Channel& channel : job.channels) {
     for (const Channel::Member& member : channel.members)
       memberships[job.ranks[member.rank].capture].emplace_back(&channel, &member);
   }
-  const size_t first = job.ranks.front().capture;
-  job.captures[first].clock.is_aligned = true;
-  for (std::deque<size_t> aligned{first}; !aligned.empty(); aligned.pop_front()) {
-    std::vector<Membership>& own = memberships[aligned.front()];
-    // The most certain links come first.
+  // The most certain links come first.
+  for (std::vector<Membership>& own : memberships) {
     std::ranges::stable_sort(own, std::greater{}, [](const Membership& one) {
       return std::pair(one.first->source, one.second->calls.size());
     });
-    for (const auto& [channel, known] : own) {
-      for (const Channel::Member& member : channel->members) {
-        const size_t capture = job.ranks[member.rank].capture;
-        if (job.captures[capture].clock.is_aligned) continue;
-        const std::vector<CallEnds> ends = common_ends(job, *known, member);
-        if (ends.empty()) continue;
-        job.captures[capture].clock = fit_clock(ends, job.captures[aligned.front()].clock);
-        aligned.push_back(capture);
-      }
-    }
   }
+  job.captures[job.ranks.front().capture].clock.is_aligned = true;
+  for (const bool takes_any : {false, true}) spread_clocks(job, memberships, takes_any);
 }
 
 }  // namespace wg::capture

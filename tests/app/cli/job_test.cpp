@@ -58,8 +58,9 @@ TEST_F(JobCommands, ReportNamesTheStraggler) {
   const nlohmann::json report = json("report job --by module");
   EXPECT_EQ(report["job"]["straggler"]["rank"], 3);
   EXPECT_EQ(report["job"]["ranks"][0]["waiting_ns"], 600'000);
-  EXPECT_EQ(report["tree"][0]["path"], "model");
-  EXPECT_EQ(report["tree"][0]["pass_count"], 6 * 6 * 8);
+  // The sum over all ranks, which lies in no module, takes longest.
+  EXPECT_EQ(report["tree"][1]["path"], "model");
+  EXPECT_EQ(report["tree"][1]["pass_count"], 6 * 6 * 8);
 }
 
 TEST_F(JobCommands, WhatNeedsOneCaptureSaysSo) {
@@ -76,8 +77,8 @@ TEST_F(JobCommands, DiffGatesOnEveryRank) {
   make("b", {});
   make("fewer", {.ranks = 4, .slower_by_ns = 0});
   const nlohmann::json diff = json("diff a b");
-  EXPECT_EQ(diff["a"]["wall_ns"].get<double>(), 260'000);
-  EXPECT_EQ(diff["b"]["wall_ns"].get<double>(), 360'000);
+  EXPECT_DOUBLE_EQ(diff["a"]["wall_ns"].get<double>(), 260'000);
+  EXPECT_DOUBLE_EQ(diff["b"]["wall_ns"].get<double>(), 360'000);
   EXPECT_EQ(diff["b"]["findings"][0]["rank"], 3);
   EXPECT_EQ(diff["pairs"].size(), 6);
   run("diff a a --slower-than 5");

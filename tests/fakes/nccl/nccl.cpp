@@ -83,6 +83,7 @@ namespace {
 struct KernelArguments {
   const ncclComm* comm;
   const std::vector<NcclOperation>* group;  // never freed, since a graph may keep it
+  CUstream stream;
   const float* from;
   float* to;
 };
@@ -92,7 +93,10 @@ CUfunction kernel_of(const NcclOperation& first) {
                                [](const ThreadPlace& /*place*/, const char* bytes) {
                                  KernelArguments arguments{};
                                  std::memcpy(&arguments, bytes, sizeof arguments);
+                                 // Until it ends, the driver tells any other thread that the stream is busy.
+                                 arguments.stream->is_stuck = true;
                                  arguments.comm->run(*arguments.group);
+                                 arguments.stream->is_stuck = false;
                                },
                                true};
   static auto* const module = new CUmod_st;
@@ -151,7 +155,8 @@ int ncclGroupEnd() {
   const NcclProfiler& profiler = group.comm->profiler;
   profiler.tell_calls(*operations, status == CU_STREAM_CAPTURE_STATUS_ACTIVE);
   profiler.tell_launch();
-  KernelArguments arguments{group.comm, operations, operations->front().from, operations->back().to};
+  KernelArguments arguments{group.comm, operations, resolve(group.stream), operations->front().from,
+                            operations->back().to};
   std::array<void*, 1> parameters{&arguments};
   const CUresult result =
       cuLaunchKernel(kernel_of(operations->front()), 1, 1, 1, 32, 1, 1, 0, group.stream, parameters.data(), nullptr);

@@ -20,6 +20,8 @@ class Collectives {
 
   // From NCCL. A communicator lasts for good, since graphs may outlive it. One of an unknown size is made only once.
   NcclCommunicator& communicator(uint64_t hash, int size, int rank);
+  // Where a communicator is told of only after its first launch.
+  void expect_launches() { is_in_use_ = true; }
   // From version 5 of its interface: each call of this thread's group, the end of that, and each kernel's launch.
   static void take_call(NcclCommunicator& communicator, const NcclCall& call);
   void end_calls();

@@ -25,7 +25,10 @@ NcclCall call_of_task(const nccl::PeerTask& task) { return {task.function, task.
 
 int start_v3(void** context, int* mask) {
   *context = &group_of_tasks;
-  return for_nccl([&](Collectives& /*collectives*/) { *mask = nccl::kGroup | nccl::kCollective | nccl::kPeerToPeer; });
+  return for_nccl([&](Collectives& collectives) {
+    collectives.expect_launches();
+    *mask = nccl::kGroup | nccl::kCollective | nccl::kPeerToPeer;
+  });
 }
 
 int start_v4(void** context, int* mask, const char* /*name*/, uint64_t hash, int /*hosts*/, int size, int rank,

@@ -21,6 +21,7 @@ class CudaRanks : public CudaStandIns {
 
   // A job that hangs is killed once `check` of its growing captures has found a fault, which live.json then holds.
   void run_job(const std::string& scenario, Way way, const std::string& flags = "", bool hangs = false) const {
+    for (const char* earlier : {"job", "world"}) std::filesystem::remove_all(dir / earlier);
     const std::string record = fmt::format("{} record {} -o job/ --quiet --", warpglass_command(), flags);
     std::ofstream(dir / "rank.sh") << "echo $$ >pid$JOB_RANK; exec " << scenario_command(scenario) << "\n";
     std::ofstream(dir / "launch.sh") << fmt::format(
@@ -30,7 +31,7 @@ class CudaRanks : public CudaStandIns {
             : (way == Way::OverLauncher ? "RANK=$r WORLD_SIZE=3" : "SLURM_PROCID=$r SLURM_STEP_NUM_TASKS=3"),
         way == Way::UnderLauncher ? record : "");
     std::ofstream(dir / "job.sh") << (way == Way::UnderLauncher ? "" : record) << " sh launch.sh &\n"
-                                  << (hangs ? "for try in $(seq 200); do sleep 0.2; " + warpglass_command() +
+                                  << (hangs ? "for try in $(seq 30); do sleep 0.5; " + warpglass_command() +
                                                   " check job --json >live.json; [ $? = 1 ] && break; done\n"
                                                   "kill -9 $(cat pid0 pid1 pid2)\n"
                                             : "")
@@ -93,7 +94,6 @@ TEST_F(CudaRanks, APartKeepsTheNumbersOfTheWhole) {
 
 TEST_F(CudaRanks, TheSlowRankIsNamed) {
   for (const Way way : {Way::UnderLauncher, Way::OverLauncher, Way::Spawned}) {
-    std::filesystem::remove_all(dir / "job");
     run_job("rank_slow", way);
     const nlohmann::json job = json("report job", 0)["job"];
     ASSERT_EQ(job["ranks"].size(), 3);
@@ -107,7 +107,6 @@ TEST_F(CudaRanks, TheSlowRankIsNamed) {
 
 TEST_F(CudaRanks, TheRankThatSkipsACollectiveIsNamed) {
   for (const Way way : {Way::UnderLauncher, Way::OverLauncher}) {
-    std::filesystem::remove_all(dir / "job");
     run_job("rank_skips", way, "", true);
     for (const nlohmann::json& result :
          {nlohmann::json::parse(std::ifstream(dir / "live.json")), json("check job", 1)}) {
@@ -140,7 +139,6 @@ TEST_F(CudaRanks, RanksThatWaitForOneAnotherAreTold) {
 
 TEST_F(CudaRanks, TheRankThatMakesTheFirstNanIsNamed) {
   for (const Way way : {Way::UnderLauncher, Way::OverLauncher}) {
-    std::filesystem::remove_all(dir / "job");
     run_job("rank_makes_nan", way, "--buffers stats");
     const nlohmann::json faults = json("check job", 1)["faults"];
     ASSERT_EQ(faults.size(), 1) << faults.dump(2);
