@@ -7,6 +7,11 @@ QString why_empty(const QString& view, const OpenCapture& capture) {
   const bool has_bindings = capture.buffer_count > 0 || capture.has_tensors();
   const auto unless = [](bool has_data, const char* reason) { return has_data ? QString() : reason; };
   if (view == "Summary" || view == "Compare") return {};
+  if (view == "Ranks") {
+    const auto is_rank = [](const capture::Process& process) { return process.rank.has_value(); };
+    return unless(std::ranges::any_of(capture.reader.processes(), is_rank),
+                  "This capture is not of a distributed job.");
+  }
   if (view == "Memory")
     return unless(has_bindings || capture.has_allocations,
                   "No buffers or allocations were recorded. --memory records them.");

@@ -16,6 +16,7 @@
 #include "views/common/widgets.h"
 #include "views/graph/model_view.h"
 #include "views/live/live_bar.h"
+#include "views/ranks/ranks_view.h"
 #include "views/replay/replay_view.h"
 #include "views/setup/setup_view.h"
 #include "views/source/source_view.h"
@@ -214,6 +215,7 @@ void MainWindow::open(const QString& path) {
     return;
   }
   banner_->hide();
+  if (QFileInfo(path).isDir()) return open_job(path);
   const std::string name = path.toStdString();
   capture::is_trace_name(name) && !capture::is_capture_file(name) ? open_trace(path) : open_capture(path);
 }
@@ -245,6 +247,12 @@ void MainWindow::open_capture(const QString& path) {
         // With no buffers, Bindings would be empty.
         if (session_.capture()->buffer_count == 0 && session_.capture()->has_operators) session_.reveal("Pass");
       });
+}
+
+void MainWindow::open_job(const QString& folder) {
+  live_->stop();
+  subject_->setText("Opening " + folder + "…");
+  workspace_->ranks().open_job(folder, open_jobs_, [this, folder] { remember(folder); });
 }
 
 void MainWindow::open_kernel_file(const QString& path) {

@@ -1,6 +1,7 @@
 // The window's menus and toolbar.
 #include <QApplication>
 #include <QDockWidget>
+#include <QFileDialog>
 #include <QMenuBar>
 #include <QMessageBox>
 #include <QSettings>
@@ -71,6 +72,10 @@ void MainWindow::make_menus() {
   QMenu* help = menuBar()->addMenu("&Help");
 
   add_command(file, "&Open…", "open", QKeySequence::Open, [this] { choose_file(); });
+  add_command(file, "Open a &job's folder…", {}, {}, [this] {
+    const QString folder = QFileDialog::getExistingDirectory(this, "Open a job's folder");
+    if (!folder.isEmpty()) open(folder);
+  });
   QMenu* recent = file->addMenu("Open &recent");
   connect(file, &QMenu::aboutToShow, this, [this, recent] {
     recent->clear();

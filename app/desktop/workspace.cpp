@@ -20,6 +20,7 @@
 #include "views/groups/groups_view.h"
 #include "views/memory/memory_view.h"
 #include "views/pass/pass_view.h"
+#include "views/ranks/ranks_view.h"
 #include "views/replay/replay_view.h"
 #include "views/roofline/roofline_view.h"
 #include "views/source/source_view.h"
@@ -41,6 +42,7 @@ std::pair<QString, QWidget*> page_of(View* view) { return {view->windowTitle(), 
 Workspace::Workspace(Session& session, const QString& program)
     : session_(session),
       tabs_(new StripTabs),
+      ranks_(new RanksView(session)),
       replay_(new ReplayView(session, program)),
       source_(new SourceView(session)),
       last_used_(tabs_) {
@@ -54,6 +56,7 @@ Workspace::Workspace(Session& session, const QString& program)
            replay_,
            new DebugView(session),
            new MemoryView(session),
+           ranks_,
            new RooflineView(session),
            new FaultsView(session),
            new ErrorView(session),

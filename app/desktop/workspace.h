@@ -9,6 +9,7 @@ class QLabel;
 
 namespace wg {
 
+class RanksView;
 class ReplayView;
 class SourceView;
 class StripTabs;
@@ -19,6 +20,7 @@ class Workspace : public QMainWindow {
   // `program` is the path of `warpglass`.
   Workspace(Session& session, const QString& program);
 
+  RanksView& ranks() const { return *ranks_; }
   ReplayView& replay() const { return *replay_; }
   SourceView& source() const { return *source_; }
 
@@ -47,6 +49,7 @@ class Workspace : public QMainWindow {
 
   Session& session_;
   StripTabs* tabs_;
+  RanksView* ranks_;
   ReplayView* replay_;
   SourceView* source_;
   std::vector<std::pair<TabStrip*, QWidget*>> strips_;  // Each with the tabs or the dock that it heads.
