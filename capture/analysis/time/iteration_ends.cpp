@@ -47,10 +47,14 @@ ScopeFacts facts_inside(ScopeFacts outer, const Scope& scope) {
 // The labels that mark the iterations: numbered ones if there are any, of the queue and depth that has the most.
 class IterationLabels {
  public:
-  IterationLabels(const Reader& reader, Id run) {
+  // Where several processes use devices, each has labels and correlations of its own.
+  IterationLabels(const Reader& reader, Id run, Id process) {
+    const bool is_alone = std::ranges::all_of(
+        reader.queues(), [&](const Queue& queue) { return queue.is_host || queue.process == process; });
+    const auto is_own = [&](int64_t queue) { return is_alone || process_of(reader, queue) == process; };
     std::map<std::tuple<bool, int64_t, int64_t>, Row> rows;  // By being numbered, depth and queue.
     reader.for_each_label(run, [&](const Label& label) {
-      if (!names_an_iteration(label.name)) return;
+      if (!is_own(label.queue) || !names_an_iteration(label.name)) return;
       const bool has_number = is_numbered(label.name);
       // On a device, a label is cut wherever another thread's passes come between its own.
       if (!has_number && !queue_of(reader, label.queue).is_host) return;
@@ -67,7 +71,8 @@ class IterationLabels {
     is_on_host_ = queue_of(reader, std::get<2>(best->first)).is_host;
     if (!is_on_host_) return;
     reader.for_each_event(run, [&](const Event& event) {
-      if (event.kind == "launch" || event.kind == "submit") calls_.emplace_back(event.correlation, event.start_ns);
+      if ((event.kind == "launch" || event.kind == "submit") && is_own(event.queue))
+        calls_.emplace_back(event.correlation, event.start_ns);
     });
     std::ranges::sort(calls_);
   }
@@ -127,8 +132,8 @@ Places ends_of(const Reader& reader, const std::vector<OptimiserStep>& steps) {
 // Takes one process's passes in order.
 class EndFinder {
  public:
-  EndFinder(const Reader& reader, const IterationLabels& labels)
-      : reader_(reader), scopes_(reader, facts_inside), labels_(labels) {}
+  EndFinder(const Reader& reader, Id run, Id process)
+      : reader_(reader), scopes_(reader, facts_inside), labels_(reader, run, process) {}
 
   void add(const Pass& pass) {
     const size_t place = passes_.size();
@@ -241,7 +246,7 @@ class EndFinder {
 
   const Reader& reader_;
   InheritedFacts<ScopeFacts> scopes_;
-  const IterationLabels& labels_;
+  IterationLabels labels_;
   std::vector<OptimiserStep> steps_;
   bool was_in_optimiser_ = false;
   bool has_modules_ = false;
@@ -271,10 +276,10 @@ void scan_passes(const Reader& reader, Id run, std::string_view stage, const Pro
 }
 
 std::map<Id, IterationEnds> find_iteration_ends(const Reader& reader, Id run, const Progress& progress) {
-  const IterationLabels labels(reader, run);
   std::map<Id, EndFinder> finders;
   scan_passes(reader, run, "Finding iterations", progress, [&](const Pass& pass) {
-    finders.try_emplace(process_of(reader, pass.queue), reader, labels).first->second.add(pass);
+    const Id process = process_of(reader, pass.queue);
+    finders.try_emplace(process, reader, run, process).first->second.add(pass);
   });
   std::map<Id, IterationEnds> ends;
   for (const auto& [process, finder] : finders) ends[process] = finder.finish();
