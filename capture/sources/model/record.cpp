@@ -78,6 +78,9 @@ void write_heading(Writer& writer, const RecordOptions& options, const DeviceInf
   writer.set_command("command", options.command);
   write_own_process(writer, shell_line(options.command),
                     {.name = device.name, .api = device.api, .driver = device.driver});
+  // Where some are given, a notice names each of the others.
+  if (!model.inputs.empty() && options.import.input_files.empty() && options.import.input_folder.empty())
+    writer.set_info("input_seed", std::to_string(options.import.seed));
   for (const std::string& notice : model.notices) writer.add_notice(notice);
   write_nodes(writer, model.graph);
 }

@@ -145,6 +145,7 @@ TEST_F(LiveWindow, SetUpFindsTheInputsBesideAModelAndTheSummarySaysWhenTheyWereR
   press(Qt::Key_F5);
   ASSERT_TRUE(eventually([&] { return shown_passes() > 0; })) << text_of("log");
   settle();
+  EXPECT_TRUE(summary_says("The inputs were random"));
 
   write_npy(folder / (name + ".npy"), tensor_from_reals(DType::F32, {1}, {0}));
   window.open(qs(folder / "m.onnx"));
