@@ -84,8 +84,11 @@ def test_blocks_of_pytorch(python: Python, start: str, allocator: str) -> None:
         with warpglass.record("kept.wgcap", buffers="all") as kept:
             result = model(batch)
         last = int(kept.capture.passes.id.max())
-        (slot,), = kept.capture.rows("SELECT slot FROM snapshots WHERE pass_id = ? AND moment = 'after'", [last])
-        np.testing.assert_array_equal(kept.capture.tensor(pass_id=last, slot=slot), result.detach().cpu().numpy())
+        written = kept.capture.rows("SELECT slot FROM snapshots WHERE pass_id = ? AND moment = 'after'", [last])
+        # A kernel that was loaded before the recorder has no code, so any of its tensors may be written.
+        assert len(written) == (1 if os.environ["START"] == "early" else 2)
+        expected = result.detach().cpu().numpy()
+        assert sum(np.array_equal(kept.capture.tensor(pass_id=last, slot=slot), expected) for slot, in written) == 1
         assert (check := kept.capture.check()), check
 
         with warpglass.record("times.wgcap") as times:
