@@ -129,6 +129,8 @@ def quantised() -> Iterator[Call]:
     weights, scales = codes(40, 32, dtype=np.int8), abs(x(32)) / 50
     yield Call(MS + "DynamicQuantizeMatMul", [x(2, 3, 40), weights, scales, None, x(32)], constants=(1, 2))
     yield Call(MS + "MatMulIntegerToFloat", [codes(3, 40), weights, a[0], scales, a[1], None, x(32)])
+    projection = [codes(2, 3, 8), codes(8, 24, dtype=np.int8), x(24), a[0], b[0], i32(3, 2), a[1]]
+    yield Call(MS + "QAttention", projection, {"num_heads": 2})
     yield Call("MatMulInteger", [codes(3, 40), weights, a[1], codes(32, dtype=np.int8)], constants=(1, 3))
     yield Call("ConvInteger", [codes(1, 16, 9), codes(32, 16, 3), a[1], b[1]], {"pads": [1, 1]}, constants=(1, 3))
     yield Call(MS + "QGemm", [codes(3, 4), *a, codes(5, 4), *b, i32(9, -300, 0, 1, 77), *out], {"transB": 1})

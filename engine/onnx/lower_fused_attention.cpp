@@ -70,18 +70,30 @@ void refuse_flags(const Lowering& node, std::initializer_list<const char*> names
   }
 }
 
-ValueId lower_projecting_attention(Lowering& node) {
+// From the queries, keys and values side by side.
+ValueId attend_projected(Lowering& node, ValueId projected, ValueId mask, ValueId past, ValueId bias) {
   refuse_flags(node, {"do_rotary", "past_present_share_buffer"});
-  ValueId projected = node.matmul(node[0], node[1]);
-  if (node.has(2)) projected = node.apply(ScalarOp::Add, {projected, node[2]});
   const auto sizes = node.attribute<Shape>("qkv_hidden_sizes", Shape(3, node.shape_of_rank(projected, 3)[2] / 3));
   if (sizes.size() != 3) throw bad_input("the attribute 'qkv_hidden_sizes' needs 3 values");
   std::vector<ValueId> parts = node.split(projected, 2, sizes);
   for (ValueId& part : parts) part = as_heads(node, part, node.attribute<int64_t>("num_heads"));
-  for (int64_t i = 0; node.has(4) && i < 2; ++i)
-    parts[1 + i] = node.concat({node.select(node[4], 0, i), parts[1 + i]}, 2);
+  for (int64_t i = 0; past != Lowering::kAbsent && i < 2; ++i)
+    parts[1 + i] = node.concat({node.select(past, 0, i), parts[1 + i]}, 2);
   if (node.wants(1)) node.set_output(1, node.stack({parts[1], parts[2]}, 0));
-  return attend_masked(node, parts[0], parts[1], parts[2], node.optional(3), node.optional(5));
+  return attend_masked(node, parts[0], parts[1], parts[2], mask, bias);
+}
+
+ValueId lower_projecting_attention(Lowering& node) {
+  ValueId projected = node.matmul(node[0], node[1]);
+  if (node.has(2)) projected = node.apply(ScalarOp::Add, {projected, node[2]});
+  return attend_projected(node, projected, node.optional(3), node.optional(4), node.optional(5));
+}
+
+ValueId lower_quantised_attention(Lowering& node) {
+  const ValueId projected =
+      node.expand("com.microsoft.MatMulIntegerToFloat",
+                  {node[0], node[1], node[3], node[4], node.optional(6), node.optional(7), node[2]});
+  return attend_projected(node, projected, node.optional(5), node.optional(8), Lowering::kAbsent);
 }
 
 ValueId lower_multi_head_attention(Lowering& node) {
@@ -202,6 +214,7 @@ std::vector<Operator> fused_attention_operators() {
        "No shared buffer, or scores as an output",
        {8, 9},
        {3}},
+      {"com.microsoft.QAttention", 1, lower_quantised_attention, "No rotary embedding or shared buffer"},
       {"com.microsoft.RotaryEmbedding", 1, lower_fused_rotary_embedding, "No packed batches"},
   };
 }

@@ -21,19 +21,17 @@ struct ComplexExpr {
   }
 };
 
-// exp(sign * 2 pi i * row * column / length). Quarter turns are exact.
+// exp(sign * 2 pi i * row * column / length). Half turns are left inexact: models divide the two parts of a bin for its
+// phase, and count on their not both being 0.
 ComplexExpr roots_of_unity(Expr like, int64_t rows, int64_t columns, int64_t length, double sign) {
   require_table_size(element_count(Shape{rows, columns}));
-  const auto cosine = [&](int64_t quarters) {
-    if (quarters % length == 0 && quarters / length % 2 != 0) return 0.0;
-    return std::cos(std::numbers::pi / 2 * static_cast<double>(quarters) / static_cast<double>(length));
-  };
   std::vector<double> reals;
   std::vector<double> imaginaries;
   for (int64_t i = 0; i < rows * columns; ++i) {
-    const int64_t quarters = i / columns * (i % columns) % length * 4;
-    reals.push_back(cosine(quarters));
-    imaginaries.push_back(sign * cosine(quarters - length));
+    const auto step = static_cast<double>(i / columns * (i % columns) % length);
+    const double angle = sign * 2 * std::numbers::pi * step / static_cast<double>(length);
+    reals.push_back(std::cos(angle));
+    imaginaries.push_back(std::sin(angle));
   }
   const auto table = [&](const std::vector<double>& numbers) {
     return like.with(like.node->constant(tensor_from_reals(like.node->dtype(like), {rows, columns}, numbers)));

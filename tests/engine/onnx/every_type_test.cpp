@@ -239,7 +239,7 @@ TEST(EveryOperator, IsCalled) {
       "BlackmanWindow HammingWindow HannWindow MelWeightMatrix com.microsoft.MatMulNBits "
       "com.microsoft.GatherBlockQuantized "
       "com.microsoft.DynamicQuantizeLSTM ConvInteger DynamicQuantizeLinear MatMulInteger com.microsoft.QGemm "
-      "com.microsoft.DynamicQuantizeMatMul com.microsoft.MatMulIntegerToFloat");
+      "com.microsoft.QAttention com.microsoft.DynamicQuantizeMatMul com.microsoft.MatMulIntegerToFloat");
   std::set<std::string, std::less<>> called{std::istream_iterator<std::string>(names), {}};
   for (const DType dtype : {F32, I32}) {
     for (const OperatorCall& call : Calls(dtype, dtype).all) called.insert(call.op);

@@ -342,6 +342,9 @@ TEST(Lowering, IntegerProductsAreExact) {
   const auto u8 = [](const Shape& shape, const Shape& values) { return convert(i64(shape, values), DType::U8); };
   expect({"DynamicQuantizeLinear", {f32({0, 2, -3, 1.34})}}, u8({4}, {153, 255, 0, 221}), f32({}, {5.0 / 255}),
          u8({}, {153}));
+  // Rows 1 2 and 2 3, by columns 0 2 and -3 -1.
+  expect({"MatMulInteger", {u8({2, 2}, {1, 2, 3, 4}), u8({2, 2}, {5, 6, 7, 8}), u8({2}, {0, 1}), u8({2}, {5, 9})}},
+         convert(i64({2, 2}, {4, -5, 6, -9}), DType::I32));
   // Past 2^24, where a float would round.
   expect({"MatMulInteger", {u8({1, 301}, Shape(301, 255)), u8({301, 1}, Shape(301, 0)), u8({}, {0}), u8({}, {255})}},
          convert(i64({1, 1}, {-19'572'525}), DType::I32));
