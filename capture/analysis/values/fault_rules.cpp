@@ -21,7 +21,30 @@ bool FaultRules::repeats_last_pass(const PassFacts& pass) {
   return is_repeat;
 }
 
+void FaultRules::add_unread_copy(const MemoryRange& source, const MemoryRange& target) {
+  constexpr size_t kMostUnread = 1024;
+  forget_unread_copies(source);
+  Holdings holdings;
+  for (const Special kind : kNonFinite) memory_.origins.add_holdings(source, kind, holdings);
+  if (holdings.empty()) return;
+  if (unread_copies_.size() == kMostUnread) settle_oldest_copy();
+  unread_copies_.push_back({target, std::move(holdings)});
+}
+
+void FaultRules::forget_unread_copies(const MemoryRange& used) {
+  std::erase_if(unread_copies_, [&](const UnreadCopy& copy) { return copy.target.overlaps(used); });
+}
+
+// It is a result, even if a pass has dropped the values that it was copied from.
+void FaultRules::settle_oldest_copy() {
+  for (const std::shared_ptr<Holding>& holding : unread_copies_.front().holdings) {
+    if (!holding->is_scratch) holding->reach(Lineage::Reach::Result, false);
+  }
+  unread_copies_.pop_front();
+}
+
 PassVerdict FaultRules::examine(const PassFacts& pass, const PassRole& role) {
+  for (const SlotFacts& slot : pass.slots) forget_unread_copies(range_of(slot.binding));
   const auto is_touched = [&](const SlotFacts& slot) {
     return (slot.before && !slot.before->runs.empty()) || (slot.after && !slot.after->runs.empty()) ||
            matters(range_of(slot.binding));
@@ -41,6 +64,7 @@ void FaultRules::follow(const Transfer& transfer) {
   memory_.sees_copies = true;
   if (target.buffer == 0) {
     memory_.sees_host_reads = true;
+    unread_copies_.clear();
     Holdings read;
     for (const Special kind : kNonFinite) memory_.origins.add_holdings(source, kind, read);
     for (const std::shared_ptr<Holding>& holding : read) {
@@ -50,6 +74,7 @@ void FaultRules::follow(const Transfer& transfer) {
     }
     return;
   }
+  if (source.buffer != 0 && !memory_.sees_host_reads) add_unread_copy(source, target);
   memory_.origins.copy(source, target);
   memory_.padded.copy(source, target);
   if (source.buffer == 0 && !transfer.is_fill) {
@@ -66,6 +91,7 @@ bool FaultRules::matters(const MemoryRange& range) const {
 bool FaultRules::matters_anywhere() const { return !memory_.origins.empty(); }
 
 FaultLog FaultRules::finish() {
+  while (!unread_copies_.empty()) settle_oldest_copy();
   memory_.lineages.finish();
   return std::move(memory_.log);
 }

@@ -1,6 +1,8 @@
 // Goes through a recording's passes in order, and finds where each NaN and infinity is made and where it goes.
 #pragma once
 
+#include <deque>
+
 #include "capture/analysis/values/fault_log.h"
 #include "capture/analysis/values/provenance.h"
 
@@ -51,10 +53,20 @@ class FaultRules {
   FaultLog finish();
 
  private:
+  // Where the host's reads are not recorded, a copy that nothing reads on the device is there for the host.
+  struct UnreadCopy {
+    MemoryRange target;
+    Holdings holdings;
+  };
+
   bool repeats_last_pass(const PassFacts& pass);
+  void add_unread_copy(const MemoryRange& source, const MemoryRange& target);
+  void forget_unread_copies(const MemoryRange& used);
+  void settle_oldest_copy();
 
   Judge judge_;
   RuleMemory memory_;
+  std::deque<UnreadCopy> unread_copies_;
   // The last pass that shares its snapshots with others of its operator, and their values.
   Id shared_pass_ = 0;
   std::vector<Id> shared_values_;

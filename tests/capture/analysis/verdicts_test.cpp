@@ -113,6 +113,20 @@ TEST_F(Verdicts, TheMakerIsBlamedThroughACopyAndHasItsPlace) {
   EXPECT_THAT(origin.steps.back().index, testing::Optional(ElementsAre(1)));
 }
 
+// As in a Vulkan program, which reads its results through a mapped staging buffer.
+TEST_F(Verdicts, ACopyThatNoPassReadsIsAResultThoughItsSourceIsDropped) {
+  Array* roots = gpu.compute({"aten::sqrt", {gpu.upload({4, -1})}, 10}, {2, kNan});
+  gpu.clone(roots);
+  gpu.compute({"aten::where", {roots}, 11}, {2, 0});
+  EXPECT_THAT(verdicts(), ElementsAre("fault nan 1"));
+}
+
+TEST_F(Verdicts, PaddingThatIsCopiedTwiceAndThenMaskedIsANote) {
+  Array* mean = gpu.compute({"aten::div", {gpu.upload({1, 2, 0, 0})}, 10}, {1, 2, kNan, kNan});
+  gpu.compute({"aten::where", {gpu.clone(gpu.clone(mean))}, 11}, {1, 2, 0, 0});
+  EXPECT_THAT(verdicts(), ElementsAre("note nan 1"));
+}
+
 TEST_F(Verdicts, AWorkspaceHandsANanOnWithinItsOperator) {
   Array* roots = gpu.compute({"aten::sqrt", {gpu.upload({-1})}}, {kNan});
   gpu.download(gpu.compute_in_two({"aten::mm", {roots}}, {kNan}));
