@@ -1,5 +1,6 @@
 // warpglass record: records a program's work on the GPU into a capture.
 #include "capture/sources/program/record.h"
+#include "capture/analysis/stoppages.h"
 
 #include <unistd.h>
 
@@ -31,6 +32,11 @@ struct RecordFlags {
 // Standard output is the program's own.
 void summarise(const std::string& path, const std::string& to_report) {
   const capture::Reader reader(path);
+  for (const capture::Stoppage& stoppage : capture::find_stoppages(reader)) {
+    if (stoppage.severity != capture::Severity::Fault) continue;
+    const std::string source = stoppage.fronts.empty() ? "" : stoppage.fronts.front().site.source;
+    print_note(stoppage.title + (source.empty() ? "" : "; it was launched at " + source));
+  }
   for (const std::string& notice : reader.notices()) print_note(notice);
   for (const capture::Loss& loss : reader.losses())
     print_note(fmt::format("not captured, {} ({}): {}", loss.kind, loss.count, loss.detail));

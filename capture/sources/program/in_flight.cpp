@@ -110,7 +110,15 @@ void InFlight::take(const spool::Withdrawn& withdrawn) {
 }
 
 void InFlight::take(const spool::Looked& looked) {
-  looked_ = looked;
+  spool::Looked next = looked;
+  // A device stands still for seconds before it is given up, and only then refuses its timestamps.
+  std::erase_if(next.hidden_lanes, [&](spool::Id lane) {
+    if (!looked.is_last || std::ranges::count(looked_.hidden_lanes, lane) > 0) return false;
+    const auto first = std::ranges::find_if(
+        batches_, [&](const auto& entry) { return entry.second.launched.lane == lane && !has_finished(entry.second); });
+    return first != batches_.end() && state_of_first(first->second, true) == State::Running;
+  });
+  looked_ = std::move(next);
   if (looked.is_last && !batches_.empty()) settled_through_ = batches_.rbegin()->first;
 }
 

@@ -91,6 +91,7 @@ void Merger::take(const spool::Kernel& kernel) {
                          kernel.short_name.empty() ? kernel.name : kernel.short_name,
                          kernel.parameters,
                          {kernel.workgroup.x, kernel.workgroup.y, kernel.workgroup.z}};
+  like_kernels_[likeness_of(kernel)] = kernel.id;
   stalls_.add_kernel(kernel, kernels_[kernel.id].id);
 }
 

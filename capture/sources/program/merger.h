@@ -1,8 +1,6 @@
 // Merges one process's records into the recording.
 #pragma once
 
-#include <array>
-
 #include "capture/sources/program/collective_calls.h"
 #include "capture/sources/program/host_calls.h"
 #include "capture/sources/program/in_flight.h"
@@ -98,6 +96,8 @@ class Merger {
   void write_next_early();
   void note_malformed();
 
+  // The driver and CUPTI count a kernel's registers and local memory differently, so those are left out.
+  static std::string likeness_of(const spool::Kernel& kernel);
   KnownLaunch known_launch(const InFlight::Missing& missing);
   Halt begin_halt(Halt::Cause cause);
   void add_to_halt(Halt& halt, const InFlight::Missing& missing, Id pass);
@@ -133,7 +133,7 @@ class Merger {
 
   InFlight in_flight_;
   std::unordered_map<spool::Id, spool::Kernel> functions_;
-  std::map<std::array<int64_t, 5>, spool::Id> function_kernels_;  // Ids below 0, by function, block and shared bytes.
+  std::unordered_map<std::string, spool::Id> like_kernels_;  // One that is made of a function has an id below 0.
   std::optional<Halt::Failure> failure_;
   struct LiveHalt {
     int64_t version = 0;  // Of what is in flight.

@@ -16,27 +16,32 @@ constexpr int64_t kRewriteNs = 1'000'000'000;
 
 }  // namespace
 
+std::string Merger::likeness_of(const spool::Kernel& kernel) {
+  std::string key = kernel.entry;
+  spool::encode(key, kernel.workgroup);
+  spool::encode(key, kernel.code);
+  for (const spool::Property& property : kernel.properties) {
+    if (property.name == "shared_bytes") spool::encode(key, property.value);
+  }
+  return key;
+}
+
 // Its kernel is written only now, since few launches ever need this.
 Merger::KnownLaunch Merger::known_launch(const InFlight::Missing& missing) {
   if (missing.start == nullptr) return launches_.at(missing.pass.launch);
   const spool::KernelStart& start = *missing.start;
-  const auto [entry, is_new] = function_kernels_.try_emplace(
-      {start.function, start.block.x, start.block.y, start.block.z, start.dynamic_shared_bytes},
-      -std::ssize(function_kernels_) - 1);
-  const spool::Kernel& function = functions_.at(start.function);
-  if (is_new) {
-    spool::Kernel kernel = function;
-    kernel.id = entry->second;
-    kernel.workgroup = start.block;
-    for (spool::Property& property : kernel.properties)
-      property.value += property.name == "shared_bytes" ? start.dynamic_shared_bytes : 0;
-    take(kernel);
-  }
+  spool::Kernel kernel = functions_.at(start.function);
+  kernel.id = -std::ssize(like_kernels_) - 1;
+  kernel.workgroup = start.block;
+  for (spool::Property& property : kernel.properties)
+    property.value += property.name == "shared_bytes" ? start.dynamic_shared_bytes : 0;
+  const std::string likeness = likeness_of(kernel);
+  if (!like_kernels_.contains(likeness)) take(kernel);
   // The bytes are only parts of the arguments.
-  Arguments arguments = decode_arguments(function.parameters, start.arguments);
+  Arguments arguments = decode_arguments(kernel.parameters, start.arguments);
   arguments.bytes.clear();
   if (start.dynamic_shared_bytes > 0) arguments.attributes["dynamic_shared_bytes"] = start.dynamic_shared_bytes;
-  return {.kernel = entry->second,
+  return {.kernel = like_kernels_.at(likeness),
           .grid = {start.grid.x, start.grid.y, start.grid.z},
           .arguments = recording_.writer.add_arguments(arguments)};
 }

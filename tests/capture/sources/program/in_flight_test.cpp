@@ -91,6 +91,14 @@ TEST_F(Announced, NoKernelIsBlamedWhereAConditionalBodyMayBeRunning) {
   EXPECT_THAT(states(), ElementsAre("2 unseen"));
 }
 
+TEST_F(Announced, ALostDeviceWasInThePassAtWhichItStoodStill) {
+  flight.take(spool::Submitted{.first_number = 1, .lane = 1, .launches = {7, 8}});
+  flight.take(spool::Submitted{.first_number = 3, .lane = 2, .launches = {9, 10}, .time_ns = kSecondNs - 1000});
+  flight.take(spool::Looked{kSecondNs});
+  flight.take(spool::Looked{.time_ns = kSecondNs + 1000, .is_last = true, .hidden_lanes = {1, 2}});
+  EXPECT_THAT(states(), ElementsAre("7 running", "8 queued", "9 unseen", "10 queued"));
+}
+
 TEST_F(Announced, NoneIsBlamedInASubmitWhoseProgressIsHidden) {
   flight.take(spool::Submitted{.first_number = 1, .lane = 1, .launches = {7, 8}});
   flight.take(spool::Looked{.time_ns = kSecondNs, .hidden_lanes = {1}});
