@@ -10,6 +10,7 @@
 #include "app/cli/out_of_memory.h"
 #include "app/cli/site_json.h"
 #include "app/cli/stoppages.h"
+#include "capture/analysis/memory/memory_words.h"
 #include "capture/analysis/values/fault_list.h"
 #include "capture/analysis/values/faults.h"
 #include "capture/analysis/values/origin.h"
@@ -272,6 +273,8 @@ int check(const std::string& path, bool with_errors, bool fails_on_warning, cons
   const bool has_job_fault = capture::has_several_ranks(reader) && check_ranks_of_capture(path, context);
   const Failures failures{capture::find_stoppages(reader), capture::find_out_of_memory(reader, context.progress)};
   const bool is_faulty = has_job_fault || count_entries(failures, found, Severity::Fault) > 0;
+  for (const capture::GrowingLine& leak : capture::find_large_leaks(reader))
+    print_note(headline(leak) + ": see `warpglass memory`");
   const std::string& shortfall = found.coverage.shortfall;
   if (!found.coverage.has_looked && !is_faulty && failures.is_empty())
     throw bad_input("{} holds too little to be checked: {}", path, shortfall);

@@ -37,11 +37,17 @@ struct MemoryReport {
   MemoryGrowth growth;
 };
 
-const DevicePeaks* choose_device(const MemoryReport& report, const MemoryFlags& flags) {
+const DevicePeaks* choose_device(const Reader& reader, const MemoryReport& report, const MemoryFlags& flags) {
   const Id failed = report.errors.empty() ? 0 : report.errors.front().refusal.device;
   const auto chosen = std::ranges::find(report.devices, flags.device.value_or(failed), &DevicePeaks::device);
   if (chosen != report.devices.end()) return &*chosen;
-  if (flags.device) throw bad_input("{} holds no allocations of a device {}", flags.path, *flags.device);
+  if (flags.device && !report.devices.empty()) {
+    std::vector<std::string> known;
+    known.reserve(report.devices.size());
+    for (const DevicePeaks& one : report.devices)
+      known.push_back(fmt::format("{} for {}", one.device, describe_device(reader, one.device)));
+    throw bad_input("--device takes the capture's own id of a device, which is {}", join(known, ", or "));
+  }
   return report.devices.empty() ? nullptr : &report.devices.front();
 }
 
@@ -49,7 +55,7 @@ void fill_memory_report(MemoryReport& report, const Reader& reader, const Memory
                         const Progress& progress) {
   report.errors = find_out_of_memory(reader, progress);
   report.devices = find_peaks(reader, progress);
-  report.device = choose_device(report, flags);
+  report.device = choose_device(reader, report, flags);
   if (report.device != nullptr) {
     report.at_peak = holdings_at(reader, report.device->device, report.device->peak().time_ns);
     report.growth = find_growth(reader, report.device->device, progress);
@@ -121,15 +127,16 @@ void print_memory_json(const Reader& reader, const MemoryReport& report, const M
       .print();
 }
 
-void print_peak(const MemoryReport& report, const Holdings& held) {
+void print_peak(const Reader& reader, const MemoryReport& report, const Holdings& held) {
   const DevicePeaks* device = report.device;
   if (device == nullptr) {
     return print_line(fmt::format("Peak {}, at step {}. The plan's buffers take {}.", format_bytes(held.bytes),
                                   report.step.value_or(0), format_bytes(held.reserved_bytes)));
   }
   const std::optional<int64_t> iteration = iteration_at(report.growth, device->peak().time_ns);
-  print_line(fmt::format("Peak {} ({} bytes){}, at {}{}.", format_bytes(held.bytes), held.bytes,
-                         device->has_pool() ? " in tensors" : "", format_duration(double(device->peak().time_ns)),
+  print_line(fmt::format("Peak {} ({} bytes){} on {}, at {}{}.", format_bytes(held.bytes), held.bytes,
+                         device->has_pool() ? " in tensors" : "", describe_device(reader, device->device),
+                         format_duration(double(device->peak().time_ns)),
                          iteration ? fmt::format(", in iteration {}", *iteration) : ""));
   if (!device->has_pool()) return;
   print_line(fmt::format("The pool then held {}, of which {} lay unused in gaps of at most {}. It held at most {}.",
@@ -220,7 +227,7 @@ void print_memory_text(const Reader& reader, const MemoryReport& report, const M
   if (!report.at_peak) return;
   const Holdings& held = *report.at_peak;
   const size_t top = flags.rows(flags.by.empty() ? 10 : 30);
-  print_peak(report, held);
+  print_peak(reader, report, held);
   if (report.device != nullptr) print_growth(report.growth, top);
   if (flags.by == "iteration") return print_memory_by_iteration(report.growth, top);
   const auto has = [&](const auto& is_known) { return flags.by.empty() && std::ranges::any_of(held.held, is_known); };

@@ -39,7 +39,11 @@ std::optional<Frame> users_frame(const Stack& stack) {
   if (stack.empty() || std::ranges::any_of(stack, has_line)) return std::nullopt;
   if (scan::contains(stack[0].file, "-packages/")) return std::nullopt;
   // A program built without debug information still has its functions' names.
-  return Frame{stack[0].file, 0, stack[0].function.substr(0, stack[0].function.find_first_of("(<"))};
+  constexpr std::string_view kUnnamed = "(anonymous namespace)::";
+  std::string function = stack[0].function;
+  for (size_t at = function.find(kUnnamed); at != std::string::npos; at = function.find(kUnnamed, at))
+    function.erase(at, kUnnamed.size());
+  return Frame{stack[0].file, 0, function.substr(0, function.find_first_of("(<"))};
 }
 
 Stack users_frames(const Stack& stack) {

@@ -192,6 +192,7 @@ void TensorView::show_history() {
   const bool is_chosen = over_iterations_->isChecked();
   const bool is_shown = is_chosen || (has_only_statistics_ && !over_iterations_->isHidden());
   body_->setVisible(!is_chosen);
+  body_->setMaximumHeight(is_shown ? 4 * fontMetrics().height() + 8 : QWIDGETSIZE_MAX);
   history_->setVisible(is_shown);
   if (is_shown && shown() == session().capture()) history_->load();
 }

@@ -53,6 +53,16 @@ std::optional<OutOfMemory> fatal_refusal(const Reader& reader) {
   return std::move(errors.front());
 }
 
+std::string why_peak_may_be_higher(const Readers& readers, size_t side) {
+  const Reader& reader = *readers[side];
+  for (const Loss& loss : reader.losses()) {
+    if (loss.kind == "allocations") return fmt::format("in {}, {}", reader.path(), loss.detail);
+  }
+  const std::string part = reader.info("part");
+  return part.empty() || part == readers[1 - side]->info("part") ? ""
+                                                                 : fmt::format("{} has only {}", reader.path(), part);
+}
+
 }  // namespace
 
 std::optional<PeakDiff> diff_peaks(const Readers& readers, const Progress& progress) {
@@ -86,12 +96,16 @@ Gate memory_gate(const Readers& readers, const std::optional<PeakDiff>& diff, do
   const auto is_over = [&](const Both<int64_t>& bytes) {
     return double(bytes[kB] - bytes[kA]) * 100 > percent * double(bytes[kA]);
   };
-  if (is_over(diff->peak_bytes)) return {Outcome::Failed, "the peak went " + describe_bytes_change(diff->peak_bytes)};
   const Both<int64_t> all{diff->peak_bytes[kA] + diff->outside_bytes[kA],
                           diff->peak_bytes[kB] + diff->outside_bytes[kB]};
-  if (is_over(all))
-    return {Outcome::Failed, "with what lies outside the pool, the peak went " + describe_bytes_change(all)};
-  return {Outcome::Passed, "the peak went " + describe_bytes_change(diff->peak_bytes)};
+  const bool fails_by_outside = !is_over(diff->peak_bytes) && is_over(all);
+  const bool fails = fails_by_outside || is_over(diff->peak_bytes);
+  std::string reason = fails_by_outside ? "with what lies outside the pool, the peak went " + describe_bytes_change(all)
+                                        : "the peak went " + describe_bytes_change(diff->peak_bytes);
+  // A higher peak in A would undo a failure, and one in B a pass.
+  if (const std::string doubt = why_peak_may_be_higher(readers, fails ? kA : kB); !doubt.empty())
+    return {Outcome::Unjudged, fmt::format("{}, but {}", reason, doubt)};
+  return {fails ? Outcome::Failed : Outcome::Passed, std::move(reason)};
 }
 
 }  // namespace wg::capture

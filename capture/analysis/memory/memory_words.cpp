@@ -135,19 +135,12 @@ std::string describe(const GrowingLine& line) {
                      format_bytes(line.bytes));
 }
 
-std::vector<Finding> list_memory_findings(const Reader& reader) {
+std::vector<GrowingLine> find_large_leaks(const Reader& reader) {
   // A list of losses, at a few hundred bytes a step, harms nobody.
   constexpr double kLeastBytesPerIteration = 64 << 10;
   constexpr size_t kMostLeaks = 3;
   constexpr size_t kMostDevices = 8;
-  std::vector<Finding> findings;
-  for (const OutOfMemory& error : find_out_of_memory(reader)) {
-    findings.push_back({.kind = "out_of_memory",
-                        .severity = error.severity(),
-                        .title = headline(error),
-                        .detail = describe(error) + " " + advice_on(error)});
-  }
-  if (count_allocations(reader) == 0) return findings;
+  if (count_allocations(reader) == 0) return {};
   std::vector<GrowingLine> leaks;
   for (Id device = 1; device <= static_cast<Id>(std::min(reader.devices().size(), kMostDevices)); ++device) {
     for (GrowingLine& line : find_recent_growth(reader, device).lines) {
@@ -157,7 +150,19 @@ std::vector<Finding> list_memory_findings(const Reader& reader) {
         leaks.push_back(std::move(line));
     }
   }
-  for (const GrowingLine& leak : leaks)
+  return leaks;
+}
+
+std::vector<Finding> list_memory_findings(const Reader& reader) {
+  std::vector<Finding> findings;
+  for (const OutOfMemory& error : find_out_of_memory(reader)) {
+    findings.push_back({.kind = "out_of_memory",
+                        .severity = error.severity(),
+                        .title = headline(error),
+                        .detail = describe(error) + " " + advice_on(error)});
+  }
+  if (count_allocations(reader) == 0) return findings;
+  for (const GrowingLine& leak : find_large_leaks(reader))
     findings.push_back(
         {.kind = "leak", .severity = Severity::Warning, .title = headline(leak), .detail = describe(leak)});
   const int64_t count = count_allocations(reader);

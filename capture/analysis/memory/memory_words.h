@@ -23,6 +23,9 @@ std::string advice_on(const OutOfMemory& error);
 std::string headline(const GrowingLine& line);
 std::string describe(const GrowingLine& line);
 
+// The few that are worth a warning.
+std::vector<GrowingLine> find_large_leaks(const Reader& reader);
+
 // Of the kinds "out_of_memory", "leak" and "memory". It reads a bounded number of allocations, unless memory ran out.
 std::vector<Finding> list_memory_findings(const Reader& reader);
 

@@ -96,6 +96,16 @@ TEST_F(MemorySnapshots, WhatIsOlderThanTheHistoryStillCounts) {
   EXPECT_EQ(imported("save(segments)")["peak"]["bytes"], 16 * kM);
 }
 
+TEST_F(MemorySnapshots, APeakThatMayHaveBeenMissedDecidesNoGate) {
+  make("save(snapshot)");
+  run("import s.pickle -o whole.wgcap");
+  make("trace.clear(); save(snapshot)");
+  run("import s.pickle -o end.wgcap");
+  EXPECT_THAT(run("diff whole.wgcap end.wgcap --peak-over 5", 2), HasSubstr("does not reach back"));
+  EXPECT_THAT(run("diff end.wgcap whole.wgcap --peak-over 5", 2), HasSubstr("does not reach back"));
+  run("diff end.wgcap whole.wgcap --peak-over 100");
+}
+
 TEST_F(MemorySnapshots, ALargeBlockKeepsARestThatIsTooSmallToSplitOff) {
   const char* ending =
       "add('alloc', 42, 57 * M + 1, forward); blocks[-1]['state'] = 'active_allocated'; save(snapshot)";

@@ -52,6 +52,8 @@ TEST_F(Memory, ALeakIsNamedWithItsLineAndItsRate) {
   EXPECT_EQ(growth["iterations"][5]["outside_bytes"], 10 * kMiB);
   EXPECT_THAT(run("report a.wgcap"), HasSubstr("warning: train.py:30 leaks 3.00 MiB an iteration"));
   EXPECT_THAT(run("memory a.wgcap --by iteration"), HasSubstr("+3.00 MiB"));
+  EXPECT_THAT(run("check a.wgcap", 2), HasSubstr("train.py:30 leaks"));
+  EXPECT_THAT(run("memory a.wgcap --device 0", 2), HasSubstr("1 for H100"));
 }
 
 TEST_F(Memory, ACacheThatOnlyGetsLargerIsNoLeak) {
