@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ._program import Error, PathLike, flags, run_json
+from ._program import Error, PathLike, flags, run_json, version_of
 from ._results import Check, Diff, Report, Result
 
 # They take most of a second to load, which a script that only records or checks need not pay.
@@ -64,8 +64,21 @@ class _Analysed:
 class Capture(_Analysed):
     """One `.wgcap` file. Opening it changes nothing on disk."""
 
-    @cached_property
+    _connection: sqlite3.Connection | None = None
+    _version: tuple[int, ...] = ()
+
+    def __reduce__(self) -> tuple[type[Capture], tuple[Path]]:
+        return Capture, (self.path,)
+
+    @property
     def _database(self) -> sqlite3.Connection:
+        # The commands read the file as it is now, so the views must too. A file that has gone stays readable.
+        version = version_of(self.path)
+        if self._connection is None or version not in (self._version, ()):
+            self._connection, self._version = self._connect(), version
+        return self._connection
+
+    def _connect(self) -> sqlite3.Connection:
         # Warpglass vets the file before Python's SQLite runs any of its views.
         state = run_json("upgrade", self.path, "--dry-run")
         readable = self.path
@@ -90,13 +103,13 @@ class Capture(_Analysed):
 
     def rows(self, query: str, parameters: Parameters = ()) -> list[tuple[Any, ...]]:
         """As `sql`, without pandas."""
-        return self._database.execute(query, parameters).fetchall()
+        return self._database.execute(query, _plain(parameters)).fetchall()
 
     def sql(self, query: str, parameters: Parameters = ()) -> pandas.DataFrame:
         """Runs a query on the views. Integers stay exact where a column has NULLs."""
         import pandas
 
-        cursor = self._database.execute(query, parameters)
+        cursor = self._database.execute(query, _plain(parameters))
         names = [column[0] for column in cursor.description or ()]
         columns = list(zip(*cursor, strict=True)) or [()] * len(names)
         frame = pandas.DataFrame({index: _column(values) for index, values in enumerate(columns)})
@@ -129,13 +142,15 @@ class Capture(_Analysed):
 
     def origin(self, pass_id: int, slot: int, index: int | Sequence[int]) -> Result:
         """Who wrote an element, back to its first cause."""
-        place = ",".join(map(str, index)) if isinstance(index, Sequence) else index
+        axes = _plain_value(index)
+        place = ",".join(map(str, axes)) if isinstance(axes, list | tuple) else axes
         return Result("origin", self.path, *flags(**{"pass": pass_id}, slot=slot, index=place))
 
     def close(self) -> None:
         """Lets go of the file. A later query opens it again."""
-        if database := self.__dict__.pop("_database", None):
-            database.close()
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
 
 
 class Job(_Analysed):
@@ -158,6 +173,17 @@ class Job(_Analysed):
             frames[capture.path.name] = capture.sql(query, parameters)
             capture.close()
         return pandas.concat(frames, names=["capture"]).reset_index(level="capture").reset_index(drop=True)
+
+
+def _plain_value(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "dtype") else value
+
+
+def _plain(parameters: Parameters) -> Parameters:
+    """SQLite would take a NumPy number, such as a DataFrame's cell, for a blob, which equals no number."""
+    if isinstance(parameters, Mapping):
+        return {name: _plain_value(value) for name, value in parameters.items()}
+    return [_plain_value(value) for value in parameters]
 
 
 def _column(values: Sequence[object]) -> pandas.Series:

@@ -32,6 +32,17 @@ def flags(**options: object) -> list[str]:
     return words
 
 
+def version_of(path: Path) -> tuple[int, ...]:
+    """Changes when a file is written, replaced or removed; for a folder, when one of its captures is."""
+    if path.is_dir():
+        return tuple(number for capture in sorted(path.glob("*.wgcap")) for number in version_of(capture))
+    try:
+        state = path.stat()
+    except OSError:
+        return ()
+    return state.st_ino, state.st_size, state.st_mtime_ns
+
+
 def run(command: str, *words: PathLike) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
         [PROGRAM, command, "--progress=none", *words], capture_output=True, encoding="utf-8", errors="replace"

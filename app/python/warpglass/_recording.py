@@ -12,6 +12,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import threading
 import warnings
 from pathlib import Path
 from typing import Literal
@@ -52,7 +53,7 @@ class _Recorders:
     def __init__(self, level: Buffers) -> None:
         self.level = level
         self.process = os.getpid()
-        self.is_in_block = False
+        self.block = threading.Lock()
         self.folder = tempfile.mkdtemp(prefix="warpglass-")
         atexit.register(self._remove_folder)
         self.command = [os.fspath(PROGRAM), "record-block", self.folder, str(self.process), level]
@@ -74,22 +75,24 @@ class _Recorders:
     def ask(self, request: str) -> None:
         """At a block's end, this returns once the device has finished its work."""
         os.environ[_REQUEST] = request
-        self.is_in_block = request != self.idle_request
         for recorder in filter(None, map(_loaded, (_CUDA_RECORDER, _VULKAN_RECORDER))):
             recorder.warpglass_follow_request()
 
 
 _recorders: _Recorders | None = None
+_starting = threading.Lock()
+os.register_at_fork(before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release)
 
 
 def _prepared(buffers: Buffers, least_level: Buffers) -> _Recorders:
     global _recorders
     if buffers not in _LEVELS:
         raise Error(f"buffers is {buffers!r}, and must be 'none', 'stats' or 'all'")
-    if _recorders is None or _recorders.process != os.getpid():
-        if _recorders is None and _is_recorded_from_outside():
-            raise Error("this process already runs under `warpglass record`; use its --range to record a part")
-        _recorders = _Recorders(max(buffers, least_level, key=_LEVELS.index))
+    with _starting:
+        if _recorders is None or _recorders.process != os.getpid():
+            if _recorders is None and _is_recorded_from_outside():
+                raise Error("this process already runs under `warpglass record`; use its --range to record a part")
+            _recorders = _Recorders(max(buffers, least_level, key=_LEVELS.index))
     if _LEVELS.index(buffers) > _LEVELS.index(_recorders.level):
         raise Error(
             f"this process's recorders were started for buffers={_recorders.level!r}; "
@@ -123,8 +126,16 @@ class Recording:
 
     def __enter__(self) -> Recording:
         self._recorders = _prepared(self._buffers, "stats")
-        if self._recorders.is_in_block:
+        if not self._recorders.block.acquire(blocking=False):
             raise Error("another block is being recorded, and blocks cannot overlap")
+        try:
+            self._start()
+        except BaseException:
+            self._recorders.block.release()
+            raise
+        return self
+
+    def _start(self) -> None:
         # In a session of its own, Ctrl-C ends the block and not the writing of its capture.
         self._reader = subprocess.Popen(
             [*self._recorders.command, *self._words],
@@ -134,27 +145,38 @@ class Recording:
             start_new_session=True,
         )
         assert self._reader.stdout is not None
-        request = self._reader.stdout.readline().decode().strip()
+        try:
+            request = self._reader.stdout.readline().decode().strip()
+            if request:
+                self._recorders.ask(request)
+        except BaseException:
+            # After Ctrl-C here, no `__exit__` would end the reader.
+            self._stop()
+            raise
         if not request:
-            self._finish()
-        self._recorders.ask(request)
-        return self
+            _, errors = self._stop()
+            _require_success(self._reader.returncode, errors)
 
     def __exit__(self, *failure: object) -> None:
         if os.getpid() != self._recorders.process:
             return
         try:
-            self._recorders.ask(self._recorders.idle_request)
+            path, errors = self._stop()
         finally:
-            self._finish()
-
-    def _finish(self) -> None:
-        path, errors = self._reader.communicate(b"\n")
+            self._recorders.block.release()
         _require_success(self._reader.returncode, errors)
         self.capture = Capture(os.fsdecode(path))
         if not self.capture.rows("SELECT 1 FROM passes LIMIT 1"):
-            warnings.warn("; ".join(text for (text,) in self.capture.rows("SELECT text FROM notices")), stacklevel=3)
+            warnings.warn("; ".join(text for (text,) in self.capture.rows("SELECT text FROM notices")), stacklevel=2)
         self.capture.close()
+
+    def _stop(self) -> tuple[bytes, bytes]:
+        """Returns the reader's output and its errors."""
+        try:
+            self._recorders.ask(self._recorders.idle_request)
+        finally:
+            answer = self._reader.communicate(b"\n")
+        return answer
 
 
 def record(path: PathLike, buffers: Buffers = "none", *, force: bool = False, budget: str | int = "2GiB") -> Recording:

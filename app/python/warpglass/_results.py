@@ -5,9 +5,10 @@ from __future__ import annotations
 import html
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ._program import PathLike, run, run_json
+from ._program import PathLike, run, run_json, version_of
 
 if TYPE_CHECKING:
     import pandas
@@ -23,6 +24,11 @@ class Result:
     def __init__(self, command: str, *words: PathLike) -> None:
         self._command, self._words = command, words
         self.data = run_json(self._command, *self._words)
+        self._versions = {word: version_of(word) for word in words if isinstance(word, Path)}
+
+    @property
+    def _is_current(self) -> bool:
+        return all(version_of(path) == version for path, version in self._versions.items())
 
     @property
     def ok(self) -> bool:
@@ -35,6 +41,9 @@ class Result:
     def __getitem__(self, key: str) -> Any:
         return self.data[key]
 
+    def __contains__(self, key: str) -> bool:
+        return key in self.data
+
     def frame(self, key: str) -> pandas.DataFrame:
         """One of the JSON's lists as a table."""
         import pandas
@@ -44,6 +53,8 @@ class Result:
     @cached_property
     def text(self) -> str:
         """What the command prints."""
+        if not self._is_current:
+            return f"The capture has changed since this {self._command}, whose result is still in `.data`."
         done = run(self._command, *self._words)
         return (done.stdout + done.stderr).rstrip()
 
@@ -57,11 +68,11 @@ class Result:
 class Report(Result):
     @property
     def findings(self) -> list[Row]:
-        return list(self.data["findings"])
+        return list(self.data.get("job", self.data)["findings"])
 
     def _repr_html_(self) -> str:
         # The page has its own tables, so it cannot follow `by`.
-        if any(str(word).startswith("--by=") for word in self._words):
+        if any(str(word).startswith("--by=") for word in self._words) or not self._is_current:
             return super()._repr_html_()
         page = html.escape(run(self._command, *self._words, "--html=-").stdout)
         return f'<iframe sandbox srcdoc="{page}" style="width: 100%; height: 42em; border: 0"></iframe>'
@@ -83,13 +94,14 @@ class Check(Result):
         verdict = "Faults were found" if self.faults else "No fault" if self.ok else "The check did not pass"
         found = [("fault", row) for row in self.faults] + [("warning", row) for row in self.warnings]
         rows = (
-            (severity, row["kind"], row["pass"], row["scope"] or row["group"], _line_of(row), row["detail"])
+            (severity, row["kind"], row.get("pass"), _place_of(row), _line_of(row), _words_of(row))
             for severity, row in found
         )
+        examined = f"Passes examined: {coverage['examined_passes']}." if "examined_passes" in coverage else ""
         return (
             _heading(verdict, self.ok)
             + _table(("Severity", "Kind", "Pass", "Where", "Line", "What"), rows)
-            + _paragraph(coverage["reason"] or f"Passes examined: {coverage['examined_passes']}.")
+            + _paragraph(coverage["reason"] or examined)
             + _in_full(self.text)
         )
 
@@ -98,6 +110,8 @@ class Diff(Result):
     """It is false if a gate such as `slower_than` or `tolerance` failed."""
 
     def _repr_html_(self) -> str:
+        if "pairs" in self.data:  # Of two jobs.
+            return super()._repr_html_()
         time = self.data["time"]
         groups = sorted(self.data["groups"], key=lambda group: -abs(group["change_ns"] or 0))
         rows = (
@@ -105,7 +119,7 @@ class Diff(Result):
             for row in groups
         )
         is_timed = time["verdict"] != "unknown"
-        title = f"Time: {time['verdict']} {_percent(time['change_percent'])}" if is_timed else "No times to compare"
+        title = f"Time: {time['verdict']} {_percent(time['change_percent'])}" if is_timed else "No verdict on the time"
         return (
             _heading(title, self.ok)
             + _table(("Group", "A", "B", "Change", "Verdict"), rows if is_timed else ())
@@ -113,9 +127,18 @@ class Diff(Result):
         )
 
 
+def _place_of(fault: Row) -> str:
+    ranks = ", ".join(f"rank {rank}" for rank in fault.get("ranks", ()))
+    return ", ".join(filter(None, (ranks, fault.get("scope") or fault.get("group"))))
+
+
+def _words_of(fault: Row) -> str:
+    return ". ".join(filter(None, (fault.get("title"), fault.get("detail"))))
+
+
 def _line_of(fault: Row) -> str:
-    in_kernel = f"{fault['file'] or 'line '}:{fault['line']}" if fault["line"] else None
-    return ", ".join(filter(None, (fault["source"], in_kernel)))
+    in_kernel = f"{fault['file'] or 'line '}:{fault['line']}" if fault.get("line") else None
+    return ", ".join(filter(None, (fault.get("source"), in_kernel)))
 
 
 def _time(duration_ns: float | None) -> str:

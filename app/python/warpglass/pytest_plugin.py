@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import pytest
 
 from ._capture import Capture
-from ._program import PathLike
+from ._program import Error, PathLike
 from ._recording import Buffers, prepare, record
 
 
-@dataclass
+@dataclass(frozen=True)
 class GpuCheck:
     """What is asked of one test. `@pytest.mark.gpu_check(...)` sets all but the path."""
 
@@ -34,6 +34,9 @@ class GpuCheck:
 
 def _asked_of(item: pytest.Item, path: Path) -> GpuCheck:
     marker = item.get_closest_marker("gpu_check")
+    keywords = [field.name for field in fields(GpuCheck) if field.name != "path"]
+    if marker and (marker.args or not set(marker.kwargs) <= set(keywords)):
+        raise pytest.UsageError(f"{item.nodeid}: gpu_check takes only the keywords {', '.join(keywords)}")
     asked = GpuCheck(path, **(marker.kwargs if marker else {}))
     if asked.baseline is not None and asked.kernels:
         raise pytest.UsageError(f"{item.nodeid}: a test that is timed against a baseline cannot check kernels too")
@@ -50,9 +53,9 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
-        names = getattr(item, "fixturenames", [])
-        if item.get_closest_marker("gpu_check") and "gpu_check" not in names:
-            names.append("gpu_check")
+        if isinstance(item, pytest.Function) and item.get_closest_marker("gpu_check"):
+            # A new list, since the cases of one parametrised test share theirs.
+            item.fixturenames = list(dict.fromkeys([*item.fixturenames, "gpu_check"]))
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
@@ -66,6 +69,8 @@ def pytest_collection_finish(session: pytest.Session) -> None:
 @pytest.fixture
 def gpu_check(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> GpuCheck:
     """Records the test's body, and fails the test on a NaN or an overflow. Its marker asks for more."""
+    if "gpu_check" not in request.node.fixturenames:
+        pytest.fail("gpu_check must be an argument or a marker: getfixturevalue comes too late", pytrace=False)
     return _asked_of(request.node, tmp_path_factory.mktemp("warpglass") / "test.wgcap")
 
 
@@ -76,9 +81,18 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         return (yield)
     with record(asked.path, asked.buffers, force=True) as recording:
         yield
+    try:
+        _judge(item, recording.capture, asked)
+    except Error as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
+
+
+def _judge(item: pytest.Item, capture: Capture, asked: GpuCheck) -> None:
+    if not capture.rows("SELECT 1 FROM passes LIMIT 1"):
+        pytest.fail("the test ran no kernel that could be recorded", pytrace=False)
     if asked.baseline is not None:
-        _judge_time(item, recording.capture, item.path.parent / asked.baseline, asked.slower_than)
-    elif not (check := recording.capture.check(kernels=asked.kernels, fail_on=asked.fail_on_warning and "warning")):
+        _judge_time(item, capture, item.path.parent / asked.baseline, asked.slower_than)
+    elif not (check := capture.check(kernels=asked.kernels, fail_on=asked.fail_on_warning and "warning")):
         pytest.fail(f"{check}\n\nSee: warpglass view {asked.path}", pytrace=False)
 
 

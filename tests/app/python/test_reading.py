@@ -1,3 +1,4 @@
+import pickle
 import shutil
 import subprocess
 import sys
@@ -41,12 +42,29 @@ def test_views_are_frames(recorded: warpglass.Capture) -> None:
         _ = recorded.pases
 
 
+def test_a_cell_of_a_frame_can_be_a_parameter(recorded: warpglass.Capture) -> None:
+    cell = recorded.passes.id[0]
+    assert len(recorded.sql("SELECT * FROM passes WHERE id = ?", [cell])) == 1
+    assert recorded.rows("SELECT :cell", {"cell": cell}) == [(1,)]
+    assert len(pickle.loads(pickle.dumps(recorded)).passes) == 1
+
+
+def test_a_replaced_file_is_not_mixed_with_the_old_one(recorded: warpglass.Capture, tmp_path: Path) -> None:
+    capture = open_capture(Path(shutil.copy(recorded, tmp_path / "a.wgcap")))
+    check = capture.check()
+    Path(shutil.copy(OLD / "vulkan.wgcap", tmp_path)).replace(capture.path)
+    assert len(capture.passes) == len(open_capture(OLD / "vulkan.wgcap").passes) > 1
+    assert check and "has changed" in repr(check)
+
+
 def test_results_draw_themselves(recorded: warpglass.Capture) -> None:
     assert "divide" in repr(recorded.report())
     model = open_capture(OLD / "model.wgcap")
     assert "&lt;table" in model.report()._repr_html_() and "MatMul" in model.report(by="operator")._repr_html_()
     assert recorded.check() and "No fault" in recorded.check()._repr_html_()
-    assert recorded.diff(recorded, tolerance=0) and "divide" in recorded.diff(recorded)._repr_html_()
+    assert recorded.diff(recorded, tolerance=0) and "Identical in 1 tensor" in recorded.diff(recorded)._repr_html_()
+    timed = open_capture(OLD.parent / "h100_pytorch.wgcap")
+    assert "Time: same" in (page := timed.diff(timed)._repr_html_()) and "<table>" in page
 
 
 def test_an_old_capture_has_the_new_views_and_stays_as_it_is(tmp_path: Path) -> None:
@@ -55,6 +73,7 @@ def test_an_old_capture_has_the_new_views_and_stays_as_it_is(tmp_path: Path) -> 
     assert "iteration" in capture.passes
     check = capture.check()
     assert not check and [(fault["kind"], fault["pass"]) for fault in check.faults] == [("nan", 7)]
+    assert ">nan</td>" in check._repr_html_()
     assert path.read_bytes() == (OLD / "vulkan.wgcap").read_bytes() and list(tmp_path.iterdir()) == [path]
 
 
@@ -70,6 +89,9 @@ def test_a_folder_is_a_job(recorded: warpglass.Capture, tmp_path: Path) -> None:
         shutil.copy(recorded, tmp_path / name)
     passes = warpglass.open(tmp_path).passes
     assert passes[["capture", "id"]].values.tolist() == [["a.wgcap", 1], ["b.wgcap", 1]]
+    job = warpglass.open(tmp_path)
+    assert job.report().findings == job.report()["job"]["findings"]
+    assert "<pre>" in job.diff(job)._repr_html_() and "No fault" in job.check()._repr_html_()
 
 
 def test_bad_input_names_its_cause(recorded: warpglass.Capture, tmp_path: Path) -> None:

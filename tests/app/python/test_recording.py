@@ -68,6 +68,57 @@ def test_what_cannot_be_recorded_says_why(python: Python) -> None:
     """)
 
 
+def test_of_two_threads_that_start_a_block_one_is_refused(python: Python) -> None:
+    python("""
+        from concurrent.futures import ThreadPoolExecutor
+        from threading import Barrier
+
+        both = Barrier(2, timeout=30)
+        def attempt(path):
+            both.wait()
+            try:
+                with warpglass.record(path):
+                    both.wait()
+                return "recorded"
+            except warpglass.Error:
+                both.wait()
+                return "refused"
+        assert sorted(ThreadPoolExecutor(2).map(attempt, ["a.wgcap", "b.wgcap"])) == ["recorded", "refused"]
+    """)
+
+
+def test_an_interruption_as_a_block_starts_lets_go_of_its_file(python: Python) -> None:
+    python("""
+        from unittest.mock import patch
+
+        interrupted = warpglass.record("a.wgcap")
+        with patch("warpglass._recording._Recorders.ask", side_effect=[KeyboardInterrupt, None]):
+            with pytest.raises(KeyboardInterrupt), interrupted:
+                pass
+        with warpglass.record("a.wgcap", force=True) as recording:
+            Gpu().run(DIVIDE, POWERS)
+        assert len(recording.capture.passes) == 1
+    """)
+
+
+def test_the_fixture_passes_no_test_that_it_did_not_check(python: Python, tmp_path: Path) -> None:
+    script = """
+        def test_late(request): request.getfixturevalue("gpu_check")
+
+        @pytest.mark.gpu_check(baseline="empty.wgcap")
+        def test_idle(): pass
+
+        @pytest.mark.parametrize("case", ["plain", pytest.param("marked", marks=pytest.mark.gpu_check)])
+        def test_cases(case): pass
+    """
+    output = python(script, "-m", "pytest", "--gpu-baselines", status=1).stdout
+    assert "3 failed, 1 passed" in output and "FAILED script.py::test_cases[marked]" in output
+    assert not (tmp_path / "empty.wgcap").exists()
+    for words in ("True", "kernel=True"):
+        refused = python(f"@pytest.mark.gpu_check({words})\ndef test_a(): pass", "-m", "pytest", status=4)
+        assert "only the keywords kernels" in refused.stderr
+
+
 def test_the_fixture_fails_a_nan_and_a_race(python: Python) -> None:
     script = """
         @pytest.fixture(scope="module")
