@@ -10,7 +10,7 @@ std::vector<SlotSample> read_slot_history(const Reader& reader, const Pass& pass
   for (Statement row =
            database->query("SELECT s.pass, p.queue, v.min, v.max, v.mean, v.nan_count, v.inf_count FROM snapshot s "
                            "CROSS JOIN pass p ON p.id = s.pass LEFT JOIN context c ON c.id = p.context "
-                           "CROSS JOIN value v ON v.id = s.value WHERE s.launch = ? AND s.slot = ? AND s.moment = ? "
+                           "CROSS JOIN value v ON v.id = s.value WHERE p.launch = ? AND s.slot = ? AND s.moment = ? "
                            "AND coalesce(c.scope, 0) = ? AND coalesce(c.stack, 0) = ? ORDER BY s.pass",
                            pass.launch, slot, moment == Moment::After, pass.scope, pass.stack);
        row.step();) {

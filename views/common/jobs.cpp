@@ -1,5 +1,8 @@
 #include "views/common/jobs.h"
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <QCoreApplication>
 #include <QThreadPool>
 
@@ -34,6 +37,9 @@ void Jobs::submit(std::function<Delivery(const Progress&)> work) {
   cancelled_ = std::make_shared<std::atomic<bool>>(false);
   ++undelivered_jobs;
   pool().start([work = std::move(work), cancelled = cancelled_, failed = failed_] {
+    // Several jobs on few cores must not hold up the interface. On Linux, this sets the thread's own priority.
+    constexpr int kNiceness = 5;
+    setpriority(PRIO_PROCESS, static_cast<id_t>(gettid()), kNiceness);
     const Progress progress = [&cancelled](std::string_view /*stage*/, int64_t /*done*/, int64_t /*total*/) {
       if (*cancelled) throw Error(Cause::Interrupted, "cancelled");
     };

@@ -84,7 +84,7 @@ QString shortened(const QString& text, const QFontMetrics& metrics, int width, Q
 
 QString shortened_for_box(const QString& name, const QFontMetrics& metrics, int width) {
   static const QRegularExpression name_space(R"(^\w+::)");
-  static const QRegularExpression index(R"([./_](\d{1,4})$)");
+  static const QRegularExpression index(R"(^(?:.*[./]|[A-Za-z]+_)(\d{1,4})$)");
   if (metrics.horizontalAdvance(name) <= width) return name;
   const QString bare = QString(name).remove(name_space);
   const QRegularExpressionMatch numbered = index.match(bare);

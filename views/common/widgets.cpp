@@ -213,6 +213,12 @@ ContentOrReason::ContentOrReason(QWidget* content)
   reason_->setObjectName("reason");
   addWidget(page);
   addWidget(content);
+  // Content that is not shown needs no room.
+  const auto fit = [content, own = content->sizePolicy()](int index) {
+    content->setSizePolicy(index == 1 ? own : QSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored));
+  };
+  connect(this, &QStackedWidget::currentChanged, content, fit);
+  fit(0);
 }
 
 void ContentOrReason::show_reason(const QString& reason, const QString& advice) {

@@ -111,6 +111,15 @@ void note_faults(const OpenCapture& capture, const std::optional<TimeRange>& ran
 
 }  // namespace
 
+std::map<int, LineNote> with_fewer_columns(std::map<int, LineNote> notes) {
+  for (auto& [line, note] : notes) {
+    for (const NoteColumn column : {kIdleNote, kShareNote}) {
+      if (column < note.cells.size()) note.cells.removeAt(column);
+    }
+  }
+  return notes;
+}
+
 std::optional<Frame> node_line(const OpenCapture& capture, const capture::Fault& fault) {
   const QString source = fault.node == 0 ? QString() : qs(capture.reader.node(fault.node).source);
   const qint64 line = source.section(':', -1).toLongLong();

@@ -3,8 +3,10 @@
 #include <QComboBox>
 #include <QFileDialog>
 #include <QScopedValueRollback>
+#include <QScrollBar>
 #include <QSettings>
 #include <QSplitter>
+#include <QTextBlock>
 #include <QTreeView>
 
 #include "capture/analysis/profile/line_times.h"
@@ -36,8 +38,11 @@ struct SourceView::ListedStack {
 
   void add_frames(const capture::Stack& stack) {
     for (const Frame& frame : stack) {
-      const Frame brief{file_name_of(frame.file).toStdString(), frame.line, frame.function};
-      rows.push_back({{{.text = "  " + qs(capture::describe(brief)), .tooltip = qs(capture::describe(frame))}}});
+      // As a list, so that the function gives way before the line does.
+      QStringList parts{qs(capture::describe(Frame{file_name_of(frame.file).toStdString(), frame.line, {}})),
+                        qs(frame.function)};
+      parts.removeAll(QString());
+      rows.push_back({{{.text = "  " + parts.join("  ·  "), .tooltip = qs(capture::describe(frame))}}});
       frames.emplace_back(frame);
     }
   }
@@ -90,7 +95,6 @@ SourceView::SourceView(Session& shared)
       text_jobs_([this](const QString& message) { text_body_->show_reason(message); }) {
   stack_table_->setObjectName("stack");
   stack_table_->setAlternatingRowColors(false);
-  stack_table_->setTextElideMode(Qt::ElideRight);
   connect(stack_table_->selectionModel(), &QItemSelectionModel::currentRowChanged, this,
           [this](const QModelIndex& index) {
             if (!index.isValid() || !frames_[index.row()]) return;
@@ -237,10 +241,16 @@ void SourceView::mark_lines() {
   QStringList facts{origin_, noted_.extent};
   facts.removeAll(QString());
   provenance_->setText(facts.join("  ·  "));
-  editor_->set_notes(file.notes);
+  const int letter = editor_->fontMetrics().horizontalAdvance('0');
+  editor_->set_notes(width() < 95 * letter ? with_fewer_columns(file.notes) : file.notes);
   editor_->mark_errors(file.faulty_lines, false);
   // A line that was clicked stays under the pointer.
   editor_->mark_lines({line_}, editor_->current_line() != line_);
+  // Where the line is cut off, its indentation gives way.
+  const QString text = editor_->document()->findBlockByNumber(line_ - 1).text();
+  const auto indentation = std::ranges::find_if(text, [](QChar one) { return one != ' '; }) - text.begin();
+  if (editor_->viewport()->width() < std::min<qsizetype>(text.size(), indentation + 40) * letter)
+    editor_->horizontalScrollBar()->setValue(static_cast<int>(std::max<ptrdiff_t>(indentation - 2, 0)) * letter);
 }
 
 void SourceView::follow_cursor() {

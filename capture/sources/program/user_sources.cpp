@@ -1,5 +1,6 @@
 #include "capture/sources/program/user_sources.h"
 
+#include <algorithm>
 #include <fstream>
 
 #include "capture/analysis/scopes.h"
@@ -9,7 +10,11 @@ namespace wg::capture {
 
 void UserSources::keep(Writer& writer, const Stack& stack) {
   constexpr int64_t kMostBytesInAll = int64_t{16} << 20;
+  // A look at the host while it imports a package meets many files that launch nothing.
+  const bool is_importing =
+      std::ranges::any_of(stack, [](const Frame& frame) { return frame.file.starts_with("<frozen importlib"); });
   for (const Frame& frame : stack) {
+    if (is_importing && frame.file.find("-packages/") != std::string::npos) continue;
     // A relative path starts in a folder that is not known.
     if (!is_wanted || frame.line == 0 || !frame.file.starts_with('/') || !seen_.insert(frame.file).second ||
         users_frames({frame}).empty())

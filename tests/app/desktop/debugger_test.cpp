@@ -60,6 +60,7 @@ class Debugger : public Window {
     write_npy(folder / "x.npy", tensor_from_reals(DType::F32, {2, 3}, {1, 2, 45, -4, 5, 3}));
     window.open(qs(folder / "my model.onnx"));
     wait_for_set_up();
+    named<QLineEdit>(window, "--inputx=")->selectAll();
     QTest::keyClicks(named(window, "--inputx="), qs(folder / "x.npy"));
     QTest::keyClicks(named(window, "--runs"), "1");
     QTest::keyClicks(named(window, "--no-fuse="), "matm* root");

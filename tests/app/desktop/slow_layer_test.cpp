@@ -117,7 +117,7 @@ TEST_F(SlowLayer, ALayerLeadsToItsSlowestLineInTwoActions) {
   EXPECT_EQ(note(5), "70.0 µs 70.0%");
   EXPECT_EQ(note(10), "90.0 µs 90.0%");
   EXPECT_EQ(note(3), "");
-  EXPECT_THAT(stack(), ElementsAre("layers.0", "aten::mm", "  model.py:4 in forward", "  model.py:10 in <module>"));
+  EXPECT_THAT(stack(), ElementsAre("layers.0", "aten::mm", "  model.py:4  ·  forward", "  model.py:10  ·  <module>"));
   click_cell(named<QTreeView>(window, "stack"), 3, 0);
   EXPECT_EQ(source_line(), "loss = model(x)");
 }
@@ -127,11 +127,11 @@ TEST_F(SlowLayer, ALineSelectsItsPassAndABackwardPassHasItsForwardStack) {
   click_tab("Source");
   click(source()->viewport(), source()->cursorRect(QTextCursor(source()->document()->findBlockByNumber(7))).center());
   EXPECT_EQ(selection().pass % 6, 5);
-  EXPECT_THAT(stack(), ElementsAre("layers.0", "MmBackward0, backward", "  model.py:8 in backward", "Forward aten::mm",
-                                   "  model.py:4 in forward", "  model.py:10 in <module>"));
+  EXPECT_THAT(stack(), ElementsAre("layers.0", "MmBackward0, backward", "  model.py:8  ·  backward", "Forward aten::mm",
+                                   "  model.py:4  ·  forward", "  model.py:10  ·  <module>"));
   press(Qt::Key_F10, Qt::ShiftModifier);
   EXPECT_THAT(stack(), ElementsAre("layers.1", "TanhBackward0, backward", "Forward aten::tanh",
-                                   "  model.py:5 in forward", "  model.py:10 in <module>"));
+                                   "  model.py:5  ·  forward", "  model.py:10  ·  <module>"));
   EXPECT_EQ(source_line(), "return x.tanh()");
 }
 

@@ -38,6 +38,7 @@ TEST_F(Window, RunsAModelAndShowsAKnownValue) {
   click(named(window, "Profile a model…"));
   auto* log = named<QPlainTextEdit>(window, "log");
   ASSERT_TRUE(eventually([&] { return !named<QLabel>(window, "status")->text().startsWith("Reading"); }));
+  named<QLineEdit>(window, "--inputx=")->selectAll();
   QTest::keyClicks(named(window, "--inputx="), qs(folder / "x.npy"));
   QTest::keyClicks(named(window, "--dimbatch="), "2");
   QTest::keyClicks(named(window, "--runs"), "3");
@@ -193,7 +194,7 @@ TEST_F(Window, AFindingLeadsToTheNan) {
   click_link("Tensor", "1 NaN");
   EXPECT_EQ(readout(), "[1, 2, 1] = NaN");
   // The element is the second of four, in the last of three rows.
-  auto* plot = named<QCustomPlot>(window, "heat map");
+  auto* plot = named<QCustomPlot>(*named(window, "Tensor"), "heat map");
   const QImage picture = plot->grab().toImage();
   const QRect cells = plot->axisRect()->rect();
   EXPECT_EQ(picture.pixel(cells.left() + cells.width() * 3 / 8, cells.top() + cells.height() * 5 / 6), kNanColour);

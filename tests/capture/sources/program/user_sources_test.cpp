@@ -13,12 +13,11 @@ TEST(UserSources, OnlyTheUsersOwnUnchangedTextIsKept) {
   using namespace std::chrono_literals;
   const TempDir dir;
   std::filesystem::create_directories(dir / "site-packages/torch");
-  const std::map<std::string, std::string> files{{"train.py", "loss.backward()\n"},
-                                                 {"edited.py", "pass\n"},
-                                                 {"site-packages/torch/nn.py", "pass\n"},
-                                                 {"program", std::string("ELF\0", 4)},
-                                                 {"large.py", std::string(kLongestSourceText + 1, '#')}};
-  Stack stack{{dir / "gone.py", 1, "f"}};
+  const std::map<std::string, std::string> files{
+      {"train.py", "loss.backward()\n"},       {"edited.py", "pass\n"},
+      {"site-packages/imported.py", "pass\n"}, {"site-packages/torch/nn.py", "pass\n"},
+      {"program", std::string("ELF\0", 4)},    {"large.py", std::string(kLongestSourceText + 1, '#')}};
+  Stack stack{{dir / "gone.py", 1, "f"}, {"<frozen importlib._bootstrap>", 1, "f"}};
   for (const auto& [name, text] : files) {
     write_file(dir / name, as_bytes(text));
     stack.push_back({dir / name, 1, "f"});
