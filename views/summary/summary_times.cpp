@@ -121,7 +121,7 @@ void SummaryView::show_figures() {
     const bool is_whole = whole.timed == whole.passes;
     const Iteration* steady = shown()->steady;
     if (steady != nullptr) {
-      add("An iteration", format_duration(double(steady->wall_ns) / double(steady->count)),
+      add("Median iteration", format_duration(double(steady->wall_ns) / double(steady->count)),
           whole.timed == 0 ? "with the snapshots"
                            : fmt::format("{} of {} are steady", shown()->iterations.count(Iteration::Phase::Steady),
                                          shown()->iterations.count()));
