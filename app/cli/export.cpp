@@ -39,7 +39,8 @@ int export_views(const ExportFlags& options, const Context& context) {
                            counted(written.pass_count, "pass", "passes"), counted(written.rank_count, "rank", "ranks"),
                            options.output));
   }
-  return 0;
+  for (const std::string& failure : written.failures) print_note(failure + "; it is left out");
+  return written.failures.empty() ? 0 : static_cast<int>(Cause::BadInput);
 }
 
 int export_capture(const ExportFlags& options, const Context& context) {

@@ -60,12 +60,17 @@ struct RankedCapture {
 };
 
 // The ranks are numbered as `report` numbers them.
-std::vector<RankedCapture> list_ranks(const std::string& path, const Progress& progress) {
+std::vector<RankedCapture> list_ranks(const std::string& path, std::vector<std::string>& failures,
+                                      const Progress& progress) {
   std::vector<RankedCapture> captures;
   if (fs::is_directory(path) || has_several_ranks(Reader(path))) {
     Job job = analyse_job(path, progress);
-    for (const JobCapture& capture : job.captures) captures.push_back({capture.path});
+    for (const JobCapture& capture : job.captures) {
+      captures.push_back({capture.error.empty() ? capture.path : ""});
+      if (!capture.error.empty()) failures.push_back(capture.error);
+    }
     for (JobRank& rank : job.ranks) captures[rank.capture].ranks.push_back(std::move(rank));
+    std::erase_if(captures, [](const RankedCapture& capture) { return capture.path.empty(); });
   } else {
     captures.push_back({path});
   }
@@ -281,9 +286,10 @@ class PendingFolder {
 ParquetExport export_parquet(const std::string& path, const std::string& folder, bool force, const Progress& progress) {
   try {
     check_export_folder(folder, force);
-    const auto captures = list_ranks(path, progress);
+    ParquetExport written;
+    const auto captures = list_ranks(path, written.failures, progress);
     const PendingFolder pending(folder);
-    ParquetExport written{.pass_count = export_views(captures, pending.path(), progress)};
+    written.pass_count = export_views(captures, pending.path(), progress);
     for (const RankedCapture& capture : captures) written.rank_count += std::ranges::count(capture.parts, 0);
     write_queries(pending.path() / "sql");
     pending.publish();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "engine/base/progress.h"
 
@@ -10,6 +11,7 @@ namespace wg::capture {
 struct ParquetExport {
   int64_t rank_count = 0;
   int64_t pass_count = 0;
+  std::vector<std::string> failures;  // Why captures of a job could not be read. They are left out.
 };
 
 // Writes FOLDER/VIEW/rank=N/part-K.parquet and FOLDER/sql. The folder must be new or empty, or with `force` an earlier

@@ -1,6 +1,7 @@
 """`export --to parquet`, and its queries in DuckDB and Spark against `report`."""
 
 import os
+import shutil
 import sqlite3
 from collections import Counter
 from collections.abc import Callable
@@ -101,6 +102,14 @@ class Parquet(ProgramTest):
         self.call("export", "host", "--to", "parquet", "-o", "host.parquet")
         found = in_duckdb(self.folder / "host.parquet")("SELECT rank, sum(duration_ns) FROM passes GROUP BY 1")
         self.assertCountEqual(found, [(4, 110_000), (5, 200_000)])
+
+    def test_a_damaged_capture_costs_only_its_own_rank(self) -> None:
+        shutil.copytree(self.folder / "job", self.folder / "damaged")
+        os.truncate(self.folder / "damaged/2.wgcap", 5000)
+        done = self.call("export", "damaged", "--to", "parquet", "-o", "damaged.parquet", status=2)
+        self.assertIn("2.wgcap is damaged", done.stderr)
+        found = in_duckdb(self.folder / "damaged.parquet")("SELECT rank, count(*) FROM passes GROUP BY 1")
+        self.assertCountEqual(found, [(0, 18), (1, 18)])
 
     def test_the_captures_own_views_do_not_run(self) -> None:
         self.call("upgrade", FIXTURES / "format_1/import.wgcap", "-o", "changed")
