@@ -41,7 +41,11 @@ std::vector<TraceOptions> plan_imports(const std::string& traces, const std::str
                        .force = force,
                        .command = context.command});
   }
-  if (imports.empty()) throw bad_input("the folder {} holds no trace, such as a .json or .json.gz file", traces);
+  if (imports.empty())
+    throw bad_input(
+        "the folder {} holds no trace, such as a .json.gz, .sqlite or .xplane.pb file; JAX puts its own in "
+        "plugins/profile/DATE",
+        traces);
   return imports;
 }
 

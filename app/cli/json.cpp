@@ -6,6 +6,7 @@
 #include "app/cli/output.h"
 #include "engine/base/error.h"
 #include "engine/base/gzip.h"
+#include "engine/base/scan.h"
 
 namespace wg::cli {
 
@@ -137,14 +138,19 @@ class JsonDocument {
     end();
   }
 
-  // Numbers are never cut, since they are shapes, indices, or values that were asked for.
+  // Numbers are never cut, since they are shapes, indices, or values that were asked for. Nor is advice, whose commands
+  // would change their meaning. Other texts, such as flags, are spared by a small limit.
+  int64_t shown_size(const Json::Tree& list, const std::string& path) const {
+    if (list_limit == 0 || list.size <= list_limit || scan::contains(path, ".actions")) return list.size;
+    const Json first = list.element(0);
+    if (first.tree_ && first.tree_->kind != Kind::Scalar) return list_limit;
+    const bool has_texts = first.tree_ && first.tree_->scalar.is_string();
+    return has_texts ? std::min(list.size, std::max(list_limit, kDefaultJsonLimit)) : list.size;
+  }
+
   void write_list(const Json::Tree& list, const std::string& path) {
     const bool is_inside_list = closers_.find(']') != std::string::npos;
-    int64_t size = list.size;
-    if (list_limit > 0 && size > list_limit) {
-      const Json first = list.element(0);
-      if (first.tree_ && (first.tree_->kind != Kind::Scalar || first.tree_->scalar.is_string())) size = list_limit;
-    }
+    const int64_t size = shown_size(list, path);
     is_truncated_ |= size < list.full_count;
     if (!is_inside_list || size < list.full_count) counts_.emplace_back(path, list.full_count);
     begin('[', ']');

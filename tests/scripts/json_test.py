@@ -145,6 +145,10 @@ class Schemas(ProgramTest):
         for command in commands:
             self.assertNotIn("error", json.loads(self.call(*command[1:], status=None).stdout), command)
 
+    def test_a_small_limit_leaves_actions_whole(self) -> None:
+        cut = self.document("check", "torch", "--json-limit", "1", status=1)
+        self.assertEqual(cut["faults"][0]["actions"], self.documents["check torch"]["faults"][0]["actions"])
+
     def test_the_flags_of_an_action_mend_the_fault(self) -> None:
         actions = self.documents["check overflow --errors"]["faults"][0]["actions"]
         (flags,) = (action["flags"] for action in actions if action["kind"] == "rerun")

@@ -171,8 +171,8 @@ void import_trace(const TraceOptions& options, const Progress& progress,
   const std::optional<std::string> fault = stage_trace(options.trace_path, staging, progress);
   staging.finish();
   if (staging.origin_ns == INT64_MAX) {
-    throw bad_input("{} holds no span of time, which is an event with \"ph\" X, or B and E{}", options.trace_path,
-                    fault ? "; " + *fault : "");
+    if (fault) throw bad_input("{} holds no span of time that can be read, since {}", options.trace_path, *fault);
+    throw bad_input("{} holds no span of time: no kernel, call or range", options.trace_path);
   }
 
   std::optional<Writer> open_writer;
