@@ -43,7 +43,9 @@ def test_blocks_on_the_stand_in_driver(python: Python, start: str) -> None:
             with warpglass.record(f"{total}.wgcap", buffers="all") as recording:
                 bump(1)
                 bump(1)
-            assert recording.capture.check()
+            check = recording.capture.check()
+            # With no framework, only a kernel's code says that it writes nothing but its arguments.
+            assert check if os.environ["START"] == "early" else "machine code was not found" in check.text
             np.testing.assert_array_equal(recording.capture.tensor(pass_id=1, slot=0, before=True), POWERS + total - 2)
             np.testing.assert_array_equal(recording.capture.tensor(pass_id=2, slot=0), POWERS + total)
         with warpglass.record("times.wgcap") as recording:
