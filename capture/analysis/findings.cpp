@@ -14,6 +14,7 @@
 #include "capture/analysis/values/fault_list.h"
 #include "capture/analysis/values/faults.h"
 #include "capture/store/counters.h"
+#include "capture/store/paths.h"
 #include "capture/store/snapshot_passes.h"
 #include "engine/base/text.h"
 
@@ -236,6 +237,13 @@ std::string why_no_passes(const Reader& reader) {
 std::vector<Finding> list_findings(const Reader& reader, const Timing& timing) {
   std::vector<Finding> findings = list_memory_findings(reader);
   add_stoppages(reader, findings);
+  if (const std::optional<std::string> partial = later_partial(reader.path())) {
+    findings.push_back(
+        {.kind = "later_run",
+         .severity = Severity::Warning,
+         .title = "This is not the latest run",
+         .detail = fmt::format("A later one has failed or is still going. Its capture is {}.", *partial)});
+  }
   if (!reader.complete()) {
     findings.push_back({.kind = "incomplete",
                         .severity = Severity::Warning,

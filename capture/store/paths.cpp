@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <random>
 #include <system_error>
+#include <utility>
 
 #include "capture/store/format.h"
 #include "capture/store/locks.h"
@@ -54,6 +55,16 @@ Descriptor open_as_writer(const std::string& path, int flags) {
 }
 
 }  // namespace
+
+std::optional<std::string> later_partial(const std::string& path) {
+  std::string partial = partial_path(path);
+  struct stat own {};
+  struct stat other {};
+  if (stat(path.c_str(), &own) != 0 || stat(partial.c_str(), &other) != 0) return std::nullopt;
+  if (std::pair(other.st_mtim.tv_sec, other.st_mtim.tv_nsec) < std::pair(own.st_mtim.tv_sec, own.st_mtim.tv_nsec))
+    return std::nullopt;
+  return partial;
+}
 
 bool is_open_anywhere(const std::string& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));

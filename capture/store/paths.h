@@ -1,6 +1,7 @@
 // Where a new capture goes, so that no other file is lost to it and no two writers share it.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -11,6 +12,8 @@ namespace wg::capture {
 
 // Where a capture that replaces another lies until it is complete.
 std::string partial_path(std::string_view path);
+// That path, if a later run has left its capture there or is still writing it.
+std::optional<std::string> later_partial(const std::string& path);
 
 // Refuses a path that exists, unless `force` and it is a capture or empty. Lets a source fail before any long work.
 void check_output_path(const std::string& path, bool force);

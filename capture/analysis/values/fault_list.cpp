@@ -6,6 +6,7 @@
 #include "capture/analysis/values/trends.h"
 #include "capture/store/amend.h"
 #include "capture/store/fact_reader.h"
+#include "capture/store/paths.h"
 #include "capture/store/value_scans.h"
 
 namespace wg::capture {
@@ -138,6 +139,8 @@ FaultList list_faults(const Reader& reader, const Progress& progress) {
   std::vector<CoverageGap> doubts = log.doubts();
   for (CoverageGap& gap : doubts) gap.kernel = reader.launch(reader.pass(gap.first_pass).launch).name;
   list.coverage = find_coverage(reader, facts, std::move(doubts), log.doubtful_passes());
+  if (const std::optional<std::string> partial = later_partial(reader.path()))
+    list.coverage.shortfall = "a later run has failed or is still going, and its capture is " + *partial;
   return list;
 }
 

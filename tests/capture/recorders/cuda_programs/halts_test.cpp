@@ -104,6 +104,14 @@ TEST_P(CudaHalts, OtherFlagsDoNotMoveTheBlame) {
   }
 }
 
+TEST_F(CudaStandIns, AnOlderCaptureIsNotPassedOnceItsReplacementHasFailed) {
+  if (!record("bumps", "--buffers stats")) return;
+  check(0);
+  warpglass(fmt::format("record -o {} --force -- {}", kCapture, scenario_command("illegal_address")));
+  EXPECT_THAT(check(2)["coverage"]["reason"].dump(), HasSubstr("run.partial.wgcap"));
+  EXPECT_THAT(warpglass(fmt::format("report {}", kCapture)).out, HasSubstr("run.partial.wgcap"));
+}
+
 TEST_P(CudaHalts, EachLaunchOutlastsAKillThatFollowsAtOnce) {
   if (!record_halt("killed_at_once", "", 128 + SIGKILL)) return;
   EXPECT_EQ(number("SELECT count(*) FROM passes"), 222);
