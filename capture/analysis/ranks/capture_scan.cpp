@@ -10,6 +10,7 @@
 #include "capture/analysis/time/iterations.h"
 #include "capture/analysis/time/kernel_names.h"
 #include "capture/analysis/time/timing.h"
+#include "capture/store/allocations.h"
 #include "capture/store/halts.h"
 #include "engine/base/error.h"
 
@@ -291,7 +292,7 @@ ScannedCapture scan_capture(const std::string& path, const Progress& progress) {
                           .is_complete = reader.complete(),
                           .is_partial = !reader.info("part").empty(),
                           .has_failed = !status.empty() && status != "0",
-                          .has_halts = !read_halts(reader).empty(),
+                          .has_halts = !read_halts(reader).empty() || !read_refusals(reader).empty(),
                           .has_snapshots = reader.has_snapshots()}};
   const std::string world_size = reader.info("world_size");
   std::from_chars(world_size.data(), world_size.data() + world_size.size(), scanned.capture.world_size);

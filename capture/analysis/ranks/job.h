@@ -22,7 +22,7 @@ struct JobCapture {
   bool is_complete = false;
   bool is_partial = false;  // Only a part of the program was recorded.
   bool has_failed = false;  // The program's exit status is not 0.
-  bool has_halts = false;   // Some work did not finish, or a device failed.
+  bool has_halts = false;   // Some work did not finish, a device failed, or memory was refused.
   bool has_snapshots = false;
   int64_t world_size = 0;  // Where the capture states it.
   Clock clock;

@@ -41,7 +41,7 @@ void add_own_failures(const Job& job, size_t capture, bool are_waits_explained, 
   const Reader reader(job.captures[capture].path);
   const auto add = [&](size_t rank, const auto& own, std::string detail, Id pass) -> JobFinding& {
     return findings.emplace_back(JobFinding{.kind = own.kind,
-                                            .severity = Severity::Fault,
+                                            .severity = own.severity,
                                             .title = fmt::format("On rank {}: {}", job.ranks[rank].rank, own.title),
                                             .detail = std::move(detail),
                                             .ranks = {rank},
@@ -49,7 +49,7 @@ void add_own_failures(const Job& job, size_t capture, bool are_waits_explained, 
                                             .pass = pass});
   };
   for (const Finding& finding : list_memory_findings(reader)) {
-    if (finding.severity == Severity::Fault)
+    if (finding.severity == Severity::Fault || finding.kind == "out_of_memory")
       add(rank_of_pass(job, capture, reader, finding.pass), finding, finding.detail, finding.pass);
   }
   for (const Stoppage& stoppage : find_stoppages(reader)) {
@@ -67,13 +67,32 @@ void add_own_failures(const Job& job, size_t capture, bool are_waits_explained, 
   }
 }
 
+// Waiting for a rank whose calls are unknown looks like transfer, and that rank may be the straggler.
+std::vector<JobFinding> judge_known_ranks(const Job& job, const Progress& progress) {
+  std::vector<JobFinding> findings = find_slow_ranks(job, progress);
+  std::vector<int64_t> unknown = missing_ranks(job);
+  for (const JobRank& rank : job.ranks) {
+    if (rank.steady.calls == 0) unknown.push_back(rank.rank);
+  }
+  if (unknown.empty()) return findings;
+  std::erase_if(findings, [](const JobFinding& one) { return one.kind == "exposed_communication"; });
+  const std::string suspects = describe_rank_numbers(unknown) + ", whose calls are not known";
+  for (JobFinding& finding : findings) {
+    if (finding.kind == "straggler") finding.detail += " It may only be waiting for " + suspects + ".";
+    if (finding.kind != "no_straggler") continue;
+    finding.title = "The straggler may be " + suspects;
+    finding.detail = "None of the other ranks holds the job up.";
+  }
+  return findings;
+}
+
 void add_findings_on_values_and_time(const Job& job, const Progress& progress, std::vector<JobFinding>& findings) {
   const auto add = [&](std::vector<JobFinding> more) { std::ranges::move(more, std::back_inserter(findings)); };
   if (std::ranges::any_of(job.captures, &JobCapture::has_snapshots)) {
     if (std::optional<JobFinding> first = find_job_faults(job, progress).first_nan)
       findings.push_back(std::move(*first));
   }
-  add(find_slow_ranks(job, progress));
+  add(judge_known_ranks(job, progress));
   add(list_job_gaps(job));
 }
 
@@ -97,7 +116,7 @@ std::vector<JobFinding> list_job_gaps(const Job& job) {
   };
   for (const JobCapture& capture : job.captures) {
     if (!capture.error.empty())
-      add("unreadable", Severity::Warning, capture.path + " is left out", capitalised(capture.error) + ".");
+      add("unreadable", Severity::Warning, capture.path + " is left out", capture.error + ".");
   }
   if (const std::vector<int64_t> missing = missing_ranks(job); !missing.empty()) {
     add("missing_ranks", Severity::Warning, "There is no capture of " + describe_rank_numbers(missing),
@@ -140,16 +159,20 @@ std::vector<JobFinding> list_job_gaps(const Job& job) {
 
 std::vector<JobFinding> find_failures(const Job& job, const Progress& progress) {
   // Those of the others are usually the same, or follow from these.
-  constexpr size_t kMostFindings = 8;
+  constexpr int64_t kMostFindings = 8;
   std::vector<JobFinding> hangs = find_hangs(job);
   std::vector<JobFinding> findings;
-  for (size_t capture = 0; capture < job.captures.size() && findings.size() < kMostFindings; ++capture) {
+  for (size_t capture = 0; capture < job.captures.size(); ++capture) {
     const JobCapture& known = job.captures[capture];
     if (!known.error.empty()) continue;
     progress("Looking for failed ranks", static_cast<int64_t>(capture), std::ssize(job.captures));
     if (known.has_halts || known.has_failed || !known.is_complete)
       add_own_failures(job, capture, !hangs.empty(), findings);
+    if (std::ranges::count(findings, Severity::Fault, &JobFinding::severity) >= kMostFindings) break;
   }
+  std::stable_partition(findings.begin(), findings.end(),
+                        [](const JobFinding& one) { return one.severity == Severity::Fault; });
+  if (std::ssize(findings) > kMostFindings) findings.resize(kMostFindings);
   std::ranges::move(hangs, std::back_inserter(findings));
   return findings;
 }

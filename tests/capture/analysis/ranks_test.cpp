@@ -108,9 +108,17 @@ TEST_F(Ranks, MissingAndUnreadableCapturesAreNamed) {
   std::filesystem::remove(dir / "rank-5.wgcap");
   std::ofstream(dir / "rank-1.wgcap") << "";
   const std::vector<JobFinding> gaps = list_job_gaps(analyse_job(dir.path()));
-  ASSERT_THAT(kinds_of(gaps), ElementsAre("unreadable", "missing_ranks"));
+  ASSERT_THAT(kinds_of(gaps), ElementsAre("unreadable", "missing_ranks", "unjoined_calls"));
   EXPECT_THAT(gaps[0].title, HasSubstr("rank-1.wgcap"));
   EXPECT_EQ(gaps[1].title, "There is no capture of ranks 1, 5");
+}
+
+TEST_F(Ranks, AMissingRankMayBeTheStraggler) {
+  MadeUpJob().write(dir.path());
+  std::filesystem::remove(dir / "rank-3.wgcap");
+  const std::vector<JobFinding> findings = list_job_findings(analyse_job(dir.path()));
+  ASSERT_THAT(kinds_of(findings), testing::Not(testing::Contains("exposed_communication")));
+  EXPECT_THAT(findings.at(0).title + findings.at(0).detail, HasSubstr("rank 3, whose calls are not known"));
 }
 
 TEST_F(Ranks, AFolderListsItsNewestCapturesInOrder) {
