@@ -49,23 +49,23 @@ std::pair<uint64_t, uint64_t> Allocations::mapped_run(uint64_t address) const {
 }
 
 bool Allocations::ask_driver(uint64_t address) {
-  const auto mapping_at = [](uint64_t inside) {
-    std::pair<CUdeviceptr, size_t> mapping;
-    return NV(cuMemGetAddressRange)(&mapping.first, &mapping.second, inside) == CUDA_SUCCESS ? std::optional(mapping)
-                                                                                             : std::nullopt;
+  CUdeviceptr mapping = 0;
+  size_t mapping_size = 0;
+  const auto find_mapping = [&](uint64_t inside) {
+    return NV(cuMemGetAddressRange)(&mapping, &mapping_size, inside) == CUDA_SUCCESS;
   };
-  const auto mapping = mapping_at(address);
-  if (!mapping) return false;
-  auto [start, size] = *mapping;
+  if (!find_mapping(address)) return false;
+  CUdeviceptr start = mapping;
+  size_t size = mapping_size;
   NV(cuPointerGetAttribute)(&start, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, address);
   NV(cuPointerGetAttribute)(&size, CU_POINTER_ATTRIBUTE_RANGE_SIZE, address);
-  const bool is_reserved = size != mapping->second;
+  const bool is_reserved = size != mapping_size;
   if (size_at(start) != size) add(start, size, is_reserved);
   // A tensor in a reserved range can lie across several mappings.
-  for (auto next = mapping; is_reserved && next && next->first < start + size;
-       next = mapping_at(next->first + next->second)) {
-    unmap(next->first, next->second);
-    map(next->first, next->second);
+  for (bool is_mapped = is_reserved; is_mapped && mapping < start + size;
+       is_mapped = find_mapping(mapping + mapping_size)) {
+    unmap(mapping, mapping_size);
+    map(mapping, mapping_size);
   }
   return true;
 }

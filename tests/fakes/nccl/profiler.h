@@ -2,6 +2,7 @@
 // FAKE_NCCL_PROFILER names the newest version of the interface that it knows, which is 5 by default.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
