@@ -100,8 +100,9 @@ TEST_F(CudaRanks, TheSlowRankIsNamed) {
     ASSERT_EQ(job["straggler"]["rank"], 1) << job.dump(2);
     EXPECT_THAT(text_of(job["straggler"]), HasSubstr("more on the host before"));
     const std::string capture = job["straggler"]["capture"];
-    if (way != Way::UnderLauncher)
+    if (way != Way::UnderLauncher) {
       EXPECT_THAT(warpglass("report " + capture).out, HasSubstr("Rank 1 is the straggler"));
+    }
   }
 }
 
