@@ -57,6 +57,7 @@ const std::vector<Rule>& rules() {
        {{"scales", "{tensor_number:scales}"}, {"zero_points", "{tensor_number:zero_points}"}}},
       {"buffer", "id IN ({buffers})"},
       {"buffer_address", "buffer IN ({buffers})"},
+      {"buffer_place", ""},
 
       {"kernel", "id = {kernel}", {{"id", "1"}}},
       {"constant", of_kernel},

@@ -7,6 +7,8 @@ CREATE TABLE stall (
   kernel INTEGER, start INTEGER, reason TEXT, samples INTEGER, stack INTEGER,
   PRIMARY KEY (kernel, start, reason)) WITHOUT ROWID;
 CREATE TABLE buffer_address (buffer INTEGER PRIMARY KEY, address INTEGER);
+-- On Vulkan. `memory` is the first buffer that lay in the same allocation, whose row says whether that was mapped.
+CREATE TABLE buffer_place (buffer INTEGER PRIMARY KEY, memory INTEGER, start INTEGER, is_mapped INTEGER);
 CREATE TABLE module_variable (pass INTEGER, symbol TEXT, bytes BLOB, PRIMARY KEY (pass, symbol)) WITHOUT ROWID;
 
 CREATE VIEW stall_samples AS

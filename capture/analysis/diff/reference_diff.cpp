@@ -28,14 +28,14 @@ class NamedValues {
     for (const Node& node : reader.nodes()) {
       for (const std::string& output : node.outputs) computed_.insert(as_file_name(output));
     }
-    if (tensors_.empty()) list_visits();
+    if (tensors_.empty()) name_results();
   }
 
   std::optional<Snapshot> find(const std::string& name, const Value& array) const {
     if (const PlannedTensor* tensor = reader_.find_tensor(name)) return planned(tensor->id);
     if (const auto tensor = tensors_.find(as_file_name(name)); tensor != tensors_.end()) return planned(tensor->second);
-    const auto visits = visits_.find(as_file_name(name));
-    return visits == visits_.end() ? std::nullopt : nearest_output(visits->second, array);
+    const auto named = named_.find(as_file_name(name));
+    return named == named_.end() ? std::nullopt : last_output(named->second, array);
   }
 
   bool is_fused(const std::string& name) const {
@@ -43,9 +43,6 @@ class NamedValues {
   }
 
  private:
-  // Results that follow each other under one name, as [first, end).
-  using Visits = std::vector<std::pair<size_t, size_t>>;
-
   const std::set<std::string>& names_around(const Pass& pass) {
     const auto [names, is_new] = scope_names_.try_emplace(pass.scope);
     const std::vector<Scope> scopes = is_new ? scopes_around(reader_, pass) : std::vector<Scope>();
@@ -57,21 +54,17 @@ class NamedValues {
     return names->second;
   }
 
-  void list_visits() {
+  void name_results() {
     std::vector<PassPairs::Step> steps;
     for (const Id pass : passes_with_snapshots(reader_)) steps.push_back({pass, reader_.pass(pass).launch});
     results_ = list_results(reader_, std::move(steps), progress_);
     for (size_t i = 0; i < results_.size(); ++i) {
       const Pass pass = reader_.pass(results_[i].place.pass);
-      for (const std::string& name : names_around(pass)) {
-        Visits& visits = visits_[name];
-        if (visits.empty() || visits.back().second < i) visits.emplace_back(i, i);
-        visits.back().second = i + 1;
-      }
+      for (const std::string& name : names_around(pass)) named_[name].push_back(i);
       const Binding binding = reader_.binding(pass, results_[i].place.slot).value_or(Binding());
       const std::string buffer = binding.buffer == 0 ? "" : reader_.buffer(binding.buffer).name;
       for (const std::string& name : {binding.name, buffer, reader_.launch(pass.launch).name})
-        visits_[as_file_name(name)].emplace_back(i, i + 1);
+        named_[as_file_name(name)].push_back(i);
     }
   }
 
@@ -82,27 +75,18 @@ class NamedValues {
     return snapshot;
   }
 
-  // A visit's output is its last result of the array's size. The array may be of any one visit: the nearest is taken.
-  // With no such result it is the last of all, whose size then differs.
-  std::optional<Snapshot> nearest_output(const Visits& visits, const Value& array) const {
-    const Result* best = &results_[visits.back().second - 1];
-    double least = INFINITY;
-    const auto consider = [&](const Result& result) {
-      const double distance = distance_between({.stats = array.stats}, result);
-      if (distance >= least) return;
-      least = distance;
-      best = &result;
-    };
-    for (const auto& [first, end] : visits) {
-      std::optional<Id> last_scope;  // Where it comes again, the visit is several in a row.
-      for (size_t i = end; i-- > first;) {
-        const Result& result = results_[i];
-        if (result.count != element_count(array.shape) || result.is_float != is_float(array.dtype)) continue;
-        const Id scope = reader_.pass(result.place.pass).scope;
-        if (!last_scope) last_scope = scope;
-        if (scope == last_scope) consider(result);
-      }
+  // The last result of the array's size, or the nearest of those that one pass wrote. With no such result it is the
+  // last of all, whose size then differs.
+  std::optional<Snapshot> last_output(const std::vector<size_t>& named, const Value& array) const {
+    const auto distance = [&](const Result& result) { return distance_between({.stats = array.stats}, result); };
+    const Result* best = nullptr;
+    for (auto index = named.rbegin(); index != named.rend(); ++index) {
+      const Result& result = results_[*index];
+      if (best != nullptr && result.place.pass != best->place.pass) break;
+      if (result.count != element_count(array.shape) || result.is_float != is_float(array.dtype)) continue;
+      if (best == nullptr || distance(result) < distance(*best)) best = &result;
     }
+    if (best == nullptr) best = &results_[named.back()];
     return reader_.snapshot(best->place.pass, best->place.slot, Moment::After);
   }
 
@@ -111,7 +95,7 @@ class NamedValues {
   std::map<std::string, Id> tensors_;
   std::set<std::string> computed_;
   std::vector<Result> results_;
-  std::map<std::string, Visits> visits_;
+  std::map<std::string, std::vector<size_t>> named_;  // Places among the results.
   std::map<Id, std::set<std::string>> scope_names_;
 };
 

@@ -1,12 +1,14 @@
 #include "capture/analysis/values/fault_list.h"
 
 #include <unordered_map>
+#include <utility>
 
 #include "capture/analysis/values/ranking.h"
 #include "capture/analysis/values/trends.h"
 #include "capture/store/amend.h"
 #include "capture/store/fact_reader.h"
 #include "capture/store/paths.h"
+#include "capture/store/placements.h"
 #include "capture/store/value_scans.h"
 
 namespace wg::capture {
@@ -15,9 +17,11 @@ namespace {
 // Gives the rules the passes and the transfers that can matter to them, in order.
 class RuleFeeder {
  public:
-  RuleFeeder(const Reader& reader, FactReader& facts, FaultRules& rules, const Progress& progress)
+  RuleFeeder(const Reader& reader, FactReader& facts, const BufferPlaces& places, FaultRules& rules,
+             const Progress& progress)
       : reader_(reader),
         facts_(facts),
+        places_(places),
         rules_(rules),
         progress_(progress),
         roles_(reader),
@@ -33,17 +37,40 @@ class RuleFeeder {
       examine(reader_.pass(pass.pass), pass);
     });
     catch_up(INT64_MAX);
+    expose_written();
   }
 
  private:
   void follow_transfers(Id until) {
-    while (const std::optional<Transfer> transfer = transfers_.next_until(until)) rules_.follow(*transfer);
+    while (std::optional<Transfer> transfer = transfers_.next_until(until)) {
+      // A transfer's submit is not known, so one may have ended before it.
+      expose_written();
+      places_.move_to_memory(*transfer);
+      rules_.follow(*transfer);
+      note_written({transfer->to_buffer, transfer->to_offset, transfer->to_offset + transfer->size});
+    }
   }
 
-  void examine(const Pass& pass, const PassFacts& facts) {
+  void note_written(const MemoryRange& range) {
+    if (places_.may_be_mapped(range.buffer) && rules_.matters(range))
+      written_.emplace(range.buffer, range.begin, range.end);
+  }
+
+  // The host can read what a submit has left in mapped memory.
+  void expose_written() {
+    for (const auto& [buffer, begin, end] : written_) rules_.expose({buffer, begin, end});
+    written_.clear();
+  }
+
+  void examine(const Pass& pass, PassFacts facts) {
     constexpr int64_t kPassesPerReport = 1024;
     if (++examined_ % kPassesPerReport == 0) progress_(kStage, pass.id, 0);
+    if (std::exchange(submit_, pass.correlation) != pass.correlation) expose_written();
+    places_.move_to_memory(facts);
     if (!roles_.is_tuning_trial(pass)) rules_.examine(facts, roles_.of(pass));
+    for (const SlotFacts& slot : facts.slots) {
+      if (slot.may_be_written()) note_written(range_of(slot.binding));
+    }
     next_ = pass.id + 1;
   }
 
@@ -52,7 +79,10 @@ class RuleFeeder {
     if (ranges_.size() > kMostRemembered) ranges_.clear();
     const auto [ranges, is_new] = ranges_.try_emplace(pass.bindings);
     if (is_new) {
-      for (const Binding& binding : reader_.bindings(pass)) ranges->second.push_back(range_of(binding));
+      for (Binding& binding : reader_.bindings(pass)) {
+        places_.move_to_memory(binding.buffer, binding.offset);
+        ranges->second.push_back(range_of(binding));
+      }
     }
     return scaler_checks_.contains(pass.launch) ||
            std::ranges::any_of(ranges->second, [&](const MemoryRange& range) { return rules_.matters(range); });
@@ -85,12 +115,15 @@ class RuleFeeder {
 
   const Reader& reader_;
   FactReader& facts_;
+  const BufferPlaces& places_;
   FaultRules& rules_;
   const Progress& progress_;
   PassRoles roles_;
   TransferCursor transfers_;
   std::set<Id> scaler_checks_;                               // Launches.
   std::unordered_map<Id, std::vector<MemoryRange>> ranges_;  // By list of bindings.
+  std::set<std::tuple<Id, int64_t, int64_t>> written_;       // Mapped ranges, by this submit.
+  int64_t submit_ = 0;
   Id next_ = 1;
   int64_t examined_ = 0;
 };
@@ -98,9 +131,10 @@ class RuleFeeder {
 FaultLog examine_passes(const Reader& reader, FactReader& facts, const Progress& progress) {
   if (facts.inspected_count() == 0) return {};
   Ranker ranker(reader);
+  const BufferPlaces places(reader);
   FaultRules rules([&](const Lineage& lineage, RuleMemory& memory) { ranker.rank(lineage, memory); },
-                   sees_all_writes(reader));
-  RuleFeeder(reader, facts, rules, progress).feed();
+                   sees_all_writes(reader), sees_all_writes(reader) && places.are_all_known());
+  RuleFeeder(reader, facts, places, rules, progress).feed();
   FaultLog log = rules.finish();
   ranker.finish(log);
   warn_of_trends(reader, log, progress);

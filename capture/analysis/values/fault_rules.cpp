@@ -4,10 +4,11 @@
 
 namespace wg::capture {
 
-FaultRules::FaultRules(Judge judge, bool sees_all_writes)
+FaultRules::FaultRules(Judge judge, bool sees_all_writes, bool sees_all_copies)
     : judge_(std::move(judge)),
       memory_{.lineages = Lineages([this](const Lineage& lineage) { judge_(lineage, memory_); }),
-              .sees_all_writes = sees_all_writes} {}
+              .sees_all_writes = sees_all_writes,
+              .sees_all_copies = sees_all_copies} {}
 
 // The first of an operator's passes stands for them all.
 bool FaultRules::repeats_last_pass(const PassFacts& pass) {
@@ -82,6 +83,12 @@ void FaultRules::follow(const Transfer& transfer) {
   } else {
     memory_.from_host.copy(source, target);
   }
+}
+
+void FaultRules::expose(const MemoryRange& range) {
+  Holdings holdings;
+  for (const Special kind : kNonFinite) memory_.origins.add_holdings(range, kind, holdings);
+  for (const std::shared_ptr<Holding>& holding : holdings) holding->lie_mapped();
 }
 
 bool FaultRules::matters(const MemoryRange& range) const {

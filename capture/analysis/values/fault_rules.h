@@ -28,6 +28,7 @@ struct RuleMemory {
   bool sees_all_writes = false;  // From the program's start.
   bool sees_copies = false;
   bool sees_host_reads = false;
+  bool sees_all_copies = false;  // Nothing but the host moves values unseen.
   bool has_warned_of_limit = false;
   std::set<Id> kept_kernels;  // Those that have wanted their bytes.
 };
@@ -38,7 +39,7 @@ class FaultRules {
   using Judge = std::function<void(const Lineage&, RuleMemory&)>;
 
   explicit FaultRules(
-      Judge judge = [](const Lineage&, RuleMemory&) {}, bool sees_all_writes = false);
+      Judge judge = [](const Lineage&, RuleMemory&) {}, bool sees_all_writes = false, bool sees_all_copies = false);
   FaultRules(const FaultRules&) = delete;
   FaultRules& operator=(const FaultRules&) = delete;
 
@@ -46,6 +47,8 @@ class FaultRules {
   // matters(), and is no loss scaler's check. Its role may still be wanted by lineages().steps().
   PassVerdict examine(const PassFacts& pass, const PassRole& role = {});
   void follow(const Transfer& transfer);
+  // The host may read the range now, through a mapping.
+  void expose(const MemoryRange& range);
   bool matters(const MemoryRange& range) const;
   bool matters_anywhere() const;
 

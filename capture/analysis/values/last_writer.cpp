@@ -54,6 +54,7 @@ WriterSearch::WriterSearch(const Reader& reader, SlotReader& slots, const Pass& 
     : reader_(reader),
       slots_(slots),
       progress_(progress),
+      places_(reader),
       transfers_(reader, TransferCursor::Direction::Backward),
       run_(from.run),
       next_(includes_it ? from.id : from.id - 1) {
@@ -69,15 +70,25 @@ std::optional<Pass> WriterSearch::peek() {
   return batch_.empty() || batch_.back().run != run_ ? std::nullopt : std::optional(batch_.back());
 }
 
+Spot WriterSearch::seen_through(Id buffer, Spot spot) const {
+  const BufferPlace own = places_.of(spot.bytes.buffer);
+  const BufferPlace other = places_.of(buffer);
+  const int64_t shift = own.offset - other.offset;
+  if (own.memory == other.memory) spot.bytes = {buffer, spot.bytes.begin + shift, spot.bytes.end + shift};
+  return spot;
+}
+
 Writing WriterSearch::find(const Spot& spot) {
   // A pass that may have written the value which was there already. It counts only if no other did.
   std::optional<Writing> perhaps;
   while (true) {
     const std::optional<Pass> pass = peek();
-    while (const std::optional<Transfer> transfer = transfers_.next_until(pass ? pass->id : 0)) {
-      if (MemoryRange{transfer->to_buffer, transfer->to_offset, transfer->to_offset + transfer->size}.overlaps(
-              spot.bytes))
-        return {.transfer = transfer};
+    while (std::optional<Transfer> transfer = transfers_.next_until(pass ? pass->id : 0)) {
+      const MemoryRange bytes = seen_through(transfer->to_buffer, spot).bytes;
+      if (!bytes.overlaps({transfer->to_buffer, transfer->to_offset, transfer->to_offset + transfer->size})) continue;
+      transfer->to_buffer = spot.bytes.buffer;
+      transfer->to_offset += spot.bytes.begin - bytes.begin;
+      return {.transfer = transfer};
     }
     if (!pass) return perhaps.value_or(Writing());
     batch_.pop_back();
@@ -92,15 +103,17 @@ Writing WriterSearch::find(const Spot& spot) {
 
 std::optional<Writing> WriterSearch::look_at(const Pass& pass, const Spot& spot) {
   const auto may_write_it = [&](const Binding& binding) {
-    return binding.written && range_of(binding).overlaps(spot.bytes);
+    return binding.written && range_of(binding).overlaps(seen_through(binding.buffer, spot).bytes);
   };
   if (std::ranges::none_of(reader_.bindings(pass), may_write_it)) return std::nullopt;
   const PassFacts facts = slots_.of(pass);
   std::optional<Writing> found;
   for (const SlotFacts& slot : facts.slots) {
     if (!may_write_it(slot.binding) || !slot.may_be_written()) continue;
-    const int64_t element = (spot.bytes.begin - range_of(slot.binding).begin) * 8 / bits_in(slot);
-    const Answer answer = has_written(facts, slot, element, spot);
+    const Spot seen = seen_through(slot.binding.buffer, spot);
+    const int64_t element = (seen.bytes.begin - range_of(slot.binding).begin) * 8 / bits_in(slot);
+    Answer answer = has_written(facts, slot, element, seen);
+    if (seen.bytes.buffer != spot.bytes.buffer) answer = std::min(answer, has_lasted(slot, element, spot));
     if (answer == Answer::No && slot.is_fresh && !slot.is_scratch && !found) found = {.is_fresh = true};
     if (answer == Answer::No) continue;
     found = {.pass = pass,
@@ -111,6 +124,16 @@ std::optional<Writing> WriterSearch::look_at(const Pass& pass, const Spot& spot)
     if (answer == Answer::Yes) break;
   }
   return found;
+}
+
+// An allocator hands mapped memory on to a new buffer, which the host then fills unseen.
+WriterSearch::Answer WriterSearch::has_lasted(const SlotFacts& slot, int64_t element, const Spot& spot) const {
+  if (!places_.may_be_mapped(slot.binding.buffer)) return Answer::Yes;
+  if (!slot.after) return Answer::Perhaps;
+  const ElementValue left = element_value(reader_, *slot.after, element);
+  if (left.number && spot.value.number && left.is_sure && spot.value.is_sure)
+    return is_same(*left.number, *spot.value.number) ? Answer::Yes : Answer::No;
+  return left.is_finite() && !spot.value.is_finite() && spot.is_located ? Answer::No : Answer::Perhaps;
 }
 
 WriterSearch::Answer WriterSearch::has_written(const PassFacts& pass, const SlotFacts& slot, int64_t element,

@@ -3,6 +3,7 @@
 
 #include "capture/analysis/memory/range_map.h"
 #include "capture/analysis/values/slot_reader.h"
+#include "capture/store/placements.h"
 #include "capture/store/value_scans.h"
 
 namespace wg::capture {
@@ -40,12 +41,16 @@ class WriterSearch {
   enum class Answer { No, Perhaps, Yes };
 
   std::optional<Pass> peek();
+  // The spot as a place in another buffer. It is unchanged unless that lies in the same allocation.
+  Spot seen_through(Id buffer, Spot spot) const;
   std::optional<Writing> look_at(const Pass& pass, const Spot& spot);
   Answer has_written(const PassFacts& pass, const SlotFacts& slot, int64_t element, const Spot& spot) const;
+  Answer has_lasted(const SlotFacts& slot, int64_t element, const Spot& spot) const;
 
   const Reader& reader_;
   SlotReader& slots_;
   const Progress& progress_;
+  BufferPlaces places_;
   TransferCursor transfers_;
   Id run_;
   Id next_;

@@ -55,6 +55,11 @@ void Holding::reach(Reach how, bool is_read) const {
   }
 }
 
+void Holding::lie_mapped() const {
+  for (const std::shared_ptr<Lineage>& lineage : lineages)
+    lineage->lay_mapped |= !is_first || lineage->source == Lineage::Source::Computed;
+}
+
 std::shared_ptr<Holding> Lineages::start(Lineage lineage, Holding holding) {
   const auto& started = lineages_.emplace_back(std::make_shared<Lineage>(std::move(lineage)));
   if (started->role.is_backward && started->look == Lineage::Look::Fault) steps_.add(started);

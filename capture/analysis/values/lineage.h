@@ -44,6 +44,7 @@ struct Lineage {
   Reach reach = Reach::Nothing;
   Id reached_at = 0;              // The pass that wrote what reached so far.
   bool has_turned_nan = false;    // Among what reaches anything.
+  bool lay_mapped = false;        // Between submits, some lay in memory that the host can read unseen.
   bool was_ever_dropped = false;  // Some pass read them, and wrote only finite values.
   // Of the passes after which none go on: the first, the first that is not meant to leave values out, and a clamp.
   Id dropped_by = 0;
@@ -86,6 +87,7 @@ struct Holding {
   Id clamped_by = 0;
 
   void reach(Lineage::Reach how, bool is_read) const;
+  void lie_mapped() const;
 };
 
 using Holdings = std::vector<std::shared_ptr<Holding>>;

@@ -223,9 +223,11 @@ class PassExaminer {
   }
 
   void blame_inputs(const SlotRuns& written) {
-    // A copy that was not recorded, or the host, may have carried an earlier fault here.
+    // A copy that was not recorded may have carried an earlier fault here, unless that was seen to end.
     const std::shared_ptr<Holding> latest = memory_.lineages.latest();
-    if (latest && latest->writer != pass_.pass && !memory_.sees_host_reads && can_cause(latest->kind, written.kind))
+    const bool may_be_carried = !memory_.sees_host_reads && !memory_.sees_all_copies && latest &&
+                                latest->writer != pass_.pass && !latest->lineages.front()->was_ever_dropped;
+    if (may_be_carried && can_cause(latest->kind, written.kind))
       return spread(written, {latest}, "It can read some that an earlier pass wrote.");
     Holdings causes;
     for (const SlotRuns& input : flow_.unexplained_inputs) {

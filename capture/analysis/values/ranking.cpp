@@ -89,6 +89,15 @@ void Ranker::rank_harmless(const Lineage& lineage, FaultLog& log) {
     return add_fault(
         lineage, fmt::format("They are clamped to numbers in {}, which hides them.", describe_pass(lineage.clamped_by)),
         log);
+  if (lineage.lay_mapped && may_be_fault_for_host(lineage)) {
+    add_lesser(
+        lineage, Severity::Warning,
+        [] { return "They reach nothing on the device, but get into mapped memory: a fault if the host reads them."; },
+        log);
+    return log.add_doubt(lineage.site, lineage.fault,
+                         "its NaN or Inf gets into mapped memory, where the host's reads are not seen",
+                         lineage.is_searched);
+  }
   if (lineage.source == Source::Leftover && lineage.dropped_by == 0) return;
 
   const bool is_suspect =
@@ -126,6 +135,11 @@ void Ranker::add_lesser(const Lineage& lineage, Severity severity, const std::fu
   fault.severity = severity;
   fault.detail = sentences(fault.detail, detail());
   log.add_once(lineage.site, std::move(fault));
+}
+
+bool Ranker::may_be_fault_for_host(Lineage lineage) {
+  const bool may_be_mask = lineage.kind != Special::Nan && lineage.source == Source::Computed;
+  return (may_be_mask ? look_closer(lineage) : lineage.look) == Look::Fault;
 }
 
 Look Ranker::look_closer(Lineage& lineage) {

@@ -19,6 +19,7 @@ class Ranker {
   void rank_harmless(const Lineage& lineage, FaultLog& log);
   void add_fault(const Lineage& lineage, const std::string& detail, FaultLog& log);
   void add_lesser(const Lineage& lineage, Severity severity, const std::function<std::string()>& detail, FaultLog& log);
+  bool may_be_fault_for_host(Lineage lineage);
   Lineage::Look look_closer(Lineage& lineage);
   std::string describe_way(const Lineage& lineage);
   std::string describe_pass(Id pass);

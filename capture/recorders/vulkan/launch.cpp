@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "capture/recorders/spool/placements.h"
+
 namespace wg::layer {
 namespace {
 
@@ -260,6 +262,12 @@ void Launches::retire(const Kernel& kernel) {
 Id Launches::id(Resource& resource) {
   std::call_once(resource.id_once, [&] {
     resource.id = driver_.session->add_numbered(spool::Buffer{.name = resource.name.get(), .size = resource.size});
+    if (!driver_.session->request.snapshots) return;
+    const Memory* memory = resource.memory.get();
+    driver_.session->spool.add(spool::as_record({.memory = spool::memory_key(memory),
+                                                 .is_mapped = memory != nullptr && memory->is_volatile,
+                                                 .buffer = resource.id,
+                                                 .offset = resource.memory_offset}));
   });
   return resource.id;
 }

@@ -7,6 +7,7 @@
 #include "capture/store/addresses.h"
 #include "capture/store/module_variables.h"
 #include "capture/store/own_process.h"
+#include "capture/store/placements.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
 
@@ -178,7 +179,23 @@ void Merger::take(const spool::Values& values) {
   values_[values.number] = recording_.snapshots.take(spool_, values, inspected(values.launch));
 }
 
+void Merger::place(const spool::Placement& placement) {
+  if (placement.buffer == 0 && !placement.is_mapped) {
+    placed_.erase(placement.memory);
+    return;
+  }
+  Database& database = recording_.writer.next_record();
+  if (placement.memory == 0) return set_buffer_place(database, buffers_.at(placement.buffer), {});
+  PlacedMemory& memory = placed_[placement.memory];
+  memory.is_mapped |= placement.is_mapped;
+  if (placement.buffer == 0) return set_memory_mapped(database, memory.first_buffer);
+  const Id buffer = buffers_.at(placement.buffer);
+  if (memory.first_buffer == 0) memory.first_buffer = buffer;
+  set_buffer_place(database, buffer, {memory.first_buffer, placement.offset, memory.is_mapped});
+}
+
 void Merger::take(const spool::Transfer& transfer) {
+  if (const std::optional<spool::Placement> placement = spool::placement_in(transfer)) return place(*placement);
   const auto buffer = [&](spool::Id id) { return id == 0 ? 0 : buffers_.at(id); };
   transfers_.emplace(transfer.after_number,
                      Transfer{0, transfer.is_fill, buffer(transfer.to_buffer), transfer.to_offset,

@@ -1,6 +1,7 @@
 // Merges one process's records into the recording.
 #pragma once
 
+#include "capture/recorders/spool/placements.h"
 #include "capture/sources/program/collective_calls.h"
 #include "capture/sources/program/host_calls.h"
 #include "capture/sources/program/in_flight.h"
@@ -66,6 +67,7 @@ class Merger {
   void take(const spool::Event& event);
   void take(const spool::Values& values);
   void take(const spool::Transfer& transfer);
+  void place(const spool::Placement& placement);
   void take(const spool::Variables& variables) { variables_[variables.number] = variables.values; }
   void take(const spool::Counted& counted) { counted_[counted.number] = counted.counters; }
   void take(const spool::Stalls& stalls) { stalls_.add(stalls); }
@@ -150,6 +152,11 @@ class Merger {
   std::map<int64_t, std::vector<spool::Counted::Counter>> counted_;
   std::map<int64_t, std::vector<spool::Variables::Value>> variables_;
   std::multimap<int64_t, Transfer> transfers_;  // by the number of the pass before
+  struct PlacedMemory {
+    Id first_buffer = 0;
+    bool is_mapped = false;
+  };
+  std::unordered_map<int64_t, PlacedMemory> placed_;  // by the recorder's key
   Id last_pass_ = 0;
   std::unordered_map<spool::Id, InspectedLaunch> inspected_;  // the recent ones
 };

@@ -350,6 +350,19 @@ TEST_F(Verdicts, OnlyWhatGrowsByAFactorIsWarnedOf) {
   EXPECT_EQ(found.faults[0].pass % 3, 0);
 }
 
+TEST_F(Verdicts, AReferenceStandsForTheLastOfSeveralCalls) {
+  for (const double root : {4.0, 5.0, kNan}) gpu.compute({"root", {gpu.upload({1, 1})}, 1, "net"}, {root, root});
+  for (const double doubled : {2.0, 3.0}) gpu.compute({"twice", {gpu.upload({1, 1})}, 2}, {doubled, doubled});
+  const auto differs = [&](const std::string& name, double element) {
+    const auto read = [&] { return tensor_from_reals(DType::F32, {2}, {element, element}); };
+    return diff_reference(reader(), {{name, read}}, 1e-3).values.first.has_value();
+  };
+  EXPECT_TRUE(differs("root", 5));
+  EXPECT_TRUE(differs("net", 5));
+  EXPECT_TRUE(differs("twice", 2));
+  EXPECT_FALSE(differs("twice", 3));
+}
+
 // Three layers of a norm, a product and a residual sum. Eager mode stores each step, and a compiler fuses some.
 struct Network {
   bool is_compiled = false;

@@ -1,6 +1,7 @@
 // Hooks that follow descriptor buffers, and the mappings through which the layer reads them.
 #include <algorithm>
 
+#include "capture/recorders/spool/placements.h"
 #include "capture/recorders/vulkan/hooks/hooks.h"
 
 namespace wg::layer {
@@ -9,7 +10,8 @@ namespace {
 void set_mapping(Device& device, VkDeviceMemory handle, VkDeviceSize offset, VkDeviceSize size, const void* bytes) {
   Memory* memory = device.memories.peek(handle);
   if (memory == nullptr) return;
-  memory->is_volatile = true;
+  if (!memory->is_volatile.exchange(true) && device.session->request.snapshots)
+    device.session->spool.add(spool::as_record({.memory = spool::memory_key(memory), .is_mapped = true}));
   const std::scoped_lock lock(memory->mapping_mutex);
   memory->mapping = {static_cast<const std::byte*>(bytes), size == VK_WHOLE_SIZE ? memory->size - offset : size};
   memory->mapping_offset = static_cast<int64_t>(offset);

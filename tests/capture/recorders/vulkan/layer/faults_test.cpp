@@ -94,6 +94,27 @@ TEST_F(LayerFaults, PassesThatHandANanOnAreNotBlamed) {
               ElementsAre("nan|fault|1", "spread|note|2", "spread|note|3"));
 }
 
+TEST_F(LayerFaults, ADroppedNanIsHarmlessOnlyWhereTheHostCannotReadIt) {
+  if (!record("dropped_mapped_nan", "--buffers stats")) return;
+  EXPECT_THAT(check(2)["coverage"]["reason"].get<std::string>(), HasSubstr("mapped memory"));
+  if (!record("dropped_device_nan", "--buffers stats")) return;
+  EXPECT_THAT(summary(check(0)["warnings"]), ElementsAre("nan 1 1 [20] 1"));
+}
+
+TEST_F(LayerFaults, ANanFromTheHostIsNotBlamedOnAnEarlierMaker) {
+  if (!record("made_and_given_nan", "--buffers stats")) return;
+  EXPECT_THAT(summary(check(1)["faults"]), ElementsAre("nan 1 1 [20] 1", "nan 2 0 [20] 1"));
+}
+
+TEST_F(LayerFaults, ANanIsFollowedThroughBuffersThatShareMemory) {
+  if (!record("aliased_nan", "--buffers stats")) return;
+  EXPECT_THAT(summary(check(1)["faults"]), ElementsAre("nan 1 1 [20] 1"));
+  const nlohmann::json origin = json(std::string("origin ") + kCapture + " --pass 2 --slot 1", 0);
+  EXPECT_EQ(origin["cause"], "computed");
+  EXPECT_EQ(origin["origin"]["pass"], 1);
+  EXPECT_EQ(origin["origin"]["index"].dump(), "[20]");
+}
+
 TEST_F(LayerFaults, AChosenPassThatOnlyReadsANanLeadsToItsMaker) {
   if (!record("handed_on", "--buffers all --passes 2:2")) return;
   const nlohmann::json fault = check(1)["faults"].at(0);

@@ -158,6 +158,56 @@ void hand_on() {
   print(buffers[4]);
 }
 
+// Both shaders read slot 0 and write slot 1. "sign" makes a NaN of the element 20, and "clamp_below" drops it.
+void run_step(Gpu& gpu, Commands& commands, const char* shader, const Buffer& from, const Buffer& to) {
+  commands.bind(make_kernel(gpu, "step", spirv(shader), {.sets = {bindings(2)}}), {from, to});
+  commands.push(20.F);
+  commands.dispatch(kGroups);
+}
+
+void drop_nan(bool is_mapped) {
+  Gpu gpu;
+  const Buffer middle = is_mapped ? host_buffer(gpu, "middle", filled(0)) : device_buffer(gpu, "middle", kBlock);
+  Commands commands(gpu);
+  run_step(gpu, commands, "sign", host_buffer(gpu, "source", ramp(0)), middle);
+  run_step(gpu, commands, "clamp_below", middle, host_buffer(gpu, "target", filled(0)));
+  commands.run();
+}
+
+// The second pass gets its NaN from the host, and has nothing to do with the first.
+void make_and_give_nan() {
+  Gpu gpu;
+  Commands commands(gpu);
+  run_step(gpu, commands, "sign", host_buffer(gpu, "source", ramp(0)), device_buffer(gpu, "made", kBlock));
+  run_step(gpu, commands, "add", host_buffer(gpu, "given", ramp_with(NAN)), host_buffer(gpu, "target", filled(0)));
+  commands.run();
+}
+
+// One pass writes a buffer, and the next reads it as the second half of another, in memory that is never mapped.
+void alias_nan() {
+  constexpr VkDeviceSize kHalf = 65536;
+  Gpu gpu;
+  const auto make = [&](VkDeviceSize size) {
+    return Buffer{gpu.make(
+        vkCreateBuffer, vkDestroyBuffer,
+        {.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .size = size, .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT})};
+  };
+  const Buffer part = make(kBlockBytes);
+  const Buffer whole = make(kHalf + kBlockBytes);
+  VkMemoryRequirements needs;
+  vkGetBufferMemoryRequirements(gpu.device, whole.handle, &needs);
+  needs.size = 2 * kHalf;
+  VkDeviceMemory memory = gpu.allocate(needs, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, 0);
+  vkBindBufferMemory(gpu.device, whole.handle, memory, 0);
+  vkBindBufferMemory(gpu.device, part.handle, memory, kHalf);
+  Commands commands(gpu);
+  run_step(gpu, commands, "sign", host_buffer(gpu, "source", ramp(0)), part);
+  commands.bind(make_kernel(gpu, "add", 2),
+                {Range{whole.handle, kHalf, kBlockBytes}, host_buffer(gpu, "target", filled(0))});
+  commands.dispatch(kGroups);
+  commands.run();
+}
+
 // Two passes that scale a ramp, each into a buffer of its own. In fp16 the second overflows, and a third pass follows.
 void scale_twice(bool in_fp16) {
   Gpu gpu;
@@ -224,6 +274,10 @@ Scenarios value_scenarios() {
           {"loop_absorbed_nan", three_passes({"clamp_below", 1, ramp_with(NAN)})},
           {"submit_after_submit", submit_after_submit},
           {"handed_on", hand_on},
+          {"dropped_mapped_nan", [] { drop_nan(true); }},
+          {"dropped_device_nan", [] { drop_nan(false); }},
+          {"made_and_given_nan", make_and_give_nan},
+          {"aliased_nan", alias_nan},
           {"scale_in_fp32", [] { scale_twice(false); }},
           {"scale_in_fp16", [] { scale_twice(true); }},
           {"noise", bump_noise}};
