@@ -85,6 +85,11 @@ const std::vector<Rule>& rules() {
       {"iteration", ""},
       {"communicator", ""},
       {"collective", ""},
+      {"allocation", ""},
+      {"purpose", ""},
+      {"refusal", ""},
+      {"halt", ""},
+      {"unfinished", ""},
 
       {"snapshot", of_pass},
       {"value", "id IN " + values},

@@ -71,7 +71,8 @@ CUstream queue_work(const char* culprit, bool is_graph) {
 
 // As an uncaught exception would, it ends without exit handlers.
 void fail_and_abort(const char* culprit, bool is_graph) {
-  if (NV(cuStreamSynchronize)(queue_work(culprit, is_graph)) != CUDA_SUCCESS) std::abort();
+  CUstream stream = queue_work(culprit, is_graph);
+  if (NV(cuStreamSynchronize)(stream) != CUDA_SUCCESS) std::abort();
 }
 
 void hang_until_killed(bool is_graph) {

@@ -43,7 +43,7 @@ TEST_F(LayerGrowth, MemoryThatIsKeptInEachStepIsALeak) {
   EXPECT_EQ(report["peak"]["bytes"], (10 << 20) + number("SELECT total(size) FROM allocations WHERE size < 1048576"));
   ASSERT_EQ(report["growth"]["lines"].size(), 1U);
   EXPECT_EQ(report["growth"]["lines"][0]["bytes_per_iteration"], 1 << 20);
-  EXPECT_THAT(report["growth"]["lines"][0]["function"].get<std::string>(), HasSubstr("Gpu::make"));
+  EXPECT_THAT(report["growth"]["lines"][0]["function"].get<std::string>(), HasSubstr("Gpu::allocate"));
 }
 
 }  // namespace
