@@ -39,7 +39,7 @@ std::string_view name_of(MemoryKind kind) {
 std::string name_by(const MemoryOwner& owner, MemoryBy by) {
   if (by == MemoryBy::Kind) return std::string(name_of(owner.kind));
   const bool is_librarys = owner.kind == MemoryKind::Outside || owner.kind == MemoryKind::Workspaces;
-  const std::string library = owner.library.empty() ? "" : "(" + owner.library + ")";
+  std::string library = owner.library.empty() ? "" : "(" + owner.library + ")";
   if (by == MemoryBy::Module) {
     if (is_librarys && !library.empty()) return library;
     return owner.module.empty() ? "(no module)" : owner.module;

@@ -39,11 +39,11 @@ std::vector<int64_t> missing_ranks(const Job& job) {
 // What the capture's own report opens with.
 void add_own_failures(const Job& job, size_t capture, bool are_waits_explained, std::vector<JobFinding>& findings) {
   const Reader reader(job.captures[capture].path);
-  const auto add = [&](size_t rank, const auto& own, std::string detail, Id pass) -> JobFinding& {
+  const auto add = [&](size_t rank, const auto& own, const std::string& detail, Id pass) -> JobFinding& {
     return findings.emplace_back(JobFinding{.kind = own.kind,
                                             .severity = own.severity,
                                             .title = fmt::format("On rank {}: {}", job.ranks[rank].rank, own.title),
-                                            .detail = std::move(detail),
+                                            .detail = detail,
                                             .ranks = {rank},
                                             .rank = rank,
                                             .pass = pass});
