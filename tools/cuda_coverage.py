@@ -22,7 +22,7 @@ def run_tests(build: Path) -> None:
     shutil.copy(build / "bin/warpglass", root / "bin")
     shutil.copy(build / "lib/warpglass/warpglass_layer.json", root / "lib/warpglass")
     # The test of memory makes many launches, which take long with counters.
-    chosen = "--gtest_filter=*stand_in:CudaStandIns.*:-*Memory*Grow*"
+    chosen = "--gtest_filter=*stand_in:CudaStandIns.*:*CudaRanks*:-*Memory*Grow*"
     environment = {**os.environ, "WARPGLASS_TEST_PROGRAM": str(root / "bin/warpglass")}
     subprocess.run([build / "tests/cuda_programs_tests", "--gtest_brief=1", chosen], env=environment, check=True)
 

@@ -70,7 +70,7 @@ QString shortened(const QString& text, const QFontMetrics& metrics, int width, Q
   const QString separator = QString::fromUtf8("  ·  ");
   for (qsizetype end = 0; (end = name.lastIndexOf(separator)) > 0;) {
     name.truncate(end);
-    if (const QString listed = name + "  " + kEllipsis; fits(listed)) return listed;
+    if (QString listed = name + "  " + kEllipsis; fits(listed)) return listed;
   }
   const std::vector<qsizetype> ranks = ranks_of(name, mode);
   qsizetype fitting = -3;
@@ -88,7 +88,7 @@ QString shortened_for_box(const QString& name, const QFontMetrics& metrics, int 
   if (metrics.horizontalAdvance(name) <= width) return name;
   const QString bare = QString(name).remove(name_space);
   const QRegularExpressionMatch numbered = index.match(bare);
-  const QString text = shortened(bare, metrics, width, numbered.hasMatch() ? Qt::ElideMiddle : Qt::ElideRight);
+  QString text = shortened(bare, metrics, width, numbered.hasMatch() ? Qt::ElideMiddle : Qt::ElideRight);
   if (text.size() > 3 || text == bare) return text;
   // A few letters say nothing, but a layer's number does.
   return metrics.horizontalAdvance(numbered.captured(1)) <= width ? numbered.captured(1) : QString();
