@@ -1,4 +1,6 @@
 // Summary's cards on time, which follow the range.
+#include <fmt/core.h>
+
 #include <QGridLayout>
 
 #include "capture/analysis/time/device.h"

@@ -1,4 +1,6 @@
 // Where the timeline's lanes, labels and scopes lie.
+#include <QCoreApplication>
+#include <QEvent>
 #include <QScrollArea>
 #include <QTimer>
 

@@ -50,7 +50,7 @@ class DeviceStatistics : public testing::Test {
     if (!plan || !summariser_.prepare(range, *plan)) throw std::runtime_error("the shader cannot read it");
     Summariser::Sets sets(summariser_);
     kit::Commands commands(gpu_);
-    summariser_.record(commands, sets.take(), range, *plan, {results_.handle, 0});
+    summariser_.record(commands, sets.take(), range, *plan, {results_.handle, 0}, std::nullopt);
     commands.barrier();
     commands.run();
     const auto results = std::as_bytes(results_.floats).first(plan->result_bytes());
