@@ -5,6 +5,7 @@ option(WARPGLASS_GUI "Build the window, which needs Qt 6" ON)
 option(WARPGLASS_TESTS "Build the tests and benchmarks" ON)
 option(WARPGLASS_UNITY "Compile several sources of a folder at a time" ON)
 option(WARPGLASS_WERROR "Treat compiler warnings as errors" OFF)
+option(WARPGLASS_REQUIRE_CUDA "Fail where the CUDA recorder cannot be built" OFF)
 
 set(WARPGLASS_SANITIZE "" CACHE STRING "Build with sanitizers: address (with undefined behaviour) or thread")
 

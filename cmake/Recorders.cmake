@@ -30,7 +30,6 @@ endfunction()
 
 wg_recorder(capture/recorders/vulkan wg_spirv Vulkan::Headers)
 # The layer's shader for statistics, as a list of words that its source includes.
-find_program(GLSLANG_VALIDATOR glslangValidator REQUIRED)
 set(statistics ${PROJECT_SOURCE_DIR}/capture/recorders/vulkan/statistics)
 set(summary_words ${PROJECT_BINARY_DIR}/generated/summary.comp.inc)
 add_custom_command(

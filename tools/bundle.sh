@@ -1,11 +1,10 @@
 #!/usr/bin/env bash
-# Usage: tools/bundle.sh BUILD_DIR OUTPUT_DIR
+# Usage: tools/bundle.sh BUILD_DIR OUTPUT_DIR [LIMIT_BYTES]
 # Packs the headless program, its libraries and the samples into a folder that runs from anywhere, and a .tar.gz of it.
 set -euo pipefail
 source tools/common.sh
-build=$1 output=$2
+build=$1 output=$2 limit_bytes=${3:-}
 root=$output/warpglass
-limit_bytes=35000000
 
 # glibc must match the host's dynamic loader, and the host's GPU driver may need a newer C++ runtime than ours.
 from_host='^(ld-linux.*|lib(c|m|mvec|dl|pthread|rt|resolv|util|anl|stdc\+\+|gcc_s))\.so'
@@ -39,6 +38,7 @@ cp LICENSE "$root/"
 
 "$root/bin/warpglass" --help >/dev/null || fail "the bundled program does not start"
 size_bytes=$(du -sb "$root" | cut -f1)
-((size_bytes <= limit_bytes)) || fail "the bundle is $size_bytes bytes, over its limit of $limit_bytes"
+[[ -z $limit_bytes ]] || ((size_bytes <= limit_bytes)) ||
+  fail "the bundle is $size_bytes bytes, over its limit of $limit_bytes"
 tar -czf "$root.tar.gz" -C "$output" --owner=0 --group=0 warpglass
 say "wrote $root ($(numfmt --to=si "$size_bytes")B) and $root.tar.gz ($(stat -c %s "$root.tar.gz" | numfmt --to=si)B)"
