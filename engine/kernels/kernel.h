@@ -11,12 +11,26 @@ enum class Language { Glsl, Cuda };
 // device emulates them, so that it runs the same layouts and tiles.
 enum class MatrixUnits { None, Emulated, Warp, Warpgroup };
 
+// How a Vulkan device takes cooperative matrices.
+struct CooperativeMatrices {
+  int rows = 16;  // of the sums that one instruction makes, from 16 terms each
+  int columns = 16;
+  bool is_khr = false;               // else only the older extension of NVIDIA serves
+  bool has_mma_layout = false;       // lanes hold the elements that they do in the mma of PTX
+  bool has_workgroup_scope = false;  // VK_NV_cooperative_matrix2
+};
+
 struct Target {
   Language language = Language::Glsl;
   Limits limits;
   bool is_cpu = false;  // compiles unrolled code slowly, and divides exactly
   MatrixUnits matrix_units = MatrixUnits::None;
   int64_t shared_bytes = 32 << 10;  // that a workgroup may declare
+  int64_t multiprocessors = 132;    // on CUDA, where a kernel may keep one workgroup on each
+  bool has_bf16_units = false;
+  bool allows_tf32 = false;  // the user's choice: matrix units may take fp32 operands with 10 bits of mantissa
+  CooperativeMatrices cooperative;
+  bool rounds_fp16_to_nearest = false;  // in GLSL, where Vulkan leaves it open
 };
 
 enum class Role { Input, Scales, ZeroPoints, Stats, Output };

@@ -119,9 +119,7 @@ void PassWriter::write_run(const std::vector<Index>& flats, const std::vector<st
     }
     std::vector<std::string> elements(width);
     for (int64_t lane = 0; lane < width; ++lane) elements[lane] = bits_of_value(dtype, values[first + lane]);
-    // Vulkan leaves a conversion's rounding open, and NVIDIA's, which has matrix units, is IEEE's.
-    const bool in_pairs =
-        dtype == DType::F16 && target.language == Language::Glsl && target.matrix_units == MatrixUnits::Warp;
+    const bool in_pairs = dtype == DType::F16 && (target.language == Language::Cuda || target.rounds_fp16_to_nearest);
     if (in_pairs) elements.resize(width / 2);
     for (size_t pair = 0; in_pairs && pair < elements.size(); ++pair)
       elements[pair] = fmt::format("pack_fp16({}, {})", values[first + 2 * pair], values[first + 2 * pair + 1]);

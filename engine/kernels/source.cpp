@@ -147,6 +147,7 @@ std::string glsl_text(const Draft& draft, const Parts& parts) {
   const std::string code = without_comments(body);
   std::string head = "#version 450\n#extension GL_EXT_control_flow_attributes : require\n";
   for (const auto& [sign, extension] : {std::pair{"subgroup", "GL_KHR_shader_subgroup_arithmetic"},
+                                        {"subgroupShuffle", "GL_KHR_shader_subgroup_shuffle"},
                                         {"int64_t", "GL_EXT_shader_explicit_arithmetic_types_int64"},
                                         {"double", "GL_EXT_shader_explicit_arithmetic_types_float64"},
                                         {"uint16_t", "GL_EXT_shader_16bit_storage"},
