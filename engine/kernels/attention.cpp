@@ -1,46 +1,30 @@
 // A matmul, a softmax and a matmul in one kernel, with any elementwise steps between them.
+#include "engine/kernels/attention.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "engine/kernels/matmul.h"
 #include "engine/kernels/scalar.h"
 #include "engine/plan/layout.h"
 
 namespace wg {
 namespace {
 
-struct Axes {
-  Axis batch, query, key, head, value_head;
-
-  Axes(const Graph& graph, const Group& group) {
-    const MatmulSizes sizes = matmul_sizes(graph, graph[group.scores]);
-    batch = {"batch", sizes.batch};
-    query = {"q", sizes.m};
-    key = {"k", sizes.n};
-    head = {"d", sizes.k};
-    value_head = {"d", graph[group.anchor].shape.back()};
-  }
-};
-
-// The hooks score() and weight(), for the steps before and after the softmax.
-void write_softmax_hooks(PassWriter& pass, const Axes& axes, double score_factor) {
+// A hook that takes one value between the two matmuls to a later one.
+void write_carrying_hook(PassWriter& pass, const AttentionAxes& axes, const char* name, const char* parameter,
+                         ValueId from, ValueId to, double factor) {
   const Coordinates at{axes.batch, axes.query, axes.key};
-  const auto carry = [&](const char* name, const char* parameter, ValueId from, ValueId to, double factor) {
-    pass.begin(fmt::format("float {}({}, float {})", name, at.parameters(), parameter));
-    if (factor != 1) pass.code.line(fmt::format("{} *= {};", parameter, float_literal(factor)));
-    pass.given(from, parameter);
-    pass.code.line("return " + pass.evaluate(to, at()) + ";");
-    pass.end();
-  };
-  const Group& group = pass.group;
-  carry("score", "raw_score", group.scores, pass.graph[group.softmax].inputs[0], score_factor);
-  carry("weight", "probability", group.softmax, pass.graph[group.anchor].inputs[0], 1);
+  pass.begin(fmt::format("float {}({}, float {})", name, at.parameters(), parameter));
+  if (factor != 1) pass.code.line(fmt::format("{} *= {};", parameter, float_literal(factor)));
+  pass.given(from, parameter);
+  pass.code.line("return " + pass.evaluate(to, at()) + ";");
+  pass.end();
 }
 
 PassSource write_scalar(const Plan& plan, const Group& group, const Target& target) {
   const Graph& graph = plan.graph;
-  const Axes axes(graph, group);
+  const AttentionAxes axes(graph, group);
   PassWriter pass(plan, group, target, "attention.kernel");
   const auto load = [&](const char* name, ValueId id, const Coordinates& at) {
     pass.load_hook(name, at.parameters(), id, at);
@@ -76,7 +60,7 @@ struct Tiles {
 
 PassSource write_fp16(const Plan& plan, const Group& group, const Target& target, const Tiles& tiles) {
   constexpr double kProbabilityScale = 1024;
-  const Axes axes(plan.graph, group);
+  const AttentionAxes axes(plan.graph, group);
   const ValueId query = plan.graph[group.scores].inputs[0];
   const ValueId key = plan.graph[group.scores].inputs[1];
   const ValueId value = plan.graph[group.anchor].inputs[1];
@@ -110,9 +94,33 @@ PassSource write_fp16(const Plan& plan, const Group& group, const Target& target
 
 }  // namespace
 
+AttentionAxes::AttentionAxes(const Graph& graph, const Group& group) {
+  const MatmulSizes sizes = matmul_sizes(graph, graph[group.scores]);
+  batch = {"batch", sizes.batch};
+  query = {"q", sizes.m};
+  key = {"k", sizes.n};
+  head = {"d", sizes.k};
+  value_head = {"d", graph[group.anchor].shape.back()};
+}
+
+void write_score_hook(PassWriter& pass, const AttentionAxes& axes, double factor) {
+  const Group& group = pass.group;
+  write_carrying_hook(pass, axes, "score", "raw_score", group.scores, pass.graph[group.softmax].inputs[0], factor);
+}
+
+void write_weight_hook(PassWriter& pass, const AttentionAxes& axes) {
+  const Group& group = pass.group;
+  write_carrying_hook(pass, axes, "weight", "probability", group.softmax, pass.graph[group.anchor].inputs[0], 1);
+}
+
+void write_softmax_hooks(PassWriter& pass, const AttentionAxes& axes, double score_factor) {
+  write_score_hook(pass, axes, score_factor);
+  write_weight_hook(pass, axes);
+}
+
 std::vector<Variant> attention_variants(const Plan& plan, const Group& group, const Target& target, bool is_fp16) {
   if (!is_fp16) return {{"scalar", [&] { return write_scalar(plan, group, target); }}};
-  const Axes axes(plan.graph, group);
+  const AttentionAxes axes(plan.graph, group);
   const bool is_busy = axes.batch.size * divide_up(axes.query.size, 32) >= target.limits.busy_workgroups;
   std::vector<Variant> variants;
   for (const int64_t queries : {is_busy ? 32 : 16, is_busy ? 16 : 32, 64}) {
