@@ -57,6 +57,11 @@ class PassWriter {
   void piece_hook(const std::string& name, const std::string& parameters, ValueId id, bool is_async,
                   const std::function<Spot(int64_t lane)>& spot);
 
+  // Where an operand's element lies in the memory of the stored tensor under it.
+  Index place_under(ValueId operand, Index flat);
+  // Returns the name of the buffer.
+  std::string bind_for_reading(ValueId id);
+
   // The flat index of the element that lies at this place in a stored tensor's memory.
   Index from_memory(ValueId id, const Index& place);
 

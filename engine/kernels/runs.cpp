@@ -40,6 +40,18 @@ std::string bits_of_value(DType dtype, const std::string& value) {
   return fmt::format("({} & {}u)", encode(dtype, value), (1 << bits_of(dtype)) - 1);
 }
 
+// Whether the group's one GELU is what it stores, as fp16.
+bool stores_gelu_as_fp16(const Plan& plan, const Group& group) {
+  const Graph& graph = plan.graph;
+  const auto is_gelu = [&](ValueId id) { return graph[id].is(ScalarOp::Gelu); };
+  ValueId last = group.output;
+  while (std::ranges::binary_search(group.members, last) &&
+         (graph[last].is<View>() || (graph[last].is(ScalarOp::Cast) && graph[last].dtype == DType::F16)))
+    last = graph[last].inputs[0];
+  return plan.stored.at(group.output).dtype == DType::F16 && std::ranges::binary_search(group.members, last) &&
+         is_gelu(last) && std::ranges::count_if(group.members, is_gelu) == 1;
+}
+
 }  // namespace
 
 int64_t PassWriter::width_at(ValueId id, const Index& place, int64_t lanes) const {
@@ -151,6 +163,7 @@ void PassWriter::load_run_hook(const std::string& name, const std::string& param
 void PassWriter::store_run_hook(const std::string& parameters, ValueId from, int64_t lanes, const RunIndex& flat,
                                 double factor) {
   const DType dtype = graph[from].dtype;
+  draft.flag("GELU_FOR_FP16", stores_gelu_as_fp16(plan, group));
   write_runs(fmt::format("void store({}, {} results[{}])", parameters, computed_type(dtype), lanes), lanes, [&] {
     std::vector<Index> flats;
     std::vector<std::string> values;
@@ -164,6 +177,20 @@ void PassWriter::store_run_hook(const std::string& parameters, ValueId from, int
   });
 }
 
+Index PassWriter::place_under(ValueId operand, Index flat) {
+  const ValueId stored = stored_under(plan, group, operand);
+  for (ValueId at = operand; at != stored; at = step_towards_storage(graph, at)) {
+    if (graph[at].is<View>()) flat = through_view(graph[at], flat);
+  }
+  return in_memory(stored, flat);
+}
+
+std::string PassWriter::bind_for_reading(ValueId id) {
+  Draft::Buffer& buffer = buffer_of(id, plan.stored.at(id));
+  buffer.slot.reads = true;
+  return buffer.name;
+}
+
 void PassWriter::piece_hook(const std::string& name, const std::string& parameters, ValueId id, bool is_async,
                             const std::function<Spot(int64_t lane)>& spot) {
   begin(is_async ? fmt::format("void {}(uvec4& to, {})", name, parameters)
@@ -173,10 +200,7 @@ void PassWriter::piece_hook(const std::string& name, const std::string& paramete
   std::vector<std::string> outside;
   for (int64_t lane = 0; lane < kRunPiece; ++lane) {
     auto [flat, test] = spot(lane);
-    for (ValueId at = id; at != stored; at = step_towards_storage(graph, at)) {
-      if (graph[at].is<View>()) flat = through_view(graph[at], flat);
-    }
-    places.push_back(in_memory(stored, flat));
+    places.push_back(place_under(id, flat));
     outside.push_back(std::move(test));
   }
   const std::string deliver = is_async ? "to = " : "return ";

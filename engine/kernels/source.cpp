@@ -84,6 +84,7 @@ std::string library_for(const std::string& code, const Draft& draft, Language la
 struct Parts {
   std::string globals;  // constants and shared memory
   std::string functions;
+  bool waits_itself = false;
 };
 
 Parts gather_parts(const Draft& draft, Language language) {
@@ -91,7 +92,9 @@ Parts gather_parts(const Draft& draft, Language language) {
   Parts parts{fmt::format("const uint WORKGROUP_SIZE = {}u;\n", draft.workgroup_size), {}};
   if (draft.workgroups > 0) parts.globals += fmt::format("const uint WORKGROUPS = {}u;\n", draft.workgroups);
   for (const auto& [name, value] : draft.constants) parts.globals += fmt::format("const uint {} = {}u;\n", name, value);
-  const std::string all = library_for(own, draft, language) + own;
+  parts.waits_itself = calls(without_comments(own), "wait_for_inputs(");
+  const std::string all =
+      library_for(language == Language::Cuda ? own + "wait_for_inputs()" : own, draft, language) + own;
   for (const std::string_view line : split(all, "\n")) {
     (line.starts_with("shared ") || line.starts_with("const ") ? parts.globals : parts.functions)
         .append(line)
@@ -162,6 +165,29 @@ std::string glsl_text(const Draft& draft, const Parts& parts) {
   return head + "\n" + body;
 }
 
+// What the launch is to make and do, as engine/base/tensor_map_shape.h has it.
+std::string launch_variables(const Draft& draft) {
+  std::string text;
+  for (const auto& [name, buffer, shape] : draft.maps) {
+    const auto slot = std::ranges::find(draft.buffers, buffer, &Draft::Buffer::name) - draft.buffers.begin();
+    std::vector<std::string> lists{
+        fmt::format("{}, {}, {}, {}", slot, shape.offset_bytes, shape.element_bytes, shape.axes)};
+    for (const TensorMapShape::Axes& axes : {shape.sizes, shape.stride_bytes, shape.box})
+      lists.push_back(fmt::format("{}, {}, {}, {}, {}", axes[0], axes[1], axes[2], axes[3], axes[4]));
+    text += fmt::format("    {},  {}\n", join(lists, ",   "), comment(name));
+  }
+  if (!text.empty()) {
+    text = fmt::format(
+        "struct __align__(64) TensorMap {{ uint64_t words[16]; }};\n"
+        "// The launch makes a map from each line: slot, offset in bytes, bytes to an element, axes; sizes; strides in "
+        "bytes; box.\nextern \"C\" {{ __device__ uint64_t {}[] = {{\n{}}}; }}\n",
+        kTensorMapsSymbol, text);
+  }
+  if (draft.cluster_size > 1)
+    text += fmt::format("extern \"C\" {{ __device__ uint64_t {} = {}; }}\n", kClusterSizeSymbol, draft.cluster_size);
+  return text;
+}
+
 // The functions are members of a struct that holds the parameters, so that they reach buffers as GLSL's do.
 std::string cuda_text(const Draft& draft, const Parts& parts, const std::string& name) {
   std::string members;
@@ -183,6 +209,11 @@ std::string cuda_text(const Draft& draft, const Parts& parts, const std::string&
     parameters.push_back("uint " + argument);
     names.push_back(argument);
   }
+  for (const Draft::Map& map : draft.maps) {
+    members += fmt::format("const TensorMap* {};\n", map.name);
+    parameters.push_back("const __grid_constant__ TensorMap " + map.name);
+    names.push_back("&" + map.name);
+  }
   members += "\n" + respelled(parts.functions, {{"FN ", "__device__ __forceinline__ "},
                                                 {"UNROLL ", "_Pragma(\"unroll\") "},
                                                 {"precise ", ""},
@@ -201,13 +232,16 @@ std::string cuda_text(const Draft& draft, const Parts& parts, const std::string&
   text += respelled(parts.globals, {{"shared ", "__shared__ "}}) + "\nstruct Kernel {\n";
   for (const std::string_view line : split(members, "\n"))
     text.append(line.empty() ? "" : "  ").append(line).append("\n");
+  // The test of the workgroup also keeps compilers from lifting a read above the wait.
   return text + fmt::format(
-                    "}};\n\nextern \"C\" __global__ __launch_bounds__(WORKGROUP_SIZE) void {}(\n    {}) {{\n"
-                    "  __builtin_assume(threadIdx.x < WORKGROUP_SIZE);\n  uint workgroup = blockIdx.y * gridDim.x + "
-                    "blockIdx.x;\n  if (workgroup < {}) "
-                    "Kernel{{{}}}.run(workgroup, threadIdx.x);\n}}\n",
-                    name, join(parameters, ",\n    "), draft.workgroups > 0 ? "WORKGROUPS" : "workgroups",
-                    join(names, ", "));
+                    "}};\n\nextern \"C\" __global__ __launch_bounds__(WORKGROUP_SIZE{}) void {}(\n    {}) {{\n"
+                    "  __builtin_assume(threadIdx.x < WORKGROUP_SIZE);\n  Kernel kernel{{{}}};\n{}"
+                    "  uint workgroup = blockIdx.y * gridDim.x + blockIdx.x;\n"
+                    "  if (workgroup < {}) kernel.run(workgroup, threadIdx.x);\n}}\n",
+                    draft.resident_workgroups > 0 ? fmt::format(", {}", draft.resident_workgroups) : "", name,
+                    join(parameters, ",\n    "), join(names, ", "),
+                    parts.waits_itself ? "" : "  kernel.wait_for_inputs();\n",
+                    draft.workgroups > 0 ? "WORKGROUPS" : "workgroups");
 }
 
 // FNV-1a, folded to 24 bits: enough to tell a model's kernels apart by name.
@@ -236,7 +270,9 @@ std::string without_comments(std::string_view text) {
 KernelSource assemble(Draft draft, const Target& target) {
   draft.flag("APPROXIMATE_DIVISION", !target.is_cpu);
   draft.words["UNROLL_IF_FAST"] = target.is_cpu ? "" : "UNROLL ";
-  const Parts parts = gather_parts(draft, target.language);
+  draft.flag("COMPILER_KEEPS_NANS", target.language == Language::Cuda);
+  Parts parts = gather_parts(draft, target.language);
+  parts.globals += launch_variables(draft);
   KernelSource kernel{.workgroup_size = draft.workgroup_size,
                       .argument_count = static_cast<int>(draft.arguments.size())};
   kernel.name = fmt::format("{}_{:06x}", draft.name, short_hash(without_comments(parts.globals + parts.functions)));

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "engine/base/tensor_map_shape.h"
 #include "engine/kernels/kernel.h"
 
 namespace wg {
@@ -10,6 +11,9 @@ namespace wg {
 // A template is written in what GLSL and CUDA share, and defines `run(workgroup, lane)`. In it `${NAME}` stands for a
 // word, `@if FLAG`, `@else` and `@end` choose lines, `@use FILE` takes in another template, FN opens a function, OUT
 // marks an array that it fills and UNROLL or ROLLED a loop.
+//
+// On CUDA a kernel may start before the passes ahead of it have ended. It waits for them at once, unless its template
+// calls wait_for_inputs() in every thread, before which it may read only weights.
 struct Draft {
   struct Buffer {
     std::string name;
@@ -17,6 +21,12 @@ struct Draft {
     Slot slot;
     std::string comment;
     std::set<int> wide_words;  // it is also seen as NAME_x1, NAME_x2 or NAME_x4, in entries of that many words
+  };
+
+  struct Map {
+    std::string name;
+    std::string buffer;
+    TensorMapShape shape;  // its slot is that of the buffer
   };
 
   std::string name;
@@ -30,6 +40,10 @@ struct Draft {
   std::map<std::string, std::string, std::less<>> words;
   std::set<std::string, std::less<>> flags;
   std::string functions;
+  // These three are for CUDA alone.
+  std::vector<Map> maps;
+  int cluster_size = 1;
+  int resident_workgroups = 0;  // that must fit into a multiprocessor's registers, if that is asked
 
   void flag(const std::string& flag_name, bool on) {
     if (on) flags.insert(flag_name);
