@@ -1,5 +1,5 @@
 // Times the real window and the commands on long captures and on a large tensor. See docs/performance.md.
-// Usage: scale_benchmark FOLDER [PASSES...], where 0 stands for the tensor
+// Usage: scale_benchmark FOLDER [--no-scopes] [PASSES...], where 0 stands for the tensor
 #include <sqlite3.h>
 
 #include <QApplication>
@@ -14,6 +14,7 @@
 
 #include "app/desktop/main_window.h"
 #include "capture/analysis/index.h"
+#include "capture/store/reader.h"
 #include "capture/store/source_files.h"
 #include "capture/store/writer.h"
 #include "engine/base/error.h"
@@ -86,7 +87,7 @@ std::vector<std::pair<Id, Id>> write_scopes_and_stacks(Writer& writer) {
 }
 
 // A training loop: 2,000 launches of 200 kernels on four streams, a label to 50 passes, and one pass of 5 ms.
-void write_recording(const std::string& path, int64_t count, bool has_calls) {
+void write_recording(const std::string& path, int64_t count, bool has_calls, bool has_scopes) {
   Writer writer(path);
   writer.set_info("source", "program");
   for (int stream = 0; stream < 4; ++stream) writer.add_queue({fmt::format("stream {}", stream)});
@@ -96,7 +97,8 @@ void write_recording(const std::string& path, int64_t count, bool has_calls) {
     if (launch % 4 == 0) writer.add_group({.name = fmt::format("layer {}", launch / 4), .kind = "label"});
     writer.add_launch({0, launch / 4 + 1, launch % 200 + 1, fmt::format("kernel_{}", launch % 200), {launch + 1}});
   }
-  const std::vector<std::pair<Id, Id>> places = write_scopes_and_stacks(writer);
+  const std::vector<std::pair<Id, Id>> places =
+      has_scopes ? write_scopes_and_stacks(writer) : std::vector<std::pair<Id, Id>>(2000);
   const Id run = writer.add_run(RunKind::Recorded, 0);
   std::mt19937 random(1);
   int64_t now_ns = 10'000;
@@ -280,7 +282,7 @@ void measure_window(const QString& path, int64_t passes) {
   window.grab();
   fmt::print("  with the scopes, their tree and the findings: {:.2f} s\n", seconds_since(kStarted));
   measure_timeline(window, spike_among(passes));
-  measure_selections(window);
+  if (Reader(path.toStdString()).has_scopes(ScopeKind::Module)) measure_selections(window);
   measure_groups(window);
   fmt::print("  peak memory after all that: {:.0f} MB\n", peak_megabytes());
 }
@@ -304,9 +306,9 @@ double seconds_of_sql(const std::string& path, const std::string& script) {
   });
 }
 
-void measure_recording(const QString& path, int64_t count, bool has_calls) {
+void measure_recording(const QString& path, int64_t count, bool has_calls, bool has_scopes) {
   fmt::print("{} passes{}\n", count, has_calls ? ", each with its call on the host" : "");
-  const double writing = seconds_for([&] { write_recording(path.toStdString(), count, has_calls); });
+  const double writing = seconds_for([&] { write_recording(path.toStdString(), count, has_calls, has_scopes); });
   const double indexing = seconds_for([&] { write_index(path.toStdString()); });
   const auto passes = static_cast<double>(count);
   fmt::print("  writing: {:.0f} passes a second, {:.0f} with the index; {:.1f} bytes each\n", passes / writing,
@@ -330,15 +332,17 @@ int main(int argc, char** argv) try {
   QApplication::setOrganizationName("warpglass-benchmark");
   QSettings().clear();
   QStringList words = QApplication::arguments().mid(1);
-  if (words.isEmpty()) throw wg::bad_input("usage: scale_benchmark FOLDER [PASSES...], where 0 is the large tensor");
+  if (words.isEmpty())
+    throw wg::bad_input("usage: scale_benchmark FOLDER [--no-scopes] [PASSES...], where 0 is the large tensor");
   if (words[0] == "--window") {
     wg::measure_window(words.value(1), words.value(2).toLongLong());
     return 0;
   }
+  const bool has_scopes = words.removeAll("--no-scopes") == 0;
   const QString path = words.takeFirst() + "/scale.wgcap";
   for (const QString& count : words.isEmpty() ? QStringList{"1000000", "10000000", "0"} : words) {
     if (count != "0") {
-      for (const bool has_calls : {false, true}) wg::measure_recording(path, count.toLongLong(), has_calls);
+      for (const bool has_calls : {false, true}) wg::measure_recording(path, count.toLongLong(), has_calls, has_scopes);
       continue;
     }
     fmt::print("A tensor of 2 GiB\n");

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <system_error>
 
+#include "capture/store/integer_rows.h"
 #include "capture/store/locks.h"
 #include "capture/store/reading_vfs.h"
 #include "capture/store/writing_vfs.h"
@@ -133,6 +134,7 @@ void Database::connect(bool is_for_one_thread) {
   const int status = sqlite3_open_v2(name.c_str(), &handle, flags, vfs_ ? vfs_->name() : nullptr);
   handle_.reset(handle);
   check(status);
+  check(IntegerRows::add_function(handle));
   // A reader may have to wait for a live writer's next commit.
   sqlite3_busy_timeout(handle, mode_ == Mode::Read ? 30'000 : 2000);
   // Closing knows nothing of the locks in locks.h.

@@ -52,6 +52,7 @@ class Statement {
   std::string text(int column) const;
 
  private:
+  friend class IntegerRows;
   void bind(int index, int64_t value);
   void bind(int index, bool value) { bind(index, int64_t{value ? 1 : 0}); }
   void bind(int index, double value);

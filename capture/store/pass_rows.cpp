@@ -1,5 +1,6 @@
 #include "capture/store/pass_rows.h"
 
+#include "capture/store/integer_rows.h"
 #include "capture/store/shared_records.h"
 
 namespace wg::capture {
@@ -31,22 +32,23 @@ class Contexts {
 void read_passes(const Database& database, const Catalog& catalog, Id first, Id last,
                  const std::function<void(const Pass&)>& visit) {
   Contexts contexts(database);
-  for (Statement row = database.query("SELECT id, run, step_base, launch, queue, start_ns, duration_ns, disturbed, "
-                                      "correlation, context FROM pass WHERE id BETWEEN ? AND ? ORDER BY id",
-                                      first, last);
-       row.step();) {
-    const Id id = checked_amount(row.integer(0));
-    const Launch& launch = by_id(catalog.launches, row.integer(3), "launch");
-    const PassContext context = contexts[row.integer(9)];
+  IntegerRows rows(database,
+                   "SELECT 1 FROM pass WHERE id BETWEEN ?2 AND ?3 AND keep_row(?1, id, run, step_base, launch, queue, "
+                   "start_ns, duration_ns, disturbed, correlation, context) ORDER BY id",
+                   {first, last});
+  while (const int64_t* row = rows.next()) {
+    const Id id = checked_amount(row[0]);
+    const Launch& launch = by_id(catalog.launches, row[3], "launch");
+    const PassContext context = contexts[row[9]];
     visit({.id = id,
-           .run = by_id(catalog.runs, row.integer(1), "run").id,
-           .step = id - checked_amount(row.integer(2)),
+           .run = by_id(catalog.runs, row[1], "run").id,
+           .step = id - checked_amount(row[2]),
            .launch = launch.id,
-           .queue = row.integer(4),
-           .start_ns = checked_amount(row.integer(5)),
-           .duration_ns = checked_amount(row.integer(6)),
-           .disturbed = row.integer(7) != 0,
-           .correlation = row.integer(8),
+           .queue = row[4],
+           .start_ns = checked_amount(row[5]),
+           .duration_ns = checked_amount(row[6]),
+           .disturbed = row[7] != 0,
+           .correlation = row[8],
            .scope = context.scope,
            .stack = context.stack,
            .arguments = context.arguments != 0 ? context.arguments : launch.arguments,

@@ -15,6 +15,7 @@
 #include "capture/store/pass_rows.h"
 #include "capture/store/paths.h"
 #include "capture/store/scanned_passes.h"
+#include "capture/store/stack_reader.h"
 #include "capture/store/vetting.h"
 
 namespace wg::capture {
@@ -93,6 +94,7 @@ struct Reader::State {
   std::shared_ptr<const Database> connection;
   const Database& database;
   Catalog catalog;
+  StackReader stacks{database};
   Id scanned_run = 0;
   std::array<std::shared_ptr<const ScannedPasses>, 2> scanned_halves;
 
@@ -101,6 +103,9 @@ struct Reader::State {
       if (pass.run == run) visit(pass);
     });
   }
+
+  std::mutex spare_mutex;
+  std::shared_ptr<const Database> spare;  // What connect() gave last.
 
   // The lists that were read lately, by id.
   std::mutex bindings_mutex;
@@ -232,14 +237,7 @@ bool Reader::has_scopes(ScopeKind kind) const {
   return state_->database.query("SELECT 1 FROM scope WHERE kind = ?", name_of(kind)).step();
 }
 
-Stack Reader::stack(Id id) const {
-  Stack frames;
-  for (Statement row = state_->database.query(
-           "SELECT file, line, function FROM stack s JOIN frame f ON f.id = s.frame WHERE s.id = ? ORDER BY depth", id);
-       row.step();)
-    frames.push_back({row.text(0), row.integer(1), row.text(2)});
-  return frames;
-}
+Stack Reader::stack(Id id) const { return state_->stacks.read(id); }
 
 Arguments Reader::arguments(const Pass& pass) const { return read_arguments(state_->database, pass.arguments); }
 
@@ -291,7 +289,10 @@ std::vector<std::string> Reader::command(std::string_view key) const {
 std::shared_ptr<const Database> Reader::connect() const {
   // A temporary copy has no name to open it by.
   if (state_->version != kFormatVersion) return state_->connection;
-  return std::make_shared<const Database>(path(), Database::Mode::Read);
+  // Each new connection parses the schema, so one that nobody holds is used again.
+  const std::scoped_lock lock(state_->spare_mutex);
+  if (state_->spare.use_count() != 1) state_->spare = std::make_shared<const Database>(path(), Database::Mode::Read);
+  return state_->spare;
 }
 
 std::vector<ByteRange> Reader::changes(Id pass, int64_t slot) const {

@@ -15,6 +15,7 @@ void vet_schema(const Database& database) {
     return bad_input("{} has a foreign schema: no capture holds {}, as '{}' is; if it is your own, drop it",
                      database.path(), what, name.substr(0, 80));
   };
+  Statement computed(database, "SELECT 1 FROM pragma_table_xinfo(?) WHERE hidden");
   int64_t count = 0;
   for (Statement row = database.query(
            "SELECT lower(type), name, rootpage, upper(sql) GLOB '*[^A-Z0-9_]WITH[^A-Z0-9_]*AS*(*' FROM sqlite_master");
@@ -27,8 +28,7 @@ void vet_schema(const Database& database) {
     if (type == "view" && row.integer(3) != 0) throw refusal("a view that may never end", name);
     if (type != "table") continue;
     if (row.integer(2) == 0) throw refusal("a virtual table", name);
-    if (database.query("SELECT 1 FROM pragma_table_xinfo(?) WHERE hidden", name).step())
-      throw refusal("a table with computed columns", name);
+    if (computed.with(name).step()) throw refusal("a table with computed columns", name);
   }
 }
 
