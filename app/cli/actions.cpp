@@ -91,6 +91,7 @@ Json actions_json(const capture::Reader& reader, const capture::Stoppage& stoppa
 Json actions_json(const capture::Job& job, const capture::JobFinding& finding) {
   static const std::map<std::string_view, const char*> changes{{"straggler", "balance_ranks"},
                                                                {"imbalance", "balance_ranks"},
+                                                               {"busiest_stage", "balance_ranks"},
                                                                {"exposed_communication", "overlap_communication"},
                                                                {"missed_collective", "match_collectives"},
                                                                {"collective_mismatch", "match_collectives"}};

@@ -1,6 +1,6 @@
 -- Each rank's time in collectives, split into transfer and waiting. The first row is the straggler: the others wait
 -- for it, so it waits least. A collective's transfer is its shortest time on any rank, so no clocks need to agree.
--- To leave a start-up out, add a condition on p.iteration.
+-- To leave a start-up out, add a condition on p.iteration. In a pipeline, compare only the ranks of one stage.
 WITH members AS (
   -- Where a profiler ran in cycles, each part counts its collectives anew, unless their numbers were stated.
   SELECT c.rank, c.communicator, c.sequence, CASE WHEN c.sequence_source = 'stated' THEN 0 ELSE c.part END AS part,

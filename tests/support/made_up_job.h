@@ -6,6 +6,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "capture/store/collectives.h"
 #include "capture/store/writer.h"
 
@@ -31,6 +33,8 @@ struct MadeUpJob {
   // A rank's clock is ahead by this times its number, and gains that many times the drift.
   int64_t clock_step_ns = 0;
   double clock_drift = 0;
+  // The ranks wait for the slow one before each sum, with their devices idle.
+  bool waits_on_host = false;
 
   int64_t group_of(int64_t rank) const { return rank / group_size; }
   static std::string group_name(int64_t group) { return fmt::format("group{}", group); }
@@ -71,6 +75,10 @@ struct MadeUpJob {
       return writer.add_pass(
           {0, run, step++, launch, queue, own_time_ns() - duration_ns, duration_ns, false, 0, scope, stack});
     };
+    const auto add_sum = [&](int64_t transfer_ns, int64_t waiting_ns, Id scope, Id stack) {
+      if (waits_on_host) now_ns += std::exchange(waiting_ns, 0);
+      return add(sum, transfer_ns + waiting_ns, scope, stack);
+    };
     const bool is_beside_slow = group_of(rank) == group_of(slow_rank);
     for (int64_t iteration = 0; iteration < iterations; ++iteration) {
       for (int64_t layer = 0; layer < layers; ++layer) {
@@ -79,15 +87,14 @@ struct MadeUpJob {
             writer.add_scope({.parent = model, .kind = ScopeKind::Module, .name = name, .path = "model." + name});
         for (int64_t kernel = 1; kernel < kernels; ++kernel) add(scale, kKernelNs, scope, in_layer);
         add(matmul, kKernelNs + (rank == slow_rank ? slower_by_ns : 0), scope, in_layer);
-        const Id pass =
-            add(sum, kGroupSumNs + (is_beside_slow && rank != slow_rank ? slower_by_ns : 0), scope, in_layer);
+        const Id pass = add_sum(kGroupSumNs, is_beside_slow && rank != slow_rank ? slower_by_ns : 0, scope, in_layer);
         add_collective(writer.next_record(),
                        {pass, group, iteration * layers + layer + 1, "AllReduce", kGroupSumBytes, 0, in_layer});
       }
       const int64_t late_ns = iteration == 0 ? start_up_ns : 0;
       if (rank == 0) now_ns += late_ns;
       const Id pass =
-          add(sum, kWorldSumNs + (is_beside_slow ? 0 : layers * slower_by_ns) + (rank == 0 ? 0 : late_ns), 0, in_main);
+          add_sum(kWorldSumNs, (is_beside_slow ? 0 : layers * slower_by_ns) + (rank == 0 ? 0 : late_ns), 0, in_main);
       add_collective(writer.next_record(), {pass, world, iteration + 1, "AllReduce", kWorldSumBytes, 0, in_main});
       for (int64_t kernel = 0; kernel < optimiser_kernels; ++kernel) add(scale, kKernelNs, optimiser, in_main);
     }

@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <charconv>
 #include <deque>
+#include <functional>
 #include <set>
+#include <span>
 
 #include "capture/analysis/ranks/inferred_collectives.h"
 #include "capture/analysis/ranks/sweep.h"
 #include "capture/analysis/time/iterations.h"
 #include "capture/analysis/time/kernel_names.h"
+#include "capture/analysis/time/timeline.h"
 #include "capture/analysis/time/timing.h"
 #include "capture/store/allocations.h"
 #include "capture/store/halts.h"
@@ -152,6 +155,11 @@ class StretchSums {
     if (span.iteration != 0) add(column_of(span).time, stretch, length_ns);
   }
 
+  void count(const RankSpan& span) {
+    ++scanned_.rank.whole.passes;
+    if (span.iteration != 0) ++column_of(span).time.passes;
+  }
+
  private:
   static void add(RankTime& time, Stretch stretch, int64_t length_ns) {
     if (stretch != Stretch::HiddenCommunication) time.wall_ns += length_ns;
@@ -190,7 +198,7 @@ class PassScan {
       });
     }
     for (size_t index = 0; index < ranks.size(); ++index) {
-      sweeps_.emplace_back(StretchSums(ranks[index], std::move(pauses[index])));
+      sweeps_.emplace_back(std::ref(sums_.emplace_back(ranks[index], std::move(pauses[index]))));
       for (Channel::Member& member : ranks[index].memberships) {
         for (RankCall& call : member.calls) calls_.push_back(&call);
       }
@@ -198,8 +206,26 @@ class PassScan {
     std::ranges::sort(calls_, {}, &RankCall::pass);
   }
 
+  // The index holds the passes packed, and reading it takes a fraction of the time of the table.
   void run(const Progress& progress) {
-    scan_passes(reader_, run_, "Reading the ranks", progress, [&](const Pass& pass) { add(pass); });
+    constexpr int64_t kPassesPerReport = 16384;
+    const Timeline timeline(reader_, run_, progress);
+    first_pass_ = timeline.first_pass();
+    has_call_.resize(timeline.last_pass() + 1 - first_pass_);
+    for (const RankCall* call : calls_) {
+      if (call->pass >= first_pass_ && call->pass <= timeline.last_pass()) has_call_[call->pass - first_pass_] = true;
+    }
+    int64_t done = 0;
+    timeline.walk_passes([&](const TimelinePass& pass) {
+      if (done++ % kPassesPerReport == 0) progress("Reading the ranks", done, std::ssize(has_call_));
+      add({.id = pass.id,
+           .launch = pass.launch,
+           .queue = timeline.lanes()[pass.lane].number,
+           .start_ns = pass.start_ns,
+           .duration_ns = pass.duration_ns,
+           .disturbed = pass.disturbed});
+    });
+    timeline.require_whole();
     for (auto& sweep : sweeps_) sweep.finish();
   }
 
@@ -226,25 +252,31 @@ class PassScan {
     if (owner >= ranks_.size()) return;
     const auto iteration = static_cast<int32_t>(std::min<int64_t>(iterations_.of(pass).value_or(0), INT32_MAX));
     const bool has_finished = !pass.disturbed || pass.duration_ns > 0;
-    const int64_t duration_ns = std::max<int64_t>(pass.duration_ns, 0);
-    bool is_collective = is_collective_[pass.launch];
     JobRank& rank = ranks_[owner].rank;
-    for (; next_call_ < calls_.size() && calls_[next_call_]->pass <= pass.id; ++next_call_) {
-      RankCall& call = *calls_[next_call_];
-      if (call.pass != pass.id) continue;
-      is_collective = true;
-      call.iteration = iteration;
+    const std::span<RankCall* const> calls = calls_of(pass.id);
+    for (RankCall* call : calls) {
+      call->iteration = iteration;
       if (!has_finished) continue;
-      rank.last_entry_ns = std::max(rank.last_entry_ns, call.start_ns);
+      rank.last_entry_ns = std::max(rank.last_entry_ns, call->start_ns);
       rank.timed_calls += pass.disturbed ? 0 : 1;
-      call.start_ns = pass.start_ns;
-      call.duration_ns = duration_ns;
-      call.state = pass.disturbed ? RankCall::State::Disturbed : RankCall::State::Timed;
+      call->start_ns = pass.start_ns;
+      call->duration_ns = pass.duration_ns;
+      call->state = pass.disturbed ? RankCall::State::Disturbed : RankCall::State::Timed;
     }
     ++rank.pass_count;
     if (pass.disturbed && has_finished) ++rank.disturbed_passes;
-    if (!pass.disturbed)
-      sweeps_[owner].add({pass.start_ns, pass.start_ns + duration_ns, pass.id, iteration, is_collective});
+    if (pass.disturbed) return;
+    const RankSpan span{pass.start_ns, pass.start_ns + pass.duration_ns, pass.id, iteration,
+                        is_collective_[pass.launch] || !calls.empty()};
+    sums_[owner].count(span);
+    sweeps_[owner].add(span);
+  }
+
+  std::span<RankCall* const> calls_of(Id pass) const {
+    const auto place = static_cast<size_t>(pass - first_pass_);
+    if (place >= has_call_.size() || !has_call_[place]) return {};
+    const auto found = std::ranges::lower_bound(calls_, pass, {}, &RankCall::pass);
+    return {found, std::ranges::upper_bound(found, calls_.end(), pass, {}, &RankCall::pass)};
   }
 
   const Reader& reader_;
@@ -254,8 +286,10 @@ class PassScan {
   std::vector<bool> is_collective_;
   std::vector<size_t> owners_;    // By queue, places among the ranks.
   std::vector<RankCall*> calls_;  // In order of pass.
-  size_t next_call_ = 0;
-  std::deque<Sweep<RankSpan, StretchSums>> sweeps_;
+  Id first_pass_ = 0;
+  std::vector<bool> has_call_;  // By pass, from the first.
+  std::deque<StretchSums> sums_;
+  std::deque<Sweep<RankSpan, std::reference_wrapper<StretchSums>>> sweeps_;
 };
 
 }  // namespace

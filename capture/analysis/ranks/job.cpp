@@ -204,6 +204,7 @@ void RankTime::add(const RankTime& other) {
   waiting_ns += other.waiting_ns;
   calls += other.calls;
   last_arrivals += other.last_arrivals;
+  passes += other.passes;
 }
 
 double CollectiveSum::bytes_per_second() const {

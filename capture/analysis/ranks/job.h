@@ -38,6 +38,7 @@ struct RankTime {
   int64_t waiting_ns = 0;
   int64_t calls = 0;
   int64_t last_arrivals = 0;
+  int64_t passes = 0;  // Those that have a time.
 
   int64_t idle_ns() const { return wall_ns - compute_ns - exposed_ns; }
   void add(const RankTime& other);

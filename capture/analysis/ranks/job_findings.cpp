@@ -54,10 +54,11 @@ void add_own_failures(const Job& job, size_t capture, bool are_waits_explained, 
   }
   for (const Stoppage& stoppage : find_stoppages(reader)) {
     const auto is_waiting = [](const FrontLaunch& front) { return is_collective({.name = front.launch.name}); };
-    const bool only_waits = stoppage.kind == "hang" && std::ranges::any_of(stoppage.fronts, is_waiting);
+    const bool only_waits =
+        (stoppage.kind == "hang" || stoppage.kind == "in_flight") && std::ranges::any_of(stoppage.fronts, is_waiting);
     const auto rank = std::ranges::find_if(
         job.ranks, [&](const JobRank& one) { return one.capture == capture && one.process == stoppage.process; });
-    if (stoppage.severity != Severity::Fault || (only_waits && are_waits_explained)) continue;
+    if (only_waits && are_waits_explained) continue;
     const FrontLaunch* front = stoppage.fronts.empty() ? nullptr : &stoppage.fronts.front();
     JobFinding& added =
         add(rank != job.ranks.end() ? rank - job.ranks.begin() : rank_of_pass(job, capture, reader, 0), stoppage,

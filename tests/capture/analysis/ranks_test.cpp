@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "capture/analysis/index.h"
 #include "capture/analysis/ranks/job_findings.h"
 #include "capture/analysis/ranks/job_sums.h"
 #include "capture/analysis/ranks/sweep.h"
@@ -63,6 +64,87 @@ TEST_F(Ranks, TheStragglerIsNamedWithItsKernelAndTheGain) {
   EXPECT_THAT(straggler.advice, HasSubstr("260 µs in place of 360 µs"));
   EXPECT_EQ(findings[1].at_stake_ns, 6 * 120'000);
   EXPECT_EQ(findings[1].source, "train.py:32 in main");
+}
+
+// Two copies of a pipeline of two stages. Ranks 0 and 2 compute for 100 µs and send to 1 and 3, which compute three
+// kernels of 100 µs and send back. Then all ranks sum. Each call transfers for 10 µs.
+void write_pipeline(const std::string& folder, int64_t rank_3_slower_ns) {
+  constexpr int64_t kWorkNs = 100'000;
+  constexpr int64_t kCallNs = 10'000;
+  for (int64_t rank = 0; rank < 4; ++rank) {
+    Writer writer(fmt::format("{}/rank-{}.wgcap", folder, rank));
+    const Id process = writer.add_process({.rank = rank});
+    const int64_t queue = writer.add_queue({"stream", false, process, writer.add_device({.process = process})});
+    const Id pair = add_communicator(writer.next_record(), {0, process, fmt::format("pair{}", rank / 2), 2, rank % 2,
+                                                            SequenceSource::Stated, "world", rank ^ 1});
+    const Id world = add_communicator(writer.next_record(), {0, process, "world", 4, rank});
+    const Id run = writer.add_run(RunKind::Recorded, 0);
+    int64_t now_ns = 0;
+    int64_t step = 0;
+    const auto add = [&](const std::string& name, int64_t duration_ns) {
+      const Id launch = writer.add_launch(
+          {0, writer.add_group({.name = name}), writer.add_kernel({.name = name, .api = "cuda"}), name});
+      now_ns += duration_ns;
+      return writer.add_pass({0, run, step++, launch, queue, now_ns - duration_ns, duration_ns});
+    };
+    const auto call = [&](Id communicator, int64_t sequence, const char* function, int64_t waiting_ns) {
+      const Id pass = add(fmt::format("ncclDevKernel_{}", function), waiting_ns + kCallNs);
+      add_collective(writer.next_record(), {pass, communicator, sequence, function});
+    };
+    const int64_t own_delay_ns = rank >= 2 ? rank_3_slower_ns : 0;
+    if (rank % 2 == 0) {
+      add("embedding", kWorkNs);
+      call(pair, 1, "Send", 0);
+      call(pair, 2, "Recv", 3 * kWorkNs + own_delay_ns);
+    } else {
+      call(pair, 1, "Recv", kWorkNs);
+      for (const char* name : {"attention", "mlp"}) add(name, kWorkNs);
+      add("head", kWorkNs + own_delay_ns);
+      call(pair, 2, "Send", 0);
+    }
+    call(world, 1, "AllReduce", rank_3_slower_ns - own_delay_ns);
+    writer.set_run_duration(run, now_ns);
+    writer.finish();
+  }
+}
+
+TEST_F(Ranks, APipelinesBusiestStageIsNoStraggler) {
+  write_pipeline(dir.path(), 0);
+  const std::vector<JobFinding> findings = list_job_findings(analyse_job(dir.path()));
+  ASSERT_THAT(kinds_of(findings),
+              ElementsAre("no_straggler", "busiest_stage", "pipeline_bubble", "exposed_communication"));
+  EXPECT_THAT(findings[1].ranks, ElementsAre(1, 3));
+  EXPECT_EQ(findings[1].at_stake_ns, 100'000);
+  EXPECT_EQ(findings[2].at_stake_ns, 100'000);
+}
+
+TEST_F(Ranks, AStragglerInAPipelineIsSlowerThanItsOwnStage) {
+  write_pipeline(dir.path(), 80'000);
+  const std::vector<JobFinding> findings = list_job_findings(analyse_job(dir.path()));
+  ASSERT_EQ(findings.at(0).kind, "straggler");
+  EXPECT_THAT(findings[0].ranks, ElementsAre(3));
+  EXPECT_EQ(findings[0].at_stake_ns, 80'000);
+  EXPECT_THAT(findings[0].detail, HasSubstr("Beside rank 1, it spends 80.0 µs more in the kernel head"));
+  EXPECT_EQ(findings.at(1).at_stake_ns, 100'000);
+}
+
+// The others wait for the slow rank in a barrier on the host, so they all come to the sum together.
+TEST_F(Ranks, WaitingOnTheHostIsNotRuledOut) {
+  const std::vector<JobFinding> findings = list_job_findings(job_of({.waits_on_host = true}));
+  ASSERT_EQ(findings.at(0).kind, "no_straggler");
+  EXPECT_EQ(findings[0].title, "No rank is late to the collectives, but the others may wait for one on the host");
+  EXPECT_THAT(findings[0].detail, HasSubstr("Rank 3 computes 100 µs of each iteration (28%) more"));
+}
+
+TEST_F(Ranks, AnIndexChangesNoFigure) {
+  const Job plain = job_of({});
+  for (const JobCapture& capture : plain.captures) write_index(capture.path);
+  const Job indexed = analyse_job(dir.path());
+  for (size_t rank = 0; rank < plain.ranks.size(); ++rank) {
+    EXPECT_EQ(indexed.ranks[rank].whole.passes, MadeUpJob().passes_of_rank());
+    EXPECT_EQ(indexed.ranks[rank].whole.waiting_ns, plain.ranks[rank].whole.waiting_ns);
+    EXPECT_EQ(indexed.ranks[rank].steady.compute_ns, plain.ranks[rank].steady.compute_ns);
+  }
 }
 
 TEST_F(Ranks, ALateStartMakesNoStraggler) {
