@@ -2,15 +2,14 @@
 
 #include <cmath>
 
+#include "engine/check/ranges.h"
+#include "engine/check/reach.h"
 #include "engine/check/stepper.h"
 #include "engine/graph/builder.h"
 #include "engine/plan/fusion.h"
 
 namespace wg {
 namespace {
-
-// What the reference may spend on groups that were handed overflows: a few seconds.
-constexpr int64_t kSpreadFlops = 20'000'000'000;
 
 // Rounds to fp16 what fits. A masking value that does not fit becomes the -Inf that it is meant to be.
 ValueId rounded_where_it_fits(Builder& builder, ValueId id, bool is_mask) {
@@ -124,12 +123,21 @@ class Watcher {
     Facts& facts = facts_[group.output];
     const Infinities& intended = intended_[group.output];
     facts.is_non_finite = stepper_.output_stats(index).nan_count > 0 || (!intended.negative && !intended.positive);
-    if (facts.is_non_finite && is_handed_non_finite(group)) return;
+    const bool is_handed_some = facts.is_non_finite && is_handed_non_finite(group);
+    if (is_handed_some && keeps_finite(plan_, intended_, group, [&](ValueId id) { return stepper_.stats_of(id); }))
+      return;
     stepper_.run_through(index);
     const Tensor output = stepper_.read_output(index);
-    facts.is_non_finite = !non_finite(output, intended).empty();
+    const Flags wrong = non_finite(output, intended);
+    facts.is_non_finite = !wrong.empty();
     if (!facts.is_non_finite) return;
-    for (Origin& origin : find_origins(plan_, intended_, group, stepper_.read_inputs(index), output)) {
+    const TensorMap inputs = stepper_.read_inputs(index);
+    FlagMap given;
+    for (const auto& [id, tensor] : inputs) {
+      if (facts_[id].is_non_finite) given[id] = non_finite(tensor, intended_[id]);
+    }
+    if (is_all_reached(plan_.definition, inputs, std::move(given), group.output, wrong)) return;
+    for (Origin& origin : find_origins(plan_, intended_, group, inputs, output)) {
       if (origin.how == Origin::How::Kernel) continue;
       if (origin.how == Origin::How::Stored) origin.how = Origin::How::Overflow;
       origin.dtype = facts.dtype;
@@ -146,27 +154,22 @@ class Watcher {
   void trace_overflow(int index) {
     const Group& group = plan_.groups[index];
     Facts& facts = facts_[group.output];
-    bool is_handed_some = false;
     for (const ValueId id : group.inputs) {
       const std::optional<DType> given = facts_[id].overflowed;
-      is_handed_some |= given.has_value();
       if (given && outgrows(index, *given)) facts.overflowed = given;
     }
     if (!outgrows(index, facts.dtype)) return;
     facts.overflowed = facts.dtype;
-    if (is_handed_some && (spread_flops_ += group.flops) > kSpreadFlops) {
-      ++findings_.untraced;
-      return;
-    }
     stepper_.run_through(index);
     const TensorMap inputs = stepper_.read_inputs(index);
-    std::map<ValueId, Flags> given_too_large;
+    FlagMap given_too_large;
     for (const auto& [id, tensor] : inputs) {
       if (const std::optional<DType> given = facts_[id].overflowed)
         given_too_large[id] = too_large_for(*given, tensor, intended_[id]);
     }
     const Tensor output = stepper_.read_output(index);
     const Flags too_large = too_large_for(facts.dtype, output, intended_[group.output]);
+    if (is_all_reached(plan_.definition, inputs, given_too_large, group.output, too_large)) return;
     if (std::optional<Origin> origin =
             find_overflow(plan_, intended_, group, inputs, output, too_large, given_too_large)) {
       origin->dtype = facts.dtype;
@@ -201,7 +204,6 @@ class Watcher {
   std::vector<Infinities> intended_;
   std::vector<Facts> facts_;  // by value
   NodeFindings findings_;
-  int64_t spread_flops_ = 0;
 };
 
 }  // namespace

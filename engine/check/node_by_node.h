@@ -16,7 +16,6 @@ struct NodeFindings {
   std::set<NodeId> affected;
   // Those of them whose bad elements all end at a Where that does not choose them.
   std::set<NodeId> discarded;
-  int64_t untraced = 0;  // groups that were handed overflows, and were too costly to be asked if they make more
 };
 
 // The device must have room for a second program, so the first should have been unloaded.

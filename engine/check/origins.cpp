@@ -3,13 +3,12 @@
 #include <cmath>
 #include <set>
 
+#include "engine/check/reach.h"
 #include "engine/plan/rewrites.h"
 #include "engine/reference/reference.h"
 
 namespace wg {
 namespace {
-
-using FlagMap = std::map<ValueId, Flags>;
 
 Flags both(const Flags& first, const Flags& second) {
   return flag_where(second.empty() ? 0 : std::ssize(first), [&](int64_t i) { return first[i] && second[i]; });
@@ -91,43 +90,7 @@ class Tracer {
     return operands;
   }
 
-  // The elements of a step that are computed from flagged ones.
-  Flags reached(ValueId id, const FlagMap& flags) const {
-    const Value& value = graph_[id];
-    const auto flags_of = [&](ValueId input) -> const Flags& {
-      static const Flags none;
-      const auto found = flags.find(input);
-      return found == flags.end() ? none : found->second;
-    };
-    if (!is_float(value.dtype) ||
-        std::ranges::all_of(value.inputs, [&](ValueId input) { return flags_of(input).empty(); }))
-      return {};
-    Flags result;
-    if (value.is<Elementwise>() && !value.is(ScalarOp::Where)) {
-      for (const ValueId input : value.inputs) result = either(result, flags_of(input));
-      return result;
-    }
-    if (const Rows* rows = whole_rows(value)) {
-      const Flags& operand = flags_of(value.inputs[0]);
-      result.resize(value.count());
-      for_each_row(*rows, [&](const Shape& row) {
-        const bool any = std::ranges::any_of(row, [&](int64_t i) { return operand[i]; });
-        for (const int64_t i : row) result[i] = any;
-      });
-      return result;
-    }
-    // Every other primitive keeps a NaN, so running it on NaNs and ones shows where they go.
-    std::vector<Tensor> operands = operands_of(id);
-    for (size_t slot = 0; slot < operands.size(); ++slot) {
-      if (!is_float(operands[slot].dtype)) continue;
-      const Flags& flagged = flags_of(value.inputs[slot]);
-      std::vector<double> markers(operands[slot].count(), 1);
-      for (size_t i = 0; i < flagged.size(); ++i) markers[i] = flagged[i] ? NAN : 1;
-      operands[slot] = tensor_from_reals(DType::F32, operands[slot].shape, markers);
-    }
-    const Tensor marked = evaluate_value(graph_, id, operands);
-    return flag_where(marked.count(), [&](int64_t i) { return std::isnan(marked.real(i)); });
-  }
+  Flags reached(ValueId id, const FlagMap& flags) const { return wg::reached(graph_, values_, id, flags); }
 
   // Adds an origin for each node that makes wrong elements. Returns those of the output that they account for.
   Flags blame(const FlagMap& wrong, Origin::How how) {

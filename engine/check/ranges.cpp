@@ -164,6 +164,23 @@ class Screen {
     return doubts;
   }
 
+  bool keeps_finite() {
+    TensorMap inputs;
+    for (const ValueId id : group_.inputs) {
+      inputs[id] = {};
+      const TensorStats* stats = stats_of_(id);
+      if (stats == nullptr || (stats->inf_count > 0 && (intended_[id].negative || intended_[id].positive)))
+        return false;
+      // An input with no finite element gives no result that counts, so any range will do.
+      ranges_[id] =
+          stats->nan_count + stats->inf_count == graph_[id].count() ? Range{1, 1} : Range{stats->min, stats->max};
+    }
+    return std::ranges::all_of(steps_between(graph_, inputs, group_.output), [&](ValueId id) {
+      const Range range = ranges_[id] = computed_range(id);
+      return !is_float(graph_[id].dtype) || fits(id, range);
+    });
+  }
+
  private:
   static Range rounded(const Range& range, DType dtype) {
     return {round_to(dtype, range.low), round_to(dtype, range.high)};
@@ -232,6 +249,11 @@ class Screen {
 Doubts doubts_about(const Plan& plan, const std::vector<Infinities>& intended, const Group& group,
                     const std::function<const TensorStats*(ValueId)>& stats_of) {
   return Screen(plan, intended, group, stats_of).run();
+}
+
+bool keeps_finite(const Plan& plan, const std::vector<Infinities>& intended, const Group& group,
+                  const std::function<const TensorStats*(ValueId)>& stats_of) {
+  return Screen(plan, intended, group, stats_of).keeps_finite();
 }
 
 }  // namespace wg

@@ -21,4 +21,8 @@ struct Doubts {
 Doubts doubts_about(const Plan& plan, const std::vector<Infinities>& intended, const Group& group,
                     const std::function<const TensorStats*(ValueId)>& stats_of);
 
+// Whether the group makes no NaN or Inf from the finite elements of its inputs.
+bool keeps_finite(const Plan& plan, const std::vector<Infinities>& intended, const Group& group,
+                  const std::function<const TensorStats*(ValueId)>& stats_of);
+
 }  // namespace wg

@@ -14,7 +14,8 @@
 namespace wg::capture {
 namespace {
 
-// What the reference may spend on groups that were handed NaNs, to see whether they make more: a few seconds.
+// What the reference may spend on groups that were handed NaNs, to see whether they make more: a few seconds. The rest
+// are left to the run of each node alone.
 constexpr int64_t kSpreadFlops = 20'000'000'000;
 
 double magnitude_of(const TensorStats& stats) { return std::max(std::abs(stats.min), std::abs(stats.max)); }
@@ -117,14 +118,9 @@ class Examiner {
     if (wrong.empty()) return;
     const bool is_handed_some = std::ranges::any_of(group.inputs, [&](ValueId id) { return is_non_finite_[id]; });
     const TensorStats stats = compute_stats(output);
-    bool is_traced = true;
-    if (is_handed_some && stats.inf_count == 0 && !reference_) {
-      is_traced = (spread_flops_ += group.flops) <= kSpreadFlops;
-      if (!is_traced)
-        writer_.add_loss(
-            {"untraced", 1,
-             "groups that were handed NaNs were taken to make none of their own; --check traces them all"});
-    }
+    const bool is_traced =
+        !is_handed_some || stats.inf_count > 0 || reference_ || (spread_flops_ += group.flops) <= kSpreadFlops;
+    findings_.needs_each_node |= !is_traced;
     bool makes_some = false;
     for (const Origin& origin : is_traced ? find_origins(plan_, intended_, group, stepper_.read_inputs(index), output)
                                           : std::vector<Origin>()) {

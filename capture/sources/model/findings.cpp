@@ -71,9 +71,6 @@ bool check_each_node(Writer& writer, const Program& program, const DeviceInfo& d
         {"unexamined", 1, fmt::format("the values inside fused groups could not be checked: {}", error.what())});
     return false;
   }
-  if (found.untraced > 0)
-    writer.add_loss(
-        {"untraced", found.untraced, "nodes that were handed overflows were taken to make none of their own"});
   merge(program, found, findings);
   return true;
 }

@@ -51,6 +51,18 @@ TEST_P(Faults, EveryOverflowIsListedAndKeepingFp32FixesIt) {
   EXPECT_THAT(record_faults(), IsEmpty());
 }
 
+TEST_P(Faults, ANodeThatIsHandedNansIsNamedForThoseItMakesInsideAGroup) {
+  const std::string first = model.node("first", "Sqrt", {given("x", {3}, {-1, 1, 9})});
+  const std::string second =
+      model.node("second", "Sqrt", {model.node("less", "Sub", {first, constant("two", {}, {2})})});
+  finish({first, model.node("test", "Greater", {second, "two"})});
+  const std::vector<Fault> faults = record_faults();
+  ASSERT_EQ(faults.size(), 2);
+  EXPECT_EQ(node_name(faults[1]), "second");
+  EXPECT_EQ(faults[1].index, Shape{1});
+  EXPECT_EQ(faults[1].count, 1);
+}
+
 TEST_P(Faults, ATensorNearTheLimitGetsAWarning) {
   finish({model.node("big", "Mul", {given("x", {2}, {1, -200}), constant("c", {}, {200})})});
   options.plan.activations = DType::F16;
