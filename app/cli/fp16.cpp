@@ -27,6 +27,8 @@ double parse_fp16_tolerance(const std::string& text) {
 
 int write_fp16(const Fp16Flags& flags, const Context& context) {
   static const std::map<std::string, std::string> kReasons{{"range", "a value is too large for fp16, or a mask"},
+                                                           {"headroom", "other inputs may well overflow it"},
+                                                           {"position", "it works out a position or a size"},
                                                            {"accuracy", "the outputs need its precision"},
                                                            {"asked", "--keep-fp32"},
                                                            {"operator", "the operator stays fp32"},

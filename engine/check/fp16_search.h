@@ -11,6 +11,8 @@ enum class NodeWidth {
   Fixed,  // it has no fp16 form, or no floats
   Fp16,
   Range,     // fp32: an operand or a result is too large for fp16, or a softmax's mask
+  Headroom,  // fp32: other inputs are likely to make it so
+  Position,  // fp32: it works out a position or a size
   Accuracy,  // fp32: rounding it too takes the outputs past the tolerance
 };
 
@@ -19,9 +21,11 @@ struct Fp16Choice {
   int64_t trials = 0;
 };
 
-// Decides for each node that `widths` has as Fp16. Each that it keeps for accuracy has failed when tried alone.
-// The tolerance is on each output's relative L2 error.
+// How far a trial's outputs are from those in fp32. Both are all the graph's.
+using OutputError = std::function<double(const std::vector<Tensor>& trial, const std::vector<Tensor>& exact)>;
+
+// Decides for each node that `widths` has as Fp16. Those that matter least to the outputs are made fp16 first.
 Fp16Choice choose_fp16_nodes(const Graph& graph, const TensorMap& inputs, std::vector<NodeWidth> widths,
-                             double tolerance, const Progress& progress);
+                             const OutputError& error, double tolerance, const Progress& progress);
 
 }  // namespace wg

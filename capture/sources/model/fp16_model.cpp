@@ -1,10 +1,13 @@
 #include "capture/sources/model/fp16_model.h"
 
 #include <algorithm>
+#include <cmath>
+#include <cstring>
 #include <filesystem>
 
 #include "capture/sources/model/loading.h"
 #include "engine/base/error.h"
+#include "engine/base/pending_file.h"
 #include "engine/base/text.h"
 #include "engine/onnx/mixed_precision.h"
 #include "engine/onnx/source.h"
@@ -17,6 +20,25 @@ std::vector<Tensor> rounded_outputs(const Model& model) {
   std::vector<ValueId> outputs = model.graph.outputs;
   outputs.resize(model.output_count);
   return evaluate_rounded(model.graph, model.inputs, outputs);
+}
+
+// The largest relative L2 error of an output. A decision that comes out otherwise makes another model.
+double output_error(const Model& model, const std::vector<Tensor>& trial, const std::vector<Tensor>& exact) {
+  double error = 0;
+  size_t next = 0;
+  for (; next < model.output_count; ++next) error = std::max(error, relative_l2_error(trial[next], exact[next]));
+  for (const Decision& decision : model.decisions) {
+    const auto decided_by = [&](const std::vector<Tensor>& outputs) {
+      std::vector<Tensor> operands;
+      for (const ValueId id : decision.operands)
+        operands.push_back(convert(outputs[next + operands.size()], model.graph[id].dtype));
+      return decision.decide(operands);
+    };
+    const auto is_same = [](const Tensor& a, const Tensor& b) { return relative_l2_error(a, b) == 0; };
+    if (!std::ranges::equal(decided_by(trial), decided_by(exact), is_same)) return HUGE_VAL;
+    next += decision.operands.size();
+  }
+  return error;
 }
 
 std::string first_result(const wg::Node& node) {
@@ -39,6 +61,10 @@ Fp16Model write_fp16_model(const Fp16Options& options, const Progress& progress)
     throw bad_input("the output {} is the model itself", options.output_path);
   if (!options.force && std::filesystem::exists(options.output_path, ignored))
     throw bad_input("{} exists; --force replaces it", options.output_path);
+  if (std::filesystem::is_directory(options.output_path, ignored))
+    throw bad_input("{} is a folder", options.output_path);
+  if (PendingFile(options.output_path).descriptor() < 0)
+    throw bad_input("cannot write {}: {}", options.output_path, std::strerror(errno));
   progress("Reading the model", 0, 1);
   const DeviceInfo device = choose_device("cpu");
   LoadOptions loading{options.model_path, options.import};
@@ -71,7 +97,12 @@ Fp16Model write_fp16_model(const Fp16Options& options, const Progress& progress)
     throw bad_input(
         "the model's own graph has no fp32 node that could be fp16; branches, loops and functions stay as they are");
 
-  const Fp16Choice choice = choose_fp16_nodes(graph, model.inputs, widths, options.tolerance, progress);
+  const Fp16Choice choice = choose_fp16_nodes(
+      graph, model.inputs, widths, std::bind_front(output_error, std::cref(model)), options.tolerance, progress);
+  static const std::map<NodeWidth, std::string> kReasons{{NodeWidth::Range, "range"},
+                                                         {NodeWidth::Headroom, "headroom"},
+                                                         {NodeWidth::Position, "position"},
+                                                         {NodeWidth::Accuracy, "accuracy"}};
   Fp16Model result{.trials = choice.trials, .notices = model.notices};
   for (const auto& [id, reason] : reasons) {
     const wg::Node& node = graph.nodes[id];
@@ -79,8 +110,7 @@ Fp16Model write_fp16_model(const Fp16Options& options, const Progress& progress)
     if (width == NodeWidth::Fp16) {
       mixed.fp16_nodes.insert(first_result(node));
     } else {
-      result.kept.push_back({node.name, node.op,
-                             width == NodeWidth::Fixed ? reason : (width == NodeWidth::Range ? "range" : "accuracy")});
+      result.kept.push_back({node.name, node.op, width == NodeWidth::Fixed ? reason : kReasons.at(width)});
     }
   }
   result.fp16_count = std::ssize(mixed.fp16_nodes);

@@ -18,7 +18,7 @@ struct Fp16Options {
 struct KeptNode {
   std::string name;
   std::string op;
-  std::string reason;  // "range", "accuracy", "asked", "operator" or "nested"
+  std::string reason;  // "range", "headroom", "position", "accuracy", "asked", "operator" or "nested"
 };
 
 struct Fp16Model {
