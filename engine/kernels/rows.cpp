@@ -61,8 +61,9 @@ void load_rows(PassWriter& pass, const Rows& rows) {
 void word_softmax_or_norm(Draft& draft, const Value& value) {
   if (const auto* softmax = value.as<Softmax>()) {
     draft.flag("SOFTMAX", true);
+    draft.flag("LOG", softmax->log);
     draft.words["PADDING"] = "-infinity()";
-    draft.words["FACTOR"] = softmax->log ? "logarithm(spread)" : "1.0f / spread";
+    draft.words["FACTOR"] = softmax->log ? "log_one_plus(spread)" : "1.0f / spread";
     draft.words["RESULT"] = softmax->log ? "x[i] - centre - factor" : "exponential(x[i] - centre) * factor";
   } else {
     const Normalize& norm = *value.as<Normalize>();

@@ -127,25 +127,29 @@ class Flattener {
     if (const auto found = functions.find({node.op, entry.overload}); found != functions.end()) {
       return add_call(entry, found->second, scope);
     }
-    if (node.op == "If") add_branches(entry, scope);
-    if (entry.attributes.contains("body")) close_body(entry, scope);
+    entry.attributes.erase("captured");
+    node.op == "If" ? add_branches(entry, scope) : close_bodies(entry, scope);
     source_.nodes.push_back(std::move(entry));
   }
 
-  void close_body(SourceNode& loop, const Scope& around) {
-    const auto* body = std::get_if<Subgraph>(&loop.attributes.at("body"));
-    if (body == nullptr) return;
+  // What the node's graphs read from outside becomes their last parameters, and its last operands.
+  void close_bodies(SourceNode& entry, const Scope& around) {
+    std::vector<Subgraph*> bodies;
+    for (auto& [name, attribute] : entry.attributes) {
+      if (auto* body = std::get_if<Subgraph>(&attribute)) bodies.push_back(body);
+    }
+    if (bodies.empty()) return;
     require_room_inside(around);
     std::set<std::string> captured;
-    add_free_names(**body, captured);
-    const auto closed = std::make_shared<SourceGraph>(**body);
-    for (const std::string& name : captured) {
-      closed->parameters.push_back(name);
-      loop.node.inputs.push_back(around.resolve(name));
+    for (const Subgraph* body : bodies) add_free_names(**body, captured);
+    for (const std::string& name : captured) entry.node.inputs.push_back(around.resolve(name));
+    for (Subgraph* body : bodies) {
+      const auto closed = std::make_shared<SourceGraph>(**body);
+      closed->parameters.insert(closed->parameters.end(), captured.begin(), captured.end());
+      Flattener(*closed, shared_, depth_ + around.depth + 1).run(around.arguments);
+      *body = closed;
     }
-    Flattener(*closed, shared_, depth_ + around.depth + 1).run(around.arguments);
-    loop.attributes["body"] = Subgraph(closed);
-    loop.attributes["captured"] = std::ssize(captured);
+    entry.attributes["captured"] = std::ssize(captured);
   }
 
   void add_call(const SourceNode& call, const SourceFunction& function, const Scope& around) {

@@ -11,6 +11,19 @@ constexpr const char* kCacheSwitch = "use_cache_branch";
 
 bool holds_positions(const std::string& input) { return input == "position_ids" || input == "cache_position"; }
 
+// Of the last `count` tokens of each row. Padding takes no position.
+Shape positions_under_mask(const Tensor& mask, int64_t count) {
+  const int64_t length = mask.shape[1];
+  Shape positions;
+  for (int64_t row = 0; row < mask.shape[0]; ++row) {
+    for (int64_t i = 0, seen = 0; i < length; ++i) {
+      seen += mask.real(row * length + i) != 0 ? 1 : 0;
+      if (i >= length - count) positions.push_back(std::max<int64_t>(seen - 1, 0));
+    }
+  }
+  return positions;
+}
+
 }  // namespace
 
 Generation::Generation(Source& source, ImportOptions& options)
@@ -73,6 +86,9 @@ void Generation::add_first_inputs(Model& model) {
       shape = input.dims.size() == 1 ? Shape{ids[1]} : ids;
       numbers = range(0, element_count(shape));
       for (int64_t& position : numbers) position = past + position % ids[1];
+      const auto mask = values_.contains(mask_) ? model.inputs.find(values_.at(mask_)) : model.inputs.end();
+      if (shape == ids && mask != model.inputs.end() && mask->second.shape == Shape{ids[0], past + ids[1]})
+        numbers = positions_under_mask(mask->second, ids[1]);
     }
     const ValueId id = values_[input.name] = Builder(model.graph).input(input.name, input.dtype, shape);
     model.inputs[id] = convert(tensor_from_integers(DType::I64, shape, numbers), input.dtype);

@@ -11,7 +11,7 @@ constexpr size_t kMostLoweredNodes = 2'000'000;
 bool is_repeatable(const SourceNode& source) {
   const std::string& op = source.node.op;
   return !op.starts_with("Random") && op != "Bernoulli" && op != "Multinomial" && op != "Dropout" &&
-         !source.attributes.contains("body");
+         !source.has_bodies();
 }
 
 }  // namespace
@@ -66,6 +66,7 @@ ValueId GraphLowering::value_of(ModelState& state, const std::string& name) {
   if (stored == source_.initializers.end()) throw bad_input("the tensor '{}' lies in a branch that is not taken", name);
   const ValueId id = Builder(state.graph()).constant(stored->second());
   state.graph().values[id].name = name;
+  state.note_type(id, stored->second.type_code);
   return weights_[name] = id;
 }
 
@@ -143,8 +144,9 @@ std::vector<ValueId> GraphLowering::add_node(ModelState& state, const SourceNode
   return outputs;
 }
 
-std::vector<ValueId> Lowering::call_body(std::vector<ValueId> arguments, int64_t turn) {
-  const auto body = attribute<Subgraph>("body");
+std::vector<ValueId> Lowering::call_graph(const std::string& name, std::vector<ValueId> arguments,
+                                          const std::string& label) {
+  const auto body = attribute<Subgraph>(name);
   std::shared_ptr<GraphLowering>& lowering = state_.bodies()[body.get()];
   if (!lowering) {
     SortedGraph sorted = sort_graph(*body);
@@ -154,7 +156,7 @@ std::vector<ValueId> Lowering::call_body(std::vector<ValueId> arguments, int64_t
     lowering = std::make_shared<GraphLowering>(std::move(sorted));
   }
   arguments.insert(arguments.end(), captured_.begin(), captured_.end());
-  return lowering->lower(state_, arguments, fmt::format("{}/{}/", state_.graph().nodes[node_].name, turn));
+  return lowering->lower(state_, arguments, fmt::format("{}/{}/", state_.graph().nodes[node_].name, label));
 }
 
 }  // namespace wg

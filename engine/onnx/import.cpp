@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/base/text.h"
+#include "engine/onnx/bad_decisions.h"
 #include "engine/onnx/cut.h"
 #include "engine/onnx/flatten.h"
 #include "engine/onnx/generation.h"
@@ -57,8 +58,16 @@ Model import_model(const std::string& path, const ImportOptions& given_options) 
     model.notices.push_back(fmt::format("the model's opset {} is read as opset {}", source.opset, kNewestOpset));
   ModelState state(model, options);
   Graph& graph = model.graph;
-  graph.outputs =
-      generation ? generation->lower(state, model, lowering) : lowering.lower(state, std::vector(graph.inputs));
+  for (size_t i = 0; i < source.inputs.size(); ++i) state.note_type(graph.inputs[i], source.inputs[i].type_code);
+  try {
+    graph.outputs =
+        generation ? generation->lower(state, model, lowering) : lowering.lower(state, std::vector(graph.inputs));
+  } catch (const Error& error) {
+    const std::string cause =
+        error.cause() == Cause::BadInput ? describe_bad_decision(model, !options.decided.empty()) : "";
+    if (cause.empty()) throw;
+    throw bad_input("{}. {}", error.what(), cause);
+  }
   for (const ValueId id : graph.outputs) {
     if (state.sequences().contains(id))
       throw bad_input("the model's output '{}' is a sequence, not a tensor", graph[id].name);

@@ -26,16 +26,21 @@ ValueId merge_heads(Lowering& node, ValueId id) {
   return node.reshape(node.transpose(id, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * shape[3]});
 }
 
-// Keys or values after those of the past, with each head repeated for the query heads that share it.
-ValueId keys_or_values(Lowering& node, int64_t index, int64_t heads) {
-  ValueId id = split_heads(node, node[index], "kv_num_heads");
-  if (node.has(index + 3)) id = node.concat({node[index + 3], id}, 2);
-  if (node.wants(index)) node.set_output(index, id);
-  const Shape shape = node.shape(id);
+// Each head is repeated for the query heads that share it.
+ValueId repeated_heads(Lowering& node, ValueId id, int64_t heads) {
+  const Shape shape = node.shape_of_rank(id, 4);
   if (shape[1] == heads) return id;
   if (shape[1] == 0 || heads % shape[1] != 0) throw bad_input("{} query heads cannot share {} heads", heads, shape[1]);
   id = node.broadcast(node.unsqueeze(id, 2), {shape[0], shape[1], heads / shape[1], shape[2], shape[3]});
   return node.reshape(id, {shape[0], heads, shape[2], shape[3]});
+}
+
+// Those of the past come first.
+ValueId keys_or_values(Lowering& node, int64_t index, int64_t heads) {
+  ValueId id = split_heads(node, node[index], "kv_num_heads");
+  if (node.has(index + 3)) id = node.concat({node[index + 3], id}, 2);
+  if (node.wants(index)) node.set_output(index, id);
+  return repeated_heads(node, id, heads);
 }
 
 // What the mask, causality, the windows and padding add to the scores, if any of them is in use.
@@ -120,6 +125,25 @@ ValueId lower_attention(Lowering& node) {
   return merge_heads(node, node.matmul(stage(3, weights), values));
 }
 
+ValueId lower_flex_attention(Lowering& node) {
+  const Shape shape = node.shape_of_rank(node[0], 4);
+  const DType precision = dtype_from_onnx(node.integer("softmax_precision", onnx_code_of(node.wide_dtype(node[0]))));
+  const auto heads = [&](int64_t index) { return repeated_heads(node, node.cast(node[index], precision), shape[1]); };
+  const auto modified = [&](const std::string& name, ValueId id) {
+    if (!node.has(name)) return id;
+    const std::vector<ValueId> results = node.call_graph(name, {id}, name);
+    if (results.size() != 1 || node.shape(results[0]) != node.shape(id) || node.dtype(results[0]) != precision)
+      throw bad_input("its {} must give one tensor of {} {}", name, name_of(precision), format_shape(node.shape(id)));
+    return results[0];
+  };
+  const ValueId queries =
+      node.apply_number(Mul, heads(0), node.real("scale", 1 / std::sqrt(static_cast<double>(shape[3]))));
+  const ValueId scores = modified("score_mod", node.matmul(queries, node.transpose(heads(1), {0, 1, 3, 2})));
+  const ValueId weights = modified(
+      "prob_mod", node.add(Softmax{rows_of(node.shape(scores), 3, 4), false}, {scores}, precision, node.shape(scores)));
+  return node.cast(node.matmul(weights, heads(2)), node.dtype(node[0]));
+}
+
 ValueId lower_rotary_embedding(Lowering& node) {
   const ValueId heads = split_heads(node, node[0], "num_heads");
   Shape shape = node.shape(heads);
@@ -151,7 +175,9 @@ ValueId lower_rotary_embedding(Lowering& node) {
 }  // namespace
 
 std::vector<Operator> attention_operators() {
-  return {{"Attention", 23, lower_attention}, {"RotaryEmbedding", 23, lower_rotary_embedding}};
+  return {{"Attention", 23, lower_attention},
+          {"RotaryEmbedding", 23, lower_rotary_embedding},
+          {"ai.onnx.preview.FlexAttention", 1, lower_flex_attention}};
 }
 
 }  // namespace wg

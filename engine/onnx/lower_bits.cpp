@@ -24,13 +24,6 @@ ValueId lower_bit_shift(Lowering& node) {
   return where(x < 0.0, inverted_bits(node, x.with(inverted_bits(node, x)) / factor), x / factor);
 }
 
-ValueId lower_bit_cast(Lowering& node) {
-  const DType dtype = dtype_from_onnx(node.attribute<int64_t>("to"));
-  // A bool must stay 0 or 1.
-  if (dtype == DType::Bool && bits_of(node.dtype(node[0])) == 8) return node.cast(node[0], dtype);
-  return node.add(Elementwise{ScalarOp::Bitcast}, {node[0]}, dtype, node.shape(node[0]));
-}
-
 // Each number as `count` digits along the last axis, the lowest first.
 struct Digits {
   int64_t radix;
@@ -108,7 +101,6 @@ ValueId lower_unpack(Lowering& node) {
 
 std::vector<Operator> bit_operators() {
   return {
-      {"BitCast", 26, lower_bit_cast, "A NaN may not keep its bits"},
       {"BitShift", 11, lower_bit_shift},
       {"BitwiseAnd", 18, bitwise(ScalarOp::And)},
       {"BitwiseNot", 18, [](Lowering& node) { return inverted_bits(node, node[0]); }},

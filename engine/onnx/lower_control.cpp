@@ -39,6 +39,13 @@ ValueId with_outputs(Lowering& node, const std::vector<ValueId>& outputs) {
   return outputs[0];
 }
 
+// The lone element that a value only hands on.
+ValueId unmoved(const Lowering& node, ValueId id) {
+  while (node.value_at(id).is<View>() && node.value_at(node.value_at(id).inputs[0]).count() == 1)
+    id = node.value_at(id).inputs[0];
+  return id;
+}
+
 ValueId lower_loop(Lowering& node) {
   constexpr std::string_view kDecides = "how often a Loop turns";
   const auto number = [&](ValueId id) { return node.known_tensor(node.reshape(id, {}), kDecides).integer(0); };
@@ -56,10 +63,12 @@ ValueId lower_loop(Lowering& node) {
     take_turn(std::span(results).subspan(1), carried, series);
   };
   int64_t count = 0;
-  for (; count < most && (!node.has(1) || number(condition) != 0); ++count) {
-    if (count == kMostTurns || (!node.has(1) && most > kMostTurns))
-      throw bad_input("it turns more than {} times", kMostTurns);
-    turn(count, states);
+  // As in ONNX Runtime and ONNX's reference, the body's condition ends the loop even where the node has none.
+  for (; count < most && number(condition) != 0; ++count) {
+    const ValueId before = condition;
+    if (count < kMostTurns) turn(count, states);
+    const bool never_ends = count == 1 && most > kMostTurns && unmoved(node, condition) == unmoved(node, before);
+    if (count == kMostTurns || never_ends) throw bad_input("it turns more than {} times", kMostTurns);
   }
   // A turn that is thrown away gives the series their shapes.
   if (std::vector<ValueId> unused = states; count == 0 && !series.empty()) turn(0, unused);
@@ -103,7 +112,6 @@ std::vector<ValueId> scan(Lowering& node, std::vector<ValueId> states, int64_t f
 // Before opset 9, each operand has a batch axis in front.
 ValueId lower_scan(Lowering& node) {
   if (node.opset() >= 9) return with_outputs(node, scan(node, node.operands(), 0));
-  if (node.has(0)) throw bad_input("its input sequence_lens is not supported");
   const int64_t batch = node.shape(node[1])[resolve_axis(0, node.rank(node[1]))];
   if (batch < 1 || batch > kMostTurns) throw bad_input("it has a batch of {}", batch);
   std::vector<ValueId> outputs;

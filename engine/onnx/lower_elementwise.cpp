@@ -140,14 +140,10 @@ ValueId lower_clip(Lowering& node) {
   return bounded(bounded(node[0], Max, 1, "min", -largest_of(dtype)), Min, 2, "max", largest_of(dtype));
 }
 
-ValueId cast_to(Lowering& node, DType dtype) {
-  if (is_float(dtype) && bits_of(dtype) == 8 && !node.flag("saturate", true)) {
-    throw bad_input("a cast to {} without saturation is not supported", name_of(dtype));
-  }
-  return node.cast(node[0], dtype);
+ValueId lower_binarizer(Lowering& node) {
+  const Expr x(node, node.as_real(node[0]));
+  return (node.real("threshold", 0) < x).cast(node.dtype(node[0]));
 }
-
-ValueId lower_cast(Lowering& node) { return cast_to(node, dtype_from_onnx(node.attribute<int64_t>("to"))); }
 
 }  // namespace
 
@@ -162,8 +158,7 @@ std::vector<Operator> elementwise_operators() {
       {"Asinh", 9, composed(area_sine)},
       {"Atan", 7, unary(Atan)},
       {"Atanh", 9, composed(area_tangent)},
-      {"Cast", 6, lower_cast, "No strings; casts to 8-bit floats must saturate"},
-      {"CastLike", 15, [](Lowering& node) { return cast_to(node, node.dtype(node[1])); }},
+      {"ai.onnx.ml.Binarizer", 1, lower_binarizer},
       {"Ceil", 1, unary(Ceil)},
       {"Clip", 1, lower_clip},
       {"Cos", 7, unary(Cos)},

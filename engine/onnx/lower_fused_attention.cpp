@@ -64,15 +64,8 @@ ValueId attend_masked(Lowering& node, ValueId queries, ValueId keys, ValueId val
   return attend(node, queries, keys, values, bias);
 }
 
-void refuse_flags(const Lowering& node, std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    if (node.flag(name)) throw bad_input("its attribute '{}' is not supported", name);
-  }
-}
-
 // From the queries, keys and values side by side.
 ValueId attend_projected(Lowering& node, ValueId projected, ValueId mask, ValueId past, ValueId bias) {
-  refuse_flags(node, {"do_rotary", "past_present_share_buffer"});
   const auto sizes = node.attribute<Shape>("qkv_hidden_sizes", Shape(3, node.shape_of_rank(projected, 3)[2] / 3));
   if (sizes.size() != 3) throw bad_input("the attribute 'qkv_hidden_sizes' needs 3 values");
   std::vector<ValueId> parts = node.split(projected, 2, sizes);
@@ -133,7 +126,6 @@ ValueId appended(Lowering& node, ValueId past, ValueId tokens, Expr starts, int6
 }
 
 ValueId lower_group_query_attention(Lowering& node) {
-  refuse_flags(node, {"sliding_window_cache", "kv_cache_bit_width"});
   const auto heads = node.attribute<int64_t>("num_heads");
   const auto shared = node.attribute<int64_t>("kv_num_heads");
   if (std::min(heads, shared) < 1 || std::max(heads, shared) > kTableLimit)
@@ -183,7 +175,6 @@ ValueId lower_group_query_attention(Lowering& node) {
 }
 
 ValueId lower_fused_rotary_embedding(Lowering& node) {
-  refuse_flags(node, {"is_packed_batching"});
   const bool has_heads = node.rank(node[0]) == 4;
   const Shape shape = node.shape_of_rank(node[0], has_heads ? 4 : 3);
   const int64_t rotated = 2 * node.shape_of_rank(node[2], 2)[1];
@@ -201,21 +192,40 @@ ValueId lower_fused_rotary_embedding(Lowering& node) {
 
 std::vector<Operator> fused_attention_operators() {
   return {
-      {"com.microsoft.Attention", 1, lower_projecting_attention, "No rotary embedding or shared buffer", {6}},
+      {"com.microsoft.Attention",
+       1,
+       lower_projecting_attention,
+       "No rotary embedding or shared buffer",
+       {6},
+       {},
+       {"do_rotary", "past_present_share_buffer"}},
       {"com.microsoft.GroupQueryAttention",
        1,
        lower_group_query_attention,
        "No quantised or window-sized cache, `query_seqlens`, or scores as an output",
        {12, 13, 16},
-       {3}},
+       {3},
+       {"sliding_window_cache", "kv_cache_bit_width"}},
       {"com.microsoft.MultiHeadAttention",
        1,
        lower_multi_head_attention,
        "No shared buffer, or scores as an output",
        {8, 9},
        {3}},
-      {"com.microsoft.QAttention", 1, lower_quantised_attention, "No rotary embedding or shared buffer"},
-      {"com.microsoft.RotaryEmbedding", 1, lower_fused_rotary_embedding, "No packed batches"},
+      {"com.microsoft.QAttention",
+       1,
+       lower_quantised_attention,
+       "No rotary embedding or shared buffer",
+       {},
+       {},
+       {"do_rotary", "past_present_share_buffer"}},
+      {"com.microsoft.RotaryEmbedding",
+       1,
+       lower_fused_rotary_embedding,
+       "No packed batches",
+       {},
+       {},
+       {"is_packed_batching"}},
   };
 }
 

@@ -252,6 +252,12 @@ ValueId lower_space_to_depth(Lowering& node) {
   return node.reshape(moved, {from[0], from[1] * block * block, from[2] / block, from[3] / block});
 }
 
+ValueId lower_feature_extractor(Lowering& node) {
+  const ValueId rows = node.rank(node[0]) == 1 ? node.unsqueeze(node[0], 0) : node[0];
+  return node.take(rows, node.reshape(node[1], {element_count(node.shape(node[1]))}),
+                   resolve_axis(-1, node.rank(rows)));
+}
+
 }  // namespace
 
 std::vector<Operator> indexing_operators() {
@@ -270,6 +276,7 @@ std::vector<Operator> indexing_operators() {
       {"Tile", 6, lower_tile},
       {"TopK", 1, lower_top_k},
       {"Trilu", 14, lower_trilu},
+      {"ai.onnx.ml.ArrayFeatureExtractor", 1, lower_feature_extractor},
   };
 }
 

@@ -8,8 +8,7 @@ DynamicCodes quantise_dynamically(Expr x, const Shape& axes) {
   const Expr lowest = lesser(x.with(x.node->reduce(Reduce::Kind::Min, x, axes, true)), 0.0);
   const Expr span = greater(x.with(x.node->reduce(Reduce::Kind::Max, x, axes, true)), 0.0) - lowest;
   const Expr exact = where(equal(span, 0.0), span.number(1), span / 255.0);
-  // The reference rounds only at a cast, and which way a tie goes depends on the scale's last bit.
-  const Expr scale = x.with(x.node->add(Elementwise{Cast}, {exact}, x.node->dtype(x), exact.shape()));
+  const Expr scale = x.with(x.node->rounded(exact));
   const Expr zero_point = clamped(-lowest / scale, 0.0, 255.0)(Round);
   return {clamped((x / scale)(Round) + zero_point, 0.0, 255.0), scale, zero_point};
 }

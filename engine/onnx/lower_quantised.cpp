@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "engine/graph/decoding.h"
+#include "engine/onnx/held_types.h"
 #include "engine/onnx/lowering.h"
 
 namespace wg {
@@ -41,23 +42,30 @@ ValueId lower_dequantize(Lowering& node) {
 }
 
 ValueId lower_quantize(Lowering& node) {
-  const DType dtype = output_dtype(node, node.has(2) ? node.dtype(node[2]) : DType::U8);
-  if (bits_of(dtype) > 16 || dtype == DType::Bool) throw bad_input("{} is no type for codes", name_of(dtype));
-  if (is_float(dtype) && bits_of(dtype) == 8 && !node.flag("saturate", true))
-    throw bad_input("8-bit floats always saturate, and it has saturate = 0");
+  int64_t type = node.integer("output_dtype", 0);
+  if (type == 0) type = node.has(2) ? node.type_code(node[2]) : onnx_code_of(DType::U8);
+  const DType dtype = dtype_from_onnx(type);
+  const HeldType* held = find_held_type(type);
+  const int bits = held != nullptr ? held->bits : bits_of(dtype);
+  if (bits > 16 || dtype == DType::Bool) throw bad_input("{} is no type for codes", name_of(dtype));
+  const DType precision = node.flag("precision") ? dtype_from_onnx(node.integer("precision", 0)) : DType::F32;
+  if (!is_float(precision)) throw bad_input("it cannot divide in {}", name_of(precision));
   const Shape shape = node.shape(node[0]);
-  const auto spread = [&](ValueId id) {
-    return spread_over_blocks(node, node.cast(id, DType::F32), shape, blocks_of(node));
+  // Which way a tie goes depends on the last bits of both operands.
+  const auto operand = [&](ValueId id) {
+    return node.widened(node.dtype(id) == precision ? node.rounded(id) : node.cast(id, precision));
   };
-  ValueId code = node.apply(Div, {node.cast(node[0], DType::F32), spread(node[1])});
+  const auto spread = [&](ValueId id) { return spread_over_blocks(node, id, shape, blocks_of(node)); };
+  const ValueId dividend = operand(node[0]);
+  ValueId code = node.apply(Div, {dividend, spread(operand(node[1]))});
+  code = node.widened(node.cast(code, precision));
   if (!is_float(dtype)) code = node.apply(Round, {code});
-  if (node.has(2)) code = node.apply(Add, {code, spread(zero_points_of(node, dtype))});
-  if (!is_float(dtype)) {
-    const int count = 1 << bits_of(dtype);
-    const int lowest = is_signed_integer(dtype) ? -count / 2 : 0;
-    code = node.apply_number(Min, node.apply_number(Max, code, lowest), lowest + count - 1);
-  }
-  return node.cast(code, dtype);
+  if (node.has(2)) code = node.apply(Add, {code, spread(node.cast(zero_points_of(node, dtype), node.dtype(code)))});
+  if (is_float(dtype)) return node.expand("Cast", {code}, {{"to", type}, {"saturate", node.integer("saturate", 1)}});
+  const int count = 1 << bits;
+  const int lowest = is_signed_integer(dtype) ? -count / 2 : 0;
+  code = node.apply_number(Min, node.apply_number(Max, code, lowest), lowest + count - 1);
+  return node.of_type(node.cast(code, dtype), type);
 }
 
 // The first `columns` codes of each row of bytes, which hold their first code in their lowest bits.
@@ -97,7 +105,16 @@ ValueId lower_matmul_nbits(Lowering& node) {
     zero_points = is_float(node.dtype(node[3])) ? node.reshape(node[3], {rows, block_count})
                                                 : unpack(node, node[3], bits, rows, block_count);
   }
-  const ValueId decoded = decode(node, {codes, node.reshape(node[2], {rows, block_count}), zero_points, {1, block}});
+  Decoding weight{codes, node.reshape(node[2], {rows, block_count}), zero_points, {1, block}};
+  // g_idx names the block of each column.
+  if (node.has(4)) {
+    const ValueId blocks = node.slice(node[4], 0, 0, depth);
+    weight = {node.slice(codes, 1, 0, depth),
+              node.take(weight.scales, blocks, 1),
+              node.has(3) ? node.take(zero_points, blocks, 1) : zero_points,
+              {1, 1}};
+  }
+  const ValueId decoded = decode(node, weight);
   const ValueId product = node.matmul(node[0], node.transpose(node.slice(decoded, 1, 0, depth), {1, 0}));
   return node.has(5) ? node.apply(Add, {product, node.broadcast(node[5], node.shape(product))}) : product;
 }
@@ -138,14 +155,10 @@ ValueId lower_gather_block_quantized(Lowering& node) {
 std::vector<Operator> quantised_operators() {
   return {
       {"DequantizeLinear", 10, lower_dequantize},
-      {"QuantizeLinear", 10, lower_quantize, "8-bit floats only with `saturate`; divides in f32"},
+      {"QuantizeLinear", 10, lower_quantize},
       {"com.microsoft.DequantizeLinear", 1, lower_dequantize},
       {"com.microsoft.GatherBlockQuantized", 1, lower_gather_block_quantized},
-      {"com.microsoft.MatMulNBits",
-       1,
-       lower_matmul_nbits,
-       "2, 4 or 8 bits; no `g_idx`; activations are not quantised",
-       {4}},
+      {"com.microsoft.MatMulNBits", 1, lower_matmul_nbits, "2, 4 or 8 bits"},
       {"com.microsoft.QuantizeLinear", 1, lower_quantize},
   };
 }

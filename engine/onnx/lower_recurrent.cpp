@@ -315,7 +315,7 @@ std::vector<Operator> recurrent_operators() {
       {"LSTM", 7, lstm(false)},
       {"LinearAttention", 27, lower_linear_attention},
       {"RNN", 7, lower_rnn},
-      {"com.microsoft.DynamicQuantizeLSTM", 1, lstm(true), "Multiplies its codes as floats"},
+      {"com.microsoft.DynamicQuantizeLSTM", 1, lstm(true)},
   };
 }
 

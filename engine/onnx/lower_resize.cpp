@@ -103,7 +103,7 @@ double source_of(const Stretch& stretch, const std::string& coordinates, int64_t
   const auto unscaled = [&](double position) { return round_to(DType::F32, position / stretch.scale); };
   if (coordinates == "asymmetric") return unscaled(x);
   if (coordinates == "tf_half_pixel_for_nn") return unscaled(x + 0.5);
-  if (coordinates == "align_corners") return single ? 0 : x * (length - 1) / (exact_length - 1);
+  if (coordinates == "align_corners") return single ? 0 : x * (length - 1) / (result_length - 1);
   if (coordinates == "tf_crop_and_resize") {
     const double fraction = single ? 0.5 : x / (result_length - 1);
     return (stretch.crop_start + fraction * (stretch.crop_end - stretch.crop_start)) * (length - 1);
@@ -223,14 +223,6 @@ ValueId lower_resize(Lowering& node) {
       moves |= sources[i] != static_cast<double>(i);
     }
     if (!moves) continue;
-    // ONNX's releases disagree here: older ones use the fractional length, and newer ones the whole one.
-    const double fraction =
-        static_cast<double>(stretch.length) * stretch.scale - static_cast<double>(stretch.result_length);
-    if (method.coordinates == "align_corners" && fraction > 1e-3) {
-      node.notice(
-          "a Resize aligns corners to a fractional length, which ONNX Runtime rounds down; export it with sizes "
-          "instead of scales to make the two agree");
-    }
     if (!nearest && !is_float(node.dtype(result))) result = node.as_real(result);
     // Before opset 11, shrinking rounded up.
     const std::string rounding = node.opset() < 11 && stretch.scale < 1 ? "ceil" : method.rounding;
@@ -243,9 +235,6 @@ ValueId lower_resize(Lowering& node) {
 
 }  // namespace
 
-std::vector<Operator> resize_operators() {
-  return {{"Resize", 10, lower_resize, "align_corners does not round a scaled length down first"},
-          {"Upsample", 7, lower_resize}};
-}
+std::vector<Operator> resize_operators() { return {{"Resize", 10, lower_resize}, {"Upsample", 7, lower_resize}}; }
 
 }  // namespace wg

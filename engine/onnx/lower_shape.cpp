@@ -11,7 +11,9 @@ namespace {
 Tensor tensor_attribute(const Lowering& node, const std::string& name) { return node.attribute<StoredTensor>(name)(); }
 
 ValueId lower_constant(Lowering& node) {
-  if (node.has("value")) return node.constant(tensor_attribute(node, "value"));
+  if (node.has("value"))
+    return node.of_type(node.constant(tensor_attribute(node, "value")),
+                        node.attribute<StoredTensor>("value").type_code);
   if (node.has("value_float")) return node.scalar(DType::F32, node.attribute<double>("value_float"));
   if (node.has("value_ints")) return node.integers(node.attribute<Shape>("value_ints"));
   if (node.has("value_int")) {

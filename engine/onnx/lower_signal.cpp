@@ -1,4 +1,5 @@
 // Fourier transforms as matmuls, and the windows and filters that go with them.
+#include <bit>
 #include <cmath>
 #include <numbers>
 
@@ -21,17 +22,21 @@ struct ComplexExpr {
   }
 };
 
-// exp(sign * 2 pi i * row * column / length). Half turns are left inexact: models divide the two parts of a bin for its
-// phase, and count on their not both being 0.
+// exp(sign * 2 pi i * row * column / length). The first and the middle bin of a real signal are real, but models divide
+// the parts of a bin for its phase, and choose pi or -pi by the sign of the imaginary one. So these get an imaginary
+// part below any rounding, with the sign that ONNX Runtime's rounding gives. Its first bin is exact for a power of two.
 ComplexExpr roots_of_unity(Expr like, int64_t rows, int64_t columns, int64_t length, double sign) {
+  constexpr double kTrace = 0x1p-54;
   require_table_size(element_count(Shape{rows, columns}));
   std::vector<double> reals;
   std::vector<double> imaginaries;
   for (int64_t i = 0; i < rows * columns; ++i) {
-    const auto step = static_cast<double>(i / columns * (i % columns) % length);
+    const int64_t bin = i % columns;
+    const auto step = static_cast<double>(i / columns * bin % length);
     const double angle = sign * 2 * std::numbers::pi * step / static_cast<double>(length);
     reals.push_back(std::cos(angle));
-    imaginaries.push_back(std::sin(angle));
+    imaginaries.push_back(2 * bin == length ? -sign * kTrace : std::sin(angle));
+    if (bin == 0 && !std::has_single_bit(static_cast<uint64_t>(length))) imaginaries.back() = sign * kTrace;
   }
   const auto table = [&](const std::vector<double>& numbers) {
     return like.with(like.node->constant(tensor_from_reals(like.node->dtype(like), {rows, columns}, numbers)));

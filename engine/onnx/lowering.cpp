@@ -5,8 +5,23 @@
 #include <set>
 
 #include "engine/base/text.h"
+#include "engine/onnx/held_types.h"
+#include "engine/tensor/stats.h"
 
 namespace wg {
+
+void ModelState::note_type(ValueId id, int64_t type_code) {
+  if (const HeldType* held = find_held_type(type_code)) held_types_[id] = held;
+}
+
+const HeldType* ModelState::held_type(ValueId id) const {
+  while (!held_types_.empty() && !held_types_.contains(id)) {
+    const Value& value = model_.graph[id];
+    if (!value.is<View>() && !value.is<Concat>() && !value.is<Gather>() && !value.is<Scatter>()) return nullptr;
+    id = value.inputs[0];
+  }
+  return held_types_.empty() ? nullptr : held_types_.at(id);
+}
 
 Lowering::Lowering(ModelState& state, const SourceNode& source, std::vector<ValueId> operands, NodeId node)
     : Builder(state.graph()),
@@ -16,7 +31,7 @@ Lowering::Lowering(ModelState& state, const SourceNode& source, std::vector<Valu
       operands_(std::move(operands)),
       outputs_(source.node.outputs.size(), kAbsent) {
   set_nodes({node});
-  const int64_t captured = has("body") ? std::clamp<int64_t>(integer("captured", 0), 0, operand_count()) : 0;
+  const int64_t captured = source.has_bodies() ? std::clamp<int64_t>(integer("captured", 0), 0, operand_count()) : 0;
   captured_.assign(operands_.end() - captured, operands_.end());
   operands_.resize(operands_.size() - captured);
 }
@@ -29,6 +44,27 @@ ValueId Lowering::tensor_or_sequence(int64_t index) const {
 ValueId Lowering::operator[](int64_t index) const {
   if (is_sequence(tensor_or_sequence(index))) throw bad_input("its input {} is a sequence, not a tensor", index);
   return operands_[index];
+}
+
+int64_t Lowering::type_code(ValueId id) const {
+  const HeldType* held = state_.held_type(id);
+  return held != nullptr ? held->code : onnx_code_of(dtype(id));
+}
+
+ValueId Lowering::of_type(ValueId id, int64_t type_code) {
+  state_.note_type(id, type_code);
+  return id;
+}
+
+std::optional<ValueId> Lowering::reread(ValueId id, DType dtype) {
+  if (const Constant* stored = constant_at(id)) return constant({dtype, shape(id), stored->tensor.bytes});
+  const auto given = state_.given().find(id);
+  if (given == state_.given().end() || compute_stats(given->second).nan_count == 0) return std::nullopt;
+  const ValueId twin =
+      input(fmt::format("{} as {} for {}", value_at(id).name, name_of(dtype), state_.graph().nodes[node_].name), dtype,
+            shape(id));
+  state_.given()[twin] = {dtype, shape(id), given->second.bytes};
+  return twin;
 }
 
 uint32_t Lowering::random_seed() {
@@ -188,6 +224,10 @@ ValueId Lowering::widened(ValueId id) { return cast(id, wide_dtype(id)); }
 ValueId Lowering::as_real(ValueId id) {
   if (is_float(dtype(id))) return widened(id);
   return cast(id, bits_of(dtype(id)) <= 16 ? DType::F32 : DType::F64);
+}
+
+ValueId Lowering::rounded(ValueId id) {
+  return value_at(id).inputs.empty() ? id : add(Elementwise{ScalarOp::Cast}, {id}, dtype(id), shape(id));
 }
 
 ValueId Lowering::truncated(ValueId real, DType integer_dtype) {

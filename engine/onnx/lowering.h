@@ -9,6 +9,7 @@
 namespace wg {
 
 class GraphLowering;
+struct HeldType;
 
 // The model being imported, and what its nodes have asked of it so far.
 class ModelState {
@@ -20,6 +21,7 @@ class ModelState {
   const ImportOptions& options() const { return options_; }
   std::vector<LoweredNode>& lowered() { return model_.lowered; }
   Stages& stages() { return stages_; }
+  TensorMap& given() { return model_.inputs; }
 
   // An empty constant stands for each sequence, whose items are kept here.
   std::map<ValueId, std::vector<ValueId>>& sequences() { return sequences_; }
@@ -27,6 +29,10 @@ class ModelState {
   std::map<const SourceGraph*, std::shared_ptr<GraphLowering>>& bodies() { return bodies_; }
   // How often each random node has been lowered.
   std::map<const SourceNode*, int64_t>& draws() { return draws_; }
+  // Notes the ONNX type of a value, if it is one that a wider type holds.
+  void note_type(ValueId id, int64_t type_code);
+  // Null unless the value is such a one, or only moves the elements of one.
+  const HeldType* held_type(ValueId id) const;
 
  private:
   Model& model_;
@@ -36,6 +42,7 @@ class ModelState {
   int64_t sequence_items_ = 0;
   std::map<const SourceGraph*, std::shared_ptr<GraphLowering>> bodies_;
   std::map<const SourceNode*, int64_t> draws_;
+  std::map<ValueId, const HeldType*> held_types_;
 };
 
 // One node's operands and attributes, with a builder to lower it in.
@@ -46,7 +53,6 @@ class Lowering : public Builder {
   Lowering(ModelState& state, const SourceNode& source, std::vector<ValueId> operands, NodeId node);
 
   int64_t opset() const { return state_.opset(); }
-  void notice(std::string text) { state_.stages().notice_once(std::move(text)); }
 
   int64_t operand_count() const { return std::ssize(operands_); }
   bool has(int64_t index) const { return index < operand_count() && operands_[index] != kAbsent; }
@@ -60,6 +66,14 @@ class Lowering : public Builder {
   ValueId make_sequence(std::vector<ValueId> items);
   // Null unless the value is a constant itself.
   const Constant* constant_at(ValueId id) const { return state_.graph()[id].as<Constant>(); }
+  const Value& value_at(ValueId id) const { return state_.graph()[id]; }
+  // The value's type in the model, as a TensorProto.DataType.
+  int64_t type_code(ValueId id) const;
+  // Gives a value that the node has made back, noted as having that type.
+  ValueId of_type(ValueId id, int64_t type_code);
+  // The same bytes in another type of their width, if the value is a constant or an input that is given and holds a
+  // NaN.
+  std::optional<ValueId> reread(ValueId id, DType dtype);
   // An operand whose value decides a shape.
   int64_t known_integer(int64_t index);
   Shape known_integers(int64_t index);
@@ -76,8 +90,11 @@ class Lowering : public Builder {
   ValueId expand(const std::string& op, std::vector<ValueId> operands, SourceAttributes attributes = {});
   std::vector<ValueId> expand_to(int64_t output_count, const std::string& op, std::vector<ValueId> operands,
                                  SourceAttributes attributes);
-  // The outputs of the attribute "body".
-  std::vector<ValueId> call_body(std::vector<ValueId> arguments, int64_t turn);
+  // The outputs of the graph in that attribute. Its nodes are named "node/label/inner".
+  std::vector<ValueId> call_graph(const std::string& name, std::vector<ValueId> arguments, const std::string& label);
+  std::vector<ValueId> call_body(std::vector<ValueId> arguments, int64_t turn) {
+    return call_graph("body", std::move(arguments), std::to_string(turn));
+  }
 
   const SourceAttributes& attributes() const { return source_.attributes; }
   bool has(const std::string& name) const { return source_.attributes.contains(name); }
@@ -133,6 +150,8 @@ class Lowering : public Builder {
   ValueId widened(ValueId id);
   // As f32 or f64, whichever holds its numbers exactly: for roots, logarithms and fractions of any type.
   ValueId as_real(ValueId id);
+  // Rounded to its own type here, which the reference otherwise puts off: for a value whose last bit decides a tie.
+  ValueId rounded(ValueId id);
   // The way back to integers, towards zero.
   ValueId truncated(ValueId real, DType integer_dtype);
   ValueId mean(ValueId id, const Shape& axes, bool keep_axes);
@@ -169,10 +188,13 @@ struct Operator {
   std::string_view note;  // for the user: what it leaves out or needs
   Shape refused_inputs;
   Shape refused_outputs;
+  std::vector<std::string> refused_flags;  // attributes that must be 0
 };
 
 // The table, by topic.
 std::vector<Operator> elementwise_operators();
+std::vector<Operator> cast_operators();
+std::vector<Operator> training_operators();
 std::vector<Operator> shape_operators();
 std::vector<Operator> reduction_operators();
 std::vector<Operator> contraction_operators();

@@ -17,6 +17,8 @@ const std::map<std::string_view, Entry>& table() {
       for (const Operator& op : operators) entries.emplace(op.name, Entry{op, topic});
     };
     add("elementwise", elementwise_operators());
+    add("elementwise", cast_operators());
+    add("training", training_operators());
     add("activation", activation_operators());
     add("shape", shape_operators());
     add("indexing", indexing_operators());
@@ -67,11 +69,19 @@ std::optional<std::string> describe_unsupported(const SourceNode& source, int64_
     return fmt::format("{} with its input {}", name, *index);
   if (const auto index = first_used(op->refused_outputs, source.node.outputs))
     return fmt::format("{} with its output {}", name, *index);
-  for (const char* attribute : {"to", "dtype", "output_dtype"}) {
+  const auto integer = [&](const std::string& attribute) {
     const auto found = source.attributes.find(attribute);
-    const auto* code = found == source.attributes.end() ? nullptr : std::get_if<int64_t>(&found->second);
-    if (code != nullptr && *code != 0 && !has_dtype(*code)) return fmt::format("{} to {}", name, onnx_type_name(*code));
+    const auto* number = found == source.attributes.end() ? nullptr : std::get_if<int64_t>(&found->second);
+    return number == nullptr ? 0 : *number;
+  };
+  for (const std::string& flag : op->refused_flags) {
+    if (integer(flag) != 0) return fmt::format("{} with its attribute '{}'", name, flag);
   }
+  for (const char* attribute : {"to", "dtype", "output_dtype"}) {
+    const int64_t code = integer(attribute);
+    if (code != 0 && !has_dtype(code)) return fmt::format("{} to {}", name, onnx_type_name(code));
+  }
+  if (name == "Scan" && opset < 9 && first_used({0}, source.node.inputs)) return "Scan with its input 0";
   return std::nullopt;
 }
 

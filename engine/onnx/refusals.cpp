@@ -26,7 +26,7 @@ class RefusalFinder {
       for (const auto& [name, attribute] : entry.attributes) {
         if (const auto* tensor = std::get_if<StoredTensor>(&attribute)) try_tensor(*tensor, place);
         const auto* body = std::get_if<Subgraph>(&attribute);
-        if (body != nullptr && name == "body") visit(sort_graph(**body), place.node + "/", place.is_in_branch);
+        if (body != nullptr && entry.has_bodies()) visit(sort_graph(**body), place.node + "/", place.is_in_branch);
       }
     }
   }

@@ -12,6 +12,7 @@
 #include <set>
 
 #include "engine/base/error.h"
+#include "engine/onnx/held_types.h"
 #include "engine/onnx/origin.h"
 #include "engine/onnx/weight_files.h"
 #include "engine/tensor/npy.h"
@@ -112,11 +113,14 @@ SharedBytes low_bytes_of(const Field& field, DType dtype) {
 // The tensor shares the message's memory, which `owner` keeps alive.
 Tensor decode(const onnx::TensorProto& proto, const std::shared_ptr<const void>& owner, WeightFiles& files) {
   Tensor tensor{dtype_from_onnx(proto.data_type()), {proto.dims().begin(), proto.dims().end()}, {{}, owner}};
-  const int64_t size = size_in_bytes(tensor.dtype, tensor.count());
+  const HeldType* held = find_held_type(proto.data_type());
+  const int64_t size = divide_up(tensor.count() * (held != nullptr ? held->bits : bits_of(tensor.dtype)), 8);
   if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
     tensor.bytes = files.read(proto, size);
   } else if (proto.has_raw_data()) {
     tensor.bytes.span = as_bytes(proto.raw_data());
+  } else if (held != nullptr) {
+    tensor.bytes = low_bytes_of(proto.int32_data(), DType::U8);
   } else {
     switch (tensor.dtype) {
       case DType::F32: tensor.bytes.span = bytes_of(proto.float_data()); break;
@@ -128,10 +132,10 @@ Tensor decode(const onnx::TensorProto& proto, const std::shared_ptr<const void>&
     }
   }
   if (std::ssize(tensor.bytes.span) != size) {
-    throw bad_input("{} {} needs {} bytes, and it has {}", name_of(tensor.dtype), format_shape(tensor.shape), size,
-                    tensor.bytes.span.size());
+    throw bad_input("{} {} needs {} bytes, and it has {}", held != nullptr ? held->name : name_of(tensor.dtype),
+                    format_shape(tensor.shape), size, tensor.bytes.span.size());
   }
-  return tensor;
+  return held != nullptr ? decode_held(*held, tensor.shape, tensor.bytes.span) : tensor;
 }
 
 struct ModelFile {
@@ -145,13 +149,14 @@ StoredTensor stored(const onnx::TensorProto& proto, const std::shared_ptr<ModelF
   for (const auto& entry : proto.external_data()) {
     if (entry.key() == "location") file->locations.insert(entry.value());
   }
-  return [&proto, file] {
+  const auto read = [&proto, file] {
     try {
       return decode(proto, file, file->weights);
     } catch (const Error& error) {
       throw Error(error.cause(), fmt::format("tensor '{}': {}", proto.name(), error.what()));
     }
   };
+  return {read, proto.data_type()};
 }
 
 SourceGraph read_graph(const onnx::GraphProto& proto, const std::shared_ptr<ModelFile>& file);
@@ -267,6 +272,7 @@ void read_function(const onnx::FunctionProto& proto, const std::shared_ptr<Model
 SourceInput read_input(const onnx::ValueInfoProto& proto) {
   const auto& type = proto.type().tensor_type();
   SourceInput input{{proto.name()}, type.has_shape()};
+  input.type_code = type.elem_type();
   try {
     input.dtype = dtype_from_onnx(type.elem_type());
   } catch (const Error& error) {
@@ -290,16 +296,18 @@ SourceInput read_input(const onnx::ValueInfoProto& proto) {
 DType dtype_from_onnx(int64_t code) {
   const auto* found = std::ranges::find(kTypeCodes, code, &TypeCode::code);
   if (found != kTypeCodes.end()) return found->dtype;
+  if (const HeldType* held = find_held_type(code)) return held->holder;
   if (code == onnx::TensorProto::STRING) throw bad_input("strings are not supported");
   throw bad_input("the ONNX element {} is not supported", onnx_type_name(code));
 }
 
-bool has_dtype(int64_t code) { return std::ranges::count(kTypeCodes, code, &TypeCode::code) > 0; }
+bool has_dtype(int64_t code) {
+  return std::ranges::count(kTypeCodes, code, &TypeCode::code) > 0 || find_held_type(code) != nullptr;
+}
 
 std::string onnx_type_name(int64_t code) {
   static const std::map<int64_t, std::string_view> kNames{
-      {8, "string"},      {14, "complex64"}, {15, "complex128"}, {18, "float8e4m3fnuz"}, {20, "float8e5m2fnuz"},
-      {24, "float8e8m0"}, {25, "uint2"},     {26, "int2"},       {27, "float6e2m3"},     {28, "float6e3m2"}};
+      {8, "string"}, {14, "complex64"}, {15, "complex128"}, {27, "float6e2m3"}, {28, "float6e3m2"}};
   const auto name = kNames.find(code);
   return name == kNames.end() ? fmt::format("type {}", code) : fmt::format("type {} ({})", code, name->second);
 }

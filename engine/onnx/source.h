@@ -13,7 +13,12 @@ class TensorProto;
 namespace wg {
 
 // Stored tensors are decoded, and external ones mapped, only when a needed node reads them.
-using StoredTensor = std::function<Tensor()>;
+struct StoredTensor {
+  std::function<Tensor()> read;
+  int type_code;  // of TensorProto.DataType
+
+  Tensor operator()() const { return read(); }
+};
 
 struct SourceGraph;
 using Subgraph = std::shared_ptr<const SourceGraph>;
@@ -36,6 +41,9 @@ struct SourceNode {
       references;        // in a function: the attributes that are the caller's, and its names for them
   std::string overload;  // which of the functions with the op's name it calls
   std::optional<Guard> guard;
+
+  // Whether it runs graphs of its own, as a Loop does. An If's branches are inlined instead.
+  bool has_bodies() const { return attributes.contains("captured"); }
 };
 
 struct SourceGraph {
@@ -53,6 +61,7 @@ struct SourceInput : ModelInput {
   bool has_rank = true;
   bool has_default = false;  // an initializer of its name, which stands unless the user gives the input
   std::string refusal;       // why it cannot be given, if it is not a tensor of a supported type
+  int type_code = 0;
 };
 
 struct Source : SourceGraph {
@@ -67,10 +76,10 @@ Tensor read_stored_tensor(const onnx::TensorProto& proto, const std::string& mod
 // The name in a TensorProto file; empty if it has none.
 std::string read_tensor_name(const std::string& path);
 
-// The type of a TensorProto.DataType. Throws if there is none.
+// The type that holds a TensorProto.DataType. Throws if there is none.
 DType dtype_from_onnx(int64_t code);
 bool has_dtype(int64_t code);
-// For a type that has none: "type 26 (int2)".
+// For a type that has none: "type 14 (complex64)".
 std::string onnx_type_name(int64_t code);
 int onnx_code_of(DType dtype);
 

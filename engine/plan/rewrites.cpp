@@ -57,8 +57,14 @@ ValueId spelled_softmax(Builder& builder, ValueId x, bool log) {
   using enum ScalarOp;
   const ValueId shifted = builder.apply(Sub, {x, builder.reduce(Reduce::Kind::Max, x, {1}, true)});
   const ValueId terms = builder.apply(Exp, {shifted});
-  const ValueId sum = builder.reduce(Reduce::Kind::Sum, terms, {1}, true);
-  return log ? builder.apply(Sub, {shifted, builder.apply(Log, {sum})}) : builder.apply(Div, {terms, sum});
+  const auto sum = [&](ValueId id) { return builder.reduce(Reduce::Kind::Sum, id, {1}, true); };
+  if (!log) return builder.apply(Div, {terms, sum(terms)});
+  // The highest element's term, 1, is kept out of the sum, where it would round the small ones away.
+  const DType dtype = builder.dtype(x);
+  const ValueId ties = builder.cast(builder.apply(Equal, {shifted, builder.scalar(dtype, 0)}), dtype);
+  const ValueId other_ties = builder.apply(Sub, {sum(ties), builder.scalar(dtype, 1)});
+  const ValueId rest = builder.apply(Add, {other_ties, sum(builder.apply(Sub, {terms, ties}))});
+  return builder.apply(Sub, {shifted, builder.apply(Log1p, {rest})});
 }
 
 ValueId spelled_norm(Builder& builder, ValueId x, const Normalize& norm) {

@@ -227,9 +227,12 @@ class Interpreter {
   Tensor operator()(const Softmax& softmax) const {
     return map_rows<double>(value_, operands_[0], softmax.rows, [&](std::vector<double>& row) {
       const double highest = reduce_row(Reduce::Kind::Max, DType::F64, row);
-      double sum = 0;
-      for (const double x : row) sum += std::exp(x - highest);
-      for (double& x : row) x = softmax.log ? x - highest - std::log(sum) : std::exp(x - highest) / sum;
+      // The highest element's term, 1, is kept out of the sum, where it would round the small ones away.
+      double rest = 0;
+      double ties = 0;
+      for (const double x : row) (x - highest == 0 ? ties : rest) += std::exp(x - highest);
+      const double logarithm = std::log1p(ties - 1 + rest);
+      for (double& x : row) x = softmax.log ? x - highest - logarithm : std::exp(x - highest) / (ties + rest);
     });
   }
 

@@ -87,7 +87,7 @@ double decode_narrow(const Layout& layout, uint64_t word) {
 uint64_t encode_narrow(const Layout& layout, double value) {
   const uint64_t sign = std::signbit(value) ? layout.sign_bit() : 0;
   if (std::isnan(value)) return layout.sign_bit() - 1;
-  const bool saturates = layout.bits <= 8;
+  const bool saturates = layout.bits <= 8 && !(layout.has_infinity && std::isinf(value));
   const double magnitude = std::min(std::abs(value), saturates ? layout.largest : 2 * layout.largest);
   const int lowest_exponent = 1 - layout.bias();
   const int exponent = magnitude == 0 ? lowest_exponent : std::max(std::ilogb(magnitude), lowest_exponent);

@@ -182,8 +182,7 @@ class Shrinker {
     };
     const auto can_be_written = [&](size_t index) {
       const SourceNode& source = *model_.lowered[index].source;
-      return source.node.op != "If" && !source.attributes.contains("body") &&
-             source.node.op.find("Sequence") == std::string::npos;
+      return source.node.op != "If" && !source.has_bodies() && source.node.op.find("Sequence") == std::string::npos;
     };
     for (const std::vector<std::string>& names : {std::vector{fault_.node}, fault_.group}) {
       const size_t before = part.nodes.size();
@@ -226,12 +225,20 @@ class Shrinker {
     }
   }
 
+  // In a shorter table a sound index would be out of range too, and the case would hold another fault.
+  bool is_badly_indexed(const ModelPart& part, ValueId id) const {
+    return fault_.kind == "out_of_range" && std::ranges::any_of(part.nodes, [&](size_t index) {
+             return name_of_node(index) == fault_.node && model_.lowered[index].operands[0] == id;
+           });
+  }
+
   // Axes of one length may have to shrink together: each choice of them is tried, or of many, all and each alone.
   bool halve_tensors(ModelPart& part) {
     using Axes = std::vector<std::pair<ValueId, int64_t>>;
     constexpr size_t kMostAxesCombined = 6;
     std::map<int64_t, Axes, std::greater<>> by_length;
     for (const auto& [id, tensor] : part.given) {
+      if (is_badly_indexed(part, id)) continue;
       for (int64_t axis = 0; axis < std::ssize(tensor.shape); ++axis) {
         if (tensor.shape[axis] > 1) by_length[tensor.shape[axis]].emplace_back(id, axis);
       }

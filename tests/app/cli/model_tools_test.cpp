@@ -23,6 +23,11 @@ class ModelTools : public ProgramTest {
     for (int64_t i = 0; i < tensor.count(); ++i) values[i] = tensor.real(i);
     return values;
   }
+  static std::vector<std::string> kept_nodes(const nlohmann::json& result) {
+    std::vector<std::string> kept;
+    for (const auto& node : result["fp32"]) kept.push_back(node.value("node", "") + " " + node.value("reason", ""));
+    return kept;
+  }
 
   ModelWriter model;
 };
@@ -76,10 +81,8 @@ TEST_F(ModelTools, Fp16KeepsWhatOverflowsAndWhatCancels) {
   const std::string shifted = model.node("shift", "Add", {small, number("offset", 2000)});
   model.output(model.node("y", "Tanh", {model.node("unshift", "Sub", {shifted, "offset"})}), DType::F32, {4, 8});
   model.save(dir / "model.onnx");
-  const nlohmann::json result = json("fp16 model.onnx -o half.onnx");
-  std::vector<std::string> kept;
-  for (const auto& node : result["fp32"]) kept.push_back(node.value("node", "") + " " + node.value("reason", ""));
-  EXPECT_THAT(kept, testing::ElementsAre("large range", "small range", "shift accuracy", "unshift accuracy"));
+  EXPECT_THAT(kept_nodes(json("fp16 model.onnx -o half.onnx")),
+              testing::ElementsAre("large range", "small range", "shift accuracy", "unshift accuracy"));
 
   run("run model.onnx -o a.wgcap --outputs exact --device cpu");
   run("run half.onnx -o b.wgcap --outputs rounded --no-fuse --check");
@@ -89,6 +92,81 @@ TEST_F(ModelTools, Fp16KeepsWhatOverflowsAndWhatCancels) {
   EXPECT_THAT(run("fp16 model.onnx -o half.onnx", 2), HasSubstr("--force"));
   EXPECT_THAT(run("fp16 model.onnx -o model.onnx --force", 2), HasSubstr("the model itself"));
   EXPECT_THAT(run("fp16 model.onnx -o other.onnx --tolerance nan", 2), HasSubstr("positive number"));
+  EXPECT_THAT(run("fp16 model.onnx -o nowhere/half.onnx", 2), HasSubstr("cannot write"));
+}
+
+TEST_F(ModelTools, Fp16LeavesRoomWhereAnotherLayerOverflows) {
+  std::string x = model.input("x", DType::F32, {4});
+  for (const auto& [layer, gain] : {std::pair{"0", 2}, {"1", 100}, {"2", 1000}}) {
+    const std::string name = layer;
+    const std::string raised = model.node("raise" + name, "Add", {x, number("gain" + name, gain)});
+    x = model.node("squash" + name, "Tanh", {model.node("square" + name, "Mul", {raised, raised})});
+  }
+  model.output(x);
+  model.save(dir / "model.onnx");
+  EXPECT_THAT(kept_nodes(json("fp16 model.onnx -o half.onnx")),
+              testing::ElementsAre("square1 headroom", "squash1 headroom", "square2 range", "squash2 range"));
+}
+
+TEST_F(ModelTools, Fp16KeepsPositionsAndWhatDecidesAShape) {
+  const std::string places = model.node("places", "Cast", {model.input("at", DType::I64, {2})}, {{"to", 1}});
+  const std::string waves = model.node("waves", "Sin", {model.node("angles", "Mul", {places, number("rate", 0.5)})});
+  model.output(model.node("y", "Mul", {waves, model.input("x", DType::F32, {2})}));
+  // 4,099 is 4,100 in fp16, which is within the tolerance and yet another length.
+  const std::string length =
+      model.node("length", "Cast", {model.node("sum", "Add", {"x", number("base", 4096)})}, {{"to", 7}});
+  model.output(model.node("ones", "ConstantOfShape", {length}));
+  model.save(dir / "model.onnx");
+  write_npy(dir / "x.npy", tensor_from_reals(DType::F32, {2}, {3, -4094}));
+  EXPECT_THAT(kept_nodes(json("fp16 model.onnx -o half.onnx --input x=x.npy")),
+              testing::UnorderedElementsAre("places position", "angles position", "waves position", "sum accuracy",
+                                            "length accuracy"));
+}
+
+TEST_F(ModelTools, Fp16NeedsFewTrialsWhereManyNodesMatter) {
+  constexpr int kNodes = 600;
+  std::string x = model.input("x", DType::F32, {64});
+  for (int i = 0; i < kNodes; ++i)
+    x = model.node("step" + std::to_string(i), "Add",
+                   {x, number("k" + std::to_string(i), i % 2 == 0 ? 1 + 0.37 * i : -0.63 - 0.37 * i)});
+  model.output(x);
+  model.save(dir / "model.onnx");
+  const nlohmann::json result = json("fp16 model.onnx -o half.onnx --tolerance 5e-2");
+  EXPECT_GT(result["fp16_count"], 50);
+  EXPECT_GT(result["fp32"].size(), 50);
+  EXPECT_LT(result["trials"], kNodes / 3);
+}
+
+TEST_F(ModelTools, ShrinkKeepsTheTableThatAnIndexOverruns) {
+  const std::string index = model.node("index", "Cast", {model.input("x", DType::F32, {4})}, {{"to", 7}});
+  model.output(model.node("row", "Gather", {model.weights("table", {8}, 1), index}));
+  model.save(dir / "model.onnx");
+  write_npy(dir / "x.npy", tensor_from_reals(DType::F32, {4}, {7, 5, 8, 6}));
+  run("shrink model.onnx -o case --input x=x.npy --device cpu");
+  EXPECT_THAT(numbers_in("case/test_data_set_0/input_0.pb"), testing::ElementsAre(8));
+}
+
+TEST_F(ModelTools, AShapeThatIsRefusedNamesTheNodeThatOverflowed) {
+  const std::string square = model.node("square", "Mul", {model.input("x", DType::F32, {1}), "x"});
+  const std::string length = model.node("length", "Cast", {model.node("root", "Sqrt", {square})}, {{"to", 7}});
+  model.output(model.node("ones", "ConstantOfShape", {length}));
+  model.save(dir / "model.onnx");
+  const std::string command = "run model.onnx -o a.wgcap --input x=x.npy --device cpu --no-fuse";
+  write_npy(dir / "x.npy", tensor_from_reals(DType::F32, {1}, {1e30}));
+  EXPECT_THAT(run(command, 2), HasSubstr("node 'square' gives an infinity"));
+  write_npy(dir / "x.npy", tensor_from_reals(DType::F32, {1}, {300}));
+  EXPECT_THAT(run(command + " --precision fp16", 2), HasSubstr("node 'square' gives 90000, too large for fp16"));
+}
+
+TEST_F(ModelTools, Bf16RoundsToEightBitsAndHasTheRangeOfFp32) {
+  model.output(model.node("square", "Mul", {model.input("x", DType::F32, {2}), "x"}));
+  model.save(dir / "model.onnx");
+  write_npy(dir / "x.npy", tensor_from_reals(DType::F32, {2}, {19, 0x1p40}));
+  for (const std::string device : {"cpu", "vulkan"}) {
+    run("run model.onnx -o a.wgcap --force --input x=x.npy --outputs results --precision bf16 --check --device " +
+        device);
+    EXPECT_THAT(numbers_in("results/output_0.npy"), testing::ElementsAre(360, 0x1p80));
+  }
 }
 
 TEST_F(ModelTools, ShrinkLeavesOneNodeAndTheElementsThatOverflow) {

@@ -70,6 +70,7 @@ class Calls {
     add("Einsum", {matrix(), x({4, 5})}, {{"equation", "ij,jk->ki"}});
     add("MaxPool", {x({1, 1, 5})}, {{"kernel_shape", Shape{2}}, {"pads", Shape{1, 1}}});
     add("GlobalMaxPool", {x({1, 2, 5})});
+    add("ai.onnx.ml.ArrayFeatureExtractor", {matrix(), list({3, 0})});
     add("Cast", {large({4})}, {{"to", 11}});
     add("CastLike", {large({4}), tensor_from_reals(F32, {}, {0})});
   }
@@ -120,6 +121,7 @@ class Calls {
     add("com.microsoft.FusedMatMul", {matrix(), matrix()}, {{"transB", 1}, {"alpha", 1e-2F}});
     add("com.microsoft.FusedGemm", {matrix(), x({4, 2})}, {{"activation", "Relu"}});
     const auto tokens = [&] { return x({1, 3, 4}, 0, 1); };
+    add("ai.onnx.preview.FlexAttention", {x({1, 2, 3, 4}, 0, 1), x({1, 1, 3, 4}, 0, 1), x({1, 1, 3, 2})});
     add("com.microsoft.Attention", {tokens(), x({4, 12}, 0, 0.5), x({12}, 0, 0.5)}, {{"num_heads", 2}});
     add("com.microsoft.MultiHeadAttention", {tokens(), tokens(), tokens()}, {{"num_heads", 2}, {"unidirectional", 1}});
     add("com.microsoft.GroupQueryAttention",
@@ -147,6 +149,7 @@ class Calls {
   void add_functions() {
     for (const char* op : {"Acos", "Asin", "Atanh", "Log1p"}) add(op, {x({8}, 0, 0.9)});
     for (const char* op : {"Asinh", "Atan", "Cosh", "Expm1", "LogCumSumExp", "Shrink", "Sinh"}) add(op, {matrix()});
+    add("ai.onnx.ml.Binarizer", {matrix()}, {{"threshold", 0.5F}});
     add("Acosh", {x({8}, 5)});
     for (const char* op : {"GeGLU", "SwiGLU"}) add(op, {matrix(), matrix()});
     for (const char* op : {"Ceil", "Floor", "Round", "Erf", "Exp", "Gelu", "HardSwish", "Mish", "Reciprocal", "Sigmoid",
@@ -245,7 +248,9 @@ TEST(EveryOperator, IsCalled) {
     for (const OperatorCall& call : Calls(dtype, dtype).all) called.insert(call.op);
   }
   for (const OperatorInfo& info : list_operators()) {
-    if (info.topic == "control" || info.topic == "random" || info.name.find("QLinear") != std::string::npos) continue;
+    if (info.topic == "control" || info.topic == "random" || info.topic == "training" ||
+        info.name.find("QLinear") != std::string::npos)
+      continue;
     EXPECT_TRUE(called.contains(info.name)) << info.name;
   }
 }

@@ -17,12 +17,14 @@ Tensor integers(DType dtype, const Shape& values) { return tensor_from_integers(
 
 // Each element on its own, since a large one would hide the others.
 void expect(const char* device, const OperatorCall& call, const Tensor& expected, double tolerance = 0) {
-  const Tensor actual = run_calls({call}, device)[0];
+  const Tensor actual = run_calls({call}, device, 26)[0];
   ASSERT_EQ(actual.dtype, expected.dtype) << call.op;
   ASSERT_EQ(actual.count(), expected.count()) << call.op;
   for (int64_t i = 0; i < expected.count(); ++i) {
     if (!is_float(expected.dtype)) {
       EXPECT_EQ(actual.integer(i), expected.integer(i)) << call.op << " at " << i;
+    } else if (std::isnan(expected.real(i))) {
+      EXPECT_TRUE(std::isnan(actual.real(i))) << call.op << " at " << i << " gives " << actual.real(i);
     } else if (actual.real(i) != expected.real(i)) {
       EXPECT_LE(std::abs(actual.real(i) / expected.real(i) - 1), tolerance)
           << call.op << " at " << i << " gives " << actual.real(i) << ", not " << expected.real(i);
@@ -112,6 +114,57 @@ TEST_P(OperatorCalls, AttentionHandsOnAnInfiniteValue) {
     const Tensor zeros = reals(dtype, Reals(kSize * kSize, 0), shape);
     expect(GetParam(), {"Attention", {zeros, zeros, reals(dtype, values, shape)}}, reals(dtype, means), 1e-3);
   }
+}
+
+// The rows are one for an invocation, one for a workgroup, and one that takes two passes.
+TEST_P(OperatorCalls, ALogSoftmaxKeepsATinyLoss) {
+  for (const DType dtype : {F32, F64}) {
+    for (const int64_t length : {3, 100, 9000}) {
+      Reals scores(length, -40);
+      scores[1] = 0;
+      Reals logs = scores;
+      logs[1] = -static_cast<double>(length - 1) * std::exp(-40);
+      expect(GetParam(), {"LogSoftmax", {reals(dtype, scores)}}, reals(dtype, logs), 1e-5);
+      scores.back() = 0;
+      for (int64_t i = 0; i < length; ++i) logs[i] = scores[i] - std::log(2);
+      expect(GetParam(), {"LogSoftmax", {reals(dtype, scores)}}, reals(dtype, logs), 1e-5);
+    }
+  }
+  expect(GetParam(), {"LogSoftmax", {reals(F32, {0, NAN, 0, HUGE_VAL, -HUGE_VAL, -HUGE_VAL, 5, -HUGE_VAL}, {4, 2})}},
+         reals(F32, {NAN, NAN, NAN, NAN, NAN, NAN, 0, -HUGE_VAL}));
+}
+
+// The results are those of the tables in the specification of Cast.
+TEST_P(OperatorCalls, CastsToEightBitFloatsSaturateOrNot) {
+  const auto cast = [&](const Reals& x, int64_t to, int64_t saturate, const Tensor& expected) {
+    expect(GetParam(), {"Cast", {reals(F32, x)}, {{"to", to}, {"saturate", saturate}}}, expected);
+  };
+  cast({464, 465, -HUGE_VAL}, 17, 0, reals(F8E4M3, {448, NAN, NAN}));
+  cast({1e6, -HUGE_VAL, NAN}, 19, 1, reals(F8E5M2, {57344, -57344, NAN}));
+  const Tensor infinite = tensor_from_bytes(F8E5M2, {3}, {std::byte{0x7b}, std::byte{0x7c}, std::byte{0xfc}});
+  cast({61439, 61440, -HUGE_VAL}, 19, 0, infinite);
+  expect(GetParam(), {"Identity", {infinite}}, infinite);
+  cast({0.48, 17, 19, 0x1.8p-10, 1e-7, 1e6, -HUGE_VAL, NAN}, 18, 1,
+       reals(BF16, {0.46875, 16, 20, 0x1p-9, 0, 240, -240, NAN}));
+  cast({247, 248, HUGE_VAL}, 18, 0, reals(BF16, {240, NAN, NAN}));
+  cast({0.72, 0x1p-17, -1e6}, 20, 1, reals(BF16, {0.75, 0x1p-17, -57344}));
+  cast({1, 1.01, 0, HUGE_VAL, NAN}, 24, 1, reals(F32, {1, 2, 0x1p-127, 0x1p127, NAN}));
+  cast({3, 0, HUGE_VAL}, 24, 0, reals(F32, {4, NAN, NAN}));
+}
+
+TEST_P(OperatorCalls, TwoBitIntegersWrapAndCodesSaturate) {
+  expect(GetParam(), {"Cast", {integers(I64, {-3, -2, 1, 2, 7})}, {{"to", 26}}}, integers(I4, {1, -2, 1, -2, -1}));
+  expect(GetParam(), {"QuantizeLinear", {reals(F32, {-9, 3, 5, 9}), reals(F32, {2})}, {{"output_dtype", 25}}},
+         integers(U4, {0, 2, 2, 3}));
+}
+
+TEST_P(OperatorCalls, ABitCastKeepsTheBitsOfANan) {
+  const auto keeps = [&](DType dtype, const Tensor& bits, int64_t to) {
+    for (const size_t first_constant : {0, 1})
+      expect(GetParam(), {"BitCast", {Tensor{dtype, bits.shape, bits.bytes}}, {{"to", to}}, first_constant}, bits);
+  };
+  keeps(F16, integers(U16, {0x7e00, 0xfc01, 0x3c00}), 4);
+  keeps(F32, integers(U32, {0x7fc00000, 0xff800001, 1}), 12);
 }
 
 }  // namespace

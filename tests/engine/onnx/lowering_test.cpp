@@ -190,14 +190,23 @@ TEST(Lowering, Resize) {
       f32({2, 4, 9}));
 }
 
-TEST(Lowering, AligningCornersToAFractionalLengthIsNoticed) {
-  Call resize{"Resize",
-              {f32({1, 2, 3, 4}), f32({0}, {}), f32({0.6})},
-              {{"mode", "linear"}, {"coordinate_transformation_mode", "align_corners"}}};
-  expect(resize, f32({1, 1 + 3 / 1.4}));
-  EXPECT_THAT(import_call(resize, 1).notices, testing::ElementsAre(testing::HasSubstr("ONNX Runtime")));
-  resize.inputs[2] = f32({0.5});
-  EXPECT_TRUE(import_call(resize, 1).notices.empty());
+TEST(Lowering, CornersAlignToTheWholeLengthThatAScaleGives) {
+  expect({"Resize",
+          {f32({1, 2, 3, 4}), f32({0}, {}), f32({0.6})},
+          {{"mode", "linear"}, {"coordinate_transformation_mode", "align_corners"}}},
+         f32({1, 4}));
+}
+
+// As PyTorch and ONNX Runtime have it.
+TEST(Lowering, AnAverageCountsPaddingButNotWhatCeilModeAdds) {
+  expect({"AveragePool",
+          {signal({3, 6, 9, 12})},
+          {{"kernel_shape", Shape{3}},
+           {"strides", Shape{2}},
+           {"pads", Shape{1, 1}},
+           {"ceil_mode", 1},
+           {"count_include_pad", 1}}},
+         signal({3, 9, 6}));
 }
 
 TEST(Lowering, Activations) {

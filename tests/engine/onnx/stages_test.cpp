@@ -1,13 +1,15 @@
 // Loops, shapes that depend on values, parts of a graph and decoders: all that is settled while a model is lowered.
 #include <gmock/gmock.h>
 
+#include <cmath>
 #include <numeric>
 
 #include "engine/base/error.h"
+#include "engine/onnx/held_types.h"
 #include "engine/onnx/import.h"
 #include "engine/onnx/model_writer.h"
 #include "engine/onnx/refusals.h"
-#include "engine/reference/reference.h"
+#include "engine/reference/numbers.h"
 #include "engine/tensor/npy.h"
 #include "tests/support/temp_dir.h"
 
@@ -63,6 +65,89 @@ class Staged : public testing::Test, protected ModelWriter, protected ImportOpti
  private:
   TempDir dir_;
 };
+
+TEST_F(Staged, ABodyEndsALoopThatHasNoConditionOfItsOwn) {
+  const Body body{{{"Add", {"now", "now"}, {"next"}}, {"Less", {"turn", number("two", 2, DType::I64)}, {"more"}}},
+                  {"more", "next"},
+                  {"turn", "goes", "now"}};
+  add({"Loop", {number("most", 1e9, DType::I64), "", given("x", {}, {1})}, {"last"}, {{"body", body}}, "loop"});
+  output("last");
+  EXPECT_EQ(result(load()), Numbers{8});
+}
+
+TEST_F(Staged, FlexAttentionRunsItsGraphsOnScoresAndProbabilities) {
+  const Body scores{{{"Add", {"s", given("bias", {2}, {0, std::log(3)})}, {"biased"}}}, {"biased"}, {"s"}};
+  const Body weights{{{"Mul", {"p", "p"}, {"squared"}}}, {"squared"}, {"p"}};
+  add({.op = "FlexAttention",
+       .inputs = {given("q", {1, 1, 1, 1}, {0}), given("k", {1, 1, 2, 1}, {1, 2}), given("v", {1, 1, 2, 1}, {16, 32})},
+       .outputs = {"y"},
+       .attributes = {{"score_mod", scores}, {"prob_mod", weights}},
+       .domain = "ai.onnx.preview"});
+  output("y");
+  EXPECT_NEAR(result(load())[0], 19, 1e-5);
+}
+
+TEST_F(Staged, OptimisersTakeAStep) {
+  const std::vector<std::string> common{number("rate", 0.5), number("step", 1, DType::I64), given("w", {}, {10}),
+                                        given("g", {}, {3})};
+  const auto step = [&](const std::string& op, const std::vector<std::string>& states,
+                        const std::map<std::string, Attribute>& attributes) {
+    NodeSpec spec{
+        .op = op, .inputs = common, .outputs = {op}, .attributes = attributes, .domain = "ai.onnx.preview.training"};
+    for (const std::string& state : states) {
+      spec.inputs.push_back(state);
+      spec.outputs.push_back(op + state);
+    }
+    add(spec);
+    output(op);
+  };
+  step("Adagrad", {number("a", 16)}, {{"decay_factor", 1.0F}, {"epsilon", 0.0F}});
+  step("Momentum", {"a"}, {{"alpha", 0.5F}, {"beta", 2.0F}, {"mode", "nesterov"}, {"norm_coefficient", 0.5F}});
+  step("Adam", {number("b", 5), number("c", 41)}, {{"alpha", 0.5F}, {"beta", 0.5F}, {"epsilon", 0.0F}});
+  const Model model = load();
+  EXPECT_NEAR(result(model, 0)[0], 10 - 0.25 * 3 / 5, 1e-6);
+  EXPECT_NEAR(result(model, 1)[0], 10 - 0.5 * (8 + 0.5 * 24), 1e-6);
+  EXPECT_NEAR(result(model, 2)[0], 10 - std::sqrt(0.5) * 4 / 5, 1e-6);
+}
+
+// -2.5 over the scale is -127.5 in f32, and a little more with the scale in f64.
+TEST_F(Staged, AComputedScaleIsRoundedBeforeItDecidesATie) {
+  const std::string scale = node("scale", "Div", {given("span", {}, {5}), number("steps", 255)});
+  output(node("y", "QuantizeLinear", {given("x", {2}, {-2.5, 0.5}), scale, number("zero", 153, DType::U8)}));
+  EXPECT_EQ(result(load()), (Numbers{26, 179}));
+}
+
+TEST_F(Staged, RealBinsHaveThePhaseThatOnnxRuntimeGives) {
+  output(node("y", "STFT", {given("x", {1, 20, 1}, Numbers(20, -1)), number("hop", 5, DType::I64)}));
+  const Numbers bins = result(load());
+  EXPECT_THAT(bins[1], testing::AllOf(testing::Gt(0), testing::Lt(1e-14)));
+  EXPECT_THAT(bins[21], testing::AllOf(testing::Lt(0), testing::Gt(-1e-14)));
+}
+
+TEST_F(Staged, AnAttributeThatIsRefusedIsListedWithoutLowering) {
+  add({.op = "RotaryEmbedding",
+       .inputs = {given("x", {1}, {0}), "x", "x", "x"},
+       .outputs = {"y"},
+       .attributes = {{"is_packed_batching", 1}},
+       .name = "turn",
+       .domain = "com.microsoft"});
+  output("y");
+  const std::vector<Refusal> refusals = find_refusals(path());
+  ASSERT_EQ(refusals.size(), 1);
+  EXPECT_EQ(describe(refusals[0]), "com.microsoft.RotaryEmbedding with its attribute 'is_packed_batching': turn");
+}
+
+TEST(HeldTypes, CodesHaveTheirSpecifiedValues) {
+  const auto decoded = [](int type, int64_t count, const Shape& bytes) {
+    return numbers_of<double>(decode_held(*find_held_type(type), {count},
+                                          tensor_from_integers(DType::U8, {std::ssize(bytes)}, bytes).bytes.span));
+  };
+  using testing::ElementsAre;
+  EXPECT_THAT(decoded(18, 4, {0x7f, 0x81, 0x40, 0x80}), ElementsAre(240, -0x1p-10, 1, testing::IsNan()));
+  EXPECT_THAT(decoded(20, 3, {0xff, 0x01, 0x40}), ElementsAre(-57344, 0x1p-17, 1));
+  EXPECT_THAT(decoded(24, 3, {0, 127, 255}), ElementsAre(0x1p-127, 1, testing::IsNan()));
+  EXPECT_THAT(decoded(26, 5, {0xe4, 0x02}), ElementsAre(0, 1, -2, -1, -2));
+}
 
 TEST_F(Staged, ALoopTurnsUntilItsDataSaysStop) {
   number("factor", 3);
@@ -173,11 +258,11 @@ TEST_F(Staged, AllRefusalsAreFoundAtOnce) {
   output(node("choice", "If", {"x"}, {{"then_branch", odd}, {"else_branch", Body{{}, {"x"}}}}));
   output(node("loop", "Loop", {"", "", "x"}, {{"body", Body{odd.nodes, {"goes", "r"}, {"turn", "goes", "now"}}}}));
   output(node("sum", "Add", {"x", external_initializer("w", DType::F32, {2}, "lost.bin")}));
-  add({"MatMulNBits", {"x", "x", "x", "", "x"}, {"y"}, {}, "packed", {}, "com.microsoft"});
+  add({"Attention", {"x", "x", "x", "", "", "", "x"}, {"y"}, {}, "packed", {}, "com.microsoft"});
   output("y");
   std::vector<std::string> lines;
   for (const Refusal& refusal : find_refusals(path())) lines.push_back(describe(refusal));
-  EXPECT_THAT(lines, testing::ElementsAre("Odd: loop/odd", "com.microsoft.MatMulNBits with its input 4: packed",
+  EXPECT_THAT(lines, testing::ElementsAre("Odd: loop/odd", "com.microsoft.Attention with its input 6: packed",
                                           testing::EndsWith("lost.bin is missing: sum"),
                                           "Odd, if its branch is taken: choice/then/odd"));
 }
