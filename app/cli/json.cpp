@@ -41,6 +41,7 @@ class JsonDocument {
     constexpr size_t kMostMessages = 100;
     if (messages_.size() == kMostMessages) messages_.pop_back();
     messages_.emplace_back(text);
+    ++message_count_;
   }
 
   void pass_on(std::string_view text) {
@@ -76,6 +77,10 @@ class JsonDocument {
   void close_document(int exit_status, std::string_view error) {
     open("error");
     while (closers_.size() > 1) end();
+    if (message_count_ > std::ssize(messages_)) {
+      counts_.emplace_back("messages", message_count_);
+      is_truncated_ = true;
+    }
     const Json counts = Json::object(counts_);
     list_limit = 0;
     add_member("counts", counts);
@@ -167,6 +172,7 @@ class JsonDocument {
   std::string closers_;
   std::vector<std::pair<std::string, Json>> counts_;
   std::vector<std::string> messages_;
+  int64_t message_count_ = 0;
   bool is_empty_ = true;  // The innermost object or list.
   bool is_truncated_ = false;
   bool is_passed_on_ = false;
