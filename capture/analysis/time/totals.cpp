@@ -78,7 +78,9 @@ const std::string& short_kernel_name(const Reader& reader, const Launch& launch)
 std::string name_of(const Reader& reader, const Bundle& bundle, BundleBy by) {
   if (bundle.folded > 0) return fmt::format("{} more", bundle.folded);
   const Launch& launch = reader.launch(bundle.launches.front());
-  return by == BundleBy::Group ? reader.group(launch.group).name : short_kernel_name(reader, launch);
+  // wgpu gives a pass with no label an empty one.
+  const std::string& group = reader.group(launch.group).name;
+  return by == BundleBy::Group && !group.empty() ? group : short_kernel_name(reader, launch);
 }
 
 }  // namespace wg::capture

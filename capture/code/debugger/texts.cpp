@@ -66,7 +66,8 @@ std::string_view Texts::content_of(const Line& line) const {
 }
 
 std::string Texts::describe(const Line& line) const {
-  return fmt::format("{}:{}", text_of(line).name, number_of(line));
+  const std::string& name = text_of(line).name;
+  return fmt::format("{}{}", name.empty() ? "line " : name + ":", number_of(line));
 }
 
 bool Texts::has_any_source() const {
