@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/store/reader.h"
+#include "engine/base/progress.h"
 
 namespace wg::capture {
 
@@ -10,7 +11,8 @@ struct SlotSample {
   TensorStats stats;
 };
 
-// Of the passes with this one's launch, scope and stack, in order.
-std::vector<SlotSample> read_slot_history(const Reader& reader, const Pass& pass, int64_t slot, Moment moment);
+// Of those among the candidates that have this pass's launch, scope and stack, in the candidates' order.
+std::vector<SlotSample> read_slot_history(const Reader& reader, const Pass& pass, int64_t slot, Moment moment,
+                                          std::span<const Id> candidates, const Progress& progress);
 
 }  // namespace wg::capture

@@ -20,8 +20,13 @@ class HistoryPane : public QWidget {
 
  private:
   void show_profile(capture::SlotProfile profile);
+  bool mark_selection();
 
   Session& session_;
+  // What the plot is of, and its passes' places on it.
+  std::weak_ptr<const OpenCapture> plotted_capture_;
+  Selection plotted_;
+  std::vector<std::pair<Id, int64_t>> places_;
   QLabel* note_;
   BandPlot* plot_;
   Jobs jobs_;

@@ -74,14 +74,16 @@ std::vector<ProfilePoint> profile_line(const Reader& reader, const Value& value,
   return points;
 }
 
-SlotProfile profile_slot(const Reader& reader, Id pass, int64_t slot, Moment moment, const Progress& progress) {
+SlotProfile profile_slot(const Reader& reader, Id pass, int64_t slot, Moment moment, std::span<const Id> candidates,
+                         const Progress& progress) {
   const std::optional<Snapshot> own = reader.snapshot(pass, slot, moment);
   if (!own) return {};
   const Pass record = reader.pass(own->pass);
   // What a pass only reads is stored once, for either moment.
-  std::vector<SlotSample> samples = read_slot_history(reader, record, slot, moment);
+  std::vector<SlotSample> samples = read_slot_history(reader, record, slot, moment, candidates, progress);
   if (samples.empty())
-    samples = read_slot_history(reader, record, slot, moment == Moment::After ? Moment::Before : Moment::After);
+    samples = read_slot_history(reader, record, slot, moment == Moment::After ? Moment::Before : Moment::After,
+                                candidates, progress);
   std::erase_if(samples, [&](const SlotSample& one) {
     return process_running(reader, one.pass) != process_running(reader, record);
   });

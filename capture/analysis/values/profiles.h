@@ -47,8 +47,9 @@ struct SlotProfile {
 };
 
 // Of the passes that come from the same place in the program. Where an iteration has several, each has the same turn
-// in its own as this one. It needs no bytes.
-SlotProfile profile_slot(const Reader& reader, Id pass, int64_t slot, Moment moment,
+// in its own as this one. It needs no bytes, and reads only the candidates, which are in order and include all such
+// passes.
+SlotProfile profile_slot(const Reader& reader, Id pass, int64_t slot, Moment moment, std::span<const Id> candidates,
                          const Progress& progress = no_progress);
 
 }  // namespace wg::capture
