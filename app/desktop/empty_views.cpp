@@ -4,7 +4,7 @@ namespace wg {
 
 QString why_empty(const QString& view, const OpenCapture& capture) {
   const bool has_values = !capture.passes_with_values.empty();
-  const bool has_bindings = capture.buffer_count > 0 || capture.has_tensors();
+  const bool has_bindings = capture.has_bindings;
   const auto unless = [](bool has_data, const char* reason) { return has_data ? QString() : reason; };
   if (view == "Summary" || view == "Compare") return {};
   if (view == "Ranks") {
@@ -15,6 +15,7 @@ QString why_empty(const QString& view, const OpenCapture& capture) {
   if (view == "Memory")
     return unless(has_bindings || capture.has_allocations,
                   "No buffers or allocations were recorded. --memory records them.");
+  if (view == "Faults" && !capture.faults.empty()) return {};
   if (capture.timing.steps.empty()) return "This capture has no passes. Summary says why.";
   if (view == "Source")
     return unless(capture.has_stacks, "This capture does not say which lines its passes came from.");
@@ -30,8 +31,10 @@ QString why_empty(const QString& view, const OpenCapture& capture) {
     return unless(capture.has_tensors() || capture.has_operators || capture.has_counters,
                   "No bytes or FLOPs are known. --counters reads them.");
   }
-  if (view == "Faults" && capture.faults.empty())
+  if (view == "Faults") {
+    if (capture.could_emulate() && !capture.has_tensors()) return {};
     return capture.coverage.has_looked ? "No fault was found." : "No values were kept to look for faults in.";
+  }
   if (view == "Errors")
     return unless(!capture.comparisons.all().empty(), "No errors were taken. run --check takes them.");
   if (view == "Bindings") return unless(has_bindings, "No bindings were recorded.");

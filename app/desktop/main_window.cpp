@@ -101,6 +101,7 @@ MainWindow::MainWindow(const Places& places)
     workspace_->source().show_stack(stack);
   };
   session_.rerun = [this](const QStringList& flags) { rerun(flags); };
+  session_.emulate = [this] { emulate_kernels(); };
 
   auto* centre = new QWidget;
   auto* column = make_column(centre);
@@ -244,8 +245,23 @@ void MainWindow::open_capture(const QString& path) {
         if (capture::has_writer(path.toStdString())) live_->follow(path);
         show_page(log_says_more && pages_->currentWidget() == setup_ ? static_cast<QWidget*>(setup_) : workspace_);
         if (!session_.capture()->reader.info("replay_of").empty()) show_replayed_values(session_);
-        // With no buffers, Bindings would be empty.
-        if (session_.capture()->buffer_count == 0 && session_.capture()->has_operators) session_.reveal("Pass");
+        if (!session_.capture()->has_bindings && session_.capture()->has_operators) session_.reveal("Pass");
+      });
+}
+
+void MainWindow::emulate_kernels() {
+  live_->stop();
+  show_news("Emulating the kernels, at up to a few seconds each…", "");
+  open_jobs_.start(
+      [before = session_.capture()](const Progress& progress) {
+        return std::pair(before, std::make_shared<const OpenCapture>(before->reader.path(), progress, true));
+      },
+      [this](const auto& captures) {
+        banner_->hide();
+        // Ranks may have moved on to another.
+        if (captures.first != session_.capture()) return;
+        session_.set_capture(captures.second);
+        session_.reveal("Faults");
       });
 }
 

@@ -55,6 +55,7 @@ class MainWindow : public QMainWindow {
   void write_out(const QString& command, const QStringList& flags, const QString& ending, const QString& filter);
   void close_capture();
   void open_capture(const QString& path);
+  void emulate_kernels();
   void open_job(const QString& folder);
   void open_trace(const QString& path);
   void open_kernel_file(const QString& path);

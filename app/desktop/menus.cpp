@@ -237,7 +237,7 @@ void MainWindow::add_fault_commands(QMenu* menu, QToolBar* tools) {
   const auto add = [&](const QString& text, std::string_view icon_name, const char* keys,
                        const std::function<std::optional<size_t>()>& find) {
     const auto go_there = [this, find] {
-      if (const auto fault = find()) session_.show_element(session_.capture()->faults[*fault].place);
+      if (const auto fault = find()) session_.show_fault(*fault);
     };
     return add_command(menu, text, icon_name, QKeySequence(keys), go_there, [find] { return find().has_value(); });
   };

@@ -13,11 +13,13 @@ namespace {
 
 constexpr size_t kMostPlaceHits = 40;
 
-// The heaviest of each name comes first.
-void add_tree_hits(const OpenCapture& capture, capture::TreeOf subject, const QString& text, std::vector<Row>& rows,
-                   const Progress& progress) {
+Row search_remark(const QString& text) { return {{{.text = text, .muted = true}}}; }
+
+// The heaviest of each name comes first. Returns whether there were more than are listed, as does the next.
+bool add_tree_hits(const OpenCapture& capture, capture::TreeOf subject, const std::optional<TimeRange>& range,
+                   const QString& text, std::vector<Row>& rows, const Progress& progress) {
   using Kind = capture::TimeNode::Kind;
-  const ShownTree shown(capture, subject, {}, text, progress);
+  const ShownTree shown(capture, subject, range, text, progress);
   const std::vector<capture::TimeNode>& nodes = shown.tree.nodes;
   const bool wants_lines = subject != capture::TreeOf::Scopes;
   const auto name_of = [&](size_t node) {
@@ -31,7 +33,8 @@ void add_tree_hits(const OpenCapture& capture, capture::TreeOf subject, const QS
   std::ranges::stable_sort(found, std::greater{}, [&](size_t node) { return nodes[node].weight; });
   std::set<QString> listed;
   for (const size_t node : found) {
-    if (listed.size() == kMostPlaceHits || !listed.insert(name_of(node)).second) continue;
+    if (!listed.insert(name_of(node)).second) continue;
+    if (listed.size() > kMostPlaceHits) return true;
     const Kind kind = nodes[node].kind;
     const char* word = wants_lines            ? "line"
                        : kind == Kind::Module ? "module"
@@ -39,21 +42,45 @@ void add_tree_hits(const OpenCapture& capture, capture::TreeOf subject, const QS
                                               : "operator";
     rows.push_back({{{name_of(node)}, {.text = word, .muted = true}}, shown.selection_of(node)});
   }
+  return false;
 }
 
 // Scopes, the user's lines, and labels.
-void add_place_hits(const OpenCapture& capture, const QString& text, const Selection& before, std::vector<Row>& rows,
-                    const Progress& progress) {
+bool add_place_hits(const OpenCapture& capture, const std::optional<TimeRange>& range, const QString& text,
+                    const Selection& before, std::vector<Row>& rows, const Progress& progress) {
+  bool has_more = false;
   if (capture.has_modules || capture.has_operators)
-    add_tree_hits(capture, capture::TreeOf::Scopes, text, rows, progress);
-  if (capture.has_stacks) add_tree_hits(capture, capture::TreeOf::Calls, text, rows, progress);
+    has_more |= add_tree_hits(capture, capture::TreeOf::Scopes, range, text, rows, progress);
+  if (capture.has_stacks) has_more |= add_tree_hits(capture, capture::TreeOf::Calls, range, text, rows, progress);
   size_t labels = 0;
   for (const auto& [name, place] : capture.profiles->labels(progress)) {
     if (!qs(name).contains(text, Qt::CaseInsensitive)) continue;
-    if (labels++ == kMostPlaceHits) return;
+    if (labels++ == kMostPlaceHits) return true;
     progress("Searching", 0, 0);
     rows.push_back({{{qs(name)}, {.text = "label", .muted = true}}, capture.at_label(place, before)});
   }
+  return has_more;
+}
+
+std::vector<Row> find_hits(const OpenCapture& capture, const QString& text, const Selection& before, bool in_every_pass,
+                           const Progress& progress) {
+  constexpr size_t kMostHits = 200;
+  std::vector<Row> rows;
+  if (const Selection pass = capture.at_pass(text.toLongLong()); pass.launch != 0 && !capture.has_repeats())
+    rows.push_back(
+        {{{text + "  " + qs(capture.reader.launch(pass.launch).name)}, {.text = "pass", .muted = true}}, pass});
+  std::optional<TimeRange> range;
+  if (in_every_pass) range = TimeRange{double(capture.timeline.start_ns()), double(capture.timeline.end_ns())};
+  std::vector<capture::SearchHit> hits = capture::search_names(capture.reader, text.toStdString(), kMostHits + 1);
+  bool has_more = hits.size() > kMostHits;
+  if (has_more) hits.pop_back();
+  // A graph's groups and nodes have the names of its modules in theirs, and are what is looked for.
+  if (!capture.has_tensors()) has_more |= add_place_hits(capture, range, text, before, rows, progress);
+  for (const capture::SearchHit& hit : hits)
+    rows.push_back({{{qs(hit.name)}, {.text = qs(hit.kind), .muted = true}}, {hit.launch, 0, hit.slot}});
+  if (capture.has_tensors()) has_more |= add_place_hits(capture, range, text, before, rows, progress);
+  if (has_more) rows.push_back(search_remark("There are more: type more of the name."));
+  return rows;
 }
 
 }  // namespace
@@ -91,37 +118,23 @@ void SearchBox::take_focus() {
   edit_->selectAll();
 }
 
-void SearchBox::search(const QString& text, bool choose_first) {
+void SearchBox::search(const QString& text, bool choose_first, bool in_every_pass) {
   if (text.isEmpty()) {
     jobs_.cancel();
     return completer_->popup()->hide();
   }
-  jobs_.start(
-      [capture = session_.capture(), text = text.toStdString(),
-       before = session_.selection()](const Progress& progress) {
-        constexpr size_t kMostHits = 200;
-        std::vector<Row> rows;
-        if (const Selection pass = capture->at_pass(qs(text).toLongLong());
-            pass.launch != 0 && !capture->has_repeats()) {
-          rows.push_back(
-              {{{qs(text + "  " + capture->reader.launch(pass.launch).name)}, {.text = "pass", .muted = true}}, pass});
-        }
-        // A graph's groups and nodes have the names of its modules in theirs, and are what is looked for.
-        const bool has_graph = capture->has_tensors();
-        if (!has_graph) add_place_hits(*capture, qs(text), before, rows, progress);
-        for (const capture::SearchHit& hit : capture::search_names(capture->reader, text, kMostHits)) {
-          rows.push_back({{{qs(hit.name)}, {.text = qs(hit.kind), .muted = true}}, {hit.launch, 0, hit.slot}});
-        }
-        if (has_graph) add_place_hits(*capture, qs(text), before, rows, progress);
-        if (rows.empty()) rows.push_back({{{.text = "No name contains this.", .muted = true}}});
-        return rows;
-      },
-      [this, choose_first](std::vector<Row> rows) {
-        const bool found = rows.front().target.launch != 0;
-        hits_->set_rows(std::move(rows));
-        if (choose_first && found) return choose(0);
-        completer_->complete(QRect(0, 0, 460, edit_->height() + 2));
-      });
+  jobs_.start([capture = session_.capture(), text, before = session_.selection(), in_every_pass](
+                  const Progress& progress) { return find_hits(*capture, text, before, in_every_pass, progress); },
+              [=, this, capture = session_.capture()](std::vector<Row> rows) {
+                if (capture != session_.capture()) return;
+                const bool found = !rows.empty();
+                const bool goes_on = !found && !in_every_pass && capture->steady != nullptr;
+                if (goes_on) search(text, choose_first, true);
+                if (!found) rows.push_back(search_remark(goes_on ? "Searching every pass…" : "No name contains this."));
+                hits_->set_rows(std::move(rows));
+                if (choose_first && found) return choose(0);
+                completer_->complete(QRect(0, 0, 460, edit_->height() + 2));
+              });
 }
 
 void SearchBox::choose(int row) {

@@ -17,7 +17,8 @@ class SearchBox : public QWidget {
   void take_focus();
 
  private:
-  void search(const QString& text, bool choose_first);
+  // Scopes and lines are looked for in the steady iterations first, which is quick, and then in every pass.
+  void search(const QString& text, bool choose_first, bool in_every_pass = false);
   void choose(int row);
 
   Session& session_;

@@ -31,8 +31,9 @@ void main() {
 )";
 
 // Pass 2 of two runs it on {1, 2, 3, 4, 0, 2, 4, 0}. Elements 4 and 7 come out as 0 / 0.
-inline void write_debugged_example(const std::string& path, double first_output = 48) {
-  std::ofstream(path + ".comp") << kMirrorShader;
+inline void write_debugged_example(const std::string& path, double first_output = 48,
+                                   std::string_view shader = kMirrorShader) {
+  std::ofstream(path + ".comp") << shader;
   const std::string compile =
       "glslangValidator --quiet -V -g --target-env vulkan1.1 '" + path + ".comp' -o '" + path + ".spv'";
   if (std::system(compile.c_str()) != 0) throw std::runtime_error("glslangValidator failed");

@@ -30,6 +30,7 @@ optimiser.step()
 //             aten::add_     line 11             4 µs
 //
 // On the host, each iteration has the labels "launching N" and "depth 1" to "depth 19", around the launch of its tanh.
+// In the first iteration alone, the addition is on line 1.
 // With `faults`, the tanh of iteration 4, which is pass 21, makes a NaN.
 inline void write_training_capture(const std::string& path, bool keeps_source = true, bool faults = false) {
   using namespace capture;
@@ -82,8 +83,9 @@ inline void write_training_capture(const std::string& path, bool keeps_source = 
     for (const Work& work : iteration) {
       const int64_t duration_ns = work.duration_us * (number == 1 ? 10'000 : 1000);
       writer.add_event({run, "launch", "cuLaunchKernel", thread, now_ns - 2000, 500, 0, ++step});
+      const Id stack = step == 6 ? writer.add_stack({{kTrainingFile, 1, "warm_up"}}) : work.stack;
       const Id pass = writer.add_pass(
-          {0, run, step - 1, launches[work.kernel], stream, now_ns, duration_ns, false, step, work.scope, work.stack});
+          {0, run, step - 1, launches[work.kernel], stream, now_ns, duration_ns, false, step, work.scope, stack});
       for (int64_t depth = 0; depth < 20 && work.scope == tanh; ++depth) {
         writer.add_label({run, depth == 0 ? "launching " + std::to_string(number) : "depth " + std::to_string(depth),
                           depth, now_ns - 3000, 20'000, thread});

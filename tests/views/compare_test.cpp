@@ -138,6 +138,29 @@ TEST_F(Comparing, BothTimelinesShareAScaleAndLeadToTheirRows) {
   EXPECT_EQ(passes->currentIndex().row(), 3);
 }
 
+// A's "fc" has 90 to 140 µs, and its "last" what follows.
+TEST_F(Comparing, ARangeLeavesItsOwnPassesAndTensors) {
+  drop("b");
+  const auto drag_over = [&](double start_us, double end_us) {
+    const auto origin_ns = double(session.capture()->origin_ns());
+    session.set_range(TimeRange{origin_ns + 1000 * start_us, origin_ns + 1000 * end_us});
+    settle();
+  };
+  const auto* values = named<QTreeView>(view, "compared values");
+  drag_over(100, 130);
+  EXPECT_EQ(column(passes, 1), "<b>fc</b>");
+  EXPECT_EQ(column(values, 1), "");
+  EXPECT_EQ(session.selection().launch, 1);
+  drag_over(100, 150);
+  EXPECT_EQ(column(passes, 1), "<b>fc</b>|last");
+  EXPECT_EQ(column(values, 1), "last.out");
+  click_row(passes, 1);
+  EXPECT_EQ(session.selection().launch, 3);
+  session.set_range({});
+  settle();
+  EXPECT_EQ(column(passes, 1), "first|new|<b>fc</b>|last");
+}
+
 TEST_F(Comparing, ABadFileSaysWhyAndANewCaptureKeepsTheOther) {
   EXPECT_TRUE(shown_reason().starts_with("Compare this capture"));
   drop("missing");

@@ -36,7 +36,7 @@ class ProgramsMemory : public WindowTest {
   }
   void follow_first_link() {
     for (QPushButton* link : view.findChildren<QPushButton*>()) {
-      if (link->isVisible() && link->text() == "Show the line") return QTest::mouseClick(link, Qt::LeftButton);
+      if (link->isVisible() && link->text() == "Show line") return QTest::mouseClick(link, Qt::LeftButton);
     }
   }
 

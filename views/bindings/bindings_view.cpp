@@ -71,19 +71,22 @@ QString arguments_line(const Arguments& arguments) {
 
 std::vector<Column> binding_columns(const OpenCapture& capture) {
   const bool is_crowded = !capture.has_tensors() && has_place_column(capture);
+  // Where room is short, a binding's place gives way to what it holds.
   std::vector<Column> columns{{"Slot", 4, true}, {"Role", 6}};
   if (capture.has_tensors()) {
-    columns.insert(columns.end(), {{"Tensor"}, {"Type", 5}, {"Shape", 13}, {"Buffer", 10}, {"Offset", 8, true}});
+    columns.insert(columns.end(),
+                   {{"Tensor"}, {"Type", 5}, {"Shape", 13}, {"Buffer", 10, false, 1}, {"Offset", 8, true, 2}});
   } else if (capture.passes_with_values.empty()) {
-    columns.insert(columns.end(), {{"Name"}, {"Place", 22}, {"Buffer", 22}, {"Offset", 11, true}, {"Size", 9, true}});
+    columns.insert(columns.end(),
+                   {{"Name"}, {"Place", 22, false, 1}, {"Buffer", 22}, {"Offset", 11, true}, {"Size", 9, true}});
     return columns;
   } else {
     columns.push_back({"Name"});
-    if (is_crowded) columns.push_back({"Place", 15});
-    columns.insert(columns.end(), {{"Buffer", is_crowded ? 8 : 12},
-                                   {"Offset", is_crowded ? 6 : 9, true},
+    if (is_crowded) columns.push_back({"Place", 15, false, 4});
+    columns.insert(columns.end(), {{"Buffer", is_crowded ? 8 : 12, false, 2},
+                                   {"Offset", is_crowded ? 6 : 9, true, 3},
                                    {"Size", 7, true},
-                                   {"Changed", 8, true},
+                                   {"Changed", 8, true, 1},
                                    {"Type", 5}});
   }
   const int digits = is_crowded ? 7 : 8;

@@ -68,6 +68,7 @@ void CodeEditor::set_notes(std::map<int, LineNote> notes) {
   for (const auto& [line, note] : notes_) {
     note_widths_.resize(std::max<size_t>(note_widths_.size(), note.cells.size()));
     for (int i = 0; i < note.cells.size(); ++i) {
+      if (note.cells[i].isEmpty()) continue;
       int& width = widths[note.cells[i]];
       if (width == 0) width = QFontMetrics(note_font()).horizontalAdvance(note.cells[i]) + kNoteGap;
       note_widths_[i] = std::max(note_widths_[i], width);

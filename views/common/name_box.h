@@ -11,6 +11,9 @@ namespace wg {
 
 class NameBox : public QComboBox {
  public:
+  // An item may have a shorter text, which is shown where its own does not fit.
+  static constexpr int kShortRole = Qt::UserRole + 1;
+
   NameBox() {
     setSizeAdjustPolicy(AdjustToMinimumContentsLengthWithIcon);
     setMinimumContentsLength(8);
@@ -27,6 +30,8 @@ class NameBox : public QComboBox {
     QStyleOptionComboBox option;
     initStyleOption(&option);
     const QRect room = style()->subControlRect(QStyle::CC_ComboBox, &option, QStyle::SC_ComboBoxEditField, this);
+    if (fontMetrics().horizontalAdvance(option.currentText) > room.width() - 2 && currentData(kShortRole).isValid())
+      option.currentText = currentData(kShortRole).toString();
     option.currentText = shortened(option.currentText, fontMetrics(), room.width() - 2);
     QStylePainter painter(this);
     painter.drawComplexControl(QStyle::CC_ComboBox, option);

@@ -42,6 +42,14 @@ const capture::Gaps& Profiles::gaps(const Progress& progress) {
   return *gaps_;
 }
 
+std::map<std::string, Id> Profiles::stacks_of_gaps(const Progress& progress) {
+  std::map<std::string, Id> stacks;
+  if (!capture_.has_stacks) return stacks;
+  for (const capture::TimeSink& sink : gaps(progress).sinks)
+    stacks.emplace(source_of(capture_.reader, sink), sink.stack);
+  return stacks;
+}
+
 ShownTree::ShownTree(const OpenCapture& capture, capture::TreeOf tree_of, const std::optional<TimeRange>& range,
                      const QString& filter, const Progress& progress)
     : subject(tree_of), profile(capture.profiles->profile(range, progress)) {

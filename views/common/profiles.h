@@ -19,6 +19,8 @@ class Profiles {
   // Those of the iteration that the capture opens on, where it has them.
   const std::map<std::string, capture::LabelPlace>& labels(const Progress& progress);
   const capture::Gaps& gaps(const Progress& progress);
+  // By the line that a finding names. The line to blame for a gap is often no pass's.
+  std::map<std::string, Id> stacks_of_gaps(const Progress& progress);
 
  private:
   const OpenCapture& capture_;

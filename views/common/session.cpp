@@ -5,9 +5,6 @@
 
 #include "capture/analysis/kinds.h"
 #include "capture/analysis/search.h"
-#include "capture/analysis/stoppages.h"
-#include "capture/analysis/values/fault_list.h"
-#include "capture/analysis/values/faults.h"
 #include "capture/store/allocations.h"
 #include "capture/store/counters.h"
 #include "capture/store/paths.h"
@@ -47,11 +44,10 @@ std::optional<capture::TimelinePass> longest_of_steady_iteration(const OpenCaptu
 Selection opening_selection(const OpenCapture& capture, std::optional<size_t> first_fault) {
   if (capture.has_repeats())
     return {std::ranges::max_element(capture.timing.steps, {}, &capture::StepTiming::total_ns)->launch};
-  for (const capture::Finding& finding : capture.findings) {
-    const bool has_stopped = capture::is_stoppage_kind(finding.kind) && finding.severity == capture::Severity::Fault;
-    if (const Selection culprit = capture.at_pass(has_stopped ? finding.pass : 0); culprit.launch != 0) return culprit;
+  for (const ListedFault& listed : capture.faults) {
+    if (listed.seen == ListedFault::Seen::Device && listed.on_timeline) return listed.place;
   }
-  if (first_fault) return capture.faults[*first_fault].place;
+  if (first_fault && capture.faults[*first_fault].place.launch != 0) return capture.faults[*first_fault].place;
   if (const Selection latest = latest_while_live(capture); latest.launch != 0) return latest;
   const std::vector<Id>& with_values = capture.passes_with_values;
   const auto steady = longest_of_steady_iteration(capture);
@@ -59,6 +55,17 @@ Selection opening_selection(const OpenCapture& capture, std::optional<size_t> fi
     return {steady->launch, steady->id};
   const Selection first = capture.at_pass(with_values.empty() ? 0 : with_values[0]);
   return first.launch != 0 ? first : capture.at_pass(capture.timing.whole.telling_pass());
+}
+
+// The file keeps nothing of an emulation, so its own findings lack these.
+void add_emulation_findings(const std::vector<ListedFault>& faults, std::vector<capture::Finding>& findings) {
+  constexpr ptrdiff_t kMostFindings = 3;
+  for (ptrdiff_t added = 0; const ListedFault& listed : faults) {
+    const capture::Fault& fault = listed.fault;
+    if (listed.seen != ListedFault::Seen::Emulation || added == kMostFindings) continue;
+    findings.insert(findings.begin() + added++,
+                    {fault.kind, fault.severity, listed.headline, fault.detail + " " + fault.advice, fault.pass});
+  }
 }
 
 // A damaged page costs the link, and not the window.
@@ -73,7 +80,7 @@ std::optional<capture::PassSlot> nearest(decltype(capture::last_writer) search, 
 
 }  // namespace
 
-OpenCapture::OpenCapture(const std::string& path, const Progress& progress)
+OpenCapture::OpenCapture(const std::string& path, const Progress& progress, bool emulates)
     : reader(path),
       timing(capture::analyse_timing(reader, progress)),
       iterations(capture::find_iterations(reader, progress)),
@@ -94,18 +101,8 @@ OpenCapture::OpenCapture(const std::string& path, const Progress& progress)
     buffer_bytes += std::min(buffer.size, INT64_MAX / 2 - buffer_bytes);
   });
   if (timing.typical_run != 0) timeline = capture::Timeline(reader, timing.typical_run, progress);
-  const capture::FaultList found = capture::list_faults(reader, progress);
-  coverage = found.coverage;
-  for (const capture::Fault& fault : found.faults) {
-    const Id launch = reader.pass(fault.pass).launch;
-    faults.push_back({fault,
-                      capture::headline(reader, fault),
-                      {launch, fault.pass, fault.slot, fault.moment, fault.element, faults.size()}});
-    if (fault.severity != capture::Severity::Fault) continue;
-    faults.back().on_timeline = on_timeline(faults.back().place);
-    faulty_launches.insert(launch);
-    faulty_passes.insert(fault.pass);
-  }
+  list_faults(emulates, progress);
+  add_emulation_findings(faults, findings);
   for (const capture::Finding& finding : findings) {
     const auto fault = std::ranges::find_if(faults, [&](const ListedFault& listed) {
       return listed.fault.pass == finding.pass && listed.headline == finding.title;
@@ -115,6 +112,10 @@ OpenCapture::OpenCapture(const std::string& path, const Progress& progress)
                                                          finding.pass, finding.slot, finding.moment, finding.element});
   }
   passes_with_values = capture::passes_with_snapshots(reader);
+  // An allocation is a buffer too, though no pass may be known to bind it.
+  const auto binds = [](const capture::Launch& launch) { return launch.bindings != 0; };
+  has_bindings = has_tensors() || (buffer_count > 0 && (!has_allocations || !passes_with_values.empty() ||
+                                                        std::ranges::any_of(reader.launches(), binds)));
   kernels = capture::bundle_launches(reader, timing.by_launch, capture::BundleBy::Kernel, SIZE_MAX);
   kernel_ranks.resize(reader.kernels().size() + 1);
   for (size_t rank = 0; rank < kernels.size(); ++rank) {
@@ -128,6 +129,7 @@ Selection OpenCapture::at_pass(Id pass) const {
 }
 
 std::optional<capture::TimelinePass> OpenCapture::on_timeline(const Selection& selection) const {
+  if (selection.launch == 0) return std::nullopt;
   const auto own = timeline.find_pass(selection.pass);
   return own ? own : timeline.first_pass_of_launch(selection.launch);
 }
@@ -225,6 +227,22 @@ void Session::show_element(const Selection& selection) {
   select(selection);
   reveal("Tensor");
   if (selection.element && binding_ && binding_->tensor != 0) reveal("Trace");
+}
+
+void Session::show_fault(size_t fault) {
+  const ListedFault& listed = capture_->faults[fault];
+  if (listed.seen == ListedFault::Seen::Values) return show_element(listed.place);
+  // The line that launches a kernel says little of a race inside it.
+  if (listed.seen != ListedFault::Seen::Emulation && !listed.source.empty()) return show_line_of_fault(fault);
+  select(listed.place);
+  reveal("Faults");
+}
+
+void Session::show_line_of_fault(size_t fault) {
+  const ListedFault& listed = capture_->faults[fault];
+  if (!capture_->on_timeline(listed.place)) return show_stack(listed.stack);
+  select(listed.place);
+  reveal("Source");
 }
 
 std::optional<capture::PassSlot> Session::selected_slot() const {

@@ -43,16 +43,28 @@ struct TimeRange {
 class Profiles;
 
 struct ListedFault {
+  // What it is seen in: a tensor's values, a kernel's emulation, the device's failure or hang, or a refused allocation.
+  enum class Seen { Values, Emulation, Device, Memory };
+
   capture::Fault fault;
   std::string headline;
-  Selection place;
+  Selection place;  // Its launch is 0 where it is no pass's.
+  Seen seen = Seen::Values;
+  Id stack = 0;
+  std::string scope;   // "layers.3.mlp › aten::sqrt"
+  std::string source;  // "model.py:41"
+  bool is_backward = false;
+  std::vector<std::pair<const char*, std::string>> facts;  // Under their headings.
   std::optional<capture::TimelinePass> on_timeline;
 };
 
+// "NaN", "illegal address".
+QString kind_of(const ListedFault& listed);
+
 // A capture and the analyses that the views paint from. Immutable, so jobs share it freely.
 struct OpenCapture {
-  // Reads the file, so it belongs in a job.
-  explicit OpenCapture(const std::string& path, const Progress& progress = no_progress);
+  // Reads the file, so it belongs in a job. Emulating the kernels adds their races and overruns to the faults.
+  explicit OpenCapture(const std::string& path, const Progress& progress = no_progress, bool emulates = false);
 
   // Whether the same work was run several times. The selection is then a step, and otherwise a single pass.
   bool has_repeats() const { return timing.has_repeats; }
@@ -60,6 +72,8 @@ struct OpenCapture {
   bool has_tensors() const { return !reader.tensors().empty(); }
   // Whether it names a program that can be recorded again.
   bool has_program() const { return !program.empty(); }
+  // Whether there are kernels with inputs, which have not been emulated yet.
+  bool could_emulate() const { return has_code && !passes_with_values.empty() && emulation.empty(); }
   // What times are shown from: the start of the run that is shown, or in a single run, as `warpglass passes` prints
   // them.
   int64_t origin_ns() const { return has_repeats() ? timeline.start_ns() : 0; }
@@ -88,7 +102,9 @@ struct OpenCapture {
   std::vector<capture::Finding> findings;
   std::vector<Selection> evidence;  // For each finding; its launch is 0 where there is none.
   std::vector<ListedFault> faults;  // With the warnings and notes, earliest first.
+  int64_t unlisted_faults = 0;
   capture::Coverage coverage;
+  std::string emulation;  // How much was emulated, as a sentence. Empty unless that was asked for.
   std::set<Id> faulty_launches;
   capture::Comparisons comparisons;
   std::vector<std::string> program;
@@ -99,12 +115,17 @@ struct OpenCapture {
   bool has_code = false;
   bool has_counters = false;
   bool has_allocations = false;
+  bool has_bindings = false;
   int64_t buffer_count = 0;
   int64_t buffer_bytes = 0;
   std::set<Id> faulty_passes;
   std::vector<Id> passes_with_values;    // In order.
   std::vector<capture::Bundle> kernels;  // Slowest first.
   std::vector<size_t> kernel_ranks;      // By kernel id, places among those.
+
+ private:
+  // In listed_faults.cpp.
+  void list_faults(bool emulates, const Progress& progress);
 };
 
 // The engine has a wg::View too, and the two must not share their symbols.
@@ -129,6 +150,9 @@ class Session {
   void point_at(std::optional<int64_t> element);
   // Selects, and brings the element's values and its trace to the front.
   void show_element(const Selection& selection);
+  // One of OpenCapture::faults: its element where it has one, and otherwise its line.
+  void show_fault(size_t fault);
+  void show_line_of_fault(size_t fault);
   // The same element, as the pass that wrote the selected tensor left it.
   std::optional<Selection> writer() const;
   // Where bindings are ranges of buffers, the next pass that may read the selected one.
@@ -157,6 +181,8 @@ class Session {
   std::function<void(const QStringList& flags)> rerun = [](const QStringList& /*flags*/) {};
   // Brings Source to the front, at a stack that need be no pass's.
   std::function<void(Id stack)> show_stack = [](Id /*stack*/) {};
+  // Opens the capture again with its kernels emulated.
+  std::function<void()> emulate = [] {};
 
  private:
   friend View;

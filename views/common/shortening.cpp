@@ -88,15 +88,31 @@ QString shortened_for_box(const QString& name, const QFontMetrics& metrics, int 
   if (metrics.horizontalAdvance(name) <= width) return name;
   const QString bare = QString(name).remove(name_space);
   const QRegularExpressionMatch numbered = index.match(bare);
+  static const QRegularExpression word_and_index(R"(^[A-Za-z]+[._]\d{1,4}$)");
+  if (word_and_index.match(bare).hasMatch() && metrics.horizontalAdvance(bare) > width) {
+    // The start of a word is easier to know than its end.
+    for (qsizetype letters = numbered.capturedStart(1) - 2; letters >= 3; --letters) {
+      QString start = bare.left(letters) + kEllipsis + numbered.captured(1);
+      if (metrics.horizontalAdvance(start) <= width) return start;
+    }
+    return metrics.horizontalAdvance(numbered.captured(1)) <= width ? numbered.captured(1) : QString();
+  }
   QString text = shortened(bare, metrics, width, numbered.hasMatch() ? Qt::ElideMiddle : Qt::ElideRight);
   if (text.size() > 3 || text == bare) return text;
   // A few letters say nothing, but a layer's number does.
   return metrics.horizontalAdvance(numbered.captured(1)) <= width ? numbered.captured(1) : QString();
 }
 
+QString without_folders(QString text) {
+  static const QRegularExpression folders(R"((?<![^\s(])/(?:[^\s/]++/)*+(?=[^\s/:]+\.\w+:[1-9]))");
+  return text.remove(folders);
+}
+
 bool is_figure(const QString& text) {
   constexpr qsizetype kLongestFigure = 40;
   static const QRegularExpression figure(QString::fromUtf8(R"(^\[?(?:%1(?:, |×|x| × )?)++\]?$)").arg(number_pattern()));
+  // A bare list can lose whole numbers from its end.
+  if (text.contains(", ") && !text.startsWith('[')) return false;
   return text.size() <= kLongestFigure && figure.match(text).hasMatch();
 }
 

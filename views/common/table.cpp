@@ -2,6 +2,7 @@
 
 #include <QHeaderView>
 #include <QPainter>
+#include <QScrollBar>
 #include <QStyledItemDelegate>
 #include <QTimer>
 #include <QTreeView>
@@ -20,6 +21,7 @@ QVariant alignment_of(const Column& column) {
 }
 
 constexpr int kCellPadding = 8;
+constexpr int kReadableName = 20;  // Letters.
 
 bool holds_figure(const QModelIndex& cell) {
   return (cell.data(Qt::TextAlignmentRole).toInt() & Qt::AlignRight) != 0 || is_figure(cell.data().toString());
@@ -29,17 +31,19 @@ class FittingTable : public QTreeView {
  public:
   void set_columns(const std::vector<Column>& columns) {
     columns_ = columns;
-    for (int i = 0; i < std::ssize(columns); ++i) {
-      const int title = fontMetrics().horizontalAdvance(columns[i].title) + 11;
-      header()->resizeSection(i, std::max(digits(columns[i].width) + kCellPadding, title));
-    }
     least_widths_.clear();
+    name_widths_.clear();
+    for (int i = 0; i < std::ssize(columns); ++i) header()->resizeSection(i, own_width(i));
+    drop_spare_columns();
     share_width();
   }
 
   // For the delegate, which meets the rows that a look at the first ones has missed.
   void widen_soon(int column, int width) {
-    QTimer::singleShot(0, this, [this, column, width] { widen(column, width); });
+    QTimer::singleShot(0, this, [this, column, width] {
+      widen(column, width);
+      drop_spare_columns();
+    });
   }
 
   void reset() override {
@@ -47,10 +51,16 @@ class FittingTable : public QTreeView {
     constexpr int kRowsToMeasure = 60;
     for (int row = 0; model() != nullptr && row < std::min(model()->rowCount(), kRowsToMeasure); ++row) {
       for (int column = 0; column < model()->columnCount(); ++column) {
-        if (const QModelIndex cell = model()->index(row, column); holds_figure(cell))
+        const QModelIndex cell = model()->index(row, column);
+        const int width = fontMetrics().horizontalAdvance(cell.data().toString().left(kReadableName)) + kCellPadding;
+        if (holds_figure(cell)) {
           widen(column, fontMetrics().horizontalAdvance(cell.data().toString()) + kCellPadding);
+        } else {
+          name_widths_[column] = std::max(name_widths_[column], width);
+        }
       }
     }
+    drop_spare_columns();
   }
 
   // The columns of no fixed width share what is left, but stay wide enough to be read.
@@ -72,20 +82,51 @@ class FittingTable : public QTreeView {
  protected:
   void resizeEvent(QResizeEvent* event) override {
     QTreeView::resizeEvent(event);
+    drop_spare_columns();
     share_width();
   }
 
  private:
   int digits(int count) const { return fontMetrics().horizontalAdvance(QString(count, '0')); }
 
+  int own_width(int column) {
+    const int title = fontMetrics().horizontalAdvance(columns_[column].title) + 11;
+    return std::max({digits(columns_[column].width) + kCellPadding, title, least_widths_[column]});
+  }
+
+  void drop_spare_columns() {
+    const auto wanted_width = [this](int column) {
+      return std::max(own_width(column), columns_[column].width == 0 ? std::max(name_widths_[column], digits(7)) : 0);
+    };
+    std::vector<int> spares;
+    int needed = 0;
+    for (int i = 0; i < std::min<int>(header()->count(), std::ssize(columns_)); ++i) {
+      needed += wanted_width(i);
+      if (columns_[i].spare > 0) spares.push_back(i);
+    }
+    std::ranges::sort(spares, std::greater{}, [this](int column) { return columns_[column].spare; });
+    // With room for a scroll bar, whose coming and going must change nothing.
+    const int room = width() - style()->pixelMetric(QStyle::PM_ScrollBarExtent, nullptr, verticalScrollBar());
+    for (const int column : spares) {
+      const bool was_hidden = isColumnHidden(column);
+      setColumnHidden(column, needed > room);
+      if (needed > room) {
+        needed -= wanted_width(column);
+      } else if (was_hidden) {
+        setColumnWidth(column, own_width(column));
+      }
+    }
+  }
+
   void widen(int column, int width) {
-    if (column >= header()->count() || isColumnHidden(column)) return;
+    if (column >= header()->count()) return;
     least_widths_[column] = std::max(least_widths_[column], width);
-    if (columnWidth(column) < width) setColumnWidth(column, width);
+    if (!isColumnHidden(column) && columnWidth(column) < width) setColumnWidth(column, width);
   }
 
   std::vector<Column> columns_;
   std::map<int, int> least_widths_;
+  std::map<int, int> name_widths_;  // Of the start of each column's longest name.
   bool is_sharing_ = false;
 };
 
@@ -237,7 +278,7 @@ QTreeView* make_table(QAbstractItemModel* model, const std::vector<Column>& colu
   table->setAllColumnsShowFocus(true);
   table->setTextElideMode(Qt::ElideMiddle);
   table->setIconSize({13, 13});
-  table->setIndentation(14);
+  table->setIndentation(12);
   table->setMinimumHeight(3 * table->fontMetrics().height());
   QHeaderView* header = table->header();
   header->setStretchLastSection(false);

@@ -33,6 +33,7 @@ struct Column {
   QString title;
   int width = 0;  // In digits; 0 takes what is left.
   bool numeric = false;
+  int spare = 0;  // Above 0, it gives way to the names in a narrow table, the highest first.
 
   bool operator==(const Column&) const = default;
 };

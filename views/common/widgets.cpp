@@ -94,6 +94,13 @@ QLabel* make_paragraph(std::string_view text, const char* look) {
   return label;
 }
 
+QLabel* make_prose(std::string_view text, const char* look) {
+  const QString whole = qs(text);
+  QLabel* label = make_paragraph(without_folders(whole).toStdString(), look);
+  if (label->text() != whole) label->setToolTip(plain_tooltip(whole));
+  return label;
+}
+
 QPushButton* make_link(const QString& text, const std::function<void()>& clicked) {
   auto* link = new QPushButton;
   link->setText(without_mnemonic(shortened(text, link->fontMetrics(), 300)));
@@ -201,7 +208,7 @@ ContentOrReason::ContentOrReason(QWidget* content)
     : reason_(make_label({})), advice_(make_label({}, "muted")), offer_(make_column()) {
   auto* page = new QWidget;
   auto* column = make_column(page, 4);
-  column->setContentsMargins(24, 4, 24, 4);
+  column->setContentsMargins(12, 1, 12, 1);
   column->addStretch();
   for (QLabel* label : {reason_, advice_}) {
     label->setAlignment(Qt::AlignCenter);

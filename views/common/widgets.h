@@ -42,6 +42,8 @@ QString describe_group(const capture::Reader& reader, const capture::Group& grou
 QLabel* make_label(const QString& text, const char* look = "");
 // Wraps, and can be selected.
 QLabel* make_paragraph(std::string_view text, const char* look);
+// The same, but the folders of the lines that it names are only in its tooltip.
+QLabel* make_prose(std::string_view text, const char* look);
 QPushButton* make_link(const QString& text, const std::function<void()>& clicked);
 QWidget* make_tool_button(std::string_view icon_name, const QString& tip, const std::function<void()>& clicked);
 QLineEdit* make_search_box(const QString& placeholder);

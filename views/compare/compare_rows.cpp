@@ -173,21 +173,40 @@ Compared::Compared(std::shared_ptr<const OpenCapture> own_capture, const std::st
 }
 
 std::vector<Column> match_columns() {
-  return {{"#", 4, true},      {"Name"},
-          {"A", 8, true},      {"B", 8, true},
-          {"", 11, true},      {"Change", 9, true},
-          {"Passes", 8, true}, {"Error", 10, true},
-          {"Code", 8}};
+  return {{"#", 4, true},         {"Name"},
+          {"A", 8, true},         {"B", 8, true},
+          {"", 11, true, 2},      {"Change", 9, true},
+          {"Passes", 8, true, 3}, {"Error", 10, true},
+          {"Code", 8, false, 1}};
 }
 
+// The pictures below the table have the largest difference too.
 std::vector<Column> value_columns() {
   return {{"#", 4, true},
           {"Tensor"},
-          {"Kind", 9},
+          {"Kind", 9, false, 2},
           {"", 11, true},
           {"Error", 10, true},
           {"Adds", 10, true},
-          {"Largest difference", 32, true}};
+          {"Largest difference", 32, true, 1}};
+}
+
+RowsInRange::RowsInRange(const Compared& compared, const TimeRange& range, const Progress& progress)
+    : matches(compared.match_rows.size()) {
+  const std::vector<Id> launches = compared.open->timeline.launches_between(range.start_ns, range.end_ns);
+  const auto runs = [&](Id launch) { return std::ranges::binary_search(launches, launch); };
+  for (size_t i = 0; i < matches.size(); ++i) {
+    const std::vector<Id>& own = compared.diff.alignment.matches[i].launches[compared.own_side];
+    // What only the other capture has goes with what comes before it.
+    matches[i] = own.empty() ? i > 0 && matches[i - 1] : std::ranges::any_of(own, runs);
+  }
+  for (const auto& [list, wanted] :
+       {std::pair{&compared.in_order, &in_order}, {&compared.by_added_error, &by_added_error}}) {
+    for (const Row& row : list->rows) {
+      progress("Filtering", 0, 0);
+      wanted->push_back(compared.open->lies_in(row.target, range));
+    }
+  }
 }
 
 QAbstractItemDelegate* make_time_bars(QObject* parent) {

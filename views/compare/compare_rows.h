@@ -43,6 +43,15 @@ struct Compared {
   QString stretch_name;
 };
 
+// Which rows of each table have a pass of the open capture in a range. Reads the file, so it belongs in a job.
+struct RowsInRange {
+  RowsInRange(const Compared& compared, const TimeRange& range, const Progress& progress);
+
+  std::vector<bool> matches;
+  std::vector<bool> in_order;
+  std::vector<bool> by_added_error;
+};
+
 std::vector<Column> match_columns();
 std::vector<Column> value_columns();
 
@@ -50,9 +59,7 @@ std::vector<Column> value_columns();
 inline constexpr int kTimeBarsColumn = 4;
 inline constexpr int kChangeColumn = 5;
 // Of value_columns().
-inline constexpr int kKindColumn = 2;
 inline constexpr int kErrorBarColumn = 3;
-inline constexpr int kDifferenceColumn = 6;
 
 // Draws A's time above B's, which is coloured where the change is significant.
 QAbstractItemDelegate* make_time_bars(QObject* parent);

@@ -34,11 +34,31 @@ QString dropped_capture(const QMimeData& data) {
 
 }  // namespace
 
+class SortedRows : public QSortFilterProxyModel {
+ public:
+  using QSortFilterProxyModel::QSortFilterProxyModel;
+
+  // With none, every row is shown.
+  void show_only(std::vector<bool> rows) {
+    wanted_ = std::move(rows);
+    invalidateRowsFilter();
+  }
+
+ protected:
+  bool filterAcceptsRow(int row, const QModelIndex& /*parent*/) const override {
+    return row >= std::ssize(wanted_) || wanted_[row];
+  }
+
+ private:
+  std::vector<bool> wanted_;
+};
+
 CompareView::CompareView(Session& shared)
     : View(shared, "Compare"),
       pages_(new QStackedWidget),
       code_(new CodePair),
-      jobs_([this](const QString& message) { body_->show_reason(message, "Choose another capture."); }) {
+      jobs_([this](const QString& message) { body_->show_reason(message, "Choose another capture."); }),
+      range_jobs_([this](const QString& message) { body_->show_reason(message); }) {
   matches_ = add_table(match_columns(), "compared passes", &CompareView::choose_match);
   matches_.view->setItemDelegateForColumn(kTimeBarsColumn, make_time_bars(this));
   connect(matches_.view, &QTreeView::doubleClicked, this, [this] { page_buttons_->button(kCode)->click(); });
@@ -115,10 +135,34 @@ const ChangeRows& CompareView::listed_values() const {
 void CompareView::list_values() {
   if (!compared_) return;
   values_.model->set_rows(listed_values().rows);
-  if (!listed_values().rows.empty()) return values_body_->show_content();
+  filter_rows();
+  if (values_.sorted->rowCount() > 0) return values_body_->show_content();
+  if (!listed_values().rows.empty()) return values_body_->show_reason("None of these tensors is in the range.");
   if (compared_->diff.values.compared == 0) return values_body_->show_reason("No values to compare.");
   values_body_->show_reason(compared_->in_order.rows.empty() ? "No tensor differs."
                                                              : "No pass adds error past the tolerance.");
+}
+
+void CompareView::filter_rows() {
+  // Losing the current row is no choice of another.
+  const QScopedValueRollback quiet(marking_, true);
+  matches_.sorted->show_only(in_range_ ? in_range_->matches : std::vector<bool>());
+  values_.sorted->show_only(!in_range_                    ? std::vector<bool>()
+                            : order_->currentIndex() == 0 ? in_range_->in_order
+                                                          : in_range_->by_added_error);
+}
+
+void CompareView::range_changed() {
+  if (!compared_) return;
+  range_jobs_.start(
+      [compared = compared_, range = session().range()](const Progress& progress) {
+        return range ? std::optional(RowsInRange(*compared, *range, progress)) : std::nullopt;
+      },
+      [this](std::optional<RowsInRange> rows) {
+        in_range_ = std::move(rows);
+        list_values();
+        if (shown() == session().capture()) selection_changed();
+      });
 }
 
 void CompareView::make_bar(QVBoxLayout* column) {
@@ -162,7 +206,7 @@ void CompareView::make_bar(QVBoxLayout* column) {
 
 CompareView::Table CompareView::add_table(const std::vector<Column>& columns, const QString& name,
                                           void (CompareView::*chosen)(size_t row)) {
-  Table table{new TableModel(columns, this), new QSortFilterProxyModel(this)};
+  Table table{new TableModel(columns, this), new SortedRows(this)};
   table.sorted->setSourceModel(table.model);
   table.sorted->setSortRole(TableModel::kSortRole);
   table.view = make_table(table.sorted, columns);
@@ -188,6 +232,8 @@ void CompareView::compare_with(const QString& path) {
 
 void CompareView::capture_changed() {
   compared_.reset();
+  range_jobs_.cancel();
+  in_range_.reset();
   code_->show_match(nullptr, Alignment::kNone, 0);
   timelines_->set(nullptr);
   pair_->show_change(nullptr, nullptr);
@@ -227,7 +273,9 @@ void CompareView::show_compared() {
   body_->show_content();
   match_ = Alignment::kNone;
   // While the view was hidden, the selection may have moved on to another capture.
-  if (shown() == session().capture()) selection_changed();
+  if (shown() != session().capture()) return;
+  selection_changed();
+  if (session().range()) range_changed();
 }
 
 void CompareView::show_page() {
@@ -249,7 +297,8 @@ void CompareView::show_page() {
     const bool is_own = match_ != Alignment::kNone && compared_->match_rows[match_].target.launch != 0;
     code_->show_match(compared_, match_, is_own ? session().selection().launch : 0);
   }
-  summary_->setText(sentences.join(' ').left(kLongestSummary));
+  summary_->setText(sentences.join(' ').left(kLongestSummary) +
+                    (in_range_ && page != kCode ? " The range chooses only the rows." : ""));
   pages_->setCurrentIndex(page);
 }
 
@@ -291,12 +340,6 @@ void CompareView::choose_match(size_t row) {
 void CompareView::choose_value(size_t row) {
   session().select(listed_values().rows[row].target);
   show_page();
-}
-
-// Names come first, and the pictures below the table have the largest difference too.
-void CompareView::resizeEvent(QResizeEvent* /*event*/) {
-  const bool is_narrow = width() < 125 * fontMetrics().horizontalAdvance('0');
-  for (const int column : {kKindColumn, kDifferenceColumn}) values_.view->setColumnHidden(column, is_narrow);
 }
 
 void CompareView::dragEnterEvent(QDragEnterEvent* event) {

@@ -8,7 +8,6 @@ class QButtonGroup;
 class QComboBox;
 class QLabel;
 class QLineEdit;
-class QSortFilterProxyModel;
 class QStackedWidget;
 class QTreeView;
 class QVBoxLayout;
@@ -17,6 +16,7 @@ namespace wg {
 
 class CodePair;
 class ContentOrReason;
+class SortedRows;
 class TimelinePair;
 class ValuePair;
 
@@ -29,8 +29,8 @@ class CompareView : public View {
 
  protected:
   void capture_changed() override;
+  void range_changed() override;
   void selection_changed() override;
-  void resizeEvent(QResizeEvent* event) override;
   void dragEnterEvent(QDragEnterEvent* event) override;
   void dropEvent(QDropEvent* event) override;
 
@@ -39,7 +39,7 @@ class CompareView : public View {
 
   struct Table {
     TableModel* model = nullptr;
-    QSortFilterProxyModel* sorted = nullptr;
+    SortedRows* sorted = nullptr;
     QTreeView* view = nullptr;
   };
 
@@ -49,6 +49,7 @@ class CompareView : public View {
   void take_tolerance();
   const ChangeRows& listed_values() const;
   void list_values();
+  void filter_rows();
   void show_compared();
   void show_page();
   void choose_match(size_t row);
@@ -58,6 +59,7 @@ class CompareView : public View {
   QString other_path_;
   size_t own_side_ = capture::kA;
   std::shared_ptr<const Compared> compared_;
+  std::optional<RowsInRange> in_range_;
   std::optional<double> tolerance_;
   size_t match_ = capture::Alignment::kNone;
   bool marking_ = false;
@@ -76,7 +78,7 @@ class CompareView : public View {
   ContentOrReason* values_body_ = nullptr;
   CodePair* code_;
   ContentOrReason* body_ = nullptr;
-  Jobs jobs_;
+  Jobs jobs_, range_jobs_;
 };
 
 }  // namespace wg

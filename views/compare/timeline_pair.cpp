@@ -48,7 +48,6 @@ void TimelinePair::show_span(double from_ns, double span_ns) {
 }
 
 std::vector<TimelinePair::Box> TimelinePair::boxes_of(size_t side) const {
-  constexpr size_t kMostLanes = 16;
   const ComparedStretch& stretch = compared_->stretches[side];
   const QRectF row = row_of(side);
   const double start_ns = double(stretch.start_ns) + from_ns_;
@@ -56,7 +55,7 @@ std::vector<TimelinePair::Box> TimelinePair::boxes_of(size_t side) const {
     return std::round(row.left() + std::clamp((double(time_ns) - start_ns) / span_ns_, 0.0, 1.0) * row.width());
   };
   std::vector<Box> boxes;
-  for (size_t lane = 0; lane < std::min(stretch.timeline.lanes().size(), kMostLanes); ++lane) {
+  for (size_t lane = 0; lane < stretch.timeline.lanes().size(); ++lane) {
     for (const capture::TimelineBlock& block :
          stretch.timeline.blocks({start_ns, start_ns + span_ns_, static_cast<int>(row.width())}, lane)) {
       if (block.start_ns >= stretch.end_ns || block.end_ns <= stretch.start_ns) continue;

@@ -79,16 +79,30 @@ void ErrorView::capture_changed() {
                                 "Compare shows where its values part from another capture's.");
     }
     body_->show_reason("No errors were taken.", "--check compares every group with the reference.");
-    if (shown()->reader.info("model").empty()) return;
-    return body_->offer("Set up a run with --check", [this] { session().rerun({"--check"}); });
+    if (!shown()->reader.info("model").empty())
+      body_->offer("Set up a run with --check", [this] { session().rerun({"--check"}); });
   }
+}
+
+void ErrorView::range_changed() {
+  in_range_.clear();
+  if (shown()->comparisons.all().empty()) return;
+  double first = INFINITY;
+  double last = 0;
+  for (const capture::LaunchComparison& one : shown()->comparisons.all()) {
+    if (!shown()->lies_in({one.launch, one.comparison.pass}, session().range())) continue;
+    in_range_.push_back(one);
+    first = std::min(first, step_of(one.launch));
+    last = std::max(last, step_of(one.launch));
+  }
+  if (in_range_.empty()) return body_->show_reason("No group with an error is in the range.", "Clear the range.");
   fill_plot();
-  plot_->xAxis->setRange(-0.5, 1e18);
+  plot_->xAxis->setRange(first - 0.5, last + 0.5);
   body_->show_content();
 }
 
 void ErrorView::changeEvent(QEvent* event) {
-  if (event->type() == QEvent::PaletteChange && shown()) fill_plot();
+  if (event->type() == QEvent::PaletteChange && !in_range_.empty()) fill_plot();
 }
 
 void ErrorView::fill_plot() {
@@ -116,7 +130,7 @@ void ErrorView::fill_plot() {
   QCPGraph* faults =
       shown()->faulty_launches.empty() ? nullptr : add_series("fault", theme().fault, QCPScatterStyle::ssCircle, 13);
   if (faults != nullptr) faults->setLineStyle(QCPGraph::lsNone);
-  for (const auto& [launch, comparison] : shown()->comparisons.all()) {
+  for (const auto& [launch, comparison] : in_range_) {
     const auto add = [this, &height_of, launch = launch](QCPGraph* graph, double error) {
       if (!std::isnan(error)) graph->addData(step_of(launch), height_of(error));
     };
@@ -137,10 +151,9 @@ void ErrorView::fill_plot() {
 }
 
 void ErrorView::select_near(double step) {
-  const auto& all = shown()->comparisons.all();
-  if (all.empty()) return;
+  if (in_range_.empty()) return;
   const capture::LaunchComparison nearest =
-      std::ranges::min(all, {}, [&](const auto& one) { return std::abs(step_of(one.launch) - step); });
+      std::ranges::min(in_range_, {}, [&](const auto& one) { return std::abs(step_of(one.launch) - step); });
   session().select({nearest.launch, nearest.comparison.pass, nearest.comparison.slot});
 }
 

@@ -18,6 +18,7 @@ class ErrorView : public View {
 
  protected:
   void capture_changed() override;
+  void range_changed() override;
   void selection_changed() override;
   void changeEvent(QEvent* event) override;
 
@@ -26,6 +27,7 @@ class ErrorView : public View {
   void select_near(double step);
   double step_of(Id launch) const;
 
+  std::vector<capture::LaunchComparison> in_range_;
   QCustomPlot* plot_;
   QCPItemStraightLine* cursor_;
   QHBoxLayout* legend_ = nullptr;

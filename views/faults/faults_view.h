@@ -1,4 +1,4 @@
-// Every fault, warning and spread, earliest first, beside what is known of the chosen one and what to try.
+// Every fault, crash, warning and spread, earliest first, beside what is known of the chosen one and what to try.
 #pragma once
 
 #include "views/common/table.h"
@@ -24,6 +24,8 @@ class FaultsView : public View {
   void selection_changed() override;
 
  private:
+  void show_no_fault();
+  void choose(const QModelIndex& index);
   void show_details(const ListedFault& listed);
   void add_actions(const ListedFault& listed);
   bool could_check() const;
@@ -32,6 +34,7 @@ class FaultsView : public View {
   QTreeView* table_;
   QLabel* counts_ = nullptr;
   QWidget* check_ = nullptr;
+  QWidget* emulate_ = nullptr;
   QVBoxLayout* details_ = nullptr;
   ContentOrReason* body_ = nullptr;
   std::shared_ptr<capture::PassSites> sites_;

@@ -54,12 +54,17 @@ double BoxCanvas::fitting_scale() const {
   return std::min({room.width() / boxes()->bounds().width(), room.height() / boxes()->bounds().height(), 1.0});
 }
 
-// The graph never leaves the middle of the stage.
+// The graph never leaves the middle of the stage, and one that is long enough fills its height.
 void BoxCanvas::move_to(const QPointF& centre) {
   const QRectF& bounds = boxes()->bounds();
+  const double reach = std::clamp((height() / 2.0 - kMargin) / scale_, 0.0, bounds.height() / 2);
   centre_ = {std::clamp(centre.x(), bounds.left(), bounds.right()),
-             std::clamp(centre.y(), bounds.top(), bounds.bottom())};
+             std::max(bounds.top() + reach, std::min(centre.y(), bounds.bottom() - reach))};
   update();
+}
+
+void BoxCanvas::resizeEvent(QResizeEvent* /*event*/) {
+  if (is_current()) move_to(centre_);
 }
 
 void BoxCanvas::zoom(double factor, const QPointF& fixed) {

@@ -65,9 +65,9 @@ Colouring by_faults(const OpenCapture& capture) {
        {std::pair{Severity::Fault, "fault"}, {Severity::Warning, "warning"}, {Severity::Note, "hands it on"}}) {
     colouring.legend.push_back({colour_of(severity), meaning});
     for (const ListedFault& listed : capture.faults) {
-      if (listed.fault.severity != severity) continue;
+      if (listed.fault.severity != severity || listed.place.launch == 0) continue;
       colouring.groups.try_emplace(capture.reader.launch(listed.place.launch).group,
-                                   Colouring::Mark{colour_of(severity), qs(listed.fault.kind).replace('_', ' ')});
+                                   Colouring::Mark{colour_of(severity), kind_of(listed)});
     }
   }
   return colouring;

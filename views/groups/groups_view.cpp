@@ -226,7 +226,7 @@ void GroupsView::show_rows(const std::vector<Column>& columns, std::vector<Row> 
   follow_selection();
 }
 
-// Down to where the time first parts among several, or with a filter, to what it found.
+// Down to an operator or to where the time first parts among several, or with a filter, to what it found.
 void GroupsView::open_slowest_branch() {
   constexpr double kMostOfIt = 0.6;
   if (tree_->subject != capture::TreeOf::Scopes && tree_->subject != capture::TreeOf::Calls) return;
@@ -235,7 +235,9 @@ void GroupsView::open_slowest_branch() {
   for (size_t node = 0; !nodes[node].children.empty();) {
     const capture::TimeNode& slowest = nodes[nodes[node].children.front()];
     const bool is_found = !filter_->text().isEmpty() && qs(slowest.name).contains(filter_->text(), Qt::CaseInsensitive);
-    if (is_found || (filter_->text().isEmpty() && slowest.weight < kMostOfIt * nodes[node].weight)) return;
+    const bool is_deep_enough =
+        slowest.weight < kMostOfIt * nodes[node].weight || slowest.kind == capture::TimeNode::Kind::Operator;
+    if (is_found || (filter_->text().isEmpty() && is_deep_enough)) return;
     index = model_->index(0, 0, index);
     if (!index.isValid()) return;
     table_->expand(sorted_->mapFromSource(index));

@@ -49,19 +49,21 @@ std::vector<Column> tree_columns(const ShownTree& shown) {
   return columns;
 }
 
-// Level by level, so that where there are too many, it is the deepest that are left out.
+// Level by level, so that where there are too many, it is the deepest that are only counted.
 std::vector<Row> tree_rows(const OpenCapture& capture, const ShownTree& shown) {
   constexpr size_t kMostTreeRows = 12'000;
   constexpr size_t kMostSiblings = 2000;
   Row whole;
   std::vector<std::pair<size_t, Row*>> waiting{{0, &whole}};
-  for (size_t next = 0; next < waiting.size() && waiting.size() < kMostTreeRows; ++next) {
+  for (size_t next = 0; next < waiting.size(); ++next) {
     const auto [index, row] = waiting[next];
     const std::vector<size_t>& children = shown.tree.nodes[index].children;
-    const size_t listed = std::min(children.size(), kMostSiblings);
+    const size_t listed = waiting.size() < kMostTreeRows ? std::min(children.size(), kMostSiblings) : 0;
     for (size_t child = 0; child < listed; ++child) row->children.push_back(tree_row(capture, shown, children[child]));
     if (listed < children.size()) {
-      row->children.push_back({{{.text = QString("%1 more").arg(children.size() - listed), .muted = true}},
+      row->children.push_back({{{.text = QString("%1 more").arg(children.size() - listed),
+                                 .tooltip = "The filter or a range brings them out.",
+                                 .muted = true}},
                                shown.selection_of(children[listed])});
     }
     for (size_t child = 0; child < listed; ++child) waiting.emplace_back(children[child], &row->children[child]);

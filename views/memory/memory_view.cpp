@@ -162,12 +162,7 @@ MemoryView::MemoryView(Session& shared)
 
 void MemoryView::capture_changed() {
   buffer_->clear();
-  // An allocation is a buffer too, though no pass may be known to bind it.
-  const bool is_any_bound =
-      !shown()->has_allocations ||
-      std::ranges::any_of(shown()->reader.launches(), [](const auto& launch) { return launch.bindings != 0; });
-  has_bindings_ =
-      !shown()->has_tensors() && !shown()->timing.steps.empty() && shown()->buffer_count > 0 && is_any_bound;
+  has_bindings_ = shown()->has_bindings && !shown()->has_tensors() && !shown()->timing.steps.empty();
   program_->set_capture(shown()->has_allocations ? shown() : nullptr);
   switch_->setVisible(shown()->has_allocations && has_bindings_);
   part_->setCurrentIndex(0);

@@ -6,6 +6,7 @@
 
 #include "capture/analysis/memory/memory_words.h"
 #include "engine/base/text.h"
+#include "views/common/shortening.h"
 #include "views/common/table.h"
 #include "views/common/theme.h"
 #include "views/common/widgets.h"
@@ -21,17 +22,10 @@ constexpr size_t kShownLeaks = 2;
 
 std::vector<Column> holder_columns(MemoryBy by, bool has_growth) {
   std::vector<Column> columns{{by == MemoryBy::Kind ? "Kind" : (by == MemoryBy::Module ? "Module" : "Line")},
-                              {"Live", 12, true},
-                              {"Count", 6, true}};
+                              {"Live", 8, true},
+                              {.title = "Count", .width = 6, .numeric = true, .spare = 1}};
   if (has_growth) columns.push_back({"An iteration", 11, true});
   return columns;
-}
-
-// The folders are in the tooltip.
-std::string without_folders(std::string text, const capture::MemoryOwner& owner) {
-  const size_t slash = owner.source.rfind('/');
-  const size_t start = text.find(owner.source);
-  return slash == std::string::npos || start == std::string::npos ? text : text.erase(start, slash + 1);
 }
 
 }  // namespace
@@ -139,10 +133,10 @@ void ProgramMemory::show_findings() {
   const auto add = [&](const std::string& title, const std::string& detail, const char* look,
                        const capture::MemoryOwner& owner) {
     QHBoxLayout* row = add_bar(findings_);
-    row->addWidget(new ElidedLabel(qs(without_folders(title, owner)), look));
-    row->addWidget(new ElidedLabel(qs(detail), "muted"), 1);
+    row->addWidget(new ElidedLabel(without_folders(qs(title)), look));
+    row->addWidget(new ElidedLabel(without_folders(qs(detail)), "muted"), 1);
     if (!owner.source.empty())
-      row->addWidget(make_link("Show the line", [this, stack = owner.stack] { show_source(stack); }));
+      row->addWidget(make_link("Show line", [this, stack = owner.stack] { show_source(stack); }));
   };
   if (const capture::OutOfMemory* refused = error())
     add(headline(*refused), advice_on(*refused), refused->is_fatal ? "fault" : "strong", refused->asker);
@@ -212,7 +206,7 @@ void ProgramMemory::show_holdings() {
         (describe_scope(owner).empty() ? name_by(owner, MemoryBy::Line) : describe_scope(owner)) +
         ". Double-click for its line.";
     Row& row =
-        rows.emplace_back(Row{{{.text = qs(without_folders(share.name, owner)),
+        rows.emplace_back(Row{{{.text = without_folders(qs(share.name)),
                                 .tooltip = qs(tooltip),
                                 .swatch = series_colour(*series_, series_->place_of(owner))},
                                {.text = qs(format_bytes(share.bytes)), .number = double(share.bytes)},

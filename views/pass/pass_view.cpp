@@ -64,7 +64,7 @@ QTreeView* make_list(TableModel* model, const char* name) {
 PassView::PassView(Session& shared)
     : View(shared, "Pass"),
       facts_(new TableModel({{"", 7}, {""}}, this)),
-      arguments_(new TableModel({{"Launch value", 14}, {""}}, this)),
+      arguments_(new TableModel({{"Launch value"}, {""}}, this)),
       jobs_([this](const QString& message) { arguments_body_->show_reason(message); }) {
   auto* sides = new QSplitter;
   QTreeView* facts = make_list(facts_, "facts");

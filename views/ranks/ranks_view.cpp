@@ -9,6 +9,8 @@
 
 #include "capture/analysis/ranks/capture_scan.h"
 #include "engine/base/text.h"
+#include "views/common/name_box.h"
+#include "views/common/profiles.h"
 #include "views/common/widgets.h"
 #include "views/ranks/rank_map.h"
 
@@ -27,10 +29,11 @@ const JobFinding* OpenJob::first_lead() const {
 
 RanksView::RanksView(Session& shared)
     : View(shared, "Ranks"),
-      columns_(new QComboBox),
+      columns_(new NameBox),
       map_(new RankMap),
       jobs_([this](const QString& message) { body_->show_reason(as_sentence(message)); }),
-      opening_([this](const QString& message) { body_->show_reason(as_sentence(message)); }) {
+      opening_([this](const QString& message) { body_->show_reason(as_sentence(message)); }),
+      line_jobs_([this](const QString& /*message*/) { session().reveal("Source"); }) {
   auto* words = new QWidget;
   findings_ = make_column(words, 3);
   findings_->setContentsMargins(12, 8, 12, 8);
@@ -42,9 +45,9 @@ RanksView::RanksView(Session& shared)
   QVBoxLayout* column = make_column(picture);
   QHBoxLayout* bar = add_bar(column);
   columns_->setObjectName("rank columns");
-  columns_->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
-  columns_->setMinimumContentsLength(20);
-  bar->addWidget(columns_);
+  columns_->setMinimumContentsLength(11);
+  columns_->setMaximumWidth(260);
+  bar->addWidget(columns_, 1);
   bar->addLayout(legend_ = new QHBoxLayout, 1);
   column->addWidget(map_, 1);
   connect(columns_, &QComboBox::activated, this, [this] { show_map(); });
@@ -70,7 +73,7 @@ void RanksView::open_job(const QString& folder, Jobs& jobs, const std::function<
         job_ = result.first;
         session().set_capture(result.second);
         if (const JobFinding* lead = result.first->first_lead()) session().select(result.second->at_pass(lead->pass));
-        if (result.second->buffer_count == 0) session().reveal("Pass");
+        if (!result.second->has_bindings) session().reveal("Pass");
         session().reveal("Ranks");
         if (opened) opened();
       });
@@ -139,19 +142,29 @@ void RanksView::show_findings() {
   for (const JobFinding& finding : job_->findings) {
     const bool is_remark = finding.severity == Severity::Note && finding.at_stake_ns == 0;
     QLabel* title =
-        make_paragraph(finding.title, finding.severity == Severity::Fault ? "fault" : (is_remark ? "" : "strong"));
+        make_prose(finding.title, finding.severity == Severity::Fault ? "fault" : (is_remark ? "" : "strong"));
     title->setObjectName(qs(finding.kind));
-    auto* heading = new QHBoxLayout;
-    heading->addWidget(title, 1);
+    QVBoxLayout* words = make_column(nullptr, 2);
+    words->addWidget(title);
+    QVBoxLayout* links = make_column();
     if (finding.rank) {
-      heading->addWidget(make_link(QString("Show on rank %1").arg(job.ranks[*finding.rank].rank),
-                                   [this, rank = *finding.rank, pass = finding.pass] { go_to(rank, pass); }),
-                         0, Qt::AlignTop);
+      const auto show_rank = [this, rank = *finding.rank, pass = finding.pass] { go_to(rank, pass); };
+      const auto show_source = [this, rank = *finding.rank, pass = finding.pass, source = finding.source] {
+        go_to(rank, pass, [this, source] { show_line(source); });
+      };
+      if (!finding.source.empty() && finding.at_stake_ns > 0)
+        links->addWidget(make_link("Show line", show_source), 0, Qt::AlignRight);
+      links->addWidget(make_link(QString("Show on rank %1").arg(job.ranks[*finding.rank].rank), show_rank), 0,
+                       Qt::AlignRight);
     }
-    findings_->addLayout(heading);
+    links->addStretch();
+    auto* row = new QHBoxLayout;
+    row->addLayout(words, 1);
+    row->addLayout(links);
+    findings_->addLayout(row);
     const std::string rest =
         finding.detail + (finding.detail.empty() || finding.advice.empty() ? "" : " ") + finding.advice;
-    if (!rest.empty()) findings_->addWidget(make_paragraph(rest, "muted"));
+    if (!rest.empty()) words->addWidget(make_prose(rest, "muted"));
     findings_->addSpacing(5);
   }
   findings_->addStretch();
@@ -213,7 +226,16 @@ void RanksView::range_changed() {
   map_->set_wanted_columns(std::move(wanted));
 }
 
-void RanksView::go_to(size_t rank, Id pass) {
+void RanksView::show_line(const std::string& source) {
+  line_jobs_.start(
+      [capture = session().capture()](const Progress& progress) { return capture->profiles->stacks_of_gaps(progress); },
+      [this, source, capture = session().capture()](const std::map<std::string, Id>& stacks) {
+        if (capture != session().capture()) return;
+        stacks.contains(source) ? session().show_stack(stacks.at(source)) : session().reveal("Source");
+      });
+}
+
+void RanksView::go_to(size_t rank, Id pass, const std::function<void()>& arrived) {
   const Job& job = laid_out_->job;
   const std::string& path = job.capture_of(rank).path;
   if (pass == 0) {
@@ -221,12 +243,16 @@ void RanksView::go_to(size_t rank, Id pass) {
     if (steady != job.columns.end()) pass = job.ranks[rank].columns[steady - job.columns.begin()].first_pass;
   }
   opening_.cancel();
-  if (path == shown()->reader.path()) return session().select(shown()->at_pass(pass));
+  if (path == shown()->reader.path()) {
+    session().select(shown()->at_pass(pass));
+    return arrived();
+  }
   opening_.start([path](const Progress& progress) { return std::make_shared<const OpenCapture>(path, progress); },
-                 [this, pass](const std::shared_ptr<const OpenCapture>& capture) {
+                 [this, pass, arrived](const std::shared_ptr<const OpenCapture>& capture) {
                    if (shown() != session().capture()) return;
                    session().set_capture(capture);
                    session().select(capture->at_pass(pass));
+                   arrived();
                  });
 }
 

@@ -43,7 +43,9 @@ class RanksView : public View {
   void show_job();
   void show_findings();
   void show_map();
-  void go_to(size_t rank, Id pass);
+  void go_to(
+      size_t rank, Id pass, const std::function<void()>& arrived = [] {});
+  void show_line(const std::string& source);
 
   std::shared_ptr<const OpenJob> job_;
   std::shared_ptr<const OpenJob> laid_out_;  // The one that the widgets show.
@@ -54,6 +56,7 @@ class RanksView : public View {
   RankMap* map_;
   Jobs jobs_;
   Jobs opening_;
+  Jobs line_jobs_;
 };
 
 }  // namespace wg

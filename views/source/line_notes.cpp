@@ -90,7 +90,7 @@ void note_faults(const OpenCapture& capture, const std::optional<TimeRange>& ran
   for (const capture::Severity severity : {capture::Severity::Fault, capture::Severity::Warning}) {
     for (const ListedFault& listed : capture.faults) {
       if (listed.fault.severity != severity || !capture.lies_in(listed.place, range)) continue;
-      const capture::Stack& frames = capture.profiles->places().frames_of(capture.reader.pass(listed.fault.pass).stack);
+      const capture::Stack& frames = capture.profiles->places().frames_of(listed.stack);
       std::optional<Frame> frame = node_line(capture, listed.fault);
       if (!frame && !frames.empty()) frame = frames.front();
       if (!frame || frame->line == 0) continue;
@@ -98,10 +98,9 @@ void note_faults(const OpenCapture& capture, const std::optional<TimeRange>& ran
       const int line = line_number(frame->line);
       LineNote& note = file.notes[line];
       if (!with_fault.insert(&note).second) continue;
-      QString kind = qs(listed.fault.kind).replace('_', ' ');
-      if (kind == "nan" || kind == "inf") kind = kind == "nan" ? "NaN" : "Inf";
-      add_note(note, kFaultNote, kind, as_sentence(qs(listed.headline)));
-      file.targets[line] = listed.place;
+      add_note(note, kFaultNote, listed.seen == ListedFault::Seen::Memory ? "refused" : kind_of(listed),
+               as_sentence(qs(listed.headline)));
+      if (listed.place.launch != 0) file.targets[line] = listed.place;
       if (severity != capture::Severity::Fault) continue;
       note.tone = LineNote::Tone::Alarming;
       file.faulty_lines.push_back(line);
@@ -111,10 +110,11 @@ void note_faults(const OpenCapture& capture, const std::optional<TimeRange>& ran
 
 }  // namespace
 
-std::map<int, LineNote> with_fewer_columns(std::map<int, LineNote> notes) {
+std::map<int, LineNote> with_fewer_columns(std::map<int, LineNote> notes, size_t fewer) {
+  constexpr std::array kSpareColumns{kShareNote, kIdleNote};
   for (auto& [line, note] : notes) {
-    for (const NoteColumn column : {kIdleNote, kShareNote}) {
-      if (column < note.cells.size()) note.cells.removeAt(column);
+    for (const NoteColumn column : std::span(kSpareColumns).first(fewer)) {
+      if (column < note.cells.size()) note.cells[column].clear();
     }
   }
   return notes;
@@ -135,7 +135,7 @@ NotedFiles note_lines(const OpenCapture& capture, const std::optional<TimeRange>
     double most_ns = -1;
     for (const auto& [number, cost] : lines) {
       const int line = line_number(number);
-      if (profile->total_ns > 0) note_time(cost, profile->total_ns, file.notes[line]);
+      if (cost.total_ns > 0) note_time(cost, profile->total_ns, file.notes[line]);
       file.targets[line] = {.launch = cost.heaviest.launch, .pass = cost.heaviest.pass, .frame = cost.frame};
       file.self_ns += cost.self_ns;
       if (cost.self_ns > most_ns) file.heaviest_line = line;

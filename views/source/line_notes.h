@@ -22,8 +22,9 @@ struct NotedFiles {
 // Reads the file, so it belongs in a job.
 NotedFiles note_lines(const OpenCapture& capture, const std::optional<TimeRange>& range, const Progress& progress);
 
-// For a narrow view. The tooltips still say it all.
-std::map<int, LineNote> with_fewer_columns(std::map<int, LineNote> notes);
+// For a narrow view, without up to two of the columns. The tooltips still say it all.
+inline constexpr size_t kSpareNoteColumns = 2;
+std::map<int, LineNote> with_fewer_columns(std::map<int, LineNote> notes, size_t fewer);
 
 // The line of a fault's own node, which may be one of several that its pass computes.
 std::optional<Frame> node_line(const OpenCapture& capture, const capture::Fault& fault);

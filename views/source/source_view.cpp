@@ -69,7 +69,11 @@ SourceView::ListedStack SourceView::list_stack(const OpenCapture& capture, const
 
   const QString subject =
       qs(path.innermost != nullptr ? path.innermost->name : capture.reader.launch(pass.launch).name);
-  if (path.innermost != nullptr && !path.innermost->path.empty()) listed.add_heading(qs(path.innermost->path));
+  if (path.innermost != nullptr && !path.innermost->path.empty()) {
+    // The path of a Sequential's part is a bare number.
+    const QString module = qs(path.innermost->path);
+    listed.add_heading(module[0].isDigit() ? "module " + module : module);
+  }
   listed.add_heading(subject + (path.is_backward ? ", backward" : ""));
   if (forward != pass.stack) listed.add_frames(own);
   if (forward != 0) {
@@ -169,6 +173,9 @@ void SourceView::show_stack(Id stack) {
   stack_jobs_.start(
       [capture = shown(), stack](const Progress&) {
         ListedStack listed;
+        for (const ListedFault& one : capture->faults) {
+          if (one.place.launch == 0 && one.stack == stack) listed.fault = as_sentence(qs(one.headline));
+        }
         listed.add_frames(capture->profiles->places().frames_of(stack));
         if (listed.rows.empty()) listed.add_heading("No line of yours is on its stack");
         return listed;
@@ -177,7 +184,7 @@ void SourceView::show_stack(Id stack) {
 }
 
 void SourceView::show_listed(ListedStack listed) {
-  fault_->setText(listed.fault);
+  fault_->setText(without_folders(listed.fault));
   fault_->setVisible(!listed.fault.isEmpty());
   frames_ = std::move(listed.frames);
   stack_->set_rows(std::move(listed.rows));
@@ -233,6 +240,21 @@ void SourceView::show_text(const SourceText& source) {
   mark_lines();
 }
 
+// The notes' columns give way to the text.
+void SourceView::show_notes() {
+  constexpr int kLeastLetters = 54;
+  const auto found = noted_.files.find(file_);
+  if (found == noted_.files.end()) return editor_->set_notes({});
+  for (size_t fewer = 0; fewer <= kSpareNoteColumns; ++fewer) {
+    editor_->set_notes(with_fewer_columns(found->second.notes, fewer));
+    if (editor_->viewport()->width() >= kLeastLetters * editor_->fontMetrics().horizontalAdvance('0')) break;
+  }
+}
+
+void SourceView::resizeEvent(QResizeEvent* /*event*/) {
+  if (has_text_) show_notes();
+}
+
 void SourceView::mark_lines() {
   if (!has_text_) return;
   const QScopedValueRollback guard(is_following_, true);
@@ -242,7 +264,7 @@ void SourceView::mark_lines() {
   facts.removeAll(QString());
   provenance_->setText(facts.join("  ·  "));
   const int letter = editor_->fontMetrics().horizontalAdvance('0');
-  editor_->set_notes(width() < 95 * letter ? with_fewer_columns(file.notes) : file.notes);
+  show_notes();
   editor_->mark_errors(file.faulty_lines, false);
   // A line that was clicked stays under the pointer.
   editor_->mark_lines({line_}, editor_->current_line() != line_);

@@ -24,6 +24,7 @@ class SourceView : public View {
   void capture_changed() override;
   void range_changed() override;
   void selection_changed() override;
+  void resizeEvent(QResizeEvent* event) override;
 
  private:
   struct ListedStack;
@@ -34,6 +35,7 @@ class SourceView : public View {
   void show_listed(ListedStack listed);
   void show_line(const std::string& file, int line);
   void show_text(const SourceText& source);
+  void show_notes();
   void mark_lines();
   void follow_cursor();
   void locate_file();

@@ -124,19 +124,19 @@ void SummaryView::show_figures() {
     const Iteration* steady = shown()->steady;
     if (steady != nullptr) {
       add("Median iteration", format_duration(double(steady->wall_ns) / double(steady->count)),
-          whole.timed == 0 ? "with the snapshots"
-                           : fmt::format("{} of {} are steady", shown()->iterations.count(Iteration::Phase::Steady),
+          whole.timed == 0 ? "with snapshots"
+                           : fmt::format("{} of {} steady", shown()->iterations.count(Iteration::Phase::Steady),
                                          shown()->iterations.count()));
     }
     if (whole.timed == 0) {
-      add("GPU time", "Disturbed", "no pass has a true time");
+      add("GPU time", "Disturbed", "in every pass");
     } else {
       add(has_only_spans(shown()->reader) ? "Time" : "GPU time", format_duration(whole.total_ns),
-          is_whole ? "the sum of all passes" : "in " + counted(whole.timed, "undisturbed pass", "undisturbed passes"));
+          is_whole ? "of all passes" : "in " + counted(whole.timed, "undisturbed pass", "undisturbed passes"));
     }
     if (steady == nullptr || bytes == 0)
       add("Span", format_duration(double(shown()->reader.run(timing.typical_run).duration_ns)),
-          shown()->passes_with_values.empty() ? "first pass to last" : "with the snapshots");
+          shown()->passes_with_values.empty() ? "first pass to last" : "with snapshots");
     add("Passes", std::to_string(whole.passes), "of " + counted(std::ssize(shown()->kernels), "kernel", "kernels"));
     if (bytes > 0) add("Buffers", std::to_string(shown()->buffer_count), format_bytes(bytes) + " in all");
     return;

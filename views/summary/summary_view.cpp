@@ -3,6 +3,7 @@
 #include <QGridLayout>
 #include <QScrollArea>
 
+#include "capture/analysis/memory/memory_words.h"
 #include "engine/base/text.h"
 #include "views/common/painting.h"
 #include "views/common/profiles.h"
@@ -26,15 +27,6 @@ std::pair<std::string, std::string> readable(std::string_view key, const std::st
   }
   constexpr std::array kSizes{"shared_bytes_per_multiprocessor", "reserved_shared_bytes_per_block"};
   return {std::string(key), std::ranges::count(kSizes, key) == 0 ? value : format_bytes(number)};
-}
-
-// By the line that a finding names. The line to blame for a gap is often no pass's.
-std::map<std::string, Id> stacks_of_gaps(const OpenCapture& capture, const Progress& progress) {
-  std::map<std::string, Id> stacks;
-  if (!capture.has_stacks) return stacks;
-  for (const TimeSink& sink : capture.profiles->gaps(progress).sinks)
-    stacks.emplace(source_of(capture.reader, sink), sink.stack);
-  return stacks;
 }
 
 class SeverityMark : public QWidget {
@@ -66,7 +58,8 @@ SummaryView::SummaryView(Session& shared)
       }),
       // Groups reads the same, and says what is wrong.
       range_jobs_([](const QString& /*message*/) {}),
-      line_jobs_([](const QString& /*message*/) {}) {
+      line_jobs_([](const QString& /*message*/) {}),
+      leak_jobs_([this](const QString& /*message*/) { session().reveal("Memory"); }) {
   auto* content = new QWidget;
   page_ = make_column(content, 8);
   page_->setContentsMargins(10, 10, 10, 10);
@@ -78,7 +71,7 @@ SummaryView::SummaryView(Session& shared)
 
 void SummaryView::capture_changed() {
   clear_layout(page_);
-  for (Jobs* jobs : {&range_jobs_, &line_jobs_}) jobs->cancel();
+  for (Jobs* jobs : {&range_jobs_, &line_jobs_, &leak_jobs_}) jobs->cancel();
   if (shown()->timing.steps.empty()) add_explanation();
   page_->addLayout(figures_ = make_column(nullptr, 8));
   // Wrong values and missing data matter more than speed.
@@ -89,12 +82,14 @@ void SummaryView::capture_changed() {
   page_->addLayout(lines_ = make_column());
   page_->addLayout(bottlenecks_ = make_column());
   if (!is_urgent) add_findings();
+  offer_emulation();
   page_->addLayout(kernels_ = make_column());
   add_details();
   page_->addStretch();
   jobs_.start(
       [open = shown()](const Progress& progress) {
-        return std::pair(list_bottlenecks(open->reader, open->timing, progress), stacks_of_gaps(*open, progress));
+        return std::pair(list_bottlenecks(open->reader, open->timing, progress),
+                         open->profiles->stacks_of_gaps(progress));
       },
       [this](const std::pair<std::vector<Bottleneck>, std::map<std::string, Id>>& found) {
         show_bottlenecks(found.first, found.second);
@@ -125,31 +120,67 @@ void SummaryView::add_findings() {
     row->addWidget(new SeverityMark(finding.severity), 0, Qt::AlignTop);
     auto* words = make_column(nullptr, 1);
     const std::string title = finding.kind == "notice" ? as_sentence(qs(finding.title)).toStdString() : finding.title;
-    words->addWidget(make_paragraph(title, finding.severity == Severity::Fault ? "fault" : ""));
-    if (!finding.detail.empty())
-      words->addWidget(make_paragraph(
-          finding.kind == "loss" ? as_sentence(qs(finding.detail)).toStdString() : finding.detail, "muted"));
+    words->addWidget(make_prose(title, finding.severity == Severity::Fault ? "fault" : ""));
+    // These name the command that their links stand for.
+    if (!finding.detail.empty() && finding.kind != "memory" && finding.kind != "more_faults")
+      words->addWidget(
+          make_prose(finding.kind == "loss" ? as_sentence(qs(finding.detail)).toStdString() : finding.detail, "muted"));
+    words->addStretch();
     row->addLayout(words, 1);
-    if (const Selection evidence = shown()->evidence[i]; evidence.launch != 0) {
-      const auto follow = [this, evidence] {
-        if (evidence.slot) return session().show_element(evidence);
-        session().select(evidence);
-        session().reveal("Groups");
-      };
-      const auto show_line = [this, evidence] {
-        session().select(evidence);
-        session().reveal("Source");
-      };
-      if (evidence.fault && shown()->has_stacks) row->addWidget(make_link("Show line", show_line), 0, Qt::AlignTop);
-      row->addWidget(make_link(evidence.slot ? "Show values" : "Select", follow), 0, Qt::AlignTop);
-    }
-    if (shown()->has_allocations &&
-        (finding.kind == "out_of_memory" || finding.kind == "leak" || finding.kind == "memory"))
-      row->addWidget(make_link("Show memory", [this] { session().reveal("Memory"); }), 0, Qt::AlignTop);
-    if (finding.kind == "more_faults")
-      row->addWidget(make_link("List them", [this] { session().reveal("Faults"); }), 0, Qt::AlignTop);
+    QVBoxLayout* links = make_column();
+    for (QWidget* link : links_of(i)) links->addWidget(link, 0, Qt::AlignRight);
+    links->addStretch();
+    row->addLayout(links);
     card->addLayout(row);
   }
+}
+
+std::vector<QWidget*> SummaryView::links_of(size_t index) {
+  const Finding& finding = shown()->findings[index];
+  const Selection evidence = shown()->evidence[index];
+  const ListedFault* listed = evidence.fault ? &shown()->faults[*evidence.fault] : nullptr;
+  std::vector<QWidget*> links;
+  const auto add = [&links](const char* text, const std::function<void()>& clicked) {
+    links.push_back(make_link(text, clicked));
+  };
+  if (listed != nullptr && (listed->seen == ListedFault::Seen::Values ? shown()->has_stacks : !listed->source.empty()))
+    add("Show line", [this, fault = evidence.fault.value_or(0)] { session().show_line_of_fault(fault); });
+  if (finding.kind == "leak") add("Show line", [this, title = finding.title] { show_line_of_leak(title); });
+  if (evidence.launch != 0 && evidence.slot) {
+    add("Show values", [this, evidence] { session().show_element(evidence); });
+  } else if (evidence.launch != 0) {
+    add(listed != nullptr ? "Details" : "Select", [this, evidence] {
+      session().select(evidence);
+      session().reveal(evidence.fault ? "Faults" : "Groups");
+    });
+  }
+  if (shown()->has_allocations &&
+      (finding.kind == "out_of_memory" || finding.kind == "leak" || finding.kind == "memory"))
+    add("Show memory", [this] { session().reveal("Memory"); });
+  if (finding.kind == "more_faults") add("List them", [this] { session().reveal("Faults"); });
+  return links;
+}
+
+void SummaryView::show_line_of_leak(const std::string& title) {
+  leak_jobs_.start(
+      [open = shown(), title](const Progress&) {
+        for (const GrowingLine& leak : find_large_leaks(open->reader)) {
+          if (headline(leak) == title && !leak.owner.source.empty()) return leak.owner.stack;
+        }
+        return Id{0};
+      },
+      [this](Id stack) {
+        if (shown() == session().capture()) stack != 0 ? session().show_stack(stack) : session().reveal("Memory");
+      });
+}
+
+// A model's kernels are Warpglass's own, and are judged by the reference.
+void SummaryView::offer_emulation() {
+  if (!shown()->could_emulate() || shown()->has_tensors()) return;
+  auto* row = new QHBoxLayout;
+  row->addWidget(make_paragraph("Races and overruns have not been looked for.", ""), 1);
+  row->addWidget(make_link("Check the kernels", [this] { session().emulate(); }));
+  add_card(page_)->addLayout(row);
 }
 
 void SummaryView::show_bottlenecks(const std::vector<Bottleneck>& bottlenecks,
@@ -166,9 +197,9 @@ void SummaryView::show_bottlenecks(const std::vector<Bottleneck>& bottlenecks,
       grid->addWidget(make_label(qs(format_duration(finding.at_stake_ns)), "strong"), row, 0,
                       Qt::AlignRight | Qt::AlignTop);
     QVBoxLayout* words = make_column(nullptr, 1);
-    words->addWidget(make_paragraph(finding.title, finding.at_stake_ns > 0 ? "strong" : ""));
-    if (const std::string stake = describe_stake(finding); !stake.empty()) words->addWidget(make_paragraph(stake, ""));
-    words->addWidget(make_paragraph(finding.evidence + " " + finding.advice, "muted"));
+    words->addWidget(make_prose(finding.title, finding.at_stake_ns > 0 ? "strong" : ""));
+    if (const std::string stake = describe_stake(finding); !stake.empty()) words->addWidget(make_prose(stake, ""));
+    words->addWidget(make_prose(finding.evidence + " " + finding.advice, "muted"));
     grid->addLayout(words, row, 1);
     const auto follow = [this, place = Selection{finding.launch, finding.pass}, is_plotted = finding.is_on_roofline] {
       session().select(place);

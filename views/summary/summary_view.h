@@ -38,10 +38,13 @@ class SummaryView : public View {
   void show_lines(const SlowLines& slow);
   void add_explanation();
   void add_findings();
+  std::vector<QWidget*> links_of(size_t finding);
+  void show_line_of_leak(const std::string& title);
+  void offer_emulation();
   void show_bottlenecks(const std::vector<capture::Bottleneck>& bottlenecks, const std::map<std::string, Id>& stacks);
   void add_details();
 
-  Jobs jobs_, range_jobs_, line_jobs_;
+  Jobs jobs_, range_jobs_, line_jobs_, leak_jobs_;
   QVBoxLayout* page_;
   QVBoxLayout* figures_ = nullptr;
   QVBoxLayout* kernels_ = nullptr;

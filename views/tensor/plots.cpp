@@ -210,7 +210,7 @@ void TensorPlots::changeEvent(QEvent* event) {
 }
 
 void TensorPlots::resizeEvent(QResizeEvent* /*event*/) {
-  constexpr int kLeastHeightForBoth = 200;
+  constexpr int kLeastHeightForBoth = 220;
   histogram_->setVisible(has_histogram_ && height() >= kLeastHeightForBoth);
   heat_->yAxis->ticker()->setTickCount(std::clamp(height() / 45, 1, 5));
   reload_soon_.start();

@@ -4,15 +4,14 @@
 #include <QClipboard>
 #include <QComboBox>
 #include <QFileDialog>
-#include <QHeaderView>
 #include <QLineEdit>
-#include <QTableView>
 #include <QToolButton>
 #include <algorithm>
 
 #include "capture/analysis/values/changes.h"
 #include "engine/base/text.h"
 #include "engine/tensor/npy.h"
+#include "views/common/name_box.h"
 #include "views/common/theme.h"
 #include "views/common/widgets.h"
 #include "views/setup/rerun.h"
@@ -21,6 +20,7 @@
 #include "views/tensor/history_pane.h"
 #include "views/tensor/plot_pane.h"
 #include "views/tensor/slice_picker.h"
+#include "views/tensor/value_table.h"
 
 namespace wg {
 namespace {
@@ -94,6 +94,7 @@ void TensorView::selection_changed() {
   for (const Binding& binding : shown()->bindings_of(selection.pass)) {
     const QString name = qs(slot_name(shown()->reader, binding));
     slot_->addItem(qs(binding.role) + "   " + name, qlonglong{binding.slot});
+    slot_->setItemData(slot_->count() - 1, name, NameBox::kShortRole);
     slot_->setItemData(slot_->count() - 1, plain_tooltip(name), Qt::ToolTipRole);
   }
   slot_->setCurrentIndex(slot_->findData(qlonglong{*selection.slot}));
@@ -197,6 +198,16 @@ void TensorView::show_history() {
   if (is_shown && shown() == session().capture()) history_->load();
 }
 
+// In a low view, the heat map matters more than a way to transpose it.
+void TensorView::fit_axes_bar() {
+  const bool is_matrix = value_ && std::ranges::count_if(value_->shape, [](int64_t size) { return size > 1; }) <= 2;
+  const bool only_transposes =
+      is_matrix && picker_->slice().wrap == 0 && changes_->isHidden() && form_note_->text().isEmpty();
+  axes_bar_->setVisible(!only_transposes || height() >= 28 * fontMetrics().height());
+}
+
+void TensorView::resizeEvent(QResizeEvent* /*event*/) { fit_axes_bar(); }
+
 void TensorView::show_statistics(const TensorStats& stats) {
   clear_layout(extremes_);
   statistics_->setText(std::isnan(stats.min) ? "no finite element"
@@ -237,8 +248,9 @@ void TensorView::show_value(const Value& value) {
     save_->setEnabled(true);
     has_only_statistics_ = false;
     show_statistics(value.stats);
-    table_->horizontalHeader()->setDefaultSectionSize(fontMetrics().horizontalAdvance(widest_element(value)) + 10);
+    table_->set_least_column_width(fontMetrics().horizontalAdvance(widest_element(value)) + 10);
     picker_->set_shape(value.shape, !shown()->has_tensors());
+    fit_axes_bar();
     body_->show_content();
     show_slice();
     is_loading_ = false;

@@ -10,7 +10,6 @@ class QComboBox;
 class QHBoxLayout;
 class QLabel;
 class QLineEdit;
-class QTableView;
 class QToolButton;
 
 namespace wg {
@@ -21,6 +20,7 @@ class ElementPane;
 class HistoryPane;
 class PlotPane;
 class SlicePicker;
+class ValueTable;
 
 class TensorView : public View {
  public:
@@ -29,6 +29,7 @@ class TensorView : public View {
  protected:
   void capture_changed() override;
   void selection_changed() override;
+  void resizeEvent(QResizeEvent* event) override;
 
  private:
   void make_controls(QHBoxLayout* bar);
@@ -46,6 +47,7 @@ class TensorView : public View {
   void offer_members(const std::vector<capture::BufferMember>& members);
   void show_statistics(const TensorStats& stats);
   void show_history();
+  void fit_axes_bar();
   void show_slice();
   void show_cell(int64_t row, int64_t column);
   void show_element(int64_t element);
@@ -68,6 +70,7 @@ class TensorView : public View {
   QWidget* writer_ = nullptr;
   QWidget* save_ = nullptr;
   QWidget* fault_bar_ = nullptr;
+  QWidget* axes_bar_ = nullptr;
   QLabel* headline_ = nullptr;
   QLabel* type_ = nullptr;
   QLabel* form_note_ = nullptr;
@@ -77,7 +80,7 @@ class TensorView : public View {
   ElementPane* elements_ = nullptr;
   HistoryPane* history_ = nullptr;
   ValueModel* model_ = nullptr;
-  QTableView* table_ = nullptr;
+  ValueTable* table_ = nullptr;
   QLabel* statistics_ = nullptr;
   QHBoxLayout* extremes_ = nullptr;
   QHBoxLayout* faults_ = nullptr;

@@ -4,7 +4,6 @@
 #include <QHeaderView>
 #include <QLineEdit>
 #include <QSplitter>
-#include <QTableView>
 #include <QToolButton>
 
 #include "views/common/name_box.h"
@@ -15,6 +14,7 @@
 #include "views/tensor/plot_pane.h"
 #include "views/tensor/slice_picker.h"
 #include "views/tensor/tensor_view.h"
+#include "views/tensor/value_table.h"
 
 namespace wg {
 
@@ -38,7 +38,7 @@ TensorView::TensorView(Session& shared)
 void TensorView::make_controls(QHBoxLayout* bar) {
   bar->addWidget(slot_ = new NameBox, 2);
   slot_->setObjectName("slot");
-  slot_->setMinimumWidth(110);
+  slot_->setMinimumWidth(128);
   bar->addWidget(moment_ = new QComboBox);
   moment_->addItem("Before", static_cast<int>(Moment::Before));
   moment_->addItem("After", static_cast<int>(Moment::After));
@@ -108,6 +108,7 @@ QWidget* TensorView::make_content() {
   auto* content = new QWidget;
   auto* column = make_column(content);
   QHBoxLayout* bar = add_bar(column);
+  axes_bar_ = bar->parentWidget();
   bar->addWidget(picker_ = new SlicePicker([this] {
                    show_slice();
                    share_element();
@@ -122,7 +123,7 @@ QWidget* TensorView::make_content() {
 
   const auto failed = [this](const QString& message) { show_nothing(message, {}); };
   plots_ = new PlotPane([this](int64_t row, int64_t at) { show_cell(row, at); }, failed);
-  table_ = new QTableView;
+  table_ = new ValueTable;
   table_->setObjectName("values");
   table_->setModel(model_ = new ValueModel(this, failed));
   table_->setWordWrap(false);

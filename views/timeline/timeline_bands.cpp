@@ -2,6 +2,7 @@
 #include <QCoreApplication>
 #include <QEvent>
 #include <QScrollArea>
+#include <QScrollBar>
 #include <QTimer>
 
 #include "views/common/profiles.h"
@@ -107,10 +108,15 @@ void TimelineView::unfold_to(Band::Kind kind, size_t lane, int depth) {
   auto* area = qobject_cast<QScrollArea*>(parentWidget() == nullptr ? nullptr : parentWidget()->parentWidget());
   if (band == nullptr || area == nullptr) return;
   // The area learns of a new height a turn of the loop later.
-  QTimer::singleShot(0, area, [area, top = band->top, margin = row_height() + 4] {
+  QTimer::singleShot(0, area, [area, top = band->top, bottom = band->top + band->height, ruler = row_height() + 3] {
     QCoreApplication::sendPostedEvents(nullptr, QEvent::LayoutRequest);
-    area->ensureVisible(0, top, 0, margin + 4);
+    QScrollBar* bar = area->verticalScrollBar();
+    bar->setValue(std::min(std::max(bar->value(), bottom - area->viewport()->height()), top - ruler));
   });
+}
+
+void TimelineView::scroll_to_pass() {
+  if (const auto pass = shown()->on_timeline(session().selection())) unfold_to(Band::Kind::Work, pass->lane, 0);
 }
 
 // Where labels are the only scopes, or already stand for a graph's modules, there is nothing to add to them.
@@ -162,7 +168,10 @@ void TimelineView::take_scopes(capture::ScopeSpans spans, const TimeRange& range
     lanes_[lane].end_scope = std::max(lanes_[lane].end_scope, static_cast<int>(rows->second.size()));
   }
   place_bands();
-  if (!had_rows && bands_.size() != bands_before) height_changed_();
+  if (had_rows || bands_.size() == bands_before) return;
+  height_changed_();
+  // The first rows of scopes push the lanes down.
+  if (const Selection& selection = session().selection(); !selection.label && !selection.scope_depth) scroll_to_pass();
 }
 
 std::span<const capture::ScopeSpan> TimelineView::visible_scopes(const Band& band) const {

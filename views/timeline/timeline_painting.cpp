@@ -80,11 +80,12 @@ std::vector<double> TimelineView::tick_times_ns() const {
 
 void TimelineView::paint_ruler(QPainter& painter) const {
   const double step_ns = tick_step_ns();
-  // The unit follows the step, so that neighbouring ticks differ however deep the zoom.
-  const auto [unit_ns, unit] = step_ns >= 1e8   ? std::pair{1e9, " s"}
-                               : step_ns >= 1e5 ? std::pair{1e6, " ms"}
-                               : step_ns >= 1e2 ? std::pair{1e3, " µs"}
-                                                : std::pair{1.0, " ns"};
+  // The unit follows the step, unless the times would then have more digits before the point than can be read.
+  const double scale_ns = std::max(step_ns, (visible_.end_ns - double(shown()->origin_ns())) / 1000);
+  const auto [unit_ns, unit] = scale_ns >= 1e8   ? std::pair{1e9, " s"}
+                               : scale_ns >= 1e5 ? std::pair{1e6, " ms"}
+                               : scale_ns >= 1e2 ? std::pair{1e3, " µs"}
+                                                 : std::pair{1.0, " ns"};
   painter.fillRect(0, ruler_top(), width(), row_height() + 1, theme().base);
   painter.setPen(theme().muted);
   int free_x = 0;

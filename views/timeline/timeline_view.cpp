@@ -10,7 +10,6 @@
 namespace wg {
 namespace {
 
-constexpr size_t kMostLanes = 512;
 constexpr double kShortestSpanNs = 20;
 
 }  // namespace
@@ -46,7 +45,7 @@ TimelineView::TimelineView(Session& shared, std::function<void()> height_changed
 
 void TimelineView::capture_changed() {
   for (Jobs* jobs : {&scope_jobs_, &label_jobs_}) jobs->cancel();
-  lanes_.assign(std::min(shown()->timeline.lanes().size(), kMostLanes), {});
+  lanes_.assign(shown()->timeline.lanes().size(), {});
   iteration_spans_.clear();
   scopes_.clear();
   scopes_asked_ = {};
@@ -85,8 +84,11 @@ void TimelineView::selection_changed() {
   }
   const auto pass = shown()->on_timeline(selection);
   if (!pass) return;
-  if (selection.scope_depth && has_scope_rows())
+  if (selection.scope_depth && has_scope_rows()) {
     unfold_to(Band::Kind::Scopes, pass->lane, static_cast<int>(*selection.scope_depth));
+  } else {
+    scroll_to_pass();
+  }
   if (!capture::lies_between(*pass, visible_.start_ns, visible_.end_ns))
     show_span(double(pass->start_ns) - length_ns / 3, length_ns);
 }

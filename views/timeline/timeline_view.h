@@ -70,6 +70,7 @@ class TimelineView : public View {
   const Band* find_band(Band::Kind kind, size_t lane, int depth = 0) const;
   const Band* band_at(double y) const;
   void unfold_to(Band::Kind kind, size_t lane, int depth);
+  void scroll_to_pass();
   void set_unfolded(size_t lane, bool is_unfolded);
   QRectF span_rect(int64_t start_ns, int64_t end_ns, const Band& band) const;
   bool has_scope_rows() const;

@@ -192,6 +192,22 @@ TEST_F(Debugger, ACheckedRunShowsReferencesDifferencesAndErrors) {
   }
 }
 
+TEST_F(Debugger, ErrorsFollowTheRange) {
+  run_faulty_model(true);
+  click_tab("Errors");
+  QWidget* plot = named(window, "error plot");
+  click(plot, {70, 60});
+  ASSERT_EQ(current_group(), "matmul");
+  named(window, "Timeline")->setFocus();
+  press(Qt::Key_R);
+  ASSERT_TRUE(window.session().range());
+  click(plot, {plot->width() - 40, 60});
+  EXPECT_THAT(label("error readout"), testing::StartsWith("matmul"));
+  click_link("range note", "Clear range");
+  click(plot, {plot->width() - 40, 60});
+  EXPECT_EQ(current_group(), "root");
+}
+
 TEST_F(Debugger, TheSampleOverflowsAndItsOutputHidesIt) {
   click(named(window, "Hidden overflow"));
   EXPECT_THAT(command(), AllOf(HasSubstr("--check"), HasSubstr("--precision fp16")));
@@ -232,7 +248,8 @@ TEST_F(Debugger, TheGraphSetsAndFollowsTheSelection) {
 
   for (int i = 0; i < 6; ++i) QTest::keyClick(graph, Qt::Key_W);
   for (int i = 0; i < 8; ++i) QTest::keyClick(graph, Qt::Key_Up);
-  EXPECT_FALSE(graph->place_of(4).intersects(graph->rect()));
+  EXPECT_NEAR(graph->place_of(1).top(), 0, 60);
+  EXPECT_FALSE(QRectF(graph->rect()).contains(graph->place_of(4)));
   click_cell(table_of("Groups"), 2, 1);
   EXPECT_TRUE(QRectF(graph->rect()).contains(graph->place_of(4)));
   double_click(graph, graph->place_of(4).center().toPoint());

@@ -10,18 +10,23 @@
 #include <QProcess>
 #include <QScrollArea>
 #include <QScrollBar>
+#include <QTableView>
 #include <QTimer>
 #include <QToolButton>
+#include <filesystem>
 
 #include "tests/app/desktop/window.h"
 #include "tests/capture/analysis/recording_example.h"
 #include "tests/support/debugged_example.h"
+#include "tests/support/made_up_allocations.h"
+#include "tests/support/made_up_job.h"
 #include "tests/support/made_up_training.h"
 #include "views/common/name_box.h"
 #include "views/common/shortening.h"
 #include "views/common/tab_strip.h"
 #include "views/common/table.h"
 #include "views/common/theme.h"
+#include "views/compare/compare_view.h"
 
 namespace wg {
 namespace {
@@ -47,12 +52,14 @@ void find_clipped_cells(const QAbstractItemView& view, const std::function<void(
       const bool is_number = (cell.data(Qt::TextAlignmentRole).toInt() & Qt::AlignRight) != 0 || is_figure(text);
       if (is_number && view.fontMetrics().horizontalAdvance(text) + 6 > view.visualRect(cell).width())
         report(QString("a number in column %1 of %2").arg(cell.column()).arg(view.objectName()));
+      const int start = view.visualRect(cell).right() - 3 - view.fontMetrics().horizontalAdvance(text);
+      if (qobject_cast<const QTableView*>(&view) != nullptr && !text.isEmpty() && start < view.viewport()->width() &&
+          view.visualRect(cell).right() > view.viewport()->width() + 2)
+        report("a number at the edge of " + view.objectName());
     }
   }
   const auto* tree = qobject_cast<const QTreeView*>(&view);
-  // Only on the smallest screen may a table of many columns have to be scrolled sideways.
-  if (tree != nullptr && view.window()->width() >= 1280 && tree->horizontalScrollBar()->isVisible() &&
-      tree->model()->rowCount() > 0)
+  if (tree != nullptr && tree->horizontalScrollBar()->isVisible() && tree->model()->rowCount() > 0)
     report("the table that starts with " + tree->model()->headerData(0, Qt::Horizontal).toString() + ", " +
            tree->model()->headerData(1, Qt::Horizontal).toString());
 }
@@ -179,9 +186,14 @@ TEST_P(FittingScreen, NoViewClipsANumberOrAControl) {
   capture::write_recording_example(folder / "values.wgcap");
   capture::write_debugged_example(folder / "shader.wgcap");
   write_training_capture(folder / "train.wgcap", true, true);
-  for (const std::string& path : {folder / "model.wgcap", folder / "values.wgcap", folder / "shader.wgcap",
-                                  folder / "train.wgcap", std::string(WG_FIXTURES) + "/h100_pytorch.wgcap"}) {
+  MadeUpAllocations{.leak = 8 * kMiB, .refused = 2048 * kMiB}.write(folder / "memory.wgcap");
+  std::filesystem::create_directory(folder / "job");
+  MadeUpJob().write(folder / "job");
+  for (const std::string& path :
+       {folder / "model.wgcap", folder / "values.wgcap", folder / "shader.wgcap", folder / "train.wgcap",
+        folder / "memory.wgcap", folder / "job", std::string(WG_FIXTURES) + "/h100_pytorch.wgcap"}) {
     open(path);
+    static_cast<CompareView*>(named(window, "Compare"))->compare_with(qs(window.session().capture()->reader.path()));
     if (window.session().first_fault()) press(Qt::Key_F8, Qt::ControlModifier);
     walk_every_view(size);
   }
@@ -229,6 +241,26 @@ TEST_F(Fitting, ANameKeepsItsLayersNumberAndNoNumberIsCut) {
   }
   EXPECT_THAT(shortened(name, metrics, metrics.horizontalAdvance(name) / 2).toStdString(),
               testing::MatchesRegex("mo.*layers\\.117.*projection"));
+}
+
+TEST_F(Fitting, SpareColumnsGiveWayToTheNamesAndComeBack) {
+  TableModel model({{"Name"}, {"First to go", 20, false, 2}, {"Next to go", 20, false, 1}}, nullptr);
+  const std::unique_ptr<QTreeView> table(make_table(&model, model.columns()));
+  model.set_rows({{{{QString(20, '0')}, {"a"}, {"b"}}}});
+  table->show();
+  for (const auto& [digits, hidden] : {std::pair{80, 0}, {55, 1}, {30, 2}, {80, 0}}) {
+    table->resize(table->fontMetrics().horizontalAdvance(QString(digits, '0')), 100);
+    EXPECT_EQ(table->isColumnHidden(1), hidden >= 1) << digits;
+    EXPECT_EQ(table->isColumnHidden(2), hidden >= 2) << digits;
+    EXPECT_GE(table->columnWidth(0), table->fontMetrics().horizontalAdvance(QString(20, '0'))) << digits;
+  }
+}
+
+TEST_F(Fitting, ProseLosesOnlyTheFoldersOfLines) {
+  EXPECT_EQ(without_folders("/home/me/train.py:61 leaks (/srv/a/b.cu:7)").toStdString(), "train.py:61 leaks (b.cu:7)");
+  for (const char* kept :
+       {"/layers.0/mlp/Add makes 1 NaN", "/dense/a.kernel:0", "/my work/train.py:3", "3 GB/s at a.py:1"})
+    EXPECT_EQ(without_folders(kept).toStdString(), kept);
 }
 
 TEST_F(Fitting, AKeyMaximisesTheViewThatWasLastUsed) {

@@ -39,6 +39,16 @@ TEST_F(RanksWindow, AFolderOpensAtItsStraggler) {
   EXPECT_EQ(colour_at(0, 4).rgb(), RankMap::waiting_colour(1).rgb());
 }
 
+TEST_F(RanksWindow, TheStragglersLineIsOneClickAway) {
+  window.open(qs(folder / "job"));
+  settle();
+  click_link("Ranks", "Show line");
+  const QTreeView* stack = named<QTreeView>(window, "stack");
+  ASSERT_TRUE(stack->isVisible());
+  EXPECT_THAT(stack->currentIndex().data().toString().toStdString(), testing::HasSubstr("model.py:12"));
+  EXPECT_EQ(open_name(), "rank-3.wgcap");
+}
+
 TEST_F(RanksWindow, ACellLeadsToItsRankAndCall) {
   window.open(qs(folder / "job"));
   settle();

@@ -195,6 +195,8 @@ TEST_F(SlowLayer, SearchFindsAModuleALineAndALabelAtAnyDepth) {
   EXPECT_EQ(current_row(), "layers.0");
   search("model.py:11");
   EXPECT_EQ(source_line(), "optimiser.step()");
+  search("warm_up");
+  EXPECT_EQ(source_line(), "import torch");
 
   EXPECT_TRUE(timeline()->place_of("depth 19").isNull());
   search("depth 19");
