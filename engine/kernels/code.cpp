@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "engine/base/text.h"
@@ -25,9 +26,14 @@ Split split(const Index& index, int64_t divisor) {
   return parts;
 }
 
-// What the divisor and every term have in common. Taking it out leaves the lanes of a run with one quotient.
-int64_t common_factor(const Index& index, int64_t divisor) {
-  for (const Index::Term& term : index.terms) divisor = std::gcd(divisor, term.factor);
+// The largest factor of the divisor that some terms share, and that the rest of the index stays below. Taking it out
+// leaves the lanes of a run, or the elements of a row, with one quotient.
+int64_t common_factor(Index index, int64_t divisor) {
+  std::ranges::sort(index.terms, std::greater(), &Index::Term::factor);
+  for (const Index::Term& term : index.terms) {
+    divisor = std::gcd(divisor, term.factor);
+    if (split(index, divisor).rest.largest() < divisor) break;
+  }
   return divisor;
 }
 

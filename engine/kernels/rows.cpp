@@ -13,6 +13,7 @@ namespace {
 
 constexpr int kRowWorkgroupSize = 256;
 constexpr int64_t kLongestLoneRow = 32;    // that one invocation takes alone
+constexpr int64_t kLongestWarpRow = 1024;  // that one warp takes, on CUDA
 constexpr int64_t kLongestHeldRow = 8192;  // that one workgroup holds in registers
 constexpr int64_t kChunk = 4096;           // of a longer row, for each workgroup
 constexpr const char* kRowParameters = "uint row, uint j";
@@ -20,12 +21,15 @@ constexpr const char* kRowParameters = "uint row, uint j";
 // How many invocations share a row.
 struct Sharing {
   int64_t lanes;
+  int64_t warps = 0;  // to a workgroup, where each has a row of its own
 
   bool alone() const { return lanes == 1; }
   PassSource finish(PassWriter& pass, const Rows& rows, int64_t chunks = 1) const {
     pass.draft.flag("ALONE", alone());
     pass.draft.constants.insert(pass.draft.constants.begin(),
                                 {{"ROWS", rows.count()}, {"LENGTH", rows.length}, {"LANES", lanes}});
+    pass.draft.flag("BY_WARPS", warps > 0);
+    if (warps > 0) return pass.finish(static_cast<int>(warps * lanes), divide_up(rows.count(), warps));
     return alone() ? pass.finish(kRowWorkgroupSize, divide_up(rows.count(), kRowWorkgroupSize))
                    : pass.finish(static_cast<int>(lanes), rows.count() * chunks);
   }
@@ -105,7 +109,11 @@ GroupSource generate_softmax_or_norm(const Plan& plan, const Group& group, const
   const Rows rows = value.is<Softmax>() ? value.as<Softmax>()->rows : value.as<Normalize>()->rows;
   const int64_t run = rows.inner == 1 && rows.length >= 128 ? run_length(plan, group, rows.length) : 1;
   // Two runs each give enough reads in flight, and halve the share of the reductions.
-  const Sharing sharing = share_by_length(rows, run == 1 ? 4 : 2 * run);
+  Sharing sharing = share_by_length(rows, run == 1 ? 4 : 2 * run);
+  // Where rows are many, a warp needs no barrier and has more reads in flight.
+  if (target.language == Language::Cuda && run > 1 && rows.length <= kLongestWarpRow &&
+      rows.count() >= 4 * target.limits.busy_workgroups)
+    sharing = {32, 4};
   const int64_t chunk = rows.length <= kLongestHeldRow ? round_up(rows.length, sharing.lanes * run) : kChunk;
   const int64_t chunks = divide_up(rows.length, chunk);
   GroupSource source;
@@ -121,8 +129,9 @@ GroupSource generate_softmax_or_norm(const Plan& plan, const Group& group, const
     if (chunks > 1) pass.stats_hook(!last, source.stats_shape);
     word_softmax_or_norm(pass.draft, value);
     pass.draft.flag(last ? "SECOND_PASS" : "FIRST_PASS", chunks > 1);
-    pass.draft.words["SUM"] = sharing.alone() ? "" : "workgroup_sum";
-    pass.draft.words["MAX"] = sharing.alone() ? "" : "workgroup_max";
+    const std::string sharers = sharing.warps > 0 ? "subgroup" : "workgroup";
+    pass.draft.words["SUM"] = sharing.alone() ? "" : sharers + "_sum";
+    pass.draft.words["MAX"] = sharing.alone() ? "" : sharers + "_max";
     pass.draft.constants = {{"CHUNK", chunk}, {"CHUNKS", chunks}, {"ITEMS", chunk / sharing.lanes}, {"RUN", run}};
     source.passes.push_back(sharing.finish(pass, rows, chunks));
   }

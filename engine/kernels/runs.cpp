@@ -2,11 +2,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numbers>
 
 #include "engine/base/text.h"
 #include "engine/kernels/hooks.h"
 #include "engine/kernels/scalar.h"
 #include "engine/plan/layout.h"
+#include "engine/plan/rewrites.h"
 
 namespace wg {
 namespace {
@@ -40,16 +42,52 @@ std::string bits_of_value(DType dtype, const std::string& value) {
   return fmt::format("({} & {}u)", encode(dtype, value), (1 << bits_of(dtype)) - 1);
 }
 
-// Whether the group's one GELU is what it stores, as fp16.
-bool stores_gelu_as_fp16(const Plan& plan, const Group& group) {
+// A GELU, or the 1 + erf(x / c) of one that is spelled out with rounded constants.
+struct NormalTail {
+  ValueId value;
+  ValueId x;
+  double scale;  // of x, for the normal distribution
+};
+
+std::optional<NormalTail> as_normal_tail(const Graph& graph, ValueId id,
+                                         const std::function<bool(ValueId)>& is_computed) {
+  const Value& value = graph[id];
+  if (value.is(ScalarOp::Gelu)) return {{id, value.inputs[0], 1}};
+  for (size_t side = 0; value.is(ScalarOp::Add) && side < 2; ++side) {
+    const ValueId erf = value.inputs[side];
+    if (!is_computed(erf) || !graph[erf].is(ScalarOp::Erf) || uniform_value(graph, value.inputs[1 - side]) != 1)
+      continue;
+    const ValueId argument = graph[erf].inputs[0];
+    const bool is_quotient = is_computed(argument) && graph[argument].is(ScalarOp::Div);
+    const double divisor = is_quotient ? uniform_value(graph, graph[argument].inputs[1]).value_or(0) : 0;
+    if (divisor > 1 && divisor < 2) return {{id, graph[argument].inputs[0], std::numbers::sqrt2 / divisor}};
+    return {{id, argument, std::numbers::sqrt2}};
+  }
+  return std::nullopt;
+}
+
+// One that is a factor of an fp16 output needs few digits. It must come after the value `from`.
+std::optional<NormalTail> find_rough_tail(const Plan& plan, const Group& group, ValueId from) {
   const Graph& graph = plan.graph;
-  const auto is_gelu = [&](ValueId id) { return graph[id].is(ScalarOp::Gelu); };
-  ValueId last = group.output;
-  while (std::ranges::binary_search(group.members, last) &&
-         (graph[last].is<View>() || (graph[last].is(ScalarOp::Cast) && graph[last].dtype == DType::F16)))
-    last = graph[last].inputs[0];
-  return plan.stored.at(group.output).dtype == DType::F16 && std::ranges::binary_search(group.members, last) &&
-         is_gelu(last) && std::ranges::count_if(group.members, is_gelu) == 1;
+  if (plan.stored.at(group.output).dtype != DType::F16) return std::nullopt;
+  const auto is_computed = [&](ValueId id) {
+    return id > from && std::ranges::binary_search(group.members, id) && graph[id].dtype != DType::F64;
+  };
+  const auto is_used_once = [&](ValueId id) {
+    int64_t uses = 0;
+    for (const ValueId member : group.members) uses += std::ranges::count(graph[member].inputs, id);
+    return uses <= 1;
+  };
+  for (std::vector<ValueId> open{group.output}; !open.empty();) {
+    const ValueId id = open.back();
+    open.pop_back();
+    if (!is_computed(id) || !is_used_once(id)) continue;
+    if (const std::optional<NormalTail> tail = as_normal_tail(graph, id, is_computed)) return tail;
+    const bool is_last_cast = id == group.output && graph[id].is(ScalarOp::Cast);
+    if (graph[id].is(ScalarOp::Mul) || is_last_cast || is_reshape(graph, graph[id]))
+      open.insert(open.end(), graph[id].inputs.begin(), graph[id].inputs.end());
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -89,7 +127,7 @@ std::string PassWriter::read_in_run(ValueId id, const Index& place) {
   const std::string entry = wide_entry(id, place, width, false);
   std::string name = code.recall(entry);
   if (name.empty()) {
-    code.note(entry, name = code.fresh("words"));
+    code.note(entry, name = code.fresh("loaded"));
     code.line(fmt::format("{} {} = {};", words == 1 ? "uint" : fmt::format("uvec{}", words), name, entry));
   }
   const int64_t bit = (place.offset - first) * bits;
@@ -163,7 +201,7 @@ void PassWriter::load_run_hook(const std::string& name, const std::string& param
 void PassWriter::store_run_hook(const std::string& parameters, ValueId from, int64_t lanes, const RunIndex& flat,
                                 double factor) {
   const DType dtype = graph[from].dtype;
-  draft.flag("GELU_FOR_FP16", stores_gelu_as_fp16(plan, group));
+  const std::optional<NormalTail> tail = find_rough_tail(plan, group, from);
   write_runs(fmt::format("void store({}, {} results[{}])", parameters, computed_type(dtype), lanes), lanes, [&] {
     std::vector<Index> flats;
     std::vector<std::string> values;
@@ -171,7 +209,16 @@ void PassWriter::store_run_hook(const std::string& parameters, ValueId from, int
       const std::string result = fmt::format("results[{}]", lane);
       given(from,
             factor == 1 ? wrap(dtype, result) : declare("scaled", graph[from], result + " * " + float_literal(factor)));
-      values.push_back(evaluate(group.output, flats.emplace_back(flat(lane))));
+      const Index& index = flats.emplace_back(flat(lane));
+      if (tail) {
+        const std::string x = evaluate(tail->x, index);
+        const std::string share = tail->scale == 1 ? x : x + " * " + float_literal(tail->scale);
+        const Value& value = graph[tail->value];
+        given(tail->value,
+              declare("rough", value,
+                      fmt::format("{} * rough_normal_cdf({})", value.is(ScalarOp::Gelu) ? x : "2.0f", share)));
+      }
+      values.push_back(evaluate(group.output, index));
     }
     write_run(flats, values);
   });
