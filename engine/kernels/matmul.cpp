@@ -75,6 +75,10 @@ std::vector<Variant> matmul_variants(const Plan& plan, const Group& group, const
   if (method == Method::Fp16) {
     std::vector<Variant> fitting =
         is_attention ? attention_variants(plan, group, target, true) : fp16_variants(plan, group, target);
+    const std::vector<Variant> better =
+        is_attention ? warp_attention_variants(plan, group, target) : pipelined_variants(plan, group, target);
+    if (!better.empty() && fitting.size() > 1) fitting.resize(1);
+    fitting.insert(fitting.begin(), better.begin(), better.end());
     if (!fitting.empty()) return fitting;
   }
   if (is_attention) return attention_variants(plan, group, target, false);

@@ -33,6 +33,9 @@ std::vector<Variant> vectorised_variants(const Plan& plan, const Group& group, c
 std::vector<Variant> matvec_variants(const Plan& plan, const Group& group, const Target& target);
 std::vector<Variant> fp16_variants(const Plan& plan, const Group& group, const Target& target);
 std::vector<Variant> attention_variants(const Plan& plan, const Group& group, const Target& target, bool is_fp16);
+// For CUDA alone. Each is empty where its kernel does not suit.
+std::vector<Variant> pipelined_variants(const Plan& plan, const Group& group, const Target& target);
+std::vector<Variant> warp_attention_variants(const Plan& plan, const Group& group, const Target& target);
 
 // For templates that use fragments.kernel.
 void flag_matrix_units(Draft& draft, const Target& target);

@@ -11,6 +11,7 @@
 #include "capture/store/module_variables.h"
 #include "capture/store/source_files.h"
 #include "engine/base/error.h"
+#include "engine/emulator/ptx/engine_parameters.h"
 #include "engine/emulator/ptx/lower.h"
 
 namespace wg::capture {
@@ -27,15 +28,6 @@ uint64_t word_at(const std::string& bytes, size_t offset) {
 uint32_t attribute_or(const Arguments& arguments, const std::string& name, uint32_t usual) {
   const auto found = arguments.attributes.find(name);
   return found == arguments.attributes.end() ? usual : static_cast<uint32_t>(found->second);
-}
-
-// A model's kernel takes one pointer for each slot, and its capture keeps no arguments.
-void pass_pointers(CapturedLaunch& captured) {
-  emulator::Launch& launch = captured.launch;
-  for (emulator::Binding& binding : launch.bindings) {
-    binding.parameter_offset = launch.parameters.size();
-    launch.parameters.append(reinterpret_cast<const char*>(&binding.address), kPointerBytes);
-  }
 }
 
 // A GPU aligns each argument within its constant bank, where they start at a place that depends on its generation. So
@@ -121,11 +113,12 @@ void load_cuda_launch(const Reader& reader, CapturedLaunch& captured) {
   if (cubin != stages.end()) restore_locations(module, captured.code, cubin->content, launch.entry);
 
   const bool lacks_arguments = launch.parameters.empty();
-  if (lacks_arguments && captured.slots.size() < entry->parameters.size())
+  if (lacks_arguments &&
+      captured.slots.size() + emulator::declared_tensor_maps(module).size() < entry->parameters.size())
     throw bad_input("the capture does not hold the arguments of pass {}; record it with --buffers all",
                     captured.pass.id);
   if (lacks_arguments) {
-    pass_pointers(captured);
+    emulator::pass_bindings(module, *entry, launch);
   } else {
     launch.parameters = as_ptx_lays_them_out(*entry, launch.parameters);
     place_at_pointers(reader, *entry, captured);

@@ -7,6 +7,7 @@
 
 #include "engine/base/error.h"
 #include "engine/cubin/cubin.h"
+#include "engine/emulator/ptx/engine_parameters.h"
 #include "engine/ptx/module.h"
 #include "engine/ptx/syntax.h"
 #include "engine/spirv/reflection.h"
@@ -128,10 +129,13 @@ std::optional<PtxFunction> find_entry(const std::string& ptx, const std::string&
   return std::nullopt;
 }
 
-void require_parameters(const Scene& scene, const PtxFunction& edit, const std::optional<PtxFunction>& original) {
-  if (!scene.takes_addresses() && edit.parameters.size() != scene.slots.size())
-    throw bad_input("the kernel takes {} parameters, and the pass has {} bindings", edit.parameters.size(),
-                    scene.slots.size());
+void require_parameters(const Scene& scene, const PtxFunction& edit, const std::optional<PtxFunction>& original,
+                        size_t maps) {
+  // The launch adds the tensor maps that the code declares.
+  if (!scene.takes_addresses() && edit.parameters.size() != scene.slots.size() + maps) {
+    throw bad_input("the kernel takes {} parameters, and the pass has {} bindings{}", edit.parameters.size(),
+                    scene.slots.size(), maps == 0 ? "" : fmt::format(" and {} tensor maps", maps));
+  }
   if (scene.takes_addresses() && original &&
       !std::ranges::equal(edit.parameters, original->parameters, {}, &PtxVariable::bytes, &PtxVariable::bytes))
     throw bad_input(
@@ -204,7 +208,7 @@ BoundBuffers bind_cubin(const Scene& scene, std::string cubin, const std::string
   for (const Scene::Slot& slot : scene.slots) launch.bindings.push_back({range_of(slot)});
   if (const std::optional<PtxFunction> edit = find_entry(ptx, launch.entry)) {
     const std::optional<PtxFunction> original = find_entry(original_ptx, scene.kernel.entry);
-    require_parameters(scene, *edit, original);
+    require_parameters(scene, *edit, original, emulator::declared_tensor_maps(read_ptx(ptx)).size());
     if (!keeps_block(scene, *edit, original)) launch.workgroup = edit->block.value_or(launch.workgroup);
   }
   return {launch};

@@ -9,6 +9,7 @@
 #include "engine/gpu/cuda/activity.h"
 #include "engine/gpu/cuda/cuda.h"
 #include "engine/gpu/cuda/foreign_sequence.h"
+#include "engine/gpu/cuda/launch.h"
 #include "engine/gpu/cuda/placed_memory.h"
 #include "engine/gpu/hazards.h"
 
@@ -58,11 +59,13 @@ DeviceInfo describe(int index) {
 
 struct Function {
   Handle handle;
-  std::array<int64_t, 3> block;
+  unsigned block;
+  LaunchNeeds needs;
 };
 
+// A kernel that starts early waits by itself for those ahead of it.
 void launch_kernel(Handle stream, const Dispatch& dispatch, const Function& function,
-                   const std::vector<Address>& buffers) {
+                   const std::vector<Address>& buffers, bool starts_early = false) {
   const Driver& cu = Driver::get();
   std::vector<Address> addresses(dispatch.bindings.size());
   std::vector<uint32_t> arguments = dispatch.arguments;
@@ -72,9 +75,18 @@ void launch_kernel(Handle stream, const Dispatch& dispatch, const Function& func
     parameters.push_back(&addresses[slot]);
   }
   for (uint32_t& argument : arguments) parameters.push_back(&argument);
-  cu.check(cu.launch(function.handle, dispatch.grid_x, dispatch.grid_y, dispatch.grid_z, function.block[0],
-                     function.block[1], function.block[2], 0, stream, parameters.data(), nullptr),
-           "launching a kernel");
+  std::vector<TensorMap> maps = make_tensor_maps(function.needs, addresses);
+  for (TensorMap& map : maps) parameters.push_back(&map);
+  std::vector<LaunchAttribute> attributes;
+  if (starts_early) attributes.push_back({LaunchAttribute::kStartsEarly, {1}});
+  if (function.needs.cluster_size > 1)
+    attributes.push_back({LaunchAttribute::kClusterSize, {function.needs.cluster_size, 1, 1}});
+  const LaunchConfig config{.grid = narrowed({dispatch.grid_x, dispatch.grid_y, dispatch.grid_z}),
+                            .block = {function.block, 1, 1},
+                            .stream = stream,
+                            .attributes = attributes.data(),
+                            .attribute_count = static_cast<unsigned>(attributes.size())};
+  cu.check(cu.launch(&config, function.handle, parameters.data(), nullptr), "launching a kernel");
 }
 
 enum class Timing { EventsAtEnds, EventsBetween, ActivityRecords };
@@ -83,16 +95,17 @@ enum class Timing { EventsAtEnds, EventsBetween, ActivityRecords };
 class GraphSequence : public Sequence {
  public:
   GraphSequence(Handle stream, const std::vector<Address>& buffers, const std::vector<Function>& functions,
-                std::span<const Dispatch> dispatches, Timing timing)
+                std::span<const Dispatch> dispatches, Timing timing, bool can_start_early)
       : stream_(stream), timing_(timing), pass_count_(dispatches.size()) {
     cu_.check(cu_.begin_capture(stream, kThreadLocalCapture), kDoing);
     if (timing != Timing::ActivityRecords) add_event();
     for (const std::span<const Dispatch> wave : waves_of(dispatches, timing == Timing::EventsAtEnds)) {
+      const bool starts_early = can_start_early && timing == Timing::EventsAtEnds && wave.data() != dispatches.data();
       std::vector<Handle> before = last_nodes();
       std::vector<Handle> nodes;
       for (const Dispatch& dispatch : wave) {
         if (!nodes.empty()) go_on_after(before);
-        launch_kernel(stream, dispatch, functions[dispatch.kernel], buffers);
+        launch_kernel(stream, dispatch, functions[dispatch.kernel], buffers, starts_early);
         nodes.push_back(last_nodes().at(0));
       }
       go_on_after(nodes);
@@ -167,6 +180,7 @@ class CudaDevice : public Device {
  public:
   // The primary context is never released: making it again would cost each later device a third of a second.
   explicit CudaDevice(int index) : index_(index), info_(describe(index)) {
+    target_.multiprocessors = attribute_of(index, kMultiprocessors);
     cu_.check(cu_.retain_context(&context_, index), "opening the device");
     cu_.check(cu_.set_context(context_), "opening the device");
     cu_.check(cu_.create_stream(&stream_, kNonBlockingStream), "opening the device");
@@ -204,15 +218,16 @@ class CudaDevice : public Device {
     kernel.properties.emplace_back(
         "occupancy_percent", 100 * value * source.workgroup_size / attribute_of(index_, kThreadsPerMultiprocessor));
 
+    LaunchNeeds needs = launch_needs_of(function);
     const std::lock_guard lock(mutex_);
     kernel.handle = static_cast<int>(functions_.size());
-    functions_.push_back({function, {source.workgroup_size, 1, 1}});
+    functions_.push_back({function, static_cast<unsigned>(source.workgroup_size), std::move(needs)});
     return kernel;
   }
 
   std::unique_ptr<Sequence> record(std::span<const Dispatch> dispatches, bool time_each) override {
     return std::make_unique<GraphSequence>(stream_, buffers_, functions_, dispatches,
-                                           time_each ? pass_timing() : Timing::EventsAtEnds);
+                                           time_each ? pass_timing() : Timing::EventsAtEnds, can_start_early());
   }
 
   std::unique_ptr<Sequence> record_foreign(const ForeignLaunch& launch) override {
@@ -278,6 +293,11 @@ class CudaDevice : public Device {
 
   int capability() const {
     return 10 * attribute_of(index_, kCapabilityMajor) + attribute_of(index_, kCapabilityMinor);
+  }
+  // Graphs have had such edges since CUDA 12.3.
+  bool can_start_early() const {
+    int version = 0;
+    return capability() >= 90 && cu_.version(&version) == 0 && version >= 12030;
   }
   void* staging() override { return staged_; }
 

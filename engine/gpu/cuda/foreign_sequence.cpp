@@ -5,6 +5,7 @@
 #include "engine/base/error.h"
 #include "engine/gpu/cleanup.h"
 #include "engine/gpu/cuda/activity.h"
+#include "engine/gpu/cuda/launch.h"
 
 namespace wg::cuda {
 namespace {
@@ -12,26 +13,6 @@ namespace {
 // From the driver API's enumerations.
 constexpr int kMostDynamicSharedBytes = 8;
 constexpr int kAllowsLargeClusters = 14;
-constexpr int kCooperative = 2;
-constexpr int kClusterSize = 4;
-
-struct LaunchAttribute {
-  int id = 0;
-  alignas(8) std::array<unsigned, 16> value{};
-};
-
-struct LaunchConfig {
-  std::array<unsigned, 3> grid{};
-  std::array<unsigned, 3> block{};
-  unsigned shared_bytes = 0;
-  Handle stream = nullptr;
-  const LaunchAttribute* attributes = nullptr;
-  unsigned attribute_count = 0;
-};
-
-std::array<unsigned, 3> narrowed(const std::array<int64_t, 3>& sides) {
-  return {static_cast<unsigned>(sides[0]), static_cast<unsigned>(sides[1]), static_cast<unsigned>(sides[2])};
-}
 
 class ForeignSequence : public Sequence {
  public:
@@ -46,6 +27,11 @@ class ForeignSequence : public Sequence {
       for (const ForeignBinding& binding : launch.bindings)
         addresses_.push_back(buffers[binding.range.buffer] + binding.range.offset);
       for (Address& address : addresses_) parameters_.push_back(&address);
+      const LaunchNeeds needs = launch_needs_of(function);
+      maps_ = make_tensor_maps(needs, addresses_);
+      for (TensorMap& map : maps_) parameters_.push_back(&map);
+      if (needs.cluster_size > 1 && config_.grid[0] % needs.cluster_size == 0)
+        attributes_.push_back({LaunchAttribute::kClusterSize, {needs.cluster_size, 1, 1}});
     }
     set_attributes(launch);
     if (!launch.variables.empty()) find_variables(launch.variables);
@@ -96,41 +82,36 @@ class ForeignSequence : public Sequence {
     }
     if (const auto [x, y, z] = narrowed(launch.cluster); x > 0) {
       set_attribute(function_, kAllowsLargeClusters, 1);
-      attributes_.push_back({kClusterSize, {x, y, z}});
+      attributes_.push_back({LaunchAttribute::kClusterSize, {x, y, z}});
     }
-    if (launch.is_cooperative) attributes_.push_back({kCooperative, {1}});
+    if (launch.is_cooperative) attributes_.push_back({LaunchAttribute::kCooperative, {1}});
     config_.attributes = attributes_.data();
     config_.attribute_count = attributes_.size();
   }
 
   // An edit may have dropped some, or changed their sizes.
   void find_variables(const std::map<std::string, std::string>& variables) {
-    int (*module_of)(Handle*, Handle) = cu_.library["cuFuncGetModule"];
-    int (*find)(Address*, size_t*, Handle, const char*) = cu_.library["cuModuleGetGlobal_v2"];
-    Handle module = nullptr;
-    cu_.check(module_of(&module, function_), kDoing);
     for (const auto& [symbol, bytes] : variables) {
-      Address address = 0;
-      size_t size = 0;
-      if (find(&address, &size, module, symbol.c_str()) == 0) variables_[address] = bytes.substr(0, size);
+      if (const auto [address, size] = find_variable(function_, symbol.c_str()); address != 0)
+        variables_[address] = bytes.substr(0, size);
     }
   }
 
   void launch_and_wait() {
     if (!events_.empty()) cu_.check(cu_.record_event(events_[0], config_.stream, 0), kDoing);
-    cu_.check(launch_(&config_, function_, parameters_.data(), nullptr), kDoing);
+    cu_.check(cu_.launch(&config_, function_, parameters_.data(), nullptr), kDoing);
     if (!events_.empty()) cu_.check(cu_.record_event(events_[1], config_.stream, 0), kDoing);
     cu_.check(cu_.wait(config_.stream), "running the kernel");
   }
 
   const Driver& cu_ = Driver::get();
-  int (*launch_)(const LaunchConfig*, Handle, void**, void**) = cu_.library["cuLaunchKernelEx"];
   Handle function_;
   LaunchConfig config_;
   std::vector<LaunchAttribute> attributes_;
   std::string arguments_;
   std::vector<Address> addresses_;
-  std::vector<void*> parameters_;  // They point into one of those two.
+  std::vector<TensorMap> maps_;
+  std::vector<void*> parameters_;  // They point into those three.
   std::map<Address, std::string> variables_;
   std::vector<Handle> events_;
   Cleanup cleanup_;

@@ -29,6 +29,7 @@ class Library {
 
 using Handle = void*;
 using Address = uint64_t;
+struct LaunchConfig;
 
 // Each returns a CUresult.
 struct Driver {
@@ -65,8 +66,7 @@ struct Driver {
   int (*capture_info)(Handle, int*, uint64_t*, Handle*, const Handle**, size_t*) = library["cuStreamGetCaptureInfo_v2"];
   int (*set_dependencies)(Handle, Handle*, size_t, unsigned) = library["cuStreamUpdateCaptureDependencies"];
   int (*end_capture)(Handle, Handle*) = library["cuStreamEndCapture"];
-  int (*launch)(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle, void**,
-                void**) = library["cuLaunchKernel"];
+  int (*launch)(const LaunchConfig*, Handle, void**, void**) = library["cuLaunchKernelEx"];
   int (*instantiate_graph)(Handle*, Handle, uint64_t) = library["cuGraphInstantiateWithFlags"];
   int (*launch_graph)(Handle, Handle) = library["cuGraphLaunch"];
   int (*destroy_graph)(Handle) = library["cuGraphDestroy"];
