@@ -39,6 +39,8 @@ int tensor_for(Program& program, ValueId id) {
 
 void add_passes(Program& program, int group_index, GroupSource source, const Limits& limits) {
   const Group& group = program.plan.groups[group_index];
+  // A group's tensors all outlast it, so that the checks can run it again and read its inputs afterwards.
+  const int last_step = static_cast<int>(program.passes.size() + source.passes.size()) - 1;
   int stats = -1;
   if (!source.stats_shape.empty())
     stats = add_tensor(program, kNoValue, TensorKind::Stats, {group.name + "#stats", DType::F32, source.stats_shape});
@@ -51,7 +53,7 @@ void add_passes(Program& program, int group_index, GroupSource source, const Lim
     int64_t bindings = 0;
     for (const Slot& slot : pass.source.slots) {
       pass.tensors.push_back(slot.value == kNoValue ? stats : tensor_for(program, slot.value));
-      program.tensors[pass.tensors.back()].last_step = static_cast<int>(program.passes.size());
+      program.tensors[pass.tensors.back()].last_step = last_step;
       bindings += slot.pages;
     }
     if (bindings > limits.bindings) {

@@ -15,6 +15,7 @@ struct Variant {
 // For a matmul, a convolution or attention, the best guess first. Empty for any other group.
 std::vector<Variant> matmul_variants(const Plan& plan, const Group& group, const Target& target);
 
+GroupSource generate_decoding_attention(const Plan& plan, const Group& group, const Target& target);
 GroupSource generate_softmax_or_norm(const Plan& plan, const Group& group, const Target& target);
 GroupSource generate_reduce(const Plan& plan, const Group& group, const Target& target);
 GroupSource generate_selection(const Plan& plan, const Group& group, const Target& target);

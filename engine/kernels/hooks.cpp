@@ -23,6 +23,9 @@ std::vector<std::string> node_names(const Graph& graph, const std::vector<NodeId
   return names;
 }
 
+// Under which an element that has been worked out is noted.
+std::string key_of(ValueId id, const Index& flat) { return fmt::format("{} at {}", id, flat.text()); }
+
 // Reads or writes an entry of a buffer that is bound as several pages.
 std::string paged_function(const Draft::Buffer& buffer, bool writes, std::string_view type, int64_t page_entries) {
   std::string text = writes ? fmt::format("FN void write_{}(uint i, {} value) {{\n", buffer.name, type)
@@ -184,25 +187,44 @@ Index PassWriter::through_view(const Value& view, const Index& flat) {
 std::string PassWriter::evaluate_concat(const Value& value, const Index& flat) {
   const int64_t axis = value.as<Concat>()->axis;
   const Rows rows = rows_of(value.shape, axis, axis + 1);
-  const Index above = code.quotient(flat, rows.inner);
+  // The lanes of a run that lies within one part are worked out together, behind one test.
+  const int64_t unit = rows.inner == 1 ? lanes_ : 1;
+  const bool is_together =
+      std::ranges::all_of(flat.terms, [&](const Index::Term& term) { return term.factor % lanes_ == 0; }) &&
+      rows.inner * unit % lanes_ == 0 &&
+      std::ranges::all_of(value.inputs, [&](ValueId input) { return graph[input].shape[axis] % unit == 0; });
+  const int64_t lanes = is_together ? lanes_ : 1;
+  const int64_t step = is_together ? unit : 1;
+  const Index first{flat.terms, flat.offset / lanes * lanes};
+  const Index above = code.quotient(first, rows.inner);
   const Index outer = code.quotient(above, rows.length);
-  const Index inner = code.remainder(flat, rows.inner);
-  const std::string position = code.remainder(above, rows.length).text();
-  std::string name = declare("part", value, "");
+  const Index inner = code.remainder(first, rows.inner);
+  const Index position = code.quotient(code.remainder(above, rows.length), step);
+  const auto element = [&](ValueId input, const Index& within, int64_t lane) {
+    return evaluate(input,
+                    (outer * graph[input].shape[axis] + within * step) * rows.inner + inner + Index{.offset = lane});
+  };
+  if (position.largest() < graph[value.inputs[0]].shape[axis] / step)
+    return element(value.inputs[0], position, flat.offset % lanes);
+
+  std::vector<std::string> names(lanes);
+  for (int64_t lane = 0; lane < lanes; ++lane)
+    code.note(key_of(static_cast<ValueId>(&value - graph.values.data()), first + Index{.offset = lane}),
+              names[lane] = declare("part", value, ""));
   int64_t start = 0;
   for (const ValueId input : value.inputs) {
-    const int64_t length = graph[input].shape[axis];
+    const int64_t length = graph[input].shape[axis] / step;
     if (length == 0) continue;
-    const std::string test = fmt::format("if ({} < {}u)", position, start + length);
-    start == 0 ? code.open(test) : code.reopen(start + length == rows.length ? "else" : "else " + test);
-    const bool uniform = uniform_value(graph, input).has_value();
-    const Index within =
-        uniform ? Index{} : code.bind(start == 0 ? position : fmt::format("{} - {}u", position, start), length);
-    code.line(fmt::format("{} = {};", name, evaluate(input, (outer * length + within) * rows.inner + inner)));
+    const std::string test = fmt::format("if ({} < {}u)", position.text(), start + length);
+    start == 0 ? code.open(test) : code.reopen(start + length == rows.length / step ? "else" : "else " + test);
+    const std::string from_start = start == 0 ? position.text() : fmt::format("{} - {}u", position.text(), start);
+    const Index within = uniform_value(graph, input) ? Index{} : code.bind(from_start, length);
+    for (int64_t lane = 0; lane < lanes; ++lane)
+      code.line(fmt::format("{} = {};", names[lane], element(input, within, lane)));
     start += length;
   }
   code.close();
-  return name;
+  return names[flat.offset % lanes];
 }
 
 Index PassWriter::evaluate_position(ValueId indices, const Index& flat, int64_t size) {
@@ -224,7 +246,7 @@ std::string PassWriter::evaluate(ValueId id, const Index& flat) {
   if (const auto found = given_.find(id); found != given_.end()) return found->second;
   if (value.count() == 0) return fmt::format("{}(0)", computed_type(value.dtype));
   if (is_literal(value)) return literal(value.as<Constant>()->tensor);
-  const std::string key = fmt::format("{} at {}", id, flat.text());
+  const std::string key = key_of(id, flat);
   std::string name = code.recall(key);
   if (!name.empty()) return name;
 
@@ -236,6 +258,9 @@ std::string PassWriter::evaluate(ValueId id, const Index& flat) {
     name = evaluate_concat(value, flat);
   } else if (value.is<Gather>()) {
     name = evaluate_gather(value, flat);
+  } else if (value.is<Normalize>()) {
+    // A hook that reads through a norm is given its row's statistics.
+    name = declare("normalised", value, fmt::format("({} - centre) * factor", evaluate(value.inputs[0], flat)));
   } else {
     std::vector<std::string> operands;
     operands.reserve(value.inputs.size());

@@ -5,6 +5,7 @@
 #include "engine/kernels/anchors.h"
 #include "engine/kernels/hooks.h"
 #include "engine/kernels/scalar.h"
+#include "engine/plan/vector_fusion.h"
 
 namespace wg {
 
@@ -49,6 +50,7 @@ std::vector<std::string> variants_of(const Plan& plan, const Group& group, const
 
 GroupSource generate(const Plan& plan, const Group& group, const Target& target, size_t variant) {
   if (group.anchor == kNoValue) return {{elementwise_pass(plan, group, target, group.output)}};
+  if (is_decoding_attention(plan.graph, group)) return generate_decoding_attention(plan, group, target);
   if (const std::vector<Variant> variants = matmul_variants(plan, group, target); !variants.empty())
     return {{variants.at(variant).write()}};
   const Value& anchor = plan.graph[group.anchor];

@@ -193,10 +193,12 @@ std::string cuda_text(const Draft& draft, const Parts& parts, const std::string&
   std::string members;
   std::vector<std::string> parameters;
   std::vector<std::string> names;
+  // Compilers move the reads of a restricted buffer across the wait for inputs, either way.
+  const char* alone = draft.flags.contains("STARTS_EARLY") ? "" : "__restrict__ ";
   for (const Draft::Buffer& buffer : draft.buffers) {
     const std::string type = fmt::format("{}{}*", buffer.slot.writes ? "" : "const ", buffer.entry_type);
     members += fmt::format("{} {};  {}\n", type, buffer.name, comment(buffer.comment));
-    parameters.push_back(fmt::format("{} __restrict__ {}", type, buffer.name));
+    parameters.push_back(fmt::format("{} {}{}", type, alone, buffer.name));
     names.push_back(buffer.name);
     for (const int words : buffer.wide_words) {
       const std::string wide = fmt::format("{}{}*", buffer.slot.writes ? "" : "const ", wide_type(words));

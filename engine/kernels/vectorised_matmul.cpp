@@ -1,8 +1,7 @@
-// Matmuls that read runs of floats: large ones in fours, and those of a vector straight through.
+// Large matmuls that read their floats in fours.
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "engine/kernels/matmul.h"
 #include "engine/kernels/scalar.h"
@@ -58,25 +57,6 @@ PassSource write_vectorised(const Plan& plan, const Group& group, const Target& 
                      at.sizes.batch * divide_up(at.sizes.m, tiling.m) * divide_up(at.sizes.n, tiling.n));
 }
 
-// As many elements of the right operand as 16 bytes hold.
-int64_t vector_run(const Plan& plan, const Group& group) {
-  const auto stored = plan.stored.find(stored_under(plan, group, plan.graph[group.anchor].inputs[1]));
-  return stored == plan.stored.end() ? 4 : std::max(128 / bits_of(stored->second.dtype), 4);
-}
-
-PassSource write_matvec(const Plan& plan, const Group& group, const Target& target, int64_t lanes, int64_t columns) {
-  const Value& value = plan.graph[group.anchor];
-  const Operands at(matmul_sizes(plan.graph, value));
-  const int64_t run = vector_run(plan, group);
-  PassWriter pass(plan, group, target, "vector.kernel");
-  pass.load_run_hook("load_a", at.a.parameters(), value.inputs[0], run, at.a.runs_along_column(run));
-  pass.load_run_hook("load_b", at.b.parameters(), value.inputs[1], run, at.b.runs_along_row(run));
-  pass.store_hook(at.c.parameters(), at.c);
-  pass.draft.constants = at.constants();
-  pass.draft.constants.insert(pass.draft.constants.end(), {{"RUN", run}, {"COLUMNS", columns}});
-  return pass.finish(static_cast<int>(lanes), at.sizes.batch * at.sizes.m * divide_up(at.sizes.n, columns));
-}
-
 }  // namespace
 
 std::vector<Variant> vectorised_variants(const Plan& plan, const Group& group, const Target& target) {
@@ -102,25 +82,6 @@ std::vector<Variant> vectorised_variants(const Plan& plan, const Group& group, c
     variants.push_back({fmt::format("vectorised {}x{}x{}, {}x{} each{}", tiling.m, tiling.n, tiling.k, tiling.items_m,
                                     tiling.items_n, tiling.parts == 1 ? ", unrolled" : ""),
                         [&, tiling] { return write_vectorised(plan, group, target, tiling); }});
-  }
-  return variants;
-}
-
-std::vector<Variant> matvec_variants(const Plan& plan, const Group& group, const Target& target) {
-  const MatmulSizes sizes = matmul_sizes(plan.graph, plan.graph[group.anchor]);
-  const auto runs = static_cast<uint64_t>(sizes.k / vector_run(plan, group));
-  const auto most_lanes = std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil(runs / 2)), 32, 128);
-  const bool is_wide = sizes.n >= 16 * target.limits.busy_workgroups;
-  std::vector<std::pair<int64_t, int64_t>> shapes{
-      {most_lanes, is_wide ? 4 : 1}, {most_lanes, 2}, {2 * most_lanes, is_wide ? 4 : 1}};
-  if (is_wide) shapes.insert(shapes.end(), {{2 * most_lanes, 2}});
-  if (is_wide && most_lanes > 32) shapes.insert(shapes.end(), {{most_lanes / 2, 2}, {most_lanes / 2, 4}, {32, 2}});
-  if (target.is_cpu) shapes = {{32, 1}, {32, 2}};
-  std::vector<Variant> variants;
-  variants.reserve(shapes.size());
-  for (const auto& shape : shapes) {
-    variants.push_back({fmt::format("vector, {} lanes to {} columns", shape.first, shape.second),
-                        [&, shape] { return write_matvec(plan, group, target, shape.first, shape.second); }});
   }
   return variants;
 }

@@ -128,8 +128,15 @@ class Fuser {
     if ((apart && !facts.from_constants) || !has_room(draft, {id})) return false;
     const bool may_anchor = frame.is_output && draft.group.anchor == kNoValue;
     if (!is_pointwise(value)) return may_anchor && !value.is<Scatter>();
-    if (facts.ends_matmul) return may_anchor;
-    return !frame.repeats || is_cheap(id);
+    // What others read too is stored before its cast, so waiting for the matmul's store would leave the cast alone.
+    const bool casts_shared = value.is(ScalarOp::Cast) && users_[value.inputs[0]].size() > 1;
+    if (facts.ends_matmul && !casts_shared) return may_anchor;
+    // Matrix units take only what is stored as fp16.
+    const ValueId anchor = draft.group.anchor;
+    const bool narrows_operand = frame.repeats && value.is(ScalarOp::Cast) && value.dtype == DType::F16 &&
+                                 !facts.from_constants && anchor != kNoValue && is_matmul(graph_[anchor]) &&
+                                 under_views(graph_, graph_[anchor].inputs[0]) == id;
+    return !narrows_operand && (!frame.repeats || is_cheap(id));
   }
 
   int new_frame(Frame frame) {

@@ -3,12 +3,11 @@
 #include <algorithm>
 
 #include "engine/plan/rewrites.h"
+#include "engine/plan/vector_fusion.h"
 
 namespace wg {
 namespace {
 
-// Below this many multiplications a matmul is all latency, however it is done.
-constexpr int64_t kLeastWork = 1 << 15;
 constexpr int64_t kPiece = 8;  // fp16 values in 16 bytes
 
 bool is_member(const Group& group, ValueId id) { return std::ranges::binary_search(group.members, id); }
@@ -47,8 +46,7 @@ bool is_probability(const Graph& graph, const Group& group, ValueId id) {
 }
 
 // The order that makes a weight's summed axis contiguous, where it is a plain [..., k, n].
-std::optional<Rows> summed_axis_last(const Plan& plan, const Group& group) {
-  const Value& matmul = plan.graph[group.anchor];
+std::optional<Rows> summed_axis_last(const Plan& plan, const Group& group, const Value& matmul) {
   const ValueId operand = matmul.inputs[1];
   const Value& weight = plan.graph[stored_under(plan, group, operand)];
   const auto [batch, m, n, k] = matmul_sizes(plan.graph, matmul);
@@ -75,8 +73,13 @@ class Chooser {
       if (is_fp16_conv(group)) {
         move_conv(group);
       } else if (methods_[&group] != Method::General) {
-        move_weight(stored_under(plan_, group, graph_[group.anchor].inputs[1]), summed_axis_last(plan_, group));
+        ask_for_order(group, group.anchor);
+        if (const ValueId twin = twin_in(graph_, group); twin != kNoValue) ask_for_order(group, twin);
       }
+    }
+    // The steps of a loop or of a decoder share their weights.
+    for (const auto& [id, orders] : asked_orders_) {
+      if (std::ranges::count(orders, orders[0]) == std::ssize(readers_[id])) move(id, orders[0]);
     }
   }
 
@@ -94,8 +97,13 @@ class Chooser {
       stored.moved = rows;
   }
 
-  void move_weight(ValueId id, const std::optional<Rows>& rows) {
-    if (rows && graph_[id].is<Constant>() && readers_[id].size() == 1) move(id, *rows);
+  void move_weight(ValueId id, const Rows& rows) {
+    if (graph_[id].is<Constant>() && readers_[id].size() == 1) move(id, rows);
+  }
+
+  void ask_for_order(const Group& group, ValueId matmul) {
+    if (const std::optional<Rows> rows = summed_axis_last(plan_, group, graph_[matmul]))
+      asked_orders_[stored_under(plan_, group, graph_[matmul].inputs[1])].push_back(*rows);
   }
 
   void move_conv(const Group& group) {
@@ -118,6 +126,7 @@ class Chooser {
   std::map<ValueId, const Group*> writers_;
   std::map<ValueId, std::vector<const Group*>> readers_;
   std::map<const Group*, Method> methods_;
+  std::map<ValueId, std::vector<Rows>> asked_orders_;  // by weight
 };
 
 }  // namespace
@@ -182,7 +191,10 @@ Method method_of(const Plan& plan, const Group& group, const Limits& limits, boo
   const auto* conv = matmul.as<Conv>();
   if (conv == nullptr && m < 4) {
     const bool is_along_k = step_along(plan, group, matmul.inputs[1], std::ssize(matmul.shape) - 2) == 1;
-    return k >= 128 && k % 32 == 0 && (is_along_k || summed_axis_last(plan, group)) ? Method::Vector : Method::General;
+    const bool is_merged = norm_in(graph, group) != kNoValue || twin_in(graph, group) != kNoValue;
+    return is_vector_matmul(graph, matmul, limits) && (is_along_k || is_merged || summed_axis_last(plan, group, matmul))
+               ? Method::Vector
+               : Method::General;
   }
   const bool fills_tiles =
       std::min(m, n) >= 4 && k >= kPiece && (conv == nullptr || (!conv->transposed && m >= kPiece));

@@ -19,6 +19,9 @@ ValueId stored_under(const Plan& plan, const Group& group, ValueId operand);
 // How far apart in that tensor's memory the operand's first two elements along an axis are.
 int64_t step_along(const Plan& plan, const Group& group, ValueId operand, int64_t axis);
 
+// Below this many multiplications a matmul is all latency, however it is done.
+constexpr int64_t kLeastWork = 1 << 15;
+
 enum class Method {
   General,
   Fp16,    // On matrix units, which is exact, since both operands are fp16 already.

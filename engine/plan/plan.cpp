@@ -8,6 +8,7 @@
 #include "engine/plan/fusion.h"
 #include "engine/plan/masks.h"
 #include "engine/plan/rewrites.h"
+#include "engine/plan/vector_fusion.h"
 
 namespace wg {
 namespace {
@@ -181,6 +182,7 @@ Plan make_plan(const Graph& graph, const PlanOptions& options, const Limits& lim
   recognise_norms(plan.graph, unfused_nodes);
   recognise_gelus(plan.graph, unfused_nodes);
   plan.groups = fuse(plan.graph, unfused_nodes, limits);
+  merge_vector_groups(plan.graph, unfused_nodes, limits, plan.groups);
 
   const auto users = users_of(plan.graph);
   const std::vector<bool> masks = mask_values(plan.graph);

@@ -52,6 +52,13 @@ TEST_F(Planning, RecognisesRmsNormButNotOneAcrossTheWrongAxis) {
   EXPECT_THAT(kinds(b.apply(Mul, {b.reshape(factor, {1, 8}), x})), ElementsAre("reduce", "elementwise"));
 }
 
+TEST_F(Planning, AnOperandIsNarrowedBeforeItIsStoredForAMatmul) {
+  const ValueId pooled = b.cast(mean(b.input("images", DType::F32, {8, 8, 49}), 2), DType::F16);
+  EXPECT_THAT(kinds(b.matmul(b.reshape(pooled, {8, 8}), b.input("w", DType::F16, {8, 8}))),
+              ElementsAre("reduce", "matmul"));
+  EXPECT_EQ(plan.stored.at(plan.groups[0].output).dtype, DType::F16);
+}
+
 TEST_F(Planning, RecognisesGeluButNotALookalike) {
   const auto gelu = [&](double divisor) {
     return b.apply(Mul,
