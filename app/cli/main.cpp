@@ -16,6 +16,7 @@
 #include "capture/store/paths.h"
 #include "engine/base/error.h"
 #include "engine/base/text.h"
+#include "engine/gpu/cuda/compiler_pool.h"
 
 namespace wg::cli {
 namespace {
@@ -207,6 +208,8 @@ int main(int argc, char** argv) {
   try {
     if (argc > 1 && argv[1] == wg::capture::own::kCommand)
       return wg::capture::run_compile_step({argv + 2, argv + argc});
+    if (argc == 2 && argv[1] == wg::cuda::kCompilerCommand) return wg::cuda::serve_compiler();
+    wg::cuda::allow_compiler_processes();
     if (argc == 2 && argv[1] == remote::kServeCommand) return remote::serve();
     if (argc > 1 && argv[1] == kRecordBlockCommand) return record_block({argv + 2, argv + argc});
     Program program;

@@ -2,6 +2,7 @@
 
 #include "app/cli/flag_table.h"
 #include "engine/base/error.h"
+#include "engine/gpu/tuner.h"
 
 namespace wg::cli {
 
@@ -19,7 +20,7 @@ void PlanFlags::add_to(Command& command) {
 TuneOptions PlanFlags::tuning(TuneOptions::Mode by_default) const {
   using Mode = TuneOptions::Mode;
   constexpr int64_t kMostSeconds = 86'400;
-  TuneOptions options{by_default};
+  TuneOptions options{by_default, default_tuning_budget()};
   if (tune_seconds_) {
     if (tune_ == "off") throw bad_input("--tune-seconds has no use with --tune off");
     if (*tune_seconds_ < 1 || *tune_seconds_ > kMostSeconds)

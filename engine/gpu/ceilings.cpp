@@ -4,9 +4,13 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 #include <sstream>
 
+#include "engine/base/error.h"
 #include "engine/gpu/cache.h"
+#include "engine/gpu/cuda/cuda.h"
+#include "engine/gpu/vulkan/vulkan.h"
 #include "engine/kernels/source.h"
 
 namespace wg {
@@ -26,9 +30,10 @@ std::string measure(const DeviceInfo& info) {
       std::min({int64_t{target.is_cpu ? 32 : 256} << 20, target.limits.page_bytes, info.memory_bytes / 8}) >> 20 << 20;
   const std::vector<BufferRange> buffers{{device->allocate(bytes), 0, bytes}, {device->allocate(bytes), 0, bytes}};
   // Zeros could be compressed on their way.
-  std::vector<uint32_t> noise(bytes / 4);
+  std::vector<uint32_t> noise(std::gcd<int64_t>(bytes, 8 << 20) / 4);
   for (uint32_t i = 0; i < noise.size(); ++i) noise[i] = (i * 0x9e3779b1U & 0x03ff03ffU) | 0x2c002c00U;
-  device->write(buffers[0].buffer, 0, std::as_bytes(std::span(noise)));
+  for (int64_t start = 0; start < bytes; start += 4 * std::ssize(noise))
+    device->write(buffers[0].buffer, start, std::as_bytes(std::span(noise)));
 
   // The best of several runs, since a GPU's clocks take a while to rise.
   const auto rate = [&](Ceiling ceiling, int64_t workgroups, int64_t work_of_each) {
@@ -68,12 +73,21 @@ std::string measure(const DeviceInfo& info) {
   return text;
 }
 
+// Starting the other API would take longer than measuring.
+std::vector<DeviceInfo> devices_of(const std::string& api) {
+  try {
+    return api == "cuda" ? cuda::list_devices() : vulkan::list_devices();
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 std::string latest_figures(const DeviceInfo& device) {
   const std::string key = fmt::format("ceilings 1 of {}, {}, {}", device.name, device.api, device.driver);
   std::string text = read_cache(key).value_or("");
   const char* again = std::getenv("WARPGLASS_MEASURE");
   if (!text.empty() && (again == nullptr || std::string_view(again) != "1")) return text;
-  const std::vector<DeviceInfo> present = list_devices().devices;
+  const std::vector<DeviceInfo> present = devices_of(device.api);
   const auto same = std::ranges::find_if(
       present, [&](const DeviceInfo& one) { return one.name == device.name && one.api == device.api; });
   if (same != present.end()) write_cache(key, text = measure(*same));

@@ -9,15 +9,11 @@
 #include <vector>
 
 namespace wg {
-namespace {
 
-// A container or a batch system may grant far fewer than the machine has.
 size_t usable_cores() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : std::thread::hardware_concurrency();
 }
-
-}  // namespace
 
 void in_parallel(size_t count, const std::function<void(size_t job)>& run, std::string_view stage,
                  const Progress& progress) {

@@ -4,6 +4,7 @@
 
 #include "engine/base/error.h"
 #include "engine/base/text.h"
+#include "engine/gpu/ceilings.h"
 #include "engine/gpu/memory_order.h"
 #include "engine/gpu/tuner.h"
 
@@ -51,8 +52,14 @@ std::unique_ptr<Runner> make_runner(const Graph& graph, const TensorMap& inputs,
   const std::shared_ptr<Device> device = open_device(info);
   Program program = make_program(graph, ordered, options, device->target(), progress);
   require_memory(program, info);
+  const auto measure_idle_gpu = [&] {
+    try {
+      if (info.kind != "software") device_ceilings(info);
+    } catch (const Error&) {  // whatever needs them tries again, and tells
+    }
+  };
   tune(
-      program, *device, [&] { return open_device(info); }, tuning, progress);
+      program, *device, [&] { return open_device(info); }, tuning, progress, {}, measure_idle_gpu);
   if (edit) edit(program);
   return make_gpu_runner(std::move(program), device, progress);
 }

@@ -28,6 +28,9 @@ std::vector<BufferRange> sample_of(const BufferRange& range) {
 // Wider integers may be indices.
 bool takes_any_bits(DType dtype) { return is_float(dtype) || (bits_of(dtype) <= 8 && dtype != DType::Bool); }
 
+// Outputs have the first buffer, so that they spoil no input's data and it need not be written again.
+size_t scratch_of(const ProgramPass& pass, size_t slot) { return pass.source.slots[slot].writes ? 0 : slot + 1; }
+
 }  // namespace
 
 TrialBench::TrialBench(std::unique_ptr<Device> device, const Program& program,
@@ -35,9 +38,11 @@ TrialBench::TrialBench(std::unique_ptr<Device> device, const Program& program,
     : device_(std::move(device)), program_(program) {
   std::vector<int64_t> sizes;
   for (const ProgramPass* pass : passes) {
-    sizes.resize(std::max(sizes.size(), pass->tensors.size()));
-    for (size_t slot = 0; slot < pass->tensors.size(); ++slot)
-      sizes[slot] = std::max(sizes[slot], program.tensors[pass->tensors[slot]].range.size);
+    for (size_t slot = 0; slot < pass->tensors.size(); ++slot) {
+      const size_t index = scratch_of(*pass, slot);
+      sizes.resize(std::max(sizes.size(), index + 1));
+      sizes[index] = std::max(sizes[index], program.tensors[pass->tensors[slot]].range.size);
+    }
   }
   for (const int64_t size : sizes)
     scratch_.push_back({device_->allocate(std::max(size, std::min(size + kSlackBytes, program.limits.buffer_bytes)))});
@@ -82,22 +87,24 @@ void TrialBench::fill(const BufferRange& range, DType dtype) {
 
 void TrialBench::prepare(const ProgramPass& pass) {
   ranges_.clear();
-  weights_ = -1;
+  weights_.clear();
+  int64_t largest = 0;
   for (size_t slot = 0; slot < pass.tensors.size(); ++slot) {
     const ProgramTensor& tensor = program_.tensors[pass.tensors[slot]];
-    Scratch& scratch = scratch_[slot];
+    Scratch& scratch = scratch_[scratch_of(pass, slot)];
     ranges_[pass.tensors[slot]] = {scratch.buffer, 0, tensor.range.size};
     if (pass.source.slots[slot].writes) {
       output_ = pass.tensors[slot];
-      scratch.dtype.reset();
     } else if (scratch.dtype != tensor.stored.dtype || scratch.filled_bytes < tensor.range.size) {
       scratch = {scratch.buffer, tensor.stored.dtype, tensor.range.size};
       fill(ranges_[pass.tensors[slot]], tensor.stored.dtype);
     }
-    if (tensor.kind == TensorKind::Weight && takes_any_bits(tensor.stored.dtype) && tensor.range.size <= ring_.size &&
-        (weights_ < 0 || tensor.range.size > ranges_[weights_].size))
-      weights_ = pass.tensors[slot];
+    if (tensor.kind == TensorKind::Weight && takes_any_bits(tensor.stored.dtype) && tensor.range.size <= ring_.size) {
+      weights_.push_back(pass.tensors[slot]);
+      largest = std::max(largest, tensor.range.size);
+    }
   }
+  std::erase_if(weights_, [&](int tensor) { return ranges_[tensor].size < largest; });
 }
 
 Dispatch TrialBench::dispatch_of(const ProgramPass& variant) const {
@@ -115,9 +122,9 @@ std::unique_ptr<Sequence> TrialBench::record(const ProgramPass& variant) {
 
 std::unique_ptr<Sequence> TrialBench::record_repeats(const ProgramPass& variant, int64_t repeats) {
   std::vector dispatches(repeats, dispatch_of(variant));
-  if (const auto slot = std::ranges::find(variant.tensors, weights_); slot != variant.tensors.end()) {
-    for (Dispatch& dispatch : dispatches) {
-      BufferRange& range = dispatch.bindings[slot - variant.tensors.begin()];
+  for (Dispatch& dispatch : dispatches) {
+    for (const int tensor : weights_) {
+      BufferRange& range = dispatch.bindings[std::ranges::find(variant.tensors, tensor) - variant.tensors.begin()];
       if (ring_.offset + range.size > ring_.size) ring_.offset = 0;
       range = {ring_.buffer, ring_.offset, range.size};
       ring_.offset += round_up(range.size, kBlockAlignment);

@@ -39,12 +39,12 @@ class TrialBench {
 
   std::unique_ptr<Device> device_;
   const Program& program_;
-  std::vector<Scratch> scratch_;  // by slot
+  std::vector<Scratch> scratch_;
   std::map<DType, std::vector<std::byte>> data_;
   std::map<int, BufferRange> ranges_;  // by tensor
   int output_ = 0;
-  int weights_ = -1;  // the tensor that goes round the ring, if any
-  BufferRange ring_;  // its offset is the next place
+  std::vector<int> weights_;  // the tensors that go round the ring
+  BufferRange ring_;          // its offset is the next place
 };
 
 // The relative L2 difference that rounding and the order of sums can make between the pass's variants.

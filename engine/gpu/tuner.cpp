@@ -1,9 +1,11 @@
 #include "engine/gpu/tuner.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <deque>
 #include <iomanip>
+#include <set>
 #include <sstream>
 #include <utility>
 
@@ -90,14 +92,14 @@ class Tuner {
         const Progress& progress, const VariantSource& source)
       : program_(program), device_(device), open_(open), options_(options), progress_(progress), source_(source) {}
 
-  void run() {
+  void run(const std::function<void()>& meanwhile) {
     std::vector<Contest> contests = find_contests();
     for (Contest& contest : contests) {
       if (options_.mode == TuneOptions::Mode::Again || !recall(contest)) pending_.push_back(&contest);
     }
     if (!pending_.empty()) {
       open_bench();
-      compile_breadth_first();
+      compile_by_promise(errands(contests, meanwhile));
     }
     while (!pending_.empty()) {
       const int64_t left = std::ssize(pending_);
@@ -116,7 +118,18 @@ class Tuner {
  private:
   const Group& group_of(const ProgramPass& pass) const { return program_.plan.groups[pass.group]; }
 
-  // Those with the most arithmetic come first.
+  // Roughly the time that its groups take in a run on a large GPU. Only the ratios matter.
+  double weight_of(const Contest& contest) const {
+    constexpr double kLaunchNs = 2000;
+    constexpr double kFlopsPerNs = 500e3;
+    constexpr double kBytesPerNs = 3e3;
+    const Group& group = group_of(*contest.passes[0]);
+    const double work_ns =
+        static_cast<double>(group.flops) / kFlopsPerNs + static_cast<double>(group.bytes) / kBytesPerNs;
+    return (kLaunchNs + work_ns) * static_cast<double>(contest.passes.size());
+  }
+
+  // The weightiest come first.
   std::vector<Contest> find_contests() {
     const DeviceInfo& info = device_.info();
     std::vector<Contest> contests;
@@ -137,9 +150,7 @@ class Tuner {
       }
       contests[entry->second].passes.push_back(&pass);
     }
-    std::ranges::stable_sort(contests, std::greater(), [&](const Contest& contest) {
-      return group_of(*contest.passes[0]).flops * std::ssize(contest.passes);
-    });
+    std::ranges::stable_sort(contests, std::greater(), [&](const Contest& contest) { return weight_of(contest); });
     return contests;
   }
 
@@ -211,20 +222,45 @@ class Tuner {
     }
   }
 
-  // The last quarter of the budget is left for timing, during which no kernel is loaded.
-  void compile_breadth_first() {
+  // What the run would otherwise wait for after tuning. The kernels with no choice go into the caches.
+  std::vector<std::function<void()>> errands(const std::vector<Contest>& contests,
+                                             const std::function<void()>& meanwhile) {
+    std::vector<std::function<void()>> all;
+    if (meanwhile) all.push_back(meanwhile);
+    std::set<std::string> seen;
+    for (const Contest& contest : contests) seen.insert(contest.passes[0]->source.name);
+    for (const ProgramPass& pass : program_.passes) {
+      if (seen.insert(pass.source.name).second)
+        all.emplace_back([this, &pass] { bench_->device().compile(pass.source); });
+    }
+    return all;
+  }
+
+  // Every best guess comes first, since the run may need it. A later variant promises less, and more in a weighty
+  // group. One starts only if it should end before the last fifth of the budget, which is for timing with no kernel
+  // loading.
+  void compile_by_promise(const std::vector<std::function<void()>>& first) {
     std::vector<std::pair<size_t, Contest*>> jobs;
     for (Contest* contest : pending_) {
       for (size_t index = 0; index < contest->variants.size(); ++index) jobs.emplace_back(index, contest);
     }
-    std::ranges::stable_sort(jobs, {}, [](const auto& job) { return job.first; });
+    std::ranges::stable_sort(
+        jobs, {}, [&](const auto& job) { return static_cast<double>(job.first * job.first) / weight_of(*job.second); });
+    std::atomic<Clock::rep> spent = 0;
+    std::atomic<Clock::rep> done = 0;
     const auto compile_job = [&](size_t job) {
-      const auto [index, contest] = jobs[job];
-      if (Clock::now() < end_ - options_.budget / 4) compile(*contest, index);
+      if (job < first.size()) return first[job]();
+      const auto [index, contest] = jobs[job - first.size()];
+      const Clock::time_point start = Clock::now();
+      const Clock::duration usual(index == 0 ? 0 : spent / std::max<Clock::rep>(done, 1));
+      if (start + usual >= end_ - options_.budget / 5) return;
+      compile(*contest, index);
+      spent += (Clock::now() - start).count();
+      ++done;
     };
-    in_parallel(jobs.size(), compile_job, "Compiling variants", progress_);
+    in_parallel(first.size() + jobs.size(), compile_job, "Compiling variants", progress_);
     // A compiler cannot be stopped, and what it has made must not go to waste.
-    end_ = std::max(end_, Clock::now() + options_.budget / 4);
+    end_ = std::max(end_, Clock::now() + options_.budget / 3);
   }
 
   // The result of the kernel that a device with no matrix units would use, unless that is the best guess itself. One
@@ -315,12 +351,13 @@ class Tuner {
   }
 
   // Variants take turns, so that a drifting clock favours none. Short ones are all repeated equally often within one
-  // submission, which spreads its fixed cost.
+  // submission, which spreads its fixed cost. One that is far behind after two samples gets no more.
   void time_side_by_side(const Contest& contest, std::vector<Entrant>& entrants, Clock::time_point deadline) {
     constexpr double kSampleNs = 200e3;
     constexpr int64_t kMostRepeats = 32;
     constexpr size_t kFewestSamples = 3;
     constexpr size_t kMostSamples = 7;
+    constexpr double kFarBehind = 1.25;
     double shortest_ns = kSampleNs;
     for (const Entrant& entrant : entrants) shortest_ns = std::min(shortest_ns, std::max(entrant.times_ns[0], 1.0));
     const int64_t repeats = std::min<int64_t>(std::llround(kSampleNs / shortest_ns), kMostRepeats);
@@ -331,11 +368,14 @@ class Tuner {
       entrant.sequence->run();
       entrant.times_ns.clear();
     }
-    while (entrants[0].times_ns.size() < (Clock::now() < deadline ? kMostSamples : kFewestSamples)) {
+    double best_ns = INFINITY;
+    for (size_t samples = 0; samples < (Clock::now() < deadline ? kMostSamples : kFewestSamples); ++samples) {
       for (Entrant& entrant : entrants) {
+        std::vector<double>& times_ns = entrant.times_ns;
+        if (samples >= 2 && std::ranges::min(times_ns) > kFarBehind * best_ns) continue;
         running_ = entrant.variant;
-        entrant.times_ns.push_back(static_cast<double>(entrant.sequence->run().duration_ns) /
-                                   static_cast<double>(repeats));
+        times_ns.push_back(static_cast<double>(entrant.sequence->run().duration_ns) / static_cast<double>(repeats));
+        best_ns = std::min(best_ns, times_ns.back());
       }
     }
   }
@@ -365,11 +405,16 @@ class Tuner {
 
 }  // namespace
 
+std::chrono::seconds default_tuning_budget() {
+  constexpr int64_t kCoreSeconds = 48;
+  return std::chrono::seconds(std::clamp<int64_t>(kCoreSeconds / static_cast<int64_t>(usable_cores()), 3, 10));
+}
+
 void tune(Program& program, const Device& device, const DeviceOpener& open, const TuneOptions& options,
-          const Progress& progress, const VariantSource& variants) {
+          const Progress& progress, const VariantSource& variants, const std::function<void()>& meanwhile) {
   if (options.mode == TuneOptions::Mode::Off) return;
   if (options.mode == TuneOptions::Mode::OnGpus && device.info().kind == "software") return;
-  Tuner(program, device, open, options, progress, variants).run();
+  Tuner(program, device, open, options, progress, variants).run(meanwhile);
 }
 
 }  // namespace wg

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "engine/base/file.h"
+
 namespace wg {
 
 void judge_results(const std::map<size_t, TrialResult>& results, double tolerance,
@@ -12,7 +14,8 @@ void judge_results(const std::map<size_t, TrialResult>& results, double toleranc
   std::vector<Cluster> clusters;
   const auto cluster_of = [&](const Tensor& output) {
     return std::ranges::find_if(clusters, [&](const Cluster& cluster) {
-      return relative_l2_error(output, results.at(cluster[0]).output) <= tolerance;
+      const Tensor& first = results.at(cluster[0]).output;
+      return as_text(output.bytes.span) == as_text(first.bytes.span) || relative_l2_error(output, first) <= tolerance;
     });
   };
   const auto reject = [&](size_t variant, std::string reason) {

@@ -43,7 +43,7 @@ FlagSection tuning_flags() {
             "on a GPU",
             "Choose kernels by timing their variants; `again` ignores the cache",
             {"on", "off", "again"}},
-           {"--tune-seconds", "Seconds", Number, "10", "The time for tuning a model, with compiling"}}};
+           {"--tune-seconds", "Seconds", Number, "3 to 10", "The time for tuning a model, with compiling"}}};
 }
 
 FlagSection precision_flags() {

@@ -1,8 +1,10 @@
 // CUDA source to PTX and cubin.
-#include <array>
+#include <mutex>
+#include <vector>
 
 #include "engine/base/error.h"
 #include "engine/gpu/cache.h"
+#include "engine/gpu/cuda/compiler_pool.h"
 #include "engine/gpu/cuda/cuda.h"
 #include "engine/gpu/cuda/library.h"
 
@@ -27,6 +29,12 @@ struct Nvrtc {
     return bytes;
   }
 
+  std::pair<int, int> release() const {
+    std::pair<int, int> numbers;
+    version(&numbers.first, &numbers.second);
+    return numbers;
+  }
+
   Library library;
   int (*version)(int*, int*) = library["nvrtcVersion"];
   int (*create)(Handle*, const char*, const char*, int, const char* const*,
@@ -39,24 +47,33 @@ struct Nvrtc {
 
 void require_compiler() { Nvrtc::get(); }
 
-Compiled compile(const std::string& text, const std::string& architecture) {
+std::string compile_here(const std::string& text, const std::string& architecture) {
   const Nvrtc& nvrtc = Nvrtc::get();
-  int major = 0;
-  int minor = 0;
-  nvrtc.version(&major, &minor);
-  // The PTX ends in a NUL, which parts it from the cubin.
+  const std::pair<int, int> release = nvrtc.release();
+  Handle program = nullptr;
+  if (nvrtc.create(&program, text.c_str(), "kernel.cu", 0, nullptr, nullptr) != 0)
+    throw system_failure("NVRTC could not start");
+  const std::unique_ptr<Handle, int (*)(Handle*)> owner(&program, nvrtc.destroy);
+  const std::string target = "--gpu-architecture=" + architecture;
+  std::vector options{target.c_str(), "--std=c++17", "--generate-line-info", "--disable-warnings"};
+  // Both save time: the first leaves out textures and the runtime, and the second the start of the driver for its
+  // cache.
+  if (release >= std::pair(12, 4)) options.push_back("--minimal");
+  if (release >= std::pair(12, 9)) options.push_back("--no-cache");
+  if (nvrtc.compile(program, static_cast<int>(options.size()), options.data()) != 0) {
+    throw system_failure("NVRTC {}.{} did not compile a kernel for {}: {}", release.first, release.second, architecture,
+                         nvrtc.result(program, "ProgramLog").c_str());
+  }
+  return nvrtc.result(program, "PTX") + nvrtc.result(program, "CUBIN");
+}
+
+Compiled compile(const std::string& text, const std::string& architecture) {
+  const auto [major, minor] = Nvrtc::get().release();
   const std::string both = cached(fmt::format("nvrtc {}.{} for {}\n{}", major, minor, architecture, text), [&] {
-    Handle program = nullptr;
-    if (nvrtc.create(&program, text.c_str(), "kernel.cu", 0, nullptr, nullptr) != 0)
-      throw system_failure("NVRTC could not start");
-    const std::unique_ptr<Handle, int (*)(Handle*)> owner(&program, nvrtc.destroy);
-    const std::string target = "--gpu-architecture=" + architecture;
-    const std::array options{target.c_str(), "--std=c++17", "--generate-line-info", "--disable-warnings"};
-    if (nvrtc.compile(program, options.size(), options.data()) != 0) {
-      throw system_failure("NVRTC {}.{} did not compile a kernel for {}: {}", major, minor, architecture,
-                           nvrtc.result(program, "ProgramLog").c_str());
-    }
-    return nvrtc.result(program, "PTX") + nvrtc.result(program, "CUBIN");
+    static std::mutex own_compiler;
+    const std::unique_lock turn(own_compiler, std::try_to_lock);
+    std::optional<std::string> made = turn ? std::nullopt : compile_in_child(text, architecture);
+    return made ? std::move(*made) : compile_here(text, architecture);
   });
   const size_t end = both.find('\0');
   return {both.substr(0, end), both.substr(end + 1)};
