@@ -1,7 +1,7 @@
 """How fast is the engine beside PyTorch? Needs NumPy, onnx, PyTorch and torchvision, and for the peers an NVIDIA GPU.
 
-Every output is checked, and every figure is printed as it arrives. PyTorch exports and compiles in processes of its
-own meanwhile, and a lock keeps apart all that is timed on the GPU. Exits with 1 if a part fails or an output is wrong.
+First PyTorch exports and compiles, in processes side by side. Then all that is timed takes turns on an idle machine.
+Every output is checked, and every figure is printed as it arrives. Exits with 1 if a part fails or an output is wrong.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -25,6 +26,7 @@ from common import gpu_lock, make_parser, query
 MODELS = {"resnet50": "ResNet-50", "bert": "BERT-base"}
 STREAMS = {"elementwise": "Elementwise", "softmax": "Softmax", "layernorm": "Layer norm"}
 CASES = {"matmul": ["matmul-fp16", "matmul-fp32"], "vector": ["vector-fp16", "vector-int4"], "stream": [*STREAMS]}
+PARTS = [*MODELS, "decoder", *CASES]
 TOLERANCES = {"float16": 1e-2, "float32": 1e-5}  # fp32's is too tight for TF32
 START = time.monotonic()
 
@@ -60,6 +62,7 @@ class Benchmark:
     def __init__(self, arguments: argparse.Namespace, folder: Path) -> None:
         self.arguments, self.folder = arguments, folder
         self.sizes = engine_cases.SMALL if arguments.small else engine_cases.FULL
+        self.stream_bytes = 4 * math.prod(self.sizes.stream)
         self.batches = [1, 2] if arguments.small else [1, 32]
         self.peer_ns: dict[str, float] = {}
         self.our_ns: dict[tuple[str, str], float] = {}  # by case and device, as are the next two
@@ -76,15 +79,26 @@ class Benchmark:
             return False
         return True
 
-    def torch_job(self, job: str, *values: object) -> None:
+    def torch_job(self, ready: threading.Event, job: str, *values: object) -> None:
         script = Path(__file__).with_name("engine_torch.py")
-        output = output_of([sys.executable, str(script), job, str(self.folder), json.dumps(values)])
-        for name, time_ns in json.loads(output.splitlines()[-1]).items():
+        command = [sys.executable, str(script), job, str(self.folder), json.dumps(values)]
+        lines = []
+        try:
+            with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as child:
+                for line in child.stdout or []:
+                    lines.append(line)
+                    if line == "ready\n":
+                        ready.set()
+        finally:
+            ready.set()
+        if child.returncode != 0:
+            raise RuntimeError(f"exit status {child.returncode}: {''.join(lines)[-1200:].strip()}")
+        for name, time_ns in json.loads([line for line in lines if line.startswith("{")][-1]).items():
             self.peer_ns[name] = time_ns
             say(f"{name}, PyTorch: {time_ns / 1e6:.3f} ms")
 
     def measure(self, name: str, device: str) -> None:
-        """A model runs twice from caches of its own, first cold and then warm. The other cases share theirs."""
+        """A model runs twice from caches of its own, cold and then warm, and the cold profile is what counts."""
         model = name.split("-")[0]
         is_model = model in MODELS
         stem, key = f"{name}.{device.replace(':', '')}", (name, device)
@@ -95,14 +109,16 @@ class Benchmark:
         command = [self.arguments.program, "run", str(self.folder / f"{model if is_model else name}.onnx")]
         command += ["-o", str(capture), "--force", "--device", device, "--buffers", "none"]
         command += ["--inputs", str(self.folder / name), "--outputs", str(outputs)]
-        seconds = []
-        with gpu_lock(self.folder):
-            for _ in range(2 if is_model else 1):
-                start = time.monotonic()
-                output_of(command, {"XDG_CACHE_HOME": str(cache), "CUDA_CACHE_PATH": str(cache / "cuda")})
-                seconds.append(time.monotonic() - start)
-        self.wall_s[key] = seconds
+
+        def profile() -> float:
+            start = time.monotonic()
+            output_of(command, {"XDG_CACHE_HOME": str(cache), "CUDA_CACHE_PATH": str(cache / "cuda")})
+            return time.monotonic() - start
+
+        seconds = self.wall_s[key] = [profile()]
         self.our_ns[key] = statistics.median(query(capture, "SELECT duration_ns FROM runs WHERE kind = 'bare'"))
+        if is_model:
+            seconds.append(profile())
         verdict = "WRONG"
         try:
             verdict = f"error {checked_error(self.folder / name, outputs):.1e}"
@@ -113,12 +129,18 @@ class Benchmark:
             walls = " then ".join(f"{value:.1f} s" for value in seconds)
             say(f"{name}, {device}: {self.cell(name, device)}; {verdict}; captured in {walls}")
 
+    def peer_of(self, name: str) -> float | None:
+        """The decoder's peer is the time in which a copy reads and writes as many bytes as its weights."""
+        if name == "decoder" and "copy" in self.peer_ns and (weights := self.folder / "decoder.data").exists():
+            return self.peer_ns["copy"] * weights.stat().st_size / (2 * self.stream_bytes)
+        return self.peer_ns.get("copy" if name in STREAMS else name)
+
     def cell(self, name: str, device: str) -> str:
         if (name, device) not in self.our_ns:
             return "failed"
         ours = self.our_ns[name, device]
         text = f"{ours / 1e6:.3f} ms"
-        peer = self.peer_ns.get("copy" if name in STREAMS else name)
+        peer = self.peer_of(name)
         if name == "vector-int4" and (halves := self.our_ns.get(("vector-fp16", device))):
             text = f"×{halves / ours:.2f} ({text} against {halves / 1e6:.3f} ms)"
         elif peer and name.split("-")[0] in MODELS:
@@ -127,49 +149,64 @@ class Benchmark:
             text = f"{peer / ours:.0%} ({text})"
         return f"wrong: {text}" if (name, device) in self.wrong else text
 
-    def run(self) -> None:
-        parts, small = self.arguments.part or [*CASES, *MODELS], self.arguments.small
+    def prepare(self, parts: list[str]) -> dict[str, bool]:
+        """Writes the cases and times the peers. Returns whether each case is there."""
+        small = self.arguments.small
         models = [model for model in MODELS if model in parts]
-        cases = [name for part, names in CASES.items() if part in parts for name in names]
-        shutil.rmtree(self.folder / "caches", ignore_errors=True)
-        with ThreadPoolExecutor(32) as pool:
-            ready: dict[str, Future[bool]] = {}
-            for name in cases:
+        exports: dict[tuple[str, ...], tuple[object, ...]] = {
+            tuple(f"{model}-{batch}" for batch in self.batches): ("export", model, self.batches, small)
+            for model in models
+        }
+        if "decoder" in parts:
+            exports["decoder",] = ("decoder", small)
+        peers: list[tuple[object, ...]] = [("compiled", m, batch, small) for m in models for batch in self.batches]
+        if {"matmul", "stream", "decoder"} & set(parts):
+            peers.append(("libraries", self.sizes.matmul, self.stream_bytes))
+        # The peers wait for the lock, which is held until all else is done.
+        with ThreadPoolExecutor(32) as pool, gpu_lock(self.folder):
+            events = []
+
+            def start(values: tuple[object, ...]) -> Future[bool]:
+                events.append(threading.Event())
+                return pool.submit(self.attempt, f"PyTorch's job {values}", self.torch_job, events[-1], *values)
+
+            for values in [] if self.arguments.no_peer else peers:
+                start(values)
+            jobs: dict[str, Future[bool]] = {}
+            for names, values in exports.items():
+                jobs |= dict.fromkeys(names, start(values))
+            for name in [name for part, cases in CASES.items() if part in parts for name in cases]:
                 writer = engine_cases.WRITERS[name]
-                ready[name] = pool.submit(self.attempt, f"writing {name}", writer, self.folder / name, self.sizes)
-            for model in models:
-                job = pool.submit(
-                    self.attempt, f"exporting {model}", self.torch_job, "export", model, self.batches, small
-                )
-                ready |= {f"{model}-{batch}": job for batch in self.batches}
-            if not self.arguments.no_peer:
-                peers: list[tuple[object, ...]] = [
-                    ("compiled", model, batch, small) for model in models for batch in self.batches
-                ]
-                if "matmul" in parts or "stream" in parts:
-                    peers.append(("libraries", self.sizes.matmul, 4 * math.prod(self.sizes.stream)))
-                for values in peers:
-                    pool.submit(self.attempt, f"PyTorch's job {values}", self.torch_job, *values)
-            # The models come last, when compiling has the least effect on their wall times.
-            for name, prepared in ready.items():
-                for device in self.arguments.device if prepared.result() else []:
-                    self.attempt(f"{name}, {device}", self.measure, name, device)
-        self.print_table(list(ready))
+                jobs[name] = pool.submit(self.attempt, f"writing {name}", writer, self.folder / name, self.sizes)
+            written = {name: job.result() for name, job in jobs.items()}
+            for event in events:
+                event.wait()
+            say("all is exported and compiled")
+        return written
+
+    def run(self) -> None:
+        shutil.rmtree(self.folder / "caches", ignore_errors=True)
+        written = self.prepare(self.arguments.part or PARTS)
+        for name in filter(written.get, written):
+            for device in self.arguments.device:
+                self.attempt(f"{name}, {device}", self.measure, name, device)
+        self.print_table(list(written))
 
     def print_table(self, names: list[str]) -> None:
-        side, stream_mib = self.sizes.matmul, 4 * math.prod(self.sizes.stream) / 2**20
+        side, stream_mib = self.sizes.matmul, self.stream_bytes / 2**20
         titles = {
             f"{model}-{batch}": f"{title}, fp16, batch {batch}: our time over the peer's"
             for model, title in MODELS.items()
             for batch in self.batches
         }
+        titles["decoder"] = "One token of a Llama decoder, fp16: its weights' bytes, of copy bandwidth"
         titles |= {f"matmul-{kind}": f"{side}³ {kind} matmul, of cuBLAS's rate" for kind in ("fp16", "fp32")}
         titles |= {name: f"{title} over {stream_mib:g} MiB, of copy bandwidth" for name, title in STREAMS.items()}
         titles["vector-int4"] = f"Matrix times vector, {self.sizes.vector}² int4 weights: speed-up over fp16 weights"
         devices = self.arguments.device
         rows, wall_rows = [["Work", "Peer", *devices], ["---"] * (2 + len(devices))], []
         for name in filter(names.__contains__, titles):
-            peer = self.peer_ns.get("copy" if name in STREAMS else name)
+            peer = self.peer_of(name)
             rows.append([titles[name], f"{peer / 1e6:.3f} ms" if peer else "", *(self.cell(name, d) for d in devices)])
             if warm := self.peer_ns.get(f"{name}-warm"):
                 shares = [f"{warm / self.our_ns.get((name, d), math.inf):.0%}" for d in devices]
@@ -183,7 +220,7 @@ class Benchmark:
 
 def main() -> None:
     parser = make_parser(__doc__)
-    parser.add_argument("--part", action="append", choices=[*CASES, *MODELS], help="can be repeated; by default all")
+    parser.add_argument("--part", action="append", choices=PARTS, help="can be repeated; by default all")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="work in this folder, and leave models and captures")
     parser.add_argument("--no-peer", action="store_true", help="time nothing of PyTorch's")
     parser.add_argument("--small", action="store_true", help="tiny sizes, to try the benchmark itself on any device")

@@ -1,14 +1,18 @@
-"""The PyTorch side of engine_speed.py, which starts one process of this for each job and reads its last line."""
+"""The PyTorch side of engine_speed.py, which starts one process of this for each job and reads its last line.
+
+A job that times something prints "ready" when it has nothing else left to do, and then waits for its turn on the GPU.
+"""
 
 import argparse
 import json
 import statistics
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any
 
+import engine_decoder
 import numpy as np
 import torch
 from common import gpu_lock
@@ -117,6 +121,16 @@ def export(name: str, batches: list[int], small: bool, folder: Path) -> dict[str
     return {}
 
 
+def export_decoder(small: bool, folder: Path) -> dict[str, float]:
+    engine_decoder.write_decoder(folder / "decoder", engine_decoder.SMALL if small else engine_decoder.FULL, DEVICE)
+    return {}
+
+
+def turn_on_gpu(folder: Path) -> AbstractContextManager[None]:
+    print("ready", flush=True)
+    return gpu_lock(folder)
+
+
 def median_ns(work: Callable[[], object], warm_up_s: float = 0) -> float:
     """On a GPU, replays of a graph are queued ahead, so that the time leaves out launching, as ours does."""
     if DEVICE == "cpu":
@@ -162,7 +176,7 @@ def time_compiled(name: str, batch: int, small: bool, folder: Path) -> dict[str,
         # Compiling takes long and times nothing. Triton and cuDNN time their candidates in the first call after it.
         def inductor_then_lock(graph: torch.fx.GraphModule, examples: list[torch.Tensor]) -> Any:
             code = torch._inductor.compile(graph, examples)
-            held.enter_context(gpu_lock(folder))
+            held.enter_context(turn_on_gpu(folder))
             return code
 
         compiled = torch.compile(model, backend=inductor_then_lock, fullgraph=True, dynamic=False)
@@ -184,7 +198,7 @@ def time_libraries(side: int, copy_bytes: int, folder: Path) -> dict[str, float]
     }
     for work in works.values():
         work()
-    with gpu_lock(folder):
+    with turn_on_gpu(folder):
         times = {name: median_ns(work) for name, work in works.items()}
         # Our runs follow a warm-up of this length, in which tensor cores reach the power limit and the clock falls.
         times["matmul-fp16-warm"] = median_ns(works["matmul-fp16"], warm_up_s=0.1)
@@ -195,6 +209,7 @@ def time_libraries(side: int, copy_bytes: int, folder: Path) -> dict[str, float]
 def main() -> None:
     jobs: dict[str, Callable[..., dict[str, float]]] = {
         "export": export,
+        "decoder": export_decoder,
         "compiled": time_compiled,
         "libraries": time_libraries,
     }
