@@ -68,6 +68,7 @@ class Benchmark:
         self.our_ns: dict[tuple[str, str], float] = {}  # by case and device, as are the next two
         self.wall_s: dict[tuple[str, str], list[float]] = {}
         self.wrong: set[tuple[str, str]] = set()
+        self.burst_ns: dict[str, float] = {}  # of the fp16 matmul as the tuner timed it, by device
         self.failures: list[str] = []
 
     def attempt(self, what: str, work: Callable[..., object], *values: object) -> bool:
@@ -117,6 +118,9 @@ class Benchmark:
 
         seconds = self.wall_s[key] = [profile()]
         self.our_ns[key] = statistics.median(query(capture, "SELECT duration_ns FROM runs WHERE kind = 'bare'"))
+        if name == "matmul-fp16":
+            for time_ns in query(capture, "SELECT duration_ns FROM variants WHERE chosen AND outcome = 'timed'"):
+                self.burst_ns[device] = time_ns
         if is_model:
             seconds.append(profile())
         verdict = "WRONG"
@@ -211,6 +215,9 @@ class Benchmark:
             if warm := self.peer_ns.get(f"{name}-warm"):
                 shares = [f"{warm / self.our_ns.get((name, d), math.inf):.0%}" for d in devices]
                 rows.append(["The same, with cuBLAS warmed up as long as we are", f"{warm / 1e6:.3f} ms", *shares])
+            if peer and name == "matmul-fp16":
+                shares = [f"{peer / self.burst_ns[d]:.0%}" if d in self.burst_ns else "" for d in devices]
+                rows.append(["The same, with both in a burst: ours in the tuner", f"{peer / 1e6:.3f} ms", *shares])
             if name.split("-")[0] in MODELS:
                 walls = [", ".join(f"{value:.1f} s" for value in self.wall_s.get((name, d), [])) for d in devices]
                 wall_rows.append([f"{titles[name].split(':')[0]}: file to capture, cold and warm", "", *walls])
