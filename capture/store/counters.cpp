@@ -20,6 +20,7 @@ std::vector<CountedPass> read_counters(const Reader& reader) {
     // A capture that is still growing may have launches that the reader has not seen.
     const bool is_known = row.integer(1) >= 1 && row.integer(1) <= std::ssize(reader.launches());
     if (field == kCounterFields.end() || !is_known || std::isnan(value) || value < 0 || value > kLargest) continue;
+    if (field->value == &Counters::l2_hit_percent && value > 100) continue;
     if (passes.empty() || passes.back().pass != row.integer(0)) passes.push_back({row.integer(0), row.integer(1)});
     passes.back().counters.*field->value = value;
   }

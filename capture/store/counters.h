@@ -18,6 +18,7 @@ struct Counters {
   double tensor_percent = NAN;
   double fp32_flops = NAN;
   double tensor_flops = NAN;
+  double tensor_flops_as_fp16 = NAN;  // TF32's count twice, and those of 8 bits half.
 };
 
 struct CounterField {
@@ -25,15 +26,17 @@ struct CounterField {
   double Counters::*value;
 };
 
-inline constexpr std::array<CounterField, 9> kCounterFields{{{"duration_ns", &Counters::duration_ns},
-                                                             {"dram_read_bytes", &Counters::dram_read_bytes},
-                                                             {"dram_write_bytes", &Counters::dram_write_bytes},
-                                                             {"l2_hit_percent", &Counters::l2_hit_percent},
-                                                             {"occupancy_percent", &Counters::occupancy_percent},
-                                                             {"sm_percent", &Counters::sm_percent},
-                                                             {"tensor_percent", &Counters::tensor_percent},
-                                                             {"fp32_flops", &Counters::fp32_flops},
-                                                             {"tensor_flops", &Counters::tensor_flops}}};
+inline constexpr std::array<CounterField, 10> kCounterFields{
+    {{"duration_ns", &Counters::duration_ns},
+     {"dram_read_bytes", &Counters::dram_read_bytes},
+     {"dram_write_bytes", &Counters::dram_write_bytes},
+     {"l2_hit_percent", &Counters::l2_hit_percent},
+     {"occupancy_percent", &Counters::occupancy_percent},
+     {"sm_percent", &Counters::sm_percent},
+     {"tensor_percent", &Counters::tensor_percent},
+     {"fp32_flops", &Counters::fp32_flops},
+     {"tensor_flops", &Counters::tensor_flops},
+     {"tensor_flops_as_fp16", &Counters::tensor_flops_as_fp16}}};
 
 struct CountedPass {
   Id pass = 0;

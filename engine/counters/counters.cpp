@@ -24,25 +24,40 @@ struct Metric {
   const char* counter;
   const char* name;
   double weight = 1;
+  double fp16_cost = 0;  // Of a tensor operation: how many of fp16 the same units do in its time.
 };
 
-constexpr std::array<Metric, 15> kMetrics{{
+constexpr std::array<Metric, 16> kMetrics{{
     {"duration_ns", "gpu__time_duration.sum"},
     {"dram_read_bytes", "dram__bytes_read.sum"},
     {"dram_write_bytes", "dram__bytes_write.sum"},
-    {"l2_hit_percent", "lts__t_sector_hit_rate.pct"},
+    {"l2_hits", "lts__t_sectors_lookup_hit.sum"},
+    {"l2_misses", "lts__t_sectors_lookup_miss.sum"},
     {"occupancy_percent", "sm__warps_active.avg.pct_of_peak_sustained_active"},
     {"sm_percent", "sm__throughput.avg.pct_of_peak_sustained_elapsed"},
     {"tensor_percent", "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed"},
     {"fp32_flops", "smsp__sass_thread_inst_executed_op_fadd_pred_on.sum"},
     {"fp32_flops", "smsp__sass_thread_inst_executed_op_fmul_pred_on.sum"},
     {"fp32_flops", "smsp__sass_thread_inst_executed_op_ffma_pred_on.sum", 2},
-    {"tensor_flops", "sm__ops_path_tensor_src_fp16.sum"},
-    {"tensor_flops", "sm__ops_path_tensor_src_bf16_dst_fp32.sum"},
-    {"tensor_flops", "sm__ops_path_tensor_src_tf32_dst_fp32.sum"},
-    {"tensor_flops", "sm__ops_path_tensor_src_fp8.sum"},
-    {"tensor_flops", "sm__ops_path_tensor_src_int8.sum"},
+    {"tensor_flops", "sm__ops_path_tensor_src_fp16.sum", 1, 1},
+    {"tensor_flops", "sm__ops_path_tensor_src_bf16_dst_fp32.sum", 1, 1},
+    {"tensor_flops", "sm__ops_path_tensor_src_tf32_dst_fp32.sum", 1, 2},
+    {"tensor_flops", "sm__ops_path_tensor_src_fp8.sum", 1, 0.5},
+    {"tensor_flops", "sm__ops_path_tensor_src_int8.sum", 1, 0.5},
 }};
+
+// CUPTI's own rate divides the hits of one replay by the lookups of another, and so can pass 100%.
+void turn_lookups_into_rate(Counts& counts) {
+  const auto take = [&](std::string_view name) {
+    const auto found = std::ranges::find(counts, name, &Counts::value_type::first);
+    const double value = found != counts.end() ? found->second : NAN;
+    if (found != counts.end()) counts.erase(found);
+    return value;
+  };
+  const double hits = take("l2_hits");
+  const double misses = take("l2_misses");
+  if (hits + misses > 0) counts.emplace_back("l2_hit_percent", 100 * hits / (hits + misses));
+}
 
 struct CloseHost {
   void operator()(CUpti_Profiler_Host_Object* host) const {
@@ -193,11 +208,15 @@ Counts Counters::end() {
     throw;
   }
   Counts counts;
+  double fp16_flops = 0;
   for (size_t i = 0; i < values.size(); ++i) {
     if (!std::isfinite(values[i])) continue;
     if (counts.empty() || counts.back().first != s.metrics[i]->counter) counts.emplace_back(s.metrics[i]->counter, 0);
     counts.back().second += s.metrics[i]->weight * values[i];
+    fp16_flops += s.metrics[i]->fp16_cost * values[i];
   }
+  if (fp16_flops > 0) counts.emplace_back("tensor_flops_as_fp16", fp16_flops);
+  turn_lookups_into_rate(counts);
   if (counts.empty()) throw std::runtime_error("CUPTI gave no counters for the kernel");
   return counts;
 }

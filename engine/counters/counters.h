@@ -8,7 +8,7 @@
 namespace wg::nvidia {
 
 // "duration_ns", "dram_read_bytes", "dram_write_bytes", "l2_hit_percent", "occupancy_percent", "sm_percent",
-// "tensor_percent", "fp32_flops" and "tensor_flops", as far as the device has them.
+// "tensor_percent", "fp32_flops", "tensor_flops" and "tensor_flops_as_fp16", as far as the device has them.
 using Counts = std::vector<std::pair<std::string, double>>;
 
 // For the context that is current. Each call throws std::runtime_error, with a message for the user.

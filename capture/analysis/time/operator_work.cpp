@@ -43,9 +43,17 @@ struct Input {
   Sizes shape;
   ElementType type;  // Of no bytes, unless it is a tensor.
   Sizes values;      // Of a number or a list of them, where they were kept.
+  Sizes strides;     // Likewise.
 
   double elements() const { return product(shape); }
   double bytes() const { return elements() * static_cast<double>(type.bytes); }
+  // An expanded axis repeats the same ones.
+  double stored_bytes() const {
+    double count = static_cast<double>(type.bytes);
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      count *= axis < strides.size() && strides[axis] == 0 ? std::min(shape[axis], 1.0) : shape[axis];
+    return count;
+  }
   bool is_tensor(size_t least_rank) const { return type.bytes > 0 && shape.size() >= least_rank; }
   bool is_true() const { return !values.empty() && values[0] != 0; }
   // One value stands for every axis.
@@ -91,10 +99,12 @@ class Inputs {
     const std::vector<std::string_view> shapes = items("Input Dims");
     const std::vector<std::string_view> types = items("Input type");
     const std::vector<std::string_view> values = items("Concrete Inputs");
+    const std::vector<std::string_view> strides = items("Input Strides");
     for (size_t place = 0; place < std::min(shapes.size(), types.size()); ++place) {
       const auto* type = std::ranges::find(kTypes, types[place], &ElementType::torch_name);
       all_.push_back({numbers_of(shapes[place]), type != kTypes.end() ? *type : ElementType(),
-                      place < values.size() ? numbers_of(values[place]) : Sizes()});
+                      place < values.size() ? numbers_of(values[place]) : Sizes(),
+                      place < strides.size() ? numbers_of(strides[place]) : Sizes()});
     }
   }
 
@@ -103,7 +113,7 @@ class Inputs {
 
   double bytes() const {
     double sum = 0;
-    for (const Input& input : all_) sum += input.bytes();
+    for (const Input& input : all_) sum += input.stored_bytes();
     return sum;
   }
 

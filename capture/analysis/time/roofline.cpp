@@ -217,7 +217,9 @@ Work work_of(const DeviceFacts& device, const Counters& counters) {
             .counters = counters};
   work.memory_share = share_of(work.bytes, work.duration_ns, device.bytes_per_second);
   work.fp32_share = share_of(counters.fp32_flops, work.duration_ns, device.fp32_flops_per_second);
-  work.tensor_share = share_of(counters.tensor_flops, work.duration_ns, device.tensor_flops_per_second);
+  const double as_fp16 =
+      std::isnan(counters.tensor_flops_as_fp16) ? counters.tensor_flops : counters.tensor_flops_as_fp16;
+  work.tensor_share = share_of(as_fp16, work.duration_ns, device.tensor_flops_per_second);
   work.bound = bound_of(work);
   return work;
 }

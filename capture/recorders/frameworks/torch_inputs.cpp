@@ -16,8 +16,16 @@ using namespace torch_layout;
 
 // Among the packed inputs, a tensor is its type, its rank and its sizes. A list of them is kTensorList and its length.
 // After kValues come all the inputs again: a number is its mark and its value, and a list of them kScalarList and its
-// length.
-enum Mark : int64_t { kOther = -1, kScalar = -2, kScalarList = -3, kTensorList = -4, kValues = -5, kBoolean = -6 };
+// length. An expanded tensor comes after kStrides, its rank and its strides.
+enum Mark : int64_t {
+  kOther = -1,
+  kScalar = -2,
+  kScalarList = -3,
+  kTensorList = -4,
+  kValues = -5,
+  kBoolean = -6,
+  kStrides = -7
+};
 // torch.profiler leaves out longer lists too.
 constexpr size_t kLongestList = 30;
 
@@ -59,9 +67,17 @@ void add_tensor(const void* tensor, const TorchLayout& layout, TorchInputs& inpu
   const auto rank = field_at<int64_t>(tensor, layout.tensor_rank);
   const void* sizes = static_cast<const std::byte*>(tensor) + layout.tensor_rank + kSizes;
   if (rank > kInlineRank) sizes = field_at(sizes, 0);
+  const auto size = [&](int64_t axis) { return field_at<int64_t>(sizes, axis * sizeof(int64_t)); };
+  const auto stride = [&](int64_t axis) { return size(std::max(rank, kInlineRank) + axis); };
+  bool is_expanded = false;
+  for (int64_t axis = 0; axis < rank; ++axis) is_expanded |= size(axis) > 1 && stride(axis) == 0;
+  if (is_expanded) {
+    inputs.insert(inputs.end(), {kStrides, rank});
+    for (int64_t axis = 0; axis < rank; ++axis) inputs.push_back(stride(axis));
+  }
   inputs.push_back(field_at<uint16_t>(tensor, layout.tensor_rank + kType));
   inputs.push_back(rank);
-  for (int64_t axis = 0; axis < rank; ++axis) inputs.push_back(field_at<int64_t>(sizes, axis * sizeof(int64_t)));
+  for (int64_t axis = 0; axis < rank; ++axis) inputs.push_back(size(axis));
 }
 
 void add_list(std::span<const IValue> list, const TorchLayout& layout, TorchInputs& inputs) {
@@ -114,6 +130,16 @@ std::optional<size_t> find_tensor_rank(const KnownOperator& known) {
   return std::nullopt;
 }
 
+// Takes any strides off the front.
+std::string describe_strides(std::span<const int64_t>& inputs) {
+  if (inputs.front() != kStrides) return "[]";
+  take_first(inputs);
+  std::string list = "[";
+  for (int64_t left = take_first(inputs); left > 0; --left)
+    list += std::to_string(take_first(inputs)) + (left > 1 ? ", " : "]");
+  return list;
+}
+
 // Takes the first of the packed inputs off, and appends its shape. Returns its type.
 std::string describe_input(std::span<const int64_t>& inputs, std::string& shape) {
   const int64_t mark = take_first(inputs);
@@ -122,6 +148,7 @@ std::string describe_input(std::span<const int64_t>& inputs, std::string& shape)
   for (int64_t i = 0; i < count; ++i) {
     if (i > 0) shape += ", ";
     if (mark == kTensorList) {
+      describe_strides(inputs);
       describe_input(inputs, shape);
     } else {
       shape += std::to_string(take_first(inputs));
@@ -187,12 +214,15 @@ std::vector<spool::OperatorValue> describe_inputs(std::span<const int64_t> input
   if (inputs.empty()) return {};
   std::string shapes = "[";
   std::string types = "[";
+  std::string strides = "[";
   for (std::string_view separator; !inputs.empty() && inputs.front() != kValues; separator = ", ") {
     shapes += separator;
     types += separator;
+    strides += std::string(separator) + describe_strides(inputs);
     types += describe_input(inputs, shapes);
   }
   std::vector<spool::OperatorValue> described{{"Input Dims", shapes + ']'}, {"Input type", types + ']'}};
+  if (strides.find('0') != std::string::npos) described.push_back({"Input Strides", strides + ']'});
   if (inputs.empty()) return described;
   take_first(inputs);
   std::string values = "[";

@@ -31,7 +31,10 @@ int64_t flow_of_point(const TraceEvent& point) {
 // Other operators' numbers, such as a learning rate, would make every call's inputs differ.
 std::string inputs_of(const TraceEvent& event) {
   const bool numbers_matter = scan::contains(event.name, "conv") || scan::contains(event.name, "attention");
-  return pack_values(event, {"Input Dims", "Input type"}) +
+  const std::string_view strides = event.argument({"Input Strides"});
+  const bool is_expanded =
+      scan::contains(strides, "[0") || scan::contains(strides, " 0") || scan::contains(strides, ",0");
+  return pack_values(event, {"Input Dims", "Input type"}) + (is_expanded ? pack_values(event, {"Input Strides"}) : "") +
          (numbers_matter ? pack_values(event, {"Concrete Inputs"}) : "");
 }
 

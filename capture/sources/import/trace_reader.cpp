@@ -41,7 +41,7 @@ constexpr auto kTextFields = std::to_array<TextField>({{"ph", &TraceEvent::phase
 bool is_unused_argument(std::string_view key) {
   using namespace std::string_view_literals;
   return key == "Ev Idx"sv || key == "Python id"sv || key == "Python parent id"sv || key == "Record function id"sv ||
-         key == "Input Strides"sv || key == "cbid"sv;
+         key == "cbid"sv;
 }
 
 bool is_container(int first) { return first == '{' || first == '['; }

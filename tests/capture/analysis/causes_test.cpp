@@ -256,6 +256,9 @@ TEST(OperatorWork, FlopsAndBytesFollowFromShapes) {
                 .first,
             134'217'728);
   EXPECT_EQ(work("aten::mul_", inputs("[[4, 8], [8]]", "[c10::Half, c10::Half]")), PassWork(32, 2 * (32 + 8 + 32)));
+  Arguments expanded = bf16_pair("[[4, 8], [4, 8]]");
+  expanded.values.emplace_back("Input Strides", "[[8, 1], [0, 1]]");
+  EXPECT_EQ(work("aten::mul", expanded), PassWork(32, 2 * (32 + 8 + 32)));
   for (const char* shapes : {"", "[", "[[-1, 2], [2, 2]]", "[[[]], ]]", "[[9000000000000, 9000000000000], [1, 1]]"})
     EXPECT_EQ(work("aten::mm", bf16_pair(shapes)), PassWork(0, 0)) << shapes;
   EXPECT_EQ(work("aten::index", bf16_pair("[[2, 2], [2, 2]]")), PassWork(0, 0));

@@ -17,6 +17,10 @@ namespace {
 const std::map<std::string_view, double>& metrics() {
   static const std::map<std::string_view, double> values{{"gpu__time_duration.sum", 2500},
                                                          {"dram__bytes_read.sum", 256},
+                                                         {"lts__t_sectors_lookup_hit.sum", 30},
+                                                         {"lts__t_sectors_lookup_miss.sum", 10},
+                                                         {"sm__ops_path_tensor_src_tf32_dst_fp32.sum", 100},
+                                                         {"sm__ops_path_tensor_src_fp8.sum", 40},
                                                          {"smsp__sass_thread_inst_executed_op_fadd_pred_on.sum", 64},
                                                          {"smsp__sass_thread_inst_executed_op_ffma_pred_on.sum", 10}};
   return values;

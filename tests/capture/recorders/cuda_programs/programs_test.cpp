@@ -183,9 +183,10 @@ TEST_F(CudaGpu, CountersOfAStreamingKernel) {
 
 TEST_F(CudaStandIns, CountersAreThoseThatTheChipHas) {
   if (!record("bumps", "--counters --only inner")) return;
-  // 64 additions and 10 multiply-adds.
+  // 64 additions and 10 multiply-adds; 30 hits and 10 misses; 100 tensor operations in TF32 and 40 in fp8.
   EXPECT_THAT(rows("SELECT pass_id, name, CAST(value AS INTEGER) FROM counters ORDER BY name"),
-              ElementsAre("2|dram_read_bytes|256", "2|duration_ns|2500", "2|fp32_flops|84"));
+              ElementsAre("2|dram_read_bytes|256", "2|duration_ns|2500", "2|fp32_flops|84", "2|l2_hit_percent|75",
+                          "2|tensor_flops|140", "2|tensor_flops_as_fp16|220"));
   EXPECT_THAT(rows("SELECT duration_ns FROM passes WHERE disturbed"), ElementsAre("2500"));
   set_variable("FAKE_CUPTI", "restricted");
   if (!record("bumps", "--counters")) return;
