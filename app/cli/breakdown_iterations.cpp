@@ -60,7 +60,9 @@ struct Account {
     std::vector<int64_t> walls_ns;
     for (size_t index = 0; index < iterations.all.size(); ++index) {
       if (!iterations.all[index].is_steady()) continue;
-      walls_ns.push_back(static_cast<int64_t>(std::clamp(sum_of(parts_of(index)), 0.0, 1e18)));
+      // The mean of several would narrow the spread.
+      if (iterations.all[index].count == 1)
+        walls_ns.push_back(static_cast<int64_t>(std::clamp(sum_of(parts_of(index)), 0.0, 1e18)));
       for (size_t part = 0; part < mean.size(); ++part) mean[part] += per_iteration(gaps.parts[index][part]);
     }
     steady_wall = distribution_of(walls_ns);

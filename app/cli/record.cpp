@@ -58,7 +58,7 @@ int record(const RecordFlags& flags, const Context& context) {
   std::tie(options.first_pass, options.last_pass) = parse_first_and_last("--passes", flags.passes, "pass");
   options.part = flags.part.options();
   if (options.part.last_ns && options.values.stops_on_fault)
-    throw bad_input("--stop-on cannot be used with --last, which looks at no values before the program has ended");
+    throw bad_input("--stop-on cannot be used with --last, which could leave the first fault out");
   if (options.values.keep == capture::Keep::None && !options.counters &&
       !(options.values.only.empty() && flags.passes.empty()))
     throw bad_input(

@@ -16,12 +16,12 @@ void add_front_rows(const capture::FrontLaunch& front, Table& table) {
     if (!text.empty()) table.add({"", name, text});
   };
   const capture::UnfinishedLaunch& launch = front.launch;
-  row("kernel", fmt::format("{} {}", launch.name, front.status));
+  row(launch.is_kernel() ? "kernel" : "work", fmt::format("{} {}", launch.name, front.status));
   row("  pass", launch.pass != 0 ? std::to_string(launch.pass) : "");
   row("  scope", front.site.scope);
   row(front.site.is_backward ? "  forward" : "  source", front.site.source);
   row("  iteration", front.site.iteration ? std::to_string(*front.site.iteration) : "");
-  if (launch.state == capture::UnfinishedLaunch::State::Waiting) return;
+  if (launch.state == capture::UnfinishedLaunch::State::Waiting || !launch.is_kernel()) return;
   row("  grid", fmt::format("{}×{}×{}", launch.grid.x, launch.grid.y, launch.grid.z));
   for (bool is_first = true; const auto& [name, value] : front.arguments)
     row(std::exchange(is_first, false) ? "  arguments" : "", fmt::format("{} = {}", name, value));

@@ -39,6 +39,14 @@ const FailureWords& failure_words(std::string_view kind) {
   return found != kFailureWords.end() ? *found : kFailureWords.back();
 }
 
+const char* advice_on_hang(const FrontLaunch* front) {
+  if (front != nullptr && front->is_on_host)
+    return "Such a call returns once every rank of its communicator has made it. Look for a rank that did not.";
+  if (front != nullptr && !front->launch.is_kernel() && front->launch.state == LaunchState::Running)
+    return "No kernel is at fault. Look at what this waits for: another thread or process, or the link to the device.";
+  return "Look for a loop that cannot end with these arguments, or a wait for a flag or a rank that never comes.";
+}
+
 class StoppageWriter {
  public:
   StoppageWriter(const Reader& reader, const Halt& halt) : reader_(reader), halt_(halt) {}
@@ -83,6 +91,7 @@ class StoppageWriter {
   FrontLaunch front_of(const UnfinishedLaunch& launch, PassSites& sites) const {
     FrontLaunch front{.launch = launch,
                       .queue = reader_.queues()[launch.queue].name,
+                      .is_on_host = reader_.queues()[launch.queue].is_host,
                       .site = launch.pass != 0 ? sites.of(launch.pass) : site_of(reader_, launch.scope, launch.stack),
                       .arguments = read_arguments(*reader_.connect(), launch.arguments).values};
     if (launch.state != LaunchState::Waiting && !is_failure())
@@ -141,8 +150,7 @@ class StoppageWriter {
     stoppage_.kind = is_hang ? "hang" : "in_flight";
     stoppage_.severity = is_hang ? Severity::Fault : Severity::Warning;
     if (is_hang) {
-      stoppage_.advice =
-          "Look for a loop that cannot end with these arguments, or a wait for a flag or a rank that never comes.";
+      stoppage_.advice = advice_on_hang(front);
     }
     const char* moment = is_live                            ? "the capture was last written"
                          : halt_.cause == Halt::Cause::Exit ? "the program ended"
@@ -156,8 +164,9 @@ class StoppageWriter {
                              : front->launch.state == LaunchState::Unseen ? "in " + suspects()
                                                                           : "in " + front->launch.name;
     const std::string time = format_duration(static_cast<double>(running_ns));
-    stoppage_.title = is_now() ? fmt::format("The device has been stuck {} for {}", name, time)
-                               : fmt::format("The device had been stuck {} for {} when {}", name, time, moment);
+    const char* subject = front->is_on_host ? "The program" : "The device";
+    stoppage_.title = is_now() ? fmt::format("{} has been stuck {} for {}", subject, name, time)
+                               : fmt::format("{} had been stuck {} for {} when {}", subject, name, time, moment);
   }
 
   const Reader& reader_;
@@ -184,6 +193,7 @@ bool is_stoppage_kind(std::string_view kind) {
 
 std::string describe(const FrontLaunch& front) {
   std::string text = fmt::format("{} {}.", front.launch.name, front.status);
+  if (text.starts_with("a ")) text[0] = 'A';
   if (const std::string site = describe(front.site); !site.empty()) text += fmt::format(" It is from {}.", site);
   if (front.arguments.empty() || front.launch.state == LaunchState::Waiting) return text;
   std::vector<std::string> parts;

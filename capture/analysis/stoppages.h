@@ -10,6 +10,7 @@ namespace wg::capture {
 struct FrontLaunch {
   UnfinishedLaunch launch;
   std::string queue;
+  bool is_on_host = false;  // A thread's call that waits for other ranks.
   PassSite site;
   std::vector<std::pair<std::string, std::string>> arguments;
   int64_t running_ns = 0;  // At least. 0 where that is unknown.

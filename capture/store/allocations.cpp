@@ -44,10 +44,10 @@ Allocation allocation_in(const Statement& row) {
 }  // namespace
 
 void add_refusal(Database& database, const Refusal& refusal) {
-  database.write("INSERT INTO refusal VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", refusal.device,
+  database.write("INSERT INTO refusal VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", refusal.device,
                  static_cast<int64_t>(refusal.level), std::clamp<int64_t>(refusal.size, 0, kMostMemoryQuantity - 1),
                  refusal.time_ns, refusal.scope, refusal.stack, refusal.pool_allocated, refusal.pool_reserved,
-                 refusal.device_free, refusal.device_total);
+                 refusal.device_free, refusal.device_total, refusal.graph_bytes);
 }
 
 int64_t count_allocations(const Reader& reader) {
@@ -90,14 +90,13 @@ std::vector<Refusal> read_refusals(const Reader& reader) {
   const auto database = reader.connect();
   std::vector<Refusal> refusals;
   if (!database->has_table("refusal")) return refusals;
-  for (Statement row = database->query(
-           "SELECT device, level, size, time_ns, scope, stack, pool_allocated, pool_reserved, device_free, "
-           "device_total FROM refusal ORDER BY id DESC LIMIT 4096");
-       row.step();) {
-    const auto amount = [&](int column) { return memory_quantity(row.integer(column), Refusal::kUnknown); };
-    refusals.push_back({row.integer(0), memory_level(row.integer(1)), memory_quantity(row.integer(2)),
-                        memory_quantity(row.integer(3)), row.integer(4), row.integer(5), amount(6), amount(7),
-                        amount(8), amount(9)});
+  for (Statement row = database->query("SELECT * FROM refusal ORDER BY id DESC LIMIT 4096"); row.step();) {
+    // The first captures of this format lack the last column.
+    const auto number = [&](int column) { return column < row.column_count() ? row.integer(column) : 0; };
+    const auto amount = [&](int column) { return memory_quantity(number(column), Refusal::kUnknown); };
+    refusals.push_back({number(1), memory_level(number(2)), memory_quantity(number(3)), memory_quantity(number(4)),
+                        number(5), number(6), amount(7), amount(8), amount(9), amount(10),
+                        memory_quantity(number(11))});
   }
   std::ranges::reverse(refusals);
   return refusals;

@@ -52,6 +52,7 @@ struct Refusal {
   int64_t pool_reserved = kUnknown;
   int64_t device_free = kUnknown;
   int64_t device_total = kUnknown;
+  int64_t graph_bytes = 0;  // Of the pool, what is kept for CUDA graphs. No other request can have it.
 };
 
 // Takes a Writer's next_record().

@@ -83,6 +83,7 @@ const std::vector<Rule>& rules() {
       {"event_type", ""},
       {"label", ""},
       {"iteration", ""},
+      {"stated_iteration", ""},
       {"communicator", ""},
       {"collective", ""},
       {"allocation", ""},

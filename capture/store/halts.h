@@ -8,6 +8,8 @@ namespace wg::capture {
 class Database;
 class Reader;
 
+// Or other work that holds launches up: a copy, a host function, a wait, or a thread's call that waits for other
+// ranks. That has no pass and an empty grid.
 struct UnfinishedLaunch {
   enum class State {
     Running,
@@ -29,6 +31,8 @@ struct UnfinishedLaunch {
   // Of one that is not queued: when all before it had finished, and how many are queued behind it.
   int64_t since_ns = 0;
   int64_t behind = 0;
+
+  bool is_kernel() const { return pass != 0 || grid.x != 0 || grid.y != 0 || grid.z != 0; }
 };
 
 struct Halt {

@@ -69,13 +69,28 @@ void OutputFile::expect_bulk_data() {
   database().execute("PRAGMA cache_size = -16000");
 }
 
+void OutputFile::clear() {
+  // Some builds of SQLite would write zeros over every page.
+  std::string script = "PRAGMA secure_delete = OFF;";
+  for (Statement row =
+           database().query("SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT IN ('info', 'command')");
+       row.step();)
+    script += fmt::format("DELETE FROM \"{}\";", row.text(0));
+  database().execute(script);
+  was_cleared_ = holds_commit_back_ = true;
+}
+
+bool OutputFile::is_being_read() const { return claim_ && is_locked(claim_->descriptor(), kCheckpointLock); }
+
 bool OutputFile::is_commit_due() const {
+  if (holds_commit_back_) return false;
   if (wants_direct_ || Clock::now() - committed_at_ > kCommitInterval) return true;
   return has_bulk_data_ && !is_direct_ && vfs_->written_bytes() - bytes_at_commit_ >= kCheckpointBytes;
 }
 
 void OutputFile::commit(Next next) {
   database().execute("COMMIT");
+  holds_commit_back_ = false;
   // A pause may come just after another commit.
   const int64_t since =
       std::exchange(bytes_at_earlier_commit_, next == Next::Pause ? vfs_->written_bytes() : bytes_at_commit_);
@@ -126,6 +141,14 @@ void OutputFile::checkpoint() {
   unlock(claim_->descriptor(), kCheckpointLock);
 }
 
+// Without room for a copy, the file only stays larger.
+void OutputFile::give_free_pages_back() {
+  try {
+    database_->execute("VACUUM");
+  } catch (const Error&) {
+  }
+}
+
 void OutputFile::make_single_file() {
   // Most readers soon leave, so it waits for about as long as a copy would take.
   constexpr int64_t kCopiedBytesPerMs = 500'000;
@@ -146,7 +169,9 @@ void OutputFile::make_single_file() {
 }
 
 void OutputFile::close(bool is_complete) {
-  database().execute("COMMIT");
+  // A failure between clear() and the next commit leaves the old contents.
+  database().execute(holds_commit_back_ ? "ROLLBACK" : "COMMIT");
+  if (was_cleared_) give_free_pages_back();
   const bool replaces_older = is_complete && path_ != final_path_;
   try {
     make_single_file();

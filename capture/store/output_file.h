@@ -33,6 +33,9 @@ class OutputFile {
   Database& database();
 
   void expect_bulk_data();
+  // Empties all tables but those of the info and the commands. No commit is due until the next one.
+  void clear();
+  bool is_being_read() const;
   // To be asked between records.
   bool is_commit_due() const;
   enum class Next { MoreRecords, Pause };
@@ -48,6 +51,7 @@ class OutputFile {
   bool try_direct();
   void use_wal();
   void checkpoint();
+  void give_free_pages_back();
   void make_single_file();
 
   std::string final_path_;
@@ -59,6 +63,8 @@ class OutputFile {
   std::optional<Database> database_;
 
   bool is_direct_ = false;
+  bool was_cleared_ = false;
+  bool holds_commit_back_ = false;
   bool has_bulk_data_ = false;
   bool wants_direct_ = false;
   Clock::time_point committed_at_ = Clock::now();

@@ -78,12 +78,15 @@ struct Writer::State {
     std::vector<std::byte> pending;
   };
 
-  State(const std::string& path, bool force)
-      : file(path, force,
-             schema_script() +
-                 "INSERT INTO info VALUES ('complete', '0'), ('source', ''), ('device', ''), ('command', '')") {}
+  explicit State(std::unique_ptr<OutputFile> output) : own_file(std::move(output)) {
+    passes.emplace(file.database(), "pass", "(NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", bind_pass);
+    snapshots.emplace(file.database(), "snapshot", "(?, ?, ?, ?, ?)", bind_snapshot, "REPLACE");
+    events.emplace(file.database(), "event", "(NULL, ?, ?, ?, ?, ?, ?)", bind_event);
+    labels.emplace(file.database(), "label", "(NULL, ?, ?, ?, ?, ?, ?)", bind_label);
+  }
 
-  OutputFile file;
+  std::unique_ptr<OutputFile> own_file;
+  OutputFile& file = *own_file;
   std::optional<RowBatch<PassRow>> passes;
   std::optional<RowBatch<SnapshotRow>> snapshots;
   Id last_launch = 0;  // Of the last pass.
@@ -148,12 +151,11 @@ struct Writer::State {
   }
 };
 
-Writer::Writer(const std::string& path, bool force) : state_(std::make_unique<State>(path, force)) {
-  state_->passes.emplace(state_->file.database(), "pass", "(NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", bind_pass);
-  state_->snapshots.emplace(state_->file.database(), "snapshot", "(?, ?, ?, ?, ?)", bind_snapshot, "REPLACE");
-  state_->events.emplace(state_->file.database(), "event", "(NULL, ?, ?, ?, ?, ?, ?)", bind_event);
-  state_->labels.emplace(state_->file.database(), "label", "(NULL, ?, ?, ?, ?, ?, ?)", bind_label);
-}
+Writer::Writer(const std::string& path, bool force)
+    : state_(std::make_unique<State>(std::make_unique<OutputFile>(
+          path, force,
+          schema_script() +
+              "INSERT INTO info VALUES ('complete', '0'), ('source', ''), ('device', ''), ('command', '')"))) {}
 
 Writer::~Writer() {
   try {
@@ -428,6 +430,14 @@ void Writer::commit() {
   state_->flush_rows();
   state_->file.commit(OutputFile::Next::Pause);
 }
+
+void Writer::restart() {
+  commit();
+  state_->file.clear();
+  state_ = std::make_unique<State>(std::move(state_->own_file));
+}
+
+bool Writer::is_being_read() const { return state_->file.is_being_read(); }
 
 void Writer::expect_bulk_data() { state_->file.expect_bulk_data(); }
 

@@ -89,6 +89,11 @@ class Writer {
   // From here on, large transactions go straight into the file while nobody reads it, which spares writing them twice.
   // They still survive a kill, but a reader that comes has to wait for the next commit.
   void expect_bulk_data();
+  // Removes all but the info and the commands, and ids count from 1 again. Until the next commit(), which nothing else
+  // then causes, a reader or a kill still finds the old contents.
+  void restart();
+  // Whether another process of Warpglass's has it open.
+  bool is_being_read() const;
   // Closes the capture and, if it is complete, moves it into place. Nothing can be added afterwards.
   void finish(bool complete = true);
 

@@ -10,7 +10,7 @@ CREATE TABLE purpose (id INTEGER PRIMARY KEY, kind TEXT, module TEXT, library TE
 -- A request that was refused. An amount that is not known is -1.
 CREATE TABLE refusal (
   id INTEGER PRIMARY KEY, device INTEGER, level INTEGER, size INTEGER, time_ns INTEGER, scope INTEGER, stack INTEGER,
-  pool_allocated INTEGER, pool_reserved INTEGER, device_free INTEGER, device_total INTEGER);
+  pool_allocated INTEGER, pool_reserved INTEGER, device_free INTEGER, device_total INTEGER, graph_bytes INTEGER);
 
 CREATE VIEW allocations AS
   SELECT a.id, nullif(a.buffer, 0) AS buffer_id, CASE a.level WHEN 0 THEN 'driver' ELSE 'framework' END AS level,
@@ -22,5 +22,5 @@ CREATE VIEW refused_allocations AS
   SELECT id, CASE level WHEN 0 THEN 'driver' ELSE 'framework' END AS level, size, time_ns,
          nullif(scope, 0) AS scope_id, nullif(stack, 0) AS stack_id, nullif(device, 0) AS device_id,
          nullif(pool_allocated, -1) AS pool_allocated, nullif(pool_reserved, -1) AS pool_reserved,
-         nullif(device_free, -1) AS device_free, nullif(device_total, -1) AS device_total
+         nullif(device_free, -1) AS device_free, nullif(device_total, -1) AS device_total, graph_bytes
   FROM refusal;

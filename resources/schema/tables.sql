@@ -86,6 +86,8 @@ CREATE INDEX label_by_run ON label (run);
 CREATE TABLE iteration (
   process INTEGER, first_pass INTEGER, last_pass INTEGER, first_number INTEGER, length INTEGER,
   PRIMARY KEY (process, last_pass)) WITHOUT ROWID;
+-- The job's own number for a pass's iteration, where a partial recording begins or resumes.
+CREATE TABLE stated_iteration (pass INTEGER PRIMARY KEY, process INTEGER, number INTEGER);
 
 -- A source is 0 for guessed, 1 for inferred and 2 for stated. An unknown rank is -1.
 CREATE TABLE communicator (

@@ -78,6 +78,11 @@ std::string describe_live(const OutOfMemory& error) {
 std::string describe_fragmentation(const OutOfMemory& error) {
   const std::optional<int64_t> bytes = error.fragmented_bytes();
   if (!bytes) return {};
+  if (error.refusal.graph_bytes > 0) {
+    return fmt::format(
+        "CUDA graphs kept {} of the pool for themselves, and at least {} of the rest was lost to fragmentation.",
+        format_bytes(error.refusal.graph_bytes), format_bytes(*bytes));
+  }
   const bool knows_gaps = *bytes > 0 && error.live && error.live->largest_gap > 0;
   return fmt::format("{} of the pool was lost to fragmentation{}.", format_bytes(*bytes),
                      knows_gaps ? ", in gaps of at most " + format_bytes(error.live->largest_gap) : "");

@@ -65,9 +65,10 @@ std::optional<GrowingLine> large_leak(const Reader& reader, const OutOfMemory& e
 }  // namespace
 
 std::optional<int64_t> OutOfMemory::fragmented_bytes() const {
-  if (refusal.pool_reserved != Refusal::kUnknown)
-    return std::max<int64_t>(refusal.pool_reserved - refusal.pool_allocated, 0);
-  return live && live->reserved_bytes > 0 ? std::optional(live->gap_bytes()) : std::nullopt;
+  const bool is_stated = refusal.pool_reserved != Refusal::kUnknown;
+  if (!is_stated && !(live && live->reserved_bytes > 0)) return std::nullopt;
+  const int64_t unused = is_stated ? refusal.pool_reserved - refusal.pool_allocated : live->gap_bytes();
+  return std::max<int64_t>(unused - refusal.graph_bytes, 0);
 }
 
 MemoryGrowth find_recent_growth(const Reader& reader, Id device, const Progress& progress) {

@@ -16,7 +16,8 @@ struct OutOfMemory {
   std::optional<GrowingLine> leak;  // One that holds much of it.
 
   Severity severity() const { return is_fatal ? Severity::Fault : Severity::Warning; }
-  // What the pool held but could not use for this request, where that is known.
+  // What the pool held but could not use for this request, where that is known. Beside CUDA graphs it is the least
+  // that this can be, since all of their memory is left out.
   std::optional<int64_t> fragmented_bytes() const;
 };
 

@@ -1,4 +1,5 @@
-// The findings on ranks that did not enter a collective, or entered another than the rest.
+// The findings on ranks that did not enter a collective or the making of a communicator, or entered another call than
+// the rest.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -134,10 +135,54 @@ class HangFinder {
       findings.push_back(describe_stuck(stuck));
       if (is_brief) findings.back().severity = Severity::Warning;
     }
+    if (std::optional<JobFinding> finding = findings.empty() ? find_wait_on_host() : std::nullopt)
+      findings.push_back(std::move(*finding));
     return findings;
   }
 
  private:
+  // A communicator that is still being made has no name and no known ranks, so any rank that is elsewhere may be
+  // missed.
+  std::optional<JobFinding> find_wait_on_host() const {
+    // Making one takes seconds on many hosts.
+    constexpr int64_t kHangWhileLiveNs = 10 * kHangNs;
+    std::vector<size_t> inside;
+    std::vector<size_t> absent;
+    for (size_t rank = 0; rank < standstills_.size(); ++rank)
+      (standstills_[rank].host_call.empty() ? absent : inside).push_back(rank);
+    if (inside.empty()) return std::nullopt;
+    const size_t longest = std::ranges::max(inside, {}, [&](size_t rank) { return standstills_[rank].waited_ns; });
+    const Standstill& standstill = standstills_[longest];
+    const int64_t waited_ns = standstill.waited_ns.value_or(0);
+    const size_t shown = absent.empty() ? longest : absent.front();
+    const Whereabouts where = describe_whereabouts(job_, shown, standstills_[shown]);
+    const std::string source = describe_whereabouts(job_, longest, standstill).source;
+    JobFinding finding{
+        .kind = absent.empty() ? "communicator_hang" : "missed_communicator",
+        .severity =
+            waited_ns >= (standstill.is_live ? kHangWhileLiveNs : kHangNs) ? Severity::Fault : Severity::Warning,
+        .detail = fmt::format("{} entered it{}, and waited {}.", capitalised(describe_ranks(job_, inside)),
+                              describe_place(source, {}), format_duration(static_cast<double>(waited_ns))),
+        .ranks = absent,
+        .rank = shown,
+        .pass = where.pass,
+        .source = where.source,
+        .function = standstill.host_call};
+    if (absent.empty()) {
+      finding.title = standstill.host_call + (standstill.is_live ? " has not returned" : " never returned");
+      finding.advice =
+          "Every rank that has a capture entered it. Look for one that has none, for ranks that make their "
+          "communicators in different orders, and to the network, with NCCL_DEBUG=INFO.";
+    } else {
+      finding.title =
+          fmt::format("{} did not enter {}", capitalised(describe_ranks(job_, absent)), standstill.host_call);
+      finding.detail += fmt::format(" Rank {} {}", job_.ranks[shown].rank, where.text);
+      finding.advice =
+          "It waits for every rank of its communicator. Which ranks those are is not known before that is made.";
+    }
+    return finding;
+  }
+
   // Those that have to take part, as far as they have captures.
   std::vector<size_t> ranks_of(const CallPlace& place) const {
     const Communicator& own = place.member->communicator;

@@ -53,7 +53,9 @@ void add_own_failures(const Job& job, size_t capture, bool are_waits_explained, 
       add(rank_of_pass(job, capture, reader, finding.pass), finding, finding.detail, finding.pass);
   }
   for (const Stoppage& stoppage : find_stoppages(reader)) {
-    const auto is_waiting = [](const FrontLaunch& front) { return is_collective({.name = front.launch.name}); };
+    const auto is_waiting = [](const FrontLaunch& front) {
+      return front.is_on_host || is_collective({.name = front.launch.name});
+    };
     const bool only_waits =
         (stoppage.kind == "hang" || stoppage.kind == "in_flight") && std::ranges::any_of(stoppage.fronts, is_waiting);
     const auto rank = std::ranges::find_if(

@@ -63,6 +63,12 @@ Standstill standstill_of(const Reader& reader, const std::vector<Halt>& halts, c
     const UnfinishedLaunch* running = nullptr;
     for (const UnfinishedLaunch& launch : halt.launches) {
       if (!is_queue_of(reader, launch.queue, rank)) continue;
+      if (reader.queues()[launch.queue].is_host) {
+        found.host_call = launch.name;
+        found.stack = launch.stack;
+        found.waited_ns = halt.seen_ns - launch.since_ns;
+        continue;
+      }
       if (is_collective_launch(launch)) collectives.push_back(&launch);
       const bool is_running = launch.state == State::Running || launch.state == State::Unseen;
       if (is_running && (running == nullptr || (is_collective_launch(launch) && !is_collective_launch(*running))))
@@ -73,6 +79,7 @@ Standstill standstill_of(const Reader& reader, const std::vector<Halt>& halts, c
     // Where the device was not watched, the first unfinished launch may well have finished.
     if (is_collective_launch(*running) || (running->state == State::Unseen && !collectives.empty())) continue;
     found.kernel = running->name;
+    found.is_other_work = !running->is_kernel();
     found.pass = running->pass;
     found.stack = running->stack;
   }
@@ -126,7 +133,9 @@ Whereabouts last_seen(const Job& job, size_t rank) {
 std::vector<Standstill> find_standstills(const Job& job) {
   const std::vector<std::vector<CallPlace>> open = open_calls_of(job);
   std::vector<Standstill> found(job.ranks.size());
-  if (std::ranges::all_of(open, &std::vector<CallPlace>::empty)) return found;
+  if (std::ranges::all_of(open, &std::vector<CallPlace>::empty) &&
+      std::ranges::none_of(job.captures, &JobCapture::has_halts))
+    return found;
   std::vector<std::vector<size_t>> by_capture(job.captures.size());
   for (size_t rank = 0; rank < job.ranks.size(); ++rank) by_capture[job.ranks[rank].capture].push_back(rank);
   for (size_t capture = 0; capture < by_capture.size(); ++capture) {
@@ -143,8 +152,14 @@ Whereabouts describe_whereabouts(const Job& job, size_t rank, const Standstill& 
   if (!standstill.kernel.empty()) {
     const Reader reader(job.capture_of(rank).path);
     const std::string source = SourceLines(reader).of(standstill.stack);
-    return {fmt::format("is still in the kernel {}{}.", shortened(standstill.kernel), at_source(source)),
+    return {fmt::format("is still in {}{}{}.", standstill.is_other_work ? "" : "the kernel ",
+                        shortened(standstill.kernel), at_source(source)),
             standstill.pass, source};
+  }
+  if (!standstill.call && !standstill.host_call.empty()) {
+    const Reader reader(job.capture_of(rank).path);
+    const std::string source = SourceLines(reader).of(standstill.stack);
+    return {fmt::format("waits in {}{}.", standstill.host_call, at_source(source)), 0, source};
   }
   if (!standstill.call) return last_seen(job, rank);
   const auto& [channel, member, call] = *standstill.call;

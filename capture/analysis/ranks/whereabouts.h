@@ -15,8 +15,10 @@ struct CallPlace {
 struct Standstill {
   std::optional<CallPlace> call;     // The collective that it has launched or is launching.
   std::string kernel;                // One that is no collective, and that runs before that can.
+  bool is_other_work = false;        // Where that is no kernel but a copy, a host function or a wait.
+  std::string host_call;             // One that waits for other ranks, while the device has nothing to do.
   Id pass = 0;                       // Of that kernel.
-  Id stack = 0;                      // Likewise.
+  Id stack = 0;                      // Of the kernel or the host's call.
   std::optional<int64_t> waited_ns;  // Unknown for a call that has launched nothing yet.
   bool is_live = false;
 

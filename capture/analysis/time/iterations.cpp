@@ -7,6 +7,7 @@
 #include "capture/analysis/time/timing.h"
 #include "capture/store/index_file.h"
 #include "capture/store/packing.h"
+#include "capture/store/stated_iterations.h"
 #include "engine/base/scan.h"
 
 namespace wg::capture {
@@ -16,11 +17,24 @@ using Phase = Iteration::Phase;
 
 constexpr std::string_view kIterationsPart = "iterations 1";
 
-// A recording of part of a job says where it began.
-int64_t first_number(const Reader& reader) {
-  const std::string stated = reader.info("first_iteration");
-  std::string_view text = stated;
-  return std::max(scan::next_number(text), 1);
+// One for each iteration. A recording of part of a job says where it began, and where it resumed.
+std::vector<int64_t> numbers_of(const Reader& reader, Id process, const IterationEnds& ends) {
+  const std::string first = reader.info("first_iteration");
+  std::string_view text = first;
+  int64_t next = std::max(scan::next_number(text), 1);
+  const std::map<Id, int64_t> stated = read_stated_iterations(reader, process);
+  auto mark = stated.begin();
+  if (mark != stated.end()) {
+    const int64_t earlier = std::ranges::lower_bound(ends.last_passes, mark->first) - ends.last_passes.begin();
+    next = std::max<int64_t>(mark->second - earlier, 1);
+  }
+  std::vector<int64_t> numbers;
+  numbers.reserve(ends.last_passes.size());
+  for (const Id last : ends.last_passes) {
+    for (; mark != stated.end() && mark->first <= last; ++mark) next = std::max(next, mark->second);
+    numbers.push_back(next++);
+  }
+  return numbers;
 }
 
 // Work that is run several times has iterations only where each run is a decoder's tokens.
@@ -30,29 +44,33 @@ bool generates_tokens(const Reader& reader, Id run) {
   return has_token;
 }
 
-void add_runs(Id process, const IterationEnds& ends, int64_t number, std::vector<IterationRun>& runs) {
+void add_runs(Id process, const IterationEnds& ends, const std::vector<int64_t>& numbers,
+              std::vector<IterationRun>& runs) {
   Id first = ends.first_pass;
-  for (const Id last : ends.last_passes) {
-    if (first != ends.first_pass && runs.back().length == last + 1 - first) {
+  for (size_t index = 0; index < numbers.size(); ++index) {
+    const Id last = ends.last_passes[index];
+    if (index > 0 && runs.back().length == last + 1 - first && numbers[index] == numbers[index - 1] + 1) {
       runs.back().last_pass = last;
     } else {
-      runs.push_back({process, first, last, number, last + 1 - first});
+      runs.push_back({process, first, last, numbers[index], last + 1 - first});
     }
     first = last + 1;
-    ++number;
   }
 }
 
-// The first, which may be warm-up, and the last, which may be unfinished, always stand alone.
-std::vector<Iteration> list_iterations(const IterationEnds& ends, int64_t number) {
+// The first, which may be warm-up, and the last, which may be unfinished, always stand alone. So do some all along,
+// whose times show the true spread.
+std::vector<Iteration> list_iterations(const IterationEnds& ends, const std::vector<int64_t>& numbers) {
   constexpr int64_t kMostRows = 16384;
   constexpr int64_t kFirstAlone = 1024;
+  constexpr size_t kRowsToOneAlone = 5;
   const int64_t count = std::ssize(ends.last_passes);
   const int64_t together = (count + kMostRows - 1) / kMostRows;
   std::vector<Iteration> all;
   for (int64_t index = 0; index < count; index += all.back().count) {
-    const int64_t taken = index < kFirstAlone ? 1 : std::clamp<int64_t>(count - 1 - index, 1, together);
-    all.push_back({.number = number + index,
+    const bool is_alone = index < kFirstAlone || all.size() % kRowsToOneAlone == 0;
+    const int64_t taken = is_alone ? 1 : std::clamp<int64_t>(count - 1 - index, 1, together);
+    all.push_back({.number = numbers[index],
                    .count = taken,
                    .first_pass = index == 0 ? ends.first_pass : ends.last_passes[index - 1] + 1,
                    .last_pass = ends.last_passes[index + taken - 1]});
@@ -61,14 +79,30 @@ std::vector<Iteration> list_iterations(const IterationEnds& ends, int64_t number
   return all;
 }
 
+// The starts of the times between a process's recorded parts, in order.
+std::vector<int64_t> pause_starts_ns(const Reader& reader, Id run, Id process) {
+  std::vector<int64_t> starts_ns;
+  if (reader.info("part").empty()) return starts_ns;
+  reader.for_each_event(run, [&](const Event& event) {
+    if (event.kind == "pause" && process_of(reader, event.queue) == process) starts_ns.push_back(event.start_ns);
+  });
+  std::ranges::sort(starts_ns);
+  return starts_ns;
+}
+
 void measure_walls(const Reader& reader, Id run, Iterations& iterations, const Progress& progress) {
   CompileStalls stalls(reader);
+  const std::vector<int64_t> pauses_ns = pause_starts_ns(reader, run, iterations.process);
+  auto pause = pauses_ns.begin();
   std::optional<int64_t> latest_ns;
   std::set<Iteration*> disturbed;
+  std::set<Iteration*> resumed;
   auto current = iterations.all.begin();
   scan_passes(reader, run, "Timing iterations", progress, [&](const Pass& pass) {
     if (process_of(reader, pass.queue) != iterations.process) return;
-    const int64_t from_ns = latest_ns.value_or(pass.start_ns);
+    bool follows_pause = false;
+    for (; pause != pauses_ns.end() && *pause < pass.start_ns; ++pause) follows_pause = true;
+    const int64_t from_ns = follows_pause ? pass.start_ns : latest_ns.value_or(pass.start_ns);
     stalls.add(pass, pass.disturbed ? 0 : pass.start_ns - from_ns);
     latest_ns = std::max(from_ns, pass.start_ns + pass.duration_ns);
     while (current != iterations.all.end() && pass.id > current->last_pass) ++current;
@@ -76,11 +110,17 @@ void measure_walls(const Reader& reader, Id run, Iterations& iterations, const P
     current->wall_ns += *latest_ns - from_ns;
     ++current->pass_count;
     if (pass.disturbed && current->is_steady()) disturbed.insert(&*current);
+    if (follows_pause && current->is_steady()) resumed.insert(&*current);
   });
   iterations.stalls = stalls.found();
   // With next to none left, the undisturbed passes of all iterations say more.
-  if (std::ssize(disturbed) + 1 >= std::ranges::count_if(iterations.all, &Iteration::is_steady)) return;
-  for (Iteration* iteration : disturbed) iteration->phase = Phase::Disturbed;
+  const auto set_apart = [&](const std::set<Iteration*>& some, Phase phase) {
+    if (std::ssize(some) + 1 >= std::ranges::count_if(iterations.all, &Iteration::is_steady)) return;
+    for (Iteration* iteration : some) iteration->phase = phase;
+  };
+  set_apart(disturbed, Phase::Disturbed);
+  // As the first one does, they lack the gap before them.
+  set_apart(resumed, Phase::WarmUp);
 }
 
 // The first iteration is left to mark_warm_up(). Where all the others compile, that is the program's usual state.
@@ -130,8 +170,7 @@ void mark_warm_up(std::vector<Iteration>& all) {
   // For the same reason it may look so much quicker that it would lower the means.
   const int64_t least_ns = std::ranges::min(walls_ns);
   const double lacking_ns = static_cast<double>(least_ns - all.front().wall_ns) / static_cast<double>(steady.size());
-  if (warm == 0 && half > 1 && steady[0] == &all.front() && lacking_ns > kMostBias * static_cast<double>(least_ns))
-    warm = 1;
+  if (warm == 0 && steady[0] == &all.front() && lacking_ns > kMostBias * static_cast<double>(least_ns)) warm = 1;
   for (Iteration* iteration : std::span(steady).first(warm)) iteration->phase = Phase::WarmUp;
 }
 
@@ -195,11 +234,11 @@ MeasuredIterations measure_iterations(const Reader& reader, const Progress& prog
   for (const Run& other : reader.runs()) {
     if (other.id != run && !has_repeats(reader)) continue;
     for (const auto& [process, ends] : other.id == run ? by_process : find_iteration_ends(reader, other.id, progress))
-      add_runs(process, ends, first_number(reader), found.runs);
+      add_runs(process, ends, numbers_of(reader, process, ends), found.runs);
   }
   const auto& [process, ends] =
       *std::ranges::max_element(by_process, {}, [](const auto& one) { return one.second.pass_count; });
-  found.busiest = {ends.basis, process, list_iterations(ends, first_number(reader))};
+  found.busiest = {ends.basis, process, list_iterations(ends, numbers_of(reader, process, ends))};
   measure_walls(reader, run, found.busiest, progress);
   mark_compiling(found.busiest);
   mark_warm_up(found.busiest.all);

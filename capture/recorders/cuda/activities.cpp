@@ -179,9 +179,10 @@ void Activities::add_transfer(const Record& moved, const char* kind, const char*
   if constexpr (requires { moved.srcKind; })
     is_pageable =
         moved.srcKind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE || moved.dstKind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
+  const GraphNode node = graphs.node(moved.graphNodeId);
   spool_.add(spool::Event{kind, name, catalog_.stream_lane(moved.deviceId, moved.streamId),
                           static_cast<int64_t>(moved.start), static_cast<int64_t>(moved.end - moved.start), bytes,
-                          moved.correlationId, 0, graphs.node(moved.graphNodeId).origin, is_pageable});
+                          moved.correlationId, 0, node.origin, is_pageable, node.number});
 }
 
 template <typename Record>

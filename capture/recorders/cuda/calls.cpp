@@ -27,11 +27,23 @@ struct CallState {
   spool::Id scope = 0;  // of its event
   spool::Id origin = 0;
   int64_t last_number = 0;  // of the launches before a wait
+  spool::Id operation = 0;
+  CUstream stream = nullptr;  // of that
 };
 thread_local CallState call_state;
 
 // How many NVTX ranges were open when this thread began to capture a graph. They are no part of the graph.
 thread_local size_t ranges_around_capture = 0;
+
+// The calls that this thread is in and that may wait for other ranks. Each is 0 if it is not recorded.
+thread_local std::array<spool::Id, 4> rank_calls{};
+thread_local size_t rank_call_depth = 0;
+
+// NCCL opens an NVTX range in each of its functions. Inside a group, the work is left to the group's end.
+bool waits_for_ranks(std::string_view range) {
+  return range.starts_with("ncclCommInit") || range == "ncclCommSplit" || range == "ncclCommShrink" ||
+         range == "ncclCommFinalize" || range == "ncclCommDestroy" || range == "ncclGroupEnd";
+}
 
 }  // namespace
 
@@ -60,9 +72,14 @@ void Calls::describe_device() {
   catalog_.add_device(device, {name.data(), "cuda", driver});
 }
 
+spool::Id Calls::thread_lane() {
+  thread_local const spool::Id lane = catalog_.add_thread_lane(gettid());
+  return lane;
+}
+
 void Calls::add_event(const char* kind, const CUpti_CallbackData& call, int64_t bytes) {
   if (!call_state.is_recorded) return;
-  thread_local const spool::Id lane = catalog_.add_thread_lane(gettid());
+  const spool::Id lane = thread_lane();
   const auto start_ns = static_cast<int64_t>(*call.correlationData);
   const int64_t end_ns = spool::now_ns();
   queue_.add(CallQueue::Event{kind, call.functionName, lane, start_ns, end_ns - start_ns, bytes, call.correlationId,
@@ -80,6 +97,9 @@ void Calls::take(CUpti_CallbackId id, const CUpti_CallbackData& call) {
     const bool succeeded = *static_cast<const CUresult*>(call.functionReturnValue) == CUDA_SUCCESS;
     leave(kind, call, succeeded);
     if (kind == Kind::Wait && succeeded) announcer_.note_wait(id, call, call_state.last_number);
+    if (kind == Kind::ChangeGraph && succeeded) note_change(id, call);
+    if (call_state.operation != 0)
+      announcer_.streams.conclude_operation(call.context, call_state.stream, call_state.operation, succeeded);
     examine();
     if (std::exchange(call_state, {}).is_recorded) return tracing_.end_recorded_call();
     if (request_.sample && !part_.is_open()) sampler_.pause();
@@ -89,12 +109,13 @@ void Calls::take(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   if (call.context != nullptr && std::exchange(last_context, call.context) != call.context) describe_device();
   enter(kind, call);
   examine();
+  if (kind == Kind::Transfer || kind == Kind::Enqueue) enter_operation(call, stream_operation_of(id, call));
   *call.correlationData = spool::now_ns();
 }
 
 bool Calls::admit(const CUpti_CallbackData& call, const void* kernel, int64_t pass_count) {
   const spool::LaunchKey key{reinterpret_cast<uintptr_t>(kernel), frameworks::find_caller};
-  if (part_.is_partial() && !part_.admit(key, activities_.take_numbers(0), pass_count)) return false;
+  if (part_.watches_launches() && !part_.admit(key, activities_.take_numbers(0), pass_count)) return false;
   begin_recording(call);
   return true;
 }
@@ -112,6 +133,20 @@ void Calls::enter_host_call(Kind kind, const CUpti_CallbackData& call) {
   begin_recording(call);
   call_state.scope = current_scope(catalog_);
   call_state.origin = origins_.at_call();
+}
+
+void Calls::enter_operation(const CUpti_CallbackData& call, const std::optional<StreamOperation>& operation) {
+  if (!operation || !part_.is_open() || is_capturing(operation->stream)) return;
+  const bool has_origin = call_state.is_recorded;
+  call_state.stream = operation->stream;
+  call_state.operation =
+      announcer_.streams.begin_operation(call.context, operation->stream,
+                                         {.kind = operation->kind,
+                                          .name = operation->name,
+                                          .after_number = activities_.take_numbers(0) - 1,
+                                          .correlation = call.correlationId,
+                                          .scope = has_origin ? call_state.scope : current_scope(catalog_),
+                                          .origin = has_origin ? call_state.origin : origins_.at_call()});
 }
 
 void Calls::enter(Kind kind, const CUpti_CallbackData& call) {
@@ -275,8 +310,9 @@ void Calls::leave(Kind kind, const CUpti_CallbackData& call, bool succeeded) {
     case Kind::LaunchGraph:
     case Kind::Instantiate:
     case Kind::EnableNode:
-    case Kind::ChangeGraph:
     case Kind::DestroyGraph: return note_graph(kind, call);
+    case Kind::OpenEvent:
+      return announcer_.streams.open_event(*parameters_of<cuIpcOpenEventHandle_params>(call).phEvent);
     case Kind::RecordEvent: return note_order(kind, call);
     case Kind::LoadModule:
     case Kind::LoadModuleFile:
@@ -296,7 +332,23 @@ void Calls::note_capture(Kind kind, bool succeeded) {
   tracing_.set_capturing(captures_ > 0);
 }
 
+void Calls::take_rank_call(std::string_view name, bool is_beginning) {
+  StreamOrder& streams = announcer_.streams;
+  if (!is_beginning) {
+    if (rank_call_depth > 0 && --rank_call_depth < rank_calls.size())
+      streams.end_host_call(rank_calls[rank_call_depth]);
+  } else if (const size_t depth = rank_call_depth++; depth < rank_calls.size()) {
+    rank_calls[depth] = !part_.is_open() ? 0
+                                         : streams.begin_host_call({.name = std::string(name),
+                                                                    .lane = thread_lane(),
+                                                                    .after_number = activities_.take_numbers(0) - 1,
+                                                                    .scope = current_scope(catalog_),
+                                                                    .origin = origins_.at_call()});
+  }
+}
+
 void Calls::take_range(std::string_view name, bool is_opening) {
+  if (waits_for_ranks(name)) take_rank_call(name, is_opening);
   // A step that is being captured runs only when its graph does.
   if (captures_ > 0 && spool::is_optimiser_step(name)) {
     has_captured_step_ = true;
@@ -323,12 +375,34 @@ void Calls::note_graph(Kind kind, const CUpti_CallbackData& call) {
     const auto& given = parameters_of<cuGraphNodeSetEnabled_params>(call);
     graphs.set_enabled(given.hGraphExec, given.hNode, given.isEnabled != 0);
     announcer_.graphs.set_enabled(given.hGraphExec, given.hNode, given.isEnabled != 0);
-  } else if (kind == Kind::ChangeGraph) {
-    announcer_.graphs.forget_arguments(parameters_of<cuGraphExecDestroy_params>(call).hGraphExec);
   } else {
     CUgraphExec executable = parameters_of<cuGraphExecDestroy_params>(call).hGraphExec;
     graphs.remove_executable(executable);
     announcer_.graphs.remove_executable(executable);
+  }
+}
+
+void Calls::note_change(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  GraphOutlines& outlines = announcer_.graphs;
+  CUgraphExec executable = parameters_of<cuGraphExecDestroy_params>(call).hGraphExec;
+  outlines.forget_arguments(executable);
+  if (id == CUPTI_DRIVER_TRACE_CBID_cuGraphExecUpdate || id == CUPTI_DRIVER_TRACE_CBID_cuGraphExecUpdate_v2) {
+    outlines.update(executable, parameters_of<cuGraphExecUpdate_v2_params>(call).hGraph);
+  } else if (id == CUPTI_DRIVER_TRACE_CBID_cuGraphExecChildGraphNodeSetParams) {
+    const auto& given = parameters_of<cuGraphExecChildGraphNodeSetParams_params>(call);
+    outlines.update_child(executable, given.hNode, given.childGraph);
+  } else if (id == CUPTI_DRIVER_TRACE_CBID_cuGraphExecNodeSetParams) {
+    const auto& given = parameters_of<cuGraphExecNodeSetParams_params>(call);
+    if (given.nodeParams->type == CU_GRAPH_NODE_TYPE_KERNEL)
+      outlines.update_node(executable, given.hNode, launch_of_node(given.nodeParams->kernel));
+    if (given.nodeParams->type == CU_GRAPH_NODE_TYPE_GRAPH)
+      outlines.update_child(executable, given.hNode, given.nodeParams->graph.graph);
+  } else if (id == CUPTI_DRIVER_TRACE_CBID_cuGraphExecKernelNodeSetParams_v2) {
+    const auto& given = parameters_of<cuGraphExecKernelNodeSetParams_v2_params>(call);
+    outlines.update_node(executable, given.hNode, launch_of_node(*given.nodeParams));
+  } else {
+    const auto& given = parameters_of<cuGraphExecKernelNodeSetParams_params>(call);
+    outlines.update_node(executable, given.hNode, launch_of_node(*given.nodeParams));
   }
 }
 
@@ -342,7 +416,10 @@ void Calls::note_order(Kind kind, const CUpti_CallbackData& call) {
   } else {
     const auto& given = parameters_of<cuStreamWaitEvent_params>(call);
     CUstream stream = stream_of(call, given.hStream);
-    if (!is_capturing(stream)) streams.await_event(call.context, stream, given.hEvent);
+    if (is_capturing(stream)) return;
+    streams.await_event(call.context, stream, given.hEvent);
+    if (streams.is_of_another_process(given.hEvent))
+      enter_operation(call, {{stream, spool::Operation::Kind::Marked, "a wait for another process's event"}});
   }
 }
 

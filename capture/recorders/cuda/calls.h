@@ -8,6 +8,7 @@
 #include "capture/recorders/cuda/launch_gate.h"
 #include "capture/recorders/cuda/nccl/collectives.h"
 #include "capture/recorders/cuda/sampler.h"
+#include "capture/recorders/cuda/stream_operations.h"
 #include "capture/recorders/cuda/tracing.h"
 #include "capture/recorders/cuda/values/examiner.h"
 #include "capture/recorders/frameworks/host_work.h"
@@ -56,6 +57,8 @@ class Calls {
     AwaitEvent,
     DestroyStream,
     Transfer,
+    Enqueue,  // other work on a stream that is no kernel
+    OpenEvent,
     StartProfiler,
     StopProfiler,
     Allocate,
@@ -76,7 +79,8 @@ class Calls {
   static Kind kind_of(CUpti_CallbackId id);
   // Those that need no following while nothing is recorded.
   static bool is_frequent(Kind kind) {
-    return kind < Kind::LaunchGraph || (kind >= Kind::Wait && kind <= Kind::AwaitEvent) || kind == Kind::Transfer;
+    return kind < Kind::LaunchGraph || (kind >= Kind::Wait && kind <= Kind::AwaitEvent) || kind == Kind::Transfer ||
+           kind == Kind::Enqueue;
   }
 
   // On entry and on exit.
@@ -85,17 +89,21 @@ class Calls {
   StreamOrder& streams() { return announcer_.streams; }
   void end_module() { announcer_.functions.forget_handles(); }
   Allocations& allocations() { return allocations_; }
-  // As the program ends.
+  const std::atomic<int>& capture_count() const { return captures_; }
   // Measures what still waits to be, and forgets what memory holds.
   void end_block() { examiner_.interrupt(nullptr, std::nullopt); }
+  // As the program ends.
   void finish() { examiner_.finish(); }
   void take_range(std::string_view name, bool is_opening);
+  // Around a call of this thread's that may wait for other ranks.
+  void take_rank_call(std::string_view name, bool is_beginning);
 
  private:
   void enter(Kind kind, const CUpti_CallbackData& call);
   bool admit(const CUpti_CallbackData& call, const void* kernel, int64_t pass_count);
   void begin_recording(const CUpti_CallbackData& call);
   void enter_host_call(Kind kind, const CUpti_CallbackData& call);
+  void enter_operation(const CUpti_CallbackData& call, const std::optional<StreamOperation>& operation);
   void enter_launch(const CUpti_CallbackData& call, const KernelLaunch& launch);
   void enter_captured_launch(const CUpti_CallbackData& call, const KernelLaunch& launch);
   void enter_graph_launch(const CUpti_CallbackData& call);
@@ -104,10 +112,12 @@ class Calls {
   void count_kernels_of_replay(const CUpti_CallbackData& call);
   void note_capture(Kind kind, bool succeeded);
   void note_graph(Kind kind, const CUpti_CallbackData& call);
+  void note_change(CUpti_CallbackId id, const CUpti_CallbackData& call);
   void note_order(Kind kind, const CUpti_CallbackData& call);
   void note_memory(Kind kind, const CUpti_CallbackData& call);
   void note_load(Kind kind, const CUpti_CallbackData& call);
   void add_event(const char* kind, const CUpti_CallbackData& call, int64_t bytes = 0);
+  spool::Id thread_lane();
   void describe_device();
   // Null unless kernels keep their code.
   Modules* modules_for_code() const { return request_.code ? &modules_ : nullptr; }

@@ -66,8 +66,32 @@ bool may_be_workspace(const spool::MemoryEvent& block) {
 }  // namespace
 
 void DeviceMemory::take(CUpti_CallbackId id, const CUpti_CallbackData& call) {
-  if (call.callbackSite == CUPTI_API_EXIT) return leave(id, call);
-  if (is_asked_) enter(id, call);
+  if (call.callbackSite == CUPTI_API_ENTER) {
+    if (is_asked_) enter(id, call);
+    return;
+  }
+  if (*static_cast<const CUresult*>(call.functionReturnValue) == CUDA_SUCCESS) follow_graph_memory(id, call);
+  leave(id, call);
+}
+
+// A pool gives a capture memory of its own, whose blocks count as free though each replay uses them.
+void DeviceMemory::follow_graph_memory(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  const Calls::Kind kind = Calls::kind_of(id);
+  if (kind == Calls::Kind::Free || kind == Calls::Kind::Unmap) {
+    const CUdeviceptr address = parameters_of<cuMemFree_v2_params>(call).dptr;
+    const size_t size = kind == Calls::Kind::Unmap ? parameters_of<cuMemUnmap_params>(call).size : 1;
+    const std::scoped_lock lock(adding_);
+    graph_memory_.erase(graph_memory_.lower_bound(address), graph_memory_.lower_bound(address + size));
+  } else if ((id == CUPTI_DRIVER_TRACE_CBID_cuMemAlloc_v2 || kind == Calls::Kind::Map) && capture_count_ > 0) {
+    const bool is_mapped = kind == Calls::Kind::Map;
+    const CUdeviceptr address =
+        is_mapped ? parameters_of<cuMemMap_params>(call).ptr : *parameters_of<cuMemAlloc_v2_params>(call).dptr;
+    const size_t size =
+        is_mapped ? parameters_of<cuMemMap_params>(call).size : parameters_of<cuMemAlloc_v2_params>(call).bytesize;
+    const int device = current_ordinal();
+    const std::scoped_lock lock(adding_);
+    graph_memory_[address] = {device, static_cast<int64_t>(size)};
+  }
 }
 
 // A free is noted before the driver can give its address to another thread.
@@ -168,6 +192,11 @@ void DeviceMemory::refuse(spool::MemoryRefusal refusal) {
   if (refusal.request.device == current_ordinal() && NV(cuMemGetInfo)(&free, &total) == CUDA_SUCCESS) {
     refusal.device_free = static_cast<int64_t>(free);
     refusal.device_total = static_cast<int64_t>(total);
+  }
+  {
+    const std::scoped_lock lock(adding_);
+    for (const auto& [address, memory] : graph_memory_)
+      refusal.graph_bytes += memory.first == refusal.request.device ? memory.second : 0;
   }
   refusal.request.device = catalog_.device_id(refusal.request.device);
   hand_on();

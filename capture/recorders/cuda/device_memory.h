@@ -18,13 +18,14 @@ namespace wg::cuda_recorder {
 class DeviceMemory {
  public:
   DeviceMemory(const spool::Request& request, spool::Writer& spool, Catalog& catalog, frameworks::Origins& origins,
-               const spool::Gate& gate, Allocations& allocations)
+               const spool::Gate& gate, Allocations& allocations, const std::atomic<int>& capture_count)
       : is_asked_(request.memory),
         spool_(spool),
         catalog_(catalog),
         origins_(origins),
         gate_(gate),
-        allocations_(allocations) {}
+        allocations_(allocations),
+        capture_count_(capture_count) {}
 
   // The calls that have to be subscribed to besides Calls::followed().
   static constexpr std::array<CUpti_CallbackId, 2> kOwnCalls{CUPTI_DRIVER_TRACE_CBID_cuMemCreate,
@@ -42,6 +43,7 @@ class DeviceMemory {
 
   void enter(CUpti_CallbackId id, const CUpti_CallbackData& call);
   void leave(CUpti_CallbackId id, const CUpti_CallbackData& call);
+  void follow_graph_memory(CUpti_CallbackId id, const CUpti_CallbackData& call);
   void take_result(CUresult result, uint64_t address, uint64_t size, int device, bool names_library);
   void take_physical(const CUpti_CallbackData& call, CUresult result);
   void take_mapping(const CUpti_CallbackData& call);
@@ -56,6 +58,7 @@ class DeviceMemory {
   frameworks::Origins& origins_;
   const spool::Gate& gate_;
   Allocations& allocations_;
+  const std::atomic<int>& capture_count_;  // of the graphs that are being captured
   std::atomic<bool> has_seen_block_ = false;
 
   std::mutex adding_;
@@ -63,6 +66,8 @@ class DeviceMemory {
   // The device of each physical allocation that this process has made and not yet mapped. A second mapping, or one of
   // another process's memory, takes no more.
   std::unordered_map<CUmemGenericAllocationHandle, int> unmapped_;
+  // What was allocated while a graph was being captured, by address: its device and size.
+  std::map<uint64_t, std::pair<int, int64_t>> graph_memory_;
 
   std::mutex handing_on_;
   spool::Record taken_ = spool::MemoryEvents();

@@ -69,6 +69,17 @@ const std::map<CUpti_CallbackId, Calls::Kind>& Calls::followed() {
       BLOCKING_CALLS(cuMemsetD2D8_v2, Transfer),
       CALLS(cuMemsetD2D8Async, Transfer),
       BLOCKING_CALLS(cuMemcpy2D_v2, Transfer),
+      CALLS(cuLaunchHostFunc, Enqueue),
+      CALLS(cuStreamAddCallback, Enqueue),
+      CALLS(cuStreamWaitValue32_v2, Enqueue),
+      CALLS(cuStreamWaitValue64_v2, Enqueue),
+      CALLS(cuStreamBatchMemOp_v2, Enqueue),
+      CALLS(cuWaitExternalSemaphoresAsync, Enqueue),
+      CALLS(cuMemPrefetchAsync_v2, Enqueue),
+#if CUDA_VERSION >= 13000
+      CALLS(cuMemcpyBatchAsync_v2, Enqueue),
+#endif
+      CALL(cuIpcOpenEventHandle, OpenEvent),
       CALL(cuProfilerStart, StartProfiler),
       CALL(cuProfilerStop, StopProfiler),
       CALL(cuMemAlloc_v2, Allocate),

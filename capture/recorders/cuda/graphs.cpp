@@ -72,12 +72,7 @@ CUgraphNodeType type_of(CUgraphNode node) {
 KernelLaunch launch_of(CUgraphNode node) {
   CUDA_KERNEL_NODE_PARAMS given{};
   if (NV(cuGraphKernelNodeGetParams)(node, &given) != CUDA_SUCCESS) return {};
-  return {.function = given.func != nullptr ? given.func : reinterpret_cast<CUfunction>(given.kern),
-          .grid = {given.gridDimX, given.gridDimY, given.gridDimZ},
-          .block = {given.blockDimX, given.blockDimY, given.blockDimZ},
-          .dynamic_shared_bytes = given.sharedMemBytes,
-          .parameters = given.kernelParams,
-          .extra = given.extra};
+  return launch_of_node(given);
 }
 
 std::vector<CUgraphNode> outer_nodes_of(CUgraph graph) {

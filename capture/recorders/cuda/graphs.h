@@ -31,6 +31,20 @@ struct GraphSize {
 };
 
 CUgraphNodeType type_of(CUgraphNode node);
+// Of any version of a kernel node's parameters.
+template <typename Parameters>
+KernelLaunch launch_of_node(const Parameters& given) {
+  KernelLaunch launch{.function = given.func,
+                      .grid = {given.gridDimX, given.gridDimY, given.gridDimZ},
+                      .block = {given.blockDimX, given.blockDimY, given.blockDimZ},
+                      .dynamic_shared_bytes = given.sharedMemBytes,
+                      .parameters = given.kernelParams,
+                      .extra = given.extra};
+  if constexpr (requires { given.kern; }) {
+    if (given.func == nullptr) launch.function = reinterpret_cast<CUfunction>(given.kern);
+  }
+  return launch;
+}
 // With a null function where the driver does not say. It points into the node.
 KernelLaunch launch_of(CUgraphNode node);
 // Without the nodes of child graphs.

@@ -41,7 +41,7 @@ struct Recorder {
   Tracing tracing{gate, queue, activities};
   frameworks::HostWork host_work{spool, gate, origins};
   Calls calls{request, spool, catalog, modules, activities, origins, sampler, gate, queue, tracing, host_work};
-  DeviceMemory memory{request, spool, catalog, origins, gate, calls.allocations()};
+  DeviceMemory memory{request, spool, catalog, origins, gate, calls.allocations(), calls.capture_count()};
   RecordBuffers buffers;
   Watch watch{spool, activities, queue, tracing, buffers, calls.streams(), origins};
   pid_t process = getpid();
@@ -203,8 +203,14 @@ frameworks::TorchListener torch_listener() {
     recorder->memory.follow_pool();
     if (recorder->request.snapshots) frameworks::follow_torch_allocator(Examiner::take_block);
   };
-  if (!recorder->request.snapshots) return {on_found, take_torch_range};
-  return {on_found, take_torch_range, frameworks::note_operator_start, frameworks::note_operator_end};
+  frameworks::TorchListener listener{on_found, take_torch_range};
+  listener.on_collective = [](std::string_view name, bool is_beginning) {
+    guarded([&] { recorder->calls.take_rank_call(name, is_beginning); });
+  };
+  if (!recorder->request.snapshots) return listener;
+  listener.on_operator_start = frameworks::note_operator_start;
+  listener.on_operator_end = frameworks::note_operator_end;
+  return listener;
 }
 
 void start() {

@@ -9,7 +9,9 @@
 namespace wg::cuda_recorder {
 
 CUstream stream_of(const CUpti_CallbackData& call, CUstream given) {
-  return given == nullptr && std::string_view(call.functionName).ends_with("_ptsz") ? CU_STREAM_PER_THREAD : given;
+  if (given != nullptr) return given;
+  const std::string_view name = call.functionName;
+  return name.ends_with("_ptsz") || name.ends_with("_ptds") ? CU_STREAM_PER_THREAD : nullptr;
 }
 
 KernelLaunch cooperative_launch_of(const CUpti_CallbackData& call) {

@@ -68,7 +68,8 @@ void Watch::look() {
   constexpr int64_t kLeastIntervalNs = 50'000'000;
   const int64_t now_ns = spool::now_ns();
   fetch_finished();
-  if (!activities_.has_pending()) {
+  tracing_.has_records() ? streams_.read_operation_marks() : streams_.give_operations_up();
+  if (!activities_.has_pending() && !streams_.has_operations()) {
     if (std::exchange(last_look_ns_, std::nullopt)) spool_.add(spool::Looked{.time_ns = now_ns, .is_in_order = true});
     return;
   }
@@ -109,6 +110,7 @@ void Watch::fetch_all() {
   activities_.expect_unfinished();
   NV(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   activities_.take_held_kernels();
+  streams_.read_operation_marks();
   spool_.add(spool::Looked{.time_ns = now_ns, .is_last = true});
 }
 

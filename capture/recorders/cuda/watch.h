@@ -56,7 +56,7 @@ class Watch {
 
   std::atomic<int64_t> taken_count_ = 0;
   int64_t count_at_last_look_ = 0;
-  std::optional<int64_t> last_look_ns_;  // while any launch lacks its record
+  std::optional<int64_t> last_look_ns_;  // while any launch or operation has not been seen to end
 
   std::mutex mutex_;
   std::condition_variable changed_;

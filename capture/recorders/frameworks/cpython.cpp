@@ -73,8 +73,6 @@ struct Interpreter : Api {
   void* (*PyThreadState_Next)(void*);
   void* (*PyEval_SaveThread)();
   void (*PyEval_RestoreThread)(void*);
-  Object (*PyImport_ImportModule)(const char*);
-  Object (*PyObject_CallMethod)(Object, const char*, const char*, ...);
   Object (*PyModule_GetDict)(Object);
 };
 
@@ -127,10 +125,10 @@ bool find_interpreter() {
   python = new Interpreter();
   const char* (*get_version)() = nullptr;
   if (!load_symbol(RTLD_DEFAULT, "Py_GetVersion", get_version)) return false;
-  int minor_version = 0;
+  int minor = 0;
   const std::string version = get_version();
-  std::sscanf(version.c_str(), "3.%d", &minor_version);
-  const auto* layout = std::ranges::find(kLayouts, minor_version, &Layout::minor_version);
+  std::sscanf(version.c_str(), "3.%d", &minor);
+  const auto* layout = std::ranges::find(kLayouts, minor, &Layout::minor_version);
   // Only builds without the GIL have this, and their objects begin differently.
   const bool is_free_threaded = dlsym(RTLD_DEFAULT, "_Py_MergeZeroLocalRefcount") != nullptr;
   if (layout == kLayouts.end() || is_free_threaded || !load_functions(*python)) {
@@ -175,6 +173,12 @@ bool is_present() {
 std::string obstacle() { return is_present() ? std::string() : python->obstacle; }
 
 const Api& api() { return *python; }
+
+int minor_version() { return python->layout.minor_version; }
+
+void run_on_main_thread(int (*work)(void*)) {
+  if (python->Py_IsInitialized() != 0) python->Py_AddPendingCall(work, nullptr);
+}
 
 const void* running_thread() { return Visit() ? python->PyGILState_GetThisThreadState() : nullptr; }
 
@@ -275,6 +279,25 @@ void arguments_of(const Frame& frame, std::vector<Object>& arguments) {
   Object rest = (flags & kHasStarArguments) != 0 ? local(count) : nullptr;
   if (rest == nullptr || type_of(rest) != python->PyTuple_Type) return;
   for (ssize_t i = 0; i < python->PyTuple_Size(rest); ++i) arguments.push_back(python->PyTuple_GetItem(rest, i));
+}
+
+std::vector<Object> slots_of(const Frame& frame) {
+  const auto attribute = [&](const char* name) { return Reference(python->PyObject_GetAttrString(frame.code, name)); };
+  const Reference variables = attribute("co_varnames");
+  const Reference cells = attribute("co_cellvars");
+  ssize_t count = python->PyTuple_Size(variables.get()) + python->PyTuple_Size(cells.get()) +
+                  python->PyTuple_Size(attribute("co_freevars").get()) +
+                  python->PyLong_AsLong(attribute("co_stacksize").get());
+  // From 3.11 on, an argument that lies in a cell has one slot.
+  for (ssize_t cell = 0; minor_version() >= 11 && cell < python->PyTuple_Size(cells.get()); ++cell) {
+    for (ssize_t variable = 0; variable < python->PyTuple_Size(variables.get()); ++variable)
+      count -= python->PyTuple_GetItem(cells.get(), cell) == python->PyTuple_GetItem(variables.get(), variable) ? 1 : 0;
+  }
+  std::vector<Object> slots;
+  slots.reserve(std::max<ssize_t>(count, 0));
+  for (ssize_t place = 0; place < count; ++place)
+    slots.push_back(reference_at(frame.address, python->layout.frame_locals + place * sizeof(Object)));
+  return slots;
 }
 
 Object type_of(Object object) { return field_at(object, kObjectType); }

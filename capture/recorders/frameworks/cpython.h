@@ -43,6 +43,9 @@ struct Api {
   Object (*PyCFunction_NewEx)(Method*, Object, Object);
   Object (*PyWeakref_NewRef)(Object, Object);
   void (*PyErr_Clear)();
+  // These two may run Python code.
+  Object (*PyImport_ImportModule)(const char*);
+  Object (*PyObject_CallMethod)(Object, const char*, const char*, ...);
 };
 
 struct Frame {
@@ -56,6 +59,9 @@ bool is_present();
 // Why it has one whose frames cannot be read, or else nothing.
 std::string obstacle();
 const Api& api();
+int minor_version();
+// With the GIL, between two of its instructions.
+void run_on_main_thread(int (*work)(void*));
 // The calling thread's PyThreadState, or null if it is in no Python frame.
 const void* running_thread();
 
@@ -92,6 +98,8 @@ spool::CallSite site_of(const Frame& frame);
 Object first_argument(const Frame& frame);
 // Appends the named ones, which may be null, and then those of `*args`.
 void arguments_of(const Frame& frame, std::vector<Object>& arguments);
+// Its variables and its stack, of which any may be stale. It needs the GIL.
+std::vector<Object> slots_of(const Frame& frame);
 Object type_of(Object object);
 std::string class_name_of(Object object);
 // Empty for what is no string.

@@ -7,6 +7,7 @@
 #include <future>
 #include <thread>
 
+#include "capture/recorders/frameworks/early_ranges.h"
 #include "capture/recorders/frameworks/forwards.h"
 #include "capture/recorders/frameworks/library.h"
 #include "capture/recorders/frameworks/modules.h"
@@ -87,9 +88,16 @@ bool needs_values(std::string_view name) {
   return name.find("conv") != name.npos || name.find("attention") != name.npos;
 }
 
+// The operator of torch.distributed that this thread is in.
+thread_local const void* collective_record = nullptr;
+
 std::unique_ptr<Context> on_operator_start(const void* record) {
   guarded([&](Thread& thread) {
     const std::string_view name = torch->name_of(record);
+    if (name.starts_with("c10d::") && torch->listener.on_collective != nullptr && collective_record == nullptr) {
+      collective_record = record;
+      torch->listener.on_collective(name, true);
+    }
     const int64_t sequence_number = torch->layout ? sequence_number_of(record, *torch->layout) : -1;
     const bool may_launch = !launches_nothing(name);
     if (may_launch && torch->listener.on_operator_start != nullptr && torch->layout)
@@ -134,6 +142,10 @@ std::unique_ptr<Context> on_backward_start(const void* record) {
 
 void on_operator_end(const void* record, Context* /*context*/) {
   guarded([&](Thread& thread) {
+    if (record == collective_record) {
+      collective_record = nullptr;
+      torch->listener.on_collective({}, false);
+    }
     if (torch->listener.on_operator_end != nullptr && torch->layout)
       torch->listener.on_operator_end(record, *torch->layout);
     thread.close(record);
@@ -260,7 +272,7 @@ void follow_pytorch(spool::Writer& spool, const TorchListener& listener) {
   std::packaged_task<void()> task([library, &spool] { attach(library, spool); });
   const std::future<void> done = task.get_future();
   std::thread(std::move(task)).detach();
-  done.wait_for(std::chrono::seconds(2));
+  if (done.wait_for(std::chrono::seconds(2)) == std::future_status::ready) reopen_early_ranges();
 }
 
 bool is_following_pytorch() { return is_claimed; }

@@ -19,6 +19,8 @@ struct TorchListener {
   // follow_operators() has no effect. They are not called where the layout is unknown.
   void (*on_operator_start)(const void* record, std::string_view name, const TorchLayout& layout) = nullptr;
   void (*on_operator_end)(const void* record, const TorchLayout& layout) = nullptr;
+  // Around each operator of torch.distributed. The first waits for the other ranks, to make a communicator.
+  void (*on_collective)(std::string_view name, bool is_beginning) = nullptr;
 };
 
 // Does nothing where PyTorch is not loaded, or is followed already. What cannot be read is said in a notice.

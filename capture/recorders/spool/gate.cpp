@@ -31,7 +31,8 @@ bool Gate::change(const Change& make) {
   const int64_t now = now_ns();
   take_signal(now);
   make(Mark{next_number_, now});
-  const bool has_changed = update(now);
+  const bool has_changed = is_partial() && update(now);
+  if (part_.numbers_iterations) tell_iteration_starts();
   const bool is_now_open = is_open();
   lock.unlock();
   if (has_changed && on_change_) on_change_();
@@ -39,7 +40,7 @@ bool Gate::change(const Change& make) {
 }
 
 bool Gate::admit(const LaunchKey& launch, int64_t first_number, int64_t pass_count) {
-  if (!is_partial()) return true;
+  if (!watches_launches()) return true;
   const bool is_admitted = change([&](const Mark& now) {
     next_number_ = first_number;
     if (part_.counts_iterations()) counter_.add_launch(launch, {first_number, now.time_ns});
@@ -109,6 +110,17 @@ void Gate::take_signal(int64_t now) {
   }
   if (!current_) first_iteration_ = counter_.current() + 1;
   last_iteration_ = counter_.current() + part_.last;
+}
+
+void Gate::tell_iteration_starts() {
+  const int64_t current = counter_.current();
+  const bool has_begun_one = std::exchange(told_iteration_, current) != current;
+  if (std::exchange(told_learning_count_, counter_.learning_count()) != counter_.learning_count()) {
+    int64_t iteration = current - std::ssize(counter_.early_starts());
+    for (const Mark& start : counter_.early_starts()) spool_.add(IterationStart{start.next_number, ++iteration});
+  } else if (has_begun_one && is_open()) {
+    spool_.add(IterationStart{next_number_, current});
+  }
 }
 
 bool Gate::is_wanted(int64_t now) const {

@@ -1,5 +1,5 @@
 // Decides which part of a long job a recorder takes, as `record`'s --iterations, --delay, --duration, --range,
-// --profiler-api and --on-signal ask. (--last needs nothing of a recorder.)
+// --profiler-api and --on-signal ask. For --last it only counts the iterations.
 //
 // A recorder tells the gate of each range and each launch, in the order in which the program submits them. Only a
 // launch that is admitted becomes a pass and takes a number. Host calls, copies and losses are sent only while the gate
@@ -14,13 +14,16 @@
 
 namespace wg::spool {
 
-// For any number of threads. Where the whole program is recorded, it is always open and no call takes a lock.
+// For any number of threads. Where the whole program is recorded, it is always open, and no call takes a lock unless it
+// counts.
 class Gate {
  public:
   // `on_change` follows each change of the three states below, on the thread that caused it and under no lock.
   Gate(const Request& request, Writer& spool, std::function<void()> on_change = {});
 
   bool is_partial() const { return part_.kind != PartRequest::Kind::Whole; }
+  // Unless this is true, a recorder need never call admit().
+  bool watches_launches() const { return is_partial() || part_.counts_iterations(); }
   bool is_open() const { return is_open_.load(std::memory_order_relaxed); }
   // While it is closed and this is false, a recorder need not call admit().
   bool needs_launches() const { return needs_launches_.load(std::memory_order_relaxed); }
@@ -52,6 +55,7 @@ class Gate {
   bool change(const Change& make);
   bool update(int64_t now);
   void take_signal(int64_t now);
+  void tell_iteration_starts();
   void release(int64_t now);
   bool is_wanted(int64_t now) const;
   void begin_part(const Mark& mark, int64_t iteration);
@@ -77,6 +81,8 @@ class Gate {
   int64_t first_iteration_ = INT64_MAX;
   int64_t last_iteration_ = 0;
   std::optional<Mark> held_since_;
+  int64_t told_iteration_ = 0;
+  int64_t told_learning_count_ = 0;
 
   int64_t signal_count_ = 0;
   int64_t next_look_ns_ = 0;

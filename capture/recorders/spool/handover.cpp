@@ -69,12 +69,13 @@ HandoverMessage::HandoverMessage() {
   header.msg_controllen = sizeof control;
 }
 
-SpoolFile::SpoolFile(const Request& request, Header header, std::string_view identity, const Descriptor& tail)
+SpoolFile::SpoolFile(const Request& request, Header header, std::string_view identity, Tail* tail)
     : listening_lock_(listening_lock(request)) {
   header.identity_bytes = std::ssize(identity);
   std::string start(reinterpret_cast<const char*>(&header), sizeof header);
   start += identity;
-  if (!send(request, start, tail) && !leave_in_folder(request, start)) file_.reset();
+  const Descriptor tail_file = tail != nullptr ? tail->take_descriptor() : Descriptor();
+  if (!send(request, start, tail_file) && !leave_in_folder(request, start, tail)) file_.reset();
   inode_ = inode_of(file_.get());
 }
 
@@ -108,7 +109,7 @@ bool SpoolFile::send(const Request& request, std::string_view start, const Descr
   return true;
 }
 
-bool SpoolFile::leave_in_folder(const Request& request, std::string_view start) {
+bool SpoolFile::leave_in_folder(const Request& request, std::string_view start, Tail* tail) {
   folder_.reset(open(request.folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!has_reader()) return false;
   std::string path = request.folder + "/.warpglass-XXXXXX";
@@ -121,7 +122,12 @@ bool SpoolFile::leave_in_folder(const Request& request, std::string_view start) 
   // The names sort in the order in which the processes began to record.
   const std::string name =
       spool_name_prefix(request) + std::to_string(now_ns() + INT64_MAX / 2) + path.substr(path.rfind('-'));
+  const std::string tail_name = name + kTailExtension;
+  const bool is_followed = request.id != Request::kUnattended || request.part.kind == PartRequest::Kind::Block;
+  if (tail != nullptr && is_followed)
+    tail->move_to(Descriptor(openat(folder_.get(), tail_name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)));
   if (renameat(AT_FDCWD, path.c_str(), folder_.get(), name.c_str()) == 0) return true;
+  unlinkat(folder_.get(), tail_name.c_str(), 0);
   unlink(path.c_str());
   return false;
 }

@@ -2,7 +2,7 @@
 //
 // The process sends the file's descriptor through an abstract socket, which needs no inherited descriptor and no shared
 // folder. A process with a network namespace of its own cannot reach that socket. It gives the file a name beside the
-// capture, and `record` takes the name away again.
+// capture, and its tail too. `record` takes the names away again.
 #pragma once
 
 #include <fcntl.h>
@@ -11,6 +11,7 @@
 
 #include "capture/recorders/spool/encoding.h"
 #include "capture/recorders/spool/request.h"
+#include "capture/recorders/spool/tail.h"
 #include "engine/base/descriptor.h"
 
 namespace wg::spool {
@@ -25,6 +26,8 @@ struct SocketAddress {
 
 // How the names of this recording's spools start.
 std::string spool_name_prefix(const Request& request);
+// A tail has the name of its spool, and then this.
+inline constexpr const char* kTailExtension = ".tail";
 
 // `record` holds this lock on the capture's folder for as long as it looks there for spools.
 struct flock listening_lock(const Request& request);
@@ -45,8 +48,8 @@ struct HandoverMessage {
 // The recorder's end.
 class SpoolFile {
  public:
-  // Makes a spool that starts with the header and the encoded identity, and hands it over.
-  SpoolFile(const Request& request, Header header, std::string_view identity, const Descriptor& tail);
+  // Makes a spool that starts with the header and the encoded identity, and hands it over with any tail.
+  SpoolFile(const Request& request, Header header, std::string_view identity, Tail* tail);
   SpoolFile(const SpoolFile&) = delete;
   SpoolFile& operator=(const SpoolFile&) = delete;
   ~SpoolFile();
@@ -59,7 +62,7 @@ class SpoolFile {
 
  private:
   bool send(const Request& request, std::string_view start, const Descriptor& tail);
-  bool leave_in_folder(const Request& request, std::string_view start);
+  bool leave_in_folder(const Request& request, std::string_view start, Tail* tail);
 
   Descriptor file_;
   std::pair<dev_t, ino_t> inode_;

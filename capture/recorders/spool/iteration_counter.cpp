@@ -92,6 +92,7 @@ void IterationCounter::go_by(LaunchHistory::Found found) {
 
 void IterationCounter::go_by(Basis basis, std::vector<Mark> starts) {
   basis_ = basis;
+  ++learning_count_;
   current_ += std::ssize(starts);
   early_starts_ = std::move(starts);
   history_ = {};

@@ -29,6 +29,8 @@ class IterationCounter {
   int64_t highest_possible() const;
   // Of the iterations that were found as the learning last ended, up to the current one at that time.
   const std::vector<Mark>& early_starts() const { return early_starts_; }
+  // How often that has been.
+  int64_t learning_count() const { return learning_count_; }
 
  private:
   enum class Basis { Unknown, None, LaunchOrder, Ranges, Optimiser };
@@ -40,6 +42,7 @@ class IterationCounter {
 
   Basis basis_ = Basis::Unknown;
   int64_t current_ = 0;
+  int64_t learning_count_ = 0;
   std::vector<Mark> early_starts_;
   LaunchHistory history_;
   std::optional<Loop> loop_;

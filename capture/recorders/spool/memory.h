@@ -46,8 +46,9 @@ struct MemoryRefusal {
   int64_t pool_reserved = -1;
   int64_t device_free = -1;
   int64_t device_total = -1;
+  int64_t graph_bytes = 0;  // as capture::Refusal has it
   static auto fields(auto& r) {
-    return std::tie(r.request, r.pool_allocated, r.pool_reserved, r.device_free, r.device_total);
+    return std::tie(r.request, r.pool_allocated, r.pool_reserved, r.device_free, r.device_total, r.graph_bytes);
   }
 };
 

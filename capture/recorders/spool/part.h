@@ -16,10 +16,13 @@ struct PartRequest {
   int64_t first = 0;
   int64_t last = INT64_MAX;
   std::string range;  // a glob
+  // Whether each IterationStart is wanted, since the capture may begin or resume in any iteration.
+  bool numbers_iterations = false;
 
-  static auto fields(auto& r) { return std::tie(r.kind, r.first, r.last, r.range); }
-  bool counts_iterations() const { return kind == Kind::Iterations || kind == Kind::Signal; }
-  bool has_surplus() const { return counts_iterations() || kind == Kind::Block; }
+  static auto fields(auto& r) { return std::tie(r.kind, r.first, r.last, r.range, r.numbers_iterations); }
+  bool chooses_iterations() const { return kind == Kind::Iterations || kind == Kind::Signal; }
+  bool counts_iterations() const { return chooses_iterations() || numbers_iterations; }
+  bool has_surplus() const { return chooses_iterations() || kind == Kind::Block; }
 };
 
 // A moment in a process, between two of its passes.
@@ -36,6 +39,13 @@ struct Part {
   int64_t first_iteration = 0;  // 0 where iterations are not counted
   int64_t last_iteration = 0;
   static auto fields(auto& r) { return std::tie(r.begin, r.end_ns, r.first_iteration, r.last_iteration); }
+};
+
+// The first ones are sent late, once the recorder has learnt what an iteration is.
+struct IterationStart {
+  int64_t first_number = 0;
+  int64_t iteration = 0;
+  static auto fields(auto& r) { return std::tie(r.first_number, r.iteration); }
 };
 
 // How many iterations had begun as the process ended.

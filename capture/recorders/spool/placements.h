@@ -1,9 +1,8 @@
 // What a recorder tells of the memory behind its buffers: which of them share it, and whether the host can read it.
 #pragma once
 
-#include <optional>
-
-#include "capture/recorders/spool/values.h"
+#include <cstdint>
+#include <tuple>
 
 namespace wg::spool {
 
@@ -13,20 +12,9 @@ struct Placement {
   bool is_mapped = false;
   int64_t buffer = 0;
   int64_t offset = 0;
+  static auto fields(auto& r) { return std::tie(r.memory, r.is_mapped, r.buffer, r.offset); }
 };
 
 inline int64_t memory_key(const void* memory) { return reinterpret_cast<intptr_t>(memory); }
-
-// It travels as a transfer that has no place among the passes.
-inline constexpr int64_t kPlacementNumber = INT32_MIN;
-
-inline Transfer as_record(const Placement& placement) {
-  return {kPlacementNumber, placement.is_mapped, placement.buffer, placement.offset, placement.memory};
-}
-
-inline std::optional<Placement> placement_in(const Transfer& record) {
-  if (record.after_number != kPlacementNumber) return std::nullopt;
-  return Placement{record.from_buffer, record.is_fill, record.to_buffer, record.to_offset};
-}
 
 }  // namespace wg::spool

@@ -9,8 +9,10 @@
 
 #include "capture/recorders/spool/collectives.h"
 #include "capture/recorders/spool/memory.h"
+#include "capture/recorders/spool/operations.h"
 #include "capture/recorders/spool/origins.h"
 #include "capture/recorders/spool/part.h"
+#include "capture/recorders/spool/placements.h"
 #include "capture/recorders/spool/values.h"
 #include "capture/store/location.h"
 
@@ -190,7 +192,8 @@ struct KernelStart {
 // Without nodes, it says that the graph is launched no more.
 struct GraphOutline {
   struct Node {
-    enum class Kind : uint8_t { Other, Kernel, Condition };
+    // A Transfer's end is told by an Event. That of a host function or of a wait is never told.
+    enum class Kind : uint8_t { Other, Kernel, Condition, Transfer, HostFunction, Wait };
     Kind kind = Kind::Other;
     std::vector<int64_t> after;  // the places of earlier nodes
     KernelStart start;
@@ -212,8 +215,10 @@ struct Launched {
   Id graph = 0;
   std::vector<int64_t> awaits;  // passes of other lanes that must finish first, by how far their numbers lie back
   KernelStart start;            // of a graph, only the origin
+  std::vector<Id> awaited_operations;
   static auto fields(auto& r) {
-    return std::tie(r.number, r.count, r.lane, r.scope, r.correlation, r.time_ns, r.graph, r.awaits, r.start);
+    return std::tie(r.number, r.count, r.lane, r.scope, r.correlation, r.time_ns, r.graph, r.awaits, r.start,
+                    r.awaited_operations);
   }
 };
 
@@ -247,7 +252,10 @@ struct Looked {
   bool is_in_order = false;       // Only up to the first pass, of any lane, that had not finished.
   std::vector<Id> waiting_lanes;  // whose next pass has not started
   std::vector<Id> hidden_lanes;   // on which only the end of a whole submit can be seen
-  static auto fields(auto& r) { return std::tie(r.time_ns, r.is_last, r.is_in_order, r.waiting_lanes, r.hidden_lanes); }
+  std::vector<Id> copying_lanes;  // which are in a copy or a fill
+  static auto fields(auto& r) {
+    return std::tie(r.time_ns, r.is_last, r.is_in_order, r.waiting_lanes, r.hidden_lanes, r.copying_lanes);
+  }
 };
 
 // As capture::Halt::Failure.
@@ -271,9 +279,10 @@ struct Event {
   Id scope = 0;
   Id origin = 0;
   bool is_pageable = false;
+  int64_t node = 0;  // from 1, in the outline of its graph
   static auto fields(auto& r) {
     return std::tie(r.kind, r.name, r.lane, r.start_ns, r.duration_ns, r.bytes, r.correlation, r.scope, r.origin,
-                    r.is_pageable);
+                    r.is_pageable, r.node);
   }
 };
 
@@ -331,10 +340,10 @@ struct Notice {
   static auto fields(auto& r) { return std::tie(r.text); }
 };
 
-using Record =
-    std::variant<Device, Lane, Buffer, Code, Kernel, Launch, Scope, Pass, Submitted, Event, Values, Loss, Notice,
-                 Counted, OriginScope, CallStack, Origin, Stalls, Part, IterationCount, Hold, Surplus, Release,
-                 Transfer, Variables, MemoryEvents, MemoryRefusal, Function, GraphOutline, Launched, Withdrawn, Ran,
-                 Reached, Looked, Failed, Communicator, Collective, CollectiveLaunch>;
+using Record = std::variant<Device, Lane, Buffer, Code, Kernel, Launch, Scope, Pass, Submitted, Event, Values, Loss,
+                            Notice, Counted, OriginScope, CallStack, Origin, Stalls, Part, IterationCount, Hold,
+                            Surplus, Release, Transfer, Variables, MemoryEvents, MemoryRefusal, Function, GraphOutline,
+                            Launched, Withdrawn, Ran, Reached, Looked, Failed, Communicator, Collective,
+                            CollectiveLaunch, Placement, Operation, OperationEnded, IterationStart>;
 
 }  // namespace wg::spool

@@ -1,5 +1,6 @@
 #include "capture/recorders/spool/tail.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
 
@@ -32,8 +33,19 @@ struct Tail::Shared {
 
 Tail::Tail() : file_(memfd_create("warpglass-tail", MFD_CLOEXEC)), fork_count_(forks_so_far()) {
   if (!file_ || is_past_size_limit(sizeof(Shared)) || ftruncate(file_.get(), sizeof(Shared)) != 0) return;
-  void* memory = mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
-  if (memory != MAP_FAILED) shared_ = static_cast<Shared*>(memory);
+  map(file_);
+}
+
+// A store into a hole of a file on a full disk would end the program.
+void Tail::move_to(const Descriptor& file) {
+  if (!is_past_size_limit(sizeof(Shared)) && posix_fallocate(file.get(), 0, sizeof(Shared)) == 0) map(file);
+}
+
+void Tail::map(const Descriptor& file) {
+  void* memory = mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  if (memory == MAP_FAILED) return;
+  if (shared_ != nullptr) munmap(shared_, sizeof(Shared));
+  shared_ = static_cast<Shared*>(memory);
 }
 
 Tail::~Tail() {

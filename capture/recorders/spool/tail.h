@@ -20,6 +20,9 @@ class Tail {
   // For `record`. The tail needs it no longer.
   Descriptor take_descriptor() { return std::move(file_); }
 
+  // For a process that cannot hand a descriptor over: the tail is from now on in that empty file.
+  void move_to(const Descriptor& file);
+
   // All before `position` is in the spool.
   void restart(int64_t position);
   // `unwritten` has grown by a frame that begins at `start`. After a frame that was left out, so are all the next.
@@ -30,6 +33,8 @@ class Tail {
 
  private:
   struct Shared;
+
+  void map(const Descriptor& file);
 
   Descriptor file_;
   Shared* shared_ = nullptr;

@@ -76,7 +76,7 @@ Writer::Writer(const Request& request) : request_(request), process_(getpid()) {
   std::string identity;
   encode(identity, own_identity());
   file_ = std::make_shared<SpoolFile>(request, Header{.process = process_, .is_worker = is_worker() ? 1 : 0}, identity,
-                                      tail_.take_descriptor());
+                                      &tail_);
   is_open_ = file_->descriptor() >= 0;
   written_ = static_cast<int64_t>(sizeof(Header) + identity.size());
   tail_.restart(written_);
@@ -162,7 +162,7 @@ void Writer::write_out(std::string_view more) {
   if (getpid() != process_) is_open_ = false;
   if (is_open_ && !file_->is_intact()) {
     // An empty spool is the only way left to say so.
-    const SpoolFile report(request_, {.failure = EBADF, .process = process_}, {}, {});
+    const SpoolFile report(request_, {.failure = EBADF, .process = process_}, {}, nullptr);
     stop();
   }
   const int64_t start = written_;

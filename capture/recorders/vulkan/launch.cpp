@@ -264,10 +264,10 @@ Id Launches::id(Resource& resource) {
     resource.id = driver_.session->add_numbered(spool::Buffer{.name = resource.name.get(), .size = resource.size});
     if (!driver_.session->request.snapshots) return;
     const Memory* memory = resource.memory.get();
-    driver_.session->spool.add(spool::as_record({.memory = spool::memory_key(memory),
-                                                 .is_mapped = memory != nullptr && memory->is_volatile,
-                                                 .buffer = resource.id,
-                                                 .offset = resource.memory_offset}));
+    driver_.session->spool.add(spool::Placement{.memory = spool::memory_key(memory),
+                                                .is_mapped = memory != nullptr && memory->is_volatile,
+                                                .buffer = resource.id,
+                                                .offset = resource.memory_offset});
   });
   return resource.id;
 }

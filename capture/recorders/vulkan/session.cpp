@@ -10,6 +10,13 @@ namespace {
 
 constexpr size_t kMostRememberedCode = 1 << 16;
 
+// A record_function range chooses a part, and counts iterations, as a label does.
+bool take_torch_range(std::string_view name, bool is_opening) {
+  if (Session* session = Session::of_process())
+    is_opening ? session->gate.open_range(name) : session->gate.close_range(name);
+  return false;
+}
+
 }  // namespace
 
 uint64_t hash_of(const void* bytes, size_t size, uint64_t seed) { return XXH3_64bits_withSeed(bytes, size, seed); }
@@ -25,7 +32,9 @@ Session* Session::of_process() {
   return session;
 }
 
-Session::Session(spool::Request asked) : request(std::move(asked)), spool(request), process_(getpid()) {}
+Session::Session(spool::Request asked) : request(std::move(asked)), spool(request), process_(getpid()) {
+  origins.follow_pytorch({.on_range = take_torch_range});
+}
 
 bool Session::is_this_process() const { return process_ == getpid(); }
 

@@ -91,7 +91,7 @@ void Submission::add_pass(Execution& execution, const Recording& recording, size
   Launch* launch = item.launch.get();
   queue_.labels.note_pass();
   Execution::Step& step = execution.steps.emplace_back(Execution::Step{.is_pass = true});
-  if (session.gate.is_partial()) {
+  if (session.gate.watches_launches()) {
     step.number = session.admit({.kernel = launch->kernel->code_hash()});
     step.is_admitted = step.number != 0;
     if (!step.is_admitted) return;
@@ -224,7 +224,7 @@ VkFence Submission::announce() {
   if (!executions_.empty()) {
     if (queue_.lane == 0)
       queue_.lane = session.add_numbered(spool::Lane{.name = lane_name(device_, queue_), .device = device_.id});
-    if (!session.gate.is_partial()) number_passes();
+    if (!session.gate.watches_launches()) number_passes();
     announce_passes();
   }
   if (session.gate.is_open() || !launches_.empty()) session.add_losses(losses_);

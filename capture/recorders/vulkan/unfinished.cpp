@@ -17,7 +17,9 @@ UnfinishedWork::Progress UnfinishedWork::report_ran(const Queue& queue, const Ex
     const Execution::Step& step = execution.steps[next_step++];
     if (item.timestamp == Item::kNone) return Progress::Hidden;
     const size_t end = item.timestamp - execution.first_timestamp;
-    if (end >= ticks_.size()) return Progress::Started;
+    // What is not recorded, such as a draw or a wait for an event, is followed by a timestamp of its own.
+    if (end > ticks_.size()) return Progress::NotStarted;
+    if (end == ticks_.size()) return step.is_pass ? Progress::Started : Progress::Copying;
     if (!step.is_pass || !step.is_admitted) continue;
     const int64_t start_ns = clock_.to_ns(ticks_[end - 1], bits);
     driver_.session->spool.add(
@@ -41,6 +43,8 @@ void UnfinishedWork::report(const std::vector<std::shared_ptr<Queue>>& queues, i
         looked.hidden_lanes.push_back(queue->lane);
       } else if (progress == Progress::NotStarted) {
         looked.waiting_lanes.push_back(queue->lane);
+      } else if (progress == Progress::Copying) {
+        looked.copying_lanes.push_back(queue->lane);
       }
       break;
     }

@@ -15,7 +15,7 @@ class UnfinishedWork {
   void report(const std::vector<std::shared_ptr<Queue>>& queues, int64_t time_ns, bool is_lost);
 
  private:
-  enum class Progress { Hidden, NotStarted, Started, Ended };
+  enum class Progress { Hidden, NotStarted, Copying, Started, Ended };
   Progress report_ran(const Queue& queue, const Execution& execution);
 
   const Driver& driver_;

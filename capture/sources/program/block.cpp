@@ -49,6 +49,14 @@ class BlockSpools {
 
   // Returns whether their records are whole.
   bool finish(Halt::Cause cause) {
+    if (cause == Halt::Cause::Killed) {
+      advance();
+      for (const auto& entry : mergers_) {
+        spool::Tail::append_to_spool(
+            Descriptor(open((entry.first + spool::kTailExtension).c_str(), O_RDONLY | O_CLOEXEC)),
+            Descriptor(open(entry.first.c_str(), O_RDWR | O_CLOEXEC)));
+      }
+    }
     while (advance()) continue;
     bool is_whole = true;
     for (auto& entry : mergers_) {

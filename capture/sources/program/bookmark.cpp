@@ -18,7 +18,7 @@ bool outlasts_its_block(const Record& record) {
   if constexpr (std::is_same_v<Record, spool::Loss>) return record.kind == spool::Loss::kStopped;
   return requires { record.id; }
   || requires { record.kernel.id; }
-  || std::is_same_v<Record, spool::Notice>;
+  || std::is_same_v<Record, spool::Notice> || std::is_same_v<Record, spool::Placement>;
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ void conclude(const ProgramOptions& options, Recording& recording, const std::st
   recording.parts.conclude();
   if (recording.pass_count() == 0) {
     writer.add_notice(why_empty);
-  } else if (const int64_t examined = recording.snapshots.examined_passes(); examined > 0) {
+  } else if (const int64_t examined = recording.snapshots->examined_passes(); examined > 0) {
     if (complete) writer.set_info("examined", "values");
     writer.set_info("unexamined_passes", std::to_string(std::max<int64_t>(recording.pass_count() - examined, 0)));
   } else if (options.values.keep != Keep::None) {

@@ -11,8 +11,6 @@ using NodeKind = spool::GraphOutline::Node::Kind;
 
 // Far more than a program can have queued, so the passes of older ones will never come.
 constexpr size_t kMostBatches = size_t{1} << 17;
-// A recorder looks more often than this. What stays that long was still there when its process ended.
-constexpr int64_t kSettledNs = 200'000'000;
 
 bool has_condition(const spool::GraphOutline& graph) {
   return std::ranges::count(graph.nodes, NodeKind::Condition, &spool::GraphOutline::Node::kind) > 0;
@@ -60,10 +58,16 @@ void InFlight::add(Batch batch) {
     // The oldest may be what holds all the others up.
     const auto dropped = std::next(batches_.begin());
     ran_.erase(ran_.lower_bound(dropped->first), ran_.upper_bound(dropped->second.last_number()));
-    batches_.erase(dropped);
+    erase(dropped->first);
   }
   const int64_t number = batch.launched.number;
+  if (batch.graph) replays_[batch.launched.correlation] = number;
   batches_.emplace_hint(batches_.end(), number, std::move(batch));
+}
+
+void InFlight::erase(int64_t first_number) {
+  const auto erased = batches_.extract(first_number);
+  if (erased.mapped().graph) replays_.erase(erased.mapped().launched.correlation);
 }
 
 InFlight::Batch* InFlight::batch_of(int64_t number) {
@@ -74,6 +78,9 @@ InFlight::Batch* InFlight::batch_of(int64_t number) {
 
 void InFlight::note_finished(Batch& batch, int64_t number, int64_t node, int64_t end_ns) {
   ++version_;
+  if (batch.finished_count == 0) {
+    for (const spool::Id serial : batch.launched.awaited_operations) end_operation(serial, 0);
+  }
   Lane& lane = lanes_[batch.launched.lane];
   lane.last_end_ns = std::max(lane.last_end_ns, end_ns);
   if (node >= 1 && node <= std::ssize(batch.has_node_finished)) batch.has_node_finished[node - 1] = true;
@@ -95,7 +102,7 @@ void InFlight::take(const spool::Pass& pass) {
   if (batch == nullptr) return;
   if (ran_.erase(pass.number) == 0) note_finished(*batch, pass.number, pass.node, pass.start_ns + pass.duration_ns);
   if (!batch->has_come.empty()) batch->has_come[pass.number - batch->launched.number] = true;
-  if (++batch->come_count == batch->launched.count) batches_.erase(batch->launched.number);
+  if (++batch->come_count == batch->launched.count) erase(batch->launched.number);
 }
 
 void InFlight::take(const spool::Reached& reached) {
@@ -106,7 +113,7 @@ void InFlight::take(const spool::Reached& reached) {
 
 void InFlight::take(const spool::Withdrawn& withdrawn) {
   ++version_;
-  if (const Batch* batch = batch_of(withdrawn.number)) batches_.erase(batch->launched.number);
+  if (const Batch* batch = batch_of(withdrawn.number)) erase(batch->launched.number);
 }
 
 void InFlight::take(const spool::Looked& looked) {
@@ -118,6 +125,7 @@ void InFlight::take(const spool::Looked& looked) {
         batches_, [&](const auto& entry) { return entry.second.launched.lane == lane && !has_finished(entry.second); });
     return first != batches_.end() && state_of_first(first->second, true) == State::Running;
   });
+  version_ += !operations_.empty() || next.copying_lanes != looked_.copying_lanes ? 1 : 0;
   looked_ = std::move(next);
   if (looked.is_last && !batches_.empty()) settled_through_ = batches_.rbegin()->first;
 }
@@ -126,23 +134,37 @@ bool InFlight::has_finished(const Batch& batch) const {
   return batch.last_number() <= lanes_.at(batch.launched.lane).finished_through;
 }
 
-bool InFlight::waits_for_another(const Batch& batch) const {
-  if (batch.finished_count > 0) return false;
-  return std::ranges::any_of(batch.launched.awaits, [&](int64_t distance) {
-    const int64_t number = batch.launched.number - distance;
-    const auto next = batches_.upper_bound(number);
+bool InFlight::is_any_unfinished(int64_t number, const std::vector<int64_t>& distances) const {
+  return std::ranges::any_of(distances, [&](int64_t distance) {
+    const auto next = batches_.upper_bound(number - distance);
     if (next == batches_.begin()) return false;
     const Batch& other = std::prev(next)->second;
-    return other.last_number() >= number && !has_finished(other);
+    return other.last_number() >= number - distance && !has_finished(other);
   });
 }
 
-int64_t InFlight::since_ns(const Batch& batch) const {
-  int64_t since_ns = std::max(batch.launched.time_ns, lanes_.at(batch.launched.lane).last_end_ns);
-  for (const int64_t distance : batch.launched.awaits) {
-    if (const int64_t* end_ns = ends_ns_.find(batch.launched.number - distance)) since_ns = std::max(since_ns, *end_ns);
+bool InFlight::waits_for_another(const Batch& batch) const {
+  return batch.finished_count == 0 && is_any_unfinished(batch.launched.number, batch.launched.awaits);
+}
+
+// While one of the operations has not ended, any other that ends may have been ahead of it.
+int64_t InFlight::latest_end_ns(int64_t number, const std::vector<int64_t>& distances,
+                                const std::vector<spool::Id>& operations) const {
+  int64_t latest_ns = 0;
+  for (const int64_t distance : distances) {
+    if (const int64_t* end_ns = ends_ns_.find(number - distance)) latest_ns = std::max(latest_ns, *end_ns);
   }
-  return since_ns;
+  for (const spool::Id serial : operations) {
+    if (const int64_t* end_ns = operation_ends_ns_.find(serial)) latest_ns = std::max(latest_ns, *end_ns);
+    if (operations_.contains(serial)) latest_ns = std::max(latest_ns, last_operation_end_ns_);
+  }
+  return latest_ns;
+}
+
+int64_t InFlight::since_ns(const Batch& batch) const {
+  const spool::Launched& launched = batch.launched;
+  return std::max({launched.time_ns, lanes_.at(launched.lane).last_end_ns,
+                   latest_end_ns(launched.number, launched.awaits, launched.awaited_operations)});
 }
 
 bool InFlight::sees_only_earliest(const Batch& batch) const {
@@ -153,7 +175,8 @@ InFlight::State InFlight::state_of_first(const Batch& batch, bool is_earliest) c
   if (waits_for_another(batch) ||
       (std::ranges::count(looked_.waiting_lanes, batch.launched.lane) > 0 && batch.launched.time_ns < looked_.time_ns))
     return State::Waiting;
-  if (!is_earliest && sees_only_earliest(batch)) return State::Unseen;
+  if (const std::optional<State> state = state_behind_operations(batch, is_earliest)) return *state;
+  if ((!is_earliest || is_any_copy_before(batch)) && sees_only_earliest(batch)) return State::Unseen;
   const bool is_hidden = std::ranges::count(looked_.hidden_lanes, batch.launched.lane) > 0 &&
                          batch.finished_count + 1 < batch.launched.count;
   const bool is_settled = batch.launched.number <= settled_through_ || looked_.time_ns - since_ns(batch) >= kSettledNs;
@@ -169,6 +192,8 @@ int64_t InFlight::longest_stay_ns() const {
       longest_ns = std::max(longest_ns, looked_.time_ns - since_ns(batch));
     if (looked_.is_in_order && !lanes.empty()) break;
   }
+  for (const Missing& running : running_operations())
+    longest_ns = std::max(longest_ns, looked_.time_ns - running.since_ns);
   return longest_ns;
 }
 
@@ -233,11 +258,13 @@ void InFlight::list_of_graph(const Batch& batch, State first, std::vector<Missin
     for (const int64_t earlier : nodes[place].after) is_over[earlier] = true;
   }
   std::vector<bool> holds_back(nodes.size());
-  std::vector<size_t> ready;  // Places in `all`.
+  std::vector<size_t> ready;       // Places in `all`.
+  std::vector<size_t> operations;  // The places of other nodes that may be running.
   for (size_t place = 0; place < nodes.size() && !free_numbers.empty(); ++place) {
     const bool is_held = std::ranges::any_of(nodes[place].after, [&](int64_t earlier) { return holds_back[earlier]; });
     const bool is_kernel = nodes[place].kind == NodeKind::Kernel;
     holds_back[place] = !is_over[place] && (is_held || is_kernel);
+    if (!is_over[place] && !is_held && nodes[place].kind >= NodeKind::Transfer) operations.push_back(place);
     if (!is_kernel || batch.has_node_finished[place]) continue;
     Missing& missing = add_node(free_numbers.back(), nodes[place]);
     free_numbers.pop_back();
@@ -246,7 +273,10 @@ void InFlight::list_of_graph(const Batch& batch, State first, std::vector<Missin
   }
   // Of several branches, all but one may have finished unseen.
   if (first == State::Running && ready.size() > 1 && sees_only_earliest(batch)) first = State::Unseen;
-  for (const size_t index : ready) all[index].state = first;
+  // Nothing tells whether the stream is past a host function or a wait. A failure is no doing of theirs.
+  const bool is_in_doubt = first == State::Running && !operations.empty() && !looked_.is_last;
+  for (const size_t index : ready) all[index].state = is_in_doubt ? State::Unseen : first;
+  if (is_in_doubt) list_graph_operations(batch, operations, all);
 }
 
 std::vector<InFlight::Missing> InFlight::missing() const {
@@ -266,7 +296,10 @@ std::vector<InFlight::Missing> InFlight::missing() const {
       if (all[index].state == State::Queued && !all[index].has_finished) ++queued_counts[batch.launched.lane];
     }
   }
-  for (Missing& missing : all) missing.behind = missing.state != State::Queued ? queued_counts[missing.pass.lane] : 0;
+  for (Missing& missing : all)
+    missing.behind = missing.state != State::Queued && !missing.is_operation() ? queued_counts[missing.pass.lane] : 0;
+  const std::vector<Missing> operations = running_operations();
+  all.insert(all.begin(), operations.begin(), operations.end());
   std::ranges::stable_sort(all, {}, [](const Missing& missing) { return missing.pass.number; });
   return all;
 }

@@ -48,7 +48,8 @@ void ProcessMemory::take(const spool::MemoryEvent& event, const std::string& tex
 void ProcessMemory::take(const spool::MemoryRefusal& refusal) {
   const Allocation request = allocation_of(refusal.request);
   log_.refuse({request.device, request.level, request.size, request.start_ns, request.scope, request.stack,
-               refusal.pool_allocated, refusal.pool_reserved, refusal.device_free, refusal.device_total});
+               refusal.pool_allocated, refusal.pool_reserved, refusal.device_free, refusal.device_total,
+               refusal.graph_bytes});
 }
 
 }  // namespace wg::capture

@@ -21,24 +21,29 @@ bool has_bytes(const spool::SlotValues& slot) { return !slot.before.pieces.empty
 }  // namespace
 
 Merger::Merger(Recording& recording, const std::string& spool_path, int64_t ordinal)
-    : recording_(recording),
-      filter_(spool_path, recording.parts.options().last_ns, recording.parts.options().request.has_surplus()),
-      ordinal_(ordinal) {}
+    : recording_(recording), filter_(spool_path, recording.parts.options().request.has_surplus()), ordinal_(ordinal) {}
+
+Merger::Merger(Recording& recording, LastSeconds& recent, int64_t ordinal)
+    : recording_(recording), filter_(recent.filter(), PartFilter::Following()), earlier_(recent), ordinal_(ordinal) {
+  earlier_->replay([this](const spool::Record& record) { take_any(record); });
+}
+
+void Merger::take_any(const spool::Record& record) {
+  try {
+    std::visit([&](const auto& fields) { take(fields); }, record);
+  } catch (const std::out_of_range&) {
+    note_malformed();
+  }
+}
 
 bool Merger::advance() {
-  if (const int64_t signals = Parts::signal_count() - earlier_signals_;
-      std::exchange(told_signals_, signals) != signals)
-    spool_.set_signal_count(signals);
   const bool has_read_ahead = filter_.read_ahead();
   constexpr int kMostAtOnce = 4096;
   for (int taken = 0; taken < kMostAtOnce; ++taken) {
     const std::optional<spool::Record> record = filter_.next();
     if (!record) return taken > 0 || has_read_ahead || filter_.is_busy();
-    try {
-      std::visit([&](const auto& fields) { take(fields); }, *record);
-    } catch (const std::out_of_range&) {
-      note_malformed();
-    }
+    if (earlier_) earlier_->describe_for(*record, [this](const spool::Record& description) { take_any(description); });
+    take_any(*record);
     // Bytes take long, and other processes may be waiting.
     const auto* values = std::get_if<spool::Values>(&*record);
     if (values != nullptr && std::ranges::any_of(values->slots, has_bytes)) break;
@@ -137,6 +142,7 @@ void Merger::write_next_early() {
 }
 
 void Merger::take(const spool::Event& event) {
+  if (event.kind == "copy" || event.kind == "fill") in_flight_.take(event);
   const LaunchOrigins::Context context =
       origins_.add_to({.scope = labels_.scope_of(event.scope)}, event.origin, LaunchOrigins::For::Event);
   calls_.add({0, event.kind, event.name, queues_.at(event.lane), event.start_ns, event.duration_ns, event.bytes,
@@ -157,6 +163,7 @@ void Merger::take(const spool::Part& part) {
 void Merger::add_pause_before(const spool::Pass& pass, int64_t queue) {
   while (!part_starts_ns_.empty() && part_starts_ns_.begin()->first <= pass.number) {
     const int64_t end_ns = std::min(part_starts_ns_.extract(part_starts_ns_.begin()).mapped(), pass.start_ns);
+    if (latest_end_ns_) iterations_.begin_part();
     if (latest_end_ns_ && *latest_end_ns_ < end_ns)
       recording_.add_event({0, "pause", "not recorded", queue, *latest_end_ns_, end_ns - *latest_end_ns_});
   }
@@ -176,10 +183,10 @@ const InspectedLaunch& Merger::inspected(spool::Id launch) {
 
 void Merger::take(const spool::Values& values) {
   value_launches_[values.number] = values.launch;
-  values_[values.number] = recording_.snapshots.take(spool_, values, inspected(values.launch));
+  values_[values.number] = recording_.snapshots->take(spool_, values, inspected(values.launch));
 }
 
-void Merger::place(const spool::Placement& placement) {
+void Merger::take(const spool::Placement& placement) {
   if (placement.buffer == 0 && !placement.is_mapped) {
     placed_.erase(placement.memory);
     return;
@@ -195,7 +202,6 @@ void Merger::place(const spool::Placement& placement) {
 }
 
 void Merger::take(const spool::Transfer& transfer) {
-  if (const std::optional<spool::Placement> placement = spool::placement_in(transfer)) return place(*placement);
   const auto buffer = [&](spool::Id id) { return id == 0 ? 0 : buffers_.at(id); };
   transfers_.emplace(transfer.after_number,
                      Transfer{0, transfer.is_fill, buffer(transfer.to_buffer), transfer.to_offset,
@@ -207,7 +213,7 @@ void Merger::write_transfers_before(int64_t number) {
   while (!transfers_.empty() && transfers_.begin()->first < number) {
     Transfer transfer = transfers_.extract(transfers_.begin()).mapped();
     transfer.after_pass = last_pass_;
-    recording_.snapshots.write(transfer);
+    recording_.snapshots->write(transfer);
   }
 }
 
@@ -253,10 +259,11 @@ Id Merger::write(const spool::Pass& pass, KnownLaunch known) {
                                      .bindings = known.bindings},
                                     calls_.take_launch(correlation_of(pass.correlation)));
   last_pass_ = id;
+  iterations_.take_pass(process_, pass.number, id);
   collectives_.take_pass(id, kernels_.at(known.kernel).name, pass.correlation, pass.origin);
   value_launches_.erase(pass.number);
   if (auto values = values_.extract(pass.number))
-    recording_.snapshots.write(id, std::move(values.mapped()), context.scope, context.stack);
+    recording_.snapshots->write(id, std::move(values.mapped()), context.scope, context.stack);
   if (const auto counted = counted_.extract(pass.number)) {
     ++recording_.counted_passes;
     for (const spool::Counted::Counter& counter : counted.mapped())
@@ -274,7 +281,7 @@ bool Merger::finish(Halt::Cause cause) {
   write_transfers_before(INT64_MAX);
   labels_.close_all();
   calls_.finish();
-  recording_.parts.note_end(filter_.has_expired_any(), filter_.is_holding());
+  recording_.parts.note_end(filter_.is_holding());
   stalls_.write(recording_.writer, code_);
 
   const int64_t failure = spool_.header().failure;

@@ -1,11 +1,12 @@
 // Merges one process's records into the recording.
 #pragma once
 
-#include "capture/recorders/spool/placements.h"
 #include "capture/sources/program/collective_calls.h"
 #include "capture/sources/program/host_calls.h"
 #include "capture/sources/program/in_flight.h"
+#include "capture/sources/program/iteration_marks.h"
 #include "capture/sources/program/labels.h"
+#include "capture/sources/program/last_seconds.h"
 #include "capture/sources/program/memory_events.h"
 #include "capture/sources/program/origins.h"
 #include "capture/sources/program/part_filter.h"
@@ -17,6 +18,8 @@ class Merger {
  public:
   // `ordinal` counts the processes from 0.
   Merger(Recording& recording, const std::string& spool_path, int64_t ordinal);
+  // Of the records that have not expired by now. `recent` must outlive it.
+  Merger(Recording& recording, LastSeconds& recent, int64_t ordinal);
 
   // Takes a bounded number of the records that are waiting. Returns whether there were any.
   bool advance();
@@ -25,6 +28,7 @@ class Merger {
   // Writes what was held back, and the passes that never finished. Returns whether the process's records are whole.
   bool finish(Halt::Cause cause);
   bool had_passes_in_flight() const { return had_passes_in_flight_; }
+  const PartFilter& filter() const { return filter_; }
 
  private:
   struct KnownKernel {
@@ -42,6 +46,7 @@ class Merger {
     int64_t slot_count = 0;
   };
 
+  void take_any(const spool::Record& record);
   void take(const spool::Device& device) {
     devices_[0] = devices_[device.id] = recording_.add_device(process(), device);
   }
@@ -62,12 +67,14 @@ class Merger {
   void take(const spool::Withdrawn& withdrawn);
   void take(const spool::Ran& ran) { in_flight_.take(ran); }
   void take(const spool::Reached& reached) { in_flight_.take(reached); }
+  void take(const spool::Operation& operation) { in_flight_.take(operation); }
+  void take(const spool::OperationEnded& ended) { in_flight_.take(ended); }
   void take(const spool::Looked& looked);
   void take(const spool::Failed& failed);
   void take(const spool::Event& event);
   void take(const spool::Values& values);
   void take(const spool::Transfer& transfer);
-  void place(const spool::Placement& placement);
+  void take(const spool::Placement& placement);
   void take(const spool::Variables& variables) { variables_[variables.number] = variables.values; }
   void take(const spool::Counted& counted) { counted_[counted.number] = counted.counters; }
   void take(const spool::Stalls& stalls) { stalls_.add(stalls); }
@@ -82,6 +89,7 @@ class Merger {
   void take(const spool::Notice& notice) { recording_.writer.add_notice(notice.text); }
   void take(const spool::Part& part);
   void take(const spool::IterationCount& counted) { recording_.parts.take(counted); }
+  void take(const spool::IterationStart& start) { iterations_.take(start); }
   // These are the filter's.
   void take(const spool::Hold& /*hold*/) {}
   void take(const spool::Surplus& /*surplus*/) {}
@@ -101,6 +109,7 @@ class Merger {
   // The driver and CUPTI count a kernel's registers and local memory differently, so those are left out.
   static std::string likeness_of(const spool::Kernel& kernel);
   KnownLaunch known_launch(const InFlight::Missing& missing);
+  void add_operation_to_halt(Halt& halt, const InFlight::Missing& missing);
   Halt begin_halt(Halt::Cause cause);
   void add_to_halt(Halt& halt, const InFlight::Missing& missing, Id pass);
   void write_live_halt();
@@ -111,7 +120,8 @@ class Merger {
 
   Recording& recording_;
   PartFilter filter_;
-  SpoolReader& spool_ = filter_.spool();
+  const SpoolReader& spool_ = filter_.spool();
+  std::optional<LastSeconds::Earlier> earlier_;
   int64_t ordinal_;
   Id process_ = 0;
   std::unordered_map<spool::Id, Id> devices_;      // Under 0 is the last that the process opened.
@@ -126,8 +136,7 @@ class Merger {
   CollectiveCalls collectives_{recording_.writer};
   ProcessMemory memory_{recording_, labels_, origins_, devices_, buffers_};
 
-  const int64_t earlier_signals_ = recording_.parts.served_signals();
-  int64_t told_signals_ = 0;
+  IterationMarks iterations_{recording_};
   std::map<int64_t, int64_t> part_starts_ns_;  // by their first numbers, until those are written
   std::optional<int64_t> latest_end_ns_;       // of the passes
   StallCounts stalls_;

@@ -47,6 +47,7 @@ Merger::KnownLaunch Merger::known_launch(const InFlight::Missing& missing) {
 }
 
 void Merger::add_to_halt(Halt& halt, const InFlight::Missing& missing, Id pass) {
+  if (missing.is_operation()) return add_operation_to_halt(halt, missing);
   if (++halt.count > Halt::kMostQueued && missing.state == InFlight::State::Queued) return;
   const KnownLaunch known = known_launch(missing);
   const LaunchOrigins::Context context =
@@ -65,6 +66,23 @@ void Merger::add_to_halt(Halt& halt, const InFlight::Missing& missing, Id pass) 
                            .launched_ns = missing.launched_ns - recording_.origin_ns(),
                            .since_ns = std::max<int64_t>(missing.since_ns - recording_.origin_ns(), 0),
                            .behind = missing.behind});
+}
+
+void Merger::add_operation_to_halt(Halt& halt, const InFlight::Missing& missing) {
+  // What a program leaves behind as it exits holds nothing up, and only a copy can fail the device.
+  if (halt.cause == Halt::Cause::Exit || (halt.cause == Halt::Cause::Failure && !missing.is_transfer)) return;
+  const LaunchOrigins::Context context =
+      origins_.add_to({.scope = labels_.scope_of(missing.pass.scope)}, missing.pass.origin, LaunchOrigins::For::Event);
+  halt.launches.push_back({.queue = queues_.at(missing.pass.lane),
+                           .state = missing.state,
+                           .name = std::string(missing.operation),
+                           .grid = {0, 0, 0},
+                           .is_in_graph = missing.is_in_graph,
+                           .correlation = correlation_of(missing.pass.correlation),
+                           .scope = context.scope,
+                           .stack = context.stack,
+                           .launched_ns = missing.launched_ns - recording_.origin_ns(),
+                           .since_ns = std::max<int64_t>(missing.since_ns - recording_.origin_ns(), 0)});
 }
 
 Halt Merger::begin_halt(Halt::Cause cause) {
@@ -118,7 +136,7 @@ void Merger::write_last_passes(Halt::Cause cause) {
   for (const InFlight::Missing& missing : in_flight_.missing()) {
     while (!early_.empty() && early_.begin()->first < missing.pass.number) write_next_early();
     try {
-      const Id id = write_missing(missing);
+      const Id id = missing.is_operation() ? 0 : write_missing(missing);
       if (!missing.has_finished) add_to_halt(halt, missing, id);
       untimed_count += missing.has_finished && missing.pass.duration_ns == 0 ? 1 : 0;
     } catch (const std::out_of_range&) {
@@ -128,13 +146,15 @@ void Merger::write_last_passes(Halt::Cause cause) {
   while (!early_.empty()) write_next_early();
 
   Writer& writer = recording_.writer;
-  halt.count > 0 || failure_ ? write_halt(writer.next_record(), halt) : remove_halt(writer.next_record(), halt.id);
+  !halt.launches.empty() || failure_ ? write_halt(writer.next_record(), halt)
+                                     : remove_halt(writer.next_record(), halt.id);
   if (untimed_count > 0)
     writer.add_loss(
         {"untimed", untimed_count, "passes finished, but their process ended before their times could be read"});
   had_passes_in_flight_ = halt.count > 0;
-  if (halt.launches.empty()) return;
-  const std::string first = fmt::format("pass {} ({})", halt.launches[0].pass, halt.launches[0].name);
+  const auto launch = std::ranges::find_if(halt.launches, [](const UnfinishedLaunch& one) { return one.pass != 0; });
+  if (launch == halt.launches.end()) return;
+  const std::string first = fmt::format("pass {} ({})", launch->pass, launch->name);
   writer.add_loss(
       {"in_flight", halt.count,
        halt.count == 1

@@ -9,16 +9,30 @@ constexpr int kMostAtOnce = 4096;
 
 }  // namespace
 
-PartFilter::PartFilter(const std::string& spool_path, std::optional<int64_t> last_ns, bool may_hold)
+PartFilter::PartFilter(const std::string& spool_path, bool may_hold, std::optional<int64_t> last_ns)
     : trailing_(spool_path, last_ns || may_hold ? SpoolReader::Role::Trailing : SpoolReader::Role::Only),
       last_ns_(last_ns) {
-  if (last_ns || may_hold) leading_.emplace(spool_path, SpoolReader::Role::Leading);
+  if (last_ns || may_hold)
+    leading_.emplace(spool_path, last_ns ? SpoolReader::Role::Between : SpoolReader::Role::Leading);
 }
 
-bool PartFilter::read_ahead() {
-  if (!leading_ || has_ended_) return false;
+PartFilter::PartFilter(const PartFilter& ageing, Following /*tag*/)
+    : trailing_(ageing.trailing_, SpoolReader::Role::Between),
+      lead_(ageing.lead_),
+      waiting_(ageing.waiting_),
+      ready_(ageing.ready_),
+      first_unexpired_(ageing.first_unexpired_),
+      horizon_ns_(ageing.horizon_ns_),
+      hold_(ageing.hold_),
+      gaps_(ageing.gaps_) {
+  if (ageing.leading_) leading_.emplace(*ageing.leading_, SpoolReader::Role::Leading);
+}
+
+bool PartFilter::read_ahead(int64_t up_to) {
+  // The writer is held back by how far this has come, so it runs far ahead only while the other has to wait.
+  if (!leading_ || has_ended_ || (lead_ > kMostAtOnce && !waiting_ && !last_ns_)) return false;
   for (int taken = 0; taken < kMostAtOnce; ++taken, ++lead_) {
-    const std::optional<spool::Record> record = leading_->next();
+    const std::optional<spool::Record> record = leading_->position() < up_to ? leading_->next() : std::nullopt;
     if (!record) return taken > 0;
     learn(*record);
   }
@@ -30,14 +44,14 @@ void PartFilter::learn(const spool::Record& record) {
   if (const auto* hold = std::get_if<spool::Hold>(&record)) hold_ = hold->begin;
   if (const auto* surplus = std::get_if<spool::Surplus>(&record)) gaps_.push_back({*surplus});
   if (std::holds_alternative<spool::Release>(record)) hold_.reset();
-  expire_by_decided();
+  expire_by_decided(false);
 }
 
 // A pass outside the chosen part must not age those inside it.
-void PartFilter::expire_by_decided() {
+void PartFilter::expire_by_decided(bool are_all_decided) {
   for (; !undecided_.empty(); undecided_.pop_front()) {
     const spool::Pass& pass = undecided_.front();
-    if (hold_ && !has_ended_ && pass.number >= hold_->next_number) return;
+    if (hold_ && !are_all_decided && pass.number >= hold_->next_number) return;
     if (!is_surplus(pass.number)) expire(pass);
   }
 }
@@ -62,13 +76,13 @@ void PartFilter::expire(const spool::Pass& pass) {
   if (has_expired_any()) horizon_ns_ = latest_.time_ns - kept_ns;
 }
 
-std::optional<spool::Record> PartFilter::next() {
+std::optional<spool::Record> PartFilter::next(int64_t up_to) {
   if (!leading_) return trailing_.next();
   is_busy_ = false;
   for (int judged = 0; ready_.empty(); ++judged) {
     is_busy_ = judged == kMostAtOnce;
     if (is_busy_) return std::nullopt;
-    if (!waiting_ && lead_ > 0) {
+    if (!waiting_ && lead_ > 0 && trailing_.position() < up_to) {
       waiting_ = trailing_.next();
       --lead_;
     }
@@ -123,7 +137,7 @@ PartFilter::Verdict PartFilter::filter(Record& record) {
     if constexpr (std::is_same_v<Record, spool::Pass>) {
       if (record.number <= 0)
         verdict = judge_time(record.start_ns, record.start_ns + record.duration_ns, record.correlation, false);
-    } else if (record.number <= 0 && last_ns_ && !has_ended_) {
+    } else if (record.number <= 0 && last_ns_) {
       verdict = Verdict::Drop;
     }
     if (verdict != Verdict::Keep) return verdict;
@@ -169,6 +183,17 @@ PartFilter::Verdict PartFilter::filter(spool::MemoryEvents& batch) {
   return Verdict::Keep;
 }
 
+PartFilter::Verdict PartFilter::filter(spool::MemoryRefusal& refusal) {
+  return last_ns_ ? judge_time(refusal.request.time_ns, refusal.request.time_ns, 0, true) : Verdict::Keep;
+}
+
+// The start of one that is left out moves to the next pass that is kept.
+PartFilter::Verdict PartFilter::filter(spool::IterationStart& start) {
+  if (judge_number(start.first_number) == Verdict::Wait) return Verdict::Wait;
+  start.first_number = renumbered(start.first_number);
+  return Verdict::Keep;
+}
+
 PartFilter::Verdict PartFilter::filter(spool::Part& part) {
   if (judge_number(part.begin.next_number) == Verdict::Wait) return Verdict::Wait;
   part.begin.next_number = renumbered(part.begin.next_number);
@@ -176,13 +201,13 @@ PartFilter::Verdict PartFilter::filter(spool::Part& part) {
 }
 
 PartFilter::Verdict PartFilter::filter(spool::Launch& launch) {
-  if (!last_ns_ && !hold_ && gaps_.empty()) return Verdict::Keep;
-  parked_.park(launch);
+  if (last_ns_ || (!hold_ && gaps_.empty())) return Verdict::Keep;
+  parked_.park(launch.id, launch);
   return Verdict::Drop;
 }
 
 void PartFilter::bring_back(spool::Id launch) {
-  if (std::optional<spool::Launch> parked = parked_.take(launch)) ready_.emplace_back(std::move(*parked));
+  if (std::optional<spool::Record> parked = parked_.take(launch)) ready_.push_back(std::move(*parked));
 }
 
 }  // namespace wg::capture

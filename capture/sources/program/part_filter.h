@@ -7,29 +7,36 @@
 
 #include <deque>
 
-#include "capture/sources/program/parked_launches.h"
+#include "capture/sources/program/record_file.h"
 #include "capture/sources/program/spool_reader.h"
 
 namespace wg::capture {
 
 class PartFilter {
  public:
-  // With `last_ns`, only that much of the process's end is kept. Unless `may_hold`, no recorder sends a Hold.
-  PartFilter(const std::string& spool_path, std::optional<int64_t> last_ns, bool may_hold);
+  // Unless `may_hold`, no recorder sends a Hold. With `last_ns`, it stays that far behind the process's last pass, so
+  // it leaves every pass out, and gives only what describes things.
+  PartFilter(const std::string& spool_path, bool may_hold, std::optional<int64_t> last_ns = std::nullopt);
+  // It goes on from where one with `last_ns` stands, and leaves nothing more out for its age. The other must outlive
+  // it.
+  struct Following {};
+  PartFilter(const PartFilter& ageing, Following /*tag*/);
 
-  // Goes through a bounded number of records. Returns whether there were any.
-  bool read_ahead();
+  // Goes through a bounded number of records, up to about that position. Returns whether there were any.
+  bool read_ahead(int64_t up_to = INT64_MAX);
   // Nothing until more is certain. It may also stop after leaving many out; then is_busy() is true.
-  std::optional<spool::Record> next();
+  std::optional<spool::Record> next(int64_t up_to = INT64_MAX);
   bool is_busy() const { return is_busy_; }
   // No more is read ahead, and all that has been is certain. Returns whether any may be waiting.
   bool end() {
     has_ended_ = true;
-    expire_by_decided();
     return leading_.has_value();
   }
+  // With `last_ns`, once the whole spool has been read ahead: passes that are still held count too.
+  void expire_by_all() { expire_by_decided(true); }
 
-  SpoolReader& spool() { return trailing_; }
+  const SpoolReader& spool() const { return trailing_; }
+  int64_t position_ahead() const { return leading_ ? leading_->position() : trailing_.position(); }
   // Whether passes were left out for their age.
   bool has_expired_any() const { return first_unexpired_ > 1; }
   bool is_holding() const { return hold_.has_value(); }
@@ -44,7 +51,7 @@ class PartFilter {
   };
 
   void learn(const spool::Record& record);
-  void expire_by_decided();
+  void expire_by_decided(bool are_all_decided);
   bool is_surplus(int64_t number) const;
   void expire(const spool::Pass& pass);
   Verdict judge_number(int64_t number) const;
@@ -55,7 +62,9 @@ class PartFilter {
   Verdict filter(spool::Submitted& batch);
   Verdict filter(spool::Event& event);
   Verdict filter(spool::MemoryEvents& batch);
+  Verdict filter(spool::MemoryRefusal& refusal);
   Verdict filter(spool::Part& part);
+  Verdict filter(spool::IterationStart& start);
   Verdict filter(spool::Launch& launch);
   void bring_back(spool::Id launch);
 
@@ -73,7 +82,7 @@ class PartFilter {
   std::deque<spool::Mark> recent_;  // now and then, the highest number and the latest end so far
   int64_t first_unexpired_ = 1;
   int64_t horizon_ns_ = INT64_MIN;
-  ParkedLaunches parked_;
+  ParkedRecords parked_;
 
   std::optional<spool::Mark> hold_;
   std::vector<Gap> gaps_;

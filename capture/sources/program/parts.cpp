@@ -6,6 +6,7 @@
 #include <atomic>
 #include <utility>
 
+#include "capture/store/database.h"
 #include "engine/base/text.h"
 
 namespace wg::capture {
@@ -20,6 +21,10 @@ std::string seconds(int64_t time_ns) { return fmt::format("{:g} s", static_cast<
 std::string describe_iterations(int64_t first, int64_t last) {
   if (last == INT64_MAX) return fmt::format("the iterations from {} on", first);
   return first == last ? fmt::format("iteration {}", first) : fmt::format("iterations {} to {}", first, last);
+}
+
+std::string describe_signalled(int64_t first, int64_t last) {
+  return "a signal took " + describe_iterations(first, last);
 }
 
 std::string describe(const spool::PartRequest& part) {
@@ -62,25 +67,46 @@ void Parts::acknowledge_signals() {
     tell_("waiting for the next " + counted(options_.request.last, "iteration", "iterations"));
 }
 
+void Parts::set_first_iteration(int64_t iteration) {
+  first_iteration_ = iteration;
+  writer_.set_info("first_iteration", std::to_string(iteration));
+}
+
 void Parts::take(const spool::Part& part) {
   has_begun_ = true;
   served_signals_ = signals;
-  if (first_iteration_ == 0 && part.first_iteration != 0) {
-    first_iteration_ = part.first_iteration;
-    if (!options_.last_ns) writer_.set_info("first_iteration", std::to_string(first_iteration_));
-  }
+  if (first_iteration_ == 0 && part.first_iteration != 0 && !has_expired_passes_)
+    set_first_iteration(part.first_iteration);
   if (part.last_iteration == 0 || !taken_iterations_.emplace(part.first_iteration, part.last_iteration).second) return;
   if (options_.request.kind != Kind::Signal) return;
-  const std::string text = "a signal took " + describe_iterations(part.first_iteration, part.last_iteration);
+  const std::string text = describe_signalled(part.first_iteration, part.last_iteration);
   writer_.add_notice(text);
   tell_(text);
 }
 
+void Parts::take_numbered_pass(Id pass, int64_t iteration) {
+  if (!has_expired_passes_ || pass > first_numbered_pass_) return;
+  first_numbered_pass_ = pass;
+  set_first_iteration(iteration);
+}
+
 void Parts::take(const spool::IterationCount& counted) { iteration_count_ = std::max(iteration_count_, counted.count); }
 
-void Parts::note_end(bool has_expired_passes, bool was_holding) {
-  has_expired_passes_ |= has_expired_passes;
-  was_holding_ |= was_holding;
+void Parts::restart() {
+  has_expired_passes_ = true;
+  first_iteration_ = 0;
+  first_numbered_pass_ = INT64_MAX;
+  writer_.next_record().write("DELETE FROM info WHERE key = 'first_iteration'");
+  writer_.set_info("part", describe_part(" or more"));
+  if (options_.request.kind != Kind::Signal) return;
+  for (const auto& [first, last] : taken_iterations_) writer_.add_notice(describe_signalled(first, last));
+}
+
+std::string Parts::describe_part(std::string_view qualifier) const {
+  std::string part = describe(options_.request);
+  if (!has_expired_passes_) return part;
+  return "the last " + seconds(options_.last_ns.value_or(0)) + std::string(qualifier) +
+         (part.empty() ? "" : " of " + part);
 }
 
 std::string Parts::why_empty() const {
@@ -99,15 +125,16 @@ std::string Parts::why_empty() const {
 }
 
 void Parts::conclude() {
-  std::string part = describe(options_.request);
-  if (has_expired_passes_) {
-    const std::string last = "the last " + seconds(options_.last_ns.value_or(0));
-    part = part.empty() ? last : last + " of " + part;
+  if (const std::string part = describe_part(); !part.empty()) {
     writer_.set_info("part", part);
-  } else if (first_iteration_ != 0) {
-    writer_.set_info("first_iteration", std::to_string(first_iteration_));
+    const spool::PartRequest& request = options_.request;
+    const bool starts_late = has_expired_passes_ || request.kind == Kind::Range || request.kind == Kind::ProfilerApi ||
+                             (request.kind == Kind::Time && request.first > 0);
+    writer_.add_notice("this is a partial recording, of " + part +
+                       (starts_late && first_iteration_ == 0
+                            ? "; any iterations are numbered from its start, and not as in the job"
+                            : ""));
   }
-  if (!part.empty()) writer_.add_notice("this is a partial recording, of " + part);
   if (was_holding_) {
     writer_.add_notice(
         "a process ended abruptly before its iterations could be told apart, so all that might have been in them is "
@@ -117,6 +144,9 @@ void Parts::conclude() {
 
 spool::PartRequest part_request(const PartOptions& options, int64_t origin_ns) {
   spool::PartRequest request = options.request;
+  // To count them outside a part that is chosen otherwise would slow each launch there.
+  request.numbers_iterations = request.kind == Kind::Signal ||
+                               (options.last_ns && (request.kind == Kind::Whole || request.kind == Kind::Iterations));
   if (request.kind != Kind::Time) return request;
   request.first += origin_ns;
   if (request.last != INT64_MAX) request.last += origin_ns;

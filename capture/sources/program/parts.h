@@ -30,14 +30,21 @@ class Parts {
   void acknowledge_signals();
   void take(const spool::Part& part);
   void take(const spool::IterationCount& counted);
+  // A pass whose iteration a recorder has stated.
+  void take_numbered_pass(Id pass, int64_t iteration);
   // Of a process that has ended.
-  void note_end(bool has_expired_passes, bool was_holding);
+  void note_end(bool was_holding) { was_holding_ |= was_holding; }
+  // The capture is written anew, without its oldest passes.
+  void restart();
 
   // Why the part held no passes. Empty if it was reached, or the whole program was recorded.
   std::string why_empty() const;
   void conclude();
 
  private:
+  std::string describe_part(std::string_view qualifier = {}) const;
+  void set_first_iteration(int64_t iteration);
+
   Writer& writer_;
   PartOptions options_;
   Tell tell_;
@@ -47,6 +54,7 @@ class Parts {
   bool has_begun_ = false;
   int64_t first_iteration_ = 0;
   int64_t iteration_count_ = 0;
+  Id first_numbered_pass_ = INT64_MAX;
   std::set<std::pair<int64_t, int64_t>> taken_iterations_;
   bool has_expired_passes_ = false;
   bool was_holding_ = false;

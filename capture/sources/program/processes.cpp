@@ -6,8 +6,15 @@
 
 namespace wg::capture {
 
-Processes::Followed::Followed(Recording& recording, Arrival arrival, int64_t ordinal)
-    : process(std::move(arrival)), merger(recording, fmt::format("/proc/self/fd/{}", process.spool().get()), ordinal) {}
+Processes::Followed::Followed(Recording& recording, Arrival arrival, int64_t place)
+    : process(std::move(arrival)), ordinal(place), earlier_signals(recording.parts.served_signals()) {
+  const std::string path = fmt::format("/proc/self/fd/{}", process.spool().get());
+  if (const PartOptions& part = recording.parts.options(); part.last_ns) {
+    merger.emplace(recording, recent.emplace(path, part.request.has_surplus(), *part.last_ns), ordinal);
+  } else {
+    merger.emplace(recording, path, ordinal);
+  }
+}
 
 bool Processes::advance(const Child& child, bool is_over) {
   if (!std::exchange(has_searched_since_over_, is_over)) {
@@ -26,13 +33,63 @@ bool Processes::advance(const Child& child, bool is_over) {
     RecordedProcess& process = followed->process;
     const bool had_ended = process.is_reaped() || (is_over && !process.is_running());
     if (had_ended) process.complete_spool();
-    const bool advanced = followed->merger.advance();
+    if (const int64_t signals = Parts::signal_count() - followed->earlier_signals;
+        std::exchange(followed->told_signals, signals) != signals)
+      process.set_signal_count(signals);
+    const bool advanced = followed->merger->advance();
+    while (followed->recent && followed->recent->advance(followed->merger->filter())) continue;
     const bool is_done = had_ended && !advanced;
     if (is_done) note_end(*followed, child);
     any |= advanced || is_done;
-    followed = is_done ? followed_.erase(followed) : std::next(followed);
+    const auto done = followed++;
+    if (is_done && done->recent) {
+      finished_.splice(finished_.end(), followed_, done);
+    } else if (is_done) {
+      followed_.erase(done);
+    }
   }
   return any;
+}
+
+// So that the work of writing anew stays a fraction of that of recording.
+void Processes::drop_expired_if_many() {
+  constexpr int64_t kLeastBytes = int64_t{8} << 20;
+  constexpr int64_t kTimesKept = 3;
+  int64_t expired_bytes = 0;
+  int64_t kept_bytes = 0;
+  for (const std::list<Followed>* list : {&finished_, &followed_}) {
+    for (const Followed& each : *list) {
+      if (!each.recent) return;
+      if (each.recent->filter().has_expired_any()) expired_bytes += each.recent->expired_bytes() - each.dropped_bytes;
+      kept_bytes += each.recent->kept_bytes();
+    }
+  }
+  const int64_t limit = std::max(kLeastBytes, kTimesKept * kept_bytes);
+  // The passes of a reader's report would get other ids under it.
+  if (expired_bytes > 2 * limit || (expired_bytes > limit && !recording_.writer.is_being_read())) drop_expired();
+}
+
+void Processes::drop_expired() {
+  std::vector<int64_t> positions;  // Up to which the capture holds the spools of those that run.
+  for (Followed& each : followed_) {
+    positions.push_back(each.merger->filter().spool().position());
+    each.merger.reset();
+  }
+  recording_.restart();
+  note_lost_spools(lost_spools_);
+  for (Followed& each : finished_) {
+    each.dropped_bytes = each.recent->expired_bytes();
+    Merger merger(recording_, *each.recent, each.ordinal);
+    merger.drain();
+    merger.finish(each.cause.value_or(Halt::Cause::Live));
+  }
+  for (auto position = positions.begin(); Followed & each : followed_) {
+    each.dropped_bytes = each.recent->expired_bytes();
+    Merger& merger = each.merger.emplace(recording_, *each.recent, each.ordinal);
+    while (merger.filter().spool().position() < *position && merger.advance()) continue;
+    ++position;
+  }
+  recording_.commit();
 }
 
 bool Processes::is_any_running() const {
@@ -44,8 +101,15 @@ bool Processes::has_backlog() const {
 }
 
 void Processes::lose_spool() {
-  recording_.writer.add_loss({"spool", 1, "a process ran unrecorded, since its records could not be written or read"});
+  ++lost_spools_;
+  note_lost_spools(1);
   are_spools_whole_ = false;
+}
+
+void Processes::note_lost_spools(int64_t count) {
+  if (count == 0) return;
+  recording_.writer.add_loss(
+      {"spool", count, "a process ran unrecorded, since its records could not be written or read"});
 }
 
 bool Processes::note_unrecorded() {
@@ -63,19 +127,33 @@ bool Processes::note_unrecorded() {
 
 void Processes::finish_merging(Followed& followed, Halt::Cause cause) {
   if (followed.process.header().process == 0) lose_spool();
-  followed.merger.drain();
-  are_spools_whole_ &= followed.merger.finish(cause);
+  followed.merger->drain();
+  are_spools_whole_ &= followed.merger->finish(cause);
+  followed.cause = cause;
+  if (followed.recent) followed.recent->finish(followed.merger->filter().position_ahead());
 }
 
 void Processes::note_end(Followed& followed, const Child& child) {
   const RecordedProcess& process = followed.process;
   const std::optional<Ending> ending = process.ending(child);
   finish_merging(followed, ending && ending->signal == 0 ? Halt::Cause::Exit : Halt::Cause::Killed);
-  ended_.push_back({process.id(), ending, process.header().is_worker != 0, followed.merger.had_passes_in_flight()});
+  ended_.push_back({process.id(), ending, process.header().is_worker != 0, followed.merger->had_passes_in_flight()});
+  followed.merger.reset();
 }
 
 Completeness Processes::finish(const Child& child, std::vector<Descendant> abandoned) {
   constexpr size_t kMostNotices = 10;
+  for (Followed& followed : followed_) {
+    finish_merging(followed, Halt::Cause::Live);
+    followed.merger.reset();
+    const int id = followed.process.id();
+    if (std::ranges::count(abandoned, id, &Descendant::id) == 0) abandoned.push_back({id, "process"});
+  }
+  finished_.splice(finished_.end(), followed_);
+  if (std::ranges::any_of(finished_,
+                          [](const Followed& each) { return each.recent && each.recent->filter().has_expired_any(); }))
+    drop_expired();
+
   const Ending program = child.ending().value();
   std::vector<EndingReport> reports{judge_program(program)};
   for (const EndedProcess& process : ended_) {
@@ -91,11 +169,6 @@ Completeness Processes::finish(const Child& child, std::vector<Descendant> aband
   for (size_t i = 0; i < std::min(reports.size(), kMostNotices); ++i) recording_.writer.add_notice(reports[i].notice);
   Completeness completeness = reports.empty() ? Completeness::Complete : reports[0].completeness;
 
-  for (Followed& followed : followed_) {
-    finish_merging(followed, Halt::Cause::Live);
-    const int id = followed.process.id();
-    if (std::ranges::count(abandoned, id, &Descendant::id) == 0) abandoned.push_back({id, "process"});
-  }
   if (!abandoned.empty()) {
     recording_.writer.add_loss(
         {"outlived", std::ssize(abandoned),

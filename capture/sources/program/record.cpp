@@ -106,12 +106,13 @@ RecordedProgram record_program(const ProgramOptions& options, const Progress& pr
     // A process that has ended by now has handed its spool over before this.
     const bool advanced = processes.advance(child, is_over);
     if (is_over && !processes.has_backlog()) break;
-    if (recording.snapshots.has_fault()) stop.insist();
+    if (recording.snapshots->has_fault()) stop.insist();
     is_dirty |= advanced;
     if (is_dirty && std::chrono::steady_clock::now() - committed_at > 250ms) {
       recording.commit();
       committed_at = std::chrono::steady_clock::now();
       is_dirty = false;
+      processes.drop_expired_if_many();
       progress("Recording", recording.pass_count(), 0);
     }
     if (!advanced) std::this_thread::sleep_for(5ms);
@@ -126,7 +127,7 @@ RecordedProgram record_program(const ProgramOptions& options, const Progress& pr
   } else {
     writer->set_info("exit_status", std::to_string(ending.status()));
   }
-  const bool has_fault = recording.snapshots.has_fault();
+  const bool has_fault = recording.snapshots->has_fault();
   if (has_fault) writer->add_notice("--stop-on fault has found a fault: see `warpglass check`");
   conclude(options, recording, why_empty(recording, processes), completeness);
   constexpr int64_t kLeastHurriedPasses = 50'000;

@@ -34,6 +34,10 @@ spool::Header RecordedProcess::header() const {
   return header;
 }
 
+void RecordedProcess::set_signal_count(int64_t count) const {
+  std::ignore = pwrite(arrival_.spool.get(), &count, sizeof count, offsetof(spool::Header, signal_count));
+}
+
 void RecordedProcess::complete_spool() {
   if (const Descriptor tail = std::move(arrival_.tail)) spool::Tail::append_to_spool(tail, arrival_.spool);
 }

@@ -16,6 +16,7 @@ class RecordedProcess {
   // All zeros but the exit code, if the recorder could not write it.
   spool::Header header() const;
 
+  void set_signal_count(int64_t count) const;
   // Once it has ended: adds what it had not yet written to its spool.
   void complete_spool();
 

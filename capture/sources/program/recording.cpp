@@ -23,8 +23,9 @@ uint64_t hash_of(const std::string& key) { return XXH3_64bits(key.data(), key.si
 Recording::Recording(Writer& to, const ValueOptions& options, int64_t origin_ns, const PartOptions& part,
                      const Parts::Tell& tell)
     : writer(to),
-      snapshots(to, options),
+      snapshots(std::make_unique<SnapshotTaker>(to, options)),
       parts(to, part, tell),
+      options_(options),
       origin_ns_(origin_ns),
       run_(to.add_run(RunKind::Recorded, 0)) {}
 
@@ -110,9 +111,26 @@ void Recording::add_event(Event event) {
 }
 
 void Recording::commit() {
-  snapshots.flush();
+  snapshots->flush();
   writer.set_run_duration(run_, end_ns_ - start_ns_.value_or(end_ns_));
   writer.commit();
+}
+
+void Recording::restart() {
+  commit();
+  snapshots.reset();
+  writer.restart();
+  snapshots = std::make_unique<SnapshotTaker>(writer, options_);
+  parts.restart();
+  sources.keep_again(writer);
+  run_ = writer.add_run(RunKind::Recorded, 0);
+  has_true_times = false;
+  start_ns_.reset();
+  counted_passes = end_ns_ = pass_count_ = 0;
+  devices_.clear();
+  kernels_.clear();
+  launches_.clear();
+  groups_.clear();
 }
 
 }  // namespace wg::capture

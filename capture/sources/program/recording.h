@@ -17,7 +17,7 @@ class Recording {
             const Parts::Tell& tell = {});
 
   Writer& writer;
-  SnapshotTaker snapshots;
+  std::unique_ptr<SnapshotTaker> snapshots;
   Parts parts;
   DebugInfo debug_info;
   UserSources sources;
@@ -43,8 +43,11 @@ class Recording {
   int64_t latest_ns() const { return origin_ns_ + end_ns_; }
   // Brings the run's length up to date, and commits.
   void commit();
+  // Empties the capture, which others go on seeing as it was until the next commit. No merger may be left.
+  void restart();
 
  private:
+  const ValueOptions& options_;
   int64_t origin_ns_;
   Id run_;
   std::optional<int64_t> start_ns_;  // of the first pass, and the end of the last

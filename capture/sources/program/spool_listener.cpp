@@ -62,7 +62,7 @@ SpoolListener::SpoolListener(spool::Request request)
 SpoolListener::~SpoolListener() {
   folder_.reset();
   std::vector<Arrival> too_late;
-  take_from_folder(too_late);
+  take_from_folder(too_late, true);
 }
 
 std::vector<Arrival> SpoolListener::take(bool is_thorough) {
@@ -103,7 +103,7 @@ void SpoolListener::take_from_socket(std::vector<Arrival>& arrivals) {
   std::erase_if(connections_, [](const Descriptor& connection) { return !connection; });
 }
 
-void SpoolListener::take_from_folder(std::vector<Arrival>& arrivals) {
+void SpoolListener::take_from_folder(std::vector<Arrival>& arrivals, bool is_last) {
   namespace fs = std::filesystem;
   const std::string prefix = spool::spool_name_prefix(request_);
   std::set<fs::path> paths;
@@ -112,11 +112,21 @@ void SpoolListener::take_from_folder(std::vector<Arrival>& arrivals) {
        entry.increment(error)) {
     if (entry->path().filename().string().starts_with(prefix)) paths.insert(entry->path());
   }
-  for (const fs::path& path : paths) {
-    Descriptor spool(open(path.c_str(), O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  const auto take_file = [](const std::string& path) {
+    Descriptor file(open(path.c_str(), O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
     unlink(path.c_str());
+    return file;
+  };
+  for (const fs::path& path : paths) {
+    // A tail gets its name before its spool does.
+    if (path.extension() == spool::kTailExtension) {
+      if (is_last) take_file(path);
+      continue;
+    }
+    Descriptor spool = take_file(path);
     const int process = spool ? owner_of(spool) : 0;
-    arrivals.push_back({std::move(spool), process, Descriptor(static_cast<int>(syscall(SYS_pidfd_open, process, 0)))});
+    arrivals.push_back({std::move(spool), process, Descriptor(static_cast<int>(syscall(SYS_pidfd_open, process, 0))),
+                        take_file(path.string() + spool::kTailExtension)});
   }
 }
 

@@ -13,7 +13,7 @@ struct Arrival {
   Descriptor spool;
   int process = 0;   // by its number here; 0 if it had ended before it could be told
   Descriptor pidfd;  // where the kernel has those
-  Descriptor tail;   // where it came through the socket
+  Descriptor tail;
 };
 
 class SpoolListener {
@@ -30,7 +30,7 @@ class SpoolListener {
 
  private:
   void take_from_socket(std::vector<Arrival>& arrivals);
-  void take_from_folder(std::vector<Arrival>& arrivals);
+  void take_from_folder(std::vector<Arrival>& arrivals, bool is_last = false);
 
   spool::Request request_;
   Descriptor socket_;

@@ -12,11 +12,11 @@ namespace wg::capture {
 namespace {
 
 template <size_t Kind = 0>
-spool::Record decode_record(uint32_t kind, std::string_view bytes) {
+spool::Record decode_from_kind(uint32_t kind, std::string_view bytes) {
   if constexpr (Kind == std::variant_size_v<spool::Record>) {
     throw system_failure("a recorder wrote a record of the unknown kind {}: it is from another build", kind);
   } else {
-    if (kind != Kind) return decode_record<Kind + 1>(kind, bytes);
+    if (kind != Kind) return decode_from_kind<Kind + 1>(kind, bytes);
     std::variant_alternative_t<Kind, spool::Record> record;
     spool::decode(bytes, record);
     return record;
@@ -24,6 +24,8 @@ spool::Record decode_record(uint32_t kind, std::string_view bytes) {
 }
 
 }  // namespace
+
+spool::Record decode_record(uint32_t kind, std::string_view bytes) { return decode_from_kind(kind, bytes); }
 
 SpoolReader::SpoolReader(const std::string& path, Role role)
     : file_(open(path.c_str(), O_RDWR | O_CLOEXEC)), role_(role), bookmark_(Bookmark::of(path)) {
@@ -39,9 +41,18 @@ SpoolReader::SpoolReader(const std::string& path, Role role)
   has_seen_pieces_ = bookmark_->has_seen_pieces();
 }
 
+SpoolReader::SpoolReader(const SpoolReader& other, Role role)
+    : file_(fcntl(other.file_.get(), F_DUPFD_CLOEXEC, 0)),
+      role_(role),
+      identity_(other.identity_),
+      position_(other.position_) {
+  if (!file_) throw system_failure("cannot read a recorder's spool: {}", std::generic_category().message(errno));
+}
+
 SpoolReader::~SpoolReader() {
+  if (!is_last()) return;
   if (bookmark_) {
-    if (role_ != Role::Leading) bookmark_->save(position_, has_seen_pieces_);
+    bookmark_->save(position_, has_seen_pieces_);
     return;
   }
   std::ignore = pwrite(file_.get(), &spool::Header::kStopped, sizeof(int64_t), offsetof(spool::Header, read_up_to));
@@ -51,10 +62,6 @@ spool::Header SpoolReader::header() const {
   spool::Header header;
   std::ignore = pread(file_.get(), &header, sizeof header, 0);
   return header;
-}
-
-void SpoolReader::set_signal_count(int64_t count) {
-  std::ignore = pwrite(file_.get(), &count, sizeof count, offsetof(spool::Header, signal_count));
 }
 
 bool SpoolReader::fill(size_t size) {
@@ -83,7 +90,7 @@ std::optional<spool::Record> SpoolReader::next() {
     }
     const std::string_view bytes = std::string_view(window_).substr(start, size);
     std::optional<spool::Record> record = decode_record(frame.kind, bytes.substr(sizeof frame));
-    if (bookmark_ && role_ != Role::Leading) bookmark_->note(*record, bytes);
+    if (bookmark_ && is_last()) bookmark_->note(*record, bytes);
     return record;
   }
   return std::nullopt;
@@ -93,12 +100,12 @@ void SpoolReader::report_position() {
   constexpr int64_t kStepBytes = int64_t{8} << 20;
   if (position_ - reported_ < kStepBytes) return;
   reported_ = position_;
-  if (role_ != Role::Trailing)
+  if (role_ == Role::Only || role_ == Role::Leading)
     std::ignore = pwrite(file_.get(), &position_, sizeof position_, offsetof(spool::Header, read_up_to));
   // A file system that cannot give the space back keeps it until the end.
   constexpr int64_t kFirstBlock = 4096;
   const int64_t unneeded = position_ - (has_seen_pieces_ ? spool::kReachBytes : 0);
-  if (role_ != Role::Leading && unneeded > kFirstBlock)
+  if (is_last() && unneeded > kFirstBlock)
     fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, kFirstBlock, unneeded - kFirstBlock);
 }
 

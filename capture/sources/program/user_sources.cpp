@@ -27,8 +27,13 @@ void UserSources::keep(Writer& writer, const Stack& stack) {
     if (text.find('\0') != std::string::npos || std::filesystem::last_write_time(frame.file, absent) > started_)
       continue;
     add_source_text(writer.next_record(), frame.file, text);
+    texts_[frame.file] = std::move(text);
     kept_bytes_ += size;
   }
+}
+
+void UserSources::keep_again(Writer& writer) const {
+  for (const auto& [file, text] : texts_) add_source_text(writer.next_record(), file, text);
 }
 
 }  // namespace wg::capture

@@ -98,10 +98,12 @@ void fail() {
 void on_activity(const void* bytes, size_t size) {
   Record record{};
   std::memcpy(&record, bytes, size);
+  const bool is_unfinished = record.kind == CUPTI_ACTIVITY_KIND_MEMCPY
+                                 ? static_cast<const CUpti_ActivityMemcpy5*>(bytes)->start == 0
+                                 : record.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && record.start == 0;
   std::unique_lock lock(state.mutex);
   if (std::ranges::count(state.kinds, record.kind) == 0 || state.has_failed) return;
-  if (!state.held_up.empty() || (record.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && record.start == 0))
-    return state.held_up.push_back(record);
+  if (!state.held_up.empty() || is_unfinished) return state.held_up.push_back(record);
   if (record.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && is_cupti_mode("starved")) record.start = record.end = 0;
   if (record.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && state.kernel_count == 1 && is_cupti_mode("failing")) {
     lock.unlock();

@@ -30,6 +30,9 @@ extern std::atomic<CUresult> unnoticed_error;
 extern std::atomic<CUresult> sticky_error;
 extern std::atomic<bool> is_any_stream_stuck;
 CUresult wait_unless(bool is_stuck);
+// For good.
+void hold_up(CUstream stream);
+void run_host_function(CUstream stream, CUhostFn function, void* data);
 
 // The default streams are made real.
 CUstream resolve(CUstream stream);

@@ -38,6 +38,7 @@ void run_graph(CUgraph graph, CUstream stream) {
     if (!node.is_enabled) continue;
     if (node.type == CU_GRAPH_NODE_TYPE_KERNEL) run_kernel(node, stream);
     if (node.type == CU_GRAPH_NODE_TYPE_MEMCPY) run_copy_as_kernel(node, stream);
+    if (node.type == CU_GRAPH_NODE_TYPE_HOST) run_host_function(stream, node.host.fn, node.host.userData);
     if (node.body == nullptr) continue;
     // The records of a conditional node's kernels do not name the replay.
     const uint32_t correlation = current_correlation;
@@ -192,6 +193,28 @@ CUresult cuGraphNodeSetEnabled(CUgraphExec executable, CUgraphNode original, uns
   return TRACED(cuGraphNodeSetEnabled, executable, original, is_enabled)([&] {
     for (CUgraphNode_st& node : reinterpret_cast<CUgraph>(executable)->nodes) {
       if (node.original == original) node.is_enabled = is_enabled != 0;
+    }
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuGraphExecUpdate(CUgraphExec executable, CUgraph graph, CUgraphExecUpdateResultInfo* result) {
+  return TRACED(cuGraphExecUpdate_v2, executable, graph, result)([&] {
+    for (auto given = graph->nodes.begin(); CUgraphNode_st & node : reinterpret_cast<CUgraph>(executable)->nodes) {
+      node.function = given->function;
+      node.config = given->config;
+      node.arguments = given++->arguments;
+    }
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {
+  return TRACED(cuLaunchHostFunc, stream, function, data)([&] {
+    if (CUgraph capture = resolve(stream)->capture) {
+      add_node(capture, {.type = CU_GRAPH_NODE_TYPE_HOST, .host = {function, data}});
+    } else {
+      run_host_function(stream, function, data);
     }
     return CUDA_SUCCESS;
   });

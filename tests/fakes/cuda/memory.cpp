@@ -31,8 +31,10 @@ CUresult allocate(CUdeviceptr* address, size_t size) {
 
 CUresult copy(void* to, const void* from, size_t size, CUstream stream, uint8_t kind) {
   if (resolve(stream)->is_stuck) return wait_unless(false);
-  const uint64_t start_ns = now_ns();
-  std::memcpy(to, from, size);
+  // With FAKE_CUDA_LINK_DOWN, a copy within the device never ends.
+  const bool hangs = kind == CUPTI_ACTIVITY_MEMCPY_KIND_DTOD && std::getenv("FAKE_CUDA_LINK_DOWN") != nullptr;
+  const uint64_t start_ns = hangs ? 0 : now_ns();
+  hangs ? hold_up(stream) : static_cast<void>(std::memcpy(to, from, size));
   report_activity(CUpti_ActivityMemcpy5{.kind = CUPTI_ACTIVITY_KIND_MEMCPY, .copyKind = kind, .bytes = size}, stream,
                   start_ns);
   return CUDA_SUCCESS;

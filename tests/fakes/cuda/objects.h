@@ -23,7 +23,7 @@ struct CUfunc_st {
   int most_dynamic_shared_bytes = 48 << 10;
 };
 
-// A launch, or else a copy or a conditional node of a graph.
+// A launch, or else a copy, a host function or a conditional node of a graph.
 struct CUgraphNode_st {
   CUfunction function = nullptr;
   CUlaunchConfig config{};
@@ -33,6 +33,7 @@ struct CUgraphNode_st {
   uint64_t id = 0;  // in a graph
   CUgraphNodeType type = CU_GRAPH_NODE_TYPE_KERNEL;
   CUDA_MEMCPY3D copy{};
+  CUDA_HOST_NODE_PARAMS host{};
   CUgraph body = nullptr;
   bool is_enabled = true;  // for a conditional node, whether its condition holds
   CUgraphNode original = nullptr;

@@ -1,5 +1,6 @@
 // The stand-in libcuda's events and waits. A wait reports a kernel's failure, and lasts for ever behind an endless one.
 #include <chrono>
+#include <future>
 #include <thread>
 
 #include "tests/fakes/cuda/driver.h"
@@ -18,6 +19,17 @@ CUresult wait_unless(bool is_stuck) {
   if (unnoticed_error != CUDA_SUCCESS) return sticky_error = unnoticed_error.load();
   if (!is_stuck) return CUDA_SUCCESS;
   for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+}
+
+void hold_up(CUstream stream) { is_any_stream_stuck = resolve(stream)->is_stuck = true; }
+
+// One that does not return soon is taken never to.
+void run_host_function(CUstream stream, CUhostFn function, void* data) {
+  if (resolve(stream)->is_stuck) return;
+  std::packaged_task<void(void*)> task(function);
+  const std::future<void> done = task.get_future();
+  std::thread(std::move(task), data).detach();
+  if (done.wait_for(std::chrono::milliseconds(500)) != std::future_status::ready) hold_up(stream);
 }
 
 }  // namespace wg::fake
@@ -49,6 +61,14 @@ CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr address, cuuint32_t v
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   if (!resolve(stream)->is_stuck) std::atomic_ref(*reinterpret_cast<uint32_t*>(address)) = value;
   return CUDA_SUCCESS;
+}
+
+CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr address, cuuint32_t value, unsigned flags) {
+  return TRACED(cuStreamWaitValue32_v2, stream, address, value, flags)([&] {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    if (*reinterpret_cast<uint32_t*>(address) < value) hold_up(stream);
+    return CUDA_SUCCESS;
+  });
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {

@@ -1,6 +1,7 @@
 // A stand-in for libnccl.so.2. Its kernels run on the stand-in driver, and pass messages through a file that all ranks
 // map. As the real ones, they pair calls by their order alone, and wait for good for a rank that does not come.
 #include <fcntl.h>
+#include <nvtx3/nvToolsExt.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -27,6 +28,11 @@ struct Mailbox {
   std::array<float, kMostFloats> floats;
 };
 using Mailboxes = std::array<std::array<Mailbox, kMostRanks>, kMostRanks>;
+
+struct SharedFile {
+  std::atomic<int> arrived_count;
+  Mailboxes boxes;
+};
 
 void wait_until(const Mailbox& box, bool is_full) {
   while (box.is_full != is_full) std::this_thread::sleep_for(std::chrono::microseconds(50));
@@ -130,15 +136,17 @@ int enqueue(const NcclOperation& operation, ncclComm* comm, CUstream stream) {
 
 int ncclCommInitRank(ncclComm** comm, int size, ncclUniqueId id, int rank) {
   const int file = open(id.internal, O_RDWR | O_CREAT, 0600);
-  if (size > kMostRanks || file < 0 || ftruncate(file, sizeof(Mailboxes)) != 0) return 1;
-  void* boxes = mmap(nullptr, sizeof(Mailboxes), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  if (size > kMostRanks || file < 0 || ftruncate(file, sizeof(SharedFile)) != 0) return 1;
+  auto* shared =
+      static_cast<SharedFile*>(mmap(nullptr, sizeof(SharedFile), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
   close(file);
-  if (boxes == MAP_FAILED) return 1;
-  *comm = new ncclComm{
-      size, rank, static_cast<Mailboxes*>(boxes), {std::hash<std::string_view>()(id.internal), size, rank}};
-  // The real one returns once all ranks have come.
-  float token = 0;
-  (*comm)->run_collective({"AllReduce", &token, &token, 1});
+  if (shared == MAP_FAILED) return 1;
+  // As the real one, it opens a range, and tells its profiler only once all ranks have come.
+  nvtxRangePushA("ncclCommInitRank");
+  for (++shared->arrived_count; shared->arrived_count < size;)
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  *comm = new ncclComm{size, rank, &shared->boxes, {std::hash<std::string_view>()(id.internal), size, rank}};
+  nvtxRangePop();
   return 0;
 }
 

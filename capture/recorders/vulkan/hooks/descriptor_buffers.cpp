@@ -11,7 +11,7 @@ void set_mapping(Device& device, VkDeviceMemory handle, VkDeviceSize offset, VkD
   Memory* memory = device.memories.peek(handle);
   if (memory == nullptr) return;
   if (!memory->is_volatile.exchange(true) && device.session->request.snapshots)
-    device.session->spool.add(spool::as_record({.memory = spool::memory_key(memory), .is_mapped = true}));
+    device.session->spool.add(spool::Placement{.memory = spool::memory_key(memory), .is_mapped = true});
   const std::scoped_lock lock(memory->mapping_mutex);
   memory->mapping = {static_cast<const std::byte*>(bytes), size == VK_WHOLE_SIZE ? memory->size - offset : size};
   memory->mapping_offset = static_cast<int64_t>(offset);

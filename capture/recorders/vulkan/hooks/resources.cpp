@@ -122,7 +122,7 @@ void add_memory(Device& device, const VkMemoryAllocateInfo* allocate, VkDeviceMe
   memory->is_programs_own =
       find_in_chain<void>(allocate->pNext, VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT) != nullptr;
   memory->is_volatile = may_be_shared(*allocate);
-  if (device.session->request.snapshots) device.session->spool.add(spool::as_record({spool::memory_key(memory.get())}));
+  if (device.session->request.snapshots) device.session->spool.add(spool::Placement{spool::memory_key(memory.get())});
   if (device.session->request.memory && !memory->is_programs_own) note_allocation(device, *allocate, *made);
   device.memories.add(*made, std::move(memory));
 }

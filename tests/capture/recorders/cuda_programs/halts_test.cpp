@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <csignal>
+#include <filesystem>
 
 #include "engine/base/file.h"
 #include "engine/base/text.h"
@@ -58,6 +59,17 @@ class CudaHalts : public CudaPrograms {
                 ElementsAre("queued|200", "running|1", "waiting|1"));
   }
 
+  // Of hang_around() in scenarios/halts.cpp.
+  void expect_no_kernel_blamed(const std::string& work) const {
+    const nlohmann::json fault = check(1)["faults"].at(0);
+    EXPECT_THAT(fault["title"].get<std::string>(), StartsWith("The device had been stuck in " + work + " for "));
+    EXPECT_EQ(fault["scope"], "exchange");
+    EXPECT_THAT(fault["source"].dump(), HasSubstr("halts.cpp:"));
+    EXPECT_THAT(rows("SELECT name, state, pass_id FROM unfinished_launches"),
+                ElementsAre(work + "|running|", "bump|waiting|4", "bump|waiting|5"));
+    EXPECT_EQ(number("SELECT count(*) FROM passes"), 5);
+  }
+
   std::string source_;
 };
 
@@ -86,6 +98,41 @@ TEST_P(CudaHalts, AnEndlessKernelThatIsKilled) {
 
 TEST_P(CudaHalts, AnEndlessKernelInAGraph) {
   if (record_halt("hang_in_graph", "", 128 + SIGKILL)) expect_named("hang", "spin", true);
+}
+
+TEST_P(CudaHalts, AHungCopyBlamesNoKernel) {
+  if (GetParam() == "gpu") return skip("only the stand-in's copies can be made to hang");
+  set_variable("FAKE_CUDA_LINK_DOWN", "1");
+  if (record_halt("hang_in_copy", "", 128 + SIGKILL)) expect_no_kernel_blamed("a copy");
+}
+
+TEST_P(CudaHalts, AHungHostFunctionBlamesNoKernel) {
+  if (record_halt("hang_in_host_function", "", 128 + SIGKILL)) expect_no_kernel_blamed("a host function");
+}
+
+TEST_P(CudaHalts, AWaitForAFlagBlamesNoKernel) {
+  if (record_halt("hang_in_wait", "", 128 + SIGKILL)) expect_no_kernel_blamed("a wait for a value in memory");
+}
+
+TEST_P(CudaHalts, AHostFunctionInAGraphIsNamedBesideTheKernelBehindIt) {
+  if (!record_halt("hang_in_host_node", "", 128 + SIGKILL)) return;
+  EXPECT_THAT(check(1)["faults"].at(0)["title"].get<std::string>(),
+              StartsWith("The device had been stuck in a host function or bump for "));
+}
+
+TEST_P(CudaHalts, OperationsThatHaveEndedDoNotMoveTheBlame) {
+  for (const char* scenario : {"hang_after_operations", "hang_after_copy_node"}) {
+    if (!record_halt(scenario, "", 128 + SIGKILL)) return;
+    EXPECT_THAT(rows("SELECT name, state FROM unfinished_launches"),
+                ElementsAre("spin|running", "bump|queued", "bump|waiting"))
+        << scenario;
+  }
+}
+
+TEST_P(CudaHalts, AnUpdatedGraphHasItsNewKernels) {
+  if (record_halt("hang_in_updated_graph", "", 128 + SIGKILL)) {
+    EXPECT_THAT(rows("SELECT name, state FROM unfinished_launches"), ElementsAre("spin|running"));
+  }
 }
 
 TEST_P(CudaHalts, AFailureThatTheProgramNeverNotices) {
@@ -119,6 +166,16 @@ TEST_P(CudaHalts, EachLaunchOutlastsAKillThatFollowsAtOnce) {
               ElementsAre("spin|lookup"));
   // Nobody saw how far the device came, so no kernel is blamed.
   EXPECT_THAT(check(2)["faults"], IsEmpty());
+}
+
+TEST_F(CudaStandIns, EachLaunchOutlastsAKillInANetworkNamespace) {
+  if (std::system("unshare -rn true 2>/dev/null") != 0) GTEST_SKIP() << "needs user namespaces";
+  const Outcome outcome =
+      warpglass(fmt::format("record -o {} -- unshare -rn {}", kCapture, scenario_command("killed_at_once")));
+  EXPECT_EQ(outcome.status, 128 + SIGKILL) << outcome.err;
+  EXPECT_EQ(number("SELECT count(*) FROM passes"), 222);
+  for (const auto& entry : std::filesystem::directory_iterator(dir.path()))
+    EXPECT_THAT(entry.path().filename().string(), testing::Not(StartsWith(".warpglass")));
 }
 
 TEST_P(CudaHalts, WhatTheProgramWaitedForIsNotUnfinished) {

@@ -54,5 +54,12 @@ TEST_F(CudaStandIns, PyTorchsPoolIsFollowedInsideMappedMemory) {
   EXPECT_EQ(report["out_of_memory"][0]["live"]["bytes"], 512);
 }
 
+TEST_F(CudaStandIns, WhatAPoolTookForAGraphIsNoFragmentation) {
+  set_variable("GUEST_LIBRARY", WG_FAKE_CUDA_HOME "/guest/libtorch_cpu.so");
+  set_variable("POOL_LIBRARY", WG_FAKE_CUDA_HOME "/guest/libc10_cuda.so");
+  ASSERT_EQ(run_recorded("pool_beside_graph", "").status, 0);
+  EXPECT_EQ(json(kMemoryOfRun, 0)["out_of_memory"][0]["fragmented_bytes"], kOneMiB);
+}
+
 }  // namespace
 }  // namespace wg

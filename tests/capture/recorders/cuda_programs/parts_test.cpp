@@ -1,4 +1,6 @@
 // Recording part of a long job.
+#include <csignal>
+
 #include "tests/capture/recorders/cuda_programs/drivers.h"
 
 namespace wg {
@@ -79,8 +81,48 @@ TEST_P(CudaPrograms, TheLastSecondsKeepTheirValuesAndNothingOlder) {
   if (!record("late_failure", "--last 1 --buffers all")) return;
   EXPECT_EQ(number("SELECT count(DISTINCT pass_id) FROM snapshots"), 3);
   EXPECT_EQ(number("SELECT count(*) FROM argument_list"), 3);
-  EXPECT_THAT(rows(kPart), ElementsAre("1", "the last 1 s"));
+  EXPECT_THAT(rows(kPart), testing::IsSupersetOf({"1", "the last 1 s"}));
   EXPECT_EQ(check(1)["faults"][0]["pass"], 3);
+}
+
+// Of long_training() in scenarios/parts.cpp, whose optimiser's grid is the iteration.
+constexpr const char* kMisnumbered = "SELECT count(*) FROM passes WHERE name = 'bump' AND iteration IS NOT grid_x";
+
+TEST_P(CudaPrograms, TheLastSecondsHaveTheJobsOwnNumbersItsLabelsAndItsMemory) {
+  if (!record("long_training", "--last 0.1 --memory")) return;
+  EXPECT_EQ(warpglass(std::string("index ") + kCapture).status, 0);
+  EXPECT_EQ(number(kMisnumbered), 0);
+  EXPECT_EQ(number("SELECT max(iteration) FROM passes"), 600);
+  EXPECT_LE(number("SELECT max(start_ns) - min(start_ns + duration_ns) FROM passes"), 101'000'000);
+  EXPECT_THAT(rows("SELECT DISTINCT s.name FROM passes p JOIN scopes s ON s.id = scope_id WHERE p.name = 'root'"),
+              ElementsAre("epoch"));
+  EXPECT_EQ(number("SELECT count(*) FROM allocations WHERE size = 1024 AND end_ns IS NULL AND scope_id"), 600);
+  EXPECT_LE(number("SELECT count(*) FROM allocations WHERE size = 4096"), 101);
+  EXPECT_THAT(rows("SELECT * FROM losses"), IsEmpty());
+  EXPECT_EQ(number("PRAGMA freelist_count"), 0);
+}
+
+TEST_P(CudaPrograms, TheLastSecondsOutlastAKillOfTheWholeJob) {
+  if (const Outcome alone = run_alone("inference"); alone.status != 0) return skip(alone.err);
+  set_variable("REPORT", warpglass_command() + " report " + kCapture);
+  EXPECT_EQ(run_recorded("long_training_killed", "--last 0.05").status, 128 + SIGKILL);
+  EXPECT_EQ(json(std::string("report ") + kCapture, 0)["stoppages"].at(0)["kernel"], "spin");
+  EXPECT_EQ(warpglass(std::string("index ") + kCapture).status, 0);
+  EXPECT_EQ(number(kMisnumbered), 0);
+  const int64_t first = number("SELECT min(grid_x) FROM passes WHERE name = 'bump'");
+  EXPECT_GT(first, 1);
+  EXPECT_EQ(number("SELECT count(*) FROM passes WHERE iteration > " + std::to_string(first)), (600 - first) * 100);
+  EXPECT_GE(number("SELECT max(start_ns) - min(start_ns) FROM passes"), 45'000'000);
+}
+
+TEST_P(CudaPrograms, EachPartAfterASignalHasTheJobsOwnNumbersAndNoneOfThePause) {
+  if (run_alone("inference").status != 0) return skip("it needs an NVIDIA GPU");
+  ASSERT_EQ(run_recorded("signalled_twice", "--on-signal 3").status, 0);
+  EXPECT_EQ(warpglass(std::string("index ") + kCapture).status, 0);
+  EXPECT_THAT(rows("SELECT DISTINCT iteration, grid_x FROM passes"),
+              ElementsAre("3|3", "4|4", "5|5", "10|10", "11|11", "12|12"));
+  const nlohmann::json resumed = json(std::string("report --by iteration ") + kCapture, 0)["iterations"].at(3);
+  EXPECT_EQ(resumed["phase"], "warm-up");
 }
 
 TEST_F(CudaStandIns, ADelayLeavesTheStartOut) {

@@ -20,8 +20,10 @@ class CudaRanks : public CudaStandIns {
   };
 
   // A job that hangs is killed once `check` of its growing captures has found a fault, which live.json then holds.
-  void run_job(const std::string& scenario, Way way, const std::string& flags = "", bool hangs = false) const {
-    for (const char* earlier : {"job", "world"}) std::filesystem::remove_all(dir / earlier);
+  // Or else once that has said `last_words`.
+  void run_job(const std::string& scenario, Way way, const std::string& flags = "", bool hangs = false,
+               const std::string& last_words = "^$^") const {
+    for (const char* earlier : {"job", "world", "group"}) std::filesystem::remove_all(dir / earlier);
     const std::string record = fmt::format("{} record {} -o job/ --quiet --", warpglass_command(), flags);
     std::ofstream(dir / "rank.sh") << "echo $$ >pid$JOB_RANK; exec " << scenario_command(scenario) << "\n";
     std::ofstream(dir / "launch.sh") << fmt::format(
@@ -32,7 +34,9 @@ class CudaRanks : public CudaStandIns {
         way == Way::UnderLauncher ? record : "");
     std::ofstream(dir / "job.sh") << (way == Way::UnderLauncher ? "" : record) << " sh launch.sh &\n"
                                   << (hangs ? "for try in $(seq 30); do sleep 0.5; " + warpglass_command() +
-                                                  " check job --json >live.json; [ $? = 1 ] && break; done\n"
+                                                  " check job --json >live.json; [ $? = 1 ] && break; grep -q '" +
+                                                  last_words +
+                                                  "' live.json && break; done\n"
                                                   "kill -9 $(cat pid0 pid1 pid2)\n"
                                             : "")
                                   << "wait\n";
@@ -136,6 +140,28 @@ TEST_F(CudaRanks, RanksThatWaitForOneAnotherAreTold) {
   ASSERT_EQ(faults.size(), 1) << faults.dump(2);
   EXPECT_THAT(faults[0]["ranks"], ElementsAre(1));
   EXPECT_THAT(text_of(faults[0]), HasSubstr("Rank 1 waits in AllReduce 5"));
+}
+
+TEST_F(CudaRanks, TheRankThatDoesNotHelpToMakeACommunicatorIsNamed) {
+  for (const Way way : {Way::UnderLauncher, Way::OverLauncher}) {
+    run_job("rank_joins_no_group", way, "", true, "Ranks 0, 2 entered it");
+    const nlohmann::json faults = json("check job", 1)["faults"];
+    ASSERT_EQ(faults.size(), 1) << faults.dump(2);
+    EXPECT_EQ(faults[0]["kind"], "missed_communicator");
+    EXPECT_THAT(faults[0]["ranks"], ElementsAre(1));
+    EXPECT_THAT(text_of(faults[0]),
+                testing::AllOf(HasSubstr("Rank 1 did not enter ncclCommInitRank"),
+                               HasSubstr("Ranks 0, 2 entered it at "), HasSubstr("last launched bump")));
+  }
+}
+
+TEST_F(CudaRanks, RanksThatAllWaitToMakeACommunicatorAreTold) {
+  run_job("ranks_join_in_different_orders", Way::UnderLauncher, "", true, "Ranks 0-2 entered it");
+  const nlohmann::json faults = json("check job", 1)["faults"];
+  ASSERT_EQ(faults.size(), 1) << faults.dump(2);
+  EXPECT_EQ(faults[0]["kind"], "communicator_hang");
+  EXPECT_THAT(json("check job/rank-1.wgcap", 1)["faults"].at(0)["title"].get<std::string>(),
+              testing::StartsWith("The program had been stuck in ncclCommInitRank for"));
 }
 
 TEST_F(CudaRanks, TheRankThatMakesTheFirstNanIsNamed) {

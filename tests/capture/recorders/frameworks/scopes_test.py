@@ -209,6 +209,19 @@ class PyTorch(RecordingTest):
         self.assertEqual({each.path for each in passes}, {"Sequential"})
         self.assertIn("tanh", passes[1].group)
 
+    def test_ranges_that_were_open_before_the_recorder_came_are_seen(self) -> None:
+        ranges = ["range outer", "range inner", "range decorated"]
+        self.assertEqual(
+            [each.scopes for each in self.run_program("early_ranges")], [ranges, ranges[:2], ranges[:1], []]
+        )
+        chosen = self.record(sys.executable, HERE / self.FILE, "early_ranges", flags=["--range", "inner"])
+        self.assertEqual([each.kernel for each in chosen], ["first", "second"])
+
+    def test_an_expanded_input_has_its_strides(self) -> None:
+        self.run_program("expanded")
+        strides = self.rows("SELECT value FROM arguments WHERE name = 'Input Strides' ORDER BY pass_id")
+        self.assertEqual(strides, [("[[], [0, 1]]",), ("[[3, 0, 3, 3, 3, 1], []]",)])
+
     def test_a_triton_kernel_is_named_for_its_operators(self) -> None:
         first, second = self.run_program("generated_for_triton")
         self.assertEqual(first.scopes, ["operator aten::add + aten::rsqrt"])

@@ -245,4 +245,29 @@ def call():
     PyCodeCache.load_by_key_path(*PyCodeCache.write(text), linemap=[(5, traceback), (8, "")]).call()
 
 
+def early_ranges() -> None:
+    closed = torch.profiler.record_function("closed")
+    with closed:
+        pass
+
+    @torch.profiler.record_function("decorated")
+    def set_up() -> None:
+        recorder.start()
+        recorder.launch(b"first")
+
+    with torch.profiler.record_function("outer"):
+        with torch.profiler.record_function("inner"):
+            set_up()
+            recorder.launch(b"second")
+        recorder.launch(b"third")
+    recorder.launch(b"fourth")
+
+
+def expanded() -> None:
+    recorder.start()
+    launch_in("aten::mul")
+    torch.ones(4, 8) * torch.ones(8).expand(4, 8)
+    torch.ones(2, 1, 1, 1, 1, 3).expand(2, 5, 1, 1, 1, 3) * torch.ones(3)
+
+
 run(globals())

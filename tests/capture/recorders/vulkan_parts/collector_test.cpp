@@ -198,6 +198,30 @@ TEST_F(Collecting, ALostDeviceLeavesOnlyTheUnfinishedPassesUnreported) {
   EXPECT_THAT(spooled<spool::Looked>().back().hidden_lanes, IsEmpty());
 }
 
+TEST_F(Collecting, AQueueThatStandsInACopyIsInNoPass) {
+  submit(add_queue(kTransferFamily), record(kTransferFamily, 2));
+  run(0, {100, 110});
+  device.collector.wait(0);
+  EXPECT_THAT(spooled<spool::Looked>().back().copying_lanes, ElementsAre(1));
+}
+
+TEST_F(Collecting, APassBehindADrawThatHangsHasNotStarted) {
+  const auto handle = std::bit_cast<VkCommandBuffer>(++gpu->handles);
+  const auto commands = std::make_shared<CommandBuffer>(device, handle, CommandPool{kComputeFamily}, false);
+  device.command_buffers.add(handle, commands);
+  commands->begin({});
+  for (int index = 0; index < 2; ++index) {
+    commands->before_pass({{1, 1, 1}});
+    commands->after_pass();
+    commands->interrupt();
+  }
+  commands->publish();
+  submit(add_queue(kComputeFamily), handle);
+  run(0, {100, 110});
+  device.collector.wait(0);
+  EXPECT_THAT(spooled<spool::Looked>().back().waiting_lanes, ElementsAre(1));
+}
+
 TEST_F(Collecting, ALostDeviceThatGivesNoTimestampsHidesWhichPassItWasIn) {
   submit(add_queue(kComputeFamily), record(kComputeFamily, 4));
   lose();

@@ -28,6 +28,10 @@ class Announced : public testing::Test {
   std::vector<std::string> states() const {
     std::vector<std::string> all;
     for (const InFlight::Missing& each : flight.missing()) {
+      if (each.is_operation()) {
+        all.push_back(fmt::format("{} {}", each.operation, name_of(each.state)));
+        continue;
+      }
       all.push_back(fmt::format("{} {}", each.start != nullptr ? each.start->function : each.pass.launch,
                                 each.has_finished ? "finished" : name_of(each.state)));
     }
@@ -97,6 +101,31 @@ TEST_F(Announced, ALostDeviceWasInThePassAtWhichItStoodStill) {
   flight.take(spool::Looked{kSecondNs});
   flight.take(spool::Looked{.time_ns = kSecondNs + 1000, .is_last = true, .hidden_lanes = {1, 2}});
   EXPECT_THAT(states(), ElementsAre("7 running", "8 queued", "9 unseen", "10 queued"));
+}
+
+TEST_F(Announced, ASubmitThatStandsInACopyBlamesThat) {
+  flight.take(spool::Submitted{.first_number = 1, .lane = 1, .launches = {7, 8}});
+  flight.take(spool::Looked{.time_ns = kSecondNs, .copying_lanes = {1}});
+  EXPECT_THAT(states(), ElementsAre("a copy or a fill running", "7 waiting", "8 queued"));
+}
+
+TEST_F(Announced, ACopyWhoseRecordIsHeldUpByAKernelIsNotBlamed) {
+  launch(1, 1);
+  flight.take(spool::Operation{.serial = 1, .name = "a copy", .lane = 2, .after_number = 1, .correlation = 9});
+  flight.take(spool::Launched{.number = 2, .count = 1, .lane = 2, .start = {.function = 2}, .awaited_operations = {1}});
+  flight.take(spool::Looked{.time_ns = 2 * kSecondNs, .is_in_order = true});
+  EXPECT_THAT(states(), ElementsAre("1 running", "2 unseen"));
+  finish(1, 5);
+  EXPECT_THAT(states(), ElementsAre("a copy running", "2 waiting"));
+}
+
+TEST_F(Announced, AKernelHasRunOnlySinceTheCopyBeforeItEnded) {
+  flight.take(spool::Operation{.serial = 1, .name = "a copy", .lane = 1, .correlation = 9});
+  flight.take(spool::Launched{.number = 1, .count = 1, .lane = 1, .start = {.function = 1}, .awaited_operations = {1}});
+  flight.take(spool::Event{.kind = "copy", .duration_ns = 4 * kSecondNs, .correlation = 9});
+  flight.take(spool::Looked{.time_ns = 5 * kSecondNs, .is_in_order = true});
+  EXPECT_THAT(states(), ElementsAre("1 running"));
+  EXPECT_EQ(flight.longest_stay_ns(), kSecondNs);
 }
 
 TEST_F(Announced, NoneIsBlamedInASubmitWhoseProgressIsHidden) {

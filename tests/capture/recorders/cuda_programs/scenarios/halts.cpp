@@ -24,13 +24,17 @@ void launch_culprit(CUfunction function, CUstream stream, CUdeviceptr table, int
   std::fflush(stdout);
 }
 
-void replay_once(CUstream stream, const std::function<void()>& work) {
+CUgraph capture_graph(CUstream stream, const std::function<void()>& work) {
   CUgraph graph = nullptr;
-  CUgraphExec executable = nullptr;
   must(NV(cuStreamBeginCapture)(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
   work();
   must(NV(cuStreamEndCapture)(stream, &graph));
-  must(NV(cuGraphInstantiateWithFlags)(&executable, graph, 0));
+  return graph;
+}
+
+void replay_once(CUstream stream, const std::function<void()>& work) {
+  CUgraphExec executable = nullptr;
+  must(NV(cuGraphInstantiateWithFlags)(&executable, capture_graph(stream, work), 0));
   must(NV(cuGraphLaunch)(executable, stream));
 }
 
@@ -75,12 +79,79 @@ void fail_and_abort(const char* culprit, bool is_graph) {
   if (NV(cuStreamSynchronize)(stream) != CUDA_SUCCESS) std::abort();
 }
 
-void hang_until_killed(bool is_graph) {
-  CUstream stream = queue_work("spin", is_graph);
+void wait_until_killed(CUstream stream) {
   std::signal(SIGALRM, [](int) { std::raise(SIGKILL); });
   const char* seconds = std::getenv("HANG_SECONDS");
   alarm(seconds != nullptr ? std::atoi(seconds) : 3);
   NV(cuStreamSynchronize)(stream);
+}
+
+void hang_until_killed(bool is_graph) { wait_until_killed(queue_work("spin", is_graph)); }
+
+// Loading a kernel waits for the device, so both have run before. `work` lies between two bumps on one stream, and a
+// second stream waits for that with a third.
+void hang_around(bool is_graph, const std::function<void(CUstream stream, CUdeviceptr data)>& work) {
+  const CUdeviceptr data = ramp(2 * kCount);
+  CUstream stream = new_stream();
+  CUstream second = new_stream();
+  CUevent event = nullptr;
+  must(NV(cuEventCreate)(&event, CU_EVENT_DISABLE_TIMING));
+  bump(data, 1, stream);
+  launch_culprit(kernel("spin"), stream, data, 0);
+  must(NV(cuCtxSynchronize)());
+  const auto all = [&] {
+    bump(data, 1, stream);
+    nvtxRangePushA("exchange");
+    work(stream, data);
+    nvtxRangePop();
+    bump(data, 2, stream);
+  };
+  is_graph ? replay_once(stream, all) : all();
+  must(NV(cuEventRecord)(event, stream));
+  must(NV(cuStreamWaitEvent)(second, event, 0));
+  bump(data, 3, second);
+  wait_until_killed(stream);
+}
+
+void copy_half(CUstream stream, CUdeviceptr data) {
+  must(NV(cuMemcpyDtoDAsync)(data + kCount * sizeof(float), data, kCount * sizeof(float), stream));
+}
+
+void call_sleeper(CUstream stream, CUdeviceptr /*data*/) {
+  must(NV(cuLaunchHostFunc)(
+      stream, [](void*) { sleep(30); }, nullptr));
+}
+
+// The ramp starts with 0, and the bumps' floats stay far below this as words.
+void await_flag(CUstream stream, CUdeviceptr data) {
+  must(NV(cuStreamWaitValue32)(stream, data, 0x7000'0000, CU_STREAM_WAIT_VALUE_GEQ));
+}
+
+void copy_and_spin(CUstream stream, CUdeviceptr data) {
+  copy_half(stream, data);
+  launch_culprit(kernel("spin"), stream, data, kFarIndex);
+}
+
+void call_copy_and_spin(CUstream stream, CUdeviceptr data) {
+  must(NV(cuLaunchHostFunc)(
+      stream, [](void*) {}, nullptr));
+  copy_and_spin(stream, data);
+}
+
+void hang_in_updated_graph() {
+  const CUdeviceptr data = ramp();
+  CUstream stream = new_stream();
+  const auto graph_of = [&](const char* culprit, int64_t index) {
+    CUfunction function = kernel(culprit);
+    launch_culprit(function, stream, data, 0);
+    return capture_graph(stream, [&] { launch_culprit(function, stream, data, index); });
+  };
+  CUgraphExec executable = nullptr;
+  CUgraphExecUpdateResultInfo result{};
+  must(NV(cuGraphInstantiateWithFlags)(&executable, graph_of("gather", 0), 0));
+  must(NV(cuGraphExecUpdate)(executable, graph_of("spin", kFarIndex), &result));
+  must(NV(cuGraphLaunch)(executable, stream));
+  wait_until_killed(stream);
 }
 
 // It never asks how its work went.
@@ -110,6 +181,13 @@ Scenarios halt_scenarios() {
           {"assertion_in_graph", [] { fail_and_abort("checked_gather", true); }},
           {"hang", [] { hang_until_killed(false); }},
           {"hang_in_graph", [] { hang_until_killed(true); }},
+          {"hang_in_copy", [] { hang_around(false, copy_half); }},
+          {"hang_in_host_function", [] { hang_around(false, call_sleeper); }},
+          {"hang_in_host_node", [] { hang_around(true, call_sleeper); }},
+          {"hang_in_wait", [] { hang_around(false, await_flag); }},
+          {"hang_after_operations", [] { hang_around(false, call_copy_and_spin); }},
+          {"hang_after_copy_node", [] { hang_around(true, copy_and_spin); }},
+          {"hang_in_updated_graph", hang_in_updated_graph},
           {"fail_unnoticed", fail_unnoticed},
           {"killed_at_once", killed_at_once},
           {"killed_after_wait", killed_after_wait}};

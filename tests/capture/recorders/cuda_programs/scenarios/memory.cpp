@@ -82,13 +82,30 @@ void pooled_blocks() {
   std::printf("%d\n", report_count());
 }
 
+// Of a pool of 10 MiB, 8 MiB were taken for a graph, and 1 MiB is in use.
+void pool_beside_graph() {
+  dlopen(std::getenv("GUEST_LIBRARY"), RTLD_LAZY);
+  void* pool = dlopen(std::getenv("POOL_LIBRARY"), RTLD_LAZY);
+  const CUdeviceptr segment = ramp(kMebibyte / 2);
+  reinterpret_cast<void (*)(uint64_t, int64_t)>(dlsym(pool, "report_block"))(segment, kMebibyte);
+  CUstream stream = new_stream();
+  CUgraph graph = nullptr;
+  must(NV(cuStreamBeginCapture)(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+  keep_for_ever(8 * kMebibyte);
+  const CUdeviceptr given_back = take_scratch(kMebibyte);
+  must(NV(cuStreamEndCapture)(stream, &graph));
+  must(NV(cuMemFree)(given_back));
+  reinterpret_cast<void (*)(int64_t, int64_t)>(dlsym(pool, "report_refusal"))(5 * kMebibyte, 10 * kMebibyte);
+}
+
 }  // namespace
 
 Scenarios memory_scenarios() {
   return {{"leaking_steps", leaking_steps},
           {"fatal_request", fatal_request},
           {"handled_request", handled_request},
-          {"pooled_blocks", pooled_blocks}};
+          {"pooled_blocks", pooled_blocks},
+          {"pool_beside_graph", pool_beside_graph}};
 }
 
 }  // namespace wg::scenario

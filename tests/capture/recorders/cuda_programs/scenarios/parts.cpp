@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <tuple>
 
 #include "tests/capture/recorders/cuda_programs/scenarios/scenario.h"
 
@@ -122,6 +123,48 @@ void late_failure() {
   must(NV(cuCtxSynchronize)());
 }
 
+// Each of 600 iterations has 100 passes inside one label, of which the last shows its number, and keeps 1 KiB.
+void long_training() {
+  data();
+  nvtxRangePushA("epoch");
+  for (unsigned iteration = 1; iteration <= 600; ++iteration) {
+    for (const size_t size : {1024, 4096}) {
+      CUdeviceptr address = 0;
+      must(NV(cuMemAlloc)(&address, size));
+      if (size > 1024) must(NV(cuMemFree)(address));
+    }
+    for (int i = 0; i < 99; ++i) head(1);
+    step("Optimizer.step#SGD.step", iteration);
+    usleep(1000);
+  }
+  must(NV(cuCtxSynchronize)());
+}
+
+// As a scheduler does, it kills `record` too, and does so once the capture has had time to name the hang.
+void long_training_killed() {
+  CUfunction spin = kernel("spin");
+  long_training();
+  must(launch(spin, {1, 1}, data(), int64_t{1}));
+  const std::string await_hang = std::string("for try in $(seq 100); do ") + std::getenv("REPORT") +
+                                 " | grep -q 'has been stuck' && break; sleep 0.2; done";
+  std::ignore = std::system(await_hang.c_str());
+  kill(getppid(), SIGKILL);
+  std::raise(SIGKILL);
+}
+
+void signalled_twice() {
+  for (unsigned iteration = 1; iteration <= 14; ++iteration) {
+    infer(iteration);
+    if (iteration == 2 || iteration == 9) {
+      usleep(100'000);
+      kill(getppid(), SIGUSR1);
+      usleep(700'000);
+    }
+    step("Optimizer.step#SGD.step", iteration);
+  }
+  must(NV(cuCtxSynchronize)());
+}
+
 void signalled() {
   for (unsigned iteration = 1; iteration <= kIterations; ++iteration) {
     infer(iteration);
@@ -145,6 +188,9 @@ Scenarios part_scenarios() {
           {"graphed_training", graphed_training},
           {"marked", marked},
           {"late_failure", late_failure},
+          {"long_training", long_training},
+          {"long_training_killed", long_training_killed},
+          {"signalled_twice", signalled_twice},
           {"signalled", signalled}};
 }
 

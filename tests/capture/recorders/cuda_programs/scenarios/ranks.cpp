@@ -120,6 +120,19 @@ void rank_deadlocks() {
   });
 }
 
+void rank_joins_no_group() {
+  const Worker worker;
+  worker.compute();
+  if (worker.is_at_fault()) std::this_thread::sleep_for(std::chrono::seconds(60));
+  worker.join("group");
+}
+
+void ranks_join_in_different_orders() {
+  const Worker worker;
+  worker.join(worker.is_at_fault() ? "second" : "first");
+  worker.join(worker.is_at_fault() ? "first" : "second");
+}
+
 void take_root(const Worker& worker) {
   auto* data = static_cast<char*>(as_pointer(worker.data));
   must(launch(kernel(kRoot), {1, kCount, worker.stream}, Operands{kCount, {data, data}}));
@@ -172,9 +185,16 @@ void rank_sends() {
 }  // namespace
 
 Scenarios rank_scenarios() {
-  return {{"rank_sound", rank_sound},           {"rank_slow", rank_slow},           {"rank_skips", rank_skips},
-          {"rank_mismatches", rank_mismatches}, {"rank_deadlocks", rank_deadlocks}, {"rank_makes_nan", rank_makes_nan},
-          {"rank_replays", rank_replays},       {"rank_sends", rank_sends}};
+  return {{"rank_sound", rank_sound},
+          {"rank_slow", rank_slow},
+          {"rank_skips", rank_skips},
+          {"rank_mismatches", rank_mismatches},
+          {"rank_deadlocks", rank_deadlocks},
+          {"rank_makes_nan", rank_makes_nan},
+          {"rank_replays", rank_replays},
+          {"rank_sends", rank_sends},
+          {"rank_joins_no_group", rank_joins_no_group},
+          {"ranks_join_in_different_orders", ranks_join_in_different_orders}};
 }
 
 }  // namespace wg::scenario
