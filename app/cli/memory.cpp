@@ -19,7 +19,7 @@ struct MemoryFlags {
   std::string path;
   std::string by;
   std::optional<int64_t> top;
-  std::optional<int64_t> device;
+  std::string device;
   bool fold = false;
 
   size_t rows(size_t by_default) const {
@@ -38,17 +38,20 @@ struct MemoryReport {
 };
 
 const DevicePeaks* choose_device(const Reader& reader, const MemoryReport& report, const MemoryFlags& flags) {
-  const Id failed = report.errors.empty() ? 0 : report.errors.front().refusal.device;
-  const auto chosen = std::ranges::find(report.devices, flags.device.value_or(failed), &DevicePeaks::device);
-  if (chosen != report.devices.end()) return &*chosen;
-  if (flags.device && !report.devices.empty()) {
-    std::vector<std::string> known;
-    known.reserve(report.devices.size());
-    for (const DevicePeaks& one : report.devices)
-      known.push_back(fmt::format("{} for {}", one.device, describe_device(reader, one.device)));
-    throw bad_input("--device takes the capture's own id of a device, which is {}", join(known, ", or "));
+  if (flags.device.empty()) {
+    const Id failed = report.errors.empty() ? 0 : report.errors.front().refusal.device;
+    const auto found = std::ranges::find(report.devices, failed, &DevicePeaks::device);
+    if (found != report.devices.end()) return &*found;
+    return report.devices.empty() ? nullptr : &report.devices.front();
   }
-  return report.devices.empty() ? nullptr : &report.devices.front();
+  if (report.devices.empty()) throw bad_input("--device chooses among allocations, and {} holds none", flags.path);
+  std::vector<std::string> known;
+  for (const DevicePeaks& one : report.devices) {
+    const std::string name = describe_device(reader, one.device);
+    if (flags.device == std::to_string(one.device) || flags.device == name) return &one;
+    known.push_back(fmt::format("{} for {}", one.device, name));
+  }
+  throw bad_input("--device takes a device's name or the capture's own id of it, which is {}", join(known, ", or "));
 }
 
 void fill_memory_report(MemoryReport& report, const Reader& reader, const MemoryFlags& flags,
@@ -268,7 +271,8 @@ void add_memory_command(Commands& commands) {
   command.choice("--by", flags->by, {"kind", "module", "line", "iteration"}, "Show only this table");
   command.flag("--fold", flags->fold, "With --by module, sum layers.0, layers.1 and so on in one row");
   command.option("--top", flags->top, "Rows in each table; 0 for all");
-  command.option("--device", flags->device, "The id of the device to show (default: the one with the highest peak)");
+  command.option("--device", flags->device,
+                 "The id or the name of the device to show (default: the one with the highest peak)");
   command.action([flags](const Context& context) {
     report_memory(*flags, context);
     return 0;

@@ -101,12 +101,14 @@ class SnapshotReplay {
   SnapshotReplay(const MemorySnapshot& snapshot, size_t ordinal, Id device, SnapshotOrigins& origins, Writer& writer)
       : snapshot_(snapshot), ordinal_(ordinal), device_(device), origins_(origins), writer_(writer), log_(writer) {}
 
-  // Returns whether blocks are older than the trace.
+  // Returns whether blocks or segments are older than the trace.
   bool write(int64_t origin_us, const Progress& progress) {
     constexpr size_t kPerFlush = 65536;
     const MemorySnapshot::Trace trace =
         ordinal_ < snapshot_.traces.size() ? snapshot_.traces[ordinal_] : MemorySnapshot::Trace();
     const SnapshotSpans earlier = rewind(trace);
+    // A segment was made for a block, though that may have been freed.
+    const bool is_history_cut = !earlier.empty() || !segments_.empty();
     for (const auto& [address, segment] : segments_) write_segment(address, segment);
     for (const auto& [address, block] : earlier) write_block(address, block.size, block.stack, 0);
     for (size_t place = trace.begin; place < trace.end; ++place) {
@@ -118,7 +120,7 @@ class SnapshotReplay {
       progress("Writing allocations", static_cast<int64_t>(place), std::ssize(snapshot_.entries));
     }
     log_.flush();
-    return !earlier.empty();
+    return is_history_cut;
   }
 
  private:
@@ -128,6 +130,7 @@ class SnapshotReplay {
     for (const MemorySnapshot::Segment& segment : snapshot_.segments) {
       if (segment.device != static_cast<int64_t>(ordinal_)) continue;
       segments_[segment.address] = {segment.size, segment.stack, segment.is_expandable};
+      if (segment.is_of_graph) graph_segments_[segment.address] = segment.size;
       for (const MemorySnapshot::Block& block : segment.blocks) blocks[block.address] = {block.size, block.stack};
     }
     for (size_t place = trace.end; place-- > trace.begin;) {
@@ -162,9 +165,16 @@ class SnapshotReplay {
       case SnapshotAction::Unmap: return release(entry);
       case SnapshotAction::OutOfMemory:
         return log_.refuse({device_, MemoryLevel::Framework, entry.size, now_ns_, origins_.scope(entry.stack),
-                            origins_.stack(entry.stack), Refusal::kUnknown, Refusal::kUnknown, entry.address});
+                            origins_.stack(entry.stack), Refusal::kUnknown, Refusal::kUnknown, entry.address,
+                            Refusal::kUnknown, graph_bytes()});
       case SnapshotAction::Other: return;
     }
+  }
+
+  int64_t graph_bytes() const {
+    int64_t bytes = 0;
+    for (const auto& [address, size] : graph_segments_) bytes += segments_.contains(address) ? size : 0;
+    return bytes;
   }
 
   // The allocator does not split a large block whose rest would be too small for another.
@@ -217,7 +227,8 @@ class SnapshotReplay {
   Writer& writer_;
   AllocationLog log_;
   SnapshotSpans segments_;
-  std::set<int64_t> taken_;  // The blocks that are allocated, or wait for another stream.
+  std::map<int64_t, int64_t> graph_segments_;  // The sizes of those that CUDA graphs have at the end, by address.
+  std::set<int64_t> taken_;                    // The blocks that are allocated, or wait for another stream.
   Id expandable_ = 0;
   int64_t now_ns_ = 0;
 };
@@ -226,7 +237,7 @@ class SnapshotReplay {
 
 bool may_be_memory_snapshot(const std::string& path) {
   std::error_code failure;
-  std::array<char, 2> start{};
+  std::array<char, 8> start{};
   return std::filesystem::is_regular_file(path, failure) && is_pickle({start.data(), GzipReader(path).read(start)});
 }
 

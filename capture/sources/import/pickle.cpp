@@ -1,5 +1,6 @@
 #include "capture/sources/import/pickle.h"
 
+#include <charconv>
 #include <cstring>
 #include <deque>
 #include <optional>
@@ -8,6 +9,7 @@
 
 #include "engine/base/error.h"
 #include "engine/base/gzip.h"
+#include "engine/base/utf8.h"
 
 namespace wg::capture {
 namespace {
@@ -19,22 +21,30 @@ enum class PickleCode : uint8_t {
   Stop = '.',
   BinBytes = 'B',
   ShortBinBytes = 'C',
+  Float = 'F',
   BinFloat = 'G',
+  Int = 'I',
   BinInt = 'J',
   BinInt1 = 'K',
+  Long = 'L',
   BinInt2 = 'M',
   None = 'N',
   Reduce = 'R',
   BinString = 'T',
   ShortBinString = 'U',
+  Unicode = 'V',
   BinUnicode = 'X',
   EmptyList = ']',
   Append = 'a',
   Global = 'c',
+  Dict = 'd',
   Appends = 'e',
+  Get = 'g',
   BinGet = 'h',
   Inst = 'i',
   LongBinGet = 'j',
+  List = 'l',
+  Put = 'p',
   BinPut = 'q',
   LongBinPut = 'r',
   SetItem = 's',
@@ -74,6 +84,16 @@ class PickleBytes {
     Number value = 0;
     std::memcpy(&value, take(sizeof value).data(), sizeof value);
     return value;
+  }
+  // Without its end.
+  std::string line() {
+    constexpr size_t kLongest = size_t{64} << 20;
+    std::string text;
+    for (uint8_t next = byte(); next != '\n'; next = byte()) {
+      if (text.size() == kLongest) throw bad_input("{} holds a string of over 64 MiB", path_);
+      text += static_cast<char>(next);
+    }
+    return text;
   }
   size_t offset() const { return dropped_ + position_; }
 
@@ -167,6 +187,18 @@ class PickleMachine {
       case PickleCode::LongBinPut: return remember(bytes_.number<uint32_t>());
       case PickleCode::BinGet: return recall(bytes_.byte());
       case PickleCode::LongBinGet: return recall(bytes_.number<uint32_t>());
+      // Protocols 0 and 1 spell these out.
+      case PickleCode::Float: bytes_.line(); return stack_.push_back({});
+      case PickleCode::Int:
+      case PickleCode::Long: return push_decimal(bytes_.line());
+      case PickleCode::Unicode: return push_escaped(bytes_.line());
+      case PickleCode::Put: return remember(number_in(bytes_.line(), 10));
+      case PickleCode::Get: return recall(number_in(bytes_.line(), 10));
+      case PickleCode::Dict:
+      case PickleCode::List:
+        // Python adds the items afterwards.
+        if (take_mark() != stack_.size()) throw damaged();
+        return open(code == PickleCode::Dict);
       case PickleCode::Global:
       case PickleCode::Inst:
       case PickleCode::Reduce:
@@ -184,6 +216,29 @@ class PickleMachine {
     int64_t number = !digits.empty() && static_cast<int8_t>(digits.back()) < 0 ? -1 : 0;
     std::memcpy(&number, digits.data(), digits.size());
     push_integer(number);
+  }
+
+  void push_decimal(std::string_view digits) {
+    int64_t number = 0;
+    const std::errc error = std::from_chars(digits.data(), digits.data() + digits.size(), number).ec;
+    if (error == std::errc::invalid_argument) throw damaged();
+    error == std::errc() ? push_integer(number) : stack_.push_back({});
+  }
+  // Latin-1, with \uXXXX and \UXXXXXXXX.
+  void push_escaped(std::string_view line) {
+    std::string text;
+    for (size_t at = 0; at < line.size(); ++at) {
+      const std::string_view start = line.substr(at, 2);
+      const size_t digits = start == "\\u" ? 4 : (start == "\\U" ? 8 : 0);
+      append_utf8(text, digits == 0 ? static_cast<uint8_t>(line[at]) : number_in(line.substr(at + 2, digits), 16));
+      if (digits > 0) at += 1 + digits;
+    }
+    stack_.push_back({PickleValue::Text, builder_.text(text)});
+  }
+  uint32_t number_in(std::string_view digits, int base) const {
+    uint32_t number = 0;
+    if (std::from_chars(digits.data(), digits.data() + digits.size(), number, base).ec != std::errc()) throw damaged();
+    return number;
   }
 
   size_t below(size_t count) const {
@@ -275,6 +330,9 @@ class PickleMachine {
 }  // namespace
 
 bool is_pickle(std::string_view start) {
+  for (const std::string_view old : {"(dp", "(lp", "}q", "]q", "ccopy_re", "ccollect", "ctorch"}) {
+    if (start.starts_with(old)) return true;
+  }
   return start.size() >= 2 && static_cast<PickleCode>(start[0]) == PickleCode::Proto && start[1] >= 2 && start[1] <= 5;
 }
 

@@ -32,7 +32,7 @@ class PickleBuilder {
   virtual PickleValue dictionary(std::span<const PickleValue> items) = 0;
 };
 
-// Whether the bytes start a pickle of protocol 2 to 5.
+// Whether the bytes start a pickle: of protocol 2 to 5, or an older one of a dictionary, a list or a class.
 bool is_pickle(std::string_view start);
 
 // The file may be gzipped. Returns its outermost value.

@@ -37,6 +37,9 @@ class SnapshotBuilder : public PickleBuilder {
       return std::ranges::count(items, type, &PickleValue::type) == std::ssize(items);
     };
     if (all_are(OneFrame)) return add_stack(items);
+    // A pool's id is a pair, and that of the common pool is zeros.
+    if (items.size() == 2 && all_are(PickleValue::Integer))
+      return {PickleValue::Integer, items[0].number != 0 || items[1].number != 0 ? 1 : 0};
     if (all_are(Segment)) return {Segments};
     if (all_are(Block)) return add_range(Blocks, items);
     if (all_are(Entry)) return add_range(Entries, items);
@@ -77,6 +80,7 @@ class SnapshotBuilder : public PickleBuilder {
     TotalSize,
     Device,
     IsExpandable,
+    PoolId,
     BlocksKey,
     SegmentsKey,
     ActiveAllocated,
@@ -97,6 +101,7 @@ class SnapshotBuilder : public PickleBuilder {
                                                                   "total_size",
                                                                   "device",
                                                                   "is_expandable",
+                                                                  "segment_pool_id",
                                                                   "blocks",
                                                                   "segments",
                                                                   "active_allocated",
@@ -184,8 +189,9 @@ class SnapshotBuilder : public PickleBuilder {
 
   // Older versions give blocks no address, but a segment's blocks leave no room between them.
   PickleValue add_segment() {
-    MemorySnapshot::Segment segment{quantity(Device, 10), quantity(Address, 60), quantity(TotalSize, 43), stack(),
-                                    quantity(IsExpandable, 1) != 0};
+    MemorySnapshot::Segment segment{quantity(Device, 10),           quantity(Address, 60),
+                                    quantity(TotalSize, 43),        stack(),
+                                    quantity(IsExpandable, 1) != 0, quantity(PoolId, 63) != 0};
     const auto [begin, end] = std::exchange(ranges_[fields_[BlocksKey].number], {});
     int64_t offset = 0;
     for (MemorySnapshot::Block block : std::span(blocks_).subspan(begin, end - begin)) {

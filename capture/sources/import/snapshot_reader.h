@@ -41,6 +41,7 @@ struct MemorySnapshot {
     int64_t size = 0;
     uint32_t stack = 0;
     bool is_expandable = false;
+    bool is_of_graph = false;  // It lies in a private pool.
     std::vector<Block> blocks;
   };
   // A device's stretch of the entries: the last things that its allocator did.

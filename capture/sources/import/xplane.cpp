@@ -278,6 +278,24 @@ class XSpaceReader {
   int64_t event_count_ = 0;
 };
 
+// Each of the file's own fields states its length, so a cut can be told from other damage.
+std::string describe_damage(std::string_view file) {
+  std::string_view rest = file;
+  for (std::string_view next = rest; !next.empty(); rest = next) {
+    try {
+      next_wire_field(next);
+    } catch (const WireDamage&) {
+      const size_t start = file.size() - rest.size();
+      if (!rest.starts_with('\n')) return fmt::format("it is damaged or cut short at byte {}", start);
+      return fmt::format(
+          "it is cut short: the plane that starts at byte {} does not end within its {} bytes, and a plane names its "
+          "events at its end. Copy the .xplane.pb again, or let jax.profiler.stop_trace() finish",
+          start, file.size());
+    }
+  }
+  return "one of its planes is damaged";
+}
+
 }  // namespace
 
 // The first plane, whose length follows its tag, starts with its name, or with its id and then its name.
@@ -301,8 +319,8 @@ std::optional<std::string> read_xplane(const std::string& path, const TraceVisit
   const SharedBytes file = map_file(path);
   try {
     XSpaceReader(as_text(file.span), visit, progress).read();
-  } catch (const WireDamage& damage) {
-    return damage.what();
+  } catch (const WireDamage&) {
+    return describe_damage(as_text(file.span));
   }
   return std::nullopt;
 }

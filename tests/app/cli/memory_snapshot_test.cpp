@@ -58,7 +58,8 @@ class MemorySnapshots : public ProgramTest {
 };
 
 TEST_F(MemorySnapshots, ThePeakTheKindsAndTheLeakAreFound) {
-  for (const char* ending : {"save(snapshot, 2)", "save(snapshot, 4)", "save(snapshot, 5, gzip.open)"}) {
+  for (const char* ending : {"save(snapshot, 0)", "save(snapshot, 1)", "save(snapshot, 2)", "save(snapshot, 4)",
+                             "save(snapshot, 5, gzip.open)"}) {
     const nlohmann::json report = imported(ending);
     EXPECT_EQ(report["devices"][0]["name"], "cuda:1");
     EXPECT_EQ(report["peak"]["bytes"], 30 * kM);
@@ -104,6 +105,19 @@ TEST_F(MemorySnapshots, APeakThatMayHaveBeenMissedDecidesNoGate) {
   EXPECT_THAT(run("diff whole.wgcap end.wgcap --peak-over 5", 2), HasSubstr("does not reach back"));
   EXPECT_THAT(run("diff end.wgcap whole.wgcap --peak-over 5", 2), HasSubstr("does not reach back"));
   run("diff end.wgcap whole.wgcap --peak-over 100");
+
+  make("trace.clear(); blocks[:] = [block(100, 'inactive', [])]; save(snapshot)");
+  run("import s.pickle -o idle.wgcap");
+  EXPECT_THAT(run("diff whole.wgcap idle.wgcap --peak-over 5", 2), HasSubstr("does not reach back"));
+}
+
+TEST_F(MemorySnapshots, ADeviceIsChosenByPyTorchsNameForIt) {
+  imported(
+      "segments += [dict(segments[0], device=0, total_size=M, blocks=[block(1, 'active_allocated', kept)])]\n"
+      "save(snapshot)");
+  EXPECT_EQ(json("memory s.wgcap --device cuda:0")["peak"]["bytes"], kM);
+  EXPECT_EQ(json("memory s.wgcap --device cuda:1")["peak"]["bytes"], 30 * kM);
+  EXPECT_THAT(run("memory s.wgcap --device 0", 2), HasSubstr("1 for cuda:0"));
 }
 
 TEST_F(MemorySnapshots, ALargeBlockKeepsARestThatIsTooSmallToSplitOff) {
@@ -124,6 +138,16 @@ TEST_F(MemorySnapshots, AnOutOfMemoryEntryGetsItsAccount) {
   EXPECT_EQ(error["fragmented_bytes"], (120 - 16) * kM);
   EXPECT_EQ(error["live"]["largest_gap_bytes"], 58 * kM);
   EXPECT_EQ(error["device_free_bytes"], kM);
+}
+
+TEST_F(MemorySnapshots, AGraphsOwnPoolIsNoFragmentation) {
+  const nlohmann::json error = imported(
+      "segments += [dict(segments[0], address=BASE + 200 * M, total_size=500 * M, segment_pool_id=(0, 1),\n"
+      "                  blocks=[block(500, 'inactive', [])])]\n"
+      "trace.append({'action': 'oom', 'size': 90 * M, 'device_free': M, 'frames': at(40)}); save(snapshot)")
+      ["out_of_memory"][0];
+  EXPECT_EQ(error["fragmented_bytes"], (100 - 16) * kM);
+  EXPECT_THAT(error["detail"].get<std::string>(), HasSubstr("CUDA graphs kept 500 MiB"));
 }
 
 TEST_F(MemorySnapshots, NothingInAPickleIsRun) {

@@ -125,7 +125,8 @@ TEST_F(OtherFormats, AnXplaneGivesJaxsScopesAndLines) {
 
 TEST_F(OtherFormats, AnXplaneThatIsCutShortKeepsItsWholePlanes) {
   const std::string whole = jax_xplane();
-  EXPECT_THAT(refusal_of("t.pb", whole.substr(0, whole.find("/host:CPU") + 20)), HasSubstr("damaged or cut short"));
+  EXPECT_THAT(refusal_of("t.pb", whole.substr(0, whole.find("/host:CPU") + 20)),
+              HasSubstr("it is cut short: the plane"));
   EXPECT_EQ(sql(path, "SELECT count(*) FROM passes"), "1\n");
 }
 
