@@ -36,6 +36,16 @@ void require_limits(const Context& context, const ForeignLaunch& launch) {
   }
 }
 
+std::string with_spare_id(std::string module) {
+  constexpr size_t kBoundByte = 12;
+  uint32_t bound = 0;
+  if (module.size() < kBoundByte + sizeof bound) return module;
+  std::memcpy(&bound, &module[kBoundByte], sizeof bound);
+  ++bound;
+  std::memcpy(&module[kBoundByte], &bound, sizeof bound);
+  return module;
+}
+
 class ForeignSequence : public Sequence {
  public:
   ForeignSequence(Context& context, const std::vector<VkBuffer>& buffers, const ForeignLaunch& launch)
@@ -162,8 +172,9 @@ class ForeignSequence : public Sequence {
     const VkSpecializationInfo constants{static_cast<uint32_t>(entries.size()), entries.data(), data.size(),
                                          data.data()};
     const bool has_base = launch.base != std::array<int64_t, 3>{};
-    return context_.make_pipeline(cleanup_, layout, launch.code, launch.entry.c_str(),
-                                  entries.empty() ? nullptr : &constants,
+    // NVIDIA's cache of compiled shaders ignores the flag, so the module is made to differ, by a spare id.
+    const std::string code = has_base ? with_spare_id(launch.code) : launch.code;
+    return context_.make_pipeline(cleanup_, layout, code, launch.entry.c_str(), entries.empty() ? nullptr : &constants,
                                   has_base ? VkPipelineCreateFlags{VK_PIPELINE_CREATE_DISPATCH_BASE_BIT} : 0);
   }
 
