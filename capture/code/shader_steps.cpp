@@ -7,6 +7,7 @@
 #include "engine/base/scan.h"
 #include "engine/base/text.h"
 #include "engine/base/utf8.h"
+#include "engine/spirv/khr_matrices.h"
 
 namespace wg::capture {
 namespace {
@@ -127,7 +128,9 @@ StageResult shader_to_spirv(const StepInput& input) {
   const auto is_error_at_line = [](const Diagnostic& at) { return at.is_error && at.line > 0; };
   if (contains(output.out, "Entry point not found") && std::ranges::none_of(result.diagnostics, is_error_at_line))
     return failure(source.stage, fmt::format("there is no function '{}' to be the entry point", entry));
-  return validated(std::move(result), input.progress);
+  result = validated(std::move(result), input.progress);
+  result.code.content = spirv::with_khr_matrices(result.code.content);
+  return result;
 }
 
 StageResult hlsl_to_dxil(const StepInput& input) {

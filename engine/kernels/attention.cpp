@@ -49,13 +49,16 @@ PassSource write_scalar(const Plan& plan, const Group& group, const Target& targ
 // Sizes in shared memory are in entries of 16 bytes.
 struct Tiles {
   int64_t queries, keys, head, value_head;
+  bool in_registers = false;  // where the scores stay
 
-  int64_t lanes() const { return queries * keys / 16; }
+  int64_t lanes() const { return in_registers ? 2 * queries : queries * keys / 16; }
   int64_t key_start() const { return queries * (head / 8 + 1); }
   int64_t score_start() const { return key_start() + keys * (std::max(head, value_head) / 8 + 1); }
   int64_t score_stride() const { return std::max(keys, value_head) / 4 + 1; }
   int64_t entries() const { return score_start() + queries * score_stride(); }
-  int64_t shared_bytes() const { return 16 * entries() + 8 * lanes(); }
+  int64_t shared_bytes() const {
+    return in_registers ? 2 * keys * (head + value_head + 8) : 16 * entries() + 8 * lanes();
+  }
 };
 
 PassSource write_fp16(const Plan& plan, const Group& group, const Target& target, const Tiles& tiles) {
@@ -65,16 +68,18 @@ PassSource write_fp16(const Plan& plan, const Group& group, const Target& target
   const ValueId key = plan.graph[group.scores].inputs[1];
   const ValueId value = plan.graph[group.anchor].inputs[1];
   const auto factor = [&](ValueId id) { return as_fp16(plan, group, id)->factor; };
-  PassWriter pass(plan, group, target, "fp16_attention.kernel");
+  PassWriter pass(plan, group, target, tiles.in_registers ? "mma_attention.kernel" : "fp16_attention.kernel");
   write_matrix_pieces(pass, "piece_of_query", query, false, tiles.queries, tiles.head, false);
   write_matrix_pieces(pass, "piece_of_key", key, true, tiles.keys, tiles.head, false);
   write_matrix_pieces(pass, "piece_of_value", value, false, tiles.keys, tiles.value_head, false);
   write_softmax_hooks(pass, axes, factor(query) * factor(key));
-  const int64_t run = axes.value_head.size % 8 == 0 ? 8 : 1;
+  const int64_t longest_run = tiles.in_registers ? 2 : 8;
+  const int64_t run = axes.value_head.size % longest_run == 0 ? longest_run : 1;
   const Coordinates result{axes.batch, axes.query, axes.value_head};
   pass.store_run_hook(result.parameters(), group.anchor, run, result.runs_along_column(run),
                       factor(value) / kProbabilityScale);
   flag_matrix_units(pass.draft, target);
+  pass.draft.flag("MMA_LAYOUT", tiles.in_registers);
   pass.draft.flag("MANY_TILES", axes.key.size > tiles.keys);
   pass.draft.words["SCALE"] = float_literal(kProbabilityScale);
   pass.draft.constants = {{"QUERIES", axes.query.size},
@@ -123,14 +128,21 @@ std::vector<Variant> attention_variants(const Plan& plan, const Group& group, co
   const AttentionAxes axes(plan.graph, group);
   const bool is_busy = axes.batch.size * divide_up(axes.query.size, 32) >= target.limits.busy_workgroups;
   std::vector<Variant> variants;
-  for (const int64_t queries : {is_busy ? 32 : 16, is_busy ? 16 : 32, 64}) {
-    Tiles tiles{queries, 128, round_up(axes.head.size, 16), round_up(axes.value_head.size, 16)};
+  const auto offer = [&](Tiles tiles) {
     while (tiles.keys > 32 && (tiles.keys / 2 >= axes.key.size || tiles.shared_bytes() > target.shared_bytes))
       tiles.keys /= 2;
-    if (tiles.shared_bytes() > target.shared_bytes || (queries > 16 && queries / 2 >= axes.query.size)) continue;
-    variants.push_back({fmt::format("fp16, {} queries by {} keys", queries, tiles.keys),
+    if (tiles.shared_bytes() > target.shared_bytes || (tiles.queries > 16 && tiles.queries / 2 >= axes.query.size))
+      return;
+    variants.push_back({fmt::format("fp16{}, {} queries by {} keys", tiles.in_registers ? " in registers" : "",
+                                    tiles.queries, tiles.keys),
                         [&, tiles] { return write_fp16(plan, group, target, tiles); }});
+  };
+  const int64_t value_head = round_up(axes.value_head.size, 16);
+  if (target.cooperative.has_mma_layout) {
+    for (const int64_t queries : {128, 64, 32}) offer({queries, 128, round_up(axes.head.size, 32), value_head, true});
   }
+  for (const int64_t queries : {is_busy ? 32 : 16, is_busy ? 16 : 32, 64})
+    offer({queries, 128, round_up(axes.head.size, 16), value_head});
   return variants;
 }
 

@@ -1,5 +1,4 @@
-// Lowers cooperative matrices, NVIDIA's and Khronos's. A matrix's elements, row after row, are dealt to the lanes in
-// turn: element e is in lane e % size, as that lane's scalar e / size.
+// Lowers cooperative matrices, NVIDIA's and Khronos's.
 #include <algorithm>
 
 #include "engine/base/error.h"
@@ -9,6 +8,50 @@
 namespace wg::emulator {
 namespace {
 
+// Which element each scalar of each lane is. Vulkan leaves this open. Khronos's matrices of 16 by 16 lie in 32 lanes as
+// on NVIDIA's GPUs, which kernels for those rely on. Any other's elements are dealt to the lanes in turn, row after
+// row.
+class ElementPlaces {
+ public:
+  struct Place {
+    uint64_t row, column;
+  };
+
+  ElementPlaces(SpirvContext& context, uint32_t type_id)
+      : columns_(context.types[type_id].columns), width_(context.launch.subgroup_size) {
+    const Spirv& type = context.module.definition(type_id);
+    is_mma_ = type.op == spirv::kOpTypeCooperativeMatrix && width_ == 32 && columns_ == 16 &&
+              context.types[type_id].rows == 16;
+    is_right_ = is_mma_ && context.literal(type[4]) == 1;
+  }
+
+  // An element's place is the sum of its lane's and its scalar's.
+  Place of_scalar(uint64_t index) const {
+    if (!is_mma_) return {index * width_ / columns_, index * width_ % columns_};
+    const uint64_t line = index / 4 * 8;
+    const uint64_t along = index % 2 + index / 2 % 2 * 8;
+    return is_right_ ? Place{along, line} : Place{line, along};
+  }
+
+  // The lanes fill lines, which are rows unless this says otherwise.
+  bool lines_are_columns() const { return is_right_; }
+  uint64_t lanes_in_line() const { return is_mma_ ? 4 : columns_; }
+  uint64_t lane_step() const { return is_mma_ ? 2 : 1; }
+
+  // Counted by rows.
+  size_t element(uint64_t lane, uint64_t index) const {
+    Place place{lane / lanes_in_line(), lane % lanes_in_line() * lane_step()};
+    if (lines_are_columns()) std::swap(place.row, place.column);
+    return (place.row + of_scalar(index).row) * columns_ + place.column + of_scalar(index).column;
+  }
+
+ private:
+  uint64_t columns_;
+  uint64_t width_;
+  bool is_mma_ = false;
+  bool is_right_ = false;
+};
+
 class MatrixProduct : public Custom {
  public:
   MatrixProduct(size_t rows, size_t inner, size_t columns, bool saturates)
@@ -16,14 +59,17 @@ class MatrixProduct : public Custom {
     flow = Flow::AcrossLanes;
   }
 
+  // For each lane of each operand and then of each result: its place among the elements of A, B and C.
+  std::vector<uint32_t> places;
+
   // Its operands are the scalars of A, then of B, then of C. Doubles hold the sums of 8-bit products exactly.
   Status run(Subgroup& subgroup, Mask lanes) const override {
     const size_t width = subgroup.size();
-    std::vector<double> elements;
-    elements.reserve(operands.size() * width);
+    std::vector<double> elements(operands.size() * width);
+    const uint32_t* place = places.data();
     for (const Operand& operand : operands) {
       for (size_t lane = 0; lane < width; ++lane)
-        elements.push_back(to_real(operand.type, subgroup[operand.reg][lane]));
+        elements[*place++] = to_real(operand.type, subgroup[operand.reg][lane]);
     }
     const double* a = elements.data();
     const double* b = a + rows_ * inner_;
@@ -35,10 +81,9 @@ class MatrixProduct : public Custom {
           sums[row * columns_ + column] += factor * b[k * columns_ + column];
       }
     }
-    for (size_t index = 0; index < results.size(); ++index) {
-      const Operand& result = results[index];
-      for_each_lane(lanes,
-                    [&](int lane) { subgroup[result.reg][lane] = rounded(result.type, sums[index * width + lane]); });
+    for (const Operand& result : results) {
+      for_each_lane(lanes, [&](int lane) { subgroup[result.reg][lane] = rounded(result.type, elements[place[lane]]); });
+      place += width;
     }
     return Status::Done;
   }
@@ -70,8 +115,10 @@ bool is_supported(SpirvContext& context, uint32_t type_id) {
 }
 
 // A load or store for each of a lane's scalars. The stride counts what the pointer leads to.
-std::vector<Instruction> accesses(SpirvContext& context, Op op, const SpirvType& type, uint32_t pointer_id,
+std::vector<Instruction> accesses(SpirvContext& context, Op op, uint32_t type_id, uint32_t pointer_id,
                                   uint32_t stride_id, uint32_t layout_id) {
+  const SpirvType& type = context.types[type_id];
+  const ElementPlaces places(context, type_id);
   Pointer pointer = pointer_of(context, pointer_id);
   const uint32_t layout = context.literal(layout_id);
   if (layout > 1) context.lacks("blocked layouts of cooperative matrices");
@@ -79,16 +126,20 @@ std::vector<Instruction> accesses(SpirvContext& context, Op op, const SpirvType&
   Reg row_step = context.emit(Op::Multiply, Type::U64, context.reg(stride_id), unit);
   Reg column_step = context.constant(bytes_of(type.scalar));
   if (layout == 1) std::swap(row_step, column_step);
-  const auto advanced = [&](Reg address, Reg element) {
-    const Reg row = context.emit(Op::Divide, Type::U32, element, context.constant(type.columns));
-    const Reg column = context.emit(Op::Remainder, Type::U32, element, context.constant(type.columns));
+  const auto advanced = [&](Reg address, Reg row, Reg column) {
     if (row != 0) address = context.emit(Op::MultiplyAdd, Type::U64, row, row_step, address);
     return column == 0 ? address : context.emit(Op::MultiplyAdd, Type::U64, column, column_step, address);
   };
-  const Reg first = advanced(pointer.base, context.builtin(Builtin::Lane));
+  const Reg lane = context.builtin(Builtin::Lane);
+  const Reg line = context.emit(Op::Divide, Type::U32, lane, context.constant(places.lanes_in_line()));
+  const Reg rank = context.emit(Op::Remainder, Type::U32, lane, context.constant(places.lanes_in_line()));
+  const Reg along = context.emit(Op::Multiply, Type::U32, rank, context.constant(places.lane_step()));
+  const Reg first =
+      places.lines_are_columns() ? advanced(pointer.base, along, line) : advanced(pointer.base, line, along);
   std::vector<Instruction> all;
   for (uint64_t index = 0; index < type.length; ++index) {
-    pointer.base = advanced(first, context.constant(index * context.launch.subgroup_size));
+    const auto [row, column] = places.of_scalar(index);
+    pointer.base = advanced(first, context.constant(row), context.constant(column));
     all.push_back(access_through(pointer, op, type.scalar));
   }
   return all;
@@ -98,7 +149,7 @@ void lower_load(SpirvContext& context, const Spirv& at, uint32_t stride, uint32_
   Regs value = context.new_registers(at.type);
   if (is_supported(context, at.type)) {
     size_t index = 0;
-    for (const Instruction& one : accesses(context, Op::Load, context.types[at.type], at[0], stride, layout))
+    for (const Instruction& one : accesses(context, Op::Load, at.type, at[0], stride, layout))
       context.add(one).result = value.at(index++);
   }
   context.define(at, std::move(value));
@@ -108,7 +159,8 @@ void lower_store(SpirvContext& context, const Spirv& at, uint32_t stride, uint32
   if (!is_supported(context, context.module.definition(at[1]).type)) return;
   const Regs value = context.regs(at[1]);
   size_t index = 0;
-  for (const Instruction& one : accesses(context, Op::Store, context.type_of(at[1]), at[0], stride, layout))
+  for (const Instruction& one :
+       accesses(context, Op::Store, context.module.definition(at[1]).type, at[0], stride, layout))
     context.add(one).b = value.at(index++);
 }
 
@@ -122,7 +174,8 @@ void lower_cooperative_matmul(SpirvContext& context, const Spirv& at) {
   const SpirvType& a = context.type_of(at[0]);
   const SpirvType& b = context.type_of(at[1]);
   const SpirvType& c = context.type_of(at[2]);
-  if (a.columns != b.rows || a.rows != c.rows || b.columns != c.columns || c.length != context.types[at.type].length)
+  if (a.columns != b.rows || a.rows != c.rows || b.columns != c.columns || c.rows != context.types[at.type].rows ||
+      c.columns != context.types[at.type].columns)
     throw bad_input("the SPIR-V multiplies matrices whose shapes do not fit");
   const auto product =
       std::make_shared<MatrixProduct>(a.rows, a.columns, b.columns, (at[3] & kSaturatingAccumulation) != 0);
@@ -135,6 +188,15 @@ void lower_cooperative_matmul(SpirvContext& context, const Spirv& at) {
   }
   if (product->operands.size() != size_t{a.length} + b.length + c.length || product->results.size() != c.length)
     throw bad_input("the SPIR-V multiplies matrices that do not fit their types");
+  const size_t sums_start = size_t{a.rows + b.columns} * a.columns;
+  const std::array<size_t, 4> starts{0, size_t{a.rows} * a.columns, sums_start, sums_start};
+  for (size_t index = 0; index < ids.size(); ++index) {
+    const ElementPlaces places(context, context.module.definition(ids[index]).type);
+    for (uint64_t scalar = 0; scalar < context.type_of(ids[index]).length; ++scalar) {
+      for (uint64_t lane = 0; lane < context.launch.subgroup_size; ++lane)
+        product->places.push_back(static_cast<uint32_t>(starts[index] + places.element(lane, scalar)));
+    }
+  }
   context.add({.op = Op::Custom, .type = c.scalar, .target = context.add_custom(product)});
 }
 

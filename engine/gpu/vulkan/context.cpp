@@ -7,13 +7,12 @@
 
 #include "engine/base/error.h"
 #include "engine/gpu/vulkan/features.h"
+#include "engine/gpu/vulkan/matrix_features.h"
 #include "engine/gpu/vulkan/vulkan.h"
+#include "engine/spirv/khr_matrices.h"
 
 namespace wg::vulkan {
 namespace {
-
-constexpr auto kKhrMatrixFeatures = static_cast<VkStructureType>(1000506000);
-constexpr uint32_t kKhrMatricesSince = VK_MAKE_API_VERSION(0, 1, 3, 255);
 
 constexpr VkPipelineStageFlags kAllWork = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
 
@@ -53,6 +52,7 @@ Target target_for(const Properties& properties, const DeviceInfo& info) {
       .loop_iterations = properties.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE ? 65000 : Limits::kNone,
       .busy_workgroups = target.is_cpu ? 16 : 256};
   target.shared_bytes = limits.maxComputeSharedMemorySize;
+  target.rounds_fp16_to_nearest = properties.all.properties.vendorID == kNvidia;
   if (target.is_cpu) target.matrix_units = MatrixUnits::Emulated;
   return target;
 }
@@ -98,21 +98,13 @@ Context::Context(int index, const ForeignNeeds* needs) : physical_(vk.physical_d
   VkPhysicalDeviceVulkan11Features v11{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES, .pNext = &v12};
   VkPhysicalDeviceFeatures2 features{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, .pNext = &v11};
   vk.GetPhysicalDeviceFeatures2(physical_, &features);
-  // Every device with NVIDIA's extension multiplies fp16 in fragments of 16 by 16.
-  const char* matrix_extensions[] = {VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME, "VK_KHR_cooperative_matrix"};
-  VkPhysicalDeviceCooperativeMatrixFeaturesNV matrices{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_NV,
-                                                       nullptr, VK_TRUE};
-  const bool has_matrices = offers_extension(physical_, matrix_extensions[0]) && properties.v11.subgroupSize == 32 &&
-                            v12.shaderFloat16 != VK_FALSE && v12.vulkanMemoryModel != VK_FALSE;
+  MatrixFeatures matrices(physical_);
+  const bool has_matrices = matrices.matrices().has_value();
   if (has_matrices) target.matrix_units = MatrixUnits::Warp;
-  // Khronos's features are laid out as NVIDIA's are.
-  VkPhysicalDeviceCooperativeMatrixFeaturesNV khr_matrices{kKhrMatrixFeatures, nullptr, VK_TRUE};
-  has_khr_matrices = has_matrices && needs == nullptr && offers_extension(physical_, matrix_extensions[1]) &&
-                     vk.can_validate(kKhrMatricesSince);
-  if (has_khr_matrices) matrices.pNext = &khr_matrices;
+  target.cooperative = matrices.matrices().value_or(CooperativeMatrices{});
+  sets_subgroup_size_ = matrices.sets_subgroup_size();
   // Only what kernels use is kept on: robust buffer access, for one, would slow them.
   v12 = {.sType = v12.sType,
-         .pNext = has_matrices ? &matrices : nullptr,
          .storageBuffer8BitAccess = v12.storageBuffer8BitAccess,
          .shaderFloat16 = has_matrices,
          .shaderInt8 = v12.shaderInt8,
@@ -139,13 +131,13 @@ Context::Context(int index, const ForeignNeeds* needs) : physical_(vk.physical_d
   VkDeviceCreateInfo create{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                             .pNext = &features,
                             .queueCreateInfoCount = 1,
-                            .pQueueCreateInfos = &queue,
-                            .enabledExtensionCount = has_khr_matrices ? 2U : (has_matrices ? 1U : 0U),
-                            .ppEnabledExtensionNames = matrix_extensions};
+                            .pQueueCreateInfos = &queue};
   std::optional<ForeignFeatures> foreign;
   if (needs != nullptr) {
     foreign.emplace(physical_, properties.all.properties.apiVersion, *needs).ask_in(create);
     has_addresses = foreign->has_addresses();
+  } else {
+    matrices.ask_in(create);
   }
   check(vk.CreateDevice(physical_, &create, nullptr, &device), "opening the device");
   cleanup_.add([this] { vk.DestroyDevice(device, nullptr); });
@@ -253,10 +245,15 @@ VkPipeline Context::make_pipeline(Cleanup& owner, VkPipelineLayout layout, const
   const VkShaderModuleCreateInfo code{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                       .codeSize = spirv.size(),
                                       .pCode = reinterpret_cast<const uint32_t*>(spirv.data())};
+  const bool sets_size = sets_subgroup_size_ && spirv::asks_for_khr_matrices(spirv);
+  const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo size{
+      VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO, nullptr, kMatrixSubgroupSize};
   const VkComputePipelineCreateInfo create{
       .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
       .flags = flags,
       .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                .pNext = sets_size ? &size : nullptr,
+                .flags = sets_size ? VkFlags{VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT} : 0,
                 .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                 .module = make(passing, vk.CreateShaderModule, vk.DestroyShaderModule, code, doing),
                 .pName = entry,

@@ -18,7 +18,6 @@ class Context {
   Target target;
   VkPhysicalDeviceLimits limits{};
   bool has_addresses = false;
-  bool has_khr_matrices = false;
 
   // Makes an object that lasts as long as `owner`.
   template <typename Info, typename Handle>
@@ -59,6 +58,7 @@ class Context {
   VkPhysicalDevice physical_ = VK_NULL_HANDLE;
   uint32_t family_ = 0;
   uint64_t tick_mask_ = 0;
+  bool sets_subgroup_size_ = false;
   VkQueue queue_ = VK_NULL_HANDLE;
   std::vector<std::string> missing_extensions_;  // of GLSL
   Cleanup cleanup_;

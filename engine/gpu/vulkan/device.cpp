@@ -1,10 +1,11 @@
 // Buffers, pipelines and recorded sequences on a Vulkan device.
 #include <algorithm>
 
+#include "engine/gpu/cache.h"
 #include "engine/gpu/hazards.h"
+#include "engine/gpu/layout_probe.h"
 #include "engine/gpu/vulkan/context.h"
 #include "engine/gpu/vulkan/foreign_sequence.h"
-#include "engine/gpu/vulkan/khr_matrices.h"
 #include "engine/gpu/vulkan/vulkan.h"
 
 namespace wg::vulkan {
@@ -122,6 +123,12 @@ class VulkanDevice : public Device {
         staging_(context_.make_buffer(cleanup_, kStagingBytes, &staged_)),
         commands_(context_.make_commands(cleanup_)) {}
 
+  void confirm_mma_layout() {
+    bool& holds = context_.target.cooperative.has_mma_layout;
+    holds = holds && cached("mma layout of " + info().name + ", " + info().driver,
+                            [&] { return probe_mma_layout(*this) ? "yes" : "no"; }) == "yes";
+  }
+
   const DeviceInfo& info() const override { return context_.info; }
   const Target& target() const override { return context_.target; }
 
@@ -133,7 +140,7 @@ class VulkanDevice : public Device {
   CompiledKernel compile(const KernelSource& source) override {
     context_.require_features(source);
     std::string spirv = compile_glsl(without_comments(source.text));
-    const Pipeline pipeline = make_pipeline(source, context_.has_khr_matrices ? with_khr_matrices(spirv) : spirv);
+    const Pipeline pipeline = make_pipeline(source, spirv);
     const std::lock_guard lock(mutex_);
     pipelines_.push_back(pipeline);
     return {static_cast<int>(pipelines_.size()) - 1, {{"spirv", std::move(spirv), true}}, {}};
@@ -203,7 +210,11 @@ class VulkanDevice : public Device {
 
 }  // namespace
 
-std::unique_ptr<Device> open_device(int index) { return std::make_unique<VulkanDevice>(index, nullptr); }
+std::unique_ptr<Device> open_device(int index) {
+  auto device = std::make_unique<VulkanDevice>(index, nullptr);
+  device->confirm_mma_layout();
+  return device;
+}
 
 std::unique_ptr<Device> open_foreign_device(int index, const ForeignNeeds& needs) {
   return std::make_unique<VulkanDevice>(index, &needs);

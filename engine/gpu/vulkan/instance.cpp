@@ -21,6 +21,11 @@ PFN_vkGetInstanceProcAddr open_loader() {
   throw system_failure("the Vulkan loader, libvulkan.so.1, is not installed");
 }
 
+PFN_vkVoidFunction find_in(VkInstance instance, const char* name) {
+  static const PFN_vkGetInstanceProcAddr find = open_loader();
+  return find(instance, name);
+}
+
 // The loader tells why it passed over a driver only to a listener.
 VkBool32 note_loader_error(VkDebugUtilsMessageSeverityFlagBitsEXT /*severity*/,
                            VkDebugUtilsMessageTypeFlagsEXT /*type*/, const VkDebugUtilsMessengerCallbackDataEXT* data,
@@ -52,8 +57,9 @@ Instance& Instance::get() {
   return *instance;
 }
 
+PFN_vkVoidFunction Instance::find(const char* name) const { return find_in(handle_, name); }
+
 Instance::Instance() {
-  static const PFN_vkGetInstanceProcAddr find = open_loader();
   const char* setting = std::getenv("WARPGLASS_VALIDATE");
   const bool validate = setting != nullptr && std::string_view(setting) == "1";
 
@@ -83,19 +89,19 @@ Instance::Instance() {
     create.ppEnabledLayerNames = &layer;
     create.enabledExtensionCount = std::size(extensions);
   }
-  const auto create_instance = reinterpret_cast<PFN_vkCreateInstance>(find(nullptr, "vkCreateInstance"));
+  const auto create_instance = reinterpret_cast<PFN_vkCreateInstance>(find_in(nullptr, "vkCreateInstance"));
   const VkResult result = create_instance(&create, nullptr, &handle_);
   if (result == VK_ERROR_INCOMPATIBLE_DRIVER)
     throw system_failure("{}", load_failure().empty() ? "no Vulkan driver is installed" : load_failure());
   check(result, "starting");
-#define WG_LOAD(name) (name) = reinterpret_cast<PFN_vk##name>(find(handle_, "vk" #name));
+#define WG_LOAD(name) (name) = reinterpret_cast<PFN_vk##name>(find("vk" #name));
   WG_VULKAN_FUNCTIONS(WG_LOAD)
 #undef WG_LOAD
 
   if (!validate) return;
 
   const auto list_layers =
-      reinterpret_cast<PFN_vkEnumerateInstanceLayerProperties>(find(nullptr, "vkEnumerateInstanceLayerProperties"));
+      reinterpret_cast<PFN_vkEnumerateInstanceLayerProperties>(find_in(nullptr, "vkEnumerateInstanceLayerProperties"));
   uint32_t count = 0;
   list_layers(&count, nullptr);
   std::vector<VkLayerProperties> layers(count);

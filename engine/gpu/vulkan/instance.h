@@ -29,6 +29,8 @@ namespace wg::vulkan {
   X(CmdCopyImageToBuffer) X(GetPhysicalDeviceImageFormatProperties)
 // clang-format on
 
+constexpr uint32_t kNvidia = 0x10de;  // a vendor's id
+
 // Throws a system failure that says what was being done.
 void check(VkResult result, const char* doing);
 
@@ -40,6 +42,9 @@ class Instance {
 #define WG_DECLARE(name) PFN_vk##name name = nullptr;
   WG_VULKAN_FUNCTIONS(WG_DECLARE)
 #undef WG_DECLARE
+
+  // For a function that is newer than the headers. Null if there is none.
+  PFN_vkVoidFunction find(const char* name) const;
 
   // Those of Vulkan 1.2 or later.
   std::vector<VkPhysicalDevice> physical_devices() const;

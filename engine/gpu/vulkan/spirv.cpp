@@ -3,6 +3,7 @@
 #include "engine/base/error.h"
 #include "engine/gpu/cache.h"
 #include "engine/gpu/vulkan/vulkan.h"
+#include "engine/spirv/khr_matrices.h"
 
 namespace wg::vulkan {
 
@@ -18,7 +19,7 @@ std::string compile_glsl(const std::string& text) {
     if (result.GetCompilationStatus() != shaderc_compilation_status_success) {
       throw system_failure("a kernel did not compile: {}", result.GetErrorMessage());
     }
-    return std::string(as_text(std::as_bytes(std::span(result.cbegin(), result.cend()))));
+    return spirv::with_khr_matrices(std::string(as_text(std::as_bytes(std::span(result.cbegin(), result.cend())))));
   });
 }
 

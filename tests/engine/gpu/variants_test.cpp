@@ -3,6 +3,7 @@
 
 #include "engine/gpu/vulkan/vulkan.h"
 #include "engine/plan/layout.h"
+#include "tests/engine/gpu/emulated_device.h"
 #include "tests/engine/gpu/harness.h"
 
 namespace wg {
@@ -19,6 +20,8 @@ class Variants : public OnDevice {
     return is_weight ? b.constant(tensor) : input(tensor);
   }
   ValueId wide(const Shape& shape) { return b.cast(fp16(shape), DType::F32); }
+
+  bool is_slow() const { return device->info().kind == "software"; }
 
   // Every matmul among them must be computed by the method.
   Program expect_all_to_agree(const std::vector<ValueId>& outputs, Method method, double tolerance = 1e-3) {
@@ -42,22 +45,41 @@ class Variants : public OnDevice {
 
 INSTANTIATE_TEST_SUITE_P(Gpu, Variants, testing::Values("vulkan", "cuda"), [](const auto& api) { return api.param; });
 
-TEST_P(Variants, Fp16Matmuls) {
-  const int64_t rows = target.is_cpu ? 70 : 2100;
+// Lavapipe has no cooperative matrices, so those of each kind of GPU also run on the emulator.
+class Fp16Variants : public Variants {
+ protected:
+  void SetUp() override {
+    const std::map<std::string, CooperativeMatrices> kinds{{"emulated_nvidia", {16, 16, true, true}},
+                                                           {"emulated_8x8", {8, 8, true}}};
+    if (!kinds.contains(GetParam())) return Variants::SetUp();
+    target = {.matrix_units = MatrixUnits::Warp, .shared_bytes = 48 << 10, .cooperative = kinds.at(GetParam())};
+    target.rounds_fp16_to_nearest = target.cooperative.has_mma_layout;
+    device = open_emulated_vulkan(target);
+  }
+
+  bool is_emulated() const { return device->info().name == "emulator"; }
+};
+
+INSTANTIATE_TEST_SUITE_P(Gpu, Fp16Variants, testing::Values("vulkan", "cuda", "emulated_nvidia", "emulated_8x8"),
+                         [](const auto& api) { return api.param; });
+
+TEST_P(Fp16Variants, Fp16Matmuls) {
+  const int64_t rows = is_slow() ? 70 : 2100;
+  const int64_t columns = is_emulated() ? 40 : 1032;
   expect_all_to_agree(
-      {b.apply(Relu, {b.apply(Add, {b.matmul(fp16({rows, 328}), fp16({328, 1032}, true)), fp16({1032})})}),
-       b.matmul(fp16({rows, 136}), fp16({136, 520})), b.matmul(fp16({2, 33, 19}), fp16({19, 67})),
+      {b.apply(Relu, {b.apply(Add, {b.matmul(fp16({rows, 328}), fp16({328, columns}, true)), fp16({columns})})}),
+       b.matmul(fp16({rows, 136}), fp16({136, is_emulated() ? 72 : 520})), b.matmul(fp16({2, 33, 19}), fp16({19, 67})),
        b.matmul(b.transpose(fp16({3, 41, 24}), {0, 2, 1}), b.transpose(fp16({3, 37, 41}), {0, 2, 1}))},
       Method::Fp16);
 }
 
 TEST_P(Variants, WideFp16MatmulsAreCrossedInStrips) {
-  const int64_t rows = target.is_cpu ? 120 : 500;
-  const int64_t columns = target.is_cpu ? 520 : 4104;
+  const int64_t rows = is_slow() ? 120 : 500;
+  const int64_t columns = is_slow() ? 520 : 4104;
   expect_all_to_agree({b.matmul(fp16({2, rows, 24}), fp16({2, 24, columns}))}, Method::Fp16);
 }
 
-TEST_P(Variants, Fp16ConvolutionsKeepChannelsLastBetweenThem) {
+TEST_P(Fp16Variants, Fp16ConvolutionsKeepChannelsLastBetweenThem) {
   const auto conv = [&](const Conv& rule, ValueId x, const Shape& weights, const Shape& y) {
     return b.add(rule, {x, fp16(weights, true)}, DType::F16, y);
   };
@@ -74,7 +96,7 @@ TEST_P(Variants, Fp16ConvolutionsKeepChannelsLastBetweenThem) {
   EXPECT_EQ(std::ranges::count_if(program.tensors, is_moved), target.matrix_units == MatrixUnits::None ? 0 : 2);
 }
 
-TEST_P(Variants, Fp16Attention) {
+TEST_P(Fp16Variants, Fp16Attention) {
   const auto attention = [&](int64_t queries, int64_t keys, int64_t width, int64_t value_width) {
     const auto heads = [&](int64_t tokens, int64_t of) { return b.transpose(wide({2, tokens, 3, of}), {0, 2, 1, 3}); };
     const ValueId scores = b.matmul(b.apply(Mul, {heads(queries, width), b.scalar(DType::F32, 0.7)}),
@@ -89,8 +111,8 @@ TEST_P(Variants, Fp16Attention) {
       2);
 }
 
-// Lavapipe only emulates them, so nothing else compiles their code without a GPU.
-TEST(CooperativeMatrices, EveryVariantCompiles) {
+// For drivers without Khronos's extension.
+TEST(CooperativeMatrices, EveryVariantCompilesWithNvidiasFirst) {
   Graph graph;
   Builder b(graph);
   const auto matrix = [&](const char* name) { return b.input(name, DType::F16, {16, 1024, 128}); };
@@ -118,7 +140,7 @@ TEST_P(Variants, ThePortableKernelServesWhereNoTileFits) {
 
 TEST_P(Variants, Fp32Matmuls) {
   expect_all_to_agree({b.apply(Add, {b.matmul(random({2, 70, 36}), random({2, 36, 132})), random({132})}),
-                       b.matmul(random({target.is_cpu ? 50 : 2100, 44}), b.transpose(random({1028, 44}), {1, 0}))},
+                       b.matmul(random({is_slow() ? 50 : 2100, 44}), b.transpose(random({1028, 44}), {1, 0}))},
                       Method::General, 2e-6);
 }
 
