@@ -123,11 +123,13 @@ std::string glsl_text(const Draft& draft, const Parts& parts) {
   std::string body = fmt::format("layout(local_size_x = {}) in;\n", draft.workgroup_size);
   for (size_t binding = 0; binding < draft.buffers.size(); ++binding) {
     const Draft::Buffer& buffer = draft.buffers[binding];
-    const char* access = !buffer.slot.writes ? "readonly " : (buffer.slot.reads ? "" : "writeonly ");
+    const bool is_ordered = draft.ordered_reads.contains(buffer.slot.value);
+    const char* access =
+        is_ordered || buffer.slot.reads == buffer.slot.writes ? "" : (buffer.slot.reads ? "readonly " : "writeonly ");
     const std::string contents = buffer.slot.pages == 1
                                      ? fmt::format("{}[]; }}", buffer.name)
                                      : fmt::format("page[]; }} {}[{}]", buffer.name, buffer.slot.pages);
-    const char* alone = buffer.slot.writes && !buffer.wide_words.empty() ? "" : "restrict ";
+    const char* alone = is_ordered || (buffer.slot.writes && !buffer.wide_words.empty()) ? "" : "restrict ";
     const std::string head = fmt::format("layout(std430, binding = {0}) {1}{2}buffer Slot{0}", binding, alone, access);
     body += fmt::format("{} {{ {} {};  {}\n", head, buffer.entry_type, contents, comment(buffer.comment));
     for (const int words : buffer.wide_words)
@@ -273,6 +275,8 @@ KernelSource assemble(Draft draft, const Target& target) {
   draft.flag("APPROXIMATE_DIVISION", !target.is_cpu);
   draft.words["UNROLL_IF_FAST"] = target.is_cpu ? "" : "UNROLL ";
   draft.flag("COMPILER_KEEPS_NANS", target.language == Language::Cuda);
+  // Started early, the workgroups of the next convolution crowd onto whichever multiprocessors are idle.
+  draft.flag("HOLDS_BACK_NEXT", draft.name == "conv");
   Parts parts = gather_parts(draft, target.language);
   parts.globals += launch_variables(draft);
   KernelSource kernel{.workgroup_size = draft.workgroup_size,

@@ -40,6 +40,7 @@ struct Draft {
   std::map<std::string, std::string, std::less<>> words;
   std::set<std::string, std::less<>> flags;
   std::string functions;
+  std::set<ValueId> ordered_reads;  // GLSL compilers must leave the reads of these where they stand
   // These three are for CUDA alone.
   std::vector<Map> maps;
   int cluster_size = 1;
