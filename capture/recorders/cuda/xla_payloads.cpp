@@ -59,6 +59,7 @@ struct Payload {
 // Where one of XLA's schemas keeps its texts.
 struct Offsets {
   std::optional<uint64_t> hlo;
+  std::optional<uint64_t> called_hlo;
   std::optional<uint64_t> source_locations;
 };
 std::array<Offsets, 64> known_schemas;
@@ -74,6 +75,7 @@ uint64_t register_schema(nvtxDomainHandle_t /*domain*/, const Schema* schema) {
   for (const SchemaEntry& entry : std::span(schema->entries, schema->entry_count)) {
     const std::string_view name = entry.type == kRegisteredString && entry.name != nullptr ? entry.name : "";
     if (name == "HLO") known_schemas[place].hlo = entry.offset;
+    if (name == "Called HLO") known_schemas[place].called_hlo = entry.offset;
     if (name == "Source locations" || name == "Common source locations")
       known_schemas[place].source_locations = entry.offset;
   }
@@ -92,7 +94,7 @@ frameworks::XlaPayload xla_payload_of(const nvtxEventAttributes_t* event) {
     return is_inside ? frameworks::field_at<const char*>(payload.bytes, *offset) : nullptr;
   };
   const Offsets& offsets = known_schemas[payload.schema_id - kFirstSchemaId];
-  return {text_at(offsets.hlo), text_at(offsets.source_locations)};
+  return {text_at(offsets.hlo), text_at(offsets.called_hlo), text_at(offsets.source_locations)};
 }
 
 // NOLINTNEXTLINE(readability-identifier-naming)

@@ -12,6 +12,8 @@
 
 namespace wg::frameworks {
 
+struct XlaOperation;
+
 struct OpenScope {
   const void* key = nullptr;  // by which it is closed
   ScopeKind kind = ScopeKind::Operator;
@@ -23,8 +25,10 @@ struct OpenScope {
   Hash forward_hash = 0;  // of a backward operator, which has its forward one's place
   std::string name;
   TorchInputs inputs;
-  const char* hlo = nullptr;  // of an XLA operation
-  CallPtr traced_stack;       // likewise
+  const char* hlo = nullptr;  // of an XLA operation, as are the next three
+  const char* called_hlo = nullptr;
+  bool is_transposed = false;  // JAX's word for a part of the backward pass
+  CallPtr traced_stack;
   // Of a range, since another thread may end it.
   std::shared_ptr<const std::atomic<bool>> has_ended;
 
@@ -73,6 +77,8 @@ class Thread {
 
   Cache<int64_t> origin_ids;
   Cache<CallPtr> xla_stacks;
+  Cache<bool> xla_transposes;
+  Cache<std::shared_ptr<const XlaOperation>, 4096> xla_operations;
   Cache<bool> module_calls;  // whether each frame is one
   std::vector<cpython::Frame> spare_frames;
 

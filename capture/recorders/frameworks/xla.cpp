@@ -28,6 +28,8 @@ std::string unescaped(std::string_view html) {
   return text;
 }
 
+bool names_transpose(std::string_view text) { return text.find("transpose(jvp") != std::string_view::npos; }
+
 // From "model.py:41:7[forward] dot_general", where all after the line may be missing.
 std::optional<spool::CallSite> parse_frame(std::string_view text) {
   for (size_t colon = text.find(':'); colon != std::string_view::npos; colon = text.find(':', colon + 1)) {
@@ -71,6 +73,13 @@ void open_xla_range(std::string_view title, const XlaPayload& payload) {
   OpenScope* open = thread.open(&kKey, ScopeKind::Operator, field_of(title, "hlo_op="), Moment::Launch);
   if (open == nullptr) return;
   open->hlo = payload.hlo;
+  open->called_hlo = payload.called_hlo;
+  // The title has what the names of all its instructions start with, and the locations have the rest.
+  open->is_transposed = names_transpose(title);
+  if (payload.source_locations != nullptr && !open->is_transposed) {
+    open->is_transposed = thread.xla_transposes.find_or(mix(0, payload.source_locations),
+                                                        [&] { return names_transpose(payload.source_locations); });
+  }
   const CallPtr& stack = thread.xla_stacks.find_or(mix(mix(0, shared_locations), payload.source_locations), [&] {
     const CallPtr shared = add_frames(nullptr, shared_locations);
     CallPtr whole = add_frames(shared, payload.source_locations);

@@ -8,6 +8,7 @@ namespace wg::frameworks {
 // The texts are NVTX's registered strings, so they last. Each may be null.
 struct XlaPayload {
   const char* hlo = nullptr;
+  const char* called_hlo = nullptr;  // the body of a fusion
   const char* source_locations = nullptr;
 };
 

@@ -69,9 +69,7 @@ std::optional<Tensor> take_tensor(std::string_view& text) {
   return tensor;
 }
 
-}  // namespace
-
-std::vector<Tensor> xla_results_of(std::string_view hlo) {
+std::vector<Tensor> results_of(std::string_view hlo) {
   const size_t equals = hlo.find(" = ");
   if (equals == std::string_view::npos) return {};
   hlo.remove_prefix(equals + 3);
@@ -88,6 +86,89 @@ std::vector<Tensor> xla_results_of(std::string_view hlo) {
   return results;
 }
 
+// From "add.1 = f32[8]{0} add(a, b)", the text from "add(" on.
+std::string_view call_in(std::string_view line) {
+  const size_t equals = line.find(" = ");
+  if (equals == std::string_view::npos) return {};
+  line.remove_prefix(equals + 3);
+  const std::string_view end_of_type = line.starts_with('(') ? ") " : " ";
+  const size_t end = line.find(end_of_type);
+  return end == std::string_view::npos ? std::string_view() : line.substr(end + end_of_type.size());
+}
+
+// Each element of their result comes from one of each operand, and none serves more often than a broadcast has it.
+bool is_elementwise(std::string_view opcode) {
+  constexpr auto kOpcodes = std::to_array<std::string_view>({"abs",
+                                                             "add",
+                                                             "and",
+                                                             "bitcast",
+                                                             "broadcast",
+                                                             "clamp",
+                                                             "compare",
+                                                             "constant",
+                                                             "convert",
+                                                             "cosine",
+                                                             "divide",
+                                                             "erf",
+                                                             "iota",
+                                                             "is-finite",
+                                                             "exponential",
+                                                             "log",
+                                                             "logistic",
+                                                             "log-plus-one",
+                                                             "maximum",
+                                                             "minimum",
+                                                             "negate",
+                                                             "multiply",
+                                                             "not",
+                                                             "or",
+                                                             "parameter",
+                                                             "power",
+                                                             "reshape",
+                                                             "rsqrt",
+                                                             "select",
+                                                             "sign",
+                                                             "sine",
+                                                             "sqrt",
+                                                             "subtract",
+                                                             "tanh",
+                                                             "tuple",
+                                                             "floor",
+                                                             "exponential-minus-one"});
+  return std::ranges::count(kOpcodes, opcode) > 0;
+}
+
+void read_fused_instruction(std::string_view line, XlaOperation& fusion) {
+  constexpr size_t kMostOperands = 4096;
+  const std::string_view call = call_in(line);
+  const size_t bracket = call.find('(');
+  if (bracket == std::string_view::npos) return;
+  const std::string_view opcode = call.substr(0, bracket);
+  fusion.is_elementwise &= is_elementwise(opcode);
+  fusion.tests_finiteness |= opcode == "is-finite";
+  fusion.writes_in_part |= opcode == "dynamic-update-slice" || opcode == "scatter";
+  fusion.casts_bits |= opcode == "bitcast-convert";
+  size_t number = kMostOperands;
+  if (opcode == "parameter") std::from_chars(call.data() + bracket + 1, call.data() + call.size(), number);
+  if (number >= kMostOperands) return;
+  fusion.operands.resize(std::max(fusion.operands.size(), number + 1));
+  const std::vector<Tensor> tensors = results_of(line);
+  if (tensors.size() == 1) fusion.operands[number] = tensors[0];
+}
+
+}  // namespace
+
+XlaOperation read_xla_operation(std::string_view hlo, std::string_view body) {
+  XlaOperation operation{.results = results_of(hlo), .is_fusion = call_in(hlo).starts_with("fusion(") && !body.empty()};
+  if (!operation.is_fusion) return operation;
+  operation.is_elementwise = true;
+  for (size_t start = 0, end = 0; start < body.size(); start = end + 1) {
+    end = std::min(body.find('\n', start), body.size());
+    read_fused_instruction(body.substr(start, end - start), operation);
+  }
+  return operation;
+}
+
 bool is_xla_tuning(std::string_view kernel) {
   thread_local bool has_tuned = false;
   has_tuned |= kernel == "RepeatBufferKernelImpl" || kernel == "RedzoneAllocatorKernelImpl";
@@ -101,9 +182,15 @@ bool is_xla_tuning(std::string_view kernel) {
   return thread.open_scope(0) != nullptr || kernel.ends_with("KernelImpl") || kernel.starts_with("xla_");
 }
 
-const char* current_hlo() {
-  const OpenScope* innermost = Thread::current().open_scope(0);
-  return innermost != nullptr ? innermost->hlo : nullptr;
+std::shared_ptr<const XlaOperation> current_xla_operation() {
+  Thread& thread = Thread::current();
+  const OpenScope* open = thread.open_scope(0);
+  if (open == nullptr || open->hlo == nullptr) return nullptr;
+  return thread.xla_operations.find_or(mix(mix(open->is_transposed ? 1 : 0, open->hlo), open->called_hlo), [&] {
+    XlaOperation operation = read_xla_operation(open->hlo, open->called_hlo != nullptr ? open->called_hlo : "");
+    operation.is_backward = open->is_transposed;
+    return operation.results.empty() ? nullptr : std::make_shared<const XlaOperation>(std::move(operation));
+  });
 }
 
 }  // namespace wg::frameworks

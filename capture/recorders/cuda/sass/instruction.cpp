@@ -208,6 +208,7 @@ int Instruction::words() const {
 }
 
 Type Instruction::float_result() const {
+  constexpr uint32_t kToFp8 = 4;
   constexpr std::array<Type, 8> kConverted{OtherFloat, F16, F32, F64, BF16, OtherFloat, OtherFloat, OtherFloat};
   switch (opcode()) {
     case DMUL:
@@ -222,6 +223,7 @@ Type Instruction::float_result() const {
     case HMUL2: return bits(85, 1) != 0 ? BF16 : F16;
     case HSET2: return Int;
     case F2FP:
+      if (bits(85, 5) == kToFp8) return bits(76, 1) != 0 ? F8E4M3 : F8E5M2;
       if (bits(73, 2) != 0 || bits(78, 1) != 0 || bits(85, 5) != 0) return OtherFloat;
       return bits(76, 1) != 0 ? BF16 : F16;
     case I2FP:
@@ -244,6 +246,8 @@ Type Instruction::float_result() const {
 }
 
 bool Instruction::shifts_right() const { return (opcode() == SHF || opcode() == USHF) && bits(76, 1) != 0; }
+
+bool Instruction::adds_and_clamps() const { return opcode() == VIADDMNMX; }
 
 Predicate Instruction::predicate_at(int first, bool is_of_uniform_unit) const {
   const auto number = static_cast<int>(bits(first, 3));

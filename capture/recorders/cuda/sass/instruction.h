@@ -51,17 +51,26 @@ enum class Effect : uint8_t {
 };
 
 // What made a value. These are bits, since several paths may lead to it.
-enum Type : uint8_t {
+enum Type : uint16_t {
   F16 = 1,
   BF16 = 2,
   F32 = 4,
   F64 = 8,
-  OtherFloat = 16,
-  AnyFloat = 31,
-  Int = 32,
-  Copied = 64,   // from memory or from an argument
-  Intact = 128,  // a float whose bits no integer arithmetic has worked on
+  F8E4M3 = 16,
+  F8E5M2 = 32,
+  OtherFloat = 64,
+  AnyFloat = 127,
+  Int = 128,
+  Copied = 256,  // from memory or from an argument
+
+  // What integer instructions have made of a float.
+  Intact = 512,    // nothing but moves of it
+  Rounded = 1024,  // an f32 to which an integer was added, as on the way to a bf16
+  Field = 2048,    // some of its bits, such as the exponent
+  Encoded = 4096,  // several fields side by side
+  AnyForm = Intact | Rounded | Field | Encoded,
 };
+using Types = uint16_t;
 
 struct Operand {
   enum class Kind : uint8_t { Zero, Register, Immediate, Constant };
@@ -117,6 +126,9 @@ class Instruction {
   Operand c() const;
   Type float_result() const;
   bool shifts_right() const;
+  bool adds_and_clamps() const;
+  // By how much a ShiftAdd shifts to the left. It is negative where that takes the upper word, and so shifts right.
+  int shift_before_add() const { return static_cast<int>(bits(75, 5)) - (bits(80, 1) != 0 ? 32 : 0); }
 
   Logic logic() const;
   // What a choice or a branch depends on, and what a comparison is combined with.

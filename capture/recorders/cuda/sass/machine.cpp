@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "capture/recorders/cuda/sass/float_bits.h"
+
 namespace wg::cuda_recorder::sass {
 namespace {
 
@@ -18,13 +20,12 @@ bool is_stack_pointer(const Operand& operand) {
   return operand.kind == Kind::Register && operand.number == kStackPointer;
 }
 
-// Floats that pass through integer arithmetic, as in rounding by hand, are floats still.
-Value computed(Value value) {
-  value.types = (value.types & AnyFloat) != 0 ? value.types & AnyFloat : Int;
+Value with_types(Value value, Types types) {
+  value.types = types;
   return value;
 }
 
-bool is_mixed(uint8_t types) { return (types & AnyFloat) != 0 && (types & (Int | Copied)) != 0; }
+bool is_mixed(Types types) { return (types & AnyFloat) != 0 && (types & (Int | Copied)) != 0; }
 
 bool has_result(Effect effect) {
   return effect == Effect::Unknown || effect == Effect::Atomic ||
@@ -32,7 +33,7 @@ bool has_result(Effect effect) {
 }
 
 // A 16-bit float is nearly always rounded from an f32, and some of that one's bits may seem to reach the store.
-const char* dtype_of(uint8_t types) {
+const char* dtype_of(Types types) {
   switch (types & AnyFloat) {
     case F16:
     case F16 | F32: return "f16";
@@ -40,6 +41,8 @@ const char* dtype_of(uint8_t types) {
     case BF16 | F32: return "bf16";
     case F32: return "f32";
     case F64: return "f64";
+    case F8E4M3: return "f8e4m3";
+    case F8E5M2: return "f8e5m2";
     default: return types == Int ? "i32" : "";
   }
 }
@@ -62,7 +65,10 @@ KnownOperands Machine::known_operands(const Instruction& instruction, const Regi
 }
 
 Value Machine::read_constant(const Operand& constant, int size) const {
-  if (constant.bank != 0) return {.types = Copied, .may_be_unknown = constant.bank >= kFirstModuleBank};
+  if (constant.bank != 0) {
+    const bool is_of_module = constant.bank >= kFirstModuleBank;
+    return {.types = Copied, .may_be_unknown = is_of_module, .may_be_variable = is_of_module};
+  }
   const int64_t offset = constant.number - code_.parameter_base;
   // Below the arguments lie the driver's own constants. One of them is the address of the arguments.
   if (offset < 0) return {.bank_offset = 0};
@@ -109,13 +115,15 @@ Value Machine::add(const Instruction& instruction, int word, const Registers& re
   const Operand b = instruction.b().next(word);
   const Operand c = instruction.effect() == Effect::Add ? instruction.c().next(word) : Operand{};
   const Value first = read(instruction.a().next(word), registers);
-  Value result = sum(sum(first, read(b, registers)), read(c, registers));
+  const Value second = read(b, registers);
+  const Value third = read(c, registers);
+  Value result = sum(sum(first, second), third);
   constexpr int64_t kBankBytes = 1 << 16;
   if (first.bank_offset >= 0 && b.kind == Kind::Immediate && c.kind == Kind::Zero) {
     if (const int64_t offset = first.bank_offset + b.number; offset >= 0 && offset < kBankBytes)
       result.bank_offset = static_cast<int32_t>(offset);
   }
-  return computed(result);
+  return with_types(result, types_of_sum({first.types, second.types, third.types}));
 }
 
 // The compiler moves and adds with this instruction too.
@@ -127,11 +135,11 @@ Value Machine::multiply_add(const Instruction& instruction, int word, const Regi
   if (a.kind == Kind::Zero || b.kind == Kind::Zero) return addend;
   const Value factor = read(a, registers);
   const bool is_addition = b.kind == Kind::Immediate && b.number == 1 && word == 0;
-  // This is how a bf16 becomes an f32, and how two of them are packed.
-  constexpr int64_t kHalfWordShift = 1 << 16;
-  if (b.kind == Kind::Immediate && b.number == kHalfWordShift) return sum({.types = factor.types}, addend);
+  const bool is_shift = b.kind == Kind::Immediate && std::has_single_bit(static_cast<uint32_t>(b.number));
+  const auto shift = is_shift ? std::optional(std::countr_zero(static_cast<uint32_t>(b.number))) : std::nullopt;
   // A factor is no address.
-  return computed(sum(is_addition ? factor : Value{.types = factor.types}, addend));
+  return with_types(sum(is_addition ? factor : Value{}, addend),
+                    types_of_scaled_sum(factor.types, shift, addend.types));
 }
 
 Value Machine::load_local(const Instruction& instruction, int word, const Registers& registers) const {
@@ -160,24 +168,32 @@ Value Machine::compute(const Instruction& instruction, int word, const Registers
     case Effect::Add:
     case Effect::AddTwo: return add(instruction, word, registers);
     case Effect::MultiplyAdd: return multiply_add(instruction, word, registers);
-    case Effect::ShiftAdd: return computed(sum({.types = operand(instruction.a()).types}, operand(instruction.b())));
+    case Effect::ShiftAdd: {
+      const Value addend = operand(instruction.b());
+      return with_types(sum({}, addend), types_of_scaled_sum(operand(instruction.a()).types,
+                                                             instruction.shift_before_add(), addend.types));
+    }
     case Effect::Bitwise: {
-      Value mixed = sum(sum(operand(instruction.a()), operand(instruction.b())), operand(instruction.c()));
+      const std::array operands{operand(instruction.a()), operand(instruction.b()), operand(instruction.c())};
+      Value mixed = sum(sum(operands[0], operands[1]), operands[2]);
       mixed.bank_offset = Value::kNoOffset;
-      if (instruction.shifts_right()) mixed.types &= ~Intact;
+      mixed.types = types_of_bitwise(instruction, {operands[0].types, operands[1].types, operands[2].types});
       mixed.bits = bitwise_result(instruction, known_operands(instruction, registers));
       return mixed;
     }
-    case Effect::Integer: return {.types = Int};
+    case Effect::Integer:
+      // As when an exponent gets another bias.
+      if (instruction.adds_and_clamps()) return {.types = types_of_sum({operand(instruction.a()).types})};
+      return {.types = Int};
     case Effect::Clear: return {};
     case Effect::Float:
     case Effect::Matrix: {
       const Type type = instruction.float_result();
-      return {.types = static_cast<uint8_t>(type == Int ? Int : type | Intact)};
+      return {.types = static_cast<Types>(type == Int ? Int : type | Intact)};
     }
     case Effect::LoadConstant: return load_constant(instruction, word);
     case Effect::LoadLocal: return load_local(instruction, word, registers);
-    case Effect::LoadShared: return {.types = static_cast<uint8_t>(shared_.types | Copied), .may_be_unknown = true};
+    case Effect::LoadShared: return {.types = static_cast<Types>(shared_.types | Copied), .may_be_unknown = true};
     case Effect::LoadGlobal:
     case Effect::Atomic: return {.types = Copied, .may_be_unknown = true};
     default: return {.types = OtherFloat, .may_be_unknown = true};
@@ -215,15 +231,19 @@ void Machine::touch_memory(const Instruction& instruction, Registers& registers)
     case Effect::Atomic:
     case Effect::Reduction: {
       // Floats are also added by comparing and swapping their bits.
-      const uint8_t own = instruction.atomic_type();
-      const uint8_t given =
+      const Types own = instruction.atomic_type();
+      const Types given =
           read(instruction.stored(), registers).types | read(instruction.stored().next(), registers).types;
       note_read(address_of(instruction, registers));
       return note_write(address_of(instruction, registers),
-                        own == Int && (given & AnyFloat) != 0 ? uint8_t{OtherFloat} : own, instruction);
+                        own == Int && (given & AnyFloat) != 0 ? Types{OtherFloat} : own, instruction);
     }
     case Effect::StoreShared:
       has_memory_changed_ |= widen(shared_, {.types = stored_types(instruction, registers)});
+      if (instruction.words() == 2) {
+        const Value upper_half = read(instruction.stored().next(), registers);
+        has_memory_changed_ |= widen(staged_, {.slots = upper_half.slots, .may_be_unknown = upper_half.may_be_unknown});
+      }
       return;
     case Effect::StoreLocal: return store_local(instruction, registers);
     case Effect::BulkCopy:
@@ -235,7 +255,10 @@ void Machine::touch_memory(const Instruction& instruction, Registers& registers)
       note_read(tensor_address_of(instruction, registers));
       return note_write(tensor_address_of(instruction, registers), OtherFloat, instruction);
     case Effect::TensorStore: return note_write(tensor_address_of(instruction, registers), shared_.types, instruction);
-    case Effect::OtherStore: unseen_ = kUnfollowed; return;
+    case Effect::OtherStore:
+      unseen_ = kUnfollowed;
+      writes_past_tables_ = true;
+      return;
     case Effect::ExternalCall: return note_external_call();
     case Effect::Unknown:
     case Effect::Matrix: has_untraced_results_ = true; return;
@@ -252,6 +275,8 @@ Value Machine::address_of(const Instruction& instruction, const Registers& regis
 Value Machine::tensor_address_of(const Instruction& instruction, const Registers& registers) {
   const Value map = read(instruction.bulk_source(), registers);
   const Value upper_half = read(instruction.bulk_source().next(), registers);
+  // Triton builds a map in shared memory, and copies it to a workspace.
+  if (upper_half.is_pointer() && staged_.is_pointer()) return staged_;
   if (map.bank_offset == Value::kNoOffset || upper_half.slots != 0 || upper_half.may_be_unknown)
     return {.may_be_unknown = true};
   if (map.bank_offset == Value::kAnyOffset) return read_indexed_constant({Kind::Constant, 0});
@@ -270,8 +295,8 @@ Value Machine::tensor_address_of(const Instruction& instruction, const Registers
   return address;
 }
 
-uint8_t Machine::stored_types(const Instruction& instruction, const Registers& registers) const {
-  uint8_t types = 0;
+Types Machine::stored_types(const Instruction& instruction, const Registers& registers) const {
+  Types types = 0;
   for (int word = 0; word < instruction.words(); ++word)
     types |= read(instruction.stored().next(word), registers).types;
   return types;
@@ -297,9 +322,10 @@ void Machine::note_read(const Value& address) {
   }
 }
 
-void Machine::note_write(const Value& address, uint8_t types, const Instruction& instruction) {
+void Machine::note_write(const Value& address, Types types, const Instruction& instruction) {
   const bool is_explained = address.slots != 0 || address.may_be_null || instruction.is_generic();
   if (address.may_be_unknown || !is_explained) unseen_ = kUnfollowed;
+  writes_past_tables_ |= address.may_be_variable;
   const bool is_certain = std::has_single_bit(address.slots) && address.slots != Value::bit_of(Value::kLastSlotBit);
   for (size_t index = 0; index < slots_.size(); ++index) {
     if ((address.slots & Value::bit_of(index)) == 0) continue;
@@ -317,12 +343,14 @@ void Machine::note_external_call() {
     is_harmless &= function == "vprintf" || function == "__assertfail";
   }
   if (!is_harmless) unseen_ = "it calls a function that was compiled separately";
+  writes_past_tables_ |= !is_harmless;
 }
 
 bool Machine::take_memory_change() { return std::exchange(has_memory_changed_, false); }
 
 MemoryUse Machine::result() const {
   MemoryUse result{.unseen = unseen_,
+                   .is_unseen_loaded = !writes_past_tables_,
                    .prints = prints_,
                    .may_wait = may_wait_,
                    .read_words = read_words_,
@@ -334,14 +362,15 @@ MemoryUse Machine::result() const {
       const bool is_traced = !(is_integer_or_copy && has_untraced_results_) && unseen_.empty();
       use.only_copies = is_traced && is_integer_or_copy && (slot.stored_types & Int) == 0;
       use.dtype = !is_traced && is_integer_or_copy ? "" : dtype_of(slot.stored_types);
-      const unsigned types = slot.stored_types & ~unsigned{Intact};
+      const unsigned types = slot.stored_types & ~unsigned{AnyForm};
       use.is_dtype_sure = is_traced && std::has_single_bit(types) && !use.dtype.empty();
       // All that goes through shared or local memory is lumped together, such as a maximum and its index.
       const bool may_be_others = !std::has_single_bit(types) && (is_mixed(shared_.types) || is_mixed(local_.types));
-      use.stores_floats =
-          (slot.stored_types & Intact) != 0 && !may_be_others && slot.has_wide_stores && !use.dtype.empty();
-      // Single bytes are flags, small integers, or the 8-bit floats that cannot be told apart here.
-      if (!slot.has_wide_stores) use.dtype = (slot.stored_types & (OtherFloat | Copied)) == 0 ? "u8" : "";
+      const bool is_wide_enough = slot.has_wide_stores || use.dtype.starts_with("f8");
+      use.stores_floats = (slot.stored_types & Intact) != 0 && !may_be_others && is_wide_enough && !use.dtype.empty();
+      use.encodes_floats = (slot.stored_types & (Encoded | Intact)) == Encoded && !may_be_others;
+      // Other single bytes are flags, small integers, or floats that cannot be told apart here.
+      if (!is_wide_enough) use.dtype = (slot.stored_types & (OtherFloat | Copied)) == 0 ? "u8" : "";
     }
     // An address that was not followed may be an argument that went through memory.
     if (!unseen_.empty()) use.writes = std::max(use.writes, Access::Maybe);

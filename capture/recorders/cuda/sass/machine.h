@@ -19,7 +19,7 @@ class Machine {
  private:
   struct Slot {
     SlotUse use;
-    uint8_t stored_types = 0;
+    Types stored_types = 0;
     bool has_wide_stores = false;
   };
 
@@ -36,10 +36,10 @@ class Machine {
   void touch_memory(const Instruction& instruction, Registers& registers);
   Value address_of(const Instruction& instruction, const Registers& registers) const;
   Value tensor_address_of(const Instruction& instruction, const Registers& registers);
-  uint8_t stored_types(const Instruction& instruction, const Registers& registers) const;
+  Types stored_types(const Instruction& instruction, const Registers& registers) const;
   void store_local(const Instruction& instruction, Registers& registers);
   void note_read(const Value& address);
-  void note_write(const Value& address, uint8_t types, const Instruction& instruction);
+  void note_write(const Value& address, Types types, const Instruction& instruction);
   void note_external_call();
 
   const MachineCode& code_;
@@ -47,11 +47,13 @@ class Machine {
   Predicate guard_;  // of the instruction at hand
   std::vector<Slot> slots_;
   Value shared_;         // all that is stored to shared memory
+  Value staged_;         // the addresses among that, of which a kernel may build tensor maps
   Value local_;          // all that is stored to local memory
   Value indexed_local_;  // the part of it that is stored at a computed place
   bool has_memory_changed_ = false;
   bool has_unknown_loads_ = false;
   bool has_untraced_results_ = false;
+  bool writes_past_tables_ = false;  // It may write where no address in memory leads.
   bool prints_ = false;
   bool may_wait_ = false;
   mutable std::set<int64_t> read_words_;

@@ -23,11 +23,12 @@ struct Arguments {
 struct SlotUse {
   spool::Access reads = spool::Access::No;
   spool::Access writes = spool::Access::No;
-  std::string dtype;           // of what is stored; empty where the code does not show it
-  bool is_dtype_sure = false;  // no stored value was made in another way
-  bool stores_floats = false;  // as float arithmetic made them, and not their exponents or other parts
-  bool only_copies = false;    // or constants
-  int64_t tensor_map = -1;     // the offset among the arguments of one through which it is reached
+  std::string dtype;            // of what is stored; empty where the code does not show it
+  bool is_dtype_sure = false;   // no stored value was made in another way
+  bool stores_floats = false;   // as float arithmetic made them, and not their exponents or other parts
+  bool encodes_floats = false;  // It stores fields of floats side by side, in a format that is not known.
+  bool only_copies = false;     // or constants
+  int64_t tensor_map = -1;      // the offset among the arguments of one through which it is reached
   bool operator==(const SlotUse&) const = default;
 };
 
@@ -35,6 +36,7 @@ struct MemoryUse {
   std::vector<SlotUse> slots;
   // Why the kernel may write memory that is in no slot, as a clause. Empty where every store was followed to a slot.
   std::string unseen;
+  bool is_unseen_loaded = false;  // The only reason is that it stores through addresses that it loads.
   bool prints = false;
   bool may_wait = false;  // It reads as a kernel does that polls a flag.
   // What this rests on: the offsets of the 8-byte words of the arguments that the code reads, and of the first address

@@ -87,7 +87,10 @@ Parcel Batch::prepare(Step& step, bool may_write_in_part) {
     step.repeats_last = false;
   }
   step_kept_bytes_ = 0;
+  if (!step.unseen.empty() || step.lacks_outputs) context_.memory.forget_freshness();
   for (Slot& slot : step.slots) {
+    // Anything may write what was allocated outside a graph, before it is replayed.
+    if (plan && slot.region.id < plan->first_region_id) slot.region.is_fresh = false;
     if (!slot.is_written()) continue;
     if (step.kernel && slot.is_measured() && needs_before(slot, may_write_in_part, context_.request.keeps_bytes))
       slot.before = measure_before(slot);

@@ -22,7 +22,8 @@ Examiner* only_examiner = nullptr;
 bool may_write_in_part(const Descriptions& described, const Signature& signature) {
   const auto& call = described.torch.call;
   if (call && call->is_built_in) return call->writes_in_part;
-  return described.xla_results.empty() && !signature.name.starts_with("triton_");
+  if (described.xla) return described.xla->writes_in_part;
+  return !signature.name.starts_with("triton_");
 }
 
 // What only seems to be a float could be an index or a lock, and a kernel that read it changed could fail.
@@ -221,7 +222,7 @@ void Examiner::take_transfer(CUcontext context, const TransferCall& call, bool i
     step.slots.push_back(
         {.pointer = call.to, .place = *to, .region = region, .view = {call.to, "", 1, 1, {step.transfer.size}, {1}}});
     if (is_from_host && !region.is_block)
-      context_.memory.add_pointees(region, addresses_in(call.from, call.size, allocations()));
+      context_.memory.add_table(region, call.to, call.size, addresses_in(call.from, call.size, allocations()));
   }
   // The program may end once it has seen a result, and a kernel's input in the host's memory may be overwritten.
   outbox.add(batch, step.slots.empty() ? batch->take_all() : batch->prepare(step, false));

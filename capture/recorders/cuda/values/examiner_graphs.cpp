@@ -141,7 +141,7 @@ const char* Examiner::take_replay(CUcontext context, CUstream stream, CUgraphExe
   flight->keeps_bytes = !context_.is_past_budget;
   if (flight->keeps_bytes) context_.kept_bytes += plan->schedule->byte_count;
   if (plan->may_write_anywhere) context_.memory.forget_contents();
-  context_.memory.known.forget(plan->written);
+  context_.memory.note_graph_writes(plan->written);
   lock.unlock();
 
   outbox.send(drain_, spool_);

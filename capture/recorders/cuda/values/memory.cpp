@@ -76,7 +76,8 @@ void Memory::add_block(uint64_t address, uint64_t size) {
   auto next = blocks_.lower_bound(address);
   if (next != blocks_.begin() && std::prev(next)->second.end > address) blocks_.erase(std::prev(next));
   const auto block = blocks_.try_emplace(next, address);
-  block->second = {.id = ++region_count_, .end = address + size};
+  block->second = {
+      .id = ++region_count_, .end = address + size, .is_written = overlaps(graph_writes_, address, address + size)};
   for (next = std::next(block); next != blocks_.end() && next->first < address + size;) next = blocks_.erase(next);
 }
 
@@ -84,6 +85,7 @@ void Memory::remove(uint64_t begin, uint64_t end) {
   erase_between(allocations_, begin, end);
   erase_between(blocks_, begin, end);
   erase_between(tensor_maps_, begin, end);
+  erase_between(graph_writes_, begin, end);
   known.forget(begin, begin, end);
 }
 
@@ -108,25 +110,45 @@ void Memory::note_write(const Region& region) {
   if (state != states.end() && state->second.id == region.id) state->second.is_written = true;
 }
 
+void Memory::note_graph_writes(const AddressRanges& ranges) {
+  known.forget(ranges);
+  for (const auto& [begin, end] : ranges) add_range(graph_writes_, begin, end);
+}
+
 void Memory::forget_contents() {
   known.clear();
-  first_fresh_id_ = next_region_id();
+  forget_freshness();
 }
 
-void Memory::add_pointees(const Region& region, const std::vector<uint64_t>& addresses) {
-  constexpr size_t kMostPointees = 8192;
+void Memory::add_table(const Region& region, uint64_t start, uint64_t size, const std::vector<uint64_t>& addresses) {
+  constexpr size_t kMostTables = 8192;
   const auto state = allocations_.find(region.start);
-  if (region.is_block || addresses.empty() || state == allocations_.end()) return;
-  std::vector<uint64_t>& all = state->second.pointees;
-  if (all.size() > kMostPointees) all.clear();
-  all.insert(all.end(), addresses.begin(), addresses.end());
-  std::ranges::sort(all);
-  all.erase(std::unique(all.begin(), all.end()), all.end());
+  if (region.is_block || state == allocations_.end()) return;
+  std::map<uint64_t, Table>& tables = state->second.tables;
+  for (auto old = tables.lower_bound(start); old != tables.end() && old->second.end <= start + size;)
+    old = tables.erase(old);
+  if (addresses.empty()) return;
+  if (tables.size() > kMostTables) tables.clear();
+  Table& table = tables[start];
+  table.end = std::max(table.end, start + size);
+  // What is left of a longer one still counts.
+  table.addresses.insert(table.addresses.end(), addresses.begin(), addresses.end());
+  std::ranges::sort(table.addresses);
+  table.addresses.erase(std::unique(table.addresses.begin(), table.addresses.end()), table.addresses.end());
 }
 
-std::vector<uint64_t> Memory::pointees_of(const Region& region) const {
+std::vector<uint64_t> Memory::pointees_of(const Region& region, uint64_t pointer) const {
   const auto state = allocations_.find(region.start);
-  return region.is_block || state == allocations_.end() ? std::vector<uint64_t>() : state->second.pointees;
+  if (region.is_block || state == allocations_.end()) return {};
+  std::vector<uint64_t> all;
+  // A table may have been copied an entry at a time.
+  uint64_t reached = pointer;
+  for (const auto& [start, table] : state->second.tables) {
+    if (region.is_pool && (start > reached || table.end <= pointer)) continue;
+    reached = std::max(reached, table.end);
+    all.insert(all.end(), table.addresses.begin(), table.addresses.end());
+  }
+  return all;
 }
 
 void Memory::add_tensor_map(const Tensor& tensor) {

@@ -43,12 +43,16 @@ class Memory {
   void remove(uint64_t begin, uint64_t end);
   Region region_of(uint64_t address, const Allocations::Place& place, bool is_for_kernel = true);
   void note_write(const Region& region);
+  // A block that is allocated there later may hold a result, as when PyTorch restores a graph's pool.
+  void note_graph_writes(const AddressRanges& ranges);
   // Something may have written anywhere.
   void forget_contents();
+  void forget_freshness() { first_fresh_id_ = next_region_id(); }
 
   // Addresses that the host has copied into the region, as a table of pointers.
-  void add_pointees(const Region& region, const std::vector<uint64_t>& addresses);
-  std::vector<uint64_t> pointees_of(const Region& region) const;
+  void add_table(const Region& region, uint64_t start, uint64_t size, const std::vector<uint64_t>& addresses);
+  // In a pool, only of a table that the pointer leads into.
+  std::vector<uint64_t> pointees_of(const Region& region, uint64_t pointer) const;
   void add_tensor_map(const Tensor& tensor);
   const Tensor* tensor_map_at(uint64_t address) const;
 
@@ -56,6 +60,10 @@ class Memory {
   KnownTensors known;
 
  private:
+  struct Table {
+    uint64_t end = 0;
+    std::vector<uint64_t> addresses;
+  };
   struct State {
     uint64_t id = 0;
     uint64_t end = 0;  // of a block
@@ -63,12 +71,13 @@ class Memory {
     bool is_host = false;
     bool is_written = false;
     bool is_pool = false;
-    std::vector<uint64_t> pointees;
+    std::map<uint64_t, Table> tables;  // by start
   };
 
   std::map<uint64_t, State> allocations_;  // by address, as are the others
   std::map<uint64_t, State> blocks_;
   std::map<uint64_t, Tensor> tensor_maps_;
+  AddressRanges graph_writes_;
   uint64_t region_count_ = 0;
   uint64_t first_fresh_id_ = 0;
 };

@@ -97,6 +97,7 @@ std::vector<Pointer> find_pointers(Step& step, const KernelLaunch& launch, Alloc
   }
   const std::shared_ptr<const Walk> walk = kernel.walk(bytes, words);
   step.unseen = walk->use.unseen;
+  step.is_unseen_loaded = walk->use.is_unseen_loaded;
   step.can_run_twice = !walk->use.prints && !walk->use.may_wait;
 
   std::vector<Pointer> pointers;
@@ -122,6 +123,7 @@ std::vector<Pointer> find_pointers(Step& step, const KernelLaunch& launch, Alloc
     std::tie(pointer.dtype, slot.type_source) =
         choose_dtype(kernel.signature, type.is_pointer ? type.dtype : "", used, bytes);
     if (used.stores_floats) slot.floats = {flat_tensor(0, 8, used.dtype).dtype, used.is_dtype_sure};
+    slot.floats.is_encoded = used.encodes_floats;
     pointer.offset = words[word].offset;
     pointer.is_tensor_map = used.tensor_map >= 0;
   }

@@ -75,6 +75,7 @@ struct Slot {
   struct Floats {
     std::string_view dtype;  // empty for none
     bool is_sure = false;
+    bool is_encoded = false;  // in a format of the kernel's own
   } floats;
   bool is_unknown = false;      // until its operator has returned its outputs
   bool is_provisional = false;  // It had to be measured before that.
@@ -120,7 +121,8 @@ struct Step {
   std::string arguments;
   std::vector<spool::Property> attributes;
   std::string unseen;
-  bool can_run_twice = false;  // It neither prints nor may wait for another kernel or the host.
+  bool is_unseen_loaded = false;  // All that is unseen are stores through addresses that it loads.
+  bool can_run_twice = false;     // It neither prints nor may wait for another kernel or the host.
 
   std::shared_ptr<const frameworks::OperatorCall> call;  // whose end it waits for
   bool repeats_last = false;                             // the same kernel as the step before, in the same call

@@ -2,30 +2,29 @@
 
 #include <algorithm>
 
-#include "capture/recorders/frameworks/xla_tensors.h"
+#include "capture/recorders/cuda/values/xla_views.h"
 
 namespace wg::cuda_recorder {
 namespace {
 
 constexpr auto kMostGuessedBytes = static_cast<uint64_t>(spool::Request::kMostBindingBytes);
 constexpr uint64_t kMostVolatileBytes = uint64_t{16} << 20;
+constexpr const char* kEncoded = "the kernel stores floats in it in a format of its own";
 
 uint64_t thread_count(const Step& step) {
   const auto volume = [](const spool::Extent& extent) { return static_cast<uint64_t>(extent.x * extent.y * extent.z); };
   return std::min(volume(step.grid), uint64_t{1} << 32) * volume(step.shape.block);
 }
 
-bool fits(const Tensor& tensor, const Slot& slot) {
-  return tensor.address >= std::max(slot.region.start, slot.place.start) && tensor.end() <= slot.region.end &&
-         tensor.address % tensor.width == 0;
-}
-
 // Kernels pack halves into a tensor of integers, or store the bits of floats in one.
 void read_integers_as_floats(Slot& slot) {
   Tensor& view = slot.view;
-  // A workspace of bytes holds all sorts of things.
-  if (slot.floats.dtype.empty() || is_float(view.dtype) || (view.width == 1 && !slot.floats.is_sure)) return;
+  if (is_float(view.dtype)) return;
+  if (slot.floats.is_encoded) slot.unread = kEncoded;
+  if (slot.floats.dtype.empty()) return;
   const Tensor flat = flat_tensor(view.address, view.bytes(), slot.floats.dtype);
+  // A workspace of bytes holds all sorts of things.
+  if (view.width == 1 && flat.width > 1 && !slot.floats.is_sure) return;
   const std::optional<Layout> layout = layout_of(view);
   if (flat.width == view.width) {
     view.dtype = flat.dtype;
@@ -37,17 +36,6 @@ void read_integers_as_floats(Slot& slot) {
     return;
   }
   slot.type_source = slot.floats.is_sure ? TypeSource::Inferred : TypeSource::Guessed;
-}
-
-bool take_view(Slot& slot, const Tensor& tensor, TypeSource type_source = TypeSource::Stated,
-               TypeSource extent_source = TypeSource::Stated) {
-  if (!fits(tensor, slot)) return false;
-  slot.view = tensor;
-  slot.type_source = type_source;
-  slot.extent_source = extent_source;
-  slot.is_unknown = false;
-  read_integers_as_floats(slot);
-  return true;
 }
 
 // The largest that starts at the pointer, or else one that holds it.
@@ -130,37 +118,7 @@ void guess_view(const Step& step, Pointer& pointer, std::span<const Pointer> all
   }
   slot.view = flat_tensor(slot.pointer, bytes, dtype);
   slot.extent_source = is_whole && slot.unread == nullptr ? TypeSource::Inferred : TypeSource::Guessed;
-}
-
-// XLA gives an operation's results but not its operands, which are earlier results or have come from the host.
-void take_xla_views(std::vector<Pointer>& pointers, std::vector<Tensor> results, const KnownTensors& known) {
-  const Tensor first_result = results.front();
-  for (Pointer& pointer : pointers) {
-    Slot& slot = pointer.slot;
-    const KnownTensors::Entry* last = known.at(slot.region, slot.pointer);
-    if (last == nullptr || (slot.is_written() && slot.use.reads != Access::Yes)) continue;
-    if (!slot.is_written()) {
-      const bool is_typed = !last->view.dtype.empty();
-      take_view(slot, is_typed ? last->view : flat_tensor(slot.pointer, last->view.bytes(), first_result.dtype),
-                last->type_source, TypeSource::Inferred);
-    } else if (results.size() > 1) {
-      // It is updated in place, so it need not stand among the arguments where it does among the results.
-      const auto result = std::ranges::find(results, last->view.bytes(), &Tensor::bytes);
-      if (result == results.end()) continue;
-      result->address = slot.pointer;
-      if (take_view(slot, *result)) results.erase(result);
-    }
-  }
-  const auto is_output = [](const Pointer& pointer) { return pointer.slot.is_unknown && pointer.slot.is_written(); };
-  // A library's kernel has other arguments than the operation has results, and a workspace among both.
-  const bool is_one_to_one = std::ranges::count_if(pointers, is_output) == std::ssize(results);
-  size_t next = 0;
-  for (Pointer& pointer : pointers) {
-    if (!is_output(pointer)) continue;
-    Tensor result = is_one_to_one ? results[next++] : first_result;
-    result.address = pointer.slot.pointer;
-    take_view(pointer.slot, result, TypeSource::Stated, is_one_to_one ? TypeSource::Stated : TypeSource::Inferred);
-  }
+  if (slot.floats.is_encoded && !(is_float(dtype) && slot.type_source == TypeSource::Stated)) slot.unread = kEncoded;
 }
 
 // The host may have copied a table of addresses into one of the kernel's inputs.
@@ -168,7 +126,8 @@ void follow_tables(Step& step, std::vector<Pointer>& pointers, const ViewSources
   constexpr size_t kMostPointers = 256;
   bool has_table = false;
   for (size_t index = 0; index < pointers.size(); ++index) {
-    for (const uint64_t address : sources.memory.pointees_of(pointers[index].slot.region)) {
+    for (const uint64_t address :
+         sources.memory.pointees_of(pointers[index].slot.region, pointers[index].slot.pointer)) {
       if (pointers.size() == kMostPointers) return;
       std::optional<Slot> slot = slot_in_memory(address, sources);
       if (!slot) continue;
@@ -179,7 +138,7 @@ void follow_tables(Step& step, std::vector<Pointer>& pointers, const ViewSources
         pointers.push_back({std::move(*slot), step.kernel->signature.dtype});
     }
   }
-  if (has_table) step.unseen.clear();
+  if (has_table && step.is_unseen_loaded) step.unseen.clear();
 }
 
 // A cache of many gigabytes would be read whole for each few rows that are written.
@@ -197,23 +156,30 @@ void skip_if_barely_touched(Slot& slot, const Step& step) {
   slot.is_skipped = true;
 }
 
-bool take_stated_view(const Step& step, Pointer& pointer, const Descriptions& described, const Memory& memory) {
+// Floats are often moved as unsigned integers of their width, so such a map does not state the type.
+bool take_mapped_view(Pointer& pointer, Tensor mapped, const KnownTensors& known) {
+  Slot& slot = pointer.slot;
+  if (!mapped.dtype.starts_with('u')) return take_view(slot, mapped);
+  const KnownTensors::Entry* last = slot.use.reads == Access::Yes ? known.at(slot.region, slot.pointer) : nullptr;
+  if (last != nullptr && is_float(last->view.dtype) && last->view.width == mapped.width) {
+    mapped.dtype = last->view.dtype;
+    return take_view(slot, mapped, std::min(last->type_source, TypeSource::Inferred));
+  }
+  const Tensor element = flat_tensor(0, 8, pointer.dtype);
+  if (!is_float(pointer.dtype) || element.width != mapped.width) return take_view(slot, mapped, TypeSource::Guessed);
+  mapped.dtype = element.dtype;
+  return take_view(slot, mapped, slot.type_source);
+}
+
+bool take_stated_view(const Step& step, Pointer& pointer, const Descriptions& described, const ViewSources& sources) {
   Slot& slot = pointer.slot;
   const frameworks::LaunchTensors& torch = described.torch;
   if (take_one_of(slot, torch.arguments) || take_one_of(slot, torch.inputs)) return true;
   // A fresh block is more likely to be this operator's output than a part of an outer one's input.
   if (!(slot.region.is_fresh && slot.is_written()) && take_one_of(slot, torch.outer_inputs)) return true;
   if (torch.call) return false;
-  if (const Tensor* mapped = pointer.is_tensor_map ? memory.tensor_map_at(slot.pointer) : nullptr) {
-    if (mapped->dtype.starts_with('u') && is_float(pointer.dtype)) {
-      // Floats are often moved as unsigned integers of their width.
-      Tensor retyped = *mapped;
-      const Tensor element = flat_tensor(0, 8, pointer.dtype);
-      if (element.width == retyped.width) retyped.dtype = element.dtype;
-      return take_view(slot, retyped, slot.type_source);
-    }
-    return take_view(slot, *mapped);
-  }
+  if (const Tensor* mapped = pointer.is_tensor_map ? sources.memory.tensor_map_at(slot.pointer) : nullptr)
+    return take_mapped_view(pointer, *mapped, sources.known);
   const std::optional<Tensor> array = cupy_array_at(step, pointer);
   const bool is_named = step.kernel->signature.name.rfind("__") != std::string::npos;
   return array && take_view(slot, *array, is_named ? TypeSource::Stated : slot.type_source);
@@ -221,9 +187,23 @@ bool take_stated_view(const Step& step, Pointer& pointer, const Descriptions& de
 
 }  // namespace
 
+bool fits(const Tensor& tensor, const Slot& slot) {
+  return tensor.address >= std::max(slot.region.start, slot.place.start) && tensor.end() <= slot.region.end &&
+         tensor.address % tensor.width == 0;
+}
+
+bool take_view(Slot& slot, const Tensor& tensor, TypeSource type_source, TypeSource extent_source) {
+  if (!fits(tensor, slot)) return false;
+  slot.view = tensor;
+  slot.type_source = type_source;
+  slot.extent_source = extent_source;
+  slot.is_unknown = false;
+  read_integers_as_floats(slot);
+  return true;
+}
+
 Descriptions describe_this_launch() {
-  const char* hlo = frameworks::current_hlo();
-  return {frameworks::tensors_of_this_thread(), frameworks::xla_results_of(hlo != nullptr ? hlo : "")};
+  return {frameworks::tensors_of_this_thread(), frameworks::current_xla_operation()};
 }
 
 void find_views(Step& step, std::vector<Pointer> pointers, const Descriptions& described, const ViewSources& sources) {
@@ -233,7 +213,7 @@ void find_views(Step& step, std::vector<Pointer> pointers, const Descriptions& d
     Slot& slot = pointer.slot;
     slot.region = sources.memory.region_of(slot.pointer, slot.place);
     // The frameworks' own kernels keep to their tensors' types.
-    if (is_built_in || !described.xla_results.empty()) {
+    if (is_built_in || (described.xla && !described.xla->casts_bits)) {
       slot.floats = {};
     } else if (const KnownTensors::Entry* last =
                    slot.is_written() ? nullptr : sources.known.at(slot.region, slot.pointer);
@@ -241,10 +221,13 @@ void find_views(Step& step, std::vector<Pointer> pointers, const Descriptions& d
       slot.floats = {last->view.dtype, true};
     }
   }
-  if (!step.unseen.empty() && !torch.call && !step.kernel->is_collective) follow_tables(step, pointers, sources);
-  for (Pointer& pointer : pointers)
-    pointer.slot.is_unknown = !take_stated_view(step, pointer, described, sources.memory);
-  if (!described.xla_results.empty()) take_xla_views(pointers, described.xla_results, sources.known);
+  for (Pointer& pointer : pointers) pointer.slot.is_unknown = true;
+  if (!described.xla || !take_fusion_views(step, pointers, *described.xla)) {
+    if (!step.unseen.empty() && !torch.call && !step.kernel->is_collective) follow_tables(step, pointers, sources);
+    for (Pointer& pointer : pointers) pointer.slot.is_unknown = !take_stated_view(step, pointer, described, sources);
+    if (described.xla) take_result_views(pointers, described.xla->results, sources.known);
+  }
+  if (described.xla) add_purposes(step, *described.xla);
 
   bool has_unknown = false;
   for (Pointer& pointer : pointers) {

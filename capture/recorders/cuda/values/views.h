@@ -3,13 +3,14 @@
 
 #include "capture/recorders/cuda/values/memory.h"
 #include "capture/recorders/cuda/values/pointers.h"
+#include "capture/recorders/frameworks/xla_tensors.h"
 
 namespace wg::cuda_recorder {
 
 // What the frameworks say of a launch. They are asked before any lock is taken.
 struct Descriptions {
   frameworks::LaunchTensors torch;
-  std::vector<Tensor> xla_results;
+  std::shared_ptr<const frameworks::XlaOperation> xla;
 };
 Descriptions describe_this_launch();
 
@@ -18,6 +19,12 @@ struct ViewSources {
   Memory& memory;
   const KnownTensors& known;
 };
+
+// Whether the tensor lies in the memory that the slot's pointer leads to.
+bool fits(const Tensor& tensor, const Slot& slot);
+// Makes it the slot's view, if it fits.
+bool take_view(Slot& slot, const Tensor& tensor, TypeSource type_source = TypeSource::Stated,
+               TypeSource extent_source = TypeSource::Stated);
 
 // Makes the step's slots, one to a tensor. Those that only the operator's outputs can tell stay unknown.
 void find_views(Step& step, std::vector<Pointer> pointers, const Descriptions& described, const ViewSources& sources);

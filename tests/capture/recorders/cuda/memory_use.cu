@@ -1,6 +1,7 @@
 // Kernels whose loads and stores memory_use_test.cpp knows. Each takes three pointers and a number.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <cuda_fp8.h>
 
 #include <cassert>
 #include <cstdio>
@@ -28,6 +29,37 @@ KERNEL float_bits(unsigned* quotients, unsigned* halves, int* exponents, int cou
   quotients[threadIdx.x] = __float_as_uint(x / (x - 8));
   halves[threadIdx.x] = __half_as_ushort(__float2half(x * 300)) | 0x3c000000U;
   exponents[threadIdx.x] = (__float_as_int(x * x) >> 23) - 127;
+}
+
+__device__ unsigned rounded_by_hand(float x) {
+  const unsigned bits = __float_as_uint(x);
+  return (bits & 0x7fffffff) > 0x7f800000 ? bits >> 16 | 64 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+KERNEL bf16_by_hand(unsigned short* cut, unsigned short* rounded, unsigned* pairs, int count) {
+  const float x = threadIdx.x + count;
+  cut[threadIdx.x] = __float_as_uint(x * x) >> 16;
+  rounded[threadIdx.x] = rounded_by_hand(x * 3);
+  pairs[threadIdx.x] = rounded_by_hand(x * 5) | rounded_by_hand(x * 7) << 16;
+}
+
+KERNEL fp8_bytes(unsigned char* e4m3, unsigned short* e5m2, unsigned char* by_hand, int count) {
+  const float x = threadIdx.x + count;
+  e4m3[threadIdx.x] = __nv_cvt_float_to_fp8(x * x, __NV_SATFINITE, __NV_E4M3);
+  e5m2[threadIdx.x] = __nv_cvt_float2_to_fp8x2({x * 3, x * 5}, __NV_SATFINITE, __NV_E5M2);
+  const unsigned bits = __float_as_uint(x * 7);
+  const int exponent = min(max(static_cast<int>(bits >> 23 & 0xff) - 120, 0), 15);
+  by_hand[threadIdx.x] = (bits >> 24 & 0x80) | exponent << 3 | (bits >> 20 & 7);
+}
+
+// Rounding by a large addend, a key to sort by, and a scale's exponent.
+KERNEL integers_from_bits(signed char* codes, unsigned* keys, unsigned char* exponents, int count) {
+  const float x = threadIdx.x + count;
+  codes[threadIdx.x] = __float_as_int(x * 0.3F + 12582912.0F) - 0x4b400000;
+  const int bits = __float_as_int(x - 99);
+  keys[threadIdx.x] = bits ^ (bits >> 31 | 0x80000000);
+  const unsigned scale = __float_as_uint(x * 3);
+  exponents[threadIdx.x] = (scale >> 23 & 0xff) + ((scale & 0x7fffff) != 0);
 }
 
 KERNEL with_indices(const float* in, float* squares, int* indices, int count) {
@@ -98,6 +130,24 @@ KERNEL by_switch(const int* choice, float* first, float* second, int /*unused*/)
 
 KERNEL to_variable(const float* in, float* /*unused*/, float* /*unused*/, int /*unused*/) {
   variable[threadIdx.x] = in[threadIdx.x];
+}
+
+KERNEL to_table_and_variable(const float* in, float** table, float* /*unused*/, int /*unused*/) {
+  table[threadIdx.x][0] = variable[threadIdx.x] = in[threadIdx.x];
+}
+
+KERNEL makes_tensor_map(uint4* map, float* out, const float* /*unused*/, int /*unused*/) {
+#if __CUDA_ARCH__ == 900
+  __shared__ alignas(128) uint4 staged[8];
+  __shared__ alignas(128) float tile[64];
+  if (threadIdx.x == 0) *reinterpret_cast<float**>(staged) = out;
+  tile[threadIdx.x] = threadIdx.x * 0.5F;
+  __syncthreads();
+  map[threadIdx.x % 8] = staged[threadIdx.x % 8];
+  asm volatile("cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%0, {%1}], [%2];" ::"l"(map), "r"(0),
+               "r"(static_cast<unsigned>(__cvta_generic_to_shared(tile)))
+               : "memory");
+#endif
 }
 
 KERNEL prints(const float* in, float* out, float* /*unused*/, int /*unused*/) {

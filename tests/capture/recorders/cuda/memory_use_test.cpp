@@ -71,6 +71,29 @@ TEST_P(MachineCodeOf, TheBitsOfFloatsAreFloatsAndTheirExponentsAreNot) {
   EXPECT_FALSE(use.slots[2].stores_floats);
 }
 
+TEST_P(MachineCodeOf, TheUpperHalfOfAFloatIsABf16) {
+  EXPECT_THAT(slots("bf16_by_hand"), testing::Each("-W bf16"));
+  EXPECT_THAT(use.slots, testing::Each(testing::Field(&SlotUse::stores_floats, true)));
+}
+
+TEST_P(MachineCodeOf, Fp8IsKnownByItsInstructionOrElseCalledEncoded) {
+  const auto found = slots("fp8_bytes");
+  EXPECT_TRUE(use.slots[2].encodes_floats);
+  // Earlier GPUs have no such instruction.
+  if (GetParam() == "sm_75" || GetParam() == "sm_86") {
+    EXPECT_TRUE(use.slots[0].encodes_floats);
+    return;
+  }
+  EXPECT_THAT(found, ElementsAre("-W f8e4m3", "-W f8e5m2", "-W u8"));
+  EXPECT_TRUE(use.slots[0].stores_floats && use.slots[1].stores_floats);
+}
+
+TEST_P(MachineCodeOf, IntegersThatAreMadeFromAFloatsBitsAreIntegers) {
+  slots("integers_from_bits");
+  for (const SlotUse& slot : use.slots)
+    EXPECT_FALSE(slot.stores_floats || slot.encodes_floats) << &slot - use.slots.data();
+}
+
 TEST_P(MachineCodeOf, OnlyTheModeThatTheArgumentsChooseCounts) {
   EXPECT_THAT(slots("by_mode", 0), ElementsAre("-W f32", "--", "--"));
   EXPECT_THAT(slots("by_mode", 1), ElementsAre("--", "-W f32", "--"));
@@ -93,10 +116,20 @@ TEST_P(MachineCodeOf, APointerThatIsChosenAtRunTimeMayBeAny) {
 TEST_P(MachineCodeOf, EffectsOutsideTheSlotsAreNamed) {
   slots("to_variable");
   EXPECT_THAT(use.unseen, HasSubstr("not among its arguments"));
+  slots("to_table_and_variable");
+  EXPECT_FALSE(use.is_unseen_loaded);
+  slots("by_mode", 2);
+  EXPECT_TRUE(use.is_unseen_loaded);
   slots("allocates");
   EXPECT_THAT(use.unseen, HasSubstr("compiled separately"));
   EXPECT_THAT(slots("prints"), ElementsAre("R-", "-W f32", "--"));
   EXPECT_TRUE(use.prints);
+}
+
+TEST_P(MachineCodeOf, ATensorMapThatTheKernelMakesLeadsToItsArgument) {
+  if (GetParam() != "sm_90") return;
+  EXPECT_THAT(slots("makes_tensor_map"), ElementsAre(testing::StartsWith("-W"), testing::StartsWith("-W"), "--"));
+  EXPECT_EQ(use.unseen, "");
 }
 
 TEST_P(MachineCodeOf, AKernelThatPollsMayWait) {
@@ -119,6 +152,19 @@ TEST_P(MachineCodeOf, DamagedCodeEndsTheSearch) {
   }
   EXPECT_THAT(find_memory_use({.architecture = 61}, arguments_with(9)).unseen, HasSubstr("sm_61"));
   EXPECT_FALSE(cubin_machine_code(cubin, "no_such_kernel"));
+}
+
+// One predicate guards the making of the second map's address, and another that is equal to it the store.
+TEST(MachineCode, AStoreThroughATensorMapGoesToThatMapAlone) {
+  const uint64_t words[] = {0x0000660000067ab9, 0x000fe20000000a00,   // ULDC.64 UR6, c[0x0][0x198]
+                            0x000000b006080890, 0x000fc6000ff3e03f,   // @UP0 UIADD3 UR8, UP1, UR6, 0xb0, URZ
+                            0x000000073f090290, 0x000fc60008ffe43f,   // @UP0 UIADD3.X UR9, URZ, UR7, URZ, UP1, !UPT
+                            0x00000004080013b5, 0x0003e20008008000,   // @UP1 UTMASTG.2D [UR4], [UR8]
+                            0x000000000000794d, 0x002fea0003800000};  // EXIT
+  const MachineCode code{90, {reinterpret_cast<const char*>(words), sizeof words}, 0x210};
+  const MemoryUse use = find_memory_use(code, {std::string(0x130, 1), {{0x30, 0}, {0xb0, 1}}, 2});
+  EXPECT_EQ(use.slots[0].writes, spool::Access::No);
+  EXPECT_EQ(use.slots[1].writes, spool::Access::Yes);
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, MachineCodeOf, testing::Values("sm_75", "sm_86", "sm_90", "sm_100", "sm_120"),

@@ -233,14 +233,83 @@ TEST_F(Operators, RepeatsOfOneKernelShareTheirSnapshots) {
 }
 
 TEST(XlaResults, AreReadFromTheHlo) {
-  const std::vector<View> results = frameworks::xla_results_of(
-      "fusion.1 = (f32[]{}, /*index=1*/bf16[4,8]{0,1:T(8)}, c64[3]{0}) fusion(a, b), kind=kLoop");
+  const std::vector<View> results =
+      frameworks::read_xla_operation(
+          "fusion.1 = (f32[]{}, /*index=1*/bf16[4,8]{0,1:T(8)}, c64[3]{0}) fusion(a, b), kind=kLoop", "")
+          .results;
   ASSERT_EQ(results.size(), 3);
   EXPECT_EQ(results[0].bytes(), 4);
   EXPECT_EQ(std::tie(results[1].dtype, results[1].strides[0], results[1].strides[1]), std::tuple("bf16", 1, 4));
   EXPECT_EQ(results[2].bytes(), 24);
   for (const char* unreadable : {"", "a = token[] after-all()", "a = f32[2", "a = f32[2,2]{5,0} add()", "a = (/*"})
-    EXPECT_THAT(frameworks::xla_results_of(unreadable), testing::IsEmpty()) << unreadable;
+    EXPECT_THAT(frameworks::read_xla_operation(unreadable, unreadable).results, testing::IsEmpty()) << unreadable;
+}
+
+constexpr const char* kFusion = "product = f16[16,16]{1,0} fusion(a, b), kind=kCustom, calls=fused";
+constexpr const char* kFusionBody = R"(fused {
+  second = f32[]{} parameter(1)
+  first = f32[16,16]{1,0} parameter(0)
+  wide = f32[16,16]{1,0} broadcast(second), dimensions={}
+  scaled = f32[16,16]{1,0} multiply(first, wide)
+  ROOT narrow = f16[16,16]{1,0} convert(scaled)
+})";
+
+TEST(XlaResults, AFusionsBodyGivesItsOperandsAndItsPurpose) {
+  const frameworks::XlaOperation fusion = frameworks::read_xla_operation(kFusion, kFusionBody);
+  ASSERT_EQ(fusion.operands.size(), 2);
+  EXPECT_EQ(std::pair(fusion.operands[0]->bytes(), fusion.operands[1]->bytes()), std::pair(1024UL, 4UL));
+  EXPECT_TRUE(fusion.is_elementwise && !fusion.tests_finiteness);
+  const frameworks::XlaOperation test = frameworks::read_xla_operation(
+      kFusion, "f {\n p = s4[8]{0} parameter(0)\n q = pred[8]{0} is-finite(p)\n ROOT r = (pred[], f32[]) reduce(q)\n}");
+  EXPECT_TRUE(!test.is_elementwise && test.tests_finiteness && !test.operands.at(0));
+}
+
+// XLA's tuner may choose a kernel that takes tensor maps of unsigned integers, and whose store may go through any.
+TEST_F(Operators, AFusionsOperandsAreTypedInputsWhateverItsCodeSeemsToSay) {
+  kernel->spans = {{0, 128}, {128, 128}, {256, 128}};
+  std::vector<Pointer> pointers;
+  for (int64_t block = 0; block < 3; ++block) {
+    const uint64_t address = floats(block).address;
+    context.memory.add_tensor_map(floats(block, "u32"));
+    pointers.push_back({{.location = {.number = block},
+                         .pointer = address,
+                         .place = allocations.find(address).value(),
+                         .use = {block < 2 ? Access::Yes : Access::No, Access::Maybe}},
+                        "f16",
+                        128 * block,
+                        true});
+  }
+  Step step{.kernel = kernel};
+  const auto fusion = std::make_shared<frameworks::XlaOperation>(frameworks::read_xla_operation(kFusion, kFusionBody));
+  find_views(step, pointers, {{}, fusion}, {allocations, context.memory, batch.known()});
+  std::vector<std::string> slots;
+  for (const Slot& slot : step.slots) slots.push_back(std::string(slot.view.dtype) + " " + role_of(slot.use));
+  EXPECT_THAT(slots, testing::ElementsAre("f32 input", "f32 input", "f16 output"));
+}
+
+TEST_F(Operators, MemoryThatMayHaveBeenWrittenUnseenIsNotFresh) {
+  const auto is_fresh = [&](uint64_t block) {
+    const uint64_t address = floats(block).address;
+    return context.memory.region_of(address, allocations.find(address).value()).is_fresh;
+  };
+  context.memory.note_graph_writes({{floats(1).address, floats(1).end()}});
+  context.memory.add_block(floats(1).address, 1024);
+  EXPECT_TRUE(is_fresh(0));
+  EXPECT_FALSE(is_fresh(1));
+  Step step{.kernel = kernel, .unseen = "it writes through a table"};
+  batch.prepare(step, false);
+  EXPECT_FALSE(is_fresh(0));
+}
+
+TEST_F(Operators, InAPoolATableServesOnlyThePointersThatLeadIntoIt) {
+  const uint64_t table = kPool + 8192;
+  const Region pool = context.memory.region_of(table, allocations.find(table).value());
+  context.memory.add_table(pool, table, 8, {kPool});
+  context.memory.add_table(pool, table + 8, 8, {kPool + 1024});
+  EXPECT_THAT(context.memory.pointees_of(pool, table), testing::ElementsAre(kPool, kPool + 1024));
+  EXPECT_THAT(context.memory.pointees_of(pool, table + 512), testing::IsEmpty());
+  context.memory.add_table(pool, table, 16, {});
+  EXPECT_THAT(context.memory.pointees_of(pool, table), testing::IsEmpty());
 }
 
 }  // namespace
