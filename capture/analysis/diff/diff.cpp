@@ -161,7 +161,14 @@ Gate time_gate(const Readers& readers, const Diff& diff, double percent) {
     return {Outcome::Unjudged, fmt::format("{} went {}, but {}", whole_name(diff.time), describe_change(whole), need)};
   if (const std::string unsure = first_over(TimeVerdict::Unknown); !unsure.empty())
     return {Outcome::Unjudged, fmt::format("{}, but {}", unsure, need)};
-  return {Outcome::Passed, fmt::format("nothing that matters is more than {:g}% slower, beyond the noise", percent)};
+  std::string reason = fmt::format("nothing that matters is more than {:g}% slower, beyond the noise", percent);
+  if (100 * whole.stalls_ns > percent * whole.time_ns[kA]) {
+    const auto most = std::ranges::max_element(diff.time.matches, {}, &TimeChange::stalls_ns);
+    reason +=
+        fmt::format(". Not judged: {} in single passes, most of it in '{}', which one run cannot tell from stalls",
+                    format_duration(whole.stalls_ns), diff.alignment.matches[most - diff.time.matches.begin()].name);
+  }
+  return {Outcome::Passed, std::move(reason)};
 }
 
 }  // namespace wg::capture

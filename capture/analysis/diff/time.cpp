@@ -5,6 +5,7 @@
 #include <set>
 
 #include "capture/analysis/time/iterations.h"
+#include "capture/analysis/time/timing.h"
 
 namespace wg::capture {
 namespace {
@@ -22,6 +23,7 @@ struct Estimate {
   Both<double> time_ns{};
   double variance = 0;
   int64_t samples = 0;
+  double stalls_ns = 0;
 };
 
 double square(double value) { return value * value; }
@@ -63,6 +65,7 @@ Estimate from_pairs(const std::vector<Both<double>>& pairs_ns) {
   }
   const double mean = (estimate.time_ns[kB] - estimate.time_ns[kA]) / static_cast<double>(changes.size());
   for (const double change : changes) estimate.variance += square(std::clamp(change, least, most) - mean);
+  estimate.stalls_ns = std::reduce(changes.begin(), changes.end()) - (estimate.time_ns[kB] - estimate.time_ns[kA]);
   return estimate;
 }
 
@@ -178,6 +181,7 @@ Estimate sum_of(const std::vector<Estimate>& estimates) {
   for (const Estimate& one : estimates) {
     for (const size_t side : {kA, kB}) sum.time_ns[side] += one.time_ns[side];
     sum.samples += one.samples;
+    sum.stalls_ns += one.stalls_ns;
     if (one.samples >= kLeastSamples) {
       sampled_ns += one.time_ns[kA];
       sum.variance += one.variance;
@@ -203,7 +207,7 @@ double common_drift(const std::vector<Estimate>& estimates) {
 
 // `passes` were timed apart to make up the estimate. A change has to exceed the noise with and without the drift.
 TimeChange judge(const Estimate& estimate, double passes, double tick_ns, double drift) {
-  TimeChange change{.time_ns = estimate.time_ns};
+  TimeChange change{.time_ns = estimate.time_ns, .stalls_ns = estimate.stalls_ns};
   const double base_ns = std::ranges::min(estimate.time_ns);
   const double floor_ns =
       kProcessDrift * base_ns + std::clamp(kPassDrift * base_ns, passes * kLeastPassDriftNs, passes * kMostPassDriftNs);

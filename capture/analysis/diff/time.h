@@ -16,6 +16,7 @@ struct TimeChange {
   double noise_ns = 0;     // A change this large can be chance. With too few samples, it is only the floor.
   double share = 0;        // Of the time of all passes, on the side where that is more.
   TimeVerdict verdict = TimeVerdict::Unknown;
+  double stalls_ns = 0;  // In a single run: how much more of B's time than of A's was left out as stalls.
 
   double change_ns() const { return time_ns[kB] - time_ns[kA]; }
   // 0.25 is a quarter slower. NaN unless both sides have a time.

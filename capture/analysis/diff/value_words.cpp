@@ -74,10 +74,12 @@ std::vector<std::string> note_values(const ValueDiff& values) {
   std::vector<std::string> notes;
   for (const char* kind : {"input", "weight"}) note_given(values, kind, notes);
   if (values.nondeterministic) {
+    const bool is_sure = values.are_its_arguments_same;
     notes.push_back(
-        fmt::format("Not deterministic: {}. The same kernel gives another result, though {}.",
-                    describe_maker(*values.nondeterministic),
-                    values.are_its_inputs_compared ? "its inputs agree" : "all that was compared before it agrees"));
+        fmt::format("Not deterministic{}: {}. The same kernel gives another result, though {}.{}",
+                    is_sure ? "" : ", or given other arguments", describe_maker(*values.nondeterministic),
+                    values.are_its_inputs_compared ? "its inputs agree" : "all that was compared before it agrees",
+                    is_sure ? "" : " The bytes of its arguments differ, as the padding of large structs does too."));
   }
   if (values.unpaired > 0) {
     notes.push_back(

@@ -56,10 +56,9 @@ bool shares_kernels(const Readers& readers, const PassPairs& passes) {
   return 3 * std::ranges::count_if(passes.pairs, is_shared) >= 2 * longer || names_in(kA) == names_in(kB);
 }
 
-// Addresses differ from run to run. So does the padding of large structs, which are therefore taken to agree.
-bool may_be_same_arguments(const std::string& a, const std::string& b) {
-  constexpr size_t kMostCompared = 256;
-  if (a.size() != b.size() || a.size() > kMostCompared) return a.size() == b.size();
+// Addresses differ from run to run.
+bool are_same_arguments(const std::string& a, const std::string& b) {
+  if (a.size() != b.size()) return false;
   for (size_t offset = 0; offset < a.size(); offset += 8) {
     Both<uint64_t> words{};
     std::memcpy(&words[kA], &a[offset], std::min<size_t>(8, a.size() - offset));
@@ -67,6 +66,12 @@ bool may_be_same_arguments(const std::string& a, const std::string& b) {
     if (words[kA] != words[kB] && !std::ranges::all_of(words, looks_like_address)) return false;
   }
   return true;
+}
+
+// So does the padding of large structs.
+bool may_be_same_arguments(const std::string& a, const std::string& b) {
+  constexpr size_t kMostUnpadded = 256;
+  return a.size() > kMostUnpadded ? a.size() == b.size() : are_same_arguments(a, b);
 }
 
 class ValueComparer {
@@ -262,6 +267,10 @@ class ValueComparer {
         is_same_launch(change.places)) {
       diff_.nondeterministic = change;
       diff_.are_its_inputs_compared = given.is_whole;
+      const auto bytes_of = [&](size_t side) {
+        return readers_[side]->arguments(readers_[side]->pass(change.places[side].pass)).bytes;
+      };
+      diff_.are_its_arguments_same = are_same_arguments(bytes_of(kA), bytes_of(kB));
     }
     if (const size_t match = alignment_.match_of(kA, change.places[kA].launch); match != Alignment::kNone) {
       std::optional<ValueError>& worst = diff_.by_match[match];

@@ -33,6 +33,7 @@ struct ValueDiff {
   std::vector<TensorChange> ranked;
   // The first that the same kernel computes differently from the same inputs.
   std::optional<TensorChange> nondeterministic;
+  bool are_its_arguments_same = false;   // If not, they are large, and may differ in their padding alone.
   bool are_its_inputs_compared = false;  // If not, nothing that was compared differs before it.
   // Those that differ, in order of execution. It is cut short at kMostListed on each side of the first.
   std::vector<TensorChange> changes;

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "capture/sources/replay/fixed_lengths.h"
 #include "engine/base/error.h"
 #include "engine/gpu/cuda/cuda.h"
 
@@ -104,9 +105,14 @@ void Bench::move_addresses(std::string& arguments) const {
 // A device may drop a write past a binding, so to catch one the binding takes in the guard behind it.
 ForeignLaunch Bench::launch_of(const BoundBuffers& kernel, bool binds_guards) const {
   ForeignLaunch launch = kernel.launch;
+  if (binds_guards && kernel.measures_bindings) {
+    std::optional<std::string> code = with_fixed_lengths(launch);
+    binds_guards = code.has_value();
+    if (code) launch.code = std::move(*code);
+  }
   for (ForeignBinding& binding : launch.bindings) {
     BufferRange& range = binding.range;
-    if (binds_guards && !kernel.measures_bindings && range.offset + range.size == scene_.regions[range.buffer].end)
+    if (binds_guards && range.offset + range.size == scene_.regions[range.buffer].end)
       range.size = std::max(range.size, std::min(range.size + Scene::kGuardBytes, device_.target().limits.page_bytes));
     range.buffer = buffers_[range.buffer];
   }

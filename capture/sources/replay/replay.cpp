@@ -4,6 +4,7 @@
 
 #include "capture/code/editing.h"
 #include "capture/code/own_compilers.h"
+#include "capture/sources/replay/fixed_lengths.h"
 #include "engine/base/error.h"
 #include "engine/base/scan.h"
 #include "engine/cubin/cubin.h"
@@ -69,6 +70,9 @@ class Replayer {
     if (bench.has_moved_memory())
       replay_.notices.emplace_back("the captured addresses are taken in this process, so the arguments got others");
     for (const std::string& gap : scene.gaps) replay_.notices.push_back("the replay may go wrong, since " + gap);
+    if (kernels.back().measures_bindings && !with_fixed_lengths(kernels.back().launch))
+      replay_.notices.emplace_back(
+          "writes past a binding were not looked for, since the kernel asks an array of them for a length");
     replay_.original.outcome = try_original(bench, kernels.front());
     replay_.original.verdicts = against_capture(reader_, scene, replay_.original.outcome, options_.tolerance);
     if (replay_.edited) {

@@ -124,6 +124,10 @@ TEST_P(Replaying, NamesUnwrittenElementsAndOverruns) {
   profile_negation();
   EXPECT_THAT(faults("--grid 3 " + edit("if (i < 100) y[i] = -x[i];")), ElementsAre("unwritten 4 [96]"));
   EXPECT_THAT(faults("--grid 4 " + edit("y[i] = i < 100 ? -x[i] : 0.0f;")), ElementsAre("overrun 112 null"));
+  if (is_cuda()) return;
+  EXPECT_THAT(faults("--grid 4 " + edit("if (i <= y.length()) y[i] = i < 100 ? -x[i] : 0.0f;")),
+              ElementsAre("overrun 4 null"));
+  replay("--pass 1 --grid 4 " + edit("if (i < y.length()) y[i] = -x[i];"), 0);
 }
 
 TEST_P(Replaying, ASyntaxErrorHasItsLine) {

@@ -277,6 +277,8 @@ TEST_F(Diffing, ARecordingsStallIsNoSlowdownAndHidesNone) {
   Works stalled = rounds();
   stalled[0].duration_ns = 60e6;
   EXPECT_EQ(slower_than({recording(rounds()), recording(stalled)}, 5), Outcome::Passed);
+  const Readers with_stall{recording(rounds()), recording(stalled)};
+  EXPECT_THAT(time_gate(with_stall, diff_captures(with_stall), 5).reason, HasSubstr("most of it in 'norm'"));
   Works slower = rounds();
   for (PassWork& work : slower) work.duration_ns *= work.name == "norm" ? 1.2 : 1;
   const Readers readers{recording(stalled), recording(slower)};
