@@ -6,6 +6,7 @@ It records the programs of verdict_programs/ side by side, which takes a CUDA GP
 import argparse
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 from collections.abc import Callable
@@ -18,9 +19,9 @@ from common import query
 
 PROGRAMS = Path(__file__).resolve().parent / "verdict_programs"
 FAULTY = ["inductor", "jax", "triton", "plain", "forward", "backward", "optimiser", "cublas", "graph", "stale_cache"]
-FAULTY += ["behind_padding", "unscaled"]
+FAULTY += ["behind_padding", "unscaled", "fused_padding", "through_integers", "bf16_bits", "fp8_bits", "jax_unscaled"]
 SOUND = "compiled scaler masked_attention padding sorting dropout fp8 scratch decoding_graph convolutions".split()
-SOUND += ["testing_scaler", "summing_scaler", "jax_scaler"]
+SOUND += ["testing_scaler", "summing_scaler", "bit_views", "jax_select", "jax_blend", "jax_branch", "jax_host"]
 # A capture's name, its function in pairs.py, and what it keeps.
 PAIRS = [
     ("wrong_epsilon", "wrong_epsilon", "all"),
@@ -61,8 +62,10 @@ class Bench:
             binary = self.folder / "faulty_plain"
             subprocess.run(["nvcc", "-g", "-arch=native", PROGRAMS / "faulty_plain.cu", "-o", binary], check=False)
             return [binary]
-        if name == "jax_scaler":
-            return [sys.executable, PROGRAMS / "sound_jax.py"]
+        if name.startswith("jax_"):
+            return [sys.executable, PROGRAMS / "jax_scalers.py", name.removeprefix("jax_")]
+        if name.endswith("_bits"):
+            return [sys.executable, PROGRAMS / "faulty_bits.py", name]
         if name in ("jax", "triton"):
             return [sys.executable, PROGRAMS / f"faulty_{name}.py"]
         return [sys.executable, PROGRAMS / ("faulty.py" if name in FAULTY else "sound.py"), name]
@@ -134,6 +137,7 @@ def main() -> None:
     parser.add_argument("--program", default="build/bin/warpglass", help="the warpglass to try")
     parser.add_argument("--folder", type=Path, required=True, help="for the captures and the programs' output")
     parser.add_argument("--timeout", type=int, default=120, help="seconds for each program")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="programs to record side by side")
     parser.add_argument("--only", choices=["record", "judge"], help="judging needs no GPU")
     parser.add_argument("names", nargs="*", help="record only these, and keep the other captures of the folder")
     arguments = parser.parse_args()
@@ -142,7 +146,7 @@ def main() -> None:
     if arguments.only != "judge":
         jobs = [*PAIRS, *((name,) for name in FAULTY + SOUND)]
         jobs = [job for job in jobs if job[0] in arguments.names or not arguments.names]
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(arguments.jobs) as pool:
             list(pool.map(lambda job: bench.record(*job), jobs))
     if arguments.only == "record":
         return
@@ -156,7 +160,7 @@ def main() -> None:
     for name, judge in judges.items():
         try:
             is_right, text = judge()
-        except LookupError as error:
+        except (LookupError, sqlite3.Error) as error:
             is_right, text = False, f"no answer: {error}"
         right += is_right
         print(f"{'right' if is_right else 'WRONG'}  {name}: {text}")

@@ -118,6 +118,28 @@ def behind_padding() -> None:
         print(torch.where(lengths > 0, roots, 0).sum().item())
 
 
+def fused_padding() -> None:
+    """The same, where one fused kernel takes the roots and masks the padding out."""
+
+    @torch.compile
+    def masked_roots(means: Tensor, lengths: Tensor, shift: Tensor) -> Tensor:
+        return torch.where(lengths > 0, torch.sqrt(means + shift), 0)  # FAULT fused_padding
+
+    torch.manual_seed(1)
+    lengths = torch.tensor([[5.0], [3.0], [2.0], [0.0]]).to(DEVICE)
+    for shift in (0.0, 0.0, -0.1):
+        means = (noise(4, WIDTH).abs() * lengths) / lengths
+        print(masked_roots(means, lengths, torch.tensor(shift).to(DEVICE)).sum().item())
+
+
+def through_integers() -> None:
+    """The roots lose their last bits as integers, and are then floats again."""
+    torch.manual_seed(1)
+    roots = noise(8, WIDTH).sqrt()  # FAULT through_integers
+    coarse = (roots.view(torch.int32) & -256).view(torch.float32)
+    print((coarse * 2).sum().item())
+
+
 def unscaled() -> None:
     """The gradients overflow in fp16. The program notes that, and updates the weights all the same."""
     model = Transformer()

@@ -189,6 +189,15 @@ def convolutions() -> None:
         show(loss)
 
 
+def bit_views() -> None:
+    """Padding's NaNs travel as integers, and are masked out once they are floats again."""
+    torch.manual_seed(1)
+    lengths = torch.tensor([[5.0], [3.0], [0.0]]).to(DEVICE)
+    means = (noise(3, WIDTH) * lengths) / lengths
+    coarse = (means.view(torch.int32) & -256).view(torch.float32)
+    print(torch.where(lengths > 0, coarse, 0).sum().item())
+
+
 if __name__ == "__main__":
     torch.manual_seed(1)
     globals()[sys.argv[1]]()

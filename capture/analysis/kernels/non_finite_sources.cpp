@@ -144,7 +144,40 @@ std::optional<KernelFinding> trace_fault(const Reader& reader, const Fault& faul
   return best == sources.end() ? std::nullopt : std::optional(explain(captured, index, *best));
 }
 
+std::optional<Fault> trace_encoded(const Reader& reader, Id pass, const std::vector<int64_t>& slots) {
+  CapturedLaunch captured = load_launch(reader, pass);
+  Tracer tracer(captured, kFewSteps);
+  tracer.run_all_if_cheap();
+  for (const auto& [key, stores] : tracer.watch.computed_stores()) {
+    NonFiniteSource source = source_of(captured, tracer.watch, key.first);
+    if (!is_accident(source) || tracer.watch.origins()[key.first].lost_at != kNone) continue;
+    for (const int64_t slot : slots) {
+      const size_t index = captured.index_of(slot);
+      const emulator::Binding& binding = captured.launch.bindings[index];
+      if (stores.address - binding.address >= binding.size) continue;
+      source.count = stores.count;
+      source.first_offset = static_cast<int64_t>(stores.address - binding.address);
+      Fault fault = explain(captured, index, source).fault;
+      fault.detail = fmt::format("It stores them in a format of its own. At {}, {}. {}", describe(source.place),
+                                 describe(source), fault.detail);
+      return fault;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+// log(0) and x / 0 are usual ways to write a mask, and so is a cast of the largest float.
+bool is_accident(const NonFiniteSource& source) {
+  const auto is_deliberate = [](double operand) { return operand == 0 || std::abs(operand) > 1e38; };
+  if (source.how != NonFiniteSource::How::Computed) return false;
+  return std::isnan(source.value) || std::ranges::none_of(source.operands, is_deliberate);
+}
+
+std::optional<Fault> find_encoded_fault(const Reader& reader, Id pass, const std::vector<int64_t>& slots) {
+  return if_it_can_be_emulated([&] { return trace_encoded(reader, pass, slots); });
+}
 
 std::vector<NonFiniteSource> stored_sources(CapturedLaunch& captured, size_t slot, const WriteLog& log,
                                             const emulator::NonFiniteWatch& watch) {

@@ -21,6 +21,13 @@ std::optional<KernelFinding> locate_fault(const Reader& reader, const Fault& fau
 std::optional<std::vector<NonFiniteSource>> non_finite_sources(const Reader& reader, Id pass, int64_t slot,
                                                                StandIn stand_in);
 
+// A NaN or an infinity that the pass makes, and from whose bits it builds what it stores in one of the `slots`. It
+// gives up after about a second.
+std::optional<Fault> find_encoded_fault(const Reader& reader, Id pass, const std::vector<int64_t>& slots);
+
+// Whether it is computed, and not in one of the ways in which masks are.
+bool is_accident(const NonFiniteSource& source);
+
 // Those of a run that has ended. `slot` is its place among the slots.
 std::vector<NonFiniteSource> stored_sources(CapturedLaunch& captured, size_t slot, const WriteLog& log,
                                             const emulator::NonFiniteWatch& watch);

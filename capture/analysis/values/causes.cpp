@@ -9,8 +9,8 @@ bool has_any(const std::vector<SlotRuns>& list, Special kind) {
   return std::ranges::count(list, kind, &SlotRuns::kind) > 0;
 }
 
-// A fill kernel takes its value as an argument. Parts of an address can look like a 16-bit -Inf.
-bool has_negative_infinity(const std::string& arguments, DType dtype) {
+// A fill kernel takes its value as an argument. Parts of an address can look like a 16-bit infinity.
+bool has_infinity(const std::string& arguments, DType dtype, Special kind) {
   const auto word_at = [&](size_t offset, size_t size) {
     uint64_t word = 0;
     if (offset % size == 0 && offset + size <= arguments.size()) std::memcpy(&word, &arguments[offset], size);
@@ -18,11 +18,20 @@ bool has_negative_infinity(const std::string& arguments, DType dtype) {
   };
   for (size_t offset = 0; offset < arguments.size(); offset += 2) {
     if (looks_like_address(word_at(offset / 8 * 8, 8))) continue;
-    if (word_at(offset, 8) == 0xfff0000000000000 || word_at(offset, 4) == 0xff800000 ||
-        (dtype == DType::F16 && word_at(offset, 2) == 0xfc00) || (dtype == DType::BF16 && word_at(offset, 2) == 0xff80))
+    const auto holds = [&](size_t size, uint64_t bits) {
+      return word_at(offset, size) == (bits | uint64_t{kind == Special::NegativeInf} << (8 * size - 1));
+    };
+    if (holds(8, 0x7ff0000000000000) || holds(4, 0x7f800000) || (dtype == DType::F16 && holds(2, 0x7c00)) ||
+        (dtype == DType::BF16 && holds(2, 0x7f80)))
       return true;
   }
   return false;
+}
+
+bool reads_floats(const PassFacts& pass) {
+  return std::ranges::any_of(pass.slots, [](const SlotFacts& slot) {
+    return slot.use.reads != Access::No && (!slot.before || is_float(slot.before->value.dtype));
+  });
 }
 
 // A mask that is handed on keeps its count, or is repeated, or keeps its share of the elements.
@@ -39,6 +48,22 @@ bool holds_numbers(const SlotFacts& slot) {
   const auto count = static_cast<double>(element_count(value.shape));
   const double ones = count - static_cast<double>(value.stats.zero_count);
   return value.stats.min < 0 || value.stats.max > 1 || std::abs(value.stats.mean * count - ones) > 1e-4 * count;
+}
+
+// Whether each input that holds NaNs or infinities is laid out as the output is, and has them all elsewhere.
+bool lies_apart_from_inputs(const PassFacts& pass, const SlotRuns& written) {
+  const TensorView& output = *written.slot->view;
+  return std::ranges::all_of(pass.slots, [&](const SlotFacts& slot) {
+    if (slot.use.reads == Access::No) return true;
+    const bool is_alike = slot.view->shape == output.shape && slot.view->strides == output.strides;
+    return std::ranges::all_of(slot.before->runs, [&](const SpecialRun& given) {
+      const auto is_apart = [&](const SpecialRun& run) {
+        return run.end() / run.width() <= given.offset / given.width() ||
+               given.end() / given.width() <= run.offset / run.width();
+      };
+      return given.kind == Special::NearLimit || (is_alike && std::ranges::all_of(written.runs, is_apart));
+    });
+  });
 }
 
 }  // namespace
@@ -78,7 +103,11 @@ Explanation Explainer::explain(const SlotRuns& written) const {
   if (written.kind == Special::Nan) return Explanation::Itself;
   if (has_any(flow_.intended_inputs, Special::Inf))
     return only_moves(*written.slot) ? Explanation::Mask : explain_beside_masks(written);
-  const bool is_constant = role_.only_moves || (only_moves(*written.slot) && use.stores_inf);
+  // With no input and no argument to copy them from, they are a constant of the code.
+  const bool holds_constant =
+      use.stores_inf ||
+      (!reads_floats(pass_) && !has_infinity(pass_.argument_bytes, written.first().dtype, written.kind));
+  const bool is_constant = role_.only_moves || (only_moves(*written.slot) && holds_constant);
   return is_constant ? Explanation::Sentinel : Explanation::Itself;
 }
 
@@ -87,12 +116,9 @@ Explanation Explainer::explain_negative_infinity(const SlotRuns& written) const 
   if (only_moves(slot)) return Explanation::Mask;
   // Beside a constant, the arithmetic may still overflow.
   const bool has_constant = (slot.use.has_traced_stores && slot.use.stores_negative_inf) ||
-                            has_negative_infinity(pass_.argument_bytes, written.first().dtype);
-  const bool reads_floats = std::ranges::any_of(pass_.slots, [](const SlotFacts& other) {
-    return other.use.reads != Access::No && (!other.before || is_float(other.before->value.dtype));
-  });
+                            has_infinity(pass_.argument_bytes, written.first().dtype, written.kind);
   const TensorStats& stats = slot.after->value.stats;
-  const bool is_fill = !reads_floats && !(stats.min < 0) && !(stats.max > 0);
+  const bool is_fill = !reads_floats(pass_) && !(stats.min < 0) && !(stats.max > 0);
   if (has_constant) return is_fill ? Explanation::Mask : Explanation::MaskOrOverflow;
   if (!flow_.intended_inputs.empty()) return explain_beside_masks(written);
   if (has_cause(flow_.unexplained_inputs, written.kind)) return Explanation::UnexplainedInput;
@@ -143,11 +169,13 @@ std::optional<int64_t> Explainer::count_excess(const SlotRuns& written) const {
   for (const SlotFacts& slot : pass_.slots) {
     if (slot.use.reads == Access::No) continue;
     // A smaller input is broadcast.
-    const int64_t repeats = divide_up(elements, std::max<int64_t>(slot.view->stored_count(), 1));
+    int64_t repeats = divide_up(elements, std::max<int64_t>(slot.view->stored_count(), 1));
+    if (repeats > 1 && role_.is_fused_elementwise) repeats *= 2;
     const TensorStats& stats = slot.before->value.stats;
     explained += repeats * (stats.inf_count + (written.kind == Special::Nan ? stats.nan_count : 0));
   }
-  return explained == 0 ? 0 : std::max<int64_t>(written.count() - explained, 0);
+  if (explained == 0) return 0;
+  return lies_apart_from_inputs(pass_, written) ? written.count() : std::max<int64_t>(written.count() - explained, 0);
 }
 
 uint64_t Explainer::key_of_inputs(const SlotRuns& written) const {

@@ -25,6 +25,8 @@ struct Coverage {
   std::vector<CoverageGap> gaps;
   // Why finding no fault proves nothing, and what to do about it. Empty where it does prove something.
   std::string shortfall;
+  // What was left out of a sample, as a clause. Unlike a shortfall, it does not make the answer void.
+  std::string unsampled;
   bool has_looked = false;  // At anything at all.
 };
 

@@ -1,6 +1,7 @@
 #include "capture/analysis/values/fates.h"
 
 #include <span>
+#include <utility>
 
 #include "capture/analysis/values/causes.h"
 
@@ -33,7 +34,7 @@ Fates::Fates(const PassFacts& pass, const PassRole& role, const PassFlow& flow, 
       for (const SpecialRun& run : input.runs)
         memory.origins.add_holdings(range_of(input.slot->binding, run), input.kind, holdings);
       for (const std::shared_ptr<Holding>& holding : holdings)
-        inputs_.push_back({input.slot, holding, list == &flow.intended_inputs});
+        inputs_.push_back({input.slot, holding, list == &flow.intended_inputs, input.first().dtype, input.count()});
     }
   }
   for (const SlotFacts& slot : pass.slots) {
@@ -75,7 +76,7 @@ void Fates::forget_overwritten() {
     for (const std::shared_ptr<Holding>& holding : old) {
       const bool is_poison = holding->is_first && holding->may_be_padding && holding->kernel != pass_.kernel &&
                              holding->lineages[0]->source == Lineage::Source::Constant;
-      if (is_poison) memory_.lineages.drop(*holding, pass_.pass, {.selects = true});
+      if (is_poison) memory_.lineages.drop(*holding, pass_.pass, pass_.kernel, {.selects = true});
     }
     forget_in(slot);
     if (slot.is_compared || std::ranges::count(flow_.left_alone, &slot, &SlotRuns::slot) > 0) continue;
@@ -106,8 +107,21 @@ Holdings Fates::masks_of(Special output) const {
 }
 
 std::shared_ptr<Holding> Fates::hand_on(const Holdings& causes, Holding holding) {
-  for (Input& input : inputs_) input.is_handed_on |= std::ranges::count(causes, input.holding) > 0;
-  return memory_.lineages.hand_on(causes, std::move(holding), role_);
+  double read_share = 0;
+  for (Input& input : inputs_) {
+    if (std::ranges::count(causes, input.holding) == 0) continue;
+    Holding& given = *input.holding;
+    // Only where a framework says that it is a slice, and counts are exact.
+    const bool is_slice = input.slot->before && input.slot->view &&
+                          input.slot->view->extent_source == Certainty::Stated && input.count < given.count;
+    read_share += is_slice ? static_cast<double>(input.count) / static_cast<double>(given.count) : 1;
+    if (!std::exchange(input.is_handed_on, true)) given.read_count += is_slice ? input.count : given.count;
+  }
+  return memory_.lineages.hand_on(causes, std::move(holding), role_, read_share == 0 ? 1 : read_share);
+}
+
+void Fates::drop_beside_new(Holding& holding) {
+  memory_.lineages.drop(holding, pass_.pass, pass_.kernel, {.stack = role_.stack, .selects = true});
 }
 
 bool Fates::is_side_output(const SlotFacts& slot) const {
@@ -123,13 +137,17 @@ bool Fates::writes_floats_without(Special kind) const {
   });
 }
 
-// Such as argmax's. A test for NaN writes bytes.
+// Such as argmax's, or a quantised tensor. A test for NaN writes zeros and ones.
 bool Fates::writes_only_numbers() const {
   const auto writes = [&](auto is_wanted) {
-    return std::ranges::any_of(
-        pass_.slots, [&](const SlotFacts& slot) { return is_output(slot) && is_wanted(slot.after->value.dtype); });
+    return std::ranges::any_of(pass_.slots,
+                               [&](const SlotFacts& slot) { return is_output(slot) && is_wanted(slot.after->value); });
   };
-  return !writes(is_float) && writes([](DType dtype) { return bits_of(dtype) > 8; });
+  const auto holds_floats = [](const Value& value) { return is_float(value.dtype); };
+  const auto holds_numbers = [](const Value& value) {
+    return bits_of(value.dtype) > 8 || (value.dtype != DType::Bool && (value.stats.min < 0 || value.stats.max > 1));
+  };
+  return !writes(holds_floats) && writes(holds_numbers);
 }
 
 // Whether all that it may follow from goes on in another input.
@@ -165,12 +183,41 @@ void Fates::fill_unmeasured(Special kind) {
   }
 }
 
+// Floats that are copied or worked on as integers may be floats still. A later read as floats tells.
+void Fates::carry_bits(const Input& input) {
+  const SlotFacts& from = *input.slot;
+  const bool reads_bits = from.before && !is_float(from.before->value.dtype);
+  for (const SlotFacts& slot : pass_.slots) {
+    if (!is_output(slot) || slot.is_compared || is_float(slot.after->value.dtype)) continue;
+    const Value& value = slot.after->value;
+    const bool only_copies =
+        slot.use.has_traced_stores && slot.use.only_copies && value.size() >= input.holding->tensor.size();
+    if (!only_copies && !(reads_bits && value.dtype == from.before->value.dtype)) continue;
+    const Holding holding{.kind = input.holding->kind,
+                          .tensor = range_of(slot.binding),
+                          .writer = pass_.pass,
+                          .kernel = pass_.kernel,
+                          .scope = role_.scope,
+                          .is_scratch = true,
+                          .share = input.holding->share,
+                          .count = input.count,
+                          .hash = value.stats.hash};
+    memory_.origins.set(slot.binding, {holding.kind, input.dtype, 0, value.size(), input.count, false},
+                        {.kind = input.is_intended ? Provenance::Kind::OnPurpose : Provenance::Kind::Fault,
+                         .holding = hand_on({input.holding}, holding)});
+  }
+}
+
 void Fates::settle_inputs() {
   if (role_.checks_scaled_gradients) return memory_.lineages.steps().check_gradients(pass_.pass);
   for (const Input& input : role_.tests_finiteness ? std::span(inputs_) : std::span<Input>()) {
     for (const std::shared_ptr<Lineage>& lineage : input.holding->lineages) {
       if (lineage->tested_by == 0) lineage->tested_by = pass_.pass;
+      lineage->is_used_since_test = false;
     }
+  }
+  for (const Input& input : inputs_) {
+    if (!input.is_handed_on) carry_bits(input);
   }
   for (const Special kind : {Special::Nan, Special::Inf}) fill_unmeasured(kind);
   const bool writes_nans = std::ranges::count(flow_.written, Special::Nan, &SlotRuns::kind) > 0;
@@ -182,14 +229,14 @@ void Fates::settle_inputs() {
       holding.is_handed_on = true;
     } else if (writes_floats_without(holding.kind) || (holding.kind != Special::Nan && writes_only_numbers())) {
       // Infinities can be put in order, and NaNs cannot.
-      memory_.lineages.drop(holding, pass_.pass, role_);
+      memory_.lineages.drop(holding, pass_.pass, pass_.kernel, role_);
     } else if (holding.kind == Special::Nan && writes_only_numbers()) {
       holding.reach(Lineage::Reach::Result, true);
     }
   }
   for (const std::shared_ptr<Holding>& holding : read_beside_) {
     if (writes_floats_without(holding->kind))
-      memory_.lineages.drop(*holding, pass_.pass, {.selects = holding->kind != Special::Nan});
+      memory_.lineages.drop(*holding, pass_.pass, pass_.kernel, {.selects = holding->kind != Special::Nan});
   }
 }
 

@@ -18,6 +18,8 @@ class Fates {
   // The inputs of that kind which may be masks, and may be overflows.
   Holdings masks_of(Special output) const;
   std::shared_ptr<Holding> hand_on(const Holdings& causes, Holding holding);
+  // The pass leaves them out, and makes others.
+  void drop_beside_new(Holding& holding);
   // Such as the log of sums beside attention's result, which is padded and may never be read.
   bool is_side_output(const SlotFacts& slot) const;
 
@@ -29,11 +31,14 @@ class Fates {
     const SlotFacts* slot = nullptr;
     std::shared_ptr<Holding> holding;
     bool is_intended = false;
+    DType dtype = DType::F32;  // Of the floats, whichever type the slot has.
+    int64_t count = 0;
     bool is_handed_on = false;
   };
 
   void forget_in(const SlotFacts& slot);
   void fill_unmeasured(Special kind);
+  void carry_bits(const Input& input);
   bool writes_floats_without(Special kind) const;
   bool writes_only_numbers() const;
   bool follows_same_faults(const Holding& holding) const;

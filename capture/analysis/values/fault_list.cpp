@@ -3,6 +3,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "capture/analysis/values/makers.h"
 #include "capture/analysis/values/ranking.h"
 #include "capture/analysis/values/trends.h"
 #include "capture/store/amend.h"
@@ -167,12 +168,13 @@ FaultList list_faults(const Reader& reader, const Progress& progress) {
   if (reader.info("snapshots") == "chosen") {
     for (Fault& fault : list.faults) point_upstream(facts, fault);
   }
-  std::ranges::stable_sort(list.faults, {}, &Fault::pass);
   list.unlisted = log.unlisted_faults();
   list.are_notes_cut = log.are_notes_cut();
   std::vector<CoverageGap> doubts = log.doubts();
   for (CoverageGap& gap : doubts) gap.kernel = reader.launch(reader.pass(gap.first_pass).launch).name;
   list.coverage = find_coverage(reader, facts, std::move(doubts), log.doubtful_passes());
+  std::ranges::move(find_encoded_faults(reader, list.coverage.gaps), std::back_inserter(list.faults));
+  std::ranges::stable_sort(list.faults, {}, &Fault::pass);
   if (const std::optional<std::string> partial = later_partial(reader.path()))
     list.coverage.shortfall = "a later run has failed or is still going, and its capture is " + *partial;
   return list;

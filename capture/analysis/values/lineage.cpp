@@ -26,11 +26,39 @@ bool is_idle(const Holding& holding, const Lineage& lineage) {
 
 bool is_worth_a_stop(const Lineage& lineage) {
   const bool is_skipped = lineage.step && lineage.step->outcome != Outcome::Blamed && !lineage.has_outlived_step;
-  return lineage.look == Lineage::Look::Fault && !is_skipped &&
+  const bool is_caught = lineage.is_tested_overflow() && !lineage.is_used_since_test;
+  return lineage.look == Lineage::Look::Fault && !is_skipped && !is_caught &&
          (lineage.kind != Special::NegativeInf || lineage.has_turned_nan || lineage.is_beside_limit);
 }
 
+constexpr double kRounding = 1.001;
+
+void note_mask(const Holding& holding, Id pass, double passed_share) {
+  for (const std::shared_ptr<Lineage>& lineage : holding.lineages) {
+    lineage->masked_in = std::max(lineage->masked_in, pass);
+    lineage->passed_share = std::min(lineage->passed_share, passed_share);
+  }
+}
+
+// The share that a pass which selects has let through, of one input's.
+double passed_share_of(const Holdings& inputs, const Holding& holding) {
+  if (inputs.size() != 1 || inputs[0]->kind != holding.kind || holding.share == 0 || holding.count >= inputs[0]->count)
+    return 1;
+  return std::min(holding.share / inputs[0]->share, 1.0);
+}
+
+// An elementwise pass that writes more than it read has been told apart already.
+bool may_have_made_some(const Holdings& inputs, const Holding& holding, const PassRole& role, bool was_harmless) {
+  if (role.only_moves || role.is_cast || holding.is_scratch) return false;
+  const double ratio = holding.share / share_of(inputs);
+  if (role.is_elementwise) return role.is_fused_elementwise && (ratio * kRounding < 1 || was_harmless);
+  return was_harmless || ratio > kRounding || ratio * kRounding < 1;
+}
+
 void settle_holding(const Holding& holding, bool is_in_memory) {
+  if (holding.read_count > 0 && holding.read_count < holding.count)
+    note_mask(holding, holding.first_reader - 1,
+              static_cast<double>(holding.read_count) / static_cast<double>(holding.count));
   if (holding.is_handed_on) return;
   if (holding.dropped_by == 0) {
     if (!holding.is_scratch) holding.reach(is_in_memory ? Reach::Result : Reach::Overwritten, false);
@@ -74,8 +102,10 @@ bool Lineages::seems_harmless(const Lineage& lineage) const {
   return lineage.was_ever_dropped || dropped_sites_.contains(lineage.site);
 }
 
-std::shared_ptr<Holding> Lineages::hand_on(const Holdings& inputs, Holding holding, const PassRole& role) {
+std::shared_ptr<Holding> Lineages::hand_on(const Holdings& inputs, Holding holding, const PassRole& role,
+                                           double read_share) {
   constexpr size_t kMostLineages = 4;
+  constexpr size_t kMostSuspects = 8;
   std::vector<std::shared_ptr<Lineage>>& merged = holding.lineages;
   for (const std::shared_ptr<Holding>& input : inputs) {
     for (const std::shared_ptr<Lineage>& lineage : input->lineages) {
@@ -85,8 +115,12 @@ std::shared_ptr<Holding> Lineages::hand_on(const Holdings& inputs, Holding holdi
       lineage->picked_up_by = holding.writer;
     }
     input->is_handed_on = true;
+    keep_first(input->first_reader, holding.writer);
   }
-  if (role.selects) drop_masked(inputs, holding);
+  // A compiler fuses a mask with whatever comes before it.
+  const double passed_share = role.selects || role.is_fused_elementwise ? passed_share_of(inputs, holding) : 1;
+  if (passed_share * kRounding < 1) note_mask(holding, holding.writer, passed_share);
+  drop_padding(holding, std::min(passed_share, read_share));
   // Where padding that is always dropped meets something new, the new one is the cause.
   const auto is_harmless = [&](const std::shared_ptr<Lineage>& lineage) { return seems_harmless(*lineage); };
   if (!std::ranges::all_of(merged, is_harmless)) std::erase_if(merged, is_harmless);
@@ -101,19 +135,23 @@ std::shared_ptr<Holding> Lineages::hand_on(const Holdings& inputs, Holding holdi
   const Holding untracked{
       {merged.begin() + static_cast<ptrdiff_t>(kept), merged.end()}, holding.kind, {}, holding.writer};
   untracked.reach(Reach::Overwritten, false);
-  const bool has_grown = holding.share > share_of(inputs);
   for (const std::shared_ptr<Lineage>& lineage : merged) {
     lineage->has_spread |= !holding.is_scratch && holding.writer != lineage->fault.pass;
     if (holding.writer == lineage->fault.pass) continue;
     steps_.note_use(lineage, role);
-    lineage->may_be_padding |= seems_harmless(*lineage);
-    if (has_grown && !role.only_moves && !role.is_elementwise) keep_first(lineage->grown_in, holding.writer);
+    lineage->is_used_since_test |= !role.is_backward && !role.tests_finiteness;
+    const bool was_dropped_here = droppers_.contains({lineage->site, holding.kernel, role.stack});
+    if (was_dropped_here) lineage->masked_in = std::max(lineage->masked_in, holding.writer);
+    std::vector<Id>& suspects = lineage->suspects;
+    if (suspects.size() < kMostSuspects && std::ranges::count(suspects, holding.writer) == 0 &&
+        may_have_made_some(inputs, holding, role, was_dropped_here))
+      suspects.push_back(holding.writer);
   }
   merged.resize(kept);
   return holdings_.emplace_back(std::make_shared<Holding>(std::move(holding)));
 }
 
-void Lineages::drop(Holding& holding, Id pass, const PassRole& role) {
+void Lineages::drop(Holding& holding, Id pass, Id kernel, const PassRole& role) {
   keep_first(holding.dropped_by, pass);
   if (!role.selects) keep_first(holding.hidden_by, pass);
   if (!role.selects && role.clamps) keep_first(holding.clamped_by, pass);
@@ -121,19 +159,16 @@ void Lineages::drop(Holding& holding, Id pass, const PassRole& role) {
   for (const std::shared_ptr<Lineage>& lineage : holding.lineages) {
     lineage->was_ever_dropped = true;
     dropped_sites_.insert(lineage->site);
+    droppers_.emplace(lineage->site, kernel, role.stack);
   }
 }
 
 // A mask lets fewer through. Where no more pass than were made later among the others, those others were its padding.
-void Lineages::drop_masked(const Holdings& inputs, Holding& holding) {
-  constexpr double kRounding = 1.001;
+void Lineages::drop_padding(Holding& holding, double passed_share) {
   std::vector<std::shared_ptr<Lineage>>& lineages = holding.lineages;
-  if (inputs.size() != 1 || inputs[0]->kind != holding.kind || holding.share == 0) return;
-  const double passed = holding.share / inputs[0]->share;
-  if (passed * kRounding >= 1 || lineages.empty()) return;
+  if (passed_share * kRounding >= 1 || lineages.empty()) return;
   const std::shared_ptr<Lineage> newest = lineages.back();
-  for (const std::shared_ptr<Lineage>& lineage : lineages) lineage->may_be_padding |= lineage->own_share == 1;
-  if (newest->own_share == 1 || passed > newest->own_share * kRounding) return;
+  if (newest->own_share == 1 || passed_share > newest->own_share * kRounding) return;
   for (const std::shared_ptr<Lineage>& lineage : std::exchange(lineages, {newest})) {
     if (lineage == newest) continue;
     keep_first(lineage->dropped_by, holding.writer);

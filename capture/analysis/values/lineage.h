@@ -2,6 +2,7 @@
 // reach anything.
 #pragma once
 
+#include <optional>
 #include <set>
 
 #include "capture/analysis/memory/range_map.h"
@@ -57,15 +58,25 @@ struct Lineage {
   std::vector<Fault> spreads;
   // Where a pass made them beside others that it was given: their share of all in its output.
   double own_share = 1;
-  bool may_be_padding = false;  // Others from the same place, or a part of these, were masked out.
-  Id grown_in = 0;              // The first pass that wrote more than it read, and so may have made new ones.
+  // The last pass that masked out a part of them, or that has masked out others from the same place. So they may be
+  // padding. `passed_share` is the least share of them that such a pass let through.
+  Id masked_in = 0;
+  double passed_share = 1;
+  std::vector<Id> suspects;  // The first passes whose counts do not show that they made none of their own.
 
   std::shared_ptr<SkippedStep> step;
-  Id tested_by = 0;                // A pass such as isfinite.
-  bool is_read_whole = false;      // The host read more of them than a sum or a norm.
-  bool has_ended_step = false;     // A forward pass has begun since they were last used.
-  bool has_left_backward = false;  // The backward pass that made them has ended.
-  bool has_outlived_step = false;  // A later forward pass met them.
+  Id tested_by = 0;                 // A pass such as isfinite.
+  bool is_used_since_test = false;  // Outside the backward pass.
+  bool is_read_whole = false;       // The host read more of them than a sum or a norm.
+  bool has_ended_step = false;      // A forward pass has begun since they were last used.
+  bool has_left_backward = false;   // The backward pass that made them has ended.
+  bool has_outlived_step = false;   // A later forward pass met them.
+
+  // As a loss scaler's: in fp16, in a backward pass, and looked for by a kernel.
+  bool is_tested_overflow() const {
+    return role.is_backward && dtype == DType::F16 && kind != Special::Nan && tested_by != 0 && !has_outlived_step &&
+           !is_read_whole;
+  }
 };
 
 // The values of one kind in one written tensor. It lives as long as memory holds any of them.
@@ -80,8 +91,12 @@ struct Holding {
   bool is_scratch = false;  // An operator's working memory, or a side output, such as attention's log of sums.
   bool may_be_padding = false;
   double share = 0;  // Of the tensor's elements.
+  int64_t count = 0;
+  std::optional<uint64_t> hash;  // Of the tensor, where it was measured.
 
   bool is_handed_on = false;
+  int64_t read_count = 0;  // By the passes that handed them on. It is less than `count` where those read slices.
+  Id first_reader = 0;
   Id dropped_by = 0;  // These three are as in a Lineage.
   Id hidden_by = 0;
   Id clamped_by = 0;
@@ -99,9 +114,10 @@ class Lineages {
 
   // These return the holding, filled in.
   std::shared_ptr<Holding> start(Lineage lineage, Holding holding);
-  std::shared_ptr<Holding> hand_on(const Holdings& inputs, Holding holding, const PassRole& role);
+  // `read_share` is the share of the inputs' NaNs and infinities that lie in what the pass reads.
+  std::shared_ptr<Holding> hand_on(const Holdings& inputs, Holding holding, const PassRole& role, double read_share);
   // The pass read them, and wrote only finite floats.
-  void drop(Holding& holding, Id pass, const PassRole& role);
+  void drop(Holding& holding, Id pass, Id kernel, const PassRole& role);
   // How many more the pass writes than when it last read the same ones, if those were dropped in the end.
   int64_t count_unusual(const SlotSite& site, uint64_t inputs_key, int64_t count, const Holdings& inputs);
 
@@ -121,7 +137,7 @@ class Lineages {
 
  private:
   void settle(bool is_end);
-  void drop_masked(const Holdings& inputs, Holding& holding);
+  void drop_padding(Holding& holding, double passed_share);
   bool seems_harmless(const Lineage& lineage) const;
 
   std::function<void(const Lineage&)> judge_;
@@ -130,6 +146,7 @@ class Lineages {
   std::shared_ptr<Holding> latest_;
   size_t next_sweep_ = 0;
   std::set<SlotSite> dropped_sites_;
+  std::set<std::tuple<SlotSite, Id, Id>> droppers_;  // Those sites, each with the kernel and the stack that dropped.
   std::map<SlotSite, std::pair<uint64_t, int64_t>> usual_counts_;  // Each with the key of its inputs.
   SkippedSteps steps_;
 };

@@ -7,10 +7,12 @@ namespace {
 
 bool is_stated(const SlotFacts& slot) { return slot.view && slot.view->extent_source == Certainty::Stated; }
 
+bool has_stated_type(const SlotFacts& slot) { return slot.view && slot.view->type_source == Certainty::Stated; }
+
 // An output's old contents are an input only where the pass works in place.
 bool is_input(const PassFacts& pass, const SlotFacts& slot) {
   if (slot.is_scratch) return slot.use.reads != Access::No;
-  if (slot.view && slot.view->type_source == Certainty::Stated && !is_float(slot.view->dtype)) return false;
+  if (!slot.before && has_stated_type(slot) && !is_float(slot.view->dtype)) return false;
   if (slot.use.reads != Access::Maybe) return slot.use.reads == Access::Yes;
   return !slot.is_known_output() || pass.slots.size() == 1;
 }
@@ -64,10 +66,33 @@ bool is_output(const SlotFacts& slot) {
   return !slot.before || slot.before->value.stats.hash != slot.after->value.stats.hash;
 }
 
+std::vector<SpecialRun> disguised_runs(const SlotFacts& slot, const ProvenanceMap& origins, bool sees_all_writes) {
+  if (!slot.before || slot.is_fresh || slot.is_scratch || (slot.view && slot.view->has_gaps())) return {};
+  const Value& value = slot.before->value;
+  if (is_float(value.dtype) && has_stated_type(slot)) return {};
+  // A framework's tensor of integers may have been written unseen, where floats once lay.
+  const bool may_be_same_memory = sees_all_writes && !(has_stated_type(slot) && is_stated(slot));
+  std::vector<SpecialRun> runs = origins.runs_in(slot.binding);
+  std::erase_if(runs, [&](const SpecialRun& run) {
+    const auto shows_it = [&](const SpecialRun& seen) {
+      return tracked_kind(seen) == tracked_kind(run) && seen.overlaps(run.offset, run.end());
+    };
+    if (run.dtype == value.dtype || std::ranges::any_of(slot.before->runs, shows_it)) return true;
+    Holdings holdings;
+    origins.add_holdings(range_of(slot.binding, run), tracked_kind(run), holdings);
+    return std::ranges::none_of(holdings, [&](const std::shared_ptr<Holding>& holding) {
+      return holding->hash == value.stats.hash || (may_be_same_memory && holding->hash);
+    });
+  });
+  return runs;
+}
+
 void trace_measured_input(const PassFacts& pass, const PassRole& role, const SlotFacts& slot,
-                          const ProvenanceMap& origins, PassFlow& flow) {
+                          const ProvenanceMap& origins, bool sees_all_writes, PassFlow& flow) {
   if (!is_input(pass, slot)) return;
-  for (const SpecialRun& run : held_before(slot, origins)) {
+  std::vector<SpecialRun> runs = held_before(slot, origins);
+  std::ranges::copy(disguised_runs(slot, origins, sees_all_writes), std::back_inserter(runs));
+  for (const SpecialRun& run : runs) {
     if (run.kind == Special::NearLimit || lies_in_gap(slot, run)) continue;
     if (slot.is_scratch) {
       Holdings holdings;

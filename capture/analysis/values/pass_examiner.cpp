@@ -41,8 +41,11 @@ class PassExaminer {
   void adopt_inputs(const SlotFacts& slot) {
     // The allocator has handed the memory to another tensor.
     if (slot.is_fresh && slot.use.reads != Access::No) memory_.origins.erase(range_of(slot.binding));
-    if (!slot.view || !slot.view->has_gaps())
-      memory_.origins.keep_only(slot.binding, slot.before->value.size(), slot.before->runs);
+    if (!slot.view || !slot.view->has_gaps()) {
+      std::vector<SpecialRun> held = disguised_runs(slot, memory_.origins, memory_.sees_all_writes);
+      held.insert(held.end(), slot.before->runs.begin(), slot.before->runs.end());
+      memory_.origins.keep_only(slot.binding, slot.before->value.size(), held);
+    }
     std::vector<SlotRuns> unknown;
     for (const SpecialRun& run : slot.before->runs) {
       const bool is_known = memory_.origins.any(slot.binding, run, Provenance::Kind::Fault) ||
@@ -126,6 +129,13 @@ class PassExaminer {
     Holdings causes = fates_.causes_of(written.kind);
     const int64_t new_count = count_new(written, causes);
     if (new_count == 0) return spread(written, causes, "It can read some that an earlier pass wrote.");
+    if (new_count == written.count()) {
+      for (const std::shared_ptr<Holding>& cause : causes) fates_.drop_beside_new(*cause);
+      verdict_.makes_fault = true;
+      return mark(written, Provenance::Kind::Fault,
+                  start(written, Source::Computed, Look::Fault, "Its inputs hold some too, but in other places.",
+                        Moment::After));
+    }
     const std::string detail =
         fmt::format("Its inputs hold some too, but they explain only {} of the {} that it writes.",
                     written.count() - new_count, written.count());
@@ -171,7 +181,9 @@ class PassExaminer {
             .is_scratch = fates_.is_side_output(*runs.slot),
             .may_be_padding =
                 runs.count() > 1 && (!runs.slot->is_compared || std::ranges::all_of(runs.runs, &SpecialRun::is_solid)),
-            .share = share_of_slot(runs)};
+            .share = share_of_slot(runs),
+            .count = runs.count(),
+            .hash = (runs.slot->after ? runs.slot->after : runs.slot->before)->value.stats.hash};
   }
 
   std::shared_ptr<Holding> start(const SlotRuns& runs, Source source, Look look, std::string detail, Moment moment) {
@@ -179,6 +191,7 @@ class PassExaminer {
     if (moment == Moment::Before) {
       holding.tensor = range_of(runs.slot->binding);
       holding.kernel = 0;
+      if (runs.slot->before) holding.hash = runs.slot->before->value.stats.hash;
     }
     return memory_.lineages.start({.fault = fault_at(runs, Severity::Fault, std::move(detail), moment),
                                    .site = site_of(*runs.slot),

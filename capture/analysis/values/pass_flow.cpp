@@ -149,7 +149,7 @@ const SpecialRun& SlotRuns::first() const { return *std::ranges::min_element(run
 PassFlow trace_flow(const PassFacts& pass, const PassRole& role, ProvenanceMap& origins, bool sees_all_writes) {
   PassFlow flow = FlowTracer(pass, origins).trace();
   for (const SlotFacts& slot : pass.slots) {
-    if (is_measured(slot)) trace_measured_input(pass, role, slot, origins, flow);
+    if (is_measured(slot)) trace_measured_input(pass, role, slot, origins, sees_all_writes, flow);
   }
   for (const SlotFacts& slot : pass.slots) {
     if (is_measured(slot)) trace_measured_output(pass, slot, origins, sees_all_writes, flow);

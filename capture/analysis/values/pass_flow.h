@@ -39,10 +39,13 @@ inline bool is_measured(const SlotFacts& slot) { return !slot.is_compared || slo
 // Whether it has a snapshot after the pass, and the code or a change shows that the pass writes it.
 bool is_output(const SlotFacts& slot);
 
+// What earlier passes left in a measured slot that its own snapshot cannot show, since that takes it for another type.
+std::vector<SpecialRun> disguised_runs(const SlotFacts& slot, const ProvenanceMap& origins, bool sees_all_writes);
+
 // The parts of trace_flow(). The last two are for a measured slot.
 void add_run(std::vector<SlotRuns>& list, const SlotFacts& slot, const SpecialRun& run, bool is_rewritten = false);
 void trace_measured_input(const PassFacts& pass, const PassRole& role, const SlotFacts& slot,
-                          const ProvenanceMap& origins, PassFlow& flow);
+                          const ProvenanceMap& origins, bool sees_all_writes, PassFlow& flow);
 void trace_measured_output(const PassFacts& pass, const SlotFacts& slot, const ProvenanceMap& origins,
                            bool sees_all_writes, PassFlow& flow);
 

@@ -50,6 +50,14 @@ constexpr std::array kTestingWords{"isfinite", "is_finite", "is-finite",      "i
 constexpr std::array kElementwiseKernels{"::vectorized_elementwise_kernel<", "::unrolled_elementwise_kernel<",
                                          "::elementwise_kernel<"};
 
+// Those of which a compiler may fuse several into a kernel that is elementwise too.
+constexpr std::array kElementwiseOperators{
+    "_to_copy", "abs", "add",   "bitwise_and", "bitwise_not", "clamp",       "clamp_max", "clamp_min", "clone",
+    "cos",      "div", "eq",    "erf",         "exp",         "expm1",       "ge",        "gelu",      "gt",
+    "le",       "log", "log1p", "log2",        "lt",          "masked_fill", "maximum",   "minimum",   "mul",
+    "ne",       "neg", "pow",   "reciprocal",  "relu",        "rsqrt",       "rsub",      "sigmoid",   "scalar_tensor",
+    "silu",     "sin", "sqrt",  "sub",         "tanh",        "unsqueeze",   "view",      "where"};
+
 // The functions under which Inductor and Triton time kernels.
 constexpr std::array kTuningFunctions{"benchmark_all_configs", "benchmark_gpu", "do_bench", "autotune_to_one_config"};
 
@@ -99,9 +107,20 @@ std::string_view plain_name(std::string_view name) {
   return scan::after(name, "aten::");
 }
 
+// From "aten::mul + aten::add".
+bool are_all_elementwise(std::string_view operators) {
+  constexpr std::string_view kPlus = " + ";
+  for (size_t start = 0, end = 0; end < operators.size(); start = end + kPlus.size()) {
+    end = std::min(operators.find(kPlus, start), operators.size());
+    if (std::ranges::count(kElementwiseOperators, plain_name(operators.substr(start, end - start))) == 0) return false;
+  }
+  return !operators.empty();
+}
+
 }  // namespace
 
-PassRole role_of(const Kernel& kernel, const std::vector<Scope>& scopes, Id stack, const Stack& frames) {
+PassRole role_of(const Kernel& kernel, const std::vector<Scope>& scopes, Id stack, const Stack& frames,
+                 const std::map<std::string, int64_t>& attributes) {
   const bool has_operator = !scopes.empty() && scopes.back().kind == ScopeKind::Operator;
   const std::string operation = has_operator ? scopes.back().name : "";
   const std::string names =
@@ -116,7 +135,7 @@ PassRole role_of(const Kernel& kernel, const std::vector<Scope>& scopes, Id stac
                 .clamps = std::ranges::any_of(kClampingWords, is_named),
                 .multiplies_matrices = std::ranges::any_of(kProductWords, is_named),
                 .is_collective = is_named("nccl"),
-                .is_backward = std::ranges::any_of(scopes, is_backward),
+                .is_backward = attributes.contains("is_backward") || std::ranges::any_of(scopes, is_backward),
                 .checks_scaled_gradients = scan::contains(names, kScalerCheck) || is_scaler_check(kernel),
                 .is_trial = std::ranges::any_of(frames, is_tuning),
                 .has_users_line = users_frame(frames).has_value(),
@@ -125,12 +144,16 @@ PassRole role_of(const Kernel& kernel, const std::vector<Scope>& scopes, Id stac
   role.is_elementwise = !role.only_moves && std::ranges::any_of(kElementwiseKernels, [&](const char* name) {
     return scan::contains(kernel.name, name);
   });
+  role.is_fused_elementwise = attributes.contains("is_elementwise") ||
+                              (kernel.name.starts_with("triton_poi_") && are_all_elementwise(operation));
+  role.is_elementwise |= role.is_fused_elementwise;
   // Such a test is made of other operators.
   const auto is_test = [](const std::string& name) {
     const std::string lower = in_lower_case(name);
     return std::ranges::any_of(kTestingWords, [&](const char* word) { return scan::contains(lower, word); });
   };
-  role.tests_finiteness = is_test(kernel.name) || std::ranges::any_of(scopes, [&](const Scope& scope) {
+  role.tests_finiteness = attributes.contains("tests_finiteness") || is_test(kernel.name) ||
+                          std::ranges::any_of(scopes, [&](const Scope& scope) {
                             return scope.kind == ScopeKind::Operator && is_test(scope.name);
                           });
   role.is_forward = !role.is_backward && std::ranges::count(scopes, ScopeKind::Module, &Scope::kind) > 0;
@@ -179,7 +202,7 @@ PassRole PassRoles::of(const Pass& pass) {
   if (!is_new) return role;
   const Kernel& kernel = reader_.kernel(reader_.launch(pass.launch).kernel);
   return role = role_of(kernel, scopes_around(reader_, pass), pass.stack,
-                        pass.stack == 0 ? Stack() : reader_.stack(pass.stack));
+                        pass.stack == 0 ? Stack() : reader_.stack(pass.stack), reader_.arguments(pass).attributes);
 }
 
 }  // namespace wg::capture

@@ -1,4 +1,4 @@
-// What a pass is for, as far as its operator, its kernel's name and its stack tell.
+// What a pass is for, as far as its operator, its kernel's name, its stack and its launch's attributes tell.
 #pragma once
 
 #include <map>
@@ -16,7 +16,8 @@ struct PassRole {
   bool selects = false;     // It leaves elements out by design, as `where` and a masked softmax do.
   bool clamps = false;      // It takes a minimum or a maximum, which in GLSL turns a NaN into a number.
   bool multiplies_matrices = false;
-  bool is_elementwise = false;  // Each element of its output comes from the same one of each input.
+  bool is_elementwise = false;        // Each element of its output comes from the same one of each input.
+  bool is_fused_elementwise = false;  // And it may broadcast one input along two different axes.
   bool tests_finiteness = false;
   bool is_collective = false;
   bool is_backward = false;
@@ -31,7 +32,8 @@ struct PassRole {
 inline constexpr int64_t kMostXlaTrials = 64;
 
 // The outermost scope comes first.
-PassRole role_of(const Kernel& kernel, const std::vector<Scope>& scopes, Id stack, const Stack& frames);
+PassRole role_of(const Kernel& kernel, const std::vector<Scope>& scopes, Id stack, const Stack& frames,
+                 const std::map<std::string, int64_t>& attributes);
 
 // Whether it is the kernel with which a loss scaler looks for overflows.
 bool is_scaler_check(const Kernel& kernel);

@@ -15,7 +15,14 @@ class Ranker {
   void finish(FaultLog& log);
 
  private:
+  // What the pass that made a tested overflow gives the next times round.
+  enum class Sequel { Sound, Unsound, Unknown };
+
+  void add_skipped_step(const Lineage& lineage, Id check, FaultLog& log);
+  Sequel sequel_of(const Lineage& lineage) const;
+  bool rank_tested(const Lineage& lineage, FaultLog& log);
   void rank_reaching(Lineage lineage, FaultLog& log);
+  void rank_beside_padding(Lineage lineage, const std::string& start, FaultLog& log);
   void rank_harmless(const Lineage& lineage, FaultLog& log);
   void add_fault(const Lineage& lineage, const std::string& detail, FaultLog& log);
   void add_lesser(const Lineage& lineage, Severity severity, const std::function<std::string()>& detail, FaultLog& log);
@@ -29,7 +36,9 @@ class Ranker {
   // The first pass that each site has listed, by severity. Words for later ones would be thrown away.
   std::map<std::pair<SlotSite, Severity>, Id> listed_;
   std::map<std::pair<SlotSite, int64_t>, Lineage::Look> looks_;  // By the count of infinities too.
+  std::set<Id> skipping_kernels_;  // Those whose tested overflow a sound step has followed.
   int64_t emulated_ = 0;
+  int64_t writer_searches_ = 0;
   bool has_fault_ = false;
   std::vector<Fault> received_;  // Those that a collective wrote from sound inputs.
 };

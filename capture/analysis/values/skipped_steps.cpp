@@ -10,9 +10,6 @@ namespace {
 
 using Outcome = SkippedStep::Outcome;
 
-// A scaler halves its scale after each. After this many in a row, the scale is not the cause.
-constexpr int64_t kMostSkippedSteps = 32;
-
 bool is_fp16_overflow(const Lineage& lineage) { return lineage.dtype == DType::F16 && lineage.kind != Special::Nan; }
 
 std::vector<std::shared_ptr<Lineage>> take_living(std::vector<std::weak_ptr<Lineage>>& lineages) {

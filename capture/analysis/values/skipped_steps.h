@@ -10,6 +10,9 @@ namespace wg::capture {
 
 struct Lineage;
 
+// A scaler halves its scale after each. After this many in a row, the scale is not the cause.
+inline constexpr int64_t kMostSkippedSteps = 32;
+
 // A training step in whose backward pass something overflowed, and which a loss scaler then checked.
 struct SkippedStep {
   enum class Outcome { Open, Excused, Blamed };

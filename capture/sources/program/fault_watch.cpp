@@ -43,7 +43,14 @@ PassRole FaultWatch::role_at(Id kernel, Id scope, Id stack) {
            "SELECT file, line, function FROM stack s JOIN frame f ON f.id = s.frame WHERE s.id = ?", stack);
        row.step();)
     frames.push_back({row.text(0), row.integer(1), row.text(2)});
-  return entry->second = role_of(names, scopes, stack, frames);
+  // The pass is not stored yet. A launch that is new is the kernel's latest.
+  std::map<std::string, int64_t> attributes;
+  for (Statement row = database.query("SELECT name, value FROM attribute WHERE list = "
+                                      "(SELECT arguments FROM launch WHERE kernel = ? ORDER BY id DESC LIMIT 1)",
+                                      kernel);
+       row.step();)
+    attributes[row.text(0)] = row.integer(1);
+  return entry->second = role_of(names, scopes, stack, frames, attributes);
 }
 
 }  // namespace wg::capture

@@ -285,7 +285,10 @@ void NonFiniteWatch::access(Subgroup& subgroup, const Access& access) {
       follow_atomic(subgroup, access, lane, tag);
     }
     if (access.space == Space::Global && tag != kNone) {
-      has_stored_computed_ |= origins_[tag].how == How::Computed;
+      if (origins_[tag].how == How::Computed) {
+        Stores& stores = computed_stores_[{tag, access.pc}];
+        stores = {std::min(stores.address, access.addresses[lane]), stores.count + 1};
+      }
       if (origins_[tag].lost_at != kNone) lost_nans_.try_emplace(tag, access.addresses[lane]);
     }
     for (uint64_t key = first; key < end; ++key) {

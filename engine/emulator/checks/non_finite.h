@@ -34,7 +34,13 @@ class NonFiniteWatch : public Observer {
   // What this thread makes gets origins of its own, so that they give its operands.
   void focus_on(const ThreadId& thread) { focus_ = thread; }
   // Whether a value that an instruction computed has been stored in global memory.
-  bool has_stored_computed() const { return has_stored_computed_; }
+  bool has_stored_computed() const { return !computed_stores_.empty(); }
+  // Of those, or of any bits that were made from one: the lowest address and the count of stores, by origin and Pc.
+  struct Stores {
+    uint64_t address = UINT64_MAX;
+    int64_t count = 0;
+  };
+  const std::map<std::pair<uint32_t, Pc>, Stores>& computed_stores() const { return computed_stores_; }
 
   // The origins of the NaNs that were lost on the way to a store in global memory, each with one such address.
   const std::map<uint32_t, uint64_t>& lost_nans() const { return lost_nans_; }
@@ -87,7 +93,7 @@ class NonFiniteWatch : public Observer {
   std::map<Tag, Tag> lost_forms_;
   std::map<uint32_t, uint64_t> lost_nans_;
   std::optional<ThreadId> focus_;
-  bool has_stored_computed_ = false;
+  std::map<std::pair<uint32_t, Pc>, Stores> computed_stores_;
 };
 
 }  // namespace wg::emulator

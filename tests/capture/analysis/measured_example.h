@@ -48,6 +48,18 @@ class MeasuredRecording {
     transfer({.to_buffer = pool_, .to_offset = array->offset, .size = size_of(*array)});
     return array;
   }
+  // The same memory as another type of the same width.
+  Array* view_as(const Array* array, DType dtype) {
+    Tensor tensor = tensor_from_reals(array->dtype, {std::ssize(array->elements)}, array->elements);
+    tensor.dtype = dtype;
+    Reals elements(array->elements.size());
+    for (int64_t i = 0; i < tensor.count(); ++i) elements[i] = tensor.real(i);
+    return &arrays_.emplace_back(Array{array->offset, dtype, elements, false});
+  }
+  Array* first_of(const Array* array, int64_t count) {
+    return &arrays_.emplace_back(
+        Array{array->offset, array->dtype, {array->elements.begin(), array->elements.begin() + count}, false});
+  }
   void download(const Array* array) {
     transfer({.from_buffer = pool_, .from_offset = array->offset, .size = size_of(*array)});
   }
@@ -91,7 +103,8 @@ class MeasuredRecording {
     return output;
   }
 
-  void finish() {
+  void finish(const std::string& exit_status = "0") {
+    writer_.set_info("exit_status", exit_status);
     writer_.set_info("snapshots", "all");
     writer_.finish();
   }

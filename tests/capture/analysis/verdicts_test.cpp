@@ -30,7 +30,7 @@ class Verdicts : public testing::Test {
  protected:
   const Reader& reader() {
     if (!reader_) {
-      gpu.finish();
+      gpu.finish(exit_status);
       reader_.emplace(dir_ / "run.wgcap");
     }
     return *reader_;
@@ -94,6 +94,7 @@ class Verdicts : public testing::Test {
 
   TempDir dir_;
   MeasuredRecording gpu{dir_ / "run.wgcap"};
+  std::string exit_status = "0";
   FaultList found;
   ValueOrigin origin;
 
@@ -253,7 +254,71 @@ TEST_F(Verdicts, AnOverflowThatIsOnlyPrintedIsAFault) {
 TEST_F(Verdicts, AnOverflowThatEndsTheProgramIsAFault) {
   Array* weights = gpu.upload({1});
   for (const double gradient : {3.0, kInf}) own_step(weights, {gradient}, Check::Test, gradient == 3);
+  exit_status = "1";
   EXPECT_THAT(verdicts(), ElementsAre("fault inf 6"));
+}
+
+TEST_F(Verdicts, AFirstOverflowThatTheLastStepLeavesUnusedIsAGap) {
+  Array* weights = gpu.upload({1});
+  for (const double gradient : {3.0, kInf}) own_step(weights, {gradient}, Check::Test, gradient == 3);
+  EXPECT_THAT(verdicts(), ElementsAre("warning inf 6"));
+  EXPECT_THAT(found.coverage.shortfall, HasSubstr("last step"));
+}
+
+TEST_F(Verdicts, AnOverflowThatTheLastStepTestsAndUsesIsAFault) {
+  Array* weights = gpu.upload({1});
+  for (const double gradient : {3.0, kInf}) own_step(weights, {gradient}, Check::Test, true);
+  EXPECT_THAT(verdicts(), ElementsAre("fault inf 6"));
+}
+
+// As in JAX, no module shows where a step begins. The unscaled gradient is tested, and then left or blended away.
+TEST_F(Verdicts, AScalerWithoutModulesSkipsSteps) {
+  Array* weights = gpu.upload({1});
+  for (const double gradient : {kInf, kInf, 3.0}) {
+    Array* wide = gpu.compute(
+        {"divide", {gpu.compute({"multiply", {weights}, 20, "", true}, {gradient}, DType::F16)}, 21}, {gradient});
+    gpu.compute({"isfinite", {wide}, 22}, {0}, DType::Bool);
+    gpu.compute_into(weights, {"subtract", {weights, wide}, 23}, {1});
+  }
+  EXPECT_THAT(verdicts(), ElementsAre("note skipped_step 1", "note skipped_step 5"));
+}
+
+TEST_F(Verdicts, AForwardOverflowThatIsTestedForIsAFault) {
+  for (const double value : {kInf, 3.0}) {
+    Array* scaled =
+        gpu.compute({"divide", {gpu.compute({"multiply", {gpu.upload({1})}, 20}, {value}, DType::F16)}, 21}, {value});
+    gpu.compute({"isfinite", {scaled}, 22}, {0}, DType::Bool);
+  }
+  EXPECT_THAT(verdicts(), ElementsAre("fault inf 1"));
+}
+
+TEST_F(Verdicts, NansThatAreReadAsIntegersAreHandedOn) {
+  Array* mean = gpu.compute({"aten::div", {gpu.upload({1, 0})}, 10}, {1, kNan});
+  Array* product = gpu.compute({"fusion", {gpu.view_as(mean, DType::U32)}, 11}, {2, kNan});
+  gpu.download(gpu.compute({"aten::where", {product}, 12}, {2, 0}));
+  EXPECT_THAT(verdicts(), ElementsAre("note nan 1"));
+}
+
+TEST_F(Verdicts, NansThatTravelInAnIntegerTensorKeepTheirMaker) {
+  Array* bits = gpu.view_as(gpu.compute({"aten::sqrt", {gpu.upload({1, -1})}, 10}, {1, kNan}), DType::I32);
+  Array* packed = gpu.compute({"aten::bitwise_or", {bits}, 11}, bits->elements, DType::I32);
+  gpu.download(gpu.compute({"aten::add", {gpu.view_as(packed, DType::F32)}, 12}, {2, kNan}));
+  EXPECT_THAT(verdicts(), ElementsAre("fault nan 1"));
+}
+
+TEST_F(Verdicts, APassThatStoresANanAsAnIntegerIsItsMaker) {
+  Array* bits = gpu.compute({"encode", {gpu.upload({1, -1})}, 10}, {0x3f800000, 0x7fc00000}, DType::I32);
+  gpu.download(gpu.compute({"aten::add", {gpu.view_as(bits, DType::F32)}, 11}, {2, kNan}));
+  EXPECT_THAT(verdicts(), ElementsAre("fault nan 1"));
+  EXPECT_EQ(found.faults[0].moment, Moment::After);
+  EXPECT_THAT(found.faults[0].detail, HasSubstr("as i32"));
+}
+
+TEST_F(Verdicts, ANanThatIsQuantisedToBytesIsAFault) {
+  Array* roots = gpu.compute({"aten::sqrt", {gpu.upload({4, -1})}, 10}, {2, kNan});
+  gpu.download(gpu.compute({"quantise", {roots}, 11}, {20, 0}, DType::I8));
+  gpu.compute_into(roots, {"aten::zero_"}, {0, 0});
+  EXPECT_THAT(verdicts(), ElementsAre("fault nan 1"));
 }
 
 // As a compiler fuses a scaler's step: the overflow turns to NaN, and a choice keeps the old weights.
@@ -273,6 +338,28 @@ TEST_F(Verdicts, AnElementwisePassThatMakesNansBesidePaddingIsTheFault) {
   EXPECT_EQ(std::ranges::find(found.faults, Severity::Fault, &Fault::severity)->count, 1);
 }
 
+TEST_F(Verdicts, AFusedElementwisePassThatMakesNansBesidePaddingIsTheFault) {
+  read_padding({.name = "aten::add + aten::sqrt", .line = 11, .kernel = "triton_poi_fused_add_sqrt_0"},
+               {kNan, 1, kNan, kNan});
+  EXPECT_THAT(verdicts(), ElementsAre("note nan 1", "fault nan 2"));
+}
+
+TEST_F(Verdicts, APassThatMasksPaddingAndMakesANanElsewhereIsTheFault) {
+  Array* mean = gpu.compute({"aten::div", {gpu.upload({1, 2, 0, 0})}, 10}, {1, 2, kNan, kNan});
+  gpu.download(gpu.compute({.name = "aten::sqrt + aten::where", .inputs = {mean}, .kernel = "triton_poi_fused_0"},
+                           {kNan, 1, 0, 0}));
+  EXPECT_THAT(verdicts(), ElementsAre("note nan 1", "fault nan 2"));
+}
+
+TEST_F(Verdicts, PaddingThatASliceLeavesOutIsNotBlamedForALaterNan) {
+  Array* mean = gpu.compute({"aten::div", {gpu.upload({1, 2, 0, 0})}, 10}, {1, 2, kNan, kNan});
+  Array* roots =
+      gpu.compute({.name = "aten::sqrt", .inputs = {mean}, .kernel = "at::native::vectorized_elementwise_kernel<4>"},
+                  {kNan, 1, kNan, kNan});
+  gpu.download(gpu.compute({"aten::sum", {gpu.first_of(roots, 2)}}, {kNan}));
+  EXPECT_THAT(verdicts(), ElementsAre("note nan 1", "fault nan 2"));
+}
+
 TEST_F(Verdicts, AnyPassThatMakesMoreNansThanUsualBesidePaddingIsTheFault) {
   read_padding({.name = "fused", .line = 11}, {1, 1, kNan, kNan});
   read_padding({.name = "fused", .line = 11}, {kNan, 1, kNan, kNan});
@@ -283,6 +370,7 @@ TEST_F(Verdicts, AFaultSaysWhereItMayBePaddingBeforeALaterOne) {
   read_padding({.name = "fused", .line = 11}, {kNan, 1, kNan, kNan});
   EXPECT_THAT(verdicts(), ElementsAre("fault nan 1"));
   EXPECT_THAT(found.faults[0].detail, testing::AllOf(HasSubstr("may be padding"), HasSubstr("from pass 2")));
+  EXPECT_THAT(found.coverage.gaps, ElementsAre(testing::Field(&CoverageGap::first_pass, 2)));
 }
 
 TEST_F(Verdicts, LeftoversMatterOnlyOnceTheyAreUsed) {
