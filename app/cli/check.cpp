@@ -114,8 +114,9 @@ Json coverage_json(const Coverage& coverage) {
                                  {"binding", text_or_null(gap.binding)},
                                  {"reason", gap.reason}}));
   }
-  return Json::object({{"complete", coverage.shortfall.empty()},
-                       {"reason", text_or_null(coverage.shortfall)},
+  const std::string& reason = coverage.shortfall.empty() ? coverage.unsampled : coverage.shortfall;
+  return Json::object({{"complete", reason.empty()},
+                       {"reason", text_or_null(reason)},
                        {"part", text_or_null(coverage.part)},
                        {"examined_passes", coverage.examined_passes},
                        {"unexamined_passes", coverage.unexamined_passes},
@@ -220,7 +221,11 @@ void print_counts(const Failures& failures, const FaultList& found) {
   std::string line = fmt::format("{}, {}", counted(count_entries(failures, found, Severity::Fault), "fault", "faults"),
                                  counted(count_entries(failures, found, Severity::Warning), "warning", "warnings"));
   if (!found.coverage.part.empty()) line += " in " + found.coverage.part;
-  if (!found.coverage.shortfall.empty()) line += " in what could be examined";
+  if (!found.coverage.shortfall.empty()) {
+    line += " in what could be examined";
+  } else if (!found.coverage.unsampled.empty()) {
+    line += " in what was emulated";
+  }
   if (found.unlisted > 0) line += fmt::format("; the last {} faults are not listed", found.unlisted);
   if (spreads > 0)
     line += fmt::format("; {} on NaN or Inf made earlier", counted(spreads, "group only hands", "groups only hand"));
@@ -258,7 +263,12 @@ void print_text(const Reader& reader, Places& places, const Failures& failures, 
   print_counts(failures, found);
   print_coverage(found.coverage);
   places.kernels.print_coverage();
-  if (found.coverage.method != "values" || reader.nodes().empty()) return;
+  if (found.coverage.method != "values") return;
+  if (reader.nodes().empty()) {
+    if (!places.kernels.is_on() && found.count(Severity::Fault) == 0)
+      print_line("Only what the kernels store was examined. With --buffers all, `check --kernels` looks inside them.");
+    return;
+  }
   print_line(reader.info("examined_inside_groups").empty()
                  ? "Only NaN and Inf that reach memory were looked for. Run the model again to look inside each group."
                  : "NaN, Inf, overflows and indices were looked for. `warpglass run --check` also compares each group "

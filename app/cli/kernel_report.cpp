@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "app/cli/site_json.h"
+#include "capture/analysis/kernels/kernel_coverage.h"
 #include "capture/analysis/kernels/non_finite_sources.h"
 #include "capture/analysis/values/faults.h"
 #include "engine/base/error.h"
@@ -81,9 +82,11 @@ KernelReport::KernelReport(const capture::Reader& reader, capture::FaultList& fo
     : reader_(reader), is_on_(flags.is_on) {
   const capture::KernelCheckOptions options = options_of(flags);
   if (is_on_) {
-    checks_ = capture::check_kernels(reader, found.faults, options, progress);
+    capture::KernelChecks checks = capture::check_kernels(reader, found.faults, options, progress);
+    capture::add_kernel_coverage(reader, checks, found.coverage);
+    checks_ = std::move(checks.passes);
+    left_out_passes_ = checks.left_out_passes;
     merge_findings(found);
-    amend_coverage(found.coverage);
   }
   int left = is_on_ ? kFaultsToLocate : 1;
   for (const Fault& fault : found.faults) {
@@ -108,26 +111,25 @@ void KernelReport::merge_findings(capture::FaultList& found) {
   }
 }
 
-// Machine code and passes that the user left out are listed, but can never be checked, so they are no shortfall.
-void KernelReport::amend_coverage(capture::Coverage& coverage) const {
-  const bool has_run = std::ranges::any_of(checks_, &PassCheck::was_run);
-  const auto is_short = [&](const PassCheck& check) {
-    return !has_run || check.outcome == Outcome::Partial || check.outcome == Outcome::NotRun;
-  };
-  coverage.has_looked |= has_run;
-  const auto first = std::ranges::find_if(checks_, is_short);
-  if (!coverage.shortfall.empty() || (has_run && first == checks_.end())) return;
-  if (first == checks_.end()) {
-    coverage.shortfall = "it has no kernel to emulate";
-    return;
+void KernelReport::print_unexamined() const {
+  constexpr size_t kMostListed = 20;
+  std::vector<std::pair<std::string, std::vector<capture::Id>>> passes_by_text;
+  for (const PassCheck& check : checks_) {
+    for (const std::string& text : check.unexamined) {
+      auto known = std::ranges::find(passes_by_text, text, [](const auto& entry) { return entry.first; });
+      if (known == passes_by_text.end()) known = passes_by_text.insert(known, {text, {}});
+      known->second.push_back(check.pass);
+    }
   }
-  coverage.shortfall = fmt::format("{} not be fully emulated, such as {}: {}",
-                                   counted(std::ranges::count_if(checks_, is_short), "pass could", "passes could"),
-                                   name_of_pass(first->pass), first->reason);
-}
-
-std::string KernelReport::name_of_pass(capture::Id pass) const {
-  return fmt::format("pass {} ({})", pass, reader_.launch(reader_.pass(pass).launch).name);
+  for (const auto& [text, passes] : std::span(passes_by_text).first(std::min(passes_by_text.size(), kMostListed))) {
+    print_line(fmt::format("Not checked in {}{}: {}.", capture::name_of_checked_pass(reader_, passes[0]),
+                           passes.size() > 1 ? fmt::format(" and {} more", passes.size() - 1) : "", text));
+  }
+  if (passes_by_text.size() > kMostListed) print_line("--json lists more that was not checked.");
+  if (left_out_passes_ > 0) {
+    print_line(fmt::format("Not checked: {} of these kernels with other arguments or inputs; --pass takes any one.",
+                           counted(left_out_passes_, "pass", "passes")));
+  }
 }
 
 const KernelFinding* KernelReport::finding_of(const Fault& fault) const {
@@ -185,7 +187,8 @@ Json KernelReport::coverage() const {
                                    {"outputs", name_of(check.agreement.verdict)},
                                    {"compared_elements", check.agreement.elements},
                                    {"error", number_or_name(check.agreement.error)},
-                                   {"assumptions", Json::array(check.assumptions)}}));
+                                   {"assumptions", Json::array(check.assumptions)},
+                                   {"unexamined", Json::array(check.unexamined)}}));
   }
   return Json::array(passes);
 }
@@ -213,16 +216,18 @@ void KernelReport::print_coverage() const {
   if (passes > 0) print_line(fmt::format("Their outputs against the device's: {}.", join(parts, ", ")));
   for (const PassCheck& check : checks_) {
     if (check.outcome == Outcome::Partial || check.outcome == Outcome::NotRun)
-      print_line(fmt::format("  {} is {}: {}", name_of_pass(check.pass),
+      print_line(fmt::format("  {} is {}: {}", capture::name_of_checked_pass(reader_, check.pass),
                              check.was_run() ? "partly checked" : "not checked", check.reason));
     for (const std::string& assumption : check.assumptions)
-      print_line(fmt::format("  in {}, {}", name_of_pass(check.pass), assumption));
+      print_line(fmt::format("  in {}, {}", capture::name_of_checked_pass(reader_, check.pass), assumption));
   }
+  print_unexamined();
   if (const int64_t count = count_with(checks_, Outcome::NoCode); count > 0)
     print_line(fmt::format("Not checked: {} neither SPIR-V nor PTX.", counted(count, "kernel has", "kernels have")));
   if (const int64_t count = count_with(checks_, Outcome::NoSnapshot); count > 0)
     print_line(fmt::format("Not checked: {} no snapshots, which --buffers all takes.",
                            counted(count, "kernel has", "kernels have")));
+  if (passes > 0) print_line("Each pass ran by itself, so races between passes were not looked for.");
   if (std::ranges::any_of(checks_, [](const PassCheck& check) { return !check.findings.empty() && !check.has_lines; }))
     print_line(
         "For source lines, build with debug information: glslc -g, slangc -g, nvcc -lineinfo, or wgpu's Debug flag.");

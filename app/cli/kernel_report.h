@@ -30,19 +30,20 @@ class KernelReport {
   // For a table of three columns: an indent, a name and a text.
   void add_rows(const capture::Fault& fault, Table& table) const;
 
+  bool is_on() const { return is_on_; }
   // Null, and nothing, without --kernels.
   Json coverage() const;
   void print_coverage() const;
 
  private:
   void merge_findings(capture::FaultList& found);
-  void amend_coverage(capture::Coverage& coverage) const;
+  void print_unexamined() const;
   const capture::KernelFinding* finding_of(const capture::Fault& fault) const;
-  std::string name_of_pass(capture::Id pass) const;
 
   const capture::Reader& reader_;
   bool is_on_;
   std::vector<capture::PassCheck> checks_;
+  int64_t left_out_passes_ = 0;
   std::map<const capture::Fault*, const capture::KernelFinding*> own_;
   std::map<const capture::Fault*, capture::KernelFinding> located_;
 };

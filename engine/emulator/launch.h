@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -67,6 +68,7 @@ struct Image {
   uint32_t format = 0;  // A VkFormat.
   Dim3 size{1, 1, 1};   // Layers count as the last axis.
   std::optional<Sampler> sampler;
+  bool is_undefined_outside = false;  // If not, a texel outside it reads as zeros.
 };
 
 // A range of global memory that the kernel is given: a descriptor's range, or a tensor.
@@ -78,7 +80,12 @@ struct Binding {
   std::optional<std::array<uint32_t, 3>> descriptor;  // Set, binding and array element.
   std::optional<uint32_t> parameter_offset;           // Where a pointer into it lies in the parameters.
   std::optional<Image> image;
-  bool is_size_guessed = false;  // Then an access past it, into other memory of the launch, is no fault.
+  // Then an access past it is a fault only where it leaves the allocation, which is empty where it is not known.
+  bool is_size_guessed = false;
+  uint64_t allocation_address = 0;
+  uint64_t allocation_size = 0;
+  // Of a tensor with gaps between its elements: whether the byte at an offset lies in one.
+  std::function<bool(uint64_t offset)> is_gap;
 };
 
 struct Launch {

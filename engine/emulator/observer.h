@@ -11,6 +11,9 @@ namespace wg::emulator {
 class Subgroup;
 class Workgroup;
 
+// Names asynchronous work that one wait covers. They count from 1 in each run of a workgroup.
+using Ticket = uint32_t;
+
 // What some lanes of a subgroup are about to do to memory. It is never Generic.
 struct Access {
   enum class Kind : uint8_t { Read, Write, Atomic };
@@ -27,6 +30,7 @@ struct Access {
   Reg reg = 0;
   uint32_t first_byte = 0;
   const std::byte* data = nullptr;  // What one lane writes, where it comes from no register.
+  Ticket ticket = 0;                // Of an asynchronous one, which may happen at any time until that is complete.
 };
 
 // Threads that a barrier holds or lets go.
@@ -62,6 +66,10 @@ class Observer {
   virtual void fence(Subgroup& /*subgroup*/) {}
   virtual void release(Subgroup& /*subgroup*/, uint64_t /*key*/) {}
   virtual void acquire(Subgroup& /*subgroup*/, uint64_t /*key*/) {}
+  // The results of the Custom that is running are not there until the ticket is complete.
+  virtual void defer_results(Subgroup& /*subgroup*/, Ticket /*ticket*/) {}
+  virtual void complete(Subgroup& /*subgroup*/, Ticket /*ticket*/, Mask /*lanes*/) {}
+  virtual void proxy_fence(Subgroup& /*subgroup*/) {}
 };
 
 }  // namespace wg::emulator

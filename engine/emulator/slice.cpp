@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "engine/emulator/checks/sharing.h"
 #include "engine/emulator/control_flow.h"
 
 namespace wg::emulator {
@@ -32,25 +33,23 @@ class Slicer {
     }
   }
 
-  Slice slice(uint64_t address) {
+  template <typename IsWanted>
+  Slice slice(const IsWanted& is_wanted, bool follows_global_stores) {
+    follows_global_stores_ = follows_global_stores;
     for (Pc pc = 0; pc < code_.size(); ++pc) {
-      if (may_write(code_[pc], address) || joins_[pc] == kNone) keep(pc);
+      if (is_wanted(code_[pc]) || joins_[pc] == kNone) keep(pc);
     }
-    while (!pending_.empty()) {
-      const Pc pc = pending_.back();
-      pending_.pop_back();
-      keep_causes(pc);
+    while (!pending_.empty() || !pending_results_.empty()) {
+      const bool is_result = !pending_results_.empty();
+      std::vector<Pc>& list = is_result ? pending_results_ : pending_;
+      const Pc pc = list.back();
+      list.pop_back();
+      is_result ? keep_sources(code_[pc]) : keep_causes(pc);
     }
     return compact();
   }
 
  private:
-  bool may_write(const Instruction& at, uint64_t address) const {
-    if (at.op == Op::Custom) return program_.customs[at.target]->writes_global_memory;
-    if ((at.op != Op::Store && at.op != Op::Atomic) || is_local(at.space)) return false;
-    return at.object == kNone || !at.has(kRobust) || program_.objects[at.object].holds(address, 1);
-  }
-
   void keep(Pc pc) {
     if (!is_kept_[pc]) pending_.push_back(pc);
     is_kept_[pc] = true;
@@ -59,30 +58,32 @@ class Slicer {
   void need(Reg reg) {
     if (is_needed_[reg]) return;
     is_needed_[reg] = true;
-    for (const Pc pc : writers_[reg]) keep(pc);
+    for (const Pc pc : writers_[reg]) {
+      keep(pc);
+      pending_results_.push_back(pc);
+    }
   }
 
+  // What it takes to run, and to reach the same memory.
   void keep_causes(Pc pc) {
     const Instruction& at = code_[pc];
     for (const Pc branch : branches_[pc]) keep(branch);
     need(at.guard);
-    if (at.op == Op::Store && !is_local(at.space)) return need(at.a);
-    if (at.op == Op::Atomic && !is_local(at.space) && at.mode != mode_of(Combine::CompareExchange) &&
-        !is_read(at.result))
-      return need(at.a);
-    for (const Operand& operand : operands_of(program_, at)) need(operand.reg);
-    const Custom* custom = at.op == Op::Custom ? program_.customs[at.target].get() : nullptr;
-    if (custom != nullptr && custom->flow == Custom::Flow::Memory && !custom->results.empty()) keep_all();
+    if (at.op == Op::Store || at.op == Op::Atomic) return need(at.a);
+    need_operands(at);
     if (at.op == Op::Shuffle || at.op == Op::Ballot || at.op == Op::Reduce) keep_each(Op::Converge);
-    if ((at.op == Op::Load || at.op == Op::Atomic) && at.space != Space::Global && at.space != Space::Parameter)
-      keep_stores_for(at);
   }
 
-  bool is_read(Reg reg) const {
-    for (const Instruction& at : code_) {
-      if (reg != 0 && (at.a == reg || at.b == reg || at.c == reg)) return true;
-    }
-    return false;
+  void need_operands(const Instruction& at) {
+    for (const Operand& operand : operands_of(program_, at)) need(operand.reg);
+  }
+
+  // What it takes to give the same result too.
+  void keep_sources(const Instruction& at) {
+    if (at.op == Op::Custom && program_.customs[at.target]->flow == Custom::Flow::Memory) keep_all();
+    if (at.op != Op::Load && at.op != Op::Atomic) return;
+    need_operands(at);
+    if (at.space != Space::Parameter && (at.space != Space::Global || follows_global_stores_)) keep_stores_for(at);
   }
 
   void keep_each(Op op) {
@@ -92,18 +93,29 @@ class Slicer {
     }
   }
 
+  bool may_alias(const Instruction& first, const Instruction& second) const {
+    if (first.space != second.space && first.space != Space::Generic && second.space != Space::Generic) return false;
+    if (first.object == second.object || first.object == kNone || second.object == kNone) return true;
+    const Object& one = program_.objects[first.object];
+    const Object& other = program_.objects[second.object];
+    return one.space == other.space && (one.holds(other.address, 1) || other.holds(one.address, 1));
+  }
+
   void keep_stores_for(const Instruction& load) {
     if (!followed_.insert({load.space, load.object}).second) return;
-    if (load.space == Space::Generic && load.object != kNone && !is_local(program_.objects[load.object].space)) return;
-    if (load.space != Space::Private) keep_each(Op::Barrier);
+    const bool is_global =
+        load.space == Space::Global || (load.object != kNone && !is_local(program_.objects[load.object].space));
+    if (is_global && !follows_global_stores_) return;
     for (Pc pc = 0; pc < code_.size(); ++pc) {
       const Instruction& at = code_[pc];
-      if (at.op == Op::Custom && program_.customs[at.target]->flow == Custom::Flow::Memory) keep_all();
-      const bool may_alias = (at.space == load.space || at.space == Space::Generic || load.space == Space::Generic) &&
-                             (at.object == load.object || at.object == kNone || load.object == kNone);
-      if ((at.op != Op::Store && at.op != Op::Atomic) || !may_alias) continue;
+      const Custom* custom = at.op == Op::Custom ? program_.customs[at.target].get() : nullptr;
+      if (custom != nullptr && custom->flow == Custom::Flow::Memory &&
+          (!is_global || (custom->writes_global_memory && may_alias(at, load))))
+        keep_all();
+      if ((at.op != Op::Store && at.op != Op::Atomic) || !may_alias(at, load)) continue;
+      if (load.space != Space::Private) keep_each(Op::Barrier);
       keep(pc);
-      need(at.b);
+      need_operands(at);
     }
   }
 
@@ -143,11 +155,33 @@ class Slicer {
   std::vector<Pc> pending_;
   std::set<Op> kept_ops_;
   std::set<std::pair<Space, uint32_t>> followed_;
+  std::vector<Pc> pending_results_;
   bool keeps_all_ = false;
+  bool follows_global_stores_ = false;
 };
 
 }  // namespace
 
-Slice slice_for_writes(const Program& program, uint64_t address) { return Slicer(program).slice(address); }
+Slice slice_for_writes(const Program& program, uint64_t address) {
+  const auto may_write = [&](const Instruction& at) {
+    return may_write_global(program, at) &&
+           (at.object == kNone || !at.has(kRobust) || program.objects[at.object].holds(address, 1));
+  };
+  return Slicer(program).slice(may_write, false);
+}
+
+Slice slice_for_addresses(const Program& program, Addresses addresses) {
+  const std::vector<bool> is_read_only = find_read_only(program);
+  const auto is_wanted = [&](const Instruction& at) {
+    if (may_write_global(program, at)) return true;
+    const bool is_copy = at.op == Op::Custom && program.customs[at.target]->flow == Custom::Flow::Memory;
+    const bool is_access = at.op == Op::Load || at.op == Op::Store || at.op == Op::Atomic;
+    if (addresses == Addresses::All)
+      return is_copy || at.op == Op::CheckIndex || (is_access && at.space != Space::Parameter);
+    const bool may_be_global = at.space == Space::Global || at.space == Space::Generic;
+    return (is_access || is_copy) && may_be_global && (at.object == kNone || !is_read_only[at.object]);
+  };
+  return Slicer(program).slice(is_wanted, true);
+}
 
 }  // namespace wg::emulator

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "engine/base/error.h"
 #include "engine/emulator/arithmetic.h"
@@ -43,7 +44,7 @@ std::byte* Subgroup::reach(Access access, int lane, uint64_t address) {
   std::byte* bytes[kMostLanes];
   addresses[lane] = address;
   bytes[lane] = found;
-  if (access.pc == kNone) access.pc = pc_;
+  access.pc = pc_;
   access.lanes = Mask{1} << lane;
   access.outside = found == nullptr ? access.lanes : 0;
   access.addresses = addresses;
@@ -52,14 +53,17 @@ std::byte* Subgroup::reach(Access access, int lane, uint64_t address) {
   return found;
 }
 
-void Subgroup::read(int lane, Space space, uint64_t address, std::span<std::byte> out, Pc pc) {
-  const std::byte* bytes = reach({Access::Kind::Read, space, pc, static_cast<uint32_t>(out.size())}, lane, address);
+void Subgroup::read(int lane, Space space, uint64_t address, std::span<std::byte> out, Ticket ticket) {
+  Access access{Access::Kind::Read, space, kNone, static_cast<uint32_t>(out.size())};
+  access.ticket = ticket;
+  const std::byte* bytes = reach(access, lane, address);
   bytes == nullptr ? std::fill_n(out.begin(), out.size(), std::byte{0}) : std::copy_n(bytes, out.size(), out.begin());
 }
 
-void Subgroup::write(int lane, Space space, uint64_t address, std::span<const std::byte> data, Pc pc) {
-  Access access{Access::Kind::Write, space, pc, static_cast<uint32_t>(data.size())};
+void Subgroup::write(int lane, Space space, uint64_t address, std::span<const std::byte> data, Ticket ticket) {
+  Access access{Access::Kind::Write, space, kNone, static_cast<uint32_t>(data.size())};
   access.data = data.data();
+  access.ticket = ticket;
   if (std::byte* bytes = reach(access, lane, address)) std::ranges::copy(data, bytes);
 }
 
@@ -90,6 +94,20 @@ void Subgroup::acquire(uint64_t key) {
   for (Observer* observer : workgroup_->observers_) observer->acquire(*this, key);
 }
 
+Ticket Subgroup::new_ticket() const { return ++workgroup_->last_ticket_; }
+
+void Subgroup::defer_results(Ticket ticket) {
+  for (Observer* observer : workgroup_->observers_) observer->defer_results(*this, ticket);
+}
+
+void Subgroup::complete(Ticket ticket, Mask lanes) {
+  for (Observer* observer : workgroup_->observers_) observer->complete(*this, ticket, lanes);
+}
+
+void Subgroup::proxy_fence() {
+  for (Observer* observer : workgroup_->observers_) observer->proxy_fence(*this);
+}
+
 Workgroup::Workgroup(const Program& program, Launch& launch, std::vector<Observer*> observers)
     : program_(program), launch_(launch), observers_(std::move(observers)) {
   check_size(program, launch);
@@ -115,6 +133,7 @@ void Workgroup::restart(const Dim3& id) {
   id_ = id;
   is_stopped_ = false;
   ending_ = {};
+  last_ticket_ = 0;
   last_region_ = nullptr;
   std::ranges::fill(shared_, std::byte{0});
   std::ranges::fill(private_, std::byte{0});
@@ -148,6 +167,13 @@ Ending Workgroup::run(const Dim3& id, uint64_t step_limit) {
   }
   for (Observer* observer : observers_) observer->finish(*this);
   return ending_;
+}
+
+void Workgroup::run_unobserved(const Custom& custom, Subgroup& subgroup, Mask lanes) {
+  // The stepper may be going through the other list.
+  std::vector<Observer*> observers = std::exchange(observers_, {});
+  custom.run(subgroup, lanes);
+  observers_ = std::move(observers);
 }
 
 void Workgroup::end_at(Ending::Kind kind, const Subgroup& subgroup, Pc pc, Mask lanes) {

@@ -44,9 +44,9 @@ class Subgroup {
   const uint64_t* operator[](Reg reg) const { return &registers_[size_t{reg} * size_]; }
 
   // For a Custom: one lane's accesses, which observers see. What reaches no memory reads as zeros and is not written.
-  // `pc` names the instruction to blame, where an earlier one started the access.
-  void read(int lane, Space space, uint64_t address, std::span<std::byte> out, Pc pc = kNone);
-  void write(int lane, Space space, uint64_t address, std::span<const std::byte> data, Pc pc = kNone);
+  // An asynchronous one is made at once too, but has a ticket.
+  void read(int lane, Space space, uint64_t address, std::span<std::byte> out, Ticket ticket = 0);
+  void write(int lane, Space space, uint64_t address, std::span<const std::byte> data, Ticket ticket = 0);
   // The same for `size` bytes of the lane's register, from `first_byte` on, so that checks can follow the value.
   // A load into byte 0 clears the rest of the register.
   void load(int lane, Space space, uint64_t address, uint32_t size, Reg reg, uint32_t first_byte = 0);
@@ -55,6 +55,12 @@ class Subgroup {
   // after it acquires that key. Any number serves as a key, such as an mbarrier's address.
   void release(uint64_t key);
   void acquire(uint64_t key);
+  // For a Custom that starts asynchronous work, and one that waits for it. Observer says what the last three mean.
+  Ticket new_ticket() const;
+  void defer_results(Ticket ticket);
+  void complete(Ticket ticket, Mask lanes);
+  // Lets asynchronous work read what has been stored in shared memory.
+  void proxy_fence();
 
  private:
   friend class Workgroup;
@@ -97,6 +103,8 @@ class Workgroup {
   Ending run(const Dim3& id, uint64_t step_limit = kDefaultStepLimit);
   // For an observer: ends the run after this instruction.
   void stop() { is_stopped_ = true; }
+  // For an observer: runs a Custom once more, unseen by any.
+  void run_unobserved(const Custom& custom, Subgroup& subgroup, Mask lanes);
 
   const Program& program() const { return program_; }
   Launch& launch() const { return launch_; }
@@ -140,6 +148,7 @@ class Workgroup {
   Dim3 id_{};
   bool is_stopped_ = false;
   uint64_t step_limit_ = 0;
+  Ticket last_ticket_ = 0;
   Ending ending_;
   std::vector<Subgroup> subgroups_;
   std::vector<std::byte> shared_;

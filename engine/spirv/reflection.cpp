@@ -151,6 +151,7 @@ std::optional<Port> describe_variable(const Module& module, uint32_t id, const U
   }
   if (port.name.empty()) port.name = module.name(type->result);
   port.dtype = dtype_of(module, type->result);
+  port.is_image = type->op == spv::OpTypeImage || type->op == spv::OpTypeSampledImage;
   port.is_uniform =
       variable[0] == spv::StorageClassUniform && !module.decoration(type->result, spv::DecorationBufferBlock);
 

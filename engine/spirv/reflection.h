@@ -24,6 +24,7 @@ struct Port {
   std::string dtype;      // as declared; empty where it is unknown or mixed
   bool is_guess = false;  // declarations disagree
   bool is_uniform = false;
+  bool is_image = false;
   // These count all of the code, whether a launch can reach it or not.
   bool is_read = false;
   bool is_written = false;

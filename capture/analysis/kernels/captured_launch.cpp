@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "capture/analysis/kernels/cuda_launch.h"
+#include "capture/analysis/kernels/known_limits.h"
 #include "capture/analysis/kernels/vulkan_launch.h"
 #include "engine/base/error.h"
 
@@ -82,6 +83,7 @@ CapturedLaunch load_launch(const Reader& reader, Id pass, StandIn stand_in) {
   launch.constants = captured.kernel.constants;
   add_slots(reader, captured);
   captured.stage == "spirv" ? load_vulkan_launch(reader, captured) : load_cuda_launch(reader, captured);
+  add_known_limits(reader, captured);
   return captured;
 }
 

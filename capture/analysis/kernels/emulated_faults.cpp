@@ -32,19 +32,18 @@ std::string describe_emulated(const std::vector<PassCheck>& checks) {
     workgroups += check.workgroups;
     emulated += check.emulated_workgroups;
   }
-  const int64_t others = std::ssize(checks) - passes;
-  return fmt::format("Emulated {}, with {} of {}.{}", counted(passes, "pass", "passes"), emulated,
-                     counted(static_cast<int64_t>(workgroups), "workgroup", "workgroups"),
-                     others == 0 ? "" : " " + counted(others, "other", "others") + " could not be run.");
+  return fmt::format("Emulated {}, with {} of {}.", counted(passes, "pass", "passes"), emulated,
+                     counted(static_cast<int64_t>(workgroups), "workgroup", "workgroups"));
 }
 
 }  // namespace
 
 EmulatedFaults find_emulated_faults(const Reader& reader, FaultList& found, const Progress& progress) {
-  const std::vector<PassCheck> checks = check_kernels(reader, found.faults, {}, progress);
+  const KernelChecks checks = check_kernels(reader, found.faults, {}, progress);
   add_kernel_coverage(reader, checks, found.coverage);
-  EmulatedFaults emulated{.extent = describe_emulated(checks)};
-  for (const PassCheck& check : checks)
+  EmulatedFaults emulated{.extent = describe_emulated(checks.passes)};
+  if (!found.coverage.unsampled.empty()) emulated.extent += " " + found.coverage.unsampled + ".";
+  for (const PassCheck& check : checks.passes)
     std::ranges::transform(check.findings, std::back_inserter(emulated.faults), emulated_fault_of);
   return emulated;
 }

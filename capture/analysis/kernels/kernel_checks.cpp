@@ -7,12 +7,11 @@
 #include <set>
 #include <thread>
 
-#include "capture/analysis/kernels/captured_memory.h"
+#include "capture/analysis/kernels/grid_sample.h"
 #include "capture/analysis/kernels/non_finite_sources.h"
-#include "capture/store/snapshot_passes.h"
+#include "capture/analysis/kernels/pass_choice.h"
 #include "engine/base/error.h"
-#include "engine/emulator/checks/checks.h"
-#include "engine/emulator/grid.h"
+#include "engine/base/text.h"
 
 namespace wg::capture {
 namespace {
@@ -21,58 +20,23 @@ using emulator::Dim3;
 using emulator::Ending;
 using Outcome = PassCheck::Outcome;
 
-constexpr uint64_t kThreadInstructionsPerPass = 50'000'000;
-constexpr size_t kGridsPerKernel = 4;
-constexpr size_t kMostFaultyPasses = 32;
-
-bool is_corner(const Dim3& id, const Dim3& grid) {
-  const auto is_end = [&](size_t axis) { return id[axis] == 0 || id[axis] == grid[axis] - 1; };
-  return is_end(0) && is_end(1) && is_end(2);
-}
-
-// The first workgroup shows how many more the budget allows. They run in order, since one may wait for earlier ones.
-Ending run_sample(emulator::Workgroup& workgroup, const KernelCheckOptions& options, PassCheck& check,
-                  const std::function<void(const Dim3&)>& on_workgroup) {
-  const Dim3& grid = workgroup.launch().grid;
-  Ending ending;
-  const auto run = [&](const Dim3& id) {
-    on_workgroup(id);
-    ending = workgroup.run(id, options.step_limit);
-    ++check.emulated_workgroups;
-    check.thread_instructions += ending.thread_instructions;
-  };
-  if (check.workgroups == 0) return ending;
-  run({0, 0, 0});
-  const uint64_t corners = uint64_t{1} << std::ranges::count_if(grid, [](uint32_t side) { return side > 1; });
-  // To start a workgroup takes time too, even if it exits at once.
-  const emulator::Program& program = workgroup.program();
-  const uint64_t start_cost = 1000 + program.register_count * workgroup.subgroups().size() + program.shared_bytes / 8;
-  const uint64_t affordable = kThreadInstructionsPerPass / (check.thread_instructions + start_cost);
-  const uint64_t wanted = options.workgroups.value_or(std::max(affordable, corners));
-  const bool takes_all = wanted == 0 || wanted >= check.workgroups;
-  std::vector<uint64_t> sample;
-  for (const Dim3& id : emulator::sample_grid(grid, takes_all ? 0 : wanted))
-    sample.push_back(emulator::index_of(id, grid));
-  std::ranges::sort(sample);
-  const uint64_t count = takes_all ? check.workgroups : sample.size();
-  for (uint64_t next = 1; next < count && ending.kind == Ending::Kind::Finished; ++next) {
-    const Dim3 id = emulator::id_of(takes_all ? next : sample[next], grid);
-    const bool is_far_over_budget = !options.workgroups && check.thread_instructions > 4 * kThreadInstructionsPerPass;
-    if (!is_far_over_budget || is_corner(id, grid)) run(id);
-  }
-  return ending;
-}
-
-// log(0) and x / 0 are usual ways to write a mask, and so is a cast of the largest float.
-bool is_accident(const NonFiniteSource& source) {
-  const auto is_deliberate = [](double operand) { return operand == 0 || std::abs(operand) > 1e38; };
-  if (source.how != NonFiniteSource::How::Computed) return false;
-  return std::isnan(source.value) || std::ranges::none_of(source.operands, is_deliberate);
-}
-
 void doubt(PassCheck& check, const std::string& reason) {
   if (check.outcome == Outcome::Checked) check.reason = reason;
   check.outcome = Outcome::Partial;
+}
+
+void note_unknown_bounds(const CapturedLaunch& captured, emulator::Pc first_untraced, PassCheck& check) {
+  std::vector<std::string> names;
+  for (const emulator::Binding& binding : std::span(captured.launch.bindings).first(captured.slots.size())) {
+    if (binding.is_size_guessed) names.push_back(binding.name);
+  }
+  if (!names.empty())
+    check.unexamined.push_back(
+        fmt::format("overruns of {} within the allocation, since nothing states the end", join(names, ", ")));
+  if (first_untraced != emulator::kNone) {
+    check.unexamined.push_back(fmt::format("overruns from one tensor into another at {}, whose pointer was not traced",
+                                           describe(place_of(captured, first_untraced))));
+  }
 }
 
 // Vulkan lets a driver round either way, and fuse and reorder. A kernel such as a fractal's magnifies that.
@@ -95,20 +59,23 @@ double spread_of_rounding(const Reader& reader, CapturedLaunch& captured, const 
 
 void emulate(const Reader& reader, CapturedLaunch& captured, const KernelCheckOptions& options, PassCheck& check,
              const std::function<void()>& on_workgroup) {
-  const emulator::Checks checks(captured.program);
+  emulator::Checks checks(captured.program);
   WriteLog log(captured);
   emulator::NonFiniteWatch watch(captured.program);
   std::vector<emulator::Observer*> observers = checks.observers();
   observers.insert(observers.end(), {&log, &watch});
   emulator::Workgroup workgroup(captured.program, captured.launch, observers);
   std::vector<Dim3> sample;
-  const Ending ending = run_sample(workgroup, options, check, [&](const Dim3& id) {
+  const Ending ending = run_sample(reader, workgroup, checks, options, check, [&](std::optional<Dim3> id) {
     on_workgroup();
-    sample.push_back(id);
+    if (id) sample.push_back(*id);
   });
+  note_unknown_bounds(captured, checks.first_untraced(), check);
 
   bool has_all_memory = true;
   for (const emulator::Finding& finding : checks.findings()) {
+    // The last workgroups of a grid read past an image's edge, and store nothing.
+    if (finding.is_unused && is_of_image(captured, finding)) continue;
     KernelFinding told = explain(reader, captured, finding);
     if (finding.kind != emulator::Finding::Kind::UnknownMemory) {
       check.findings.push_back(std::move(told));
@@ -157,42 +124,6 @@ bool has_emulated_code(const Reader& reader, Id kernel) {
                              [](const Code& code) { return code.stage == "spirv" || code.stage == "ptx"; });
 }
 
-// With, for a kernel that has no pass with kept inputs, its first pass.
-std::set<Id> first_passes(const Reader& reader) {
-  std::set<Id> chosen;
-  std::map<Id, std::vector<Extent>> grids;
-  std::map<Id, Id> stand_ins;
-  for (const Id id : passes_with_snapshots(reader)) {
-    const Pass pass = reader.pass(id);
-    const Launch& launch = reader.launch(pass.launch);
-    std::vector<Extent>& seen = grids[launch.kernel];
-    stand_ins.try_emplace(launch.kernel, id);
-    if (seen.size() == kGridsPerKernel || std::ranges::count(seen, launch.grid) > 0 || !has_inputs(reader, pass))
-      continue;
-    seen.push_back(launch.grid);
-    chosen.insert(id);
-  }
-  for (const Run& run : reader.runs()) {
-    if (stand_ins.size() == reader.kernels().size()) break;
-    reader.for_each_pass(run.id,
-                         [&](const Pass& pass) { stand_ins.try_emplace(reader.launch(pass.launch).kernel, pass.id); });
-  }
-  for (const auto& [kernel, pass] : stand_ins) {
-    if (grids[kernel].empty()) chosen.insert(pass);
-  }
-  return chosen;
-}
-
-std::vector<Id> choose_passes(const Reader& reader, const std::vector<Fault>& faults) {
-  std::set<Id> faulty;
-  for (const Fault& fault : faults) {
-    const bool is_wanted = fault.severity == Severity::Fault && fault.pass != 0 && faulty.size() < kMostFaultyPasses;
-    if (is_wanted && has_inputs(reader, reader.pass(fault.pass))) faulty.insert(fault.pass);
-  }
-  faulty.merge(first_passes(reader));
-  return {faulty.begin(), faulty.end()};
-}
-
 // A later pass of a kernel repeats its faults.
 void drop_repeats(const Reader& reader, const std::vector<Fault>& faults, std::vector<PassCheck>& checks) {
   std::set<std::tuple<Id, std::string, int64_t>> seen;
@@ -234,9 +165,10 @@ PassCheck check_pass(const Reader& reader, Id pass, const KernelCheckOptions& op
   return check;
 }
 
-std::vector<PassCheck> check_kernels(const Reader& reader, const std::vector<Fault>& faults,
-                                     const KernelCheckOptions& options, const Progress& progress) {
-  const std::vector<Id> passes = options.pass ? std::vector{*options.pass} : choose_passes(reader, faults);
+namespace {
+
+std::vector<PassCheck> check_passes(const Reader& reader, const std::vector<Id>& passes,
+                                    const KernelCheckOptions& options, const Progress& progress) {
   std::vector<PassCheck> checks(passes.size());
   std::atomic<size_t> next = 0;
   std::atomic<int64_t> done = 0;
@@ -263,7 +195,22 @@ std::vector<PassCheck> check_kernels(const Reader& reader, const std::vector<Fau
     is_stopped = true;
     throw;
   }
-  drop_repeats(reader, faults, checks);
+  return checks;
+}
+
+}  // namespace
+
+KernelChecks check_kernels(const Reader& reader, const std::vector<Fault>& faults, const KernelCheckOptions& options,
+                           const Progress& progress) {
+  KernelChecks checks{check_passes(reader, options.pass ? std::vector{*options.pass} : first_passes(reader, faults),
+                                   options, progress)};
+  if (!options.pass) {
+    const FurtherPasses further = further_passes(reader, checks.passes);
+    std::ranges::move(check_passes(reader, further.chosen, options, progress), std::back_inserter(checks.passes));
+    std::ranges::sort(checks.passes, {}, &PassCheck::pass);
+    checks.left_out_passes = further.left_out;
+  }
+  drop_repeats(reader, faults, checks.passes);
   return checks;
 }
 

@@ -32,6 +32,7 @@ struct PassCheck {
   bool has_lines = false;
   Agreement agreement;
   std::vector<std::string> assumptions;
+  std::vector<std::string> unexamined;  // What a pass that was run may still hide, such as "the other workgroups".
   std::vector<KernelFinding> findings;
 
   bool was_run() const { return outcome == Outcome::Checked || outcome == Outcome::Partial; }
@@ -43,9 +44,13 @@ std::string_view name_of(PassCheck::Outcome outcome);
 PassCheck check_pass(const Reader& reader, Id pass, const KernelCheckOptions& options,
                      const std::function<void()>& on_workgroup);
 
-// In order of pass: the first with kept inputs of each kernel, at each of its first few grids, and those with `faults`.
+struct KernelChecks {
+  std::vector<PassCheck> passes;  // In order.
+  int64_t left_out_passes = 0;    // Of the kernels that were checked, with other arguments or inputs.
+};
+
 // A NaN or an infinity is found only in a pass of which `faults` say nothing.
-std::vector<PassCheck> check_kernels(const Reader& reader, const std::vector<Fault>& faults,
-                                     const KernelCheckOptions& options, const Progress& progress);
+KernelChecks check_kernels(const Reader& reader, const std::vector<Fault>& faults, const KernelCheckOptions& options,
+                           const Progress& progress);
 
 }  // namespace wg::capture

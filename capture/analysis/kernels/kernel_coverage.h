@@ -10,6 +10,6 @@ namespace wg::capture {
 std::string name_of_checked_pass(const Reader& reader, Id pass);
 
 // Machine code and passes that the user left out can never be checked, so they are no shortfall.
-void add_kernel_coverage(const Reader& reader, const std::vector<PassCheck>& checks, Coverage& coverage);
+void add_kernel_coverage(const Reader& reader, const KernelChecks& all, Coverage& coverage);
 
 }  // namespace wg::capture

@@ -83,7 +83,28 @@ std::string neighbour_at(const Reader& reader, const CapturedLaunch& captured, c
 
 std::string_view verb_of(Finding::Use use) { return use == Finding::Use::Read ? "reads" : "writes"; }
 
+void word_missing_wait(const Finding& finding, KernelFinding& told) {
+  const CodePlace& other = *told.other_place;
+  const std::string work = other.opcode.starts_with("wgmma") ? "product" : "copy";
+  const std::string what = told.address ? describe(*told.address) : "a sum";
+  told.fault.detail =
+      fmt::format("At {}, {} {} {}. ", describe(told.place), describe(told.threads[0]), verb_of(finding.use), what);
+  if (finding.lack == Finding::Lack::ProxyFence) {
+    told.headline = fmt::format("a store is not fenced before an asynchronous {}", work);
+    told.fault.detail +=
+        fmt::format("The {} at {} reads it through another proxy, and may not see that.", work, describe(other));
+    told.fault.advice = "Put fence.proxy.async after the store.";
+    return;
+  }
+  told.headline = fmt::format("an asynchronous {} is not waited for", work);
+  told.fault.detail += fmt::format("The {} that {} began at {} may still be {} it.", work, describe(told.threads[1]),
+                                   describe(other), finding.other_use == Finding::Use::Read ? "reading" : "writing");
+  told.fault.advice =
+      "Wait for its group or its mbarrier first. Where another thread does that, put a barrier after the wait.";
+}
+
 void word_race(const Finding& finding, KernelFinding& told) {
+  if (finding.lack != Finding::Lack::Order) return word_missing_wait(finding, told);
   const bool spans_workgroups = told.threads[0].workgroup != told.threads[1].workgroup;
   told.headline = fmt::format("two threads race on {}", told.address->name.empty() ? "memory" : told.address->name);
   told.fault.detail =
@@ -108,6 +129,13 @@ void word_barrier(KernelFinding& told) {
   told.fault.advice = "Move the barrier out of the condition, or keep every thread in the loop.";
 }
 
+void word_outer_texel(KernelFinding& told) {
+  told.headline = fmt::format("a thread reads outside the image {}", told.address->name);
+  told.fault.detail = fmt::format("At {}, {} reads a texel outside it, and uses the value, which is undefined.",
+                                  describe(told.place), describe(told.threads[0]));
+  told.fault.advice = "Clamp the coordinates, or turn on robustImageAccess.";
+}
+
 void word_overrun(const Finding& finding, KernelFinding& told) {
   const KernelAddress& address = *told.address;
   const std::string& name = address.name.empty() ? address.space + " memory" : address.name;
@@ -118,16 +146,24 @@ void word_overrun(const Finding& finding, KernelFinding& told) {
                        describe(address));
   if (finding.index) {
     detail += fmt::format(", by index {} into an array of {}.", (*finding.index)[0], (*finding.index)[1]);
+  } else if (finding.is_in_gap) {
+    detail += ", which its strides leave between two elements.";
   } else {
     if (!address.element.empty()) detail += fmt::format(" at byte {}", address.offset);
     detail += address.name.empty() ? "." : fmt::format(", but {} has {} bytes.", address.name, address.size);
   }
   if (!told.neighbour.empty()) detail += fmt::format(" That is where {} lies.", told.neighbour);
-  told.fault.advice = "Test the index against the length first.";
+  told.fault.advice = finding.is_in_gap ? "Give the kernel the strides, or make the tensor contiguous."
+                                        : "Test the index against the length first.";
+  if (finding.kind == Finding::Kind::Unbounded) {
+    told.fault.severity = Severity::Warning;
+    detail += " Nothing states where the tensor ends, so the two may be one.";
+  }
   if (!finding.is_unused) return;
   told.fault.severity = Severity::Warning;
   detail += " The value is not used.";
-  told.fault.advice = "Test the index against the length first, or turn on robust buffer access.";
+  if (!finding.is_in_gap)
+    told.fault.advice = "Test the index against the length first, or turn on robust buffer access.";
 }
 
 void word_uninitialised(const Finding& finding, KernelFinding& told) {
@@ -140,6 +176,8 @@ void word_uninitialised(const Finding& finding, KernelFinding& told) {
       fmt::format("At {}, {} reads {} before anything has written it. At {}, {} {}.", describe(told.place),
                   describe(told.threads[0]), told.address ? describe(*told.address) : "a variable",
                   describe(*told.other_place), describe(told.threads[1]), use);
+  if (finding.address && finding.space == Space::Global)
+    told.fault.detail += " No pass or copy has written that memory since it was allocated.";
   told.fault.advice = "Give it a first value.";
 }
 
@@ -182,8 +220,14 @@ std::string describe(const NonFiniteSource& source) {
   return source.cause ? fmt::format("{}; the infinity was made at {}", text, describe(*source.cause)) : text;
 }
 
+bool is_of_image(const CapturedLaunch& captured, const Finding& finding) {
+  const uint32_t binding = finding.object == kNone ? kNone : captured.program.objects[finding.object].binding;
+  return finding.kind == Finding::Kind::OutOfBounds && binding != kNone && captured.launch.bindings[binding].image;
+}
+
 KernelFinding explain(const Reader& reader, const CapturedLaunch& captured, const Finding& finding) {
-  constexpr const char* kKinds[] = {"race", "divergent_barrier", "out_of_bounds", "uninitialised", "unknown_memory"};
+  constexpr const char* kKinds[] = {"race",          "divergent_barrier", "out_of_bounds",
+                                    "uninitialised", "unknown_memory",    "out_of_bounds"};
   KernelFinding told = start_finding(captured, kKinds[emulator::mode_of(finding.kind)], finding.pc, finding.thread);
   told.fault.count = static_cast<int64_t>(finding.count);
   if (finding.other_pc != kNone) told.other_place = place_of(captured, finding.other_pc);
@@ -198,6 +242,10 @@ KernelFinding explain(const Reader& reader, const CapturedLaunch& captured, cons
     case Finding::Kind::DivergentBarrier: word_barrier(told); break;
     case Finding::Kind::Uninitialised: word_uninitialised(finding, told); break;
     default:
+      if (is_of_image(captured, finding)) {
+        word_outer_texel(told);
+        break;
+      }
       told.neighbour = neighbour_at(reader, captured, finding, *told.address);
       word_overrun(finding, told);
       break;

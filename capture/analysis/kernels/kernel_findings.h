@@ -65,6 +65,8 @@ std::string describe(const CodePlace& place);
 // "OpFDiv of 0 and 0 gives nan (f32) in thread 100".
 std::string describe(const NonFiniteSource& source);
 
+// Whether it is a read outside an image.
+bool is_of_image(const CapturedLaunch& captured, const emulator::Finding& finding);
 KernelFinding explain(const Reader& reader, const CapturedLaunch& captured, const emulator::Finding& finding);
 // Of a workgroup that did not finish.
 KernelFinding explain(const CapturedLaunch& captured, const emulator::Ending& ending);

@@ -119,6 +119,12 @@ void load_vulkan_launch(const Reader& reader, CapturedLaunch& captured) {
   launch.subgroup_size = subgroup_size.value_or(reader.info("device").starts_with("llvmpipe") ? 8 : 32);
   for (size_t index = 0; index < captured.slots.size(); ++index)
     describe_binding(arguments, captured.slots[index].binding, launch.bindings[index]);
+  const auto is_not_robust = [](const auto& property) { return property.first == "lacks_robust_image_access"; };
+  for (emulator::Binding& binding : launch.bindings) {
+    // A texel buffer has no width.
+    if (binding.image && attribute_of(arguments, fmt::format("width_{}", binding.slot)))
+      binding.image->is_undefined_outside = std::ranges::any_of(captured.kernel.properties, is_not_robust);
+  }
   place_buffers(arguments, captured);
   load_memory(reader, captured);
   const bool has_planned_tensors = !captured.slots.empty() && captured.slots[0].binding.tensor != 0;

@@ -23,6 +23,7 @@ struct Driver {
 
   uint32_t subgroup_size = 0;  // 0 where the driver does not say
 
+  bool has_robust_images = false;  // The program has asked for defined reads outside images, or may for a pipeline.
   bool has_host_clock = false;
   bool has_host_query_reset = false;
   bool has_pipeline_statistics = false;

@@ -9,36 +9,84 @@ namespace {
 // An address of no known origin that is this near to a binding is taken to have run out of it.
 constexpr uint64_t kNearBytes = 256;
 
+const Binding* binding_of(const Program& program, const Launch& launch, const Access& access) {
+  const uint32_t object = program.instructions[access.pc].object;
+  if (access.space != Space::Global || object == kNone || program.objects[object].binding == kNone) return nullptr;
+  return &launch.bindings[program.objects[object].binding];
+}
+
+Mask lanes_in_gaps(const Binding* binding, const Access& access) {
+  if (binding == nullptr || !binding->is_gap) return 0;
+  Mask found = 0;
+  for_each_lane(access.lanes, [&](int lane) {
+    const uint64_t offset = access.addresses[lane] - binding->address;
+    const bool is_inside = offset < binding->size && access.size <= binding->size - offset;
+    found |= Mask{is_inside && (binding->is_gap(offset) || binding->is_gap(offset + access.size - 1))} << lane;
+  });
+  return found;
+}
+
+Mask lanes_outside(const Object& limits, const Access& access) {
+  Mask found = 0;
+  for_each_lane(access.lanes,
+                [&](int lane) { found |= Mask{!limits.holds(access.addresses[lane], access.size)} << lane; });
+  return found;
+}
+
+bool is_robust_read(const Program& program, const Access& access) {
+  return access.kind == Access::Kind::Read && access.space == Space::Global &&
+         program.instructions[access.pc].has(kRobust);
+}
+
 class BoundsCheck : public Observer {
  public:
   BoundsCheck(const Program& program, Findings& findings) : program_(program), findings_(findings) {}
 
   void access(Subgroup& subgroup, const Access& access) override {
-    uint32_t object = program_.instructions[access.pc].object;
+    const Instruction& at = program_.instructions[access.pc];
+    uint32_t object = at.object;
     if (object != kNone && program_.objects[object].space != access.space) object = kNone;
     const Launch& launch = subgroup.workgroup().launch();
-    const bool has_limits = object != kNone && is_exact(launch, program_.objects[object]);
-    Mask bad = access.outside;
-    if (has_limits) {
-      const Object& limits = program_.objects[object];
-      bad = 0;
-      for_each_lane(access.lanes,
-                    [&](int lane) { bad |= Mask{!limits.holds(access.addresses[lane], access.size)} << lane; });
+    const auto add = [&](Finding::Kind kind, Mask lanes, bool is_unused = false, bool is_in_gap = false) {
+      if (lanes == 0) return;
+      const int lane = std::countr_zero(lanes);
+      findings_.add({.kind = kind,
+                     .pc = access.pc,
+                     .thread = subgroup.thread(lane),
+                     .use = access.kind == Access::Kind::Read ? Finding::Use::Read : Finding::Use::Write,
+                     .space = access.space,
+                     .address = access.addresses[lane],
+                     .object = object,
+                     .count = static_cast<uint64_t>(std::popcount(lanes)),
+                     .is_unused = is_unused,
+                     .is_in_gap = is_in_gap});
+    };
+    using enum Finding::Kind;
+    if (object == kNone) {
+      if (access.outside != 0) {
+        const uint64_t address = access.addresses[std::countr_zero(access.outside)];
+        const bool is_stray = access.space != Space::Global || is_near_binding(launch, address);
+        return add(is_stray ? OutOfBounds : UnknownMemory, access.outside, is_robust_read(program_, access));
+      }
+      // A tensor map has bounds of its own.
+      if (access.space == Space::Global && at.op != Op::Custom && findings_.first_untraced == kNone)
+        findings_.first_untraced = access.pc;
+      return;
     }
-    if (bad == 0 && access.outside == 0) return;
-    const int lane = std::countr_zero(bad != 0 ? bad : access.outside);
-    const uint64_t address = access.addresses[lane];
-    const bool is_stray = object == kNone && (access.space != Space::Global || is_near_binding(launch, address));
-    findings_.add(
-        {.kind = bad != 0 && (has_limits || is_stray) ? Finding::Kind::OutOfBounds : Finding::Kind::UnknownMemory,
-         .pc = access.pc,
-         .thread = subgroup.thread(lane),
-         .use = access.kind == Access::Kind::Read ? Finding::Use::Read : Finding::Use::Write,
-         .space = access.space,
-         .address = address,
-         .object = object,
-         .count = static_cast<uint64_t>(std::popcount(bad | access.outside)),
-         .is_unused = is_robust_read(program_, access)});
+    const Object& limits = program_.objects[object];
+    const Binding* binding = binding_of(program_, launch, access);
+    const Mask past = lanes_outside(limits, access);
+    if (is_exact(launch, limits)) {
+      add(OutOfBounds, past, is_robust_read(program_, access));
+      add(OutOfBounds, lanes_in_gaps(binding, access), access.kind == Access::Kind::Read, true);
+      return add(UnknownMemory, access.outside & ~past);
+    }
+    Mask escaped = 0;
+    if (binding != nullptr && binding->allocation_size != 0 && past != 0)
+      escaped = lanes_outside({.address = binding->allocation_address, .size = binding->allocation_size}, access);
+    add(OutOfBounds, escaped);
+    add(UnknownMemory, access.outside & ~escaped);
+    if (binding != nullptr) add(Unbounded, past & ~access.outside & ~escaped);
   }
 
   void bad_index(Subgroup& subgroup, const Instruction& at, Mask lanes) override {
@@ -82,9 +130,10 @@ class BoundsCheck : public Observer {
 
 }  // namespace
 
-bool is_robust_read(const Program& program, const Access& access) {
-  return access.kind == Access::Kind::Read && access.space == Space::Global &&
-         program.instructions[access.pc].has(kRobust);
+Mask harmless_overreads(const Program& program, const Launch& launch, const Access& access) {
+  if (access.kind != Access::Kind::Read || access.reg == 0) return 0;
+  return (is_robust_read(program, access) ? access.outside : 0) |
+         lanes_in_gaps(binding_of(program, launch, access), access);
 }
 
 std::unique_ptr<Observer> bounds_check(const Program& program, Findings& findings) {

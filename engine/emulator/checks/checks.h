@@ -3,11 +3,14 @@
 #pragma once
 
 #include "engine/emulator/checks/findings.h"
+#include "engine/emulator/checks/sharing.h"
 
 namespace wg::emulator {
 
 // Two threads reach one byte of shared or global memory, one of them to write, and nothing orders them.
-std::unique_ptr<Observer> race_check(const Program& program, Findings& findings);
+std::unique_ptr<Observer> race_check(const Program& program, Findings& findings, const SharedPages& shared_pages);
+// A result of an asynchronous product is used before its wait. That is a race too.
+std::unique_ptr<Observer> early_result_check(const Program& program, Findings& findings);
 // Not all the threads that a barrier needs come to it.
 std::unique_ptr<Observer> barrier_check(const Program& program, Findings& findings);
 // An access leaves its binding, variable or array.
@@ -18,14 +21,15 @@ std::unique_ptr<Observer> uninitialised_check(const Program& program, Findings& 
 // Follows what is read past a descriptor's range as the last follows unset values. It must come after bounds_check().
 std::unique_ptr<Observer> overread_check(const Program& program, Findings& findings);
 
-// Whether it reads through a descriptor.
-bool is_robust_read(const Program& program, const Access& access);
+// The lanes that read past a descriptor's range, or between a tensor's elements. That matters only if they use it.
+Mask harmless_overreads(const Program& program, const Launch& launch, const Access& access);
 
 // All of them.
 class Checks {
  public:
   explicit Checks(const Program& program) : findings_(program) {
-    for (const auto make : {race_check, barrier_check, bounds_check, uninitialised_check, overread_check})
+    owned_.push_back(race_check(program, findings_, shared_pages));
+    for (const auto make : {early_result_check, barrier_check, bounds_check, uninitialised_check, overread_check})
       owned_.push_back(make(program, findings_));
   }
   Checks(const Checks&) = delete;
@@ -37,6 +41,10 @@ class Checks {
     return all;
   }
   const std::vector<Finding>& findings() const { return findings_.list(); }
+  Pc first_untraced() const { return findings_.first_untraced; }
+
+  // Races are found in these however much else the workgroups touch. It may be filled between runs.
+  SharedPages shared_pages;
 
  private:
   Findings findings_;

@@ -12,7 +12,11 @@ struct Finding {
     OutOfBounds,
     Uninitialised,  // The instruction reads the value, and the other one uses it.
     UnknownMemory,  // No fault of the kernel: it reaches global memory that the launch does not have.
+    // It stays in the launch's memory, but leaves an object whose end is a guess.
+    Unbounded,
   };
+  // What a race lacks. In all but the first, the other instruction is asynchronous.
+  enum class Lack { Order, Wait, ProxyFence };
   enum class Use { Read, Write, Address, Branch };
 
   Kind kind = Kind::Race;
@@ -28,8 +32,11 @@ struct Finding {
   // Of an overrun that the address does not show: the index into an array, and its length.
   std::optional<std::array<int64_t, 2>> index;
   uint64_t count = 1;
-  // It is a read past a descriptor's range, which a device can make safe, and nothing that was stored depends on it.
+  Lack lack = Lack::Order;
+  // It is a read that a device can make safe, or one between a tensor's elements, and nothing that was stored depends
+  // on it.
   bool is_unused = false;
+  bool is_in_gap = false;
 };
 
 class Findings {
@@ -42,6 +49,9 @@ class Findings {
   void note_use(Pc read);
   // In the order in which they were found.
   const std::vector<Finding>& list() const { return list_; }
+
+  // The first access to global memory that is meant for no known object, and so has no bounds of its own.
+  Pc first_untraced = kNone;
 
  private:
   const Program& program_;

@@ -7,8 +7,10 @@ void Ordering::start(Workgroup& workgroup) {
   lane_bits_ = std::countr_zero(workgroup.launch().subgroup_size);
   ids_.push_back(workgroup.id());
   releases_.push_back(0);
+  teams_.push_back(ids_.size());
   has_acquired_ = false;
-  now_ = full_barrier_ = 0;
+  now_ = full_barrier_ = proxy_fence_ = 0;
+  completions_.clear();
   clocks_.assign(workgroup.subgroups().size(), Clock(workgroup.subgroups().size()));
   lane_barriers_.assign(workgroup.thread_count(), 0);
   exchanges_.assign(workgroup.thread_count(), 0);
@@ -47,6 +49,46 @@ void Ordering::subgroup_barrier(const Subgroup& subgroup, Mask lanes) {
 void Ordering::exchange(const Subgroup& subgroup, Mask lanes) {
   ++now_;
   for_each_lane(lanes, [&](int lane) { exchanges_[subgroup.local_index(lane)] = now_; });
+}
+
+uint32_t Ordering::team_of(uint32_t workgroup) const {
+  while (teams_[workgroup - 1] != workgroup) {
+    uint32_t& earlier = teams_[workgroup - 1];
+    workgroup = earlier = teams_[earlier - 1];
+  }
+  return workgroup;
+}
+
+void Ordering::join_team(uint32_t other) {
+  const uint32_t ours = team_of(ids_.size());
+  const uint32_t theirs = team_of(other);
+  teams_[std::max(ours, theirs) - 1] = std::min(ours, theirs);
+}
+
+// A flag may be written as a word and read as a pair of them.
+void Ordering::release_to_others(uint64_t address) {
+  releases_.back() = ++now_;
+  join_team(releasers_.try_emplace(address / sizeof(uint64_t), ids_.size()).first->second);
+}
+
+void Ordering::acquire_from_others(uint64_t address) {
+  const auto releaser = releasers_.find(address / sizeof(uint64_t));
+  if (releaser == releasers_.end()) return;
+  has_acquired_ = true;
+  join_team(releaser->second);
+}
+
+void Ordering::complete(const Subgroup& subgroup, Ticket ticket, Mask lanes) {
+  if (completions_.size() <= ticket) completions_.resize(ticket + 1);
+  completions_[ticket].push_back({stamp(0, subgroup.local_index(std::countr_zero(lanes))), lanes});
+}
+
+bool Ordering::is_complete(Ticket ticket, uint32_t thread) const {
+  return ticket < completions_.size() && std::ranges::any_of(completions_[ticket], [&](const Completion& one) {
+           const bool has_waited = subgroup_of(one.stamp.thread) == subgroup_of(thread) &&
+                                   (one.lanes >> (thread & low_bits(lane_bits_)) & 1) != 0;
+           return has_waited || is_before(one.stamp, thread);
+         });
 }
 
 void Ordering::release(const Subgroup& subgroup, uint64_t key) {

@@ -19,8 +19,6 @@ struct Cell {
 // Its cells are as wide as the narrowest access so far, and at most a word.
 class Page {
  public:
-  static constexpr uint64_t kBytes = 1024;
-
   std::span<Cell> cells(uint64_t offset, uint64_t size) {
     while (((offset | size) & low_bits(shift_)) != 0) split();
     return std::span(cells_).subspan(offset >> shift_, size >> shift_);
@@ -35,43 +33,21 @@ class Page {
   }
 
   int shift_ = 2;
-  std::vector<Cell> cells_ = std::vector<Cell>(kBytes / 4);
+  std::vector<Cell> cells_ = std::vector<Cell>(kPageBytes / 4);
 };
-
-bool may_write_global(const Program& program, const Instruction& at) {
-  if (at.op == Op::Custom) return program.customs[at.target]->writes_global_memory;
-  return (at.op == Op::Store || at.op == Op::Atomic) && (at.space == Space::Global || at.space == Space::Generic);
-}
-
-// By object: whether it is global, and nothing writes to any of it.
-std::vector<bool> find_read_only(const Program& program) {
-  std::vector<bool> is_written(program.objects.size());
-  for (const Instruction& at : program.instructions) {
-    if (!may_write_global(program, at)) continue;
-    if (at.object == kNone) return std::vector<bool>(program.objects.size(), false);
-    is_written[at.object] = program.objects[at.object].space == Space::Global;
-  }
-  std::vector<bool> is_read_only;
-  for (const Object& object : program.objects) {
-    bool is_safe = object.space == Space::Global;
-    for (size_t index = 0; is_safe && index < is_written.size(); ++index) {
-      const Object& other = program.objects[index];
-      is_safe = !is_written[index] || !(object.holds(other.address, 1) || other.holds(object.address, 1));
-    }
-    is_read_only.push_back(is_safe);
-  }
-  return is_read_only;
-}
 
 class RaceCheck : public Observer {
  public:
-  RaceCheck(const Program& program, Findings& findings)
-      : program_(program), findings_(findings), is_read_only_(find_read_only(program)), reach_(program) {}
+  RaceCheck(const Program& program, Findings& findings, const SharedPages& shared_pages)
+      : program_(program),
+        findings_(findings),
+        shared_pages_(shared_pages),
+        is_read_only_(find_read_only(program)),
+        reach_(program) {}
 
   void start(Workgroup& workgroup) override {
-    // To bound memory, earlier workgroups are forgotten once they have touched this much.
-    constexpr size_t kMostPages = (32 << 20) / Page::kBytes;
-    if (pages_.size() > kMostPages) pages_.clear();
+    if (pages_.size() > kRememberedBytes / kPageBytes + shared_pages_.size())
+      std::erase_if(pages_, [&](const auto& page) { return !shared_pages_.contains(page.first / 2); });
     last_page_ = nullptr;
     ordering_.start(workgroup);
     subgroup_size_ = workgroup.launch().subgroup_size;
@@ -101,6 +77,8 @@ class RaceCheck : public Observer {
   void fence(Subgroup& subgroup) override { has_fenced_[subgroup.index()] = true; }
   void release(Subgroup& subgroup, uint64_t key) override { ordering_.release(subgroup, key); }
   void acquire(Subgroup& subgroup, uint64_t key) override { ordering_.acquire(subgroup, key); }
+  void complete(Subgroup& subgroup, Ticket ticket, Mask lanes) override { ordering_.complete(subgroup, ticket, lanes); }
+  void proxy_fence(Subgroup& /*subgroup*/) override { ordering_.proxy_fence(); }
 
   void access(Subgroup& subgroup, const Access& access) override {
     const Instruction& at = program_.instructions[access.pc];
@@ -116,12 +94,12 @@ class RaceCheck : public Observer {
       const uint64_t address = access.addresses[lane];
       if (synchronises && access.kind != Access::Kind::Write) {
         ordering_.acquire(subgroup, address);
-        if (is_global) ordering_.acquire_from_others();
+        if (is_global) ordering_.acquire_from_others(address);
       }
       if (!at.has(kVolatile)) visit(subgroup, access, lane);
       if (synchronises && access.kind != Access::Kind::Read && (at.has(kOrders) || has_fenced_[subgroup.index()])) {
         ordering_.release(subgroup, address);
-        if (is_global) ordering_.release_to_others();
+        if (is_global) ordering_.release_to_others(address);
       }
     });
   }
@@ -133,8 +111,6 @@ class RaceCheck : public Observer {
     Finding finding;
   };
 
-  static bool is_atomic(const Instruction& at) { return at.op == Op::Atomic || at.has(kCoherent); }
-
   // To read a word before trying an atomic on it is usual. To read a sum while others add to it is not, nor to store a
   // maximum that others may still raise.
   bool tolerates_read(const Instruction& writer, Pc read) {
@@ -145,17 +121,17 @@ class RaceCheck : public Observer {
   }
 
   Page& page_at(Space space, uint64_t address) {
-    const uint64_t key = address / Page::kBytes * 2 + (space == Space::Shared);
+    const uint64_t key = address / kPageBytes * 2 + (space == Space::Shared);
     if (last_page_ == nullptr || key != last_key_) last_page_ = &pages_[last_key_ = key];
     return *last_page_;
   }
 
   void visit(Subgroup& subgroup, const Access& access, int lane) {
-    const Stamp now = ordering_.stamp(access.pc, subgroup.local_index(lane));
+    const Stamp now = ordering_.stamp(access.pc, subgroup.local_index(lane), access.ticket);
     const uint64_t end = access.addresses[lane] + access.size;
     for (uint64_t address = access.addresses[lane]; address < end;) {
-      const uint64_t offset = address % Page::kBytes;
-      const uint64_t size = std::min(end - address, Page::kBytes - offset);
+      const uint64_t offset = address % kPageBytes;
+      const uint64_t size = std::min(end - address, kPageBytes - offset);
       for (Cell& cell : page_at(access.space, address).cells(offset, size)) {
         // Each workgroup has shared memory of its own.
         if (access.space == Space::Shared && std::max(cell.write.workgroup, cell.reads[0].workgroup) != now.workgroup)
@@ -181,8 +157,13 @@ class RaceCheck : public Observer {
   }
 
   void read(Cell& cell, const Stamp& now, const Access& access, int lane) {
-    if (!ordering_.is_before(cell.write, now.thread) && !cell.has_equal_writers && conflicts(cell.write, now, false))
-      report(access, lane, now, cell.write, Finding::Use::Write);
+    if (!ordering_.is_before(cell.write, now.thread)) {
+      if (!cell.has_equal_writers && conflicts(cell.write, now, false))
+        report(access, lane, now, cell.write, Finding::Use::Write);
+    } else if (now.ticket != 0 && access.space == Space::Shared && cell.write.workgroup != 0 &&
+               cell.write.ticket == 0 && !ordering_.is_before_proxy_fence(cell.write)) {
+      report(access, lane, now, cell.write, Finding::Use::Write, Finding::Lack::ProxyFence);
+    }
     // Of the earlier readers, the one that is hardest to order with is kept.
     if (const int last = distance(cell.reads[0], now); last != 0 && last >= distance(cell.reads[1], now))
       cell.reads[1] = cell.reads[0];
@@ -220,7 +201,9 @@ class RaceCheck : public Observer {
     return held == value_of(lane);
   }
 
-  void report(const Access& access, int lane, const Stamp& now, const Stamp& earlier, Finding::Use earlier_use) {
+  void report(const Access& access, int lane, const Stamp& now, const Stamp& earlier, Finding::Use earlier_use,
+              Finding::Lack lack = Finding::Lack::Order) {
+    if (earlier.ticket != 0 && earlier.workgroup == now.workgroup) lack = Finding::Lack::Wait;
     const uint64_t address = access.addresses[lane];
     const uint32_t object = program_.instructions[access.pc].object;
     Finding finding{.kind = Finding::Kind::Race,
@@ -232,11 +215,12 @@ class RaceCheck : public Observer {
                     .other_use = earlier_use,
                     .space = access.space,
                     .address = address,
-                    .object = object != kNone ? object : object_at(program_, access.space, address)};
+                    .object = object != kNone ? object : object_at(program_, access.space, address),
+                    .lack = lack};
     const bool has_reader = finding.use == Finding::Use::Read || earlier_use == Finding::Use::Read;
     const Stamp& reader = finding.use == Finding::Use::Read ? now : earlier;
     // Which of the two ran first is chance. A missing barrier belongs before the one that is later in the code.
-    if (finding.other_pc > finding.pc) {
+    if (lack == Finding::Lack::Order ? finding.other_pc > finding.pc : lack == Finding::Lack::ProxyFence) {
       std::swap(finding.pc, finding.other_pc);
       std::swap(finding.thread, *finding.other_thread);
       std::swap(finding.use, finding.other_use);
@@ -249,6 +233,7 @@ class RaceCheck : public Observer {
 
   const Program& program_;
   Findings& findings_;
+  const SharedPages& shared_pages_;
   std::vector<bool> is_read_only_;
   ValueReach reach_;
   std::vector<Doubtful> doubtful_;
@@ -264,8 +249,8 @@ class RaceCheck : public Observer {
 
 }  // namespace
 
-std::unique_ptr<Observer> race_check(const Program& program, Findings& findings) {
-  return std::make_unique<RaceCheck>(program, findings);
+std::unique_ptr<Observer> race_check(const Program& program, Findings& findings, const SharedPages& shared_pages) {
+  return std::make_unique<RaceCheck>(program, findings, shared_pages);
 }
 
 }  // namespace wg::emulator

@@ -1,9 +1,12 @@
 // Follows the bits that nothing has set through registers and memory, and says where they first matter.
 // What is read past a descriptor's range is followed in the same way.
 #include <algorithm>
+#include <utility>
 
 #include "engine/emulator/arithmetic.h"
 #include "engine/emulator/checks/checks.h"
+#include "engine/emulator/checks/unset_spread.h"
+#include "engine/emulator/checks/value_reach.h"
 
 namespace wg::emulator {
 namespace {
@@ -50,6 +53,7 @@ class UnsetValues : public Observer {
   UnsetValues(const Program& program, Findings& findings, Followed followed)
       : program_(program),
         findings_(findings),
+        reach_(program),
         follows_overreads_(followed == Followed::Overreads),
         fresh_(program.register_count, follows_overreads_ ? Shadow{} : Shadow{~Mask{0}, ~Mask{0}}) {
     for (const auto& [reg, bits] : program.constants) fresh_[reg] = {};
@@ -98,8 +102,14 @@ class UnsetValues : public Observer {
     }
   }
 
+  void after(Subgroup& subgroup, const Instruction& at, Mask lanes) override {
+    if (at.op != Op::Custom || !std::exchange(is_across_lanes_, false)) return;
+    for (const UnsetBits& result : spread_.finish(subgroup, *program_.customs[at.target], lanes))
+      set(subgroup, result.operand.reg, result.lane, result.bits, spread_origin_);
+  }
+
   void access(Subgroup& subgroup, const Access& access) override {
-    const Mask overreads = follows_overreads_ && is_robust_read(program_, access) ? access.outside : 0;
+    const Mask overreads = follows_overreads_ ? harmless_overreads(program_, subgroup.workgroup().launch(), access) : 0;
     if (overreads != 0 && !is_following_) begin_following(subgroup.workgroup());
     if (is_following_) follow_access(subgroup, access);
     const uint64_t loaded = low_bits(8 * static_cast<int>(access.size));
@@ -115,6 +125,7 @@ class UnsetValues : public Observer {
       const uint64_t stored = low_bits(8 * static_cast<int>(access.size)) << 8 * access.first_byte;
       use(subgroup, access.reg, access.lanes, Finding::Use::Write, stored);
     }
+    if (at.op == Op::Custom && access.reg == 0) return follow_copy(subgroup, access, is_followed);
     const Reg result =
         access.kind == Access::Kind::Read ? access.reg : (access.kind == Access::Kind::Atomic ? at.result : 0);
     if (!is_followed && access.first_byte == 0) {
@@ -164,13 +175,46 @@ class UnsetValues : public Observer {
       if ((unset_in(subgroup, reg, lane) & needed) == 0) return;
       const Pc origin = origin_of(subgroup, reg, lane);
       if (follows_overreads_) return findings_.note_use(origin);
-      Finding finding = first_reads_[origin];
-      finding.kind = Finding::Kind::Uninitialised;
-      finding.other_pc = subgroup.pc();
-      finding.other_thread = subgroup.thread(lane);
-      finding.other_use = how;
-      findings_.add(finding);
+      report(subgroup, lane, origin, how);
     });
+  }
+
+  void report(const Subgroup& subgroup, int lane, Pc origin, Finding::Use how) {
+    Finding finding = first_reads_[origin];
+    // A compiler fills a part of an empty tensor by copying the rest.
+    if (finding.address && finding.space == Space::Global && how == Finding::Use::Write &&
+        reach_.is_only_copied(origin))
+      return;
+    finding.kind = Finding::Kind::Uninitialised;
+    finding.other_pc = subgroup.pc();
+    finding.other_thread = subgroup.thread(lane);
+    finding.other_use = how;
+    findings_.add(finding);
+  }
+
+  // A Custom reads memory in one lane, and either writes those bytes next or computes with them.
+  void follow_copy(Subgroup& subgroup, const Access& access, bool is_followed) {
+    const int lane = std::countr_zero(access.lanes);
+    Pc* bytes = is_followed && access.outside == 0 ? states_of(subgroup, access, lane) : nullptr;
+    if (access.kind == Access::Kind::Read) {
+      copied_.clear();
+      for (uint32_t byte = 0; bytes != nullptr && byte < access.size; ++byte) {
+        if (bytes[byte] == kSet) continue;
+        copied_.resize(access.size, kSet);
+        copied_[byte] = spread_origin_ =
+            bytes[byte] == kNeverWritten ? note_first_read(subgroup, access, lane) : bytes[byte];
+        if (is_across_lanes_) spread_.add(access.bytes[lane] + byte);
+      }
+      return;
+    }
+    if (access.space == Space::Global && !copied_.empty()) {
+      follows_overreads_ ? findings_.note_use(spread_origin_)
+                         : report(subgroup, lane, spread_origin_, Finding::Use::Write);
+      copied_.clear();
+    }
+    for (uint32_t byte = 0; bytes != nullptr && byte < access.size; ++byte)
+      bytes[byte] = byte < copied_.size() ? copied_[byte] : kSet;
+    copied_.clear();
   }
 
   void follow(Subgroup& subgroup, const Instruction& at, Mask lanes) {
@@ -224,9 +268,17 @@ class UnsetValues : public Observer {
     std::vector<Shadow>& shadows = shadows_[subgroup.index()];
     Mask unset = 0;
     Pc origin = kNone;
+    copied_.clear();
+    is_across_lanes_ = custom.flow == Custom::Flow::AcrossLanes;
+    if (is_across_lanes_) spread_.start(subgroup, custom);
     for (const Operand& operand : custom.operands) {
+      for_each_lane(is_across_lanes_ ? shadows[operand.reg].unset & lanes : 0, [&](int lane) {
+        spread_.add({operand, lane, unset_in(subgroup, operand.reg, lane)});
+        // Sums that are not kept need no first value, so those are the less likely cause.
+        if (origin == kNone) spread_origin_ = origin = origin_of(subgroup, operand.reg, lane);
+      });
       // It cannot be followed further, so it may matter.
-      if (follows_overreads_) use(subgroup, operand.reg, lanes, Finding::Use::Write);
+      if (follows_overreads_ && !is_across_lanes_) use(subgroup, operand.reg, lanes, Finding::Use::Write);
       const Mask own = custom.flow == Custom::Flow::WithinLanes ? shadows[operand.reg].unset & lanes : 0;
       if (own != 0) origin = origin_of(subgroup, operand.reg, std::countr_zero(own));
       unset |= own;
@@ -286,12 +338,15 @@ class UnsetValues : public Observer {
     const bool needs_value = program_.instructions[access.pc].mode <= mode_of(Combine::Maximum);
     for (Pc& byte : std::span(bytes, access.size)) {
       if (!needs_value) byte = kSet;
-      if (byte == kNeverWritten) byte = note_first_read(subgroup, access, lane);
+      if (byte != kNeverWritten) continue;
+      byte = note_first_read(subgroup, access, lane);
+      if (access.space == Space::Global) report(subgroup, lane, byte, Finding::Use::Write);
     }
   }
 
   const Program& program_;
   Findings& findings_;
+  ValueReach reach_;
   bool follows_overreads_;
   bool is_following_ = false;
   std::vector<Shadow> fresh_;
@@ -302,6 +357,11 @@ class UnsetValues : public Observer {
   std::map<uint64_t, std::vector<Pc>> globals_;  // By region.
   bool has_unset_globals_ = false;
   std::unordered_map<Pc, Finding> first_reads_;
+  // Of the Custom that is running.
+  bool is_across_lanes_ = false;
+  UnsetSpread spread_;
+  Pc spread_origin_ = kNone;
+  std::vector<Pc> copied_;  // What it last read. It is empty where all of that was set.
 };
 
 }  // namespace

@@ -1,40 +1,13 @@
-// Asynchronous copies. A thread's own land when it waits for them, so that a missing wait shows. A bulk copy lands as
-// it is issued, and only its mbarrier orders it before other warps' reads.
+// Asynchronous copies. Each is made as it is issued, under a ticket that its wait completes.
 #include <algorithm>
 
+#include "engine/emulator/ptx/groups.h"
 #include "engine/emulator/ptx/mbarriers.h"
 #include "engine/emulator/ptx/swizzle.h"
 #include "engine/emulator/ptx/tensor_copies.h"
 
 namespace wg::emulator::ptx {
 namespace {
-
-struct PendingCopy {
-  uint64_t group = 0;
-  uint64_t address = 0;
-  Pc pc = 0;
-  uint32_t size = 0;
-  std::array<std::byte, kChunkBytes> bytes{};
-};
-
-struct ThreadCopies {
-  uint64_t committed_groups = 0;
-  std::vector<PendingCopy> pending;  // Oldest first.
-};
-
-ThreadCopies& copies_of(Subgroup& warp, int lane) {
-  auto& threads = warp.workgroup().state<std::vector<ThreadCopies>>();
-  threads.resize(warp.workgroup().thread_count());
-  return threads[warp.local_index(lane)];
-}
-
-// Those of the groups before `end`.
-void land_copies(Subgroup& warp, int lane, uint64_t end) {
-  std::erase_if(copies_of(warp, lane).pending, [&](const PendingCopy& copy) {
-    if (copy.group < end) warp.write(lane, Space::Shared, copy.address, {copy.bytes.data(), copy.size}, copy.pc);
-    return copy.group < end;
-  });
-}
 
 void ignore_cache_hints(Lowering& at) {
   if (at.take("L2::cache_hint")) at.operand(at.operand_count() - 1);
@@ -57,11 +30,11 @@ void lower_thread_copy(Lowering& at) {
   const Action action{{{from.base, Type::U64}, {to.base, Type::U64}, {limit}}, {}, Custom::Flow::Memory, Space::Global};
   at.emit_action(action, [=](Subgroup& warp, Mask lanes) {
     for_each_lane(lanes, [&](int lane) {
-      ThreadCopies& own = copies_of(warp, lane);
-      PendingCopy copy{own.committed_groups, to.in(warp, lane), warp.pc(), static_cast<uint32_t>(size)};
+      const Ticket ticket = CopyGroups::of(warp, lane).copies.ticket(warp);
+      std::array<std::byte, kChunkBytes> bytes{};
       const uint64_t read = std::min(warp[limit][lane], size);
-      if (read > 0) warp.read(lane, Space::Global, from.in(warp, lane), {copy.bytes.data(), read});
-      own.pending.push_back(copy);
+      if (read > 0) warp.read(lane, Space::Global, from.in(warp, lane), {bytes.data(), read}, ticket);
+      warp.write(lane, Space::Shared, to.in(warp, lane), {bytes.data(), size}, ticket);
     });
   });
 }
@@ -69,8 +42,26 @@ void lower_thread_copy(Lowering& at) {
 void lower_groups(Lowering& at, bool commits, std::optional<uint64_t> groups_left) {
   at.emit_action({.flow = Custom::Flow::Memory}, [=](Subgroup& warp, Mask lanes) {
     for_each_lane(lanes, [&](int lane) {
-      const uint64_t committed = copies_of(warp, lane).committed_groups += commits ? 1 : 0;
-      if (groups_left && committed > *groups_left) land_copies(warp, lane, committed - *groups_left);
+      CommitGroups& groups = CopyGroups::of(warp, lane).copies;
+      if (commits) groups.commit();
+      if (groups_left) groups.wait(warp, lane, *groups_left);
+    });
+  });
+}
+
+// A wait with .read frees the source, while the destination may still be written.
+void lower_bulk_groups(Lowering& at, std::optional<uint64_t> groups_left) {
+  const bool waits_for_writes = !at.take("read");
+  at.emit_action({.flow = Custom::Flow::Memory}, [=](Subgroup& warp, Mask lanes) {
+    for_each_lane(lanes, [&](int lane) {
+      CopyGroups& groups = CopyGroups::of(warp, lane);
+      if (groups_left) {
+        groups.bulk_reads.wait(warp, lane, *groups_left);
+        if (waits_for_writes) groups.bulk_writes.wait(warp, lane, *groups_left);
+      } else {
+        groups.bulk_reads.commit();
+        groups.bulk_writes.commit();
+      }
     });
   });
 }
@@ -82,14 +73,17 @@ void lower_arrive_after_copies(Lowering& at) {
   at.ignore({"arrive", "b64"});
   at.emit_action({.operands = {{barrier.base, Type::U64}}}, [=](Subgroup& warp, Mask lanes) {
     for_each_lane(lanes, [&](int lane) {
-      land_copies(warp, lane, UINT64_MAX);
-      Mbarrier::at(warp, barrier.in(warp, lane)).arrive(warp, count);
+      Mbarrier& signalled = Mbarrier::at(warp, barrier.in(warp, lane));
+      for (const Ticket ticket : CopyGroups::of(warp, lane).copies.hand_over()) signalled.track(ticket);
+      signalled.arrive(warp, count);
     });
   });
 }
 
 void lower_bulk_copy(Lowering& at) {
-  if (at.take_any({"commit_group", "wait_group", "prefetch"})) return at.ignore_the_rest();
+  if (at.take("prefetch")) return at.ignore_the_rest();
+  if (at.take("commit_group")) return lower_bulk_groups(at, std::nullopt);
+  if (at.take("wait_group")) return lower_bulk_groups(at, at.literal(0));
   const Space to_space = at.take_space();
   const Space from_space = at.take_space();
   const bool signals = at.take_one({"bulk_group", "mbarrier::complete_tx::bytes"}) == 1;
@@ -115,10 +109,12 @@ void lower_bulk_copy(Lowering& at) {
     for_each_lane(lanes, [&](int lane) {
       const uint64_t bytes =
           std::min<uint64_t>(warp[size][lane], warp.workgroup().program().shared_bytes + kChunkBytes);
+      const CopyTickets tickets =
+          tickets_of_bulk_copy(warp, lane, signals ? std::optional(barrier.in(warp, lane)) : std::nullopt);
       std::array<std::byte, kChunkBytes> chunk{};
       for (uint64_t done = 0; done < bytes; done += kChunkBytes) {
-        warp.read(lane, from.space, from.in(warp, lane) + done, chunk);
-        warp.write(lane, to.space, to.in(warp, lane) + done, chunk);
+        warp.read(lane, from.space, from.in(warp, lane) + done, chunk, tickets.read);
+        warp.write(lane, to.space, to.in(warp, lane) + done, chunk, tickets.write);
       }
       if (signals) Mbarrier::at(warp, barrier.in(warp, lane)).complete_bytes(warp, static_cast<int64_t>(bytes));
     });

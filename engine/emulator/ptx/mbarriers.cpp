@@ -31,9 +31,16 @@ void Mbarrier::complete_bytes(Subgroup& warp, int64_t bytes) {
   arrive(warp, 0);
 }
 
+void Mbarrier::acquire(Subgroup& warp) {
+  warp.acquire(key_);
+  for (size_t& seen = seen_by_[warp.index()]; seen < finished_tickets_; ++seen)
+    warp.complete(tickets_[seen], warp.present());
+}
+
 void Mbarrier::complete_if_due() {
   if (pending_ != 0 || pending_bytes_ != 0) return;
   ++phase_;
+  finished_tickets_ = tickets_.size();
   pending_ = expected_;
 }
 

@@ -17,8 +17,10 @@ class Mbarrier {
   void complete_bytes(Subgroup& warp, int64_t bytes);
   // Later phases expect so many fewer.
   void drop(int64_t count) { expected_ -= count; }
+  // The work is complete for whoever sees the end of this phase.
+  void track(Ticket ticket) { tickets_.push_back(ticket); }
   // Orders what the warp does next after all that has arrived.
-  void acquire(Subgroup& warp) const { warp.acquire(key_); }
+  void acquire(Subgroup& warp);
 
   uint64_t phase() const { return phase_; }
 
@@ -30,6 +32,9 @@ class Mbarrier {
   int64_t pending_ = 0;
   int64_t pending_bytes_ = 0;
   uint64_t phase_ = 0;
+  std::vector<Ticket> tickets_;
+  size_t finished_tickets_ = 0;         // Those of the phases that have ended.
+  std::map<uint32_t, size_t> seen_by_;  // How many of those each warp has completed.
 };
 
 }  // namespace wg::emulator::ptx

@@ -108,9 +108,12 @@ void lower_atomic(Lowering& at) {
   }
 }
 
-// A fence between proxies orders one thread's own accesses, which are emulated in order anyway.
 void lower_fence(Lowering& at) {
-  if (!at.take("proxy")) at.emit({Op::Fence});
+  if (!at.take("proxy")) {
+    at.emit({Op::Fence});
+  } else if (!at.take_starting("async").empty() && !at.has("global")) {
+    at.emit_action({}, [](Subgroup& warp, Mask /*lanes*/) { warp.proxy_fence(); });
+  }
   at.ignore_the_rest();
 }
 

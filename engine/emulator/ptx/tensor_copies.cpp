@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/emulator/ptx/groups.h"
 #include "engine/emulator/ptx/mbarriers.h"
 #include "engine/emulator/ptx/swizzle.h"
 #include "engine/emulator/ptx/tensor_map.h"
@@ -21,8 +22,8 @@ TensorMap read_map(Subgroup& warp, int lane, const Address& address) {
 // One lane's copy. What lies outside the tensor is not stored, and is loaded as zeros or NaNs.
 class BoxCopy {
  public:
-  BoxCopy(Subgroup& warp, int lane, const TensorMap& map, int axes, bool loads)
-      : warp_(warp), lane_(lane), map_(map), axes_(axes), loads_(loads) {}
+  BoxCopy(Subgroup& warp, int lane, const TensorMap& map, int axes, bool loads, const CopyTickets& tickets)
+      : warp_(warp), lane_(lane), map_(map), axes_(axes), loads_(loads), tickets_(tickets) {}
 
   // Gives the box's bytes.
   uint64_t run(const Coordinates& corner, uint64_t shared) {
@@ -65,11 +66,11 @@ class BoxCopy {
       const std::span<std::byte> inside = std::span(chunk).subspan(first, end - first);
       if (loads_) {
         if (map_.get(Field::FillsWithNan) != 0) chunk.fill(std::byte{0xff});
-        if (!inside.empty()) warp_.read(lane_, Space::Global, global, inside);
-        warp_.write(lane_, Space::Shared, place, chunk);
+        if (!inside.empty()) warp_.read(lane_, Space::Global, global, inside, tickets_.read);
+        warp_.write(lane_, Space::Shared, place, chunk, tickets_.write);
       } else if (!inside.empty()) {
-        warp_.read(lane_, Space::Shared, place + first, inside);
-        warp_.write(lane_, Space::Global, global, inside);
+        warp_.read(lane_, Space::Shared, place + first, inside, tickets_.read);
+        warp_.write(lane_, Space::Global, global, inside, tickets_.write);
       }
     }
   }
@@ -79,6 +80,7 @@ class BoxCopy {
   const TensorMap& map_;
   int axes_;
   bool loads_;
+  CopyTickets tickets_;
 };
 
 // The whole warp copies it as one.
@@ -119,7 +121,9 @@ void lower_tensor_copy(Lowering& at, bool loads) {
       Coordinates place{};
       for (int axis = 0; axis < axes; ++axis) place[axis] = to_integer(Type::I32, warp[corner[axis]][lane]);
       const TensorMap described = read_map(warp, lane, map);
-      const uint64_t bytes = BoxCopy(warp, lane, described, axes, loads).run(place, shared.in(warp, lane));
+      const CopyTickets tickets =
+          tickets_of_bulk_copy(warp, lane, loads ? std::optional(barrier.in(warp, lane)) : std::nullopt);
+      const uint64_t bytes = BoxCopy(warp, lane, described, axes, loads, tickets).run(place, shared.in(warp, lane));
       if (loads) Mbarrier::at(warp, barrier.in(warp, lane)).complete_bytes(warp, static_cast<int64_t>(bytes));
     });
   });

@@ -1,4 +1,6 @@
-// wgmma, the product that four warps compute from shared memory. Each warp computes its 16 rows as it issues it.
+// wgmma, the product that four warps compute from shared memory. Each warp computes its 16 rows as it issues it,
+// under the ticket of its group.
+#include <algorithm>
 #include <cstring>
 
 #include "engine/emulator/ptx/fragments.h"
@@ -10,6 +12,39 @@ namespace {
 constexpr int kWarpRows = 16;
 constexpr int kWarps = 4;
 constexpr int kDepthBytes = 32;
+
+// The four warps' products of one group are complete together, so one warp's wait speaks for them all.
+class ProductGroups {
+ public:
+  static ProductGroups& of(Subgroup& warp) {
+    return warp.workgroup().state<std::map<uint32_t, ProductGroups>>()[warp.index() / kWarps];
+  }
+
+  Ticket ticket(const Subgroup& warp) { return ticket_of(warp, committed_[warp.index() % kWarps]); }
+  void commit(const Subgroup& warp) { ++committed_[warp.index() % kWarps]; }
+
+  // For all groups but the latest `left`.
+  Custom::Status wait(Subgroup& warp, uint64_t left) {
+    const uint32_t own = warp.index() % kWarps;
+    const uint64_t end = committed_[own] - std::min(left, committed_[own]);
+    const std::span<Subgroup> warps = warp.workgroup().subgroups().subspan(warp.index() - own);
+    for (size_t other = 0; other < std::min<size_t>(kWarps, warps.size()); ++other) {
+      if (warps[other].live() != 0 && committed_[other] < end) return Custom::Status::Waiting;
+    }
+    for (uint64_t& group = waited_[own]; group < end; ++group) warp.complete(ticket_of(warp, group), warp.present());
+    return Custom::Status::Done;
+  }
+
+ private:
+  Ticket ticket_of(const Subgroup& warp, uint64_t group) {
+    while (tickets_.size() <= group) tickets_.push_back(warp.new_ticket());
+    return tickets_[group];
+  }
+
+  std::vector<Ticket> tickets_;
+  std::array<uint64_t, kWarps> committed_{};
+  std::array<uint64_t, kWarps> waited_{};
+};
 
 // An operand in shared memory, as its descriptor gives it. Its outer axis is m for the left one, and n for the right.
 class SharedTile {
@@ -27,12 +62,14 @@ class SharedTile {
   void read(Subgroup& warp, int lane, Type type, int first, int count, Put put) const {
     const int size = bytes_of(type);
     const int per_chunk = kChunkBytes / size;
+    const Ticket ticket = ProductGroups::of(warp).ticket(warp);
     for (int outer = 0; outer < count; outer += is_transposed_ ? per_chunk : 1) {
       for (int depth = 0; depth < kDepthBytes / size; depth += is_transposed_ ? 1 : per_chunk) {
         const uint64_t offset =
             is_transposed_ ? along_outer((first + outer) * size, depth) : along_depth(first + outer, depth * size);
         std::array<std::byte, kChunkBytes + sizeof(uint32_t)> chunk{};
-        warp.read(lane, Space::Shared, swizzled(start_ + offset, span_, first_line_), {chunk.data(), kChunkBytes});
+        warp.read(lane, Space::Shared, swizzled(start_ + offset, span_, first_line_), {chunk.data(), kChunkBytes},
+                  ticket);
         for (int i = 0; i < per_chunk; ++i) {
           uint32_t bits = 0;
           std::memcpy(&bits, &chunk[i * size], sizeof bits);
@@ -101,6 +138,7 @@ struct Product {
     Matrix total = warp[keeps_sums][lane] != 0 ? sums.read(warp) : Matrix(kWarpRows, shape.n);
     multiply_add(read_left(warp, lane), factor, total);
     sums.write(warp, total, saturates);
+    warp.defer_results(ProductGroups::of(warp).ticket(warp));
   }
 };
 
@@ -145,8 +183,15 @@ void lower_product(Lowering& at) {
 void lower_warpgroup(Lowering& at) {
   at.ignore({"sync", "aligned"});
   if (at.take("mma_async")) return lower_product(at);
-  if (at.take_one({"commit_group", "fence", "wait_group"}) != 0) at.converge_warp(kOrders);
-  at.ignore_the_rest();
+  enum Verb { kCommit, kFence, kWait };
+  const int verb = at.take_one({"commit_group", "fence", "wait_group"});
+  at.converge_warp(verb == kCommit ? 0 : kOrders);
+  if (verb == kCommit) at.emit_action({}, [](Subgroup& warp, Mask /*lanes*/) { ProductGroups::of(warp).commit(warp); });
+  if (verb == kWait) {
+    at.emit_waiting_action({}, [left = at.literal(0)](Subgroup& warp, Mask /*lanes*/) {
+      return ProductGroups::of(warp).wait(warp, left);
+    });
+  }
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-// Lowers reads, samples and writes of images and texel buffers. A texel outside its image reads as zeros and is not
-// written, which kernels rely on, so it is no fault.
+// Lowers reads, samples and writes of images and texel buffers. A texel outside its image is not written, and reads
+// as zeros. That is an overrun where the program has not asked the device for those zeros.
 #include <fmt/core.h>
 #include <vulkan/vulkan_core.h>
 
@@ -20,6 +20,7 @@ struct Candidate {
   uint32_t object = 0;
   Reg is_chosen = 0;
   std::optional<Sampler> sampler;
+  bool is_undefined_outside = false;
 };
 
 std::vector<Candidate> candidates_of(SpirvContext& context, uint32_t image_id) {
@@ -31,8 +32,8 @@ std::vector<Candidate> candidates_of(SpirvContext& context, uint32_t image_id) {
     const std::optional<Image>& image = context.launch.bindings[index].image;
     const std::optional<TexelFormat> format = image ? texel_format(image->format) : std::nullopt;
     if (format)
-      found.push_back(
-          {image->size, *format, object_of(context, descriptor.variable, index), is_chosen, image->sampler});
+      found.push_back({image->size, *format, object_of(context, descriptor.variable, index), is_chosen, image->sampler,
+                       image->is_undefined_outside});
     if (!format && image) context.lacks(fmt::format("images of the VkFormat numbered {}", image->format));
     if (!image) found.clear();
   }
@@ -121,7 +122,12 @@ void lower_read(SpirvContext& context, const Spirv& at) {
   const Regs coordinates = coordinates_of(context, at, 2);
   Regs value(context.types.scalars(at.type).size(), 0);
   for (const Candidate& image : candidates_of(context, at[0])) {
-    const Pointer texel = point_at_texel(context, image, coordinates);
+    Pointer texel = point_at_texel(context, image, coordinates);
+    if (image.is_undefined_outside) {
+      const Object& object = context.program.objects[image.object];
+      texel.base = context.select(Type::U64, texel.guard, texel.base, context.constant(object.address + object.size));
+      texel.guard = context.compute(Op::Move, Type::Bool, image.is_chosen);
+    }
     for (size_t index = 0; index < value.size(); ++index) {
       const Reg is_read = index < image.format.channels.size() ? texel.guard : image.is_chosen;
       value[index] =

@@ -23,13 +23,14 @@ class KernelChecks : public ProgramOnApi {
     run("run model.onnx -o a.wgcap --runs 1 --input x=x.npy --device vulkan " + flags);
   }
 
-  // Four workgroups of 32 run the statement, which is on line 5.
-  void replay_edit(const std::string& statement, int status) {
+  // Workgroups of 32 run the statement, which is on line 5.
+  void replay_edit(const std::string& statement, int status, int workgroups = 4) {
     const std::string head =
         "#version 450\nlayout(local_size_x = 32) in;\nlayout(binding = 0) buffer X { float x[]; }; "
         "layout(binding = 1) buffer Y { float y[]; };\nvoid main() { uint i = gl_GlobalInvocationID.x;\n";
     write_file(dir / "edit.comp", as_bytes(head + statement + "\n}\n"));
-    run("replay a.wgcap --pass 1 --source edit.comp --grid 4x1x1 -o edit.wgcap", status);
+    run("replay a.wgcap --pass 1 --source edit.comp -o edit.wgcap --grid " + std::to_string(workgroups) + "x1x1",
+        status);
   }
 
   nlohmann::json check(const std::string& arguments, int status) const {
@@ -64,6 +65,17 @@ TEST_P(KernelChecks, AnOverrunHasItsLineThreadAndAddress) {
   EXPECT_EQ(fault["line"], 5);
   EXPECT_EQ(fault["threads"].at(0)["global"][0], 99);
   EXPECT_EQ(fault["address"]["offset"], 400);
+}
+
+// The loop makes the whole grid too slow to run, and no sample holds both workgroups.
+TEST_P(KernelChecks, ARaceBetweenDistantWorkgroupsIsFound) {
+  profile_roots(32 * 20000, 0);
+  const std::string slow = "float v = x[i]; for (int k = 0; k < 300; ++k) v = v * 0.5 + 1;";
+  replay_edit(slow + "y[i] = v; if (i == 32 * 12345) y[32 * 777] = 7;", 0, 20000);
+  const nlohmann::json result = check("edit.wgcap --kernels --pass 2", 1);
+  EXPECT_EQ(result["faults"].at(0)["kind"], "race");
+  EXPECT_EQ(result["coverage"]["complete"], false);
+  EXPECT_THAT(result["kernels"].at(0)["unexamined"].dump(), HasSubstr("but for their addresses"));
 }
 
 // The logistic map doubles an error every other step, and a driver may fuse or factor its products.

@@ -52,6 +52,11 @@ const Case kCases[] = {
     {"TheLastWorkgroupSums", R"(void main() { if (l != 0) return;
        y[1 + gl_WorkGroupID.x] = x[i]; memoryBarrierBuffer();
        if (atomicAdd(yu[0], 1) == 1) y[3] = y[1] + y[2]; })"},
+    {"EachWorkgroupCountsAtItsOwnPlace",
+     R"(void main() { if (l != 0) return;
+       y[9 + gl_WorkGroupID.x] = x[i]; memoryBarrierBuffer(); atomicAdd(yu[4 * gl_WorkGroupID.x], 1);
+       if (gl_WorkGroupID.x == 1) y[20] = y[9]; })",
+     {{Kind::Race, 3, 2}}},
     {"BarrierInABranch", "void main() { if (l < 4)\n barrier();\n y[i] = 1; }", {{Kind::DivergentBarrier, 2, 0}}},
     {"TwoBarriers", "void main() { if (l < 8)\n barrier();\n else barrier(); }", {{Kind::DivergentBarrier, 2, 3}}},
     {"BarrierInAUniformBranch", "void main() { if (gl_WorkGroupID.x == 0) barrier(); }"},

@@ -154,20 +154,5 @@ consume:
   EXPECT_THAT(bench.findings, IsEmpty());
 }
 
-TEST(PtxTensorCores, ACopyThatIsNotWaitedForHasNotLanded) {
-  Bench bench("k", 1, 1);
-  bench.pass_buffer(std::vector<uint32_t>{5, 6});
-  bench.run(R"(.entry k(.param .u64 words) { .shared .b32 tile[2]; .reg .b32 r; .reg .b64 p;
-    ld.param.u64 p, [words];
-    cp.async.ca.shared.global [tile], [p], 4; cp.async.commit_group;
-    cp.async.ca.shared.global [tile+4], [p+4], 4; cp.async.commit_group;
-    cp.async.wait_group 1;
-    ld.shared.u32 r, [tile]; st.global.u32 [p+4], r;
-    ld.shared.u32 r, [tile+4]; st.global.u32 [p], r; })");
-  ASSERT_EQ(bench.findings.size(), 1);
-  EXPECT_EQ(bench.findings[0].kind, Finding::Kind::Uninitialised);
-  EXPECT_EQ(bench.program.place_of(bench.findings[0].pc).assembly, 7);
-}
-
 }  // namespace
 }  // namespace wg::emulator

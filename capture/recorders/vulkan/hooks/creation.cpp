@@ -175,6 +175,21 @@ Driver describe(const Instance& instance, VkPhysicalDevice physical) {
   return driver;
 }
 
+bool asks_for_robust_images(const void* chain) {
+  const auto* all =
+      find_in_chain<VkPhysicalDeviceVulkan13Features>(chain, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES);
+  const auto* first = find_in_chain<VkPhysicalDeviceImageRobustnessFeatures>(
+      chain, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_IMAGE_ROBUSTNESS_FEATURES);
+  const auto* second = find_in_chain<VkPhysicalDeviceRobustness2FeaturesEXT>(
+      chain, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ROBUSTNESS_2_FEATURES_EXT);
+  const auto* chosen = find_in_chain<VkPhysicalDevicePipelineRobustnessFeaturesEXT>(
+      chain, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_ROBUSTNESS_FEATURES_EXT);
+  return (all != nullptr && all->robustImageAccess != VK_FALSE) ||
+         (first != nullptr && first->robustImageAccess != VK_FALSE) ||
+         (second != nullptr && second->robustImageAccess2 != VK_FALSE) ||
+         (chosen != nullptr && chosen->pipelineRobustness != VK_FALSE);
+}
+
 void announce(Driver& driver, bool has_subgroups) {
   VkPhysicalDeviceSubgroupProperties subgroups{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES};
   VkPhysicalDeviceDriverProperties about{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES,
@@ -253,6 +268,7 @@ VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInfo* aske
   }
   if (result != VK_SUCCESS) return result;
   driver.handle = *made;
+  driver.has_robust_images = asks_for_robust_images(asked->pNext);
   driver.set_loader_data = callback->u.pfnSetDeviceLoaderData;
   driver.vk = load_device_calls(*instance, below.pfnNextGetDeviceProcAddr, *made);
   driver.has_host_clock &= driver.vk.GetCalibratedTimestampsEXT != nullptr;

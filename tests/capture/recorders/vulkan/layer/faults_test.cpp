@@ -56,6 +56,19 @@ class LayerFaults : public RecordingTest {
 
 TEST_F(LayerFaults, ANanThatALoopWritesAgain) { expect_one("loop_nan", "faults", "nan", "1 [20] 1"); }
 TEST_F(LayerFaults, NansStoredAsIntegers) { expect_one("loop_nan_as_uint", "faults", "nan", "1 [0] 5"); }
+TEST_F(LayerFaults, NansInAFormatOfTheKernelsOwnAreFoundFromItsInputsOrElseAGap) {
+  if (!record("loop_nan_as_fp8", "--buffers all")) return;
+  EXPECT_THAT(summary(check(1)["faults"]), ElementsAre("nan 1 1 null 5"));
+  if (!record("loop_nan_as_fp8", "--buffers stats")) return;
+  EXPECT_EQ(check(2)["coverage"]["gaps"].at(0)["slot"], 1);
+}
+TEST_F(LayerFaults, ATexelOutsideItsImageIsAnOverrunWhereItIsUsed) {
+  if (!record("next_texel", "--buffers all")) return;
+  const nlohmann::json found = json(std::string("check --kernels ") + kCapture, 1);
+  ASSERT_EQ(found["faults"].size() + found["warnings"].size(), 1) << found;
+  EXPECT_EQ(found["faults"][0]["kind"], "out_of_bounds");
+  if (record("images", "--buffers all")) json(std::string("check --kernels ") + kCapture, 0);
+}
 // Ray 20 starts at word 80.
 TEST_F(LayerFaults, NansInAStruct) { expect_one("loop_nan_in_struct", "faults", "nan", "1 [80] 2"); }
 // 33 * 2000 is the first product past 65,504, and lies in the second half of pair 33.

@@ -226,12 +226,12 @@ Image make_image(Gpu& gpu, Commands& commands, const std::string& name, VkFormat
   return {image, {.imageView = view, .imageLayout = VK_IMAGE_LAYOUT_GENERAL}};
 }
 
-void images() {
+void images(const char* shader) {
   constexpr auto kImage = VK_DESCRIPTOR_TYPE_STORAGE_IMAGE;
   Gpu gpu;
   const Buffer upload = host_buffer(gpu, "upload", ramp(0), VK_BUFFER_USAGE_TRANSFER_SRC_BIT);
   const Buffer download = host_buffer(gpu, "download", filled(0), VK_BUFFER_USAGE_TRANSFER_DST_BIT);
-  const Kernel kernel = make_kernel(gpu, "images", spirv("images"), {.sets = {bindings(2, kImage)}});
+  const Kernel kernel = make_kernel(gpu, shader, spirv(shader), {.sets = {bindings(2, kImage)}});
   Commands commands(gpu);
   const Image source = make_image(gpu, commands, "source", VK_FORMAT_R32_SFLOAT, VK_IMAGE_USAGE_TRANSFER_DST_BIT);
   const Image target = make_image(gpu, commands, "target", VK_FORMAT_R8G8B8A8_UINT, VK_IMAGE_USAGE_TRANSFER_SRC_BIT);
@@ -266,7 +266,8 @@ Scenarios binding_scenarios() {
           {"arrays", arrays},
           {"rewritten", rewritten},
           {"addresses", addresses},
-          {"images", images}};
+          {"images", [] { images("images"); }},
+          {"next_texel", [] { images("next_texel"); }}};
 }
 
 }  // namespace wg::kit

@@ -257,6 +257,7 @@ Scenarios value_scenarios() {
           {"loop_nan", three_passes({"sign", 20})},
           {"loop_nan_elsewhere", three_passes({"sign", 30})},
           {"loop_nan_as_uint", three_passes({"root_as_uint", 5})},
+          {"loop_nan_as_fp8", three_passes({"root_as_fp8", 5})},
           {"loop_nan_in_struct", three_passes({"rays", 20})},
           {"loop_overflow", three_passes({"scale_to_fp16", 2000})},
           {"loop_negative_overflow", three_passes({"scale_to_fp16", -2000})},
