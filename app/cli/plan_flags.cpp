@@ -32,9 +32,10 @@ TuneOptions PlanFlags::tuning(TuneOptions::Mode by_default) const {
 }
 
 PlanOptions PlanFlags::options() const {
-  const DType activations = precision_ == "fp32" ? DType::F32 : (precision_ == "fp16" ? DType::F16 : DType::BF16);
-  PlanOptions options{.no_fuse = no_fuse_, .activations = activations, .keep_fp32 = keep_fp32_};
-  if (block_ && (weights_.empty() || weights_ == "fp16"))
+  const DType activations = precision_ == "fp16" ? DType::F16 : (precision_ == "bf16" ? DType::BF16 : DType::F32);
+  PlanOptions options{
+      .no_fuse = no_fuse_, .activations = activations, .keep_fp32 = keep_fp32_, .allows_tf32 = precision_ == "tf32"};
+  if (block_ && (weights_.empty() || weights_ == "fp16" || weights_ == "bf16"))
     throw bad_input("--block needs --weights fp8, fp4, int8 or int4");
   if (block_ && (*block_ < 1 || *block_ > INT32_MAX))
     throw bad_input("--block takes 1 to {}, not {}", INT32_MAX, *block_);

@@ -16,6 +16,8 @@ using Errors = std::vector<double>;
 constexpr double kUnit = 0x1p-22;
 // Likewise in 64 bits, where the reference's own rounding counts too.
 constexpr double kUnitOfF64 = 0x1p-46;
+// Of a product whose factors each lose all but 10 bits of their mantissas.
+constexpr double kTf32Product = 0x1p-9;
 constexpr double kLeastNormal = 0x1p-126;
 
 double at(const Errors& errors, int64_t index) { return errors.empty() ? 0 : errors[index]; }
@@ -49,14 +51,14 @@ class Step {
         count_(result.count()),
         unit_(value_.dtype == DType::F64 ? kUnitOfF64 : kUnit) {}
 
-  Errors errors() const {
+  Errors errors(bool is_tf32) const {
     const bool is_given_exactly = std::ranges::all_of(errors_, [](const Errors* one) { return one->empty(); });
     const bool moves = value_.is<View>() || value_.is<Concat>() || value_.is<Gather>();
     if (count_ == 0 || (is_given_exactly && (moves || value_.inputs.empty() || !is_float(value_.dtype)))) return {};
     if (moves) return moved();
     if (value_.is<Elementwise>()) return elementwise();
     if (!is_float(value_.dtype)) return shaken();
-    if (value_.is<MatMul>() || value_.is<Conv>()) return matmul();
+    if (value_.is<MatMul>() || value_.is<Conv>()) return matmul(is_tf32 ? kTf32Product : 0);
     if (const auto* softmax = value_.as<Softmax>()) return softmax_errors(*softmax);
     if (const auto* norm = value_.as<Normalize>()) return norm_errors(*norm);
     return folded();
@@ -137,8 +139,8 @@ class Step {
     return errors;
   }
 
-  Errors matmul() const {
-    Errors errors = apply({blend(0, sum_error(matmul_sizes(graph_, value_).k)), blend(1, 1)});
+  Errors matmul(double product_error) const {
+    Errors errors = apply({blend(0, product_error + sum_error(matmul_sizes(graph_, value_).k)), blend(1, 1)});
     if (error(1).empty()) return errors;
     const Errors more = apply({blend(0, 1, 0), blend(1, 0)});
     return tabulate(count_, [&](int64_t i) { return errors[i] + more[i]; });
@@ -259,7 +261,7 @@ std::pair<double, double> spacing_of(DType dtype) {
 
 }  // namespace
 
-Expected expect(const Graph& graph, const TensorMap& inputs, ValueId output, DType stored) {
+Expected expect(const Graph& graph, const TensorMap& inputs, ValueId output, DType stored, bool is_tf32) {
   const std::vector<ValueId> steps = steps_between(graph, inputs, output);
   std::map<ValueId, int> reads;
   for (const ValueId id : steps) {
@@ -276,7 +278,7 @@ Expected expect(const Graph& graph, const TensorMap& inputs, ValueId output, DTy
       carried.push_back(&errors[input]);
     }
     const Tensor& result = values[id] = evaluate_value(graph, id, operands);
-    Errors& own = errors[id] = Step(graph, id, std::move(operands), std::move(carried), result).errors();
+    Errors& own = errors[id] = Step(graph, id, std::move(operands), std::move(carried), result).errors(is_tf32);
     for (int64_t i = 0; i < std::ssize(own); ++i) {
       if (std::isinf(result.real(i))) own[i] = 0;
     }

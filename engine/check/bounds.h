@@ -15,6 +15,7 @@ struct Expected {
 
 // Rounding errors are carried forward step by step, so the tolerance grows with the length of the sums, with
 // cancellation and with steep functions, and is wide only near a step such as Floor's. `stored` is the output's type.
-Expected expect(const Graph& graph, const TensorMap& inputs, ValueId output, DType stored);
+// With `is_tf32`, a matmul cuts its operands to TF32.
+Expected expect(const Graph& graph, const TensorMap& inputs, ValueId output, DType stored, bool is_tf32 = false);
 
 }  // namespace wg

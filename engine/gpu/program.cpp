@@ -114,6 +114,9 @@ Program make_program(const Graph& graph, const std::vector<Tensor>& inputs, cons
   const Limits limits = target ? target->limits : Limits{.bindings = Limits::kNone};
   Program program{make_plan(graph, options, limits, progress), limits};
   Plan& plan = program.plan;
+  if (target && target->has_bf16_units) plan.unit_dtypes.push_back(DType::BF16);
+  if (target && target->matrix_units == MatrixUnits::Warpgroup && options.allows_tf32)
+    plan.unit_dtypes.push_back(DType::F32);
   if (target) choose_layouts(plan, limits, target->matrix_units != MatrixUnits::None);
   for (size_t i = 0; i < inputs.size(); ++i) program.given[plan.graph.inputs[i]] = inputs[i];
   for (int index = 0; index < std::ssize(plan.groups); ++index) {

@@ -165,7 +165,7 @@ TrialResult TrialBench::result_of(Sequence& sequence) {
 }
 
 double variant_tolerance(const Program& program, const ProgramPass& pass) {
-  double tolerance = 1e-4;
+  double tolerance = takes_tf32(pass.source) ? 5e-3 : 1e-4;
   for (size_t slot = 0; slot < pass.tensors.size(); ++slot) {
     const DType dtype = program.tensors[pass.tensors[slot]].stored.dtype;
     if (dtype == DType::F16) tolerance = std::max(tolerance, 5e-3);

@@ -136,25 +136,10 @@ void write_store(PassWriter& pass, const Fp16Problem& problem, int64_t run) {
     const Index row = pass.code.quotient(m, places) * value.shape[1] + channel;
     return row * places + pass.code.remainder(m, places);
   };
-  const double factor =
-      as_fp16(pass.plan, pass.group, value.inputs[0])->factor * as_fp16(pass.plan, pass.group, value.inputs[1])->factor;
+  const double factor = as_unit_operand(pass.plan, pass.group, value.inputs[0])->factor *
+                        as_unit_operand(pass.plan, pass.group, value.inputs[1])->factor;
   pass.store_run_hook(c.parameters(), pass.group.anchor, run, value.is<Conv>() ? in_image : c.runs_along_column(run),
                       factor);
-}
-
-// The instruction names each of its sums.
-std::string wgmma_statement(int64_t n, bool b_along_k) {
-  std::string registers;
-  std::string operands;
-  for (int64_t i = 0; i < n / 2; ++i) {
-    registers += fmt::format("{}%{}", i == 0 ? "" : (i % 16 == 0 ? ",\"\n      \"" : ", "), i);
-    operands += fmt::format("{}\"+f\"(s[{}].x[{}])", i == 0 ? "" : (i % 4 == 0 ? ",\n        " : ", "), i / 8, i % 8);
-  }
-  return fmt::format(
-      "  asm volatile(\"wgmma.mma_async.sync.aligned.m64n{}k16.f32.f16.f16 {{\"\n      \"{}}}, %{}, %{}, 1, 1, 1, 0, "
-      "{};\"\n"
-      "      : {}\n      : \"l\"(a), \"l\"(b) : \"memory\");",
-      n, registers, n / 2, n / 2 + 1, b_along_k ? 0 : 1, operands);
 }
 
 PassSource write_fp16(const Plan& plan, const Group& group, const Target& target, const MatrixTiling& tiling) {
@@ -180,6 +165,7 @@ PassSource write_fp16(const Plan& plan, const Group& group, const Target& target
   // Registers hold GLSL's tiles on their way, so its loop takes a whole set at a time.
   draft.constants.emplace_back("AHEAD", is_cuda ? std::min(tiling.ahead, steps) : std::gcd(tiling.ahead, steps));
   if (tiling.is_warpgroup) draft.constants.emplace_back("PENDING", tiling.stages - 1 - tiling.ahead);
+  draft.flag("BF16", unit_dtype(plan, group) == DType::BF16);
   draft.flag("WARPGROUP", tiling.is_warpgroup);
   draft.flag("EARLY", tiling.is_early);
   draft.flag("A_ACROSS", !problem.a_along_k);
@@ -187,7 +173,7 @@ PassSource write_fp16(const Plan& plan, const Group& group, const Target& target
   draft.words.insert(
       {{"ALIGNED", tiling.is_warpgroup ? "__align__(1024) " : ""},
        {"SOME_UNROLLED", is_cuda ? "_Pragma(\"unroll 4\") " : (run == kFp16Piece && !target.is_cpu ? "UNROLL " : "")},
-       {"WGMMA", tiling.is_warpgroup ? wgmma_statement(tiling.n, problem.b_along_k) : ""},
+       {"WGMMA", tiling.is_warpgroup ? wgmma_statement(unit_dtype(plan, group), tiling.n, problem.b_along_k) : ""},
        {"B_PLACE",
         problem.b_along_k ? "first_n + line, tile * B_PIECES + piece" : "tile * TILE_K + line, first_n / 8u + piece"}});
   return pass.finish(static_cast<int>(32 * tiling.warps()), tile_count(problem, tile));

@@ -28,7 +28,6 @@ struct Target {
   int64_t shared_bytes = 32 << 10;  // that a workgroup may declare
   int64_t multiprocessors = 132;    // on CUDA, where a kernel may keep one workgroup on each
   bool has_bf16_units = false;
-  bool allows_tf32 = false;  // the user's choice: matrix units may take fp32 operands with 10 bits of mantissa
   CooperativeMatrices cooperative;
   bool rounds_fp16_to_nearest = false;  // in GLSL, where Vulkan leaves it open
 };
@@ -70,5 +69,7 @@ GroupSource generate(const Plan& plan, const Group& group, const Target& target,
 
 // The text with the same lines and no comments. It is what gets compiled, so no name from a model reaches a compiler.
 std::string without_comments(std::string_view text);
+
+bool takes_tf32(const KernelSource& kernel);
 
 }  // namespace wg

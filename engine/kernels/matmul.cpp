@@ -67,19 +67,46 @@ PassWriter::Spot under_window(PassWriter& pass, const Value& value, const Index&
   return {(place * input[1] + channel) * below + flat, join(outside, " || ")};
 }
 
+DType unit_dtype(const Plan& plan, const Group& group) {
+  return plan.stored.at(stored_under(plan, group, plan.graph[group.anchor].inputs[1])).dtype;
+}
+
+std::string_view unit_type_name(DType dtype) { return dtype == DType::F32 ? "tf32" : name_of(dtype); }
+
+bool takes_tf32(const KernelSource& kernel) { return without_comments(kernel.text).find(".tf32") != std::string::npos; }
+
+// The instruction names each of its sums.
+std::string wgmma_statement(DType dtype, int64_t n, bool b_along_k) {
+  std::string registers;
+  std::string operands;
+  for (int64_t i = 0; i < n / 2; ++i) {
+    registers += fmt::format("{}%{}", i == 0 ? "" : (i % 16 == 0 ? ",\"\n      \"" : ", "), i);
+    operands += fmt::format("{}\"+f\"(s[{}].x[{}])", i == 0 ? "" : (i % 4 == 0 ? ",\n        " : ", "), i / 8, i % 8);
+  }
+  const char* transposes = dtype == DType::F32 ? "" : (b_along_k ? ", 0, 0" : ", 0, 1");
+  return fmt::format(
+      "  asm volatile(\"wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2} {{\"\n"
+      "      \"{3}}}, %{4}, %{5}, 1, 1, 1{6};\"\n      : {7}\n      : \"l\"(a), \"l\"(b) : \"memory\");",
+      n, 256 / bits_of(dtype), unit_type_name(dtype), registers, n / 2, n / 2 + 1, transposes, operands);
+}
+
 std::vector<Variant> matmul_variants(const Plan& plan, const Group& group, const Target& target) {
   if (group.anchor == kNoValue || !(plan.graph[group.anchor].is<MatMul>() || plan.graph[group.anchor].is<Conv>()))
     return {};
   const Method method = method_of(plan, group, target.limits, target.matrix_units != MatrixUnits::None);
   const bool is_attention = group.softmax != kNoValue;
   if (method == Method::Fp16) {
-    std::vector<Variant> fitting =
-        is_attention ? attention_variants(plan, group, target, true) : fp16_variants(plan, group, target);
+    std::vector<Variant> fitting;
+    if (!is_attention) fitting = fp16_variants(plan, group, target);
+    if (is_attention && unit_dtype(plan, group) == DType::F16) fitting = attention_variants(plan, group, target, true);
     const std::vector<Variant> better =
         is_attention ? warp_attention_variants(plan, group, target) : pipelined_variants(plan, group, target);
     if (!better.empty() && fitting.size() > 1) fitting.resize(1);
     fitting.insert(fitting.begin(), better.begin(), better.end());
     if (!fitting.empty()) return fitting;
+  }
+  if (method == Method::Tf32) {
+    if (std::vector<Variant> fitting = pipelined_variants(plan, group, target); !fitting.empty()) return fitting;
   }
   if (is_attention) return attention_variants(plan, group, target, false);
   if (method == Method::Vector) return matvec_variants(plan, group, target);

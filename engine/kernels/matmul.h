@@ -39,6 +39,11 @@ std::vector<Variant> warp_attention_variants(const Plan& plan, const Group& grou
 
 // For templates that use fragments.kernel.
 void flag_matrix_units(Draft& draft, const Target& target);
+// The type of the group's operands on matrix units, and its name in PTX.
+DType unit_dtype(const Plan& plan, const Group& group);
+std::string_view unit_type_name(DType dtype);
+// The statement that adds the product of the descriptors `a` and `b` to the sums `s` of 64 rows by `n` columns.
+std::string wgmma_statement(DType dtype, int64_t n, bool b_along_k);
 // A piece hook (batch, row, piece) over a matrix operand. Pieces run along its columns, or with `transposed` its rows,
 // and the tiles that they fill overhang it unless these divide it.
 void write_matrix_pieces(PassWriter& pass, const std::string& name, ValueId operand, bool transposed, int64_t tile_rows,

@@ -12,6 +12,8 @@ namespace {
 
 constexpr int64_t kLineBytes = 128;
 constexpr size_t kMostPipelines = 3;
+// The code repeats the steps after the matmul for each of a thread's sums, and must stay quick to compile.
+constexpr int64_t kMostUnrolledSteps = 3072;
 
 struct Pipeline {
   int64_t m, n;
@@ -23,6 +25,10 @@ struct Pipeline {
   int64_t warps() const { return teams * team_warps; }
   // Two warpgroups get most of the registers of a third, which copies.
   bool trades_registers() const { return warps() == 8 && resident == 1; }
+  int64_t sums_per_thread() const { return m * n / (32 * team_warps); }
+  int64_t fitting_stages(const Target& target) const {
+    return (target.shared_bytes / resident - 1024) / ((m + n) * kLineBytes);
+  }
 };
 
 struct PipelinedProblem {
@@ -59,21 +65,6 @@ int64_t estimate_ns(const PipelinedProblem& problem, const Pipeline& pipeline, c
   return rounds * std::max(summing_ns, storing_ns) * (pipeline.teams > 1 ? 103 : 108) / 100 + storing_ns + pairing_ns;
 }
 
-// The instruction names each of its sums.
-std::string product_statement(int64_t n, bool b_along_k) {
-  std::string registers;
-  std::string operands;
-  for (int64_t i = 0; i < n / 2; ++i) {
-    registers += fmt::format("{}%{}", i == 0 ? "" : (i % 16 == 0 ? ",\"\n      \"" : ", "), i);
-    operands += fmt::format("{}\"+f\"(s[{}].x[{}])", i == 0 ? "" : (i % 4 == 0 ? ",\n        " : ", "), i / 8, i % 8);
-  }
-  return fmt::format(
-      "  asm volatile(\"wgmma.mma_async.sync.aligned.m64n{}k16.f32.f16.f16 {{\"\n      \"{}}}, %{}, %{}, 1, 1, 1, 0, "
-      "{};\"\n"
-      "      : {}\n      : \"l\"(a), \"l\"(b) : \"memory\");",
-      n, registers, n / 2, n / 2 + 1, b_along_k ? 0 : 1, operands);
-}
-
 PassSource write_pipelined(const Plan& plan, const Group& group, const Target& target, const PipelinedProblem& problem,
                            const Pipeline& pipeline) {
   constexpr int64_t kMostStages = 8;
@@ -84,17 +75,16 @@ PassSource write_pipelined(const Plan& plan, const Group& group, const Target& t
   const int64_t places = std::max(target.multiprocessors * pipeline.resident / pipeline.cluster, int64_t{1});
   const int64_t rounds = pipeline.resident > 1 ? 1 : divide_up(tiles / pipeline.cluster, places);
   const int64_t steps = divide_up(sizes.k, problem.tile_k);
-  const int64_t room = target.shared_bytes / pipeline.resident - 1024;
-  const int64_t stages = std::min({room / ((pipeline.m + pipeline.n) * kLineBytes), kMostStages, rounds * steps + 1});
+  const int64_t stages = std::min({pipeline.fitting_stages(target), kMostStages, rounds * steps + 1});
   const bool b_is_weight = plan.graph[stored_under(plan, group, problem.b.operand)].is<Constant>();
 
   PassWriter pass(plan, group, target, "pipelined_matmul.kernel");
   write_box_hook(pass, "copy_a", problem.a, pipeline.m, false, false);
   write_box_hook(pass, "copy_b", problem.b, problem.b_box(pipeline), interleaves, pipeline.cluster > 1);
   const Coordinates c{{"batch", sizes.batch}, {"m", sizes.m}, {"n", sizes.n}};
-  pass.store_run_hook(
-      c.parameters(), group.anchor, 8, c.runs_along_column(8),
-      as_fp16(plan, group, problem.a.operand)->factor * as_fp16(plan, group, problem.b.operand)->factor);
+  pass.store_run_hook(c.parameters(), group.anchor, 8, c.runs_along_column(8),
+                      as_unit_operand(plan, group, problem.a.operand)->factor *
+                          as_unit_operand(plan, group, problem.b.operand)->factor);
   Draft& draft = pass.draft;
   draft.constants = {{"BATCH", sizes.batch},
                      {"M", sizes.m},
@@ -111,7 +101,8 @@ PassSource write_pipelined(const Plan& plan, const Group& group, const Target& t
                      {"B_PARTS", problem.b_parts(pipeline)},
                      {"B_QUARTER", b_along_k ? 2 : 16 * 8},
                      {"PANEL_ENTRIES", b_along_k ? 1 : problem.tile_k * 8}};
-  draft.words = {{"WGMMA", product_statement(pipeline.n, b_along_k)}, {"B_CORNER", b_along_k ? "n, k" : "k, n"}};
+  draft.words = {{"WGMMA", wgmma_statement(unit_dtype(plan, group), pipeline.n, b_along_k)},
+                 {"B_CORNER", b_along_k ? "n, k" : "k, n"}};
   flag_matrix_units(draft, target);
   draft.flag("INTERLEAVED", interleaves);
   draft.flag("CLUSTERED", pipeline.cluster > 1);
@@ -148,14 +139,19 @@ std::vector<Variant> pipelined_variants(const Plan& plan, const Group& group, co
   if (sizes.n % 8 != 0) return {};
   const std::optional<Lines> a = lines_of(plan, group, target, value.inputs[0], false);
   std::optional<Lines> b = lines_of(plan, group, target, value.inputs[1], true);
-  if (!b) b = lines_of(plan, group, target, value.inputs[1], false);
+  const DType dtype = unit_dtype(plan, group);
+  // Only 16-bit operands can be transposed on their way to the units.
+  if (!b && dtype != DType::F32) b = lines_of(plan, group, target, value.inputs[1], false);
   if (!a || !b) return {};
-  const PipelinedProblem problem{sizes, *a, *b, kLineBytes / 2, steps_after(plan.graph, group)};
+  const PipelinedProblem problem{sizes, *a, *b, kLineBytes * 8 / bits_of(dtype), steps_after(plan.graph, group)};
 
-  std::vector<Pipeline> pipelines{{128, 256, 8, 1, 1, 2}, {128, 256, 8, 1}, {128, 192, 8, 1},    {128, 192, 4, 2},
-                                  {128, 128, 4, 2},       {128, 96, 4, 2},  {128, 128, 8, 1, 2}, {128, 64, 8, 1, 2},
-                                  {64, 64, 4, 1, 2},      {64, 32, 4, 1, 2}};
-  std::erase_if(pipelines, [&](const Pipeline& pipeline) { return !problem.suits(pipeline); });
+  std::vector<Pipeline> pipelines{{128, 256, 8, 1, 1, 2}, {128, 256, 8, 1},  {128, 192, 8, 1}, {64, 192, 4, 2},
+                                  {128, 192, 4, 2},       {128, 128, 4, 2},  {128, 96, 4, 2},  {128, 128, 8, 1, 2},
+                                  {128, 64, 8, 1, 2},     {64, 64, 4, 1, 2}, {64, 32, 4, 1, 2}};
+  std::erase_if(pipelines, [&](const Pipeline& pipeline) {
+    return !problem.suits(pipeline) || pipeline.fitting_stages(target) < 2 ||
+           pipeline.sums_per_thread() * problem.steps_after > kMostUnrolledSteps;
+  });
   std::ranges::stable_sort(pipelines, {}, [&](const Pipeline& one) { return estimate_ns(problem, one, target); });
   pipelines.resize(std::min(pipelines.size(), kMostPipelines));
   std::vector<Variant> variants;

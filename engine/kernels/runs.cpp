@@ -66,10 +66,11 @@ std::optional<NormalTail> as_normal_tail(const Graph& graph, ValueId id,
   return std::nullopt;
 }
 
-// One that is a factor of an fp16 output needs few digits. It must come after the value `from`.
+// One that is a factor of a 16-bit output needs few digits. It must come after the value `from`.
 std::optional<NormalTail> find_rough_tail(const Plan& plan, const Group& group, ValueId from) {
   const Graph& graph = plan.graph;
-  if (plan.stored.at(group.output).dtype != DType::F16) return std::nullopt;
+  if (const DType stored = plan.stored.at(group.output).dtype; stored != DType::F16 && stored != DType::BF16)
+    return std::nullopt;
   const auto is_computed = [&](ValueId id) {
     return id > from && std::ranges::binary_search(group.members, id) && graph[id].dtype != DType::F64;
   };
@@ -169,10 +170,12 @@ void PassWriter::write_run(const std::vector<Index>& flats, const std::vector<st
     }
     std::vector<std::string> elements(width);
     for (int64_t lane = 0; lane < width; ++lane) elements[lane] = bits_of_value(dtype, values[first + lane]);
-    const bool in_pairs = dtype == DType::F16 && (target.language == Language::Cuda || target.rounds_fp16_to_nearest);
+    const bool in_pairs = dtype == DType::F16 ? target.language == Language::Cuda || target.rounds_fp16_to_nearest
+                                              : dtype == DType::BF16 && target.has_bf16_units;
     if (in_pairs) elements.resize(width / 2);
     for (size_t pair = 0; in_pairs && pair < elements.size(); ++pair)
-      elements[pair] = fmt::format("pack_fp16({}, {})", values[first + 2 * pair], values[first + 2 * pair + 1]);
+      elements[pair] = fmt::format("pack_{}({}, {})", dtype == DType::F16 ? "fp16" : "bf16", values[first + 2 * pair],
+                                   values[first + 2 * pair + 1]);
     code.line(fmt::format("{} = {};", wide_entry(group.output, places[first], width, true),
                           packed(elements, in_pairs ? 32 : bits_of(dtype))));
   }

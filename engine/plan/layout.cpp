@@ -149,7 +149,7 @@ int64_t step_along(const Plan& plan, const Group& group, ValueId operand, int64_
   return offset_in_memory(plan, group, operand, strides_of(shape)[axis]) - offset_in_memory(plan, group, operand, 0);
 }
 
-std::optional<Fp16Operand> as_fp16(const Plan& plan, const Group& group, ValueId operand) {
+std::optional<Fp16Operand> as_unit_operand(const Plan& plan, const Group& group, ValueId operand) {
   const Graph& graph = plan.graph;
   double factor = 1;
   for (; is_member(group, operand); operand = step_towards_storage(graph, operand)) {
@@ -164,19 +164,28 @@ std::optional<Fp16Operand> as_fp16(const Plan& plan, const Group& group, ValueId
   const auto stored = plan.stored.find(operand);
   // A factor is applied to the sum instead, which must not overflow where the terms would not.
   const bool is_moderate = std::abs(factor) > 0x1p-20 && std::abs(factor) < 0x1p20;
-  if (stored == plan.stored.end() || stored->second.dtype != DType::F16 || is_literal(graph[operand]) || !is_moderate)
+  if (stored == plan.stored.end() || std::ranges::count(plan.unit_dtypes, stored->second.dtype) == 0 ||
+      is_literal(graph[operand]) || !is_moderate)
     return std::nullopt;
   return Fp16Operand{operand, factor};
+}
+
+std::optional<Fp16Operand> as_fp16(const Plan& plan, const Group& group, ValueId operand) {
+  const std::optional<Fp16Operand> found = as_unit_operand(plan, group, operand);
+  return found && plan.stored.at(found->stored).dtype == DType::F16 ? found : std::nullopt;
 }
 
 Method method_of(const Plan& plan, const Group& group, const Limits& limits, bool has_matrix_units) {
   const Graph& graph = plan.graph;
   const Value& matmul = graph[group.anchor];
   const auto [batch, m, n, k] = matmul_sizes(graph, matmul);
-  const auto is_fp16 = [&](ValueId operand) {
-    const std::optional<Fp16Operand> fp16 = as_fp16(plan, group, operand);
-    return has_matrix_units && fp16 && is_one_page(plan, fp16->stored, limits);
+  const auto unit_dtype = [&](ValueId operand) -> std::optional<DType> {
+    const std::optional<Fp16Operand> found = as_unit_operand(plan, group, operand);
+    if (!has_matrix_units || !found || !is_one_page(plan, found->stored, limits)) return std::nullopt;
+    return plan.stored.at(found->stored).dtype;
   };
+  const std::optional<DType> right = unit_dtype(matmul.inputs[1]);
+  const auto is_fp16 = [&](ValueId operand) { return right && right != DType::F32 && unit_dtype(operand) == right; };
   if (!is_float(matmul.dtype) || matmul.dtype == DType::F64 || batch * m * n * k < kLeastWork ||
       k > limits.loop_iterations / 8)
     return Method::General;
@@ -198,6 +207,8 @@ Method method_of(const Plan& plan, const Group& group, const Limits& limits, boo
   }
   const bool fills_tiles =
       std::min(m, n) >= 4 && k >= kPiece && (conv == nullptr || (!conv->transposed && m >= kPiece));
+  if (fills_tiles && conv == nullptr && right == DType::F32 && unit_dtype(matmul.inputs[0]) == right)
+    return Method::Tf32;
   return fills_tiles && is_fp16(matmul.inputs[0]) && is_fp16(matmul.inputs[1]) ? Method::Fp16 : Method::General;
 }
 

@@ -11,6 +11,8 @@ struct Fp16Operand {
   double factor = 1;
 };
 std::optional<Fp16Operand> as_fp16(const Plan& plan, const Group& group, ValueId operand);
+// The same for any of the plan's unit_dtypes.
+std::optional<Fp16Operand> as_unit_operand(const Plan& plan, const Group& group, ValueId operand);
 
 // The first input of a View or an elementwise step, or the second where the first is a constant factor.
 ValueId step_towards_storage(const Graph& graph, ValueId id);
@@ -24,7 +26,8 @@ constexpr int64_t kLeastWork = 1 << 15;
 
 enum class Method {
   General,
-  Fp16,    // On matrix units, which is exact, since both operands are fp16 already.
+  Fp16,    // On matrix units, which is exact, since both operands are fp16 already, or both bf16.
+  Tf32,    // On matrix units, by the user's choice.
   Vector,  // So few rows that reading the right operand is all that counts.
 };
 // For a group whose anchor is a matmul, attention included.

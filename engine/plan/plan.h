@@ -18,7 +18,8 @@ struct PlanOptions {
   std::vector<std::string> keep_fp32;  // globs of the nodes whose groups never store 16-bit floats
   std::optional<WeightFormat> weights;
   bool folds_constants = true;
-  bool guards = false;  // leaves room after each tensor that is written, to catch an overrun in
+  bool guards = false;       // leaves room after each tensor that is written, to catch an overrun in
+  bool allows_tf32 = false;  // matrix units may then cut fp32 operands to 10 bits of mantissa
 };
 
 // Values computed by one kernel, of which only the output reaches memory. Beside at most one anchor, a primitive with a
@@ -59,6 +60,8 @@ struct Plan {
   // The type that each value of the definition is meant to fit, whether or not it reaches memory: the model's, as
   // --precision and --keep-fp32 change it.
   std::vector<DType> intended_dtypes;
+  // The stored types that go to matrix units, if the device has any. F32 goes as TF32.
+  std::vector<DType> unit_dtypes{DType::F16};
 };
 
 Plan make_plan(const Graph& graph, const PlanOptions& options, const Limits& limits,

@@ -62,10 +62,10 @@ std::map<ValueId, Axes> find_weights(const Graph& graph) {
   return weights;
 }
 
-bool fits_in_fp16(const Tensor& tensor) {
+bool fits_in(DType dtype, const Tensor& tensor) {
   for (int64_t i = tensor.count(); i-- > 0;) {
     const double value = tensor.real(i);
-    if (std::isfinite(value) && std::abs(value) > largest_of(DType::F16)) return false;
+    if (std::isfinite(value) && std::abs(value) > largest_of(dtype)) return false;
   }
   return true;
 }
@@ -87,11 +87,12 @@ std::vector<bool> decoded_weights(const Graph& graph) {
 
 DType parse_weight_dtype(std::string_view name) {
   if (name == "fp16") return DType::F16;
+  if (name == "bf16") return DType::BF16;
   if (name == "fp8") return DType::F8E4M3;
   if (name == "fp4") return DType::F4E2M1;
   if (name == "int8") return DType::I8;
   if (name == "int4") return DType::I4;
-  throw bad_input("the weight format '{}' is not one of fp16, fp8, fp4, int8 and int4", name);
+  throw bad_input("the weight format '{}' is not one of fp16, bf16, fp8, fp4, int8 and int4", name);
 }
 
 Graph pack_weights(const Graph& graph, const WeightFormat& format, const Progress& progress) {
@@ -111,9 +112,9 @@ Graph pack_weights(const Graph& graph, const WeightFormat& format, const Progres
     };
     const Tensor& weight = value.as<Constant>()->tensor;
     ValueId decoded = kNoValue;
-    if (format.dtype == DType::F16) {
-      if (!fits_in_fp16(weight)) return std::nullopt;
-      decoded = constant(convert(weight, DType::F16), "");
+    if (bits_of(format.dtype) == 16) {
+      if (!fits_in(format.dtype, weight)) return std::nullopt;
+      decoded = constant(convert(weight, format.dtype), "");
     } else {
       const Blocks blocks{found->second.first, format.block};
       const std::optional<Quantised> parts = quantise(weight, format.dtype, blocks, found->second.end);

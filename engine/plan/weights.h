@@ -7,11 +7,11 @@
 namespace wg {
 
 struct WeightFormat {
-  DType dtype;         // F16, which needs no scales, or F8E4M3, F4E2M1, I8 or I4
+  DType dtype;         // F16 or BF16, which need no scales, or F8E4M3, F4E2M1, I8 or I4
   int64_t block = 32;  // the codes to a scale
 };
 
-// "fp16", "fp8", "fp4", "int8" or "int4". Throws on any other name.
+// "fp16", "bf16", "fp8", "fp4", "int8" or "int4". Throws on any other name.
 DType parse_weight_dtype(std::string_view name);
 
 // Packs the constant operands of matmuls, convolutions and embeddings, in blocks along the axis that is summed.

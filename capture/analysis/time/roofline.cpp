@@ -32,12 +32,12 @@ Bound bound_of(const Work& work) {
   return std::isnan(work.memory_share + arithmetic) ? Bound::Unknown : Bound::Neither;
 }
 
-Work work_of(const DeviceFacts& device, const Group& group, bool on_matrix_units, double duration_ns) {
+Work work_of(const DeviceFacts& device, const Group& group, int64_t unit_bytes, double duration_ns) {
   if (duration_ns <= 0) return {};
   Work work{Basis::Counts, duration_ns, static_cast<double>(group.bytes), static_cast<double>(group.flops)};
   work.memory_share = share_of(work.bytes, duration_ns, device.bytes_per_second);
-  if (on_matrix_units) {
-    work.tensor_share = share_of(work.flops, duration_ns, device.tensor_flops_per_second);
+  if (unit_bytes > 0) {
+    work.tensor_share = share_of(work.flops, duration_ns, tensor_ceiling(device, unit_bytes));
   } else {
     work.fp32_share = share_of(work.flops, duration_ns, device.fp32_flops_per_second);
   }
@@ -73,10 +73,13 @@ class CounterMeans {
 
 bool has_counts(const Group& group) { return group.bytes > 0 && group.flops >= 0; }
 
-bool uses_matrix_units(const Reader& reader, const Timing& timing, const GroupTiming& group) {
-  return std::ranges::any_of(group.steps, [&](size_t index) {
-    return property_of(reader.kernel(reader.launch(timing.steps[index].launch).kernel), "matrix_units") > 0;
-  });
+// The size of the operands that its kernels give to matrix units, or 0 if they use none.
+int64_t unit_bytes_of(const Reader& reader, const Timing& timing, const GroupTiming& group) {
+  for (const size_t index : group.steps) {
+    const Kernel& kernel = reader.kernel(reader.launch(timing.steps[index].launch).kernel);
+    if (property_of(kernel, "matrix_units") > 0) return property_of(kernel, "tf32") > 0 ? 4 : 2;
+  }
+  return 0;
 }
 
 void gather_workloads(const Reader& reader, const Timing& timing, const Progress& progress, Roofline& roofline) {
@@ -112,7 +115,7 @@ void gather_workloads(const Reader& reader, const Timing& timing, const Progress
       if (!by_counts) continue;
       workload.is_group = !is_new;
       if (!is_new || totals.timed == 0) continue;
-      workload.work = work_of(roofline.device, group, uses_matrix_units(reader, timing, group_timing),
+      workload.work = work_of(roofline.device, group, unit_bytes_of(reader, timing, group_timing),
                               group_timing.time.median_ns / static_cast<double>(totals.timed));
     }
   }

@@ -53,15 +53,15 @@ FlagSection precision_flags() {
         "Activations",
         Choice,
         "fp32",
-        "How activations are stored; sums are kept in fp32",
-        {"fp32", "fp16", "bf16"}},
+        "How activations are stored; sums are kept in fp32. tf32 is fp32 with matmuls on tensor cores",
+        {"fp32", "tf32", "fp16", "bf16"}},
        {"--keep-fp32", "Keep in fp32", Globs, "no node", "Store the groups of the nodes that match this glob in fp32"},
        {"--weights",
         "Weights",
         Choice,
         "as in the model",
         "Pack the weights of matmuls, convolutions and embeddings",
-        {"fp16", "fp8", "fp4", "int8", "int4"}},
+        {"fp16", "bf16", "fp8", "fp4", "int8", "int4"}},
        {"--block", "Block", Number, "32", "How many packed weights share a scale"}}};
 }
 

@@ -57,7 +57,10 @@ std::string precision_of(const Program& program, const DeviceInfo& device) {
     });
   };
   if (stores(DType::F16)) return "fp16";
-  return stores(DType::BF16) ? "bf16" : (device.api == "cpu" ? "fp64" : "fp32");
+  if (stores(DType::BF16)) return "bf16";
+  if (std::ranges::any_of(program.passes, [](const ProgramPass& pass) { return takes_tf32(pass.source); }))
+    return "tf32";
+  return device.api == "cpu" ? "fp64" : "fp32";
 }
 
 FirstFault first_fault_of(const Program& program, ModelFindings findings) {
@@ -158,6 +161,8 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
     writer.add_notice(text);
     if (notice) notice(text);
   };
+  if (options.plan.allows_tf32 && precision_of(runner->program(), device) != "tf32")
+    tell("--precision tf32 changes nothing here: it is for matmuls of fp32 tensors on a Hopper GPU, through CUDA");
   std::ranges::for_each(tuning_notices(runner->program()), tell);
   writer.commit();
 

@@ -31,6 +31,7 @@ Id write_kernel(Writer& writer, const ProgramPass& pass, const DeviceInfo& devic
                 .properties = pass.compiled.properties,
                 .entry = device.api == "vulkan" ? "main" : pass.source.name};
   if (uses_matrix_units(pass.source)) kernel.properties.emplace_back("matrix_units", 1);
+  if (takes_tf32(pass.source)) kernel.properties.emplace_back("tf32", 1);
   const Id id = writer.add_kernel(kernel);
   if (!pass.source.text.empty()) writer.add_code(id, {device.api == "vulkan" ? "glsl" : device.api, pass.source.text});
   for (const CodeStage& stage : pass.compiled.stages) writer.add_code(id, {stage.name, stage.content, stage.binary});

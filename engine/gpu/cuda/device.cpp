@@ -1,5 +1,6 @@
 // Buffers, modules and graphs on a CUDA device.
 #include <array>
+#include <charconv>
 #include <cmath>
 
 #include "engine/base/error.h"
@@ -343,10 +344,13 @@ class CudaDevice : public Device {
 Target target(std::string_view architecture) {
   // Only a target of one architecture alone may declare more than 48 KiB.
   const bool is_hopper = architecture == "sm_90a";
+  int capability = 0;
+  if (architecture.starts_with("sm_")) std::from_chars(architecture.begin() + 3, architecture.end(), capability);
   return {.language = Language::Cuda,
           .limits = {.bindings = 64, .grid_width = 1 << 30},
           .matrix_units = is_hopper ? MatrixUnits::Warpgroup : MatrixUnits::Warp,
-          .shared_bytes = (is_hopper ? 226 : 48) << 10};
+          .shared_bytes = (is_hopper ? 226 : 48) << 10,
+          .has_bf16_units = capability >= 80};
 }
 
 std::string architecture_of(const Device& device) { return dynamic_cast<const CudaDevice&>(device).architecture(); }
