@@ -49,6 +49,7 @@ class Download:
     file: str = ""  # the model's name, if that is another's
     start: str = ""  # a tensor that is taken from ONNX Runtime
     end: str = ""
+    is_noisy_audio: bool = False  # its waveform follows rounding, so the loudness of its frequencies is compared
 
 
 SENTENCE = np.array([[101, 1996, 4248, 2829, 4419, 14523, 2058, 1996, 13971, 3899, 1012, 102]])
@@ -57,8 +58,8 @@ PHONEMES = np.array([[1, 0, 20, 0, 59, 0, 24, 0, 120, 0, 27, 0, 100, 0, 2]])
 KOKORO = fetched("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
 GENERATOR = "/decoder/decoder/generator/"
 SPEECH = {
-    "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 0]]),
-    "style": random.normal(0, 0.02, (1, 256)).astype(np.float32),
+    "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 158, 54, 46, 4, 0]]),
+    "style": random.normal(0, 0.05, (1, 256)).astype(np.float32),
     "speed": np.ones(1, np.float32),
 }
 DOWNLOADS = {
@@ -67,8 +68,8 @@ DOWNLOADS = {
         piper_with_seeds,
         {"input": PHONEMES, "input_lengths": np.array([15]), "scales": np.array([0.667, 1, 0.8], np.float32)},
     ),
-    # Kokoro takes the phase of STFT bins that hold only rounding, so no two runs agree on it. Each side is compared.
-    "kokoro": Download(KOKORO, SPEECH),
+    # Kokoro takes the phase of STFT bins that hold only rounding, so no two runs agree on its waveform.
+    "kokoro": Download(KOKORO, SPEECH, is_noisy_audio=True),
     "kokoro_before_phase": Download(KOKORO, SPEECH, file="kokoro", end=GENERATOR + "STFT_output_0"),
     "kokoro_after_phase": Download(KOKORO, SPEECH, file="kokoro", start=GENERATOR + "Concat_3_output_0"),
     "whisper_decoder": Download(
@@ -141,6 +142,18 @@ def largest_error(actual: list[np.ndarray], expected: list[np.ndarray]) -> float
     return float(np.max([error(a, b) for a, b in zip(actual, expected, strict=True)]))
 
 
+def spectral_distance(actual: list[np.ndarray], expected: list[np.ndarray]) -> float:
+    """The mean difference of two waveforms' spectrograms, in decibels."""
+
+    def levels(wave: np.ndarray) -> np.ndarray:
+        frames = np.lib.stride_tricks.sliding_window_view(wave.ravel(), 1024)[::256]
+        return 20 * np.log10(np.abs(np.fft.rfft(frames * np.hanning(1024))) + 1e-9)
+
+    if actual[0].shape != expected[0].shape:
+        return float("inf")
+    return float(np.abs(levels(actual[0]) - levels(expected[0])).mean())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Further flags go to `warpglass run`.")
     parser.add_argument("program")
@@ -159,14 +172,13 @@ def main() -> None:
             download = replace(download, feed=download.feed | {download.start: spectrum})
         expected = runtime_outputs(path, download, False)
         # Where ONNX Runtime's two ways of running a model differ, rounding alone moves its outputs that far.
-        spread = largest_error(runtime_outputs(path, download, True), expected)
+        distance, unit = (spectral_distance, " dB") if download.is_noisy_audio else (largest_error, "")
+        spread = distance(runtime_outputs(path, download, True), expected)
         start = time.monotonic()
-        error = largest_error(own_outputs(arguments.program, path, download, flags), expected)
-        agree &= error <= max(1e-4, 2 * spread)
-        shapes = [value.shape for value in expected]
-        print(
-            f"{name}", *flags, f"error {error:.1e}, optimised {spread:.1e}, {time.monotonic() - start:.0f} s, {shapes}"
-        )
+        error = distance(own_outputs(arguments.program, path, download, flags), expected)
+        agree &= error <= max(1e-4, (1.5 if download.is_noisy_audio else 2) * spread)
+        figures = f"error {error:.2g}{unit}, optimised {spread:.2g}{unit}, {time.monotonic() - start:.0f} s"
+        print(name, *flags, figures, [value.shape for value in expected])
     sys.exit(0 if agree else 1)
 
 

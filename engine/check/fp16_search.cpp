@@ -35,8 +35,8 @@ class Fp16Search {
     for (const ValueId id : graph.outputs) ++reads_[id];
   }
 
-  Fp16Choice run() {
-    std::vector<NodeId> open = keep_what_overflows();
+  Fp16Choice run(const std::vector<TensorMap>& other_inputs) {
+    std::vector<NodeId> open = keep_what_overflows(other_inputs);
     if (try_narrowing(open)) return choice_;
     const std::vector<double> costs = costs_of_nodes();
     std::ranges::stable_sort(open, {}, [&](NodeId node) { return costs[node]; });
@@ -74,9 +74,9 @@ class Fp16Search {
     return rounded_leaves_[id];
   }
 
-  std::vector<Tensor> outputs(double stretch, const std::function<void(ValueId, const Tensor&)>& watch = {}) {
+  std::vector<Tensor> outputs(TensorMap live, double stretch,
+                              const std::function<void(ValueId, const Tensor&)>& watch = {}) {
     std::vector<int> reads = reads_;
-    TensorMap live = inputs_;
     for (const ValueId id : steps_) {
       const Value& value = graph_[id];
       progress_("Trying nodes in fp16", choice_.trials, 0);
@@ -100,16 +100,18 @@ class Fp16Search {
   }
 
   // Runs the model in fp32. Gives the nodes that are left to decide.
-  std::vector<NodeId> keep_what_overflows() {
+  std::vector<NodeId> keep_what_overflows(const std::vector<TensorMap>& other_inputs) {
     std::ranges::replace(choice_.widths, NodeWidth::Fp16, NodeWidth::Accuracy);
     const std::vector<bool> masks = mask_values(graph_, inputs_);
     std::vector<bool> is_wide = masks;
     std::vector<double> magnitudes(graph_.size());
-    exact_ = outputs(1, [&](ValueId id, const Tensor& tensor) {
+    const auto measure = [&](ValueId id, const Tensor& tensor) {
       const TensorStats stats = compute_stats(tensor);
       if (overflows(DType::F16, stats.min) || overflows(DType::F16, stats.max)) is_wide[id] = true;
-      if (!masks[id]) magnitudes[id] = std::fmax(std::fmax(-stats.min, stats.max), 0);
-    });
+      if (!masks[id]) magnitudes[id] = std::fmax(std::fmax(-stats.min, stats.max), magnitudes[id]);
+    };
+    exact_ = outputs(inputs_, 1, measure);
+    for (const TensorMap& inputs : other_inputs) outputs(inputs, 1, measure);
     for (size_t i = 0; i < exact_.size(); ++i) {
       if (compute_stats(exact_[i]).nan_count > 0)
         throw bad_input("the output '{}' holds NaNs already in fp32", graph_[graph_.outputs[i]].name);
@@ -169,7 +171,7 @@ class Fp16Search {
       const double stretch =
           count == 0 ? 1 : 1 - std::fmod(static_cast<double>(choice_.trials) * std::numbers::phi, 1) / 2;
       ++choice_.trials;
-      worst = std::max(worst, error_(outputs(stretch), exact_));
+      worst = std::max(worst, error_(outputs(inputs_, stretch), exact_));
       if (worst > tolerance_) return false;
     }
     return true;
@@ -220,9 +222,10 @@ class Fp16Search {
 
 }  // namespace
 
-Fp16Choice choose_fp16_nodes(const Graph& graph, const TensorMap& inputs, std::vector<NodeWidth> widths,
-                             const OutputError& error, double tolerance, const Progress& progress) {
-  return Fp16Search(graph, inputs, std::move(widths), error, tolerance, progress).run();
+Fp16Choice choose_fp16_nodes(const Graph& graph, const TensorMap& inputs, const std::vector<TensorMap>& other_inputs,
+                             std::vector<NodeWidth> widths, const OutputError& error, double tolerance,
+                             const Progress& progress) {
+  return Fp16Search(graph, inputs, std::move(widths), error, tolerance, progress).run(other_inputs);
 }
 
 }  // namespace wg

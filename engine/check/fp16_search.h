@@ -25,7 +25,9 @@ struct Fp16Choice {
 using OutputError = std::function<double(const std::vector<Tensor>& trial, const std::vector<Tensor>& exact)>;
 
 // Decides for each node that `widths` has as Fp16. Those that matter least to the outputs are made fp16 first.
-Fp16Choice choose_fp16_nodes(const Graph& graph, const TensorMap& inputs, std::vector<NodeWidth> widths,
-                             const OutputError& error, double tolerance, const Progress& progress);
+// `other_inputs` serve only to find large values.
+Fp16Choice choose_fp16_nodes(const Graph& graph, const TensorMap& inputs, const std::vector<TensorMap>& other_inputs,
+                             std::vector<NodeWidth> widths, const OutputError& error, double tolerance,
+                             const Progress& progress);
 
 }  // namespace wg

@@ -138,17 +138,21 @@ class Screen {
       : plan_(plan), graph_(plan.definition), intended_(intended), group_(group), stats_of_(stats_of) {}
 
   Doubts run() {
+    Doubts doubts;
     TensorMap inputs;
     for (const ValueId id : group_.inputs) {
       inputs[id] = {};
       ranges_[id] = stored_range(id);
+      // A device that flushes gives 0 for both ends, but counts zeros by their bits.
+      const TensorStats* stats = stats_of_(id);
+      doubts.has_tiny_values |= is_tiny(id, ranges_[id]) && stats->zero_count < graph_[id].count();
     }
-    Doubts doubts;
     bool skips_rounding = false;
     for (const ValueId id : steps_between(graph_, inputs, group_.output)) {
       const Value& value = graph_[id];
       const Range range = computed_range(id);
       const bool is_watched = is_float(value.dtype) && value.count() > 0 && is_node_result(graph_, id);
+      doubts.has_tiny_values |= is_tiny(id, range) && range.magnitude() > 0 && !value.is<View>();
       if (takes_indices(value) && !has_valid_indices(value)) doubts.indexers.push_back(id);
       ranges_[id] = is_watched ? rounded(range, plan_.intended_dtypes[id]) : range;
       if (!is_watched) continue;
@@ -184,6 +188,10 @@ class Screen {
  private:
   static Range rounded(const Range& range, DType dtype) {
     return {round_to(dtype, range.low), round_to(dtype, range.high)};
+  }
+
+  bool is_tiny(ValueId id, const Range& range) const {
+    return is_float(graph_[id].dtype) && graph_[id].dtype != DType::F64 && range.magnitude() < 0x1p-116;
   }
 
   Range stored_range(ValueId id) const {

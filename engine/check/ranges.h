@@ -13,6 +13,8 @@ namespace wg {
 struct Doubts {
   // One of its nodes may make a NaN or an Inf, or outgrow its intended type, without the output's showing it.
   bool hides_values = false;
+  // One of its inputs or steps lies wholly near fp32's denormals.
+  bool has_tiny_values = false;
   // Its Gathers and Scatters whose indices may be out of range.
   std::vector<ValueId> indexers;
 };

@@ -55,7 +55,7 @@ ValueId lower_loop(Lowering& node) {
   auto series = series_after(node, std::ssize(states));
   ValueId condition = node.has(1) ? node[1] : node.scalar(DType::Bool, 1);
   const auto turn = [&](int64_t count, std::vector<ValueId>& carried) {
-    std::vector<ValueId> arguments{node.scalar(DType::I64, static_cast<double>(count)), condition};
+    std::vector<ValueId> arguments{node.step_number(count), condition};
     arguments.insert(arguments.end(), carried.begin(), carried.end());
     const std::vector<ValueId> results = node.call_body(std::move(arguments), count);
     if (results.empty()) throw bad_input("its body gives no condition");
@@ -99,7 +99,7 @@ std::vector<ValueId> scan(Lowering& node, std::vector<ValueId> states, int64_t f
   for (int64_t turn = 0; turn < std::max<int64_t>(count, 1); ++turn) {
     std::vector<ValueId> arguments = carried;
     for (const ValueId input : inputs)
-      arguments.push_back(node.select(count == 0 ? node.resized(input, 0, 1) : input, 0, turn));
+      arguments.push_back(node.take(count == 0 ? node.resized(input, 0, 1) : input, node.step_number(turn), 0));
     take_turn(node.call_body(std::move(arguments), first_turn * count + turn), carried, series);
   }
   if (count > 0) states = carried;

@@ -11,10 +11,10 @@ void require_few_steps(int64_t count) {
   if (count > kMostTurns) throw bad_input("it has {} steps, and the limit is {}", count, kMostTurns);
 }
 
-// One step of [steps, ...]. Its number is read from memory, so that all steps have the same code and compile once.
+// One step of [steps, ...].
 Expr at_step(Expr series, int64_t step) {
   Lowering& node = *series.node;
-  return series.with(node.take(series, node.select(node.integers({step, step}), 0, 0), 0));
+  return series.with(node.take(series, node.step_number(step), 0));
 }
 
 struct CellActivation {

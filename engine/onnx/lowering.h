@@ -131,6 +131,8 @@ class Lowering : public Builder {
   ValueId zeros(DType dtype, Shape shape) { return broadcast(scalar(dtype, 0), std::move(shape)); }
   // The slice of one element along the axis, without that axis.
   ValueId select(ValueId id, int64_t axis, int64_t position);
+  // A step's number as an i64 that kernels read from memory, so that all steps have the same code and compile once.
+  ValueId step_number(int64_t step) { return select(integers({step, step}), 0, 0); }
   ValueId stack(std::vector<ValueId> parts, int64_t axis);
   ValueId reversed(ValueId id, int64_t axis);
   ValueId move_axis(ValueId id, int64_t from, int64_t to);

@@ -1,6 +1,7 @@
 // Matmuls, and convolutions as matmuls over unfolded windows.
 #include <Eigen/Core>
 #include <algorithm>
+#include <numeric>
 
 #include "engine/reference/numbers.h"
 #include "engine/reference/stored_matmul.h"
@@ -44,6 +45,19 @@ Tensor multiply(const Value& value, const Tensor& left, const Tensor& right) {
                result.data() + batch * sizes.rows * sizes.columns);
   }
   return result_of(value, std::move(result));
+}
+
+// Doubles are multiplied far faster than integers, and are exact for the sums of quantised codes.
+bool fits_doubles(const Value& value, const Tensor& left, const Tensor& right) {
+  if (is_float(value.dtype)) return true;
+  const auto magnitudes = [](const Tensor& tensor) {
+    std::vector<double> numbers = numbers_of<double>(tensor);
+    for (double& number : numbers) number = std::abs(number);
+    return numbers;
+  };
+  const std::vector<double> a = magnitudes(left);
+  const std::vector<double> b = magnitudes(right);
+  return a.empty() || std::ranges::max(a) * std::accumulate(b.begin(), b.end(), 0.0) < 0x1p53;
 }
 
 Shape space_of(const Shape& shape) { return {shape.begin() + 2, shape.end()}; }
@@ -210,11 +224,13 @@ Tensor evaluate_stored_matmul(const Value& value, const StoredMatmul& form, cons
 
 Tensor evaluate_matmul(const Value& value, const Tensor& left, const Tensor& right) {
   if (is_float(value.dtype) && value.shape.size() == 2) return evaluate_stored_matmul(value, {}, {left, right});
-  return is_float(value.dtype) ? multiply<double>(value, left, right) : multiply<uint64_t>(value, left, right);
+  return fits_doubles(value, left, right) ? multiply<double>(value, left, right)
+                                          : multiply<uint64_t>(value, left, right);
 }
 
 Tensor evaluate_conv(const Value& value, const Tensor& image, const Tensor& weights) {
-  return is_float(value.dtype) ? convolve<double>(value, image, weights) : convolve<uint64_t>(value, image, weights);
+  return fits_doubles(value, image, weights) ? convolve<double>(value, image, weights)
+                                             : convolve<uint64_t>(value, image, weights);
 }
 
 }  // namespace wg

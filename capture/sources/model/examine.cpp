@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "capture/sources/model/fault_words.h"
+#include "engine/check/denormals.h"
 #include "engine/check/drift.h"
 #include "engine/check/ranges.h"
 #include "engine/check/stepper.h"
@@ -49,7 +50,8 @@ class Examiner {
       findings_.needs_each_node |= doubts.hides_values;
       const TensorStats& stats = stepper_.output_stats(group);
       const bool has_non_finite = stats.nan_count + stats.inf_count > 0;
-      if (!reference_ && !has_non_finite && doubts.indexers.empty()) continue;
+      const bool may_flush = doubts.has_tiny_values || is_given_denormals(plan_.groups[group]);
+      if (!reference_ && !has_non_finite && doubts.indexers.empty() && !may_flush) continue;
       progress(reference_ ? "Checking against the reference" : "Tracing faults", group, count);
       if (reference_) {
         check(group, *reference_);
@@ -57,6 +59,7 @@ class Examiner {
         stepper_.run_through(group);
         if (has_non_finite) trace(group, stepper_.read_output(group));
       }
+      if (may_flush) check_denormals(group);
       if (!doubts.indexers.empty()) check_indices(group, doubts.indexers);
     }
     warn_of_limits();
@@ -73,6 +76,23 @@ class Examiner {
     return {program_, findings_.passes, stepper_.steps_of(group).end - 1, magnitude};
   }
   void add(int group, Fault fault) { findings_.list.push_back({group, std::move(fault)}); }
+
+  // A stray denormal among the weights of a sum or a table changes no result, and those are most of a model's bytes.
+  bool is_given_denormals(const wg::Group& group) const {
+    const bool reads_large_weights = group.kind == "matmul" || group.kind == "conv" || group.kind == "gather";
+    return std::ranges::any_of(group.inputs, [&](ValueId id) {
+      const auto given = program_.given.find(id);
+      return given != program_.given.end() && (plan_.graph[id].is<Input>() || !reads_large_weights) &&
+             holds_denormals(given->second);
+    });
+  }
+
+  void check_denormals(int group) {
+    const Tensor output = stepper_.read_output(group);
+    const Flushed flushed =
+        find_flushed(plan_.definition, stepper_.read_inputs(group), plan_.groups[group].output, output);
+    if (!flushed.elements.empty()) add(group, words(group).flushed(flushed, output));
+  }
 
   // A node is named once, for its first step that fails: the later ones only follow from that.
   void check_indices(int group, const std::vector<ValueId>& indexers) {

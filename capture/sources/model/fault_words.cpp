@@ -219,6 +219,15 @@ Fault FaultWords::mismatch(const Expected& expected, const Tensor& actual, const
   return fault;
 }
 
+Fault FaultWords::flushed(const Flushed& flushed, const Tensor& actual) const {
+  const int64_t first = first_set(flushed.elements);
+  Fault fault = of_kernel("mismatch", flushed.elements, "This device takes fp32 numbers below 1.2e-38 for zero.");
+  if (!flushed.is_magnified) fault.severity = Severity::Warning;
+  fault.operands = {{"device", actual.real(first)}, {"reference", flushed.exact.real(first)}};
+  fault.advice = "--device cuda and --device cpu keep such numbers.";
+  return fault;
+}
+
 Fault FaultWords::unwritten(const Trial& trial) const {
   return of_kernel("unwritten", trial.unwritten,
                    "They kept the bytes that were put there before the pass, so a run finds stale data in them.");

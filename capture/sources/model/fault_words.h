@@ -3,6 +3,7 @@
 
 #include "capture/store/records.h"
 #include "engine/check/bounds.h"
+#include "engine/check/denormals.h"
 #include "engine/check/origins.h"
 #include "engine/check/poison.h"
 #include "engine/reference/indices.h"
@@ -27,6 +28,7 @@ class FaultWords {
   Fault past_limit(double magnitude, int64_t tensor_count) const;
 
   Fault mismatch(const Expected& expected, const Tensor& actual, const Flags& elements) const;
+  Fault flushed(const Flushed& flushed, const Tensor& actual) const;
   Fault unwritten(const Trial& trial) const;
   Fault overrun(const Trial::Overrun& overrun) const;
   Fault unstable(const Trial& trial) const;

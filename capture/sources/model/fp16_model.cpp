@@ -11,7 +11,7 @@
 #include "engine/base/text.h"
 #include "engine/onnx/mixed_precision.h"
 #include "engine/onnx/source.h"
-#include "engine/reference/reference.h"
+#include "engine/reference/numbers.h"
 
 namespace wg::capture {
 namespace {
@@ -39,6 +39,26 @@ double output_error(const Model& model, const std::vector<Tensor>& trial, const 
     next += decision.operands.size();
   }
   return error;
+}
+
+// Language models give their special tokens far larger values than others, and random tokens are never special. Those
+// have the first or the last numbers of a vocabulary, so each of these is tried at the end of seeded token ids.
+std::vector<TensorMap> with_special_tokens(const Fp16Options& options, const Model& model) {
+  const ImportOptions& import = options.import;
+  std::map<std::string, std::string> files = import.input_files;
+  if (!import.input_folder.empty()) files.merge(input_files_in(import.input_folder, options.model_path));
+  std::vector<TensorMap> samples;
+  for (const auto& [id, tensor] : model.inputs) {
+    const std::string& name = model.graph[id].name;
+    if (!name.ends_with("input_ids") || files.contains(name) || !is_signed_integer(tensor.dtype) || tensor.count() == 0)
+      continue;
+    for (const int64_t token : {0, 1, 2, -1}) {
+      std::vector<int64_t> ids = numbers_of<int64_t>(tensor);
+      ids.back() = token;
+      samples.emplace_back(model.inputs)[id] = tensor_from_integers(tensor.dtype, tensor.shape, ids);
+    }
+  }
+  return samples;
 }
 
 std::string first_result(const wg::Node& node) {
@@ -97,8 +117,9 @@ Fp16Model write_fp16_model(const Fp16Options& options, const Progress& progress)
     throw bad_input(
         "the model's own graph has no fp32 node that could be fp16; branches, loops and functions stay as they are");
 
-  const Fp16Choice choice = choose_fp16_nodes(
-      graph, model.inputs, widths, std::bind_front(output_error, std::cref(model)), options.tolerance, progress);
+  const Fp16Choice choice =
+      choose_fp16_nodes(graph, model.inputs, with_special_tokens(options, model), widths,
+                        std::bind_front(output_error, std::cref(model)), options.tolerance, progress);
   static const std::map<NodeWidth, std::string> kReasons{{NodeWidth::Range, "range"},
                                                          {NodeWidth::Headroom, "headroom"},
                                                          {NodeWidth::Position, "position"},

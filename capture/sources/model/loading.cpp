@@ -30,7 +30,9 @@ std::unique_ptr<Runner> load_model(Model& model, const DeviceInfo& device, LoadO
                                    const Progress& progress) {
   // Each plan settles one more decision, unless its own rounding unsettles an earlier one.
   constexpr int kMostSetbacks = 4;
-  for (int setbacks = 0; setbacks <= kMostSetbacks;) {
+  // A loop that rounding keeps from ending would get one more turn with each plan.
+  constexpr int kMostExtensions = 16;
+  for (int setbacks = 0, extensions = 0; setbacks <= kMostSetbacks;) {
     std::unique_ptr<Runner> runner =
         make_runner(model.graph, model.inputs, options.plan, device, progress, options.edit, options.tuning);
     if (model.graph.outputs.size() == model.output_count) return runner;
@@ -40,7 +42,12 @@ std::unique_ptr<Runner> load_model(Model& model, const DeviceInfo& device, LoadO
     runner.reset();
     if (corrected->size() <= options.import.decided.size()) ++setbacks;
     options.import.decided = std::move(*corrected);
+    const size_t decision_count = model.decisions.size();
     model = import_for(device, options, progress);
+    if (model.decisions.size() > decision_count && ++extensions > kMostExtensions)
+      throw bad_input(
+          "rounding on this device and at this --precision keeps a loop turning past the turn at which it "
+          "would end; --keep-fp32 the nodes of its condition");
   }
   throw system_failure("the values that decide the model's shapes come out differently under each plan for them");
 }

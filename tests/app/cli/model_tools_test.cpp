@@ -57,6 +57,21 @@ TEST_F(ModelTools, ADecoderIsFedItsCacheAndEachTokenIsAnIteration) {
   EXPECT_THAT(run("run decoder.onnx -o b.wgcap --tokens 0", 2), HasSubstr("--tokens takes"));
 }
 
+TEST_F(ModelTools, PaddingBeforeAPromptTakesNoPosition) {
+  // It picks each token's position.
+  model.input("input_ids", DType::I64, {1, "count"});
+  model.input("attention_mask", DType::I64, {1, "total"});
+  model.output(model.node("logits", "OneHot",
+                          {model.input("position_ids", DType::I64, {1, "count"}), number("size", 9, DType::I64),
+                           model.initializer("flags", tensor_from_reals(DType::F32, {2}, {0, 1}))}));
+  model.output(model.node("present", "Identity", {model.input("past", DType::F32, {1})}));
+  model.save(dir / "decoder.onnx");
+  write_npy(dir / "mask.npy", tensor_from_integers(DType::I64, {1, 4}, {0, 0, 1, 1}));
+  run("run decoder.onnx -o a.wgcap --input attention_mask=mask.npy --dim count=4 --tokens 2 --outputs results --device "
+      "cpu");
+  EXPECT_THAT(numbers_in("results/output_0.npy"), testing::ElementsAre(1, 2));
+}
+
 TEST_F(ModelTools, ShapesFollowTheDevicesOwnRounding) {
   // The sum is above 1 in fp32, and 1 in fp16.
   const std::string sum = model.node("sum", "Add", {model.input("x", DType::F32, {2}), number("one", 1)});
@@ -71,6 +86,19 @@ TEST_F(ModelTools, ShapesFollowTheDevicesOwnRounding) {
     run(command + device + " --precision fp16");
     EXPECT_THAT(numbers_in("results/output_0.npy"), testing::ElementsAre(1));
   }
+}
+
+TEST_F(ModelTools, ALoopThatRoundingKeepsTurningIsRefused) {
+  // In fp16, 4,100 less 1 is 4,100.
+  const Body body{{{"Sub", {"now", number("one", 1)}, {"next"}}, {"Greater", {"next", number("end", 4096)}, {"more"}}},
+                  {"more", "next"},
+                  {"turn", "goes", "now"}};
+  model.output(model.node("loop", "Loop", {"", number("yes", 1, DType::Bool), model.input("x", DType::F32, {1})},
+                          {{"body", body}}));
+  model.save(dir / "model.onnx");
+  write_npy(dir / "x.npy", tensor_from_reals(DType::F32, {1}, {4100}));
+  EXPECT_THAT(run("run model.onnx -o a.wgcap --input x=x.npy --device cpu --no-fuse --precision fp16", 2),
+              HasSubstr("keeps a loop turning"));
 }
 
 TEST_F(ModelTools, Fp16KeepsWhatOverflowsAndWhatCancels) {
@@ -106,6 +134,17 @@ TEST_F(ModelTools, Fp16LeavesRoomWhereAnotherLayerOverflows) {
   model.save(dir / "model.onnx");
   EXPECT_THAT(kept_nodes(json("fp16 model.onnx -o half.onnx")),
               testing::ElementsAre("square1 headroom", "squash1 headroom", "square2 range", "squash2 range"));
+}
+
+TEST_F(ModelTools, Fp16TriesSpecialTokensWhereTheIdsAreSeeded) {
+  std::vector<double> table(5000, 3);
+  table[1] = 300;
+  const std::string row = model.node("row", "Gather",
+                                     {model.initializer("table", tensor_from_reals(DType::F32, {5000}, table)),
+                                      model.input("input_ids", DType::I64, {1, 2})});
+  model.output(model.node("square", "Mul", {row, row}));
+  model.save(dir / "model.onnx");
+  EXPECT_THAT(kept_nodes(json("fp16 model.onnx -o half.onnx")), testing::ElementsAre("square range"));
 }
 
 TEST_F(ModelTools, Fp16KeepsPositionsAndWhatDecidesAShape) {

@@ -152,6 +152,34 @@ TEST_P(OperatorCalls, CastsToEightBitFloatsSaturateOrNot) {
   cast({3, 0, HUGE_VAL}, 24, 0, reals(F32, {4, NAN, NAN}));
 }
 
+// A column's block is 1, 0, 1, 0 and so on, and every code stands for 1.
+TEST_P(OperatorCalls, MatMulNBitsTakesEachColumnsBlockFromGIdx) {
+  Shape blocks(32);
+  Reals x(32);
+  for (int64_t i = 0; i < 32; i += 2) x[i] = static_cast<double>(blocks[i] = 1);
+  expect(GetParam(),
+         {"com.microsoft.MatMulNBits",
+          {reals(F32, x, {1, 32}),
+           tensor_from_integers(U8, {1, 2, 8}, Shape(16, 0x99)),
+           reals(F32, {2, 5}),
+           {},
+           integers(I32, blocks)},
+          {{"K", 32}, {"N", 1}, {"block_size", 16}},
+          1},
+         reals(F32, {80}));
+}
+
+TEST_P(OperatorCalls, FunctionsTakeAndGiveDenormals) {
+  expect(GetParam(), {"Log", {reals(F32, {0x1p-149, 0x1.8p-130})}},
+         reals(F32, {std::log(0x1p-149), std::log(0x1.8p-130)}), 1e-6);
+  expect(GetParam(), {"Sqrt", {reals(F32, {0x1p-148, 0x1.2p-131})}}, reals(F32, {0x1p-74, 0x1.8p-66}), 1e-6);
+  expect(GetParam(), {"Exp", {reals(F32, {-87, -87.35, -90, -200})}},
+         reals(F32, {std::exp(-87), std::exp(-87.35F), std::exp(-90), 0}), 3e-5);
+  expect(GetParam(),
+         {"Mod", {reals(F32, {1, -0x1.8p-125, 7.5, 6}), reals(F32, {0x1.8p-140, 0x1.4p-126, 2, 3})}, {{"fmod", 1}}},
+         reals(F32, {std::fmod(1, 0x1.8p-140), -0x1p-127, 1.5, 0}));
+}
+
 TEST_P(OperatorCalls, TwoBitIntegersWrapAndCodesSaturate) {
   expect(GetParam(), {"Cast", {integers(I64, {-3, -2, 1, 2, 7})}, {{"to", 26}}}, integers(I4, {1, -2, 1, -2, -1}));
   expect(GetParam(), {"QuantizeLinear", {reals(F32, {-9, 3, 5, 9}), reals(F32, {2})}, {{"output_dtype", 25}}},

@@ -1,4 +1,6 @@
 // What is a fault and what is not, on small models whose answers are known.
+#include <regex>
+
 #include "resources/samples/model_writer.h"
 #include "tests/capture/sources/model/recording.h"
 
@@ -61,6 +63,22 @@ TEST_P(Faults, ANodeThatIsHandedNansIsNamedForThoseItMakesInsideAGroup) {
   EXPECT_EQ(node_name(faults[1]), "second");
   EXPECT_EQ(faults[1].index, Shape{1});
   EXPECT_EQ(faults[1].count, 1);
+}
+
+// Whether a device keeps denormals is its own affair, but a result is right or has a fault that says why it is not.
+TEST_P(Faults, AResultThatFlushedDenormalsChangeIsAFault) {
+  finish({model.node("up", "Mul", {given("x", {3}, {1, 0x1p-130, 0}), constant("c", {}, {0x1p100})})});
+  const bool keeps = record_model(options).outputs[0].real(1) == 0x1p-30;
+  EXPECT_EQ(record_faults().size(), keeps ? 0 : 1);
+
+  options.edit = [](Program& program) {
+    std::string& text = program.passes[0].source.text;
+    text = std::regex_replace(text, std::regex(R"(1\.2676506e\+30f)"), "1.2676506e+30f * (x0 < 1e-38f ? 0.0f : 1.0f)");
+  };
+  const std::vector<Fault> faults = record_faults();
+  ASSERT_EQ(faults.size(), 1);
+  EXPECT_EQ(faults[0].index, Shape{1});
+  EXPECT_THAT(faults[0].detail, HasSubstr("for zero"));
 }
 
 TEST_P(Faults, ATensorNearTheLimitGetsAWarning) {
