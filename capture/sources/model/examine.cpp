@@ -164,7 +164,8 @@ class Examiner {
     const ProgramTensor& tensor = stepper_.output_tensor(group);
     const TensorMap inputs = stepper_.read_inputs(group);
     const Trial trial = run_poisoned(runner_, stepper_.steps_of(group).first, stepper_.steps_of(group).end);
-    const Expected expected = expect(plan_.definition, inputs, tensor.value, tensor.stored.dtype);
+    const Expected expected = expect(plan_.definition, inputs, tensor.value, tensor.stored.dtype,
+                                     takes_tf32(program_.passes[stepper_.steps_of(group).first].source));
     const size_t faults_before = findings_.list.size();
     if (!trial.unwritten.empty()) add(group, words(group).unwritten(trial));
     for (const Trial::Overrun& overrun : trial.overruns) add(group, words(group).overrun(overrun));
