@@ -1,4 +1,4 @@
-"""Makes the models that check_downloads.py cannot fetch as ONNX files."""
+"""Makes the models that check_downloads.py and check_fp16.py cannot fetch as ONNX files."""
 
 import json
 from pathlib import Path
@@ -123,3 +123,22 @@ def detector(path: Path) -> None:
         if isinstance(module, torch.nn.Conv2d):
             torch.nn.init.normal_(module.weight, std=0.02)
     torch.onnx.export(model.eval(), ([image],), path, input_names=["image"], opset_version=17, dynamo=False)
+
+
+def t5_encoder(path: Path) -> None:
+    import torch
+    import transformers
+
+    model = transformers.T5EncoderModel.from_pretrained("google/flan-t5-small").eval()
+    ids = torch.tensor([[37, 1782, 1], [37, 1, 0]])
+    names = ["input_ids", "attention_mask", "last_hidden_state"]
+    torch.onnx.export(
+        model,
+        (ids, (ids != 0).long()),
+        path,
+        input_names=names[:2],
+        output_names=names[2:],
+        dynamic_axes={name: {0: "batch", 1: "tokens"} for name in names},
+        dynamo=False,
+        opset_version=17,
+    )
