@@ -250,7 +250,6 @@ void MainWindow::open_capture(const QString& path) {
 }
 
 void MainWindow::emulate_kernels() {
-  live_->stop();
   show_news("Emulating the kernels, at up to a few seconds each…", "");
   open_jobs_.start(
       [before = session_.capture()](const Progress& progress) {

@@ -221,7 +221,10 @@ bool SetupView::add_flags_for(const QString& capture_path, const QStringList& fl
 }
 
 void SetupView::propose_capture_path() {
-  const QFileInfo file(records_ ? program_form_->words().value(0) : model_);
+  const QStringList words = records_ ? program_form_->words() : QStringList(model_);
+  // A script says more than its interpreter.
+  const auto script = std::ranges::find_if(words, [](const QString& word) { return word.endsWith(".py"); });
+  const QFileInfo file(script != words.end() ? *script : words.value(0));
   QString stem = file.completeBaseName();
   // Exporters call every model model.onnx, and leave its name to the folder.
   if (!records_ && stem == "model") stem = file.dir().dirName();

@@ -268,11 +268,11 @@ void SourceView::mark_lines() {
   editor_->mark_errors(file.faulty_lines, false);
   // A line that was clicked stays under the pointer.
   editor_->mark_lines({line_}, editor_->current_line() != line_);
-  // Where the line is cut off, its indentation gives way.
+  // Where the line is cut off, its indentation gives way, but for the level of the block around it.
   const QString text = editor_->document()->findBlockByNumber(line_ - 1).text();
   const auto indentation = std::ranges::find_if(text, [](QChar one) { return one != ' '; }) - text.begin();
   if (editor_->viewport()->width() < std::min<qsizetype>(text.size(), indentation + 40) * letter)
-    editor_->horizontalScrollBar()->setValue(static_cast<int>(std::max<ptrdiff_t>(indentation - 2, 0)) * letter);
+    editor_->horizontalScrollBar()->setValue(static_cast<int>(std::max<ptrdiff_t>(indentation - 4, 0)) * letter);
 }
 
 void SourceView::follow_cursor() {

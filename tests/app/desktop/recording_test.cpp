@@ -65,6 +65,12 @@ TEST_F(RecordingWindow, RunsAProgramShowsItsOutputAndRunsItAgain) {
   EXPECT_THAT(window.session().capture()->reader.path(), testing::EndsWith("sh-2.wgcap"));
 }
 
+TEST_F(RecordingWindow, ACaptureIsNamedAfterTheScript) {
+  click(named(window, "Record a program…"));
+  QTest::keyClicks(named(window, "program"), "python -u project/train.py --epochs 2");
+  EXPECT_THAT(text_of("command"), HasSubstr("/train.wgcap"));
+}
+
 TEST_F(RecordingWindow, StopEndsTheProgramAndOpensWhatWasRecorded) {
   set_up_script("echo ready; exec sleep 600");
   press(Qt::Key_F5);
