@@ -6,10 +6,20 @@
 #include "engine/base/error.h"
 
 namespace wg::capture {
+namespace {
+
+constexpr const char* kCudaRecorderFile = "libwarpglass_cuda.so";
+
+std::filesystem::path recorders_folder() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/warpglass";
+}
+
+}  // namespace
+
+bool has_cuda_recorder() { return exists(recorders_folder() / kCudaRecorderFile); }
 
 std::vector<std::string> recording_environment(const spool::Request& request) {
-  const std::filesystem::path folder =
-      std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/warpglass";
+  const std::filesystem::path folder = recorders_folder();
   if (!exists(folder / "warpglass_layer.json"))
     throw system_failure("the recorders are missing: {} should hold them", folder.string());
   if (folder.string().find(':') != std::string::npos)
@@ -26,7 +36,7 @@ std::vector<std::string> recording_environment(const spool::Request& request) {
   if (std::getenv("VK_LAYER_PATH") != nullptr) put_first("VK_LAYER_PATH", folder);
   put_first("VK_INSTANCE_LAYERS", "VK_LAYER_WARPGLASS_record");
 
-  if (const std::filesystem::path cuda = folder / "libwarpglass_cuda.so"; exists(cuda)) {
+  if (const std::filesystem::path cuda = folder / kCudaRecorderFile; exists(cuda)) {
     variables.push_back("CUDA_INJECTION64_PATH=" + cuda.string());
     variables.push_back("NVTX_INJECTION64_PATH=" + cuda.string());
     // NCCL loads only one, and the user's own comes first.

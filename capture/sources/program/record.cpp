@@ -26,6 +26,8 @@ std::string why_empty(const Recording& recording, const Processes& processes) {
   if (!recording.devices().empty())
     return "the program opened a device but ran no compute kernels on it; drawing is not recorded";
   if (processes.count() > 0) return "the program loaded a GPU API but opened no device";
+  if (!has_cuda_recorder())
+    return "the program used no GPU, or used CUDA, which this build cannot record: it was made with no CUDA toolkit";
   std::string reason =
       "no recorder was loaded: the program used no GPU, or left that to a process that was already running, or "
       "cleared its environment";
