@@ -82,6 +82,13 @@ void sort_findings(ModelFindings& findings) {
     return std::tuple(finding.group, finding.fault.severity != Severity::Fault, is_node_fault ? finding.fault.node : 0);
   };
   std::ranges::stable_sort(findings.list, {}, order);
+  std::map<std::tuple<Id, std::string, std::string>, int> first_groups;
+  std::erase_if(findings.list, [&](const GroupFault& finding) {
+    const Fault& fault = finding.fault;
+    return finding.is_nodes_own &&
+           first_groups.try_emplace({fault.node, fault.kind, fault.tensor}, finding.group).first->second !=
+               finding.group;
+  });
 }
 
 void write_findings(Writer& writer, ModelFindings findings) {

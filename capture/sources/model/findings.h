@@ -26,7 +26,7 @@ struct ModelFindings {
 bool check_each_node(Writer& writer, const Program& program, const DeviceInfo& device, ModelFindings& findings,
                      const Progress& progress);
 
-// Earliest first.
+// Earliest first. The fault of a node that several groups compute stays with the first of them.
 void sort_findings(ModelFindings& findings);
 void write_findings(Writer& writer, ModelFindings findings);
 
