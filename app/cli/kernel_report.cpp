@@ -227,7 +227,10 @@ void KernelReport::print_coverage() const {
   if (const int64_t count = count_with(checks_, Outcome::NoSnapshot); count > 0)
     print_line(fmt::format("Not checked: {} no snapshots, which --buffers all takes.",
                            counted(count, "kernel has", "kernels have")));
-  if (passes > 0) print_line("Each pass ran by itself, so races between passes were not looked for.");
+  if (passes > 0)
+    print_line(
+        "Each pass ran by itself: races between passes were not looked for, and a buffer that is partly written counts "
+        "as set.");
   if (std::ranges::any_of(checks_, [](const PassCheck& check) { return !check.findings.empty() && !check.has_lines; }))
     print_line(
         "For source lines, build with debug information: glslc -g, slangc -g, nvcc -lineinfo, or wgpu's Debug flag.");

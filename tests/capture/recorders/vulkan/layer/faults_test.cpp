@@ -69,6 +69,13 @@ TEST_F(LayerFaults, ATexelOutsideItsImageIsAnOverrunWhereItIsUsed) {
   EXPECT_EQ(found["faults"][0]["kind"], "out_of_bounds");
   if (record("images", "--buffers all")) json(std::string("check --kernels ") + kCapture, 0);
 }
+TEST_F(LayerFaults, ASumIntoABufferThatNothingHasWrittenIsUninitialised) {
+  const std::string command = std::string("check --kernels ") + kCapture;
+  if (record("uncleared", "--buffers all")) {
+    EXPECT_EQ(json(command, 1)["faults"].at(0)["kind"], "uninitialised");
+  }
+  if (record("cleared", "--buffers all")) json(command, 0);
+}
 // Ray 20 starts at word 80.
 TEST_F(LayerFaults, NansInAStruct) { expect_one("loop_nan_in_struct", "faults", "nan", "1 [80] 2"); }
 // 33 * 2000 is the first product past 65,504, and lies in the second half of pair 33.

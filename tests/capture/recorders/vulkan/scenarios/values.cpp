@@ -242,6 +242,18 @@ void bump_noise() {
   print(data);
 }
 
+void add_to_new_buffer(bool clears_it) {
+  Gpu gpu;
+  const Buffer sums = device_buffer(gpu, "sums", kBlock, VK_BUFFER_USAGE_TRANSFER_DST_BIT);
+  Commands commands(gpu);
+  if (clears_it) vkCmdFillBuffer(commands, sums.handle, 0, VK_WHOLE_SIZE, 0);
+  commands.barrier();
+  commands.bind(make_kernel(gpu, "bump", 1), {sums});
+  commands.push(1.F);
+  commands.dispatch(kGroups);
+  commands.run();
+}
+
 Scenarios value_scenarios() {
   return {{"types", types},
           {"stale_nan", [] { write_second(0.1F); }},
@@ -252,6 +264,8 @@ Scenarios value_scenarios() {
            [] {
              poke_arena({{0, 0.F, 8}});
            }},
+          {"uncleared", [] { add_to_new_buffer(false); }},
+          {"cleared", [] { add_to_new_buffer(true); }},
           {"chain", [] { chain(1); }},
           {"chain_altered", [] { chain(50); }},
           {"loop_nan", three_passes({"sign", 20})},
