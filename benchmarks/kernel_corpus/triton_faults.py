@@ -105,7 +105,37 @@ def sound_mask(x: tl.tensor, y: tl.tensor) -> None:
     tl.store(y + i, tl.where(i % 16 > i // 16, float("-inf"), tl.load(x + i)))
 
 
-KERNELS = {name: value for name, value in globals().items() if isinstance(value, triton.JITFunction)}
+@triton.jit
+def distant_race(x: tl.tensor, y: tl.tensor) -> None:
+    i = global_index()
+    value = tl.load(x + i % 256)
+    for _ in range(200):
+        value = tl.sin(value) + tl.program_id(0)
+    tl.store(y + tl.where(i == 64 * 12345, 64 * 777, i), value)  # FAULT race
+
+
+@triton.jit
+def strides_ignored(x: tl.tensor, y: tl.tensor) -> None:
+    i = global_index()
+    tl.store(y + i, tl.load(x + i) * 2)  # FAULT out_of_bounds
+
+
+@triton.jit
+def sound_strides(x: tl.tensor, y: tl.tensor) -> None:
+    i = global_index()
+    tl.store(y + i, tl.load(x + i // 16 * 32 + i % 16) * 2)
+
+
+@triton.jit
+def sum_into_empty(x: tl.tensor, y: tl.tensor) -> None:
+    tl.atomic_add(y, tl.sum(tl.load(x + global_index())))  # FAULT uninitialised
+
+
+KERNELS = {
+    name: value
+    for name, value in globals().items()
+    if isinstance(value, triton.JITFunction)
+}
 del KERNELS["global_index"]
 OUTPUT_TYPES = {
     "nan_stored_as_uint": torch.int32,
@@ -117,8 +147,18 @@ OUTPUT_TYPES = {
 def main() -> None:
     kept = []  # An output that is freed could be the next input.
     for name in sys.argv[1:] or KERNELS:
-        x, y = torch.arange(256.0).cuda(), torch.zeros(256, dtype=OUTPUT_TYPES.get(name, torch.float32)).cuda()
-        KERNELS[name][(4,)](x, y, num_warps=2)
+        blocks = 20000 if name == "distant_race" else 4
+        x = (
+            torch.arange(512.0).cuda().view(16, 32)[:, :16]
+            if "strides" in name
+            else torch.arange(256.0).cuda()
+        )
+        y = torch.empty(
+            64 * blocks, dtype=OUTPUT_TYPES.get(name, torch.float32), device="cuda"
+        )
+        if name != "sum_into_empty":
+            y.zero_()
+        KERNELS[name][(blocks,)](x, y, num_warps=2)
         print(name, y.cpu()[:4], flush=True)
         kept.append((x, y))
 
