@@ -211,7 +211,10 @@ int run_replay(const ReplayFlags& flags, const Context& context) {
   if (context.json) print_json(replay, faults);
   if (!replay.compiles) throw bad_input("the kernel does not compile");
   if (!context.json) print_text(replay, faults);
-  return std::ranges::count(faults, Severity::Fault, &Fault::severity) > 0 ? 1 : 0;
+  if (std::ranges::count(faults, Severity::Fault, &Fault::severity) > 0) return 1;
+  if (!replay.edited && !std::ranges::all_of(replay.original.verdicts, &capture::SlotVerdict::is_within_tolerance))
+    throw bad_input("the pass was not reproduced and cannot be judged, since {}", replay.scene.gaps.at(0));
+  return 0;
 }
 
 }  // namespace

@@ -152,6 +152,8 @@ Id Kernel::id(const Driver& driver) {
     record.code.push_back(session.add_code("constants", spirv::describe(known.constants), false));
   if (const uint32_t lanes = subgroup_size != 0 ? subgroup_size : driver.subgroup_size; lanes != 0)
     record.properties.push_back({"subgroup_size", lanes});
+  if (subgroup_size != 0 && subgroup_size != driver.subgroup_size)
+    record.properties.push_back({"required_subgroup_size", subgroup_size});
   if (!driver.has_robust_images && std::ranges::any_of(known.ports, &spirv::Port::is_image))
     record.properties.push_back({"lacks_robust_image_access", 1});
   if (record.name == kUnnamed + suffix()) record.properties.push_back({"unnamed", 1});

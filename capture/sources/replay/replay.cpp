@@ -8,6 +8,7 @@
 #include "engine/base/error.h"
 #include "engine/base/scan.h"
 #include "engine/cubin/cubin.h"
+#include "engine/cubin/variables.h"
 #include "engine/gpu/cuda/cuda.h"
 
 namespace wg::capture {
@@ -40,6 +41,18 @@ bool compile(CodeUnit& unit, const std::vector<std::string>& stages, const std::
     if (content_of(unit.held, stage).empty()) unit.held.push_back(std::move(result.code));
   }
   return true;
+}
+
+// A variable that the program may have set unseen. The recorder keeps no large one, and none for a pass in a graph.
+std::optional<std::string> unkept_variable(const Scene& scene, const std::string& cubin) {
+  constexpr uint64_t kMostKeptBytes = 64 << 10;
+  for (const CubinVariable& variable : cubin_variables(cubin)) {
+    const std::string& symbol = variable.symbol;
+    const bool is_compilers =
+        symbol.starts_with('$') || symbol.starts_with("__") || (variable.size == 1 && symbol.starts_with("_ZN"));
+    if (!is_compilers && (scene.variables.empty() || variable.size > kMostKeptBytes)) return symbol;
+  }
+  return std::nullopt;
 }
 
 class Replayer {
@@ -75,6 +88,8 @@ class Replayer {
           "writes past a binding were not looked for, since the kernel asks an array of them for a length");
     replay_.original.outcome = try_original(bench, kernels.front());
     replay_.original.verdicts = against_capture(reader_, scene, replay_.original.outcome, options_.tolerance);
+    if (!std::ranges::all_of(replay_.original.verdicts, &SlotVerdict::is_within_tolerance))
+      add_other_causes(kernels.front().launch);
     if (replay_.edited) {
       replay_.edited->outcome = bench.try_out(kernels.back(), progress_);
       replay_.edited->verdicts =
@@ -104,6 +119,16 @@ class Replayer {
     if (!is_same_device())
       replay_.notices.push_back(
           fmt::format("the capture is from {}, whose rounding may differ", reader_.info("device")));
+  }
+
+  // Other reasons than a race for which the original may differ from the capture.
+  void add_other_causes(const ForeignLaunch& launch) {
+    std::vector<std::string>& gaps = replay_.scene.gaps;
+    if (replay_.scene.takes_addresses()) {
+      if (const std::optional<std::string> symbol = unkept_variable(replay_.scene, launch.code))
+        gaps.push_back(fmt::format("the capture holds no value for the variable {}", *symbol));
+    }
+    if (!is_same_device()) gaps.push_back("the capture is from another device");
   }
 
   Outcome try_original(Bench& bench, const BoundBuffers& kernel) {

@@ -169,6 +169,11 @@ Scene load_scene(const Reader& reader, Id pass, const Progress& progress) {
     scene.gaps = gaps_of(facts);
     scene.variables = module_variables(reader, pass);
   }
+  for (const auto& [name, value] : scene.kernel.properties) {
+    if (name == "required_subgroup_size")
+      scene.gaps.push_back(
+          fmt::format("the pass had subgroups of {}, and a replay has the device's usual size", value));
+  }
   place_slots(scene);
   for (Scene::Region& region : scene.regions) region.bytes.resize(round_up(region.end, 4) + Scene::kGuardBytes);
   const std::vector<Scene::Slot> given = scene.slots;

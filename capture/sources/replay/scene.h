@@ -48,7 +48,7 @@ struct Scene {
   std::map<std::string, std::string> variables;  // Of its module, by symbol.
   std::vector<Slot> slots;
   std::vector<Region> regions;
-  std::vector<std::string> gaps;  // What the capture lacks of the memory that the pass may use, as clauses.
+  std::vector<std::string> gaps;  // How a replay may differ from the pass, as clauses: mostly memory that was not kept.
 
   // Whether the kernel takes the captured argument bytes, and with them the captured addresses.
   bool takes_addresses() const { return kernel.api == "cuda" && !has_exact_bindings(); }

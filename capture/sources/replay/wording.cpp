@@ -121,8 +121,8 @@ std::vector<Fault> faults_of(const Replay& replay) {
     if (verdict.is_within_tolerance()) continue;
     faults.push_back(mismatch(scene.slots[verdict.slot], verdict, "The original kernel", "the capture"));
     faults.back().advice = "It may race, or depend on the device or on something that a capture does not hold.";
-    if (!scene.gaps.empty()) faults.back().advice = "The capture lacks some of its memory: " + scene.gaps[0] + ".";
-    if (replay.edited) faults.back().severity = Severity::Warning;
+    if (!scene.gaps.empty()) faults.back().advice = "The kernel may be sound, since " + scene.gaps[0] + ".";
+    if (replay.edited || !scene.gaps.empty()) faults.back().severity = Severity::Warning;
   }
   for (const Overrun& found : old_overruns) {
     faults.push_back(overrun(scene, found, "The original kernel"));
@@ -158,7 +158,8 @@ std::vector<std::string> summarise(const Replay& replay) {
   }
   if (std::ranges::any_of(faults_of(replay), [](const Fault& fault) { return fault.severity == Severity::Fault; }))
     return sentences;
-  if (differences_of(replay).empty())
+  const bool is_reproduced = std::ranges::all_of(replay.original.verdicts, &SlotVerdict::is_within_tolerance);
+  if (differences_of(replay).empty() && (replay.edited || is_reproduced))
     sentences.push_back(describe_match(last.verdicts, replay.edited ? "the original's" : "the captured ones"));
   if (!replay.expectations.empty())
     sentences.push_back(describe_match(replay.against_expectations, "the expected ones"));

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "capture/store/database.h"
 #include "capture/store/reader.h"
 #include "engine/tensor/npy.h"
 #include "resources/samples/model_writer.h"
@@ -118,6 +119,18 @@ TEST_P(Replaying, AnExpectedTensorJudgesTheEdit) {
   EXPECT_THAT(faults("--expect x.npy"), ElementsAre("mismatch 100 [0]"));
   write_npy(dir / "short.npy", tensor_from_reals(DType::F32, {2}, {-1, -2}));
   EXPECT_THAT(run("replay a.wgcap --pass 1 --expect short.npy", 2), HasSubstr("fits no output"));
+}
+
+TEST_P(Replaying, AMismatchIsNoFaultWhereTheReplayDiffersFromThePass) {
+  profile_negation();
+  const auto alter = [&](const char* statement) {
+    capture::Database(dir / "a.wgcap", capture::Database::Mode::Write).query(statement).step();
+  };
+  alter("UPDATE snapshot SET value = (SELECT value FROM snapshot WHERE slot = 0) WHERE slot = 1");
+  EXPECT_THAT(faults(""), ElementsAre("mismatch 100 [0]"));
+  alter("INSERT INTO property (kernel, name, value) SELECT id, 'required_subgroup_size', 16 FROM kernel");
+  EXPECT_THAT(run("replay a.wgcap --pass 1", 2), HasSubstr("cannot be judged, since the pass had subgroups of 16"));
+  EXPECT_THAT(contents("out"), Not(HasSubstr("Its values match")));
 }
 
 TEST_P(Replaying, NamesUnwrittenElementsAndOverruns) {
