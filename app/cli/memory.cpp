@@ -251,6 +251,10 @@ void report_memory(const MemoryFlags& flags, const Context& context) {
   if (flags.by == "iteration" && report.growth.iterations.empty())
     throw bad_input("{} holds no iterations with allocations", flags.path);
   context.json ? print_memory_json(reader, report, flags) : print_memory_text(reader, report, flags);
+  if (report.device != nullptr && report.device->has_pool() && !has_purposes_of_kind(reader, Purpose::kParameters))
+    print_note(
+        "no block is stated to be a parameter, so kinds are inferred from stacks and lifetimes, and a library's "
+        "workspace may be taken for a tensor");
   if (!reader.complete()) print_note("the capture is incomplete, so the peak may have been higher");
   if (const std::string part = reader.info("part"); !part.empty()) print_note("this covers only " + part);
   for (const Loss& loss : reader.losses()) {

@@ -61,6 +61,7 @@ TEST_F(MemorySnapshots, ThePeakTheKindsAndTheLeakAreFound) {
   for (const char* ending : {"save(snapshot, 0)", "save(snapshot, 1)", "save(snapshot, 2)", "save(snapshot, 4)",
                              "save(snapshot, 5, gzip.open)"}) {
     const nlohmann::json report = imported(ending);
+    EXPECT_THAT(contents("err"), HasSubstr("kinds are inferred"));
     EXPECT_EQ(report["devices"][0]["name"], "cuda:1");
     EXPECT_EQ(report["peak"]["bytes"], 30 * kM);
     std::map<std::string, int64_t> kinds;

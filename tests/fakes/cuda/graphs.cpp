@@ -209,6 +209,19 @@ CUresult cuGraphExecUpdate(CUgraphExec executable, CUgraph graph, CUgraphExecUpd
   });
 }
 
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode original,
+                                        const CUDA_KERNEL_NODE_PARAMS* given) {
+  return TRACED(cuGraphExecKernelNodeSetParams_v2, executable, original, given)([&] {
+    for (CUgraphNode_st& node : reinterpret_cast<CUgraph>(executable)->nodes) {
+      if (node.original != original) continue;
+      node.function = given->func;
+      for (void** value = given->kernelParams; const HostKernel::Parameter& parameter : given->func->host->parameters)
+        std::memcpy(&node.arguments[parameter.offset], *value++, parameter.size);
+    }
+    return CUDA_SUCCESS;
+  });
+}
+
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {
   return TRACED(cuLaunchHostFunc, stream, function, data)([&] {
     if (CUgraph capture = resolve(stream)->capture) {

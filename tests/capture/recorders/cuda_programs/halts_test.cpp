@@ -130,7 +130,8 @@ TEST_P(CudaHalts, OperationsThatHaveEndedDoNotMoveTheBlame) {
 }
 
 TEST_P(CudaHalts, AnUpdatedGraphHasItsNewKernels) {
-  if (record_halt("hang_in_updated_graph", "", 128 + SIGKILL)) {
+  for (const char* scenario : {"hang_in_updated_graph", "hang_in_updated_node"}) {
+    if (!record_halt(scenario, "", 128 + SIGKILL)) return;
     EXPECT_THAT(rows("SELECT name, state FROM unfinished_launches"), ElementsAre("spin|running"));
   }
 }

@@ -2,9 +2,11 @@
 
 import ctypes
 import os
+import sys
 import threading
 import time
 import traceback
+import types
 from collections.abc import Iterator
 
 from stand_in import recorder, run
@@ -69,6 +71,39 @@ def unknown_torch() -> None:
     recorder.start()
     recorder.launch_in(b"aten::mm")
     torch.run_operator(b"aten::mm")  # [unknown]
+
+
+class EarlyRange:
+    """Stands for record_function. Entering it a second time launches a kernel of its name."""
+
+    def __init__(self, name: bytes) -> None:
+        self.name = name
+        self.was_entered = False
+
+    def __enter__(self) -> None:
+        if self.was_entered:
+            recorder.launch(self.name)
+        self.was_entered = True
+
+    def __exit__(self, *details: object) -> None:
+        pass
+
+
+def early_ranges() -> None:
+    ctypes.CDLL(os.path.join(os.environ["WARPGLASS_TEST_BUILD"], "tests", "unknown_torch", "libtorch_cpu.so"))
+    profiler = sys.modules["torch.autograd.profiler"] = types.ModuleType("profiler")
+    vars(profiler)["record_function"] = EarlyRange
+    closed = EarlyRange(b"closed")
+    with closed:
+        pass
+
+    def set_up(name: bytes) -> None:
+        with EarlyRange((lambda: name)()):
+            recorder.start()
+            recorder.launch(b"kernel")
+
+    with EarlyRange(b"outer"), EarlyRange(b"middle"):
+        set_up(b"inner")
 
 
 run(globals())

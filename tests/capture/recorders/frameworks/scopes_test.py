@@ -105,6 +105,11 @@ class Python(RecordingTest):
                    GROUP BY line ORDER BY sum(duration_ns) DESC"""
         self.assertEqual(self.rows(query)[0], (marked_line("python_programs.py", "pause"),))
 
+    def test_open_ranges_are_found_on_this_pythons_stack(self) -> None:
+        self.assertEqual(
+            [each.kernel for each in self.run_program("early_ranges")], ["outer", "middle", "inner", "kernel"]
+        )
+
     def test_an_unknown_pytorch_keeps_names_and_stacks(self) -> None:
         (only,) = self.run_program("unknown_torch")
         self.assertEqual(only.scopes, ["operator aten::mm"])

@@ -138,7 +138,15 @@ void call_copy_and_spin(CUstream stream, CUdeviceptr data) {
   copy_and_spin(stream, data);
 }
 
-void hang_in_updated_graph() {
+CUgraphNode only_node_of(CUgraph graph) {
+  CUgraphNode node = nullptr;
+  size_t count = 1;
+  must(NV(cuGraphGetNodes)(graph, &node, &count));
+  return node;
+}
+
+// The graph is updated from another, or else its one node is.
+void hang_in_updated_graph(bool is_whole) {
   const CUdeviceptr data = ramp();
   CUstream stream = new_stream();
   const auto graph_of = [&](const char* culprit, int64_t index) {
@@ -148,8 +156,16 @@ void hang_in_updated_graph() {
   };
   CUgraphExec executable = nullptr;
   CUgraphExecUpdateResultInfo result{};
-  must(NV(cuGraphInstantiateWithFlags)(&executable, graph_of("gather", 0), 0));
-  must(NV(cuGraphExecUpdate)(executable, graph_of("spin", kFarIndex), &result));
+  CUgraph sound = graph_of("gather", 0);
+  CUgraph endless = graph_of("spin", kFarIndex);
+  must(NV(cuGraphInstantiateWithFlags)(&executable, sound, 0));
+  if (is_whole) {
+    must(NV(cuGraphExecUpdate)(executable, endless, &result));
+  } else {
+    CUDA_KERNEL_NODE_PARAMS parameters{};
+    must(NV(cuGraphKernelNodeGetParams)(only_node_of(endless), &parameters));
+    must(NV(cuGraphExecKernelNodeSetParams)(executable, only_node_of(sound), &parameters));
+  }
   must(NV(cuGraphLaunch)(executable, stream));
   wait_until_killed(stream);
 }
@@ -187,7 +203,8 @@ Scenarios halt_scenarios() {
           {"hang_in_wait", [] { hang_around(false, await_flag); }},
           {"hang_after_operations", [] { hang_around(false, call_copy_and_spin); }},
           {"hang_after_copy_node", [] { hang_around(true, copy_and_spin); }},
-          {"hang_in_updated_graph", hang_in_updated_graph},
+          {"hang_in_updated_graph", [] { hang_in_updated_graph(true); }},
+          {"hang_in_updated_node", [] { hang_in_updated_graph(false); }},
           {"fail_unnoticed", fail_unnoticed},
           {"killed_at_once", killed_at_once},
           {"killed_after_wait", killed_after_wait}};
