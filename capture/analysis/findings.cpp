@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <set>
 #include <span>
 
 #include "capture/analysis/memory/memory_words.h"
@@ -195,6 +196,24 @@ void add_disturbed(const Reader& reader, const Timing& timing, std::vector<Findi
                       .group = reader.launch(reader.pass(first).launch).group});
 }
 
+void add_several_devices(const Reader& reader, std::vector<Finding>& findings) {
+  std::set<Id> devices;
+  for (const Queue& queue : reader.queues()) {
+    if (!queue.is_host && queue.device != 0) devices.insert(queue.device);
+  }
+  if (devices.size() < 2) return;
+  std::set<Id> processes;
+  for (const Id device : devices) processes.insert(reader.devices()[device - 1].process);
+  std::vector<std::string> sentences;
+  if (processes.size() > 1) sentences.emplace_back("Iterations are those of the process with the most passes.");
+  sentences.emplace_back(
+      "Time counts as idle only while no device works, so one may idle more. The timeline shows each.");
+  findings.push_back({.kind = "several_devices",
+                      .title = processes.size() > 1 ? fmt::format("{} processes use devices", processes.size())
+                                                    : fmt::format("The program uses {} devices", devices.size()),
+                      .detail = join(sentences, " ")});
+}
+
 void add_random_inputs(const Reader& reader, std::vector<Finding>& findings) {
   const std::string seed = reader.info("input_seed");
   if (seed.empty()) return;
@@ -255,6 +274,7 @@ std::vector<Finding> list_findings(const Reader& reader, const Timing& timing) {
   if (!timing.has_repeats) {
     add_gpu_time(reader, timing, findings);
     add_disturbed(reader, timing, findings);
+    add_several_devices(reader, findings);
   } else {
     add_latency(timing, findings);
     add_breakdown(reader, timing, findings);

@@ -35,6 +35,7 @@ struct MadeUpJob {
   double clock_drift = 0;
   // The ranks wait for the slow one before each sum, with their devices idle.
   bool waits_on_host = false;
+  std::string world_name = "world";
 
   int64_t group_of(int64_t rank) const { return rank / group_size; }
   static std::string group_name(int64_t group) { return fmt::format("group{}", group); }
@@ -58,7 +59,7 @@ struct MadeUpJob {
     const Id sum = launch_of("ncclDevKernel_AllReduce_Sum_f32_RING_LL");
     const Id group =
         add_communicator(writer.next_record(), {0, process, group_name(group_of(rank)), group_size, rank % group_size});
-    const Id world = add_communicator(writer.next_record(), {0, process, "world", ranks, rank});
+    const Id world = add_communicator(writer.next_record(), {0, process, world_name, ranks, rank});
     const Id run = writer.add_run(RunKind::Recorded, 0);
     const Id optimiser = writer.add_scope({.name = "Optimizer.step#SGD.step"});
     const Id model = writer.add_scope({.kind = ScopeKind::Module, .name = "model", .path = "model"});

@@ -5,6 +5,7 @@
 
 #include "capture/analysis/ranks/capture_scan.h"
 #include "capture/analysis/ranks/clocks.h"
+#include "capture/analysis/ranks/earlier_runs.h"
 #include "capture/analysis/ranks/joining.h"
 #include "capture/analysis/ranks/parallel.h"
 #include "capture/analysis/ranks/sequences.h"
@@ -29,6 +30,7 @@ std::vector<ScannedCapture> scan_captures(const std::string& path, const Progres
   });
   if (std::ranges::all_of(captures, [](const ScannedCapture& one) { return one.ranks.empty(); }))
     throw Error(Cause::BadInput, captures.front().capture.error);
+  leave_out_earlier_runs(captures);
   return captures;
 }
 

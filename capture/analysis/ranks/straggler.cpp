@@ -261,12 +261,29 @@ class SpeedJudge {
   size_t typical_ = 0;
 };
 
+bool do_all_send_steadily(const Job& job, const std::vector<size_t>& ranks) {
+  std::vector<bool> is_send;
+  is_send.reserve(job.functions.size());
+  for (const std::string& name : job.functions)
+    is_send.push_back(name == "Send" || name == "Recv" || name == "SendRecv");
+  const auto is_steady_send = [&](const RankCall& call) {
+    return is_send[call.function] && (job.steady.count() == 0 || job.steady.holds(call.iteration));
+  };
+  std::vector<bool> sends(job.ranks.size());
+  for (const Channel& channel : job.channels) {
+    for (const Channel::Member& member : channel.members)
+      sends[member.rank] = sends[member.rank] || std::ranges::any_of(member.calls, is_steady_send);
+  }
+  return std::ranges::all_of(ranks, [&](size_t rank) -> bool { return sends[rank]; });
+}
+
 // Where ranks send to one another, those that run as many kernels are one stage. Otherwise there are no stages.
 std::vector<std::vector<size_t>> pipeline_stages(const Job& job, const std::vector<size_t>& ranks) {
-  const auto is_a_send = [](const std::string& name) { return name == "Send" || name == "Recv" || name == "SendRecv"; };
-  if (std::ranges::none_of(job.functions, is_a_send)) return {};
+  if (!do_all_send_steadily(job, ranks)) return {};
   std::map<int64_t, std::vector<size_t>> by_passes;
   for (const size_t rank : ranks) by_passes[job.ranks[rank].steady.passes].push_back(rank);
+  // Two stages have as many ranks each. Otherwise a few ranks do something more than the rest.
+  if (by_passes.size() == 2 && by_passes.begin()->second.size() != by_passes.rbegin()->second.size()) return {};
   std::vector<std::vector<size_t>> stages;
   stages.reserve(by_passes.size());
   for (auto& entry : by_passes) stages.push_back(std::move(entry.second));

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "capture/analysis/findings.h"
 #include "capture/analysis/index.h"
 #include "capture/analysis/ranks/job_findings.h"
 #include "capture/analysis/ranks/job_sums.h"
@@ -134,6 +135,45 @@ TEST_F(Ranks, WaitingOnTheHostIsNotRuledOut) {
   ASSERT_EQ(findings.at(0).kind, "no_straggler");
   EXPECT_EQ(findings[0].title, "No rank is late to the collectives, but the others may wait for one on the host");
   EXPECT_THAT(findings[0].detail, HasSubstr("Rank 3 computes 100 µs of each iteration (28%) more"));
+}
+
+// Every rank sends, as in an exchange of halos, and the slow one's extra time is a kernel of its own.
+TEST_F(Ranks, ARankWithAKernelMoreIsNoStage) {
+  Job job = job_of({});
+  std::ranges::fill(job.functions, "SendRecv");
+  job.ranks[3].steady.passes += 6;
+  const std::vector<JobFinding> findings = find_slow_ranks(job);
+  ASSERT_EQ(findings.at(0).kind, "straggler");
+  EXPECT_THAT(findings[0].ranks, ElementsAre(3));
+}
+
+TEST_F(Ranks, CapturesOfAnEarlierAndLargerRunAreLeftOut) {
+  MadeUpJob{.slow_rank = 5, .world_name = "earlier"}.write(dir.path());
+  const auto yesterday = std::filesystem::file_time_type::clock::now() - std::chrono::hours(24);
+  for (int rank = 0; rank < 6; ++rank) {
+    const std::string path = dir / fmt::format("rank-{}.wgcap", rank);
+    rank < 4 ? static_cast<void>(std::filesystem::remove(path)) : std::filesystem::last_write_time(path, yesterday);
+  }
+  const Job job = job_of({.ranks = 4, .slow_rank = 1});
+  EXPECT_EQ(job.ranks.size(), 4);
+  const std::vector<JobFinding> gaps = list_job_gaps(job);
+  ASSERT_THAT(kinds_of(gaps), ElementsAre("unreadable", "unreadable"));
+  EXPECT_THAT(gaps[1].detail, HasSubstr("rank-5.wgcap is of an earlier run"));
+}
+
+TEST_F(Ranks, IdleTimeOnSeveralDevicesSaysWhatItMeans) {
+  {
+    Writer writer(dir / "two.wgcap");
+    const Id process = writer.add_process({});
+    for (const char* name : {"first", "second"})
+      writer.add_queue({"stream", false, process, writer.add_device({.process = process, .name = name})});
+    writer.finish();
+  }
+  const Reader reader(dir / "two.wgcap");
+  const std::vector<Finding> findings = list_findings(reader, analyse_timing(reader));
+  const auto note = std::ranges::find(findings, "several_devices", &Finding::kind);
+  ASSERT_NE(note, findings.end());
+  EXPECT_EQ(note->title, "The program uses 2 devices");
 }
 
 TEST_F(Ranks, AnIndexChangesNoFigure) {
