@@ -55,8 +55,9 @@ std::optional<LauncherTask> own_launcher_task() {
        {"PMI_RANK", "PMI_SIZE"},
        {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}}};
   for (const auto& [number, count] : kVariables) {
-    if (const std::optional<int64_t> own = number_in_environment(number))
-      return LauncherTask{*own, number_in_environment(count).value_or(*own + 1)};
+    const std::optional<int64_t> own = number_in_environment(number);
+    const std::optional<int64_t> all = number_in_environment(count);
+    if (own) return LauncherTask{*own, all.value_or(*own + 1), all.has_value()};
   }
   return std::nullopt;
 }

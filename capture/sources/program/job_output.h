@@ -11,6 +11,7 @@ namespace wg::capture {
 struct LauncherTask {
   int64_t number = 0;
   int64_t count = 1;
+  bool is_count_stated = false;  // Otherwise it is the least that it can be.
 };
 
 // This process's place among those that torchrun, mpirun or srun started.

@@ -12,6 +12,7 @@
 #include "capture/sources/program/conclusion.h"
 #include "capture/sources/program/environment.h"
 #include "capture/sources/program/fault_stop.h"
+#include "capture/sources/program/job_output.h"
 #include "capture/sources/program/leftovers.h"
 #include "capture/sources/program/processes.h"
 #include "engine/base/text.h"
@@ -81,6 +82,8 @@ RecordedProgram record_program(const ProgramOptions& options, const Progress& pr
   Recording recording(*writer, options.values, origin_ns, options.part, tell);
   recording.sources.is_wanted = !options.omits_source;
   writer->set_info("source", "program");
+  if (const std::optional<LauncherTask> task = own_launcher_task(); task && task->is_count_stated)
+    writer->set_info("world_size", std::to_string(task->count));
   writer->set_command("program", options.program);
   writer->set_command("command", options.command);
   if (options.values.keep != Keep::None) {

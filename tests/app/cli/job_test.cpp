@@ -72,6 +72,22 @@ TEST_F(JobCommands, WhatNeedsOneCaptureSaysSo) {
   EXPECT_THAT(run("report empty", 2), HasSubstr("holds no .wgcap file"));
 }
 
+TEST_F(JobCommands, ARankOfAnEarlierRunIsLeftOut) {
+  launcher = "RANK=2 WORLD_SIZE=3";
+  run("record -o job/ -- false", 1);
+  std::filesystem::last_write_time(dir / "job/rank-2.wgcap",
+                                   std::filesystem::file_time_type::clock::now() - std::chrono::hours(1));
+  for (const char* task : {"RANK=0 WORLD_SIZE=2", "RANK=1 WORLD_SIZE=2"}) {
+    launcher = task;
+    run("record -o job/ --force -- true");
+  }
+  launcher = "";
+  const std::string text = run("report job");
+  EXPECT_THAT(text, HasSubstr("job · 2 ranks"));
+  EXPECT_THAT(text, HasSubstr("rank-2.wgcap is of an earlier run"));
+  EXPECT_THAT(text, testing::Not(HasSubstr("failed")));
+}
+
 TEST_F(JobCommands, DiffGatesOnEveryRank) {
   make("a", {.slower_by_ns = 0});
   make("b", {});
