@@ -68,6 +68,7 @@ int64_t estimate_ns(const PipelinedProblem& problem, const Pipeline& pipeline, c
 PassSource write_pipelined(const Plan& plan, const Group& group, const Target& target, const PipelinedProblem& problem,
                            const Pipeline& pipeline) {
   constexpr int64_t kMostStages = 8;
+  constexpr int64_t kCacheBytesPerMultiprocessor = 384 << 10;
   const MatmulSizes& sizes = problem.sizes;
   const bool b_along_k = problem.b.are_columns;
   const bool interleaves = b_along_k && problem.b.can_interleave();
@@ -79,6 +80,8 @@ PassSource write_pipelined(const Plan& plan, const Group& group, const Target& t
   const bool b_is_weight = plan.graph[stored_under(plan, group, problem.b.operand)].is<Constant>();
 
   PassWriter pass(plan, group, target, "pipelined_matmul.kernel");
+  const int64_t operand_bytes = (sizes.m + sizes.n) * steps * kLineBytes;
+  pass.draft.flag("EXCEEDS_CACHE", operand_bytes > target.multiprocessors * kCacheBytesPerMultiprocessor);
   write_box_hook(pass, "copy_a", problem.a, pipeline.m, false, false);
   write_box_hook(pass, "copy_b", problem.b, problem.b_box(pipeline), interleaves, pipeline.cluster > 1);
   const Coordinates c{{"batch", sizes.batch}, {"m", sizes.m}, {"n", sizes.n}};

@@ -176,8 +176,10 @@ void PassWriter::write_run(const std::vector<Index>& flats, const std::vector<st
     for (size_t pair = 0; in_pairs && pair < elements.size(); ++pair)
       elements[pair] = fmt::format("pack_{}({}, {})", dtype == DType::F16 ? "fp16" : "bf16", values[first + 2 * pair],
                                    values[first + 2 * pair + 1]);
-    code.line(fmt::format("{} = {};", wide_entry(group.output, places[first], width, true),
-                          packed(elements, in_pairs ? 32 : bits_of(dtype))));
+    const std::string entry = wide_entry(group.output, places[first], width, true);
+    const std::string words = packed(elements, in_pairs ? 32 : bits_of(dtype));
+    const bool streams = draft.flags.contains("EXCEEDS_CACHE") && width * bits_of(dtype) == 128;
+    code.line(streams ? fmt::format("store_streaming({}, {});", entry, words) : fmt::format("{} = {};", entry, words));
   }
 }
 

@@ -11,9 +11,8 @@ namespace wg {
 namespace {
 
 struct WarpTiles {
-  int64_t queries, warps, keys, head, value_head;
+  int64_t queries, keys, head, value_head;
 
-  bool takes_turns() const { return queries > 16 * warps; }
   int64_t shared_bytes() const { return 16 * ((queries + keys) * (head / 8 + 1) + keys * (value_head / 8 + 1)); }
 };
 
@@ -47,9 +46,9 @@ PassSource write_warp_attention(const Plan& plan, const Group& group, const Targ
                      {"TILE_K", tiles.keys},
                      {"TILE_HEAD", tiles.head},
                      {"TILE_VALUE_HEAD", tiles.value_head}};
-  // Sixteen warps to a multiprocessor leave each thread 128 registers, and twelve 168.
-  draft.resident_workgroups = static_cast<int>((tiles.takes_turns() ? 12 : 16) / tiles.warps);
-  return pass.finish(static_cast<int>(32 * tiles.warps), sizes.batch * divide_up(sizes.m, tiles.queries));
+  // Sixteen warps to a multiprocessor leave each thread 128 registers.
+  draft.resident_workgroups = static_cast<int>(256 / tiles.queries);
+  return pass.finish(static_cast<int>(2 * tiles.queries), sizes.batch * divide_up(sizes.m, tiles.queries));
 }
 
 }  // namespace
@@ -62,14 +61,14 @@ std::vector<Variant> warp_attention_variants(const Plan& plan, const Group& grou
   if (target.language != Language::Cuda || value_head % 8 != 0 || (!is_busy && unit_dtype(plan, group) == DType::F16))
     return {};
   std::vector<Variant> variants;
-  for (const auto& [queries, warps] : {std::pair{128, 8}, {128, 4}, {64, 4}}) {
-    WarpTiles tiles{queries, warps, std::min<int64_t>(round_up(sizes.n, 16), 128), round_up(sizes.k, 16),
+  for (const int64_t queries : {128, 64}) {
+    WarpTiles tiles{queries, std::min<int64_t>(round_up(sizes.n, 16), 128), round_up(sizes.k, 16),
                     round_up(value_head, 32)};
     while (tiles.keys > 32 && (tiles.shared_bytes() > target.shared_bytes || tiles.keys + tiles.value_head > 192))
       tiles.keys = round_up(tiles.keys / 2, 16);
     if (queries > 64 && round_up(sizes.m, queries) > round_up(sizes.m, 64) + sizes.m / 8) continue;
-    if (tiles.shared_bytes() > target.shared_bytes || (tiles.takes_turns() && tiles.keys < sizes.n)) continue;
-    variants.push_back({fmt::format("in registers, {} queries by {} keys, {} warps", queries, tiles.keys, warps),
+    if (tiles.shared_bytes() > target.shared_bytes) continue;
+    variants.push_back({fmt::format("in registers, {} queries by {} keys", queries, tiles.keys),
                         [&, tiles] { return write_warp_attention(plan, group, target, tiles); }});
   }
   return variants;

@@ -84,6 +84,14 @@ TEST_P(Hopper, TensorCopiesTakeBatchesWithRowsAlongN) {
   EXPECT_GE(count_agreeing(b.matmul(operand({2, 250, 72}), operand({2, 72, 264})), kCopies), 2);
 }
 
+TEST_P(Hopper, TensorCopiesGoToAndFroWhereOperandsExceedTheCache) {
+  target.multiprocessors = 1;
+  // Five rows of tiles make five strips.
+  const ValueId product = b.matmul(operand({640, 200}), operand({200, 512}));
+  EXPECT_GE(count_agreeing(product, kCopies), 2);
+  EXPECT_THAT(load({product})->program().passes[0].source.text, testing::HasSubstr("store_streaming(output"));
+}
+
 TEST_P(Hopper, TensorCopiesJoinHeads) {
   const ValueId joined = b.reshape(b.transpose(operand({2, 3, 128, 64}), {0, 2, 1, 3}), {256, 192});
   EXPECT_GE(count_agreeing(b.matmul(joined, operand({192, 200}, true)), kCopies), 2);
