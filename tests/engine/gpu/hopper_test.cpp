@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "engine/base/error.h"
+#include "engine/check/bounds.h"
 #include "engine/kernels/anchors.h"
 #include "engine/reference/reference.h"
 #include "tests/engine/gpu/emulated_hopper.h"
@@ -120,6 +121,13 @@ TEST_P(Hopper, Fp32BecomesTf32OnlyByChoice) {
   expect_agreement({product});
   options.allows_tf32 = true;
   EXPECT_GE(count_agreeing(product, kCopies, 0x1p-10), 2);
+
+  const std::unique_ptr<Runner> runner = load({product});
+  runner->run(false);
+  EXPECT_TRUE(takes_tf32(runner->program().passes[0].source));
+  const TensorMap known{{graph.inputs[0], inputs[0]}};
+  for (const bool is_allowed : {false, true})
+    EXPECT_EQ(expect(graph, known, product, dtype, is_allowed).mismatches(runner->outputs()[0]).empty(), is_allowed);
 }
 
 class HopperAttention : public Hopper {

@@ -16,8 +16,12 @@ struct Expectation {
   DType dtype;
   double error;  // for uniform weights, about one and a half times the error of rounding to the format's steps
 };
-constexpr std::array<Expectation, 5> kFormats{
-    {{DType::F16, 4e-4}, {DType::I8, 7e-3}, {DType::F8E4M3, 4e-2}, {DType::I4, 0.12}, {DType::F4E2M1, 0.16}}};
+constexpr std::array<Expectation, 6> kFormats{{{DType::F16, 4e-4},
+                                               {DType::BF16, 3.2e-3},
+                                               {DType::I8, 7e-3},
+                                               {DType::F8E4M3, 4e-2},
+                                               {DType::I4, 0.12},
+                                               {DType::F4E2M1, 0.16}}};
 
 Tensor uniform(std::mt19937& generator, const Shape& shape) {
   std::vector<double> values(element_count(shape));
@@ -41,7 +45,7 @@ const Tensor& given(const Program& program, const std::string& name) {
 // The weight, seen as [outer, length, inner] with blocks along the length.
 Tensor decode_here(const Program& program, const std::string& name, const Rows& rows, int64_t block) {
   const Tensor& codes = given(program, name);
-  if (codes.dtype == DType::F16) return convert(codes, DType::F32);
+  if (bits_of(codes.dtype) == 16) return convert(codes, DType::F32);
   const Tensor& scales = given(program, name + ".scales");
   const int64_t blocks = divide_up(rows.length, block);
   EXPECT_EQ(scales.count(), rows.outer * blocks * rows.inner) << name;
@@ -83,7 +87,7 @@ TEST_P(OnDevice, PackedWeightsMatchTheirDecodingAndStayNearTheOriginal) {
     }
     // Nothing else reaches memory, so there is no float copy, and the tied table is there once.
     EXPECT_EQ(program.tensors.size(),
-              inputs.size() + outputs.size() + summed.size() * (format.dtype == DType::F16 ? 1 : 2));
+              inputs.size() + outputs.size() + summed.size() * (bits_of(format.dtype) == 16 ? 1 : 2));
     runner->run(false);
     const std::vector<Tensor> actual = runner->outputs();
     const std::vector<Tensor> expected = evaluate(graph, known, outputs);
@@ -101,7 +105,7 @@ TEST_P(OnDevice, PackingKeepsZerosAndLosesNoNanOrInf) {
   };
   const std::vector<ValueId> outputs{rows_of_table("zeros", {0, 0, 0, 0}), rows_of_table("nan", {1, NAN, 2, 4}),
                                      rows_of_table("inf", {1, 2, -INFINITY, 4}),
-                                     rows_of_table("large", {1e6, -1e6, 1e30, 0})};
+                                     rows_of_table("large", {0x1p20, -0x1p20, 0x1p100, 0})};
   for (const Expectation& format : kFormats) {
     options.weights = {format.dtype};
     expect_agreement(outputs);
