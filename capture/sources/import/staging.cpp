@@ -14,7 +14,15 @@ namespace {
 
 constexpr std::pair kNoTimes{"no_times", "kernels, copies or calls of the trace have 0 for a time, and are left out"};
 
-std::string_view cut_name(std::string_view name) { return utf8_prefix(name, 512); }
+// A name that is cut ends with the FNV-1a hash of the whole, which is the same in every capture.
+std::string cut_name(std::string_view name) {
+  constexpr size_t kMostBytes = 512;
+  if (name.size() <= kMostBytes) return std::string(name);
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const char byte : name) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  const std::string ending = fmt::format("…{:016x}", hash);
+  return std::string(utf8_prefix(name, kMostBytes - ending.size())) + ending;
+}
 
 int64_t flow_number(const std::string& key) {
   return kFirstFlow + static_cast<int64_t>(std::hash<std::string>()(key) >> 4U);
@@ -236,7 +244,7 @@ void Staging::add_span(const TraceEvent& event, int64_t start_ns, int64_t durati
                     .duration_ns = duration_ns,
                     .role = kind.role,
                     .kind = std::string(kind.name),
-                    .name = std::string(cut_name(event.name)),
+                    .name = cut_name(event.name),
                     .correlation = correlation,
                     .external_id = external_id_of(event),
                     .bytes = whole_number(event.argument({"bytes", "size"})),

@@ -113,10 +113,23 @@ TEST_F(Exchange, AnIdThatTwoProcessesUseLinksNothing) {
 TEST_F(Exchange, PythonsFramesGetALaneOfTheirOwnAndLongNamesAreCut) {
   import_text(R"([{"ph":"X","cat":"python_function","name":"forward","tid":1,"ts":0,"dur":9},
     {"ph":"X","cat":"cpu_op","name":")" +
-              std::string(511, 'a') + R"(πb","tid":1,"ts":1,"dur":5}])");
+              std::string(492, 'a') + "π" + std::string(19, 'b') + R"(","tid":1,"ts":1,"dur":5}])");
   EXPECT_EQ(sql(path, "SELECT l.name, q.name FROM labels l JOIN queues q ON q.id = queue"),
             "forward|thread 1, Python\n");
-  EXPECT_EQ(sql(path, "SELECT name FROM passes"), std::string(511, 'a') + "\n");
+  EXPECT_EQ(sql(path, "SELECT name FROM passes"), std::string(492, 'a') + "…2fd01083ac38cd60\n");
+}
+
+TEST_F(Exchange, LongNamesThatDifferOnlyAtTheirEndsStayApart) {
+  std::string trace = "[";
+  for (int id = 1; const char* ending : {"x", "y", "x"}) {
+    trace += fmt::format(
+        R"({{"ph":"X","cat":"cpu_op","name":"{0}{1}","pid":1,"tid":1,"ts":{2}0,"dur":5,"args":{{"External id":{2}}}}},
+      {{"ph":"X","cat":"kernel","name":"k","pid":2,"tid":1,"ts":{2}6,"dur":1,"args":{{"External id":{2}}}}},)",
+        std::string(600, 'a'), ending, id++);
+  }
+  import_text(trace + "{}]");
+  EXPECT_EQ(sql(path, "SELECT count(*) FROM passes p JOIN scopes s ON s.id = scope_id GROUP BY s.name ORDER BY 1"),
+            "1\n2\n");
 }
 
 TEST_F(Exchange, AFlowLinksAKernelThatHasNoCorrelation) {
