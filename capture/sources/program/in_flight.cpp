@@ -197,6 +197,15 @@ int64_t InFlight::longest_stay_ns() const {
   return longest_ns;
 }
 
+spool::Mark InFlight::oldest_unfinished() const {
+  spool::Mark oldest{INT64_MAX, INT64_MAX};
+  const auto first = std::ranges::find_if(batches_, [&](const auto& entry) { return !has_finished(entry.second); });
+  if (first != batches_.end()) oldest = {first->first, first->second.launched.time_ns};
+  if (operations_.empty()) return oldest;
+  const spool::Operation& operation = operations_.begin()->second;
+  return {std::min(oldest.next_number, operation.after_number + 1), std::min(oldest.time_ns, operation.time_ns)};
+}
+
 InFlight::Missing InFlight::describe(const Batch& batch, int64_t number) const {
   const spool::Launched& launched = batch.launched;
   Missing missing{.pass = {.number = number,

@@ -50,6 +50,8 @@ class InFlight {
   int64_t version() const { return version_; }
   // The longest that any lane had been in one launch or operation, when the recorder last looked.
   int64_t longest_stay_ns() const;
+  // The least number and the earliest launch of all the work that has not finished. Both are INT64_MAX without any.
+  spool::Mark oldest_unfinished() const;
   // In order of number.
   std::vector<Missing> missing() const;
 

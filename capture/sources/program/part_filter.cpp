@@ -1,6 +1,7 @@
 #include "capture/sources/program/part_filter.h"
 
 #include <algorithm>
+#include <stdexcept>
 
 namespace wg::capture {
 namespace {
@@ -39,7 +40,21 @@ bool PartFilter::read_ahead(int64_t up_to) {
   return true;
 }
 
+void PartFilter::follow_launches(const spool::Record& record) {
+  const auto* event = std::get_if<spool::Event>(&record);
+  if (event != nullptr && event->kind != "copy" && event->kind != "fill") return;
+  const auto take = [&](const auto& fields) {
+    if constexpr (requires { in_flight_.take(fields); }) in_flight_.take(fields);
+  };
+  try {
+    std::visit(take, record);
+  } catch (const std::out_of_range&) {
+    return;  // The merger counts it as malformed.
+  }
+}
+
 void PartFilter::learn(const spool::Record& record) {
+  if (last_ns_) follow_launches(record);
   if (const auto* pass = std::get_if<spool::Pass>(&record); pass != nullptr && last_ns_) undecided_.push_back(*pass);
   if (const auto* hold = std::get_if<spool::Hold>(&record)) hold_ = hold->begin;
   if (const auto* surplus = std::get_if<spool::Surplus>(&record)) gaps_.push_back({*surplus});
@@ -62,18 +77,29 @@ bool PartFilter::is_surplus(int64_t number) const {
   });
 }
 
-// Age counts from the last pass, so that a job which hangs and is killed much later keeps what led to that.
+// Age counts from the last pass, so that a job which hangs and is killed much later keeps what led to that. Work
+// that has not finished does not age, and nor does what was launched after it.
 void PartFilter::expire(const spool::Pass& pass) {
   constexpr int64_t kMarks = 1024;
   const int64_t kept_ns = last_ns_.value_or(0);
   const int64_t end_ns = pass.start_ns + pass.duration_ns;
   // One that never finished has the time at which it was given up.
   if (pass.duration_ns == 0 && pass.disturbed) return;
-  if (recent_.empty() || end_ns - recent_.back().time_ns > kept_ns / kMarks) recent_.push_back(latest_);
+  if (recent_.empty() || end_ns - recent_.back().mark.time_ns > kept_ns / kMarks) recent_.push_back({latest_});
+  for (auto each = recent_.rbegin(); pass.number > 0 && each != recent_.rend() && each->mark.next_number > pass.number;
+       ++each) {
+    if (each->mark.time_ns < end_ns)
+      *each = {{pass.number, each->mark.time_ns}, std::min(each->overtaken_ns, pass.start_ns)};
+  }
   latest_ = {std::max(latest_.next_number, pass.number + 1), std::max(latest_.time_ns, end_ns)};
-  for (; !recent_.empty() && recent_.front().time_ns < latest_.time_ns - kept_ns; recent_.pop_front())
-    first_unexpired_ = recent_.front().next_number;
-  if (has_expired_any()) horizon_ns_ = latest_.time_ns - kept_ns;
+  for (; !recent_.empty() && recent_.front().mark.time_ns < latest_.time_ns - kept_ns; recent_.pop_front()) {
+    const Ended& ended = recent_.front();
+    const spool::Mark unfinished = in_flight_.oldest_unfinished();
+    first_unexpired_ = std::max(first_unexpired_, std::min(ended.mark.next_number, unfinished.next_number));
+    kept_from_ns_ =
+        std::min(ended.overtaken_ns, unfinished.next_number < ended.mark.next_number ? unfinished.time_ns : INT64_MAX);
+  }
+  if (has_expired_any()) horizon_ns_ = std::max(horizon_ns_, std::min(latest_.time_ns - kept_ns, kept_from_ns_));
 }
 
 std::optional<spool::Record> PartFilter::next(int64_t up_to) {

@@ -7,6 +7,7 @@
 
 #include <deque>
 
+#include "capture/sources/program/in_flight.h"
 #include "capture/sources/program/record_file.h"
 #include "capture/sources/program/spool_reader.h"
 
@@ -50,7 +51,14 @@ class PartFilter {
     int64_t greatest_correlation = 0;
   };
 
+  // The passes before a number had ended by a time.
+  struct Ended {
+    spool::Mark mark;
+    int64_t overtaken_ns = INT64_MAX;  // The earliest start of those that ran on, and so hold the number back.
+  };
+
   void learn(const spool::Record& record);
+  void follow_launches(const spool::Record& record);
   void expire_by_decided(bool are_all_decided);
   bool is_surplus(int64_t number) const;
   void expire(const spool::Pass& pass);
@@ -79,7 +87,9 @@ class PartFilter {
   std::optional<int64_t> last_ns_;
   std::deque<spool::Pass> undecided_;  // Held, so they may yet turn out to be surplus.
   spool::Mark latest_;
-  std::deque<spool::Mark> recent_;  // now and then, the highest number and the latest end so far
+  std::deque<Ended> recent_;  // now and then, the highest number and the latest end so far
+  InFlight in_flight_;
+  int64_t kept_from_ns_ = INT64_MAX;  // Where work that is older than `last_ns` is kept.
   int64_t first_unexpired_ = 1;
   int64_t horizon_ns_ = INT64_MIN;
   ParkedRecords parked_;

@@ -152,6 +152,16 @@ TEST_P(CudaHalts, OtherFlagsDoNotMoveTheBlame) {
   }
 }
 
+TEST_F(CudaStandIns, TheLastSecondsKeepAHangThatAnotherStreamOutlasts) {
+  set_variable("HANG_SECONDS", "1");
+  ASSERT_EQ(run_recorded("hang_beside_work", "--last 0.2").status, 128 + SIGKILL);
+  const nlohmann::json fault = check(1)["faults"].at(0);
+  EXPECT_THAT(fault["title"].get<std::string>(), StartsWith("The device had been stuck in a host function for "));
+  EXPECT_EQ(fault["scope"], "exchange");
+  EXPECT_THAT(fault["source"].dump(), HasSubstr("halts.cpp:"));
+  EXPECT_EQ(number("SELECT count(*) FROM passes"), 150);
+}
+
 TEST_F(CudaStandIns, AnOlderCaptureIsNotPassedOnceItsReplacementHasFailed) {
   if (!record("bumps", "--buffers stats")) return;
   check(0);

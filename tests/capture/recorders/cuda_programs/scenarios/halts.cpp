@@ -138,6 +138,24 @@ void call_copy_and_spin(CUstream stream, CUdeviceptr data) {
   copy_and_spin(stream, data);
 }
 
+// A second stream runs 50 bumps before the first hangs, and 150 after that, 10 ms apart.
+void hang_beside_work() {
+  const CUdeviceptr data = ramp();
+  CUstream stream = new_stream();
+  CUstream second = new_stream();
+  for (int i = 0; i < 200; ++i) {
+    if (i == 50) {
+      nvtxRangePushA("exchange");
+      call_sleeper(stream, data);
+      nvtxRangePop();
+    }
+    bump(data, 1, second);
+    must(NV(cuStreamSynchronize)(second));
+    usleep(10'000);
+  }
+  wait_until_killed(stream);
+}
+
 CUgraphNode only_node_of(CUgraph graph) {
   CUgraphNode node = nullptr;
   size_t count = 1;
@@ -205,6 +223,7 @@ Scenarios halt_scenarios() {
           {"hang_after_copy_node", [] { hang_around(true, copy_and_spin); }},
           {"hang_in_updated_graph", [] { hang_in_updated_graph(true); }},
           {"hang_in_updated_node", [] { hang_in_updated_graph(false); }},
+          {"hang_beside_work", hang_beside_work},
           {"fail_unnoticed", fail_unnoticed},
           {"killed_at_once", killed_at_once},
           {"killed_after_wait", killed_after_wait}};
