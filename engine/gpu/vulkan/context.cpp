@@ -57,6 +57,16 @@ Target target_for(const Properties& properties, const DeviceInfo& info) {
   return target;
 }
 
+// Only NVIDIA's driver says.
+std::optional<int64_t> count_multiprocessors(const Instance& vk, VkPhysicalDevice device) {
+  if (!offers_extension(device, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) return std::nullopt;
+  VkPhysicalDeviceShaderSMBuiltinsPropertiesNV counts{
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
+  VkPhysicalDeviceProperties2 all{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = &counts};
+  vk.GetPhysicalDeviceProperties2(device, &all);
+  return std::max(counts.shaderSMCount, 1U);
+}
+
 VkAccessFlags accesses_of(VkPipelineStageFlags stages, bool reads) {
   VkAccessFlags accesses = (stages & VK_PIPELINE_STAGE_HOST_BIT) != 0 ? VK_ACCESS_HOST_READ_BIT : 0;
   if ((stages & VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT) != 0)
@@ -81,6 +91,7 @@ Context::Context(int index, const ForeignNeeds* needs) : physical_(vk.physical_d
   const Properties properties(vk, physical_);
   info = describe(vk, physical_, index);
   target = target_for(properties, info);
+  target.multiprocessors = count_multiprocessors(vk, physical_).value_or(target.multiprocessors);
 
   uint32_t count = 0;
   vk.GetPhysicalDeviceQueueFamilyProperties(physical_, &count, nullptr);
@@ -132,13 +143,23 @@ Context::Context(int index, const ForeignNeeds* needs) : physical_(vk.physical_d
                             .pNext = &features,
                             .queueCreateInfoCount = 1,
                             .pQueueCreateInfos = &queue};
+  std::vector<const char*> extensions;
   std::optional<ForeignFeatures> foreign;
   if (needs != nullptr) {
-    foreign.emplace(physical_, properties.all.properties.apiVersion, *needs).ask_in(create);
+    foreign.emplace(physical_, properties.all.properties.apiVersion, *needs).ask_in(create, extensions);
     has_addresses = foreign->has_addresses();
   } else {
-    matrices.ask_in(create);
+    matrices.ask_in(create, extensions);
   }
+  // Without this feature, NVIDIA's driver checks the bounds of every access, even where robust access is off.
+  VkPhysicalDevicePipelineRobustnessFeaturesEXT robustness{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_ROBUSTNESS_FEATURES_EXT, const_cast<void*>(create.pNext), VK_TRUE};
+  if (needs == nullptr && offers_extension(physical_, VK_EXT_PIPELINE_ROBUSTNESS_EXTENSION_NAME)) {
+    extensions.push_back(VK_EXT_PIPELINE_ROBUSTNESS_EXTENSION_NAME);
+    create.pNext = &robustness;
+  }
+  create.enabledExtensionCount = static_cast<uint32_t>(extensions.size());
+  create.ppEnabledExtensionNames = extensions.data();
   check(vk.CreateDevice(physical_, &create, nullptr, &device), "opening the device");
   cleanup_.add([this] { vk.DestroyDevice(device, nullptr); });
   vk.GetDeviceQueue(device, family_, 0, &queue_);

@@ -57,10 +57,9 @@ ForeignFeatures::ForeignFeatures(VkPhysicalDevice device, uint32_t version, cons
   v11_.protectedMemory = VK_FALSE;
 }
 
-void ForeignFeatures::ask_in(VkDeviceCreateInfo& create) const {
+void ForeignFeatures::ask_in(VkDeviceCreateInfo& create, std::vector<const char*>& extensions) const {
   create.pNext = &all_;
-  create.enabledExtensionCount = static_cast<uint32_t>(extensions_.size());
-  create.ppEnabledExtensionNames = extensions_.data();
+  extensions.insert(extensions.end(), extensions_.begin(), extensions_.end());
 }
 
 }  // namespace wg::vulkan

@@ -17,7 +17,7 @@ class ForeignFeatures {
   ForeignFeatures& operator=(const ForeignFeatures&) = delete;
 
   // `create` then points into this.
-  void ask_in(VkDeviceCreateInfo& create) const;
+  void ask_in(VkDeviceCreateInfo& create, std::vector<const char*>& extensions) const;
   bool has_addresses() const { return v12_.bufferDeviceAddress != VK_FALSE; }
 
  private:

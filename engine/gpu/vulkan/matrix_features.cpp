@@ -76,13 +76,12 @@ MatrixFeatures::MatrixFeatures(VkPhysicalDevice device) {
   }
 }
 
-void MatrixFeatures::ask_in(VkDeviceCreateInfo& create) {
+void MatrixFeatures::ask_in(VkDeviceCreateInfo& create, std::vector<const char*>& extensions) {
   if (!matrices_) return;
   sizes_.pNext = const_cast<void*>(create.pNext);
   features_.pNext = sets_subgroup_size_ ? &sizes_ : sizes_.pNext;
   create.pNext = &features_;
-  create.enabledExtensionCount = 1;
-  create.ppEnabledExtensionNames = &extension_;
+  extensions.push_back(extension_);
 }
 
 }  // namespace wg::vulkan

@@ -37,7 +37,7 @@ class MatrixFeatures {
   bool sets_subgroup_size() const { return sets_subgroup_size_; }
 
   // `create` then points into this.
-  void ask_in(VkDeviceCreateInfo& create);
+  void ask_in(VkDeviceCreateInfo& create, std::vector<const char*>& extensions);
 
  private:
   std::optional<CooperativeMatrices> matrices_;
