@@ -57,7 +57,7 @@ struct Tiles {
   int64_t score_stride() const { return std::max(keys, value_head) / 4 + 1; }
   int64_t entries() const { return score_start() + queries * score_stride(); }
   int64_t shared_bytes() const {
-    return in_registers ? 2 * keys * (head + value_head + 8) : 16 * entries() + 8 * lanes();
+    return in_registers ? 2 * keys * std::max(head, value_head + 8) : 16 * entries() + 8 * lanes();
   }
 };
 
@@ -139,7 +139,10 @@ std::vector<Variant> attention_variants(const Plan& plan, const Group& group, co
   };
   const int64_t value_head = round_up(axes.value_head.size, 16);
   if (target.cooperative.has_mma_layout) {
-    for (const int64_t queries : {128, 64, 32}) offer({queries, 128, round_up(axes.head.size, 32), value_head, true});
+    for (const int64_t queries : {is_busy ? 128 : 32, 64})
+      offer({queries, 128, round_up(axes.head.size, 32), value_head, true});
+    // With few queries, it pays to divide the keys among the warps.
+    if (is_busy && !variants.empty()) return variants;
   }
   for (const int64_t queries : {is_busy ? 32 : 16, is_busy ? 16 : 32, 64})
     offer({queries, 128, round_up(axes.head.size, 16), value_head});

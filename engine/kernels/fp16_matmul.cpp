@@ -252,14 +252,15 @@ void write_matrix_pieces(PassWriter& pass, const std::string& name, ValueId oper
 
 std::vector<Variant> fp16_variants(const Plan& plan, const Group& group, const Target& target) {
   // The estimate knows less of what a Vulkan driver will make of a tiling.
-  const size_t most = target.language == Language::Glsl && group.flops >= 2'000'000'000 ? 9 : 6;
+  size_t most = target.language == Language::Glsl && group.flops >= 2'000'000'000 ? 9 : 6;
   const Fp16Problem problem(plan, group);
   std::vector<MatrixTiling> tilings = tilings_of(target);
   std::erase_if(tilings,
                 [&](const MatrixTiling& tiling) { return 16 * Memory(problem, tiling).entries > target.shared_bytes; });
   std::ranges::stable_sort(tilings, {},
                            [&](const MatrixTiling& tiling) { return estimate_ns(problem, tiling, target); });
-  std::vector<Variant> variants;
+  std::vector<Variant> variants = mma_matmul_variants(plan, group, target);
+  if (!variants.empty()) most = 1;
   for (const MatrixTiling& tiling : std::span(tilings).first(std::min(tilings.size(), most)))
     variants.push_back({name_of(tiling, target), [&, tiling] { return write_fp16(plan, group, target, tiling); }});
   return variants;

@@ -30,4 +30,7 @@ struct Fp16Tile {
 void write_fp16_hooks(PassWriter& pass, const Fp16Problem& problem, const Fp16Tile& tile, int64_t run);
 int64_t tile_count(const Fp16Problem& problem, const Fp16Tile& tile);
 
+// For Vulkan devices whose fragments are laid out as those of mma. Empty where the kernel does not suit.
+std::vector<Variant> mma_matmul_variants(const Plan& plan, const Group& group, const Target& target);
+
 }  // namespace wg

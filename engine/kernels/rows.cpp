@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kRowWorkgroupSize = 256;
 constexpr int64_t kLongestLoneRow = 32;    // that one invocation takes alone
-constexpr int64_t kLongestWarpRow = 1024;  // that one warp takes, on CUDA
+constexpr int64_t kLongestWarpRow = 1024;  // that one warp takes, on NVIDIA's GPUs
 constexpr int64_t kLongestHeldRow = 8192;  // that one workgroup holds in registers
 constexpr int64_t kChunk = 4096;           // of a longer row, for each workgroup
 constexpr const char* kRowParameters = "uint row, uint j";
@@ -111,8 +111,8 @@ GroupSource generate_softmax_or_norm(const Plan& plan, const Group& group, const
   // Two runs each give enough reads in flight, and halve the share of the reductions.
   Sharing sharing = share_by_length(rows, run == 1 ? 4 : 2 * run);
   // Where rows are many, a warp needs no barrier and has more reads in flight.
-  if (target.language == Language::Cuda && run > 1 && rows.length <= kLongestWarpRow &&
-      rows.count() >= 4 * target.limits.busy_workgroups)
+  const bool has_warps = target.language == Language::Cuda || target.cooperative.has_mma_layout;
+  if (has_warps && run > 1 && rows.length <= kLongestWarpRow && rows.count() >= 4 * target.limits.busy_workgroups)
     sharing = {32, 4};
   const int64_t chunk = rows.length <= kLongestHeldRow ? round_up(rows.length, sharing.lanes * run) : kChunk;
   const int64_t chunks = divide_up(rows.length, chunk);

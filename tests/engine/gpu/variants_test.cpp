@@ -73,6 +73,18 @@ TEST_P(Fp16Variants, Fp16Matmuls) {
       Method::Fp16);
 }
 
+class MmaVariants : public Fp16Variants {};
+
+INSTANTIATE_TEST_SUITE_P(Gpu, MmaVariants, testing::Values("vulkan", "emulated_nvidia"),
+                         [](const auto& api) { return api.param; });
+
+// With few multiprocessors, large tiles are offered for small matmuls, and a workgroup takes several.
+TEST_P(MmaVariants, LargeTilesWithLongAndShortStores) {
+  target.multiprocessors = 1;
+  const ValueId residual = b.apply(Add, {b.matmul(fp16({500, 200}), fp16({200, 88}, true)), fp16({500, 88})});
+  expect_all_to_agree({residual, b.apply(Tanh, {b.matmul(fp16({250, 136}), fp16({136, 248}))})}, Method::Fp16);
+}
+
 TEST_P(Variants, WideFp16MatmulsAreCrossedInStrips) {
   const int64_t rows = is_slow() ? 120 : 500;
   const int64_t columns = is_slow() ? 520 : 4104;
