@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <map>
 #include <set>
 #include <span>
 
@@ -232,8 +233,33 @@ void add_exit_status(const Reader& reader, std::vector<Finding>& findings) {
 }
 
 std::string title_of(const Loss& loss) {
-  if (loss.kind == "mended") return "Invalid JSON was repaired";
-  return loss.kind == "impossible_time" ? "Impossible times" : "Not captured: " + loss.kind;
+  static const std::map<std::string, std::string> titles{{"allocations", "Allocations are missing"},
+                                                         {"budget", "Values were kept only as statistics"},
+                                                         {"counters", "Counters are missing"},
+                                                         {"dropped", "Records were dropped"},
+                                                         {"impossible_time", "Impossible times"},
+                                                         {"in_flight", "Work had not finished"},
+                                                         {"labels", "Labels were left out"},
+                                                         {"malformed", "Malformed records"},
+                                                         {"mended", "Invalid JSON was repaired"},
+                                                         {"no_times", "Events without times were left out"},
+                                                         {"outlived", "Processes outlived the recording"},
+                                                         {"recorder", "The recorder had errors"},
+                                                         {"recording", "Recording stopped early"},
+                                                         {"samples", "Stall samples are missing"},
+                                                         {"scopes", "Scopes were left out"},
+                                                         {"source", "Source files were not kept"},
+                                                         {"spool", "A process's records are missing"},
+                                                         {"stopped", "Recording stopped early"},
+                                                         {"trace", "The trace was read only in part"},
+                                                         {"trace_events", "Events of the trace were left out"},
+                                                         {"trace_links", "Kernels have no operator"},
+                                                         {"unexamined", "Values were not checked"},
+                                                         {"unread", "Values or counters could not be read"},
+                                                         {"unrecorded", "Work was not recorded"},
+                                                         {"untimed", "Passes have no times"}};
+  const auto found = titles.find(loss.kind);
+  return found != titles.end() ? found->second : "Not captured: " + loss.kind;
 }
 
 // A program that has been recorded to its end with no passes says why in its last notice.

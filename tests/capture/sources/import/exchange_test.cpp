@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "capture/analysis/findings.h"
 #include "capture/export/export.h"
 #include "capture/sources/import/import.h"
 #include "engine/base/error.h"
@@ -130,6 +131,14 @@ TEST_F(Exchange, LongNamesThatDifferOnlyAtTheirEndsStayApart) {
   import_text(trace + "{}]");
   EXPECT_EQ(sql(path, "SELECT count(*) FROM passes p JOIN scopes s ON s.id = scope_id GROUP BY s.name ORDER BY 1"),
             "1\n2\n");
+}
+
+TEST_F(Exchange, ALossIsTitledInPlainWords) {
+  import_text(R"([{"ph":"B","name":"step","pid":1,"tid":1,"ts":1},
+    {"ph":"X","cat":"kernel","name":"k","pid":2,"tid":1,"ts":5,"dur":2}])");
+  const Reader reader(path);
+  EXPECT_THAT(list_findings(reader, analyse_timing(reader)),
+              testing::Contains(testing::Field(&Finding::title, "Work had not finished (1)")));
 }
 
 TEST_F(Exchange, AFlowLinksAKernelThatHasNoCorrelation) {
