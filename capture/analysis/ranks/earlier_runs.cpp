@@ -72,7 +72,9 @@ void leave_out_earlier_runs(std::vector<ScannedCapture>& captures) {
   for (size_t place = 0; place < captures.size(); ++place) {
     if (!captures[place].ranks.empty()) add_to_joined(captures[place], all[leaders[place]]);
   }
-  const auto latest = static_cast<size_t>(std::ranges::max_element(all, {}, &JoinedCaptures::written) - all.begin());
+  // Every run replaces the capture of rank 0, while copying a folder changes the files' times.
+  const auto recency = [](const JoinedCaptures& one) { return std::pair(one.ranks.contains(0), one.written); };
+  const auto latest = static_cast<size_t>(std::ranges::max_element(all, {}, recency) - all.begin());
   for (size_t place = 0; place < captures.size(); ++place) {
     if (leaders[place] == latest || !cannot_be_one_run(all[latest], all[leaders[place]])) continue;
     const std::string path = captures[place].capture.path;

@@ -5,7 +5,7 @@
 
 namespace wg::capture {
 
-// Each such capture loses its ranks, and gets the reason as its error. The latest run is that of the newest file.
+// Each such capture loses its ranks, and gets the reason as its error. The latest run is the newest that has a rank 0.
 void leave_out_earlier_runs(std::vector<ScannedCapture>& captures);
 
 }  // namespace wg::capture

@@ -75,8 +75,6 @@ TEST_F(JobCommands, WhatNeedsOneCaptureSaysSo) {
 TEST_F(JobCommands, ARankOfAnEarlierRunIsLeftOut) {
   launcher = "RANK=2 WORLD_SIZE=3";
   run("record -o job/ -- false", 1);
-  std::filesystem::last_write_time(dir / "job/rank-2.wgcap",
-                                   std::filesystem::file_time_type::clock::now() - std::chrono::hours(1));
   for (const char* task : {"RANK=0 WORLD_SIZE=2", "RANK=1 WORLD_SIZE=2"}) {
     launcher = task;
     run("record -o job/ --force -- true");

@@ -149,10 +149,11 @@ TEST_F(Ranks, ARankWithAKernelMoreIsNoStage) {
 
 TEST_F(Ranks, CapturesOfAnEarlierAndLargerRunAreLeftOut) {
   MadeUpJob{.slow_rank = 5, .world_name = "earlier"}.write(dir.path());
-  const auto yesterday = std::filesystem::file_time_type::clock::now() - std::chrono::hours(24);
+  // As after copying the folder, the old files seem the newest.
+  const auto later = std::filesystem::file_time_type::clock::now() + std::chrono::hours(1);
   for (int rank = 0; rank < 6; ++rank) {
     const std::string path = dir / fmt::format("rank-{}.wgcap", rank);
-    rank < 4 ? static_cast<void>(std::filesystem::remove(path)) : std::filesystem::last_write_time(path, yesterday);
+    rank < 4 ? static_cast<void>(std::filesystem::remove(path)) : std::filesystem::last_write_time(path, later);
   }
   const Job job = job_of({.ranks = 4, .slow_rank = 1});
   EXPECT_EQ(job.ranks.size(), 4);
