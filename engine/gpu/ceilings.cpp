@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 #include <numeric>
 #include <sstream>
 
@@ -82,11 +83,19 @@ std::vector<DeviceInfo> devices_of(const std::string& api) {
   }
 }
 
+// Under MPS, other programs run beside this one's kernels, and would lower the figures.
+bool is_mps_running() {
+  const char* folder = std::getenv("CUDA_MPS_PIPE_DIRECTORY");
+  std::error_code unknown;
+  return exists(std::filesystem::path(folder != nullptr ? folder : "/tmp/nvidia-mps") / "control", unknown);
+}
+
 std::string latest_figures(const DeviceInfo& device) {
   const std::string key = fmt::format("ceilings 1 of {}, {}, {}", device.name, device.api, device.driver);
   std::string text = read_cache(key).value_or("");
   const char* again = std::getenv("WARPGLASS_MEASURE");
-  if (!text.empty() && (again == nullptr || std::string_view(again) != "1")) return text;
+  const bool is_asked_for = again != nullptr && std::string_view(again) == "1";
+  if (!is_asked_for && (!text.empty() || (device.api == "cuda" && is_mps_running()))) return text;
   const std::vector<DeviceInfo> present = devices_of(device.api);
   const auto same = std::ranges::find_if(
       present, [&](const DeviceInfo& one) { return one.name == device.name && one.api == device.api; });

@@ -1,3 +1,8 @@
+#include <filesystem>
+#include <fstream>
+
+#include "capture/store/reader.h"
+#include "engine/onnx/model_writer.h"
 #include "tests/app/cli/program.h"
 #include "tests/support/made_up_run.h"
 
@@ -43,6 +48,23 @@ TEST_F(RooflineCommand, TheReportGivesTheTimeAtStake) {
   ASSERT_NE(finding, findings.end());
   EXPECT_EQ((*finding)["at_stake_ns"], 200'000);
   EXPECT_EQ((*finding)["pass"], 2);
+}
+
+class SharedCeilings : public ProgramOnApi {};
+INSTANTIATE_TEST_SUITE_P(Apis, SharedCeilings, testing::Values("cuda"), [](const auto& test) { return test.param; });
+
+TEST_P(SharedCeilings, AreMeasuredUnderMpsOnlyWhenAskedFor) {
+  ModelWriter model;
+  model.output(model.node("y", "Neg", {model.input("x", DType::F32, {100})}));
+  model.save(dir / "model.onnx");
+  std::filesystem::create_directory(dir / "mps");
+  std::ofstream(dir / "mps/control") << "";
+  for (const bool is_asked_for : {false, true}) {
+    launcher = "XDG_CACHE_HOME=$PWD/cache CUDA_MPS_PIPE_DIRECTORY=$PWD/mps";
+    if (is_asked_for) launcher += " WARPGLASS_MEASURE=1";
+    run("run model.onnx -o a.wgcap --force --runs 1 --device cuda");
+    EXPECT_EQ(capture::Reader(dir / "a.wgcap").info("ceiling_bytes_per_second").empty(), !is_asked_for);
+  }
 }
 
 }  // namespace
