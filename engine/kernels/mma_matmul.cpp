@@ -61,22 +61,19 @@ int64_t estimate_ns(const Fp16Problem& problem, const MmaTiling& tiling, const T
   return waves * (steps * step_ns + m * n * tiling.warps_k / 24) + divide_up(waves, resident) * waiting_ns;
 }
 
-// The driver's compiler unrolls only so much of a kernel, and what it leaves rolled keeps its sums in local memory.
-bool has_short_store(const PassWriter& pass) {
+// Only such a store is unrolled. The driver's compiler unrolls only so much of a kernel, and a layer's kernels should
+// fit the instruction cache together.
+bool has_short_store(const Plan& plan, const Group& group) {
   using enum ScalarOp;
   constexpr int64_t kMostSteps = 12;
-  const bool has_rough_gelu = pass.draft.functions.find("rough_normal_cdf(") != std::string::npos;
+  constexpr ScalarOp kShortOps[] = {Add, Sub, Mul, Relu, Min, Max, Cast};
   int64_t steps = 0;
-  for (const ValueId id : pass.group.members) {
-    const Value& value = pass.graph[id];
-    if (id <= pass.group.anchor || value.is<View>()) continue;
-    const auto is_any = [&](std::initializer_list<ScalarOp> ops) {
-      return std::ranges::any_of(ops, [&](ScalarOp op) { return value.is(op); });
-    };
-    const bool is_short = is_any({Add, Sub, Mul, Relu, Min, Max, Cast}) || (has_rough_gelu && is_any({Gelu, Erf, Div}));
-    steps += is_short ? 1 : kMostSteps;
+  for (const ValueId id : group.members) {
+    const Value& value = plan.graph[id];
+    if (id <= group.anchor || value.is<View>()) continue;
+    steps += std::ranges::any_of(kShortOps, [&](ScalarOp op) { return value.is(op); }) ? 1 : kMostSteps;
   }
-  return steps < kMostSteps && bits_of(pass.plan.stored.at(pass.group.output).dtype) >= 16;
+  return steps < kMostSteps && bits_of(plan.stored.at(group.output).dtype) >= 16;
 }
 
 // A workgroup that fills its multiprocessor takes all of that one's tiles, and reads for the next while it stores.
@@ -104,7 +101,7 @@ PassSource write_mma_matmul(const Plan& plan, const Group& group, const Target& 
                                                  {"REPEATS", repeats}});
   draft.flag("MMA_LAYOUT", true);
   draft.flag("STAGED", tiling.is_staged());
-  draft.flag("SHORT_STORE", has_short_store(pass));
+  draft.flag("SHORT_STORE", has_short_store(plan, group));
   draft.words["EACH_TILE"] = is_loop ? "ROLLED " : "UNROLL ";
   for (const ValueId operand : problem.value.inputs) {
     if (tiling.is_staged() && is_loop) draft.ordered_reads.insert(stored_under(plan, group, operand));
