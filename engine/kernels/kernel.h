@@ -15,9 +15,8 @@ enum class MatrixUnits { None, Emulated, Warp, Warpgroup };
 struct CooperativeMatrices {
   int rows = 16;  // of the sums that one instruction makes, from 16 terms each
   int columns = 16;
-  bool is_khr = false;               // else only the older extension of NVIDIA serves
-  bool has_mma_layout = false;       // lanes hold the elements that they do in the mma of PTX
-  bool has_workgroup_scope = false;  // VK_NV_cooperative_matrix2
+  bool is_khr = false;          // else only the older extension of NVIDIA serves
+  bool has_mma_layout = false;  // lanes hold the elements that they do in the mma of PTX
 };
 
 struct Target {
@@ -26,7 +25,7 @@ struct Target {
   bool is_cpu = false;  // compiles unrolled code slowly, and divides exactly
   MatrixUnits matrix_units = MatrixUnits::None;
   int64_t shared_bytes = 32 << 10;  // that a workgroup may declare
-  int64_t multiprocessors = 132;    // on CUDA, where a kernel may keep one workgroup on each
+  int64_t multiprocessors = 132;    // of an NVIDIA GPU, where a kernel may keep one workgroup on each
   bool has_bf16_units = false;
   CooperativeMatrices cooperative;
   bool rounds_fp16_to_nearest = false;  // in GLSL, where Vulkan leaves it open
