@@ -229,8 +229,8 @@ void KernelReport::print_coverage() const {
                            counted(count, "kernel has", "kernels have")));
   if (passes > 0)
     print_line(
-        "Each pass ran by itself: races between passes were not looked for, and a buffer that is partly written counts "
-        "as set.");
+        "Each pass ran by itself: races between passes were not looked for, and a buffer counts as set if part of it "
+        "is written, or if the host or unseen work may write it.");
   if (std::ranges::any_of(checks_, [](const PassCheck& check) { return !check.findings.empty() && !check.has_lines; }))
     print_line(
         "For source lines, build with debug information: glslc -g, slangc -g, nvcc -lineinfo, or wgpu's Debug flag.");

@@ -121,7 +121,6 @@ Hooks command_hooks() {
           WG_SHAPED(command, CmdBeginQueryIndexedEXT, forbid_dispatches),
           WG_SHAPED(command, CmdWaitEvents, interrupt),
           WG_SHAPED(command, CmdWaitEvents2, interrupt),
-          WG_SHAPED(command, CmdCopyQueryPoolResults, interrupt),
           WG_SHAPED(command, CmdBeginRenderPass, interrupt),
           WG_SHAPED(command, CmdBeginRenderPass2, interrupt),
           WG_SHAPED(command, CmdBeginRendering, begin_rendering)};

@@ -111,6 +111,16 @@ Transfer fill(const Device& device, VkBuffer handle, VkDeviceSize offset, VkDevi
                    {0, offset, size});
 }
 
+// The size of a query's result depends on its pool, so the whole stride counts as written.
+Transfer copy_queries(const Device& device, VkQueryPool, uint32_t, uint32_t count, VkBuffer handle, VkDeviceSize offset,
+                      VkDeviceSize stride, VkQueryResultFlags flags) {
+  const VkDeviceSize word = (flags & VK_QUERY_RESULT_64_BIT) != 0 ? 8 : 4;
+  VkDeviceSize size = count * std::max(stride, (flags & VK_QUERY_RESULT_WITH_AVAILABILITY_BIT) != 0 ? 2 * word : word);
+  if (const Resource* buffer = device.buffers.peek(handle)) size = std::min<VkDeviceSize>(size, buffer->size - offset);
+  return with_move({"copy", "Copy query results", static_cast<int64_t>(size)}, device, VK_NULL_HANDLE, handle,
+                   {0, offset, size});
+}
+
 Transfer clear(const Device& device, VkImage handle, VkImageLayout, const VkClearColorValue*, uint32_t count,
                const VkImageSubresourceRange* ranges) {
   const Resource* image = device.images.peek(handle);
@@ -140,6 +150,7 @@ Hooks transfer_hooks() {
           WG_SHAPED(timed, CmdBlitImage2, blit2),
           WG_SHAPED(timed, CmdUpdateBuffer, update),
           WG_SHAPED(timed, CmdFillBuffer, fill),
+          WG_SHAPED(timed, CmdCopyQueryPoolResults, copy_queries),
           WG_SHAPED(timed, CmdClearColorImage, clear)};
 }
 

@@ -75,7 +75,12 @@ TEST_F(LayerFaults, ASumIntoABufferThatNothingHasWrittenIsUninitialised) {
     EXPECT_EQ(json(command, 1)["faults"].at(0)["kind"], "uninitialised");
   }
   if (record("cleared", "--buffers all")) json(command, 0);
+  if (!record("queried", "--buffers all")) return;
+  // A timestamp's bits may be those of any float.
+  const nlohmann::json found = nlohmann::json::parse(warpglass(command + " --json").out);
+  for (const auto& fault : found.at("faults")) EXPECT_NE(fault["kind"], "uninitialised");
 }
+
 // Ray 20 starts at word 80.
 TEST_F(LayerFaults, NansInAStruct) { expect_one("loop_nan_in_struct", "faults", "nan", "1 [80] 2"); }
 // 33 * 2000 is the first product past 65,504, and lies in the second half of pair 33.

@@ -242,11 +242,21 @@ void bump_noise() {
   print(data);
 }
 
-void add_to_new_buffer(bool clears_it) {
+enum class FirstWrite { None, Fill, Query };
+
+void add_to_new_buffer(FirstWrite first) {
   Gpu gpu;
   const Buffer sums = device_buffer(gpu, "sums", kBlock, VK_BUFFER_USAGE_TRANSFER_DST_BIT);
   Commands commands(gpu);
-  if (clears_it) vkCmdFillBuffer(commands, sums.handle, 0, VK_WHOLE_SIZE, 0);
+  if (first == FirstWrite::Fill) vkCmdFillBuffer(commands, sums.handle, 0, VK_WHOLE_SIZE, 0);
+  if (first == FirstWrite::Query) {
+    VkQueryPool pool = gpu.make(
+        vkCreateQueryPool, vkDestroyQueryPool,
+        {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, .queryType = VK_QUERY_TYPE_TIMESTAMP, .queryCount = 1});
+    vkCmdResetQueryPool(commands, pool, 0, 1);
+    vkCmdWriteTimestamp(commands, VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT, pool, 0);
+    vkCmdCopyQueryPoolResults(commands, pool, 0, 1, sums.handle, 0, 4, VK_QUERY_RESULT_WAIT_BIT);
+  }
   commands.barrier();
   commands.bind(make_kernel(gpu, "bump", 1), {sums});
   commands.push(1.F);
@@ -264,8 +274,9 @@ Scenarios value_scenarios() {
            [] {
              poke_arena({{0, 0.F, 8}});
            }},
-          {"uncleared", [] { add_to_new_buffer(false); }},
-          {"cleared", [] { add_to_new_buffer(true); }},
+          {"uncleared", [] { add_to_new_buffer(FirstWrite::None); }},
+          {"cleared", [] { add_to_new_buffer(FirstWrite::Fill); }},
+          {"queried", [] { add_to_new_buffer(FirstWrite::Query); }},
           {"chain", [] { chain(1); }},
           {"chain_altered", [] { chain(50); }},
           {"loop_nan", three_passes({"sign", 20})},
