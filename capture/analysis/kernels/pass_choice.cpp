@@ -116,8 +116,8 @@ FurtherPasses further_passes(const Reader& reader, const std::vector<PassCheck>&
     for (const auto& [pass, keys] : candidates) {
       const Launch& launch = reader.launch(pass.launch);
       const double workgroups = static_cast<double>(launch.grid.x) * static_cast<double>(launch.grid.y * launch.grid.z);
-      const double cost =
-          static_cast<double>(costs[launch.kernel]) * workgroups + static_cast<double>(kCostOfLoading + keys.bytes / 4);
+      const int64_t loading = kCostOfLoading + keys.bytes / 4;
+      const double cost = static_cast<double>(costs[launch.kernel]) * workgroups + static_cast<double>(loading);
       if (known.contains(keys.*key) || cost > static_cast<double>(left) || !has_inputs(reader, pass)) continue;
       left -= static_cast<uint64_t>(cost);
       take(pass.id, keys);

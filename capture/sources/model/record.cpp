@@ -32,12 +32,18 @@ bool is_slow_in_software(const Graph& graph) {
   return products > kMostProducts || weights > kMostWeights;
 }
 
-// Returns a warm run's latency. The first run pays for lazy compilation, and a GPU's clocks take a while to rise.
-int64_t warm_up(Runner& runner, const DeviceInfo& device, const Progress& progress) {
+// A GPU's clocks take a while to rise. Under Vulkan they fall further once the device has idled for some seconds.
+std::chrono::milliseconds warm_up_time(const DeviceInfo& device, std::chrono::steady_clock::duration loading_time) {
+  if (is_software(device)) return 0ms;
+  return device.api == "vulkan" && loading_time > 5s ? 2000ms : 100ms;
+}
+
+// Returns a warm run's latency. The first run pays for lazy compilation.
+int64_t warm_up(Runner& runner, const DeviceInfo& device, std::chrono::milliseconds time, const Progress& progress) {
   progress("Warming up", 0, 1);
   int64_t latency_ns = runner.run(false).duration_ns;
   if (device.api == "cpu") return latency_ns;
-  const auto end = std::chrono::steady_clock::now() + (is_software(device) ? 0ms : 100ms);
+  const auto end = std::chrono::steady_clock::now() + time;
   do {
     progress("Warming up", 0, 1);
     latency_ns = runner.run(false).duration_ns;
@@ -137,6 +143,7 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   require_matches(model.graph, "--keep-fp32", options.plan.keep_fp32);
   if (notice) std::ranges::for_each(model.notices, notice);
 
+  const auto loading_start = std::chrono::steady_clock::now();
   std::unique_ptr<Runner> runner;
   try {
     loading.plan.guards = options.check;
@@ -166,10 +173,11 @@ Recorded record_model(const RecordOptions& options, const Progress& progress,
   std::ranges::for_each(tuning_notices(runner->program()), tell);
   writer.commit();
 
+  const auto warming = warm_up_time(device, std::chrono::steady_clock::now() - loading_start);
   // The uninstrumented runs come first, so that no profiling library is even loaded during them.
   const int64_t count = !is_timed || (device.api == "cpu" && (options.runs || options.device.empty()))
                             ? options.runs.value_or(1)
-                            : options.runs.value_or(default_runs(warm_up(*runner, device, writing)));
+                            : options.runs.value_or(default_runs(warm_up(*runner, device, warming, writing)));
   std::vector<Id> last_passes;
   for (const RunKind kind : {RunKind::Uninstrumented, RunKind::Timed}) {
     // Its first run pays for setting the instrumentation up.
