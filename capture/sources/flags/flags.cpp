@@ -54,7 +54,7 @@ FlagSection precision_flags() {
         Choice,
         "fp32",
         "How activations are stored; sums are kept in fp32. tf32 is fp32 with matmuls on tensor cores",
-        {"fp32", "tf32", "fp16", "bf16"}},
+        {"fp32", "fp16", "bf16", "tf32"}},
        {"--keep-fp32", "Keep in fp32", Globs, "no node", "Store the groups of the nodes that match this glob in fp32"},
        {"--weights",
         "Weights",

@@ -160,9 +160,10 @@ TEST_F(Machines, AReportClaimsNothingThatATraceDoesNotSay) {
 }
 
 TEST_F(Machines, AFullDiskIsNamedAndWhatWasCommittedOpens) {
-  // The folder `small` holds 2 MB, in a name space of the command's own. What is written there is copied out.
+  // The folder `small` holds 2.3 MB, which is enough for the times but not for the values. It lies in a name space of
+  // the command's own, and what is written there is copied out.
   launcher =
-      R"(unshare -rm sh -c 'mount -t tmpfs -o size=2m none small && "$@"; s=$?; cp small/* . 2>/dev/null; exit $s' sh)";
+      R"(unshare -rm sh -c 'mount -t tmpfs -o size=2300k none small && "$@"; s=$?; cp small/* . 2>/dev/null; exit $s' sh)";
   std::filesystem::create_directory(dir / "small");
   if (std::system(("cd '" + dir.path() + "' && " + launcher + " true 2>/dev/null").c_str()) != 0)
     GTEST_SKIP() << "needs to mount a small disk, which takes user name spaces";
