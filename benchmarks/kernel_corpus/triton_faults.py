@@ -131,11 +131,7 @@ def sum_into_empty(x: tl.tensor, y: tl.tensor) -> None:
     tl.atomic_add(y, tl.sum(tl.load(x + global_index())))  # FAULT uninitialised
 
 
-KERNELS = {
-    name: value
-    for name, value in globals().items()
-    if isinstance(value, triton.JITFunction)
-}
+KERNELS = {name: value for name, value in globals().items() if isinstance(value, triton.JITFunction)}
 del KERNELS["global_index"]
 OUTPUT_TYPES = {
     "nan_stored_as_uint": torch.int32,
@@ -148,14 +144,8 @@ def main() -> None:
     kept = []  # An output that is freed could be the next input.
     for name in sys.argv[1:] or KERNELS:
         blocks = 20000 if name == "distant_race" else 4
-        x = (
-            torch.arange(512.0).cuda().view(16, 32)[:, :16]
-            if "strides" in name
-            else torch.arange(256.0).cuda()
-        )
-        y = torch.empty(
-            64 * blocks, dtype=OUTPUT_TYPES.get(name, torch.float32), device="cuda"
-        )
+        x = torch.arange(512.0).cuda().view(16, 32)[:, :16] if "strides" in name else torch.arange(256.0).cuda()
+        y = torch.empty(64 * blocks, dtype=OUTPUT_TYPES.get(name, torch.float32), device="cuda")
         if name != "sum_into_empty":
             y.zero_()
         KERNELS[name][(blocks,)](x, y, num_warps=2)
