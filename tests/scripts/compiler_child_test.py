@@ -19,7 +19,7 @@ class CompilerChild(ProgramTest):
         if "libnvrtc" in self.call("devices").stdout:
             self.skipTest("needs NVRTC")
         parent, its_end = socket.socketpair()
-        with parent, subprocess.Popen([f"{BUILD}/bin/warpglass", "serve-nvrtc"], stdin=its_end) as child:
+        with parent, subprocess.Popen([f"{BUILD}/bin/warpglass", "serve-nvrtc"], stdin=its_end.fileno()) as child:
             its_end.close()
             for name in ("first", "second"):
                 answer = ask(parent, f'extern "C" __global__ void {name}(float* x) {{ *x = 1; }}')
