@@ -23,13 +23,6 @@ CUgraph new_graph() {
   return graph;
 }
 
-CUgraphNode only_node(CUgraph graph) {
-  CUgraphNode node = nullptr;
-  size_t count = 1;
-  must(NV(cuGraphGetNodes)(graph, &node, &count));
-  return node;
-}
-
 CUgraphExec instantiate(CUgraph graph) {
   must(NV(cuCtxSynchronize)());
   CUgraphExec executable = nullptr;

@@ -156,13 +156,6 @@ void hang_beside_work() {
   wait_until_killed(stream);
 }
 
-CUgraphNode only_node_of(CUgraph graph) {
-  CUgraphNode node = nullptr;
-  size_t count = 1;
-  must(NV(cuGraphGetNodes)(graph, &node, &count));
-  return node;
-}
-
 // The graph is updated from another, or else its one node is.
 void hang_in_updated_graph(bool is_whole) {
   const CUdeviceptr data = ramp();
@@ -181,8 +174,8 @@ void hang_in_updated_graph(bool is_whole) {
     must(NV(cuGraphExecUpdate)(executable, endless, &result));
   } else {
     CUDA_KERNEL_NODE_PARAMS parameters{};
-    must(NV(cuGraphKernelNodeGetParams)(only_node_of(endless), &parameters));
-    must(NV(cuGraphExecKernelNodeSetParams)(executable, only_node_of(sound), &parameters));
+    must(NV(cuGraphKernelNodeGetParams)(only_node(endless), &parameters));
+    must(NV(cuGraphExecKernelNodeSetParams)(executable, only_node(sound), &parameters));
   }
   must(NV(cuGraphLaunch)(executable, stream));
   wait_until_killed(stream);

@@ -82,6 +82,13 @@ void print(CUdeviceptr data) {
   std::fflush(stdout);
 }
 
+CUgraphNode only_node(CUgraph graph) {
+  CUgraphNode node = nullptr;
+  size_t count = 1;
+  must(NV(cuGraphGetNodes)(graph, &node, &count));
+  return node;
+}
+
 CUstream new_stream() {
   CUstream stream = nullptr;
   must(NV(cuStreamCreate)(&stream, CU_STREAM_NON_BLOCKING));

@@ -39,6 +39,7 @@ CUdeviceptr ramp(unsigned count = kCount);
 void print(CUdeviceptr data);
 
 CUstream new_stream();
+CUgraphNode only_node(CUgraph graph);
 
 struct Launch {
   unsigned grid = 1;
